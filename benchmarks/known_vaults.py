@@ -28,7 +28,7 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
 from notetree.vault.merge import merge_vault
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 
 NOTES = ("Backlog", "Doing", "Waiting")
 _TITLE = re.compile(r"^# (\w+)\n\n?", re.MULTILINE)

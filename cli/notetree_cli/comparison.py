@@ -19,7 +19,7 @@ from notetree.vault.link_index import LinkContext, Scanner
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.files import read_named_note, relative_path
-from notetree_plugin.disk.folder import FolderSnapshot, NoteSnapshot
+from notetree_plugin.disk.snapshots import FolderSnapshot, NoteSnapshot
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.history.revisions import require_commit, resolve
 from notetree_plugin.links.linked_vault import link_context, open_scanner

@@ -15,8 +15,8 @@ from notetree.render.excerpt import Span, marked_words, text_excerpt
 from notetree.text.lines import printable
 from notetree_cli.diff_tree import marked_text, wrapped
 from notetree_cli.output import say, write_lines
-from notetree_plugin.solve.case import Dispute
-from notetree_plugin.solve.questions import Question
+from notetree_plugin.solve.case import ShownConflict
+from notetree_plugin.solve.questions import ConflictQuestion
 
 # A list of disputes shows this many lines of each text. A question shows them all.
 _LISTED_LINES = 12
@@ -24,7 +24,7 @@ _LISTED_LINES = 12
 _STYLES = {"delete": "cyan underline", "insert": "yellow underline"}
 
 
-def print_texts(console: Console, dispute: Dispute, most: int | None = _LISTED_LINES) -> None:
+def print_texts(console: Console, dispute: ShownConflict, most: int | None = _LISTED_LINES) -> None:
     """Print each side's text, with the words marked that the other side lacks."""
     if dispute.texts:
         write_lines(console, [*_text_lines(console, dispute.texts, dispute.names, most)])
@@ -64,7 +64,7 @@ class Questions:
     def __init__(self, console: Console) -> None:
         self._console, self._has_quit = console, False
 
-    def __call__(self, question: Question) -> Answer | None:
+    def __call__(self, question: ConflictQuestion) -> Answer | None:
         if self._has_quit:
             return None
         count = f" ({question.number} of {question.total})" if question.total > 1 else ""
@@ -91,7 +91,7 @@ class Questions:
                 return answer or takes.get(key)
 
 
-def _edited(dispute: Dispute) -> OwnText | None:
+def _edited(dispute: ShownConflict) -> OwnText | None:
     """Open both texts in the person's editor. Return None if they save nothing."""
     both = "\n".join(text.strip("\n") for text in dispute.texts or () if text.strip()) + "\n"
     try:

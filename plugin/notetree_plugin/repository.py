@@ -9,7 +9,7 @@ from typing import Protocol
 
 from notetree.errors import ConflictError, NotetreeError
 from notetree_plugin.disk.file_filter import FileFilter
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 
 
 class StagedTextError(ConflictError):

@@ -11,7 +11,7 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
 from notetree.vault import link_repair
 from notetree.vault.merge import merge_vault
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 from support import canvas, card
 
 ROOF = "## Roof\n\nThe slates on the north side are loose.\n\nCall the roofer in May.\n"

@@ -27,7 +27,7 @@ from notetree.vault.rebase import rebased
 from notetree_bridge.adapter.branch import Branch, Contents, refusal
 from notetree_bridge.lineage.reasons import Reason
 from notetree_plugin.disk.file_filter import FileFilter
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.guards import require_like_filters
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from notetree.errors import InputError, ReadError
 from notetree_plugin.disk.vault import Vault
 from notetree_plugin.history.approval_logs import FOLDER, ApprovalLog, is_log_of, read_log
-from notetree_plugin.journal.place import names_in
+from notetree_plugin.journal.place import list_folder
 
 
 class LogFolder:
@@ -34,7 +34,7 @@ class LogFolder:
         return {name: file.relative_to(self._top).as_posix() for name, file in files.items()}
 
     def _paths(self) -> list[str]:
-        return [f"{FOLDER}/{name}" for name in names_in(self._vault.root / FOLDER)]
+        return [f"{FOLDER}/{name}" for name in list_folder(self._vault.root / FOLDER)]
 
     def _read(self, path: str) -> ApprovalLog | None:
         """Return the log at a path of the vault, or None for whatever else people keep there."""

@@ -10,7 +10,7 @@ from notetree.text.lines import printable
 from notetree_cli.output import say
 from notetree_plugin.git import hooks
 from notetree_plugin.git import install as setup
-from notetree_plugin.git.pulls import note_last_pull
+from notetree_plugin.git.pulls import record_last_pull
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.settings.merging import load_merge_settings
 
@@ -58,7 +58,7 @@ def hook() -> None:
     # Imported only now, as installing has no use for it.
     from notetree_cli.commands.solve import solve_in_git
 
-    note_last_pull(GitRepository(Path.cwd()).root, is_ending=True)
+    record_last_pull(GitRepository(Path.cwd()).root, is_ending=True)
     solve_in_git([], None, None, nothing="")
 
 

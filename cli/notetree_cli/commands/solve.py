@@ -24,7 +24,7 @@ from notetree_plugin.muse.stopped import is_stopped
 from notetree_plugin.muse.store import Store, find_root
 from notetree_plugin.muse.versions import is_later_format, refuse_later_format
 from notetree_plugin.settings.local import vault_root
-from notetree_plugin.solve.case import Outcome
+from notetree_plugin.solve.case import SolveOutcome
 from notetree_plugin.solve.copies import solve_copies
 from notetree_plugin.solve.in_git import GitSolving
 from notetree_plugin.solve.in_muse import StoppedMerge
@@ -84,7 +84,7 @@ def solve(
 
 def solve_in_git(
     paths: list[str], take: Take | None, ask: Ask | None, nothing: str = _NOTHING
-) -> list[Outcome]:
+) -> list[SolveOutcome]:
     with closing(GitRepository(Path.cwd())) as repository, writing(repository.root) as writer:
         solving = GitSolving(repository, Solver(writer, take, ask))
         outcomes = solving.solve(paths)
@@ -98,7 +98,7 @@ def _from(root: Path, paths: list[str]) -> list[str]:
     return [relative_path(path, root) for path in paths]
 
 
-def _report(outcomes: Sequence[Outcome], root: Path, nothing: str = _NOTHING) -> None:
+def _report(outcomes: Sequence[SolveOutcome], root: Path, nothing: str = _NOTHING) -> None:
     """Print what is done, and then what is left, with the commands that would settle it."""
     left = [one for one in outcomes if one.remedies or not one.solved]
     for outcome in outcomes:
@@ -122,7 +122,7 @@ def _report(outcomes: Sequence[Outcome], root: Path, nothing: str = _NOTHING) ->
             typer.echo(printable(f"    {remedy} {name}"))
 
 
-def _say_next(step: str, outcomes: Sequence[Outcome], *, is_all: bool) -> None:
+def _say_next(step: str, outcomes: Sequence[SolveOutcome], *, is_all: bool) -> None:
     """Say what remains to do. `is_all` is False if there may be conflicts besides the outcomes."""
     is_done = is_all and all(one.solved for one in outcomes)
     typer.echo(f"{'Now' if is_done else 'Settle any conflicts, then'} {step}")

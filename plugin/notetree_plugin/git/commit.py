@@ -20,7 +20,7 @@ from notetree.vault.change import FileChange
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.git.index import unmerged
 from notetree_plugin.git.process import LockedError, current_branch, git, line, records, try_git
-from notetree_plugin.git.snapshots import hashed
+from notetree_plugin.git.snapshots import hash_files
 from notetree_plugin.repository import StagedTextError
 
 _MOVE_HEAD = (
@@ -53,7 +53,7 @@ def commit_files(
             return head
         _set_entries(root, committed, new, index)
         tree = line(git(root, "write-tree", env=index))
-    parent, names = ("-p", head) if head else (), identity(root, author)
+    parent, names = ("-p", head) if head else (), identity_env(root, author)
     commit = line(git(root, "commit-tree", *parent, tree, stdin=message.encode(), env=names))
     staged = _entries(root, files, {})
     brought_along = {}
@@ -73,7 +73,7 @@ def commit_files(
     return commit
 
 
-def identity(root: Path, author: str | None) -> dict[str, str]:
+def identity_env(root: Path, author: str | None) -> dict[str, str]:
     """Return the environment that names a commit's author, and notetree where git has no user."""
     names = {}
     if try_git(root, "var", "GIT_COMMITTER_IDENT").returncode:
@@ -96,7 +96,7 @@ def _staged_after(
     old, new, staged = entries
     if staged in (old, new):
         return new
-    if staged is None or (new and hashed(root, [path])[path] == staged.split()[1]):
+    if staged is None or (new and hash_files(root, [path])[path] == staged.split()[1]):
         return staged
     base, committed, own = (
         git(root, "cat-file", "blob", one.split()[1]) if one else b"" for one in entries

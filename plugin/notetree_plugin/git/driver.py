@@ -20,14 +20,14 @@ def main(base: str, ours: str, theirs: str, size: str, path: str, *given: str) -
     gc.disable()
     from notetree.merge.markers import Markers
     from notetree.threeway import Sides
-    from notetree_plugin.solve.for_driver import merge_file
+    from notetree_plugin.solve.for_driver import merge_for_driver
 
     labels = {
         side: side if label == placeholder else label
         for (side, placeholder), label in zip(LABELS.items(), given, strict=True)
     }
     markers = Markers(size=int(size), diff3=False, **labels)
-    is_clean = merge_file(Sides(base, ours, theirs), path, markers)
+    is_clean = merge_for_driver(Sides(base, ours, theirs), path, markers)
     return DECLINED if is_clean is None else CLEAN if is_clean else CONFLICT
 
 

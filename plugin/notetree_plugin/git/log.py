@@ -33,10 +33,10 @@ def read_commits(root: Path, start: str) -> Iterator[list[Commit]]:
             size = min(2 * size, _LARGEST_BATCH)
             yield [replace(one, is_cut_off=True) if one.id in cut_off else one for one in batch]
         if pipe.has_failed():
-            raise damaged(f"the history of {start[:12]}")
+            raise corruption_error(f"the history of {start[:12]}")
 
 
-def damaged(what: str) -> NotetreeError:
+def corruption_error(what: str) -> NotetreeError:
     return RepositoryError(f"{what} is missing or corrupt; run git fsck")
 
 

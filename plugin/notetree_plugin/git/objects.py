@@ -12,7 +12,7 @@ from typing import IO
 
 from notetree.errors import RepositoryError, TooLargeError
 from notetree.limits import MAX_NOTE_BYTES, check_note_size
-from notetree_plugin.git.log import damaged
+from notetree_plugin.git.log import corruption_error
 from notetree_plugin.git.process import Pipe
 
 # No answer is read until all is asked, so more than the smallest pipe holds could block both ends.
@@ -77,7 +77,7 @@ class Objects:
         answer = answers.readline().split()
         if not answer:
             self._ids.close()
-            raise damaged(f"the tree of {commit[:12]}")
+            raise corruption_error(f"the tree of {commit[:12]}")
         is_file = answer[-2] == b"blob" and answer[-1].isdigit()
         return (answer[0].decode(), int(answer[-1])) if is_file else (None, 0)
 
@@ -89,7 +89,7 @@ class Objects:
             # Starting again is quicker than reading past a huge blob, and survives a dead git.
             self._blobs.close()
             check_note_size(size)
-            raise damaged(f"git's object {version[:12]}")
+            raise corruption_error(f"git's object {version[:12]}")
         return data[:-1]
 
 

@@ -17,8 +17,8 @@ from notetree_plugin.git.process import (
     current_branch,
     line,
     merge_base,
-    object_id,
     records,
+    rev_parse,
     shows_base,
     try_git,
 )
@@ -39,16 +39,16 @@ class Operation(NamedTuple):
 
 def stopped_operation(root: Path, unmerged: Unmerged) -> Operation | None:
     """Only the versions of the `unmerged` files tell which stash was applied."""
-    head, written = object_id(root, "HEAD"), object_id(root, "AUTO_MERGE")
+    head, written = rev_parse(root, "HEAD"), rev_parse(root, "AUTO_MERGE")
     # While git runs its hooks, the merge is committed and still has its MERGE_HEAD.
-    if (other := object_id(root, "MERGE_HEAD")) and other != object_id(root, "HEAD^2"):
+    if (other := rev_parse(root, "MERGE_HEAD")) and other != rev_parse(root, "HEAD^2"):
         return Operation(Sides(merge_base(root, "HEAD", other), head, other), OURS, written)
     is_rebase = _has_rebase_stopped(root)
-    if other := object_id(root, "REBASE_HEAD" if is_rebase else "CHERRY_PICK_HEAD"):
-        commits = Sides(object_id(root, f"{other}^"), head, other)
+    if other := rev_parse(root, "REBASE_HEAD" if is_rebase else "CHERRY_PICK_HEAD"):
+        commits = Sides(rev_parse(root, f"{other}^"), head, other)
         return Operation(commits, THEIRS if is_rebase else OURS, written)
-    if other := object_id(root, "REVERT_HEAD"):
-        return Operation(Sides(other, head, object_id(root, f"{other}^")), OURS, written)
+    if other := rev_parse(root, "REVERT_HEAD"):
+        return Operation(Sides(other, head, rev_parse(root, f"{other}^")), OURS, written)
     their_versions = {stages.theirs.version for stages in unmerged.values() if stages.theirs}
     for stash in _stashes(root) if their_versions else ():
         if their_versions & _versions_in(root, stash):
@@ -63,7 +63,7 @@ def rebase_under_way(root: Path) -> tuple[str, str] | None:
         return onto, before
     # Unless it has stopped, `git rebase --apply` keeps only its pairs of an old and a new commit.
     if pairs := _read_state(root, "rebase-apply/rewritten").split():
-        parent, tip = object_id(root, f"{pairs[1]}^"), object_id(root, "ORIG_HEAD")
+        parent, tip = rev_parse(root, f"{pairs[1]}^"), rev_parse(root, "ORIG_HEAD")
         return (parent, tip) if parent and tip else None
     return None
 
@@ -71,7 +71,7 @@ def rebase_under_way(root: Path) -> tuple[str, str] | None:
 def autostash(root: Path) -> str | None:
     """Return the stash that git will apply when the merge or rebase under way ends."""
     named = (_read_state(root, f"{folder}/autostash") for folder in _REBASE_FOLDERS)
-    return next(filter(None, named), None) or object_id(root, "MERGE_AUTOSTASH")
+    return next(filter(None, named), None) or rev_parse(root, "MERGE_AUTOSTASH")
 
 
 def pending_autostash(root: Path) -> list[str]:
@@ -85,11 +85,11 @@ def pending_autostash(root: Path) -> list[str]:
     return paths + _changed_paths(root, f"{stash}^", "HEAD", "--diff-filter=A")
 
 
-def options_in_driver(root: Path, their_file: str, options: MergeOptions) -> MergeOptions:
+def options_for_driver(root: Path, their_file: str, options: MergeOptions) -> MergeOptions:
     """Git tells a driver nothing of the operation, and has not recorded it yet."""
     merging = _commits_being_merged()
     version = line(try_git(root, "hash-object", "--no-filters", "--", their_file).stdout)
-    stashes = filter(None, [object_id(root, "MERGE_AUTOSTASH")]) if merging else _stashes(root)
+    stashes = filter(None, [rev_parse(root, "MERGE_AUTOSTASH")]) if merging else _stashes(root)
     if _rebase_folder(root) or any(version in _versions_in(root, stash) for stash in stashes):
         return _labelled(root, options, THEIRS, None)
     if merging or "GIT_REFLOG_ACTION" in os.environ:
@@ -104,11 +104,11 @@ def is_changed_by_a_side(root: Path, path: str, *, if_unknown: bool) -> bool:
     """
     folder = _rebase_folder(root)
     rebased = [(folder / "orig-head").read_text().strip()] if folder else []
-    recorded = (object_id(root, name) for name in _OTHER_SIDES)
+    recorded = (rev_parse(root, name) for name in _OTHER_SIDES)
     other = next(filter(None, chain(_commits_being_merged(), rebased, recorded)), None)
     if not (other and (base := merge_base(root, "HEAD", other))):
         return if_unknown
-    return len({object_id(root, f"{commit}:{path}") for commit in (base, "HEAD", other)}) > 1
+    return len({rev_parse(root, f"{commit}:{path}") for commit in (base, "HEAD", other)}) > 1
 
 
 def _commits_being_merged() -> list[str]:
@@ -124,7 +124,7 @@ def options_for(root: Path, operation: Operation | None, options: MergeOptions) 
     return _labelled(root, options, operation.device, other)
 
 
-def describe(root: Path, commit: str) -> str:
+def commit_label(root: Path, commit: str) -> str:
     """A branch that is at it; or, as a remote one says little, its author and time too."""
     said = ("rev-list", "--max-count=1", "--format=%aN, %ad", "--date=format:%Y-%m-%d %H:%M")
     who = line(try_git(root, *said, commit, "--").stdout).partition("\n")[2]
@@ -144,16 +144,16 @@ def _labelled(root: Path, options: MergeOptions, device: int, other: str | None)
         other = (folder / "onto").read_text().strip()
     own = f"{branch.removeprefix('refs/heads/') or 'HEAD'} (this device)"
     if device == OURS:
-        ours, theirs = own, describe(root, other) if other else options.markers.theirs
+        ours, theirs = own, commit_label(root, other) if other else options.markers.theirs
     else:
-        ours, theirs = describe(root, other or "HEAD"), own
+        ours, theirs = commit_label(root, other or "HEAD"), own
     markers = replace(options.markers, ours=ours, theirs=theirs, diff3=shows_base(root))
     return options._replace(markers=markers, device=device)
 
 
 def _stash_operation(root: Path, stash: str) -> Operation:
-    commits = Sides(object_id(root, f"{stash}^"), object_id(root, "HEAD"), stash)
-    return Operation(commits, THEIRS, object_id(root, "AUTO_MERGE"), is_stash=True)
+    commits = Sides(rev_parse(root, f"{stash}^"), rev_parse(root, "HEAD"), stash)
+    return Operation(commits, THEIRS, rev_parse(root, "AUTO_MERGE"), is_stash=True)
 
 
 def _stashes(root: Path) -> list[str]:

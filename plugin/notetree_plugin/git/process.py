@@ -169,7 +169,7 @@ def config_value(folder: Path, key: str, *options: str) -> str | None:
     return None if found.returncode else line(found.stdout)
 
 
-def object_id(folder: Path, name: str) -> str | None:
+def rev_parse(folder: Path, name: str) -> str | None:
     """Of the object that a revision names, if there is one."""
     if "\0" in name:
         return None

@@ -17,7 +17,7 @@ from notetree.threeway import Sides
 from notetree.tree.node import OURS, THEIRS
 from notetree_plugin.disk.files import write_atomically
 from notetree_plugin.git.operation import Operation, autostash, rebase_under_way
-from notetree_plugin.git.process import current_branch, git, line, merge_base, object_id, try_git
+from notetree_plugin.git.process import current_branch, git, line, merge_base, rev_parse, try_git
 from notetree_plugin.repository import Trailer
 
 _MERGE, _REBASE, _STASH = "merge", "rebase", "stash"
@@ -41,16 +41,16 @@ class _Entry(NamedTuple):
 class _Record:
     # For each operation, oldest first: the commit at which it was closed, or None while it is open.
     operations: dict[_Entry, str | None] = field(default_factory=dict)
-    # The answers of `had_of`, other than None.
+    # The answers of `newest_known_commit`, other than None.
     had: dict[str, str] = field(default_factory=dict)
 
 
-def note_pull(root: Path, before: str, after: str = "HEAD") -> None:
+def record_pull(root: Path, before: str, after: str = "HEAD") -> None:
     """Record a pull from `before` to `after`, and open an operation for each merge that it brings.
 
     The merges of `notetree sync` get none, since it has merged the whole vault already.
     """
-    if not (start := object_id(root, f"{before}^{{commit}}")):
+    if not (start := rev_parse(root, f"{before}^{{commit}}")):
         return
     arrived = _graph(root, after, f"^{start}")
     if not any(len(parents) == 2 for parents in arrived.values()):
@@ -70,20 +70,20 @@ def merges_by_git(root: Path, start: str | None, end: str) -> dict[str, list[str
     return _graph(root, *merges, *not_by_sync, end, *([f"^{start}"] if start else []))
 
 
-def note_last_pull(root: Path, *, is_ending: bool = False) -> None:
+def record_last_pull(root: Path, *, is_ending: bool = False) -> None:
     """Record the pull that git is ending or made last, as far as git's own files still tell.
 
     A rebase and an autostash can be seen only from a hook. `is_ending` says that a rebase under
     way has made its last commit, even though HEAD is not yet back on its branch.
     """
-    if not (head := object_id(root, "HEAD")):
+    if not (head := rev_parse(root, "HEAD")):
         return
     if rebase := rebase_under_way(root):
         if not (is_ending or current_branch(root)):
             return
         _note_rebase(root, *rebase, head)
-    elif (before := object_id(root, "ORIG_HEAD")) and merge_base(root, before, head) == before:
-        note_pull(root, before)
+    elif (before := rev_parse(root, "ORIG_HEAD")) and merge_base(root, before, head) == before:
+        record_pull(root, before)
     if stash := autostash(root):
         record = _load(root)
         record.operations.setdefault(_Entry(_STASH, head, stash, head), None)
@@ -91,7 +91,7 @@ def note_last_pull(root: Path, *, is_ending: bool = False) -> None:
 
 
 def _note_rebase(root: Path, onto: str, before: str, tip: str) -> None:
-    note_pull(root, before)
+    record_pull(root, before)
     record = _load(root)
     # A rebase replaces the commits that closed earlier operations, but it keeps their mends.
     closings = set(filter(None, record.operations.values()))
@@ -102,13 +102,13 @@ def _note_rebase(root: Path, onto: str, before: str, tip: str) -> None:
     _save(root, record)
 
 
-def had_of(root: Path, merge: str) -> str | None:
+def newest_known_commit(root: Path, merge: str) -> str | None:
     """Return the newest commit on the second parent's side that was here before `merge` came.
 
     Return None if this clone had nothing of that side, made the merge, or has no record of it.
     """
     had = _load(root).had.get(merge)
-    return had and object_id(root, f"{had}^{{commit}}")
+    return had and rev_parse(root, f"{had}^{{commit}}")
 
 
 def was_checked_out(root: Path, commit: str | None) -> bool:
@@ -124,7 +124,7 @@ def committed_merge(root: Path, commit: str) -> Operation | None:
     if len(parents) != 2:
         return None
     # Whoever pulls has their own work as the first parent, so the other device has ours second.
-    device = THEIRS if had_of(root, commit) else OURS
+    device = THEIRS if newest_known_commit(root, commit) else OURS
     return Operation(Sides(merge_base(root, *parents), *parents), device, commit)
 
 
@@ -134,7 +134,7 @@ def open_operations(root: Path) -> list[Operation]:
     A closed one is open again if a reset has taken away the commit at which it was closed.
     """
     record = _load(root)
-    if not (record.operations and (head := object_id(root, "HEAD"))):
+    if not (record.operations and (head := rev_parse(root, "HEAD"))):
         return []
     named = {name for one, at in record.operations.items() for name in (*one[1:], at) if name}
     existing = _existing(root, named)
@@ -156,7 +156,7 @@ def open_operations(root: Path) -> list[Operation]:
 
 def close_operation(root: Path, operation: Operation) -> None:
     """Record that, as of HEAD, an operation has nothing left to mend."""
-    record, head = _load(root), object_id(root, "HEAD")
+    record, head = _load(root), rev_parse(root, "HEAD")
     for entry in record.operations:
         if (entry.ours, entry.theirs) == (operation.commits.ours, operation.commits.theirs):
             record.operations[entry] = head
@@ -183,13 +183,13 @@ def _operation(root: Path, entry: _Entry, head: str) -> Operation | None:
         return committed_merge(root, result)
     if kind == _REBASE:
         return Operation(Sides(merge_base(root, ours, theirs), ours, theirs), THEIRS, result)
-    written = object_id(root, "AUTO_MERGE") if head == result else None
-    commits = Sides(object_id(root, f"{theirs}^"), ours, theirs)
+    written = rev_parse(root, "AUTO_MERGE") if head == result else None
+    commits = Sides(rev_parse(root, f"{theirs}^"), ours, theirs)
     return Operation(commits, THEIRS, written, is_stash=True)
 
 
 def _had_of_each(root: Path, tip: str, arrived: dict[str, list[str]]) -> dict[str, str]:
-    """Work out `had_of` for all the merges among the commits that arrived, in one walk.
+    """Work out `newest_known_commit` for each merge that arrived, in one walk.
 
     The answer is always one of the old commits on which the new ones stand. Each of those gets a
     bit, the newest the highest, and every commit gets the bits of all that it contains.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from notetree.errors import NoRepositoryError
 from notetree_plugin.disk.file_filter import FileFilter
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 from notetree_plugin.git.filters import FILTER, Filters, checked_out_files, ignored_among
-from notetree_plugin.git.log import damaged, read_commits
+from notetree_plugin.git.log import corruption_error, read_commits
 from notetree_plugin.git.objects import Objects
 from notetree_plugin.git.process import (
     Pipe,
@@ -18,17 +18,17 @@ from notetree_plugin.git.process import (
     git,
     line,
     merge_base,
-    object_id,
     records,
+    rev_parse,
     try_git,
 )
 from notetree_plugin.git.snapshots import (
     WorkingSnapshot,
     blob_id,
     file_version,
-    listed,
     not_checked_out,
-    staged,
+    parse_versions,
+    staged_versions,
 )
 from notetree_plugin.git.state import git_state
 from notetree_plugin.repository import Commit, not_ready_error
@@ -62,8 +62,8 @@ class GitRepository:
 
     def find_commit(self, revision: str) -> str | None:
         # In two steps, as the ending would become a part of a name such as `:/message`.
-        named = object_id(self.root, revision)
-        return named and object_id(self.root, f"{named}^{{commit}}")
+        named = rev_parse(self.root, revision)
+        return named and rev_parse(self.root, f"{named}^{{commit}}")
 
     def commits(self, start: str) -> Iterator[Commit]:
         for batch in read_commits(self.root, start):
@@ -77,7 +77,7 @@ class GitRepository:
         return StoredSnapshot(self.files(commit) if commit else {}, self.read_file, scope)
 
     def index_snapshot(self, scope: FileFilter) -> StoredSnapshot:
-        return StoredSnapshot(staged(self.root), self.read_file, scope)
+        return StoredSnapshot(staged_versions(self.root), self.read_file, scope)
 
     def working_snapshot(self, scope: FileFilter) -> StoredSnapshot:
         return WorkingSnapshot(self.root, self.read_file, self.filters, scope)
@@ -92,7 +92,7 @@ class GitRepository:
         while not answer.endswith(b"\0" + _END):
             if not (more := answers.readline()):
                 self._diffs.close()
-                raise damaged(f"the tree of {new[:12]} or {old[:12]}")
+                raise corruption_error(f"the tree of {new[:12]} or {old[:12]}")
             answer += more
         found = records(bytes(answer[1:]))
         sides: tuple[dict[str, str], dict[str, str]] = ({}, {})
@@ -178,4 +178,4 @@ class GitRepository:
 
     def files(self, commit: str) -> dict[str, str]:
         """The version of every file of a commit or a tree."""
-        return listed(git(self.root, "ls-tree", "-r", "-z", commit), id_column=2)
+        return parse_versions(git(self.root, "ls-tree", "-r", "-z", commit), id_column=2)

@@ -10,7 +10,7 @@ from pathlib import Path
 from notetree.errors import InputError
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_note_bytes
-from notetree_plugin.disk.stored import LINK, ReadFile, StoredSnapshot
+from notetree_plugin.disk.snapshots import LINK, ReadFile, StoredSnapshot
 from notetree_plugin.git.filters import Filters
 from notetree_plugin.git.process import git, line, records, try_git
 
@@ -26,7 +26,7 @@ class WorkingSnapshot(StoredSnapshot):
     def __init__(
         self, root: Path, read_file: ReadFile, filters: Filters, scope: FileFilter
     ) -> None:
-        self._root, self._filters, stored = root, filters, staged(root)
+        self._root, self._filters, stored = root, filters, staged_versions(root)
         touched = records(git(root, "diff-files", "--name-only", "--ignore-submodules", "-z"))
         untracked = records(git(root, "ls-files", "--others", "--exclude-standard", "-z"))
         self._touched = {*filter(scope.holds, touched), *filter(scope.holds_untracked, untracked)}
@@ -42,7 +42,7 @@ class WorkingSnapshot(StoredSnapshot):
                     stored[name] = blob_id(os.fsencode((root / name).readlink()), known) + LINK
                 elif stat.S_ISREG(mode):
                     files.append(name)
-        super().__init__(stored | hashed(root, files), read_file, scope)
+        super().__init__(stored | hash_files(root, files), read_file, scope)
 
     def read(self, path: str) -> bytes:
         name, version = self.stored_names[path], self.versions[path]
@@ -64,9 +64,9 @@ class WorkingSnapshot(StoredSnapshot):
         return data
 
 
-def staged(root: Path) -> dict[str, str]:
+def staged_versions(root: Path) -> dict[str, str]:
     """Without the files of `git add -N`, which the index lists as empty and a commit leaves out."""
-    versions = listed(git(root, "ls-files", "--stage", "-z"), id_column=1)
+    versions = parse_versions(git(root, "ls-files", "--stage", "-z"), id_column=1)
     any_version = next(iter(versions.values()), "")
     blank = blob_id(b"", any_version)
     if blank not in versions.values():
@@ -90,7 +90,7 @@ def not_checked_out(root: Path) -> dict[str, str]:
     return versions
 
 
-def listed(listing: bytes, id_column: int) -> dict[str, str]:
+def parse_versions(listing: bytes, id_column: int) -> dict[str, str]:
     versions = {}
     for record in records(listing):
         header, _, name = record.partition("\t")
@@ -106,7 +106,7 @@ def file_version(mode: str, object_id: str) -> str | None:
     return object_id + LINK if mode == _SYMLINK else object_id
 
 
-def hashed(root: Path, names: list[str], *, write: bool = False) -> dict[str, str]:
+def hash_files(root: Path, names: list[str], *, write: bool = False) -> dict[str, str]:
     """The ids that the files would get, after git's filters. `write` stores them too."""
     versions: dict[str, str] = {}
     while len(versions) < len(names):

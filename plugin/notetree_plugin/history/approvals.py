@@ -19,7 +19,7 @@ from notetree.vault.applied import change_checksum, differs_beyond_stamps
 from notetree.vault.change import FileChange, MemorySnapshot
 from notetree.vault.correspondence import find_renames
 from notetree_plugin.disk.file_filter import FileFilter
-from notetree_plugin.disk.stored import ReadFile, StoredSnapshot
+from notetree_plugin.disk.snapshots import ReadFile, StoredSnapshot
 from notetree_plugin.history.approval_logs import (
     LOG_PATH,
     ApprovalLog,

@@ -17,8 +17,7 @@ from notetree.vault.correspondence import find_renames
 from notetree.vault.snapshot import Subset, differing_paths
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import read_file
-from notetree_plugin.disk.folder import walk_files
-from notetree_plugin.disk.stored import LINK
+from notetree_plugin.disk.snapshots import LINK, walk_files
 from notetree_plugin.disk.vault import as_on_disk, on_disk
 from notetree_plugin.history.attachments import Attachment
 from notetree_plugin.history.lookup import find_removals

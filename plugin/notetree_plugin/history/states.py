@@ -16,7 +16,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.text.encoding import decode_note
 from notetree.tree.node import HeadingPath
 from notetree_plugin.disk.file_filter import FileFilter
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 from notetree_plugin.history.names import Name
 from notetree_plugin.history.revisions import parse_time, resolve
 from notetree_plugin.repository import Commit, Repository, Trailer

@@ -26,7 +26,7 @@ from notetree.text.words import nfc
 from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.disk.files import patiently, remove_file, write_atomically, write_error
 from notetree_plugin.git.index import IndexChange
-from notetree_plugin.journal.place import SETTLED, UNFINISHED, names_in, place_of_journal
+from notetree_plugin.journal.place import SETTLED, UNFINISHED, list_folder, place_of_journal
 from notetree_plugin.journal.replace import sync_folder
 
 _DAY = 86_400
@@ -165,7 +165,7 @@ class Journal:
     def settled(self, days_ago: int = 0) -> set[str]:
         """Return the keys of the disputes that were settled at least `days_ago` days ago."""
         folder, latest = self.folder / SETTLED, time.time() - days_ago * _DAY
-        keys = names_in(folder)
+        keys = list_folder(folder)
         return {key for key in keys if not days_ago or (folder / key).stat().st_mtime < latest}
 
     def record_settled(self, settles: Mapping[str, bool]) -> None:
@@ -203,7 +203,7 @@ class Journal:
 
     def unfinished(self) -> dict[int, Progress]:
         """Return how far each unfinished change has come, by its number, the newest first."""
-        names = (name.partition(".") for name in names_in(self.folder / UNFINISHED))
+        names = (name.partition(".") for name in list_folder(self.folder / UNFINISHED))
         found = {int(n): Progress(how) for n, _, how in names if n.isdigit() and how in [*Progress]}
         return dict(sorted(found.items(), reverse=True))
 
@@ -315,7 +315,7 @@ class Journal:
 
     def _finished(self) -> list[int]:
         """Return the numbers of the finished entries, the oldest first."""
-        return sorted(int(name) for name in names_in(self.folder) if name.isdecimal())
+        return sorted(int(name) for name in list_folder(self.folder) if name.isdecimal())
 
     def _name(self, number: int, progress: Progress | None) -> Path:
         return self.folder / (f"{UNFINISHED}/{number}.{progress}" if progress else str(number))

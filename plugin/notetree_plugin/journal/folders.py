@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from notetree.errors import ConflictError
-from notetree_plugin.disk.folder import walk_files
+from notetree_plugin.disk.snapshots import walk_files
 from notetree_plugin.git.filters import ignored_among, ignoring_files
 from notetree_plugin.git.state import working_tree_top
 from notetree_plugin.journal.replace import Rename

@@ -11,7 +11,7 @@ from notetree_plugin.settings.local import data_folder
 UNFINISHED, SETTLED = "unfinished", "settled"
 
 
-class Place(NamedTuple):
+class JournalPlace(NamedTuple):
     folder: Path
     # The folder whose lock guards the vault: the top of its repository, or else its root.
     top: Path
@@ -20,21 +20,21 @@ class Place(NamedTuple):
     base: Path
 
 
-def place_of_journal(root: Path, data: Path | None = None) -> Place:
+def place_of_journal(root: Path, data: Path | None = None) -> JournalPlace:
     """Find this user's journal: in the vault's repository if that is writable, else in `data`."""
     top, private = _repository_around(root)
     name = f"journal-{os.geteuid()}" if hasattr(os, "geteuid") else "journal"
     if top and private:
         own = private / "notetree"
         if os.path.isdir(own / name) or os.access(own if os.path.isdir(own) else private, os.W_OK):  # noqa: PTH112 - never raises
-            return Place(own / name, top, top)
-    return Place((data or data_folder()).expanduser() / name, top or root, Path(root.anchor))
+            return JournalPlace(own / name, top, top)
+    return JournalPlace((data or data_folder()).expanduser() / name, top or root, Path(root.anchor))
 
 
 def has_unfinished_change(root: Path) -> bool:
     """Say whether any change in the vault's journal is under way, or was interrupted."""
     with suppress(OSError):
-        return bool(names_in(place_of_journal(root).folder / UNFINISHED))
+        return bool(list_folder(place_of_journal(root).folder / UNFINISHED))
     return False
 
 
@@ -59,7 +59,7 @@ def _is_trusted(folder: Path, root: Path) -> bool:
     return folder.stat().st_uid in (user, root.stat().st_uid)
 
 
-def names_in(folder: Path) -> list[str]:
+def list_folder(folder: Path) -> list[str]:
     with suppress(FileNotFoundError, NotADirectoryError):
         return os.listdir(folder)  # noqa: PTH208 - several times as fast
     return []

@@ -21,7 +21,7 @@ from notetree.vault.link_index import BROKEN_LINK, LinkContext, Scanner
 from notetree.vault.snapshot import Snapshot, Subset, stored_names
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_note_bytes
-from notetree_plugin.disk.folder import FolderSnapshot, walk_files
+from notetree_plugin.disk.snapshots import FolderSnapshot, walk_files
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.links.cache import LinkCache
 from notetree_plugin.repository import Repository

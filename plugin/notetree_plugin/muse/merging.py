@@ -11,7 +11,7 @@ from notetree.threeway import Sides
 from notetree.vault.merge import VaultMerge, merge_vault
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_file
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 from notetree_plugin.journal.guards import LinkGuard
 from notetree_plugin.muse.host import Strategies
 from notetree_plugin.muse.store import Manifest, Store

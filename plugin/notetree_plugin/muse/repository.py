@@ -11,7 +11,7 @@ from pathlib import Path
 
 from notetree.errors import AmbiguousError
 from notetree_plugin.disk.file_filter import FileFilter
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 from notetree_plugin.muse.store import MERGE_STATE, REBASE_STATE, Store, damaged, object_id
 from notetree_plugin.muse.versions import ID_PREFIX
 from notetree_plugin.muse.working import DiskSnapshot, tracking_rule, working_manifest

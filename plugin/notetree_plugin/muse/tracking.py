@@ -12,7 +12,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.text.words import nfc
 from notetree.vault.findings import Located
 from notetree_plugin.disk.file_filter import FileFilter
-from notetree_plugin.disk.folder import walk_files
+from notetree_plugin.disk.snapshots import walk_files
 from notetree_plugin.links.checking import CODE_DOMAIN, UNSHARED_FILE, UNTRACKED_NOTE
 from notetree_plugin.muse.repository import MuseRepository
 from notetree_plugin.muse.store import DOMAIN, Store

@@ -8,7 +8,7 @@ from notetree.merge.options import is_per_device
 from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import read_file
-from notetree_plugin.disk.folder import walk_files
+from notetree_plugin.disk.snapshots import walk_files
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
 from notetree_plugin.muse.store import Manifest, Store, damaged, object_id

@@ -12,8 +12,7 @@ from notetree.errors import NotetreeError
 from notetree.paths import is_dotted
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_note_bytes
-from notetree_plugin.disk.folder import content_version, walk_files
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot, content_version, walk_files
 from notetree_plugin.muse.store import Manifest, Store, object_id
 from notetree_plugin.settings.museignore import ignore_rule
 

@@ -27,16 +27,16 @@ class Choice(NamedTuple):
     answers: Mapping[str, Sequence[Answer]] = {}
 
 
-class Merged(NamedTuple):
+class MergedFile(NamedTuple):
     outcome: FileOutcome
     # The versions that it was merged from, if it has any.
     file: VaultFile | None = None
 
 
-Merge = Callable[[Choice], Mapping[str, Merged]]
+Merge = Callable[[Choice], Mapping[str, MergedFile]]
 
 
-class Dispute(NamedTuple):
+class ShownConflict(NamedTuple):
     """One conflict, as it is shown to a person."""
 
     # The file, and the headings or the field in it.
@@ -47,7 +47,7 @@ class Dispute(NamedTuple):
     names: tuple[str, str]
 
 
-class Outcome(NamedTuple):
+class SolveOutcome(NamedTuple):
     """What `solve` plans for one path, and says about it."""
 
     path: str
@@ -55,7 +55,7 @@ class Outcome(NamedTuple):
     message: str
     # If it is not solved: the commands that would settle it, each without the path.
     remedies: tuple[str, ...] = ()
-    disputes: Sequence[Dispute] = ()
+    disputes: Sequence[ShownConflict] = ()
     # What is to be written, and the versions that this leaves out.
     files: Mapping[str, FileChange] = {}
     set_aside: Mapping[str, bytes] = {}
@@ -66,7 +66,7 @@ class Outcome(NamedTuple):
     # What is to be done once all of that is written.
     afterwards: Callable[[], None] | None = None
 
-    def staged(self) -> "Outcome":
+    def staged(self) -> "SolveOutcome":
         """Return this outcome with its files staged, unless it has other rows for them."""
         return self._replace(rows={**dict.fromkeys([self.path, *self.files]), **self.rows})
 
@@ -80,7 +80,9 @@ class Case:
     # `merge` gives an outcome for each path. A file of `disks` that gets none is to go.
     merge: Merge
     # `conclude` adds the source's own records to the plan, such as the rows of git's index.
-    conclude: Callable[[list[Outcome], Choice], list[Outcome]] = lambda outcomes, _: outcomes
+    conclude: Callable[[list[SolveOutcome], Choice], list[SolveOutcome]] = lambda outcomes, _: (
+        outcomes
+    )
     # Whether conflicts that remain are written, with markers. Otherwise the files stay as they are.
     writes_conflicts: bool = False
     can_keep_both: bool = True
@@ -90,12 +92,12 @@ class Case:
     owners: tuple[str, str] = OWNERS
 
 
-def merge_of_one(
+def single_file_merge(
     file: VaultFile, options: MergeOptions, merge: Callable[[MergeOptions], FileOutcome]
 ) -> Merge:
     """Return the `Merge` of a single file, given the function that merges it with some options."""
 
-    def merged(choice: Choice) -> dict[str, Merged]:
+    def merged(choice: Choice) -> dict[str, MergedFile]:
         outcome = merge(options._replace(take=choice.take))
         if answers := choice.answers.get(file.path):
             outcome = answered_file(file, outcome, answers, options)
@@ -104,7 +106,7 @@ def merge_of_one(
             # is set aside, since the journal keeps the files that a change replaces.
             content, rival = (v and file.content_of(v) for v in (outcome.content, outcome.rival))
             outcome = outcome._replace(content=content, rival=rival, left_out=None)
-        return {file.path: Merged(outcome, file)}
+        return {file.path: MergedFile(outcome, file)}
 
     return merged
 
@@ -124,36 +126,36 @@ def merge_of_markers(disk: DiskFile, inputs: Sides[str], options: MergeOptions) 
     if (unsettled := settle_markers(text, options._replace(take=None), quoted)) is None:
         return None
 
-    def merged(choice: Choice) -> dict[str, Merged]:
+    def merged(choice: Choice) -> dict[str, MergedFile]:
         chosen = options.for_note(disk.path)._replace(take=choice.take)
         result = settle_markers(text, chosen, quoted, choice.answers.get(disk.path))
         if result is None or breaks_json(inputs, result.text):
             result = unsettled
         try:
-            return {disk.path: Merged(FileOutcome(result.text.encode(encoding), result))}
+            return {disk.path: MergedFile(FileOutcome(result.text.encode(encoding), result))}
         except UnicodeEncodeError:
             raise InputError("your text has a character that the file's encoding lacks") from None
 
     return merged
 
 
-def as_one(outcomes: Sequence[Outcome], path: str, message: str) -> Outcome:
+def combine_outcomes(outcomes: Sequence[SolveOutcome], path: str, message: str) -> SolveOutcome:
     """Return the first of some outcomes under another path and message, with all their files."""
     files = {name: file for one in outcomes for name, file in one.files.items()}
     return outcomes[0]._replace(path=path, message=message, files=files)
 
 
-def orphaned(copy: str, original: str) -> Outcome:
+def orphaned_copy_outcome(copy: str, original: str) -> SolveOutcome:
     """Return the outcome of a copy that has no file to be merged into."""
     message = f"a copy of {original}, which is gone, or has become something else"
-    return Outcome(copy, False, f"{message}; rename or delete it")
+    return SolveOutcome(copy, False, f"{message}; rename or delete it")
 
 
-def astray(path: str, problem: str) -> Outcome:
+def misdirected_link_outcome(path: str, problem: str) -> SolveOutcome:
     """Return the outcome of a file with a link that leads astray. It offers no sides."""
     remedy = f"or keep it as it is: {SOLVE} --ours"
-    return Outcome(path, False, f"{problem}; {ASTRAY_ADVICE}", (remedy,))
+    return SolveOutcome(path, False, f"{problem}; {ASTRAY_ADVICE}", (remedy,))
 
 
-def nothing_at(path: str) -> NotetreeError:
+def no_conflict_error(path: str) -> NotetreeError:
     return NotFoundError(f"nothing is in conflict at '{path}'")

@@ -20,12 +20,12 @@ from notetree.tree.node import OURS, SIDES, THEIRS, other_side
 from notetree.vault.files import VaultFile, file_with, merged_content
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import corresponding_paths
-from notetree_plugin.disk.stored import StoredSnapshot
-from notetree_plugin.git.operation import Operation, describe
+from notetree_plugin.disk.snapshots import StoredSnapshot
+from notetree_plugin.git.operation import Operation, commit_label
 from notetree_plugin.git.process import git, records, try_git
 from notetree_plugin.git.pulls import committed_merge
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.solve.case import Case, Choice, Merge, Outcome, merge_of_one
+from notetree_plugin.solve.case import Case, Choice, Merge, SolveOutcome, single_file_merge
 from notetree_plugin.solve.disk_file import WorkingFile
 from notetree_plugin.solve.git_files import GitFiles
 
@@ -43,7 +43,7 @@ class CommittedMarkers(NamedTuple):
     file: VaultFile
     disk: WorkingFile
 
-    def case(self) -> Case | Outcome:
+    def case(self) -> Case | SolveOutcome:
         """Return the case that merges it again, or why there is none. Nothing of it is staged."""
         _, files, file, disk = self
         if self._is_untouched():
@@ -51,7 +51,7 @@ class CommittedMarkers(NamedTuple):
         if merge := self._with_later_edits() or files.merge_of_markers(file, disk):
             return Case([disk], files.options, merge, self._concluded)
         message = "committed with markers, which cannot be told apart; edit it by hand"
-        return Outcome(file.path, False, message)
+        return SolveOutcome(file.path, False, message)
 
     @property
     def _old_path(self) -> str:
@@ -87,15 +87,15 @@ class CommittedMarkers(NamedTuple):
         if _doubles_a_new_line(merged.result.text, text, inputs):
             return None
         edited = file_with(file.path, Sides[bytes | None](*sides))
-        return merge_of_one(edited, files.options, partial(merged_content, edited, sides))
+        return single_file_merge(edited, files.options, partial(merged_content, edited, sides))
 
-    def _concluded(self, outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
+    def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
         """Say whose each side is. The other device may have merged, so ours need not be first."""
         (outcome,), root, device = outcomes, self.files.repository.root, self.merge.device
         if outcome.solved:
             return [outcome._replace(message=f"committed with markers; now {outcome.message}")]
         ours, theirs = (
-            f"the {_PLACES[side]} side, {describe(root, self.merge.commits[side] or '')}"
+            f"the {_PLACES[side]} side, {commit_label(root, self.merge.commits[side] or '')}"
             for side in (device, other_side(device))
         )
         message = (

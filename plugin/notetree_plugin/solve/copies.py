@@ -36,14 +36,21 @@ from notetree.vault.copy_names import (
 from notetree.vault.files import FileOutcome, VaultFile, choice_result, file_with
 from notetree.vault.names import caseless
 from notetree_plugin.discovery import open_repository, open_vault
-from notetree_plugin.disk.folder import walk_files
+from notetree_plugin.disk.snapshots import walk_files
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.journal.guards import is_treated_alike, require_like_filters
 from notetree_plugin.links.linked_vault import links_broken_by
 from notetree_plugin.repository import Repository
 from notetree_plugin.settings.local import owner_scope
 from notetree_plugin.settings.merging import load_merge_options
-from notetree_plugin.solve.case import Case, Choice, Outcome, as_one, merge_of_one, orphaned
+from notetree_plugin.solve.case import (
+    Case,
+    Choice,
+    SolveOutcome,
+    combine_outcomes,
+    orphaned_copy_outcome,
+    single_file_merge,
+)
 from notetree_plugin.solve.disk_file import DiskFile
 from notetree_plugin.solve.from_sync import SyncDispute, open_disputes
 from notetree_plugin.solve.solver import Solver
@@ -68,7 +75,7 @@ def _files_in(root: Path) -> list[str]:
     return [p for p in walk_files(root, holds) if holds(p) and not (root / p).is_symlink()]
 
 
-def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | Outcome]:
+def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | SolveOutcome]:
     """Yield the copies to merge, and an outcome for each possible copy that is left alone.
 
     If `within` names any paths, a copy counts only if it or its original is at or below one.
@@ -95,7 +102,7 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | O
     named = {path: possible_originals(path, by_name) for path in files if nfc(path) in rest}
     for name in sorted(rest - {*map(nfc, named)}):
         if (solver.root / name).is_file():
-            yield Outcome(name, False, "left alone, as it is ignored, hidden or a symlink")
+            yield SolveOutcome(name, False, "left alone, as it is ignored, hidden or a symlink")
     yield from _named_copies(solver, named, {copy.original for copy in copies}, names)
 
 
@@ -112,14 +119,14 @@ def _signs(solver: Solver, copy: str, original: str) -> int | None:
     return signs_of_copy(solver.read(original) or b"", solver.read(copy) or b"", original)
 
 
-def _reported(path: str, what: str) -> Outcome:
+def _reported(path: str, what: str) -> SolveOutcome:
     message = f"may be {what}, or a note of its own"
-    return Outcome(path, True, message, (f"if it is a copy: {_COMMAND}",))
+    return SolveOutcome(path, True, message, (f"if it is a copy: {_COMMAND}",))
 
 
 def _named_copies(
     solver: Solver, named: dict[str, dict[str, int]], with_copies: set[str], names: set[str]
-) -> Iterator[Copy | Outcome]:
+) -> Iterator[Copy | SolveOutcome]:
     """Yield for each of the `named` files the copy to merge, or the reason why it is left alone.
 
     Each file comes with its `possible_originals`. One that has copies of its own is skipped, as the
@@ -143,7 +150,7 @@ def _named_copies(
             yield _in_doubt(solver, path, [*originals])
 
 
-def _without_original(path: str, are_all_copies: bool) -> Outcome:
+def _without_original(path: str, are_all_copies: bool) -> SolveOutcome:
     """Say why nothing is done with a named file that has neither copies nor an original.
 
     It is a failure only if all named files look like copies, as `*.md` also names `Chapter 2.md`.
@@ -152,7 +159,7 @@ def _without_original(path: str, are_all_copies: bool) -> Outcome:
         message = f"left alone, as there is no {original}; if it is another file's copy"
     else:
         message = "it has no conflict copies; if it is a copy itself"
-    return Outcome(path, not are_all_copies, f"{message}, add --into FILE")
+    return SolveOutcome(path, not are_all_copies, f"{message}, add --into FILE")
 
 
 def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str | None:
@@ -169,9 +176,11 @@ def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str
     return first if is_clear and is_treated_alike(solver.root, first, path) else None
 
 
-def _in_doubt(solver: Solver, path: str, originals: list[str]) -> Outcome:
+def _in_doubt(solver: Solver, path: str, originals: list[str]) -> SolveOutcome:
     message = f"left alone, as it may be a copy of {' or '.join(originals)}, or a file of its own"
-    return Outcome(path, False, message, tuple(_command_into(solver, one) for one in originals))
+    return SolveOutcome(
+        path, False, message, tuple(_command_into(solver, one) for one in originals)
+    )
 
 
 def _command_into(solver: Solver, original: str) -> str:
@@ -194,7 +203,9 @@ def _copies_of(root: Path, original: str, copies: Collection[str]) -> list[Copy]
     return [Copy(path, original, False) for path in paths]
 
 
-def solve_copies(solver: Solver, within: Collection[str], into: str | None = None) -> list[Outcome]:
+def solve_copies(
+    solver: Solver, within: Collection[str], into: str | None = None
+) -> list[SolveOutcome]:
     """Merge the copies at or below `within`, or all. A doubtful copy is merged if it is named.
 
     With `into`, each of `within` is a copy of that file.
@@ -204,7 +215,7 @@ def solve_copies(solver: Solver, within: Collection[str], into: str | None = Non
     for name in within:
         if not (root / name).exists():
             raise NotFoundError(f"no such file or folder: {name}")
-    outcomes: list[Outcome] = []
+    outcomes: list[SolveOutcome] = []
     with ExitStack() as stack:
         repository = None
         with suppress(NoRepositoryError):
@@ -216,7 +227,7 @@ def solve_copies(solver: Solver, within: Collection[str], into: str | None = Non
         done = set[SyncDispute]()
         # All are found before any is merged, as a merge changes how alike two files are.
         for copy in _copies_of(root, into, within) if into else [*_copies_within(solver, within)]:
-            if isinstance(copy, Outcome):
+            if isinstance(copy, SolveOutcome):
                 outcomes.append(copy)
             elif into and copy.path in of_sync:
                 raise UsageError(f"sync knows what '{copy.path}' is a copy of, so leave out --into")
@@ -233,13 +244,13 @@ def solve_copies(solver: Solver, within: Collection[str], into: str | None = Non
     return outcomes
 
 
-def _broken_links(solver: Solver) -> list[Outcome]:
+def _broken_links(solver: Solver) -> list[SolveOutcome]:
     """Return a warning for each link that the planned merges break, such as one to a copy."""
     if change := solver.planned:
         with suppress(SettingsError, InputError), open_vault(solver.root) as vault:
             found = links_broken_by(change, vault.current, vault.scanner)
             return [
-                Outcome(
+                SolveOutcome(
                     one.path,
                     True,
                     f"warning: {one.message}" + f" ({one.target})" * bool(one.target),
@@ -249,29 +260,29 @@ def _broken_links(solver: Solver) -> list[Outcome]:
     return []
 
 
-def _settled_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[Outcome]:
+def _settled_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[SolveOutcome]:
     try:
         case = dispute.case(is_note_ours=True)
-        if isinstance(case, Outcome):
+        if isinstance(case, SolveOutcome):
             return [case]
         return solver.settle(replace(case, command=_COMMAND))
     except (ConflictError, InputError) as error:
-        return [Outcome(copy.path, False, f"left alone, as {error}")]
+        return [SolveOutcome(copy.path, False, f"left alone, as {error}")]
 
 
 def _settled(
     solver: Solver, copy: Copy, repository: Repository | None, options: MergeOptions, command: str
-) -> list[Outcome]:
+) -> list[SolveOutcome]:
     """Plan to merge one copy. Its file may have several, so this builds on what is planned."""
     name = copy.original
     try:
         original, copied = solver.read(name), solver.read(copy.path)
         if original is None or copied is None:
-            return [orphaned(copy.path, name)]
+            return [orphaned_copy_outcome(copy.path, name)]
         file = file_with(name, Sides(None, original, copied))
         earlier = cache(lambda: [*_earlier(repository, solver.root / name)])
 
-        def conclude(outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
+        def conclude(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
             message = outcomes[0].message
             if not outcomes[0].solved:
                 message = f"left alone, as it does not merge with {name}: {message}"
@@ -279,19 +290,19 @@ def _settled(
                 message = message.replace("merged", f"merged into {name}", 1)
                 message = f"the same as {name}" if original == copied else message
                 message += "; the copy is removed"
-            return [as_one(outcomes, copy.path, message)]
+            return [combine_outcomes(outcomes, copy.path, message)]
 
         disks = [
             DiskFile(name, original, file.content_of),
             DiskFile(copy.path, copied, file.content_of),
         ]
-        merge = merge_of_one(file, options, partial(_outcome, file, earlier))
+        merge = single_file_merge(file, options, partial(_outcome, file, earlier))
         can_keep_both = is_document_path(name)
         return solver.settle(
             Case(disks, options, merge, conclude, False, can_keep_both, command, _NAMES, _OWNERS)
         )
     except (ConflictError, InputError) as error:
-        return [Outcome(copy.path, False, f"left alone, as {error}")]
+        return [SolveOutcome(copy.path, False, f"left alone, as {error}")]
 
 
 def _outcome(

@@ -16,7 +16,7 @@ from notetree_plugin.git.process import line, try_git
 from notetree_plugin.git.repository import GitRepository
 
 
-def on_disk(root: Path, path: str) -> bytes | None:
+def read_unless_symlinked(root: Path, path: str) -> bytes | None:
     """Return a file's bytes, or None if there is no file. Refuse one behind a symlink."""
     file = root / path
     if file.resolve() != file:
@@ -75,7 +75,7 @@ class WorkingFile(DiskFile):
     def read(cls, repository: GitRepository, path: str, commit: str | None = None) -> "WorkingFile":
         """Read a file from the disk, or as it would be there if `commit` were checked out."""
         if not commit:
-            return cls(repository, path, on_disk(repository.root, path))
+            return cls(repository, path, read_unless_symlinked(repository.root, path))
         version = repository.version(commit, path)
         return cls(
             repository, path, repository.filters.checked_out(path, version) if version else None

@@ -36,7 +36,7 @@ class _Merged(NamedTuple):
     left_out: int | None = None
 
 
-def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
+def merge_for_driver(names: Sides[str], path: str, markers: Markers) -> bool | None:
     """Write the result over our file, and say whether it is clean. None leaves the merge to git.
 
     `names` are git's temporary files, and `path` is the file's own in the repository.
@@ -48,13 +48,13 @@ def merge_file(names: Sides[str], path: str, markers: Markers) -> bool | None:
         if merged and (not merged.is_clean or merged.left_out):
             from pathlib import Path
 
-            from notetree_plugin.git.operation import options_in_driver
+            from notetree_plugin.git.operation import options_for_driver
 
             if merged.left_out and _is_for_a_base(path, markers):
                 # One side's version as the base would make the other's look like the only change.
                 write_atomically(names.ours, read_file(names.base))
                 return False
-            merged = _merge(files, path, options_in_driver(Path(), names.theirs, options))
+            merged = _merge(files, path, options_for_driver(Path(), names.theirs, options))
         if merged is None:
             return None
         message = merged.message

@@ -29,10 +29,10 @@ from notetree.vault.successors import Successors
 from notetree_plugin.discovery import open_vault
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import relative_path
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 from notetree_plugin.disk.vault import as_on_disk
 from notetree_plugin.git.process import config_value, git, records
-from notetree_plugin.git.pulls import committed_merge, had_of, was_checked_out
+from notetree_plugin.git.pulls import committed_merge, newest_known_commit, was_checked_out
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.journal.entries import Journal
 from notetree_plugin.repository import Trailer
@@ -42,11 +42,11 @@ from notetree_plugin.solve.case import (
     Case,
     Choice,
     Merge,
-    Merged,
-    Outcome,
-    as_one,
-    merge_of_one,
-    orphaned,
+    MergedFile,
+    SolveOutcome,
+    combine_outcomes,
+    orphaned_copy_outcome,
+    single_file_merge,
 )
 from notetree_plugin.solve.disk_file import WorkingFile
 from notetree_plugin.solve.dispute_records import (
@@ -126,7 +126,7 @@ class SyncDispute:
                     return True
         return False
 
-    def case(self, *, is_note_ours: bool = False) -> Case | Outcome:
+    def case(self, *, is_note_ours: bool = False) -> Case | SolveOutcome:
         """Return its case, or why there is none.
 
         Ours is this device's words wherever they stand, unless `is_note_ours`.
@@ -148,10 +148,12 @@ class SyncDispute:
                 merges.append(_merge_of_names(note, others[0], options))
             else:
                 versions = self._versions(file, note, others[0].content if others else None)
-                merges.append(merge_of_one(versions, options, partial(merge_disputed, versions)))
+                merges.append(
+                    single_file_merge(versions, options, partial(merge_disputed, versions))
+                )
             disks += [note, *others]
 
-        def merge(chosen: Choice) -> dict[str, Merged]:
+        def merge(chosen: Choice) -> dict[str, MergedFile]:
             return {path: one for part in merges for path, one in part(chosen).items()}
 
         case = Case(disks, options, merge, self._concluded)
@@ -163,17 +165,17 @@ class SyncDispute:
 
     def _obstacle(
         self, file: ApartFile, path: str | None, copy: str, own_side: int | None
-    ) -> Outcome | None:
+    ) -> SolveOutcome | None:
         """Say why a file and its copy cannot be settled as asked, if there is a reason."""
         root = self._repository.root
         if not path or any((root / one).is_symlink() for one in (path, copy)):
-            return orphaned(copy, file.path)
+            return orphaned_copy_outcome(copy, file.path)
         if own_side == THEIRS and self._options.take is Take.OURS and self._is_edited_here(path):
             note = self._disk(path).content or b""
             if is_edited_in_dispute(path, self._then(file), note, self._options):
                 message = "this device's words are in the copy, but it has also edited the note's"
                 remedies = (f"{SOLVE} --copies --ours", f"{SOLVE} --copies --theirs")
-                return Outcome(path, False, f"{message}; keep the note, or the copy", remedies)
+                return SolveOutcome(path, False, f"{message}; keep the note, or the copy", remedies)
         return None
 
     def _is_edited_here(self, path: str) -> bool:
@@ -243,7 +245,9 @@ class SyncDispute:
         Return None if it is not known to have had either.
         """
         first = self._record.files[0]
-        if (had := had_of(self._repository.root, self._merge_commit)) and self._is_from(had):
+        if (
+            had := newest_known_commit(self._repository.root, self._merge_commit)
+        ) and self._is_from(had):
             # This device had the words of the merge's second parent.
             return THEIRS if first.side == OURS else OURS
         if first.merge:
@@ -304,17 +308,19 @@ class SyncDispute:
                 del snapshot.versions[copy]
         return then, now
 
-    def _concluded(self, outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
+    def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
         """Tell of each note and its copy in one line, and record a dispute that had no copy."""
         if not all(one.solved for one in outcomes):
             return outcomes
         keys = (self._record.key,) if len(self.copies) < len(self._files) else ()
-        said: list[Outcome] = []
+        said: list[SolveOutcome] = []
         for outcome in outcomes:
             if outcome.path in self.copies.values():
                 note = said.pop()
                 said.append(
-                    as_one([note, outcome], note.path, f"{note.message}; the copy is removed")
+                    combine_outcomes(
+                        [note, outcome], note.path, f"{note.message}; the copy is removed"
+                    )
                 )
             elif outcome.path in self.paths:
                 said.append(outcome._replace(settles=keys))
@@ -322,7 +328,7 @@ class SyncDispute:
                 said.append(self._renamed(said.pop(), outcome))
         return said
 
-    def _renamed(self, old: Outcome, new: Outcome) -> Outcome:
+    def _renamed(self, old: SolveOutcome, new: SolveOutcome) -> SolveOutcome:
         """Plan to repair the links to a file that gets its other name, as `mv` does."""
         top = self._repository.root
         root = max(vault_root((top / old.path).parent), top, key=lambda one: len(one.parts))
@@ -350,12 +356,12 @@ def _merge_of_names(note: WorkingFile, other: WorkingFile, options: MergeOptions
     if other.data is not None:
         raise ConflictError(f"another file has taken its other name, {other.path}")
 
-    def merge(chosen: Choice) -> dict[str, Merged]:
+    def merge(chosen: Choice) -> dict[str, MergedFile]:
         if not chosen.take:
             problem = f"the two sides renamed it, and its other name is {other.path}"
-            return {note.path: Merged(FileOutcome(note.content, problem=problem))}
+            return {note.path: MergedFile(FileOutcome(note.content, problem=problem))}
         side = options._replace(take=chosen.take).preferred
         outcome = FileOutcome(note.content, choice_result(options.kept(side)))
-        return {(note if side == OURS else other).path: Merged(outcome)}
+        return {(note if side == OURS else other).path: MergedFile(outcome)}
 
     return merge

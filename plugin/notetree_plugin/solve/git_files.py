@@ -20,7 +20,7 @@ from notetree.vault.files import (
 )
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_file, read_note_bytes
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.index import IndexEntry, stage_link
 from notetree_plugin.git.install import has_own_rule
@@ -31,10 +31,10 @@ from notetree_plugin.solve.case import (
     Case,
     Choice,
     Merge,
-    Merged,
-    Outcome,
+    MergedFile,
+    SolveOutcome,
     merge_of_markers,
-    merge_of_one,
+    single_file_merge,
 )
 from notetree_plugin.solve.disk_file import WorkingFile
 
@@ -89,7 +89,7 @@ class GitFiles:
         """Say whether a format or a rule of ours applies to a file."""
         return not (merge_file(file, self.unchosen).problem or self.has_own_rule(file.path))
 
-    def unmerged(self, path: str, stages: Sides[IndexEntry | None]) -> Case | Outcome:
+    def unmerged(self, path: str, stages: Sides[IndexEntry | None]) -> Case | SolveOutcome:
         """Return the case of a path that git's index has in conflict, or why there is none."""
         if not all(entry.is_file for entry in stages if entry):
             return self._link(path, stages)
@@ -104,14 +104,14 @@ class GitFiles:
             return Case([disk], self.options, merge, _staged, writes_conflicts=not outcome.problem)
         if is_per_device(path) and disk.content and not marker_lines(disk.text or ""):
             # The editor has written it again since, so this is the device's newest.
-            newest = Merged(outcome._replace(content=outcome.content and disk.content), file)
+            newest = MergedFile(outcome._replace(content=outcome.content and disk.content), file)
             return Case([disk], self.options, lambda _: {path: newest}, _staged)
         if by_markers := self.merge_of_markers(file, disk):
             return Case([disk], self.options, by_markers, _staged_after_edits)
-        return Outcome(path, False, f"left alone, as {_EDITED}", (_BY_HAND, _ANEW))
+        return SolveOutcome(path, False, f"left alone, as {_EDITED}", (_BY_HAND, _ANEW))
 
     def merge_of(self, file: VaultFile, disk: WorkingFile) -> Merge:
-        return merge_of_one(file, self._options_for(disk), partial(self._outcome, file))
+        return single_file_merge(file, self._options_for(disk), partial(self._outcome, file))
 
     def merge_of_markers(self, file: VaultFile, disk: WorkingFile) -> Merge | None:
         texts = [disk.decode(version or b"") for version in file.versions]
@@ -156,13 +156,13 @@ class GitFiles:
         """Return the case of a symlink or a submodule. Git itself checks out the chosen side."""
         root = self.repository.root
 
-        def merge(chosen: Choice) -> dict[str, Merged]:
+        def merge(chosen: Choice) -> dict[str, MergedFile]:
             if self.options._replace(take=chosen.take).takes_one_side:
                 return {}
             problem = "it is a symlink or a submodule on one side"
-            return {path: Merged(FileOutcome(None, problem=problem))}
+            return {path: MergedFile(FileOutcome(None, problem=problem))}
 
-        def conclude(unsettled: list[Outcome], chosen: Choice) -> list[Outcome]:
+        def conclude(unsettled: list[SolveOutcome], chosen: Choice) -> list[SolveOutcome]:
             if unsettled:
                 return unsettled
             side, file = self.options._replace(take=chosen.take).preferred, root / path
@@ -172,7 +172,7 @@ class GitFiles:
                 set_aside[path] = read_file(file)
                 message += f"; {SET_ASIDE}"
             check_out = partial(stage_link, root, path, stages[side])
-            return [Outcome(path, True, message, set_aside=set_aside, afterwards=check_out)]
+            return [SolveOutcome(path, True, message, set_aside=set_aside, afterwards=check_out)]
 
         return Case([], self.options, merge, conclude, can_keep_both=False)
 
@@ -192,11 +192,11 @@ def asks_for_another_merge(merge_attribute: str | None) -> bool:
     return has_own_rule(merge_attribute) and merge_attribute not in ("set", "text")
 
 
-def _staged(outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
+def _staged(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
     return [one.staged() if one.solved else one for one in outcomes]
 
 
-def _staged_after_edits(outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
+def _staged_after_edits(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
     return [
         one.staged() if one.solved else one._replace(message=f"{_EDITED}; {one.message}")
         for one in outcomes

@@ -10,23 +10,23 @@ from notetree.merge.options import MergeOptions
 from notetree_plugin.git.index import unmerged
 from notetree_plugin.git.operation import is_changed_by_a_side, pending_autostash, stopped_operation
 from notetree_plugin.git.process import git, records
-from notetree_plugin.git.pulls import note_last_pull, open_operations
+from notetree_plugin.git.pulls import open_operations, record_last_pull
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.git.state import git_state
 from notetree_plugin.settings.merging import load_merge_options
 from notetree_plugin.settings.settings_file import SETTINGS_FILE
-from notetree_plugin.solve.case import SOLVE, Case, Outcome, nothing_at
+from notetree_plugin.solve.case import SOLVE, Case, SolveOutcome, no_conflict_error
 from notetree_plugin.solve.committed_markers import committed_markers
 from notetree_plugin.solve.from_sync import open_disputes
 from notetree_plugin.solve.git_files import GitFiles
-from notetree_plugin.solve.mending import FinishedMender, Mender, StoppedMender
+from notetree_plugin.solve.remerging import FinishedRemerger, Remerger, StoppedRemerger
 from notetree_plugin.solve.solver import Solver
 
 
 class _Job(NamedTuple):
     paths: Collection[str]
     # It gives a case, or else says why there is none.
-    supply: Callable[[], Case | Outcome | list[Outcome]]
+    supply: Callable[[], Case | SolveOutcome | list[SolveOutcome]]
     # Once it has run: what to add to the messages of later jobs about these paths.
     remarks: Mapping[str, str] = {}
     # If true, it runs even on paths that an earlier job has handled, and sees that job's result.
@@ -42,7 +42,7 @@ class GitSolving:
         self._stopped = stopped_operation(self._root, self._conflicts)
         self._has_sync_disputes = False
 
-    def solve(self, paths: list[str]) -> list[Outcome]:
+    def solve(self, paths: list[str]) -> list[SolveOutcome]:
         """Solve the `paths`, which are git's pathspecs from this folder, or with none solve all."""
         listing = ("ls-files", "--cached", "--others", "--exclude-standard", "--full-name", "-z")
         named = {path: set(records(git(Path(), *listing, "--", path))) for path in paths}
@@ -55,7 +55,7 @@ class GitSolving:
         done, remarks = {one.path for one in outcomes}, dict[str, str]()
         for path, found in named.items():
             if found.isdisjoint(done) and all(found.isdisjoint(job.paths) for job in jobs):
-                raise nothing_at(path)
+                raise no_conflict_error(path)
         for job in jobs:
             is_free = job.builds_on_others or done.isdisjoint(job.paths)
             if is_free and not (paths and wanted.isdisjoint(job.paths)):
@@ -80,7 +80,7 @@ class GitSolving:
     def is_all_merged(self) -> bool:
         return not unmerged(self._root)
 
-    def _settle_settings(self, *, may_choose: bool) -> list[Outcome]:
+    def _settle_settings(self, *, may_choose: bool) -> list[SolveOutcome]:
         """Settle `.notetree.yaml` first and by itself, as it says how all else is to be merged."""
         if not (stages := self._conflicts.get(SETTINGS_FILE)):
             return []
@@ -92,7 +92,7 @@ class GitSolving:
         self._conflicts = unmerged(self._root)
         return outcomes
 
-    def _run(self, job: _Job, done: set[str]) -> list[Outcome]:
+    def _run(self, job: _Job, done: set[str]) -> list[SolveOutcome]:
         """Plan a job, and add the paths that it has dealt with to `done`."""
         try:
             found = job.supply()
@@ -100,9 +100,9 @@ class GitSolving:
                 outcomes = self._solver.settle(found)
                 done.update(job.paths)
             else:
-                outcomes = self._solver.add([found] if isinstance(found, Outcome) else found)
+                outcomes = self._solver.add([found] if isinstance(found, SolveOutcome) else found)
         except NotetreeError as error:
-            outcomes = [Outcome(path, False, f"left alone, as {error}") for path in job.paths]
+            outcomes = [SolveOutcome(path, False, f"left alone, as {error}") for path in job.paths]
         done.update(one.path for one in outcomes)
         return outcomes
 
@@ -112,14 +112,14 @@ class GitSolving:
         if stopped or self._conflicts:
             files = GitFiles(repository, stopped, options)
             if stopped:
-                yield from self._groups(StoppedMender(stopped, files, self._conflicts))
+                yield from self._groups(StoppedRemerger(stopped, files, self._conflicts))
             for path, stages in self._conflicts.items():
                 yield _Job([path], partial(files.unmerged, path, stages))
             return
-        note_last_pull(self._root)
+        record_last_pull(self._root)
         for operation in open_operations(self._root):
             files = GitFiles(repository, operation, options)
-            yield from self._groups(FinishedMender(operation, files, {}))
+            yield from self._groups(FinishedRemerger(operation, files, {}))
         autostashed = pending_autostash(self._root)
         for marked in committed_markers(repository, options):
             path = marked.file.path
@@ -129,11 +129,11 @@ class GitSolving:
                 self._has_sync_disputes = True
                 yield _Job(dispute.paths, dispute.case, builds_on_others=True)
 
-    def _groups(self, mender: Mender) -> list[_Job]:
+    def _groups(self, mender: Remerger) -> list[_Job]:
         groups = mender.groups(can_choose=self._solver.can_choose)
         return [_Job(sorted(one), partial(mender.mend, one), mender.remarks) for one in groups]
 
 
-def _postponed(path: str) -> Outcome:
+def _postponed(path: str) -> SolveOutcome:
     message = "committed with markers; left alone until git has put back your uncommitted changes"
-    return Outcome(path, False, message, (SOLVE,))
+    return SolveOutcome(path, False, message, (SOLVE,))

@@ -20,7 +20,7 @@ from notetree.text.lines import with_lf
 from notetree.threeway import Sides
 from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.disk.files import read_file, read_note_bytes
-from notetree_plugin.disk.folder import content_version
+from notetree_plugin.disk.snapshots import content_version
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.muse.delta import add_delta
@@ -49,10 +49,10 @@ from notetree_plugin.settings.merging import load_merge_options
 from notetree_plugin.solve.case import (
     Case,
     Choice,
-    Merged,
-    Outcome,
+    MergedFile,
+    SolveOutcome,
     merge_of_markers,
-    nothing_at,
+    no_conflict_error,
 )
 from notetree_plugin.solve.disk_file import DiskFile
 from notetree_plugin.solve.solver import Solver
@@ -83,7 +83,7 @@ class StoppedMerge:
         self._plan: dict[str, Any] = self._state.get(_OURS, {})
         self._merged = cache(self._merge)
 
-    def solve(self, solver: Solver, within: Collection[str] = ()) -> list[Outcome]:
+    def solve(self, solver: Solver, within: Collection[str] = ()) -> list[SolveOutcome]:
         """Write the merged tree, and settle the conflicts at or below `within`, or all.
 
         A second call overwrites no edit.
@@ -94,9 +94,9 @@ class StoppedMerge:
         conflicts = self._plan["conflicts"]
         for name in within:
             if not any(Path(path).is_relative_to(name) for path in conflicts):
-                raise nothing_at(name)
+                raise no_conflict_error(name)
         wanted = {p for p in conflicts if not within or any(map(Path(p).is_relative_to, within))}
-        left: dict[str, Outcome] = {}
+        left: dict[str, SolveOutcome] = {}
         for path in sorted(wanted):
             if path in conflicts and path not in left and (case := self._case(solver, path)):
                 outcomes = solver.settle(case)
@@ -105,14 +105,18 @@ class StoppedMerge:
         if is_first or said:
             state = json.dumps(self._state | {_OURS: self._plan}, indent=2).encode() + b"\n"
             # Written in one change with the files, Muse's merge state always agrees with them.
-            solver.add([Outcome("", True, "", files=self._state_change(state))])
+            solver.add([SolveOutcome("", True, "", files=self._state_change(state))])
             solver.write()
         return [
-            *(Outcome(path, True, line) for path, line in said.items() if path not in conflicts),
+            *(
+                SolveOutcome(path, True, line)
+                for path, line in said.items()
+                if path not in conflicts
+            ),
             *(outcome for outcome in self._states(left) if outcome.path in wanted),
         ]
 
-    def _states(self, left: Mapping[str, Outcome]) -> list[Outcome]:
+    def _states(self, left: Mapping[str, SolveOutcome]) -> list[SolveOutcome]:
         """Say of each conflict whether it is still open, or a person has resolved it by hand."""
         open_paths, edits = self._unresolved(), self._plan["edits"]
         head = self._store.manifest(self._commits.ours)
@@ -124,9 +128,9 @@ class StoppedMerge:
             if path in open_paths or (
                 is_untouched and path not in self._plan["set_aside"].values()
             ):
-                outcomes.append(left.get(path, Outcome(path, False, f"{problem}; {_BY_HAND}")))
+                outcomes.append(left.get(path, SolveOutcome(path, False, f"{problem}; {_BY_HAND}")))
             else:
-                outcomes.append(Outcome(path, True, "resolved"))
+                outcomes.append(SolveOutcome(path, True, "resolved"))
         return outcomes
 
     def finish(self, message: str | None, author: str | None) -> str:
@@ -207,8 +211,10 @@ class StoppedMerge:
             strangers=strangers,
         )
         lines, versions = merged.left_out(store, merged.vault.outcomes)
-        solver.add([Outcome("", True, "", files=files)])
-        solver.add(Outcome(p, True, lines[p], set_aside={p: data}) for p, data in versions.items())
+        solver.add([SolveOutcome("", True, "", files=files)])
+        solver.add(
+            SolveOutcome(p, True, lines[p], set_aside={p: data}) for p, data in versions.items()
+        )
         return dict.fromkeys(sorted(self._state.get("conflict_paths", ())), "merged") | lines
 
     def _case(self, solver: Solver, path: str) -> Case | None:
@@ -221,14 +227,14 @@ class StoppedMerge:
             p: DiskFile(p, solver.read(p), partial(read_blob, store, p)) for p in sorted(group)
         }
 
-        def merge(choice: Choice) -> dict[str, Merged]:
+        def merge(choice: Choice) -> dict[str, MergedFile]:
             tree = (
                 self._merge(None, choice.answers) if choice.answers else self._merged(choice.take)
             )
             outcomes, sources = tree.vault.outcomes, tree.vault.sources
             # A second version has its own name among the outcomes already.
             return {
-                one: Merged(outcomes[one]._replace(rival=None), sources.get(one))
+                one: MergedFile(outcomes[one]._replace(rival=None), sources.get(one))
                 for one in sorted(group & outcomes.keys())
             }
 
@@ -239,7 +245,7 @@ class StoppedMerge:
         by_markers = is_note_path(path) and merge_of_markers(disks[path], inputs, options)
         return Case([disks[path]], options, by_markers, self._concluded) if by_markers else None
 
-    def _concluded(self, outcomes: list[Outcome], _choice: Choice) -> list[Outcome]:
+    def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
         """Take what is settled out of the plan. Only what was in conflict is worth a line."""
         plan, said = self._plan, []
         for one in outcomes:

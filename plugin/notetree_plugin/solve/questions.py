@@ -11,7 +11,7 @@ from notetree.threeway import REASONS, Conflict, Reason
 from notetree.tree.node import OURS
 from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.parts import tied_texts
-from notetree_plugin.solve.case import Case, Choice, Dispute, Merged
+from notetree_plugin.solve.case import Case, Choice, MergedFile, ShownConflict
 
 # Each of these conflicts has a counterpart at the text's other place.
 _OF_A_MOVE = (
@@ -20,10 +20,10 @@ _OF_A_MOVE = (
 )
 
 
-class Question(NamedTuple):
+class ConflictQuestion(NamedTuple):
     """Disputes that take one answer."""
 
-    disputes: Sequence[Dispute]
+    disputes: Sequence[ShownConflict]
     can_keep_both: bool
     can_edit: bool
     # Its place among the questions about one file, and how many those are.
@@ -32,23 +32,27 @@ class Question(NamedTuple):
 
 
 # It returns None to leave the question's files for later.
-Ask = Callable[[Question], Answer | None]
+Ask = Callable[[ConflictQuestion], Answer | None]
 
 
-def asked(case: Case, unsettled: Mapping[str, Merged], ask: Ask) -> Choice:
+def ask_for_choice(case: Case, unsettled: Mapping[str, MergedFile], ask: Ask) -> Choice:
     """Ask about each conflict by itself, or about all at once if they depend on each other."""
-    disputes = [one for path in unsettled for one in disputes_of(case, path, unsettled[path])]
+    disputes = [one for path in unsettled for one in shown_conflicts(case, path, unsettled[path])]
     outcomes = [one.outcome for one in unsettled.values()]
     conflicts = [conflict for outcome in outcomes for conflict in outcome.result.conflicts]
     path = next(iter(unsettled))
     is_one_text = len(outcomes) == 1 and outcomes[0].takes_each_answer(path)
     if outcomes[0].problem or not is_one_text or _are_tied(conflicts):
-        answer = ask(Question(disputes, all(can_keep_both(case, one) for one in outcomes), False))
+        answer = ask(
+            ConflictQuestion(disputes, all(can_keep_both(case, one) for one in outcomes), False)
+        )
         return Choice(answer if isinstance(answer, Take) else None)
     answers: list[Answer] = []
     for dispute, conflict in zip(disputes, conflicts, strict=True):
         can_hold_both = case.can_keep_both and _can_hold_both(conflict)
-        question = Question([dispute], can_hold_both, True, len(answers) + 1, len(conflicts))
+        question = ConflictQuestion(
+            [dispute], can_hold_both, True, len(answers) + 1, len(conflicts)
+        )
         if (answer := ask(question)) is None:
             return Choice()
         answers.append(answer)
@@ -73,12 +77,12 @@ def _are_tied(conflicts: Sequence[Conflict]) -> bool:
     return is_move or bool(tied_texts([(one.ours, one.theirs) for one in conflicts]))
 
 
-def disputes_of(case: Case, path: str, merged: Merged) -> Iterator[Dispute]:
+def shown_conflicts(case: Case, path: str, merged: MergedFile) -> Iterator[ShownConflict]:
     """Yield the disputes of one file, each with this device's text first."""
     (outcome, file), is_first = merged, case.options.device == OURS
     if outcome.problem:
         texts = None if outcome.result.conflicts or outcome.is_only_astray else _whole_texts(file)
-        yield Dispute(
+        yield ShownConflict(
             path, outcome.problem, texts and (texts if is_first else texts[::-1]), case.names
         )
     for conflict in outcome.result.conflicts:
@@ -89,7 +93,9 @@ def disputes_of(case: Case, path: str, merged: Merged) -> Iterator[Dispute]:
         if not is_first and outcome.result.pieces:
             texts = texts[::-1]
         is_shown = conflict.is_quotable and any(texts)
-        yield Dispute(place, REASONS[conflict.reason], texts if is_shown else None, case.names)
+        yield ShownConflict(
+            place, REASONS[conflict.reason], texts if is_shown else None, case.names
+        )
 
 
 def _whole_texts(file: VaultFile | None) -> tuple[str, str] | None:

@@ -13,9 +13,15 @@ from notetree_plugin.git.index import index_change
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.guards import is_treated_alike, require_safe_moves
 from notetree_plugin.journal.writer import Writer, folders_above, remove_if_empty
-from notetree_plugin.solve.case import Case, Choice, Merged, Outcome, astray
-from notetree_plugin.solve.disk_file import DiskFile, on_disk
-from notetree_plugin.solve.questions import Ask, asked, can_keep_both, disputes_of
+from notetree_plugin.solve.case import (
+    Case,
+    Choice,
+    MergedFile,
+    SolveOutcome,
+    misdirected_link_outcome,
+)
+from notetree_plugin.solve.disk_file import DiskFile, read_unless_symlinked
+from notetree_plugin.solve.questions import Ask, ask_for_choice, can_keep_both, shown_conflicts
 
 
 class Solver:
@@ -24,7 +30,7 @@ class Solver:
     def __init__(self, writer: Writer, take: Take | None = None, ask: Ask | None = None) -> None:
         self.root, self.take = writer.root, take
         self._writer, self._ask = writer, ask
-        self._outcomes: list[Outcome] = []
+        self._outcomes: list[SolveOutcome] = []
         self._files: dict[str, FileChange] = {}
 
     @property
@@ -44,9 +50,13 @@ class Solver:
 
     def read(self, path: str) -> bytes | None:
         """Return a file as it will be once all that is planned so far is written."""
-        return self._files[path].after if path in self._files else on_disk(self.root, path)
+        return (
+            self._files[path].after
+            if path in self._files
+            else read_unless_symlinked(self.root, path)
+        )
 
-    def settle(self, case: Case) -> list[Outcome]:
+    def settle(self, case: Case) -> list[SolveOutcome]:
         """Plan a case, and return what there is to say about it."""
         merged = case.merge(choice := Choice(self.take))
         unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
@@ -54,7 +64,7 @@ class Solver:
             # A misled link has no sides to ask about or to mark, so the merged files are written.
             unsettled = {}
         if unsettled and self._ask and not self.take:
-            merged = case.merge(choice := asked(case, unsettled, self._ask))
+            merged = case.merge(choice := ask_for_choice(case, unsettled, self._ask))
             unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
         if unsettled and not case.writes_conflicts:
             # Nothing is written, so what a choice did settle is still open too.
@@ -62,14 +72,14 @@ class Solver:
             left = {path: one for path, one in merged.items() if not one.outcome.is_clean}
             outcomes = [_described(case, path, one) for path, one in (left or unsettled).items()]
         else:
-            gone = Merged(FileOutcome(None))
+            gone = MergedFile(FileOutcome(None))
             outcomes = [self._planned(case, one, merged.get(one.path, gone)) for one in case.disks]
             require_safe_moves(
                 self.root, VaultChange({p: f for o in outcomes for p, f in o.files.items()})
             )
         return self.add(case.conclude(outcomes, choice))
 
-    def add(self, outcomes: Iterable[Outcome]) -> list[Outcome]:
+    def add(self, outcomes: Iterable[SolveOutcome]) -> list[SolveOutcome]:
         """Add outcomes to the plan, and return them. One may build on what an earlier one plans."""
         added = [*outcomes]
         for path, file in (item for outcome in added for item in outcome.files.items()):
@@ -100,7 +110,7 @@ class Solver:
             if outcome.afterwards:
                 outcome.afterwards()
 
-    def _planned(self, case: Case, disk: DiskFile, merged: Merged) -> Outcome:
+    def _planned(self, case: Case, disk: DiskFile, merged: MergedFile) -> SolveOutcome:
         """Plan to write one file's outcome, and to set aside the version that it leaves out."""
         (outcome, file), path = merged, disk.path
         said, set_aside = _described(case, path, merged), {}
@@ -130,15 +140,15 @@ class Solver:
         return said._replace(message=message, files=files, set_aside=set_aside)
 
 
-def _described(case: Case, path: str, merged: Merged) -> Outcome:
+def _described(case: Case, path: str, merged: MergedFile) -> SolveOutcome:
     """Say what a merge made of a file; and if it conflicts, how that could be settled."""
     outcome = merged.outcome
     if outcome.is_clean:
-        return Outcome(path, True, outcome_summary(outcome, owners=case.owners))
+        return SolveOutcome(path, True, outcome_summary(outcome, owners=case.owners))
     if outcome.is_only_astray:
-        return astray(path, outcome_summary(outcome))
+        return misdirected_link_outcome(path, outcome_summary(outcome))
     takes = [*Take] if can_keep_both(case, outcome) else [Take.OURS, Take.THEIRS]
     remedies = tuple(f"{case.command} --{take}" for take in takes)
     # The disputes show the texts, so the message need not quote them.
     message = outcome_summary(outcome, quotes=False, owners=case.owners)
-    return Outcome(path, False, message, remedies, [*disputes_of(case, path, merged)])
+    return SolveOutcome(path, False, message, remedies, [*shown_conflicts(case, path, merged)])

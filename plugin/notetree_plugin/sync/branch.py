@@ -6,8 +6,8 @@ from contextlib import closing
 from notetree.errors import ConflictError
 from notetree.text.lines import counted
 from notetree_plugin.discovery import tidy_journal
-from notetree_plugin.git.process import git, line, merge_base, object_id
-from notetree_plugin.git.pulls import merges_by_git, note_pull
+from notetree_plugin.git.process import git, line, merge_base, rev_parse
+from notetree_plugin.git.pulls import merges_by_git, record_pull
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.journal.writer import Writer
@@ -16,14 +16,14 @@ from notetree_plugin.solve.dispute_records import is_dispute_key
 from notetree_plugin.sync.checkout import fast_forward
 from notetree_plugin.sync.clone import Clone
 from notetree_plugin.sync.committing import commit_changes, ignore_unshared
-from notetree_plugin.sync.markers import mend_markers
+from notetree_plugin.sync.markers import remerge_marked_files
 from notetree_plugin.sync.merging import Merger
 from notetree_plugin.sync.report import NewCommit
 
 _MENDED = "Mended the conflict markers that a merge had committed"
 
 
-class Branch:
+class BranchUpdater:
     """Moves the branch. Each method that does so returns the new HEAD."""
 
     def __init__(self, clone: Clone, tell: Callable[[str], None]) -> None:
@@ -55,9 +55,9 @@ class Branch:
         mended = merged = None
         with self._clone.moving_branch() as scratch, closing(GitRepository(self._root)) as reader:
             if ours:
-                note_pull(self._root, ours, theirs)
+                record_pull(self._root, ours, theirs)
             if merges_by_git(self._root, ours, theirs):
-                mended = mend_markers(self._clone, reader, ours, theirs, theirs, scratch)
+                mended = remerge_marked_files(self._clone, reader, ours, theirs, theirs, scratch)
             commit = mended.id if mended else theirs
             if ours and ours != base:
                 merged = Merger(self._clone, reader, ours, commit, scratch).merge(upstream)
@@ -71,10 +71,12 @@ class Branch:
 
     def mend(self, head: str, since: str | None, theirs: str | None) -> str:
         """Mend the markers that git's own merges have committed since the commit `since`."""
-        if not merges_by_git(self._root, since and object_id(self._root, f"{since}^0"), head):
+        if not merges_by_git(self._root, since and rev_parse(self._root, f"{since}^0"), head):
             return head
         with self._clone.moving_branch() as scratch, closing(GitRepository(self._root)) as reader:
-            if (mended := mend_markers(self._clone, reader, head, head, theirs, scratch)) is None:
+            if (
+                mended := remerge_marked_files(self._clone, reader, head, head, theirs, scratch)
+            ) is None:
                 return head
             fast_forward(self._clone, self.writer, head, mended.id, scratch, self._tell)
         self._report(_MENDED, mended)

@@ -5,10 +5,12 @@ If it is killed, it leaves files missing that the next sync would commit as dele
 through the journal's writer, which has neither fault, and git gets only what is left.
 """
 
+import json
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +23,7 @@ from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.filters import checked_out_files, ignored_among
 from notetree_plugin.git.index import IndexEntry, fast_forwarding
-from notetree_plugin.git.process import git, line, object_id, records
+from notetree_plugin.git.process import git, line, records, rev_parse
 from notetree_plugin.git.snapshots import blob_id
 from notetree_plugin.journal.entries import JournalEntry, Recovery
 from notetree_plugin.journal.replace import content_of
@@ -32,16 +34,9 @@ from notetree_plugin.settings.special_files import (
     LISTS_OF_PATTERNS,
     is_named,
 )
-from notetree_plugin.sync.arrivals import forget_arrivals, record_arrivals
 from notetree_plugin.sync.clone import Clone, OvertakenError
-from notetree_plugin.sync.trees import (
-    PLAIN_FILE,
-    Tree,
-    own_excludes,
-    read_tree,
-    rules_folder,
-    store_tree,
-)
+from notetree_plugin.sync.rules import exclude_file, rules_folder
+from notetree_plugin.sync.trees import PLAIN_FILE, Tree, read_tree, store_tree
 
 
 def fast_forward(
@@ -90,7 +85,7 @@ def fast_forward(
     except (ConflictError, RepositoryError) as error:
         raise OvertakenError(str(error)) from None
     remove_if_empty(root, folders_above(old.keys() - new.keys()))
-    if object_id(root, "HEAD") != commit:
+    if rev_parse(root, "HEAD") != commit:
         raise OvertakenError("the branch has moved")
     forget_arrivals(clone)
     if staying := sorted(path for path in unshared if os.path.lexists(root / path)):
@@ -126,7 +121,7 @@ def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None
     ignored = records(git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard"))
     exposed = {*ignored} - ignored_among(rules, ignored, even_if_tracked=True) - new.keys()
     if exposed:
-        file = own_excludes(root)
+        file = exclude_file(root)
         file.parent.mkdir(exist_ok=True)
         # A pattern cannot hold the newline that a file's name may have, so `?` stands for it.
         names = (
@@ -223,3 +218,38 @@ def _in_the_way(root: Path, path: str) -> Iterator[str]:
     for inner in (root / path).rglob("*"):
         if inner.is_symlink() or not inner.is_dir():
             yield inner.relative_to(root).as_posix()
+
+
+def record_arrivals(clone: Clone, notes: Tree) -> None:
+    """Add the notes that a checkout is about to create to those of any unfinished earlier one."""
+    if notes:
+        write_atomically(
+            _arrivals_file(clone), json.dumps(_recorded_arrivals(clone) | dict(notes)).encode()
+        )
+
+
+def forget_arrivals(clone: Clone) -> None:
+    _arrivals_file(clone).unlink(missing_ok=True)
+
+
+def unfinished_arrivals(clone: Clone, *trees: Tree) -> dict[str, IndexEntry]:
+    """Return the recorded notes that none of the `trees` has, as far as git still stores them."""
+    return {
+        path: entry
+        for path, entry in _recorded_arrivals(clone).items()
+        if not any(path in tree for tree in trees)
+        if rev_parse(clone.root, f"{entry.version}^{{blob}}")
+    }
+
+
+def _recorded_arrivals(clone: Clone) -> dict[str, IndexEntry]:
+    with suppress(OSError, ValueError):
+        return {
+            path: IndexEntry(*one)
+            for path, one in json.loads(_arrivals_file(clone).read_bytes()).items()
+        }
+    return {}
+
+
+def _arrivals_file(clone: Clone) -> Path:
+    return clone.private / "notetree" / "arrivals.json"

@@ -30,7 +30,7 @@ class OvertakenError(ConflictError):
     """A file, the branch or its upstream changed during a sync, which must then start over."""
 
 
-class Status(NamedTuple):
+class GitStatus(NamedTuple):
     # It is None before the first commit.
     head: str | None
     branch: str
@@ -67,7 +67,7 @@ class Clone:
         inner = self.vault.relative_to(self.root).as_posix()
         return "/." in f"/{path.removeprefix(f'{inner}/')}"
 
-    def status(self) -> Status:
+    def status(self) -> GitStatus:
         """Return what is to be committed. Refuse a repository that is in no state to be synced.
 
         Other repositories are left out. A submodule that only lags behind a pull would otherwise
@@ -98,7 +98,7 @@ class Clone:
         head, branch = headers["branch.oid"], headers["branch.head"]
         if branch == "(detached)":
             raise ConflictError("git is on no branch; go to one with git switch")
-        return Status(None if head == "(initial)" else head, branch, changes)
+        return GitStatus(None if head == "(initial)" else head, branch, changes)
 
     def filter_env(self, paths: Iterable[str] = ()) -> dict[str, str]:
         """Return the environment in which git fails if a filter does, and stores no plain text.

@@ -14,15 +14,16 @@ from notetree.errors import ConflictError, NotetreeError, RepositoryError
 from notetree.text.lines import counted, printable
 from notetree.vault.copy_names import find_copies
 from notetree_plugin.disk.files import read_file, write_atomically
-from notetree_plugin.git.commit import identity
+from notetree_plugin.git.commit import identity_env
 from notetree_plugin.git.process import config_value, git, line, merge_base, records, writing_git
-from notetree_plugin.git.snapshots import hashed, listed
+from notetree_plugin.git.snapshots import hash_files, parse_versions
 from notetree_plugin.history.approval_logs import LOG_PATH
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.special_files import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
-from notetree_plugin.sync.clone import UNATTENDED, Clone, Status
-from notetree_plugin.sync.trees import no_longer_shared, own_excludes, read_tree, rules_folder
+from notetree_plugin.sync.clone import UNATTENDED, Clone, GitStatus
+from notetree_plugin.sync.rules import exclude_file, no_longer_shared, rules_folder
+from notetree_plugin.sync.trees import read_tree
 
 # How long approvals get to be committed by the adapter, each under its own names.
 APPROVALS_WAIT_SECONDS = 15
@@ -47,7 +48,7 @@ def commit_changes(
     """
     deadline = time.monotonic() + APPROVALS_WAIT_SECONDS
 
-    def is_waiting(status: Status) -> bool:
+    def is_waiting(status: GitStatus) -> bool:
         new = (path for path, state in status.changes.items() if state[0] == "A" or "?" in state)
         return time.monotonic() < deadline and any(map(LOG_PATH.fullmatch, new))
 
@@ -84,19 +85,19 @@ def commit_changes(
 
 
 def _stage(clone: Clone, changes: Mapping[str, str], env: Mapping[str, str]) -> None:
-    """Stage some of the changes that `Status` lists."""
+    """Stage some of the changes that `GitStatus` lists."""
     _unstage(clone, (path for path, state in changes.items() if state[1] == "D"))
     paths = _listing(path for path, state in changes.items() if state[1] not in ".D")
     options = ("--add", "--remove", "--replace", "-z", "--stdin")
     writing_git(clone.root, "update-index", *options, stdin=paths, env=env)
 
 
-def _left_out(clone: Clone, status: Status, theirs: str | None, scratch: Path) -> set[str]:
+def _left_out(clone: Clone, status: GitStatus, theirs: str | None, scratch: Path) -> set[str]:
     """Return the changed paths that git would commit, though they are not to be shared."""
     root, left_out = clone.root, set[str]()
     # A `!` in `.gitignore`, which any device can add, overrules `info/exclude`. So the lines of
     # `info/exclude` that start with `/` or `!` are applied again, on their own.
-    excludes = own_excludes(root)
+    excludes = exclude_file(root)
     lines = read_file(excludes).splitlines() if excludes.is_file() else []
     if paths := [one for one in lines if one.startswith((b"/", b"!"))]:
         (scratch / "paths").write_bytes(b"\n".join(paths))
@@ -131,11 +132,11 @@ def _commit_staged(
     lines = [*_described(staged)]
     subject = lines[0] if len(lines) == 1 else _overview(lines)
     subject = subject or ("Start the vault" if is_first else "Settle a dispute")
-    message = message_of(clone, subject, _shortened(lines) if len(lines) > 1 else [], trailers)
+    message = commit_message(clone, subject, _shortened(lines) if len(lines) > 1 else [], trailers)
     options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-")
     try:
         writing_git(
-            clone.root, "commit", *options, stdin=message, env=env | identity(clone.root, None)
+            clone.root, "commit", *options, stdin=message, env=env | identity_env(clone.root, None)
         )
     except RepositoryError as error:
         raise error.adding(
@@ -159,11 +160,13 @@ def commit_tree(clone: Clone, tree: str, parents: Sequence[str], message: bytes)
     """Make a commit to which no ref leads yet, and return it."""
     is_signed = config_value(clone.root, "commit.gpgSign", "--type=bool") == "true"
     arguments = (*["-S"] * is_signed, *(word for one in parents for word in ("-p", one)), tree)
-    env = UNATTENDED | identity(clone.root, None)
+    env = UNATTENDED | identity_env(clone.root, None)
     return line(writing_git(clone.root, "commit-tree", *arguments, stdin=message, env=env))
 
 
-def message_of(clone: Clone, subject: str, lines: Sequence[str], trailers: Sequence[str]) -> bytes:
+def commit_message(
+    clone: Clone, subject: str, lines: Sequence[str], trailers: Sequence[str]
+) -> bytes:
     """Return a commit's message, with a list as its body, and this device's name."""
     body = "\n".join(printable(f"- {one}") for one in lines)
     footer = "".join([Trailer.DEVICE.line(clone.device), *trailers])
@@ -189,13 +192,13 @@ def _shortened(lines: list[str]) -> list[str]:
     return [*lines[:_MOST_LISTED], f"And {more:,} more"] if more > 0 else lines
 
 
-def _require_the_vault(clone: Clone, status: Status) -> None:
+def _require_the_vault(clone: Clone, status: GitStatus) -> None:
     """Refuse a vault of which most is gone, or one that only lies inside another project."""
     if not status.head:
         return
     inner = clone.vault.relative_to(clone.root).as_posix()
     listing = git(clone.root, "ls-tree", "-r", "-z", status.head, "--", *clone.pathspec)
-    committed = listed(listing, id_column=2)
+    committed = parse_versions(listing, id_column=2)
     if clone.pathspec and not committed:
         raise ConflictError(
             f"the vault {inner} lies in the repository {clone.root}, which has none of its files; "
@@ -209,7 +212,7 @@ def _require_the_vault(clone: Clone, status: Status) -> None:
         return
     # A file that was only moved has kept its name or its content.
     added = [path for path, state in status.changes.items() if {*state} & {"A", "?"}]
-    arrived = {*map(posixpath.basename, added), *hashed(clone.root, added).values()}
+    arrived = {*map(posixpath.basename, added), *hash_files(clone.root, added).values()}
     gone = [p for p in deleted if arrived.isdisjoint((posixpath.basename(p), committed.get(p)))]
     if 2 * len(gone) > len(committed):
         raise ConflictError(

@@ -14,14 +14,19 @@ from typing import TYPE_CHECKING
 
 from notetree.errors import NotetreeError
 from notetree_plugin.disk.files import write_atomically
-from notetree_plugin.git.process import object_id
-from notetree_plugin.journal.place import SETTLED, has_unfinished_change, names_in, place_of_journal
+from notetree_plugin.git.process import rev_parse
+from notetree_plugin.journal.place import (
+    SETTLED,
+    has_unfinished_change,
+    list_folder,
+    place_of_journal,
+)
 from notetree_plugin.solve.dispute_records import is_dispute_key
-from notetree_plugin.sync.clone import Clone, OvertakenError, Status
-from notetree_plugin.sync.upstream import Upstream
+from notetree_plugin.sync.clone import Clone, GitStatus, OvertakenError
+from notetree_plugin.sync.upstream import UpstreamBranch
 
 if TYPE_CHECKING:
-    from notetree_plugin.sync.branch import Branch
+    from notetree_plugin.sync.branch import BranchUpdater
 
 # How often a sync starts over because another device pushed first, or a file was saved.
 _ATTEMPTS = 10
@@ -52,7 +57,7 @@ class Sync:
     def _attempt(self) -> str:
         status, upstream = self._clone.status(), None
         try:
-            upstream = Upstream(self._clone, status.branch)
+            upstream = UpstreamBranch(self._clone, status.branch)
             theirs = upstream.fetch()
         except NotetreeError:
             # The changes are committed all the same. Only a first commit waits for an upstream
@@ -76,7 +81,7 @@ class Sync:
             self._push(upstream, status.branch, head, theirs)
         return upstream.name
 
-    def _commit(self, status: Status, theirs: str | None) -> str:
+    def _commit(self, status: GitStatus, theirs: str | None) -> str:
         """Commit whatever there is to commit, and return HEAD."""
         if status.head and self._newcomer_file.exists():
             if status.changes:
@@ -88,7 +93,7 @@ class Sync:
         self._require_branch(status.branch, head)
         return head
 
-    def _push(self, upstream: Upstream, branch: str, head: str, theirs: str | None) -> None:
+    def _push(self, upstream: UpstreamBranch, branch: str, head: str, theirs: str | None) -> None:
         self._require_branch(branch, head)
         if refusal := upstream.push(head):
             if upstream.fetch() == theirs:
@@ -98,12 +103,12 @@ class Sync:
 
     def _require_branch(self, branch: str, head: str) -> None:
         """Start over if someone has switched branches, so that none goes to another's upstream."""
-        if object_id(self._clone.root, f"refs/heads/{branch}") != head:
+        if rev_parse(self._clone.root, f"refs/heads/{branch}") != head:
             raise OvertakenError("the branch has moved")
 
     def _has_answers_to_share(self) -> bool:
         return any(
-            map(is_dispute_key, names_in(place_of_journal(self._clone.root).folder / SETTLED))
+            map(is_dispute_key, list_folder(place_of_journal(self._clone.root).folder / SETTLED))
         )
 
     def _searched(self) -> str | None:
@@ -113,8 +118,8 @@ class Sync:
         return None
 
     @cached_property
-    def _branch(self) -> "Branch":
+    def _branch(self) -> "BranchUpdater":
         # Imported only now, as most syncs find nothing to do.
-        from notetree_plugin.sync.branch import Branch
+        from notetree_plugin.sync.branch import BranchUpdater
 
-        return Branch(self._clone, self._tell)
+        return BranchUpdater(self._clone, self._tell)

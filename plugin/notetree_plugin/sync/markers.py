@@ -14,15 +14,15 @@ from notetree_plugin.git.process import merge_base
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.solve.case import Case, Choice
 from notetree_plugin.solve.committed_markers import CommittedMarkers, committed_markers
-from notetree_plugin.solve.mending import FinishedMender, Group
+from notetree_plugin.solve.remerging import FinishedRemerger, Group
 from notetree_plugin.sync.clone import Clone
-from notetree_plugin.sync.copying import CopyNames
+from notetree_plugin.sync.disputes import CopyNames
 from notetree_plugin.sync.report import NewCommit, Report, apart_file
-from notetree_plugin.sync.rules import Rules
-from notetree_plugin.sync.trees import PLAIN_FILE, read_tree, rules_folder, store_tree
+from notetree_plugin.sync.rules import SideRules, rules_folder
+from notetree_plugin.sync.trees import PLAIN_FILE, read_tree, store_tree
 
 
-def mend_markers(
+def remerge_marked_files(
     clone: Clone,
     repository: GitRepository,
     head: str | None,
@@ -42,7 +42,7 @@ def mend_markers(
         return THEIRS if pushed and merge_base(root, merge, pushed) == merge else OURS
 
     tree = read_tree(root, commit)
-    rules = Rules(clone, [rules_folder(root, read_tree(root, head), tree, scratch), root])
+    rules = SideRules(clone, [rules_folder(root, read_tree(root, head), tree, scratch), root])
     names, report = CopyNames(clone, rules, tree), Report(clone, repository, rules)
 
     def put(path: str, content: Content, like: str) -> None:
@@ -84,16 +84,16 @@ def mend_markers(
 
 
 def _cases(
-    found: Iterable[CommittedMarkers], rules: Rules, commit: str
+    found: Iterable[CommittedMarkers], rules: SideRules, commit: str
 ) -> Iterator[tuple[CommittedMarkers, Case]]:
     """Yield a case for each marked file, together with any notes that its text moved to or from."""
-    menders: dict[Operation, tuple[FinishedMender, list[Group]]] = {}
+    menders: dict[Operation, tuple[FinishedRemerger, list[Group]]] = {}
     done = set[str]()
     for marked in found:
         if marked.file.path in done:
             continue
         if marked.merge not in menders:
-            mender = FinishedMender(marked.merge, marked.files, {}, commit)
+            mender = FinishedRemerger(marked.merge, marked.files, {}, commit)
             menders[marked.merge] = mender, [*mender.tied_files(can_choose=False)]
         mender, groups = menders[marked.merge]
         group = next((one for one in groups if marked.file.path in one), None)

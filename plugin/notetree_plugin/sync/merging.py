@@ -16,7 +16,7 @@ from notetree.vault.copy_names import find_copies
 from notetree.vault.files import Content, FileOutcome, VaultFile, merge_file, whole_file_outcome
 from notetree.vault.merge import astray_summary
 from notetree.vault.snapshot import Snapshot
-from notetree_plugin.disk.stored import LINK, StoredSnapshot
+from notetree_plugin.disk.snapshots import LINK, StoredSnapshot
 from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.git.index import IndexEntry
 from notetree_plugin.git.process import git, line, records, try_git
@@ -33,21 +33,13 @@ from notetree_plugin.settings.special_files import (
 from notetree_plugin.settings.templates import read_template
 from notetree_plugin.solve.by_lines import merged_by_lines
 from notetree_plugin.solve.git_files import asks_for_another_merge, read_for_merge
-from notetree_plugin.sync.arrivals import unfinished_arrivals
+from notetree_plugin.sync.checkout import unfinished_arrivals
 from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
-from notetree_plugin.sync.copying import CopyNames
+from notetree_plugin.sync.disputes import CopyNames, bases_for_differing_resolutions
 from notetree_plugin.sync.renames import Renames
 from notetree_plugin.sync.report import NewCommit, Report, apart_file
-from notetree_plugin.sync.rival_answers import bases_for_rival_answers
-from notetree_plugin.sync.rules import Rules
-from notetree_plugin.sync.trees import (
-    PLAIN_FILE,
-    Tree,
-    no_longer_shared,
-    read_tree,
-    rules_folder,
-    store_tree,
-)
+from notetree_plugin.sync.rules import SideRules, no_longer_shared, rules_folder
+from notetree_plugin.sync.trees import PLAIN_FILE, Tree, read_tree, store_tree
 
 
 class Merger:
@@ -74,14 +66,14 @@ class Merger:
         # The upstream's settings count, unless this device has changed its own.
         base_settings, own_settings, _ = (tree.get(SETTINGS_FILE) for tree in self._trees)
         sides = (THEIRS, OURS) if base_settings == own_settings else (OURS, THEIRS)
-        self._rules = Rules(clone, [self._folders[side] for side in sides])
+        self._rules = SideRules(clone, [self._folders[side] for side in sides])
         templates = partial(read_template, self._root, self._is_changed)
         self._options = self._rules.merge_options()._replace(template_for=templates)
         self._renames = {
             OURS: Renames(repository, base, self._trees.ours, f"{theirs}..{ours}"),
             THEIRS: Renames(repository, base, self._trees.theirs, f"{ours}..{theirs}"),
         }
-        rivals = bases_for_rival_answers(
+        rivals = bases_for_differing_resolutions(
             self._root, self._trees, (ours, theirs), self._read, self._last_name
         )
         self._other_bases = clone.store_all(rivals, scratch) if rivals else {}

@@ -14,7 +14,7 @@ from notetree.vault.copy_names import find_copies
 from notetree.vault.correspondence import find_renames
 from notetree.vault.snapshot import text_at
 from notetree.vault.successors import Successors
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 from notetree_plugin.git.process import git
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.sync.trees import Tree

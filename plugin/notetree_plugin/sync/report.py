@@ -11,13 +11,13 @@ from notetree.threeway import CHOICES
 from notetree.tree.node import THEIRS, other_side
 from notetree.vault.apart import Disputed
 from notetree.vault.files import FileOutcome, VaultFile
-from notetree_plugin.disk.stored import LINK
+from notetree_plugin.disk.snapshots import LINK
 from notetree_plugin.git.filters import FILTER
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.solve.dispute_records import ApartFile, dispute_trailer
 from notetree_plugin.sync.clone import Clone
-from notetree_plugin.sync.committing import commit_tree, message_of
-from notetree_plugin.sync.rules import Rules
+from notetree_plugin.sync.committing import commit_message, commit_tree
+from notetree_plugin.sync.rules import SideRules
 
 
 class NewCommit(NamedTuple):
@@ -44,7 +44,7 @@ class Report:
     The message quotes nothing. What is printed may end up in a log, so it quotes no private file.
     """
 
-    def __init__(self, clone: Clone, repository: GitRepository, rules: Rules) -> None:
+    def __init__(self, clone: Clone, repository: GitRepository, rules: SideRules) -> None:
         self._clone, self._filters, self._rules = clone, repository.filters, rules
         self.lines: list[str] = []
         self._trailers: list[str] = []
@@ -94,7 +94,7 @@ class Report:
         self._told.lines.append(f"{path}: {warning}")
 
     def committed(self, subject: str, tree: str, parents: Sequence[str]) -> NewCommit:
-        message = message_of(self._clone, subject, self.lines, self._trailers)
+        message = commit_message(self._clone, subject, self.lines, self._trailers)
         commit = commit_tree(self._clone, tree, parents, message)
         return self._told._replace(id=commit, has_open_disputes=bool(self._trailers))
 

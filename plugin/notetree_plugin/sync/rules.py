@@ -1,19 +1,24 @@
 """The rules of the two sides of a merge: how files merge, and which of them are guarded."""
 
-from collections.abc import Collection, Sequence
+import shutil
+import tempfile
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from notetree.errors import SettingsError
 from notetree.merge.options import MergeOptions
-from notetree_plugin.git.filters import filters_of
+from notetree_plugin.git.filters import filters_of, ignored_among
+from notetree_plugin.git.process import git, line
 from notetree_plugin.journal.guards import LinkGuard, is_treated_alike
 from notetree_plugin.settings.local import closed_in
 from notetree_plugin.settings.merging import load_merge_options
+from notetree_plugin.settings.special_files import RULE_FILES
 from notetree_plugin.sync.clone import PATIENCE_SECONDS, Clone
+from notetree_plugin.sync.trees import Tree
 
 
-class Rules:
+class SideRules:
     """Answers by the rules of both sides. Each of `folders` is one side's `rules_folder`.
 
     The first `.notetree.yaml` that can be read is used, so that a broken one cannot block the merge
@@ -49,3 +54,46 @@ class Rules:
 
     def _may_link(self, note: str, target: str) -> bool:
         return all(guard.may_link(note, target) for guard in self._guards)
+
+
+def exclude_file(root: Path) -> Path:
+    """Return the file of the patterns that git ignores in this clone alone."""
+    return root / line(git(root, "rev-parse", "--git-path", "info/exclude"))
+
+
+def rules_folder(root: Path, own: Tree, tree: Tree, scratch: Path) -> Path:
+    """Return a repository in which paths are ignored, filtered and closed as they are in `tree`.
+
+    That is `root` itself, which has `own` checked out, unless the two differ in a file of rules.
+    """
+    rules, own_rules = (
+        {path: entry for path, entry in one.items() if path.endswith(RULE_FILES)}
+        for one in (tree, own)
+    )
+    if rules == own_rules:
+        return root
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    git(folder, "init", "--quiet")
+    with suppress(OSError):
+        (folder / ".git/info").mkdir(exist_ok=True)
+        shutil.copy(exclude_file(root), folder / ".git/info/exclude")
+    for path, entry in rules.items():
+        if entry.is_file and {"..", ".git"}.isdisjoint(path.lower().split("/")):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(git(root, "cat-file", "blob", entry.version))
+    return folder
+
+
+def no_longer_shared(
+    paths: Iterable[str], before: tuple[Tree, Path], after: tuple[Tree, Path]
+) -> set[str]:
+    """Return the `paths` that the commit `after` has stopped sharing.
+
+    It ignores and does not track them, while `before` tracked them or did not ignore them.
+    Each of the two commits is given as its tree and its `rules_folder`.
+    """
+    absent = [path for path in paths if path not in after[0]]
+    ignored_before, ignored_after = (
+        ignored_among(folder, absent, even_if_tracked=True) for _, folder in (before, after)
+    )
+    return (ignored_after - ignored_before) | (ignored_after & before[0].keys())

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 from notetree.errors import RepositoryError, UnavailableError, UsageError
-from notetree_plugin.git.process import detached_git, merge_base, object_id
+from notetree_plugin.git.process import detached_git, merge_base, rev_parse
 from notetree_plugin.sync.clone import UNATTENDED, Clone
 
 # A connection that has gone silent must not hold up all later syncs.
@@ -14,7 +14,7 @@ _SLOWEST_ANSWER_SECONDS = 60
 _NO_SUCH_BRANCH = 2
 
 
-class Upstream:
+class UpstreamBranch:
     """The remote branch that `branch` follows. Without one, this raises."""
 
     def __init__(self, clone: Clone, branch: str) -> None:
@@ -33,7 +33,7 @@ class Upstream:
         self._tracking = f"refs/remotes/{self.name}"
 
     def last_fetched(self) -> str | None:
-        return object_id(self._root, self._tracking)
+        return rev_parse(self._root, self._tracking)
 
     def fetch(self) -> str | None:
         """Fetch the branch, and return its commit, or None if the remote has no such branch yet."""
@@ -57,7 +57,7 @@ class Upstream:
             return known
         if (
             known
-            and object_id(self._root, f"{tip}^{{commit}}")
+            and rev_parse(self._root, f"{tip}^{{commit}}")
             and merge_base(self._root, known, tip) != known
         ):
             raise RepositoryError(

@@ -8,7 +8,12 @@ import pytest
 
 from notetree_plugin.git import pulls
 from notetree_plugin.git.hooks import install_hooks
-from notetree_plugin.git.pulls import close_operation, had_of, note_pull, open_operations
+from notetree_plugin.git.pulls import (
+    close_operation,
+    newest_known_commit,
+    open_operations,
+    record_pull,
+)
 
 HOUSE = "# House\n\n## Roof\n\nThe slates on the north side are loose.\n"
 BROKEN, MENDED = "See [[House#Roof]].\n", "See [[Home#Roof]].\n"
@@ -295,20 +300,23 @@ def test_a_pull_records_what_this_clone_had_of_the_second_side(repo, message, co
     merge = merge_on_phone(repo, message)
     repo.git("merge", "phone")
     for _ in range(2):
-        note_pull(repo.root, here)
-        assert (had_of(repo.root, merge), len(open_operations(repo.root))) == (here, count)
+        record_pull(repo.root, here)
+        assert (newest_known_commit(repo.root, merge), len(open_operations(repo.root))) == (
+            here,
+            count,
+        )
     for operation in open_operations(repo.root):
         close_operation(repo.root, operation)
-    note_pull(repo.root, here)
-    assert (had_of(repo.root, merge), open_operations(repo.root)) == (here, [])
+    record_pull(repo.root, here)
+    assert (newest_known_commit(repo.root, merge), open_operations(repo.root)) == (here, [])
 
 
 @pytest.mark.parametrize("before", ["HEAD^1", "HEAD^1^"])
 def test_a_clone_on_the_first_side_had_nothing_of_the_second(repo, before):
     diverge(repo)
     repo.git("merge", "--no-edit", "phone")
-    note_pull(repo.root, before)
-    assert had_of(repo.root, repo.git("rev-parse", "HEAD").out.strip()) is None
+    record_pull(repo.root, before)
+    assert newest_known_commit(repo.root, repo.git("rev-parse", "HEAD").out.strip()) is None
 
 
 def test_many_merges_take_few_runs_of_git(repo, monkeypatch):
@@ -321,10 +329,10 @@ def test_many_merges_take_few_runs_of_git(repo, monkeypatch):
     repo.git("reset", "--hard", tip)
     runs, real = [], pulls.git
     monkeypatch.setattr(pulls, "git", lambda *given, **more: runs.append(1) or real(*given, **more))
-    note_pull(repo.root, here)
+    record_pull(repo.root, here)
     assert len(runs) < 10
     assert [one.written for one in open_operations(repo.root)] == merges[:-21:-1]
-    assert [had_of(repo.root, merge) for merge in merges[:2]] == [here, None]
+    assert [newest_known_commit(repo.root, merge) for merge in merges[:2]] == [here, None]
 
 
 GONE = f'"{"1" * 40}"'
@@ -344,5 +352,5 @@ def test_a_damaged_record_does_no_harm(repo, notetree, text):
     diverge(repo)
     repo.git("merge", "--no-edit", "phone")
     repo.write({".git/notetree/pulls.json": text})
-    assert had_of(repo.root, "1" * 40) is None
+    assert newest_known_commit(repo.root, "1" * 40) is None
     assert (notetree("solve").code, repo.read("Today.md")) == (0, MENDED)

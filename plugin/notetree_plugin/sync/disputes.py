@@ -1,29 +1,65 @@
-"""Find the disputes that both sides have settled, each in another way.
+"""Name the copies that hold the other versions of disputed files."""
 
-A side that kept what stood in the file has not changed it. So a merge would take the other side's
-answer without a word, unless the file is given a base from which both answers differ.
-"""
-
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 
 from notetree.errors import InputError
 from notetree.markdown.parse import is_note_path
 from notetree.threeway import Sides
 from notetree.tree.node import SIDES
-from notetree.vault.copy_names import find_copies
+from notetree.vault.copy_names import copy_name, find_copies
 from notetree.vault.rejoining import has_taken_from_copy, with_differences_marked
 from notetree.vault.successors import LastName
+from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.git.index import IndexEntry
+from notetree_plugin.git.process import git, line
+from notetree_plugin.repository import Trailer
 from notetree_plugin.solve.dispute_records import recorded_disputes
+from notetree_plugin.sync.clone import Clone
+from notetree_plugin.sync.rules import SideRules
 from notetree_plugin.sync.trees import Tree
 
+_WHO_AND_WHEN = f"--format=%(trailers:key={Trailer.DEVICE},valueonly,separator=%x20)%x00%aN%x00%aI"
 # A base that is no version of any file, and that no format can merge from.
 _UNLIKE_ANY = b"\0 settled in two ways"
 
 
-def bases_for_rival_answers(
+class CopyNames:
+    """Picks names for copies that none of the `taken` paths has."""
+
+    def __init__(self, clone: Clone, rules: SideRules, taken: Iterable[str]) -> None:
+        self._clone, self._rules, self._taken = clone, rules, {*map(folded, taken)}
+
+    def for_version(self, path: str, commit: str, name: str | None) -> str | None:
+        """Name a copy of `path` after the device and time of the last change to `name` in `commit`.
+
+        Return None for a hidden file, and if the copy would be filtered, ignored or closed
+        otherwise than the file.
+        """
+        if self._clone.is_hidden(path):
+            return None
+        root, last = self._clone.root, ("rev-list", "--max-count=1", _WHO_AND_WHEN, commit, "--")
+        # That side may never have had the file. Then the commit itself is used.
+        found = git(root, *last, f":(literal){name or path}") or git(root, *last)
+        device, author, when = line(found).partition("\n")[2].split("\0")
+        names = (copy_name(path, device or author, _time(when), number) for number in count(1))
+        copy = next(n for n in names if not (folded(n) in self._taken or os.path.lexists(root / n)))
+        self._taken.add(folded(copy))
+        return copy if self._rules.are_guarded_alike([path, copy]) else None
+
+
+def _time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return datetime.now()
+
+
+def bases_for_differing_resolutions(
     root: Path,
     trees: Sides[Tree],
     tips: tuple[str, str],

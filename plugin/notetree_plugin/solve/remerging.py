@@ -25,17 +25,24 @@ from notetree.vault.files import FileOutcome, VaultFile, merge_file, whole_file_
 from notetree.vault.merge import VaultMerge, astray_summary, merge_vault
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import read_note_bytes
-from notetree_plugin.disk.stored import StoredSnapshot
+from notetree_plugin.disk.snapshots import StoredSnapshot
 from notetree_plugin.git.index import Unmerged, conflict_rows, resolved_by_hand
 from notetree_plugin.git.operation import Operation, pending_autostash
 from notetree_plugin.git.process import git, records
 from notetree_plugin.git.pulls import close_operation
-from notetree_plugin.git.snapshots import hashed
+from notetree_plugin.git.snapshots import hash_files
 from notetree_plugin.journal.entries import Journal
 from notetree_plugin.journal.guards import LinkGuard
 from notetree_plugin.journal.undo import paths_put_back
 from notetree_plugin.settings.dialect import merge_dialect
-from notetree_plugin.solve.case import Case, Choice, Merged, Outcome, astray, merge_of_one
+from notetree_plugin.solve.case import (
+    Case,
+    Choice,
+    MergedFile,
+    SolveOutcome,
+    misdirected_link_outcome,
+    single_file_merge,
+)
 from notetree_plugin.solve.disk_file import WorkingFile
 from notetree_plugin.solve.dispute_records import recorded_disputes
 from notetree_plugin.solve.git_files import GitFiles, read_for_merge
@@ -46,7 +53,7 @@ _Disks = Mapping[str, WorkingFile]
 _KEEP = "mend it by hand, or keep it as it is here: notetree solve --ours"
 
 
-class Mender(ABC):
+class Remerger(ABC):
     """Supplies a case for each group of notes that exchanged text in one merge.
 
     If `commit` is given, files are read from that commit instead of from the disk.
@@ -84,7 +91,9 @@ class Mender(ABC):
             for path in filter(is_document_path, others)
             if not ((self._root / path).is_symlink() or any(path in tree for tree in self._trees))
         ]
-        return {path: one for path, one in hashed(self._root, notes).items() if one != "unreadable"}
+        return {
+            path: one for path, one in hash_files(self._root, notes).items() if one != "unreadable"
+        }
 
     def _newly_unmerged(self) -> dict[str, str]:
         """The untracked notes that an earlier `solve` has put into conflict."""
@@ -160,11 +169,11 @@ class Mender(ABC):
             )
             if not is_left_to_git and self._repository.filters.are_alike(group):
                 # Its notes are about to change on disk, so their versions go into git's store.
-                hashed(self._root, sorted(group & self._unstored), write=True)
+                hash_files(self._root, sorted(group & self._unstored), write=True)
                 self._unstored -= group
                 yield group
 
-    def mend(self, group: Group) -> Case | list[Outcome]:
+    def mend(self, group: Group) -> Case | list[SolveOutcome]:
         """Return a group's case, or else what there is to say about it.
 
         Paths that get neither are left to be settled one by one.
@@ -181,15 +190,15 @@ class Mender(ABC):
         if not (is_done or self._is_on_disk(disks, None) or self._is_as_git_left_it(disks)):
             return self._left_alone(disks)
 
-        def merge(choice: Choice) -> dict[str, Merged]:
+        def merge(choice: Choice) -> dict[str, MergedFile]:
             if choice.answers:
                 merged = self._merge(None, choice.answers)
             else:
                 merged = self._merged(None if is_clean else choice.take)
             paths = sorted(group & merged.outcomes.keys())
-            return {path: Merged(merged.outcomes[path], merged.sources[path]) for path in paths}
+            return {path: MergedFile(merged.outcomes[path], merged.sources[path]) for path in paths}
 
-        def conclude(outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
+        def conclude(outcomes: list[SolveOutcome], choice: Choice) -> list[SolveOutcome]:
             disputed = {
                 p for p in group if p in self._unmerged or not self._outcome(p, None).is_clean
             }
@@ -201,7 +210,9 @@ class Mender(ABC):
         return Case([*disks.values()], self._files.options, merge, conclude, writes_conflicts)
 
     @abstractmethod
-    def _concluded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
+    def _concluded(
+        self, group: Group, outcomes: list[SolveOutcome], choice: Choice
+    ) -> list[SolveOutcome]:
         """Add to a group's outcomes what git's index or the journal is to record."""
 
     @abstractmethod
@@ -234,7 +245,7 @@ class Mender(ABC):
                 return False
         return self._may_be_gits(frozenset(disks))
 
-    def _left_alone(self, disks: _Disks) -> list[Outcome]:
+    def _left_alone(self, disks: _Disks) -> list[SolveOutcome]:
         """Report notes that were edited since the merge, if they still have lines to be mended."""
         group = frozenset(disks)
         why = f"{' or '.join(disks)} was edited or settled since the merge"
@@ -246,16 +257,18 @@ class Mender(ABC):
         is_unmended = set().union(*stale.values()) == set(SIDES)
         paths = [path for path, sides in stale.items() if sides and is_unmended]
         left = {
-            path: astray(path, astray_summary(lines))
+            path: misdirected_link_outcome(path, astray_summary(lines))
             for path, disk in disks.items()
             if (lines := self._still_astray(disk))
         }
         for path in paths:
             wanted = outcome_summary(self._outcome(path, None))
             message = f"left alone, as {why}; it would be: {wanted}"
-            left[path] = Outcome(path, False, message, (_KEEP,))
+            left[path] = SolveOutcome(path, False, message, (_KEEP,))
         if self._files.options.take is Take.OURS:
-            return [Outcome(p, True, "kept as it is", settles=(self._key(group),)) for p in left]
+            return [
+                SolveOutcome(p, True, "kept as it is", settles=(self._key(group),)) for p in left
+            ]
         return [*left.values()]
 
     def _still_astray(self, disk: WorkingFile) -> list[int]:
@@ -300,7 +313,9 @@ class Mender(ABC):
         inputs = [(file.path, *file.versions) for file in self._sources(group)]
         return hashlib.sha256(repr(inputs).encode(errors="replace")).hexdigest()[:16]
 
-    def _recorded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
+    def _recorded(
+        self, group: Group, outcomes: list[SolveOutcome], choice: Choice
+    ) -> list[SolveOutcome]:
         """Record a choice after which the notes alone would still look unmended."""
         is_unseen = choice.take is Take.BOTH or not any(one.files for one in outcomes)
         is_unseen |= any(map(self._has_unnoticed_names, self._sources(group)))
@@ -310,7 +325,7 @@ class Mender(ABC):
         return outcomes
 
 
-class StoppedMender(Mender):
+class StoppedRemerger(Remerger):
     """What is clean is staged. What is not gets markers, and is unmerged in git's index."""
 
     writes_conflicts = True
@@ -323,8 +338,10 @@ class StoppedMender(Mender):
             if group.isdisjoint(misled) or not (is_staged and self._is_accepted(group)):
                 yield group
 
-    def _concluded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
-        def with_rows(one: Outcome) -> Outcome:
+    def _concluded(
+        self, group: Group, outcomes: list[SolveOutcome], choice: Choice
+    ) -> list[SolveOutcome]:
+        def with_rows(one: SolveOutcome) -> SolveOutcome:
             if not one.solved and one.path not in self._unmerged:
                 rows = conflict_rows(self._merged(None).sources[one.path].versions)
                 return one._replace(rows={one.path: rows})
@@ -345,7 +362,7 @@ class StoppedMender(Mender):
         return [*filter(None, [self._files.written(path)])]
 
 
-class FinishedMender(Mender):
+class FinishedRemerger(Remerger):
     """Nothing is staged, and no marker is written: a sync tool would commit it unseen."""
 
     writes_conflicts = False
@@ -365,7 +382,7 @@ class FinishedMender(Mender):
             close_operation(self._root, self._operation)
         return iter(sorted((one for one in found if not self._is_accepted(one)), key=sorted))
 
-    def mend(self, group: Group) -> Case | list[Outcome]:
+    def mend(self, group: Group) -> Case | list[SolveOutcome]:
         path = min(group)
         said = self._revived_case(path) if path in self._revived else super().mend(group)
         if not said and not self._commit and self._is_committed(group):
@@ -389,13 +406,13 @@ class FinishedMender(Mender):
         names = (f":(literal){path}" for path in group)
         return not git(self._root, "--no-optional-locks", "status", "--porcelain", "--", *names)
 
-    def _revived_case(self, path: str) -> Case | list[Outcome]:
+    def _revived_case(self, path: str) -> Case | list[SolveOutcome]:
         disk, options = WorkingFile.read(self._repository, path), self._files.options
         if not disk.holds(self._trees[0][path]):
             return []
         file = self._merged(None).sources[path]
         problem = "one side deleted or renamed it, and the merge brought it back"
-        merge = merge_of_one(file, options, partial(whole_file_outcome, file, problem))
+        merge = single_file_merge(file, options, partial(whole_file_outcome, file, problem))
         return Case([disk], options, merge, partial(self._recorded, frozenset([path])))
 
     @cached_property
@@ -417,7 +434,9 @@ class FinishedMender(Mender):
             and path not in merged.groups
         ]
 
-    def _concluded(self, group: Group, outcomes: list[Outcome], choice: Choice) -> list[Outcome]:
+    def _concluded(
+        self, group: Group, outcomes: list[SolveOutcome], choice: Choice
+    ) -> list[SolveOutcome]:
         strayed = {
             file.paths.base: f"; git put that change into {file.path}, which may be another note"
             for file in self._false_renames
