@@ -20,12 +20,11 @@ from notetree_bridge.lineage import LineageClient, LineageSettings
 from notetree_bridge.muse_setting import MuseSetting, save_commit_option
 from notetree_bridge.proposals.approval import Approvals, why_paused
 from notetree_bridge.proposals.audience import Audience, require_not_withheld
+from notetree_bridge.proposals.base_texts import KnownVersions
 from notetree_bridge.proposals.drafting import stored_key
-from notetree_bridge.proposals.earlier import EarlierStates
-from notetree_bridge.proposals.lookups import Lookups
-from notetree_bridge.proposals.retry import held_on_branch
-from notetree_bridge.proposals.reverting import reverting
-from notetree_bridge.proposals.review import Review, Standings, review
+from notetree_bridge.proposals.lookups import Lookups, ids_with_valid_commit
+from notetree_bridge.proposals.reverting import draft_revert
+from notetree_bridge.proposals.review import QueueBadges, Review, review
 from notetree_bridge.proposals.wire import MAX_REASON, Verdict
 from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.served_vaults import ServedVaults
@@ -34,7 +33,7 @@ from notetree_bridge.store.batches import Batches
 from notetree_bridge.store.database import Database
 from notetree_bridge.store.outbox import Outbox
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import Decision, Lineage, Proposal, Status
+from notetree_bridge.store.records import Decision, Lineage, Proposal, ProposalStatus
 from notetree_bridge.store.revocations import Revocations, log_revocation
 from notetree_bridge.store.saved_settings import SavedSettings
 from notetree_bridge.store.sessions import Sessions
@@ -72,8 +71,8 @@ class Hub:
         self.lineage = LineageClient(self.muse.lineage)
         self.lookups = Lookups(self.outbox, self.lineage)
         self.histories = {vault_id: VaultHistory(vault) for vault_id, vault in self.vaults.items()}
-        self.earlier = {name: EarlierStates(history) for name, history in self.histories.items()}
-        self.standings = Standings(self.store, self.indexes)
+        self.earlier = {name: KnownVersions(history) for name, history in self.histories.items()}
+        self.standings = QueueBadges(self.store, self.indexes)
         self.audience = Audience(self.store, self.indexes, self.histories)
         self._approvals = Approvals(
             self.store,
@@ -87,7 +86,9 @@ class Hub:
         known = self.store.roots()
         for vault_id, vault in self.vaults.items():
             self.store.register_vault(vault_id, vault.root)
-            if known.get(vault_id) == vault.root and self.store.count(Status.APPROVED, vault_id):
+            if known.get(vault_id) == vault.root and self.store.count(
+                ProposalStatus.APPROVED, vault_id
+            ):
                 vault.is_never_empty = True
         save_commit_option(SavedSettings(self.database), self._own_adapter is not None)
         self._approvals.recover()
@@ -192,7 +193,7 @@ class Hub:
         key = key and stored_key(approved.vault_id, caller, f"revert {approved.id} {key}")
         index, data = self.indexes[approved.vault_id], self.settings.data_folder()
         made = self.store.by_key(key) or self.store.add(
-            reverting(approved, index, data, caller.sub, key or None)
+            draft_revert(approved, index, data, caller.sub, key or None)
         )
         _log("a revert was proposed", approved, caller)
         return made
@@ -200,14 +201,14 @@ class Hub:
     async def ask_for_ref(self, caller: Caller, proposal_id: str) -> Proposal:
         """Waits for the answer. A client's ref stays, and so does one that is seen to be sound."""
         proposal = await self._without_text(caller, proposal_id)
-        if proposal.status != Status.APPROVED:
+        if proposal.status != ProposalStatus.APPROVED:
             raise bad_request("only an approved proposal has a ref")
         if proposal.lineage != Lineage.CLIENT:
             if self.lineage.settings is None:
                 raise ApiError(409, "CONFLICT", "the bridge is off, so there is nobody to ask")
             _log("a ref was asked for again", proposal, caller)
             root = self.vaults[proposal.vault_id].root
-            held = await in_thread(held_on_branch, root, [proposal])
+            held = await in_thread(ids_with_valid_commit, root, [proposal])
             if proposal.id not in held:
                 await self.lookups.ask_again(proposal)
         return await to_thread.run_sync(self.proposal, caller, proposal_id)

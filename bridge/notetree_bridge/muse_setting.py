@@ -17,8 +17,8 @@ from notetree.records.javascript import trim
 from notetree.text.encoding import BOM, decode_note
 from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage import LineageSettings
+from notetree_bridge.lineage.reasons import warn
 from notetree_bridge.lineage.settings import URL_RULE, valid_url
-from notetree_bridge.lineage.warnings import warn
 from notetree_plugin.disk.files import read_note_bytes, read_yaml_file, write_atomically
 from notetree_plugin.settings.local import load_settings, settings_path
 from notetree_plugin.settings.settings_file import SettingsFile

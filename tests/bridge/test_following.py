@@ -25,7 +25,7 @@ from farm import (
     replace,
     settled,
 )
-from notetree_bridge.proposals import since
+from notetree_bridge.proposals import later_changes
 from servers import bearer, eventually, session
 from support import forget_journal, write
 
@@ -246,8 +246,8 @@ def test_a_history_that_hangs_holds_up_no_approval(repo, serve, here, monkeypatc
         released.wait()
         raise OSError
 
-    monkeypatch.setattr(since, "open_vault_history", hang)
-    monkeypatch.setattr(since, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(later_changes, "open_vault_history", hang)
+    monkeypatch.setattr(later_changes, "_PATIENCE_SECONDS", 0.01)
     by_hand(here, "Farm.md", "Ranch.md")
     reply = api.approve(proposal)
     released.set()
@@ -275,7 +275,9 @@ def test_no_other_note_and_no_history_is_read_for_a_note_in_place(repo, serve, m
     repo.commit(VAULT)
     proposal = propose(api := serve())
     for name in ("notes_with", "_ask_history"):
-        monkeypatch.setattr(since.Since, name, lambda *_, name=name, **__: pytest.fail(name))
+        monkeypatch.setattr(
+            later_changes.Since, name, lambda *_, name=name, **__: pytest.fail(name)
+        )
     repo.write({"Farm.md": FARM.replace("four", "nine"), "Home.md": "Changed.\n"})
     api.approve(proposal).raise_for_status()
 

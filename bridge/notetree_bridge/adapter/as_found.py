@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from notetree.errors import InputError
 from notetree.vault.applied import equals_as_text, stamp_of
-from notetree_bridge.adapter.branch import Branch, Contents, refusal
+from notetree_bridge.adapter.branch import AdapterBranch, Contents, no_ref_error
 from notetree_bridge.errors import ApiError
-from notetree_bridge.lineage.reasons import Reason
+from notetree_bridge.lineage.reasons import NoRefReason
 from notetree_plugin.history.approval_logs import ApprovalLog
 
 # For each file, the waiting logs that name it, each with its name for the file.
@@ -19,7 +19,7 @@ _Sharing = Mapping[str, list[tuple[ApprovalLog, str]]]
 
 
 def plan_as_found(
-    branch: Branch, log: ApprovalLog, waiting: Iterable[ApprovalLog]
+    branch: AdapterBranch, log: ApprovalLog, waiting: Iterable[ApprovalLog]
 ) -> tuple[list[ApprovalLog], Contents]:
     """Return the approvals that are to share a commit, the oldest first, and its files.
 
@@ -46,7 +46,7 @@ def plan_as_found(
     return sorted(taken, key=lambda one: one.approved_at or 0), files
 
 
-def _files(branch: Branch, log: ApprovalLog, sharing: _Sharing) -> Contents:
+def _files(branch: AdapterBranch, log: ApprovalLog, sharing: _Sharing) -> Contents:
     """Return an approval's uncommitted files, as the next approval found them or as they are."""
     files, at = Contents(), log.approved_at or 0
     # Whether some file has the hash or the stamp; whether some file would undo newer commits.
@@ -69,7 +69,7 @@ def _files(branch: Branch, log: ApprovalLog, sharing: _Sharing) -> Contents:
         is_outdated |= following is not None and not branch.is_unchanged_since(following, path)
         files[path] = found
     if not is_proven:
-        raise refusal(Reason.CHANGE_MISSING)
+        raise no_ref_error(NoRefReason.CHANGE_MISSING)
     if is_outdated:
-        raise refusal(Reason.NOT_COMMITTED)
+        raise no_ref_error(NoRefReason.NOT_COMMITTED)
     return files

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from notetree_bridge.adapter.logs import LogFolder
 from notetree_bridge.errors import ApiError
-from notetree_bridge.lineage.reasons import Reason, explained
+from notetree_bridge.lineage.reasons import NoRefReason, explained
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.vault import on_disk
 from notetree_plugin.history.approvals import ApprovalHistory
@@ -16,14 +16,16 @@ from notetree_plugin.repository import Commit, StagedTextError, Trailer
 Contents = dict[str, bytes | None]
 
 _STATUSES = {
-    **dict.fromkeys((Reason.NO_LOG, Reason.NOT_COMMITTED, Reason.UNKNOWN_VAULT), 404),
-    Reason.REPOSITORY_ERROR: 500,
-    Reason.VAULT_MISSING: 503,
+    **dict.fromkeys(
+        (NoRefReason.NO_LOG, NoRefReason.NOT_COMMITTED, NoRefReason.UNKNOWN_VAULT), 404
+    ),
+    NoRefReason.REPOSITORY_ERROR: 500,
+    NoRefReason.VAULT_MISSING: 503,
 }
 _CODES = {404: "NOT_FOUND", 409: "CONFLICT", 500: "RUNTIME_ERROR", 503: "UNAVAILABLE"}
 
 
-def refusal(reason: Reason) -> ApiError:
+def no_ref_error(reason: NoRefReason) -> ApiError:
     """Return the adapter's answer for an approval that has no ref."""
     status = _STATUSES.get(reason, 409)
     return ApiError(status, _CODES[status], explained(reason), reason=reason)
@@ -43,7 +45,7 @@ class OwnCommits:
     newest: float = 0
 
 
-class Branch:
+class AdapterBranch:
     """The checked-out branch during one lookup. Paths start at the top of the repository."""
 
     def __init__(self, history: ApprovalHistory, logs: LogFolder, own: OwnCommits) -> None:
@@ -64,7 +66,7 @@ class Branch:
     def missing(self, path: str) -> ApiError:
         """Return the refusal for a file that no longer has an approval's change."""
         is_there = self.on_disk(path) is not None
-        return refusal(Reason.CHANGE_MISSING if is_there else Reason.NOTE_MISSING)
+        return no_ref_error(NoRefReason.CHANGE_MISSING if is_there else NoRefReason.NOTE_MISSING)
 
     def time_of(self, proposal_id: str) -> float | None:
         """Return when a proposal was approved, by the journal or else by its log."""
@@ -85,7 +87,7 @@ class Branch:
         try:
             self.own.head = self.repository.commit_files(self.head, named, message, author, agent)
         except StagedTextError:
-            raise refusal(Reason.NOT_COMMITTED) from None
+            raise no_ref_error(NoRefReason.NOT_COMMITTED) from None
         self.own.ids.add(self.own.head)
         return self.own.head
 

@@ -11,10 +11,10 @@ from notetree.errors import InputError, RepositoryError
 from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree_bridge.adapter.as_found import plan_as_found
-from notetree_bridge.adapter.branch import Branch, Contents, refusal
+from notetree_bridge.adapter.branch import AdapterBranch, Contents, no_ref_error
 from notetree_bridge.adapter.from_journal import plan_from_journal
 from notetree_bridge.errors import ApiError
-from notetree_bridge.lineage.reasons import Reason
+from notetree_bridge.lineage.reasons import NoRefReason
 from notetree_plugin.history.approval_logs import ApprovalLog
 from notetree_plugin.repository import Trailer
 
@@ -33,7 +33,9 @@ class Committer:
     the approvals that could not be committed. Those are left to their own lookups.
     """
 
-    def __init__(self, branch: Branch, waiting: Sequence[ApprovalLog], refused: set[str]) -> None:
+    def __init__(
+        self, branch: AdapterBranch, waiting: Sequence[ApprovalLog], refused: set[str]
+    ) -> None:
         self._branch, self._journaled, self._refused = branch, branch.journaled, refused
         self._waiting = sorted(waiting, key=self._time_of)
 
@@ -138,10 +140,10 @@ class Committer:
         """Refuse files that are ignored, or whose folder would replace a file that HEAD has."""
         branch = self._branch
         if branch.repository.ignored([log.path, *files]):
-            raise refusal(Reason.IGNORED)
+            raise no_ref_error(NoRefReason.IGNORED)
         folders = {str(folder) for path in files for folder in PurePosixPath(path).parents[:-1]}
         if any(branch.history.version(branch.head, path) for path in folders - files.keys()):
-            raise refusal(Reason.NOT_COMMITTED)
+            raise no_ref_error(NoRefReason.NOT_COMMITTED)
 
     def _commit_with_logs(
         self,
@@ -160,7 +162,7 @@ class Committer:
         approvers, agents = {log.approved_by for log in logs}, {log.proposed_by for log in logs}
         log_files = {log.path: self._branch.on_disk(log.path) for log in logs}
         if None in log_files.values():
-            raise refusal(Reason.NO_LOG)
+            raise no_ref_error(NoRefReason.NO_LOG)
         commit = self._branch.commit(
             files | log_files,
             "\n\n".join(filter(None, paragraphs)),

@@ -24,8 +24,8 @@ from notetree.vault.change import FileChange, MemorySnapshot
 from notetree.vault.correspondence import find_renames
 from notetree.vault.needed_edits import with_needed_edits
 from notetree.vault.rebase import rebased
-from notetree_bridge.adapter.branch import Branch, Contents, refusal
-from notetree_bridge.lineage.reasons import Reason
+from notetree_bridge.adapter.branch import AdapterBranch, Contents, no_ref_error
+from notetree_bridge.lineage.reasons import NoRefReason
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.snapshots import StoredSnapshot
 from notetree_plugin.journal.entries import JournalEntry
@@ -42,7 +42,7 @@ class Plan(NamedTuple):
     is_half_of_a_move: bool
 
 
-def plan_from_journal(branch: Branch, entry: JournalEntry) -> Plan:
+def plan_from_journal(branch: AdapterBranch, entry: JournalEntry) -> Plan:
     """Return what to commit for an approval, or raise an `ApiError` that says why nothing is."""
     sources = {source for source, _ in entry.change.flows()}
     changes: dict[str, FileChange] = {}
@@ -71,7 +71,7 @@ class _File:
 
     def __init__(
         self,
-        branch: Branch,
+        branch: AdapterBranch,
         entry: JournalEntry,
         path: str,
         committed: bytes | None,
@@ -110,7 +110,7 @@ class _File:
             raise self._branch.missing(self._path)
         if merged is None:
             # A commit of the file as it was before the approval would undo the newer commits.
-            raise refusal(Reason.NOT_COMMITTED)
+            raise no_ref_error(NoRefReason.NOT_COMMITTED)
         return merged, False
 
     def _on_disk(self) -> bytes | None:
@@ -197,7 +197,7 @@ class _File:
         if committed and not self._is_source and (start := with_needed_edits(committed, change)):
             change = self._rebased(start) or change
         if self._has_uncommitted_approval(FileChange(committed, change.before)):
-            raise refusal(Reason.NOT_COMMITTED)
+            raise no_ref_error(NoRefReason.NOT_COMMITTED)
         return change
 
     def _has_uncommitted_approval(self, edit: FileChange) -> bool:
@@ -223,7 +223,7 @@ class _File:
         return self._branch.history.search(self._branch.head, proposal_id)[0] is not None
 
 
-def _old_names(branch: Branch, entry: JournalEntry, edits: Contents) -> Iterable[str]:
+def _old_names(branch: AdapterBranch, entry: JournalEntry, edits: Contents) -> Iterable[str]:
     """Return the names in HEAD of the files that a person's edits bring under a new name.
 
     Both halves of a rename must be in one commit, or the note's history would end there.

@@ -12,11 +12,11 @@ from filelock import FileLock
 from notetree.errors import NotetreeError
 from notetree.render.diff_json import diff_report
 from notetree.vault.diff import diff_vault
-from notetree_bridge.adapter.branch import Branch, OwnCommits, refusal
+from notetree_bridge.adapter.branch import AdapterBranch, OwnCommits, no_ref_error
 from notetree_bridge.adapter.committing import Committer
 from notetree_bridge.adapter.logs import LogFolder
 from notetree_bridge.errors import ApiError
-from notetree_bridge.lineage.reasons import Reason
+from notetree_bridge.lineage.reasons import NoRefReason
 from notetree_plugin.discovery import open_vault_history
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import Vault
@@ -32,10 +32,10 @@ from notetree_plugin.repository import not_ready_error
 from notetree_plugin.settings.local import load_settings
 
 _REASONS = {
-    "CONFLICT": Reason.REPOSITORY_BUSY,
-    "UNSUPPORTED_REPOSITORY": Reason.REPOSITORY_UNSUPPORTED,
-    "REPOSITORY_ERROR": Reason.REPOSITORY_ERROR,
-    "UNAVAILABLE": Reason.VAULT_MISSING,
+    "CONFLICT": NoRefReason.REPOSITORY_BUSY,
+    "UNSUPPORTED_REPOSITORY": NoRefReason.REPOSITORY_UNSUPPORTED,
+    "REPOSITORY_ERROR": NoRefReason.REPOSITORY_ERROR,
+    "UNAVAILABLE": NoRefReason.VAULT_MISSING,
 }
 
 
@@ -67,7 +67,7 @@ class VersionedVault:
             structlog.get_logger().warning(
                 "the repository is in the way", proposal_id=proposal_id, cause=cause
             )
-            raise refusal(_REASONS[error.code]) from None
+            raise no_ref_error(_REASONS[error.code]) from None
 
     def diff(self, ref: str) -> dict[str, Any]:
         """Return what a commit changed against its first parent, body-free."""
@@ -108,9 +108,9 @@ class VersionedVault:
         if commit:
             return commit
 
-        refused = refusal(Reason.NOT_COMMITTED if on_disk or log else Reason.NO_LOG)
+        refused = no_ref_error(NoRefReason.NOT_COMMITTED if on_disk or log else NoRefReason.NO_LOG)
         if on_disk and self._may_commit:
-            branch = Branch(history, self._logs, self._own)
+            branch = AdapterBranch(history, self._logs, self._own)
             waiting = self._logs.uncommitted(states.snapshot(head).versions)
             try:
                 return Committer(branch, waiting, self._refused).commit(on_disk)

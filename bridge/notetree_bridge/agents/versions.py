@@ -20,7 +20,7 @@ from notetree.text.words import nfc
 from notetree.vault.names import with_folders
 from notetree_bridge.agents.tools import Reply, ToolError
 from notetree_bridge.proposals.moving import split_heading
-from notetree_bridge.proposals.wire import Operation, Operations, sent
+from notetree_bridge.proposals.wire import Operation, Operations, operations_as_sent
 
 ABSENT = state_id(None)
 _PART, _BASE = ".part", "base_state_id"
@@ -82,7 +82,7 @@ def guarded(operations: list[Operation]) -> list[Reply]:
     without one names the state of an absent note, so that the server finds it stale if the note
     exists.
     """
-    given: list[Reply] = sent(operations)
+    given: list[Reply] = operations_as_sent(operations)
     needs, wholes = _needing_whole(given), dict[str, str]()
     for number, one in enumerate(given, 1):
         version, (source, goal) = (one.get(_BASE) or "").strip(), _ends(one)

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from notetree_bridge.lineage import LineageClient, Lookup
-from notetree_bridge.lineage.warnings import warn
+from notetree_bridge.lineage.reasons import warn
 
 _PROBE = "notetree-probe"
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 30

@@ -12,7 +12,7 @@ import structlog
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 
 from notetree.errors import NoRepositoryError
-from notetree_bridge.adapter.branch import refusal
+from notetree_bridge.adapter.branch import no_ref_error
 from notetree_bridge.adapter.vault import VersionedVault
 from notetree_bridge.auth.directory import DEFAULT_VAULT
 from notetree_bridge.auth.tokens import unauthorized
@@ -20,7 +20,7 @@ from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.http.base import Json, finish_app, make_app
 from notetree_bridge.http.serving import is_loopback, listening_in_background
 from notetree_bridge.lineage import LineageSettings
-from notetree_bridge.lineage.reasons import Reason
+from notetree_bridge.lineage.reasons import NoRefReason
 
 
 @contextmanager
@@ -54,7 +54,7 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
 
     def vault(vault_id: str) -> VersionedVault:
         if (vault_id or DEFAULT_VAULT) not in vaults:
-            raise refusal(Reason.UNKNOWN_VAULT)
+            raise no_ref_error(NoRefReason.UNKNOWN_VAULT)
         return vaults[vault_id or DEFAULT_VAULT]
 
     router = APIRouter(prefix="/knowtation/v1", dependencies=[Depends(admit)])

@@ -13,7 +13,7 @@ from notetree_bridge.auth.tokens import bearer_token
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.limits import Limits
 from notetree_bridge.hub import Hub
-from notetree_bridge.proposals.earlier import EarlierStates
+from notetree_bridge.proposals.base_texts import KnownVersions
 from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_plugin.disk.vault import Vault
@@ -44,7 +44,7 @@ class Visit:
         return self.hub.histories[self.vault_id]
 
     @property
-    def earlier(self) -> EarlierStates:
+    def earlier(self) -> KnownVersions:
         self.hub.vault(self.caller, self.vault_id)
         return self.hub.earlier[self.vault_id]
 

@@ -11,7 +11,7 @@ from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
 from notetree_bridge.http.callers import Monitor
 from notetree_bridge.hub import Hub
-from notetree_bridge.store.records import Status
+from notetree_bridge.store.records import ProposalStatus
 
 router = APIRouter(tags=["health"])
 
@@ -43,7 +43,7 @@ class _Figures:
     def collect(self) -> Iterator[Metric]:
         store, backlog, now = self.hub.store, self.hub.outbox.backlog(), now_ms()
         yield CounterMetricFamily(
-            "notetree_approvals", "Proposals approved.", store.count(Status.APPROVED)
+            "notetree_approvals", "Proposals approved.", store.count(ProposalStatus.APPROVED)
         )
         lookups = CounterMetricFamily(
             "notetree_lookups", "Lookups that this process made.", labels=["outcome"]
@@ -52,7 +52,11 @@ class _Figures:
             lookups.add_metric([outcome], count)
         yield lookups
         for name, meaning, value in (
-            ("open_proposals", "Proposals that wait for review.", store.count(Status.PROPOSED)),
+            (
+                "open_proposals",
+                "Proposals that wait for review.",
+                store.count(ProposalStatus.PROPOSED),
+            ),
             ("pending_lookups", "Approvals that wait for a ref.", backlog.pending),
             (
                 "oldest_pending_lookup_age_seconds",

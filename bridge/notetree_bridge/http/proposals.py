@@ -78,7 +78,9 @@ async def preview(
     index, draft = visit.index, _based(await visit.limits.model(request, Draft), if_match)
 
     def report() -> Response:
-        proposal = drafting.drafted(index, visit.earlier, visit.vault_id, draft, visit.caller)
+        proposal = drafting.draft_proposal(
+            index, visit.earlier, visit.vault_id, draft, visit.caller
+        )
         found = review(index, proposal)
         shown = review_report(found, text) | _ignored(draft)
         if not visit.caller.may(Action.READ):

@@ -26,7 +26,7 @@ from notetree_bridge.pages.form import ProposalForm
 from notetree_bridge.pages.preview import Preview, preview_of
 from notetree_bridge.pages.proposal import ProposalPage
 from notetree_bridge.proposals.wire import record_of
-from notetree_bridge.store.records import Status
+from notetree_bridge.store.records import ProposalStatus
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
 _PROPOSAL = f"{ROOT}/proposals/{{proposal_id}}"
@@ -46,7 +46,7 @@ async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
 
     def preview() -> Response | None:
         proposal = visit.hub.proposal(visit.caller, proposal_id)
-        if proposal.status != Status.PROPOSED:
+        if proposal.status != ProposalStatus.PROPOSED:
             raise bad_request(f"the proposal is {proposal.status} already")
         shown = preview_of(visit.hub.review(visit.caller, proposal), form)
         return shown and _page(request, visit, proposal_id, place, form, preview=shown)
@@ -56,7 +56,7 @@ async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
             await visit.hub.approve(visit.caller, proposal_id, form.verdict())
         return asking
 
-    return await _decided(request, visit, proposal_id, place, form, decide, Status.APPROVED)
+    return await _decided(request, visit, proposal_id, place, form, decide, ProposalStatus.APPROVED)
 
 
 @router.post(f"{_PROPOSAL}/discard")
@@ -68,7 +68,9 @@ async def discard(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
     async def decide() -> None:
         await visit.hub.discard(visit.caller, proposal, form.value("reason"))
 
-    return await _decided(request, visit, proposal_id, place, form, decide, Status.DISCARDED)
+    return await _decided(
+        request, visit, proposal_id, place, form, decide, ProposalStatus.DISCARDED
+    )
 
 
 @router.post(f"{_PROPOSAL}/reopen")
@@ -91,7 +93,9 @@ async def revert(request: Request, proposal_id: str, place: PlaceInQuery) -> Res
         error = api_error(failure)
         shown = (request, visit, proposal_id, place, ProposalForm({}), error.status, str(error))
         return await to_thread.run_sync(_page, *shown)
-    return redirect(f"{ROOT}/proposals/{made.id}{place.query(status=Status.PROPOSED, cursor='')}")
+    return redirect(
+        f"{ROOT}/proposals/{made.id}{place.query(status=ProposalStatus.PROPOSED, cursor='')}"
+    )
 
 
 @router.post(f"{_PROPOSAL}/lineage")
@@ -111,7 +115,7 @@ async def _decided(
     place: QueuePlace,
     form: ProposalForm,
     decide: Callable[[], Awaitable[Response | None]],
-    goal: Status,
+    goal: ProposalStatus,
 ) -> Response:
     """Run `decide`, and return the page that follows: its question, its refusal or its outcome."""
     try:
@@ -121,10 +125,10 @@ async def _decided(
         error = api_error(failure)
         proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, proposal_id)
         is_own = (proposal.status, proposal.decided_by) == (goal, visit.caller.sub)
-        if not (is_own and (goal == Status.DISCARDED or form.has_approved(proposal))):
+        if not (is_own and (goal == ProposalStatus.DISCARDED or form.has_approved(proposal))):
             problem = (
                 f"nothing was {goal}: {error}"
-                if proposal.status == Status.PROPOSED
+                if proposal.status == ProposalStatus.PROPOSED
                 else f"your decision came too late: {proposal.decided_by} has {proposal.status} it"
                 + ", with another choice than this one" * is_own
             )

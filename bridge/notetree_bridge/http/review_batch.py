@@ -33,11 +33,11 @@ from notetree_bridge.http.sessions import (
     visit_of,
 )
 from notetree_bridge.proposals.choices import key_of
-from notetree_bridge.proposals.content import NOTE_CHANGED
+from notetree_bridge.proposals.edits import NOTE_CHANGED
 from notetree_bridge.proposals.review import Review
 from notetree_bridge.proposals.wire import Verdict, record_of
-from notetree_bridge.store.batches import BatchResult, Outcome
-from notetree_bridge.store.records import Proposal, Status
+from notetree_bridge.store.batches import BatchOutcome, BatchResult
+from notetree_bridge.store.records import Proposal, ProposalStatus
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
 _NOT_TICKED = "it was not ticked"
@@ -70,12 +70,16 @@ class _Item(NamedTuple):
 
 @router.get(f"{ROOT}/approve")
 def ask_to_approve(request: Request, place: PlaceInQuery) -> Response:
-    return _ask(request, visit_of(request, Action.APPROVE, place.vault), place, Status.APPROVED)
+    return _ask(
+        request, visit_of(request, Action.APPROVE, place.vault), place, ProposalStatus.APPROVED
+    )
 
 
 @router.get(f"{ROOT}/discard")
 def ask_to_discard(request: Request, place: PlaceInQuery) -> Response:
-    return _ask(request, visit_of(request, Action.ADMINISTER, place.vault), place, Status.DISCARDED)
+    return _ask(
+        request, visit_of(request, Action.ADMINISTER, place.vault), place, ProposalStatus.DISCARDED
+    )
 
 
 @router.post(f"{ROOT}/approve")
@@ -90,18 +94,18 @@ async def approve_several(request: Request, place: PlaceInQuery) -> Response:
     form, written = await read_form(request), set[str]()
     # A second click must find the first one's work done.
     async with visit.hub.batch_lock:
-        items = await to_thread.run_sync(_confirmed, visit, form, Status.APPROVED)
+        items = await to_thread.run_sync(_confirmed, visit, form, ProposalStatus.APPROVED)
         items = [await _approve(visit, item, form, written) for item in items]
-    return await to_thread.run_sync(_lead_to_result, visit, place, Status.APPROVED, items)
+    return await to_thread.run_sync(_lead_to_result, visit, place, ProposalStatus.APPROVED, items)
 
 
 @router.post(f"{ROOT}/discard")
 async def discard_several(request: Request, place: PlaceInQuery) -> Response:
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER, place.vault)
     form = await read_form(request)
-    items = await to_thread.run_sync(_confirmed, visit, form, Status.DISCARDED)
+    items = await to_thread.run_sync(_confirmed, visit, form, ProposalStatus.DISCARDED)
     items = [await _discard(visit, item, field(form, "reason")) for item in items]
-    return await to_thread.run_sync(_lead_to_result, visit, place, Status.DISCARDED, items)
+    return await to_thread.run_sync(_lead_to_result, visit, place, ProposalStatus.DISCARDED, items)
 
 
 @router.get(f"{ROOT}/result")
@@ -115,27 +119,27 @@ def result_page(request: Request, place: PlaceInQuery) -> Response:
     return page(request, "batch_result.html", place=place, goal=result.goal, items=items)
 
 
-def _ask(request: Request, visit: Visit, place: QueuePlace, goal: Status) -> Response:
+def _ask(request: Request, visit: Visit, place: QueuePlace, goal: ProposalStatus) -> Response:
     if not (ids := ticked_ids(request.query_params)):
         return queue_page(request, visit, place, "tick at least one proposal")
     items = [_with_diff(item) for item in _items(visit, ids, goal)]
     return page(request, "batch.html", place=place, goal=goal, items=items)
 
 
-def _items(visit: Visit, ids: Iterable[str], goal: Status) -> list[_Item]:
+def _items(visit: Visit, ids: Iterable[str], goal: ProposalStatus) -> list[_Item]:
     """Return the proposals with these ids, oldest first, as they stand now."""
     if not 0 < len(ids := {*ids}) <= PAGE_SIZE:
         raise bad_request(f"from 1 to {PAGE_SIZE} proposals are decided at once")
-    with_text = goal is Status.APPROVED
+    with_text = goal is ProposalStatus.APPROVED
     proposals = [visit.hub.proposal(visit.caller, one, with_text) for one in ids]
     return [_item(visit, one, goal) for one in sorted(proposals, key=lambda one: one.seq)]
 
 
-def _item(visit: Visit, proposal: Proposal, goal: Status) -> _Item:
+def _item(visit: Visit, proposal: Proposal, goal: ProposalStatus) -> _Item:
     record = record_of(proposal, with_text=False)
-    if proposal.status != Status.PROPOSED:
+    if proposal.status != ProposalStatus.PROPOSED:
         return _Item(record, _who_decided(proposal))
-    if goal is Status.DISCARDED:
+    if goal is ProposalStatus.DISCARDED:
         return _Item(record)
     if paused := visit.hub.why_paused(proposal.vault_id):
         return _Item(record, paused)
@@ -154,7 +158,7 @@ def _with_diff(item: _Item) -> _Item:
         return _Item(item.record, str(api_error(error)))
 
 
-def _confirmed(visit: Visit, form: Form, goal: Status) -> list[_Item]:
+def _confirmed(visit: Visit, form: Form, goal: ProposalStatus) -> list[_Item]:
     """Return all proposals that the asking page listed, with a problem for each that must stay."""
     ticked = ticked_ids(form)
 
@@ -188,7 +192,7 @@ async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> 
 
 def _at_its_turn(visit: Visit, earlier: Review, form: Form, written: set[str]) -> _Item:
     """Review a proposal again, after the approvals that came before it in its batch."""
-    item = _with_diff(_item(visit, earlier.proposal, Status.APPROVED))
+    item = _with_diff(_item(visit, earlier.proposal, ProposalStatus.APPROVED))
     if not item.review:
         return item
     changed = {*earlier.merged.current.items()} ^ {*item.review.merged.current.items()}
@@ -210,13 +214,15 @@ async def _discard(visit: Visit, item: _Item, reason: str) -> _Item:
     return item
 
 
-def _lead_to_result(visit: Visit, place: QueuePlace, goal: Status, items: list[_Item]) -> Response:
-    outcomes = [Outcome(item.id, item.problem, item.warnings) for item in items]
+def _lead_to_result(
+    visit: Visit, place: QueuePlace, goal: ProposalStatus, items: list[_Item]
+) -> Response:
+    outcomes = [BatchOutcome(item.id, item.problem, item.warnings) for item in items]
     batch_id = visit.hub.batches.add(visit.caller.sub, BatchResult(goal, outcomes))
     return redirect(f"{ROOT}/result{place.query_with({'batch': batch_id})}")
 
 
-def _as_it_stands(visit: Visit, outcome: Outcome, goal: Status) -> _Item:
+def _as_it_stands(visit: Visit, outcome: BatchOutcome, goal: ProposalStatus) -> _Item:
     """Return an outcome, brought up to date with what has been decided since.
 
     A proposal counts as done if this reviewer has decided it as the batch meant to, even if
@@ -224,7 +230,7 @@ def _as_it_stands(visit: Visit, outcome: Outcome, goal: Status) -> _Item:
     """
     proposal = visit.hub.proposal(visit.caller, outcome.proposal_id, with_text=False)
     record = record_of(proposal, with_text=False)
-    if proposal.status == Status.PROPOSED:
+    if proposal.status == ProposalStatus.PROPOSED:
         problem = outcome.problem or "it has been reopened since"
         return _Item(record, problem, warnings=tuple(outcome.warnings))
     is_own = (proposal.status, proposal.decided_by) == (goal, visit.caller.sub)

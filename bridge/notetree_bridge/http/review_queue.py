@@ -22,7 +22,7 @@ from notetree_bridge.http.sessions import (
 )
 from notetree_bridge.proposals.wire import record_of
 from notetree_bridge.store.proposals import Filter, ProposalStore
-from notetree_bridge.store.records import Proposal, Status
+from notetree_bridge.store.records import Proposal, ProposalStatus
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
 PAGE_SIZE, _MOST_WORDS = 50, 12
@@ -36,7 +36,7 @@ class QueuePlace(BaseModel):
     """Where a reviewer is in the queue. Every page that leads on from it carries this along."""
 
     vault: Text = ""
-    status: Status = Status.PROPOSED
+    status: ProposalStatus = ProposalStatus.PROPOSED
     q: Text = ""
     agent: Text = ""
     path: Text = ""
@@ -69,7 +69,7 @@ class QueuePlace(BaseModel):
             path_prefix=nfc(self.path).strip().lstrip("/"),
             ignores_case=True,
             label=self.label,
-            newest_first=self.status != Status.PROPOSED,
+            newest_first=self.status != ProposalStatus.PROPOSED,
         )
 
 
@@ -95,7 +95,7 @@ def queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str =
     previous = _previous_cursor(store, wanted, int(place.cursor or 0))
     if previous is not None and not found.proposals:
         return redirect(ROOT + place.query(cursor=previous))
-    is_open = place.status == Status.PROPOSED
+    is_open = place.status == ProposalStatus.PROPOSED
     agents, labels = store.authors_and_labels(wanted.vault_id, place.status)
     shown = visit.hub.audience.as_seen_by(visit.caller, found.proposals)
     return page(
@@ -130,7 +130,7 @@ def ticked_ids(names: Iterable[str]) -> set[str]:
 
 def following_open(visit: Visit, place: QueuePlace, proposal: Proposal) -> Proposal | None:
     """Return the next open proposal, or after the last one the first that is left."""
-    if place.status != Status.PROPOSED:
+    if place.status != ProposalStatus.PROPOSED:
         return None
     wanted = _filter(visit, place, proposal.vault_id)
     pages = (visit.hub.store.page(wanted, cursor, 0, 1).proposals for cursor in (proposal.seq, 0))
@@ -166,7 +166,7 @@ def _found_elsewhere(
     Those are the other vaults, and for a search the other statuses too.
     """
     start = place.model_copy(update={"cursor": ""})
-    statuses = [one for one in Status if place.is_filtered and one != place.status]
+    statuses = [one for one in ProposalStatus if place.is_filtered and one != place.status]
     others = [
         *(start.model_copy(update={"status": one}) for one in statuses),
         *(start.model_copy(update={"vault": one}) for one in vaults if one != vault_id),

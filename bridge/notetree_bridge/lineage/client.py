@@ -1,20 +1,22 @@
 """The two calls to Muse: the lookup, which never raises, and the read-only proxy."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Literal, Self
 from urllib.parse import urlencode
 
+from notetree.records import javascript
 from notetree_bridge.lineage.proxy_path import proxy_target
-from notetree_bridge.lineage.reasons import Reason
-from notetree_bridge.lineage.refs import normalize_external_ref
+from notetree_bridge.lineage.reasons import NoRefReason, warn
 from notetree_bridge.lineage.settings import LineageSettings
-from notetree_bridge.lineage.warnings import warn
 from notetree_bridge.outbound import TIMEOUT, TOO_LARGE, CallError, Outbound, Reply
 
 _MAX_LOOKUP_BYTES = 1024 * 1024
 # A shorter key turns up in ordinary text, so it is hidden only after "Bearer".
 _TELLING_KEY = 6
+_MAX_UNITS = 512
+_FORBIDDEN = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +119,7 @@ def _understood(reply: Reply, settings: LineageSettings) -> Lookup:
         return _failed(status, "the reply is no JSON", "NOT_JSON")
     fields = said if isinstance(said, dict) else {}
     if not _is_success(status):
-        known = next((reason for reason in Reason if reason == fields.get("reason")), None)
+        known = next((reason for reason in NoRefReason if reason == fields.get("reason")), None)
         return Lookup("failed", "", status, f"status {status}", str(known or f"HTTP_{status}"))
     ref = normalize_external_ref(fields.get("external_ref"))
     if ref and _without_key(ref.encode(), settings) == ref.encode():
@@ -155,3 +157,9 @@ def _without_key(data: bytes, settings: LineageSettings) -> bytes:
     for form in forms if settings.api_key else ():
         data = data.replace(form.encode(errors="replace"), b"[redacted]")
     return data
+
+
+def normalize_external_ref(value: object) -> str:
+    """The trimmed ref, or "" if it is none. A long one is not cut: it would name something else."""
+    ref = javascript.trim(value) if isinstance(value, str) else ""
+    return "" if _FORBIDDEN.search(ref) or javascript.length(ref) > _MAX_UNITS else ref

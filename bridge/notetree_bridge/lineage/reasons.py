@@ -2,8 +2,10 @@
 
 from enum import StrEnum
 
+import structlog
 
-class Reason(StrEnum):
+
+class NoRefReason(StrEnum):
     """Our adapter answers with one of these as `reason`."""
 
     NO_LOG = "NO_LOG"
@@ -19,23 +21,25 @@ class Reason(StrEnum):
 
 
 # A person took the change or its log away, perhaps for good.
-UNDONE = (Reason.NO_LOG, Reason.CHANGE_MISSING, Reason.NOTE_MISSING)
+UNDONE = (NoRefReason.NO_LOG, NoRefReason.CHANGE_MISSING, NoRefReason.NOTE_MISSING)
 # With these it has searched every branch, so a ref that it gave earlier is false now.
-NO_COMMIT_HOLDS_IT = (Reason.NOT_COMMITTED, *UNDONE)
+NO_COMMIT_HOLDS_IT = (NoRefReason.NOT_COMMITTED, *UNDONE)
 # No approval has this id, so a lookup of it commits nothing.
 PROBE = "notetree-probe"
 
 _MEANINGS: dict[str, str] = {
-    Reason.NO_LOG: "no approval of that proposal is on record",
-    Reason.NOT_COMMITTED: "that approval waits for a person to commit it",
-    Reason.UNKNOWN_VAULT: "that vault has no repository here",
-    Reason.CHANGE_MISSING: "the note lacks the approved change: it was stashed, undone or reworded",
-    Reason.NOTE_MISSING: "the note was stashed, deleted or renamed since the approval",
-    Reason.IGNORED: "the repository ignores the note or its log",
-    Reason.REPOSITORY_BUSY: "the repository is in use, on no branch, or amid a merge",
-    Reason.REPOSITORY_UNSUPPORTED: "this version of Muse's repository is not supported",
-    Reason.REPOSITORY_ERROR: "the repository cannot be used; see the adapter's log",
-    Reason.VAULT_MISSING: "the vault's folder is gone",
+    NoRefReason.NO_LOG: "no approval of that proposal is on record",
+    NoRefReason.NOT_COMMITTED: "that approval waits for a person to commit it",
+    NoRefReason.UNKNOWN_VAULT: "that vault has no repository here",
+    NoRefReason.CHANGE_MISSING: (
+        "the note lacks the approved change: it was stashed, undone or reworded"
+    ),
+    NoRefReason.NOTE_MISSING: "the note was stashed, deleted or renamed since the approval",
+    NoRefReason.IGNORED: "the repository ignores the note or its log",
+    NoRefReason.REPOSITORY_BUSY: "the repository is in use, on no branch, or amid a merge",
+    NoRefReason.REPOSITORY_UNSUPPORTED: "this version of Muse's repository is not supported",
+    NoRefReason.REPOSITORY_ERROR: "the repository cannot be used; see the adapter's log",
+    NoRefReason.VAULT_MISSING: "the vault's folder is gone",
     "UNREACHABLE": "nothing answers at Muse's URL",
     "TIMEOUT": "Muse did not answer in time",
     "NO_REF": "Muse answered without a valid ref",
@@ -51,4 +55,9 @@ def explained(code: str) -> str:
 
 def probe_fault(code: str) -> str | None:
     """Our adapter says that it has no such log. A bare 404 may as well be a wrong URL."""
-    return None if code in ("", "NO_REF", "TOO_LARGE", Reason.NO_LOG) else code
+    return None if code in ("", "NO_REF", "TOO_LARGE", NoRefReason.NO_LOG) else code
+
+
+def warn(what: str, **facts: object) -> None:
+    """`facts` are ids, codes and counts: never a key, a URL or anything that Muse sent."""
+    structlog.get_logger().warning(f"[knowtation:muse-bridge] {what}", **facts)

@@ -9,7 +9,7 @@ from typing import Self
 import httpx
 
 from notetree.records.javascript import trim
-from notetree_bridge.lineage.warnings import warn
+from notetree_bridge.lineage.reasons import warn
 
 _MAX_URL = 2048
 _MIB = 1024 * 1024

@@ -50,7 +50,7 @@ class BlockRow(NamedTuple):
     part: Part
     lines: list[Line | None]
     # Its name in messages, and what was done to it, such as "block 2, added".
-    deed: str
+    description: str
     box: Box | None
     editor: Editor | None
 

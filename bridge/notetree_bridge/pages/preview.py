@@ -7,7 +7,7 @@ from notetree_bridge.pages.form import ProposalForm
 from notetree_bridge.pages.parts import Controls
 from notetree_bridge.proposals.choices import key_of
 from notetree_bridge.proposals.review import Review
-from notetree_bridge.proposals.verdicts import outcome_of, verdict_key, warned_diff
+from notetree_bridge.proposals.verdicts import plan_approval, verdict_key, warned_diff
 
 
 class Preview(NamedTuple):
@@ -28,7 +28,7 @@ def preview_of(review: Review, form: ProposalForm) -> Preview | None:
     verdict = form.verdict()
     if not (form.is_preview or form.accepted or verdict_key(verdict)):
         return None
-    diff = warned_diff(review.index, outcome_of(review.index, review.proposal, verdict).edits)
+    diff = warned_diff(review.index, plan_approval(review.index, review.proposal, verdict).edits)
     remarks = [
         "A text of your own is empty, so what it stands for is deleted or left out."
         for text in form.own_texts.values()

@@ -17,7 +17,7 @@ from notetree.threeway import REASONS
 from notetree_bridge.pages.form import ProposalForm
 from notetree_bridge.pages.parts import Address, BlockRow, Controls, block_row
 from notetree_bridge.proposals.choices import Choices
-from notetree_bridge.proposals.content import decoded_or_none, provenance, stamped
+from notetree_bridge.proposals.edits import decoded_or_none, provenance, stamped
 from notetree_bridge.proposals.resolutions import OpenConflict
 from notetree_bridge.proposals.review import Review
 from notetree_bridge.store.records import FileEdit
@@ -62,7 +62,7 @@ class ProposalPage:
         self.diff = review.rest_diff if review.is_approvable else review.diff
         edits = review.conflicts.rest.edits
         self.repairs = {edit.name for edit in edits if edit.is_repair}
-        own = [e for e in edits if is_note_path(e.path or "") and not (e.is_repair or e.is_idle)]
+        own = [e for e in edits if is_note_path(e.path or "") and not (e.is_repair or e.is_noop)]
         self.rendered = dict(_rendered(own))
         self.is_all_rendered = len(self.rendered) == len(own)
         names = (proposal.proposed_by, approver or "whoever approves")
@@ -143,11 +143,11 @@ class ProposalPage:
 
 def _kind(found: OpenConflict) -> tuple[ConflictKind, str]:
     """Return a conflict's kind, and its cause in words."""
-    if not found.obstacle.is_about_file:
+    if not found.obstacle.is_whole_file:
         return "text", REASONS[found.conflict.reason]
-    if found.obstacle.is_impassable:
+    if found.obstacle.must_be_skipped:
         return "blocked", found.obstacle.message
-    if not found.obstacle.is_in_the_way:
+    if not found.obstacle.is_unmergeable:
         return "deleted", "the proposal deletes this note, which has been edited since"
     return "gone", found.obstacle.message
 

@@ -25,9 +25,9 @@ from notetree.vault.mistakes import bare_words
 from notetree_bridge.errors import forbidden
 from notetree_bridge.proposals.attaching import namesakes
 from notetree_bridge.proposals.code_notes import RUNS_CODE
-from notetree_bridge.proposals.content import Merged, Obstacle, sides_of
 from notetree_bridge.proposals.daily import DailyNote, daily_note
-from notetree_bridge.proposals.draft_files import DraftFile, refusal
+from notetree_bridge.proposals.draft_files import DraftFile, operation_error
+from notetree_bridge.proposals.edits import MergedProposal, Obstacle, before_and_after
 from notetree_bridge.proposals.wire import (
     DAILY,
     AppendOperation,
@@ -67,7 +67,7 @@ class Appender:
                 try:
                     self._daily = self._daily or daily_note(self._index.vault, self._now)
                 except InputError as error:
-                    raise refusal(error, number + 1, one.op) from None
+                    raise operation_error(error, number + 1, one.op) from None
                 found[number] = one.model_copy(update={"path": self._daily.path})
         named = [one for one in found if not isinstance(one, MoveOperation)]
         totals = Counter(_clean(one.path) for one in named)
@@ -109,8 +109,8 @@ def merged_with_appends(
     current: Contents,
     followed: Mapping[str, str],
     dialect: Dialect,
-    merge: Callable[[list[FileEdit], Contents], Merged],
-) -> Merged:
+    merge: Callable[[list[FileEdit], Contents], MergedProposal],
+) -> MergedProposal:
     """Merge the edits with the `current` files, and make each append on its note as that is now.
 
     Where its heading has moved, an append is left to `merge`, which follows such moves.
@@ -121,7 +121,11 @@ def merged_with_appends(
     loose = {path for path, some in by_note.items() if _appends(some)}
     for number, edit in enumerate(edits):
         paths = [path for path in dict.fromkeys((edit.old_path, edit.path)) if path in loose]
-        if edit.hindrance or not (paths and edit.path) or any(owners[one] > 1 for one in paths):
+        if (
+            edit.follow_problem
+            or not (paths and edit.path)
+            or any(owners[one] > 1 for one in paths)
+        ):
             continue
         own, now = [one for path in paths for one in by_note[path]], current[_source(edit)]
         is_unmade = (edit.proposed or b"") == (edit.base or b"") and len(_appends(own)) == len(own)
@@ -141,15 +145,15 @@ def merged_with_appends(
             if is_unmade:
                 unmade.append(Obstacle(f"the text cannot be appended: {error}", edit.name))
     if unmade:
-        return Merged(edits, unmade, current)
+        return MergedProposal(edits, unmade, current)
     found = _with_redone(edits, current, redone, merge)
     merged = merge(found, current)
     for edit, new in zip(edits, found, strict=True):
         if new.base != edit.base or not (edit.moves or current[_source(edit)] != edit.base):
             loose -= {edit.old_path, edit.path}
     left = {path: by_note[path] for path in sorted(loose)}
-    if swallowed := [*_swallowed(left, edits, {**current, **merged.current}, merged.homes)]:
-        return Merged(found, swallowed, current)
+    if swallowed := [*_swallowed(left, edits, {**current, **merged.current}, merged.destinations)]:
+        return MergedProposal(found, swallowed, current)
     return merged
 
 
@@ -210,7 +214,7 @@ def _with_redone(
     edits: Sequence[FileEdit],
     current: Contents,
     redone: Mapping[int, _Redone],
-    merge: Callable[[list[FileEdit], Contents], Merged],
+    merge: Callable[[list[FileEdit], Contents], MergedProposal],
 ) -> list[FileEdit]:
     """Return the edits, with each redone one rebased onto its note's current text.
 
@@ -230,7 +234,7 @@ def _with_redone(
 
     # A move must also repair the links that the note has gained since.
     found, has_moves = [*edits], any(edit.moves for edit in edits)
-    staged, present = {n: edit for n, edit in enumerate(edits) if not edit.hindrance}, {}
+    staged, present = {n: edit for n, edit in enumerate(edits) if not edit.follow_problem}, {}
     for number, (base, now) in redone.items():
         if base == (edit := edits[number]).proposed and not has_moves:
             found[number] = rebased(edit, now)
@@ -240,8 +244,8 @@ def _with_redone(
     if not present:
         return found
     # The other notes are taken to be unchanged, so that their conflicts do not count yet.
-    merged = merge([*staged.values()], {**sides_of(staged.values())[0], **present})
-    if merged.obstacles or merged.homes:
+    merged = merge([*staged.values()], {**before_and_after(staged.values())[0], **present})
+    if merged.obstacles or merged.destinations:
         return found
     results = {(edit.old_path, edit.path): edit.proposed for edit in merged.edits}
     for number, edit in staged.items():
@@ -257,7 +261,7 @@ def _swallowed(
     by_note: Mapping[str, Sequence[_Sent]],
     edits: Sequence[FileEdit],
     current: Contents,
-    homes: Sequence[str],
+    destinations: Sequence[str],
 ) -> Iterator[Obstacle]:
     """Yield an obstacle where an appended line equals one added since, as a merge keeps only one.
 
@@ -268,7 +272,7 @@ def _swallowed(
         for edit in (edits if by_note else ())
         if by_note.keys() & {edit.old_path, edit.path} or (edit.moves and not edit.is_repair)
     ]
-    came = _lines(current.get(one) for one in {*map(_source, near), *homes})
+    came = _lines(current.get(one) for one in {*map(_source, near), *destinations})
     came -= _lines(edit.base for edit in near)
     for path, own in by_note.items():
         if came & _lines(one.text.encode() for one in _appends(own)):

@@ -20,24 +20,24 @@ from notetree.vault.change import VaultChange
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request, not_found
 from notetree_bridge.lineage import normalize_external_ref
-from notetree_bridge.proposals.approval_log import has_log, log_path, log_text, owed_log
-from notetree_bridge.proposals.content import (
+from notetree_bridge.proposals.approval_log import has_log, log_path, log_text, pending_log
+from notetree_bridge.proposals.decisions import DecidedChange, adopt_released_scratch
+from notetree_bridge.proposals.edits import (
     NOTE_CHANGED,
     change_of,
-    refusal,
+    conflict_error,
     stamped,
 )
-from notetree_bridge.proposals.decisions import DecidedChange, adopt_released_scratch
-from notetree_bridge.proposals.verdicts import outcome_of, verdict_record
+from notetree_bridge.proposals.verdicts import plan_approval, verdict_record
 from notetree_bridge.proposals.wire import Verdict, operations_of
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import (
     Decision,
-    OwedLog,
-    OwedLookup,
+    PendingLog,
+    PendingLookup,
     Proposal,
-    Status,
+    ProposalStatus,
     note_change,
 )
 from notetree_plugin.discovery import heads_of, tidy_journal
@@ -55,18 +55,18 @@ class Approvals:
         self,
         store: ProposalStore,
         indexes: Mapping[str, VaultIndex],
-        owes_lookup: Callable[[Decision], bool],
+        needs_lookup: Callable[[Decision], bool],
         data_folder: Path,
     ) -> None:
-        self._store, self._indexes, self._owes_lookup = store, indexes, owes_lookup
+        self._store, self._indexes, self._needs_lookup = store, indexes, needs_lookup
         self._vaults = {vault_id: index.vault for vault_id, index in indexes.items()}
         self._data_folder = data_folder
 
-    def approve(self, proposal: Proposal, verdict: Verdict, approver: str) -> OwedLookup | None:
+    def approve(self, proposal: Proposal, verdict: Verdict, approver: str) -> PendingLookup | None:
         """Approve a proposal. Return the lookup to start, if one is owed."""
         with self._locked_vault(proposal.vault_id) as vault:
             proposal = self._fresh(proposal.id)
-            if proposal.status != Status.PROPOSED:
+            if proposal.status != ProposalStatus.PROPOSED:
                 raise bad_request(f"the proposal is {proposal.status} already")
             vault.require_present()
             if (git := git_state(vault.root)).stopped:
@@ -80,7 +80,7 @@ class Approvals:
                     "approvals/ has this proposal's log, so it was approved before; "
                     "discard it, and propose anew whatever is still missing",
                 )
-            approved = outcome_of(index := self._indexes[proposal.vault_id], proposal, verdict)
+            approved = plan_approval(index := self._indexes[proposal.vault_id], proposal, verdict)
             now = now_ms()
             stamps = frozenset(
                 edit.path for edit in approved.edits if edit.path and edit.is_stamped
@@ -111,7 +111,7 @@ class Approvals:
 
     def discard(self, proposal: Proposal, actor: str, reason: str | None) -> None:
         with self._locked_vault(proposal.vault_id):
-            if self._fresh(proposal.id, with_text=False).status == Status.APPROVED:
+            if self._fresh(proposal.id, with_text=False).status == ProposalStatus.APPROVED:
                 raise bad_request("the proposal is approved already")
             self._store.mark_discarded(proposal, actor, reason)
 
@@ -119,15 +119,19 @@ class Approvals:
         """Take back a discard."""
         with self._locked_vault(proposal.vault_id):
             proposal = self._fresh(proposal.id, with_text=False)
-            if proposal.status == Status.APPROVED:
+            if proposal.status == ProposalStatus.APPROVED:
                 raise bad_request("the proposal is approved already")
-            if not (proposal.status == Status.PROPOSED or self._store.reopen(proposal, actor)):
+            if not (
+                proposal.status == ProposalStatus.PROPOSED or self._store.reopen(proposal, actor)
+            ):
                 raise ApiError(410, "GONE", "the text of this proposal was purged")
 
     def recover(self) -> None:
         for vault_id, vault in self._vaults.items():
             try:
-                is_owed = self._store.unfinished(vault_id) or self._store.oldest_owed_log(vault_id)
+                is_owed = self._store.unfinished(vault_id) or self._store.oldest_pending_log(
+                    vault_id
+                )
                 if is_owed and vault.is_present():
                     with self._locked_vault(vault_id):
                         pass
@@ -151,7 +155,7 @@ class Approvals:
         if (vault := self._vaults.get(vault_id)) is None:
             raise not_found("that vault is not served here")
         with self._store.database.vault_lock(vault_id):
-            self._write_owed_logs(vault, vault_id)
+            self._write_pending_logs(vault, vault_id)
             for decision in self._store.unfinished(vault_id):
                 # Its note may be written already, so it can be neither reopened nor discarded.
                 vault.require_present()
@@ -184,7 +188,7 @@ class Approvals:
         git: GitState,
         *,
         is_resumed: bool = False,
-    ) -> OwedLookup | None:
+    ) -> PendingLookup | None:
         """Write a decision and its log, and record the approval; or take it back and raise."""
         vault, index = self._vaults[proposal.vault_id], self._indexes[proposal.vault_id]
         decided = DecidedChange(self._store, index, decision, proposal.proposed_by)
@@ -200,7 +204,7 @@ class Approvals:
             if not writing.is_made():
                 self._write_files(vault, writing, decided)
             decision = decided.decision
-            log = owed_log(decision, proposal, writing.entry)
+            log = pending_log(decision, proposal, writing.entry)
             is_logged = _try_to_write_log(vault, proposal, decision, log)
             writing.close()
         if writing.steps.recovered:
@@ -209,9 +213,11 @@ class Approvals:
                 proposal_id=proposal.id,
             )
         now = now_ms()
-        is_owed = self._owes_lookup(decision)
+        is_owed = self._needs_lookup(decision)
         # The caller starts the lookup. A worker steps in only if that comes to nothing.
-        lookup = OwedLookup(proposal.id, proposal.vault_id, 0, now, now + 2000) if is_owed else None
+        lookup = (
+            PendingLookup(proposal.id, proposal.vault_id, 0, now, now + 2000) if is_owed else None
+        )
         self._store.mark_approved(proposal, decision, log_path(log) if is_logged else log, lookup)
         return lookup
 
@@ -219,7 +225,7 @@ class Approvals:
         proposal_id = decided.decision.proposal_id
         try:
             if decided.decision.is_undoing:
-                raise refusal(NOTE_CHANGED)
+                raise conflict_error(NOTE_CHANGED)
             writing.make(decided.rebase)
         except (ApiError, NotetreeError):
             # If any of this fails too, the decision stays, and the next to take the lock goes on.
@@ -229,10 +235,10 @@ class Approvals:
             self._store.drop_decision(proposal_id)
             raise
 
-    def _write_owed_logs(self, vault: Vault, vault_id: str) -> None:
+    def _write_pending_logs(self, vault: Vault, vault_id: str) -> None:
         """Write the owed logs, the oldest first. Stop at a failure, which was logged earlier."""
         with suppress(NotetreeError):
-            while log := self._store.oldest_owed_log(vault_id):
+            while log := self._store.oldest_pending_log(vault_id):
                 _write_log(vault, self._fresh(log.proposal_id, with_text=False), log)
                 self._store.mark_logged(log.proposal_id, log_path(log))
                 structlog.get_logger().info("an owed log was written", proposal_id=log.proposal_id)
@@ -260,7 +266,9 @@ def why_paused(command: str) -> str:
     )
 
 
-def _try_to_write_log(vault: Vault, proposal: Proposal, decision: Decision, log: OwedLog) -> bool:
+def _try_to_write_log(
+    vault: Vault, proposal: Proposal, decision: Decision, log: PendingLog
+) -> bool:
     """Say whether the log could be written. The files are by now, so the approval stands anyway."""
     approved = replace(
         proposal,
@@ -280,7 +288,7 @@ def _try_to_write_log(vault: Vault, proposal: Proposal, decision: Decision, log:
     return True
 
 
-def _write_log(vault: Vault, approved: Proposal, log: OwedLog) -> None:
+def _write_log(vault: Vault, approved: Proposal, log: PendingLog) -> None:
     """Write an approval's log. One that is there already was written before a crash."""
     vault.require_present()
     # The settings may close the folder to readers.

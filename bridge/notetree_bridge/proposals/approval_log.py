@@ -11,14 +11,14 @@ from notetree.editing.note import revised
 from notetree.text.words import nfc
 from notetree_bridge.clock import DAY_MS, iso, now_ms
 from notetree_bridge.proposals.wire import is_plain
-from notetree_bridge.store.records import Decision, OwedLog, Proposal
+from notetree_bridge.store.records import Decision, PendingLog, Proposal
 from notetree_plugin.history.approval_logs import file_hash, log_name
 from notetree_plugin.journal.entries import JournalEntry
 
 _MAX_INTENT = 400
 
 
-def owed_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> OwedLog:
+def pending_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> PendingLog:
     """Return the log of a decision that was written, with the hash of each file as approved.
 
     The files are listed under `files`, unless the only one is the note that the proposal names.
@@ -31,10 +31,10 @@ def owed_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> Owe
     if is_plain(proposal) and hashes.keys() == {path}:
         evidence = {"approved_sha256": hashes[path]}
     evidence |= {"target_path": path}
-    return OwedLog(decision.proposal_id, decision.vault_id, decision.approved_ms, evidence)
+    return PendingLog(decision.proposal_id, decision.vault_id, decision.approved_ms, evidence)
 
 
-def log_path(approval: Decision | OwedLog) -> str:
+def log_path(approval: Decision | PendingLog) -> str:
     return log_name(iso(approval.approved_ms)[:10], approval.proposal_id)
 
 
@@ -45,7 +45,7 @@ def has_log(root: Path, proposal: Proposal) -> bool:
     return any(os.path.isfile(root / name) for name in names)  # noqa: PTH113 - never raises
 
 
-def log_text(approved: Proposal, log: OwedLog) -> str:
+def log_text(approved: Proposal, log: PendingLog) -> str:
     """Unlike the Hub's, it has no excerpt: that would outlive the note, and every purge."""
     intent = _unlinked((approved.texts and approved.texts.intent) or "")
     sources = (approved.texts and approved.texts.sources) or ()

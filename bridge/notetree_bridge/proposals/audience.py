@@ -14,15 +14,15 @@ from notetree.formats.registry import is_document_path
 from notetree.vault.change import lines_of
 from notetree_bridge.auth.rights import Action, Caller
 from notetree_bridge.errors import ApiError, forbidden
-from notetree_bridge.proposals.content import edits_of
-from notetree_bridge.proposals.following import name_now
-from notetree_bridge.proposals.since import Since
+from notetree_bridge.proposals.edits import edits_of
+from notetree_bridge.proposals.later_changes import LaterChanges
+from notetree_bridge.proposals.renamed_notes import name_now
 from notetree_bridge.search.closed_notes import ClosedNotes, share_kept
 from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store import events
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import Base, FileEdit, Proposal, Status
+from notetree_bridge.store.records import BaseKind, FileEdit, Proposal, ProposalStatus
 
 # A note that has another name now is searched for by so many of its lines.
 _TELLING_LINES = 3
@@ -73,13 +73,15 @@ class Audience:
             (proposal := listed if is_whole else self._store.get(listed.id)) and proposal.texts
         ):
             return False
-        index, is_stale = self._indexes[proposal.vault_id], proposal.base == Base.STALE
+        index, is_stale = self._indexes[proposal.vault_id], proposal.base == BaseKind.STALE
         began_ms = proposal.base_ms or proposal.created_ms
-        left_ms = proposal.updated_ms if proposal.status == Status.APPROVED else began_ms
-        since = Since(index, replace(proposal, base_ms=left_ms))
+        left_ms = proposal.updated_ms if proposal.status == ProposalStatus.APPROVED else began_ms
+        since = LaterChanges(index, replace(proposal, base_ms=left_ms))
         for edit in self._as_decided(proposal):
             if edit.old_path:
-                now = _content_now(since, edit, is_pending=proposal.status == Status.PROPOSED)
+                now = _content_now(
+                    since, edit, is_pending=proposal.status == ProposalStatus.PROPOSED
+                )
             # What a stale proposal or a revert creates may be the copy of a note that is gone.
             elif edit.path and not (is_stale or proposal.reverts):
                 # This raises if the file would be created in a closed folder.
@@ -105,10 +107,10 @@ class Audience:
         So an approved deletion has no path at all. A note that was merged into another is left out.
         """
         edits = edits_of(proposal)
-        if proposal.status != Status.APPROVED:
+        if proposal.status != ProposalStatus.APPROVED:
             yield from edits
             return
-        written = {edit.old_path or edit.name: edit.path for edit in edits if not edit.is_idle}
+        written = {edit.old_path or edit.name: edit.path for edit in edits if not edit.is_noop}
         if proposal.parts or proposal.reviewer_edited:
             written = {
                 one.get("old_path", one["path"]): None
@@ -124,7 +126,7 @@ class Audience:
                 yield FileEdit(path, path, edit.proposed or edit.base, None)
 
 
-def _content_now(since: Since, edit: FileEdit, *, is_pending: bool) -> bytes | None:
+def _content_now(since: LaterChanges, edit: FileEdit, *, is_pending: bool) -> bytes | None:
     """Return what the file at an edit's `old_path` holds now, or None if it is closed or gone.
 
     The file of a pending proposal is followed as its approval would follow it. That walks the

@@ -17,7 +17,7 @@ from notetree.vault.note_parts import Part, PartKind
 from notetree.vault.parts import ChangeParts
 from notetree.vault.ties import TieReason
 from notetree_bridge.errors import bad_request
-from notetree_bridge.proposals.content import NOTE_CHANGED, refusal
+from notetree_bridge.proposals.edits import NOTE_CHANGED, conflict_error
 from notetree_bridge.proposals.wire import SET_STATE, NoteField, NoteSection
 from notetree_bridge.store.records import FileEdit
 
@@ -38,7 +38,7 @@ class Choices:
         state_id: str,
         disputed: Collection[PlaceInNote] = (),
     ) -> None:
-        self.edits = [edit for edit in edits if not edit.is_idle]
+        self.edits = [edit for edit in edits if not edit.is_noop]
         self.parts, self._state_id, self.disputed = parts, state_id, {*disputed}
         self.is_set = state_id.startswith(SET_STATE)
         own = [edit for edit in self.edits if not edit.is_repair]
@@ -319,7 +319,7 @@ class Choices:
 def require_state(given_id: str, state_id: str) -> None:
     """Raise unless the id of a part or a conflict ends with the state that the notes have now."""
     if "@" in given_id and not given_id.endswith(f"@{state_id}"):
-        raise refusal(NOTE_CHANGED)
+        raise conflict_error(NOTE_CHANGED)
 
 
 def key_of(*values: object) -> str:

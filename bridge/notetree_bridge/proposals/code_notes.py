@@ -10,7 +10,7 @@ from posixpath import splitext
 
 from notetree.markdown.embedded import runs_code
 from notetree.paths import invalid_path
-from notetree_bridge.proposals.content import decoded_or_none
+from notetree_bridge.proposals.edits import decoded_or_none
 from notetree_bridge.store.records import FileEdit
 
 RUNS_CODE = (
@@ -25,7 +25,7 @@ def require_no_code_written(edits: Iterable[FileEdit]) -> None:
     """Refuse edits that do more to a note with code than rename it or repair its links."""
     for edit in edits:
         old, new = (splitext(path or "")[1].lower() for path in (edit.old_path, edit.path))
-        if edit.is_idle or not (runs_code(old) or runs_code(new)):
+        if edit.is_noop or not (runs_code(old) or runs_code(new)):
             continue
         if edit.is_stamped or old != new:
             raise invalid_path(RUNS_CODE)

@@ -7,10 +7,10 @@ from pathlib import Path
 from notetree.vault.change import FileChange, Files, VaultChange
 from notetree_bridge.clock import iso
 from notetree_bridge.proposals.approval_log import log_path
-from notetree_bridge.proposals.content import (
+from notetree_bridge.proposals.edits import (
     NOTE_CHANGED,
+    conflict_error,
     read_current,
-    refusal,
     stamped,
     with_sources,
 )
@@ -105,17 +105,17 @@ class DecidedChange:
     def _merged(self, path: str, file: FileChange, data: bytes | None) -> FileChange:
         decision = self.decision
         if decision.is_pinned:
-            raise refusal(NOTE_CHANGED)
+            raise conflict_error(NOTE_CHANGED)
         if file.before is None and path not in decision.stamped:
-            raise refusal(f"another file has taken the name {path}")
+            raise conflict_error(f"another file has taken the name {path}")
         if not file.is_same_file:
-            raise refusal(f"{path} has changed while it was being renamed")
+            raise conflict_error(f"{path} has changed while it was being renamed")
         old, new = (None if one is None else path for one in (file.before, file.after))
         merged = merge_edits(
             self._index, [FileEdit(old, new, file.before, file.after)], {path: data}
         )
         if merged.obstacle:
-            raise merged.refusal()
+            raise merged.conflict_error()
         after = merged.edits[0].proposed
         if path in decision.stamped:
             after = stamped(after, self._proposed_by, decision.approved_by, decision.approved_ms)

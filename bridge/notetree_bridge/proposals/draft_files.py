@@ -11,7 +11,7 @@ from notetree.text.encoding import decode_note
 from notetree.text.lines import printable
 from notetree.text.words import nfc
 from notetree_bridge.errors import ApiError, as_api_error
-from notetree_bridge.proposals.earlier import NamedBases
+from notetree_bridge.proposals.base_texts import ProposalBases
 from notetree_bridge.proposals.wire import MOST_FILES
 from notetree_bridge.search.neighbourhood import Contents, is_settings_path
 from notetree_bridge.store.records import FileEdit
@@ -69,7 +69,7 @@ class DraftFile:
 class DraftFiles:
     """The files that the operations have opened so far."""
 
-    def __init__(self, vault: Vault, bases: NamedBases) -> None:
+    def __init__(self, vault: Vault, bases: ProposalBases) -> None:
         self._vault, self._bases, self._bytes_read = vault, bases, 0
         self.all: list[DraftFile] = []
         # Each file by the path that it has now.
@@ -92,7 +92,7 @@ class DraftFiles:
         return {path: file.data for path, file in self.at.items()}
 
 
-def refusal(error: NotetreeError, number: int, op: str) -> ApiError:
+def operation_error(error: NotetreeError, number: int, op: str) -> ApiError:
     cause = as_api_error(InputError(str(error)) if isinstance(error, UsageError) else error)
     message = f"operation {number} ({op}): {cause}"
     return ApiError(cause.status, cause.code, message, operation=number)

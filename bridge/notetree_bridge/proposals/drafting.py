@@ -16,14 +16,14 @@ from notetree_bridge.errors import ApiError, forbidden
 from notetree_bridge.lineage import normalize_external_ref
 from notetree_bridge.proposals.appends import Appender
 from notetree_bridge.proposals.attaching import require_no_links_taken
+from notetree_bridge.proposals.base_texts import KnownVersions, ProposalBases
 from notetree_bridge.proposals.code_notes import require_no_code_written
-from notetree_bridge.proposals.content import (
+from notetree_bridge.proposals.edits import (
     change_of,
     decoded_or_none,
-    paths_to_judge,
+    paths_to_check,
     with_sources,
 )
-from notetree_bridge.proposals.earlier import EarlierStates, NamedBases
 from notetree_bridge.proposals.operations import ChangeSet
 from notetree_bridge.proposals.wire import (
     DAILY,
@@ -36,12 +36,12 @@ from notetree_bridge.proposals.wire import (
     Operation,
     ReplaceOperation,
     WriteOperation,
-    recorded,
-    sent,
+    operations_as_sent,
+    operations_for_record,
 )
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import FileEdit, Lineage, Proposal, Texts, note_change
+from notetree_bridge.store.records import FileEdit, Lineage, Proposal, ProposalTexts, note_change
 from notetree_plugin.discovery import heads_of
 from notetree_plugin.disk.vault import Vault, on_disk
 from notetree_plugin.git.state import git_state
@@ -51,9 +51,9 @@ _MAX_LABELS, _MAX_LABEL = 32, 64
 _LEAD = "This proposal is a set of changes, made in this order.\n"
 
 
-def drafted(
+def draft_proposal(
     index: VaultIndex,
-    earlier: EarlierStates,
+    earlier: KnownVersions,
     vault_id: str,
     draft: Draft,
     author: Caller,
@@ -66,7 +66,7 @@ def drafted(
     root = index.vault.root
     now, proposal_id = now_ms(), str(uuid.uuid4())
     may_read = author.may(Action.READ)
-    bases = NamedBases(earlier, author.sub, is_strict=may_read and draft.source == MCP_SOURCE)
+    bases = ProposalBases(earlier, author.sub, is_strict=may_read and draft.source == MCP_SOURCE)
     appender = Appender(index, local_time or local_now(), may_read)
     changes = ChangeSet(index, bases, appender)
     if operations := appender.resolved(draft.operations or []):
@@ -85,7 +85,7 @@ def drafted(
             decoded_or_none(edits[0].base) or ""
         )
         _refuse_misspelt(draft, is_same)
-    require_free(*paths_to_judge(index, edits))
+    require_free(*paths_to_check(index, edits))
     require_no_code_written(edits)
     require_no_links_taken(index, edits, may_read)
     bases.require_none_gone(edits, index)
@@ -109,12 +109,12 @@ def drafted(
         created_ms=now,
         updated_ms=now,
         idempotency_key=key,
-        texts=Texts(
+        texts=ProposalTexts(
             draft.intent,
             "\n".join([_LEAD, *map(_described, operations)]) if operations else draft.body,
             draft.frontmatter or {},
             _request_hash(draft),
-            recorded(operations) or None,
+            operations_for_record(operations) or None,
             sources=[*dict.fromkeys(filter(None, map(str.strip, draft.sources or ())))] or None,
             edits=edits,
         ),
@@ -194,7 +194,7 @@ def _as_code(text: str) -> str:
 def create(
     store: ProposalStore,
     index: VaultIndex,
-    earlier: EarlierStates,
+    earlier: KnownVersions,
     vault_id: str,
     draft: Draft,
     author: Caller,
@@ -207,7 +207,7 @@ def create(
         key = f"{key}\n{local_time.date()}"
     key = key and stored_key(vault_id, author, key)
     proposal = store.by_key(key) or store.add(
-        drafted(index, earlier, vault_id, draft, author, key or None, local_time)
+        draft_proposal(index, earlier, vault_id, draft, author, key or None, local_time)
     )
     if key and (proposal.texts and proposal.texts.request_hash) != _request_hash(draft):
         raise ApiError(
@@ -225,7 +225,7 @@ def stored_key(vault_id: str, author: Caller, key: str) -> str:
 
 def _request_hash(draft: Draft) -> str:
     """It is stored, so a key that a request lacks must not change it."""
-    later = {"operations": sent(draft.operations or []), "sources": draft.sources}
+    later = {"operations": operations_as_sent(draft.operations or []), "sources": draft.sources}
     request = {name: getattr(draft, name) for name in Draft.model_fields if name not in later}
     return _hash(request | {name: value for name, value in later.items() if value})
 

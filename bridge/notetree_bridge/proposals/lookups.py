@@ -1,19 +1,30 @@
 """Get each approval its ref: at once if Muse answers, and otherwise later."""
 
 import asyncio
+import re
 from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
+from notetree.errors import InputError, RepositoryError
 from notetree_bridge.background import POLL_SECONDS, in_thread, log_failure
 from notetree_bridge.clock import DAY_MS, now_ms
 from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
-from notetree_bridge.lineage.reasons import UNDONE
-from notetree_bridge.lineage.warnings import warn
+from notetree_bridge.lineage.reasons import UNDONE, warn
 from notetree_bridge.store.outbox import Outbox
-from notetree_bridge.store.records import Lineage, OwedLookup, Proposal
+from notetree_bridge.store.proposals import Filter, ProposalStore
+from notetree_bridge.store.records import Lineage, PendingLookup, Proposal, ProposalStatus
+from notetree_plugin.discovery import open_vault_history
+from notetree_plugin.history.approvals import ApprovalHistory
 
 _WEEK_MS = 7 * DAY_MS
 _FIRST_DELAY_MS, _LONGEST_DELAY_MS = 1000, 600_000
 _AT_ONCE = 8
+# What our adapter gives. Nothing can be said against a ref of another form.
+_COMMIT_REF = re.compile(r"(?:git|muse):(?P<commit>(?:sha256:)?[0-9a-f]{40,64})")
+_PAGE = 500
 
 
 class Lookups:
@@ -24,7 +35,7 @@ class Lookups:
         # Since this process started.
         self.outcomes = Counter(resolved=0, none=0, failed=0)
 
-    def start(self, lookup: OwedLookup) -> asyncio.Task[Lookup | None]:
+    def start(self, lookup: PendingLookup) -> asyncio.Task[Lookup | None]:
         """It goes on when the request that started it has been answered."""
         if (key := (lookup.proposal_id, lookup.created_ms)) not in self._running:
             self._running[key] = task = asyncio.create_task(self._attempt(lookup))
@@ -37,7 +48,7 @@ class Lookups:
             found = await self._client.lookup(proposal.id, proposal.vault_id)
             if found.code in UNDONE:
                 return found
-        lookup = await in_thread(self._outbox.owe_again, proposal, self._lease_ms())
+        lookup = await in_thread(self._outbox.requeue, proposal, self._lease_ms())
         return await self._attempt(lookup)
 
     async def start_due(self) -> None:
@@ -61,7 +72,7 @@ class Lookups:
     def _lease_ms(self) -> int:
         return 2000 + (settings.timeout_ms if (settings := self._client.settings) else 0)
 
-    async def _attempt(self, lookup: OwedLookup) -> Lookup | None:
+    async def _attempt(self, lookup: PendingLookup) -> Lookup | None:
         """None if there is nothing to show for it. It falls due again when its lease ends."""
         try:
             found = await self._client.lookup(lookup.proposal_id, lookup.vault_id)
@@ -75,7 +86,7 @@ class Lookups:
         return found
 
 
-def _delay_ms(lookup: OwedLookup, found: Lookup) -> int | None:
+def _delay_ms(lookup: PendingLookup, found: Lookup) -> int | None:
     """Until the next attempt. None if there will be none."""
     if found.outcome != "failed":
         return None
@@ -83,3 +94,63 @@ def _delay_ms(lookup: OwedLookup, found: Lookup) -> int | None:
         warn("the lookup is given up after a week", proposal_id=lookup.proposal_id)
         return None
     return min(_FIRST_DELAY_MS << min(lookup.attempts, 20), _LONGEST_DELAY_MS)
+
+
+class Retried(NamedTuple):
+    before: Proposal
+    after: Proposal
+
+
+async def retry(store: ProposalStore, settings: LineageSettings) -> AsyncIterator[Retried]:
+    """Oldest first. Once Muse cannot be reached, the rest are left for a server to ask."""
+    outbox, is_reachable = Outbox(store.database), True
+    async with LineageClient(settings) as client:
+        lookups = Lookups(outbox, client)
+        for vault_id, root in store.roots().items():
+            for proposal in _doubtful(root, [*_approvals(store, vault_id)]):
+                if is_reachable:
+                    found = await lookups.ask_again(proposal)
+                    is_reachable = not (found and found.code in ("UNREACHABLE", "TIMEOUT"))
+                else:
+                    outbox.requeue(proposal, lease_ms=0)
+                yield Retried(proposal, store.get(proposal.id, with_text=False) or proposal)
+
+
+def _approvals(store: ProposalStore, vault_id: str) -> Iterator[Proposal]:
+    wanted, cursor = Filter(vault_id=vault_id, status=ProposalStatus.APPROVED), "0"
+    while cursor:
+        page = store.page(wanted, int(cursor), 0, _PAGE)
+        yield from (proposal for proposal in page.proposals if proposal.lineage != Lineage.CLIENT)
+        cursor = page.next_cursor or ""
+
+
+def _doubtful(root: Path, approvals: list[Proposal]) -> list[Proposal]:
+    sound = {
+        p.id
+        for p in approvals
+        if p.lineage == Lineage.RESOLVED and not _COMMIT_REF.fullmatch(p.external_ref or "")
+    }
+    sound |= ids_with_valid_commit(root, approvals)
+    return sorted((p for p in approvals if p.id not in sound), key=lambda p: p.updated_ms)
+
+
+def ids_with_valid_commit(root: Path, approvals: list[Proposal]) -> set[str]:
+    """Return the ids of the approvals whose ref a lookup gave, and the vault's branch bears out.
+
+    The commit must be on the branch, and hold the change if the journal still has that. Of a
+    repository that is out of reach, only the adapter knows.
+    """
+    held: set[str] = set()
+    with suppress(RepositoryError, InputError, OSError), open_vault_history(root, ()) as states:
+        repository = states.repository
+        head = repository.find_commit("HEAD")
+        on_branch = {commit.id: commit for commit in repository.commits(head)} if head else {}
+        history, vault = ApprovalHistory(repository), root.relative_to(repository.root)
+        for proposal in approvals:
+            ref = _COMMIT_REF.fullmatch(proposal.external_ref or "")
+            commit = on_branch.get(ref["commit"]) if ref else None
+            if commit and proposal.lineage == Lineage.RESOLVED:
+                log_path = (vault / (proposal.approval_log_path or "")).as_posix()
+                if not history.journaled.has(proposal.id) or history.holds(commit, log_path):
+                    held.add(proposal.id)
+    return held

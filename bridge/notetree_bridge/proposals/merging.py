@@ -20,30 +20,35 @@ from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.merge import merge_vault
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.appends import merged_with_appends
-from notetree_bridge.proposals.blocked import (
-    Answers,
-    answered_edit,
-    files_in_the_way,
-    whole_conflict,
-)
-from notetree_bridge.proposals.content import (
-    Merged,
+from notetree_bridge.proposals.edits import (
+    MergedProposal,
     Obstacle,
+    before_and_after,
     decoded_or_none,
     edits_of,
     name_clash,
     read_current,
-    sides_of,
 )
-from notetree_bridge.proposals.departures import doubling, find_departures, missed_removals, went_to
-from notetree_bridge.proposals.following import follow_notes
-from notetree_bridge.proposals.namesakes import mistaken_sections
-from notetree_bridge.proposals.renames import headings_at, redirects_of
-from notetree_bridge.proposals.since import Since
+from notetree_bridge.proposals.file_conflicts import (
+    Answers,
+    answered_edit,
+    file_obstacles,
+    whole_file_conflict,
+)
+from notetree_bridge.proposals.later_changes import LaterChanges
+from notetree_bridge.proposals.move_records import headings_at, redirects_of
+from notetree_bridge.proposals.moved_text import (
+    destination_names,
+    duplicated_text,
+    find_moved_text,
+    missed_removals,
+)
+from notetree_bridge.proposals.renamed_notes import follow_notes
+from notetree_bridge.proposals.reused_headings import reused_heading_obstacles
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood, PartialSnapshot
 from notetree_bridge.search.reading import folder_keys
-from notetree_bridge.store.records import Base, Departure, FileEdit, Proposal
+from notetree_bridge.store.records import BaseKind, FileEdit, MovedLine, Proposal
 from notetree_plugin.disk.vault import Vault
 from notetree_plugin.journal.guards import LinkGuard
 from notetree_plugin.settings.merging import load_merge_options
@@ -51,22 +56,22 @@ from notetree_plugin.settings.merging import load_merge_options
 _STALE = "the proposal was made from a state of the note that is not known here; propose again"
 
 
-def merge_proposal(index: VaultIndex, proposal: Proposal) -> Merged:
+def merge_proposal(index: VaultIndex, proposal: Proposal) -> MergedProposal:
     """Merge a proposal with the vault, following the notes and the text that have moved since."""
     edits, current = edits_of(proposal), dict[str, bytes | None]()
     if unusable := _read_into(current, index.vault, edits):
-        return Merged(edits, [unusable])
-    if proposal.base == Base.STALE:
-        return Merged(edits, [Obstacle(_STALE)], current)
-    since = Since(index, proposal)
+        return MergedProposal(edits, [unusable])
+    if proposal.base == BaseKind.STALE:
+        return MergedProposal(edits, [Obstacle(_STALE)], current)
+    since = LaterChanges(index, proposal)
     found, followed = follow_notes(since, edits, current)
     unusable = _read_into(current, index.vault, found)
     # A revert only brings back names that the vault had, so those are not judged.
     if unusable or (not proposal.reverts and (unusable := name_clash(index, found))):
-        return Merged(found, [unusable], followed=followed)
-    current = {path: current[path] for path in sides_of(found)[0]}
-    if mistaken := [*dict.fromkeys(mistaken_sections(proposal, found, current))]:
-        return Merged(found, mistaken, current, followed)
+        return MergedProposal(found, [unusable], followed=followed)
+    current = {path: current[path] for path in before_and_after(found)[0]}
+    if mistaken := [*dict.fromkeys(reused_heading_obstacles(proposal, found, current))]:
+        return MergedProposal(found, mistaken, current, followed)
     merge = partial(_following_text, since)
     merged = merged_with_appends(proposal, found, current, followed, index.dialect, merge)
     return replace(merged, followed=followed)
@@ -76,7 +81,7 @@ def _read_into(
     current: dict[str, bytes | None], vault: Vault, edits: Sequence[FileEdit]
 ) -> Obstacle | None:
     """Add the files of the edits to `current`. Return why, if one cannot be used."""
-    for path, base in sides_of(edits)[0].items():
+    for path, base in before_and_after(edits)[0].items():
         try:
             current[path] = current[path] if path in current else read_current(vault, path, base)
         except ApiError as error:
@@ -84,62 +89,80 @@ def _read_into(
     return None
 
 
-def _following_text(since: Since, edits: list[FileEdit], current: Contents) -> Merged:
+def _following_text(
+    since: LaterChanges, edits: list[FileEdit], current: Contents
+) -> MergedProposal:
     """Merge the edits with their own notes, and with those to which their text has surely gone."""
-    index, homes = since.index, dict[str, bytes]()
+    index, destinations = since.index, dict[str, bytes]()
     merged = merge_edits(index, edits, current)
     disputed = {one.path for one in merged.obstacles}
     for number, edit in enumerate([*edits]):
         old = edit.old_path or ""
-        if edit.is_repair or edit.hindrance or not is_note_path(old) or current[old] == edit.base:
+        if (
+            edit.is_repair
+            or edit.follow_problem
+            or not is_note_path(old)
+            or current[old] == edit.base
+        ):
             continue
         conflicts = not disputed.isdisjoint([old, edit.name])
-        found = find_departures(since, edit, current[old], edits, conflicts=conflicts)
-        edits[number] = replace(edit, departures=found.lines)
-        homes |= {path: data for path, data in found.homes.items() if path not in current}
-    if not any(edit.departures for edit in edits):
+        found = find_moved_text(since, edit, current[old], edits, conflicts=conflicts)
+        edits[number] = replace(edit, moved_lines=found.lines)
+        destinations |= {
+            path: data for path, data in found.destinations.items() if path not in current
+        }
+    if not any(edit.moved_lines for edit in edits):
         return merged
-    merged = _into_homes(since, edits, current, homes)
+    merged = _into_homes(since, edits, current, destinations)
     if not merged.obstacles and (missed := [*missed_removals(edits, merged.edits)]):
-        return Merged(edits, missed, current)
+        return MergedProposal(edits, missed, current)
     return merged
 
 
 def _into_homes(
-    since: Since, edits: Sequence[FileEdit], current: Contents, homes: Mapping[str, bytes]
-) -> Merged:
+    since: LaterChanges,
+    edits: Sequence[FileEdit],
+    current: Contents,
+    destinations: Mapping[str, bytes],
+) -> MergedProposal:
     """Merge edits whose text has departed. `homes` has the earlier text of the notes it went to."""
     merged = merge_edits(index := since.index, edits, current)
-    if not homes:
+    if not destinations:
         return merged
-    wider = {**current, **{path: since.read(path) for path in homes}}
-    idle = [FileEdit(path, path, data, data) for path, data in homes.items()]
+    wider = {**current, **{path: since.read(path) for path in destinations}}
+    idle = [FileEdit(path, path, data, data) for path, data in destinations.items()]
     together = merge_edits(index, [*edits, *idle], wider)
-    if any(edit.departures and current[edit.old_path or ""] is None for edit in edits):
-        together = _out_of_gone_notes(index, edits, homes, wider) or merged
+    if any(edit.moved_lines and current[edit.old_path or ""] is None for edit in edits):
+        together = _out_of_gone_notes(index, edits, destinations, wider) or merged
     # A home that makes no difference is left out, so that it is no part of the state id.
     reached = {one.path for one in together.obstacles}
-    reached |= {one.path for one in together.edits if not one.is_idle}
-    if reached.isdisjoint(homes) and together.obstacles == merged.obstacles:
+    reached |= {one.path for one in together.edits if not one.is_noop}
+    if reached.isdisjoint(destinations) and together.obstacles == merged.obstacles:
         return merged
-    return replace(together, homes=sorted(homes))
+    return replace(together, destinations=sorted(destinations))
 
 
 def _out_of_gone_notes(
-    index: VaultIndex, edits: Sequence[FileEdit], homes: Mapping[str, bytes], current: Contents
-) -> Merged | None:
+    index: VaultIndex,
+    edits: Sequence[FileEdit],
+    destinations: Mapping[str, bytes],
+    current: Contents,
+) -> MergedProposal | None:
     """Merge the edits of notes that were split up or joined. None unless all reach the `homes`."""
-    gone = [one for one in edits if one.departures and current[one.old_path or ""] is None]
+    gone = [one for one in edits if one.moved_lines and current[one.old_path or ""] is None]
     if any(one.path != one.old_path for one in gone):
         return None
-    group = [*gone, *(FileEdit(p, p, data or None, data or None) for p, data in homes.items())]
-    present = {path: current[path] for path in sides_of(group)[0]}
-    near = Neighbourhood(index).around(present, sides_of(group)[1])
+    group = [
+        *gone,
+        *(FileEdit(p, p, data or None, data or None) for p, data in destinations.items()),
+    ]
+    present = {path: current[path] for path in before_and_after(group)[0]}
+    near = Neighbourhood(index).around(present, before_and_after(group)[1])
     results, obstacles = _rebased(index, group, present, near.files, _options(index.vault), {})
-    if obstacles or any(one.name not in homes for one in results):
+    if obstacles or any(one.name not in destinations for one in results):
         return None
     rest = [*(one for one in edits if one not in gone), *results]
-    return merge_edits(index, rest, {path: current[path] for path in sides_of(rest)[0]})
+    return merge_edits(index, rest, {path: current[path] for path in before_and_after(rest)[0]})
 
 
 def _options(vault: Vault) -> MergeOptions:
@@ -153,7 +176,7 @@ def _options(vault: Vault) -> MergeOptions:
 
 def merge_edits(
     index: VaultIndex, edits: Sequence[FileEdit], current: Contents, answers: Answers | None = None
-) -> Merged:
+) -> MergedProposal:
     """Merge some edits with the `current` files, which include each of their paths.
 
     Where they move text, a person's edit follows it, and links that were written since are
@@ -162,7 +185,7 @@ def merge_edits(
     vault, answers, options = index.vault, answers or {}, _options(index.vault)
     # A repair that no longer fits is made anew, like that of a link which was written since.
     fitting = [one for one in edits if not one.is_repair or _still_fits(one, current, options)]
-    blocked = files_in_the_way(fitting, current)
+    blocked = file_obstacles(fitting, current)
     answered_whole = {
         number: answered_edit(fitting[number], obstacle, current, answers)
         for number, obstacle in blocked.items()
@@ -170,7 +193,7 @@ def merge_edits(
     left_out = (fitting[number] for number, edit in answered_whole.items() if edit is None)
     unmade_moves = moves_tied_to(left_out, fitting)
     fitting = [edit for number, edit in enumerate(fitting) if number not in blocked]
-    base, proposed = sides_of(fitting)
+    base, proposed = before_and_after(fitting)
     present, near = {path: current[path] for path in base}, Nearby({}, [])
     if _may_need_repairs(fitting, present):
         near = _around(index, fitting, present, proposed)
@@ -188,19 +211,19 @@ def merge_edits(
 
     rebased = [*filter(is_kept, rebased)]
     rewritten = [edit for edit in answered_whole.values() if edit and is_kept(edit)]
-    rewritten_paths = sides_of(rewritten)[0]
+    rewritten_paths = before_and_after(rewritten)[0]
     has_moves = any(edit.moves for edit in fitting)
     linking = (path for path in near.linking if has_moves and path not in rewritten_paths)
     if linked := {} if obstacles else _read_all(vault, linking):
         # A merge repairs the links that are new, so these notes are taken to have been empty. That
         # needs a merge of its own, in which no text can seem to have moved into them.
         blank = [FileEdit(path, path, b"", b"", is_stamped=False) for path in linked]
-        files = {**sides_of(rebased)[0], **linked}
+        files = {**before_and_after(rebased)[0], **linked}
         rebased, obstacles = rebase([*rebased, *blank], files, answers={})
-    if obstacles := obstacles or [*doubling(edits, [*rewritten, *rebased], answers)]:
-        return Merged(edits, obstacles, current)
-    rebased = [one for one in (*rewritten, *rebased) if not (one.is_repair and one.is_idle)]
-    return Merged(rebased, (), sides_of(rebased)[0])
+    if obstacles := obstacles or [*duplicated_text(edits, [*rewritten, *rebased], answers)]:
+        return MergedProposal(edits, obstacles, current)
+    rebased = [one for one in (*rewritten, *rebased) if not (one.is_repair and one.is_noop)]
+    return MergedProposal(rebased, (), before_and_after(rebased)[0])
 
 
 def _around(index: VaultIndex, edits: Sequence[FileEdit], *states: Contents) -> Nearby:
@@ -214,7 +237,7 @@ def _around(index: VaultIndex, edits: Sequence[FileEdit], *states: Contents) -> 
 
 
 def _moves_something(edits: Iterable[FileEdit]) -> bool:
-    return any(edit.moves or edit.departures for edit in edits)
+    return any(edit.moves or edit.moved_lines for edit in edits)
 
 
 def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
@@ -253,7 +276,7 @@ def _rebased(
     """
     if not edits:
         return [], []
-    base, proposed = sides_of(edits)
+    base, proposed = before_and_after(edits)
     beside = {path: kind for path, kind in nearby.items() if path not in base}
     vacated = {edit.old_path for edit in edits}
     now = [edit.old_path or (None if edit.path in vacated else edit.path) for edit in edits]
@@ -278,9 +301,9 @@ def _rebased(
         redirects=redirects_of(index, edits, disputed),
     )
     unclean = ((path, one) for path, one in merged.outcomes.items() if not one.is_clean)
-    departures = {edit.name: edit.departures for edit in edits}
+    moved_lines = {edit.name: edit.moved_lines for edit in edits}
     if obstacles := [
-        _obstacle(merged.sources[path], one, departures.get(path, ())) for path, one in unclean
+        _obstacle(merged.sources[path], one, moved_lines.get(path, ())) for path, one in unclean
     ]:
         return [], obstacles
     contents = merged.files
@@ -318,21 +341,25 @@ def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
     versions = file.read()
     if file.paths.theirs:
         return merge_versions(file.path, versions, options)
-    conflict = whole_conflict(Reason.DELETED_AND_CHANGED, file.path, *versions)
+    conflict = whole_file_conflict(Reason.DELETED_AND_CHANGED, file.path, *versions)
     return FileOutcome(versions.ours, MergeResult("", (conflict,), pieces=(conflict,)))
 
 
-def _obstacle(file: VaultFile, outcome: FileOutcome, departures: Sequence[Departure]) -> Obstacle:
+def _obstacle(file: VaultFile, outcome: FileOutcome, moved_lines: Sequence[MovedLine]) -> Obstacle:
     if outcome.problem:
         return Obstacle(outcome.problem, file.path)
     changed, result = "the note has changed since the proposal", outcome.result
-    is_about_file = not file.paths.theirs and result.pieces == result.conflicts
-    moved = f", and some of its text has moved to {went_to(departures)}" if departures else ""
+    is_whole_file = not file.paths.theirs and result.pieces == result.conflicts
+    moved = (
+        f", and some of its text has moved to {destination_names(moved_lines)}"
+        if moved_lines
+        else ""
+    )
     return Obstacle(
         f"{changed}, with {summary(result, quotes=False)}{moved}",
         file.path,
         result.conflicts,
-        is_about_file,
+        is_whole_file,
     )
 
 

@@ -23,9 +23,14 @@ from notetree.vault.rearrange import (
     require_new_names,
 )
 from notetree.vault.snapshot import Snapshot
-from notetree_bridge.proposals.draft_files import DraftFile, DraftFiles, changed_places, refusal
-from notetree_bridge.proposals.renames import (
-    Move,
+from notetree_bridge.proposals.draft_files import (
+    DraftFile,
+    DraftFiles,
+    changed_places,
+    operation_error,
+)
+from notetree_bridge.proposals.move_records import (
+    QueuedMove,
     are_independent,
     causes_of,
     folder_move,
@@ -50,7 +55,7 @@ class Mover:
     def __init__(self, index: VaultIndex, files: DraftFiles) -> None:
         self._index, self._vault, self._files = index, index.vault, files
         # The moves that are not made yet. Each is listed twice: by its old and by its new path.
-        self._waiting: dict[str, Move] = {}
+        self._waiting: dict[str, QueuedMove] = {}
         # Each pair of paths between which a move took text, as (from, to).
         self.flows: list[tuple[str, str]] = []
 
@@ -72,7 +77,7 @@ class Mover:
         if file.data is None:
             raise note_not_found(path)
         plan = self._text_plan(file, self._files.open(new), heading, new_heading, move.merge)
-        self._waiting[path] = self._waiting[new] = Move(path, new, number, plan)
+        self._waiting[path] = self._waiting[new] = QueuedMove(path, new, number, plan)
 
     @cached_property
     def _near(self) -> Neighbourhood:
@@ -154,7 +159,7 @@ class Mover:
         for _, batch in groupby(waiting, key=lambda one: one.plan is None):
             self._move_in_halves([*batch])
 
-    def _move_in_halves(self, batch: list[Move]) -> None:
+    def _move_in_halves(self, batch: list[QueuedMove]) -> None:
         """Make moves in one pass. If they fail or depend on each other, try each half by itself."""
         try:
             if not batch[0].plan:
@@ -163,11 +168,11 @@ class Mover:
                 return self._move_text(batch)
         except NotetreeError as error:
             if len(batch) == 1:
-                raise refusal(error, batch[0].number, "move") from None
+                raise operation_error(error, batch[0].number, "move") from None
         self._move_in_halves(batch[: len(batch) // 2])
         return self._move_in_halves(batch[len(batch) // 2 :])
 
-    def _rename(self, batch: list[Move]) -> None:
+    def _rename(self, batch: list[QueuedMove]) -> None:
         renames = {one.old: one.new for one in batch}
 
         def plan(files: Snapshot) -> VaultChange:
@@ -177,7 +182,7 @@ class Mover:
         change = self._planned(plan, {*renames, *renames.values()}, renames)
         self._take(change, causes_of(change, batch, self._files.contents(), self._near))
 
-    def _move_text(self, batch: list[Move]) -> None:
+    def _move_text(self, batch: list[QueuedMove]) -> None:
         near, ends = self._near, {path for one in batch for path in (one.old, one.new)}
         files = self._around(ends, {}, ())
         moves = [one.plan(files) for one in batch if one.plan]

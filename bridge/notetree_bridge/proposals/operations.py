@@ -20,16 +20,16 @@ from notetree.text.lines import line_endings, usual_ending, with_lf
 from notetree.text.words import nfc
 from notetree_bridge.proposals.appends import Appender
 from notetree_bridge.proposals.attaching import attach
+from notetree_bridge.proposals.base_texts import ProposalBases
 from notetree_bridge.proposals.code_notes import RUNS_CODE
 from notetree_bridge.proposals.draft_files import (
     MOST_BYTES,
     DraftFile,
     DraftFiles,
     open_for_proposal,
-    refusal,
+    operation_error,
     too_large,
 )
-from notetree_bridge.proposals.earlier import NamedBases
 from notetree_bridge.proposals.moving import Mover, split_heading
 from notetree_bridge.proposals.wire import (
     MOST_FILES,
@@ -49,7 +49,7 @@ from notetree_plugin.disk.vault import is_linked_file, note_not_found
 class ChangeSet:
     """Turns the operations of one proposal into file edits."""
 
-    def __init__(self, index: VaultIndex, bases: NamedBases, appender: Appender) -> None:
+    def __init__(self, index: VaultIndex, bases: ProposalBases, appender: Appender) -> None:
         self._vault, self._bases, self._files = index.vault, bases, DraftFiles(index.vault, bases)
         self._index, self.mover, self._appender = index, Mover(index, self._files), appender
 
@@ -79,7 +79,7 @@ class ChangeSet:
             except NotetreeError as error:
                 # An earlier operation's fault is told first.
                 self.mover.finish()
-                raise refusal(error, number, operation.op) from None
+                raise operation_error(error, number, operation.op) from None
         self.mover.finish()
         edits = [
             file.edit()

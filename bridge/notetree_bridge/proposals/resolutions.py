@@ -27,15 +27,15 @@ from notetree_bridge.proposals.choices import (
     key_of,
     require_state,
 )
-from notetree_bridge.proposals.content import (
-    Merged,
+from notetree_bridge.proposals.edits import (
+    MergedProposal,
     Obstacle,
+    before_and_after,
+    conflict_location,
     decoded_or_none,
-    place_of,
-    sides_of,
 )
 from notetree_bridge.proposals.merging import merge_edits, merge_versions, moves_tied_to
-from notetree_bridge.proposals.selection import Selection
+from notetree_bridge.proposals.selection import ChosenParts
 from notetree_bridge.proposals.wire import ConflictResolution
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood
@@ -73,14 +73,14 @@ class OpenConflict:
 
     def report(self, with_text: bool) -> dict[str, object]:
         sides = {"current": self.conflict.ours, "proposed": self.conflict.theirs}
-        shown = {"id": self.id, **place_of(self.path, self.conflict)}
-        return shown | {"whole_file": self.obstacle.is_about_file} | (sides if with_text else {})
+        shown = {"id": self.id, **conflict_location(self.path, self.conflict)}
+        return shown | {"whole_file": self.obstacle.is_whole_file} | (sides if with_text else {})
 
 
 class Conflicts:
     """The conflicts of a merged proposal, whose notes have the state `state_id`."""
 
-    def __init__(self, index: VaultIndex, merged: Merged, state_id: str) -> None:
+    def __init__(self, index: VaultIndex, merged: MergedProposal, state_id: str) -> None:
         self._index, self._merged, self._state_id = index, merged, state_id
         found = ((obstacle, one) for obstacle in merged.obstacles for one in obstacle.conflicts)
         self.listed = [
@@ -89,7 +89,7 @@ class Conflicts:
         ]
 
     @cached_property
-    def rest(self) -> Merged:
+    def rest(self) -> MergedProposal:
         """Return the merge of the rest. It has the obstacles that nobody can settle, if any."""
         if not (self.listed and all(obstacle.conflicts for obstacle in self._merged.obstacles)):
             return self._merged
@@ -107,7 +107,7 @@ class Conflicts:
     @cached_property
     def other_ends(self) -> dict[OpenConflict, list[OpenConflict]]:
         """Return for each conflict the others that hold the other end of a move."""
-        own = [one for one in self.listed if not (one.obstacle.is_about_file or one.conflict.field)]
+        own = [one for one in self.listed if not (one.obstacle.is_whole_file or one.conflict.field)]
         ends = defaultdict[OpenConflict, list[OpenConflict]](list)
         for first, second in tied_texts([(one.conflict.ours, one.conflict.theirs) for one in own]):
             ends[own[first]].append(own[second])
@@ -117,7 +117,7 @@ class Conflicts:
         """Return the other files whose edits are left out if a gone or blocked file's edit is."""
         edits = self._merged.edits
         own = (edit for edit in edits if one.path in (edit.old_path, edit.path))
-        moves = moves_tied_to(own, edits) if one.obstacle.is_in_the_way else set()
+        moves = moves_tied_to(own, edits) if one.obstacle.is_unmergeable else set()
         tied = (edit for edit in edits if not (edit.is_repair or moves.isdisjoint(edit.moves)))
         return [edit.name for edit in tied if one.path not in (edit.old_path, edit.path)]
 
@@ -126,7 +126,7 @@ class Conflicts:
         """Return the parts of the rest."""
         near, edits = Neighbourhood(self._index), self.rest.edits
         repairs = {edit.name for edit in edits if edit.is_repair}
-        old, new = near.states(*sides_of(edits))
+        old, new = near.states(*before_and_after(edits))
         disputed = [one.place for one in self.listed]
         return Choices(
             edits, ChangeParts(old, new, near.scanner, repairs), self._state_id, disputed
@@ -138,7 +138,7 @@ class Conflicts:
             require_state(name, self._state_id)
             if (one := by_id.get(name)) is None:
                 raise bad_request("a resolution names no conflict; use an id from the diff")
-            if one.obstacle.is_impassable and given.take != "current":
+            if one.obstacle.must_be_skipped and given.take != "current":
                 raise bad_request(f"{one.path} can only stay as it is: {one.obstacle.message}")
             if one.conflict.field and _FENCE.search(given.text or ""):
                 raise bad_request(f"your text for {one.name} would end the frontmatter")
@@ -163,15 +163,15 @@ class Conflicts:
             left[one.obstacle].append(one.conflict)
         if left:
             obstacles = [one._replace(conflicts=tuple(left[one])) for one in left]
-            raise replace(self._merged, obstacles=obstacles).refusal()
+            raise replace(self._merged, obstacles=obstacles).conflict_error()
 
     def settled(
-        self, answers: Mapping[OpenConflict, Answer], chosen: Selection | None
+        self, answers: Mapping[OpenConflict, Answer], chosen: ChosenParts | None
     ) -> Sequence[FileEdit]:
         """Return the edits with these answers, and with just the `chosen` part of the rest."""
         whole = self.rest if {*answers.values()} <= {Take.OURS} else self._merged_with(answers)
         if whole.obstacle:
-            raise whole.refusal()
+            raise whole.conflict_error()
         edits = [*_combined(self.rest.edits, chosen.edits, whole.edits)] if chosen else whole.edits
         self._check_fields(edits)
         rewritten = [
@@ -197,14 +197,17 @@ class Conflicts:
             if (way := given.get(one.id))
         ]
 
-    def _merged_with(self, answers: Mapping[OpenConflict, Answer]) -> Merged:
+    def _merged_with(self, answers: Mapping[OpenConflict, Answer]) -> MergedProposal:
         by_obstacle = defaultdict[Obstacle, list[Answer]](list)
         for one in self.listed:
             by_obstacle[one.obstacle].append(answers.get(one, Take.OURS))
         return merge_edits(self._index, self._merged.edits, self._merged.current, dict(by_obstacle))
 
     def _check_fields(self, edits: Sequence[FileEdit]) -> None:
-        proposed, disputed = sides_of(self._merged.edits)[1], {one.path for one in self.listed}
+        proposed, disputed = (
+            before_and_after(self._merged.edits)[1],
+            {one.path for one in self.listed},
+        )
         for edit in (one for one in edits if one.name in disputed and is_note_path(one.name)):
             was_sound = all(map(_has_sound_fields, (edit.base, proposed.get(edit.name))))
             if was_sound and not _has_sound_fields(edit.proposed):
@@ -220,7 +223,7 @@ class Conflicts:
         -> leaving B gone, and taking the rest, would lose x
         """
         current = self._merged.current
-        states = (*sides_of(self._merged.edits), current, sides_of(edits)[1])
+        states = (*before_and_after(self._merged.edits), current, before_and_after(edits)[1])
         base, proposed, now, result = (MemorySnapshot({**current, **state}) for state in states)
         with as_bad_request():
             ChangeParts(now, proposed, Scanner(self._index.dialect)).require_whole(
@@ -246,7 +249,7 @@ def _combined(
     """
     # A new file may take the name that another one leaves.
     sides = [
-        {(edit.old_path, edit.old_path or edit.path): edit for edit in edits if not edit.is_idle}
+        {(edit.old_path, edit.old_path or edit.path): edit for edit in edits if not edit.is_noop}
         for edits in (rest, chosen, whole)
     ]
     for file in {**sides[2], **sides[0]}:

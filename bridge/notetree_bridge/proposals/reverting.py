@@ -15,10 +15,23 @@ from notetree.vault.applied import stamp_of, with_stamps_of
 from notetree.vault.change import FileChange, Files
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError, bad_request
-from notetree_bridge.proposals.content import change_of, edits_of, renamed, sides_of, stamped
 from notetree_bridge.proposals.draft_files import changed_places, open_for_proposal
+from notetree_bridge.proposals.edits import (
+    before_and_after,
+    change_of,
+    edits_of,
+    stamped,
+    with_current_paths,
+)
 from notetree_bridge.search.index import VaultIndex
-from notetree_bridge.store.records import Base, FileEdit, Proposal, Status, Texts, note_change
+from notetree_bridge.store.records import (
+    BaseKind,
+    FileEdit,
+    Proposal,
+    ProposalStatus,
+    ProposalTexts,
+    note_change,
+)
 from notetree_plugin.discovery import open_repository
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.vault import Vault, on_disk
@@ -28,24 +41,24 @@ from notetree_plugin.journal.approvals import JournaledApprovals
 from notetree_plugin.journal.entries import JournalEntry
 
 
-def reverting(
+def draft_revert(
     approved: Proposal, index: VaultIndex, data_folder: Path, author: str, key: str | None
 ) -> Proposal:
     """Return an open proposal with the inverse of an approval's change. It is not stored yet.
 
     It starts from the files as the approval left them, so later edits merge as with any other.
     """
-    if approved.status != Status.APPROVED:
+    if approved.status != ProposalStatus.APPROVED:
         raise bad_request("only an approved proposal can be reverted")
     (vault := index.vault).require_present()
     (journaled := JournaledApprovals(vault.root, data_folder)).refresh()
     files = _approved_change(approved, vault, entry := journaled.of(approved.id))
     edits = [*_inverse(approved, files)]
-    edits = renamed(edits, names := _renamed_since(approved, edits, index))
-    for path in sides_of(edits)[0]:
+    edits = with_current_paths(edits, names := _renamed_since(approved, edits, index))
+    for path in before_and_after(edits)[0]:
         # Its folder may have been closed since.
         open_for_proposal(vault.for_path(path), path)
-    if not (edits := _as_one_move([edit for edit in edits if not edit.is_idle])):
+    if not (edits := _as_one_move([edit for edit in edits if not edit.is_noop])):
         raise ApiError(
             409, "CONFLICT", "this approval changed nothing, so there is nothing to revert"
         )
@@ -54,7 +67,7 @@ def reverting(
         id=str(uuid.uuid4()),
         vault_id=approved.vault_id,
         path=edits[0].old_path or edits[0].name,
-        base=Base.NAMED,
+        base=BaseKind.NAMED,
         # The merge follows renames from this time on, and must not follow those in `names` again.
         base_ms=None if names else approved.updated_ms,
         base_heads=dict(entry.heads) if entry else None,
@@ -64,7 +77,7 @@ def reverting(
         created_ms=now,
         updated_ms=now,
         idempotency_key=key,
-        texts=Texts(
+        texts=ProposalTexts(
             intent,
             f"This proposal takes back what {code_span(approved.id)} changed.\n",
             {},
@@ -119,7 +132,7 @@ def _proposed_change(approved: Proposal, vault: Vault) -> Files:
     edits = (
         replace(edit, proposed=stamped(edit.proposed, *stamp)) if edit.is_stamped else edit
         for edit in edits_of(approved)
-        if not edit.is_idle
+        if not edit.is_noop
     )
     return change_of(edits).files
 

@@ -1,40 +1,42 @@
 """What approving a proposal would do to the vault as it is now."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from notetree.contracts.source import matches_state_id
-from notetree.diff.model import NoteDiff, VaultDiff
+from notetree.diff.model import DiffWarning, NoteDiff, VaultDiff, WarningCode
 from notetree.errors import NotetreeError
 from notetree.paths import vault_path
 from notetree.render.diff_json import diff_report
 from notetree.render.rows import sentence, vault_summary
+from notetree.text.lines import counted
 from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.diff import diff_vault
+from notetree.vault.link_index import LinkContext, Scanner
 from notetree_bridge.errors import ApiError
 from notetree_bridge.proposals.appends import new_note_warnings
 from notetree_bridge.proposals.audience import require_not_withheld
 from notetree_bridge.proposals.choices import Choices
-from notetree_bridge.proposals.closed_links import closed_links_warning
-from notetree_bridge.proposals.content import (
-    Merged,
+from notetree_bridge.proposals.edits import (
+    MergedProposal,
+    before_and_after,
     decoded_or_none,
     digest_of,
     edits_of,
     read_current,
-    sides_of,
 )
 from notetree_bridge.proposals.merging import merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
 from notetree_bridge.proposals.verdicts import warned_diff, warnings_report
 from notetree_bridge.proposals.wire import operations_of
+from notetree_bridge.search.closed_notes import ClosedNotes
 from notetree_bridge.search.index import VaultIndex
-from notetree_bridge.search.neighbourhood import PartialSnapshot
+from notetree_bridge.search.neighbourhood import Neighbourhood, PartialSnapshot
 from notetree_bridge.store.proposals import ProposalStore
-from notetree_bridge.store.records import Base, Proposal, Status
+from notetree_bridge.store.records import BaseKind, FileEdit, Proposal, ProposalStatus
 from notetree_plugin.disk.vault import Vault
 
 # In a summary.
@@ -46,7 +48,7 @@ _REMEMBERED = 10_000
 class Review:
     index: VaultIndex
     proposal: Proposal
-    merged: Merged
+    merged: MergedProposal
     # Of what was looked at. None if the proposal is closed, or a note unreadable.
     state_id: str | None
     # Only an approver is warned of what happens in closed folders.
@@ -89,7 +91,7 @@ class Review:
     def unknown_bases(self) -> list[str]:
         """The notes whose whole body was written from a state that is not known. There, a later
         edit shows as undone, and cannot be told from the proposer's changes."""
-        bases, found = sides_of(edits_of(self.proposal))[0], []
+        bases, found = before_and_after(edits_of(self.proposal))[0], []
         for write in (one for one in operations_of(self.proposal) if one.get("body") is not None):
             path, named = nfc(vault_path(str(write["path"]))), str(write.get("base_state_id") or "")
             if (base := bases.get(path)) and not matches_state_id(
@@ -104,14 +106,14 @@ def review(index: VaultIndex, proposal: Proposal, *, is_for_approver: bool = Fal
     require_not_withheld(proposal)
     if proposal.texts is None:
         raise ApiError(410, "GONE", "the text of this proposal was purged")
-    is_open = proposal.status == Status.PROPOSED
-    closed = Merged(edits_of(proposal), followed=proposal.followed or {})
+    is_open = proposal.status == ProposalStatus.PROPOSED
+    closed = MergedProposal(edits_of(proposal), followed=proposal.followed or {})
     merged = merge_proposal(index, proposal) if is_open else closed
     state_id = merged.state_id(proposal) if merged.current else None
     return Review(index, proposal, merged, state_id, is_for_approver)
 
 
-class Standings:
+class QueueBadges:
     """Whether open proposals conflict, at a cost that suits a list of them.
 
     Only one whose notes have changed is merged, and only once for each state of those. If it
@@ -126,7 +128,7 @@ class Standings:
         self._clean = dict[str, str]()
 
     def of(self, proposal: Proposal) -> Literal["stale", "conflict"] | None:
-        if proposal.base == Base.STALE:
+        if proposal.base == BaseKind.STALE:
             return "stale"
         index, bases = self._indexes[proposal.vault_id], self._store.bases(proposal)
         try:
@@ -151,12 +153,12 @@ class Standings:
         if not (proposal and proposal.texts):
             return False, False
         merged = merge_proposal(self._indexes[proposal.vault_id], proposal)
-        return bool(merged.obstacle), not (merged.followed or merged.homes)
+        return bool(merged.obstacle), not (merged.followed or merged.destinations)
 
 
-def plain_diff(vault: Vault, merged: Merged) -> VaultDiff:
+def plain_diff(vault: Vault, merged: MergedProposal) -> VaultDiff:
     """Of the edited files alone, so it needs no index."""
-    old, new = (PartialSnapshot(vault, {}, side) for side in sides_of(merged.edits))
+    old, new = (PartialSnapshot(vault, {}, side) for side in before_and_after(merged.edits))
     return diff_vault(old, new)
 
 
@@ -205,3 +207,29 @@ def _sentences(note: NoteDiff) -> list[str]:
         if one.moved_to
     ]
     return [*left, *map(sentence, note.changes)]
+
+
+def closed_links_warning(index: VaultIndex, edits: Sequence[FileEdit]) -> DiffWarning | None:
+    """Return a warning with the number of links in closed folders that some edits would break."""
+    near, sides, notes = Neighbourhood(index), before_and_after(edits), ClosedNotes(index.vault)
+
+    def targets(path: str | None, data: bytes | None) -> set[object]:
+        """Return the path, titles and anchors that a link can name in one version of a file."""
+        scan = near.scanner.scan(near.snapshot({}, {path: data}), path) if path and data else None
+        names = (*scan.titles, *(one.name for one in scan.anchors)) if scan else ()
+        return {(path, name) for name in (None, *names) if path}
+
+    losing = (e for e in edits if targets(e.old_path, e.base) - targets(e.path, e.proposed))
+    if not ((first := next(losing, None)) and (closed := notes.paths)):
+        return None
+    files = near.around(*sides, has_backlinks=False).files | dict.fromkeys(closed, "other")
+    old, new = (PartialSnapshot(notes.whole_vault, files, side) for side in sides)
+    warnings = diff_vault(old, new, links=LinkContext(Scanner(index.dialect))).warnings
+    if count := sum(one.code == WarningCode.BROKEN_LINK and one.path in closed for one in warnings):
+        message = (
+            f"this proposal breaks {counted(count, 'link')} in closed folders, which it cannot "
+            "change; after approving, run `notetree check --fix` in the vault, or else make the "
+            "move yourself with `notetree mv`"
+        )
+        return DiffWarning(WarningCode.CLOSED_LINKS, first.name, message)
+    return None

@@ -11,12 +11,12 @@ from notetree.vault.note_parts import OLD, Part
 from notetree.vault.parts import Wording
 from notetree_bridge.errors import as_bad_request, bad_request
 from notetree_bridge.proposals.choices import Choices, PlaceInNote
-from notetree_bridge.proposals.content import change_of
+from notetree_bridge.proposals.edits import change_of
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.store.records import FileEdit
 
 
-class Selection(NamedTuple):
+class ChosenParts(NamedTuple):
     """What a reviewer chose and reworded."""
 
     # With just the chosen changes, in the reviewer's wording.
@@ -33,7 +33,7 @@ class Selection(NamedTuple):
     rewritten: list[str]
 
 
-def select(choices: Choices, verdict: Verdict) -> Selection:
+def select(choices: Choices, verdict: Verdict) -> ChosenParts:
     """Return what a verdict chooses and rewords. It is a 400 if that cannot be made."""
     wording = _wording(choices, verdict.edits or {})
     whole = {*map(choices.find_note, verdict.notes or ())}
@@ -55,7 +55,7 @@ def select(choices: Choices, verdict: Verdict) -> Selection:
         made = _reworded(choices, made, parts, wording) if wording else made
     taken = _taken(choices, parts)
     approved = _approved(choices, taken, disputed, names_notes=choices.is_set or bool(whole))
-    return Selection(
+    return ChosenParts(
         made,
         approved if verdict.is_partial else None,
         {choices.keys[part]: is_taken for part, is_taken in taken.items()},

@@ -15,10 +15,10 @@ from notetree.vault.mistakes import likely_mistakes
 from notetree.vault.snapshot import text_at
 from notetree_bridge.proposals.choices import key_of
 from notetree_bridge.proposals.code_notes import require_no_code_written
-from notetree_bridge.proposals.content import NOTE_CHANGED, refusal, sides_of
+from notetree_bridge.proposals.edits import NOTE_CHANGED, before_and_after, conflict_error
 from notetree_bridge.proposals.merging import merge_edits, merge_proposal
 from notetree_bridge.proposals.resolutions import Conflicts
-from notetree_bridge.proposals.selection import Selection, select
+from notetree_bridge.proposals.selection import ChosenParts, select
 from notetree_bridge.proposals.wire import Verdict
 from notetree_bridge.search.closed_notes import ClosedNotes
 from notetree_bridge.search.index import VaultIndex
@@ -32,30 +32,30 @@ _ASTRAY = (
 )
 
 
-class Outcome(NamedTuple):
+class ApprovalPlan(NamedTuple):
     """What a verdict comes to."""
 
     edits: list[FileEdit]
     # None if it takes the proposal's parts as they are.
-    selection: Selection | None
+    selection: ChosenParts | None
     resolutions: list[dict[str, object]]
     followed: Mapping[str, str]
 
 
-def outcome_of(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Outcome:
+def plan_approval(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> ApprovalPlan:
     """Return the edits that a verdict would write now, or raise the reason why it is refused."""
     merged = merge_proposal(index, proposal)
     if not merged.current and merged.obstacle:
-        raise merged.refusal()
+        raise merged.conflict_error()
     if verdict.seen_state and merged.current and not merged.is_state(verdict.seen_state, proposal):
-        raise refusal(NOTE_CHANGED)
+        raise conflict_error(NOTE_CHANGED)
     state_id, given = merged.state_id(proposal), verdict.resolutions or {}
     conflicts, selection = Conflicts(index, merged, state_id), None
     answers, followed = conflicts.answers(given), merged.followed
     if not verdict.is_partial:
         conflicts.require_settled(conflicts.listed, given)
     if (rest := conflicts.rest).obstacle:
-        raise merged.refusal()
+        raise merged.conflict_error()
     if verdict.is_partial or verdict.edits:
         selection = select(conflicts.choices, verdict)
         disputed = selection.disputed
@@ -63,14 +63,14 @@ def outcome_of(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Outco
     edits = conflicts.settled(answers, selection) if conflicts.listed else (selection or rest).edits
     if selection:
         # This repairs the links to what was chosen, in the notes that were not.
-        if (merged := merge_edits(index, edits, sides_of(edits)[0])).obstacle:
-            raise merged.refusal()
+        if (merged := merge_edits(index, edits, before_and_after(edits)[0])).obstacle:
+            raise merged.conflict_error()
         edits = merged.edits
-    written = [edit for edit in edits if not edit.is_idle]
+    written = [edit for edit in edits if not edit.is_noop]
     # The note, or the text that was edited, may have moved since the proposal was made.
     require_no_code_written(written)
     _require_same_closed_targets(index, written)
-    return Outcome(written, selection, conflicts.recorded(given), followed)
+    return ApprovalPlan(written, selection, conflicts.recorded(given), followed)
 
 
 def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -> None:
@@ -83,7 +83,7 @@ def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -
     if not (moved and (closed := ClosedNotes(index.vault).paths)):
         return
     near = Neighbourhood(index)
-    states = near.states(*sides_of(edits))
+    states = near.states(*before_and_after(edits))
     old, new = (FileIndex({*state.versions, *closed}, index.dialect) for state in states)
     origins = defaultdict[str, list[FileEdit]](list)
     for edit in moved:
@@ -99,22 +99,22 @@ def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -
                 is_brought = link.destination in gained and origin.moves.keys() & edit.moves.keys()
                 was = old.resolve(link, origin.old_path or "")
                 if (origin is edit or is_brought) and new.resolve(link, edit.name) != was:
-                    raise refusal(_ASTRAY.format(origin.old_path))
+                    raise conflict_error(_ASTRAY.format(origin.old_path))
 
 
 def warned_diff(index: VaultIndex, edits: Sequence[FileEdit]) -> VaultDiff:
     """Return the diff of some edits, with warnings of broken links, lost text and other slips."""
     near = Neighbourhood(index)
-    old, new = near.states(*sides_of(edits))
+    old, new = near.states(*before_and_after(edits))
     diff = diff_vault(old, new, links=LinkContext(near.scanner, unversioned=tuple))
-    homes = {edit.name: edit.name for edit in edits if edit.moves and not edit.is_stamped}
+    destinations = {edit.name: edit.name for edit in edits if edit.moves and not edit.is_stamped}
     for edit in edits:
         if merged := [path for path in edit.redirects if not path.endswith("/")]:
-            homes |= dict.fromkeys([edit.name, *merged], edit.name)
+            destinations |= dict.fromkeys([edit.name, *merged], edit.name)
     moved = {
-        path: text_at(new, home) or ""
-        for path, home in homes.items()
-        if home in new.versions and is_note_path(home)
+        path: text_at(new, destination) or ""
+        for path, destination in destinations.items()
+        if destination in new.versions and is_note_path(destination)
     }
     mistakes = likely_mistakes(diff, near.scanner.index(old), near.scanner.index(new), moved)
     unrepaired = index.unreadable() if any(edit.moves for edit in edits) else ()
@@ -137,7 +137,9 @@ def verdict_key(verdict: Verdict) -> str | None:
     return key_of(verdict.model_dump(include=names))
 
 
-def verdict_record(index: VaultIndex, verdict: Verdict, outcome: Outcome) -> dict[str, Any] | None:
+def verdict_record(
+    index: VaultIndex, verdict: Verdict, outcome: ApprovalPlan
+) -> dict[str, Any] | None:
     """Return what is stored of a verdict that does not take the proposal just as it is."""
     if (key := verdict_key(verdict)) is None:
         return None

@@ -123,13 +123,15 @@ Operations = Annotated[
 ]
 
 
-def sent(operations: list[Operation]) -> list[dict[str, object]]:
+def operations_as_sent(operations: list[Operation]) -> list[dict[str, object]]:
     return [one.model_dump(by_alias=True, exclude_unset=True) for one in operations]
 
 
-def recorded(operations: list[Operation]) -> list[dict[str, object]]:
+def operations_for_record(operations: list[Operation]) -> list[dict[str, object]]:
     """Return the operations for the record. An attachment's bytes are kept only in its edit."""
-    return [{key: one[key] for key in one if key != "base64"} for one in sent(operations)]
+    return [
+        {key: one[key] for key in one if key != "base64"} for one in operations_as_sent(operations)
+    ]
 
 
 class Draft(_Request):

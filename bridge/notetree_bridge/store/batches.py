@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from notetree_bridge.clock import DAY_MS, now_ms
 from notetree_bridge.store.database import Database
-from notetree_bridge.store.records import Status
+from notetree_bridge.store.records import ProposalStatus
 from notetree_bridge.store.schema import batches
 
 
-class Outcome(NamedTuple):
+class BatchOutcome(NamedTuple):
     """What a batch did with one proposal. With a `problem`, it left it as it was."""
 
     proposal_id: str
@@ -20,8 +20,8 @@ class Outcome(NamedTuple):
 
 
 class BatchResult(NamedTuple):
-    goal: Status
-    outcomes: list[Outcome]
+    goal: ProposalStatus
+    outcomes: list[BatchOutcome]
 
 
 class Batches:
@@ -48,4 +48,4 @@ class Batches:
         with self._database.reading() as connection:
             if (row := connection.execute(query).first()) is None:
                 return None
-        return BatchResult(Status(row.goal), [Outcome(*one) for one in row.outcomes])
+        return BatchResult(ProposalStatus(row.goal), [BatchOutcome(*one) for one in row.outcomes])

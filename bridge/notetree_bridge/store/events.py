@@ -16,16 +16,16 @@ import sqlalchemy as sa
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
 from notetree_bridge.store.database import Database
-from notetree_bridge.store.records import Event, EventType, Status
+from notetree_bridge.store.records import Event, EventType, ProposalStatus
 from notetree_bridge.store.schema import events, proposals, vaults
 
 _TALLIES = {
-    EventType.CREATED: {Status.PROPOSED: 1},
-    EventType.APPROVED: {Status.PROPOSED: -1, Status.APPROVED: 1},
-    EventType.DISCARDED: {Status.PROPOSED: -1, Status.DISCARDED: 1},
-    EventType.REOPENED: {Status.PROPOSED: 1, Status.DISCARDED: -1},
-    EventType.RESOLVED: {Status.APPROVED: 0},
-    EventType.WITHDRAWN: {Status.APPROVED: 0},
+    EventType.CREATED: {ProposalStatus.PROPOSED: 1},
+    EventType.APPROVED: {ProposalStatus.PROPOSED: -1, ProposalStatus.APPROVED: 1},
+    EventType.DISCARDED: {ProposalStatus.PROPOSED: -1, ProposalStatus.DISCARDED: 1},
+    EventType.REOPENED: {ProposalStatus.PROPOSED: 1, ProposalStatus.DISCARDED: -1},
+    EventType.RESOLVED: {ProposalStatus.APPROVED: 0},
+    EventType.WITHDRAWN: {ProposalStatus.APPROVED: 0},
 }
 _NUMBER_DIGITS, _CHECKSUM_DIGITS = 10, 7
 _WITH_PROPOSALS = events.join(proposals, proposals.c.id == events.c.proposal_id)

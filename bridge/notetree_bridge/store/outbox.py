@@ -10,7 +10,7 @@ from notetree_bridge.lineage import Lookup
 from notetree_bridge.lineage.reasons import NO_COMMIT_HOLDS_IT, UNDONE
 from notetree_bridge.store import events
 from notetree_bridge.store.database import Database
-from notetree_bridge.store.records import EventType, Lineage, OwedLookup, Proposal
+from notetree_bridge.store.records import EventType, Lineage, PendingLookup, Proposal
 from notetree_bridge.store.schema import outbox, owed_logs, proposals
 
 
@@ -29,7 +29,7 @@ class Outbox:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def take_due(self, limit: int, lease_ms: int) -> list[OwedLookup]:
+    def take_due(self, limit: int, lease_ms: int) -> list[PendingLookup]:
         """If the worker dies, they fall due again when the lease ends."""
         now = now_ms()
         is_due = outbox.c.due_ms <= now
@@ -44,14 +44,15 @@ class Outbox:
         )
         with self._database.writing() as connection:
             return [
-                OwedLookup(**row) for row in connection.execute(taking.returning(outbox)).mappings()
+                PendingLookup(**row)
+                for row in connection.execute(taking.returning(outbox)).mappings()
             ]
 
     def make_all_due(self) -> None:
         with self._database.writing() as connection:
             connection.execute(outbox.update().values(due_ms=now_ms()))
 
-    def owe_again(self, proposal: Proposal, lease_ms: int) -> OwedLookup:
+    def requeue(self, proposal: Proposal, lease_ms: int) -> PendingLookup:
         """Its ref, if any, stays until an answer comes. The caller has `lease_ms` to get one."""
         assert proposal.lineage != Lineage.CLIENT, "a client's ref is never replaced"
         now = now_ms()
@@ -62,11 +63,11 @@ class Outbox:
             owed_since = connection.execute(old_row.returning(outbox.c.created_ms)).scalar()
             # For a change that was undone, the week of retries goes on, or it would never end.
             since = owed_since if owed_since and proposal.lookup_error in UNDONE else now
-            lookup = OwedLookup(proposal.id, proposal.vault_id, 0, since, now + lease_ms)
+            lookup = PendingLookup(proposal.id, proposal.vault_id, 0, since, now + lease_ms)
             connection.execute(outbox.insert(), asdict(lookup))
         return lookup
 
-    def record(self, lookup: OwedLookup, answer: Lookup, retry_in_ms: int | None) -> None:
+    def record(self, lookup: PendingLookup, answer: Lookup, retry_in_ms: int | None) -> None:
         """Of two answers the first one stands, and one to an earlier request does not count."""
         this = (outbox.c.proposal_id == lookup.proposal_id) & (
             outbox.c.created_ms == lookup.created_ms

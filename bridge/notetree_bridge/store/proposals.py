@@ -22,11 +22,11 @@ from notetree_bridge.store.records import (
     EventType,
     FileEdit,
     Lineage,
-    OwedLog,
-    OwedLookup,
+    PendingLog,
+    PendingLookup,
     Proposal,
-    Status,
-    Texts,
+    ProposalStatus,
+    ProposalTexts,
 )
 from notetree_bridge.store.schema import (
     batches,
@@ -41,7 +41,7 @@ from notetree_bridge.store.schema import (
     writes,
 )
 
-_TEXTS = [field.name for field in fields(Texts) if field.name != "edits"]
+_TEXTS = [field.name for field in fields(ProposalTexts) if field.name != "edits"]
 _EDIT = ("old_path", "path", "base", "proposed", "is_stamped", "moves", "redirects")
 _LARGE_TEXTS = ("body", "frontmatter", "operations", "resolutions", "taken", "verdict")
 _BATCH_CHARACTERS = 1_000_000
@@ -98,7 +98,11 @@ class ProposalStore:
         with self.database.vault_lock(vault_id), self.database.writing() as connection:
             this = vaults.c.id == vault_id
             if (known := connection.execute(vaults.select().where(this)).first()) is None:
-                row = {"id": vault_id, "root": str(root), **{status.value: 0 for status in Status}}
+                row = {
+                    "id": vault_id,
+                    "root": str(root),
+                    **{status.value: 0 for status in ProposalStatus},
+                }
                 connection.execute(vaults.insert(), row)
                 return
             is_used = known.proposed or known.approved or known.discarded
@@ -114,7 +118,7 @@ class ProposalStore:
         with self.database.reading() as connection:
             return {row.id: Path(row.root) for row in connection.execute(vaults.select())}
 
-    def count(self, status: Status, vault_id: str | None = None) -> int:
+    def count(self, status: ProposalStatus, vault_id: str | None = None) -> int:
         query = sa.select(sa.func.sum(vaults.c[status]))
         query = query.where(vaults.c.id == vault_id) if vault_id else query
         with self.database.reading() as connection:
@@ -159,7 +163,8 @@ class ProposalStore:
         """Return a proposal that reverts this one: an approved one, else an open one."""
         reverts = proposals.c.reverts == proposal_id
         approved, still_open = (
-            reverts & (proposals.c.status == one) for one in (Status.APPROVED, Status.PROPOSED)
+            reverts & (proposals.c.status == one)
+            for one in (ProposalStatus.APPROVED, ProposalStatus.PROPOSED)
         )
         return self._one(approved, with_text=False) or self._one(still_open, with_text=False)
 
@@ -181,7 +186,9 @@ class ProposalStore:
         if further:
             count = sa.select(sa.func.count()).select_from(proposals).where(*basic, *further)
         else:
-            tallies = (vaults.c[status] for status in Status if wanted.status in (None, "", status))
+            tallies = (
+                vaults.c[status] for status in ProposalStatus if wanted.status in (None, "", status)
+            )
             count = (
                 sa.select(sum(tallies, sa.literal(0)))
                 .select_from(vaults)
@@ -275,7 +282,11 @@ class ProposalStore:
             return [_decision(connection, row) for row in rows.mappings().all()]
 
     def mark_approved(
-        self, proposal: Proposal, decision: Decision, log: str | OwedLog, lookup: OwedLookup | None
+        self,
+        proposal: Proposal,
+        decision: Decision,
+        log: str | PendingLog,
+        lookup: PendingLookup | None,
     ) -> None:
         """Record that a decision is written. `log` is the log's path, or the log if it is owed.
 
@@ -284,7 +295,7 @@ class ProposalStore:
         ref = decision.client_ref or proposal.external_ref
         lineage = Lineage.PENDING if lookup else Lineage.OFF
         values = {
-            "status": Status.APPROVED,
+            "status": ProposalStatus.APPROVED,
             "decided_by": decision.approved_by,
             "updated_ms": now_ms(),
             "approval_log_path": log if isinstance(log, str) else None,
@@ -317,14 +328,14 @@ class ProposalStore:
                     )
                 if lookup:
                     connection.execute(outbox.insert(), asdict(lookup))
-                if isinstance(log, OwedLog):
+                if isinstance(log, PendingLog):
                     connection.execute(owed_logs.insert(), asdict(log))
 
-    def oldest_owed_log(self, vault_id: str) -> OwedLog | None:
+    def oldest_pending_log(self, vault_id: str) -> PendingLog | None:
         query = owed_logs.select().where(owed_logs.c.vault_id == vault_id)
         with self.database.reading() as connection:
             rows = connection.execute(query.order_by(owed_logs.c.approved_ms).limit(1))
-            return next((OwedLog(**row) for row in rows.mappings().all()), None)
+            return next((PendingLog(**row) for row in rows.mappings().all()), None)
 
     def mark_logged(self, proposal_id: str, log_path: str) -> None:
         """Its lookup could only fail until now, so that falls due."""
@@ -339,7 +350,7 @@ class ProposalStore:
                 connection.execute(statement)
 
     def mark_discarded(self, proposal: Proposal, actor: str, reason: str | None) -> None:
-        values = {"status": Status.DISCARDED, "decided_by": actor, "updated_ms": now_ms()}
+        values = {"status": ProposalStatus.DISCARDED, "decided_by": actor, "updated_ms": now_ms()}
         with self.database.writing() as connection:
             if _close(connection, proposal.id, values):
                 events.record(
@@ -350,7 +361,7 @@ class ProposalStore:
 
     def reopen(self, proposal: Proposal, actor: str) -> bool:
         """Of a discarded one. False if its text is purged."""
-        values = {"status": Status.PROPOSED, "decided_by": None, "updated_ms": now_ms()}
+        values = {"status": ProposalStatus.PROPOSED, "decided_by": None, "updated_ms": now_ms()}
         with self.database.writing() as connection:
             connection.execute(
                 proposals.select().where(proposals.c.id == proposal.id).with_for_update()
@@ -366,7 +377,7 @@ class ProposalStore:
 
     def purge(self, path: str | None, before_ms: int | None) -> int:
         """Erase the text of closed proposals. `path` is a note, or a folder of them."""
-        closed = sa.select(proposals.c.id).where(proposals.c.status != Status.PROPOSED)
+        closed = sa.select(proposals.c.id).where(proposals.c.status != ProposalStatus.PROPOSED)
         if path:
             named = _touches(f"{path}/", ending="/")
             # An approval may have written to a note that its proposal does not name.
@@ -470,7 +481,7 @@ def _forget(connection: sa.Connection, proposal_id: str) -> None:
 
 
 def _close(connection: sa.Connection, proposal_id: str, values: Mapping[str, object]) -> bool:
-    is_open = (proposals.c.id == proposal_id) & (proposals.c.status == Status.PROPOSED)
+    is_open = (proposals.c.id == proposal_id) & (proposals.c.status == ProposalStatus.PROPOSED)
     return bool(connection.execute(proposals.update().where(is_open).values(dict(values))).rowcount)
 
 
@@ -478,9 +489,9 @@ def _proposal(row: sa.RowMapping) -> Proposal:
     return Proposal(**{name: row[name] for name in row if name not in _TEXTS}, texts=_texts(row))
 
 
-def _texts(row: sa.RowMapping) -> Texts | None:
+def _texts(row: sa.RowMapping) -> ProposalTexts | None:
     """None once they are purged."""
     if row["request_hash"] is None:
         return None
     values = {name: row[name] for name in _TEXTS}
-    return Texts(**values | {"frontmatter": json.loads(values["frontmatter"] or "{}")})
+    return ProposalTexts(**values | {"frontmatter": json.loads(values["frontmatter"] or "{}")})

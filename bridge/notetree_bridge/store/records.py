@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from notetree.vault.change import VaultChange
 
 
-class Status(StrEnum):
+class ProposalStatus(StrEnum):
     PROPOSED = "proposed"
     APPROVED = "approved"
     DISCARDED = "discarded"
 
 
-class Base(StrEnum):
+class BaseKind(StrEnum):
     """How the text that a proposal starts from is known."""
 
     NAMED = "named"
@@ -38,11 +38,11 @@ class EventType(StrEnum):
     WITHDRAWN = "lineage.withdrawn.v1"
 
 
-class Departure(NamedTuple):
+class MovedLine(NamedTuple):
     """A line that a person has moved out of a note since the proposal."""
 
     # The note that has it now, as a message may name it.
-    home: str
+    destination: str
     # The line as it was, as it is now, and as it was proposed.
     forms: frozenset[str]
     # Whether the proposal keeps the line nowhere.
@@ -66,15 +66,15 @@ class FileEdit:
     redirects: dict[str, str] = field(default_factory=dict)
     # The next two are not stored, but found when the edit meets the vault as it is now.
     # Why it can only be left out, since its note is elsewhere.
-    hindrance: str | None = field(default=None, compare=False)
-    departures: tuple[Departure, ...] = field(default=(), repr=False, compare=False)
+    follow_problem: str | None = field(default=None, compare=False)
+    moved_lines: tuple[MovedLine, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def name(self) -> str:
         return self.path or self.old_path or ""
 
     @property
-    def is_idle(self) -> bool:
+    def is_noop(self) -> bool:
         return self.path == self.old_path and self.proposed == self.base
 
     @property
@@ -84,7 +84,7 @@ class FileEdit:
 
 
 @dataclass(frozen=True, slots=True)
-class Texts:
+class ProposalTexts:
     """What `purge` erases. The `edits` are what is reviewed and approved.
 
     `body`, `frontmatter` and `operations` are only for the record, which repeats what was sent.
@@ -115,7 +115,7 @@ class Proposal:
     id: str
     vault_id: str
     path: str
-    status: str = Status.PROPOSED
+    status: str = ProposalStatus.PROPOSED
     labels: list[str] = field(default_factory=list)
     source: str | None = None
     base: str
@@ -146,7 +146,7 @@ class Proposal:
     lookup_error: str | None = None
     lookup_due_ms: int | None = None
     # None if they are purged, or `withheld` from the caller for whom this was loaded.
-    texts: Texts | None = field(default=None, repr=False)
+    texts: ProposalTexts | None = field(default=None, repr=False)
     withheld: bool | None = None
 
 
@@ -183,7 +183,7 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True)
-class OwedLog:
+class PendingLog:
     """A log that is still to be written. `evidence` has its keys that hold hashes."""
 
     proposal_id: str
@@ -193,7 +193,7 @@ class OwedLog:
 
 
 @dataclass(frozen=True, slots=True)
-class OwedLookup:
+class PendingLookup:
     """`attempts` and `created_ms` start again when someone asks for the ref anew."""
 
     proposal_id: str

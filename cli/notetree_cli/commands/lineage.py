@@ -18,7 +18,7 @@ from notetree_cli.output import print_json, say
 from notetree_cli.servers import Data, log_nothing, log_to_stderr, needing
 
 if TYPE_CHECKING:
-    from notetree_bridge.proposals.retry import Retried
+    from notetree_bridge.proposals.lookups import Retried
     from notetree_bridge.store.database import Database
 
 Report = dict[str, object]
@@ -155,7 +155,7 @@ def _backlog(database: "Database") -> Report:
 
 
 async def _retry(database: "Database", settings: LineageSettings | None, as_json: bool) -> int:
-    from notetree_bridge.proposals.retry import retry
+    from notetree_bridge.proposals.lookups import retry
     from notetree_bridge.store.proposals import ProposalStore
 
     if settings is None:

@@ -17,7 +17,7 @@ from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
 from notetree_bridge.store.records import FileEdit
 
 
-class Move(NamedTuple):
+class QueuedMove(NamedTuple):
     """One operation that renames a file, or moves text from the note `old` to the note `new`."""
 
     old: str
@@ -28,7 +28,7 @@ class Move(NamedTuple):
     plan: Callable[[Snapshot], TextMove] | None
 
 
-def are_independent(batch: Sequence[Move], contents: Contents, near: Neighbourhood) -> bool:
+def are_independent(batch: Sequence[QueuedMove], contents: Contents, near: Neighbourhood) -> bool:
     """Say whether no note of one move in `batch` links to a note of another move."""
     keys = [
         (one.number, near.keys(path, contents[path]))
@@ -43,7 +43,7 @@ def are_independent(batch: Sequence[Move], contents: Contents, near: Neighbourho
 
 
 def causes_of(
-    change: VaultChange, batch: Sequence[Move], before: Contents, near: Neighbourhood
+    change: VaultChange, batch: Sequence[QueuedMove], before: Contents, near: Neighbourhood
 ) -> dict[str, set[int]]:
     """Return the numbers of the operations behind each file's change, by its new path.
 

@@ -12,14 +12,14 @@ from collections.abc import Iterator, Sequence
 from notetree.markdown.dialects import heading_key
 from notetree.markdown.model import Section
 from notetree.markdown.parse import parse_note
-from notetree_bridge.proposals.content import Obstacle, decoded_or_none
-from notetree_bridge.proposals.renames import headings_at
+from notetree_bridge.proposals.edits import Obstacle, decoded_or_none
+from notetree_bridge.proposals.move_records import headings_at
 from notetree_bridge.proposals.wire import operations_of
 from notetree_bridge.search.neighbourhood import Contents
 from notetree_bridge.store.records import FileEdit, Proposal
 
 
-def mistaken_sections(
+def reused_heading_obstacles(
     proposal: Proposal, edits: Sequence[FileEdit], current: Contents
 ) -> Iterator[Obstacle]:
     """Yield an obstacle if the proposal replaces a section by a namesake, and a person changed it.
@@ -30,7 +30,7 @@ def mistaken_sections(
     moved = _moved_headings(proposal, edits)
     for edit in edits:
         path = edit.old_path
-        if path not in moved or edit.hindrance or current[path] == edit.base:
+        if path not in moved or edit.follow_problem or current[path] == edit.base:
             continue
         base, now, proposed = map(_sections, (edit.base, current[path], edit.proposed))
         is_rearranged = [one.heading_path for one in base] != [one.heading_path for one in now]

@@ -16,8 +16,8 @@ from notetree.vault.change import ChangedSnapshot, MemorySnapshot, lines_of
 from notetree.vault.copy_names import find_copies
 from notetree.vault.rearrange import move_files
 from notetree.vault.successors import Successors, is_started_anew
-from notetree_bridge.proposals.content import renamed, sides_of
-from notetree_bridge.proposals.since import Since
+from notetree_bridge.proposals.edits import before_and_after, with_current_paths
+from notetree_bridge.proposals.later_changes import LaterChanges
 from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
 from notetree_bridge.store.records import FileEdit
 
@@ -25,7 +25,7 @@ OUT_OF_REACH = "a place that proposals cannot follow it to"
 
 
 def follow_notes(
-    since: Since, edits: Sequence[FileEdit], current: Contents
+    since: LaterChanges, edits: Sequence[FileEdit], current: Contents
 ) -> tuple[list[FileEdit], dict[str, str]]:
     """Return the edits under the names that their notes have now, and each new name by the old.
 
@@ -61,8 +61,8 @@ def follow_notes(
         why = "the note is now {}, and the proposed links cannot be made to fit that name"
         hindrances |= {old: why.format(new) for old, new in followed.items()}
         relinked, followed = edits, {}
-    marked = (replace(one, hindrance=hindrances.get(one.old_path or "")) for one in relinked)
-    return renamed(marked, followed), followed
+    marked = (replace(one, follow_problem=hindrances.get(one.old_path or "")) for one in relinked)
+    return with_current_paths(marked, followed), followed
 
 
 def _undoes_rename(edit: FileEdit, now: str) -> bool:
@@ -77,7 +77,7 @@ def _undoes_rename(edit: FileEdit, now: str) -> bool:
     return basename(edit.path) == basename(edit.old_path) or dirname(now) != dirname(edit.old_path)
 
 
-def name_now(since: Since, path: str, base: bytes, data: bytes | None) -> str | None:
+def name_now(since: LaterChanges, path: str, base: bytes, data: bytes | None) -> str | None:
     """Return the name that the file has now which held `base` at `path`, or None if unknown.
 
     `data` is what `path` holds now.
@@ -114,7 +114,7 @@ def name_now(since: Since, path: str, base: bytes, data: bytes | None) -> str | 
     return name
 
 
-def _successors(since: Since, path: str, base: bytes) -> list[str]:
+def _successors(since: LaterChanges, path: str, base: bytes) -> list[str]:
     """Return the notes that may be new, and by text and name are the one that held `base`."""
     if not (alike := since.notes_with(lines_of(base), but=path)):
         return []
@@ -135,7 +135,7 @@ def _successors(since: Since, path: str, base: bytes) -> list[str]:
 
 
 def _relinked(
-    since: Since, edits: Sequence[FileEdit], followed: Mapping[str, str]
+    since: LaterChanges, edits: Sequence[FileEdit], followed: Mapping[str, str]
 ) -> list[FileEdit]:
     """Return the edits with their links as `mv` would have left them, had it made these renames.
 
@@ -143,7 +143,7 @@ def _relinked(
     part of the proposed change.
     """
     staying = {edit.path for edit in edits if edit.path == edit.old_path}
-    before, after = sides_of(edits)
+    before, after = before_and_after(edits)
     bases = _moved(since, before, followed, followed.values())
     proposed = _moved(
         since,
@@ -166,7 +166,7 @@ def _relinked(
 
 
 def _moved(
-    since: Since, files: Contents, renames: Mapping[str, str], absent: Iterable[str]
+    since: LaterChanges, files: Contents, renames: Mapping[str, str], absent: Iterable[str]
 ) -> Contents:
     """Return some files, by their old paths, with the links that they need after the renames.
 

@@ -37,18 +37,18 @@ class Obstacle(NamedTuple):
     path: str | None = None
     conflicts: tuple[Conflict, ...] = ()
     # Whether its one conflict is over the whole file: a side has none, or its name is taken.
-    is_about_file: bool = False
+    is_whole_file: bool = False
     # Whether the file can only be left as it is, since the change has nowhere to go.
-    is_impassable: bool = False
+    must_be_skipped: bool = False
 
     @property
-    def is_in_the_way(self) -> bool:
+    def is_unmergeable(self) -> bool:
         """Whether the note is gone or its name is taken, so that it cannot be merged at all."""
-        return self.is_impassable or (self.is_about_file and not self.conflicts[0].ours)
+        return self.must_be_skipped or (self.is_whole_file and not self.conflicts[0].ours)
 
 
 @dataclass(frozen=True, slots=True)
-class Merged:
+class MergedProposal:
     """Each edit leads from a file as it is now. With obstacles, they are as they were proposed."""
 
     edits: Sequence[FileEdit]
@@ -58,7 +58,7 @@ class Merged:
     # The path that each renamed note has now, by the path that the proposal gave.
     followed: Mapping[str, str] = field(default_factory=dict)
     # The other notes into which the edits have followed some text.
-    homes: Sequence[str] = ()
+    destinations: Sequence[str] = ()
 
     @property
     def obstacle(self) -> str | None:
@@ -69,10 +69,12 @@ class Merged:
 
     def places(self) -> list[dict[str, object]]:
         return [
-            place_of(one.path, conflict) for one in self.obstacles for conflict in one.conflicts
+            conflict_location(one.path, conflict)
+            for one in self.obstacles
+            for conflict in one.conflicts
         ]
 
-    def refusal(self) -> ApiError:
+    def conflict_error(self) -> ApiError:
         return ApiError(409, "CONFLICT", str(self.obstacle), conflicts=self.places())
 
     def state_id(self, proposal: Proposal) -> str:
@@ -95,7 +97,7 @@ def digest_of(contents: Contents) -> str:
     return sha256(repr(files).encode()).hexdigest()[:16]
 
 
-def place_of(path: str | None, conflict: Conflict) -> dict[str, object]:
+def conflict_location(path: str | None, conflict: Conflict) -> dict[str, object]:
     return {
         "path": path,
         "heading_path": list(conflict.heading_path),
@@ -104,8 +106,8 @@ def place_of(path: str | None, conflict: Conflict) -> dict[str, object]:
     }
 
 
-def refusal(message: str) -> ApiError:
-    return Merged((), [Obstacle(message)]).refusal()
+def conflict_error(message: str) -> ApiError:
+    return MergedProposal((), [Obstacle(message)]).conflict_error()
 
 
 def decoded_or_none(data: bytes | None) -> str | None:
@@ -115,10 +117,10 @@ def decoded_or_none(data: bytes | None) -> str | None:
 def edits_of(proposal: Proposal) -> tuple[FileEdit, ...]:
     """Return a proposal's edits. Those of an approved one have the names that it found."""
     assert proposal.texts, "it is not purged"
-    return tuple(renamed(proposal.texts.edits, proposal.followed or {}))
+    return tuple(with_current_paths(proposal.texts.edits, proposal.followed or {}))
 
 
-def renamed(edits: Iterable[FileEdit], followed: Mapping[str, str]) -> list[FileEdit]:
+def with_current_paths(edits: Iterable[FileEdit], followed: Mapping[str, str]) -> list[FileEdit]:
     """Return the edits for files that have other names by now. An edit's own rename stays."""
     edits = (
         replace(edit, redirects={followed.get(k, k): v for k, v in edit.redirects.items()})
@@ -132,7 +134,7 @@ def renamed(edits: Iterable[FileEdit], followed: Mapping[str, str]) -> list[File
     ]
 
 
-def sides_of(edits: Iterable[FileEdit]) -> tuple[Contents, Contents]:
+def before_and_after(edits: Iterable[FileEdit]) -> tuple[Contents, Contents]:
     """The files before and after. Both have every path, with None where there is no file."""
     before, after = dict[str, bytes | None](), dict[str, bytes | None]()
     for edit in edits:
@@ -159,11 +161,11 @@ def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
     except ReadError:
         raise
     except InputError as error:
-        raise refusal(f"the note cannot be used now: {error}") from None
+        raise conflict_error(f"the note cannot be used now: {error}") from None
     return data
 
 
-def paths_to_judge(
+def paths_to_check(
     index: VaultIndex, edits: Sequence[FileEdit]
 ) -> tuple[set[str], list[str], set[str]]:
     """Return the arguments of `require_free` for some edits: taken, wanted and leaving paths.
@@ -188,7 +190,7 @@ def name_clash(index: VaultIndex, edits: Sequence[FileEdit]) -> Obstacle | None:
     """
     if any(edit.path not in (None, edit.old_path) for edit in edits):
         index.catch_up()
-    near, new, leaving = paths_to_judge(index, edits)
+    near, new, leaving = paths_to_check(index, edits)
     places = {*map(caseless, with_folders(new))}
     rivals = [path for path in near if caseless(path) in places]
     try:
@@ -223,7 +225,7 @@ def stamped(data: bytes | None, proposed_by: str, approved_by: str, at_ms: int) 
 
 def change_of(edits: Iterable[FileEdit]) -> VaultChange:
     """Return what some edits do to each path. A renamed file leaves one and comes to another."""
-    before, after = sides_of(edit for edit in edits if not edit.is_idle)
+    before, after = before_and_after(edit for edit in edits if not edit.is_noop)
     paths = sorted(before, key=lambda path: (before[path] is not None, after[path] is None))
     return VaultChange({path: FileChange(before[path], after[path]) for path in paths})
 

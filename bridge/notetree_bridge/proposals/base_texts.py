@@ -21,7 +21,7 @@ from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
 from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
-from notetree_bridge.store.records import Base, FileEdit
+from notetree_bridge.store.records import BaseKind, FileEdit
 from notetree_plugin.journal.renames import JournaledRenames
 
 _KEPT_CHARACTERS, _KEPT_TEXTS = 16_000_000, 4000
@@ -45,7 +45,7 @@ class _Read(NamedTuple):
     state_id: str
 
 
-class EarlierStates:
+class KnownVersions:
     """The known texts of one vault's notes: those lately served, in memory, and those in history.
 
     A served text is found again only for the account that read it, which has it anyway.
@@ -124,14 +124,14 @@ class EarlierStates:
         return None
 
 
-class NamedBases:
+class ProposalBases:
     """The states that the operations of one proposal name, and the texts found for them.
 
     If `is_strict`, the author is known to read notes through this server, so what it was served
     tells what it knows.
     """
 
-    def __init__(self, earlier: EarlierStates, account: str, *, is_strict: bool) -> None:
+    def __init__(self, earlier: KnownVersions, account: str, *, is_strict: bool) -> None:
         self._earlier, self._account, self._is_strict = earlier, account, is_strict
         self._named: dict[str, str] = {}
         self._bodies: dict[str, str] = {}
@@ -213,8 +213,14 @@ class NamedBases:
             )
 
     @property
-    def standing(self) -> Base:
-        return Base.ASSUMED if not self._fits else Base.NAMED if all(self._fits) else Base.STALE
+    def standing(self) -> BaseKind:
+        return (
+            BaseKind.ASSUMED
+            if not self._fits
+            else BaseKind.NAMED
+            if all(self._fits)
+            else BaseKind.STALE
+        )
 
     def earliest(self, edits: Iterable[FileEdit], renames: JournaledRenames) -> EarlierText | None:
         """Return the oldest text that was found. The merge follows what has moved since its time.

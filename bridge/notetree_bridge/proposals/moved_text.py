@@ -18,24 +18,29 @@ from notetree.records.frontmatter import split_frontmatter
 from notetree.text.align import hunks
 from notetree.text.words import best_pairs, likeness, shingles, words
 from notetree.tree.match import AKIN
-from notetree_bridge.proposals.content import Obstacle, decoded_or_none
-from notetree_bridge.proposals.following import OUT_OF_REACH
-from notetree_bridge.proposals.since import Since
-from notetree_bridge.store.records import Departure, FileEdit
+from notetree_bridge.proposals.edits import Obstacle, decoded_or_none
+from notetree_bridge.proposals.later_changes import LaterChanges
+from notetree_bridge.proposals.renamed_notes import OUT_OF_REACH
+from notetree_bridge.store.records import FileEdit, MovedLine
 
 # Two lines that are this alike are one line, reworded.
 _SAME_LINE = 0.6
 
 
-class Departures(NamedTuple):
-    lines: tuple[Departure, ...] = ()
+class MovedText(NamedTuple):
+    lines: tuple[MovedLine, ...] = ()
     # The notes into which the edit may follow those lines, each as it was before it got them.
-    homes: Mapping[str, bytes] = {}
+    destinations: Mapping[str, bytes] = {}
 
 
-def find_departures(
-    since: Since, edit: FileEdit, data: bytes | None, edits: Sequence[FileEdit], *, conflicts: bool
-) -> Departures:
+def find_moved_text(
+    since: LaterChanges,
+    edit: FileEdit,
+    data: bytes | None,
+    edits: Sequence[FileEdit],
+    *,
+    conflicts: bool,
+) -> MovedText:
     """Return the lines that have gone from an edit's note, which now holds `data`, to others.
 
     `edits` are all of the proposal's. Nothing is searched unless the edit touches a line that has
@@ -46,7 +51,7 @@ def find_departures(
     left -= _paired(left, now - base, _SAME_LINE).keys()
     edited = left & _edited_lines(edit) if left else left
     if not (edited or (left and conflicts)):
-        return Departures()
+        return MovedText()
     holders = {one: since.read(one) for one in since.notes_with(sorted(left), but=path)}
     changed = since.changed_among(holders)
     bases = {one.old_path: one.base or b"" for one in edits if one.old_path in changed}
@@ -70,20 +75,20 @@ def find_departures(
     gained = [line for one in edits for line in note_lines(one.proposed) - note_lines(one.base)]
     proposed = _paired(left - note_lines(edit.proposed).keys(), gained, AKIN)
     kept = {line for one in edits for line in note_lines(one.proposed)}
-    found, homes = list[Departure](), {}
-    for home, pairs in arrived.items():
+    found, destinations = list[MovedLine](), {}
+    for destination, pairs in arrived.items():
         own = sorted(pairs.keys() - common)
         # Headings are alike by chance, and so is one word.
         if all(map(_is_heading, own)) or len(words(" ".join(own))) < 2:
             continue
-        name = home if since.may_follow(path, home) else OUT_OF_REACH
+        name = destination if since.may_follow(path, destination) else OUT_OF_REACH
         for line in own:
             forms = frozenset({line, pairs[line], proposed.get(line, line)})
-            found.append(Departure(name, forms, kept.isdisjoint([line, pairs[line]])))
+            found.append(MovedLine(name, forms, kept.isdisjoint([line, pairs[line]])))
         is_unique = all(claims[line] == 1 and line not in common for line in edited & pairs.keys())
-        if name == home and home in earlier and is_unique:
-            homes[home] = earlier[home]
-    return Departures(tuple(found), homes)
+        if name == destination and destination in earlier and is_unique:
+            destinations[destination] = earlier[destination]
+    return MovedText(tuple(found), destinations)
 
 
 def _edited_lines(edit: FileEdit) -> set[str]:
@@ -98,29 +103,28 @@ def _edited_lines(edit: FileEdit) -> set[str]:
     return {line for span in spans for line in _lines("\n".join(span))}
 
 
-def went_to(departures: Iterable[Departure]) -> str:
+def destination_names(moved_lines: Iterable[MovedLine]) -> str:
     """Return the first few notes that some lines went to, for a message."""
-    return " and ".join([*dict.fromkeys(one.home for one in departures)][:3])
+    return " and ".join([*dict.fromkeys(one.destination for one in moved_lines)][:3])
 
 
-def doubling(
+def duplicated_text(
     edits: Sequence[FileEdit],
     results: Sequence[FileEdit],
     answers: Mapping[Obstacle, Sequence[Answer]],
 ) -> Iterator[Obstacle]:
     """Yield an obstacle for each of the `edits` whose departed text the `results` write again."""
-    if not any(edit.departures for edit in edits):
+    if not any(edit.moved_lines for edit in edits):
         return
     gains = _gains(results)
     for edit in edits:
         written = _written_for(edit, answers)
         doubled = [
-            one for one in edit.departures if sum(gains[n] for n in one.forms | written[one]) > 0
+            one for one in edit.moved_lines if sum(gains[n] for n in one.forms | written[one]) > 0
         ]
         if doubled:
-            message = (
-                f"text that this changes has moved to {went_to(doubled)}, and would be doubled"
-            )
+            names = destination_names(doubled)
+            message = f"text that this changes has moved to {names}, and would be doubled"
             yield Obstacle(message, edit.old_path)
 
 
@@ -128,9 +132,10 @@ def missed_removals(edits: Sequence[FileEdit], results: Sequence[FileEdit]) -> I
     """Yield an obstacle for each edit that removes departed text which the `results` keep."""
     gains = _gains(results)
     for edit in edits:
-        removed = (one for one in edit.departures if one.is_removed)
+        removed = (one for one in edit.moved_lines if one.is_removed)
         if missed := [one for one in removed if all(gains[line] >= 0 for line in one.forms)]:
-            message = f"text that this removes has moved to {went_to(missed)}, and would stay there"
+            names = destination_names(missed)
+            message = f"text that this removes has moved to {names}, and would stay there"
             yield Obstacle(message, edit.old_path)
 
 
@@ -145,13 +150,13 @@ def _gains(edits: Iterable[FileEdit]) -> Counter[str]:
 
 def _written_for(
     edit: FileEdit, answers: Mapping[Obstacle, Sequence[Answer]]
-) -> Mapping[Departure, set[str]]:
+) -> Mapping[MovedLine, set[str]]:
     """Return the lines that the answers put into the edit's own note for each departed one."""
-    written = defaultdict[Departure, set[str]](set)
+    written = defaultdict[MovedLine, set[str]](set)
     for obstacle in (one for one in answers if one.path in (edit.old_path, edit.path)):
         for conflict, answer in zip(obstacle.conflicts, answers[obstacle], strict=True):
             base, ours, theirs = map(_lines, (conflict.base, conflict.ours, conflict.theirs))
-            for one in edit.departures:
+            for one in edit.moved_lines:
                 if isinstance(answer, OwnText):
                     own = _paired(one.forms, _lines(answer.text) - ours, _SAME_LINE)
                     written[one] |= {*own.values()}

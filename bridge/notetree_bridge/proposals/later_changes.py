@@ -41,7 +41,7 @@ _HITS, _NOTES = 12, 40
 _PATIENCE_SECONDS = 5
 
 
-class Since:
+class LaterChanges:
     """What has happened since a proposal's base, for one request. Nothing is read until asked."""
 
     def __init__(self, index: VaultIndex, proposal: Proposal) -> None:

@@ -10,11 +10,11 @@ from notetree.merge.note import answered
 from notetree.merge.options import MergeOptions, Take
 from notetree.text.encoding import encoded, encoding_of
 from notetree.threeway import Conflict, MergeResult, Reason, Sides
-from notetree_bridge.proposals.content import (
+from notetree_bridge.proposals.edits import (
     Obstacle,
     decoded_or_none,
 )
-from notetree_bridge.proposals.departures import went_to
+from notetree_bridge.proposals.moved_text import destination_names
 from notetree_bridge.search.neighbourhood import Contents
 from notetree_bridge.store.records import FileEdit
 
@@ -23,7 +23,7 @@ Answers = Mapping[Obstacle, Sequence[Answer]]
 _GONE = "the note was deleted or renamed since the proposal"
 
 
-def files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> dict[int, Obstacle]:
+def file_obstacles(edits: Sequence[FileEdit], current: Contents) -> dict[int, Obstacle]:
     """Return the obstacle of each edit that cannot be merged at all, by the edit's position.
 
     A file that cannot move is in the way of one that wants its name.
@@ -39,18 +39,24 @@ def files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> dict[int, 
                 found[number] = _name_taken(edit, current)
             continue
         is_taken = edit.path not in movers and current[edit.name] is not None
-        if edit.hindrance or current[old] is None or (current[old] == b"" and edit.base):
+        if edit.follow_problem or current[old] is None or (current[old] == b"" and edit.base):
             # An editor that saves in place empties the file first.
             message = _GONE if current[old] is None else "the note is empty now, or is being saved"
-            elsewhere = edit.hindrance
-            if edit.departures:
-                elsewhere = f"the note's text has moved to {went_to(edit.departures)}"
-            gone = whole_conflict(Reason.DELETED_AND_CHANGED, old, edit.base, None, edit.proposed)
+            elsewhere = edit.follow_problem
+            if edit.moved_lines:
+                elsewhere = f"the note's text has moved to {destination_names(edit.moved_lines)}"
+            gone = whole_file_conflict(
+                Reason.DELETED_AND_CHANGED, old, edit.base, None, edit.proposed
+            )
             is_chained = old in wanting or (edit.path != old and edit.path in movers)
-            is_impassable = is_chained or not is_note_path(old) or bool(edit.path and is_taken)
-            is_impassable |= bool(elsewhere)
+            must_be_skipped = is_chained or not is_note_path(old) or bool(edit.path and is_taken)
+            must_be_skipped |= bool(elsewhere)
             found[number] = Obstacle(
-                elsewhere or message, old, (gone,), is_about_file=True, is_impassable=is_impassable
+                elsewhere or message,
+                old,
+                (gone,),
+                is_whole_file=True,
+                must_be_skipped=must_be_skipped,
             )
         elif edit.path and is_taken:
             found[number] = _name_taken(edit, current)
@@ -64,9 +70,11 @@ def files_in_the_way(edits: Sequence[FileEdit], current: Contents) -> dict[int, 
 
 
 def _name_taken(edit: FileEdit, current: Contents) -> Obstacle:
-    both = whole_conflict(Reason.BOTH_INSERTED, edit.name, None, current[edit.name], edit.proposed)
+    both = whole_file_conflict(
+        Reason.BOTH_INSERTED, edit.name, None, current[edit.name], edit.proposed
+    )
     message = "another file has taken that name since the proposal"
-    return Obstacle(message, edit.path, (both,), is_about_file=True, is_impassable=True)
+    return Obstacle(message, edit.path, (both,), is_whole_file=True, must_be_skipped=True)
 
 
 def answered_edit(
@@ -79,7 +87,7 @@ def answered_edit(
         edit.proposed,
         edit.path,
     )
-    if answer == Take.OURS or obstacle.is_impassable or not old:
+    if answer == Take.OURS or obstacle.must_be_skipped or not old:
         return None
     if isinstance(answer, OwnText):
         result = MergeResult("", obstacle.conflicts, pieces=obstacle.conflicts)
@@ -92,7 +100,7 @@ def answered_edit(
     return FileEdit(was, path, current[old], data, is_stamped, edit.moves, edit.redirects)
 
 
-def whole_conflict(reason: Reason, path: str, *versions: bytes | None) -> Conflict:
+def whole_file_conflict(reason: Reason, path: str, *versions: bytes | None) -> Conflict:
     """Return a conflict over a whole file. It shows no text of a file that is no note."""
     texts = (
         without_envelope(decoded_or_none(data) or "") if is_note_path(path) else ""
