@@ -60,7 +60,7 @@ class BasesFormat:
         if not result.clean:
             text = _merge_fenced(notes, options._replace(take=Take.OURS)).text
         yaml = _parsed(text.removesuffix(_FENCE)).source
-        start = _FENCE * without_envelope(texts[options.preferred]).startswith(_FENCE)
+        start = _FENCE if without_envelope(texts[options.preferred]).startswith(_FENCE) else ""
         return replace(result, text=with_envelope(start + yaml, texts, ends_in_marker=False))
 
     def scan(self, file: File, context: LintContext) -> Scan:

@@ -54,7 +54,8 @@ def fits(file: File) -> bool:
         return False
     if is_named:
         return not document or not document.keys().isdisjoint(("nodes", "edges", "metadata"))
-    first = cards[0] if isinstance(cards := document.get("nodes"), list) and cards else None
+    cards = document.get("nodes")
+    first = cards[0] if isinstance(cards, list) and cards else None
     return isinstance(first, dict) and first.keys() >= {"id", "type", "x", "y", "width", "height"}
 
 
@@ -126,13 +127,15 @@ def retarget_links(document: Record, dialect: Dialect, retarget: Retarget) -> Re
     def updated(card: Record) -> Record:
         if isinstance(card.get("text"), str):
             card = card | {"text": retargeted(card["text"], dialect, retarget)}
-        if (link := _shown_file(card)) and (new := retarget(link)) and new != link:
-            kept = {key: value for key, value in card.items() if key != "subpath" or new.anchor}
-            return (
-                kept
-                | {_file_key(card): new.target}
-                | ({"subpath": f"#{new.anchor}"} if new.anchor else {})
-            )
+        link = _shown_file(card)
+        new = retarget(link) if link else None
+        if not new or new == link:
+            return card
+        card = card | {_file_key(card): new.target}
+        if new.anchor:
+            card["subpath"] = f"#{new.anchor}"
+        else:
+            card.pop("subpath", None)
         return card
 
     cards = _by_id(document, "nodes").values()

@@ -155,10 +155,12 @@ def show(item: Node, _: HeadingPath) -> NodeView:
     for name in ("metadata", "project"):
         if isinstance(fields.get(name), dict):
             fields |= {f"{name}.{key}": value for key, value in fields.pop(name).items()}
-    for name in LISTS if not item.level else ():
-        if [*(records := by_id(fields, name)).values()] == fields.get(name):
-            del fields[name]
-            fields |= {f"{name}.{key}": one for key, one in records.items()}
+    if not item.level:
+        for name in LISTS:
+            records = by_id(fields, name)
+            if [*records.values()] == fields.get(name):
+                del fields[name]
+                fields |= {f"{name}.{key}": record for key, record in records.items()}
     return NodeView({k: v for k, v in fields.items() if v not in ("", [], {})}, f"# {item.heading}")
 
 
@@ -249,7 +251,8 @@ def _settle_removed_records(merged: MergedItems, document: Record) -> None:
                 if is_ours or not merged.options.takes_one_side:
                     result[name]["removedAt"] = None
             else:
-                acts = ["changed" if name in base else "added", "removed"][:: 1 if is_ours else -1]
+                act = "changed" if name in base else "added"
+                acts = (act, "removed") if is_ours else ("removed", act)
                 clash = Clash(name, Reason.DELETED_AND_CHANGED, Sides(None, *acts))
                 merged.clashes.append((merged.root, clash))
 
@@ -278,8 +281,9 @@ def _is_own_change(record: Record, base: Record | None, others: Record | None) -
 def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
     base, ours, theirs = documents = [tree.root.raw for tree in merged.trees]
     found = dict.fromkeys(violations(document))
-    for side in (ours, theirs) if found else ():
-        found = dict.fromkeys(without_known(found, [*violations(side)]))
+    if found:
+        for side in (ours, theirs):
+            found = dict.fromkeys(without_known(found, [*violations(side)]))
     for side, other in ((ours, theirs), (theirs, ours)):
         found |= dict.fromkeys(locked_changes(base, side, other, document))
     records = {kind: [by_id(side, kind) for side in documents] for kind in {v.kind for v in found}}

@@ -222,7 +222,9 @@ def locked_changes(
     """The nodes that a side added to or reshaped in a season which the other side closed."""
     locked = _locked_seasons(merged) - _locked_seasons(side)
     old, others = nodes_of(base), nodes_of(other)
-    for name, node in nodes_of(side).items() if locked else ():
+    if not locked:
+        return
+    for name, node in nodes_of(side).items():
         versions = [one for one in (old.get(name), others.get(name)) if one]
         is_own = all(any(node.get(key) != one.get(key) for key in _LOCKED) for one in versions)
         seasons = locked & {str(one.get("season")) for one in (node, *versions)}

@@ -119,8 +119,8 @@ class _Rules:
                 self._bears.add(item)
 
     def problems(self, item: Node, parent: Node) -> Iterator[tuple[str, Severity, str]]:
-        for rule in self._words.parents if parent.level else ():
-            if self._is(parent, rule.parent) and self._is(item, rule.child):
+        for rule in self._words.parents:
+            if parent.level and self._is(parent, rule.parent) and self._is(item, rule.child):
                 yield (
                     rule.rule,
                     rule.severity,
@@ -186,8 +186,9 @@ class _Rules:
         firsts = Counter(
             token for leaf in leaves for token in _tokens(leaf.heading)[:1] if len(token) > 1
         )
-        for token, count in firsts.items() if is_group and len(leaves) >= _CROWD else ():
-            if count >= _CLUSTER:
+        is_crowded = is_group and len(leaves) >= _CROWD
+        for token, count in firsts.items():
+            if is_crowded and count >= _CLUSTER:
                 yield (
                     "parallel-leaves-need-twig",
                     f"{count} of its leaves start with '{token}'; group them",

@@ -23,7 +23,8 @@ _MARKER = re.compile(r"(<{7,}|>{7,})(?: .*)?\s*")
 def scan_note(text: str, dialect: Dialect) -> Scan:
     scan = NoteScan(text, dialect)
     findings = [*_frontmatter(scan.frontmatter), *_second_frontmatter(scan), *_ids_and_labels(scan)]
-    findings += _mixed_filters(with_lf(text), scan) if "filters" in text else []
+    if "filters" in text:
+        findings += _mixed_filters(with_lf(text), scan)
     # These need its blocks, and few notes have what they look for.
     if scan.definitions or _may_have_markers(text):
         note = parse_note(text)
@@ -111,7 +112,9 @@ def _doubled_labels(note: Note, scan: NoteScan) -> Iterator[Finding]:
 
 def conflict_findings_in(body: str, heading_path: HeadingPath) -> Iterator[Finding]:
     """In the Markdown that a node of a map or a graph holds."""
-    for finding in _markers(parse_note(body)) if _may_have_markers(body) else ():
+    if not _may_have_markers(body):
+        return
+    for finding in _markers(parse_note(body)):
         yield finding._replace(heading_path=heading_path, line=None)
 
 
@@ -135,20 +138,22 @@ def _markers(note: Note) -> Iterator[Finding]:
     for section, block, start in (head, *_blocks(note)):
         for line, text in enumerate(split_lines(block.text), start):
             if found := _MARKER.fullmatch(text):
-                is_known, is_open = is_open and found[1][0] == ">", found[1][0] == "<"
+                closes_reported_conflict = is_open and found[1][0] == ">"
+                is_open = found[1][0] == "<"
+                if closes_reported_conflict:
+                    continue
                 finding = conflict_finding(section.heading_path, line)
-                if not is_known:
-                    yield (
-                        finding._replace(severity=Severity.WARNING)
-                        if block.kind is BlockKind.CODE
-                        else finding
-                    )
+                if block.kind is BlockKind.CODE:
+                    finding = finding._replace(severity=Severity.WARNING)
+                yield finding
 
 
 def _mixed_filters(text: str, scan: NoteScan) -> Iterator[Finding]:
     """Yield a finding for each filter in a `base` fence that Obsidian rejects."""
     for fence in data_fences(text):
+        if fence.language != "base":
+            continue
         with suppress(InputError):
-            for fault in fence.faults() if fence.language == "base" else []:
+            for fault in fence.faults():
                 line = text.count("\n", 0, fence.span.start)
                 yield mixed_filter_finding(fault, scan.heading_paths[scan.section_at(line)], line)

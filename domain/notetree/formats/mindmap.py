@@ -120,8 +120,10 @@ def show(item: Node, heading_path: HeadingPath) -> NodeView:
                     heading_path,
                 )
             )
-            media += [Media(links[-1], is_shown=group == "image")] if group != "link" else []
-            fields |= {"imageSize": rest[0]} if rest and rest[0] else {}
+            if group != "link":
+                media.append(Media(links[-1], is_shown=group == "image"))
+            if rest and rest[0]:
+                fields["imageSize"] = rest[0]
     if isinstance(tags := fields.pop("tag", None), list):
         fields["tags"] = [*map(tag_text, tags)]
         tags = [tag for tag in tags if isinstance(tag, dict) and tag.get("style")]

@@ -118,8 +118,10 @@ class Frames:
         for members in self._groups[-1].values():
             frames = {node: [*map(_frame, self._merged.versions[node])] for node in members}
             peer = next((node for node in members if all(frames[node][OURS:])), None)
-            for node in members if peer else ():
-                if peer and not all(frames[node][OURS:]):
+            if peer is None:
+                continue
+            for node in members:
+                if not all(frames[node][OURS:]):
                     old, new = frames[peer][OURS if frames[node][OURS] else THEIRS], _frame(peer)
                     own = {k: v for k, v in _frame(node).items() if k in new or k not in old}
                     node.fields[FRAME] = own | {k: v for k, v in new.items() if old.get(k) != v}
@@ -146,7 +148,8 @@ class Frames:
         for node in nodes:
             ours = _frame(self._merged.versions[node].ours)
             node.fields = {key: value for key, value in node.fields.items() if key != FRAME}
-            node.fields |= {FRAME: ours} if ours else {}
+            if ours:
+                node.fields[FRAME] = ours
 
     def _is_astray(self, name: str) -> bool:
         """Whether it is in more pieces, or around other nodes, than on either side."""

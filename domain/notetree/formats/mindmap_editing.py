@@ -217,17 +217,17 @@ class MapEditor:
             children = _branches(owner)
             for summary in owner.children[len(children) :]:
                 span = span_of(summary.raw.get("range"))
-                covers += (
-                    [(owner, summary, nodes)] if (nodes := children[span.start : span.stop]) else []
-                )
+                if nodes := children[span.start : span.stop]:
+                    covers.append((owner, summary, nodes))
         yield
         taken: dict[tuple[Node, int, int], list[Node]] = {}
         for owner, summary, nodes in covers:
             position = {child: k for k, child in enumerate(_branches(owner))}
             places = [position[node] for node in nodes if node in position and node is not moved]
             # One that was moved stays covered if it is alone, or still next to the others.
-            if moved in nodes and (at := position.get(moved)) is not None:
-                places += [at] if not places or min(places) - 1 <= at <= max(places) + 1 else []
+            at = position.get(moved) if moved in nodes else None
+            if at is not None and (not places or min(places) - 1 <= at <= max(places) + 1):
+                places.append(at)
             if not places:
                 raise InputError("a summary covers only that node; delete the summary first")
             if taken.setdefault((owner, min(places), max(places)), nodes) != nodes:

@@ -206,10 +206,9 @@ def _notice(item: Node, clash: Clash) -> dict[str, Any]:
         f"{side}:\n\n    " + shown.replace("\n", "\n    ")
         for side, shown in (("Ours", ours), ("Theirs", theirs))
     )
-    data = {
-        "text": text,
-        **({} if clash.is_marked else {"note": note}),
-        **their_image,
-        CONFLICT_KEY: str(clash.reason),
-    }
+    data: dict[str, Any] = {"text": text}
+    if not clash.is_marked:
+        data["note"] = note
+    data |= their_image
+    data[CONFLICT_KEY] = str(clash.reason)
     return {"data": data, "children": []}

@@ -157,8 +157,10 @@ def read_document(text: str, path: str | None = None) -> Note:
 
 def reader_for(path: str, *texts: str) -> Callable[[str, str], Note]:
     """For versions that a caller hands over. What is no sound canvas or base is read as text."""
+    if format_by_name(path) not in (CANVAS, BASE):
+        return read_document
     try:
-        for text in texts if format_by_name(path) in (CANVAS, BASE) else ():
+        for text in texts:
             read_document(text, path)
     except InputError:
         return parse_note
@@ -224,12 +226,15 @@ def merge_bytes(files: Sides[bytes], path: str, options: MergeOptions) -> tuple[
 
 def _merge_by_format(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
     """Obsidian cannot open a file that was committed with markers, so their sides merge first."""
-    repairs = {
-        text: _merge_by_format(without_markers(bare)._replace(base=""), path, options)
-        for text in (texts if is_obsidian_data_file(path) else ())
-        if marker_lines(bare := text.removeprefix(BOM)) and is_readable(bare)
-        if not any(map(marker_lines, without_markers(bare)[1:]))
-    }
+    repairs: dict[str, MergeResult] = {}
+    if is_obsidian_data_file(path):
+        for text in texts:
+            bare = text.removeprefix(BOM)
+            if not (marker_lines(bare) and is_readable(bare)):
+                continue
+            sides = without_markers(bare)
+            if not any(map(marker_lines, sides[1:])):
+                repairs[text] = _merge_by_format(sides._replace(base=""), path, options)
     found, files = identify(path, *(repairs[t].text if t in repairs else t for t in texts))
     result = found.merge(Sides(*files), options)
     for repair in filter(None, map(repairs.get, texts[1:])):

@@ -5,7 +5,7 @@ device's. What may be a person's writing is never set aside: it merges, or is a 
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -93,10 +93,10 @@ class SettingsFormat:
         text = rewritten(texts.ours, ours, document)
         if load(text) != document:
             raise InputError("the merged version failed its check")
-        steps, conflicts = (
-            steps_of(values, options),
-            [conflict_of(one, () if one.name else ("(file)",)) for one in values.clashes],
-        )
+        steps = steps_of(values, options)
+        conflicts = [
+            conflict_of(clash, () if clash.name else ("(file)",)) for clash in values.clashes
+        ]
         if options.takes_one_side:
             # `_merge_text` writes no markers, and leaves the sides in the order they have here.
             clashes = (clash._replace(is_marked=False) for clash in values.clashes)
@@ -130,9 +130,14 @@ def _ids(value: Any) -> Counter[str]:
     found = Counter(
         _id_of(key, value) for key in _UNIQUE_KEYS if isinstance(value, dict) and key in value
     )
-    for member in value.values() if isinstance(value, dict) else value:
+    for member in _children(value):
         found.update(_ids(member))
     return found
+
+
+def _children(value: dict[str, Any] | list[Any]) -> Iterable[Any]:
+    """Return the values of a JSON object, or the items of a JSON array."""
+    return value.values() if isinstance(value, dict) else value
 
 
 def _policy(versions: Sides[Any]) -> Policy:
@@ -195,7 +200,7 @@ def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
+        for member in _children(value):
             yield from _strings(member)
 
 

@@ -239,8 +239,10 @@ class ApprovalHistory:
 
     def _commits_with(self, start: str, path: str) -> Iterator[Commit]:
         """Yield `start` and its ancestors for as long as they have a file, the newest first."""
-        pending = {start} if self.repository.version(start, path) else set()
-        for commit in self.repository.commits(start) if pending else ():
+        if not self.repository.version(start, path):
+            return
+        pending = {start}
+        for commit in self.repository.commits(start):
             if commit.id in pending:
                 yield commit
                 pending.remove(commit.id)

@@ -83,8 +83,9 @@ def resolve_citation(states: States, citation: Citation, now: str) -> CitationSt
     changed = not has_same_content(then, found)
     path, heading_path = found.note.path, found.section.heading_path
     moved = (path, heading_path) != (then.note.path, then.section.heading_path)
+    status: Literal["current", "changed", "moved"] = "changed" if changed else "current"
     return CitationStatus(
-        status="moved" if moved else "changed" if changed else "current",
+        status="moved" if moved else status,
         changed=changed,
         citation=citation,
         now=Location(id=found.address, path=path, heading_path=list(heading_path)),

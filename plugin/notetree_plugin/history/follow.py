@@ -33,8 +33,10 @@ def _along(states: States, route: list[str], start: SectionRef) -> SectionRef | 
 def route_between(repository: Repository, start: str, end: str) -> list[str]:
     """The states from `start` to `end`, or just the two if `start` is no ancestor."""
     head = repository.find_commit("HEAD") if end == WORKING else end
-    child_of: dict[str, str] = {head: WORKING} if head and end == WORKING else {}
-    for commit in repository.commits(head) if head else ():
+    if not head:
+        return [start, end]
+    child_of: dict[str, str] = {head: WORKING} if end == WORKING else {}
+    for commit in repository.commits(head):
         if commit.id == start:
             route = [start]
             while route[-1] != end:

@@ -109,7 +109,8 @@ def typed_name(typed: str, root: Path) -> Name:
     if path and (Path(path).anchor or not Path.cwd().is_relative_to(root)):
         file = Path(path).parent.resolve() / Path(path).name
         if file.is_relative_to(root):
-            path = f"./{file.relative_to(root).as_posix()}" + "/" * path.endswith("/")
+            slash = "/" if path.endswith("/") else ""
+            path = f"./{file.relative_to(root).as_posix()}{slash}"
             folder = "."
     return Name(path + typed[end:], nfc(folder), likely_dialect(root))
 

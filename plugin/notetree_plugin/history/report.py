@@ -43,7 +43,7 @@ def blame_report(target: Target, entries: Mapping[Section, LogEntry]) -> dict[st
 def _entry(entry: LogEntry) -> dict[str, Any]:
     commit = entry.commit
     approvals = commit.proposal_ids if commit else []
-    return {
+    report: dict[str, Any] = {
         "commit": commit and commit.id,
         "author": commit and commit.author,
         "co_authors": list(commit.co_authors) if commit else [],
@@ -61,7 +61,10 @@ def _entry(entry: LogEntry) -> dict[str, Any]:
         "moved_out": [{"heading_path": list(name), "path": path} for name, path in entry.moved_out],
         "removed": entry.is_removed,
         "warning": entry.warning and without_position(entry.warning),
-    } | ({"matches": [*map(_match, entry.matches)]} if entry.matches else {})
+    }
+    if entry.matches:
+        report["matches"] = [*map(_match, entry.matches)]
+    return report
 
 
 def _match(match: Match) -> dict[str, Any]:

@@ -179,7 +179,9 @@ class _Plan:
 
     def note_moves(self, returning: Collection[str]) -> None:
         """Record where those files that come back had been moved to, if they stay there."""
-        for now, was in self._earlier_names.items() if returning else ():
+        if not returning:
+            return
+        for now, was in self._earlier_names.items():
             if was in returning and now not in self.renames and self._stays(now):
                 self.result.moved_to[was] = now
 
@@ -199,17 +201,23 @@ class _Plan:
             is_executable = before is None and self._was_executable(source)
             if (after := contents[stored[source]]) != before:
                 mode = executable_mode() if is_executable else None
-                files[path] = FileChange(before, after, (source,) * (source != path), mode=mode)
-        for path, source in wanted.items() if repository.tracks_modes() else ():
+                sources = () if source == path else (source,)
+                files[path] = FileChange(before, after, sources, mode=mode)
+        if repository.tracks_modes():
+            self._record_modes(wanted, renaming)
+        self.result.change = as_on_disk(
+            repository.root, VaultChange(files, self.renames), self._names
+        )
+        return self.result
+
+    def _record_modes(self, wanted: Mapping[str, str], renaming: VaultChange) -> None:
+        """Record each wanted file whose executable bit on disk differs from the commit's."""
+        for path, source in wanted.items():
             file = self._file(present := renaming.old_path(path))
             if path not in self.result.passed_over and not file.is_symlink() and is_file(file):
                 was = self._was_executable(source)
                 if self._stays(present) and was != bool(file.stat().st_mode & stat.S_IXUSR):
                     self.result.was_executable[path] = was
-        self.result.change = as_on_disk(
-            repository.root, VaultChange(files, self.renames), self._names
-        )
-        return self.result
 
     def _was_executable(self, path: str) -> bool:
         return self._repository.is_executable(self._commit, self.then.stored_names[path])

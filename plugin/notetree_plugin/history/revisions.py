@@ -52,7 +52,7 @@ def parse_time(text: str, *, starts_day: bool = False) -> datetime | None:
         if ago := re.fullmatch(rf"(\d+)[ .]({'|'.join(_SECONDS)})s?[ .]ago", text):
             return datetime.now(UTC) - timedelta(seconds=int(ago[1]) * _SECONDS[ago[2]])
         if text in ("today", "yesterday"):
-            text = str(date.today() - timedelta(days=text == "yesterday"))
+            text = str(date.today() - timedelta(days=1 if text == "yesterday" else 0))
         if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
             clock = time.min if starts_day else time.max
             return datetime.combine(date.fromisoformat(text), clock).astimezone()

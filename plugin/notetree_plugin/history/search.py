@@ -69,16 +69,18 @@ class Search:
         places = defaultdict[str | None, set[SectionRef]](set, {target.state: {target.place}})
         for commit, state, parents in states.history(start, until):
             own = places.pop(state, set())
-            for parent in parents if own else ():
-                places[parent] |= places_before(states, parent, state, own)
+            if own:
+                for parent in parents:
+                    places[parent] |= places_before(states, parent, state, own)
             sides = {parent: places.get(parent, set()) for parent in parents}
             is_inside = partial(_is_within, own, sides)
             paths = {place.path for place in own.union(*sides.values())}
-            if any(
+            is_touched = any(
                 states.version(parent, path) != states.version(state, path)
                 for parent in parents
                 for path in paths
-            ) and (entries := self._entries(commit, state, parents, is_inside)):
+            )
+            if is_touched and (entries := self._entries(commit, state, parents, is_inside)):
                 yield entries
             if not any(places.values()):
                 return

@@ -60,7 +60,9 @@ class States:
         head = self.repository.find_commit("HEAD") if start == WORKING else start
         if start == WORKING:
             yield None, WORKING, (head,)
-        for commit in self.repository.commits(head) if head else ():
+        if not head:
+            return
+        for commit in self.repository.commits(head):
             if commit.id == until:
                 return
             yield commit, commit.id, commit.parents or (None,)
@@ -173,9 +175,14 @@ class CommitRange:
 
         That need not be the first one outside the period, as a device's clock may be wrong.
         """
+        if self._has is None:
+            return ""
         end = ""
-        for commit, state, _ in self._states.history(start) if self._has else ():
-            end = "" if self.has(commit) else end or state
+        for commit, state, _ in self._states.history(start):
+            if self.has(commit):
+                end = ""
+            elif not end:
+                end = state
         return end
 
 

@@ -112,7 +112,8 @@ def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
 
     own = file or root / _OWN_VOCABULARY
     values = read_yaml_file(Path(__file__).with_name("umtri.yaml"))
-    values |= read_yaml_file(own) if file or own.is_file() else {}
+    if file or own.is_file():
+        values |= read_yaml_file(own)
     try:
         return Vocabulary.model_validate(json_of(values))
     except ValidationError as error:
@@ -219,7 +220,8 @@ class VaultChecker:
     def _findings(self, path: str) -> list[Finding]:
         if path in self._app_files.versions:
             return self._markers(path)
-        if (scan := self.index.scan(path) if holds_links(path) else self._scan_data(path)) is None:
+        scan = self.index.scan(path) if holds_links(path) else self._scan_data(path)
+        if scan is None:
             return []
         self.checked += 1
         faults = [*((None, one) for one in scan.findings), *self.index.findings(path)]
@@ -243,7 +245,9 @@ class VaultChecker:
             data = self._app_files.read(path)
         except InputError:
             return []
-        lines = split_lines(data.decode("utf-8-sig", "replace")) if b"<<<<<<<" in data else ()
+        if b"<<<<<<<" not in data:
+            return []
+        lines = split_lines(data.decode("utf-8-sig", "replace"))
         openings = (n for n, line in enumerate(lines, 1) if line[0] == "<" and marker_lines(line))
         return [conflict_finding(line=number) for number in openings]
 

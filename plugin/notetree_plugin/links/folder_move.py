@@ -61,7 +61,9 @@ def _require_movable(vault: LinkedVault, folder: str, paths: list[str]) -> None:
 def _require_checked_out(vault: LinkedVault, folder: str) -> None:
     """Refuse a folder of which a sparse checkout or an absent submodule leaves out a part."""
     absent = vault.git and vault.git.absent_snapshot(vault.scope.with_tracked_dot_files())
-    for path in absent.versions if absent else ():
+    if not absent:
+        return
+    for path in absent.versions:
         if path.startswith(f"{folder}/") and not on_disk(vault.root, path).is_file():
             raise ConflictError(
                 f"{path} would have to move, and is not checked out; check it out first"

@@ -50,7 +50,8 @@ def remarks_on_move(
     remarks, found = [], {}
     for path in sorted(notes | (paths & on_disk.keys())):
         scan = new.scan(path) if path in notes else None
-        for finding in scan.findings if scan else ():
+        findings = scan.findings if scan else ()
+        for finding in findings:
             if finding.code == "unreadable-note":
                 remarks.append(f"notetree: any links in {path} are not repaired: {finding.message}")
         try:

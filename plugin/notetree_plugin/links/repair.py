@@ -114,8 +114,10 @@ class _History:
 
     def traced(self, cases: list[_Case]) -> list[_Case]:
         """Return the cases, each with the last state in which its link worked, if there was one."""
+        if not cases:
+            return cases
         waiting = cases
-        for parent, state in _first_parents(self._states) if cases else ():
+        for parent, state in _first_parents(self._states):
             self._steps.append(step := _Step(self._states, parent, state))
             index = cache(partial(self._index_at, parent))
             waiting = [case for case in waiting if self._step_back(case, step, index)]

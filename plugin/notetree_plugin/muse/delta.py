@@ -135,10 +135,10 @@ def _file_operation(note: NoteDiff, old: Manifest, new: Manifest) -> Operation:
     if kinds in ({"insert"}, {"delete"}) or all(_is_skipped(c["address"]) for c in children):
         rest = _Line("(the rest is unchanged)", "", "compatible")
         children.append(_operation(rest, f"{note.path}::", ids))
-    return {
-        "op": "patch",
-        "address": note.path,
-        **({"from_address": note.old_path} if note.old_path else {}),
+    patch: Operation = {"op": "patch", "address": note.path}
+    if note.old_path:
+        patch["from_address"] = note.old_path
+    return patch | {
         "new_content_id": ids[1],
         "child_ops": children,
         "child_domain": DOMAIN,
@@ -191,19 +191,22 @@ def _line(change: Change) -> _Line:
 
 def _operation(line: _Line, address: str, ids: tuple[str, str]) -> Operation:
     """The ids are those of the whole file. A hash of a short section would give its text away."""
+    old_id, new_id = ids
     if line.effect in ("insert", "delete"):
-        content = {"content_id": ids[line.effect == "insert"], "content_summary": line.text}
+        content_id = new_id if line.effect == "insert" else old_id
+        content = {"content_id": content_id, "content_summary": line.text}
         return {"op": line.effect, "address": address, "position": None, **content}
     is_compatible = line.effect == "compatible"
+    if is_compatible and _SOUNDS_BREAKING.search(line.text):
+        # A heading such as "Email signature" must not make an edit a breaking change. Muse gives
+        # no version bump for an address whose last part starts with an underscore.
+        address = f"{address}._"
     return {
         "op": "replace",
-        # A heading such as "Email signature" must not make an edit a breaking change.
-        "address": f"{address}._"
-        if is_compatible and _SOUNDS_BREAKING.search(line.text)
-        else address,
+        "address": address,
         "position": None,
-        "old_content_id": ids[0],
-        "new_content_id": ids[1],
+        "old_content_id": old_id,
+        "new_content_id": new_id,
         "old_summary": _COMPATIBLE if is_compatible else _BREAKING,
         "new_summary": line.text,
     }

@@ -56,7 +56,8 @@ def launch(arguments: list[str], warn: Callable[[str], None], writing: OpenWrite
     sends_unshared = command == "push" and ALLOW_UNSHARED in rest
     if sends_unshared:
         arguments = [argument for argument in arguments if argument != ALLOW_UNSHARED]
-    store, muse = None if wants_help or starts_anew else open_store(), Muse()
+    store = None if wants_help or starts_anew else open_store()
+    muse = Muse()
     muse.register(KnowtationPlugin(muse, THEIRS if command == "rebase" else OURS, warn))
     if wants_help:
         return muse.run(arguments)

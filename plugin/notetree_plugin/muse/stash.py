@@ -32,9 +32,8 @@ class StashPush(GuardedRun):
     def replace(self, target: Manifest) -> None:
         store, (new, *older) = self.store, stashes(self.store)
         known = _bases(store)
-        bases = {_time(entry): known.get(_time(entry)) for entry in older} | {
-            _time(new): self.commit
-        }
+        bases = {_time(entry): known.get(_time(entry)) for entry in older}
+        bases[_time(new)] = self.commit
         # The stash holds the edits as Muse saw them, so just those may be overwritten.
         safe = {path: new["manifest"].get(path, blob) for path, blob in self.head.items()}
         store.write_json(store.folder / _BASES, bases)

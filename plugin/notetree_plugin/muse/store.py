@@ -27,7 +27,8 @@ def find_root(folder: Path) -> Path | None:
     """By Muse's own rule: `MUSE_REPO_ROOT`, else the nearest `.muse` at or above `folder`."""
     named = os.environ.get("MUSE_REPO_ROOT")
     folder = Path(named or folder).resolve()
-    for root in [folder] if named else [folder, *folder.parents]:
+    candidates = [folder] if named else [folder, *folder.parents]
+    for root in candidates:
         # The `.muse` in a home folder holds a user's identity, and is no repository.
         has_store = any((root / ".muse" / name).exists() for name in ("repo.json", "HEAD"))
         if has_store or is_linked_worktree(root):
@@ -74,7 +75,8 @@ class Store:
     def ref(self, name: str) -> str | None:
         if ".." in name.split("/") or not os.path.isfile(self.folder / name):  # noqa: PTH113 - never raises
             return None
-        return ((text := self._text(name)) and _checked(text, f"file {name}")) or None
+        text = self._text(name)
+        return _checked(text, f"file {name}") if text else None
 
     def commit_ids(self, prefix: str) -> list[str]:
         return [path.stem for path in (self.folder / "commits").glob(f"{prefix}*.json")]

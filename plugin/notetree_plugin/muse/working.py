@@ -60,11 +60,11 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
         file = store.root / path
         if holds(path) and not file.is_symlink() and is_tracked(path):
             status, known = file.stat(), cached.get(path)
-            stamp = isinstance(known, dict) and (known.get("mtime"), known.get("size"))
-            is_known = known and stamp == (status.st_mtime, status.st_size)
-            manifest[path] = (
-                str(known.get("object_hash")) if known and is_known else content_version(file)
-            )
+            stamp = status.st_mtime, status.st_size
+            if isinstance(known, dict) and (known.get("mtime"), known.get("size")) == stamp:
+                manifest[path] = str(known.get("object_hash"))
+            else:
+                manifest[path] = content_version(file)
     return manifest
 
 

@@ -69,7 +69,9 @@ def _detected(root: Path) -> Dialect:
 
 
 def _set_up(dialect: Dialect, root: Path) -> Dialect:
-    for sign in dialect.signs if dialect is MKDOCS else ():
+    if dialect is not MKDOCS:
+        return dialect
+    for sign in dialect.signs:
         with suppress(InputError):
             return mkdocs_dialect(read_note_bytes(root / sign).decode("utf-8-sig", "replace"))
     return dialect

@@ -136,9 +136,8 @@ class IgnoreList:
         """
         members = fault.value if isinstance(fault.value, list) else [fault.value]
         texts = [one.text if isinstance(one, Scalar) and one.text else "?*" for one in members]
-        runs = [
-            run for text in texts for one in (text, *_parts(text)) for run in _runs(one.split())
-        ]
+        names = [name for text in texts for name in (text, *_parts(text))]
+        runs = [run for name in names for run in _runs(name.split())]
         return FileFilter(chain(texts, runs, *map(self._leads_to, runs)))
 
     def _is_several(self, words: list[str]) -> bool:
@@ -155,7 +154,8 @@ class IgnoreList:
         own = {folded(vault.name), folded(self._vault.absolute().name)}
         tails = ["/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in own]
         # A vault may hold a folder of its own name.
-        tails = [] if tails and any(map(FileFilter([name]).ignores, self._paths)) else tails
+        if tails and any(map(FileFilter([name]).ignores, self._paths)):
+            tails = []
         try:
             real = Path(os.path.realpath(vault / os.path.expanduser(name)))  # noqa: PTH111 - never raises
         except ValueError:

@@ -49,8 +49,9 @@ class LocalSettings(NamedTuple):
 
 def settings_path(root: Path = Path()) -> Path:
     """The file that `KNOWTATION_CONFIG` names, else `config/local.yaml` here or in `root`."""
-    named = os.environ.get("KNOWTATION_CONFIG")
-    return Path(named) if named else _DEFAULT if _is_there(_DEFAULT) else root / _DEFAULT
+    if named := os.environ.get("KNOWTATION_CONFIG"):
+        return Path(named)
+    return _DEFAULT if _is_there(_DEFAULT) else root / _DEFAULT
 
 
 def load_settings(root: Path | None = None) -> LocalSettings:
@@ -84,7 +85,8 @@ def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[
     """
     file = _read_main(folder)
     listed, faults = _read_ignore(folder, file)
-    is_closed = FileFilter((*listed.patterns, *(_defaults(file) if with_defaults else ()))).ignores
+    defaults = _defaults(file) if with_defaults else ()
+    is_closed = FileFilter((*listed.patterns, *defaults)).ignores
     # The entries are checked against the disk only in a folder that they were written for.
     if folder == root or is_vault_root(folder) or _is_there(folder / _DEFAULT):
         faults += listed.faults()

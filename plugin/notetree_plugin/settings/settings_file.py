@@ -46,8 +46,8 @@ class SettingsFile(NamedTuple):
         if value != NULL and not isinstance(value, dict):
             raise self.refusal(place, f"'{names[-1]}' must map each key to its value")
         members = value if isinstance(value, dict) else {}
-        for key in members if keys else ():
-            if key.lower() not in keys:
+        for key in members:
+            if keys and key.lower() not in keys:
                 advice = did_you_mean(key, keys) or f"; there are {', '.join(keys)}"
                 raise self.refusal((*place, key), f"'{key}' is no setting{advice}")
         return place, members

@@ -37,7 +37,8 @@ def daily_settings(vault: Path) -> PeriodSettings:
     found = [*_settings(vault, Period.DAY)]
     # A plugin that is switched off leaves its settings behind.
     plugins = _parsed(vault, "community-plugins.json")
-    return found[-1 if isinstance(plugins, list) and "periodic-notes" not in plugins else 0]
+    is_plugin_off = isinstance(plugins, list) and "periodic-notes" not in plugins
+    return found[-1] if is_plugin_off else found[0]
 
 
 def template_files(name: str) -> tuple[str, ...]:
