@@ -127,15 +127,21 @@ def test_a_command_starts_without_what_it_does_not_need(here, argument, unwanted
 
 def test_help_lists_every_command_in_its_group(notetree):
     out = notetree("--help").out
-    assert re.findall(r"(?m)^(\w+):$", out) == [
+    assert re.findall(r"(?m)^(\w.*):$", out) == [
+        "For a vault's owner",
+        "For a server's operator, and for agents",
+        "Other commands",
         "Options",
-        "Notes",
-        "History",
-        "Contracts",
-        "Server",
     ]
     names = {name.split()[1] for name in interface.commands() if " " in name}
     assert set(re.findall(r"(?m)^  ([a-z][a-z-]+)  ", out)) == names
+
+
+def test_help_lists_an_owners_commands_first(notetree):
+    groups = notetree("--help").out.split("\n\n")[2:4]
+    owner, operator = (re.findall(r"(?m)^  ([a-z][a-z-]+)  ", group) for group in groups)
+    assert owner[:8] == ["sync", "solve", "diff", "restore", "undo", "check", "mv", "log"]
+    assert operator[:3] == ["serve", "mcp", "token"]
 
 
 def test_version_and_completion(notetree):

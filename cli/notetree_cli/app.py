@@ -17,62 +17,70 @@ from notetree.errors import NotetreeError
 from notetree_cli.usage import PlainCommand
 from notetree_plugin.disk.streams import use_utf8_in_pipes
 
-# Each command with its module and its line in `--help`. Only the one that runs is imported, so that
-# none slows another's start.
+# Each table maps a command's name to its module in `commands/` and its line in `--help`. Only the
+# module of the command that runs is imported, so that no command slows the start of another.
+_OWNER_COMMANDS = {
+    "sync": ("sync", "Commit your edits, merge other devices' edits, push."),
+    "solve": ("solve", "Resolve the conflicts that a sync or a merge left."),
+    "diff": ("diff", "Show what changed, section by section."),
+    "restore": ("restore", "Put back an earlier note, section or folder."),
+    "undo": ("undo", "Undo a change that notetree made, or list them."),
+    "check": ("check", "Find broken links and other faults, and repair links."),
+    "mv": ("mv", "Move a note or a section, and repair the links to it."),
+    "log": ("history", "List the commits to a note, a section or a folder."),
+    "show": ("history", "Print a note or a section, as it is or as it was."),
+    "blame": ("history", "Show who last changed each section of a note."),
+    "git": ("git", "Set up git to merge notes with notetree."),
+}
+_SERVER_COMMANDS = {
+    "serve": ("serve", "Run the server, where agents propose and you approve."),
+    "mcp": ("mcp", "Give an agent tools for a vault, over MCP."),
+    "token": ("operate", "Make an access token, or a sign-in link."),
+    "revoke": ("operate", "Make access tokens invalid."),
+    "backup": ("operate", "Copy the server's database."),
+    "purge": ("operate", "Erase old proposals' text, and the undo journal."),
+    "adapter": ("serve", "Commit approvals for a separate server, such as a Hub."),
+    "lineage": ("lineage", "Check that approvals are linked to their commits."),
+}
+_OTHER_COMMANDS = {
+    "merge": ("merge", "Merge two edited copies of one file."),
+    "cite": ("history", "Cite a note or a section, or check a citation."),
+    "mindmap": ("mindmap", "Make a mind map of a note's headings."),
+    "muse": ("muse", "Run Muse, the version control system, on a vault."),
+}
+_CONTRACT_COMMANDS = {
+    "get-note-outline": ("contracts", "List a note's headings."),
+    "get-document-tree": ("contracts", "Show a note's headings as a tree."),
+    "get-section-source": ("contracts", "List a note's sections, with their ids."),
+    "get-metadata-facets": ("contracts", "Show a note's project, tags, dates and the like."),
+}
 _GROUPS = {
-    "Notes": {
-        "diff": ("diff", "Show what changed, by section."),
-        "check": ("check", "Find broken links and other faults, and repair links."),
-        "mv": ("mv", "Move a note or a section, and repair the links to it."),
-        "sync": ("sync", "Commit, fetch, merge and push, without ever stopping halfway."),
-        "git": ("git", "Set up git to merge notes with notetree."),
-        "solve": ("solve", "Settle what a sync, git or Muse left in dispute."),
-        "merge": ("merge", "Merge two edits of one file."),
-        "mindmap": ("mindmap", "Make a mind map of a note's headings."),
-        "muse": ("muse", "Run Muse with the knowtation domain."),
-    },
-    "History": {
-        "log": ("history", "List the commits that touched a note, section or folder."),
-        "show": ("history", "Print a note or a section, as it is or as it was."),
-        "restore": ("restore", "Put back a file, a section, a folder, or changes that you pick."),
-        "undo": ("undo", "Take back a change that notetree made, or list them."),
-        "blame": ("history", "Show who last changed each section."),
-        "cite": ("history", "Cite a note or a section, or check a citation."),
-    },
-    "Contracts": {
-        "get-note-outline": ("contracts", "List a note's headings."),
-        "get-document-tree": ("contracts", "Show a note's headings as a tree."),
-        "get-section-source": ("contracts", "List a note's sections."),
-        "get-metadata-facets": ("contracts", "Show a note's facets."),
-    },
-    "Server": {
-        "serve": ("serve", "Serve notes and proposals, and the review page."),
-        "mcp": ("mcp", "Serve tools to agents over MCP."),
-        "adapter": ("serve", "Commit each approval, and answer lookups of its ref."),
-        "lineage": ("lineage", "Show the bridge's settings, and the state of refs."),
-        "token": ("operate", "Mint a token, or a sign-in link."),
-        "revoke": ("operate", "Make tokens invalid, at once."),
-        "purge": ("operate", "Erase the text of closed proposals."),
-        "backup": ("operate", "Write a consistent copy of the store."),
-    },
+    "For a vault's owner": _OWNER_COMMANDS,
+    "For a server's operator, and for agents": _SERVER_COMMANDS,
+    "Other commands": _OTHER_COMMANDS | _CONTRACT_COMMANDS,
 }
 _MODULES = {name: module for group in _GROUPS.values() for name, (module, _) in group.items()}
-_READERS = ("diff", "check", "log", "show", "blame", "cite", *_GROUPS["Contracts"])
+_READERS = ("diff", "check", "log", "show", "blame", "cite", *_CONTRACT_COMMANDS)
 _NEED_NO_COMMAND = ("--help", "-h", "--version")
 
 
 class _Grouped(TyperGroup):
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
+    """The top-level command, whose `--help` lists the commands in groups and then the options."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, _MODULES))
         for title, group in _GROUPS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), line) for name, (_, line) in group.items()])
+        with formatter.section("Options"):
+            formatter.write_dl([option.get_help_record(ctx) for option in self.get_params(ctx)])
 
 
 def _app(wanted: str) -> typer.Typer:
     app = typer.Typer(
         cls=_Grouped,
         help="Version control that understands Markdown notes.",
+        epilog="For more about a command, run: notetree COMMAND --help",
         context_settings={"help_option_names": ["-h", "--help"]},
         rich_markup_mode=None,
         # A traceback with local variables would print note text.
@@ -102,7 +110,8 @@ def _root(
 def main() -> None:
     # Imports and parsing make many objects and few cycles, so frequent collection only costs.
     # A command that soon ends can wait longer than a server, and needs no last collection.
-    gc.set_threshold(50_000 if "".join(sys.argv[1:2]) in (*_GROUPS["Server"], "sync") else 500_000)
+    may_run_long = "".join(sys.argv[1:2]) in (*_SERVER_COMMANDS, "sync")
+    gc.set_threshold(50_000 if may_run_long else 500_000)
     use_utf8_in_pipes()
     if os.name == "nt":
         # Paths are compared by their real names, so resolve a short name or a `subst` drive.
@@ -119,7 +128,7 @@ def run(arguments: list[str]) -> int:
         sys.stdout.reconfigure(errors="replace")
     command = "".join(arguments[:1]) or ("" if "_NOTETREE_COMPLETE" in os.environ else "--help")
     # The `get-*` commands answer with Knowtation's codes, so that its callers can use them.
-    is_contract = command in _GROUPS["Contracts"]
+    is_contract = command in _CONTRACT_COMMANDS
     as_json = "--json" in arguments
     try:
         if command == "muse":

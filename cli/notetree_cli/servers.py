@@ -18,11 +18,18 @@ from notetree_plugin.settings.settings_file import line_of
 Data = Annotated[
     Path | None,
     typer.Option(
-        metavar="DIR", help="The database, secret and roles. Default: your data directory."
+        metavar="DIR",
+        help="The server's data folder, with its database, signing key and roles. "
+        "Default: your user's, such as ~/.local/share/notetree.",
     ),
 ]
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
-Port = Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="0 takes a free port.")]
+Port = Annotated[
+    int,
+    typer.Option(
+        min=0, max=65_535, metavar="N", help="The port to listen on, or 0 for any free one."
+    ),
+]
 
 
 @contextmanager

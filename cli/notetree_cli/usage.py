@@ -11,9 +11,7 @@ from notetree.errors import UsageError
 if TYPE_CHECKING:
     from notetree.merge.options import Take
 
-Ours = Annotated[
-    bool, typer.Option("--ours", help="Keep our side of each conflict: this device's.")
-]
+Ours = Annotated[bool, typer.Option("--ours", help="Keep our side of each conflict.")]
 Theirs = Annotated[bool, typer.Option("--theirs", help="Keep the other side of each conflict.")]
 Both = Annotated[bool, typer.Option("--both", help="Keep both sides of each conflict.")]
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "": 86_400}

@@ -52,14 +52,17 @@ def check(
         bool, typer.Option("--staged", help="Check what git's next commit would change.")
     ] = False,
     tracked: Annotated[
-        bool, typer.Option("--tracked", help="Take files that git does not track yet as missing.")
+        bool,
+        typer.Option("--tracked", help="Count links to files that git does not track as broken."),
     ] = False,
     since: Annotated[
         str | None,
-        typer.Option(metavar="REV|TIME", help="Report only the findings that it did not have."),
+        typer.Option(
+            metavar="REV|TIME", help="Report only faults that are new since a commit or a time."
+        ),
     ] = None,
     fix: Annotated[
-        bool, typer.Option("--fix", help="Repair links whose target history shows to have moved.")
+        bool, typer.Option("--fix", help="Repair links whose target has moved, as history shows.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="With --fix, print the diff and write nothing.")
@@ -72,7 +75,11 @@ def check(
     ] = None,
     vocabulary: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="For graphs. Default: config/umtri.yaml in the vault."),
+        typer.Option(
+            metavar="FILE",
+            help="The types and rules that graphs must follow. "
+            "Default: config/umtri.yaml in the vault.",
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with no body text.")] = False,
     github: Annotated[
@@ -80,7 +87,10 @@ def check(
     ] = False,
     color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
 ) -> None:
-    """Find what is wrong in notes, canvases, bases, maps and graphs. Exit 1 on an error."""
+    """Find broken links and other faults in notes, canvases, bases, mind maps and graphs.
+
+    It exits with 1 if it finds an error. Warnings and hints do not change the exit code.
+    """
     for is_misused, problem in (
         (as_json and github, "give only one of --json and --github"),
         (fix and staged, "--fix changes the files on disk, so leave out --staged"),

@@ -23,7 +23,10 @@ from notetree_plugin.history.revisions import parse_time
 from notetree_plugin.settings.local import load_settings
 
 Wire = dict[str, Any]
-_AT_HELP = "Read it as it was then. A graph tells that for a time by its own timestamps."
+_AT_HELP = (
+    "Read the note as it was at a commit or a time. "
+    "For a time, a graph's own timestamps are used in place of commits."
+)
 # The contracts that mind maps and graphs have too.
 _OF_ANY_TREE: dict[str, Callable[[contracts.NoteOutline], BaseModel]] = {
     "note_outline": lambda outline: outline,
@@ -38,10 +41,14 @@ def _command(
         path: Annotated[
             str, typer.Argument(metavar="PATH", help="The note, relative to the vault.")
         ],
-        as_json: Annotated[bool, typer.Option("--json", help="Print the contract's JSON.")] = False,
+        as_json: Annotated[
+            bool, typer.Option("--json", help="Print JSON, as Knowtation does.")
+        ] = False,
         vault: Annotated[
             Path | None,
-            typer.Option(metavar="DIR", help="Default: from the settings, else this folder."),
+            typer.Option(
+                metavar="DIR", help="The vault. Default: the configured one, or this folder."
+            ),
         ] = None,
         at: Annotated[str | None, typer.Option(metavar="REV|TIME", help=_AT_HELP)] = None,
     ) -> None:
@@ -111,5 +118,9 @@ def _facet_lines(wire: Wire) -> Iterator[str]:
 
 get_note_outline = _command("note_outline", "List a note's headings.", _outline_lines)
 get_document_tree = _command("document_tree", "Show a note's headings as a tree.", _tree_lines)
-get_section_source = _command("section_source", "List a note's sections.", _section_lines)
-get_metadata_facets = _command("metadata_facets", "Show a note's facets.", _facet_lines)
+get_section_source = _command(
+    "section_source", "List a note's sections, with their ids.", _section_lines
+)
+get_metadata_facets = _command(
+    "metadata_facets", "Show a note's project, tags, dates and the like.", _facet_lines
+)

@@ -37,15 +37,16 @@ def diff(
         list[str] | None,
         typer.Argument(
             metavar="A B",
-            help="Two files, two folders, or revisions or times (also A..B and A...B). "
-            "A defaults to HEAD, and B to the working tree.",
+            help="Two files, two folders, or commits or times (also A..B and A...B). "
+            "A defaults to the last commit, and B to the files on disk.",
         ),
     ] = None,
     staged: Annotated[
-        bool, typer.Option("--staged", "--cached", help="Compare A with git's index.")
+        bool, typer.Option("--staged", "--cached", help="Compare A with what is staged in git.")
     ] = False,
     only_lost: Annotated[
-        bool, typer.Option("--lost", help="Show only the text that is now nowhere.")
+        bool,
+        typer.Option("--lost", help="Show only text that was deleted and did not move elsewhere."),
     ] = False,
     brief: Annotated[
         bool, typer.Option("--brief", help="Name the changes without the text of sections.")
@@ -53,7 +54,7 @@ def diff(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with no body text.")] = False,
     text: Annotated[bool, typer.Option("--text", help="Add the changed text to --json.")] = False,
     html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write one self-contained page.")
+        Path | None, typer.Option(metavar="FILE", help="Write the diff to FILE, as one HTML page.")
     ] = None,
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print Markdown, for a pull request's comment.")
@@ -66,7 +67,14 @@ def diff(
         ),
     ] = False,
 ) -> None:
-    """Show what changed in notes, canvases, bases, maps and graphs."""
+    """Show what changed in notes, canvases, bases, mind maps and graphs.
+
+    \b
+    Examples:
+      notetree diff                      your edits since the last commit
+      notetree diff yesterday -- Garden  one folder, since yesterday
+      notetree diff old.md new.md        two files
+    """
     if as_json and markdown:
         raise UsageError("give only one of --json and --markdown")
     with open_comparison(names or [], context.meta[_PATHS], staged) as compared:

@@ -21,7 +21,11 @@ Everywhere = Annotated[bool, typer.Option("--global", help="For all of your repo
 
 @git.command()
 def install(everywhere: Everywhere = False) -> None:
-    """Register the merge driver and a difftool, and add hooks that run solve after a pull."""
+    """Make git merge notes with notetree.
+
+    This registers a merge driver and a difftool, and adds hooks that run notetree solve after a
+    pull.
+    """
     root, globs = _root(everywhere), []
     try:
         globs = list(load_merge_settings(root).files) if root else []

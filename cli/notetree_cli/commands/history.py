@@ -29,7 +29,8 @@ from notetree_plugin.history.targets import find_target
 from notetree_plugin.history.walk import LogEntry
 
 At = Annotated[
-    str | None, typer.Option(metavar="REV|TIME", help="Start from a revision or a time.")
+    str | None,
+    typer.Option(metavar="REV|TIME", help="Look back from this commit or time, not from now."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with no body text.")]
 Color = Annotated[Colour, typer.Option(help="When to use colour.")]
@@ -48,21 +49,27 @@ def log(
         str | None,
         typer.Argument(
             metavar="NOTE[#HEADING]",
-            help="A note, map or graph, a part of one, an attachment or a folder. Default: all.",
+            help="A note, a mind map, a graph, a section of one of these, an attachment or a "
+            "folder. Default: the whole vault.",
         ),
     ] = None,
     text: Annotated[
         str | None,
-        typer.Option("-S", metavar="TEXT", help="Only the commits in which TEXT came or went."),
+        typer.Option("-S", metavar="TEXT", help="Only the commits that added or removed TEXT."),
     ] = None,
     since: Annotated[
         str | None,
-        typer.Option(metavar="REV|TIME", help="Only the commits since a revision or a time."),
+        typer.Option(
+            metavar="REV|TIME",
+            help="Only the commits after this one, or since a time such as yesterday.",
+        ),
     ] = None,
     at: At = None,
     limit: Annotated[
         int | None,
-        typer.Option("--max-count", "-n", min=0, max=10**9, metavar="N", help="Stop after N."),
+        typer.Option(
+            "--max-count", "-n", min=0, max=10**9, metavar="N", help="Stop after N commits."
+        ),
     ] = None,
     patch: Annotated[
         bool, typer.Option("--patch", "-p", help="Show the text of each change.")
@@ -72,7 +79,7 @@ def log(
 ) -> None:
     """List the commits that touched a note, a section or a folder, through renames and moves.
 
-    What has been deleted is found by the name that it had.
+    To see the history of something that was deleted, give the name that it had.
     """
     if patch and as_json:
         raise UsageError("--json holds no text, so leave out --patch")
@@ -146,10 +153,16 @@ def show(
         str, typer.Argument(metavar="NOTE[#HEADING]", help="A note, or a section of one.")
     ],
     at: Annotated[
-        str | None, typer.Option(metavar="REV|TIME", help="As it was at a revision or a time.")
+        str | None,
+        typer.Option(
+            metavar="REV|TIME", help="As it was at a commit, or at a time such as yesterday."
+        ),
     ] = None,
 ) -> None:
-    """Print a note, or a section with its subsections. Of a deleted one, the last version."""
+    """Print a note, or a section with its subsections.
+
+    If it has been deleted, its last version is printed.
+    """
     with open_own_history() as states:
         name = typed_name(target, states.repository.root)
         states = states.for_name(name)
@@ -185,21 +198,26 @@ def blame(
 
 def cite(
     target: Annotated[
-        str | None, typer.Argument(metavar="NOTE[#HEADING]", help="What to cite.")
+        str | None,
+        typer.Argument(metavar="NOTE[#HEADING]", help="The note or the section to cite."),
     ] = None,
     resolve: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Say what became of the citations in a file, or in -."),
+        typer.Option(
+            metavar="FILE", help="Check the citations in FILE. Give - for standard input."
+        ),
     ] = None,
     at: Annotated[
         str | None,
-        typer.Option(metavar="REV|TIME", help="Cite, or resolve, at a revision or a time."),
+        typer.Option(metavar="REV|TIME", help="Cite, or check, as of this commit or time."),
     ] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="With --resolve, print JSON. A citation always is.")
-    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="With --resolve, print JSON.")] = False,
 ) -> None:
-    """Cite a note or section as committed, or check a citation."""
+    """Print a citation of a note or a section, or check citations made earlier.
+
+    A citation is JSON that names the text and the commit that has it. With --resolve, each citation
+    is reported as current, changed, moved or removed.
+    """
     if (target is None) == (resolve is None):
         raise UsageError("give either NOTE[#HEADING] or --resolve FILE")
     with open_own_history() as states:

@@ -27,21 +27,27 @@ _TURN_ON = "serve with --commit, or set MUSE_URL, or muse.url in config/local.ya
 
 def lineage(
     proposal_id: Annotated[
-        str | None, typer.Argument(metavar="PROPOSAL_ID", help="Try a lookup of this proposal.")
+        str | None,
+        typer.Argument(metavar="PROPOSAL_ID", help="Look up the ref of this approved proposal."),
     ] = None,
     vault_id: Annotated[str, typer.Option(metavar="ID", help="The proposal's vault.")] = "default",
     retry: Annotated[
         bool,
         typer.Option(
-            "--retry", help="Ask again for every ref that is pending, missing or dangling."
+            "--retry",
+            help="Look up again each ref that is pending or missing, or whose commit is gone.",
         ),
     ] = False,
     data: Data = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show the bridge's settings, probe Muse and count what is pending.
+    """Check that approvals are linked to their commits.
 
-    With PROPOSAL_ID or --retry, exit 1 if an approval is left without a sound ref.
+    After an approval, the server asks Muse or notetree's adapter for its ref: the id of the commit
+    that holds the approval. This command shows whom the server asks, whether they answer, and how
+    many refs are pending.
+
+    With PROPOSAL_ID or --retry, it exits with 1 if an approval is left without a valid ref.
     """
     if retry and (proposal_id or vault_id != "default"):
         raise UsageError("--retry is for all approvals of all vaults, and takes no id")

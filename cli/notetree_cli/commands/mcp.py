@@ -14,11 +14,15 @@ from notetree_cli.servers import Host, log_to_stderr, needing, say_what_is_close
 def mcp(
     vault: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Serve the structure and history of this vault."),
+        typer.Option(metavar="DIR", help="Let the agent read this vault's outlines and history."),
     ] = None,
     hub: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="Read and propose through this server or Knowtation Hub."),
+        typer.Option(
+            metavar="URL",
+            help="Let the agent read notes and propose edits, through this notetree server or "
+            "Knowtation Hub.",
+        ),
     ] = None,
     port: Annotated[
         int | None,
@@ -35,7 +39,11 @@ def mcp(
     ] = None,
     host: Host = "127.0.0.1",
 ) -> None:
-    """Serve tools to agents over MCP."""
+    """Give an agent tools for a vault, over the Model Context Protocol (MCP).
+
+    Give either --vault or --hub. With --hub and no --port, put the agent's token in the variable
+    KNOWTATION_HUB_TOKEN.
+    """
     with needing("mcp"):
         from notetree_bridge.agents.tools import make_server, serve_stdio
         from notetree_bridge.settings import ServerSettings

@@ -38,7 +38,7 @@ def merge(
         ),
     ] = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print the text, conflicts and resolutions as JSON.")
+        bool, typer.Option("--json", help="Print the merged text and a report, as JSON.")
     ] = False,
     labels: Annotated[
         list[str] | None,
@@ -46,18 +46,21 @@ def merge(
             "--label",
             "-L",
             metavar="TEXT",
-            help="Up to three times, as in git: ours, base, theirs.",
+            help="A name for the conflict markers. Give up to three: ours, base, theirs.",
         ),
     ] = None,
     marker_size: Annotated[
-        int, typer.Option(metavar="N", min=3, max=200, help="The length of markers.")
+        int, typer.Option(metavar="N", min=3, max=200, help="The length of conflict markers.")
     ] = 7,
     diff3: Annotated[bool, typer.Option("--diff3", help="Show the base in conflicts.")] = False,
     take_ours: Ours = False,
     take_theirs: Theirs = False,
     take_both: Both = False,
 ) -> None:
-    """Merge two edits of a note or another file of a vault. Exit 0 if clean, 1 on a conflict."""
+    """Merge two edited copies of a note, or of another file of a vault.
+
+    It exits with 0 if the merge is clean, and with 1 if there is a conflict.
+    """
     if len(labels or ()) > 3:
         raise UsageError("give at most three labels: ours, base, theirs")
     named = dict(zip(("ours", "base", "theirs"), labels or (), strict=False))

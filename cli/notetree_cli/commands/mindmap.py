@@ -27,7 +27,8 @@ def mindmap(
             "--output",
             "-o",
             metavar="FILE",
-            help="Write it here: .smm for simple-mind-map, .mindmap.json for MNote.",
+            help="Write the map here, not to stdout. "
+            "Name it .smm for simple-mind-map, or .mindmap.json for MNote.",
         ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,

@@ -46,9 +46,13 @@ def _add(remark: str) -> None:
 @_ending.command()
 def _end(
     finish: Annotated[bool, typer.Option("--continue", help="Commit the working tree.")] = False,
-    abort: Annotated[bool, typer.Option("--abort", help="Undo what solve wrote.")] = False,
-    message: Annotated[str | None, typer.Option("--message", "-m", help="For the commit.")] = None,
-    author: Annotated[str | None, typer.Option(help="For the commit.")] = None,
+    abort: Annotated[
+        bool, typer.Option("--abort", help="Cancel it, and undo what solve wrote.")
+    ] = False,
+    message: Annotated[
+        str | None, typer.Option("--message", "-m", help="The commit's message.")
+    ] = None,
+    author: Annotated[str | None, typer.Option(help="The commit's author.")] = None,
 ) -> None:
     """End a merge or cherry-pick that stopped on a conflict."""
     store, host = open_store(), Muse()

@@ -60,7 +60,7 @@ def mv(
         ),
     ],
     merge: Annotated[
-        bool, typer.Option("--merge", help="Put the note A at the end of the note B.")
+        bool, typer.Option("--merge", help="Append the note A to the note B, and remove A.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", "-n", help="Print the diff and write nothing.")
@@ -70,6 +70,12 @@ def mv(
     """Move or rename a file, a folder or a section, or merge two notes, and repair the links.
 
     It writes all files or none, and overwrites no file.
+
+    \b
+    Examples:
+      notetree mv Roof.md House/                move a note
+      notetree mv 'Plan#Costs' 'Plan#Budget'    rename a heading
+      notetree mv 'Plan#Costs' Money            move a section to a note
     """
     near = Path(source.partition("#")[0]).parent
     folder = near.resolve() if os.path.isdir(near) else Path.cwd()  # noqa: PTH112 - never raises

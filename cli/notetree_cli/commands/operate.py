@@ -44,9 +44,12 @@ def _is_given(context: typer.Context, option: str) -> bool:
 
 def token(
     context: typer.Context,
-    sub: Annotated[str, typer.Option(metavar="ID", help="The account, such as agent:gardener.")],
+    sub: Annotated[
+        str, typer.Option(metavar="ID", help="Whom it is for: an account, such as agent:gardener.")
+    ],
     role: Annotated[
-        Role, typer.Option(help="Counts only where there is no roles file.")
+        Role,
+        typer.Option(help="What it may do. If the data folder has hub_roles.json, that decides."),
     ] = Role.VIEWER,
     scope: Annotated[
         list[Scope] | None,
@@ -56,7 +59,9 @@ def token(
             "metrics:read. Repeatable.",
         ),
     ] = None,
-    expires: Annotated[str, typer.Option(metavar="DURATION", help="Such as 12h or 90d.")] = "30d",
+    expires: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long it lasts, such as 12h or 90d.")
+    ] = "30d",
     data: Data = None,
     link: Annotated[
         bool,
@@ -64,7 +69,8 @@ def token(
             "--link",
             is_eager=True,
             callback=_default_to_login,
-            help="Print a link that signs a browser in, once. Without --sub: you, as an admin.",
+            help="Print a link that signs a browser in, once. "
+            "With this, --sub may be left out, to sign in yourself as an admin.",
         ),
     ] = False,
     url: Annotated[
@@ -72,7 +78,7 @@ def token(
         typer.Option("--url", metavar="URL", help=f"The server, for --link. Default: {_SERVER}."),
     ] = None,
 ) -> None:
-    """Mint a token for the server, or a link to its review page."""
+    """Make an access token for the server, or a sign-in link to its review page."""
     with needing("server"):
         from notetree_bridge.auth.directory import ROLES_FILE
         from notetree_bridge.auth.tokens import LINK_MINUTES, is_account, mint, mint_link
@@ -116,11 +122,12 @@ def revoke(
         str | None, typer.Argument(metavar="TOKEN", help="One token, or - to read it from stdin.")
     ] = None,
     sub: Annotated[
-        str | None, typer.Option(metavar="ID", help="All tokens that this account has now.")
+        str | None,
+        typer.Option(metavar="ID", help="Revoke every token made so far for this account."),
     ] = None,
     data: Data = None,
 ) -> None:
-    """Make tokens invalid, at once."""
+    """Make access tokens invalid. A running server refuses them at once."""
     with needing("server"):
         from notetree_bridge.auth.tokens import is_account, verify
         from notetree_bridge.store.revocations import Revocations
@@ -149,14 +156,16 @@ def purge(
     ] = None,
     older_than: Annotated[
         str | None,
-        typer.Option(metavar="DURATION", help="Only if closed that long ago, such as 30d."),
+        typer.Option(metavar="DURATION", help="Only what is at least this old, such as 30d."),
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="All closed proposals.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="For every note, of any age.")] = False,
     data: Data = None,
 ) -> None:
-    """Erase the text of approved and discarded proposals, and the entries of the vaults' journals.
+    """Erase for good the text that notetree keeps of old changes.
 
-    With no server, it erases those of the vault that you are in.
+    That is the text of approved and discarded proposals, and the entries of each served vault's
+    journal, which undo reads. With no server, it erases the journal of the vault that you are in.
+    Notes and commits are not touched.
     """
     if everything == bool(path or older_than):
         raise UsageError("give --path, --older-than or both; or --all")
@@ -198,7 +207,7 @@ def backup(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file, outside every vault.")],
     data: Data = None,
 ) -> None:
-    """Write a consistent copy of the store. A server may be running."""
+    """Copy the server's database to FILE. This is safe while the server runs."""
     with needing("server"):
         from notetree_bridge.store.backup import back_up
 

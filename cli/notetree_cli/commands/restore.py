@@ -47,7 +47,12 @@ def restore(
     ] = None,
     source: Annotated[
         str | None,
-        typer.Option("--from", metavar="REV|TIME", help="Where to take it from. Default: HEAD."),
+        typer.Option(
+            "--from",
+            metavar="REV|TIME",
+            help="A commit, or a time such as yesterday. Default: the last commit, "
+            "or for something deleted earlier, the last commit that had it.",
+        ),
     ] = None,
     patch: Annotated[
         bool, typer.Option("--patch", "-p", help="Go through the changes, and ask about each.")
@@ -56,7 +61,7 @@ def restore(
 ) -> None:
     """Put a note, a section, an attachment or a folder back as it was.
 
-    `notetree undo` brings back what that replaces.
+    If you change your mind, notetree undo brings back the text that was replaced.
     """
     if not patch and len(targets or ()) != 1:
         raise UsageError("give one NOTE[#HEADING], attachment or folder, or -p to choose")

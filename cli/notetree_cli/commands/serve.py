@@ -33,19 +33,27 @@ def serve(
         ),
     ] = None,
     upstream: Annotated[
-        str | None, typer.Option(metavar="URL", help="Be a stateless gateway to this store.")
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="Serve no vault: check tokens, and pass requests on to this Knowtation store.",
+        ),
     ] = None,
     commit: Annotated[
         bool,
         typer.Option(
-            "--commit", help="Commit each approval to the vault's git or Muse, for its ref."
+            "--commit", help="Commit each approval to the vault's git or Muse repository."
         ),
     ] = False,
     data: Data = None,
     host: Host = "127.0.0.1",
     port: Port = 3333,
 ) -> None:
-    """Serve notes and proposals over the Knowtation Hub's API."""
+    """Run the server, where agents read notes and propose edits, and you approve them.
+
+    It has the API of a Knowtation Hub, and a review page at /review. To sign in there, run:
+    notetree token --link
+    """
     with needing("server"):
         from notetree_bridge.served_vaults import ServedVaults
         from notetree_bridge.settings import ServerSettings
@@ -92,7 +100,11 @@ def adapter(
     host: Host = "127.0.0.1",
     port: Port = 3334,
 ) -> None:
-    """Answer lineage lookups: commit each approval, and give its ref."""
+    """Commit the approvals of a separate server, such as a Knowtation Hub.
+
+    Set that server's MUSE_URL to this adapter. The server then asks here for each approval's ref,
+    the id of its commit. With notetree's own server, serve --commit is simpler.
+    """
     with needing("server"):
         from notetree_bridge.adapter.vault import VersionedVault
         from notetree_bridge.http.adapter import adapter_app

@@ -46,7 +46,8 @@ def solve(
         bool,
         typer.Option(
             "--copies",
-            help="Merge a sync tool's conflict copies. Ours is the file, theirs its copy.",
+            help="Merge the conflict copies that a tool such as Dropbox or Syncthing left. "
+            "Ours is the file, and theirs is its copy.",
         ),
     ] = False,
     into: Annotated[
@@ -54,9 +55,10 @@ def solve(
         typer.Option(metavar="FILE", help="With --copies, the file that each PATH is a copy of."),
     ] = None,
 ) -> None:
-    """Settle what a sync, git or Muse left in dispute. Exit 1 if any conflict remains.
+    """Resolve the conflicts that notetree sync, git or Muse left.
 
-    On a terminal it asks about each dispute, unless an option settles them all.
+    On a terminal it asks about each conflict, unless you give --ours, --theirs or --both. Our side
+    is always this device's, even in a rebase. It exits with 1 if any conflict remains.
     """
     here, given, take = Path.cwd(), paths or [], chosen_take(ours, theirs, both)
     ask = Questions(make_console()) if sys.stdin.isatty() and sys.stdout.isatty() else None

@@ -19,9 +19,10 @@ def sync(
         typer.Option(metavar="TIME", help="Keep running, and sync this often, such as 5m."),
     ] = None,
 ) -> None:
-    """Commit, fetch, merge and push. It asks nothing, and never leaves a merge half done.
+    """Commit your edits, fetch and merge those of your other devices, and push.
 
-    Where two devices disagree, the other version is put beside the note: see solve.
+    It asks nothing, and never leaves a merge half done. If two devices' edits conflict, one version
+    is saved beside the note, until you choose with notetree solve.
     """
     if every is None:
         typer.echo(printable(f"In step with {Sync(Path.cwd(), _tell).run()}"))

@@ -36,26 +36,29 @@ def undo(
     number: Annotated[
         int | None,
         typer.Argument(
-            metavar="[ID]", help="Default: the last mv, restore, check --fix, solve or undo."
+            metavar="ID",
+            help="The change's number, from --list. "
+            "Default: the last mv, restore, check --fix, solve or undo.",
         ),
     ] = None,
     path: Annotated[
-        str | None, typer.Argument(metavar="[PATH]", help="With --show, which file.")
+        str | None, typer.Argument(metavar="PATH", help="With --show, which file.")
     ] = None,
     is_listing: Annotated[
         bool, typer.Option("--list", help="List the changes, or with ID show that one's diff.")
     ] = False,
     show: Annotated[
-        bool, typer.Option("--show", help="Print the version that ID replaced or set aside.")
+        bool,
+        typer.Option("--show", help="Print a file's text that the change ID replaced or left out."),
     ] = False,
     limit: Annotated[
         int, typer.Option("-n", min=1, metavar="N", help="With --list, how many to list.")
     ] = 20,
     color: Annotated[Colour, typer.Option(help="When to use colour.")] = Colour.AUTO,
 ) -> None:
-    """Take back a change that notetree made.
+    """Undo a change that notetree made to your files.
 
-    Later edits stay. If they conflict with that, nothing is written.
+    Edits that you made since then are kept. If they conflict with the undo, nothing is written.
     """
     if (is_listing and show) or (path is not None and not show):
         raise UsageError("give --list, or --show with an ID and a PATH, or only an ID")
