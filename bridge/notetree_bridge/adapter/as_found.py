@@ -60,7 +60,9 @@ def _files(branch: AdapterBranch, log: ApprovalLog, sharing: _Sharing) -> Conten
             is_proven = True
             continue
         later = (pair for pair in sharing.get(path, ()) if (pair[0].approved_at or 0) > at)
-        has_hash = any(one.is_approved_file(named, found) for one, named in ((log, name), *later))
+        has_hash = any(
+            sharer.is_approved_file(named, found) for sharer, named in ((log, name), *later)
+        )
         is_uncommitted = not equals_as_text(found, committed)
         # An edited file with no such stamp still passes, as a repair of links gets none.
         if not (has_hash or (is_uncommitted and found is not None)):

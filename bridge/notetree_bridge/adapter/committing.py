@@ -118,10 +118,10 @@ class Committer:
             self._commit_with_logs([named], files, checksum=checksum)
         else:
             others = (
-                one
-                for one in self._waiting
-                if not self._journaled.has(one.proposal_id)
-                if one.proposal_id not in branch.own.by_proposal
+                other
+                for other in self._waiting
+                if not self._journaled.has(other.proposal_id)
+                if other.proposal_id not in branch.own.by_proposal
             )
             logs, files = plan_as_found(branch, log, others)
             self._require_committable(log, files)

@@ -24,7 +24,7 @@ class ShownAttachment(NamedTuple):
 def shown_attachments(edits: Iterable[FileEdit], with_images: bool) -> dict[str, ShownAttachment]:
     """Return what to show of each attachment among the edits, by its path."""
     shown, room = {}, _MOST_IMAGE_BYTES if with_images else 0
-    for edit in (one for one in edits if suffix_of(one.name) in TYPES):
+    for edit in (edit for edit in edits if suffix_of(edit.name) in TYPES):
         data, named = edit.proposed or edit.base or b"", TYPES[suffix_of(edit.name)]
         real, image = raster_type(data), None
         if real and edit.base is None and len(data) <= room:

@@ -150,7 +150,7 @@ class Controls:
         )
         reason = next((reason for needed, reason in needs if needed not in own), None)
         # A file or a section is marked only if no smaller box has what is needed.
-        smallest = [one for one in own if one.key is None] if part.kind is PartKind.FILE else own
+        smallest = [part for part in own if part.key is None] if part.kind is PartKind.FILE else own
         is_needed = bool(smallest) and self._needed.issuperset(smallest)
         tie = reason and _TIE_LABELS[reason]
         return Box(f"{name}-{key}", value, key in self._form.ticked, tie, is_needed)

@@ -41,8 +41,8 @@ def preview_of(review: Review, form: ProposalForm) -> Preview | None:
         remarks += (
             f"All of {name} is ticked, so its unticked parts are taken too." for name in overruled
         )
-    unseen = [one for one in diff.warnings if one not in review.rest_diff.warnings]
-    warned = [(one.path, one.target, one.message) for one in unseen]
+    unseen = [warning for warning in diff.warnings if warning not in review.rest_diff.warnings]
+    warned = [(warning.path, warning.target, warning.message) for warning in unseen]
     key = key_of(verdict_key(verdict), sorted(form.ticked), warned)
     is_needed = key != form.accepted and (form.is_preview or form.accepted or unseen or remarks)
     return Preview(diff, remarks, key) if is_needed else None

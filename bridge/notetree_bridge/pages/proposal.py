@@ -68,7 +68,7 @@ class ProposalPage:
         names = (proposal.proposed_by, approver or "whoever approves")
         self.stamps = {e.name: _stamps(e, *names) for e in own if review.is_approvable}
         # For the notes that change only if a conflict is settled that way.
-        disputed = {one.path for one in review.conflicts.listed} - self.stamps.keys()
+        disputed = {conflict.path for conflict in review.conflicts.listed} - self.stamps.keys()
         self.conflict_stamps = {
             edit.name: _stamps(replace(edit, base=review.merged.current.get(edit.name)), *names)
             for edit in review.merged.edits
@@ -95,9 +95,9 @@ class ProposalPage:
         if proposal.parts and proposal.texts and proposal.texts.taken:
             self._mark_parts(review.conflicts.choices, proposal.texts.taken)
         self._resolutions = defaultdict[object, list[dict[str, Any]]](list)
-        for one in (proposal.texts and proposal.texts.resolutions) or ():
-            for path in (one["path"], *one.get("left_out", ())):
-                self._resolutions[path].append(one)
+        for resolution in (proposal.texts and proposal.texts.resolutions) or ():
+            for path in (resolution["path"], *resolution.get("left_out", ())):
+                self._resolutions[path].append(resolution)
 
     def _mark_parts(self, choices: Choices, taken: Mapping[str, bool]) -> None:
         for part, key in (item for item in choices.keys.items() if item[1] in taken):
@@ -113,9 +113,14 @@ class ProposalPage:
         own = [*self._resolutions[note.path], *self._resolutions[note.old_path]]
         name = list(note.outline[key].heading_path) if isinstance(key, int) else key
         settled = [
-            _SETTLED[one.get("take")]
-            for one in own
-            if name == (None if one["whole_file"] else one["field"] or one["heading_path"])
+            _SETTLED[resolution.get("take")]
+            for resolution in own
+            if name
+            == (
+                None
+                if resolution["whole_file"]
+                else resolution["field"] or resolution["heading_path"]
+            )
         ]
         if mark := self.taken.get((note.path, key)):
             settled.append("the rest " * bool(settled) + mark)

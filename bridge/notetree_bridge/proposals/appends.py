@@ -62,16 +62,18 @@ class Appender:
     def resolved(self, operations: Sequence[Operation]) -> list[Operation]:
         """Return the operations, with the path of today's note in place of `daily`."""
         found = [*operations]
-        for number, one in enumerate(operations):
-            if isinstance(one, AppendOperation) and one.path == DAILY:
+        for number, operation in enumerate(operations):
+            if isinstance(operation, AppendOperation) and operation.path == DAILY:
                 try:
                     self._daily = self._daily or daily_note(self._index.vault, self._now)
                 except InputError as error:
-                    raise operation_error(error, number + 1, one.op) from None
-                found[number] = one.model_copy(update={"path": self._daily.path})
-        named = [one for one in found if not isinstance(one, MoveOperation)]
-        totals = Counter(_clean(one.path) for one in named)
-        for path, count in Counter(_clean(one.path) for one in named if one.op == "append").items():
+                    raise operation_error(error, number + 1, operation.op) from None
+                found[number] = operation.model_copy(update={"path": self._daily.path})
+        named = [operation for operation in found if not isinstance(operation, MoveOperation)]
+        totals = Counter(_clean(operation.path) for operation in named)
+        for path, count in Counter(
+            _clean(operation.path) for operation in named if operation.op == "append"
+        ).items():
             if count > _MOST_APPENDS:
                 raise LimitError(
                     f"a set may append to a note {_MOST_APPENDS} times; put more lines in one text"
@@ -124,10 +126,13 @@ def merged_with_appends(
         if (
             edit.follow_problem
             or not (paths and edit.path)
-            or any(owners[one] > 1 for one in paths)
+            or any(owners[path] > 1 for path in paths)
         ):
             continue
-        own, now = [one for path in paths for one in by_note[path]], current[_source(edit)]
+        own, now = (
+            [operation for path in paths for operation in by_note[path]],
+            current[_source(edit)],
+        )
         is_unmade = (edit.proposed or b"") == (edit.base or b"") and len(_appends(own)) == len(own)
         # A note that is gone or emptied is in the way, as for any other edit.
         is_gone = bool(edit.base) and not now
@@ -171,7 +176,10 @@ def _appended_base(
 
     `own` are the operations that name the note.
     """
-    proposed, others = _parsed(edit.proposed), [one for one in own if one["op"] != "append"]
+    proposed, others = (
+        _parsed(edit.proposed),
+        [operation for operation in own if operation["op"] != "append"],
+    )
     if edit.base is not None:
         base = _made(edit.base, edit.name, own, dialect)
         was, made, wanted = (
@@ -183,11 +191,11 @@ def _appended_base(
     # A new note has only its template and the appends, unless other text was put into it.
     moves = (operations[int(move) - 1] for move in edit.moves)
     goals = (
-        str(one["to"]).partition("#")[0] or str(one["from"]).partition("#")[0] for one in moves
+        str(move["to"]).partition("#")[0] or str(move["from"]).partition("#")[0] for move in moves
     )
     if any(edit.name.startswith(_clean(goal)) for goal in goals):
         return None
-    if any(one["op"] != "write" or one.get("body") is not None for one in others):
+    if any(operation["op"] != "write" or operation.get("body") is not None for operation in others):
         return None
     return proposed.text.removeprefix(proposed.frontmatter.text * bool(others)).encode()
 
@@ -199,9 +207,12 @@ def _would_mix_sections(edit: FileEdit, now: bytes | None, own: Sequence[_Sent])
     """
     notes = [*map(_parsed, (edit.base, now, edit.proposed))]
     was, is_now, wanted = (
-        {one.heading_path: _lines([one.body.encode()]) for one in note.walk()} for note in notes
+        {section.heading_path: _lines([section.body.encode()]) for section in note.walk()}
+        for note in notes
     )
-    for section, missing in (locate(notes[0], one.heading) for one in _appends(own) if one.heading):
+    for section, missing in (
+        locate(notes[0], append.heading) for append in _appends(own) if append.heading
+    ):
         had, has = was[path := section.heading_path], wanted.get(path)
         # An empty section shows that it was renamed only by a heading that is new.
         is_replaced = has is not None and not had & has and bool(had or wanted.keys() - was.keys())
@@ -272,10 +283,10 @@ def _swallowed(
         for edit in (edits if by_note else ())
         if by_note.keys() & {edit.old_path, edit.path} or (edit.moves and not edit.is_repair)
     ]
-    came = _lines(current.get(one) for one in {*map(_source, near), *destinations})
+    came = _lines(current.get(path) for path in {*map(_source, near), *destinations})
     came -= _lines(edit.base for edit in near)
     for path, own in by_note.items():
-        if came & _lines(one.text.encode() for one in _appends(own)):
+        if came & _lines(append.text.encode() for append in _appends(own)):
             why = "the note has gained a line that this appends, and has changed otherwise too"
             yield Obstacle(f"{why}; propose again", path)
 
@@ -303,7 +314,11 @@ def _parsed(data: bytes | None) -> Note:
 
 
 def _appends(operations: Iterable[_Sent]) -> list[AppendOperation]:
-    return [AppendOperation.model_validate(one) for one in operations if one["op"] == "append"]
+    return [
+        AppendOperation.model_validate(operation)
+        for operation in operations
+        if operation["op"] == "append"
+    ]
 
 
 def _made(data: bytes | None, path: str, operations: Iterable[_Sent], dialect: Dialect) -> bytes:
@@ -337,7 +352,7 @@ def new_note_warnings(
 def _fit(appends: Iterable[AppendOperation], base: bytes | None, now: bytes | None) -> bool:
     """Say whether each heading that the appends found in `base` names the same section `now`."""
     old, new = _parsed(base), _parsed(now)
-    for heading in {one.heading for one in appends}:
+    for heading in {append.heading for append in appends}:
         (was, was_missing), (section, missing) = locate(old, heading), locate(new, heading)
         # `Day[2]` names another section once a day is put above it.
         is_other = was.heading_path != section.heading_path or heading.rstrip().endswith("]")
@@ -349,17 +364,17 @@ def _fit(appends: Iterable[AppendOperation], base: bytes | None, now: bytes | No
 def _with_appends(
     text: str, path: str, appends: Iterable[AppendOperation], dialect: Dialect
 ) -> str:
-    for one in appends:
-        text = appended(parse_note(text, path), one.text, one.heading, dialect)
+    for append in appends:
+        text = appended(parse_note(text, path), append.text, append.heading, dialect)
     return text
 
 
 def _by_note(operations: Iterable[_Sent], followed: Mapping[str, str]) -> dict[str, list[_Sent]]:
     """Group the operations that have a `path` by the path that their note has now."""
     found = defaultdict(list)
-    for one in operations:
-        if path := _clean(str(one.get("path", ""))):
-            found[followed.get(path, path)].append(one)
+    for operation in operations:
+        if path := _clean(str(operation.get("path", ""))):
+            found[followed.get(path, path)].append(operation)
     return dict(found)
 
 

@@ -251,9 +251,13 @@ class Approvals:
 
 def _vacated_folders(root: Path, proposal: Proposal, decision: Decision) -> Iterator[str]:
     """Yield the folders out of which the move of a folder, or a revert, has taken files."""
-    sources = (str(one.get("from")) for one in operations_of(proposal))
-    moved = ("",) if proposal.reverts else tuple(nfc(one) for one in sources if one.endswith("/"))
-    for folder in folders_above(one.get("old_path", "") for one in decision.notes or ()):
+    sources = (str(operation.get("from")) for operation in operations_of(proposal))
+    moved = (
+        ("",)
+        if proposal.reverts
+        else tuple(nfc(source) for source in sources if source.endswith("/"))
+    )
+    for folder in folders_above(note.get("old_path", "") for note in decision.notes or ()):
         if f"{folder}/".startswith(moved):
             yield on_disk(root, folder).relative_to(root).as_posix()
 

@@ -23,9 +23,11 @@ def pending_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> 
 
     The files are listed under `files`, unless the only one is the note that the proposal names.
     """
-    hashes = {nfc(path): file_hash(one.after) for path, one in entry.change.files.items()}
+    hashes = {nfc(path): file_hash(file.after) for path, file in entry.change.files.items()}
     evidence: dict[str, object] = {
-        "files": [{"target_path": path, "approved_sha256": one} for path, one in hashes.items()]
+        "files": [
+            {"target_path": path, "approved_sha256": digest} for path, digest in hashes.items()
+        ]
     }
     path = (decision.followed or {}).get(proposal.path, proposal.path)
     if is_plain(proposal) and hashes.keys() == {path}:

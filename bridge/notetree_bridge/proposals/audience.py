@@ -61,7 +61,8 @@ class Audience:
             return False
 
         return [
-            one if may_see(one) else replace(one, texts=None, withheld=True) for one in proposals
+            proposal if may_see(proposal) else replace(proposal, texts=None, withheld=True)
+            for proposal in proposals
         ]
 
     def _is_open(
@@ -113,10 +114,10 @@ class Audience:
         written = {edit.old_path or edit.name: edit.path for edit in edits if not edit.is_noop}
         if proposal.parts or proposal.reviewer_edited:
             written = {
-                one.get("old_path", one["path"]): None
-                if one["change"] == "deleted"
-                else one["path"]
-                for one in events.written_by(self._store.database, proposal.id)
+                note.get("old_path", note["path"]): None
+                if note["change"] == "deleted"
+                else note["path"]
+                for note in events.written_by(self._store.database, proposal.id)
             }
         merged = {path for edit in edits for path in edit.redirects}
         for edit in edits:
@@ -144,4 +145,4 @@ def _content_now(since: LaterChanges, edit: FileEdit, *, is_pending: bool) -> by
         return since.read(name)
     lines = lines_of(then).keys()
     others = since.notes_with(sorted(lines, key=len)[-_TELLING_LINES:], but="")
-    return next((one for one in map(since.read, others) if lines <= lines_of(one).keys()), None)
+    return next((data for data in map(since.read, others) if lines <= lines_of(data).keys()), None)

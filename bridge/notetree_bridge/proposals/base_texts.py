@@ -176,7 +176,7 @@ class ProposalBases:
         """
         if not (self._is_strict and path and path in self._named):
             return
-        was, now = (split_frontmatter(one.removeprefix(BOM))[0] for one in (old, new))
+        was, now = (split_frontmatter(text.removeprefix(BOM))[0] for text in (old, new))
         is_served = self._earlier.has_served(self._account, path, self._named[path])
         self._fits.append(is_served or was.source == now.source)
         is_respelled = any(

@@ -96,12 +96,12 @@ class Choices:
 
     def _changed_by_move(self, edit: FileEdit, places: Sequence[list[str] | str]) -> list[Part]:
         """Return the parts of a file that an operation of moving changed, by its own record."""
-        changed = {one if isinstance(one, str) else tuple(one) for one in places}
+        changed = {place if isinstance(place, str) else tuple(place) for place in places}
         names = {part: self._names_of(part) for part in self.parts_of(edit)}
         found = changed & set[object]().union(*names.values())
         # If a later operation renamed what this one changed, any part may be that.
         is_recorded = changed or any(part.kind is PartKind.NAME for part in names)
-        is_untraceable = not (is_recorded and all(_is_within(one, found) for one in changed))
+        is_untraceable = not (is_recorded and all(_is_within(place, found) for place in changed))
         return [
             part
             for part, own in names.items()
@@ -113,7 +113,7 @@ class Choices:
         if not part.section:
             return {part.key}
         entry = self.parts.notes[part.path].entry_of(part)
-        return {entry.heading_path, *(one.old_heading_path for one in entry.changes)}
+        return {entry.heading_path, *(change.old_heading_path for change in entry.changes)}
 
     @cached_property
     def offered(self) -> dict[Part, list[Part]]:
@@ -195,7 +195,9 @@ class Choices:
                 for name in self.numbers
             ],
             "sections": [{"id": self.id(part), **self.whereabouts(part)} for part in sections],
-            "blocks": [self._block(p, with_text) for one in sections for p in self.offered[one]],
+            "blocks": [
+                self._block(p, with_text) for section in sections for p in self.offered[section]
+            ],
             "fields": [*dict.fromkeys(key for keys in fields.values() for key in keys)],
             "together": [[*map(self._reference, group)] for group in self._together()],
         }
@@ -208,7 +210,9 @@ class Choices:
             kind, acts = change.type, [*map(str, change.acts)]
         else:
             entry = note.entry_of(part)
-            verbs = (one.kind.verb for one in entry.changes if one.kind.subject == "section")
+            verbs = (
+                change.kind.verb for change in entry.changes if change.kind.subject == "section"
+            )
             kind, acts = "heading", ["moved"] if entry.moved_to else [*verbs]
         texts = {
             "old_text": change.old_text if change else old,
@@ -225,7 +229,7 @@ class Choices:
     def _together(self) -> list[list[Part]]:
         """Return the groups of files, fields and sections among whose parts there are ties."""
         groups: dict[Part, dict[Part, None]] = {}
-        for part, needed in ((p, one) for p, some in self.needs.items() for one in some):
+        for part, needed in ((p, needed) for p, some in self.needs.items() for needed in some):
             ends = (self._whole_of(part), self._whole_of(needed))
             small, large = sorted((groups.get(end, {end: None}) for end in ends), key=len)
             if small is not large:
@@ -261,7 +265,7 @@ class Choices:
 
     def find_note(self, path: str) -> str:
         """Return a path if it names a changed or disputed note. Otherwise it is a 400."""
-        if path not in self.numbers and all(path != one for one, _ in self.disputed):
+        if path not in self.numbers and all(path != place for place, _ in self.disputed):
             is_repair = any(edit.path == path for edit in self.edits)
             why = (
                 "only has links repaired, which go with their move"
@@ -304,8 +308,10 @@ class Choices:
 
     def _at(self, path: str | None, key: HeadingPath | str) -> Sequence[Part | PlaceInNote]:
         """Return what is offered at a place, in one note or in any, or else what is disputed."""
-        offered = [one for one in self._by_inside.get(key, ()) if path in (None, one.path)]
-        return offered or [one for one in self.disputed if path in (None, one[0]) and one[1] == key]
+        offered = [part for part in self._by_inside.get(key, ()) if path in (None, part.path)]
+        return offered or [
+            place for place in self.disputed if path in (None, place[0]) and place[1] == key
+        ]
 
     @cached_property
     def _by_inside(self) -> dict[HeadingPath | str, list[Part]]:

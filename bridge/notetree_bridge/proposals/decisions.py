@@ -47,15 +47,15 @@ class DecidedChange:
     def entry(self) -> JournalEntry:
         decision, names = self.decision, self._on_disk
         files = {
-            names[path]: replace(file, sources=tuple(names[one] for one in file.sources))
+            names[path]: replace(file, sources=tuple(names[source] for source in file.sources))
             for path, file in with_sources(decision.change, decision.notes or ()).files.items()
         }
         stamped_paths = {names[path] for path in decision.stamped if path in names}
         repairs = (
             path
-            for path, one in files.items()
-            if one.is_same_file
-            and None not in (one.before, one.after)
+            for path, file in files.items()
+            if file.is_same_file
+            and None not in (file.before, file.after)
             and path not in stamped_paths
         )
         return JournalEntry(
@@ -76,7 +76,12 @@ class DecidedChange:
         """Return `entry` with its number, if an earlier attempt has recorded it in the journal."""
         recent = takewhile(lambda one: one.at > entry.at - _SKEW_SECONDS, journal.entries())
         found = next(
-            (one for one in recent if (one.token, one.at) == (entry.token, entry.at)), None
+            (
+                recorded
+                for recorded in recent
+                if (recorded.token, recorded.at) == (entry.token, entry.at)
+            ),
+            None,
         )
         if found is None:
             return entry
@@ -110,7 +115,7 @@ class DecidedChange:
             raise conflict_error(f"another file has taken the name {path}")
         if not file.is_same_file:
             raise conflict_error(f"{path} has changed while it was being renamed")
-        old, new = (None if one is None else path for one in (file.before, file.after))
+        old, new = (None if data is None else path for data in (file.before, file.after))
         merged = merge_edits(
             self._index, [FileEdit(old, new, file.before, file.after)], {path: data}
         )

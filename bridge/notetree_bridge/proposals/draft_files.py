@@ -109,8 +109,11 @@ def changed_places(old: bytes | None, new: bytes | None) -> list[list[str] | str
     notes = (parse_note(decode_note(data or b"")) for data in (old, new))
     before, after = (
         Counter[tuple[tuple[str, ...] | str, str]](
-            [(one.heading_path, (one.heading_source + one.body).strip()) for one in note.walk()]
-            + [(one.key, one.text) for one in note.frontmatter.fields]
+            [
+                (section.heading_path, (section.heading_source + section.body).strip())
+                for section in note.walk()
+            ]
+            + [(field.key, field.text) for field in note.frontmatter.fields]
         )
         for note in notes
     )

@@ -150,7 +150,7 @@ def _require_like_filters(
     def spelled(path: str) -> str:
         return on_disk(vault.root, path).relative_to(vault.root).as_posix()
 
-    require_like_filters(vault.root, [(spelled(one), spelled(other)) for one, other in flows])
+    require_like_filters(vault.root, [(spelled(source), spelled(other)) for source, other in flows])
 
 
 def _tells_of_text(operation: Operation) -> bool:
@@ -181,7 +181,9 @@ def _described(operation: Operation) -> str:
         "remove from the fields": operation.remove,
     }
     parts = [
-        f"In {name}, {what}\n\n{_as_code(to_json(one))}" for what, one in fields.items() if one
+        f"In {name}, {what}\n\n{_as_code(to_json(values))}"
+        for what, values in fields.items()
+        if values
     ]
     body = [] if operation.body is None else [f"Write {name}:\n\n{_as_code(operation.body)}"]
     return "\n".join(body + parts)

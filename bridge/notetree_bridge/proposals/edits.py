@@ -69,9 +69,9 @@ class MergedProposal:
 
     def places(self) -> list[dict[str, object]]:
         return [
-            conflict_location(one.path, conflict)
-            for one in self.obstacles
-            for conflict in one.conflicts
+            conflict_location(obstacle.path, conflict)
+            for obstacle in self.obstacles
+            for conflict in obstacle.conflicts
         ]
 
     def conflict_error(self) -> ApiError:
@@ -178,7 +178,9 @@ def paths_to_check(
     new = [nfc(file.relative_to(vault.root).as_posix()) for file in files]
     leaving = {edit.old_path for edit in moved if edit.old_path}
     # If a new path has a file already, the merge joins the two or reports a conflict.
-    near = {path for one in new for path in index.at_or_below(one, leaving)}.difference(new)
+    near = {path for new_path in new for path in index.at_or_below(new_path, leaving)}.difference(
+        new
+    )
     return near, new, leaving
 
 

@@ -70,7 +70,7 @@ class LaterChanges:
         """Say whether an edit of `old` may be written to `new`, and a reply may name `new`."""
         with suppress(InputError, ConflictError):
             open_for_change_set(self.index.vault, new)
-            was, now = (on_disk(self._root, one).relative_to(self._root) for one in (old, new))
+            was, now = (on_disk(self._root, path).relative_to(self._root) for path in (old, new))
             require_like_filters(self._root, [(was.as_posix(), now.as_posix())])
             return True
         return False
@@ -90,7 +90,7 @@ class LaterChanges:
         )
         with self.index.complete(needs_links=False):
             votes = Counter(
-                row[0] for one in _phrases(lines) for row in self.index.rows(query, one)
+                row[0] for phrase in _phrases(lines) for row in self.index.rows(query, phrase)
             )
         return [path for path, _ in votes.most_common(_NOTES) if path != but and self.read(path)]
 
@@ -206,7 +206,8 @@ class LaterChanges:
         def ask(states: States, first: str, _head: str) -> dict[str, bytes | None]:
             versions = {path: states.version(first, path) for path in wanted}
             return {
-                path: states.content(one, path) if one else None for path, one in versions.items()
+                path: states.content(version, path) if version else None
+                for path, version in versions.items()
             }
 
         if wanted := {*paths} - self._committed.keys():

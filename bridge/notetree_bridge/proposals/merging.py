@@ -95,7 +95,7 @@ def _following_text(
     """Merge the edits with their own notes, and with those to which their text has surely gone."""
     index, destinations = since.index, dict[str, bytes]()
     merged = merge_edits(index, edits, current)
-    disputed = {one.path for one in merged.obstacles}
+    disputed = {obstacle.path for obstacle in merged.obstacles}
     for number, edit in enumerate([*edits]):
         old = edit.old_path or ""
         if (
@@ -135,8 +135,8 @@ def _into_homes(
     if any(edit.moved_lines and current[edit.old_path or ""] is None for edit in edits):
         together = _out_of_gone_notes(index, edits, destinations, wider) or merged
     # A home that makes no difference is left out, so that it is no part of the state id.
-    reached = {one.path for one in together.obstacles}
-    reached |= {one.path for one in together.edits if not one.is_noop}
+    reached = {obstacle.path for obstacle in together.obstacles}
+    reached |= {edit.path for edit in together.edits if not edit.is_noop}
     if reached.isdisjoint(destinations) and together.obstacles == merged.obstacles:
         return merged
     return replace(together, destinations=sorted(destinations))
@@ -149,8 +149,8 @@ def _out_of_gone_notes(
     current: Contents,
 ) -> MergedProposal | None:
     """Merge the edits of notes that were split up or joined. None unless all reach the `homes`."""
-    gone = [one for one in edits if one.moved_lines and current[one.old_path or ""] is None]
-    if any(one.path != one.old_path for one in gone):
+    gone = [edit for edit in edits if edit.moved_lines and current[edit.old_path or ""] is None]
+    if any(edit.path != edit.old_path for edit in gone):
         return None
     group = [
         *gone,
@@ -159,9 +159,9 @@ def _out_of_gone_notes(
     present = {path: current[path] for path in before_and_after(group)[0]}
     near = Neighbourhood(index).around(present, before_and_after(group)[1])
     results, obstacles = _rebased(index, group, present, near.files, _options(index.vault), {})
-    if obstacles or any(one.name not in destinations for one in results):
+    if obstacles or any(edit.name not in destinations for edit in results):
         return None
-    rest = [*(one for one in edits if one not in gone), *results]
+    rest = [*(edit for edit in edits if edit not in gone), *results]
     return merge_edits(index, rest, {path: current[path] for path in before_and_after(rest)[0]})
 
 
@@ -184,7 +184,7 @@ def merge_edits(
     """
     vault, answers, options = index.vault, answers or {}, _options(index.vault)
     # A repair that no longer fits is made anew, like that of a link which was written since.
-    fitting = [one for one in edits if not one.is_repair or _still_fits(one, current, options)]
+    fitting = [edit for edit in edits if not edit.is_repair or _still_fits(edit, current, options)]
     blocked = file_obstacles(fitting, current)
     answered_whole = {
         number: answered_edit(fitting[number], obstacle, current, answers)
@@ -197,12 +197,14 @@ def merge_edits(
     present, near = {path: current[path] for path in base}, Nearby({}, [])
     if _may_need_repairs(fitting, present):
         near = _around(index, fitting, present, proposed)
-    text_answers = {str(one.path): answers[one] for one in answers.keys() - blocked.values()}
+    text_answers = {
+        str(obstacle.path): answers[obstacle] for obstacle in answers.keys() - blocked.values()
+    }
     settled = [edit for edit in fitting if edit.name in text_answers]
     disputed = {move for edit in settled for move in edit.moves}
     rebase = partial(_rebased, index, nearby=near.files, options=options, disputed=disputed)
     rebased, obstacles = rebase(fitting, present, answers=text_answers)
-    obstacles = [one for one in blocked.values() if one not in answers] + obstacles
+    obstacles = [obstacle for obstacle in blocked.values() if obstacle not in answers] + obstacles
     moves_without_target = {move for edit in settled for move in _without_target(edit, rebased)}
 
     def is_kept(edit: FileEdit) -> bool:
@@ -222,7 +224,7 @@ def merge_edits(
         rebased, obstacles = rebase([*rebased, *blank], files, answers={})
     if obstacles := obstacles or [*duplicated_text(edits, [*rewritten, *rebased], answers)]:
         return MergedProposal(edits, obstacles, current)
-    rebased = [one for one in (*rewritten, *rebased) if not (one.is_repair and one.is_noop)]
+    rebased = [edit for edit in (*rewritten, *rebased) if not (edit.is_repair and edit.is_noop)]
     return MergedProposal(rebased, (), before_and_after(rebased)[0])
 
 
@@ -250,13 +252,13 @@ def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
         return True
     notes = [edit for edit in edits if is_note_path(edit.name)]
     is_changed = any(edit.old_path and present[edit.old_path] != edit.base for edit in notes)
-    return is_changed and any(_anchored(one.proposed) - _anchored(one.base) for one in notes)
+    return is_changed and any(_anchored(edit.proposed) - _anchored(edit.base) for edit in notes)
 
 
 def _anchored(data: bytes | None) -> Counter[str]:
     """Count the destinations of a note's links that name a heading or an id."""
     return Counter(
-        one.destination for one in parse_note(decoded_or_none(data) or "").links if one.anchor
+        link.destination for link in parse_note(decoded_or_none(data) or "").links if link.anchor
     )
 
 
@@ -282,7 +284,9 @@ def _rebased(
     now = [edit.old_path or (None if edit.path in vacated else edit.path) for edit in edits]
     now = [path if path and present[path] is not None else None for path in now]
     merged = merge_vault(
-        Sides(*(PartialSnapshot(index.vault, beside, one) for one in (base, present, proposed))),
+        Sides(
+            *(PartialSnapshot(index.vault, beside, state) for state in (base, present, proposed))
+        ),
         options,
         _settle,
         known_paths=[
@@ -300,10 +304,11 @@ def _rebased(
         answers=answers,
         redirects=redirects_of(index, edits, disputed),
     )
-    unclean = ((path, one) for path, one in merged.outcomes.items() if not one.is_clean)
+    unclean = ((path, outcome) for path, outcome in merged.outcomes.items() if not outcome.is_clean)
     moved_lines = {edit.name: edit.moved_lines for edit in edits}
     if obstacles := [
-        _obstacle(merged.sources[path], one, moved_lines.get(path, ())) for path, one in unclean
+        _obstacle(merged.sources[path], outcome, moved_lines.get(path, ()))
+        for path, outcome in unclean
     ]:
         return [], obstacles
     contents = merged.files

@@ -31,9 +31,9 @@ class QueuedMove(NamedTuple):
 def are_independent(batch: Sequence[QueuedMove], contents: Contents, near: Neighbourhood) -> bool:
     """Say whether no note of one move in `batch` links to a note of another move."""
     keys = [
-        (one.number, near.keys(path, contents[path]))
-        for one in batch
-        for path in {one.old, one.new}
+        (move.number, near.keys(path, contents[path]))
+        for move in batch
+        for path in {move.old, move.new}
     ]
     owners = defaultdict[str, set[int]](set)
     for number, own in keys:
@@ -50,11 +50,13 @@ def causes_of(
     A reviewer may approve some moves of a batch, and gets only the repairs that belong to those.
     A relative link between two files that both move needs both renames, even if it is unchanged.
     """
-    by_name, causes = defaultdict[str, set[int]](set), {one.new: {one.number} for one in batch}
+    by_name, causes = defaultdict[str, set[int]](set), {move.new: {move.number} for move in batch}
     for old, new, number, _ in batch:
         for key in near.keys(old, before[old]).names | near.keys(new, before[old]).names:
             by_name[key].add(number)
-    rewritten = {path: {one.number} for one in batch if one.plan for path in (one.old, one.new)}
+    rewritten = {
+        path: {move.number} for move in batch if move.plan for path in (move.old, move.new)
+    }
     for path in (causes.keys() | change.files.keys()) - rewritten.keys():
         old, own = change.old_path(path), causes.get(path, set())
         was = near.links(old, before[old])
@@ -63,7 +65,7 @@ def causes_of(
         keys = {link_key(a) for a, b in pairs if a != b or (own and spells_path(a))}
         # Repairing a link inside a heading renames that heading, and so changes links to it.
         # No name tells which move caused such a change, so all of them count.
-        causes[path] = own.union(*(by_name[key] for key in keys)) or {one.number for one in batch}
+        causes[path] = own.union(*(by_name[key] for key in keys)) or {move.number for move in batch}
     return causes | rewritten
 
 
@@ -104,13 +106,19 @@ def record_text_move(
     }
     for path in move.lines:
         for old, heading in [*files[path].redirects.items()]:
-            tops = [one.line for one in before.anchors(path) if one.level and one.name == heading]
+            tops = [
+                anchor.line
+                for anchor in before.anchors(path)
+                if anchor.level and anchor.name == heading
+            ]
             goal = line_now.get((path, tops[0])) if len(tops) == 1 else move.merged.get(path)
             if goal and not old.endswith("/"):
                 places[old] = goal
                 del files[path].redirects[old]
     for old, (to, line) in places.items():
-        names = (one.name for one in after.anchors(to) if one.level and one.line == line)
+        names = (
+            anchor.name for anchor in after.anchors(to) if anchor.level and anchor.line == line
+        )
         files[to].redirects[old] = next(names, "")
 
 
@@ -146,7 +154,9 @@ def _passed_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> di
     changed = [
         (
             edit,
-            headings_at(one for move in edit.moves.keys() - disputed for one in edit.moves[move]),
+            headings_at(
+                place for move in edit.moves.keys() - disputed for place in edit.moves[move]
+            ),
         )
         for edit in edits
         if not edit.is_repair

@@ -52,29 +52,40 @@ def find_moved_text(
     edited = left & _edited_lines(edit) if left else left
     if not (edited or (left and conflicts)):
         return MovedText()
-    holders = {one: since.read(one) for one in since.notes_with(sorted(left), but=path)}
+    holders = {other: since.read(other) for other in since.notes_with(sorted(left), but=path)}
     changed = since.changed_among(holders)
-    bases = {one.old_path: one.base or b"" for one in edits if one.old_path in changed}
-    earlier = since.earlier_texts([one for one in changed if one not in bases]) | bases
-    for one, change in since.journal.takers_from(path):
+    bases = {
+        other_edit.old_path: other_edit.base or b""
+        for other_edit in edits
+        if other_edit.old_path in changed
+    }
+    earlier = since.earlier_texts([other for other in changed if other not in bases]) | bases
+    for other, change in since.journal.takers_from(path):
         before = change.before or b""
         # A closed folder is never searched, but the journal knows what `mv` has taken there.
-        if is_note_path(one) and not since.may_follow(path, one):
-            holders[one] = change.after
-            changed.append(one)
-            earlier.setdefault(one, before)
+        if is_note_path(other) and not since.may_follow(path, other):
+            holders[other] = change.after
+            changed.append(other)
+            earlier.setdefault(other, before)
         # Lines that a note had before `mv` wrote it may have come by hand, after the proposal.
-        elif left.isdisjoint(note_lines(before)) or since.had(one, before):
-            earlier.setdefault(one, before)
-    lines = {one: note_lines(text) for one, text in holders.items()}
-    had = {one: note_lines(earlier.get(one)) if one in changed else lines[one] for one in holders}
+        elif left.isdisjoint(note_lines(before)) or since.had(other, before):
+            earlier.setdefault(other, before)
+    lines = {other: note_lines(text) for other, text in holders.items()}
+    had = {
+        other: note_lines(earlier.get(other)) if other in changed else lines[other]
+        for other in holders
+    }
     # What another note had all along may have come from a template, and not have moved at all.
     common = {line for some in had.values() for line in left & some.keys()}
-    arrived = {one: _paired(left, lines[one] - had[one], _SAME_LINE) for one in changed}
+    arrived = {other: _paired(left, lines[other] - had[other], _SAME_LINE) for other in changed}
     claims = Counter(line for pairs in arrived.values() for line in pairs)
-    gained = [line for one in edits for line in note_lines(one.proposed) - note_lines(one.base)]
+    gained = [
+        line
+        for other_edit in edits
+        for line in note_lines(other_edit.proposed) - note_lines(other_edit.base)
+    ]
     proposed = _paired(left - note_lines(edit.proposed).keys(), gained, AKIN)
-    kept = {line for one in edits for line in note_lines(one.proposed)}
+    kept = {line for other_edit in edits for line in note_lines(other_edit.proposed)}
     found, destinations = list[MovedLine](), {}
     for destination, pairs in arrived.items():
         own = sorted(pairs.keys() - common)
@@ -105,7 +116,7 @@ def _edited_lines(edit: FileEdit) -> set[str]:
 
 def destination_names(moved_lines: Iterable[MovedLine]) -> str:
     """Return the first few notes that some lines went to, for a message."""
-    return " and ".join([*dict.fromkeys(one.destination for one in moved_lines)][:3])
+    return " and ".join([*dict.fromkeys(moved.destination for moved in moved_lines)][:3])
 
 
 def duplicated_text(
@@ -120,7 +131,9 @@ def duplicated_text(
     for edit in edits:
         written = _written_for(edit, answers)
         doubled = [
-            one for one in edit.moved_lines if sum(gains[n] for n in one.forms | written[one]) > 0
+            moved
+            for moved in edit.moved_lines
+            if sum(gains[n] for n in moved.forms | written[moved]) > 0
         ]
         if doubled:
             names = destination_names(doubled)
@@ -132,8 +145,8 @@ def missed_removals(edits: Sequence[FileEdit], results: Sequence[FileEdit]) -> I
     """Yield an obstacle for each edit that removes departed text which the `results` keep."""
     gains = _gains(results)
     for edit in edits:
-        removed = (one for one in edit.moved_lines if one.is_removed)
-        if missed := [one for one in removed if all(gains[line] >= 0 for line in one.forms)]:
+        removed = (moved for moved in edit.moved_lines if moved.is_removed)
+        if missed := [moved for moved in removed if all(gains[line] >= 0 for line in moved.forms)]:
             names = destination_names(missed)
             message = f"text that this removes has moved to {names}, and would stay there"
             yield Obstacle(message, edit.old_path)
@@ -142,7 +155,7 @@ def missed_removals(edits: Sequence[FileEdit], results: Sequence[FileEdit]) -> I
 def _gains(edits: Iterable[FileEdit]) -> Counter[str]:
     """Count how often each line is added by some edits, less how often it is removed."""
     gains = Counter[str]()
-    for edit in (one for one in edits if is_note_path(one.name)):
+    for edit in (other_edit for other_edit in edits if is_note_path(other_edit.name)):
         gains.update(note_lines(edit.proposed))
         gains.subtract(note_lines(edit.base))
     return gains
@@ -153,15 +166,17 @@ def _written_for(
 ) -> Mapping[MovedLine, set[str]]:
     """Return the lines that the answers put into the edit's own note for each departed one."""
     written = defaultdict[MovedLine, set[str]](set)
-    for obstacle in (one for one in answers if one.path in (edit.old_path, edit.path)):
+    for obstacle in (
+        obstacle for obstacle in answers if obstacle.path in (edit.old_path, edit.path)
+    ):
         for conflict, answer in zip(obstacle.conflicts, answers[obstacle], strict=True):
             base, ours, theirs = map(_lines, (conflict.base, conflict.ours, conflict.theirs))
-            for one in edit.moved_lines:
+            for moved in edit.moved_lines:
                 if isinstance(answer, OwnText):
-                    own = _paired(one.forms, _lines(answer.text) - ours, _SAME_LINE)
-                    written[one] |= {*own.values()}
-                elif answer == Take.THEIRS and not one.forms.isdisjoint(base):
-                    written[one] |= theirs.keys() - ours.keys()
+                    own = _paired(moved.forms, _lines(answer.text) - ours, _SAME_LINE)
+                    written[moved] |= {*own.values()}
+                elif answer == Take.THEIRS and not moved.forms.isdisjoint(base):
+                    written[moved] |= theirs.keys() - ours.keys()
     return written
 
 

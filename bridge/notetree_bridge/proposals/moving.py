@@ -111,7 +111,7 @@ class Mover:
 
     def _move_folder(self, move: MoveOperation, number: int) -> None:
         """Move those files of a folder that a change set may name, and never mention the others."""
-        old, new = (nfc(vault_path(one)) for one in (move.source, move.to))
+        old, new = (nfc(vault_path(given)) for given in (move.source, move.to))
         if move.merge or move.base_state_id:
             raise InputError("merge and base_state_id are for a note, and not for a folder")
         near = self._near
@@ -173,7 +173,7 @@ class Mover:
         return self._move_in_halves(batch[len(batch) // 2 :])
 
     def _rename(self, batch: list[QueuedMove]) -> None:
-        renames = {one.old: one.new for one in batch}
+        renames = {move.old: move.new for move in batch}
 
         def plan(files: Snapshot) -> VaultChange:
             require_new_names(files.versions, renames)
@@ -183,13 +183,13 @@ class Mover:
         self._take(change, causes_of(change, batch, self._files.contents(), self._near))
 
     def _move_text(self, batch: list[QueuedMove]) -> None:
-        near, ends = self._near, {path for one in batch for path in (one.old, one.new)}
+        near, ends = self._near, {path for move in batch for path in (move.old, move.new)}
         files = self._around(ends, {}, ())
-        moves = [one.plan(files) for one in batch if one.plan]
+        moves = [move.plan(files) for move in batch if move.plan]
         merged = {path: goal for move in moves for path, goal in move.merged.items()}
         change = self._planned(lambda some: move_text(some, near.scanner, *moves), {*ends}, merged)
         # Only a renamed heading or a merged note gives links a heading that they did not have.
-        for path in {one.new for one in batch if one.old == one.new or one.old in merged}:
+        for path in {move.new for move in batch if move.old == move.new or move.old in merged}:
             require_heading_stays_encrypted(self._vault.root, change, path)
         self._take(change, causes_of(change, batch, self._files.contents(), near))
         for path in ends:
@@ -235,8 +235,8 @@ class Mover:
         near, contents = self._near, {path: self._files.at[path].data for path in touched}
         on_disk = near.around(contents, leaving).files | self._index.linking(folders)
         keys = [near.keys(path, data) for path, data in contents.items()]
-        names = set[str]().union(*(one.names for one in keys))
-        named = names.union(*(one.links for one in keys))
+        names = set[str]().union(*(found.names for found in keys))
+        named = names.union(*(found.links for found in keys))
         for path, file in self._files.at.items():
             own = near.keys(path, file.data)
             is_near = not (own.names.isdisjoint(named) and own.links.isdisjoint(names))

@@ -90,7 +90,7 @@ class ChangeSet:
         ]
         if not edits:
             raise InputError("these operations change nothing")
-        if len(edits) > MOST_FILES or sum(len(one.proposed or b"") for one in edits) > MOST_BYTES:
+        if len(edits) > MOST_FILES or sum(len(edit.proposed or b"") for edit in edits) > MOST_BYTES:
             raise too_large()
         return tuple(sorted(edits, key=lambda edit: edit.is_repair))
 
@@ -129,19 +129,27 @@ class ChangeSet:
         A state belongs to the file, so it is announced under the path from before the set.
         """
         renames: list[tuple[str, str]] = []
-        for one in operations:
-            if isinstance(one, AttachOperation):
+        for operation in operations:
+            if isinstance(operation, AttachOperation):
                 continue
-            given = split_heading(one.source)[0] if isinstance(one, MoveOperation) else one.path
+            given = (
+                split_heading(operation.source)[0]
+                if isinstance(operation, MoveOperation)
+                else operation.path
+            )
             # A faulty path is reported when its operation is applied.
             with suppress(InputError):
                 path = nfc(vault_path(given))
-                if state := (one.base_state_id or "").strip():
+                if state := (operation.base_state_id or "").strip():
                     self._bases.expect(_first_name(path, renames), state)
-                elif isinstance(one, WriteOperation) and one.body is not None:
-                    self._bases.expect_body(_first_name(path, renames), one.body)
-                if isinstance(one, MoveOperation) and given == one.source and not one.merge:
-                    renames.append((path, self._new_name(path, one)))
+                elif isinstance(operation, WriteOperation) and operation.body is not None:
+                    self._bases.expect_body(_first_name(path, renames), operation.body)
+                if (
+                    isinstance(operation, MoveOperation)
+                    and given == operation.source
+                    and not operation.merge
+                ):
+                    renames.append((path, self._new_name(path, operation)))
 
     def _new_name(self, path: str, move: MoveOperation) -> str:
         """Return the path that a move gives to the file or folder at `path`."""
@@ -187,8 +195,10 @@ def _first_name(path: str, renames: Sequence[tuple[str, str]]) -> str:
 def _replaced(text: str, old: str, new: str) -> str:
     """Return a note with its one `old` text replaced. It keeps its own line ends."""
     if len(line_endings(text)) == 1 or old not in text:
-        old, new = (with_lf(one).replace("\n", usual_ending(text)) for one in (old, new))
-    old = next((one for one in (old, nfc(old), normalize("NFD", old)) if one in text), old)
+        old, new = (with_lf(spelling).replace("\n", usual_ending(text)) for spelling in (old, new))
+    old = next(
+        (spelling for spelling in (old, nfc(old), normalize("NFD", old)) if spelling in text), old
+    )
     if (start := text.find(old)) < 0:
         raise InputError("the note does not have the old text; copy it exactly as it stands")
     if text.find(old, start + 1) >= 0:
@@ -199,20 +209,24 @@ def _replaced(text: str, old: str, new: str) -> str:
 def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> str:
     values = split_frontmatter(text.removeprefix(BOM))[0].values
     # `Tags` is the field `tags`, so it must not get a second one.
-    key = key if key in values else next((one for one in values if one.lower() == key.lower()), key)
+    key = (
+        key
+        if key in values
+        else next((name for name in values if name.lower() == key.lower()), key)
+    )
     value = values.get(key, NULL)
     if (had := set_members(value)) is None:
         raise InputError(f"the field '{key}' is no list of names")
-    gone, known = ({member_name(key, one) for one in some} for some in (removed, had))
-    new = {member_name(key, one): one.strip() for one in added if one.strip()}
+    gone, known = ({member_name(key, member) for member in some} for some in (removed, had))
+    new = {member_name(key, member): member.strip() for member in added if member.strip()}
     if not (gone & known or new.keys() - known):
         return text
     # Members of a list keep their types, so that their spelling stays.
     is_listed = isinstance(value, list) and len(value) == len(had)
-    typed = [json_of(one) for one in value] if isinstance(value, list) and is_listed else had
+    typed = [json_of(member) for member in value] if isinstance(value, list) and is_listed else had
     kept = [
-        name if isinstance(one, list) else one
-        for one, name in zip(typed, had, strict=True)
+        name if isinstance(member, list) else member
+        for member, name in zip(typed, had, strict=True)
         if member_name(key, name) not in gone
     ]
     return written(text, None, {key: kept + [new[name] for name in new if name not in known]})

@@ -32,7 +32,7 @@ def follow_notes(
     An edit whose note has gone where it cannot be followed gets a `hindrance`. A note that only
     has its links repaired is not followed, since the merge repairs it anew.
     """
-    own = {one.old_path: one for one in edits if one.old_path and not one.is_repair}
+    own = {edit.old_path: edit for edit in edits if edit.old_path and not edit.is_repair}
     found = {
         old: new
         for old, edit in own.items()
@@ -61,7 +61,9 @@ def follow_notes(
         why = "the note is now {}, and the proposed links cannot be made to fit that name"
         hindrances |= {old: why.format(new) for old, new in followed.items()}
         relinked, followed = edits, {}
-    marked = (replace(one, follow_problem=hindrances.get(one.old_path or "")) for one in relinked)
+    marked = (
+        replace(edit, follow_problem=hindrances.get(edit.old_path or "")) for edit in relinked
+    )
     return with_current_paths(marked, followed), followed
 
 
@@ -106,7 +108,7 @@ def name_now(since: LaterChanges, path: str, base: bytes, data: bytes | None) ->
         return None
     # The note may have been renamed by hand, and another one made under its name. It has only
     # given text away if it keeps a line that the other note lacks.
-    before, after = (MemorySnapshot({name: one}) for one in (base, data))
+    before, after = (MemorySnapshot({name: version}) for version in (base, data))
     kept = lines_of(base).keys() & lines_of(data)
     for other in _successors(since, name, base) if is_started_anew(before, after, name) else ():
         if kept <= lines_of(since.read(other)).keys():
@@ -120,7 +122,7 @@ def _successors(since: LaterChanges, path: str, base: bytes) -> list[str]:
         return []
     near = Neighbourhood(since.index)
     files = near.around({path: b""}).files | dict.fromkeys(alike, "note")
-    copies = {one.path for one in find_copies(files) if one.is_sure}
+    copies = {copy.path for copy in find_copies(files) if copy.is_sure}
     files = {name: kind for name, kind in files.items() if name != path and name not in copies}
     unknown = since.maybe_new_among([*filter(is_note_path, files)])
     new = {name: data for name in unknown if (data := since.read(name))}
@@ -129,7 +131,7 @@ def _successors(since: LaterChanges, path: str, base: bytes) -> list[str]:
     together = Successors(before, near.snapshot(lasting, new))
     # Taken together, two copies of the note would seem to be made from one template.
     alone = (Successors(before, near.snapshot(lasting, {name: new[name]})) for name in new)
-    found = {one.file(path) for one in alone}
+    found = {successors.file(path) for successors in alone}
     same = [name for name in new if name in found or together.is_same_file(path, name)]
     return same if len(same) > 1 or together.file(path) else []
 

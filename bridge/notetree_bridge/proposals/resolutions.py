@@ -82,7 +82,9 @@ class Conflicts:
 
     def __init__(self, index: VaultIndex, merged: MergedProposal, state_id: str) -> None:
         self._index, self._merged, self._state_id = index, merged, state_id
-        found = ((obstacle, one) for obstacle in merged.obstacles for one in obstacle.conflicts)
+        found = (
+            (obstacle, conflict) for obstacle in merged.obstacles for conflict in obstacle.conflicts
+        )
         self.listed = [
             OpenConflict(number, f"c{number}@{state_id}", obstacle, conflict)
             for number, (obstacle, conflict) in enumerate(found, 1)
@@ -99,17 +101,21 @@ class Conflicts:
     def keys(self) -> dict[OpenConflict, str]:
         """Return for each conflict a name that it keeps while other parts of its note change."""
         keys, seen = {}, Counter[object]()
-        for one in self.listed:
-            seen[name := (one.path, one.conflict.ours, one.conflict.theirs)] += 1
-            keys[one] = key_of(name, seen[name])
+        for item in self.listed:
+            seen[name := (item.path, item.conflict.ours, item.conflict.theirs)] += 1
+            keys[item] = key_of(name, seen[name])
         return keys
 
     @cached_property
     def other_ends(self) -> dict[OpenConflict, list[OpenConflict]]:
         """Return for each conflict the others that hold the other end of a move."""
-        own = [one for one in self.listed if not (one.obstacle.is_whole_file or one.conflict.field)]
+        own = [
+            item for item in self.listed if not (item.obstacle.is_whole_file or item.conflict.field)
+        ]
         ends = defaultdict[OpenConflict, list[OpenConflict]](list)
-        for first, second in tied_texts([(one.conflict.ours, one.conflict.theirs) for one in own]):
+        for first, second in tied_texts(
+            [(item.conflict.ours, item.conflict.theirs) for item in own]
+        ):
             ends[own[first]].append(own[second])
         return dict(ends)
 
@@ -127,13 +133,13 @@ class Conflicts:
         near, edits = Neighbourhood(self._index), self.rest.edits
         repairs = {edit.name for edit in edits if edit.is_repair}
         old, new = near.states(*before_and_after(edits))
-        disputed = [one.place for one in self.listed]
+        disputed = [item.place for item in self.listed]
         return Choices(
             edits, ChangeParts(old, new, near.scanner, repairs), self._state_id, disputed
         )
 
     def answers(self, resolutions: Resolutions) -> dict[OpenConflict, Answer]:
-        by_id, answers = {one.id: one for one in self.listed}, dict[OpenConflict, Answer]()
+        by_id, answers = {item.id: item for item in self.listed}, dict[OpenConflict, Answer]()
         for name, given in resolutions.items():
             require_state(name, self._state_id)
             if (one := by_id.get(name)) is None:
@@ -148,21 +154,21 @@ class Conflicts:
 
     def _require_answers_to_count(self, answers: Mapping[OpenConflict, Answer]) -> None:
         """Raise if an answer would be dropped with a move. With none, the note's text stays."""
-        left_out = (one for one in self.listed if _is_left_out(answers.get(one, Take.OURS)))
-        causes = {path: one for one in left_out for path in self.tied_files(one)}
-        for one, answer in answers.items():
-            if answer != Take.OURS and one.path in causes:
+        left_out = (item for item in self.listed if _is_left_out(answers.get(item, Take.OURS)))
+        causes = {path: item for item in left_out for path in self.tied_files(item)}
+        for item, answer in answers.items():
+            if answer != Take.OURS and item.path in causes:
                 raise bad_request(
-                    f"{one.path} is left out with {causes[one.path].path}, as they share a move; "
+                    f"{item.path} is left out with {causes[item.path].path}, as they share a move; "
                     "keep the note's text in both, or in neither"
                 )
 
     def require_settled(self, needed: Sequence[OpenConflict], given: Resolutions) -> None:
         left = defaultdict[Obstacle, list[Conflict]](list)
-        for one in (one for one in needed if one.id not in given):
-            left[one.obstacle].append(one.conflict)
+        for item in (item for item in needed if item.id not in given):
+            left[item.obstacle].append(item.conflict)
         if left:
-            obstacles = [one._replace(conflicts=tuple(left[one])) for one in left]
+            obstacles = [obstacle._replace(conflicts=tuple(left[obstacle])) for obstacle in left]
             raise replace(self._merged, obstacles=obstacles).conflict_error()
 
     def settled(
@@ -176,9 +182,9 @@ class Conflicts:
         self._check_fields(edits)
         rewritten = [
             text
-            for one, answer in answers.items()
+            for item, answer in answers.items()
             if isinstance(answer, OwnText)
-            for text in (one.conflict.ours, one.conflict.theirs, answer.text)
+            for text in (item.conflict.ours, item.conflict.theirs, answer.text)
         ]
         self._require_whole(edits, [*rewritten, *(chosen.rewritten if chosen else ())])
         return edits
@@ -186,29 +192,29 @@ class Conflicts:
     def recorded(self, given: Resolutions) -> list[dict[str, object]]:
         """Return each settled conflict as the proposal's record shows it."""
         return [
-            one.report(with_text=False)
+            item.report(with_text=False)
             | way.model_dump(exclude_none=True)
             | (
                 {"left_out": tied}
-                if _is_left_out(_answer(way)) and (tied := self.tied_files(one))
+                if _is_left_out(_answer(way)) and (tied := self.tied_files(item))
                 else {}
             )
-            for one in self.listed
-            if (way := given.get(one.id))
+            for item in self.listed
+            if (way := given.get(item.id))
         ]
 
     def _merged_with(self, answers: Mapping[OpenConflict, Answer]) -> MergedProposal:
         by_obstacle = defaultdict[Obstacle, list[Answer]](list)
-        for one in self.listed:
-            by_obstacle[one.obstacle].append(answers.get(one, Take.OURS))
+        for item in self.listed:
+            by_obstacle[item.obstacle].append(answers.get(item, Take.OURS))
         return merge_edits(self._index, self._merged.edits, self._merged.current, dict(by_obstacle))
 
     def _check_fields(self, edits: Sequence[FileEdit]) -> None:
         proposed, disputed = (
             before_and_after(self._merged.edits)[1],
-            {one.path for one in self.listed},
+            {item.path for item in self.listed},
         )
-        for edit in (one for one in edits if one.name in disputed and is_note_path(one.name)):
+        for edit in (edit for edit in edits if edit.name in disputed and is_note_path(edit.name)):
             was_sound = all(map(_has_sound_fields, (edit.base, proposed.get(edit.name))))
             if was_sound and not _has_sound_fields(edit.proposed):
                 raise bad_request(

@@ -33,9 +33,11 @@ def reused_heading_obstacles(
         if path not in moved or edit.follow_problem or current[path] == edit.base:
             continue
         base, now, proposed = map(_sections, (edit.base, current[path], edit.proposed))
-        is_rearranged = [one.heading_path for one in base] != [one.heading_path for one in now]
-        bodies = {(one.heading_path, one.body.strip()) for one in now}
-        arrived = {heading_key(one.heading) for one in _missing(proposed, base)}
+        is_rearranged = [section.heading_path for section in base] != [
+            section.heading_path for section in now
+        ]
+        bodies = {(section.heading_path, section.body.strip()) for section in now}
+        arrived = {heading_key(section.heading) for section in _missing(proposed, base)}
         for old in _missing(base, proposed):
             is_changed = is_rearranged or (old.heading_path, old.body.strip()) not in bodies
             if is_changed and heading_key(old.heading) in moved[path] & arrived:
@@ -53,10 +55,10 @@ def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, 
     heading counts only if the move changed it in two notes, or renamed a section from or to it.
     """
     goals = {
-        str(number): (str(one["from"]).strip(), str(one["to"]).strip())
-        for number, one in enumerate(operations_of(proposal), 1)
-        if one.get("merge") or "#" in str(one.get("from"))
-        if not _only_respells(str(one["from"]), str(one["to"]))
+        str(number): (str(operation["from"]).strip(), str(operation["to"]).strip())
+        for number, operation in enumerate(operations_of(proposal), 1)
+        if operation.get("merge") or "#" in str(operation.get("from"))
+        if not _only_respells(str(operation["from"]), str(operation["to"]))
     }
     changed = [
         (edit.old_path, move, heading)
@@ -77,15 +79,15 @@ def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, 
 
 def _only_respells(source: str, goal: str) -> bool:
     """Say whether a move changes only a heading's case or punctuation, which brings no namesake."""
-    old, new = (heading_key(one.partition("#")[2]) for one in (source, goal))
+    old, new = (heading_key(end.partition("#")[2]) for end in (source, goal))
     return "#" in goal and old == new
 
 
 def _sections(data: bytes | None) -> list[Section]:
-    return [one for one in parse_note(decoded_or_none(data) or "").walk() if one.level]
+    return [section for section in parse_note(decoded_or_none(data) or "").walk() if section.level]
 
 
 def _missing(sections: Sequence[Section], others: Sequence[Section]) -> list[Section]:
     """Return the sections whose text none of the `others` has."""
-    texts = {one.text.strip() for one in others}
-    return [one for one in sections if one.text.strip() not in texts]
+    texts = {section.text.strip() for section in others}
+    return [section for section in sections if section.text.strip() not in texts]

@@ -141,9 +141,9 @@ def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
     """Yield the edits that lead back from a change. A file that it renamed gets its name again."""
     followed = approved.followed or {}
     moved = {
-        one["path"]: followed.get(one["old_path"], one["old_path"])
-        for one in approved.files or ()
-        if "old_path" in one
+        note["path"]: followed.get(note["old_path"], note["old_path"])
+        for note in approved.files or ()
+        if "old_path" in note
     }
     # A partial approval may have left a rename out, and a person may have made it first.
     old_paths = {new: old for new, old in moved.items() if new != old and {new, old} <= {*files}}

@@ -92,7 +92,11 @@ class Review:
         """The notes whose whole body was written from a state that is not known. There, a later
         edit shows as undone, and cannot be told from the proposer's changes."""
         bases, found = before_and_after(edits_of(self.proposal))[0], []
-        for write in (one for one in operations_of(self.proposal) if one.get("body") is not None):
+        for write in (
+            operation
+            for operation in operations_of(self.proposal)
+            if operation.get("body") is not None
+        ):
             path, named = nfc(vault_path(str(write["path"]))), str(write.get("base_state_id") or "")
             if (base := bases.get(path)) and not matches_state_id(
                 named.strip(), decoded_or_none(base)
@@ -172,7 +176,7 @@ def review_report(found: Review, with_text: bool) -> dict[str, Any]:
         "mergeable": found.is_mergeable,
         "obstacle": found.merged.obstacle,
         "choices": found.choices.report(with_text) if found.choices else None,
-        "conflicts": [one.report(with_text) for one in found.conflicts.listed],
+        "conflicts": [conflict.report(with_text) for conflict in found.conflicts.listed],
         "summary": summary_of(found),
     }
 
@@ -202,9 +206,9 @@ def summary_of(found: Review) -> dict[str, Any]:
 
 def _sentences(note: NoteDiff) -> list[str]:
     left = [
-        f"{place(one.heading_path)}: moved to {one.moved_to}"
-        for one in note.outline
-        if one.moved_to
+        f"{place(section.heading_path)}: moved to {section.moved_to}"
+        for section in note.outline
+        if section.moved_to
     ]
     return [*left, *map(sentence, note.changes)]
 
@@ -216,7 +220,7 @@ def closed_links_warning(index: VaultIndex, edits: Sequence[FileEdit]) -> DiffWa
     def targets(path: str | None, data: bytes | None) -> set[object]:
         """Return the path, titles and anchors that a link can name in one version of a file."""
         scan = near.scanner.scan(near.snapshot({}, {path: data}), path) if path and data else None
-        names = (*scan.titles, *(one.name for one in scan.anchors)) if scan else ()
+        names = (*scan.titles, *(anchor.name for anchor in scan.anchors)) if scan else ()
         return {(path, name) for name in (None, *names) if path}
 
     losing = (e for e in edits if targets(e.old_path, e.base) - targets(e.path, e.proposed))
@@ -225,7 +229,9 @@ def closed_links_warning(index: VaultIndex, edits: Sequence[FileEdit]) -> DiffWa
     files = near.around(*sides, has_backlinks=False).files | dict.fromkeys(closed, "other")
     old, new = (PartialSnapshot(notes.whole_vault, files, side) for side in sides)
     warnings = diff_vault(old, new, links=LinkContext(Scanner(index.dialect))).warnings
-    if count := sum(one.code == WarningCode.BROKEN_LINK and one.path in closed for one in warnings):
+    if count := sum(
+        warning.code == WarningCode.BROKEN_LINK and warning.path in closed for warning in warnings
+    ):
         message = (
             f"this proposal breaks {counted(count, 'link')} in closed folders, which it cannot "
             "change; after approving, run `notetree check --fix` in the vault, or else make the "

@@ -37,16 +37,16 @@ def select(choices: Choices, verdict: Verdict) -> ChosenParts:
     """Return what a verdict chooses and rewords. It is a 400 if that cannot be made."""
     wording = _wording(choices, verdict.edits or {})
     whole = {*map(choices.find_note, verdict.notes or ())}
-    named = {one for name in verdict.sections or () for one in choices.find_sections(name)}
-    named |= {one for name in verdict.fields or () for one in choices.find_fields(name)}
-    picked = {*(one for one in named if isinstance(one, Part)), *wording}
+    named = {member for name in verdict.sections or () for member in choices.find_sections(name)}
+    named |= {member for name in verdict.fields or () for member in choices.find_fields(name)}
+    picked = {*(member for member in named if isinstance(member, Part)), *wording}
     picked |= {choices.find_part(name, "block") for name in verdict.blocks or ()}
-    parts = {one for part in picked for one in choices.offered.get(part, [part])}
+    parts = {member for part in picked for member in choices.offered.get(part, [part])}
     files = {path for name in whole for path in choices.files_with(name)}
     for path in files if verdict.is_partial else choices.parts.of_file:
         parts.update(choices.parts.of_file[path])
-    places = {choices.place_of(one) if isinstance(one, Part) else one for one in named}
-    disputed = {one for one in choices.disputed if one in places or one[0] in whole}
+    places = {choices.place_of(member) if isinstance(member, Part) else member for member in named}
+    disputed = {member for member in choices.disputed if member in places or member[0] in whole}
     if not (parts or disputed or verdict.resolutions):
         raise bad_request("choose at least one note, section, field or block")
     with as_bad_request():
@@ -138,7 +138,9 @@ def _approved(
         "fields": sorted({key for _, key in places if isinstance(key, str)}),
     }
     if blocks:
-        approved["blocks"] = [{"id": choices.id(one), **choices.whereabouts(one)} for one in blocks]
+        approved["blocks"] = [
+            {"id": choices.id(member), **choices.whereabouts(member)} for member in blocks
+        ]
     if names_notes:
         paths = {*(path for path, _ in places), *(part.path for part in blocks)}
         listed = (name for name in choices.numbers if choices.listed.get(name) in paths)

@@ -92,8 +92,8 @@ def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -
                 origins[link.destination].append(edit)
     for edit in moved:
         links = near.links(edit.name, edit.proposed)
-        gained = Counter(one.destination for one in links)
-        gained -= Counter(one.destination for one in near.links(edit.old_path or "", edit.base))
+        gained = Counter(link.destination for link in links)
+        gained -= Counter(link.destination for link in near.links(edit.old_path or "", edit.base))
         for link in links:
             for origin in origins[link.destination]:
                 is_brought = link.destination in gained and origin.moves.keys() & edit.moves.keys()

@@ -124,13 +124,14 @@ Operations = Annotated[
 
 
 def operations_as_sent(operations: list[Operation]) -> list[dict[str, object]]:
-    return [one.model_dump(by_alias=True, exclude_unset=True) for one in operations]
+    return [operation.model_dump(by_alias=True, exclude_unset=True) for operation in operations]
 
 
 def operations_for_record(operations: list[Operation]) -> list[dict[str, object]]:
     """Return the operations for the record. An attachment's bytes are kept only in its edit."""
     return [
-        {key: one[key] for key in one if key != "base64"} for one in operations_as_sent(operations)
+        {key: operation[key] for key in operation if key != "base64"}
+        for operation in operations_as_sent(operations)
     ]
 
 
@@ -152,7 +153,10 @@ class Draft(_Request):
 
     def appends_to(self, path: str | None = None) -> bool:
         """Say whether it has an append to `path`, or to any note if none is given."""
-        return any(one.op == "append" and path in (None, one.path) for one in self.operations or ())
+        return any(
+            operation.op == "append" and path in (None, operation.path)
+            for operation in self.operations or ()
+        )
 
     @property
     def ignored_keys(self) -> list[str]:

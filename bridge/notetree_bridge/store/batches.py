@@ -48,4 +48,6 @@ class Batches:
         with self._database.reading() as connection:
             if (row := connection.execute(query).first()) is None:
                 return None
-        return BatchResult(ProposalStatus(row.goal), [BatchOutcome(*one) for one in row.outcomes])
+        return BatchResult(
+            ProposalStatus(row.goal), [BatchOutcome(*outcome) for outcome in row.outcomes]
+        )

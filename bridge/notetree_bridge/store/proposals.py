@@ -143,7 +143,9 @@ class ProposalStore:
                     proposals.insert().returning(proposals.c.seq), row
                 ).scalar_one()
                 connection.execute(texts.insert(), text)
-                files = ({key: getattr(one, key) for key in _EDIT} for one in proposal.texts.edits)
+                files = (
+                    {key: getattr(edit, key) for key in _EDIT} for edit in proposal.texts.edits
+                )
                 _insert_files(connection, edits, proposal.id, files)
                 for label in {label.lower() for label in proposal.labels}:
                     connection.execute(labels.insert(), {"label": label, "proposal_seq": seq})
@@ -163,8 +165,8 @@ class ProposalStore:
         """Return a proposal that reverts this one: an approved one, else an open one."""
         reverts = proposals.c.reverts == proposal_id
         approved, still_open = (
-            reverts & (proposals.c.status == one)
-            for one in (ProposalStatus.APPROVED, ProposalStatus.PROPOSED)
+            reverts & (proposals.c.status == status)
+            for status in (ProposalStatus.APPROVED, ProposalStatus.PROPOSED)
         )
         return self._one(approved, with_text=False) or self._one(still_open, with_text=False)
 
@@ -259,11 +261,11 @@ class ProposalStore:
             rows = (
                 {
                     "path": path,
-                    "expected": one.before,
-                    "result": one.after,
+                    "expected": file.before,
+                    "result": file.after,
                     "is_stamped": path in decision.stamped,
                 }
-                for path, one in decision.change.files.items()
+                for path, file in decision.change.files.items()
             )
             _insert_files(connection, writes, decision.proposal_id, rows)
 
@@ -456,7 +458,7 @@ def _insert_files(
     proposal_id: str,
     files: Iterable[Mapping[str, object]],
 ) -> None:
-    rows = [{**one, "proposal_id": proposal_id, "number": n} for n, one in enumerate(files)]
+    rows = [{**file, "proposal_id": proposal_id, "number": n} for n, file in enumerate(files)]
     if rows:
         connection.execute(table.insert(), rows)
 
@@ -470,8 +472,8 @@ def _edits(connection: sa.Connection, proposal_id: str) -> tuple[FileEdit, ...]:
 def _decision(connection: sa.Connection, row: sa.RowMapping) -> Decision:
     query = writes.select().where(writes.c.proposal_id == row["proposal_id"])
     files = connection.execute(query.order_by(writes.c.number)).all()
-    change = VaultChange({one.path: FileChange(one.expected, one.result) for one in files})
-    stamped = frozenset(one.path for one in files if one.is_stamped)
+    change = VaultChange({file.path: FileChange(file.expected, file.result) for file in files})
+    stamped = frozenset(file.path for file in files if file.is_stamped)
     return Decision(**row, change=change, stamped=stamped)
 
 
