@@ -27,23 +27,10 @@ format: $(READY)
 schema: $(READY)
 	$(BIN)/python -c 'import json, notetree.render.diff_json as r; print(json.dumps(r.DiffReport.model_json_schema(), indent=2))' > docs/diff.schema.json
 
-# CORPUS is a folder of notes or a file of merge cases: see docs/benchmarks.md.
+# A folder of notes or a file of merge cases: see docs/benchmarks.md.
+CORPUS ?= docs
 bench: $(READY)
-	$(BIN)/python -m benchmarks.diff_accuracy $(CORPUS)
-	$(BIN)/python -m benchmarks.diff_speed $(CORPUS)
-	$(BIN)/python -m benchmarks.link_speed
-	$(BIN)/python -m benchmarks.known_merges
-	$(BIN)/python -m benchmarks.merge_speed
-	$(BIN)/python -m benchmarks.tree_speed
-	$(BIN)/python -m benchmarks.history_speed $(CORPUS)
-	$(BIN)/python -m benchmarks.restore_speed
-	$(BIN)/python -m benchmarks.server_speed
-	$(BIN)/python -m benchmarks.journal_speed
-	$(BIN)/python -m benchmarks.sync_speed
-	$(BIN)/python -m benchmarks.backlog_speed
-	$(BIN)/python -m benchmarks.search_speed
-	$(BIN)/python -m benchmarks.known_vaults
-	$(BIN)/python -m benchmarks.known_maps
+	$(BIN)/python -m benchmarks $(CORPUS)
 
 constraints:
 	$(PYTHON) -m venv --clear $(VENV)

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks.reporting import report_ratio
 from benchmarks.server_speed import server
-from benchmarks.timing import commit_all, report
+from benchmarks.timing import commit_all
 from notetree_bridge.adapter.vault import VersionedVault
 
 _FEW, _MANY = 50, 200
@@ -54,7 +55,7 @@ def main() -> None:
     for name, place in _CASES.items():
         with tempfile.TemporaryDirectory() as scratch:
             many, few = (seconds_to_commit(Path(scratch, str(n)), n, place) for n in (_MANY, _FEW))
-        report(f"commit {_MANY} / {_FEW} waiting approvals, {name}", many, few, "5 or less")
+        report_ratio(f"commit {_MANY} / {_FEW} waiting approvals, {name}", many, few, at_most=5)
 
 
 if __name__ == "__main__":

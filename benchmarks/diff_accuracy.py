@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.corpus import read_notes
-from benchmarks.known_edits import EDITS, expected, levels, split
+from known_cases.edits import EDITS, expected, levels, split
 from notetree import diff_text
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from benchmarks.corpus import read_notes
-from benchmarks.known_edits import edit, rename, split
-from benchmarks.timing import best_times, commit_all, output_of, report
+from benchmarks.reporting import report_figure, report_ratio
+from benchmarks.timing import best_times, commit_all, output_of
+from known_cases.edits import edit, rename, split
 from notetree import diff_text, parse_note
 
 # A child's peak memory starts from its parent's, so a fresh small process does the measuring.
@@ -31,7 +32,7 @@ def parsing(notes: list[str]) -> None:
 
     jobs = (partial(parse_all, parse) for parse in (MarkdownIt().parse, parse_note))
     theirs, ours = best_times(*jobs, rounds=5)
-    report("markdown-it-py's parse / parse_note", theirs, ours, "4 or more")
+    report_ratio("markdown-it-py's parse / parse_note", theirs, ours, at_least=4)
 
 
 def vaults(notes: list[str]) -> None:
@@ -46,10 +47,14 @@ def vaults(notes: list[str]) -> None:
                     change(root, chance)
                     _note_path(vault, number).write_bytes(f"{root.text()}Edited.\n".encode())
             slow, fast = best_times(*(partial(output_of, _DIFF, vault) for vault in (large, small)))
-            report(f"100 notes with edited {name}: 10,000 / 1,000 notes", slow, fast, "2 or less")
+            report_ratio(
+                f"100 notes with edited {name}: 10,000 / 1,000 notes", slow, fast, at_most=2
+            )
             unit = 1 if sys.platform == "darwin" else 1024
             peak = int(output_of([sys.executable, "-c", _PEAK, *_DIFF], large)) * unit / 1e6
-            print(f"{'  peak memory with 10,000 notes':<58}{peak:>6.0f} MB (target under 200)")
+            report_figure(
+                f"peak memory of that diff, with edited {name}", int(peak), "MB", at_most=200
+            )
 
 
 def scaling() -> None:
@@ -61,7 +66,7 @@ def scaling() -> None:
     for name, section in shapes.items():
         jobs = (partial(diff_text, *_versions(section, count)) for count in (10_000, 1000))
         slow, fast = best_times(*jobs)
-        report(f"10,000 / 1,000 {name}", slow, fast, "15 or less")
+        report_ratio(f"10,000 / 1,000 {name}", slow, fast, at_most=15)
 
 
 def _versions(section: Callable[[int], str], count: int) -> tuple[str, str]:

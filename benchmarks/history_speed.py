@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.corpus import read_notes
-from benchmarks.known_edits import edit, split
-from benchmarks.timing import best_times, output_of, report
+from benchmarks.reporting import report_ratio
+from benchmarks.timing import best_times, output_of
+from known_cases.edits import edit, split
 from notetree import parse_note
 from notetree.markdown.address import Addresses
 
@@ -52,7 +53,7 @@ def commit_all(root: Path, versions: list[str]) -> None:
         output_of(["git", *command], root)
 
 
-def compare(name: str, versions: list[str], target: str, *, whole: bool = False) -> None:
+def compare(name: str, versions: list[str], at_most: float, *, whole: bool = False) -> None:
     """Time the log of the note's middle section and, if `whole` is set, that of the note too."""
     last = parse_note(versions[-1])
     sections = list(last.walk())
@@ -64,7 +65,7 @@ def compare(name: str, versions: list[str], target: str, *, whole: bool = False)
         commit_all(Path(scratch), versions)
         *ours, gits = best_times(*(partial(output_of, c, Path(scratch)) for c in commands))
     for whose, seconds in zip(addresses, ours, strict=True):
-        report(f"{whose} log / git's, {name}", seconds, gits, target)
+        report_ratio(f"{whose} log / git's, {name}", seconds, gits, at_most=at_most)
 
 
 def main() -> None:
@@ -73,10 +74,10 @@ def main() -> None:
     notes = [note for note in read_notes(parser.parse_args().corpus) if note.count("\n#") >= 5]
     for size in (2000, 5000, 20_000):
         note = min(notes, key=lambda note: abs(len(note) - size))
-        compare(f"{size // 1000} kB note", [*edited_versions(note)], "10 or less")
+        compare(f"{size // 1000} kB note", [*edited_versions(note)], at_most=10)
     for lists in (1, 50):
         name = f"{_TASKS:,} tasks in lists of {_TASKS // lists:,}"
-        compare(name, [*task_versions(lists)], "15 or less", whole=True)
+        compare(name, [*task_versions(lists)], at_most=15, whole=True)
 
 
 if __name__ == "__main__":

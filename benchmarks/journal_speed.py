@@ -15,8 +15,9 @@ from statistics import median
 
 import httpx
 
+from benchmarks.reporting import report_ratio
 from benchmarks.server_speed import server, timed
-from benchmarks.timing import commit_all, median_times, report
+from benchmarks.timing import commit_all, median_times
 from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.journal.entries import Journal, JournalEntry
 
@@ -79,33 +80,33 @@ def approve(client: httpx.Client, number: int) -> float:
     return timed(partial(client.post, f"/proposals/{proposal}/approve"))[0]
 
 
-def compare(name: str, folders: tuple[Path, Path], other: Environment, target: str) -> None:
+def compare(name: str, folders: tuple[Path, Path], other: Environment, at_most: float) -> None:
     """Time `mv` and approve in one folder, against another in the `other` environment."""
     one, two = (folder / "vault" for folder in folders)
     slow, fast = median_times(moving(one, {}), moving(two, other))
-    report(f"mv: {name}", slow, fast, target)
+    report_ratio(f"mv: {name}", slow, fast, at_most=at_most)
     with server(folders[0], 2) as first, server(folders[1], 2, env=other) as second:
         rounds = [(approve(first, n), approve(second, n)) for n in range(_APPROVALS)]
     slow, fast = map(median, zip(*rounds, strict=True))
-    report(f"approve: {name}", slow, fast, target)
+    report_ratio(f"approve: {name}", slow, fast, at_most=at_most)
 
 
 def main(other_checkout: str = "") -> None:
     with tempfile.TemporaryDirectory() as scratch:
         full, few, now, old = (Path(scratch, name) for name in ("full", "few", "now", "old"))
         vaults = make_vault(full / "vault", _ENTRIES), make_vault(few / "vault", 20)
-        compare("10,000 / 20 entries", (full, few), {}, "1.1 or less")
+        compare("10,000 / 20 entries", (full, few), {}, at_most=1.1)
         for arguments in (["undo"], ["undo", "--list"]):
             slow, fast = median_times(*(partial(command, one, {}, *arguments) for one in vaults))
-            report(f"{' '.join(arguments)}: 10,000 / 20 entries", slow, fast, "1.1 or less")
+            report_ratio(f"{' '.join(arguments)}: 10,000 / 20 entries", slow, fast, at_most=1.1)
         if other_checkout:
             packages = (Path(other_checkout, one) for one in ("domain", "plugin", "bridge", "cli"))
             other = {"PYTHONPATH": os.pathsep.join(str(path.resolve()) for path in packages)}
             for folder in (now, old):
                 make_vault(folder / "vault", 0)
-            compare("this checkout / the other", (now, old), other, "1.2 or less")
+            compare("this checkout / the other", (now, old), other, at_most=1.2)
             slow, fast = median_times(driving(now, {}), driving(old, other), rounds=200)
-            report("the driver: this checkout / the other", slow, fast, "1 or less")
+            report_ratio("the driver: this checkout / the other", slow, fast, at_most=1)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from benchmarks.reporting import report_ratio
 from benchmarks.server_speed import server
-from benchmarks.timing import best_times, commit_all, output_of, report
+from benchmarks.timing import best_times, commit_all, output_of
 
 _NOTETREE = str(Path(sys.executable).with_name("notetree"))
 _RUMDL = ["rumdl", "check", "--no-cache", "--enable", "MD051,MD052,MD057,MD066"]
@@ -34,15 +35,15 @@ def beside_rumdl(vault: Path) -> None:
             run_check(root)
 
         theirs, cold, warm = best_times(partial(_run, _RUMDL, root), first, after_an_edit)
-    report("the first check / rumdl", cold, theirs, "5 or less")
-    report("check after an edit / rumdl", warm, theirs, "1 or less")
+    report_ratio("the first check / rumdl", cold, theirs, at_most=5)
+    report_ratio("check after an edit / rumdl", warm, theirs, at_most=1)
 
 
 def heading_diff() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         roots = [_linked_vault(Path(scratch, str(size)), size) for size in (10_000, 1000)]
         slow, fast = best_times(*(partial(output_of, [_NOTETREE, "diff"], root) for root in roots))
-    report("renamed headings, warm cache: 10,000 / 1,000 notes", slow, fast, "2 or less")
+    report_ratio("renamed headings, warm cache: 10,000 / 1,000 notes", slow, fast, at_most=2)
 
 
 def namesakes() -> None:
@@ -54,7 +55,7 @@ def namesakes() -> None:
                 (root / f"{number}/assets/image.png").touch()
                 (root / f"{number}/note.md").write_text("![[image.png]]\n")
         slow, fast = best_times(*(partial(output_of, [_NOTETREE, "check"], root) for root in roots))
-    report("check of 10,000 / 1,000 attachments with one name", slow, fast, "15 or less")
+    report_ratio("check of 10,000 / 1,000 attachments with one name", slow, fast, at_most=15)
 
 
 def many_moves() -> None:
@@ -72,14 +73,14 @@ def many_moves() -> None:
                 client.post("/proposals", json={"operations": moves[:count]}).raise_for_status()
 
             one, some, many = best_times(*(partial(propose, count) for count in (1, 20, 100)))
-    report("a change set of 20 moves / of 1, with one large index", some, one, "4 or less")
-    report("the same with 100 moves", many, one, "none")
+    report_ratio("a change set of 20 moves / of 1, with one large index", some, one, at_most=4)
+    report_ratio("the same with 100 moves", many, one)
 
 
 def start() -> None:
     commands = [_NOTETREE, "--help"], [sys.executable, "-c", "pass"]
     slow, fast = best_times(*(partial(output_of, one, Path()) for one in commands), rounds=20)
-    report("--help / python -c pass", slow, fast, "15 or less")
+    report_ratio("--help / python -c pass", slow, fast, at_most=15)
 
 
 def _linked_vault(root: Path, size: int) -> Path:

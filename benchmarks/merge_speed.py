@@ -12,7 +12,8 @@ from pathlib import Path
 
 import notetree
 import notetree_plugin
-from benchmarks.timing import best_times, report
+from benchmarks.reporting import report_figure, report_ratio
+from benchmarks.timing import best_times
 from notetree import merge_text
 from notetree_plugin.git.driver import CLEAN, LABELS
 
@@ -84,7 +85,7 @@ def driver() -> None:
     with _driver_on(versions(_typical, 66)) as merge:
         bare = partial(subprocess.run, [sys.executable, "-c", "pass"], check=True)
         slow, fast = best_times(merge, bare, rounds=30)
-    report("the driver on a 10 kB note / python -c pass", slow, fast, "9 or less")
+    report_ratio("the driver on a 10 kB note / python -c pass", slow, fast, at_most=9)
 
 
 def _beside_untouched(shape: Callable[[int], str], size: int) -> list[str]:
@@ -100,9 +101,10 @@ def untouched_text() -> None:
         small, large, huge = (_beside_untouched(shape, size) for size in (10**4, 10**6, 10**7))
         with _driver_on(large) as slow, _driver_on(small) as fast:
             times = best_times(slow, fast)
-        report(f"the driver beside 1 MB / 10 kB of {name}", times[0], times[1], "5 or less")
+        report_ratio(f"the driver beside 1 MB / 10 kB of {name}", times[0], times[1], at_most=5)
         with _driver_on(huge, sys.executable, "-c", _PEAK_MEMORY) as measure:
-            print(f"  beside 10 MB it peaks at {int(measure()) // 1024} MB (target under 300)")
+            peak = int(measure()) // 1024
+        report_figure(f"peak memory of the driver beside 10 MB of {name}", peak, "MB", at_most=300)
 
 
 def scaling() -> None:
@@ -110,7 +112,7 @@ def scaling() -> None:
         large, small = versions(shape, 10_000), versions(shape, 1000)
         assert (result := merge_text(*large)).clean and not result.fallback
         slow, fast = best_times(partial(merge_text, *large), partial(merge_text, *small))
-        report(f"10,000 / 1,000 {name}", slow, fast, "15 or less")
+        report_ratio(f"10,000 / 1,000 {name}", slow, fast, at_most=15)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.corpus import read_notes
-from benchmarks.known_edits import edit, split
-from benchmarks.timing import best_times, output_of, report
+from benchmarks.reporting import report_ratio
+from benchmarks.timing import best_times, output_of
+from known_cases.edits import edit, split
 
 _NOTES, _EDITED = 10_000, 100
 
@@ -55,7 +56,7 @@ def main() -> None:
                     vault.edit()
                 rounds.append(best_times(*(partial(v.run, *command) for v in vaults), rounds=1))
             ours, theirs = map(min, zip(*rounds, strict=True))
-            report(f"muse {command[0]}: knowtation / code", ours, theirs, "1.1 or less")
+            report_ratio(f"muse {command[0]}: knowtation / code", ours, theirs, at_most=1.1)
 
 
 if __name__ == "__main__":

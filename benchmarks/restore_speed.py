@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from itertools import cycle
 
-from benchmarks.timing import best_times, report
+from benchmarks.reporting import report_ratio
+from benchmarks.timing import best_times
 from notetree.markdown.dialects import OBSIDIAN
 from notetree.render.rows import note_rows
 from notetree.vault.change import MemorySnapshot
@@ -49,7 +50,7 @@ def main() -> None:
     changes: dict[str, Callable[[int], tuple[str, str]]] = {"edited": edited, "added": added}
     for name, change in changes.items():
         many, few = best_times(*(partial(undo_every_other, *change(n)) for n in (_MANY, _FEW)))
-        report(f"restore -p, {_MANY} {name} sections / {_FEW}", many, few, "15 or less")
+        report_ratio(f"restore -p, {_MANY} {name} sections / {_FEW}", many, few, at_most=15)
 
 
 if __name__ == "__main__":

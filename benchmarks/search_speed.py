@@ -17,8 +17,9 @@ import httpx
 import psutil
 
 from benchmarks.link_speed import run_check
+from benchmarks.reporting import report_figure, report_ratio
 from benchmarks.server_speed import one_round, server, timed
-from benchmarks.timing import commit_all, report
+from benchmarks.timing import commit_all
 
 _SIZES, _CALLS, _SET, _ROUNDS = (50_000, 1000), 40, 1000, 5
 _VOCABULARY, _SECTIONS, _WORDS = 30_000, 5, 50
@@ -131,11 +132,11 @@ def after_a_start(vault: Path) -> None:
             started = time.perf_counter()
             run_check(root)
             checks.append(time.perf_counter() - started)
-    report(
+    report_ratio(
         "from a start to the first search / the first check",
         min(searches),
         min(checks),
-        "2 or less",
+        at_most=2,
     )
 
 
@@ -154,9 +155,9 @@ def large_beside_small() -> None:
             for name in requests[0]:
                 _compare(name, [[timed(s[name])[0] for s in requests] for _ in range(_CALLS)])
             _compare("approve", [[_approval(large), _approval(small)] for _ in range(_CALLS)])
-            print(f"The larger server and its workers held at most {held() / 1e6:.0f} MB.")
+            report_figure("peak memory of the larger server", held() // 10**6, "MB", at_most=500)
             fast, slow = (_large_set(large, size) for size in (_SET // 10, _SET))
-            report("create and approve a set of 1,000 / 100 files", slow, fast, "15 or less")
+            report_ratio("create and approve a set of 1,000 / 100 files", slow, fast, at_most=15)
             waiting = [(_proposed(large), _proposed(small)) for _ in range(_CALLS)]
         with server(folders[1], 0) as small, server(folders[0], 0) as large:
             _await_index(partial(_links, small))
@@ -179,7 +180,7 @@ def _proposed(client: httpx.Client) -> str:
 
 def _compare(name: str, times: list[list[float]]) -> None:
     slow, fast = map(median, zip(*times, strict=True))
-    report(f"{name}: 50,000 / 1,000 notes", slow, fast, "2 or less")
+    report_ratio(f"{name}: 50,000 / 1,000 notes", slow, fast, at_most=2)
 
 
 def main() -> None:

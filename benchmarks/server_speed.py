@@ -15,7 +15,7 @@ from statistics import median
 import httpx
 import sqlalchemy as sa
 
-from benchmarks.timing import report
+from benchmarks.reporting import report_ratio
 from notetree_bridge.auth.tokens import mint
 from notetree_bridge.settings import ServerSettings
 from notetree_bridge.store import schema
@@ -115,16 +115,18 @@ def main() -> None:
             rounds = [(one_round(many), one_round(few)) for _ in range(_CALLS)]
         for number, name in enumerate(("create", "approve", "list")):
             slow, fast = (median(pair[side][number] for pair in rounds) for side in (0, 1))
-            report(f"{name}: 100,000 / 100 stored proposals", slow, fast, "2 or less")
+            report_ratio(f"{name}: 100,000 / 100 stored proposals", slow, fast, at_most=2)
         # It accepts connections, and never answers.
         with socket.create_server(("127.0.0.1", 0)) as hung:
             url = f"http://127.0.0.1:{hung.getsockname()[1]}"
             with server(Path(scratch, "hung"), 100, url) as client:
                 waits = [one_round(client)[1] for _ in range(20)]
-        report(
-            "approve with Muse hung / the 300 ms wait, median", median(waits), 0.3, "1.17 or less"
+        report_ratio(
+            "approve with Muse hung / the 300 ms wait, median", median(waits), 0.3, at_most=1.17
         )
-        report("approve with Muse hung / the 300 ms wait, slowest", max(waits), 0.3, "1.17 or less")
+        report_ratio(
+            "approve with Muse hung / the 300 ms wait, slowest", max(waits), 0.3, at_most=1.17
+        )
 
 
 if __name__ == "__main__":

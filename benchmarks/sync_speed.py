@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import best_times, median_times, output_of, report
+from benchmarks.reporting import report_ratio
+from benchmarks.timing import best_times, median_times, output_of
 
 _NOTETREE = str(Path(sys.executable).with_name("notetree"))
 _CHANGED, _NOTES, _MERGES = 300, 6600, 20
@@ -113,7 +114,7 @@ def both_sides_changed(folder: Path, disputed: int) -> None:
     conflicted = output_of(["git", "diff", "--name-only", "--diff-filter=U"], pulled).splitlines()
     assert len([*synced[0].rglob("*conflicted copy*")]) == len(conflicted) == disputed
     name = f"sync / git merge: {_CHANGED} notes, {disputed} disputed"
-    report(name, ours, theirs, "0.2 or less")
+    report_ratio(name, ours, theirs, at_most=0.2)
 
 
 def large_vault(folder: Path) -> None:
@@ -130,7 +131,7 @@ def large_vault(folder: Path) -> None:
         output_of([_NOTETREE, "--version"], laptop)
 
     slow, fast = median_times(partial(sync, laptop), least, rounds=20)
-    report(f"idle sync / status + fetch + start: {_NOTES:,} notes", slow, fast, "3 or less")
+    report_ratio(f"idle sync / status + fetch + start: {_NOTES:,} notes", slow, fast, at_most=3)
 
     new = clone(remote, "new")
 
@@ -139,7 +140,9 @@ def large_vault(folder: Path) -> None:
         run(new, _NOTETREE, command)
 
     slow, fast = best_times(partial(first, "solve"), partial(first, "check"), rounds=3)
-    report(f"the first solve / the first check: {_MERGES} merges or more", slow, fast, "1 or less")
+    report_ratio(
+        f"the first solve / the first check: {_MERGES} merges or more", slow, fast, at_most=1
+    )
 
 
 def main() -> None:

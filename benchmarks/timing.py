@@ -35,7 +35,3 @@ def commit_all(root: Path) -> None:
     git = ["git", "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.org"]
     for command in (["init"], ["add", "."], ["-c", "gc.auto=0", "commit", "-m", "Notes"]):
         output_of([*git, *command], root)
-
-
-def report(name: str, slow: float, fast: float, target: str) -> None:
-    print(f"{name:<58}{slow / fast:>6.2f}x  ({slow:.3f} s / {fast:.3f} s; target {target})")

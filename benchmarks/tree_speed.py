@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from benchmarks.timing import best_times, report
+from benchmarks.reporting import report_ratio
+from benchmarks.timing import best_times
 from notetree import diff_text, merge_text
 
 # For each node, its label and its parent. A parent comes before its children.
@@ -52,9 +53,9 @@ def main() -> None:
     for name, (write, label) in shapes.items():
         large, small = ([*map(write, versions(size, label))] for size in (10_000, 1000))
         slow, fast = best_times(*(partial(diff_text, *t[:2]) for t in (large, small)), rounds=3)
-        report(f"diff of {name}: 10,000 / 1,000 nodes", slow, fast, "15 or less")
+        report_ratio(f"diff of {name}: 10,000 / 1,000 nodes", slow, fast, at_most=15)
         slow, fast = best_times(*(partial(merge_text, *t) for t in (large, small)), rounds=3)
-        report(f"merge of {name}: 10,000 / 1,000 nodes", slow, fast, "15 or less")
+        report_ratio(f"merge of {name}: 10,000 / 1,000 nodes", slow, fast, at_most=15)
 
 
 if __name__ == "__main__":

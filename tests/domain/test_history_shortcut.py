@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.known_edits import EDITS, split
+from known_cases.edits import EDITS, split
 from notetree import parse_note
 from notetree.history.shortcut import shortcut
 from notetree.history.step import Extent, NoteStep, SectionRef

@@ -4,8 +4,8 @@ from functools import cache
 
 import pytest
 
-from benchmarks import known_maps
-from benchmarks.known_merges import (
+from known_cases import maps as known_maps
+from known_cases.merges import (
     COMPATIBLE_TARGET,
     KINDS,
     Case,
@@ -18,8 +18,8 @@ from benchmarks.known_merges import (
     undisputed,
     work_out,
 )
-from benchmarks.known_passages import Passage, lines
-from benchmarks.known_trees import read
+from known_cases.passages import Passage, lines
+from known_cases.trees import read
 from notetree import MergeResult
 
 Judged = dict[int, tuple[Case | Passage, Verdict]]

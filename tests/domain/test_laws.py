@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from authors import BareMapAuthor, GraphAuthor, MapAuthor, NoteAuthor
-from benchmarks.known_merges import case
+from known_cases.merges import case
 from notetree import diff_text, merge_text, parse_note
 from notetree.formats.registry import read_document
 from notetree.markdown.tree import tree_of

@@ -5,8 +5,8 @@ from itertools import islice
 
 import pytest
 
-from benchmarks import known_vaults
-from benchmarks.known_merges import COMPATIBLE_TARGET, Outcome, damage
+from known_cases import vaults as known_vaults
+from known_cases.merges import COMPATIBLE_TARGET, Outcome, damage
 from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
 from notetree.vault import link_repair
@@ -50,7 +50,7 @@ def judged():
 
 
 def test_no_generated_merge_is_clean_and_wrong_and_every_conflict_is_whole(judged):
-    """To see one, run `python -m benchmarks.known_vaults --show SEED`."""
+    """To see one, run `python -m benchmarks.known_merges --of 'a vault' --show SEED`."""
     assert {seed: verdict.fault for seed, _, verdict in judged if verdict.fault} == {}
 
 

@@ -1,10 +1,9 @@
-"""`known_merges` for mind maps and project graphs, with the same rules and the same judge.
+"""`merges.py` for mind maps and project graphs, with the same rules and the same judge.
 
 Labels repeat from branch to branch, as "Todo" does, and a node's name is never written down. So a
 result is read back by its paths of labels.
 """
 
-import argparse
 import json
 import random
 import re
@@ -15,8 +14,8 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from benchmarks.known_merges import Case, Outcome, Verdict, judge_clean, work_out
-from benchmarks.known_trees import DAYS, GOODS, PEOPLE, PLACES, THINGS, TITLES, Node
+from known_cases.merges import Case, Outcome, Verdict, judge_clean, work_out
+from known_cases.trees import DAYS, GOODS, PEOPLE, PLACES, THINGS, TITLES, Node
 from notetree import merge_text
 
 # How each side saves: with the editor, or by making the map again from an outline.
@@ -342,49 +341,3 @@ def judge(merge: Case) -> Verdict:
     written, kept = json.dumps(json.loads(result.text)), (ours & theirs) | ((ours | theirs) - old)
     lost = sorted(label for _, label in kept if label not in written)
     return Verdict(Outcome.BROKEN, f"{lost[0]!r} is lost") if lost else Verdict(Outcome.CONFLICT)
-
-
-def show(seed: int, shape: str) -> None:
-    merge = case(seed, shape)
-    titles = ["base", f"ours: {merge.edits[0]}", f"theirs: {merge.edits[1]}", "wanted"]
-    for title, tree in zip(titles, (*merge.trees, merge.wanted), strict=True):
-        print(f"━━━ {title}")
-        for path, node in paths_of(tree) if tree else ():
-            print("  " * len(path), node.name, node.fields)
-    print("━━━", judge(merge), *merge_text(*merge.texts).conflicts, sep="\n")
-
-
-def report(shape: str, seeds: range) -> bool:
-    totals: Counter[object] = Counter()
-    failed = []
-    for seed in seeds:
-        outcome = judge(merge := case(seed, shape)).outcome
-        totals.update([outcome, *(["compatible", (outcome, "compatible")] * merge.compatible)])
-        failed += [seed] * (outcome in (Outcome.WRONG, Outcome.BROKEN))
-    print(
-        f"{shape}: {totals[Outcome.WRONG]} clean and wrong, "
-        f"{totals[Outcome.BROKEN]} conflicts that lose a label (targets 0); "
-        f"{totals[Outcome.RIGHT, 'compatible'] / totals['compatible']:.1%} of "
-        f"{totals['compatible']} compatible pairs merge",
-        *failed[:12],
-    )
-    return not failed
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("count", type=int, nargs="?", default=4000, help="cases of each shape")
-    parser.add_argument("--first", type=int, default=0, metavar="N", help="the first seed")
-    parser.add_argument("--shape", choices=SHAPES)
-    parser.add_argument("--show", type=int, metavar="N", help="print case N and its verdict")
-    arguments = parser.parse_args()
-    shapes = [arguments.shape] if arguments.shape else [*SHAPES]
-    seeds = range(arguments.first, arguments.first + arguments.count)
-    for shape in shapes if arguments.show is not None else ():
-        show(arguments.show, shape)
-    if arguments.show is None and not min(report(shape, seeds) for shape in shapes):
-        raise SystemExit(1)
-
-
-if __name__ == "__main__":
-    main()

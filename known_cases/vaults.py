@@ -1,21 +1,17 @@
-"""The laws of `known_merges`, across notes.
+"""The laws of `merges.py`, across notes.
 
 Each generated note is cut at its top sections, which become notes of their own. A known move from
 one of those to another is then a move between notes. The merged notes are joined again, and judged
-as that benchmark judges one note.
+as one note.
 """
 
-import argparse
 import random
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 
-from benchmarks.known_merges import (
-    COMPATIBLE_TARGET,
+from known_cases.merges import (
     Case,
-    Outcome,
     Verdict,
     judge_clean,
     judge_conflict,
@@ -23,7 +19,7 @@ from benchmarks.known_merges import (
     replaces_a_fence,
     work_out,
 )
-from benchmarks.known_trees import Author, Editor, Node, numbered
+from known_cases.trees import Author, Editor, Node, numbered
 from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
 from notetree.vault.merge import merge_vault
@@ -105,44 +101,3 @@ def judge(merge: Case) -> Verdict:
 def judged(first: int = 0) -> Iterator[tuple[int, Case, Verdict]]:
     for seed in count(first):
         yield seed, (merge := case(seed)), judge(merge)
-
-
-def report(first: int, number: int) -> bool:
-    totals: Counter[object] = Counter()
-    for _, (seed, merge, verdict) in zip(range(number), judged(first), strict=False):
-        totals[verdict.outcome] += 1
-        totals["compatible"] += merge.compatible
-        totals["merged"] += merge.compatible and verdict.outcome is Outcome.RIGHT
-        if verdict.fault:
-            print(
-                f"case {seed}: {verdict.outcome.value}: {verdict.fault} ({' / '.join(merge.edits)})"
-            )
-    wrong, broken = totals[Outcome.WRONG], totals[Outcome.BROKEN]
-    share = totals["merged"] / max(totals["compatible"], 1)
-    print(
-        f"\nOf {number} cases:\n"
-        f"clean and wrong: {wrong} (target 0)\n"
-        f"compatible pairs that merge: {totals['merged']} of {totals['compatible']}, {share:.1%}"
-        f" (target {COMPATIBLE_TARGET:.0%})\n"
-        f"conflicts that are not whole: {broken} of {broken + totals[Outcome.CONFLICT]} (target 0)"
-    )
-    return not wrong and not broken and share >= COMPATIBLE_TARGET
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("count", type=int, nargs="?", default=3000, help="how many cases to run")
-    parser.add_argument("--first", type=int, default=0, metavar="N", help="start with case N")
-    parser.add_argument("--show", type=int, metavar="N", help="print case N and its result")
-    arguments = parser.parse_args()
-    if arguments.show is not None:
-        merge = case(arguments.show)
-        titles = ["base", f"ours: {merge.edits[0]}", f"theirs: {merge.edits[1]}", "result"]
-        for title, text in zip(titles, [*merge.texts, merged(merge)[0]], strict=True):
-            print(f"━━━ {title}\n{text}")
-    elif not report(arguments.first, arguments.count):
-        raise SystemExit(1)
-
-
-if __name__ == "__main__":
-    main()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from benchmarks.known_trees import (
+from known_cases.trees import (
     DAYS,
     GOODS,
     MARKDOWN,
