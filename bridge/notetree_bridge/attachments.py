@@ -154,7 +154,9 @@ def _paths(index: VaultIndex) -> list[str]:
 
 def _class_of(path: str) -> str:
     kind = TYPES[suffix := suffix_of(path)].partition("/")[0]
-    return "unknown" if suffix == "zip" else "document" if kind == "application" else kind
+    if suffix == "zip":
+        return "unknown"
+    return "document" if kind == "application" else kind
 
 
 def _record(vault: Vault, path: str) -> Record | None:

@@ -121,10 +121,11 @@ def has_commit_option(saved: "SavedSettings") -> bool:
 
 def describe(lineage: LineageSettings | None) -> dict[str, Any]:
     """The Hub's `muse_bridge`, for a server whose URL cannot be edited."""
+    source = "yaml" if lineage else "none"
     return {
         "enabled": lineage is not None,
         "origin": lineage and "/".join(lineage.base_url.split("/")[:3]),
-        "source": "env" if _is_in_env() else "yaml" if lineage else "none",
+        "source": "env" if _is_in_env() else source,
         "env_override_active": _is_in_env(),
         "url_editable": False,
         "yaml_url_for_edit": "",

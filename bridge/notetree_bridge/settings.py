@@ -50,7 +50,9 @@ class ServerSettings(BaseSettings):
     @field_validator("hub_evaluator_may_approve", mode="before")
     @classmethod
     def _trimmed(cls, given: object) -> object:
-        return given.strip() or False if isinstance(given, str) else given
+        if isinstance(given, str):
+            return given.strip() or False
+        return given
 
     @field_validator(
         "hub_jwt_secret", "hub_jwt_secret_previous", "session_secret", "session_secret_previous"
@@ -77,9 +79,8 @@ class ServerSettings(BaseSettings):
         """Made on first use, for its owner alone."""
         folder = self.notetree_data_dir.expanduser().resolve()
         signs = ((above / sign) for above in (folder, *folder.parents) for sign in VAULT_SIGNS)
-        if any(folder.is_relative_to(v.resolve()) for v in vaults) or any(
-            map(os.path.exists, signs)
-        ):
+        is_in_given_vault = any(folder.is_relative_to(vault.resolve()) for vault in vaults)
+        if is_in_given_vault or any(map(os.path.exists, signs)):
             raise SettingsError(
                 f"the data folder {folder} is inside a vault, where version control would publish "
                 "its secret; name another with --data"

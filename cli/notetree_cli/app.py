@@ -87,8 +87,14 @@ def _app(wanted: str) -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     app.callback(invoke_without_command=True)(_root)
-    # Completion, and the hint for a misspelt command, need them all.
-    for name in [wanted] if wanted in _MODULES else () if wanted in _NEED_NO_COMMAND else _MODULES:
+    if wanted in _MODULES:
+        names = [wanted]
+    elif wanted in _NEED_NO_COMMAND:
+        names = []
+    else:
+        # Shell completion, and the hint for a misspelt command, need every command.
+        names = [*_MODULES]
+    for name in names:
         module = import_module(f"notetree_cli.commands.{_MODULES[name]}")
         command = getattr(module, name.replace("-", "_"))
         if isinstance(command, typer.Typer):

@@ -41,7 +41,7 @@ class Comparison(NamedTuple):
 @contextmanager
 def open_comparison(names: list[str], paths: list[str], staged: bool) -> Iterator[Comparison]:
     if len(names) > 2:
-        raise _usage("give at most two things to compare; put paths after --")
+        raise UsageError("give at most two things to compare; put paths after --")
     if len(names) == 2 and not staged and all(Path(name).exists() for name in names):
         yield _on_disk(Path(names[0]), Path(names[1]), paths)
         return
@@ -70,9 +70,9 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
         links = links._replace(unversioned=None) if follows else links
         return Comparison(before, after, title, links, path_filter(patterns, before, after))
     if old.is_dir() or new.is_dir():
-        raise _usage("one is a file and the other a folder; name two files or two folders")
+        raise UsageError("one is a file and the other a folder; name two files or two folders")
     if paths:
-        raise _usage("paths after -- apply to folders and revisions, not to two files")
+        raise UsageError("paths after -- apply to folders and revisions, not to two files")
     name = _short_name(old if str(new) == os.devnull else new)
     one, other = _note(old, name), _note(new, name)
     read = reader_for(name, *(decode_note(side.read(name)) for side in (one, other)))
@@ -89,7 +89,7 @@ def _in_repository(
         first, second = span[1] or "HEAD", span[3] or "HEAD"
         names = [_merge_base(repository, first, second) if span[2] == "..." else first, second]
     if staged and len(names) == 2:
-        raise _usage("--staged compares one revision with the index")
+        raise UsageError("--staged compares one revision with the index")
     if len(names) == 2 and Path(names[0]).exists() and not repository.find_commit(names[0]):
         raise NotFoundError(f"no such file or folder: {names[1]}")
     scope, names = owner_scope(repository.root).with_tracked_dot_files(), names or ["HEAD"]
@@ -102,7 +102,7 @@ def _in_repository(
     elif isinstance(repository, GitRepository):
         new, new_name = repository.index_snapshot(scope), "index"
     else:
-        raise _usage("--staged is for git; Muse commits the working tree")
+        raise UsageError("--staged is for git; Muse commits the working tree")
     patterns = {path: relative_path(path or ".", repository.root) for path in paths}
     dialect = _dialect_in(repository.root)
     scanner = stack.enter_context(open_scanner(dialect, repository, lambda: working().versions))
@@ -144,7 +144,3 @@ def path_filter(patterns: dict[str, str], old: Snapshot, new: Snapshot) -> Calla
 
 def _selects(pattern: str, path: str) -> bool:
     return pattern in (".", path) or path.startswith(f"{pattern}/") or fnmatchcase(path, pattern)
-
-
-def _usage(message: str) -> NotetreeError:
-    return UsageError(message)

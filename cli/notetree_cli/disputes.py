@@ -73,11 +73,14 @@ class Questions:
             write_lines(self._console, [Text.assemble((place, "bold"), f": {why}{count}")])
             print_texts(self._console, dispute, None)
         own, other = map(printable, question.disputes[0].names)
-        takes = {"1": Take.OURS, "2": Take.THEIRS} | (
-            {"b": Take.BOTH} if question.can_keep_both else {}
-        )
-        offers = [f"[1] {own}", f"[2] {other}", *["[b]oth"] * question.can_keep_both]
-        offers += [*["[e]dit"] * question.can_edit, "[s]kip this file", "[q]uit"]
+        takes = {"1": Take.OURS, "2": Take.THEIRS}
+        offers = [f"[1] {own}", f"[2] {other}"]
+        if question.can_keep_both:
+            takes["b"] = Take.BOTH
+            offers.append("[b]oth")
+        if question.can_edit:
+            offers.append("[e]dit")
+        offers += ["[s]kip this file", "[q]uit"]
         while True:
             print(f"Keep {', '.join(offers)}? ", end="", flush=True)
             typed = sys.stdin.readline()

@@ -54,9 +54,13 @@ def _match_lines(entry: LogEntry) -> Iterator[Text]:
     for match in entry.matches:
         verb, colour = ("came to", "green") if match.is_added else ("went from", "red")
         section = "frontmatter" if match.is_in_frontmatter else place(match.heading_path)
-        remarks = [f"{match.times} times"] * (match.times > 1)
-        remarks += ["note created"] * entry.is_new + ["note removed"] * entry.is_removed
-        remarks += [f"note renamed from {entry.old_path}"] * bool(entry.old_path)
+        remarks = [f"{match.times} times"] if match.times > 1 else []
+        if entry.is_new:
+            remarks.append("note created")
+        if entry.is_removed:
+            remarks.append("note removed")
+        if entry.old_path:
+            remarks.append(f"note renamed from {entry.old_path}")
         yield Text.assemble(
             (f"    {verb} ", colour),
             printable(f"{entry.path}: {section}"),
@@ -140,11 +144,9 @@ def _proposals(commit: Commit) -> str:
     revisions = printable(" ".join(f"proposal:{one}" for one in commit.proposal_ids))
     if commit.values_of(Trailer.AS_FOUND):
         return f"{revisions} (committed as found, so this may be another's edit)"
-    return (
-        f"{revisions} (amended since, so this may be another's edit)"
-        if commit.is_amended
-        else revisions
-    )
+    if commit.is_amended:
+        return f"{revisions} (amended since, so this may be another's edit)"
+    return revisions
 
 
 def _who(commit: Commit) -> str:

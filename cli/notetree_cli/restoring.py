@@ -112,7 +112,6 @@ def _remarks(done: Restoration) -> list[str]:
     for path, other in sorted(done.moved_to.items()):
         lines.append(f"{path} had been moved, and is still there too: {other}")
     for path, was_executable in sorted(done.was_executable.items()):
-        lines.append(
-            f"{path} keeps its mode; to have it as it was, use chmod {'-+'[was_executable]}x"
-        )
+        mode = "+x" if was_executable else "-x"
+        lines.append(f"{path} keeps its mode; to have it as it was, use chmod {mode}")
     return [f"  {line}" for line in lines]

@@ -32,8 +32,12 @@ def change_lines(change: VaultChange) -> Iterator[str]:
     for was, now in change.renames.items():
         yield f"renamed {was} → {now}"
     for path, file in sorted(change.files.items()):
-        verb = "created" if file.before is None else "removed" if file.after is None else "changed"
-        yield f"{verb} {path}"
+        if file.before is None:
+            yield f"created {path}"
+        elif file.after is None:
+            yield f"removed {path}"
+        else:
+            yield f"changed {path}"
 
 
 def _hints(journal: Journal, entries: Iterable[JournalEntry]) -> Iterator[str]:

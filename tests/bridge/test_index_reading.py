@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from notetree_bridge.search import index, reading
+from notetree_bridge.search import index, indexing
 from notetree_bridge.search.index import VaultIndex
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import Vault
@@ -29,8 +29,8 @@ def shared(monkeypatch):
     """Call it to have even a few notes read by workers."""
 
     def share():
-        monkeypatch.setattr(reading, "MANY", 4)
-        monkeypatch.setattr(reading, "_BATCH", 2)
+        monkeypatch.setattr(indexing, "MANY", 4)
+        monkeypatch.setattr(indexing, "_BATCH", 2)
         monkeypatch.setattr(os, "cpu_count", lambda: 2)
 
     return share

@@ -61,10 +61,8 @@ class Session:
 
 class HubClient:
     def __init__(self, settings: ServerSettings, url: str) -> None:
-        self._url, self._vault_id = (
-            checked_url(url, "the hub's URL"),
-            settings.knowtation_hub_vault_id,
-        )
+        self._url = checked_url(url, "the hub's URL")
+        self._vault_id = settings.knowtation_hub_vault_id
         self._keys = settings.gateway_keys()
         is_vouching = bool(settings.canister_auth_secret.get_secret_value())
         if is_vouching and not self._keys:
@@ -90,7 +88,10 @@ class HubClient:
             "X-Vault-Id": self._vault_id,
             "Accept": "application/json",
         }
-        headers |= access.headers if access else {"X-User-Id": claims.sub} if claims else {}
+        if access:
+            headers |= access.headers
+        elif claims:
+            headers["X-User-Id"] = claims.sub
         try:
             said = await self._call("GET", "settings", headers)
         except UpstreamError as error:
@@ -116,10 +117,10 @@ class HubClient:
         frontmatter, body = said.get("frontmatter"), said.get("body")
         if not isinstance(body, str):
             raise UpstreamError(None, "sent no note")
-        # A canister keeps it as text.
-        return NoteState(
-            _parsed(frontmatter) or {} if isinstance(frontmatter, str) else frontmatter or {}, body
-        )
+        # Knowtation's hosted store sends the frontmatter as a string of JSON.
+        if isinstance(frontmatter, str):
+            frontmatter = _parsed(frontmatter)
+        return NoteState(frontmatter or {}, body)
 
     async def propose(
         self, session: Session, draft: dict[str, object], key: str = ""

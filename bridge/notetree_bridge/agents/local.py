@@ -115,12 +115,8 @@ class LocalTools:
         with self._history.states() as states:
             old = states.snapshot(resolve(states.repository, given.old))
             new = states.snapshot(resolve(states.repository, given.new) if given.new else WORKING)
-            if (
-                not any(
-                    f"{path}/".startswith(within) for side in (old, new) for path in side.versions
-                )
-                and within
-            ):
+            paths = (path for side in (old, new) for path in side.versions)
+            if not any(f"{path}/".startswith(within) for path in paths) and within:
                 raise NotFoundError("that path matches no note or attachment")
             links = LinkContext(Scanner(likely_dialect(self.vault.root)))
             found = diff_vault(old, new, lambda path: f"{path}/".startswith(within), links=links)

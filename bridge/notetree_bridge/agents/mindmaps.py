@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -140,7 +140,8 @@ class MapTools:
         file = _map_file(given.path, self._vault.read_note(given.path))
         is_whole = given.whole or given.scope == "full_envelope"
         lines = list(_summary_lines(MIND_MAP.read(file).root))
-        shown = lines[: len([*takewhile(_SUMMARY_BUDGET.__gt__, accumulate(map(len, lines)))])]
+        sizes = accumulate(map(len, lines))
+        shown = [line for line, size in zip(lines, sizes, strict=True) if size < _SUMMARY_BUDGET]
         content = dumped(file.json if is_whole else root_node(file.json))
         is_long = len(content) > _MAP_BUDGET
         omitted = {

@@ -106,7 +106,9 @@ class Proposer:
         try:
             note = await self._client.read_note(self._session, path, state)
         except UpstreamError as error:
-            raise ToolError(_CHANGED, "CONFLICT") if error.is_not_found else error from None
+            if error.is_not_found:
+                raise ToolError(_CHANGED, "CONFLICT") from None
+            raise
         if note.id != state:
             raise ToolError(_CHANGED, "CONFLICT")
         return note

@@ -296,10 +296,8 @@ def _row(note: Reply) -> Reply:
 def _by_offset(reply: Reply, given: ListArguments) -> Reply:
     """Return a Knowtation Hub's page of notes, with a cursor."""
     notes = [_row(one) for one in reply.get("notes") or () if isinstance(one, dict)]
-    total, end = (
-        reply.get("total"),
-        len(notes) + int(given.cursor if given.cursor.isdecimal() else 0),
-    )
+    total = reply.get("total")
+    end = len(notes) + int(given.cursor if given.cursor.isdecimal() else 0)
     later = total - end if isinstance(total, int) and notes else 0
     rest = {"next_cursor": str(end), "omitted": {"later": later}} if later > 0 else {}
     return {"notes": notes, "total": total, "next_cursor": None, "omitted": {}} | rest

@@ -192,7 +192,9 @@ def _compact(schema: dict[str, Any]) -> dict[str, Any]:
         kept["items"] = _compact(schema["items"])
     choices = schema.get("anyOf") or schema.get("oneOf") or ()
     choices = [_compact(one) for one in choices if one.get("type") != "null"]
-    return kept | ({"anyOf": choices} if len(choices) > 1 else choices[0] if choices else {})
+    if len(choices) > 1:
+        return kept | {"anyOf": choices}
+    return kept | choices[0] if choices else kept
 
 
 def _result(reply: Reply | FileReply, *, is_error: bool = False) -> types.CallToolResult:

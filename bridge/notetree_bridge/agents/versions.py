@@ -28,7 +28,9 @@ _MOST_NAMED = 3
 
 
 def version_of(state: str, *, is_whole: bool, read_to: int | None = None) -> str:
-    return state if is_whole else f"{state}.{read_to}{_PART}" if read_to else state + _PART
+    if is_whole:
+        return state
+    return f"{state}.{read_to}{_PART}" if read_to else state + _PART
 
 
 def state_of(version: str) -> str:
@@ -42,7 +44,8 @@ def covers(version: str, offset: int) -> bool:
 
 
 def _is_whole(version: str) -> bool:
-    return "" != version.strip() == state_of(version)
+    version = version.strip()
+    return version != "" and version == state_of(version)
 
 
 def _with_servers_names(operations: object) -> object:
@@ -90,7 +93,7 @@ def guarded(operations: list[Operation]) -> list[Reply]:
             wholes[source] = version
         if number in needs:
             if not wholes.get(source) and (version or one["op"] != "write"):
-                part = ", and that version came with only a part of the note" * bool(version)
+                part = ", and that version came with only a part of the note" if version else ""
                 raise ToolError(
                     f"operation {number} ({one['op']}): {needs[number]}{part}. Read all of its "
                     "note with get_note, and give this operation that version",
@@ -132,9 +135,9 @@ def why_stale(operations: Sequence[Reply]) -> str:
     new = [*dict.fromkeys(one["path"] for one in writes if one.get(_BASE) == ABSENT)]
     causes = []
     if new:
-        names = ", ".join(new[:_MOST_NAMED] + ["…"] * (len(new) > _MOST_NAMED))
+        names = ", ".join(new[:_MOST_NAMED]) + (", …" if len(new) > _MOST_NAMED else "")
         names = f"one of {names}" if len(new) > 1 else names
-        moved = " or is a note that the set renames" * any(map(_is_rename, operations))
+        moved = " or is a note that the set renames" if any(map(_is_rename, operations)) else ""
         causes.append(f"{names} exists{moved}, and its body was given without a version")
     if any(one.get(_BASE) not in (None, "", ABSENT) for one in operations):
         causes.append("a version is not one that the server knows of its note, or is on a new note")

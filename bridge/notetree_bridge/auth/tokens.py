@@ -112,8 +112,9 @@ def claimed_limits(token: str) -> tuple[frozenset[str] | None, frozenset[str] | 
 
 def names_in(claim: object) -> frozenset[str]:
     """A list, or text with spaces between. A form that we do not know allows nothing."""
-    names = claim.split() if isinstance(claim, str) else claim if isinstance(claim, list) else []
-    return frozenset(map(str, names))
+    if isinstance(claim, str):
+        return frozenset(claim.split())
+    return frozenset(map(str, claim)) if isinstance(claim, list) else frozenset()
 
 
 def is_account(name: str) -> bool:

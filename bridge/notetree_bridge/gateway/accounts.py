@@ -34,9 +34,10 @@ class Access:
 
     def require_paths(self, paths: Sequence[object]) -> None:
         """No paths stand for the whole vault."""
-        if (folders := self.folders) is not None and not (
-            paths and all(isinstance(p, str) and vault_path(p).startswith(folders) for p in paths)
-        ):
+        if (folders := self.folders) is None:
+            return
+        allowed = (isinstance(path, str) and vault_path(path).startswith(folders) for path in paths)
+        if not (paths and all(allowed)):
             raise forbidden(
                 "this account has a part of the vault, so it may only read and propose "
                 "single notes in its folders"
@@ -120,7 +121,9 @@ def checked_url(url: str, what: str) -> str:
 
 def _folders(scope: object) -> tuple[str, ...] | None:
     """A scope may also list projects. Only a note's text tells its project, so those open none."""
-    if not (any(scope.values()) if isinstance(scope, dict) else scope):
+    if not isinstance(scope, dict):
+        return () if scope else None
+    if not any(scope.values()):
         return None
-    folders = scope.get("folders") if isinstance(scope, dict) else None
+    folders = scope.get("folders")
     return tuple(f"{str(f).strip('/')}/" for f in folders) if isinstance(folders, list) else ()

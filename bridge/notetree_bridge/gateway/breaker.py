@@ -4,9 +4,8 @@ import asyncio
 from contextlib import suppress
 
 from notetree_bridge.lineage import LineageClient, Lookup
-from notetree_bridge.lineage.reasons import warn
+from notetree_bridge.lineage.reasons import PROBE, warn
 
-_PROBE = "notetree-probe"
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 30
 
 
@@ -38,7 +37,7 @@ class Breaker:
         pause = _FIRST_PAUSE
         while True:
             await asyncio.sleep(pause)
-            if not _is_outage(await self._client.lookup(_PROBE, vault_id)):
+            if not _is_outage(await self._client.lookup(PROBE, vault_id)):
                 return
             pause = min(pause * 2, _LONGEST_PAUSE)
 

@@ -119,12 +119,11 @@ def api_error(error: Exception) -> ApiError:
         return bad_request("the request was cut short")
     found = as_api_error(error) if isinstance(error, NotetreeError) else None
     if found is None or found.status >= 500:
-        # A foreign exception's message may quote a note. Ours never do.
-        cause = (
-            str(found if isinstance(error, WriteError) else error)
-            if found
-            else type(error).__name__
-        )
+        if found is None:
+            # The message of a library's exception may quote a note. Our own messages never do.
+            cause = type(error).__name__
+        else:
+            cause = str(found if isinstance(error, WriteError) else error)
         structlog.get_logger().error("a request failed", cause=cause)
     if isinstance(error, OperationalError):
         if is_disk_full(error):

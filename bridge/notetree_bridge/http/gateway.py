@@ -196,7 +196,7 @@ class _Gateway:
         # The header alone names the vault, as on the Hub's gateway.
         pairs = [pair for pair in request.query_params.multi_items() if pair[0] != "vault_id"]
         query = urlencode(pairs, errors="replace")
-        target = f"/api/v1/{route}{'?' * bool(query)}{query}"
+        target = f"/api/v1/{route}?{query}" if query else f"/api/v1/{route}"
         content = None if body is None else to_json(body).encode()
         reply = await self._upstream.call(access, request.method, target, headers, content)
         add_headers(

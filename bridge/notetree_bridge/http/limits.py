@@ -22,20 +22,17 @@ _MAX_DEPTH = 64
 
 class Limits:
     def __init__(self, settings: ServerSettings) -> None:
-        self._max_bytes, self._rate = (
-            settings.notetree_max_body_bytes,
-            parse(settings.notetree_rate_limit),
-        )
+        self._max_bytes = settings.notetree_max_body_bytes
+        self._rate = parse(settings.notetree_rate_limit)
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
 
     def count(self, request: Request, account: str | None) -> None:
         """Each account has its own budget. Callers without one share that of their address."""
         request.state.account = account
-        key = (
-            ("account", account)
-            if account
-            else ("address", request.client.host if request.client else "")
-        )
+        if account:
+            key = ("account", account)
+        else:
+            key = ("address", request.client.host if request.client else "")
         is_within = self._limiter.hit(self._rate, *key)
         reset, remaining = self._limiter.get_window_stats(self._rate, *key)
         numbers = {"Limit": self._rate.amount, "Remaining": remaining, "Reset": math.ceil(reset)}

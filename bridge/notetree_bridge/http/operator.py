@@ -56,6 +56,7 @@ async def set_muse_url(request: Request, visit: Admin) -> Response:
 async def muse_proxy(request: Request, visit: Admin, path: str = "") -> Response:
     """GET `path` from Muse, if it lies under an allowed prefix."""
     query = parse_qs(path.partition("?")[2].partition("#")[0], keep_blank_values=True)
-    for vault_id in query.get("vault_id", [""]) if visit.hub.lineage.settings else ():
-        visit.caller.require_vault(vault_id.strip() or DEFAULT_VAULT)
+    if visit.hub.lineage.settings:
+        for vault_id in query.get("vault_id", [""]):
+            visit.caller.require_vault(vault_id.strip() or DEFAULT_VAULT)
     return await proxy(request, visit.hub.lineage)

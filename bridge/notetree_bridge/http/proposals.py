@@ -137,7 +137,8 @@ def list_proposals(
         for number, batch in enumerate(visit.hub.store.with_texts(found) if text else [found]):
             shown = visit.hub.audience.as_seen_by(visit.caller, batch)
             records = (to_json(_record(visit, proposal, with_text=text)) for proposal in shown)
-            yield ("," * bool(number) + ",".join(records)).encode()
+            separator = "," if number else ""
+            yield (separator + ",".join(records)).encode()
         yield b"]}"
 
     return StreamingResponse(parts(), media_type=Json.media_type)

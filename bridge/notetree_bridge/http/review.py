@@ -126,12 +126,13 @@ async def _decided(
         proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, proposal_id)
         is_own = (proposal.status, proposal.decided_by) == (goal, visit.caller.sub)
         if not (is_own and (goal == ProposalStatus.DISCARDED or form.has_approved(proposal))):
-            problem = (
-                f"nothing was {goal}: {error}"
-                if proposal.status == ProposalStatus.PROPOSED
-                else f"your decision came too late: {proposal.decided_by} has {proposal.status} it"
-                + ", with another choice than this one" * is_own
-            )
+            if proposal.status == ProposalStatus.PROPOSED:
+                problem = f"nothing was {goal}: {error}"
+            else:
+                decision = f"{proposal.decided_by} has {proposal.status} it"
+                problem = f"your decision came too late: {decision}"
+                if is_own:
+                    problem += ", with another choice than this one"
             shown = (request, visit, proposal_id, place, form, error.status, problem)
             return await to_thread.run_sync(_page, *shown)
     return redirect(page_address(request))

@@ -155,7 +155,9 @@ def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str |
     backwards = replace(wanted, newest_first=not wanted.newest_first)
     start = cursor - 1 if wanted.newest_first else cursor + 1
     before = store.page(backwards, start, 0, PAGE_SIZE + 1).proposals
-    return (str(before[PAGE_SIZE].seq) if len(before) > PAGE_SIZE else "") if before else None
+    if not before:
+        return None
+    return str(before[PAGE_SIZE].seq) if len(before) > PAGE_SIZE else ""
 
 
 def _found_elsewhere(

@@ -41,9 +41,8 @@ def home() -> Response:
 @router.get(f"{ROOT}/sign-in")
 def sign_in_page(request: Request, next: str = ROOT, lost: bool = False) -> Response:
     """`lost` says that a form was sent without a session."""
-    return _sign_in_page(
-        request, next, problem="your session had ended, so nothing was done" * lost
-    )
+    problem = "your session had ended, so nothing was done" if lost else ""
+    return _sign_in_page(request, next, problem=problem)
 
 
 @router.post(f"{ROOT}/sign-in")

@@ -23,10 +23,8 @@ def self_hosted_app(hub: Hub) -> FastAPI:
     app = make_app("notetree", hub.running)
     app.state.hub, app.state.limits = hub, Limits(hub.settings)
     # `/notes/facets` must come before the route of a note, and `review_site` takes what is left.
-    api, pages = (
-        (finding, notes, attachments, proposals, operator, monitoring),
-        (review, review_queue, review_batch, review_site),
-    )
+    api = (finding, notes, attachments, proposals, operator, monitoring)
+    pages = (review, review_queue, review_batch, review_site)
     for routes in (*api, *pages):
         app.include_router(routes.router)
     return finish_app(app)

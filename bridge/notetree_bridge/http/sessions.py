@@ -68,7 +68,8 @@ def signed_out(request: Request) -> Response:
 def page_address(request: Request) -> str:
     """Return the address of the request, or of the page whose form it sends."""
     query = request.scope["query_string"].decode("latin-1")
-    return _ACTION.sub("", request.scope["path"]).rstrip("/") + f"?{query}" * bool(query)
+    path = _ACTION.sub("", request.scope["path"]).rstrip("/")
+    return f"{path}?{query}" if query else path
 
 
 def shell_url(request: Request) -> str:
@@ -139,7 +140,8 @@ class PageRoute(APIRoute):
                     str(error),
                     missing_access=_missing_access(request) if error.status in (403, 404) else None,
                 )
-            lost = "&lost=true" * (request.method == "POST" and "sign-out" not in request.url.path)
+            is_form_lost = request.method == "POST" and "sign-out" not in request.url.path
+            lost = "&lost=true" if is_form_lost else ""
             return redirect(f"{ROOT}/sign-in?{urlencode({'next': page_address(request)})}{lost}")
 
         return handle_errors

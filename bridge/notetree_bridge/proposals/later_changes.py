@@ -21,7 +21,7 @@ from notetree.vault.change import MemorySnapshot
 from notetree.vault.successors import Successors, is_started_anew
 from notetree_bridge.proposals.draft_files import open_for_change_set
 from notetree_bridge.search.index import VaultIndex
-from notetree_bridge.search.reading import SECTION_BITS, checksum_of
+from notetree_bridge.search.keys import SECTION_BITS, checksum_of
 from notetree_bridge.search.sightings import ListedFile
 from notetree_bridge.store.records import Proposal
 from notetree_plugin.discovery import open_vault_history

@@ -46,8 +46,8 @@ from notetree_bridge.proposals.moved_text import (
 from notetree_bridge.proposals.renamed_notes import follow_notes
 from notetree_bridge.proposals.reused_headings import reused_heading_obstacles
 from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.search.keys import folder_keys
 from notetree_bridge.search.neighbourhood import Contents, Nearby, Neighbourhood, PartialSnapshot
-from notetree_bridge.search.reading import folder_keys
 from notetree_bridge.store.records import BaseKind, FileEdit, MovedLine, Proposal
 from notetree_plugin.disk.vault import Vault
 from notetree_plugin.journal.guards import LinkGuard

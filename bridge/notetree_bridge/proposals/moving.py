@@ -39,8 +39,8 @@ from notetree_bridge.proposals.move_records import (
 )
 from notetree_bridge.proposals.wire import MoveOperation
 from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.search.keys import folder_keys
 from notetree_bridge.search.neighbourhood import Contents, Neighbourhood
-from notetree_bridge.search.reading import folder_keys
 from notetree_plugin.disk.vault import as_on_disk, is_linked_file, note_not_found
 from notetree_plugin.journal.folders import require_still_hidden
 from notetree_plugin.journal.guards import require_heading_stays_encrypted

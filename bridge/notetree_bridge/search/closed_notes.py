@@ -33,10 +33,13 @@ def _share(pairs: set[str], others: set[str]) -> float:
 
 def _word_pairs(data: bytes | None) -> set[str]:
     """Return the pairs of neighbouring words in a text's lines, and the lines of a single word."""
-    lines = map(words, lines_of(data))
-    return {
-        pair for line in lines for pair in (map(" ".join, pairwise(line)) if line[1:] else line)
-    }
+    pairs = set[str]()
+    for line in map(words, lines_of(data)):
+        if len(line) > 1:
+            pairs.update(map(" ".join, pairwise(line)))
+        else:
+            pairs.update(line)
+    return pairs
 
 
 class ClosedNotes:

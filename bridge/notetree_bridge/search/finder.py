@@ -33,8 +33,8 @@ from notetree_bridge.errors import ApiError, Text, bad_request
 from notetree_bridge.search import queries
 from notetree_bridge.search.history import Citer, Report, VaultHistory
 from notetree_bridge.search.index import VaultIndex
+from notetree_bridge.search.keys import checksum_of
 from notetree_bridge.search.queries import Found, Hits, Selection
-from notetree_bridge.search.reading import checksum_of
 
 T = TypeVar("T")
 NumberCursor = Annotated[

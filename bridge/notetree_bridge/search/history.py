@@ -102,9 +102,10 @@ class VaultHistory:
         with suppress(RepositoryError, InputError), self.states() as states:
             walked, paths = self._removed[0], {*self._removed[1]}
             head = states.repository.find_commit("HEAD")
-            for _, state, (parent, *_) in states.history(head, until=walked) if head else ():
-                old, new = states.surroundings(parent, state)()
-                paths |= old.versions.keys() - new.versions.keys()
+            if head:
+                for _, state, (parent, *_) in states.history(head, until=walked):
+                    old, new = states.surroundings(parent, state)()
+                    paths |= old.versions.keys() - new.versions.keys()
             self._removed = head or "", frozenset(paths)
         return self._removed[1]
 

@@ -27,7 +27,8 @@ from notetree.text.words import nfc
 from notetree.vault.link_index import name_keys
 from notetree.vault.names import caseless, with_folders
 from notetree_bridge.errors import ApiError
-from notetree_bridge.search.reading import MANY, Due, Readers, Reading, checksum_of, read, storable
+from notetree_bridge.search.indexing import MANY, Due, Readers, Reading, read
+from notetree_bridge.search.keys import checksum_of, storable
 from notetree_bridge.search.sightings import ListedFile, Sightings
 from notetree_bridge.search.watcher import Watcher
 from notetree_plugin.disk.vault import Vault, on_disk
@@ -430,8 +431,12 @@ class VaultIndex:
 
 
 def _file_row(number: int, path: str, listed: _Listed) -> tuple[object, ...]:
-    kind = "symlink" if listed.is_symlink else "note" if is_note_path(path) else "other"
-    kind = "log" if kind == "note" and is_log_path(path) else kind
+    if listed.is_symlink:
+        kind = "symlink"
+    elif is_note_path(path):
+        kind = "log" if is_log_path(path) else "note"
+    else:
+        kind = "other"
     state = "unread" if kind in ("note", "other") and holds_links(path) else None
     # A log's name starts with its day.
     date = path.rpartition("/")[2][:10] if kind == "log" else ""

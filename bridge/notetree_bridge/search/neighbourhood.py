@@ -13,7 +13,7 @@ from notetree.formats.registry import is_document_path
 from notetree.markdown.links import WrittenLink, is_wiki
 from notetree.vault.link_index import Scanner, link_key, name_keys, place_reached
 from notetree_bridge.search.index import VaultIndex
-from notetree_bridge.search.reading import link_keys
+from notetree_bridge.search.keys import link_keys
 from notetree_plugin.disk.vault import Vault
 
 Contents = Mapping[str, bytes | None]

@@ -13,7 +13,7 @@ from notetree.search import FACET_NAMES, facet_key, index_spelling, symbol_spell
 from notetree.text.words import nfc
 from notetree_bridge.errors import Text, bad_request
 from notetree_bridge.search.index import AMONG, VaultIndex
-from notetree_bridge.search.reading import SECTION_BITS
+from notetree_bridge.search.keys import SECTION_BITS
 
 # Nobody reads more than this many.
 MOST_HITS = 1000
@@ -112,7 +112,7 @@ def find_notes(
     column, descends = _ORDERS.get(order, ("path", False))
     rows = index.rows(
         f"SELECT path, checksum, {column} FROM files WHERE {where} "
-        f"ORDER BY {column} {'DESC' * descends}, path LIMIT ? OFFSET ?",
+        f"ORDER BY {column} {'DESC' if descends else ''}, path LIMIT ? OFFSET ?",
         *values,
         limit,
         offset,
@@ -146,8 +146,13 @@ def find_sections(
     found: dict[int, tuple[str, int, str]] = {}
     is_any, is_dated = match == "any_term", order in _DATE_ORDERS
     is_ranked = is_dated or not all(_is_too_common(index, term) for term in terms)
-    for in_heading, as_prefixes in ((True, False), (False, False), (False, True))[is_any:]:
-        if terms and (len(found) < _FEW if as_prefixes else len(found) <= MOST_HITS or is_dated):
+    # Each pass says whether it looks only in headings, and whether it takes the terms as prefixes.
+    passes = [(False, False), (False, True)]
+    if not is_any:
+        passes.insert(0, (True, False))
+    for in_heading, as_prefixes in passes:
+        needs_more = len(found) < _FEW if as_prefixes else (len(found) <= MOST_HITS or is_dated)
+        if terms and needs_more:
             words = (" OR " if is_any else " AND ").join(_phrase(one, as_prefixes) for one in terms)
             words = f"{{heading context}}: ({words})" if in_heading else words
             rows = _best(index, words, selection, order, ranks_all=is_ranked or in_heading)
@@ -190,8 +195,13 @@ def _is_too_common(index: VaultIndex, term: str) -> bool:
 def _phrase(term: str, as_prefix: bool) -> str:
     words = index_spelling(term).replace('"', " ")
     # Unasked, `in C` must not find `in C++`, nor `vitamin a` every word that starts with an a.
-    stem = term.rstrip("*") if term.endswith("*") else term.split()[-1] if as_prefix else ""
-    phrase = f'"{words}"' + "*" * (len(stem) >= _SHORTEST_PREFIX)
+    if term.endswith("*"):
+        stem = term.rstrip("*")
+    elif as_prefix:
+        stem = term.split()[-1]
+    else:
+        stem = ""
+    phrase = f'"{words}"*' if len(stem) >= _SHORTEST_PREFIX else f'"{words}"'
     return "({})".format(" AND ".join([phrase, *(f'"{one}"' for one in symbol_spellings(term))]))
 
 

@@ -108,10 +108,12 @@ def check(
         if fix:
             _fix(context, root, wanted, dry_run, color)
         with open_vault(root, in_git=staged or tracked) as vault:
-            if tracked and not staged:
+            if staged:
+                checker = VaultChecker.staged(vault, rules)
+            elif tracked:
                 checker = VaultChecker.tracked(vault, rules, wanted)
             else:
-                checker = (VaultChecker.staged if staged else VaultChecker.on_disk)(vault, rules)
+                checker = VaultChecker.on_disk(vault, rules)
             own = _findings(vault, rules, checker, wanted, staged, since)
         if not (staged or since):
             own = _muse_findings(root, wanted) + own

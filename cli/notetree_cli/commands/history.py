@@ -255,11 +255,9 @@ def _resolve(states: States, file: Path, at: str | None, as_json: bool) -> None:
         if as_json:
             print_json(standing.model_dump())
             continue
-        is_moved, name = (
-            standing.status == "moved",
-            standing.now.id if standing.now else citation.id,
-        )
-        where = f"{' to' if is_moved else ', now called'} {name}" if name != citation.id else ""
+        is_moved, where = standing.status == "moved", ""
+        if standing.now and standing.now.id != citation.id:
+            where = f" to {standing.now.id}" if is_moved else f", now called {standing.now.id}"
         also = ", and changed" if is_moved and standing.changed else ""
         typer.echo(printable(f"{citation.id}: {standing.status}{where}{also}"))
     raise typer.Exit(2 if has_failed else 0)

@@ -65,8 +65,10 @@ def lineage(
         if proposal_id:
             shown |= _tried(asyncio.run(_look_up(settings, proposal_id, vault_id)))
         else:
-            shown |= _probed(asyncio.run(_look_up(settings, PROBE, vault_id))) if settings else {}
-            shown |= _backlog(database) if database else {}
+            if settings:
+                shown |= _probed(asyncio.run(_look_up(settings, PROBE, vault_id)))
+            if database:
+                shown |= _backlog(database)
     if as_json:
         print_json(shown)
     else:

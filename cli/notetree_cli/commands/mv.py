@@ -138,7 +138,7 @@ def _entry(
         raise NotFoundError(f"the vault has no file{where} '{source.typed.partition('#')[0]}'")
     change, now = (_merged if merge else _planned)(vault, named, goal)
     was = f"{named.path}#{named.heading}" if named.heading else named.path
-    subject = f"{was} → {now}" + ", merged" * merge
+    subject = f"{was} → {now}, merged" if merge else f"{was} → {now}"
     return JournalEntry(vault.root, "mv", change, subject), {named.path, now}
 
 
@@ -182,16 +182,20 @@ def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[VaultChange
         if basename(new) != basename(path):
             require_name_stays_closed(vault.root, change, new)
         return change, new
-    target = Named(path, goal.typed[1:]) if goal.typed[:1] == "#" else None
+    has_heading = "#" in goal.typed
+    target = Named(path, goal.typed[1:]) if goal.typed.startswith("#") else None
     # In `mv Plan#Old Plan#New`, both are the same note, even if several are called Plan.
-    target = target or ("#" in goal.typed and goal.among([path])) or _existing(vault, goal)
+    if not target and has_heading:
+        target = goal.among([path])
+    target = target or _existing(vault, goal)
     if target and target.heading and target.path == path:
         renamed = rename_heading(files, scanner, path, heading, target.heading)
         change = move_text(files, scanner, renamed)
         require_heading_stays_encrypted(vault.root, change, path)
         require_name_stays_closed(vault.root, change, path)
         return change, f"{path}#{target.heading}"
-    if target.heading if target else "#" in goal.typed:
+    names_heading = bool(target.heading) if target else has_heading
+    if names_heading:
         raise UsageError("move the section to a note first, and then rename it")
     new = target.path if target else _new_path(vault, source, goal)
     change = move_text(files, scanner, move_section(files, scanner, path, heading, new))

@@ -75,7 +75,8 @@ def restore(
             states = states.for_name(name)
             change, lines = plan_restore(states, commit, name, looks_further=source is None)
         warnings = _broken_links(states, change)
-        subject = " ".join([*["-p"] * patch, *(targets or ()), "from", commit[:8]])
+        options = ["-p"] if patch else []
+        subject = " ".join([*options, *(targets or ()), "from", commit[:8]])
         writer.write(JournalEntry(writer.root, "restore", change, subject))
         removed = [path for path, file in change.files.items() if file.after is None]
         remove_if_empty(writer.root, folders_above([*removed, *change.renames]))

@@ -109,7 +109,9 @@ def _report(outcomes: Sequence[SolveOutcome], root: Path, nothing: str = _NOTHIN
     if nothing and not outcomes:
         typer.echo(nothing)
     if left:
-        typer.echo("\n" * (len(left) < len(outcomes)) + "Left for you to settle:")
+        if len(left) < len(outcomes):
+            typer.echo()
+        typer.echo("Left for you to settle:")
     console = make_console()
     for outcome in left:
         typer.echo(printable(f"{outcome.path}: {outcome.message}"))

@@ -41,7 +41,8 @@ def _keep_syncing(folder: Path, seconds: int) -> None:
         except (NotetreeError, OSError) as error:
             state, has_failed = f"notetree: {error}", True
         if state != last:
-            say(state) if has_failed else _tell(state)
+            report = say if has_failed else _tell
+            report(state)
         last = state
         time.sleep(seconds)
 

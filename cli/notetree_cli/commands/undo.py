@@ -108,7 +108,8 @@ def _print_list(journal: Journal, limit: int) -> None:
     entries, unfinished, is_empty = journal.entries(), journal.unfinished(), True
     for entry in islice(entries, limit):
         is_empty = False
-        typer.echo(_heading(entry) + "  (not finished)" * (entry.number in unfinished))
+        remark = "  (not finished)" if entry.number in unfinished else ""
+        typer.echo(_heading(entry) + remark)
         lines = _first([*_file_lines(entry)])
         if entry.command == APPROVAL:
             lines += _first([f"- {line}" for line in _replaced_lines(entry.change)])

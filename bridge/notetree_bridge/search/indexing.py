@@ -18,20 +18,19 @@ from notetree.field_filters import field_keys
 from notetree.formats.format import LintContext
 from notetree.formats.registry import scan_bytes
 from notetree.markdown.dialects import Dialect
-from notetree.markdown.links import WrittenLink, file_key, file_named
+from notetree.markdown.links import file_named
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.records.rules import EDITED_AT, instant
 from notetree.records.values import Scalar
 from notetree.search import facet_keys, indexed_sections
 from notetree.text.encoding import decode_note
-from notetree.vault.link_index import link_key, name_keys
+from notetree.vault.link_index import name_keys
 from notetree.vault.rearrange import spells_path
+from notetree_bridge.search.keys import SECTION_BITS, checksum_of, folder_keys, link_keys, storable
 from notetree_plugin.disk.vault import Vault
 from notetree_plugin.links.workers import Workers
 
-# A row of `words` is numbered by its file, and in these lowest bits by its section.
-SECTION_BITS = 24
 # Workers start at this many due readings, and get at most this many at once.
 MANY = 1000
 # One thread stores what they read, and it cannot keep up with more.
@@ -105,26 +104,6 @@ class Readers:
         """Stop using workers, as one failed. The index then reads the notes in its own process."""
         self._count = 1
         self.close()
-
-
-def checksum_of(data: bytes) -> int:
-    return zlib.crc32(data)
-
-
-def link_keys(links: Iterable[WrittenLink]) -> set[str]:
-    """A link with an anchor is also found by its key and `#`."""
-    return {link_key(link) + end for link in links for end in ("", "#" * bool(link.anchor))}
-
-
-def folder_keys(paths: Iterable[str]) -> set[str]:
-    """Return the index's key for each part of these paths that could be a folder's name."""
-    names = (name for path in paths for name in path.split("/") if not is_note_path(name))
-    return {f"{file_key(name)}/" for name in names}
-
-
-def storable(text: str) -> str:
-    """YAML can spell a lone surrogate, which SQLite does not take."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def read(vault: Vault, dialect: Dialect, due: Due) -> Reading:
