@@ -32,12 +32,11 @@ _LONGEST_KEY = 40
 
 def field_keys(note: Note) -> set[str]:
     """Return the keys by which a note's fields are found."""
-    return {
-        _key(name, form)
-        for field in note.frontmatter.fields
-        for name, scalar in _scalars(field.key, field.value)
-        for form in _forms(scalar)
-    }
+    keys: set[str] = set()
+    for field in note.frontmatter.fields:
+        for name, scalar in _scalars(field.key, field.value):
+            keys.update(_key(name, form) for form in _forms(scalar))
+    return keys
 
 
 def filter_keys(wanted: str) -> set[str]:
@@ -73,7 +72,8 @@ def _forms(value: Scalar) -> Iterator[str]:
     names = [value.text]
     for link in _LINK.finditer(value.text):
         path = _path_of(link)
-        names.append(name := path.rpartition("/")[2])
+        name = path.rpartition("/")[2]
+        names.append(name)
         # Only a link that names no folder may mean the note in any folder.
         forms = (path, name, link["alias"] or link["label"], f"[[{path}]]")
         yield from filter(None, forms)
@@ -86,8 +86,10 @@ def _wanted_forms(text: str) -> Iterator[str]:
     yield text
     yield from _as_number(text)
     if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
-        yield (text := text[1:-1])
-    if (link := _LINK.fullmatch(text)) and (path := _path_of(link)):
+        text = text[1:-1]
+        yield text
+    link = _LINK.fullmatch(text)
+    if link and (path := _path_of(link)):
         yield from (path, f"[[{path.rpartition('/')[2]}]]")
 
 

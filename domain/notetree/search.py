@@ -91,12 +91,13 @@ def indexed_sections(note: Note) -> Iterator[IndexedSection]:
     is_titled = not note.preamble.strip() and [one.level for one in sections[1:2]] == [1]
     folder, _, name = note.path.rpartition(".")[0].rpartition("/")
     title = " ".join(dict.fromkeys((name, title_of(note))))
-    for position, section in [*enumerate(sections)][is_titled:]:
+    first = 1 if is_titled else 0
+    for position, section in enumerate(sections[first:], first):
         # Labels stand in the text as they are. The name of a file may be escaped there.
         parts = section.body.split() if _ESCAPE.search(section.body) else ()
         names = [unquote(word.rpartition("/")[2]) for word in parts if "%" in word]
         heading, text = [section.heading], [section.body, *names]
-        if position == is_titled:
+        if position == first:
             heading += [title, *(one.value for one in note.facets if one.field == "aliases")]
             text += [field_text(note), folder]
         if (above := section.heading_path[:-1]) not in contexts:
@@ -209,7 +210,9 @@ def snippet(text: str, terms: list[str], length: int) -> str:
     found = next(filter(None, (re.search(re.escape(s), text, re.IGNORECASE) for s in stems)), None)
     start = max(min((found.start() if found else 0) - length // 3, len(text) - length), 0)
     end = start + length
-    return "…" * bool(start) + text[start:end] + "…" * (end < len(text))
+    opening = "…" if start else ""
+    closing = "…" if end < len(text) else ""
+    return opening + text[start:end] + closing
 
 
 def facet_key(value: str) -> str:
@@ -243,7 +246,8 @@ def facet_keys(note: Note) -> set[tuple[str, str]]:
     parents = {
         (facet, key[: slash.start()])
         for facet, key in keys
-        for slash in re.finditer("/", key[:_MAX_CONTEXT] if facet == "tag" else "")
+        if facet == "tag"
+        for slash in re.finditer("/", key[:_MAX_CONTEXT])
     }
     return {(facet, key) for facet, key in keys | parents if key}
 
@@ -252,7 +256,8 @@ def link_labels(note: Note) -> Iterator[LinkLabel]:
     """In the order of the text. An attachment's name is not a label that anyone wrote."""
     for section in note.walk():
         shown = {id(media.link): media for media in section.media}
-        for link in section.links if section.level else (*note.field_links, *section.links):
+        links = section.links if section.level else (*note.field_links, *section.links)
+        for link in links:
             media = shown.get(id(link))
             is_alt = media and media.is_shown
             found = [

@@ -166,10 +166,9 @@ Piece: TypeAlias = str | Conflict | Resolution
 
 def trivial_merge_pieces(versions: Sides[str]) -> list[Piece]:
     """The result where `is_trivial_merge` holds."""
-    same = (
-        [Resolution(Rule.SAME_CHANGE)] if versions.base != versions.ours == versions.theirs else []
-    )
-    return [*same, changed(*versions)]
+    if versions.base != versions.ours == versions.theirs:
+        return [Resolution(Rule.SAME_CHANGE), changed(*versions)]
+    return [changed(*versions)]
 
 
 def is_clean(pieces: Iterable[Piece]) -> bool:

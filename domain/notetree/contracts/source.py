@@ -78,11 +78,14 @@ def read_headings(body: str) -> list[Heading]:
             headings[-1].text = javascript.collapse(nfc("".join(pieces)))
             pieces = None
         else:
-            images -= name == "Image" and action == CLOSE
-            is_entity = name == "Text" and source.startswith(b"&#", start)
-            text = _entity_text(value) if is_entity else value if action == LEAF else ""
+            if name == "Image" and action == CLOSE:
+                images -= 1
+            text = value if action == LEAF else ""
+            if name == "Text" and source.startswith(b"&#", start):
+                text = _entity_text(value)
             pieces.append(text if name == "Text" else _set_apart(name, text, images > 0))
-            images += name == "Image" and action == OPEN
+            if name == "Image" and action == OPEN:
+                images += 1
     return headings
 
 

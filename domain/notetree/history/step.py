@@ -54,9 +54,8 @@ class NoteStep:
 
     def back(self, position: int, extent: Extent) -> Trace:
         near = self._near
-        return (near if near and near.explains(position, extent) else self._far).trace(
-            position, extent
-        )
+        view = near if near and near.explains(position, extent) else self._far
+        return view.trace(position, extent)
 
     @cached_property
     def _far(self) -> "_View":
@@ -186,7 +185,9 @@ class _View:
     def _strayed(self, section: Section) -> Iterator[Change]:
         """The moves of subsections to other parts of the note."""
         matching, inside = self._matching, set(walk(section))
-        for was in walk(matching.old_of[section]) if section in matching.old_of else ():
+        if section not in matching.old_of:
+            return
+        for was in walk(matching.old_of[section]):
             now, parent = matching.new_of.get(was), matching.old.parent.get(was)
             if now and now not in inside and parent and matching.new_of.get(parent) in inside:
                 yield from self._outliner.changes(now)

@@ -94,12 +94,12 @@ def merge_apart(
         isolated |= unlike
 
     counts = {path: len(one.result.conflicts) for path, one in merged.outcomes.items()}
-    own, other = (
-        finish({path: [take] * count for path, count in counts.items() if count})
-        if any(counts.values())
-        else merged
-        for take in (Take.OURS, Take.THEIRS)
-    )
+    own = other = merged
+    if any(counts.values()):
+        own, other = (
+            finish({path: [take] * count for path, count in counts.items() if count})
+            for take in (Take.OURS, Take.THEIRS)
+        )
     return kept_apart(merged, own.files, other.files)
 
 
@@ -150,10 +150,10 @@ def _without_markers(data: bytes) -> bytes:
 
 def _rivals_for_a_name(paths: Iterable[Paths]) -> set[str]:
     """Return the names that two different files would have, one of them by a rename."""
-    names = Counter(
-        (changed(*one) if is_trivial_merge(*one) else None) or one.ours or one.theirs
-        for one in paths
-    )
+    names = Counter[str | None]()
+    for sides in paths:
+        agreed = changed(*sides) if is_trivial_merge(*sides) else None
+        names[agreed or sides.ours or sides.theirs] += 1
     return {name for name, count in names.items() if name and count > 1}
 
 

@@ -1,9 +1,10 @@
 """Merge a sync tool's conflict copy back into its file."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import accumulate, groupby
 
 from notetree.errors import InputError
 from notetree.formats.registry import (
@@ -13,23 +14,36 @@ from notetree.formats.registry import (
     merge_bytes,
     read_document,
 )
+from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note, title_of
 from notetree.merge.answers import with_answers
 from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
+from notetree.merge.frontmatter import merge_frontmatter
 from notetree.merge.lines import small_conflict
-from notetree.merge.note import Draft, mark
+from notetree.merge.note import Draft, mark, with_heading_paths
 from notetree.merge.options import FileRule, MergeOptions, Take
-from notetree.records.frontmatter import body_of
-from notetree.records.rules import Rules
-from notetree.text.align import equal_pairs
+from notetree.records.frontmatter import Frontmatter, body_of, split_frontmatter
+from notetree.records.rules import FieldRule, Rules, is_unfilled, rule_of, set_members
+from notetree.records.values import Value, texts
+from notetree.text.align import equal_pairs, hunks
 from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.lines import split_lines
 from notetree.text.words import likeness, shingles
-from notetree.threeway import CHOICES, Conflict, MergeResult, Piece, Reason, Sides, join_pieces
+from notetree.threeway import (
+    CHOICES,
+    Conflict,
+    MergeResult,
+    Piece,
+    Reason,
+    Resolution,
+    Sides,
+    join_pieces,
+)
 from notetree.tree.node import OURS, THEIRS
-from notetree.vault.revivals import brings_back, disputed, facts_in, field_removal, placed
-from notetree.vault.units import Unit, lacking_from, removal_edits, units_of
+from notetree.vault.units import TextEdit, Unit, lacking_from, removal_edits, units_of
 
+_Facts = Counter[tuple[str, ...]]
 # A sentence that is this much like another is taken for a new wording of it.
 _REWORDED = 0.6
 # Two versions of a short note, to each of which a line or two were added, are still this alike.
@@ -53,7 +67,9 @@ def signs_of_copy(original: bytes, copy: bytes, path: str) -> int | None:
             is_alike = likeness(*(shingles(body_of(text)) for text in texts)) >= _SAME_NOTE
             return int(bool(one) and one == other) + is_alike
         if is_document_path(path):
-            facts = (frozenset(map(repr, facts_in(read_document(text, path)))) for text in texts)
+            facts = (
+                frozenset(map(repr, _document_facts(read_document(text, path)))) for text in texts
+            )
             return int(likeness(*facts) >= _SAME_NOTE)
     return 0
 
@@ -71,7 +87,7 @@ def merge_copy(
         return merge_bytes(files, path, options)
     if format_by_name(path) is SETTINGS:
         merged, result = merge_bytes(files, path, options)
-        return merged, result if options.takes_one_side else _with_choices_open(result)
+        return merged, result if options.takes_one_side else _with_choices_as_conflicts(result)
     if options.rule_for(path) is FileRule.CONFLICT:
         return merge_bytes(files, path, options)
     if is_note_path(path):
@@ -79,7 +95,7 @@ def merge_copy(
     return _merge_data(files, path, earlier, options)
 
 
-def _with_choices_open(result: MergeResult) -> MergeResult:
+def _with_choices_as_conflicts(result: MergeResult) -> MergeResult:
     """In a pull this device's setting would stand. Here nothing says which file is the device's."""
     chosen = (step.field for step in result.resolutions if step.rule in CHOICES)
     clashes = [Conflict(Reason.BOTH_CHANGED, "", "", "", field=key) for key in chosen]
@@ -97,15 +113,19 @@ def _merge_data(
     lean, kept = merge_bytes(files, path, for_ours)
     is_disputed = False
     with suppress(InputError):
-        own, now = (facts_in(read_document(decode_note(one), path)) for one in (files.ours, lean))
-        for version in earlier if now - own else ():
+        own, now = (
+            _document_facts(read_document(decode_note(one), path)) for one in (files.ours, lean)
+        )
+        # The earlier versions are read only if the merge adds something to the file.
+        versions = earlier if now - own else ()
+        for version in versions:
             with suppress(InputError):
-                if brings_back(Sides(facts_in(read_document(version, path)), own, now)):
+                if _brings_back(Sides(_document_facts(read_document(version, path)), own, now)):
                     is_disputed = True
                     # With that version as the base, the merge repeats the file's removals.
                     sides = Sides(version.encode(), files.ours, lean)
                     lean, kept = merge_bytes(sides, path, for_ours)
-                    now = facts_in(read_document(kept.text, path))
+                    now = _document_facts(read_document(kept.text, path))
     if options.take or not is_disputed:
         return (lean, kept) if is_disputed else (merged, result)
     whole = Conflict(Reason.REMOVED, "", kept.text, result.text)
@@ -126,13 +146,13 @@ def _merge_note(
         sides = files._replace(base=base.encode())
         merged, result = merge_bytes(sides, path, unchosen)
         plain = list(result.pieces) or [*result.resolutions, without_envelope(result.text)]
-        pieces = history.with_disputes(plain)
+        pieces = history.with_removal_conflicts(plain)
         if history.doubles_a_line(join_pieces(pieces)):
             pieces = small_conflict(Sides(*map(without_envelope, texts)), Reason.FAILED_CHECK)
         elif result.clean and not base and join_pieces(pieces) == join_pieces(plain):
             return merged, result
-        drafts.append((history.faults(pieces), sides, Draft(pieces, result.fallback)))
-    _, sides, draft = min(drafts, key=lambda one: one[0])
+        drafts.append((history.faults(pieces), Draft(pieces, result.fallback)))
+    _, draft = min(drafts, key=lambda scored: scored[0])
     result = mark(draft, texts, options.for_note(path))
     return encoded(result.text, encoding_of(merged)), result
 
@@ -165,15 +185,17 @@ class _History:
         if self.nearest:
             _, text, units = self.nearest
             gone = {*lacking_from(self.note, units), *lacking_from(self.copy, units)}
-            pieces = disputed([text], removal_edits(units, gone, {}))
+            pieces = _with_edits_as_conflicts([text], removal_edits(units, gone, {}))
             takes = [Take.OURS for one in pieces if isinstance(one, Conflict)]
             yield join_pieces(with_answers(pieces, takes, Sides("", text, ""), MergeOptions()))
 
-    def with_disputes(self, pieces: list[Piece]) -> list[Piece]:
+    def with_removal_conflicts(self, pieces: list[Piece]) -> list[Piece]:
         """Make a conflict of all in a merge that the note has removed."""
-        units = units_of(text := join_pieces(pieces))
+        text = join_pieces(pieces)
+        units = units_of(text)
         gone, left = set[Unit](), self.removed.copy()
-        for unit in (brought := lacking_from(self.note, units)):
+        brought = lacking_from(self.note, units)
+        for unit in brought:
             if left[unit.key] and (unit.fragment.slot or not unit.fragment.is_blank):
                 left[unit.key] -= 1
                 gone.add(unit)
@@ -187,8 +209,10 @@ class _History:
             for one in self.note
             if one.fragment.slot and displaced[one.key]
         }
-        fields = field_removal(text, self.text, self.versions, self.rules)
-        return placed(disputed(pieces, [*fields, *removal_edits(units, gone, values)]))
+        fields = _field_removal_edits(text, self.text, self.versions, self.rules)
+        return _with_locations(
+            _with_edits_as_conflicts(pieces, [*fields, *removal_edits(units, gone, values)])
+        )
 
     def doubles_a_line(self, merged: str) -> bool:
         """Say whether a merge has an old line more often than the two files account for.
@@ -220,9 +244,134 @@ class _History:
             for one in gone
             if not one.fragment.is_blank
         ]
-        for unit in lacking_from(units + self.note, self.copy) if old else ():
+        if not old:
+            return
+        for unit in lacking_from(units + self.note, self.copy):
             new = shingles(unit.fragment.words)
             if any(
                 slot == unit.fragment.slot and likeness(new, was) >= _REWORDED for slot, was in old
             ):
                 yield unit.key
+
+
+def _with_edits_as_conflicts(pieces: Sequence[Piece], edits: Iterable[TextEdit]) -> list[Piece]:
+    """Turn the lines that `edits` change into conflicts, whose own side is the edited text.
+
+    The edits' offsets refer to our side's text. A conflict that is there already keeps its reason.
+    """
+    text = join_pieces(pieces)
+    letters = list(text)
+    for start, end, new in edits:
+        if start < end:
+            letters[start:end] = [new, *[""] * (end - start - 1)]
+    result: list[Piece] = [piece for piece in pieces if isinstance(piece, Resolution)]
+    start, lead = 0, ""
+    for piece in _lines_and_conflicts(pieces):
+        end = start + len(join_pieces([piece]))
+        ours, theirs = "".join(letters[start:end]), lead + join_pieces([piece], THEIRS)
+        lead = ""
+        if ours[-1:] not in ("", "\n") and end < len(text):
+            # The edits took the line's end away, so it runs on in the next one.
+            letters[end], lead = ours + letters[end], theirs
+        elif isinstance(piece, Conflict):
+            result.append(replace(piece, ours=ours, theirs=theirs))
+        elif ours == theirs:
+            result.append(ours)
+        else:
+            _add_removal(result, ours, theirs)
+        start = end
+    return result
+
+
+def _with_locations(pieces: list[Piece]) -> list[Piece]:
+    """Give each conflict over removed text its heading, or in frontmatter its field."""
+    head = _frontmatter(join_pieces(pieces, THEIRS))
+    ends = [*accumulate((len(f.text) for f in head.fields), initial=len(head.opening + head.lead))]
+    result, offset = list[Piece](), 0
+    for piece, located in zip(pieces, with_heading_paths(pieces), strict=True):
+        if isinstance(located, Conflict) and located.reason is Reason.REMOVED:
+            keys = (f.key for f, end in zip(head.fields, ends[1:], strict=True) if offset < end)
+            result.append(replace(located, field=next(keys, None)))
+        else:
+            result.append(piece)
+        offset += len(join_pieces([piece], THEIRS))
+    return result
+
+
+def _field_removal_edits(
+    merged: str, note: str, earlier: Iterable[str], rules: Rules
+) -> Iterator[TextEdit]:
+    """Yield the edits that take out of merged frontmatter what the note has removed from its own.
+
+    A merge with an earlier version as the base repeats the note's removals since that version.
+    """
+
+    def facts(head: Frontmatter) -> _Facts:
+        return Counter(_value_facts(dict(head.values), (), rules))
+
+    full = lean = _frontmatter(merged)
+    own = _frontmatter(note)
+    heads = dict.fromkeys(text.removesuffix(body_of(text)) for text in earlier)
+    versions = [*map(_frontmatter, heads)]
+    # A list that the note removed whole counts as emptied, if the copy has a new member for it.
+    new_facts = facts(full) - sum(map(facts, versions), _Facts())
+    lists = (f.key for f in full.fields if rule_of(f.key, rules) is FieldRule.SET)
+    keys = {fact[0] for fact in new_facts}.intersection(lists) - own.values.keys()
+    emptied = "".join(f"{key}{' =' if full.is_toml else ':'} []\n" for key in sorted(keys))
+    stand_in = _frontmatter(full.opening + own.source + emptied + full.closing)
+    for version in versions:
+        if _brings_back(Sides(facts(version), facts(own), facts(lean))):
+            merged_fields = merge_frontmatter(Sides(version, stand_in, lean), rules)
+            lean = _frontmatter(join_pieces(merged_fields.pieces))
+    old = split_lines(full.text)
+    new = split_lines(lean.text) if lean is full or lean.fields or own.opening else []
+    starts = [0, *accumulate(map(len, old))]
+    for i, i_end, j, j_end in hunks(old, new):
+        yield TextEdit(starts[i], starts[i_end], "".join(new[j:j_end]))
+
+
+def _brings_back(facts: Sides[_Facts]) -> bool:
+    """Say whether theirs has something that the base had and that ours lacks."""
+    return bool((facts.base & facts.theirs) - facts.ours)
+
+
+def _document_facts(document: Note) -> _Facts:
+    """Count the nodes of a canvas or a map, the lines of their texts, and their fields' values."""
+    facts = _Facts()
+    for node in document.walk():
+        facts.update((node.heading, line) for line in ("", *node.body.split("\n")))
+        facts.update(_value_facts({f.key: f.value for f in node.fields}, (node.heading,), {}))
+    return facts
+
+
+def _value_facts(value: Value, path: tuple[str, ...], rules: Rules) -> Iterator[tuple[str, ...]]:
+    """Yield a tuple for each key and value: `tags: [farm]` gives (tags,) and (tags, farm)."""
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield (*path, key)
+            yield from _value_facts(member, (*path, key), rules)
+    elif not is_unfilled(value):
+        members = set_members(value) if rule_of(path[-1], rules) is FieldRule.SET else None
+        yield from ((*path, text) for text in members or texts(value))
+
+
+def _frontmatter(text: str) -> Frontmatter:
+    return split_frontmatter(text, toml=True)[0]
+
+
+def _lines_and_conflicts(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    for is_conflict, run in groupby(pieces, key=lambda piece: isinstance(piece, Conflict)):
+        alike = list(run)
+        yield from alike if is_conflict else split_lines(join_pieces(alike))
+
+
+def _add_removal(pieces: list[Piece], ours: str, theirs: str) -> None:
+    """Append a conflict. Removed lines with only blank ones between them make one conflict."""
+    k = len(pieces) - 1
+    while k > 0 and pieces[k] == "\n":
+        k -= 1
+    last = pieces[k] if pieces else None
+    if isinstance(last, Conflict) and last.reason is Reason.REMOVED and not (last.ours or ours):
+        theirs = join_pieces(pieces[k:], THEIRS) + theirs
+        del pieces[k:]
+    pieces.append(Conflict(Reason.REMOVED, theirs, ours, theirs))

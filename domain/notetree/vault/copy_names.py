@@ -61,7 +61,8 @@ class Copy(NamedTuple):
 def copy_name(path: str, device: str, when: datetime, number: int = 1) -> str:
     """Return the name that `sync` gives to a copy. A `number` above 1 tells it from another."""
     stem, suffix = _split(path)
-    mark = f"{_opening(device)}{when:%Y-%m-%d %H%M}{f' {number}' * (number > 1)})"
+    counter = f" {number}" if number > 1 else ""
+    mark = f"{_opening(device)}{when:%Y-%m-%d %H%M}{counter})"
     return shortened_to_fit(stem, mark + suffix)
 
 

@@ -14,14 +14,14 @@ from notetree.formats.registry import is_attachment, read_document
 from notetree.markdown.links import file_key
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
-from notetree.records.rules import PROVENANCE_KEYS
+from notetree.records.rules import PROVENANCE_KEYS, FieldRule, rule_of
 from notetree.text.encoding import decode_note
 from notetree.text.words import best_pairs, likeness, shingles
 from notetree.tree.match import SIMILAR, match_strays, match_trees
 from notetree.tree.node import Matching, Tree
 from notetree.vault.snapshot import Snapshot, Tracker, without_progress
 
-# Takes a file's text and its path.
+# Parses a file, given its text and its path.
 Reader = Callable[[str, str], Note]
 
 
@@ -69,13 +69,17 @@ def pair_files(
 
     was |= {news[j]: olds[i] for i, j in best_pairs(before, after, score)}
     taken = set(was.values())
-    return [
-        PathPair(path if path in old.versions else was.get(path), path)
-        if path in new.versions
-        else PathPair(path, None)
-        for path in changed
-        if path not in taken
-    ]
+    pairs = []
+    for path in changed:
+        if path in taken:
+            continue
+        if path not in new.versions:
+            pairs.append(PathPair(path, None))
+        elif path in old.versions:
+            pairs.append(PathPair(path, path))
+        else:
+            pairs.append(PathPair(was.get(path), path))
+    return pairs
 
 
 def _unstamped(note: Note) -> str:
@@ -142,9 +146,10 @@ def find_renames(old: Snapshot, new: Snapshot) -> dict[str, str]:
     """Each renamed file's new path, by its old one. No note is read unless it has to be."""
     paths = sorted(old.versions.keys() ^ new.versions.keys())
     files = pair_files(paths, old, new, {}, {})
-    gone, come = ([v[side] for v in files if not v[1 - side]] for side in (0, 1))
-    if gone and come:
-        rest = [path for path in gone + come if path]
+    removed = [pair.old for pair in files if not pair.new]
+    added = [pair.new for pair in files if not pair.old]
+    if removed and added:
+        rest = [path for path in removed + added if path]
         notes = _read(old, new, rest)
         files += pair_files(rest, old, new, notes.old, notes.new)
     return {was: now for was, now in files if was and now}
@@ -209,10 +214,19 @@ def _boilerplate(trees: list[Tree[Section]]) -> set[Section]:
     for tree in trees:
         for section in tree.nodes[1:]:
             by_heading[section.heading].append((tree, section))
-    return {
-        section
-        for group in by_heading.values()
-        for (tree, one), (other_tree, other) in pairwise(group)
-        if tree is not other_tree and likeness(shingles(one.body), shingles(other.body)) >= SIMILAR
-        for section in (one, other)
-    }
+    common: set[Section] = set()
+    for group in by_heading.values():
+        for (tree, section), (other_tree, other) in pairwise(group):
+            if tree is other_tree:
+                continue
+            if likeness(shingles(section.body), shingles(other.body)) >= SIMILAR:
+                common.update((section, other))
+    return common
+
+
+def is_stamp_field(key: str) -> bool:
+    """Return whether the frontmatter field `key` only records when or by whom a note was edited.
+
+    Such a field, like `updated` or a key that an approval writes, is not part of what a note says.
+    """
+    return key in PROVENANCE_KEYS or rule_of(key, {}) is FieldRule.LATEST

@@ -198,29 +198,26 @@ class _LinkCheck:
 
     def _reached(self, link: WrittenLink, was: str, now: str) -> str | None:
         """The file in which the link found all that it names, before the change."""
-        file, is_there = self._old.files.resolve(link, was), self._new.files.resolve(link, now)
-        if file is None and is_there in self._files:
+        file, new_file = self._old.files.resolve(link, was), self._new.files.resolve(link, now)
+        if file is None and new_file is not None and new_file in self._files:
             # A link that was brought up to date with a renamed note may still miss its heading.
-            file = self._files[is_there or ""].old
+            file = self._files[new_file].old
         if file is None or file not in self._old.paths:
             return None
-        if not is_there or self._old.anchor_in(file, link):
+        if not new_file or self._old.anchor_in(file, link):
             return file
         # An anchor that is not exact may still have worked in an editor or a forgiving browser.
         had = self._old.anchor_in(file, link, loosely=True)
-        return file if had and not self._new.anchor_in(is_there, link, loosely=True) else None
+        return file if had and not self._new.anchor_in(new_file, link, loosely=True) else None
 
     def _added(self) -> Iterator[DiffWarning]:
         old, new = list[Located](), list[Located]()
         for path, (was, now) in self._files.items():
             old += [(path, one) for _, one in _dead_links(self._old, was)]
-            new += [
-                (path, one)
-                for link, one in _dead_links(self._new, now)
-                if not (
-                    link and (self._reached(link, was or path, path) or self._may_exist(link, path))
-                )
-            ]
+            for link, finding in _dead_links(self._new, now):
+                if link and (self._reached(link, was or path, path) or self._may_exist(link, path)):
+                    continue
+                new.append((path, finding))
         added = {(path, one.written): one for path, one in added_findings(old, new)}
         for (path, _), one in added.items():
             message = one.message.replace("this ", "a new ", 1)
@@ -239,12 +236,11 @@ class _LinkCheck:
 
 def _dead_links(index: LinkIndex, path: str | None) -> list[tuple[WrittenLink | None, Finding]]:
     """Those that `check` calls errors. A label that is not defined has no link."""
-    scan = index.scan(path) if path else None
-    found = (
-        [*index.findings(path), *((None, one) for one in scan.findings)] if path and scan else []
-    )
+    if not (path and (scan := index.scan(path))):
+        return []
+    found = [*index.findings(path), *((None, finding) for finding in scan.findings)]
     weighed = (
-        (link, as_hint_on_other_sites(one, link, path or "", index) if link else one)
+        (link, as_hint_on_other_sites(one, link, path, index) if link else one)
         for link, one in found
     )
     return [(link, one) for link, one in weighed if one.code == BROKEN_LINK]

@@ -15,9 +15,10 @@ from notetree.markdown.conventions import prompt_of, split_block
 from notetree.markdown.links import file_key
 from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
-from notetree.records.rules import PROVENANCE_KEYS, FieldRule, is_placeholder, rule_of
+from notetree.records.rules import is_placeholder
 from notetree.text.words import Shingles, is_respelled, overlap, shingles, words
 from notetree.tree.node import walk
+from notetree.vault.correspondence import is_stamp_field
 
 # The shingles of a sentence of four words. A section with fewer holds a value, such as a name.
 _SENTENCE = 7
@@ -48,13 +49,13 @@ class Form:
         self.text = note.root.text
         self._name = set(words(file_key(note.path)))
         for field in note.frontmatter.fields:
-            if not _is_stamp(field.key):
+            if not is_stamp_field(field.key):
                 self.text += f"\n{field.text}"
                 self._add_field(field.key, field.text.replace(field.key, "", 1).lstrip(" :="))
         titles = [section for section in note.root.children if section.level == 1]
-        tops = [
-            one.heading for one in titles or note.root.children[:1] if not note.root.body.strip()
-        ]
+        tops = []
+        if not note.root.body.strip():
+            tops = [section.heading for section in titles or note.root.children[:1]]
         named = [
             field.text.partition(":")[2]
             for field in note.frontmatter.fields
@@ -75,15 +76,17 @@ class Form:
             self._add_field(label, value)
         elif words(value) and not is_placeholder(value):
             self.slots[heading].append(value)
-            self.prose.update([] if parts.state else [value])
+            if not parts.state:
+                self.prose.add(value)
 
     def _add_field(self, label: str, value: str) -> None:
         label = label.strip().casefold()
         # A title that repeats the file's name changes when the note is renamed.
         is_name = label == "title" and not self._name.isdisjoint(words(value.lower()))
-        if words(label) and not (is_name or _is_stamp(label)):
-            is_filled = words(value) and not is_placeholder(value)
-            self.slots[label] += [value] if is_filled else []
+        if words(label) and not (is_name or is_stamp_field(label)):
+            values = self.slots.setdefault(label, [])
+            if words(value) and not is_placeholder(value):
+                values.append(value)
 
 
 def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bool) -> bool:
@@ -120,10 +123,8 @@ def is_same_section(old: Section, new: Section, note: Note) -> bool:
     is_alike = before <= after or after <= before or is_respelled(old.heading, new.heading)
     if is_alike or not words(body):
         return True
-    if (
-        _difference(*(Form(parse_note(f"# Title\n{one.body}")) for one in (old, new)))
-        is _Difference.REPLACED
-    ):
+    forms = (Form(parse_note(f"# Title\n{section.body}")) for section in (old, new))
+    if _difference(*forms) is _Difference.REPLACED:
         return False
     inside = set(walk(old))
     others = _marks(
@@ -194,11 +195,6 @@ def _is_replaced(label: str, before: list[str], after: list[str]) -> bool:
         return False
     is_value = not label.startswith("#") or len(_marks("\n".join(before))) <= _SENTENCE
     return is_value or overlap(gone, come) < _REWORDED
-
-
-def _is_stamp(key: str) -> bool:
-    """Say whether a field records the last edit, and so tells no two notes apart."""
-    return key in PROVENANCE_KEYS or rule_of(key, {}) is FieldRule.LATEST
 
 
 def _marks(text: str) -> Shingles:

@@ -134,11 +134,21 @@ def answered_file(
     versions = file.read()
     texts = Sides(*map(decode_note, versions))
     result = answered(outcome.result, texts, answers, options.for_note(file.path))
+    return note_outcome(file, versions, result, options)._replace(problem=outcome.problem)
+
+
+def note_outcome(
+    file: VaultFile, versions: Sides[bytes], result: MergeResult, options: MergeOptions
+) -> FileOutcome:
+    """Return the outcome of a note whose three `versions` were merged into the text of `result`.
+
+    The text is encoded like the side that changed the encoding, or else like the base. The note is
+    deleted if one side lacks it and the merged text is blank.
+    """
     is_gone = not (file.paths.ours and file.paths.theirs) and not result.text.strip(f"{BOM} \r\n")
     encoding = changed(*(encoding_of(data or versions.base) for data in versions))
     content = None if is_gone else encoded(result.text, encoding)
-    left_out = side_left_out(file.path, result, options)
-    return FileOutcome(content, result, outcome.problem, left_out=left_out)
+    return FileOutcome(content, result, left_out=side_left_out(file.path, result, options))
 
 
 def whole_file_outcome(file: VaultFile, problem: str, options: MergeOptions) -> FileOutcome:

@@ -1,7 +1,6 @@
 """Weigh findings: which of them a change brought, and which broken links are only hints."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cache
 
 from notetree.errors import without_position
@@ -11,6 +10,7 @@ from notetree.markdown.parse import is_note_path
 from notetree.markdown.sites import tool_of_suffix
 from notetree.vault.link_index import BROKEN_LINK, LinkIndex
 from notetree.vault.snapshot import Snapshot, text_at
+from notetree.vault.unpaired import unpaired
 
 Located = tuple[str, Finding]
 UNRESOLVED_LINK = "unresolved-link"
@@ -24,39 +24,48 @@ def added_findings(old: Sequence[Located], new: Sequence[Located]) -> list[Locat
     Each old finding accounts for one like it: in the same section if there is one, else in the
     same file, else, for a link, wherever its text has gone.
     """
-    keys: tuple[Callable[[str, Finding], Hashable], ...] = (
-        lambda path, one: (path, one.heading_path, _fault(one)),
-        lambda path, one: (path, _fault(one)),
-        lambda path, one: ("" if one.written else path, _fault(one)),
-        lambda path, one: _missing_anchor(one) or (path, _fault(one)),
-    )
-    for key in keys:
-        old, new = _unmatched(old, new, key), _unmatched(new, old, key)
+    for key in (_section_key, _file_key, _link_key, _anchor_key):
+        old, new = unpaired(old, new, key), unpaired(new, old, key)
     return list(new)
 
 
-def _fault(finding: Finding) -> Hashable:
+def _section_key(located: Located) -> Hashable:
+    """Return a key that is equal for findings of the same fault in the same section."""
+    path, finding = located
+    return path, finding.heading_path, _fault_key(finding)
+
+
+def _file_key(located: Located) -> Hashable:
+    """Return a key that is equal for findings of the same fault in the same file."""
+    path, finding = located
+    return path, _fault_key(finding)
+
+
+def _link_key(located: Located) -> Hashable:
+    """Return a key that is equal for findings about the same faulty link, in whatever file.
+
+    Findings that are not about a link get equal keys only within one file.
+    """
+    path, finding = located
+    return "" if finding.written else path, _fault_key(finding)
+
+
+def _anchor_key(located: Located) -> Hashable:
+    """Return a key that is equal for findings of links that miss the same heading or block id.
+
+    The note that the link names is ignored, so the fault stays the same if that note is renamed.
+    Other findings get equal keys only for the same fault in the same file.
+    """
+    _, finding = located
+    anchor = (finding.written or "").partition("#")[2] if finding.missing in _ANCHORS else ""
+    return anchor or _file_key(located)
+
+
+def _fault_key(finding: Finding) -> Hashable:
     subject = finding.written or (finding.target, without_position(finding.message))
     # A hint about an anchor must not hide that the whole note has gone since.
     is_anchor = finding.code == UNRESOLVED_LINK and finding.missing in _ANCHORS
     return finding.code, finding.severity, subject, is_anchor
-
-
-def _missing_anchor(finding: Finding) -> str:
-    """Return the anchor that a link misses. It stays the same fault if the note is renamed."""
-    is_anchor = finding.missing in _ANCHORS
-    return (finding.written or "").partition("#")[2] if is_anchor else ""
-
-
-def _unmatched(
-    some: Sequence[Located], others: Sequence[Located], key: Callable[[str, Finding], Hashable]
-) -> list[Located]:
-    left, unmatched = Counter(key(*one) for one in others), []
-    for one in some:
-        left[key(*one)] -= 1
-        if left[key(*one)] < 0:
-            unmatched.append(one)
-    return unmatched
 
 
 def as_hint_on_other_sites(

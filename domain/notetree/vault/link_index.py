@@ -35,6 +35,7 @@ from notetree.markdown.model import LinkKind
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.retargeting import anchor_forms, target_forms, with_path
 from notetree.markdown.sites import UrlLayout, tool_of_suffix
+from notetree.paths import is_dotted
 from notetree.text.words import nfc
 from notetree.vault.snapshot import Snapshot, Tracker, text_at, without_progress
 
@@ -161,7 +162,7 @@ class LinkIndex:
         if dialect.layout is UrlLayout.FOLDERS and re.fullmatch(r"\.[./]*", name):
             # `../` is some folder from the page's file, and another from its address.
             return bool(INDEX_PAGE.search(splitext(path)[0]))
-        if "/." in f"/{reached}" or self.files.is_below_a_file(reached):
+        if is_dotted(reached) or self.files.is_below_a_file(reached):
             return True
         if is_wiki(link):
             return False

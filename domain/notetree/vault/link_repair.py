@@ -193,8 +193,9 @@ class LinkRepair:
         below = anchors[tops[0] :] if len(tops) == 1 else ()
         if was.anchor is None:
             return Destination(to, below[0] if below else None)
-        own = self._indexes[self._side].anchors(was.path)
-        number, (old, new) = own.index(was.anchor), ([a.name for a in s] for s in (own, below))
+        old_anchors = self._indexes[self._side].anchors(was.path)
+        number = old_anchors.index(was.anchor)
+        old, new = [anchor.name for anchor in old_anchors], [anchor.name for anchor in below]
         for start, there, size in SequenceMatcher(None, old, new, False).get_matching_blocks():
             if start <= number < start + size:
                 return Destination(to, below[there + number - start])
@@ -308,12 +309,12 @@ class LinkRepair:
         if old.text == new.text:
             return {}
         partners, lines = match_trees(old.root, new.root).new_of, section_lines(new)
-        return {
-            line: (section, other, lines[other] if other else None)
-            for section, line in section_lines(old).items()
-            if section.level
-            for other in [partners.get(section)]
-        }
+        pairs: dict[int, _Pair] = {}
+        for section, line in section_lines(old).items():
+            if section.level:
+                partner = partners.get(section)
+                pairs[line] = section, partner, lines[partner] if partner else None
+        return pairs
 
     def _section_text(self, side: int, place: Destination) -> str:
         """Return a section's heading and text, without subsections, or "" if `place` is none."""

@@ -20,8 +20,7 @@ from notetree.markdown.tree import TextNode
 from notetree.text.lines import trimmed
 from notetree.tree.node import walk
 from notetree.vault.correspondence import Correspondence
-from notetree.vault.piece_search import PieceSearch, gone_pieces
-from notetree.vault.quotations import SHORTEST_RUN, Run, runs_in_notes
+from notetree.vault.piece_search import SHORTEST_RUN, PieceSearch, Run, gone_pieces, runs_in_notes
 from notetree.vault.snapshot import Snapshot, Tracker
 from notetree.vault.touched import TouchedText
 
@@ -63,9 +62,8 @@ def lost_text(
     missing = [piece for piece in search.missing() if piece.passage.source in paths]
     runs = _runs_of(missing, search.deleted_stretches())
     # Text is likeliest to stand in a changed note, and then no other has to be read.
-    notes = sorted(
-        filter(new.is_note, new.versions) if runs else (), key=lambda p: p not in found.files
-    )
+    notes = [*filter(new.is_note, new.versions)] if runs else []
+    notes.sort(key=lambda path: path not in found.files)
     standing = runs_in_notes(chain(*runs.values()), new, track(notes, "Looking for lost text"))
     lost = [piece for piece in missing if standing.isdisjoint(runs.get(piece, ()))]
     report = _Report(touched, found, changed, lost, search)
@@ -86,7 +84,9 @@ def _runs_of(missing: list[Piece], stretches: Iterable[list[Piece]]) -> dict[Pie
     """
     runs = {piece: [piece.words] for piece in missing if len(piece.words) >= SHORTEST_RUN}
     short = set(missing) - runs.keys()
-    for pieces in stretches if short else ():
+    if not short:
+        return runs
+    for pieces in stretches:
         words, start = tuple(word for piece in pieces for word in piece.words), 0
         for piece in pieces:
             end = start + len(piece.words)

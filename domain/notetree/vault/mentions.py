@@ -99,8 +99,9 @@ class MentionSearch:
 
     def lines(self, path: str, text: str) -> dict[int, Rank]:
         """Return the number of each line with a mention, and the highest rank on it."""
+        text = plain(text)
         # Most files have no mention, and their links need not be followed.
-        if not any(self._mentions(path, text := plain(text))):
+        if not any(self._mentions(path, text)):
             return {}
         text = self._without_links(path, text)
         starts = [found.end() for found in re.finditer("\n", text)]
@@ -150,11 +151,13 @@ class MentionSearch:
         """Yield the offset and the rank of each mention in the `plain` text of a file."""
         here = self._plain(path)
         yield from self._of_names(here, text)
-        for found in self._anchors.finditer(text) if self._anchors else ():
-            yield found.start(), Rank.DOUBTFUL if found[0][0] == "#" else Rank.WORD
-        for found in _DOTS.finditer(text) if self._folders_without_page else ():
-            if path_beside(here, found[0]) in self._folders_without_page:
-                yield found.start(), Rank.DOUBTFUL
+        if self._anchors:
+            for found in self._anchors.finditer(text):
+                yield found.start(), Rank.DOUBTFUL if found[0][0] == "#" else Rank.WORD
+        if self._folders_without_page:
+            for found in _DOTS.finditer(text):
+                if path_beside(here, found[0]) in self._folders_without_page:
+                    yield found.start(), Rank.DOUBTFUL
         sources = file.sources if (file := self._change.files.get(path)) else ()
         for origin in map(self._plain, {self._change.old_path(path), *sources}):
             if dirname(origin) != dirname(here):
@@ -168,10 +171,12 @@ class MentionSearch:
         for old in self._old_paths:
             name = basename(old.path)
             # Looking for each word is far quicker than the pattern, and rules out most files.
-            is_there = all(word in text for word in WORD.findall(name))
-            for found in re.finditer(name_pattern(name), text) if is_there else ():
+            if not all(word in text for word in WORD.findall(name)):
+                continue
+            for found in re.finditer(name_pattern(name), text):
                 before, after = _around(text, found)
-                suffix = one[0] if (one := re.match(r"\.[a-z\d]+", after)) else ""
+                extension = re.match(r"\.[a-z\d]+", after)
+                suffix = extension[0] if extension else ""
                 # `Book Template` is no mention of `Book`, if a file has that longer name.
                 rests = (after[: word.end()] for word in WORD.finditer(after.partition("/")[0]))
                 if any(name + rest in self._endings for rest in rests if rest not in old.suffixes):
@@ -188,17 +193,20 @@ class MentionSearch:
     def _of_relative_paths(self, origin: str, here: str, text: str) -> Iterator[tuple[int, Rank]]:
         """Yield the paths, as in an include, that lead elsewhere since the text left `origin`."""
         for found in chain(_PATH.finditer(text), _QUOTED_PATH.finditer(text)):
-            is_relative = (written := found[0]).startswith(("./", "../"))
+            written = found[0]
+            is_relative = written.startswith(("./", "../"))
             # An editor reads any other path from the root of the vault.
             if not is_relative and (self._new.dialect.is_editor or written not in self._endings):
                 continue
-            meant = path_beside(origin, written)
+            old_target = path_beside(origin, written)
             for was, now in self._moved_folders.items():
-                meant = moved_path(meant, was, now)
-            if meant == path_beside(here, written) or not (is_relative or meant in self._existing):
+                old_target = moved_path(old_target, was, now)
+            if old_target == path_beside(here, written) or not (
+                is_relative or old_target in self._existing
+            ):
                 continue
             if "/" in written or "." in written or _is_set_apart(text, found):
-                yield found.start(), Rank.LIKELY if meant in self._existing else Rank.DOUBTFUL
+                yield found.start(), Rank.LIKELY if old_target in self._existing else Rank.DOUBTFUL
 
 
 def _spellings(path: str, suffixes: Collection[str], counts_in_prose: bool) -> Iterator[_OldPath]:

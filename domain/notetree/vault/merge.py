@@ -29,7 +29,7 @@ from notetree.vault.files import (
 from notetree.vault.link_index import Scanner
 from notetree.vault.link_repair import LinkRepair, Redirects
 from notetree.vault.moves import merge_moves
-from notetree.vault.names import shortened_to_fit
+from notetree.vault.names import shortened_to_fit, with_folders
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import corresponding_paths
 
@@ -194,7 +194,8 @@ def _merge_files(
     # Where two files want one name, the preferred side's comes first and gets it.
     for file in sorted(files, key=lambda file: file.paths[options.preferred] != file.path):
         path, outcome = file.path, _merge_file(file, options, settle)
-        rivals += [(path, outcome.rival)] if outcome.rival is not None else []
+        if outcome.rival is not None:
+            rivals.append((path, outcome.rival))
         first = merged.outcomes.get(path)
         if first is None or first.content is None:
             merged.outcomes[path], merged.sources[path] = outcome, file
@@ -233,13 +234,11 @@ def _follow_moves(
 ) -> None:
     # A choice of side must not change which notes are merged together.
     unchosen = options._replace(take=None)
-    conflicted = {
-        note.path
-        for note in notes
-        if not (
-            _merge_file(note, unchosen, settle) if options.take else merged.outcomes[note.path]
-        ).is_clean
-    }
+    conflicted = set()
+    for note in notes:
+        alone = _merge_file(note, unchosen, settle) if options.take else merged.outcomes[note.path]
+        if not alone.is_clean:
+            conflicted.add(note.path)
     for outcomes in merge_moves(notes, conflicted, options):
         for path, outcome in outcomes.items():
             merged.outcomes[path] = _with_two_names(merged.sources[path], outcome, options)
@@ -251,7 +250,7 @@ def _place_rivals(
 ) -> None:
     """No file is dropped for want of a name, whichever side a person takes."""
     files = merged.files
-    folders = {folder for path in files for folder in _folders(path)}
+    folders = with_folders(path.rpartition("/")[0] for path in files)
     for path in sorted(folders & files.keys()):
         merged.outcomes[path] = merged.outcomes[path]._replace(content=None)
         merged.flag(path, "it is a file on one side and a folder on the other")
@@ -273,24 +272,24 @@ def _repair_links(
     options: MergeOptions,
     redirects: Redirects | None,
 ) -> None:
+    if not edited:
+        return
     contents = merged.files
 
     def data_of(path: str) -> bytes:
         return merged.sources[path].content_of(contents[path])
 
     def merged_text_at(path: str) -> str | None:
+        if path not in contents or path not in merged.sources:
+            return None
         try:
-            return (
-                decode_note(data_of(path)) if path in contents and path in merged.sources else None
-            )
+            return decode_note(data_of(path))
         except InputError:
             return None
 
-    repairs = (
-        [LinkRepair(side, files, contents, merged_text_at, scanner, redirects) for side in SIDES]
-        if edited
-        else []
-    )
+    repairs = [
+        LinkRepair(side, files, contents, merged_text_at, scanner, redirects) for side in SIDES
+    ]
     for path in (file.path for file in edited):
         if (text := merged_text_at(path)) is None or not holds_links(path):
             continue
@@ -313,8 +312,9 @@ def astray_summary(lines: Iterable[int]) -> str:
 
     The message names no heading, since it may be printed for an encrypted note.
     """
-    where = " or ".join(map(str, lines))
-    return f"after the merge, a link{where and f' on line {where}'} does not lead where it did"
+    numbers = " or ".join(map(str, lines))
+    where = f" on line {numbers}" if numbers else ""
+    return f"after the merge, a link{where} does not lead where it did"
 
 
 def _are_unmarked(merged: VaultMerge, path: str, target: str) -> bool:
@@ -338,11 +338,6 @@ def _added_lines(links: list[WrittenLink], text: str, file: VaultFile) -> list[i
 def _with_step(outcome: FileOutcome, rule: Rule) -> FileOutcome:
     steps = dict.fromkeys((*outcome.result.resolutions, Resolution(rule)))
     return outcome._replace(result=replace(outcome.result, resolutions=tuple(steps)))
-
-
-def _folders(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
 
 
 def spare_names(path: str) -> Iterator[str]:

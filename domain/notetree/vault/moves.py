@@ -13,7 +13,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from notetree.errors import InputError
-from notetree.formats.registry import side_left_out
 from notetree.limits import check_merge_work
 from notetree.markdown.conventions import gist
 from notetree.markdown.embedded import runs_code
@@ -27,14 +26,14 @@ from notetree.merge.note import Draft, mark
 from notetree.merge.options import MergeOptions
 from notetree.merge.periods import period_of
 from notetree.merge.together import forest_of, frame_of, merge_together
-from notetree.text.encoding import decode_note, encoded, encoding_of
+from notetree.text.encoding import decode_note
 from notetree.text.words import words
-from notetree.threeway import Reason, Resolution, Rule, Sides, changed, is_trivial_merge
+from notetree.threeway import Reason, Resolution, Rule, Sides, is_trivial_merge
 from notetree.tree.match import match_blocks, match_trees
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import BASE, SIDES, Matching, Tree, other_side, walk
 from notetree.vault.correspondence import PathPair, find_migrations
-from notetree.vault.files import FileOutcome, VaultFile
+from notetree.vault.files import FileOutcome, VaultFile, note_outcome
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import Successors
 
@@ -64,12 +63,15 @@ def merge_moves(
     shared = [
         file for file in files if file.paths.base and file.versions.base not in file.versions[1:]
     ]
-    # Matching only the shared notes is cheap, and mostly shows that there is nothing to follow.
-    if len(files) < 2 or not (
-        any(file.path in conflicted for file in files) or _Forests(_read(shared)).may_be_contested()
-    ):
+    if len(files) < 2:
         return
-    forests = _Forests(notes := _read(files))
+    has_conflict = any(file.path in conflicted for file in files)
+    # Matching only the notes that both sides changed is cheap, and mostly shows that there is
+    # nothing to follow.
+    if not (has_conflict or _Forests(_read(shared)).may_be_contested()):
+        return
+    notes = _read(files)
+    forests = _Forests(notes)
 
     def matters(move: _Move) -> bool:
         ends = (notes[k].file.path for k in (move.source, move.target))
@@ -133,12 +135,7 @@ def _read(files: Sequence[VaultFile]) -> list[_Note]:
 
 def _outcome(note: _Note, draft: Draft, options: MergeOptions) -> FileOutcome:
     result = mark(draft, Sides(*map(decode_note, note.data)), options)
-    paths, base = note.file.paths, note.data.base
-    # It goes if one side has no such note, and nothing is left of what the other wrote in it.
-    is_gone = not (paths.ours and paths.theirs) and not result.text.strip("\ufeff \r\n")
-    encoding = changed(*(encoding_of(data or base) for data in note.data))
-    content = None if is_gone else encoded(result.text, encoding)
-    return FileOutcome(content, result, left_out=side_left_out(note.file.path, result, options))
+    return note_outcome(note.file, note.data, result, options)
 
 
 class _Forests:
@@ -147,16 +144,19 @@ class _Forests:
     def __init__(self, notes: Sequence[_Note]) -> None:
         self._notes = notes
         self._frames = Sides(*([_frame(note, side) for note in notes] for side in range(3)))
-        self._home = {
-            node: k for frames in self._frames for k, top in enumerate(frames) for node in walk(top)
-        }
+        # For each node of any version, the position of its note among `notes`.
+        self._home: dict[TextNode, int] = {}
+        for frames in self._frames:
+            for k, top in enumerate(frames):
+                self._home.update(dict.fromkeys(walk(top), k))
         self._base = forest_of(self._frames.base)
         self._matchings = {side: self._match(side) for side in SIDES}
 
     def _match(self, side: int) -> Matching[TextNode]:
         sections, files = {}, {}
         for k, (file, _, versions) in enumerate(self._notes):
-            sections[name := str(k)] = match_trees(versions.base.root, versions[side].root)
+            name = str(k)
+            sections[name] = match_trees(versions.base.root, versions[side].root)
             files[name] = PathPair(*(file.paths[one] and name for one in (BASE, side)))
         pairs = [pair for matching in sections.values() for pair in matching.new_of.items()]
         arrivals = find_migrations(sections, files).arrived.items()
@@ -265,12 +265,14 @@ def _of_common_text(moves: list[_Move], notes: Sequence[_Note], base: Snapshot) 
 
     A tick of today's "Water the plants" must not land on tomorrow's.
     """
+    if not moves:
+        return []
     pending = {move: _lines(_text(move.node)) for move in moves}
     telling = {
         move: max(" ".join(lines).split(), key=len, default="") for move, lines in pending.items()
     }
     common = []
-    for path in filter(is_note_path, base.versions) if moves else ():
+    for path in filter(is_note_path, base.versions):
         text = text_at(base, path) or ""
         suspects = [
             move

@@ -69,7 +69,8 @@ def require_free(
     taken, leaving = {*taken}, {*leaving}
     kept = {name for path in leaving for name in path.split("/")}
     for place in sorted(with_folders(wanted) - with_folders(taken | leaving)):
-        if (name := place.rpartition("/")[2]) not in kept and (reason := why_unportable(name)):
+        name = place.rpartition("/")[2]
+        if name not in kept and (reason := why_unportable(name)):
             raise invalid_path(f"{reason}; choose another name")
     require_no_clash(taken, wanted, leaving)
 

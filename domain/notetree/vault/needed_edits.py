@@ -42,7 +42,8 @@ def with_needed_edits(old: bytes, change: FileChange) -> bytes | None:
         return change.before
     text = decode_note(old)
     joined = _joined(blocks).replace("\n", usual_ending(text))
-    return encoded(BOM * text.startswith(BOM) + joined, encoding_of(old))
+    bom = BOM if text.startswith(BOM) else ""
+    return encoded(bom + joined, encoding_of(old))
 
 
 class _PartialEdit:
@@ -87,7 +88,8 @@ class _PartialEdit:
     def _add_what_follows(self) -> None:
         """Take both ends of each rewording or neither, and the new headings above what is taken."""
         count = -1
-        while count != (count := len(self._taken) + len(self._dropped)):
+        while count != len(self._taken) + len(self._dropped):
+            count = len(self._taken) + len(self._dropped)
             for run in self._runs:
                 last = max(self._taken.intersection(range(run.new_start, run.new_end)), default=0)
                 self._taken.update(

@@ -98,7 +98,8 @@ class NoteParts:
         if is_heading_changed:
             own.append(self.headings.setdefault(node, Part(self.path, PartKind.HEADING, position)))
         for number, change in enumerate(changes):
-            own.append(part := Part(self.path, PartKind.BLOCK, position, number))
+            part = Part(self.path, PartKind.BLOCK, position, number)
+            own.append(part)
             self.blocks[part] = change
 
     def key_of(self, section: Section) -> Section:
@@ -160,7 +161,7 @@ class NoteParts:
         starts = accumulate(len(split_lines(text)) for text in texts)
         for field, start in zip(head.fields, starts, strict=False):
             yield start + 1, fields.get(field.key)
-        tree = (self._comparison.matching.old, self._comparison.matching.new)[side]
+        tree = self._comparison.matching.new if side == NEW else self._comparison.matching.old
         for section, start in section_lines(note).items():
             node = self.key_of(section)
             yield start, self.headings.get(node)
@@ -190,20 +191,15 @@ class NoteParts:
         if part.kind is PartKind.BLOCK:
             change = self.blocks[part]
             nodes = change.new_nodes if change.moved_to is None else ()
-            return (
-                trimmed(
-                    "".join(node.source + node.gap_after for node in nodes[:-1]) + nodes[-1].source
-                )
-                if nodes
-                else None
-            )
+            if not nodes:
+                return None
+            leading = "".join(node.source + node.gap_after for node in nodes[:-1])
+            return trimmed(leading + nodes[-1].source)
         if not (part.section and (after := self.versions_of(self.entry_of(part).node)[NEW])):
             return None
-        return (
-            own_text(after)
-            if part.kind is PartKind.SECTION
-            else trimmed(after.heading_source) or None
-        )
+        if part.kind is PartKind.SECTION:
+            return own_text(after)
+        return trimmed(after.heading_source) or None
 
     def shown(self, parts: Container[Part], sections: Iterable[Part]) -> NoteDiff:
         """Return a diff of just some parts. `sections` stand for the sections that they are in."""
@@ -234,13 +230,16 @@ class NoteParts:
         own = self.sections[entry.node]
         if all(part in parts for part in own):
             return entry
-        changes = [
-            change
-            if change.kind.verb not in ("added", "removed")
-            else Change(kind=change.kind, heading_path=change.heading_path)
-            for change in (entry.changes if self.headings.get(entry.node) in parts else ())
-            if change.kind.subject == "section" and change.kind is not ChangeKind.SECTION_EDITED
-        ]
+        changes = []
+        if self.headings.get(entry.node) in parts:
+            for change in entry.changes:
+                if change.kind.subject != "section" or change.kind is ChangeKind.SECTION_EDITED:
+                    continue
+                if change.kind.verb in ("added", "removed"):
+                    # The section's text is left out, since only some of its blocks are shown.
+                    changes.append(Change(kind=change.kind, heading_path=change.heading_path))
+                else:
+                    changes.append(change)
         if blocks := tuple(self.blocks[one] for one in own if one in parts and one in self.blocks):
             old, new = (own_text(one) if one else None for one in self.versions_of(entry.node))
             edit = Change(kind=ChangeKind.SECTION_EDITED, heading_path=entry.heading_path)
@@ -251,4 +250,5 @@ class NoteParts:
         """Return the words that name a field, section or block of this note in a message."""
         inside = place(self.entry_of(part).heading_path) if part.section else part.key
         is_one_of_several = part in self.blocks and len(self.sections[self.entry_of(part).node]) > 1
-        return f"block {part.number + 1} of " * is_one_of_several + f"'{inside}' in {self.path}"
+        name = f"'{inside}' in {self.path}"
+        return f"block {part.number + 1} of {name}" if is_one_of_several else name

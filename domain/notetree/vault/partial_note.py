@@ -21,7 +21,7 @@ from notetree.merge.envelope import with_endings
 from notetree.records.frontmatter import Frontmatter, own_lines, split_frontmatter
 from notetree.text.lines import line_endings, usual_ending, with_lf
 from notetree.threeway import Sides
-from notetree.vault.note_parts import NEW, NoteParts, Part
+from notetree.vault.note_parts import NEW, OLD, NoteParts, Part
 
 
 class PartialNote:
@@ -47,9 +47,9 @@ class PartialNote:
 
     def text(self) -> str:
         for part, text in self._wording.items():
-            if part.section and self._signs(text) != self._signs(
-                self._note.proposed_text(part) or ""
-            ):
+            if not part.section:
+                continue
+            if self._signs(text) != self._signs(self._note.proposed_text(part) or ""):
                 raise InputError(
                     f"your wording of {self._note.name_of(part)} opens or closes a comment or "
                     "a box that the proposed text does not, which would change the text around it"
@@ -77,7 +77,9 @@ class PartialNote:
     def _side_of(self, parts: list[Part]) -> int:
         """Return NEW if all of some parts are made, OLD if none is, and else the note's side."""
         made = {part in self._made for part in parts}
-        return int(made.pop()) if len(made) == 1 else self._side
+        if len(made) != 1:
+            return self._side
+        return NEW if True in made else OLD
 
     def _converted(self, text: str, side: int) -> str:
         return (
@@ -151,7 +153,8 @@ class PartialNote:
             body = self._converted((versions[side] or titled).body, side)
         if heading in self._wording and heading in own:
             source = self._own_lines(heading)
-        if own and (whole := own[0].section) in self._wording and whole:
+        whole = own[0].section if own else None
+        if whole and whole in self._wording:
             text = self._own_lines(whole)
             # The text may start with the section's own heading, at its level or with its words.
             for first in parse_note(f"\n{text}").sections[:1]:

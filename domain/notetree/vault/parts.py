@@ -26,11 +26,10 @@ from notetree.vault.change import ChangedSnapshot, FileChange, MemorySnapshot, V
 from notetree.vault.correspondence import correspond
 from notetree.vault.diff import diff_files
 from notetree.vault.link_index import Scanner, name_keys
-from notetree.vault.link_ties import LinkTies
 from notetree.vault.note_parts import NEW, OLD, NoteParts, Part, PartKind
 from notetree.vault.partial_note import PartialNote
 from notetree.vault.snapshot import Snapshot, differing_paths
-from notetree.vault.ties import Tie, TieReason, mutual_ties, text_ties
+from notetree.vault.ties import LinkTies, Tie, TieReason, mutual_ties, text_ties
 from notetree.vault.wholeness import TextCheck, require_links
 
 _NAMED = 5
@@ -121,7 +120,9 @@ class ChangeParts:
         self, parts: Iterable[Part], *, undoing: bool = False, given: Container[Part] = ()
     ) -> set[Part]:
         """Return some parts with all that they need, less those that are `given` already."""
-        needs, reached, pending = self._needs[undoing], set[Part](), [*parts]
+        to_make, to_undo = self._needs
+        needs = to_undo if undoing else to_make
+        reached, pending = set[Part](), [*parts]
         vanishing = Status.ADDED if undoing else Status.REMOVED
         while pending:
             touched = set[str]()
@@ -133,7 +134,9 @@ class ChangeParts:
             # A note of which nothing is left goes as a file too.
             for own in (self.of_file[p] for p in touched if self.diffs[p].status is vanishing):
                 if all(part in reached or part in given for part in islice(own, 1, None)):
-                    pending += [] if own[0] in reached or own[0] in given else own[:1]
+                    file_part = own[0]
+                    if file_part not in reached and file_part not in given:
+                        pending.append(file_part)
         return reached
 
     def completed(self, parts: Iterable[Part]) -> set[Part]:
@@ -158,7 +161,9 @@ class ChangeParts:
                 lacking -= {Part(one.path, PartKind.FILE) for one in lacking if one.key is not None}
                 ordered = (one for some in self.of_file.values() for one in some if one in lacking)
                 names = [*dict.fromkeys(map(self._name_among(lacking), ordered))]
-                listed = ", ".join(names[:_NAMED]) + ", …" * (len(names) > _NAMED)
+                listed = ", ".join(names[:_NAMED])
+                if len(names) > _NAMED:
+                    listed += ", …"
                 raise InputError(
                     f"{self._name_among(chosen)(part)} {reason}; choose it with {listed}"
                 )
@@ -179,9 +184,11 @@ class ChangeParts:
 
     def shown(self, parts: AbstractSet[Part]) -> list[NoteDiff]:
         """Return the diff of just some parts. It looks at no section that they are not in."""
-        sections = defaultdict[str, set[Part]](set)
+        sections = dict[str, set[Part]]()
         for part in parts:
-            sections[part.path] |= {part.section} if part.section else set()
+            of_note = sections.setdefault(part.path, set())
+            if part.section:
+                of_note.add(part.section)
         diffs = []
         for path in sorted(sections):
             note = self.notes.get(path)
@@ -245,7 +252,8 @@ class ChangeParts:
         blocks, renames, files = PartialBlocks(self._comparison, is_made), {}, {}
         for path in sorted(paths):
             names, own = self.names(path), self.of_file[path]
-            name, goal = names[start], names[NEW if own[0] in made else OLD]
+            end = NEW if own[0] in made else OLD
+            name, goal = names[start], names[end]
             if name and goal and name != goal:
                 renames[name] = goal
             content = [part for part in own if part.kind is not PartKind.NAME]
@@ -278,8 +286,10 @@ class ChangeParts:
         # This is the version whose line ends, encoding and spacing the result has.
         if (form := Part(path, PartKind.FORMAT)) in self.of_file[path]:
             side = NEW if form in made else OLD
+        elif is_whole:
+            side = NEW if True in sides else OLD
         else:
-            side = (NEW if True in sides else OLD) if is_whole else start
+            side = start
         data = self.states[side if names[side] else 1 - side].read(names[side] or path)
         if is_whole and not wording:
             return data

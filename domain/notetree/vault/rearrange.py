@@ -155,12 +155,17 @@ def move_text(files: Snapshot, scanner: Scanner, *moves: TextMove) -> VaultChang
 
 def _require_distinct_ids(files: Snapshot, scanner: Scanner, change: VaultChange, to: str) -> None:
     """Refuse a change that brings a block's id into the note `to`, if that has the id already."""
-    before = scanner.scan(files, to) if to in files.versions else None
-    after = scanner.scan(ChangedSnapshot(files, change), to)
-    ids = [one.name.lower() for one in (after.anchors if after else ()) if not one.level]
-    had = [one.name.lower() for one in (before.anchors if before else ()) if not one.level]
+    had = _ids_in(files, scanner, to) if to in files.versions else []
+    ids = _ids_in(ChangedSnapshot(files, change), scanner, to)
     if doubled := [name for name in had if ids.count(name) > had.count(name)]:
         raise InputError(f"{to} has the id '{doubled[0]}' already; change one of the two")
+
+
+def _ids_in(files: Snapshot, scanner: Scanner, path: str) -> list[str]:
+    """Return the block ids and explicit ids in the note `path`, in lower case."""
+    if not (scan := scanner.scan(files, path)):
+        return []
+    return [anchor.name.lower() for anchor in scan.anchors if not anchor.level]
 
 
 def with_links(data: bytes, path: str, dialect: Dialect, retarget: Retarget) -> bytes:
@@ -362,8 +367,11 @@ def rebased_link(
         way = "/" + goal.removeprefix(dialect.at(origin).site)
     else:
         way = path_from_note(goal, base_of(link, path, dialect))
-        way = "./" * (name.startswith("./") and not way.startswith(".")) + way
-    return with_path(link, way + "/" * name.endswith("/"))
+        if name.startswith("./") and not way.startswith("."):
+            way = f"./{way}"
+    if name.endswith("/"):
+        way += "/"
+    return with_path(link, way)
 
 
 def spells_path(link: WrittenLink) -> bool:

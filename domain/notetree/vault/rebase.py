@@ -8,7 +8,7 @@ from notetree.errors import ConflictError, InputError
 from notetree.merge.lines import merge_lines
 from notetree.merge.options import MergeOptions, is_per_device
 from notetree.text.encoding import decode_note, encoded, encoding_of
-from notetree.threeway import Conflict, Sides, join_pieces
+from notetree.threeway import Sides, is_clean, join_pieces
 from notetree.tree.node import place
 from notetree.vault.change import Files, MemorySnapshot
 from notetree.vault.files import FileOutcome, VaultFile, merge_file
@@ -82,7 +82,7 @@ def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
         pieces = merge_lines(Sides(*map(decode_note, versions)))
     except InputError as error:
         return FileOutcome(versions.ours, problem=str(error))
-    if any(isinstance(piece, Conflict) for piece in pieces):
+    if not is_clean(pieces):
         return FileOutcome(versions.ours, problem="both changed the same lines")
     return FileOutcome(encoded(join_pieces(pieces), encoding_of(versions.ours)))
 

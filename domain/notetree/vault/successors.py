@@ -117,8 +117,9 @@ class Successors:
         for after, (_, before, _) in migrations.arrived.items():
             if before.level and lines.get(before) == anchor.line:
                 now = migrations.departed_to[before]
-                texts = (one.text.removeprefix(one.heading_source) for one in (before, after))
-                if self.has_moved(next(texts), next(texts), path, now):
+                old_text = before.text.removeprefix(before.heading_source)
+                new_text = after.text.removeprefix(after.heading_source)
+                if self.has_moved(old_text, new_text, path, now):
                     line = section_lines(notes.new[now])[after] if after.level else 0
                     return self._heading_on(now, line, scanner)
         return None
@@ -134,7 +135,8 @@ class Successors:
             anchors = _anchors(scanner, files, note)
             return next((one for one in anchors if not one.level and one.name == anchor.name), None)
 
-        if (now := self.file(path)) and (found := find(self._new, now)):
+        now = self.file(path)
+        if now and (found := find(self._new, now)):
             return Destination(now, found)
         homes = [
             (note, found)

@@ -11,10 +11,9 @@ from notetree.markdown.links import file_key
 from notetree.markdown.model import Note, Section
 from notetree.markdown.tree import TextNode
 from notetree.records.frontmatter import Field
-from notetree.records.rules import PROVENANCE_KEYS, FieldRule, rule_of
 from notetree.records.values import Scalar, Value, spelled
 from notetree.text.words import words
-from notetree.vault.correspondence import Correspondence
+from notetree.vault.correspondence import Correspondence, is_stamp_field
 
 # A shorter value that is replaced, such as a status or a date, is updated and not lost.
 _PROSE_WORDS = 5
@@ -47,12 +46,12 @@ class TouchedText:
             if before.frontmatter.text != after.frontmatter.text:
                 self._add_loose_lines(path, before, after)
             for section in matching.new.nodes:
-                one = (
-                    arrived[section].section if section in arrived else matching.old_of.get(section)
-                )
-                self._add_new(
-                    path, None if one in departed and section not in arrived else one, section
-                )
+                earlier = matching.old_of.get(section)
+                if section in arrived:
+                    earlier = arrived[section].section
+                elif earlier in departed:
+                    earlier = None
+                self._add_new(path, earlier, section)
             for section in matching.old.nodes:
                 if section in departed:
                     self._add_old(departed[section], section, came_from[section])
@@ -70,7 +69,8 @@ class TouchedText:
             )
         if before is None:
             self._add_fields(path, after, (), after.fields, is_data=True)
-        for node in self._changed_blocks(self._blocks.excerpts.get(after, (None, None))[1], 1):
+        _, excerpt = self._blocks.excerpts.get(after, (None, None))
+        for node in self._changed_blocks(excerpt, is_old=False):
             self._new_blocks[node] = block_passage(path, after, node)
             self.new.append(self._new_blocks[node])
         if _is_uncut(after) and not (before and before.body == after.body):
@@ -101,7 +101,7 @@ class TouchedText:
             n in self._blocks.matching.new_of and words(n.body) for n in excerpt.spans
         ):
             self.with_kept_blocks.add(before)
-        for node in self._changed_blocks(excerpt, 0):
+        for node in self._changed_blocks(excerpt, is_old=True):
             partner = self._blocks.matching.new_of.get(node)
             if node.is_row and partner:
                 self._add_row(path, section, node, partner, columns)
@@ -110,10 +110,12 @@ class TouchedText:
         if _is_uncut(before) and not (after and before.body == after.body):
             self.old.append(add_sentences(Passage(path, section, "text", before.body), before.body))
 
-    def _changed_blocks(self, excerpt: Excerpt | None, side: int) -> Iterator[TextNode]:
+    def _changed_blocks(self, excerpt: Excerpt | None, *, is_old: bool) -> Iterator[TextNode]:
         """Yield the blocks of an old (0) or new (1) section whose text the other side lacks."""
-        partners = (self._blocks.matching.new_of, self._blocks.matching.old_of)[side]
-        for node in excerpt.spans if excerpt else ():
+        if not excerpt:
+            return
+        partners = self._blocks.matching.new_of if is_old else self._blocks.matching.old_of
+        for node in excerpt.spans:
             if node not in partners or partners[node].source != node.source:
                 yield node
 
@@ -173,7 +175,7 @@ class TouchedText:
             for one in fields:
                 values[one.key][side].append(one.value)
         for key, (before, after) in values.items():
-            if before == after or _is_stamp(key):
+            if before == after or is_stamp_field(key):
                 continue
             was, now = ([*_written(key, side, is_data)] for side in (before, after))
             gone, come = [t for t in was if t not in {*now}], [t for t in now if t not in {*was}]
@@ -208,10 +210,6 @@ def _written(key: str, value: Value, is_data: bool) -> Iterator[str]:
         is_prose = " " in value.text or "://" in value.text or not value.text.isascii()
         if not is_data or is_prose or key in _WRITTEN_KEYS:
             yield value.text
-
-
-def _is_stamp(key: str) -> bool:
-    return key in PROVENANCE_KEYS or rule_of(key, {}) is FieldRule.LATEST
 
 
 def _is_prose(text: str) -> bool:

@@ -79,7 +79,8 @@ class Undo:
         pending, reply = deque(self._changes_of(path)), UndoReply.NO
         while pending and reply is not UndoReply.QUIT:
             unasked = [part for part in pending.popleft() if part not in self._chosen]
-            group = self._with_ties(own := [part for part in unasked if part not in self._kept])
+            own = [part for part in unasked if part not in self._kept]
+            group = self._with_ties(own)
             pieces = self._pieces(own, group) if group else []
             if not (group and self._kept.isdisjoint(group)):
                 pending.extendleft(reversed(pieces))
@@ -105,7 +106,10 @@ class Undo:
         """Yield a file's changes as they are first asked about: a field, a section, the name."""
         parts, note = self._parts.of_file[path], self._parts.notes.get(path)
         if not note or note.diff.status in (Status.ADDED, Status.REMOVED):
-            yield from [parts] if parts[0].kind is PartKind.FILE else ([part] for part in parts)
+            if parts[0].kind is PartKind.FILE:
+                yield parts
+            else:
+                yield from ([part] for part in parts)
             return
         yield from ([part] for part in parts if not part.section)
         yield from _sections(note)
@@ -151,15 +155,18 @@ class Undo:
             headings = [part for part in others if part.kind is PartKind.HEADING]
             wider = (self._with_ties([*group, *more]) for more in ([], headings, others))
             found = next((one for one in wider if not self._fault(one)), None)
-            if found is None or (
-                not found <= set[Part]().union(*self._accepted)
-                and self._ask(UndoQuestion(self._parts.shown(found), is_widened=True))
-                not in (UndoReply.YES, UndoReply.REST)
-            ):
+            if found is None or not self._accepts_widened(found):
                 self.passed_over |= {path: error.removeprefix(f"{path}: ") for path in paths}
             else:
                 self._chosen |= found
         return self._chosen
+
+    def _accepts_widened(self, parts: frozenset[Part]) -> bool:
+        """Return whether the person agrees to undo all `parts`, asking unless they already have."""
+        if parts <= set[Part]().union(*self._accepted):
+            return True
+        reply = self._ask(UndoQuestion(self._parts.shown(parts), is_widened=True))
+        return reply in (UndoReply.YES, UndoReply.REST)
 
     def _add_possible(self, groups: list[set[Part]]) -> Iterator[tuple[set[Part], str]]:
         """Choose as many groups as can be undone, by halving. Yield each other one, with why."""

@@ -7,8 +7,7 @@ A heading, a line of code and each tag in a line of tags are units too. Frontmat
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from notetree.markdown.tree import PROSE, VERBATIM, TextNode, cells, tree_of
 from notetree.records.rules import is_placeholder
 from notetree.text.words import chunks
 from notetree.tree.node import walk
+from notetree.vault.unpaired import unpaired
 
 _FENCE = r"[ \t>]*(?:```|~~~|\$\$\s*$)"
 
@@ -94,9 +94,9 @@ def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
         lambda unit: unit.key,
     )
     for view in views:
-        units, other = _unpaired(units, other, view), _unpaired(other, units, view)
+        units, other = unpaired(units, other, view), unpaired(other, units, view)
     blanks = [unit for unit in units if unit.fragment.is_blank]
-    unfilled = set(_unpaired(blanks, other, lambda unit: unit.fragment.slot))
+    unfilled = set(unpaired(blanks, other, lambda unit: unit.fragment.slot))
     return [unit for unit in units if unit in unfilled or not unit.fragment.is_blank]
 
 
@@ -145,17 +145,6 @@ def _within_block(
             yield TextEdit(flowing[k - 1].fragment.end if k else start, end, "")
 
 
-def _unpaired(
-    units: list[Unit], others: Iterable[Unit], view: Callable[[Unit], Hashable]
-) -> list[Unit]:
-    counts, left = Counter(map(view, others)), []
-    for unit in units:
-        counts[seen := view(unit)] -= 1
-        if counts[seen] < 0:
-            left.append(unit)
-    return left
-
-
 def _fragments_of(block: TextNode) -> tuple[Fragment, ...]:
     return _fragments(block.source, block.kind, block.columns if block.is_row else None)
 
@@ -177,7 +166,8 @@ def _fragments(text: str, kind: BlockKind, columns: tuple[str, ...] | None) -> t
 def _lines(code: str) -> Iterator[Fragment]:
     """Yield the lines of code. A fence is one only in a block that has nothing else."""
     lines = list(re.finditer(r"(?m)^.*\S.*\n", code))
-    for line in [line for line in lines if not re.match(_FENCE, line[0])] or lines:
+    without_fences = [line for line in lines if not re.match(_FENCE, line[0])]
+    for line in without_fences or lines:
         yield Fragment(*line.span(), line[0].strip(), emptied="")
 
 
@@ -186,7 +176,9 @@ def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Fragment]:
     start, name, column = 0, "", 0
     for cell in cells(row.rstrip()):
         end, words = start + len(cell), " ".join(cell.split())
-        if words.strip("> ") if start == 0 else cell:
+        # What precedes the first bar is a cell only if it holds more than quote marks.
+        is_cell = bool(words.strip("> ") if start == 0 else cell)
+        if is_cell:
             if not name:
                 name = words
                 yield Fragment(start, end, words, emptied=cell)

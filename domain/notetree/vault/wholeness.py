@@ -181,7 +181,8 @@ def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[Li
     """Raise if the files at `paths` have a broken link in `result` that is broken in no state."""
     broken = _broken_links(paths, result)
     known = {link for state in states for link in _broken_links(paths, state)} if broken else set()
-    for link in sorted(broken.keys() - known):
+    if newly_broken := broken.keys() - known:
+        link = min(newly_broken)
         raise InputError(
             f"that would break the link to {link} in {broken[link]}; "
             "choose the link together with what it leads to"
