@@ -117,7 +117,9 @@ def list_attachments(index: VaultIndex, wanted: AttachmentQuery) -> Record:
 
 def find_attachment(index: VaultIndex, wanted_id: str) -> str:
     """Return the path of an attachment. One that is closed is not found, like one that is gone."""
-    if path := next((one for one in _paths(index) if attachment_id(one) == wanted_id), None):
+    if path := next(
+        (candidate for candidate in _paths(index) if attachment_id(candidate) == wanted_id), None
+    ):
         return path
     raise _not_found()
 
@@ -191,7 +193,7 @@ def links_to(index: VaultIndex, path: str) -> Iterator[tuple[str, str | None]]:
     files = near.named(names) | (linking := near.linking(names))
     now, then = (near.scanner.index(near.snapshot(files, more)) for more in ({}, {path: b""}))
     for note in sorted(linking):
-        for link in (one for one in now.links(note) if link_key(one) in names):
+        for link in (written for written in now.links(note) if link_key(written) in names):
             if then.files.resolve(link, note) == path:
                 yield note, now.files.resolve(link, note)
 
@@ -202,4 +204,4 @@ def _linked_from(index: VaultIndex, note: str) -> Iterator[str]:
     links = near.scanner.index(
         near.snapshot(near.around(contents, has_backlinks=False).files, contents)
     )
-    return (goal.path for link in links.links(note) if (goal := links.follow(link, note)))
+    return (target.path for link in links.links(note) if (target := links.follow(link, note)))

@@ -77,7 +77,7 @@ class Hub:
         self._approvals = Approvals(
             self.store,
             self.indexes,
-            self._owes_lookup,
+            self._needs_lookup,
             self.settings.data_folder(),
         )
         # Decisions take turns in a vault. Those that wait hold no thread, so readers find one.
@@ -102,7 +102,7 @@ class Hub:
             "recovery": partial(in_thread, self._approvals.recover),
             "journals": partial(in_thread, self._approvals.tidy_journals),
         }
-        jobs |= {f"index of {name}": partial(self._keep_index, name) for name in self.vaults}
+        jobs |= {f"index of {name}": partial(self._update_index, name) for name in self.vaults}
         jobs |= {
             f"history of {n}": partial(in_thread, h.prepare) for n, h in self.histories.items()
         }
@@ -227,7 +227,7 @@ class Hub:
         stopped = git_state(self.vaults[vault_id].root).stopped
         return stopped and why_paused(stopped)
 
-    def _owes_lookup(self, decision: Decision) -> bool:
+    def _needs_lookup(self, decision: Decision) -> bool:
         """Say whether an approval needs a lookup. Our own adapter is asked just to commit, too."""
         is_wanted = self._own_adapter is not None or not decision.client_ref
         return is_wanted and self.lineage.settings is not None
@@ -237,7 +237,7 @@ class Hub:
             partial(self.proposal, caller, proposal_id, with_text=False)
         )
 
-    async def _keep_index(self, vault_id: str) -> None:
+    async def _update_index(self, vault_id: str) -> None:
         """It gives way to approvals, as both would want the one interpreter."""
         while not self._decision_queues[vault_id].borrowed_tokens:
             if not await in_thread(self._served.index_some, vault_id):

@@ -78,9 +78,9 @@ class MuseSetting:
 
     def summary(self, may_edit: bool) -> dict[str, Any]:
         if self._own_adapter:
-            return describe(self.lineage) | {"origin": None, "source": "commit"}
+            return describe_bridge(self.lineage) | {"origin": None, "source": "commit"}
         editable = valid_url(self._url) if may_edit and not _is_in_env() else None
-        return describe(self.lineage) | {
+        return describe_bridge(self.lineage) | {
             "url_editable": not _is_in_env(),
             "yaml_url_for_edit": editable or "",
         }
@@ -119,7 +119,7 @@ def has_commit_option(saved: "SavedSettings") -> bool:
     return bool(saved.get(_COMMITS))
 
 
-def describe(lineage: LineageSettings | None) -> dict[str, Any]:
+def describe_bridge(lineage: LineageSettings | None) -> dict[str, Any]:
     """The Hub's `muse_bridge`, for a server whose URL cannot be edited."""
     source = "yaml" if lineage else "none"
     return {

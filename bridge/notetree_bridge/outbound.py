@@ -13,7 +13,7 @@ TIMEOUT, TOO_LARGE = "timeout", "too large"
 _certificates = cache(httpx.create_ssl_context)
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     headers: httpx.Headers
     body: bytes
@@ -51,7 +51,7 @@ class Outbound:
         seconds: float,
         max_bytes: int,
         body: bytes | None = None,
-    ) -> Reply:
+    ) -> HttpReply:
         """`target` is sent as it is, after the base's own path. Only `headers` are sent."""
         try:
             # httpx's own timeouts are for each read, so a dripping server would never meet them.
@@ -67,7 +67,7 @@ class Outbound:
                 )
                 async with aclosing(await self._client.send(request, stream=True)) as response:
                     content = await _read(response, max_bytes)
-                return Reply(response.status_code, response.headers, content)
+                return HttpReply(response.status_code, response.headers, content)
         except CallError:
             raise
         except TimeoutError:

@@ -21,11 +21,13 @@ from notetree_plugin.settings.merging import load_merge_options
 class ServedVaults:
     def __init__(self, settings: ServerSettings, roots: Mapping[str, Path]) -> None:
         """Open the vault in each root, and refuse settings that are wrong. No note is read yet."""
-        self.vaults = {vault_id: Vault(root, _readable(root)) for vault_id, root in roots.items()}
-        for one, other in permutations(self.vaults, 2):
-            if self.vaults[one].root.is_relative_to(self.vaults[other].root):
+        self.vaults = {
+            vault_id: Vault(root, _open_files_filter(root)) for vault_id, root in roots.items()
+        }
+        for inner, outer in permutations(self.vaults, 2):
+            if self.vaults[inner].root.is_relative_to(self.vaults[outer].root):
                 raise SettingsError(
-                    f"the vault '{one}' lies within '{other}', whose readers would see it"
+                    f"the vault '{inner}' lies within '{outer}', whose readers would see it"
                 )
         for root in roots.values():
             load_merge_options(root)
@@ -41,7 +43,7 @@ class ServedVaults:
     def notice_mount(self, vault_id: str) -> None:
         """Read the settings of a vault that was empty at the start, once it has files."""
         if vault_id in self._empty and (vault := self.vaults[vault_id]).count_entries(1):
-            vault.scope = _readable(vault.root)
+            vault.scope = _open_files_filter(vault.root)
             self._empty.discard(vault_id)
 
     def index_some(self, vault_id: str) -> bool:
@@ -69,5 +71,5 @@ class ServedVaults:
             thread.join()
 
 
-def _readable(root: Path) -> FileFilter:
+def _open_files_filter(root: Path) -> FileFilter:
     return FileFilter(load_settings(root).closed_folders)

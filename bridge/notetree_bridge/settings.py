@@ -58,7 +58,7 @@ class ServerSettings(BaseSettings):
         "hub_jwt_secret", "hub_jwt_secret_previous", "session_secret", "session_secret_previous"
     )
     @classmethod
-    def _unless_blank(cls, key: SecretStr) -> SecretStr:
+    def _blank_as_unset(cls, key: SecretStr) -> SecretStr:
         """`KEY=` in a file with Windows line ends gives a key that anyone could guess."""
         return key if key.get_secret_value().strip() else _NO_SECRET
 

@@ -153,7 +153,7 @@ def run(arguments: list[str]) -> int:
         _report(f"{error.format_message()} (see --help)", "USAGE_ERROR", as_json)
         return 1 if is_contract else 2
     except OSError as error:
-        _report(_described(error), "IO_ERROR", as_json)
+        _report(_os_error_message(error), "IO_ERROR", as_json)
     return 2
 
 
@@ -169,7 +169,7 @@ def _warn_of_interrupted_change() -> None:
     # Imported only now, as `--help` has no use for them.
     from pathlib import Path
 
-    from notetree_cli.output import say
+    from notetree_cli.output import print_stderr
     from notetree_plugin.journal.place import has_unfinished_change
     from notetree_plugin.settings.local import vault_root
 
@@ -177,13 +177,13 @@ def _warn_of_interrupted_change() -> None:
         from notetree_plugin.journal.writer import Writer
 
         for entry in Writer(root).interrupted():
-            say(
+            print_stderr(
                 f"notetree: warning: an interrupted {entry.command} is half made; "
                 "the next command that writes finishes it or takes it back"
             )
 
 
-def _described(error: OSError) -> str:
+def _os_error_message(error: OSError) -> str:
     from notetree_plugin.disk.files import write_error
 
     name = os.fsdecode(error.filename or "output")

@@ -60,14 +60,16 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
     title = f"{_short_name(old)} → {_short_name(new)}"
     if old.is_dir() and new.is_dir():
         # `git difftool -d` shows the working tree's files as symlinks, and no other symlink as one.
-        follows = "GIT_DIFFTOOL_DIRDIFF" in os.environ
+        is_difftool = "GIT_DIFFTOOL_DIRDIFF" in os.environ
         # It also hands over only what git tracks.
-        scope = owner_scope(new).with_tracked_dot_files() if follows else owner_scope(new)
-        before, after = (FolderSnapshot(one, scope, follows_links=follows) for one in (old, new))
+        scope = owner_scope(new).with_tracked_dot_files() if is_difftool else owner_scope(new)
+        before, after = (
+            FolderSnapshot(folder, scope, follows_links=is_difftool) for folder in (old, new)
+        )
         patterns = {path: os.path.normpath(path) for path in paths}
         links = link_context(Scanner(likely_dialect(new)), new, lambda: after.versions)
         # What `git difftool -d` hands over is only the files that changed.
-        links = links._replace(unversioned=None) if follows else links
+        links = links._replace(unversioned=None) if is_difftool else links
         return Comparison(before, after, title, links, path_filter(patterns, before, after))
     if old.is_dir() or new.is_dir():
         raise UsageError("one is a file and the other a folder; name two files or two folders")
@@ -112,16 +114,18 @@ def _in_repository(
 
 def _dialect_in(root: Path) -> Dialect:
     """The vault in which the command is run may be only one folder of the repository."""
-    inner = vault_root(Path.cwd())
-    if inner != root and (dialect := likely_dialect(inner)).is_editor:
+    vault = vault_root(Path.cwd())
+    if vault != root and (dialect := likely_dialect(vault)).is_editor:
         return dialect._replace(has_several_vaults=True, other_sites=None)
     return likely_dialect(root)
 
 
-def _merge_base(repository: Repository, one: str, other: str) -> str:
-    if base := repository.merge_base(*(require_commit(repository, name) for name in (one, other))):
+def _merge_base(repository: Repository, first: str, second: str) -> str:
+    if base := repository.merge_base(
+        *(require_commit(repository, name) for name in (first, second))
+    ):
         return base
-    raise NotFoundError(f"'{one}' and '{other}' have no common ancestor")
+    raise NotFoundError(f"'{first}' and '{second}' have no common ancestor")
 
 
 def _note(file: Path, name: str) -> Snapshot:

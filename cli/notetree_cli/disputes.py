@@ -14,7 +14,7 @@ from notetree.merge.options import Take
 from notetree.render.excerpt import Span, marked_words, text_excerpt
 from notetree.text.lines import printable
 from notetree_cli.diff_tree import marked_text, wrapped
-from notetree_cli.output import say, write_lines
+from notetree_cli.output import print_stderr, write_lines
 from notetree_plugin.solve.case import ShownConflict
 from notetree_plugin.solve.questions import ConflictQuestion
 
@@ -33,20 +33,22 @@ def print_texts(console: Console, dispute: ShownConflict, most: int | None = _LI
 def _text_lines(
     console: Console, texts: tuple[str, str], names: tuple[str, str], most: int | None
 ) -> Iterator[Text]:
-    own, other = (text.strip("\n") for text in texts)
+    ours, theirs = (text.strip("\n") for text in texts)
     width = max(cell_len(printable(name)) for name in names)
     styles: tuple[Operation, ...] = "delete", "insert"
-    for name, text, rival, style in zip(names, (own, other), (other, own), styles, strict=True):
+    for name, text, other_text, style in zip(
+        names, (ours, theirs), (theirs, ours), styles, strict=True
+    ):
         segments = [
-            one if one.operation == "equal" else one._replace(operation=style)
-            for one in marked_words(rival, text, exact=True)
-            if one.operation != "delete"
+            segment if segment.operation == "equal" else segment._replace(operation=style)
+            for segment in marked_words(other_text, text, exact=True)
+            if segment.operation != "delete"
         ]
         # A side that only lacks words has none to mark, and is shown whole.
-        excerpt = text_excerpt(segments) or [[Span("equal", one)] for one in text.split("\n")]
+        excerpt = text_excerpt(segments) or [[Span("equal", line)] for line in text.split("\n")]
         lines = [
-            Text("⋯", "dim") if one is None else marked_text(console, one, _STYLES)
-            for one in excerpt
+            Text("⋯", "dim") if line is None else marked_text(console, line, _STYLES)
+            for line in excerpt
         ]
         if not text.strip():
             lines = [Text("(nothing)", "dim")]
@@ -58,7 +60,7 @@ def _text_lines(
             yield from wrapped(console, line, margin if number else label, margin)
 
 
-class Questions:
+class ConflictPrompt:
     """Asks on the terminal. After `quit`, or the end of the input, it leaves the rest for later."""
 
     def __init__(self, console: Console) -> None:
@@ -72,9 +74,9 @@ class Questions:
             place, why = printable(dispute.place), printable(dispute.why)
             write_lines(self._console, [Text.assemble((place, "bold"), f": {why}{count}")])
             print_texts(self._console, dispute, None)
-        own, other = map(printable, question.disputes[0].names)
+        our_name, their_name = map(printable, question.disputes[0].names)
         takes = {"1": Take.OURS, "2": Take.THEIRS}
-        offers = [f"[1] {own}", f"[2] {other}"]
+        offers = [f"[1] {our_name}", f"[2] {their_name}"]
         if question.can_keep_both:
             takes["b"] = Take.BOTH
             offers.append("[b]oth")
@@ -100,6 +102,6 @@ def _edited(dispute: ShownConflict) -> OwnText | None:
     try:
         text = click.edit(both, extension=".md")
     except (click.ClickException, UnicodeError):
-        say("notetree: the editor failed; name one in EDITOR, and save the text as UTF-8")
+        print_stderr("notetree: the editor failed; name one in EDITOR, and save the text as UTF-8")
         return None
     return None if text is None else OwnText(text)

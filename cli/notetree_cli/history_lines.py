@@ -32,7 +32,11 @@ def log_lines(
     """With a console to draw them for, the changes are shown with their text."""
     for entries in commits:
         if commit := entries[0].commit:
-            parts = (f"{commit.authored:%Y-%m-%d %H:%M}", _who(commit), printable(commit.subject))
+            parts = (
+                f"{commit.authored:%Y-%m-%d %H:%M}",
+                _authors(commit),
+                printable(commit.subject),
+            )
             yield Text.assemble((commit.id[:8], "yellow"), "  ", "  ".join(filter(None, parts)))
             yield from _remarks(_proposals(commit))
         else:
@@ -75,16 +79,16 @@ def _entry_lines(entry: LogEntry, path: str) -> Iterator[Text]:
     if is_whole:
         yield from _remarks(f"{entry.path} {'removed' if entry.is_removed else 'created'}")
     else:
-        has_arrived = any(change.old_path for change in entry.changes)
-        is_renamed = entry.old_path and not has_arrived
+        has_moved_in = any(change.old_path for change in entry.changes)
+        is_renamed = entry.old_path and not has_moved_in
         yield from _remarks(
             entry.path != path and not (is_folder and is_renamed) and f"in {entry.path}",
             is_renamed and f"{entry.path} was {entry.old_path}",
             entry.is_new and not entry.changes and "created",
             entry.warning and f"its history ends here: {entry.warning}",
         )
-    told = (change for change in entry.changes if change.old_path or not is_whole)
-    yield from (Text(f"    {sentence(change)}") for change in told)
+    listed = (change for change in entry.changes if change.old_path or not is_whole)
+    yield from (Text(f"    {sentence(change)}") for change in listed)
     for name, home in entry.moved_out:
         yield Text(printable(f"    {place(name)}: moved to {home}"))
 
@@ -120,7 +124,7 @@ def _as_diff(entry: LogEntry) -> NoteDiff:
 
 def blame_lines(entries: Mapping[Section, LogEntry]) -> Iterator[Text]:
     rows = [
-        (section, entry, _who(entry.commit) if entry.commit else "")
+        (section, entry, _authors(entry.commit) if entry.commit else "")
         for section, entry in entries.items()
     ]
     width = max((cell_len(who) for *_, who in rows), default=0)
@@ -141,7 +145,9 @@ def blame_lines(entries: Mapping[Section, LogEntry]) -> Iterator[Text]:
 
 def _proposals(commit: Commit) -> str:
     """Return the approvals of a commit, each spelled as the revision that names it."""
-    revisions = printable(" ".join(f"proposal:{one}" for one in commit.proposal_ids))
+    revisions = printable(
+        " ".join(f"proposal:{proposal_id}" for proposal_id in commit.proposal_ids)
+    )
     if commit.values_of(Trailer.AS_FOUND):
         return f"{revisions} (committed as found, so this may be another's edit)"
     if commit.is_amended:
@@ -149,7 +155,7 @@ def _proposals(commit: Commit) -> str:
     return revisions
 
 
-def _who(commit: Commit) -> str:
+def _authors(commit: Commit) -> str:
     people = ", ".join(filter(None, (commit.author, *commit.co_authors)))
     agent = commit.agent
     program = ", ".join(filter(None, (agent.id, agent.model, agent.toolchain))) if agent else ""

@@ -28,9 +28,9 @@ class Colour(StrEnum):
 def is_coloured(colour: Colour) -> bool:
     if colour is not Colour.AUTO or os.environ.get("NO_COLOR"):
         return colour is Colour.ALWAYS
-    told = os.environ.get("TTY_COMPATIBLE")
-    is_terminal = told == "1" or (
-        told != "0" and bool(os.environ.get("FORCE_COLOR") or sys.stdout.isatty())
+    tty_compatible = os.environ.get("TTY_COMPATIBLE")
+    is_terminal = tty_compatible == "1" or (
+        tty_compatible != "0" and bool(os.environ.get("FORCE_COLOR") or sys.stdout.isatty())
     )
     return is_terminal and os.environ.get("TERM") not in ("dumb", "unknown")
 
@@ -40,10 +40,10 @@ def make_console(colour: Colour = Colour.AUTO) -> "Console":
     from rich.console import Console
 
     # Rich takes a pipe on Windows for an old console, and would write no escape codes to it.
-    made = partial(Console, legacy_windows=None if sys.stdout.isatty() else False)
+    new_console = partial(Console, legacy_windows=None if sys.stdout.isatty() else False)
     if colour is Colour.ALWAYS:
-        return made(force_terminal=True, color_system="standard", no_color=False)
-    return made(color_system="auto" if is_coloured(colour) else None)
+        return new_console(force_terminal=True, color_system="standard", no_color=False)
+    return new_console(color_system="auto" if is_coloured(colour) else None)
 
 
 def write_lines(console: "Console", lines: list["Text"]) -> None:
@@ -55,7 +55,7 @@ def write_lines(console: "Console", lines: list["Text"]) -> None:
         console.print(Text("\n").join(lines), soft_wrap=True)
 
 
-def say(message: str) -> None:
+def print_stderr(message: str) -> None:
     """A line on stderr, which may hold names that are not ours."""
     # After what was printed so far, even if both go into one pipe.
     sys.stdout.flush()

@@ -26,31 +26,31 @@ from notetree_plugin.history.states import WORKING, States
 Plan = tuple[VaultChange, list[str]]
 
 
-def plan_restore(states: States, commit: str, name: Name, *, looks_further: bool) -> Plan:
+def plan_restore(states: States, commit: str, name: Name, *, searches_earlier: bool) -> Plan:
     """Plan to put back the note, section, attachment or folder that a name means.
 
-    With `looks_further`, what is gone from `commit` too is taken from the last one that had it.
+    With `searches_earlier`, what is gone from `commit` too is taken from the last one that had it.
     """
-    if (folder := _folder_meant(states, commit, name)) is not None:
-        return _folder(states, commit, folder)
+    if (folder := _named_folder(states, commit, name)) is not None:
+        return _plan_folder(states, commit, folder)
     if name.spells_folder:
-        if last := looks_further and last_folder(states, commit, name):
-            return _folder(states, *last)
+        if last := searches_earlier and last_folder(states, commit, name):
+            return _plan_folder(states, *last)
         raise NotFoundError(f"commit {commit[:12]} has no folder '{name.typed}'")
     if found := resolve_attachment(states, name, WORKING, commit):
         if (was := path_at(states, found, commit)) is None:
             raise NotFoundError(f"commit {commit[:12]} has nothing that became {found.path}")
-        return _attachment(states, Attachment(commit, was), found.path)
+        return _plan_attachment(states, Attachment(commit, was), found.path)
     try:
-        return _note(states, commit, name, looks_further=looks_further)
+        return _plan_note(states, commit, name, searches_earlier=searches_earlier)
     except (NotFoundError, UnknownFormatError):
         named = name.among(states.snapshot(WORKING).versions)
         if named and is_note_path(named.path):
             raise
-        if looks_further and (removal := last_version(states, commit, name)):
-            return _attachment(states, removal[1], removal[1].path)
-        if looks_further and (last := last_folder(states, commit, name)):
-            return _folder(states, *last)
+        if searches_earlier and (removal := last_version(states, commit, name)):
+            return _plan_attachment(states, removal[1], removal[1].path)
+        if searches_earlier and (last := last_folder(states, commit, name)):
+            return _plan_folder(states, *last)
         if not (named or "#" in name.typed):
             message = (
                 f"commit {commit[:12]} has no note '{name.typed}', and no such attachment or folder"
@@ -59,7 +59,7 @@ def plan_restore(states: States, commit: str, name: Name, *, looks_further: bool
         raise
 
 
-def _folder_meant(states: States, commit: str, name: Name) -> str | None:
+def _named_folder(states: States, commit: str, name: Name) -> str | None:
     """Return the folder that a name means, on disk or in a commit. A file's path wins."""
     sides = [states.snapshot(state).versions for state in (WORKING, commit)]
     folder = name.folder_among([*sides[0], *sides[1]])
@@ -74,10 +74,10 @@ def _folder_meant(states: States, commit: str, name: Name) -> str | None:
     return folder
 
 
-def _note(states: States, commit: str, name: Name, *, looks_further: bool) -> Plan:
-    then, now = find_versions(states, name, commit, looks_further=looks_further)
-    is_here = now or (not then.section.level and states.version(WORKING, then.note.path))
-    moved = None if is_here else follow(states, then, WORKING)
+def _plan_note(states: States, commit: str, name: Name, *, searches_earlier: bool) -> Plan:
+    then, now = find_versions(states, name, commit, searches_earlier=searches_earlier)
+    still_exists = now or (not then.section.level and states.version(WORKING, then.note.path))
+    moved = None if still_exists else follow(states, then, WORKING)
     change = restore(states, then, now)
     path = nfc(next(iter(change.files), (now or then).note.path))
     lines = [_title(path + then.address.removeprefix(then.note.path), change, then.state)]
@@ -86,12 +86,12 @@ def _note(states: States, commit: str, name: Name, *, looks_further: bool) -> Pl
     return change, lines
 
 
-def _attachment(states: States, then: Attachment, path: str) -> Plan:
+def _plan_attachment(states: States, then: Attachment, path: str) -> Plan:
     done = restore_attachment(states, then, path)
     return done.change, [_title(path, done.change, then.state), *_remarks(done)]
 
 
-def _folder(states: States, commit: str, folder: str) -> Plan:
+def _plan_folder(states: States, commit: str, folder: str) -> Plan:
     done = restore_folder(states.with_dot_files(), commit, folder)
     title = _title(folder or "./", done.change, commit)
     if done.passed_over and not done.change:

@@ -33,7 +33,7 @@ Port = Annotated[
 
 
 @contextmanager
-def needing(extra: str) -> Iterator[None]:
+def requiring_extra(extra: str) -> Iterator[None]:
     """For the imports of a command whose libraries are optional."""
     try:
         yield
@@ -67,7 +67,7 @@ def log_nothing() -> Iterator[None]:
         structlog.configure(**before)
 
 
-def say_what_is_closed(vaults: Mapping[str, Path]) -> None:
+def log_closed_folders(vaults: Mapping[str, Path]) -> None:
     """Tell the operator what is closed, and which entries match nothing and may be misspelt.
 
     A log holds no closed name, so it gets each entry's file and line. A terminal gets the names.
@@ -75,16 +75,18 @@ def say_what_is_closed(vaults: Mapping[str, Path]) -> None:
     for vault_id, root in vaults.items():
         settings, log = load_settings(root), structlog.get_logger(vault_id=vault_id)
         entries, defaults = settings.ignore.entries, [*settings.closed_by_default, ".*"]
-        log.info("closed to callers", by_default=defaults, by_ignore=_named(entries))
-        if unmatched := _named(settings.ignore.unmatched()):
+        log.info("closed to callers", by_default=defaults, by_ignore=_entry_labels(entries))
+        if unmatched := _entry_labels(settings.ignore.unmatched()):
             problem = "these entries of ignore match nothing in the vault; check their spelling"
             log.warning(problem, entries=unmatched)
 
 
-def _named(entries: list[IgnoreEntry]) -> list[str]:
+def _entry_labels(entries: list[IgnoreEntry]) -> list[str]:
     if sys.stderr.isatty():
         return [entry.text for entry in entries]
-    return [f"{Path(one.file.path).name}:{line_of(one.file.path, one.place)}" for one in entries]
+    return [
+        f"{Path(entry.file.path).name}:{line_of(entry.file.path, entry.place)}" for entry in entries
+    ]
 
 
 def named_folders(given: list[str]) -> dict[str, Path]:

@@ -41,10 +41,10 @@ class PlainCommand(TyperCommand):
         return ["[OPTIONS]", *names]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        options = (one for one in self.get_params(ctx) if not isinstance(one, TyperArgument))
+        options = (param for param in self.get_params(ctx) if not isinstance(param, TyperArgument))
         sections = {
-            "Arguments": [(one.metavar, one.help) for one in self._arguments()],
-            "Options": [record for one in options if (record := one.get_help_record(ctx))],
+            "Arguments": [(param.metavar, param.help) for param in self._arguments()],
+            "Options": [record for param in options if (record := param.get_help_record(ctx))],
         }
         for title, records in sections.items():
             if records:
@@ -52,4 +52,4 @@ class PlainCommand(TyperCommand):
                     formatter.write_dl(records)
 
     def _arguments(self) -> list[TyperArgument]:
-        return [one for one in self.params if isinstance(one, TyperArgument)]
+        return [param for param in self.params if isinstance(param, TyperArgument)]

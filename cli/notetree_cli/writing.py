@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from notetree.vault.change import VaultChange
-from notetree_cli.output import say
+from notetree_cli.output import print_stderr
 from notetree_plugin.discovery import tidy_journal
 from notetree_plugin.journal.entries import Journal, JournalEntry
 from notetree_plugin.journal.writer import Writer
@@ -16,13 +16,13 @@ from notetree_plugin.journal.writer import Writer
 @contextmanager
 def writing(root: Path) -> Iterator[Writer]:
     """Give a vault's writer with no change left half made. At the end, say how to undo."""
-    writer = Writer(root, tell=lambda line: say(f"notetree: {line}"))
+    writer = Writer(root, tell=lambda line: print_stderr(f"notetree: {line}"))
     writer.recover()
     try:
         yield writer
     finally:
         for line in _hints(writer.journal, writer.written):
-            say(line)
+            print_stderr(line)
         if writer.written:
             tidy_journal(writer.journal)
 

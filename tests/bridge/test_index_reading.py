@@ -48,7 +48,9 @@ def test_workers_build_the_same_index_and_then_end(opened, shared, monkeypatch):
         assert alone.rows("SELECT rowid FROM words WHERE words MATCH 'secret'") == []
     assert "Diary" not in str(wanted)
     shared()
-    monkeypatch.setattr(index, "read", lambda *_: pytest.fail("the server read a note itself"))
+    monkeypatch.setattr(
+        index, "read_for_index", lambda *_: pytest.fail("the server read a note itself")
+    )
     with opened() as built:
         assert contents(built) == wanted
         assert not multiprocessing.active_children()

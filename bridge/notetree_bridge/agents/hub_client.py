@@ -47,7 +47,7 @@ class Session:
     is_knowtation: bool = False
 
     @property
-    def is_ours(self) -> bool:
+    def is_notetree(self) -> bool:
         """Our server's errors are written for its callers."""
         return Feature.FINDING in self.features
 
@@ -64,14 +64,14 @@ class HubClient:
         self._url = checked_url(url, "the hub's URL")
         self._vault_id = settings.knowtation_hub_vault_id
         self._keys = settings.gateway_keys()
-        is_vouching = bool(settings.canister_auth_secret.get_secret_value())
-        if is_vouching and not self._keys:
+        verifies_callers = bool(settings.canister_auth_secret.get_secret_value())
+        if verifies_callers and not self._keys:
             raise SettingsError(
                 "with CANISTER_AUTH_SECRET we vouch for callers, "
                 "so set SESSION_SECRET or HUB_JWT_SECRET to verify them"
             )
         self.outbound = Outbound()
-        self._accounts = Accounts(settings, self.outbound) if is_vouching else None
+        self._accounts = Accounts(settings, self.outbound) if verifies_callers else None
 
     async def session(self, token: str) -> Session:
         """Asked for each request, so that a revocation or a new role counts at once."""
@@ -93,28 +93,28 @@ class HubClient:
         elif claims:
             headers["X-User-Id"] = claims.sub
         try:
-            said = await self._call("GET", "settings", headers)
+            settings = await self._call("GET", "settings", headers)
         except UpstreamError as error:
             # A bare store has no settings, and relies on our having verified the token.
             if access and error.status == 404:
                 return Session(access.caller, headers, access, _features({}, access))
             raise
-        if (role := role_of(said.get("role"))) is None:
+        if (role := role_of(settings.get("role"))) is None:
             raise UpstreamError(403)
-        user = str(said.get("user_id") or (claims.sub if claims else ""))
+        user = str(settings.get("user_id") or (claims.sub if claims else ""))
         if claims and not (access and access.is_confined):
             headers["X-User-Id"] = user
-        caller, features = Caller(user, role, scopes), _features(said, access)
-        return Session(caller, headers, access, features, not access and "features" not in said)
+        caller, features = Caller(user, role, scopes), _features(settings, access)
+        return Session(caller, headers, access, features, not access and "features" not in settings)
 
     async def read_note(self, session: Session, path: str, state_id: str = "") -> NoteState:
         """Return a note. Our server gives it in the state `state_id`; others give it as it is."""
         session.require_path(path)
         route = f"notes/{quote(path, safe='', errors='replace')}"
-        if state_id and session.is_ours:
+        if state_id and session.is_notetree:
             route += f"?{urlencode({'state_id': state_id}, errors='replace')}"
-        said = await self._call("GET", route, session.headers)
-        frontmatter, body = said.get("frontmatter"), said.get("body")
+        answer = await self._call("GET", route, session.headers)
+        frontmatter, body = answer.get("frontmatter"), answer.get("body")
         if not isinstance(body, str):
             raise UpstreamError(None, "sent no note")
         # Knowtation's hosted store sends the frontmatter as a string of JSON.
@@ -127,18 +127,18 @@ class HubClient:
     ) -> dict[str, Any]:
         session.require_path(draft.get("path"))
         headers = session.headers | ({"Idempotency-Key": key} if key else {})
-        return await self._call("POST", "proposals", headers, draft, explains=session.is_ours)
+        return await self._call("POST", "proposals", headers, draft, explains=session.is_notetree)
 
     async def get(self, session: Session, route: str, **query: object) -> dict[str, Any]:
         given = {name: value for name, value in query.items() if value not in (None, "")}
         target = f"{route}?{urlencode(given, doseq=True, errors='replace')}"
-        return await self._call("GET", target, session.headers, explains=session.is_ours)
+        return await self._call("GET", target, session.headers, explains=session.is_notetree)
 
     async def post(self, session: Session, route: str, body: dict[str, object]) -> dict[str, Any]:
-        return await self._call("POST", route, session.headers, body, explains=session.is_ours)
+        return await self._call("POST", route, session.headers, body, explains=session.is_notetree)
 
     async def download(self, session: Session, route: str) -> bytes:
-        return await self._send("GET", route, session.headers, None, session.is_ours)
+        return await self._send("GET", route, session.headers, None, session.is_notetree)
 
     async def _verified(self, token: str) -> tuple[Claims | None, Access | None]:
         """Where we vouch for callers, the token must be valid. Elsewhere the hub judges it."""
@@ -159,10 +159,10 @@ class HubClient:
         *,
         explains: bool = False,
     ) -> dict[str, Any]:
-        said = _parsed(await self._send(method, route, headers, body, explains))
-        if not isinstance(said, dict):
+        answer = _parsed(await self._send(method, route, headers, body, explains))
+        if not isinstance(answer, dict):
             raise UpstreamError(None, "sent no JSON")
-        return said
+        return answer
 
     async def _send(
         self,
@@ -187,9 +187,9 @@ class HubClient:
         except CallError as error:
             raise UpstreamError(None, f"failed ({error})") from None
         if not 200 <= reply.status < 300:
-            said = _parsed(reply.body)
-            if explains and isinstance(said, dict) and said.keys() >= {"error", "code"}:
-                raise ToolError(str(said["error"]), str(said["code"]))
+            answer = _parsed(reply.body)
+            if explains and isinstance(answer, dict) and answer.keys() >= {"error", "code"}:
+                raise ToolError(str(answer["error"]), str(answer["code"]))
             raise UpstreamError(reply.status)
         return reply.body
 

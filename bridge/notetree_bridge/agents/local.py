@@ -30,7 +30,7 @@ from notetree_bridge.agents.tools import (
     Tool,
     ToolError,
     bounded,
-    in_thread,
+    threaded,
 )
 from notetree_bridge.search.history import VaultHistory
 from notetree_plugin.disk.file_filter import FileFilter
@@ -58,7 +58,7 @@ class LocalTools:
                     f"get_{build.__name__}",
                     text,
                     NoteArguments,
-                    in_thread(partial(self._contract, build)),
+                    threaded(partial(self._contract, build)),
                 )
                 for build, text in CONTRACTS.items()
             ),
@@ -66,25 +66,25 @@ class LocalTools:
                 "get_diff",
                 "Which notes, sections, fields and links changed. No body text.",
                 DiffArguments,
-                in_thread(self._diff),
+                threaded(self._diff),
             ),
             Tool(
                 "get_history",
                 HISTORY,
                 HistoryArguments,
-                in_thread(self._log),
+                threaded(self._log),
             ),
             Tool(
                 "get_citation",
                 "Cite a note or a section as it is committed.",
                 SectionArguments,
-                in_thread(self._cite),
+                threaded(self._cite),
             ),
             Tool(
                 "resolve_citation",
                 RESOLVE,
                 ResolveArguments,
-                in_thread(self._resolve),
+                threaded(self._resolve),
             ),
             *MapTools(self.vault, writable).table,
         ]

@@ -23,7 +23,7 @@ from notetree.records.json_text import dumped
 from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.text.words import nfc
 from notetree.vault import change as vault_change
-from notetree_bridge.agents.tools import Arguments, Reply, Tool, in_thread
+from notetree_bridge.agents.tools import Arguments, Reply, Tool, threaded
 from notetree_plugin.discovery import tidy_journal
 from notetree_plugin.disk.vault import Vault, note_not_found
 from notetree_plugin.journal.entries import JournalEntry
@@ -96,7 +96,7 @@ class Delete(Arguments):
     node: Address
 
 
-class EditArguments(Arguments):
+class MapEditArguments(Arguments):
     path: str = Field(description="The map, relative to the vault: .mindmap.json or .smm.")
     revision: str = Field(description="As get_mindmap, build_mindmap or the last edit gave it.")
     operations: list[Annotated[Add | Change | Move | Delete, Field(discriminator="op")]] = Field(
@@ -119,21 +119,23 @@ class MapTools:
                 "get_mindmap",
                 "A mind map, with its revision and a Markdown summary of it.",
                 FetchArguments,
-                in_thread(self._fetch),
+                threaded(self._fetch),
             ),
             Tool(
                 "build_mindmap",
                 f"Build a mind map from an outline{saving}",
                 WriteArguments if writable else BuildArguments,
-                in_thread(self._build),
+                threaded(self._build),
                 read_only=not writable,
             ),
         ]
         if writable:
             editing = f"Add, change, move and delete nodes of a mind map in: {folders}"
-            run = in_thread(self._edit)
+            run = threaded(self._edit)
             self.table.append(
-                Tool("edit_mindmap", editing, EditArguments, run, read_only=False, can_erase=True)
+                Tool(
+                    "edit_mindmap", editing, MapEditArguments, run, read_only=False, can_erase=True
+                )
             )
 
     def _fetch(self, given: FetchArguments) -> Reply:
@@ -169,7 +171,7 @@ class MapTools:
         path = vault_path(given.path)
         return {"envelope": json.loads(text), "path": path, "revision": _revision(text)}
 
-    def _edit(self, given: EditArguments) -> Reply:
+    def _edit(self, given: MapEditArguments) -> Reply:
         file, existing = self._open_for_writing(given.path)
         if existing is None:
             raise note_not_found(vault_path(given.path))

@@ -20,22 +20,22 @@ async def candidates_for(client: HubClient, session: Session, given: str) -> lis
     if not (name := file_key(target)) or Feature.SEARCH not in session.features:
         return []
     paths = list[str]()
-    if session.is_ours:
+    if session.is_notetree:
         paths += await _files_named(client, session, name)
         # An alias may hold a slash.
         label = name if is_note_path(target) else target
         for key in ("aliases", "title"):
-            said = await client.get(session, "notes", field=f"{key}:{label}", fields="path")
-            paths += [one["path"] for one in said["notes"]]
+            answer = await client.get(session, "notes", field=f"{key}:{label}", fields="path")
+            paths += [hit["path"] for hit in answer["notes"]]
     if not (paths := [*filter(is_note_path, paths)]):
         query: dict[str, object] = {"query": name, "mode": "keyword", "match": "all_terms"}
         query |= {"fields": "path", "limit": _MOST_SEARCHED}
-        said = await client.post(session, "search", query)
+        answer = await client.post(session, "search", query)
         # A note that has only some of a name's words is no candidate.
-        hits = () if said.get("match") == "any_term" else said.get("results") or ()
-        paths = [str(one.get("path")) for one in hits if isinstance(one, dict)]
+        hits = () if answer.get("match") == "any_term" else answer.get("results") or ()
+        paths = [str(hit.get("path")) for hit in hits if isinstance(hit, dict)]
         # A Knowtation Hub does not rank.
-        paths = [one for one in paths if file_key(one) == name] or paths
+        paths = [hit for hit in paths if file_key(hit) == name] or paths
     # The note that was asked for must not be among those that are cut.
     return sorted(dict.fromkeys(paths), key=lambda path: path != given)[:_MOST]
 
@@ -56,5 +56,5 @@ async def _files_named(client: HubClient, session: Session, name: str) -> list[s
     # A link cannot spell these signs, though a file's name can have them.
     if re.search(r"[][#|^]", name):
         return []
-    said = await client.get(session, "resolve-link", link=f"[[{name}]]")
-    return [*filter(None, [said["path"], *said.get("namesakes", ())])]
+    answer = await client.get(session, "resolve-link", link=f"[[{name}]]")
+    return [*filter(None, [answer["path"], *answer.get("namesakes", ())])]

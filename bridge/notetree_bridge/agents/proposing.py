@@ -12,7 +12,7 @@ from notetree.editing.note import find_section, with_section
 from notetree.text.lines import to_json
 from notetree_bridge.agents import knowtation, versions
 from notetree_bridge.agents.hub_client import HubClient, Session, UpstreamError
-from notetree_bridge.agents.reading import PAGE, SectionIdArguments, checked
+from notetree_bridge.agents.reading import PAGE, SectionIdArguments, checked_path
 from notetree_bridge.agents.tools import Arguments, NoteArguments, Reply, ToolError, bounded, only
 from notetree_bridge.auth.rights import Action, Feature
 from notetree_bridge.proposals.wire import MCP_SOURCE, Sources
@@ -33,23 +33,23 @@ _OBSTACLE = ("mergeable", "obstacle", "conflicts")
 _VERDICT = (*_OBSTACLE, "summary", "warnings")
 
 
-class Proposing(Arguments):
+class DraftArguments(Arguments):
     intent: str = Field(max_length=20_000, description="Why, for the reviewer.")
     sources: Sources = Field(default=[], description="URLs or vault paths drawn on.")
     idempotency_key: str = Field(default="", max_length=200)
 
 
-class EditArguments(Proposing, SectionIdArguments):
+class SectionEditArguments(DraftArguments, SectionIdArguments):
     version: str
     text: str
 
 
-class NewNoteArguments(Proposing, NoteArguments):
+class NewNoteArguments(DraftArguments, NoteArguments):
     body: str
     frontmatter: dict[str, Any] = Field(default_factory=dict)
 
 
-class ChangesArguments(Proposing):
+class ChangesArguments(DraftArguments):
     operations: versions.VersionedOperations
     preview: bool = Field(default=False, description="Store nothing.")
 
@@ -65,7 +65,7 @@ class WithdrawArguments(Arguments):
     reason: str = Field(default="", max_length=20_000)
 
 
-class Proposer:
+class ProposingTools:
     def __init__(self, client: HubClient, session: Session) -> None:
         self._client, self._session = client, session
 
@@ -74,11 +74,11 @@ class Proposer:
         draft, stale = {"operations": operations}, versions.why_stale(operations)
         if not given.preview:
             return await self._propose(draft, given, stale)
-        said = await self._preview(draft | self._about(given), stale)
-        return bounded({"preview": True} | only(said, *_VERDICT), "warnings")
+        answer = await self._preview(draft | self._common_keys(given), stale)
+        return bounded({"preview": True} | only(answer, *_VERDICT), "warnings")
 
-    async def section_edit(self, given: EditArguments) -> Reply:
-        note = await self._as_it_was_read(path := checked(given.path), given.version)
+    async def section_edit(self, given: SectionEditArguments) -> Reply:
+        note = await self._as_it_was_read(path := checked_path(given.path), given.version)
         if self._session.is_knowtation:
             knowtation.require_editable(note)
         found = await to_thread.run_sync(find_section, path, note.body, given.section_id)
@@ -114,11 +114,11 @@ class Proposer:
         return note
 
     async def new_note(self, given: NewNoteArguments) -> Reply:
-        path = checked(given.path)
+        path = checked_path(given.path)
         if self._session.is_knowtation:
             knowtation.require_storable(given.body, given.frontmatter)
         # Our server says itself that the note exists, also to a token that may not read it.
-        if not self._session.is_ours and await self._exists(path):
+        if not self._session.is_notetree and await self._exists(path):
             raise ToolError(_EXISTS, "CONFLICT")
         draft = {"path": path, "body": given.body, "frontmatter": given.frontmatter}
         return await self._propose(draft | {"base_state_id": versions.ABSENT}, given, _EXISTS)
@@ -138,14 +138,14 @@ class Proposer:
         reply = only(record := await client.get(session, route), *_SHOWN)
         if (
             record.get("status") == "proposed"
-            and session.is_ours
+            and session.is_notetree
             and session.caller.may(Action.READ)
         ):
             reply |= only(await client.get(session, f"{route}/diff", text="false"), *_VERDICT)
         else:
             reply |= only(record, "files")
         is_refused = record.get("status") == "discarded" or reply.get("mergeable") is False
-        if is_refused and (operations := versions.given_back(record)):
+        if is_refused and (operations := versions.resubmittable_operations(record)):
             # Some of the operations would be another proposal, so it is all of them or none.
             if len(to_json(operations)) > _MOST_GIVEN_BACK:
                 reply["operations_omitted"] = len(operations)
@@ -158,19 +158,19 @@ class Proposer:
         if given.proposal_id:
             return await self._proposal(given.proposal_id)
         # A Knowtation Hub pages by offset, and lists everyone's.
-        paging = {"cursor" if session.is_ours else "offset": given.cursor, "limit": 20}
-        own = {"mine": "true", "order": "newest", "text": "false"}
-        said = await client.get(session, "proposals", status=given.status, **paging, **own)
-        records = [one for one in said.get("proposals") or () if isinstance(one, dict)]
+        paging = {"cursor" if session.is_notetree else "offset": given.cursor, "limit": 20}
+        options = {"mine": "true", "order": "newest", "text": "false"}
+        answer = await client.get(session, "proposals", status=given.status, **paging, **options)
+        records = [record for record in answer.get("proposals") or () if isinstance(record, dict)]
         end = str(int(given.cursor or 0) + len(records)) if len(records) == 20 else None
         return {
             "proposals": [
-                only(one, *_SHOWN)
-                for one in records
-                if one.get("proposed_by", session.caller.sub) == session.caller.sub
+                only(record, *_SHOWN)
+                for record in records
+                if record.get("proposed_by", session.caller.sub) == session.caller.sub
             ],
-            "next_cursor": said.get("next_cursor", end),
-        } | (only(said, "total") if session.is_ours else {})
+            "next_cursor": answer.get("next_cursor", end),
+        } | (only(answer, "total") if session.is_notetree else {})
 
     async def withdraw(self, given: WithdrawArguments) -> Reply:
         """The server would let an admin's token discard any. A tool decides on nobody's work."""
@@ -178,10 +178,12 @@ class Proposer:
         record = await self._client.get(self._session, route)
         if record.get("proposed_by") != self._session.caller.sub:
             raise ToolError("only your own proposals can be withdrawn", "FORBIDDEN")
-        said = await self._client.post(self._session, f"{route}/discard", {"reason": given.reason})
-        return only(said, *_SHOWN)
+        answer = await self._client.post(
+            self._session, f"{route}/discard", {"reason": given.reason}
+        )
+        return only(answer, *_SHOWN)
 
-    def _about(self, given: Proposing) -> Reply:
+    def _common_keys(self, given: DraftArguments) -> Reply:
         """Return the keys of a draft that every proposing tool takes."""
         if given.sources and Feature.ATTACHMENTS not in self._session.features:
             raise ToolError("this hub keeps no sources; name them in the intent", "USAGE_ERROR")
@@ -189,23 +191,25 @@ class Proposer:
         return {"intent": given.intent, "source": MCP_SOURCE} | sources
 
     async def _preview(self, draft: Reply, stale: str) -> Reply:
-        said = await self._client.post(self._session, "proposals/preview?text=false", draft)
-        if said.get("base") == "stale":
+        answer = await self._client.post(self._session, "proposals/preview?text=false", draft)
+        if answer.get("base") == "stale":
             raise ToolError(stale, "CONFLICT")
-        return said
+        return answer
 
-    async def _propose(self, change: Reply, given: Proposing, stale: str) -> Reply:
+    async def _propose(self, change: Reply, given: DraftArguments, stale: str) -> Reply:
         """Store a proposal. If the server finds its base stale, raise with the message `stale`.
 
         Without an idempotency key, it is previewed first so that a stale one is not stored. With a
         key, the preview is skipped, as the retry of an approved proposal would look stale.
         """
-        draft, key, obstacle = change | self._about(given), given.idempotency_key, {}
-        names_base = any("base_state_id" in one for one in change.get("operations", [change]))
-        if self._session.is_ours and names_base and not key:
-            said = await self._preview(draft, stale)
-            if not said["mergeable"] and self._session.caller.may(Action.READ):
-                obstacle = only(said, *_OBSTACLE)
+        draft, key, obstacle = change | self._common_keys(given), given.idempotency_key, {}
+        names_base = any(
+            "base_state_id" in operation for operation in change.get("operations", [change])
+        )
+        if self._session.is_notetree and names_base and not key:
+            answer = await self._preview(draft, stale)
+            if not answer["mergeable"] and self._session.caller.may(Action.READ):
+                obstacle = only(answer, *_OBSTACLE)
         try:
             record = await self._create(draft, key)
         except UpstreamError as error:
@@ -213,7 +217,7 @@ class Proposer:
             raise ToolError(f"{error}{hint}", error.code) from None
         proposal_id = str(record.get("proposal_id"))
         if record.get("base") == "stale":
-            if self._session.is_ours and record["status"] == "proposed":
+            if self._session.is_notetree and record["status"] == "proposed":
                 reason = "it was not made from the note as it is"
                 await self.withdraw(WithdrawArguments(proposal_id=proposal_id, reason=reason))
             raise ToolError(stale, "CONFLICT")

@@ -35,7 +35,7 @@ from notetree_bridge.attachments import raster_type
 from notetree_bridge.auth.rights import Action
 from notetree_bridge.proposals.wire import DAILY
 from notetree_bridge.search.finder import DEFAULT_BUDGET, LEAST_BUDGET
-from notetree_bridge.search.queries import Facets
+from notetree_bridge.search.queries import FacetFilters
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import checked_note_path, is_linked_file
 
@@ -43,10 +43,10 @@ PAGE = 40_000
 _MOST_BUDGET, _MOST_VALUES = 200_000, 100
 MOST_FILE_BYTES = 5_000_000
 # A Knowtation Hub passes over these, and would answer as if every note fitted.
-OUR_FILTERS = ("category", "topic", "term", "field")
+NOTETREE_FILTERS = ("category", "topic", "term", "field")
 
 
-class FacetArguments(Facets, Arguments):
+class FilterArguments(FacetFilters, Arguments):
     cursor: str = ""
 
     @model_validator(mode="before")
@@ -61,16 +61,16 @@ class FacetArguments(Facets, Arguments):
         return given
 
 
-class ListArguments(FacetArguments):
+class ListArguments(FilterArguments):
     limit: int = Field(default=30, ge=1, le=100)
 
 
-class SearchArguments(FacetArguments):
+class SearchArguments(FilterArguments):
     query: str = Field(min_length=1)
     limit: int = Field(default=10, ge=1, le=50)
 
 
-class ContextArguments(FacetArguments):
+class ContextArguments(FilterArguments):
     budget: int = Field(
         default=DEFAULT_BUDGET, ge=LEAST_BUDGET, le=_MOST_BUDGET, description="In bytes."
     )
@@ -102,31 +102,31 @@ class ReadArguments(SectionIdArguments):
     offset: int = Field(default=0, ge=0)
 
 
-class Reading:
+class ReadingTools:
     def __init__(self, client: HubClient, session: Session) -> None:
         self._client, self._session = client, session
 
     async def contract(self, build: Callable[[str, str], BaseModel], given: NoteArguments) -> Reply:
-        note = await self._client.read_note(self._session, path := checked(given.path))
+        note = await self._client.read_note(self._session, path := checked_path(given.path))
         try:
             return (await to_thread.run_sync(build, path, _markdown(note))).model_dump()
         except NotetreeError as error:
             raise ToolError(str(error), "UPSTREAM_ERROR") from None
 
     async def section(self, given: ReadArguments) -> Reply:
-        note = await self._client.read_note(self._session, path := checked(given.path))
+        note = await self._client.read_note(self._session, path := checked_path(given.path))
         found = await to_thread.run_sync(find_section, path, note.body, given.section_id)
         return {
             "path": path,
             "section_id": given.section_id,
             "heading_path": list(found.heading_path),
             "version": version_of(note.id, is_whole=False),
-        } | _part(found.text, given.offset)
+        } | _text_page(found.text, given.offset)
 
     async def note(self, given: TextArguments) -> Reply:
         """Return a page of a note or section. Its version is whole once all has been read."""
-        said = await self._text_or_candidates(given)
-        state, page = said.pop("state_id"), _part(said.pop("text"), given.offset)
+        answer = await self._text_or_candidates(given)
+        state, page = answer.pop("state_id"), _text_page(answer.pop("text"), given.offset)
         if given.offset and given.version and state_of(given.version) != state:
             raise ToolError("the note has changed since that page; read it again", "CONFLICT")
         is_in_order = not given.heading and covers(given.version, given.offset)
@@ -135,13 +135,13 @@ class Reading:
             is_whole=is_in_order and not page["truncated"],
             read_to=page["next_offset"] if is_in_order else None,
         )
-        return said | {"version": version} | page
+        return answer | {"version": version} | page
 
     async def _text_or_candidates(self, given: TextArguments) -> Reply:
         """Return what `/text` gives. If there is no such note, the error offers others."""
-        if given.path == DAILY and self._session.is_ours:
+        if given.path == DAILY and self._session.is_notetree:
             return await self._text(DAILY, given)
-        if is_note_path(path := checked(given.path, is_kind=any_name)):
+        if is_note_path(path := checked_path(given.path, is_kind=any_name)):
             try:
                 return await self._text(path, given)
             except ToolError as error:
@@ -161,7 +161,7 @@ class Reading:
 
     async def _text(self, path: str, given: TextArguments) -> Reply:
         heading = given.heading
-        if self._session.is_ours:
+        if self._session.is_notetree:
             return await self._get("text", path=path, heading=heading, at=given.at)
         if given.at:
             raise ToolError("this hub serves no history", "USAGE_ERROR")
@@ -175,7 +175,7 @@ class Reading:
     async def list_notes(self, given: ListArguments) -> Reply:
         """The first page also says what there is to narrow it by."""
         query = self._filters(given)
-        if not self._session.is_ours:
+        if not self._session.is_notetree:
             return _by_offset(await self._get("notes", **query, offset=given.cursor), given)
         reply = await self._get("notes", **query, cursor=given.cursor)
         reply["notes"] = [*map(_row, reply["notes"])]
@@ -196,7 +196,7 @@ class Reading:
     async def search(self, given: SearchArguments) -> Reply:
         query = self._filters(given) | {"mode": "keyword", "match": "all_terms"}
         reply = await self._client.post(self._session, "search", query | {"cursor": given.cursor})
-        if not self._session.is_ours:
+        if not self._session.is_notetree:
             # A Knowtation Hub neither counts nor pages.
             reply["truncated"] = len(reply.get("results") or ()) >= given.limit
         return reply
@@ -211,20 +211,20 @@ class Reading:
     async def attachment(self, given: AttachmentArguments) -> Reply | FileReply:
         """Return the attachment at `path` with its bytes, or else a page of those in `folder`."""
         if not given.path:
-            said = await self._get(
+            answer = await self._get(
                 "attachments", folder=given.folder, cursor=given.cursor, limit=50
             )
-            rows = [only(one, "path", "byte_size") for one in said["attachments"]]
-            return {"attachments": rows} | only(said, "total", "next_cursor", "omitted")
+            rows = [only(record, "path", "byte_size") for record in answer["attachments"]]
+            return {"attachments": rows} | only(answer, "total", "next_cursor", "omitted")
         if not self._session.caller.may(Action.DOWNLOAD):
             raise ToolError("to read a file, the token needs attachments:read", "FORBIDDEN")
-        path = checked(given.path, is_kind=any_name)
-        said = await self._get("attachments", path=path) if is_linked_file(path) else {}
-        if not (found := said.get("attachments")):
+        path = checked_path(given.path, is_kind=any_name)
+        answer = await self._get("attachments", path=path) if is_linked_file(path) else {}
+        if not (found := answer.get("attachments")):
             others = [
-                one
-                for one in await attachments_named(self._client, self._session, path)
-                if one != path
+                other
+                for other in await attachments_named(self._client, self._session, path)
+                if other != path
             ]
             raise ToolError(
                 "there is no such attachment. Give the whole path of an image, audio, video, PDF, "
@@ -242,7 +242,7 @@ class Reading:
         return FileReply(about, f"notetree://attachments/{name}", raster_type(data) or kind, data)
 
     async def links(self, given: LinkArguments) -> Reply:
-        path = checked(given.path, is_kind=is_note_or_attachment)
+        path = checked_path(given.path, is_kind=is_note_or_attachment)
         if given.link or given.show == "target":
             return await self._get("resolve-link", link=given.link, path=path)
         if given.show == "labels":
@@ -260,9 +260,11 @@ class Reading:
     async def _get(self, route: str, **query: object) -> Reply:
         return await self._client.get(self._session, route, **query)
 
-    def _filters(self, given: FacetArguments) -> dict[str, object]:
+    def _filters(self, given: FilterArguments) -> dict[str, object]:
         query = {key: value for key, value in given if value and key != "cursor"}
-        if not self._session.is_ours and (lacking := [key for key in OUR_FILTERS if key in query]):
+        if not self._session.is_notetree and (
+            lacking := [key for key in NOTETREE_FILTERS if key in query]
+        ):
             raise ToolError(f"this hub cannot filter by {lacking[0]}", "USAGE_ERROR")
         return query
 
@@ -275,7 +277,7 @@ def any_name(_path: str) -> bool:
     return True
 
 
-def checked(path: str, is_kind: Callable[[str], bool] = is_note_path) -> str:
+def checked_path(path: str, is_kind: Callable[[str], bool] = is_note_path) -> str:
     """Return the clean form of a path. Refuse one that is unsafe, or is not of that kind."""
     try:
         return checked_note_path(path, FileFilter(()), is_kind)
@@ -283,7 +285,7 @@ def checked(path: str, is_kind: Callable[[str], bool] = is_note_path) -> str:
         raise ToolError("Invalid path", "UPSTREAM_ERROR") from None
 
 
-def _part(text: str, offset: int) -> Reply:
+def _text_page(text: str, offset: int) -> Reply:
     is_cut = (end := offset + PAGE) < len(text)
     return {"text": text[offset:end], "truncated": is_cut, "next_offset": end if is_cut else None}
 
@@ -295,7 +297,7 @@ def _row(note: Reply) -> Reply:
 
 def _by_offset(reply: Reply, given: ListArguments) -> Reply:
     """Return a Knowtation Hub's page of notes, with a cursor."""
-    notes = [_row(one) for one in reply.get("notes") or () if isinstance(one, dict)]
+    notes = [_row(note) for note in reply.get("notes") or () if isinstance(note, dict)]
     total = reply.get("total")
     end = len(notes) + int(given.cursor if given.cursor.isdecimal() else 0)
     later = total - end if isinstance(total, int) and notes else 0

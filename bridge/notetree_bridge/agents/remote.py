@@ -69,7 +69,7 @@ _OTHERS_TEXTS = _TEXTS | {
 }
 # Only `list_notes` spells these out.
 _RARE_FILTERS = ("entity", "category", "topic", "term", "since", "until")
-_ONLY_OURS = (*reading.OUR_FILTERS, "at", "sources")
+_NOTETREE_ONLY = (*reading.NOTETREE_FILTERS, "at", "sources")
 # What `path` may be in the tools for which that is not just a note.
 _PATH_KINDS: dict[str, Callable[[str], bool]] = {
     "get_note": reading.any_name,
@@ -98,56 +98,63 @@ class RemoteTools:
     def check(self, name: str, arguments: dict[str, Any]) -> None:
         path = arguments.get("path")
         if isinstance(path, str) and (path or name != "get_attachment"):
-            reading.checked(path, _PATH_KINDS.get(name, is_note_path))
+            reading.checked_path(path, _PATH_KINDS.get(name, is_note_path))
 
     async def tools(self, request: Any) -> Sequence[Tool]:
         session = request.state.session if request else await self._client.session(self._token)
-        offers = _reading(reading.Reading(self._client, session), session.is_ours)
-        offers += _proposing(proposing.Proposer(self._client, session))
-        texts, lacking = (_TEXTS, ()) if session.is_ours else (_OTHERS_TEXTS, _ONLY_OURS)
+        offers = _reading(reading.ReadingTools(self._client, session), session.is_notetree)
+        offers += _proposing(proposing.ProposingTools(self._client, session))
+        texts, lacking = (_TEXTS, ()) if session.is_notetree else (_OTHERS_TEXTS, _NOTETREE_ONLY)
         return [
             Tool(
-                one.name,
-                texts[one.name],
-                one.arguments,
-                one.run,
-                one.read_only,
-                unlisted=(*one.unlisted, *lacking),
+                offer.name,
+                texts[offer.name],
+                offer.arguments,
+                offer.run,
+                offer.read_only,
+                unlisted=(*offer.unlisted, *lacking),
             )
-            for one in offers
-            if all(map(session.caller.may, one.needs)) and one.feature in (None, *session.features)
+            for offer in offers
+            if all(map(session.caller.may, offer.needs))
+            and offer.feature in (None, *session.features)
         ]
 
 
-def _reading(read: reading.Reading, is_ours: bool) -> list[_Offer]:
+def _reading(tools: reading.ReadingTools, is_notetree: bool) -> list[_Offer]:
     finding = Feature.FINDING
     # A Knowtation Hub's search has no further pages.
-    filtering = partial(_Offer, unlisted=_RARE_FILTERS if is_ours else (*_RARE_FILTERS, "cursor"))
+    filtering = partial(
+        _Offer, unlisted=_RARE_FILTERS if is_notetree else (*_RARE_FILTERS, "cursor")
+    )
     return [
-        _Offer("list_notes", reading.ListArguments, read.list_notes, Feature.LISTS),
-        filtering("search_notes", reading.SearchArguments, read.search, Feature.SEARCH),
-        _Offer("get_note", reading.TextArguments, read.note),
-        _Offer("get_links", reading.LinkArguments, read.links, finding),
-        filtering("get_project_context", reading.ContextArguments, read.context, finding),
-        _Offer("get_attachment", reading.AttachmentArguments, read.attachment, Feature.ATTACHMENTS),
-        _Offer("get_history", HistoryArguments, read.history, finding),
-        _Offer("resolve_citation", ResolveArguments, read.resolve, finding),
+        _Offer("list_notes", reading.ListArguments, tools.list_notes, Feature.LISTS),
+        filtering("search_notes", reading.SearchArguments, tools.search, Feature.SEARCH),
+        _Offer("get_note", reading.TextArguments, tools.note),
+        _Offer("get_links", reading.LinkArguments, tools.links, finding),
+        filtering("get_project_context", reading.ContextArguments, tools.context, finding),
+        _Offer(
+            "get_attachment", reading.AttachmentArguments, tools.attachment, Feature.ATTACHMENTS
+        ),
+        _Offer("get_history", HistoryArguments, tools.history, finding),
+        _Offer("resolve_citation", ResolveArguments, tools.resolve, finding),
         *(
-            _Offer(f"get_{build.__name__}", NoteArguments, partial(read.contract, build))
+            _Offer(f"get_{build.__name__}", NoteArguments, partial(tools.contract, build))
             for build in CONTRACTS
         ),
-        _Offer("get_section", reading.ReadArguments, read.section),
+        _Offer("get_section", reading.ReadArguments, tools.section),
     ]
 
 
-def _proposing(own: proposing.Proposer) -> list[_Offer]:
+def _proposing(tools: proposing.ProposingTools) -> list[_Offer]:
     sets, both = Feature.CHANGE_SETS, (Action.READ, Action.PROPOSE)
     asks = partial(_Offer, needs=(Action.PROPOSE,))
     writes = partial(asks, read_only=False, unlisted=("idempotency_key",))
     return [
-        writes("propose_changes", proposing.ChangesArguments, own.changes, sets),
-        writes("propose_section_edit", proposing.EditArguments, own.section_edit, needs=both),
-        writes("propose_note", proposing.NewNoteArguments, own.new_note),
-        asks("get_proposals", proposing.ProposalsArguments, own.proposals, Feature.LISTS),
-        writes("withdraw_proposal", proposing.WithdrawArguments, own.withdraw, sets),
+        writes("propose_changes", proposing.ChangesArguments, tools.changes, sets),
+        writes(
+            "propose_section_edit", proposing.SectionEditArguments, tools.section_edit, needs=both
+        ),
+        writes("propose_note", proposing.NewNoteArguments, tools.new_note),
+        asks("get_proposals", proposing.ProposalsArguments, tools.proposals, Feature.LISTS),
+        writes("withdraw_proposal", proposing.WithdrawArguments, tools.withdraw, sets),
     ]

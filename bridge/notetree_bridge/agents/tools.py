@@ -99,7 +99,7 @@ class Resource:
     read: Callable[[], str]
 
 
-def in_thread(function: Callable[[Any], Reply]) -> Callable[[Any], Awaitable[Reply]]:
+def threaded(function: Callable[[Any], Reply]) -> Callable[[Any], Awaitable[Reply]]:
     return lambda given: to_thread.run_sync(function, given)
 
 
@@ -143,7 +143,9 @@ def make_server(toolbox: Toolbox, resources: Sequence[Resource] = ()) -> Server[
     async def read_resource(
         _context: Any, call: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
-        if (found := next((one for one in resources if one.uri == call.uri), None)) is None:
+        if (
+            found := next((resource for resource in resources if resource.uri == call.uri), None)
+        ) is None:
             raise MCPError(types.INVALID_PARAMS, "there is no such resource")
         try:
             text = await to_thread.run_sync(found.read)
@@ -187,20 +189,22 @@ def _compact(schema: dict[str, Any]) -> dict[str, Any]:
     """Return a schema without titles, defaults, bounds and nulls, since each turn pays for it."""
     kept = {key: schema[key] for key in _SCHEMA_KEYS if key in schema}
     for key in filter(schema.__contains__, ("properties", "$defs")):
-        kept[key] = {name: _compact(one) for name, one in schema[key].items()}
+        kept[key] = {name: _compact(inner) for name, inner in schema[key].items()}
     if "items" in schema:
         kept["items"] = _compact(schema["items"])
     choices = schema.get("anyOf") or schema.get("oneOf") or ()
-    choices = [_compact(one) for one in choices if one.get("type") != "null"]
+    choices = [_compact(inner) for inner in choices if inner.get("type") != "null"]
     if len(choices) > 1:
         return kept | {"anyOf": choices}
     return kept | choices[0] if choices else kept
 
 
 def _result(reply: Reply | FileReply, *, is_error: bool = False) -> types.CallToolResult:
-    said, files = (reply.reply, [_content(reply)]) if isinstance(reply, FileReply) else (reply, [])
+    answer, files = (
+        (reply.reply, [_content(reply)]) if isinstance(reply, FileReply) else (reply, [])
+    )
     return types.CallToolResult(
-        content=[types.TextContent(type="text", text=to_json(said)), *files], is_error=is_error
+        content=[types.TextContent(type="text", text=to_json(answer)), *files], is_error=is_error
     )
 
 
@@ -224,8 +228,8 @@ def _failure(error: Exception) -> Reply:
     return {"error": "the tool failed; see the server's log", "code": "RUNTIME_ERROR"}
 
 
-def only(said: Reply, *keys: str) -> Reply:
-    return {key: said[key] for key in keys if key in said}
+def only(reply: Reply, *keys: str) -> Reply:
+    return {key: reply[key] for key in keys if key in reply}
 
 
 def bounded(report: Reply, *lists: str) -> Reply:

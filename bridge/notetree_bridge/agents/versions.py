@@ -51,13 +51,13 @@ def _is_whole(version: str) -> bool:
 def _with_servers_names(operations: object) -> object:
     """Rename each operation's `version` to `base_state_id`, which is accepted too."""
 
-    def renamed(one: object) -> object:
-        if not (isinstance(one, dict) and "version" in one):
-            return one
-        version = one["version"] or one.get(_BASE)
-        if one.get(_BASE) not in (None, "", version):
+    def renamed(operation: object) -> object:
+        if not (isinstance(operation, dict) and "version" in operation):
+            return operation
+        version = operation["version"] or operation.get(_BASE)
+        if operation.get(_BASE) not in (None, "", version):
             raise ValueError("version and base_state_id are one thing; give only version")
-        rest = {key: value for key, value in one.items() if key != "version"}
+        rest = {key: value for key, value in operation.items() if key != "version"}
         return rest | ({_BASE: version} if version else {})
 
     return [*map(renamed, operations)] if isinstance(operations, list) else operations
@@ -67,9 +67,11 @@ def _flat_schema() -> WithJsonSchema:
     """Return one schema for all kinds of operation. The tool's description tells them apart."""
     kinds = [kind.model_json_schema()["properties"] for kind in get_args(Operation)]
     properties = {
-        "version" if name == _BASE else name: {k: v for k, v in one.items() if k != "description"}
+        "version" if name == _BASE else name: {
+            k: v for k, v in schema.items() if k != "description"
+        }
         for kind in kinds
-        for name, one in kind.items()
+        for name, schema in kind.items()
     } | {"op": {"type": "string", "enum": [kind["op"]["const"] for kind in kinds]}}
     items = {"type": "object", "properties": properties, "required": ["op"]}
     return WithJsonSchema({"type": "array", "items": items})
@@ -86,43 +88,52 @@ def guarded(operations: list[Operation]) -> list[Reply]:
     exists.
     """
     given: list[Reply] = operations_as_sent(operations)
-    needs, wholes = _needing_whole(given), dict[str, str]()
-    for number, one in enumerate(given, 1):
-        version, (source, goal) = (one.get(_BASE) or "").strip(), _ends(one)
+    needs, whole_versions = _needing_whole(given), dict[str, str]()
+    for number, operation in enumerate(given, 1):
+        version, (source, destination) = (operation.get(_BASE) or "").strip(), _ends(operation)
         if _is_whole(version):
-            wholes[source] = version
+            whole_versions[source] = version
         if number in needs:
-            if not wholes.get(source) and (version or one["op"] != "write"):
+            if not whole_versions.get(source) and (version or operation["op"] != "write"):
                 part = ", and that version came with only a part of the note" if version else ""
                 raise ToolError(
-                    f"operation {number} ({one['op']}): {needs[number]}{part}. Read all of its "
-                    "note with get_note, and give this operation that version",
+                    f"operation {number} ({operation['op']}): {needs[number]}{part}. "
+                    "Read all of its note with get_note, and give this operation that version",
                     "CONFLICT",
                 )
-            version = wholes.get(source) or ABSENT
-        if _is_rename(one):
-            wholes[goal] = wholes.pop(source, "")
+            version = whole_versions.get(source) or ABSENT
+        if _is_rename(operation):
+            whole_versions[destination] = whole_versions.pop(source, "")
         if version:
-            one[_BASE] = state_of(version)
+            operation[_BASE] = state_of(version)
     return given
 
 
 def _needing_whole(operations: Sequence[Reply]) -> dict[int, str]:
     """Return the number of each operation whose note must have been read whole, with the reason."""
-    needs, filled = {}, {_ends(one)[1] for one in operations if one["op"] != "delete"}
-    writes_text = any(one.get("body") is not None or one["op"] == "append" for one in operations)
+    needs, filled = (
+        {},
+        {_ends(operation)[1] for operation in operations if operation["op"] != "delete"},
+    )
+    writes_text = any(
+        operation.get("body") is not None or operation["op"] == "append" for operation in operations
+    )
     # The numbers of the moves that have brought text into each note. If a folder moves, only the
     # file's name stays the same, so that is the key.
-    key = basename if any(one.get("from", "").endswith("/") for one in operations) else str
+    key = (
+        basename
+        if any(operation.get("from", "").endswith("/") for operation in operations)
+        else str
+    )
     brought = defaultdict[str, set[int]](set)
-    for number, one in enumerate(operations, 1):
-        source, goal = _ends(one)
-        into = brought[key(goal)]
-        if one["op"] == "move" and source != goal:
-            into |= brought[key(source)] | (set() if _is_rename(one) else {number})
-        elif one.get("body") is not None:
+    for number, operation in enumerate(operations, 1):
+        source, destination = _ends(operation)
+        into = brought[key(destination)]
+        if operation["op"] == "move" and source != destination:
+            into |= brought[key(source)] | (set() if _is_rename(operation) else {number})
+        elif operation.get("body") is not None:
             needs[number] = "a body replaces all of a note, unlike replace"
-        elif one["op"] == "delete" and (writes_text or filled & with_folders([source])):
+        elif operation["op"] == "delete" and (writes_text or filled & with_folders([source])):
             needs[number] = "the other operations may put an older copy in this note's place"
         if number in needs:
             needs |= dict.fromkeys(into, f"operation {number} may replace the text that this moves")
@@ -131,15 +142,17 @@ def _needing_whole(operations: Sequence[Reply]) -> dict[int, str]:
 
 def why_stale(operations: Sequence[Reply]) -> str:
     """Return what to tell an agent if the server calls these guarded operations stale."""
-    writes = (one for one in operations if one["op"] == "write")
-    new = [*dict.fromkeys(one["path"] for one in writes if one.get(_BASE) == ABSENT)]
+    writes = (operation for operation in operations if operation["op"] == "write")
+    new = [
+        *dict.fromkeys(operation["path"] for operation in writes if operation.get(_BASE) == ABSENT)
+    ]
     causes = []
     if new:
         names = ", ".join(new[:_MOST_NAMED]) + (", …" if len(new) > _MOST_NAMED else "")
         names = f"one of {names}" if len(new) > 1 else names
         moved = " or is a note that the set renames" if any(map(_is_rename, operations)) else ""
         causes.append(f"{names} exists{moved}, and its body was given without a version")
-    if any(one.get(_BASE) not in (None, "", ABSENT) for one in operations):
+    if any(operation.get(_BASE) not in (None, "", ABSENT) for operation in operations):
         causes.append("a version is not one that the server knows of its note, or is on a new note")
     return (
         f"{'; or '.join(causes)}. Read each note that exists with get_note, under the name that it "
@@ -147,7 +160,7 @@ def why_stale(operations: Sequence[Reply]) -> str:
     )
 
 
-def given_back(record: Reply) -> list[Reply]:
+def resubmittable_operations(record: Reply) -> list[Reply]:
     """Return a proposal's operations in the form that `propose_changes` takes.
 
     A proposal without operations is returned as one `write`. The record does not say how much of a
@@ -158,9 +171,9 @@ def given_back(record: Reply) -> list[Reply]:
     if plain and not (operations or record.get("files")):
         operations = [{"op": "write", "path": record.get("path"), _BASE: record.get(_BASE)} | plain]
     needs, given = _needing_whole(operations), [*map(dict, operations)]
-    for number, one in enumerate(given, 1):
-        if (state := one.pop(_BASE, None)) and state != ABSENT:
-            one["version"] = version_of(state, is_whole=number in needs)
+    for number, operation in enumerate(given, 1):
+        if (state := operation.pop(_BASE, None)) and state != ABSENT:
+            operation["version"] = version_of(state, is_whole=number in needs)
     return given
 
 

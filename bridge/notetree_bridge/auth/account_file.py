@@ -63,8 +63,8 @@ class AccountFile(Generic[Value]):
         Those are reduced by `*`, and by entries that differ from its id only in case. If an entry
         that only resembles the id would reduce them further, the account is refused.
         """
-        if (own := self.entries.get(account)) is not None:
-            return own
+        if (entry := self.entries.get(account)) is not None:
+            return entry
         for key, value in self.entries.items():
             if value is not None and folded(key) in ("*", folded(account)):
                 unlisted = self._format.narrow(unlisted, value)

@@ -28,7 +28,9 @@ _VaultIds = Annotated[
 # Read as the set of vaults of which an account has only a part.
 _Parts = Annotated[
     dict[_VaultId, dict[Literal["folders", "projects"], list[str]]],
-    AfterValidator(lambda vaults: {folded(one) for one in vaults if any(vaults[one].values())}),
+    AfterValidator(
+        lambda vaults: {folded(vault) for vault in vaults if any(vaults[vault].values())}
+    ),
 ]
 _lesser = partial(min, key=[Role.VIEWER, Role.EDITOR, Role.EVALUATOR, Role.ADMIN].index)
 
@@ -42,7 +44,7 @@ _ROLES: FileFormat[Role] = FileFormat(
 _VAULTS: FileFormat[list[str]] = FileFormat(
     "hub_vault_access.json",
     TypeAdapter(_VaultIds),
-    lambda ids, limit: [one for one in ids if one in limit],
+    lambda ids, limit: [vault for vault in ids if vault in limit],
     '{"ID": ["default", "work"]}',
 )
 # These two come with a Hub's data folder. They only take rights away.
@@ -94,7 +96,7 @@ class Directory:
 
     def _vaults(self, claims: Claims) -> tuple[str, ...]:
         listed = AccountFile(self._folder, _VAULTS).value(claims.sub, [DEFAULT_VAULT])
-        allowed = [one for one in listed if claims.vaults is None or one in claims.vaults]
+        allowed = [vault for vault in listed if claims.vaults is None or vault in claims.vaults]
         parts = AccountFile(self._folder, _PARTS)
         for vault_id in allowed:
             inside = (parts.entries.get(vault_id) or set()) - {DEFAULT_VAULT}
@@ -102,8 +104,8 @@ class Directory:
                 raise parts.refusal(
                     vault_id, "did you mean the account first, and its vault in it?"
                 )
-        in_part = parts.value(claims.sub, set())
-        whole = tuple(one for one in allowed if folded(one) not in in_part)
+        partial_vaults = parts.value(claims.sub, set())
+        whole = tuple(vault for vault in allowed if folded(vault) not in partial_vaults)
         if allowed and not whole:
             raise forbidden(f"{_PARTS.name} gives this account parts, and vaults are served whole")
         return whole

@@ -6,7 +6,7 @@ import structlog
 
 from notetree_bridge.errors import ApiError
 from notetree_bridge.gateway.accounts import Access, checked_url
-from notetree_bridge.outbound import CallError, Outbound, Reply
+from notetree_bridge.outbound import CallError, HttpReply, Outbound
 
 _SECONDS, _MAX_BYTES = 60, 64 * 1024 * 1024
 
@@ -23,7 +23,7 @@ class Upstream:
         target: str,
         headers: Mapping[str, str],
         body: bytes | None = None,
-    ) -> Reply:
+    ) -> HttpReply:
         try:
             return await self._outbound.call(
                 method,

@@ -51,7 +51,7 @@ def make_app(
         redoc_url=None,
         redirect_slashes=False,
     )
-    app.add_middleware(_Shell)
+    app.add_middleware(_HeadersAndErrors)
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _error_reply)
 
@@ -139,7 +139,7 @@ def _error_reply(request: Request, error: Exception) -> Response:
     return Json({"error": str(found), "code": found.code, **found.details}, found.status, headers)
 
 
-class _Shell:
+class _HeadersAndErrors:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -144,7 +144,7 @@ async def resolve_citation(request: Request, visit: Reader) -> Response:
 
     def resolve() -> Response:
         with _states(visit) as states:
-            return Json(history.resolve_discreetly(states, citation))
+            return Json(history.resolve_without_leaking(states, citation))
 
     return await to_thread.run_sync(resolve)
 

@@ -23,7 +23,7 @@ from notetree_bridge.http.limits import Limits
 from notetree_bridge.http.notes import state_in
 from notetree_bridge.http.proxy import proxy, relayed
 from notetree_bridge.lineage import LineageClient, LineageSettings, normalize_external_ref
-from notetree_bridge.muse_setting import describe
+from notetree_bridge.muse_setting import describe_bridge
 from notetree_bridge.outbound import Outbound
 from notetree_bridge.settings import ServerSettings
 
@@ -67,12 +67,14 @@ class _Gateway:
             yield
 
     async def read_list(self, request: Request) -> Response:
-        return await self._forward(request, await self._admit(request, Action.READ), _name(request))
+        return await self._forward(
+            request, await self._admit(request, Action.READ), _route_name(request)
+        )
 
     async def read_contract(self, request: Request) -> Response:
         access = await self._admit(request, Action.READ)
         paths = request.query_params.getlist("path")
-        return await self._forward(request, access, _name(request), paths=paths)
+        return await self._forward(request, access, _route_name(request), paths=paths)
 
     async def read_note(self, request: Request, path: str) -> Response:
         access = await self._admit(request, Action.READ)
@@ -98,7 +100,7 @@ class _Gateway:
     async def approve(self, request: Request, proposal_id: str) -> Response:
         """Nothing can fill the ref in later, so it is looked up first."""
         access = await self._admit(request, Action.APPROVE)
-        route, body = await self._decidable(access, proposal_id), await self._body(request)
+        route, body = await self._checked_route(access, proposal_id), await self._body(request)
         if any(
             body.get(key) is not None
             for key in ("resolutions", "sections", "fields", "notes", "blocks", "edits")
@@ -115,7 +117,7 @@ class _Gateway:
 
     async def discard(self, request: Request, proposal_id: str) -> Response:
         access = await self._admit(request, Action.ADMINISTER)
-        route = await self._decidable(access, proposal_id)
+        route = await self._checked_route(access, proposal_id)
         return await self._forward(request, access, f"{route}/discard", await self._body(request))
 
     async def settings(self, request: Request) -> Response:
@@ -128,7 +130,7 @@ class _Gateway:
         about = {
             "vault_id": vault_id or DEFAULT_VAULT,
             "features": [Feature.LISTS],
-            "muse_bridge": describe(self._lineage.settings),
+            "muse_bridge": describe_bridge(self._lineage.settings),
         }
         return Json(caller.identity() | about)
 
@@ -161,7 +163,7 @@ class _Gateway:
         access.caller.require(action)
         return access
 
-    async def _decidable(self, access: Access, proposal_id: str) -> str:
+    async def _checked_route(self, access: Access, proposal_id: str) -> str:
         """Its route. The store reads a proposal only in its own vault, but decides it in any."""
         route = _route_of(proposal_id)
         access.require_paths([])
@@ -210,7 +212,7 @@ class _Gateway:
         return relayed(reply.status, reply.headers.get("content-type", ""), reply.body)
 
 
-def _name(request: Request) -> str:
+def _route_name(request: Request) -> str:
     return str(request.scope["route"].path).removeprefix("/api/v1/")
 
 

@@ -33,11 +33,11 @@ def ready(request: Request) -> dict[str, bool]:
 def metrics(visit: Monitor) -> Response:
     """Counts over all vaults, in Prometheus's text format."""
     visit.caller.require_unbound(visit.hub.vaults)
-    return Response(generate_latest(_Figures(visit.hub)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(_Collector(visit.hub)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass(frozen=True, slots=True)
-class _Figures:
+class _Collector:
     hub: Hub
 
     def collect(self) -> Iterator[Metric]:

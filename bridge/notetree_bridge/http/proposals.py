@@ -53,7 +53,7 @@ async def create(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """For a caller who may read, the record comes with a body-free summary and warnings."""
-    index, draft = visit.index, _based(await visit.limits.model(request, Draft), if_match)
+    index, draft = visit.index, _with_if_match(await visit.limits.model(request, Draft), if_match)
 
     def reply() -> Response:
         proposal = drafting.create(
@@ -75,7 +75,7 @@ async def preview(
     request: Request, visit: Proposer, if_match: IfMatch = None, text: bool = True
 ) -> Response:
     """The checks of create and the diff, with nothing stored."""
-    index, draft = visit.index, _based(await visit.limits.model(request, Draft), if_match)
+    index, draft = visit.index, _with_if_match(await visit.limits.model(request, Draft), if_match)
 
     def report() -> Response:
         proposal = drafting.draft_proposal(
@@ -164,7 +164,7 @@ def get_diff(visit: Reader, proposal_id: str, text: bool = True) -> Response:
 async def approve(
     request: Request, visit: Approver, proposal_id: str, if_match: IfMatch = None
 ) -> Response:
-    verdict = _based(await visit.limits.model(request, Verdict), if_match)
+    verdict = _with_if_match(await visit.limits.model(request, Verdict), if_match)
     approved = await visit.hub.approve(visit.caller, proposal_id, verdict)
     return Json(record_of(approved, may_read=visit.caller.may(Action.READ)))
 
@@ -222,7 +222,7 @@ def _ignored(draft: Draft) -> dict[str, list[str]]:
     return {"ignored_keys": draft.ignored_keys} if draft.ignored_keys else {}
 
 
-def _based(body: Body, if_match: str | None) -> Body:
+def _with_if_match(body: Body, if_match: str | None) -> Body:
     if (state := state_in(if_match)) is None:
         return body
     if isinstance(body, Draft) and body.operations:

@@ -119,19 +119,19 @@ async def _decided(
 ) -> Response:
     """Run `decide`, and return the page that follows: its question, its refusal or its outcome."""
     try:
-        if asking := await decide():
-            return asking
+        if question_page := await decide():
+            return question_page
     except (ApiError, NotetreeError) as failure:
         error = api_error(failure)
         proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, proposal_id)
-        is_own = (proposal.status, proposal.decided_by) == (goal, visit.caller.sub)
-        if not (is_own and (goal == ProposalStatus.DISCARDED or form.has_approved(proposal))):
+        is_by_caller = (proposal.status, proposal.decided_by) == (goal, visit.caller.sub)
+        if not (is_by_caller and (goal == ProposalStatus.DISCARDED or form.has_approved(proposal))):
             if proposal.status == ProposalStatus.PROPOSED:
                 problem = f"nothing was {goal}: {error}"
             else:
                 decision = f"{proposal.decided_by} has {proposal.status} it"
                 problem = f"your decision came too late: {decision}"
-                if is_own:
+                if is_by_caller:
                     problem += ", with another choice than this one"
             shown = (request, visit, proposal_id, place, form, error.status, problem)
             return await to_thread.run_sync(_page, *shown)

@@ -96,7 +96,9 @@ async def approve_several(request: Request, place: PlaceInQuery) -> Response:
     async with visit.hub.batch_lock:
         items = await to_thread.run_sync(_confirmed, visit, form, ProposalStatus.APPROVED)
         items = [await _approve(visit, item, form, written) for item in items]
-    return await to_thread.run_sync(_lead_to_result, visit, place, ProposalStatus.APPROVED, items)
+    return await to_thread.run_sync(
+        _redirect_to_result, visit, place, ProposalStatus.APPROVED, items
+    )
 
 
 @router.post(f"{ROOT}/discard")
@@ -105,7 +107,9 @@ async def discard_several(request: Request, place: PlaceInQuery) -> Response:
     form = await read_form(request)
     items = await to_thread.run_sync(_confirmed, visit, form, ProposalStatus.DISCARDED)
     items = [await _discard(visit, item, field(form, "reason")) for item in items]
-    return await to_thread.run_sync(_lead_to_result, visit, place, ProposalStatus.DISCARDED, items)
+    return await to_thread.run_sync(
+        _redirect_to_result, visit, place, ProposalStatus.DISCARDED, items
+    )
 
 
 @router.get(f"{ROOT}/result")
@@ -115,7 +119,7 @@ def result_page(request: Request, place: PlaceInQuery) -> Response:
     if not (result := batch_id.isalnum() and visit.hub.batches.get(visit.caller.sub, batch_id)):
         gone = "that result is not kept any more; see Approved and Discarded"
         return queue_page(request, visit, place, gone)
-    items = [_as_it_stands(visit, outcome, result.goal) for outcome in result.outcomes]
+    items = [_current_outcome(visit, outcome, result.goal) for outcome in result.outcomes]
     return page(request, "batch_result.html", place=place, goal=result.goal, items=items)
 
 
@@ -131,8 +135,11 @@ def _items(visit: Visit, ids: Iterable[str], goal: ProposalStatus) -> list[_Item
     if not 0 < len(ids := {*ids}) <= PAGE_SIZE:
         raise bad_request(f"from 1 to {PAGE_SIZE} proposals are decided at once")
     with_text = goal is ProposalStatus.APPROVED
-    proposals = [visit.hub.proposal(visit.caller, one, with_text) for one in ids]
-    return [_item(visit, one, goal) for one in sorted(proposals, key=lambda one: one.seq)]
+    proposals = [visit.hub.proposal(visit.caller, proposal_id, with_text) for proposal_id in ids]
+    return [
+        _item(visit, proposal, goal)
+        for proposal in sorted(proposals, key=lambda proposal: proposal.seq)
+    ]
 
 
 def _item(visit: Visit, proposal: Proposal, goal: ProposalStatus) -> _Item:
@@ -178,7 +185,7 @@ async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> 
     """Approve one proposal of a batch. `written` gathers the paths that the batch has changed."""
     if not item.review:
         return item
-    item = await to_thread.run_sync(_at_its_turn, visit, item.review, form, written)
+    item = await to_thread.run_sync(_review_again, visit, item.review, form, written)
     if not item.review:
         return item
     try:
@@ -190,7 +197,7 @@ async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> 
     return item
 
 
-def _at_its_turn(visit: Visit, earlier: Review, form: Form, written: set[str]) -> _Item:
+def _review_again(visit: Visit, earlier: Review, form: Form, written: set[str]) -> _Item:
     """Review a proposal again, after the approvals that came before it in its batch."""
     item = _with_diff(_item(visit, earlier.proposal, ProposalStatus.APPROVED))
     if not item.review:
@@ -214,7 +221,7 @@ async def _discard(visit: Visit, item: _Item, reason: str) -> _Item:
     return item
 
 
-def _lead_to_result(
+def _redirect_to_result(
     visit: Visit, place: QueuePlace, goal: ProposalStatus, items: list[_Item]
 ) -> Response:
     outcomes = [BatchOutcome(item.id, item.problem, item.warnings) for item in items]
@@ -222,7 +229,7 @@ def _lead_to_result(
     return redirect(f"{ROOT}/result{place.query_with({'batch': batch_id})}")
 
 
-def _as_it_stands(visit: Visit, outcome: BatchOutcome, goal: ProposalStatus) -> _Item:
+def _current_outcome(visit: Visit, outcome: BatchOutcome, goal: ProposalStatus) -> _Item:
     """Return an outcome, brought up to date with what has been decided since.
 
     A proposal counts as done if this reviewer has decided it as the batch meant to, even if
@@ -233,9 +240,9 @@ def _as_it_stands(visit: Visit, outcome: BatchOutcome, goal: ProposalStatus) -> 
     if proposal.status == ProposalStatus.PROPOSED:
         problem = outcome.problem or "it has been reopened since"
         return _Item(record, problem, warnings=tuple(outcome.warnings))
-    is_own = (proposal.status, proposal.decided_by) == (goal, visit.caller.sub)
+    is_by_caller = (proposal.status, proposal.decided_by) == (goal, visit.caller.sub)
     is_whole = not (proposal.parts or proposal.reviewer_edited)
-    return _Item(record, None if is_own and is_whole else _who_decided(proposal))
+    return _Item(record, None if is_by_caller and is_whole else _who_decided(proposal))
 
 
 def _who_decided(proposal: Proposal) -> str:

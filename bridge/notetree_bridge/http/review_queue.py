@@ -58,7 +58,7 @@ class QueuePlace(BaseModel):
 
     def query_ticking(self, ids: Iterable[str]) -> str:
         """Return the query that leads here with just these proposals ticked."""
-        return self.query_with({_TICK + one: "on" for one in ids})
+        return self.query_with({_TICK + proposal_id: "on" for proposal_id in ids})
 
     def filter(self, vault_id: str) -> Filter:
         return Filter(
@@ -110,7 +110,9 @@ def queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str =
         url=shell_url(request),
         place=place,
         records=[record_of(proposal, with_text=False) for proposal in shown],
-        standings={one.id: visit.hub.standings.of(one) for one in found.proposals if is_open},
+        standings={
+            proposal.id: visit.hub.standings.of(proposal) for proposal in found.proposals if is_open
+        },
         total=found.total,
         previous=previous,
         following=found.next_cursor,
@@ -134,7 +136,7 @@ def following_open(visit: Visit, place: QueuePlace, proposal: Proposal) -> Propo
         return None
     wanted = _filter(visit, place, proposal.vault_id)
     pages = (visit.hub.store.page(wanted, cursor, 0, 1).proposals for cursor in (proposal.seq, 0))
-    others = [one for found in pages for one in found if one.id != proposal.id]
+    others = [other for found in pages for other in found if other.id != proposal.id]
     return next(iter(visit.hub.audience.as_seen_by(visit.caller, others[:1])), None)
 
 
@@ -145,7 +147,9 @@ def _filter(visit: Visit, place: QueuePlace, vault_id: str) -> Filter:
         return wanted
     found = visit.hub.store.page(wanted, 0, 0, _MOST_FOUND).proposals
     shown = visit.hub.audience.as_seen_by(visit.caller, found)
-    return replace(wanted, words=(), ids=[one.id for one in shown if not one.withheld])
+    return replace(
+        wanted, words=(), ids=[proposal.id for proposal in shown if not proposal.withheld]
+    )
 
 
 def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str | None:
@@ -168,11 +172,11 @@ def _found_elsewhere(
     Those are the other vaults, and for a search the other statuses too.
     """
     start = place.model_copy(update={"cursor": ""})
-    statuses = [one for one in ProposalStatus if place.is_filtered and one != place.status]
+    statuses = [other for other in ProposalStatus if place.is_filtered and other != place.status]
     others = [
-        *(start.model_copy(update={"status": one}) for one in statuses),
-        *(start.model_copy(update={"vault": one}) for one in vaults if one != vault_id),
+        *(start.model_copy(update={"status": other}) for other in statuses),
+        *(start.model_copy(update={"vault": other}) for other in vaults if other != vault_id),
     ]
-    filters = (_filter(visit, one, one.vault or vault_id) for one in others)
+    filters = (_filter(visit, other, other.vault or vault_id) for other in others)
     counts = (visit.hub.store.page(wanted, 0, 0, 1).total for wanted in filters)
-    return [(one, count) for one, count in zip(others, counts, strict=True) if count]
+    return [(other, count) for other, count in zip(others, counts, strict=True) if count]

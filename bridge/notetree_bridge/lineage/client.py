@@ -10,7 +10,7 @@ from notetree.records import javascript
 from notetree_bridge.lineage.proxy_path import proxy_target
 from notetree_bridge.lineage.reasons import NoRefReason, warn
 from notetree_bridge.lineage.settings import LineageSettings
-from notetree_bridge.outbound import TIMEOUT, TOO_LARGE, CallError, Outbound, Reply
+from notetree_bridge.outbound import TIMEOUT, TOO_LARGE, CallError, HttpReply, Outbound
 
 _MAX_LOOKUP_BYTES = 1024 * 1024
 # A shorter key turns up in ordinary text, so it is hidden only after "Bearer".
@@ -101,7 +101,9 @@ class LineageClient:
             200 if status < 300 else status, content_type.decode(), _without_key(body, settings)
         )
 
-    async def _get(self, settings: LineageSettings, target: str, accept: str, most: int) -> Reply:
+    async def _get(
+        self, settings: LineageSettings, target: str, accept: str, most: int
+    ) -> HttpReply:
         key = {"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
         headers = {"Accept": accept, "Accept-Encoding": "gzip", **key}
         seconds = settings.timeout_ms / 1000
@@ -110,7 +112,7 @@ class LineageClient:
         )
 
 
-def _understood(reply: Reply, settings: LineageSettings) -> Lookup:
+def _understood(reply: HttpReply, settings: LineageSettings) -> Lookup:
     status = reply.status
     try:
         said = None if status == 204 else json.loads(reply.body)

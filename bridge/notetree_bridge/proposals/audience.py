@@ -95,7 +95,9 @@ class Audience:
                 return False
             if is_document_path(edit.name) and share_kept(then, now) < 1:
                 # The note that lacks some of the text may be another one, under the old name.
-                if closed.have_taken(then, now, 0 if is_stale else began_ms, since.committed_then):
+                if closed.may_have_received(
+                    then, now, 0 if is_stale else began_ms, since.committed_then
+                ):
                     return False
                 path = edit.old_path and since.journal.last_name(edit.old_path)
                 if path and path in ever_removed() and since.read(path) and since.was_removed(path):

@@ -66,7 +66,7 @@ class ClosedNotes:
                 found.update(filter(self.whole_vault.scope.holds, files))
         return found
 
-    def have_taken(
+    def may_have_received(
         self, old: bytes | None, now: bytes, since_ms: int, committed: Callable[[str], bytes | None]
     ) -> bool:
         """Say whether a note's `old` text was probably moved to a closed note.
@@ -101,10 +101,10 @@ class ClosedNotes:
         """
         folder = path.rpartition("/")[0]
         with suppress(OSError):
-            own = (
+            changed_ms = (
                 math.inf if IS_WINDOWS else on_disk(self._vault.root, path).lstat().st_ctime * 1000
             )
-            return max(own, self._changed_ms(folder)) if folder else own
+            return max(changed_ms, self._changed_ms(folder)) if folder else changed_ms
         return math.inf
 
 
@@ -117,6 +117,6 @@ def _listing(
     It is remembered, so that a review does not list every file of a large vault.
     """
     with os.scandir(folder) as entries:
-        is_folder = {prefix + one.name: one.is_dir(follow_symlinks=False) for one in entries}
+        is_folder = {prefix + entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
     closed = [nfc(path) for path in is_folder if not is_folder[path] and scope.ignores(path)]
     return [f"{path}/" for path in is_folder if is_folder[path]], closed

@@ -34,7 +34,7 @@ from notetree_bridge.search import queries
 from notetree_bridge.search.history import Citer, Report, VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.keys import checksum_of
-from notetree_bridge.search.queries import Found, Hits, Selection
+from notetree_bridge.search.queries import FoundNote, Hits, NoteFilters
 
 T = TypeVar("T")
 NumberCursor = Annotated[
@@ -51,7 +51,7 @@ _NOTICES = {
 }
 
 
-class ListQuery(Selection):
+class ListQuery(NoteFilters):
     limit: int = Field(default=0, ge=0, le=_MOST_LISTED, description="0 means 20.")
     offset: int = Field(default=0, ge=0, le=10**9)
     cursor: Text = Field(default="", description="The last reply's next_cursor.")
@@ -60,7 +60,7 @@ class ListQuery(Selection):
     count_only: bool = False
 
 
-class SearchQuery(Selection):
+class SearchQuery(NoteFilters):
     query: str = Field(min_length=1, max_length=1000)
     match: Literal["phrase", "all_terms", "any_term"] | None = Field(
         default=None, description="If nothing is found, the next is tried, unless it is phrase."
@@ -79,7 +79,7 @@ class SearchQuery(Selection):
     )
 
 
-class ContextQuery(Selection):
+class ContextQuery(NoteFilters):
     budget: int = Field(default=DEFAULT_BUDGET, ge=LEAST_BUDGET, le=MOST_BUDGET)
     cursor: Text = ""
 
@@ -126,13 +126,13 @@ class Finder:
         if wanted.count_only:
             with index.complete(needs_links=False):
                 return {"total": queries.count_notes(index, wanted), "omitted": self._omitted()}
-        page, notes = self._opened(
+        page, notes = self._find_and_open(
             lambda: queries.find_notes(index, wanted, order, wanted.cursor, wanted.offset, limit)
         )
         with self._history.citing() as cite:
             rows = [
-                _row(one.note, wanted.fields) | {"citation": cite(one.note, one.note.root)}
-                for one in filter(None, (notes[found.path] for found in page))
+                _row(opened.note, wanted.fields) | {"citation": cite(opened.note, opened.note.root)}
+                for opened in filter(None, (notes[found.path] for found in page))
             ]
         later = page and queries.count_notes(index, wanted, (order, page[-1].cursor))
         return {
@@ -169,7 +169,7 @@ class Finder:
         attempts = _attempts(wanted)
         reply: Report = {"query": wanted.query.strip(), "mode": "keyword"}
 
-        def find() -> Sequence[Found]:
+        def find() -> Sequence[FoundNote]:
             hits = self._hits(wanted, attempts)
             page, rest = page_of(hits.best, wanted.cursor, min(wanted.limit or _PAGE, _MOST_LISTED))
             notices = [_NOTICES[hits.match]] if hits.match != next(iter(attempts)) else []
@@ -179,7 +179,7 @@ class Finder:
             )
             return () if wanted.count_only else page
 
-        page, notes = self._opened(find)
+        page, notes = self._find_and_open(find)
         if not reply["notice"]:
             del reply["notice"]
         reply["omitted"] = self._omitted(**reply["omitted"])
@@ -203,7 +203,7 @@ class Finder:
         `remember` is given the path, state id and text of each note that is served.
         """
         index = self._index
-        page, notes = self._opened(
+        page, notes = self._find_and_open(
             lambda: queries.find_notes(index, wanted, "changed", wanted.cursor, 0, _MOST_LISTED)
         )
         total, left = (
@@ -211,7 +211,7 @@ class Finder:
         )
         items, omitted = list[Report](), self._omitted()
 
-        def reply(last: Found | None, *more: Report) -> Report:
+        def reply(last: FoundNote | None, *more: Report) -> Report:
             later = left - len(items) - len(more)
             return {
                 "notes": [*items, *more],
@@ -223,8 +223,10 @@ class Finder:
 
         last = None
         with self._history.citing() as cite:
-            for found, one in ((found, one) for found in page if (one := notes[found.path])):
-                note = one.note
+            for found, opened in (
+                (found, opened) for found in page if (opened := notes[found.path])
+            ):
+                note = opened.note
                 item = _row(note, "path+metadata") | {"citation": cite(note, note.root)}
                 item |= {"state_id": (state := served_id(note.text))}
                 item |= {"text": note.root.text, "truncated": False}
@@ -246,19 +248,20 @@ class Finder:
             return queries.find_sections(self._index, match, attempts[match], wanted, order)
 
         hits = next(
-            (one for one in map(find, attempts) if one.best), Hits(next(iter(attempts)), [])
+            (result for result in map(find, attempts) if result.best),
+            Hits(next(iter(attempts)), []),
         )
         # A long section may have `how`, `do`, `I` and `my` by chance, and be on another subject.
         is_doubtful = 0 < len(hits.best) < _PAGE and is_question(wanted.query)
         if is_doubtful and hits.match == "all_terms" and "any_term" in attempts:
-            best = {one.path for one in find("any_term", "").best[:1]}
-            if best - {one.path for one in hits.best}:
+            best = {result.path for result in find("any_term", "").best[:1]}
+            if best - {result.path for result in hits.best}:
                 return find("any_term")
         return hits
 
-    def _opened(
-        self, find: Callable[[], Sequence[Found]]
-    ) -> tuple[Sequence[Found], dict[str, OpenNote | None]]:
+    def _find_and_open(
+        self, find: Callable[[], Sequence[FoundNote]]
+    ) -> tuple[Sequence[FoundNote], dict[str, OpenNote | None]]:
         """What is found, with its notes. If one is not as it was indexed, it is found anew."""
         for _ in range(_ATTEMPTS):
             with self._index.complete(needs_links=False):
@@ -296,16 +299,16 @@ def _attempts(wanted: SearchQuery) -> dict[str, list[str]]:
     phrase, terms = terms_of(query, as_phrase=True), terms_of(query, as_phrase=False)
     if match == "phrase":
         return {match: phrase}
-    telling = significant_terms(query)[:_MOST_TERMS]
+    keywords = significant_terms(query)[:_MOST_TERMS]
     if match == "any_term":
-        return {match: telling}
+        return {match: keywords}
     attempts = {match: terms} if match else {"phrase": phrase}
     if match and len(terms) > _MOST_TERMS:
         # With no terms this finds nothing, so the reply says that it went on to any term.
         attempts[match] = []
     if 1 < len(terms) <= _MOST_TERMS:
         attempts["all_terms"] = terms
-    return attempts | ({"any_term": telling} if len(terms) > 1 or len(telling) > 1 else {})
+    return attempts | ({"any_term": keywords} if len(terms) > 1 or len(keywords) > 1 else {})
 
 
 def _parsed(data: bytes | None, path: str) -> OpenNote | None:
@@ -330,15 +333,15 @@ def _row(note: Note, fields: str) -> Report:
     return {
         "path": note.path,
         "title": title,
-        "project": next(iter(_signed(note, "project")), facets.project),
-        "tags": _signed(note, "tags") or facets.tags,
+        "project": next(iter(_values_with_symbols(note, "project")), facets.project),
+        "tags": _values_with_symbols(note, "tags") or facets.tags,
         "date": facets.date,
         "kind": kind,
         EDITED_AT: edited,
     }
 
 
-def _signed(note: Note, key: str) -> list[str]:
+def _values_with_symbols(note: Note, key: str) -> list[str]:
     """Return a field's values as facet keys if the Hub's spelling would lose a sign, or else none.
 
     That spelling makes `C++` a `c`, by which the note could not be found.
@@ -348,15 +351,15 @@ def _signed(note: Note, key: str) -> list[str]:
 
 
 def _hit(
-    one: OpenNote, position: int, terms: list[str], wanted: SearchQuery, cite: Citer
+    opened: OpenNote, position: int, terms: list[str], wanted: SearchQuery, cite: Citer
 ) -> Report:
-    note, section = one.note, one.sections[position]
+    note, section = opened.note, opened.sections[position]
     row = _row(note, "path+metadata")
     hit = {"path": note.path, "score": 1, "project": row["project"], "tags": row["tags"]}
-    hit |= one.place(section) | {"citation": cite(note, section)}
+    hit |= opened.place(section) | {"citation": cite(note, section)}
     if wanted.fields != "path":
         # The fields were indexed with the first section that has any text.
-        is_top = not any(above.level or above.body.strip() for above in one.sections[:position])
+        is_top = not any(above.level or above.body.strip() for above in opened.sections[:position])
         text = f"{section.body}\n{field_text(note) if is_top else ''}".strip() or section.text
         hit["snippet"] = snippet(text, terms, wanted.snippet_chars or 300)
     return hit | _row(note, "full") if wanted.fields == "full" else hit

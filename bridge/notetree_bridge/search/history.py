@@ -58,7 +58,7 @@ class VaultHistory:
         cited = citations.read_citation(citation)
         return citations.resolve_citation(states, cited, WORKING).model_dump()
 
-    def resolve_discreetly(self, states: States, citation: object) -> Report:
+    def resolve_without_leaking(self, states: States, citation: object) -> Report:
         """What never existed counts as removed, since an error would tell of deleted notes."""
         cited = citations.read_citation(citation)
         if commit := states.repository.find_commit(cited.revision):
@@ -86,14 +86,14 @@ class VaultHistory:
         if now is None or walk.place_at(states, WORKING, now.place, commit) != then.place:
             raise note_not_found(path)
         # History shows an edit where a note was moved to a closed folder and made anew at once.
-        old, new = (one.note.text.encode() for one in (then, now))
+        old, new = (target.note.text.encode() for target in (then, now))
         committed_ms = int(next(repository.commits(commit)).authored.timestamp() * 1000)
 
         def committed(name: str) -> bytes | None:
             version = states.version(commit, name)
             return states.content(version, name) if version else None
 
-        if ClosedNotes(self._vault).have_taken(old, new, committed_ms, committed):
+        if ClosedNotes(self._vault).may_have_received(old, new, committed_ms, committed):
             raise note_not_found(path)
         return then
 
@@ -138,7 +138,7 @@ class VaultHistory:
             if head != self._head:
                 if self._head and states.repository.find_commit(self._head):
                     old, new = states.surroundings(self._head, head)()
-                    kept = {p: one for p, one in self._committed.items() if p not in old.versions}
+                    kept = {p: file for p, file in self._committed.items() if p not in old.versions}
                 else:
                     kept, new = {}, states.snapshot(head)
                 dates = _last_changes(states, head, new)

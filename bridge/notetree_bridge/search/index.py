@@ -27,7 +27,7 @@ from notetree.text.words import nfc
 from notetree.vault.link_index import name_keys
 from notetree.vault.names import caseless, with_folders
 from notetree_bridge.errors import ApiError
-from notetree_bridge.search.indexing import MANY, Due, Readers, Reading, read
+from notetree_bridge.search.indexing import MANY, ReaderPool, ReadResult, ReadTask, read_for_index
 from notetree_bridge.search.keys import checksum_of, storable
 from notetree_bridge.search.sightings import ListedFile, Sightings
 from notetree_bridge.search.watcher import Watcher
@@ -102,7 +102,7 @@ class VaultIndex:
         self.vault, self.dialect = vault, likely_dialect(vault.root)
         self.renames, self.sightings = JournaledRenames(vault.root, data_folder), Sightings()
         self._lock = threading.RLock()
-        self._database, self._readers = _empty_database(), Readers()
+        self._database, self._readers = _empty_database(), ReaderPool()
         self._watcher: Watcher | None = None
         # No id is given twice, even by an index that starts anew.
         self._numbers = count(1)
@@ -121,8 +121,8 @@ class VaultIndex:
         if not self.vault.is_present():
             return False
         with self._lock:
-            watcher = self._started()
-            self._look_at(self._inside(watcher.reported()))
+            watcher = self._current_watcher()
+            self._relist(self._vault_paths(watcher.reported()))
         if time.monotonic() > self._next_sweep:
             self._sweep()
         return self._read_some()
@@ -131,15 +131,15 @@ class VaultIndex:
         """List all that has changed until now. With no watcher, that takes a sweep of the vault."""
         self.vault.require_present()
         with self._lock:
-            if (changed := self._started().until_now()) is not None:
-                self._look_at(self._inside(changed))
+            if (changed := self._current_watcher().until_now()) is not None:
+                self._relist(self._vault_paths(changed))
             elif may_sweep:
                 self._sweep()
 
     def read_recent(self) -> None:
         """Catch up, and read the notes that are unread, unless those are many."""
         self.catch_up()
-        if (unread := len(self._due(_FEW_NOTES + 1))) <= _FEW_NOTES:
+        if (unread := len(self._next_tasks(_FEW_NOTES + 1))) <= _FEW_NOTES:
             # Each note takes two readings. The bound keeps a changing note from holding the caller.
             for _ in range(2 * unread):
                 if not self._read_some():
@@ -179,7 +179,7 @@ class VaultIndex:
     def reread(self, paths: Iterable[str]) -> None:
         """For notes that were found to differ from what the index has."""
         with self._lock:
-            self._look_at(paths)
+            self._relist(paths)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._lock:
@@ -252,7 +252,7 @@ class VaultIndex:
     def _in_state(self, state: str) -> dict[str, str]:
         return dict(self.rows("SELECT path, kind FROM files WHERE state = ?", state))
 
-    def _started(self) -> Watcher:
+    def _current_watcher(self) -> Watcher:
         """It starts anew if another folder is mounted, or notes are to be read in another way."""
         root, dialect = self.vault.root, likely_dialect(self.vault.root)
         basis = (status := root.stat()).st_dev, status.st_ino, self.vault.scope, dialect
@@ -276,17 +276,17 @@ class VaultIndex:
                 self._watcher = Watcher(self.vault.root)
         recent, self._last_sweep = self._last_sweep - TICK_SECONDS, time.time()
         listed = self._listing("")
-        doubtful = [path for path, one in listed.items() if one.modified >= recent]
+        doubtful = [path for path, file in listed.items() if file.modified >= recent]
         with self._lock:
             # The rows are not kept, as there may be 100,000. What stays in `listed` is new.
             changed = [
                 path
                 for path, signature in self._database.execute("SELECT path, signature FROM files")
-                if (one := listed.pop(path, None)) is None or one.signature != signature
+                if (file := listed.pop(path, None)) is None or file.signature != signature
             ]
-            self._look_at([*changed, *listed])
+            self._relist([*changed, *listed])
             # A lock that is released changes neither the size nor the time of a file.
-            self._look_at(self._rewritten([*doubtful, *self._in_state("unreadable")]))
+            self._relist(self._rewritten([*doubtful, *self._in_state("unreadable")]))
         self._plan_sweep(began)
 
     def _rewritten(self, paths: Iterable[str]) -> Iterator[str]:
@@ -302,7 +302,7 @@ class VaultIndex:
         now = time.monotonic()
         self._next_sweep = now + max(_LEAST_SWEEP_SECONDS, (now - began) / _SWEEP_SHARE)
 
-    def _inside(self, reported: Iterable[str]) -> Iterator[str]:
+    def _vault_paths(self, reported: Iterable[str]) -> Iterator[str]:
         """A change may be reported by way of a symlink."""
         root = f"{self.vault.root}{os.sep}"
         for path in reported:
@@ -311,14 +311,14 @@ class VaultIndex:
                 if real.is_relative_to(root):
                     yield nfc(real.relative_to(root).as_posix())
 
-    def _look_at(self, paths: Iterable[str]) -> None:
+    def _relist(self, paths: Iterable[str]) -> None:
         """Each is a file or a folder, or was one."""
         with self._database:
             for path in {*paths}:
                 found, removed = self._listing(path), dict[str, ListedFile]()
-                own = "path = ?1 OR (path > ?1 || '/' AND path < ?1 || '0')"
+                at_or_below = "path = ?1 OR (path > ?1 || '/' AND path < ?1 || '0')"
                 for number, name, signature, checksum in self.rows(
-                    f"SELECT id, path, signature, checksum FROM files WHERE {own}", path
+                    f"SELECT id, path, signature, checksum FROM files WHERE {at_or_below}", path
                 ):
                     # A file that is named itself may have changed within one tick of the clock.
                     if name != path and name in found and found[name].signature == signature:
@@ -340,8 +340,11 @@ class VaultIndex:
             with suppress(OSError, UnicodeError):
                 name.encode()
                 if stat.S_ISDIR(mode := (status := os.lstat(file)).st_mode):
-                    below = ((f"{name}/{nfc(one)}".lstrip("/"), one) for one in os.listdir(file))  # noqa: PTH208 - may be 100,000
-                    pending += [(inner, f"{file}/{one}") for inner, one in below if holds(inner)]
+                    children = os.listdir(file)  # noqa: PTH208 - may be 100,000
+                    below = ((f"{name}/{nfc(child)}".lstrip("/"), child) for child in children)
+                    pending += [
+                        (inner, f"{file}/{child}") for inner, child in below if holds(inner)
+                    ]
                 elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
                     # On Windows `st_ctime` is when the file was made, which no edit changes.
                     times = f"{status.st_ctime_ns} {status.st_mtime_ns}"
@@ -372,54 +375,67 @@ class VaultIndex:
     def _read_some(self) -> bool:
         """Notes are parsed outside the lock. One that changed meanwhile has a new id by then."""
         with self._lock:
-            dialect, due = self.dialect, self._due(MANY)
+            dialect, due = self.dialect, self._next_tasks(MANY)
             under_way = self._readers.share(self.vault, dialect, due)
-        readings, deadline = list[Reading](), time.monotonic() + _SLICE_SECONDS
+        readings, deadline = list[ReadResult](), time.monotonic() + _SLICE_SECONDS
         if under_way:
             wait(under_way, _WORKER_SECONDS, FIRST_COMPLETED)
         else:
-            for one in takewhile(lambda _: not readings or time.monotonic() < deadline, due):
-                readings.append(read(self.vault, dialect, one))
+            for pending in takewhile(lambda _: not readings or time.monotonic() < deadline, due):
+                readings.append(read_for_index(self.vault, dialect, pending))
         with self._lock:
             self._store([*readings, *self._readers.collect()])
         return bool(due)
 
-    def _due(self, most: int) -> list[Due]:
+    def _next_tasks(self, most: int) -> list[ReadTask]:
         """Return the next readings. All words come before any links."""
-        due: list[Due] = []
+        due: list[ReadTask] = []
         for state in ("unread", "read"):
             query = (
                 "SELECT id, path FROM files WHERE state = ? AND has_links = 0 ORDER BY id LIMIT ?"
             )
             due += [
-                Due(number, path, state == "read")
+                ReadTask(number, path, state == "read")
                 for number, path in self.rows(query, state, most - len(due))
             ]
         return due
 
-    def _store(self, readings: list[Reading]) -> None:
+    def _store(self, readings: list[ReadResult]) -> None:
         """Keep the readings that are still due, since another thread may have been quicker.
 
         A note that changed between the reading of its words and of its links is listed anew.
         """
         query = f"SELECT id, path, state = 'read', checksum FROM files WHERE id IN {AMONG} AND "
-        numbers = json.dumps([one.due.number for one in readings])
-        due = {Due._make(row[:3]): row[3] for row in self.rows(query + _LACKS_LINKS, numbers)}
-        kept, changed = list[Reading](), list[str]()
-        for one in {one.due: one for one in readings if one.due in due}.values():
-            if one.due.is_of_links and one.checksum != due[one.due]:
-                changed.append(one.due.path)
+        numbers = json.dumps([reading.due.number for reading in readings])
+        due = {ReadTask._make(row[:3]): row[3] for row in self.rows(query + _LACKS_LINKS, numbers)}
+        kept, changed = list[ReadResult](), list[str]()
+        for reading in {
+            reading.due: reading for reading in readings if reading.due in due
+        }.values():
+            if reading.due.is_for_links and reading.checksum != due[reading.due]:
+                changed.append(reading.due.path)
             else:
-                kept.append(one)
+                kept.append(reading)
         states = [
-            (r.due.number, r.state, r.due.is_of_links, r.checksum, r.date, r.changed) for r in kept
+            (
+                reading.due.number,
+                reading.state,
+                reading.due.is_for_links,
+                reading.checksum,
+                reading.date,
+                reading.changed,
+            )
+            for reading in kept
         ]
         with self._database:
             self._insert(_SET_STATES, states)
-            self._insert(_ADD_KEYS, [row for one in kept for row in one.keys])
-            self._insert(_ADD_WORDS, sorted(row for one in kept for row in one.words))
-            self._insert(_ADD_PASSAGES, [(r.due.number, r.packed) for r in kept if r.words])
-        self._look_at(changed)
+            self._insert(_ADD_KEYS, [row for reading in kept for row in reading.keys])
+            self._insert(_ADD_WORDS, sorted(row for reading in kept for row in reading.words))
+            self._insert(
+                _ADD_PASSAGES,
+                [(reading.due.number, reading.packed) for reading in kept if reading.words],
+            )
+        self._relist(changed)
 
     def _insert(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
         """Insert many rows at a time. `executemany` would wait for the interpreter after each."""

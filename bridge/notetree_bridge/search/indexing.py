@@ -38,16 +38,16 @@ _MOST_WORKERS = 4
 _BATCH = 200
 
 
-class Due(NamedTuple):
+class ReadTask(NamedTuple):
     """A file whose words, or whose links, are still to be read."""
 
     number: int
     path: str
-    is_of_links: bool
+    is_for_links: bool
 
 
-class Reading(NamedTuple):
-    due: Due
+class ReadResult(NamedTuple):
+    due: ReadTask
     checksum: int
     state: str = "read"
     # Rows for the table `keys` and for `words`, and the latter compressed.
@@ -58,15 +58,17 @@ class Reading(NamedTuple):
     changed: float | None = None
 
 
-class Readers:
+class ReaderPool:
     """Runs worker processes while many notes are unread. Callers must hold the index's lock."""
 
     def __init__(self) -> None:
         self._workers: Workers | None = None
-        self._given: dict[Future[list[Reading]], list[Due]] = {}
+        self._given: dict[Future[list[ReadResult]], list[ReadTask]] = {}
         self._count = min(os.cpu_count() or 1, _MOST_WORKERS)
 
-    def share(self, vault: Vault, dialect: Dialect, due: list[Due]) -> list[Future[list[Reading]]]:
+    def share(
+        self, vault: Vault, dialect: Dialect, due: list[ReadTask]
+    ) -> list[Future[list[ReadResult]]]:
         """Give out what is `due`, and return all that is under way.
 
         If that is nothing, the caller must read by itself.
@@ -74,8 +76,8 @@ class Readers:
         if not due:
             self.close()
         elif self._workers or (len(due) >= MANY and self._count > 1):
-            given = {one for batch in self._given.values() for one in batch}
-            new = [one for one in due if one not in given]
+            given = {pending for batch in self._given.values() for pending in batch}
+            new = [pending for pending in due if pending not in given]
             try:
                 self._workers = self._workers or Workers(self._count)
                 for start in range(0, len(new), _BATCH):
@@ -85,7 +87,7 @@ class Readers:
                 self._give_up()
         return [*self._given]
 
-    def collect(self) -> list[Reading]:
+    def collect(self) -> list[ReadResult]:
         """Return what the workers have read since the last call."""
         done = [future for future in self._given if future.done()]
         if any(future.exception() for future in done):
@@ -106,39 +108,39 @@ class Readers:
         self.close()
 
 
-def read(vault: Vault, dialect: Dialect, due: Due) -> Reading:
+def read_for_index(vault: Vault, dialect: Dialect, due: ReadTask) -> ReadResult:
     data = None
     with suppress(NotetreeError):
         if (data := vault.for_path(due.path).read_for_writing(due.path)[1]) is not None:
-            return _links(due, data, dialect) if due.is_of_links else _words(due, data)
-    return Reading(due, checksum_of(data or b""), "unreadable")
+            return _links(due, data, dialect) if due.is_for_links else _words(due, data)
+    return ReadResult(due, checksum_of(data or b""), "unreadable")
 
 
-def _read_all(vault: Vault, dialect: Dialect, batch: list[Due]) -> list[Reading]:
+def _read_all(vault: Vault, dialect: Dialect, batch: list[ReadTask]) -> list[ReadResult]:
     # A worker seldom collects by itself, and would keep what the last batch left.
     gc.collect(0)
-    return [read(vault, dialect, due) for due in batch]
+    return [read_for_index(vault, dialect, due) for due in batch]
 
 
-def _links(due: Due, data: bytes, dialect: Dialect) -> Reading:
+def _links(due: ReadTask, data: bytes, dialect: Dialect) -> ReadResult:
     scan = scan_bytes(data, due.path, LintContext(dialect))
     links, titles = (scan.links, scan.titles) if scan else ((), ())
     paths = (file_named(link) for link in links if spells_path(link))
     keys = [("link", key) for key in link_keys(links) | folder_keys(paths)]
     keys += [("name", key) for key in name_keys(due.path, dialect, titles)] if titles else []
-    return Reading(due, checksum_of(data), keys=_key_rows(due, keys))
+    return ReadResult(due, checksum_of(data), keys=_key_rows(due, keys))
 
 
-def _words(due: Due, data: bytes) -> Reading:
+def _words(due: ReadTask, data: bytes) -> ReadResult:
     if not is_note_path(due.path):
-        return Reading(due, checksum_of(data))
+        return ReadResult(due, checksum_of(data))
     note = parse_note(decode_note(data), due.path, reads_links=False)
     date, updated, edited = (_field(note, key) for key in ("date", "updated", EDITED_AT))
     words = [
         (due.number << SECTION_BITS | position, storable(heading), storable(text), storable(above))
         for position, heading, text, above in indexed_sections(note)
     ]
-    return Reading(
+    return ReadResult(
         due,
         checksum_of(data),
         keys=_key_rows(due, [*facet_keys(note), *(("field", key) for key in field_keys(note))]),
@@ -149,7 +151,7 @@ def _words(due: Due, data: bytes) -> Reading:
     )
 
 
-def _key_rows(due: Due, keys: Iterable[tuple[str, str]]) -> list[tuple[str, str, int]]:
+def _key_rows(due: ReadTask, keys: Iterable[tuple[str, str]]) -> list[tuple[str, str, int]]:
     return [(kind, storable(key), due.number) for kind, key in keys]
 
 

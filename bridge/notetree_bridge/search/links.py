@@ -39,9 +39,11 @@ def backlinks(
         for link in links.links(source):
             if link_key(link) not in names or link.role == LinkRole.SILENT:
                 continue
-            goal = links.follow(link, source)
-            is_inside = lines is None or (goal and goal.anchor and goal.anchor.line in lines)
-            if goal and goal.path == path and is_inside:
+            destination = links.follow(link, source)
+            is_inside = lines is None or (
+                destination and destination.anchor and destination.anchor.line in lines
+            )
+            if destination and destination.path == path and is_inside:
                 found.setdefault((source, link.section, public_destination(link, source)), link)
     page, rest = page_of([*found.items()], cursor, limit)
     notes = {source: _opened(vault, source) for source in {key[0] for key, _ in page}}
@@ -69,16 +71,24 @@ def resolve_link(index: VaultIndex, history: VaultHistory, written: str, source:
     link = found[0]
     files = near.named({link_key(link), *near.keys(source, None).names})
     links = near.scanner.index(near.snapshot(files, {}))
-    goal = links.follow(link, source)
-    if goal is None or goal.path not in files:
+    destination = links.follow(link, source)
+    if destination is None or destination.path not in files:
         return {"found": False, "missing": links.lost(link, source) or "note", "path": None}
     missing = links.lost(link, source)
-    reply: Report = {"found": not missing, "missing": missing, "path": goal.path}
-    if note := _opened(index.vault, goal.path):
-        section = _section_at(note.note, goal.anchor.line) if goal.anchor else note.note.root
+    reply: Report = {"found": not missing, "missing": missing, "path": destination.path}
+    if note := _opened(index.vault, destination.path):
+        section = (
+            _section_at(note.note, destination.anchor.line)
+            if destination.anchor
+            else note.note.root
+        )
         with history.citing() as cite:
             reply |= note.place(section) | {"citation": cite(note.note, section)}
-    others = [one for one in FileIndex(files, index.dialect).named(link.target) if one != goal.path]
+    others = [
+        path
+        for path in FileIndex(files, index.dialect).named(link.target)
+        if path != destination.path
+    ]
     shown, rest = page_of(others, "", _MOST_NAMESAKES)
     return reply | {"namesakes": shown, "omitted": rest["omitted"]}
 
@@ -106,11 +116,18 @@ def _opened(vault: Vault, path: str) -> OpenNote | None:
 
 
 def _section_at(note: Note, line: int) -> Section:
-    return next((one for one, at in reversed(section_lines(note).items()) if at <= line), note.root)
+    return next(
+        (section for section, start in reversed(section_lines(note).items()) if start <= line),
+        note.root,
+    )
 
 
 def _lines_of(note: Note, heading: str) -> range:
     """Of a section with its subsections."""
     section, lines = Addresses(note).find(heading), section_lines(note)
-    later = (at for one, at in lines.items() if at > lines[section] and one.level <= section.level)
+    later = (
+        start
+        for other, start in lines.items()
+        if start > lines[section] and other.level <= section.level
+    )
     return range(lines[section], next(later, 2**31))

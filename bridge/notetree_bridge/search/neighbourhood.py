@@ -79,7 +79,7 @@ class Neighbourhood:
     def states(self, *contents: Contents) -> list[PartialSnapshot]:
         """Return each state of some files, with the files around them that their links concern."""
         around = self.around(*contents).files
-        return [self.snapshot(around, one) for one in contents]
+        return [self.snapshot(around, state) for state in contents]
 
     def links(self, path: str, data: bytes | None) -> Sequence[WrittenLink]:
         scan = self.scanner.scan(self.snapshot({}, {path: data}), path) if data else None

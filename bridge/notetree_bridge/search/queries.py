@@ -34,7 +34,7 @@ def _as_list(given: object) -> object:
     return [given] if isinstance(given, str) else given or []
 
 
-class Facets(BaseModel):
+class FacetFilters(BaseModel):
     """A note must fit all that are given. Case and punctuation do not count in a facet."""
 
     folder: Text | None = Field(default=None, description="With its subfolders.")
@@ -51,7 +51,7 @@ class Facets(BaseModel):
     )
 
 
-class Selection(Facets):
+class NoteFilters(FacetFilters):
     chain: Text | None = None
     episode: Text | None = None
     content_scope: Literal["", "notes", "all", "approval_logs"] | None = None
@@ -64,9 +64,9 @@ class Selection(Facets):
     def _refuse_unknown(cls, given: dict[str, Any]) -> dict[str, Any]:
         """Refuse a filter that would be passed over, since every note would seem to fit it."""
         known = ["vault_id", *cls.model_fields]
-        for one in cls.model_fields.values():
-            if isinstance(one.validation_alias, AliasChoices):
-                known += map(str, one.validation_alias.choices)
+        for field in cls.model_fields.values():
+            if isinstance(field.validation_alias, AliasChoices):
+                known += map(str, field.validation_alias.choices)
         for name, value in given.items():
             if name not in known:
                 name, example = name[:_LONGEST_QUOTE], "VALUE"
@@ -74,13 +74,13 @@ class Selection(Facets):
                     example = str(value)[:_LONGEST_QUOTE]
                 near = get_close_matches(name.lower(), known, 1, 0.8)
                 raise bad_request(
-                    f"{name} is no filter. {''.join(f'Did you mean {one}? ' for one in near)}"
+                    f"{name} is no filter. {''.join(f'Did you mean {key}? ' for key in near)}"
                     f"To filter by a frontmatter field, write field={name}:{example}"
                 )
         return given
 
 
-class Found(NamedTuple):
+class FoundNote(NamedTuple):
     path: str
     # Of the bytes that were indexed. A log has none.
     checksum: int | None
@@ -92,22 +92,24 @@ class Found(NamedTuple):
 
 class Hits(NamedTuple):
     match: str
-    best: list[Found]
+    best: list[FoundNote]
     # Whether `best` has every match.
     is_all: bool = True
     # Whether every match was ranked.
     is_ranked: bool = True
 
 
-def count_notes(index: VaultIndex, selection: Selection, after: tuple[str, str] = ("", "")) -> int:
+def count_notes(
+    index: VaultIndex, selection: NoteFilters, after: tuple[str, str] = ("", "")
+) -> int:
     """`after` is an order and a cursor in it."""
     where, values = _conditions(selection, *after)
     return int(index.rows(f"SELECT count(*) FROM files WHERE {where}", *values)[0][0])
 
 
 def find_notes(
-    index: VaultIndex, selection: Selection, order: str, cursor: str, offset: int, limit: int
-) -> list[Found]:
+    index: VaultIndex, selection: NoteFilters, order: str, cursor: str, offset: int, limit: int
+) -> list[FoundNote]:
     where, values = _conditions(selection, order, cursor)
     column, descends = _ORDERS.get(order, ("path", False))
     rows = index.rows(
@@ -117,7 +119,7 @@ def find_notes(
         limit,
         offset,
     )
-    return [Found(path, checksum, _cursor(order, key, path)) for path, checksum, key in rows]
+    return [FoundNote(path, checksum, _cursor(order, key, path)) for path, checksum, key in rows]
 
 
 def find_folders(index: VaultIndex) -> set[str]:
@@ -136,7 +138,7 @@ def facet_values(index: VaultIndex, facet: str) -> list[str]:
 
 
 def find_sections(
-    index: VaultIndex, match: str, terms: list[str], selection: Selection, order: str
+    index: VaultIndex, match: str, terms: list[str], selection: NoteFilters, order: str
 ) -> Hits:
     """Return the sections that have all of the terms, or with the match `any_term` some of them.
 
@@ -153,7 +155,9 @@ def find_sections(
     for in_heading, as_prefixes in passes:
         needs_more = len(found) < _FEW if as_prefixes else (len(found) <= MOST_HITS or is_dated)
         if terms and needs_more:
-            words = (" OR " if is_any else " AND ").join(_phrase(one, as_prefixes) for one in terms)
+            words = (" OR " if is_any else " AND ").join(
+                _phrase(term, as_prefixes) for term in terms
+            )
             words = f"{{heading context}}: ({words})" if in_heading else words
             rows = _best(index, words, selection, order, ranks_all=is_ranked or in_heading)
             found |= {number: rest for number, *rest in rows if number not in found}
@@ -161,16 +165,16 @@ def find_sections(
     if is_dated:
         ranked.sort(key=lambda item: item[1][2], reverse=order == "date")
     mask, is_all = (1 << SECTION_BITS) - 1, len(found) <= MOST_HITS
-    best = [Found(path, checksum, position=n & mask) for n, (path, checksum, _) in ranked]
+    best = [FoundNote(path, checksum, position=n & mask) for n, (path, checksum, _) in ranked]
     return Hits(match, best[:MOST_HITS], is_all, is_ranked or is_all)
 
 
 def _best(
-    index: VaultIndex, words: str, selection: Selection, order: str, *, ranks_all: bool
+    index: VaultIndex, words: str, selection: NoteFilters, order: str, *, ranks_all: bool
 ) -> list[Any]:
     """Return the number, path, checksum and date of the best sections that fit a query of FTS5."""
     fits, values = "", list[object]()
-    if any(selection.model_dump(include={*Selection.model_fields}).values()):
+    if any(selection.model_dump(include={*NoteFilters.model_fields}).values()):
         where, values = _conditions(selection)
         fits = f"rowid >> {SECTION_BITS} IN (SELECT id FROM files WHERE {where}) AND"
     by_date = f"(SELECT date FROM files WHERE id = words.rowid >> {SECTION_BITS})"
@@ -202,11 +206,11 @@ def _phrase(term: str, as_prefix: bool) -> str:
     else:
         stem = ""
     phrase = f'"{words}"*' if len(stem) >= _SHORTEST_PREFIX else f'"{words}"'
-    return "({})".format(" AND ".join([phrase, *(f'"{one}"' for one in symbol_spellings(term))]))
+    return "({})".format(" AND ".join([phrase, *(f'"{word}"' for word in symbol_spellings(term))]))
 
 
 def _conditions(
-    selection: Selection, order: str = "", cursor: str = ""
+    selection: NoteFilters, order: str = "", cursor: str = ""
 ) -> tuple[str, list[object]]:
     notes, logs = "kind = 'note' AND state = 'read'", "kind = 'log'"
     scopes = {"all": f"({notes} OR {logs})", "approval_logs": logs}
@@ -230,16 +234,18 @@ def _conditions(
         key, path = _place(order, cursor)
         after = f"({column} {'<' if descends else '>'} ? OR {column} = ? AND path > ?)"
         found.append((after, [key, key, path]))
-    return " AND ".join(text for text, _ in found), [one for _, some in found for one in some]
+    return " AND ".join(text for text, _ in found), [
+        argument for _, some in found for argument in some
+    ]
 
 
-def _field_keys(selection: Selection) -> list[set[str]]:
+def _field_keys(selection: NoteFilters) -> list[set[str]]:
     """Return, for each filter on a field, the keys of which a note must have one."""
     named = [f"{name}:{value}" for name in _HUB_FIELDS if (value := getattr(selection, name))]
     filters = [*filter(None, selection.field), *named]
-    if len(filters) > _MOST_FIELDS or any(len(one) > _LONGEST_FIELD for one in filters):
+    if len(filters) > _MOST_FIELDS or any(len(text) > _LONGEST_FIELD for text in filters):
         raise bad_request(f"give at most {_MOST_FIELDS} fields, of {_LONGEST_FIELD:,} characters")
-    if not all(":" in one.strip()[1:] for one in filters):
+    if not all(":" in text.strip()[1:] for text in filters):
         raise bad_request("field takes KEY:VALUE, such as status:accepted")
     return [*map(filter_keys, filters)]
 

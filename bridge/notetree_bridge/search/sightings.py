@@ -41,5 +41,5 @@ class Sightings:
         """
         if at_ms < (self._seen[0][0] if len(self._seen) == _KEPT else self._began_ms):
             return None
-        later = takewhile(lambda one: one[0] > at_ms, reversed(self._seen))
+        later = takewhile(lambda change: change[0] > at_ms, reversed(self._seen))
         return {path: listed for _, path, listed in later}

@@ -17,7 +17,7 @@ from notetree.text.words import nfc
 from notetree.tree.node import place
 from notetree.vault.findings import Located, tools_behind_hints
 from notetree.vault.names import name_findings
-from notetree_cli.output import Colour, is_coloured, print_json, say, track
+from notetree_cli.output import Colour, is_coloured, print_json, print_stderr, track
 from notetree_cli.usage import PlainCommand
 from notetree_plugin.discovery import muse_root, open_vault
 from notetree_plugin.disk.files import relative_path
@@ -39,7 +39,7 @@ class Command(PlainCommand):
         def is_file(name: str) -> bool:
             return name.startswith("-") and is_document_path(name) and os.path.lexists(name)
 
-        return super().parse_args(ctx, [f"./{one}" if is_file(one) else one for one in args])
+        return super().parse_args(ctx, [f"./{arg}" if is_file(arg) else arg for arg in args])
 
 
 def check(
@@ -114,12 +114,12 @@ def check(
                 checker = VaultChecker.tracked(vault, rules, wanted)
             else:
                 checker = VaultChecker.on_disk(vault, rules)
-            own = _findings(vault, rules, checker, wanted, staged, since)
+            in_vault = _findings(vault, rules, checker, wanted, staged, since)
         if not (staged or since):
-            own = _muse_findings(root, wanted) + own
-        own = rules.applied(own)
-        found += [(root, *one) for one in own]
-        tools |= tools_behind_hints(own, checker.index)
+            in_vault = _muse_findings(root, wanted) + in_vault
+        in_vault = rules.applied(in_vault)
+        found += [(root, *located) for located in in_vault]
+        tools |= tools_behind_hints(in_vault, checker.index)
         checked += checker.checked
     counts = Counter(finding.severity for *_, finding in found)
     if as_json:
@@ -128,7 +128,7 @@ def check(
             (root, path, one._replace(line=None if one.written else one.line)): one
             for root, path, one in found
         }
-        findings = [_wire(path, one) for (_, path, _), one in unique.items()]
+        findings = [_as_json(path, one) for (_, path, _), one in unique.items()]
         print_json({"schema": "notetree.check/v1", "checked": checked, "findings": findings})
     else:
         totals = [
@@ -138,7 +138,7 @@ def check(
         ]
         outcome = ", ".join(totals) or ("nothing new is wrong" if since else "nothing is wrong")
         summary = typer.style(f"{counted(checked, 'file')} checked: {outcome}", dim=True)
-        lines = [_annotation(*one) if github else _line(*one) for one in found]
+        lines = [_annotation(*located) if github else _line(*located) for located in found]
         if tools:
             lines.append(_WHY_HINTS.format(" and ".join(sorted(tools))))
         typer.echo("\n".join((*lines, summary)), color=is_coloured(color) and not github)
@@ -166,7 +166,7 @@ def _findings(
         paths = [path for path in paths if checker.versions[path] != old.versions.get(path)]
         return [*checker.bad_names(paths), *checker.check(paths, track)]
     known = {*name_findings(old.files, old.versions)}
-    names = [one for one in checker.bad_names(paths) if one not in known]
+    names = [finding for finding in checker.bad_names(paths) if finding not in known]
     return names + checker.since(old, paths, track)
 
 
@@ -190,7 +190,7 @@ def _fix(
     context: typer.Context, root: Path, wanted: set[str], dry_run: bool, color: Colour
 ) -> None:
     # Imported only now, as a plain check writes nothing.
-    from notetree_cli.commands.mv import carry_out
+    from notetree_cli.commands.mv import write_or_preview
     from notetree_cli.writing import writing
     from notetree_plugin.journal.entries import JournalEntry
     from notetree_plugin.links.repair import find_repairs, with_repairs
@@ -203,15 +203,17 @@ def _fix(
         paths = (path for path in vault.disk.versions if not path.startswith(own_folder))
         repairs, left = find_repairs(vault, sorted(filter(lies_within(wanted), paths)))
         change = with_repairs(vault, repairs)
-        carry_out(vault, JournalEntry(root, "check --fix", change), writer, color)
+        write_or_preview(vault, JournalEntry(root, "check --fix", change), writer, color)
     for path, old, new in repairs:
         if writer and path in change.files:
-            say(f"{_where(root, path, old.line)}: repaired: {old.destination} → {new.destination}")
+            print_stderr(
+                f"{_where(root, path, old.line)}: repaired: {old.destination} → {new.destination}"
+            )
     # Only ignored files are listed here, as the check that follows reports the rest.
     is_ignored = owner_scope(root).ignores
     for path, link in left:
         if is_ignored(path):
-            say(f"{_where(root, path, link.line)}: not repaired: {link.destination}")
+            print_stderr(f"{_where(root, path, link.line)}: not repaired: {link.destination}")
 
 
 def _by_vault(paths: list[Path], staged: bool) -> dict[Path, set[str]]:
@@ -228,7 +230,7 @@ def _by_vault(paths: list[Path], staged: bool) -> dict[Path, set[str]]:
     return vaults
 
 
-def _wire(path: str, finding: Finding) -> dict[str, Any]:
+def _as_json(path: str, finding: Finding) -> dict[str, Any]:
     names = ("code", "severity", "message", "heading_path", "target")
     return {
         "path": path,
@@ -260,13 +262,15 @@ def _annotation(root: Path, path: str, finding: Finding) -> str:
     The text names the file and line too. GitHub shows only ten annotations a step, and the others
     are seen only in the log, which has nothing but their text.
     """
-    top = next((one for one in (root, *root.parents) if (one / ".git").exists()), Path.cwd())
+    top = next(
+        (folder for folder in (root, *root.parents) if (folder / ".git").exists()), Path.cwd()
+    )
     file = relative_path(root / path, top)
     values = {"file": printable(file), "line": finding.line, "title": printable(finding.code)}
     named = (
-        f"{key}={re.sub('[%:,]', lambda sign: quote(sign[0]), str(one))}"
-        for key, one in values.items()
-        if one
+        f"{key}={re.sub('[%:,]', lambda match: quote(match[0]), str(value))}"
+        for key, value in values.items()
+        if value
     )
     level = "notice" if finding.severity is Severity.INFO else finding.severity
     text = printable(file) + (f":{finding.line}" if finding.line else "") + f": {_message(finding)}"

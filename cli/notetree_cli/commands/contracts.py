@@ -28,7 +28,7 @@ _AT_HELP = (
     "For a time, a graph's own timestamps are used in place of commits."
 )
 # The contracts that mind maps and graphs have too.
-_OF_ANY_TREE: dict[str, Callable[[contracts.NoteOutline], BaseModel]] = {
+_FROM_OUTLINE: dict[str, Callable[[contracts.NoteOutline], BaseModel]] = {
     "note_outline": lambda outline: outline,
     "document_tree": contracts.document_tree_from_outline,
 }
@@ -52,7 +52,7 @@ def _command(
         ] = None,
         at: Annotated[str | None, typer.Option(metavar="REV|TIME", help=_AT_HELP)] = None,
     ) -> None:
-        wire = _built(builder, path, vault, at).model_dump()
+        wire = _build_contract(builder, path, vault, at).model_dump()
         if as_json:
             print_json(wire)
             return
@@ -65,24 +65,24 @@ def _command(
     return command
 
 
-def _built(builder: str, path: str, vault: Path | None, revision: str | None) -> BaseModel:
+def _build_contract(builder: str, path: str, vault: Path | None, revision: str | None) -> BaseModel:
     root = vault or load_settings().vault_path or Path()
     scope = FileFilter(ignored := load_settings(root).closed_folders)
-    is_kind = is_document_path if builder in _OF_ANY_TREE else is_note_path
+    is_kind = is_document_path if builder in _FROM_OUTLINE else is_note_path
     path = checked_note_path(path, scope, is_kind)
     folder = Vault(root, scope, is_kind)
     moment = parse_time(revision) if revision and not is_note_path(path) else None
     try:
         # A graph carries its own history.
         if moment and (then := read_document_at(folder.read_note(path), path, moment)):
-            return _OF_ANY_TREE[builder](outline_of_tree(then))
+            return _FROM_OUTLINE[builder](outline_of_tree(then))
         if revision is None:
             text = folder.read_note(path)
         else:
             with open_vault_history(root, ignored) as states:
                 text = read_note_at(states, nfc(path), revision)
         if not is_note_path(path):
-            return _OF_ANY_TREE[builder](outline_of_tree(read_document(text, path)))
+            return _FROM_OUTLINE[builder](outline_of_tree(read_document(text, path)))
     except UnknownFormatError:
         raise not_a_note() from None
     built: BaseModel = getattr(contracts, builder)(path, text)

@@ -7,7 +7,7 @@ import typer
 
 from notetree.errors import NotetreeError
 from notetree.text.lines import printable
-from notetree_cli.output import say
+from notetree_cli.output import print_stderr
 from notetree_plugin.git import hooks
 from notetree_plugin.git import install as setup
 from notetree_plugin.git.pulls import record_last_pull
@@ -30,7 +30,7 @@ def install(everywhere: Everywhere = False) -> None:
     try:
         globs = list(load_merge_settings(root).files) if root else []
     except NotetreeError as error:
-        say(f"notetree: {error}; mend that, and install again")
+        print_stderr(f"notetree: {error}; mend that, and install again")
     attributes, excepted = setup.install(root, setup.python_command("notetree_cli diff"), globs)
     typer.echo(printable(f"Git now merges notes with notetree. The rule is in {attributes}"))
     if excepted:

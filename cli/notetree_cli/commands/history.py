@@ -16,7 +16,14 @@ from notetree.text.encoding import BOM, decode_note, encoded
 from notetree.text.lines import printable
 from notetree.tree.node import HeadingPath
 from notetree_cli.history_lines import blame_lines, log_lines, print_lines
-from notetree_cli.output import Colour, make_console, print_file, print_json, report_error, say
+from notetree_cli.output import (
+    Colour,
+    make_console,
+    print_file,
+    print_json,
+    print_stderr,
+    report_error,
+)
 from notetree_plugin.discovery import open_own_history
 from notetree_plugin.disk.files import read_named_note
 from notetree_plugin.history import attachments, walk
@@ -107,9 +114,11 @@ def log(
             console, shown = make_console(color), islice(chain(first, commits), limit)
             print_lines(console, log_lines(shown, found.path, console if patch else None))
         elif search:
-            say("notetree: that text came or went in none of these commits")
+            print_stderr("notetree: that text came or went in none of these commits")
         if search and search.unread:
-            say(f"notetree: could not read every version of {quoted_list(sorted(search.unread))}")
+            print_stderr(
+                f"notetree: could not read every version of {quoted_list(sorted(search.unread))}"
+            )
 
 
 def _file_log(
@@ -171,7 +180,7 @@ def show(
         else:
             found = find_ever(states, WORKING, name).target
     if not at and found.state != WORKING:
-        say(f"notetree: this has been deleted; here it is as of {found.state[:8]}")
+        print_stderr(f"notetree: this has been deleted; here it is as of {found.state[:8]}")
     text = found.section.text if found.section.level else found.note.text
     print_file(encoded(text, "utf-8"))
 
@@ -235,7 +244,7 @@ def _cite(states: States, typed: str, at: str | None) -> None:
     )
     print_json(citations.cite(states, found).model_dump())
     if at is None and citations.is_edited_on_disk(states, found):
-        say("notetree: this cites the last commit, and you have changed the text since")
+        print_stderr("notetree: this cites the last commit, and you have changed the text since")
 
 
 def _resolve(states: States, file: Path, at: str | None, as_json: bool) -> None:

@@ -14,8 +14,8 @@ from notetree_bridge.clock import iso
 from notetree_bridge.lineage import LineageClient, LineageSettings, Lookup
 from notetree_bridge.lineage.reasons import PROBE, UNDONE, probe_fault
 from notetree_bridge.muse_setting import MuseSetting, has_commit_option
-from notetree_cli.output import print_json, say
-from notetree_cli.servers import Data, log_nothing, log_to_stderr, needing
+from notetree_cli.output import print_json, print_stderr
+from notetree_cli.servers import Data, log_nothing, log_to_stderr, requiring_extra
 
 if TYPE_CHECKING:
     from notetree_bridge.proposals.lookups import Retried
@@ -54,19 +54,21 @@ def lineage(
     log_to_stderr()
     with ExitStack() as stack:
         database = _open_database(stack, data, is_changed=retry)
-        own = _own_adapter(stack, database) if database else None
-        settings = own or _settings(database)
+        adapter = _own_adapter(stack, database) if database else None
+        settings = adapter or _settings(database)
         if not proposal_id:
             # The report says all that the log would.
             stack.enter_context(log_nothing())
         if database and retry:
             raise typer.Exit(asyncio.run(_retry(database, settings, as_json)))
-        shown: Report = {"enabled": True, "source": "commit"} if own else _described(settings)
+        shown: Report = (
+            {"enabled": True, "source": "commit"} if adapter else _settings_report(settings)
+        )
         if proposal_id:
-            shown |= _tried(asyncio.run(_look_up(settings, proposal_id, vault_id)))
+            shown |= _lookup_report(asyncio.run(_look_up(settings, proposal_id, vault_id)))
         else:
             if settings:
-                shown |= _probed(asyncio.run(_look_up(settings, PROBE, vault_id)))
+                shown |= _probe_report(asyncio.run(_look_up(settings, PROBE, vault_id)))
             if database:
                 shown |= _backlog(database)
     if as_json:
@@ -84,7 +86,7 @@ def _open_database(stack: ExitStack, data: Path | None, is_changed: bool) -> "Da
     A look alone migrates nothing: an older server may be running on it.
     """
     try:
-        with needing("server"):
+        with requiring_extra("server"):
             from notetree_bridge.settings import ServerSettings
             from notetree_bridge.store.database import Database
         database = Database(ServerSettings.load(data), must_exist=True, may_migrate=is_changed)
@@ -92,7 +94,7 @@ def _open_database(stack: ExitStack, data: Path | None, is_changed: bool) -> "Da
     except NotetreeError as error:
         if is_changed or data:
             raise
-        say(f"notetree: the store was not read: {error}")
+        print_stderr(f"notetree: the store was not read: {error}")
         return None
 
 
@@ -118,7 +120,7 @@ def _settings(database: "Database | None") -> LineageSettings | None:
     return MuseSetting(SavedSettings(database)).lineage
 
 
-def _described(settings: LineageSettings | None) -> Report:
+def _settings_report(settings: LineageSettings | None) -> Report:
     if settings is None:
         return {"enabled": False}
     return {
@@ -137,7 +139,7 @@ async def _look_up(settings: LineageSettings | None, proposal_id: str, vault_id:
         return await client.lookup(proposal_id, vault_id)
 
 
-def _tried(found: Lookup) -> Report:
+def _lookup_report(found: Lookup) -> Report:
     return {
         "outcome": found.outcome,
         "external_ref": found.ref or None,
@@ -146,7 +148,7 @@ def _tried(found: Lookup) -> Report:
     }
 
 
-def _probed(found: Lookup) -> Report:
+def _probe_report(found: Lookup) -> Report:
     return {"reachable": found.status is not None, "probe": probe_fault(found.code) or "ok"}
 
 
@@ -181,10 +183,10 @@ async def _retry(database: "Database", settings: LineageSettings | None, as_json
         typer.echo(", ".join(f"{count:,} {result}" for result, count in counts.items()) + ".")
     else:
         typer.echo("No ref is pending, missing or dangling.")
-    return 0 if all(map(_is_settled, rows)) else 1
+    return 0 if all(map(_needs_no_action, rows)) else 1
 
 
-def _is_settled(row: Report) -> bool:
+def _needs_no_action(row: Report) -> bool:
     """Nothing can be done about a change that has stayed undone for a week."""
     is_given_up = row["result"] == "none" and row["error"] in UNDONE
     return is_given_up or row["result"] in ("resolved", "replaced", "unchanged")

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from notetree.errors import UsageError
-from notetree_cli.output import say
-from notetree_cli.servers import Host, log_to_stderr, needing, say_what_is_closed
+from notetree_cli.output import print_stderr
+from notetree_cli.servers import Host, log_closed_folders, log_to_stderr, requiring_extra
 
 
 def mcp(
@@ -44,7 +44,7 @@ def mcp(
     Give either --vault or --hub. With --hub and no --port, put the agent's token in the variable
     KNOWTATION_HUB_TOKEN.
     """
-    with needing("mcp"):
+    with requiring_extra("mcp"):
         from notetree_bridge.agents.tools import make_server, serve_stdio
         from notetree_bridge.settings import ServerSettings
 
@@ -53,7 +53,7 @@ def mcp(
         from notetree_bridge.agents.local import LocalTools
 
         tools = LocalTools(vault, allow_write or ())
-        say_what_is_closed({"default": vault})
+        log_closed_folders({"default": vault})
         asyncio.run(serve_stdio(make_server(tools, tools.resources)))
     elif hub and not vault and port is None:
         from notetree_bridge.agents.hub_client import HubClient
@@ -71,7 +71,7 @@ def mcp(
             mcp_app(ServerSettings.load(), hub, host),
             host,
             port,
-            lambda url: say(f"Listening on {url}/mcp"),
+            lambda url: print_stderr(f"Listening on {url}/mcp"),
         )
     else:
         raise UsageError("give either --vault DIR, or --hub URL with or without --port")

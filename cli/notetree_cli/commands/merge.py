@@ -16,7 +16,7 @@ from notetree.formats.registry import (
 from notetree.merge.options import MergeOptions
 from notetree.render.merge_summary import merge_report, summary
 from notetree.threeway import Sides
-from notetree_cli.output import print_bytes, print_json, say
+from notetree_cli.output import print_bytes, print_json, print_stderr
 from notetree_cli.usage import Both, Ours, Theirs, chosen_take
 from notetree_plugin.disk.files import read_file, read_named_note, relative_path, write_atomically
 from notetree_plugin.settings.local import vault_root
@@ -71,7 +71,7 @@ def merge(
         # The names of the three files only say which format they have.
         always_joins=True,
     )
-    name = _telling_name(root, options, ours, theirs, base)
+    name = _deciding_path(root, options, ours, theirs, base)
     if options.takes_one_side or options.ruled_side(name):
         files = Sides(*map(read_file, paths))
     else:
@@ -89,11 +89,11 @@ def merge(
     if not as_json and (
         result.conflicts or result.fallback or side_left_out(name, result, options)
     ):
-        say(f"notetree: {summary(result)}")
+        print_stderr(f"notetree: {summary(result)}")
     raise typer.Exit(0 if result.clean else 1)
 
 
-def _telling_name(root: Path, options: MergeOptions, *paths: Path) -> str:
+def _deciding_path(root: Path, options: MergeOptions, *paths: Path) -> str:
     """The first path, from the vault's root, that says how such a file merges."""
     names = (relative_path(path, root) for path in paths)
     return next((name for name in names if is_document_path(name) or options.rule_for(name)), "")

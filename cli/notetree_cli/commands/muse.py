@@ -6,7 +6,7 @@ import typer
 
 from notetree.errors import RepositoryError, UsageError
 from notetree.text.lines import printable
-from notetree_cli.output import say
+from notetree_cli.output import print_stderr
 from notetree_cli.writing import writing
 from notetree_plugin.muse.host import Muse
 from notetree_plugin.muse.launcher import MAY_STOP, launch, open_store
@@ -30,17 +30,17 @@ def run_muse(arguments: list[str]) -> int:
         name = f"notetree muse {command}"
         return int(_ending(arguments[1:], prog_name=name, standalone_mode=False) or 0)
     try:
-        code = launch(arguments, lambda warning: _add(f"warning: {warning}"), writing)
+        code = launch(arguments, lambda warning: _remark(f"warning: {warning}"), writing)
     except StashConflictError as conflict:
-        _add(str(conflict))
+        _remark(str(conflict))
         return 1
     if command in MAY_STOP and (store := open_store()) and is_stopped(store):
-        _add(f"a merge is in progress; {WAY_OUT}")
+        _remark(f"a merge is in progress; {WAY_OUT}")
     return code
 
 
-def _add(remark: str) -> None:
-    say(f"notetree: {remark}")
+def _remark(remark: str) -> None:
+    print_stderr(f"notetree: {remark}")
 
 
 @_ending.command()

@@ -26,7 +26,7 @@ from notetree.vault.rearrange import (
     rename_heading,
 )
 from notetree_cli.diff_tree import DiffTree
-from notetree_cli.output import Colour, make_console, say
+from notetree_cli.output import Colour, make_console, print_stderr
 from notetree_cli.writing import writing
 from notetree_plugin.discovery import open_vault
 from notetree_plugin.disk.vault import as_on_disk, on_disk
@@ -82,7 +82,7 @@ def mv(
     root = vault_root(folder, Path.cwd() if folder.is_relative_to(Path.cwd()) else folder)
     with nullcontext() if dry_run else writing(root) as writer, open_vault(root) as vault:
         try:
-            entry, ends = _entry(
+            entry, ends = _plan(
                 vault, typed_name(source, root), typed_name(destination, root), merge
             )
         except InputError:
@@ -92,7 +92,7 @@ def mv(
             raise
         require_folder_stays_closed(root, change := entry.change)
         remarks = remarks_on_move(vault, change, entry.folders)
-        carry_out(vault, entry, writer, color)
+        write_or_preview(vault, entry, writer, color)
         if writer:
             is_new = any(file.before is None for file in change.files.values())
             size = f", {counted(len(change.renames), 'file')}" if entry.folders else ""
@@ -101,10 +101,10 @@ def mv(
                 print(f"Links repaired in {counted(len(others), 'other file')}:")
                 print("".join(f"  {printable(path)}\n" for path in others), end="")
         for remark in remarks:
-            say(remark)
+            print_stderr(remark)
 
 
-def carry_out(
+def write_or_preview(
     vault: LinkedVault, entry: JournalEntry, writer: Writer | None, color: Colour
 ) -> None:
     """Write a change that was planned on `vault`, or with no writer print its diff."""
@@ -124,42 +124,44 @@ def carry_out(
         DiffTree(make_console(color), brief=False).print(diff)
 
 
-def _entry(
-    vault: LinkedVault, source: Name, goal: Name, merge: bool
+def _plan(
+    vault: LinkedVault, source: Name, destination: Name, merge: bool
 ) -> tuple[JournalEntry, set[str]]:
     """Return the planned move, and the notes at its two ends."""
     named = None if source.spells_folder else source.among(vault.disk.versions)
     if not merge and (found := source.folder_among(vault.current.versions)) is not None:
         if named:
             raise AmbiguousError(f"'{source.typed}' may be {named.path} or {found}; say which")
-        return plan_folder_move(vault, found[:-1], _new_folder(vault, found[:-1], goal)), set()
+        return plan_folder_move(
+            vault, found[:-1], _new_folder(vault, found[:-1], destination)
+        ), set()
     if not named:
         where = " in" if source.spells_folder and not merge else ""
         raise NotFoundError(f"the vault has no file{where} '{source.typed.partition('#')[0]}'")
-    change, now = (_merged if merge else _planned)(vault, named, goal)
+    change, now = (_plan_merge if merge else _plan_move)(vault, named, destination)
     was = f"{named.path}#{named.heading}" if named.heading else named.path
     subject = f"{was} → {now}, merged" if merge else f"{was} → {now}"
     return JournalEntry(vault.root, "mv", change, subject), {named.path, now}
 
 
-def _new_folder(vault: LinkedVault, folder: str, goal: Name) -> str:
+def _new_folder(vault: LinkedVault, folder: str, destination: Name) -> str:
     """Return the path that a folder gets. As in a shell, it goes into a folder that exists."""
     if not folder:
         raise UsageError("that is the whole vault; name a folder in it")
-    if not goal.typed.strip():
+    if not destination.typed.strip():
         raise invalid_path("it is empty")
-    path = normpath(join(goal.folder, nfc(goal.typed)))
-    source, target = (on_disk(vault.root, one) for one in (folder, path))
+    path = normpath(join(destination.folder, nfc(destination.typed)))
+    source, target = (on_disk(vault.root, name) for name in (folder, path))
     # On a disk that ignores case, `notes` exists as soon as `Notes` does.
     if os.path.isdir(target) and not target.samefile(source):  # noqa: PTH112 - never raises
         path = join(path, basename(folder))
-    return _in_vault(vault, path)
+    return _checked_path(vault, path)
 
 
-def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[VaultChange, str]:
+def _plan_merge(vault: LinkedVault, source: Named, destination: Name) -> tuple[VaultChange, str]:
     """Return the change that merges one note into another, and that note."""
-    if not (target := None if goal.spells_folder else _existing(vault, goal)):
-        raise NotFoundError(f"the vault has no note '{goal.typed}' to merge into")
+    if not (target := None if destination.spells_folder else _existing_file(vault, destination)):
+        raise NotFoundError(f"the vault has no note '{destination.typed}' to merge into")
     if source.heading or target.heading:
         raise UsageError("--merge takes two whole notes; a section is moved without it")
     files, scanner, rules = vault.current, vault.scanner, load_merge_settings(vault.root).fields
@@ -172,22 +174,22 @@ def _merged(vault: LinkedVault, source: Named, goal: Name) -> tuple[VaultChange,
     return change, target.path
 
 
-def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[VaultChange, str]:
+def _plan_move(vault: LinkedVault, source: Named, destination: Name) -> tuple[VaultChange, str]:
     """Return the change that moves a file or a section or renames a heading, and the new name."""
     files, scanner, (path, heading, _) = vault.current, vault.scanner, source
     if not heading:
-        new = _new_path(vault, source, goal)
+        new = _new_path(vault, source, destination)
         change = move_file(files, scanner, path, new)
         # The links hold the old name already, so only another name gives anything away.
         if basename(new) != basename(path):
             require_name_stays_closed(vault.root, change, new)
         return change, new
-    has_heading = "#" in goal.typed
-    target = Named(path, goal.typed[1:]) if goal.typed.startswith("#") else None
+    has_heading = "#" in destination.typed
+    target = Named(path, destination.typed[1:]) if destination.typed.startswith("#") else None
     # In `mv Plan#Old Plan#New`, both are the same note, even if several are called Plan.
     if not target and has_heading:
-        target = goal.among([path])
-    target = target or _existing(vault, goal)
+        target = destination.among([path])
+    target = target or _existing_file(vault, destination)
     if target and target.heading and target.path == path:
         renamed = rename_heading(files, scanner, path, heading, target.heading)
         change = move_text(files, scanner, renamed)
@@ -197,31 +199,33 @@ def _planned(vault: LinkedVault, source: Named, goal: Name) -> tuple[VaultChange
     names_heading = bool(target.heading) if target else has_heading
     if names_heading:
         raise UsageError("move the section to a note first, and then rename it")
-    new = target.path if target else _new_path(vault, source, goal)
+    new = target.path if target else _new_path(vault, source, destination)
     change = move_text(files, scanner, move_section(files, scanner, path, heading, new))
     require_name_stays_closed(vault.root, change, new)
     return change, new
 
 
-def _existing(vault: LinkedVault, goal: Name) -> Named | None:
+def _existing_file(vault: LinkedVault, destination: Name) -> Named | None:
     """Return the note that `goal` names, or None if there is none yet.
 
     A bare name is looked up as a wikilink is. A path with a slash must be exact.
     """
-    is_path = "/" in goal.typed
-    return (goal._replace(dialect=None) if is_path else goal).among(vault.current.versions)
+    is_path = "/" in destination.typed
+    return (destination._replace(dialect=None) if is_path else destination).among(
+        vault.current.versions
+    )
 
 
-def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
+def _new_path(vault: LinkedVault, source: Named, destination: Name) -> str:
     """Return the new path of a file, or that of a new note for a section.
 
     `goal` starts at the working directory. But if both ends are bare names, as in
     `mv Roof Tiles`, the file stays in its folder.
     """
-    typed, suffix = nfc(goal.typed), splitext(source.path)[1]
+    typed, suffix = nfc(destination.typed), splitext(source.path)[1]
     if not typed.strip():
         raise invalid_path("it is empty")
-    path = normpath(join(goal.folder, typed))
+    path = normpath(join(destination.folder, typed))
     if typed.endswith("/") and source.heading:
         raise UsageError("a section goes to a note, and not to a folder")
     is_there = os.path.isdir(vault.root / path)  # noqa: PTH112 - never raises
@@ -243,10 +247,10 @@ def _new_path(vault: LinkedVault, source: Named, goal: Name) -> str:
         if is_note_path(source.path)
         else re.search(r"\.\d?[a-zA-Z]\w{0,6}\Z", path)
     )
-    return _in_vault(vault, path if has_suffix or is_folder else path + suffix)
+    return _checked_path(vault, path if has_suffix or is_folder else path + suffix)
 
 
-def _in_vault(vault: LinkedVault, typed: str) -> str:
+def _checked_path(vault: LinkedVault, typed: str) -> str:
     """Return the clean form of a new path, or refuse one that no link could lead to."""
     if not vault.scope.holds(path := vault_path(typed)):
         raise invalid_path("links cannot lead to a dot-file, a dot-folder or node_modules")

@@ -16,8 +16,8 @@ from notetree_bridge.auth.rights import Role, Scope
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.settings import URL_RULE, valid_url
-from notetree_cli.output import say
-from notetree_cli.servers import Data, log_to_stderr, needing
+from notetree_cli.output import print_stderr
+from notetree_cli.servers import Data, log_to_stderr, requiring_extra
 from notetree_cli.usage import seconds_in
 from notetree_plugin.journal.entries import Journal
 from notetree_plugin.settings.local import load_settings, vault_root
@@ -79,7 +79,7 @@ def token(
     ] = None,
 ) -> None:
     """Make an access token for the server, or a sign-in link to its review page."""
-    with needing("server"):
+    with requiring_extra("server"):
         from notetree_bridge.auth.directory import ROLES_FILE
         from notetree_bridge.auth.tokens import LINK_MINUTES, is_account, mint, mint_link
         from notetree_bridge.settings import SECRET_FILE
@@ -102,19 +102,23 @@ def token(
     if not settings.hub_jwt_secret.get_secret_value():
         folder = settings.data_folder(filter(None, [load_settings().vault_path]))
         if not (folder / SECRET_FILE).exists():
-            say(f"notetree: making a new secret in {folder}; serve with that data folder")
+            print_stderr(f"notetree: making a new secret in {folder}; serve with that data folder")
         if settings.gateway_secret():
-            say("notetree: a gateway takes this only if HUB_JWT_SECRET is its SESSION_SECRET")
+            print_stderr(
+                "notetree: a gateway takes this only if HUB_JWT_SECRET is its SESSION_SECRET"
+            )
     claims = (sub, role, scope or (), seconds_in(expires))
     if link:
         typer.echo(f"{server}/review/link?code={mint_link(settings.secret(), *claims)}")
-        say(f"notetree: it signs in {sub} ({role}), once, within {LINK_MINUTES} minutes")
+        print_stderr(f"notetree: it signs in {sub} ({role}), once, within {LINK_MINUTES} minutes")
     else:
         typer.echo(mint(settings.secret(), *claims))
     if (settings.notetree_data_dir / ROLES_FILE).exists():
-        say(f"notetree: {ROLES_FILE} decides the role; an unlisted account is at most an editor")
+        print_stderr(
+            f"notetree: {ROLES_FILE} decides the role; an unlisted account is at most an editor"
+        )
         if Scope.METRICS_READ in scopes:
-            say(f"notetree: to read /metrics, {sub} must be an admin there")
+            print_stderr(f"notetree: to read /metrics, {sub} must be an admin there")
 
 
 def revoke(
@@ -128,7 +132,7 @@ def revoke(
     data: Data = None,
 ) -> None:
     """Make access tokens invalid. A running server refuses them at once."""
-    with needing("server"):
+    with requiring_extra("server"):
         from notetree_bridge.auth.tokens import is_account, verify
         from notetree_bridge.store.revocations import Revocations
 
@@ -179,21 +183,25 @@ def purge(
         has_no_server = error.code in ("NOT_FOUND", "MISSING_DEPENDENCY")
         if data or not (has_no_server and here.folder.is_dir()):
             raise
-        say(f"notetree: no proposals are purged, as {error}")
+        print_stderr(f"notetree: no proposals are purged, as {error}")
         journals = [here]
     for journal in journals:
         count = journal.purge(path, None if before is None else before / 1000)
         entries = f"{count:,} {'entry' if count == 1 else 'entries'}"
         typer.echo(printable(f"Erased {entries} of the journal of {journal.root}."))
         if journal.unfinished():
-            say("notetree: an unfinished change stays in it; purge again once that is finished")
+            print_stderr(
+                "notetree: an unfinished change stays in it; purge again once that is finished"
+            )
     if all(here.top != journal.top for journal in journals) and next(here.entries(), None):
-        say(f"notetree: this vault is not served, so its journal stays; it is in {here.folder}")
+        print_stderr(
+            f"notetree: this vault is not served, so its journal stays; it is in {here.folder}"
+        )
 
 
 def _purge_proposals(path: str | None, before_ms: int | None, data: Path | None) -> list[Journal]:
     """Erase the text of closed proposals, and return the journals of the server's vaults."""
-    with needing("server"):
+    with requiring_extra("server"):
         from notetree_bridge.store.proposals import ProposalStore
 
     with closing(_database(settings := _settings(data))) as database:
@@ -208,7 +216,7 @@ def backup(
     data: Data = None,
 ) -> None:
     """Copy the server's database to FILE. This is safe while the server runs."""
-    with needing("server"):
+    with requiring_extra("server"):
         from notetree_bridge.store.backup import back_up
 
     back_up(_settings(data), file.expanduser())

@@ -13,7 +13,7 @@ from notetree.vault.change import VaultChange
 from notetree.vault.undo import UndoQuestion, UndoReply
 from notetree_cli.comparison import path_filter
 from notetree_cli.diff_tree import DiffTree
-from notetree_cli.output import Colour, make_console, say, write_lines
+from notetree_cli.output import Colour, make_console, print_stderr, write_lines
 from notetree_cli.restoring import plan_restore
 from notetree_cli.writing import writing
 from notetree_plugin.discovery import open_own_history
@@ -73,7 +73,7 @@ def restore(
         else:
             name = typed_name("".join(targets or ()), states.repository.root)
             states = states.for_name(name)
-            change, lines = plan_restore(states, commit, name, looks_further=source is None)
+            change, lines = plan_restore(states, commit, name, searches_earlier=source is None)
         warnings = _broken_links(states, change)
         options = ["-p"] if patch else []
         subject = " ".join([*options, *(targets or ()), "from", commit[:8]])
@@ -81,7 +81,7 @@ def restore(
         removed = [path for path, file in change.files.items() if file.after is None]
         remove_if_empty(writer.root, folders_above([*removed, *change.renames]))
         for line in (*lines, *warnings):
-            say(line)
+            print_stderr(line)
 
 
 def _broken_links(states: States, change: VaultChange) -> list[str]:
@@ -112,7 +112,7 @@ def _choose(
         change, passed_over = restore_chosen(states, commit, wanted, scanner, questions.ask)
     for path, reason in passed_over.items():
         what = f"a change in {path}" if path in change.files else path
-        say(f"notetree: passed over {what}: {reason}")
+        print_stderr(f"notetree: passed over {what}: {reason}")
     lines = [f"{was} is {path} again" for was, path in change.renames.items()]
     for path, file in change.files.items():
         lines.append(f"{path} {'removed' if file.after is None else 'restored'}")
@@ -133,7 +133,7 @@ class _Questions:
         for note in question.diffs:
             write_lines(self._console, [*DiffTree(self._console, brief=False).note_lines(note)])
         offered = [
-            one.value for one in UndoReply if question.can_split or one is not UndoReply.SPLIT
+            reply.value for reply in UndoReply if question.can_split or reply is not UndoReply.SPLIT
         ]
         while True:
             print(f"Undo this change [{','.join(offered)},?]? ", end="", flush=True)

@@ -12,15 +12,15 @@ import typer
 
 from notetree.errors import UsageError
 from notetree.records.javascript import trim
-from notetree_cli.output import say
+from notetree_cli.output import print_stderr
 from notetree_cli.servers import (
     Data,
     Host,
     Port,
+    log_closed_folders,
     log_to_stderr,
     named_folders,
-    needing,
-    say_what_is_closed,
+    requiring_extra,
 )
 from notetree_plugin.settings.local import load_settings
 
@@ -54,7 +54,7 @@ def serve(
     It has the API of a Knowtation Hub, and a review page at /review. To sign in there, run:
     notetree token --link
     """
-    with needing("server"):
+    with requiring_extra("server"):
         from notetree_bridge.served_vaults import ServedVaults
         from notetree_bridge.settings import ServerSettings
 
@@ -72,7 +72,7 @@ def serve(
         roots = named_folders(vault or [])
         served = stack.enter_context(closing(ServedVaults(settings, roots))) if roots else None
         # These imports keep one processor busy, so the others index the notes meanwhile.
-        with served.indexing() if served else nullcontext(), needing("server"):
+        with served.indexing() if served else nullcontext(), requiring_extra("server"):
             from notetree_bridge.http.adapter import own_adapter
             from notetree_bridge.http.gateway import gateway_app
             from notetree_bridge.http.self_hosted import self_hosted_app
@@ -105,7 +105,7 @@ def adapter(
     Set that server's MUSE_URL to this adapter. The server then asks here for each approval's ref,
     the id of its commit. With notetree's own server, serve --commit is simpler.
     """
-    with needing("server"):
+    with requiring_extra("server"):
         from notetree_bridge.adapter.vault import VersionedVault
         from notetree_bridge.http.adapter import adapter_app
         from notetree_bridge.http.serving import is_loopback, listen
@@ -123,5 +123,5 @@ def adapter(
 
 def _announce(roots: Mapping[str, Path], url: str) -> None:
     """Say where a server listens, and what is closed. Scripts read the port from the first line."""
-    say(f"Listening on {url}")
-    say_what_is_closed(roots)
+    print_stderr(f"Listening on {url}")
+    log_closed_folders(roots)

@@ -12,7 +12,7 @@ import typer
 from notetree.errors import UsageError
 from notetree.merge.options import Take
 from notetree.text.lines import printable
-from notetree_cli.disputes import Questions, print_texts
+from notetree_cli.disputes import ConflictPrompt, print_texts
 from notetree_cli.output import make_console
 from notetree_cli.usage import Both, Ours, Theirs, chosen_take
 from notetree_cli.writing import writing
@@ -61,27 +61,27 @@ def solve(
     is always this device's, even in a rebase. It exits with 1 if any conflict remains.
     """
     here, given, take = Path.cwd(), paths or [], chosen_take(ours, theirs, both)
-    ask = Questions(make_console()) if sys.stdin.isatty() and sys.stdout.isatty() else None
+    ask = ConflictPrompt(make_console()) if sys.stdin.isatty() and sys.stdout.isatty() else None
     if into is not None and not (copies and given and into):
         raise UsageError("--into is used like this: notetree solve --copies --into FILE COPY")
     if copies:
         with writing(vault := vault_root(here)) as writer:
-            original = into and _from(vault, [into])[0]
-            outcomes = solve_copies(Solver(writer, take, ask), _from(vault, given), original)
+            original = into and _relative_to(vault, [into])[0]
+            outcomes = solve_copies(Solver(writer, take, ask), _relative_to(vault, given), original)
             _report(outcomes, vault, "There are no conflict copies.")
     elif (root := find_root(here)) and not is_later_format(root) and is_stopped(Store(root)):
         with writing(root) as writer:
             merge = StoppedMerge(Store(root), Muse(), writer)
-            outcomes = merge.solve(Solver(writer, take, ask), _from(root, given))
+            outcomes = merge.solve(Solver(writer, take, ask), _relative_to(root, given))
             _report(outcomes, root)
-        _say_next("run: notetree muse merge --continue", outcomes, is_all=not given)
+        _print_next_step("run: notetree muse merge --continue", outcomes, is_all=not given)
     elif (root := muse_root(here)) and not (root / ".git").exists():
         refuse_later_format(root)
         with writing(root):
             _report(outcomes := [], root)
     else:
         outcomes = solve_in_git(given, take, ask)
-    raise typer.Exit(0 if all(one.solved for one in outcomes) else 1)
+    raise typer.Exit(0 if all(outcome.solved for outcome in outcomes) else 1)
 
 
 def solve_in_git(
@@ -91,18 +91,18 @@ def solve_in_git(
         solving = GitSolving(repository, Solver(writer, take, ask))
         outcomes = solving.solve(paths)
         _report(outcomes, repository.root, nothing)
-    if step := solving.next_step(has_changed=any(one.solved for one in outcomes)):
-        _say_next(step, outcomes, is_all=solving.is_all_merged())
+    if step := solving.next_step(has_changed=any(outcome.solved for outcome in outcomes)):
+        _print_next_step(step, outcomes, is_all=solving.is_all_merged())
     return outcomes
 
 
-def _from(root: Path, paths: list[str]) -> list[str]:
+def _relative_to(root: Path, paths: list[str]) -> list[str]:
     return [relative_path(path, root) for path in paths]
 
 
 def _report(outcomes: Sequence[SolveOutcome], root: Path, nothing: str = _NOTHING) -> None:
     """Print what is done, and then what is left, with the commands that would settle it."""
-    left = [one for one in outcomes if one.remedies or not one.solved]
+    left = [outcome for outcome in outcomes if outcome.remedies or not outcome.solved]
     for outcome in outcomes:
         if outcome.solved and not outcome.remedies:
             typer.echo(printable(f"{outcome.path}: {outcome.message}"))
@@ -126,7 +126,7 @@ def _report(outcomes: Sequence[SolveOutcome], root: Path, nothing: str = _NOTHIN
             typer.echo(printable(f"    {remedy} {name}"))
 
 
-def _say_next(step: str, outcomes: Sequence[SolveOutcome], *, is_all: bool) -> None:
+def _print_next_step(step: str, outcomes: Sequence[SolveOutcome], *, is_all: bool) -> None:
     """Say what remains to do. `is_all` is False if there may be conflicts besides the outcomes."""
-    is_done = is_all and all(one.solved for one in outcomes)
+    is_done = is_all and all(outcome.solved for outcome in outcomes)
     typer.echo(f"{'Now' if is_done else 'Settle any conflicts, then'} {step}")

@@ -8,7 +8,7 @@ import typer
 
 from notetree.errors import NotetreeError, UsageError
 from notetree.text.lines import printable
-from notetree_cli.output import say
+from notetree_cli.output import print_stderr
 from notetree_cli.usage import seconds_in
 from notetree_plugin.sync.cycle import Sync
 
@@ -25,7 +25,7 @@ def sync(
     is saved beside the note, until you choose with notetree solve.
     """
     if every is None:
-        typer.echo(printable(f"In step with {Sync(Path.cwd(), _tell).run()}"))
+        typer.echo(printable(f"In step with {Sync(Path.cwd(), _print_line).run()}"))
         return
     if every.isdigit() or not (seconds := seconds_in(every)):
         raise UsageError("--every takes a time with its unit, such as 30s, 5m or 1h")
@@ -37,15 +37,15 @@ def _keep_syncing(folder: Path, seconds: int) -> None:
     last = None
     while True:
         try:
-            state, has_failed = f"In step with {Sync(folder, _tell).run()}", False
+            state, has_failed = f"In step with {Sync(folder, _print_line).run()}", False
         except (NotetreeError, OSError) as error:
             state, has_failed = f"notetree: {error}", True
         if state != last:
-            report = say if has_failed else _tell
+            report = print_stderr if has_failed else _print_line
             report(state)
         last = state
         time.sleep(seconds)
 
 
-def _tell(line: str) -> None:
+def _print_line(line: str) -> None:
     typer.echo(printable(line))

@@ -18,7 +18,7 @@ from notetree.text.words import nfc
 from notetree.vault.change import MemorySnapshot, VaultChange, lines_of
 from notetree.vault.diff import diff_vault
 from notetree_cli.diff_tree import DiffTree
-from notetree_cli.output import Colour, make_console, print_file, say
+from notetree_cli.output import Colour, make_console, print_file, print_stderr
 from notetree_cli.writing import change_lines, writing
 from notetree_plugin.discovery import open_vault
 from notetree_plugin.disk.files import relative_path
@@ -93,7 +93,7 @@ def _undo(journal: Journal, number: int | None) -> None:
         for line in _file_lines(planned):
             typer.echo(printable(f"  {line}"))
         for warning in warnings:
-            say(warning)
+            print_stderr(warning)
 
 
 def _broken_links(root: Path, change: VaultChange) -> list[str]:
@@ -110,15 +110,15 @@ def _print_list(journal: Journal, limit: int) -> None:
         is_empty = False
         remark = "  (not finished)" if entry.number in unfinished else ""
         typer.echo(_heading(entry) + remark)
-        lines = _first([*_file_lines(entry)])
+        lines = _shortened([*_file_lines(entry)])
         if entry.command == APPROVAL:
-            lines += _first([f"- {line}" for line in _replaced_lines(entry.change)])
+            lines += _shortened([f"- {line}" for line in _replaced_lines(entry.change)])
         for line in lines:
             typer.echo(printable(f"    {line}"))
     if is_empty:
         typer.echo("The journal has no changes of this vault.")
     elif next(entries, None):
-        say(f"There are earlier ones: notetree undo --list -n {5 * limit}")
+        print_stderr(f"There are earlier ones: notetree undo --list -n {5 * limit}")
 
 
 def _print_whole(entry: JournalEntry, color: Colour) -> None:
@@ -126,12 +126,16 @@ def _print_whole(entry: JournalEntry, color: Colour) -> None:
     for line in _file_lines(entry):
         typer.echo(printable(f"    {line}"))
     if files := entry.change.files:
-        before = MemorySnapshot({entry.change.old_path(p): one.before for p, one in files.items()})
-        after = MemorySnapshot({path: one.after for path, one in files.items()})
+        before = MemorySnapshot(
+            {entry.change.old_path(p): file.before for p, file in files.items()}
+        )
+        after = MemorySnapshot({path: file.after for path, file in files.items()})
         typer.echo()
         DiffTree(make_console(color), brief=False).print(diff_vault(before, after))
     if _versions(entry):
-        say(f"To print what it replaced or set aside: notetree undo --show {entry.number} PATH")
+        print_stderr(
+            f"To print what it replaced or set aside: notetree undo --show {entry.number} PATH"
+        )
 
 
 def _heading(entry: JournalEntry) -> str:
@@ -163,7 +167,7 @@ def _replaced_lines(change: VaultChange) -> Iterator[str]:
             yield from (line for line in lines if lines_of(line.encode()).keys() - kept)
 
 
-def _first(lines: list[str]) -> list[str]:
+def _shortened(lines: list[str]) -> list[str]:
     more = len(lines) - _SHOWN
     return [*lines[:_SHOWN], f"and {more:,} more"] if more > 1 else lines
 

@@ -10,7 +10,7 @@ import unicodedata
 import pytest
 
 from notetree.errors import SettingsError
-from notetree_cli.servers import log_to_stderr, say_what_is_closed
+from notetree_cli.servers import log_closed_folders, log_to_stderr
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.settings.local import closed_in, load_settings
 from support import write
@@ -305,7 +305,7 @@ def test_the_start_says_what_is_closed_and_a_log_gets_no_name(
     write(here, {"config/local.yaml": settings, SECRET: "# A\n"})
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     log_to_stderr()
-    say_what_is_closed({"work": here})
+    log_closed_folders({"work": here})
     closed, *warnings = map(json.loads, (err := capsys.readouterr().err).splitlines())
     assert (closed["by_default"], closed["by_ignore"]) == ([*defaults, ".*"], listed)
     assert [warning["entries"] for warning in warnings] == ([[unmatched]] if unmatched else [])
