@@ -23,7 +23,8 @@ class FileFilter:
     """
 
     def __init__(self, ignored: Iterable[str], folder: str = ".") -> None:
-        self._prefix, self._ignored = "" if folder == "." else nfc(folder) + "/", [*ignored]
+        self._prefix = "" if folder == "." else nfc(folder) + "/"
+        self._ignored = [*ignored]
         choices = (
             choice for entry in self._ignored for choice in islice(_choices(entry), _MAX_SPELLINGS)
         )
@@ -108,7 +109,8 @@ def _choices(entry: str) -> Iterator[str]:
     """`entry`, and what `{a,b}` and `/**/` in it stand for. In `fnmatch`, `*` matches slashes."""
     yield entry
     if found := re.search(r"\{([^{}]*,[^{}]*)\}|[/\\]\*\*[/\\]", entry):
-        for choice in found[1].split(",") if found[1] else ("/", "/*/"):
+        choices = found[1].split(",") if found[1] else ["/", "/*/"]
+        for choice in choices:
             yield from _choices(entry[: found.start()] + choice.strip() + entry[found.end() :])
 
 

@@ -27,7 +27,7 @@ from notetree.text.encoding import BOM, decode_note
 AnyPath = str | os.PathLike[str]
 
 # On Windows, a file that is open elsewhere often gives the same error as a lack of permission.
-_OR_IN_USE = ", or another program has it open" * (os.name == "nt")
+_OR_IN_USE = ", or another program has it open" if os.name == "nt" else ""
 _NOT_ALLOWED = (
     f"permission is denied{_OR_IN_USE}; let this user write to it and its folder, and try again"
 )

@@ -53,7 +53,8 @@ def commit_files(
             return head
         _set_entries(root, committed, new, index)
         tree = line(git(root, "write-tree", env=index))
-    parent, names = ("-p", head) if head else (), identity_env(root, author)
+    parent = ("-p", head) if head else ()
+    names = identity_env(root, author)
     commit = line(git(root, "commit-tree", *parent, tree, stdin=message.encode(), env=names))
     staged = _entries(root, files, {})
     brought_along = {}

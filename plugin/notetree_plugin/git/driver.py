@@ -28,7 +28,9 @@ def main(base: str, ours: str, theirs: str, size: str, path: str, *given: str) -
     }
     markers = Markers(size=int(size), diff3=False, **labels)
     is_clean = merge_for_driver(Sides(base, ours, theirs), path, markers)
-    return DECLINED if is_clean is None else CLEAN if is_clean else CONFLICT
+    if is_clean is None:
+        return DECLINED
+    return CLEAN if is_clean else CONFLICT
 
 
 if __name__ == "__main__":

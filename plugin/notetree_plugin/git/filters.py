@@ -32,7 +32,8 @@ def filters_of(folder: Path, paths: Iterable[str], timeout: float) -> dict[str, 
 
 def ignored_among(folder: Path, paths: Iterable[str], *, even_if_tracked: bool) -> set[str]:
     """Return those of some paths that git's ignore rules fit."""
-    found = _check_ignore(folder, paths, *(["--no-index"] if even_if_tracked else []))
+    options = ["--no-index"] if even_if_tracked else []
+    found = _check_ignore(folder, paths, *options)
     return {path.removeprefix("./") for path in found}
 
 
@@ -102,9 +103,9 @@ class Filters:
         """Those that are specified. A value may be `set` or `unset`."""
         if path not in self._known:
             answers, answer = self._pipe.ask(os.fsencode(path) + b"\0"), b""
-            while answer.count(b"\0") < 3 * len(_NAMES) and (
-                more := os.read(answers.fileno(), 65536)
-            ):
+            while answer.count(b"\0") < 3 * len(_NAMES):
+                if not (more := os.read(answers.fileno(), 65536)):
+                    break
                 answer += more
             fields = os.fsdecode(answer).split("\0")
             pairs = zip(fields[1::3], fields[2::3], strict=False)

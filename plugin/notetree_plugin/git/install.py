@@ -119,8 +119,10 @@ def _by_content(root: Path) -> tuple[list[str], list[str]]:
         named = format_by_name(path)
         if (named is None or named.is_suffix_ambiguous) and (root / path).is_file():
             is_known = _has_our_format(root, path)
-            claimed += [_pattern(path)] if is_known and not named else []
-            released += [f"{_pattern(path)} !merge"] if named and not is_known else []
+            if is_known and not named:
+                claimed.append(_pattern(path))
+            elif named and not is_known:
+                released.append(f"{_pattern(path)} !merge")
     return claimed, released
 
 
@@ -128,7 +130,10 @@ def _patterns_of(glob: str) -> list[str]:
     """In `.gitignore`, but not among attributes, a folder's pattern is for all that is in it."""
     name = glob.rstrip("/")
     anchored = name if "/" in name else f"**/{name}"
-    return [_quoted(f"{anchored}/**"), *([] if glob.endswith("/") else [_quoted(anchored)])]
+    patterns = [_quoted(f"{anchored}/**")]
+    if not glob.endswith("/"):
+        patterns.append(_quoted(anchored))
+    return patterns
 
 
 def _has_our_format(root: Path, path: str) -> bool:

@@ -50,7 +50,9 @@ def stopped_operation(root: Path, unmerged: Unmerged) -> Operation | None:
     if other := rev_parse(root, "REVERT_HEAD"):
         return Operation(Sides(other, head, rev_parse(root, f"{other}^")), OURS, written)
     their_versions = {stages.theirs.version for stages in unmerged.values() if stages.theirs}
-    for stash in _stashes(root) if their_versions else ():
+    if not their_versions:
+        return None
+    for stash in _stashes(root):
         if their_versions & _versions_in(root, stash):
             return _stash_operation(root, stash)
     return None

@@ -67,7 +67,8 @@ def merges_by_git(root: Path, start: str | None, end: str) -> dict[str, list[str
     """Return the newest merges between two commits that no sync made, each with its parents."""
     not_by_sync = ("--invert-grep", f"--grep=^{Trailer.DEVICE}: ")
     merges = ("--min-parents=2", "--max-parents=2", f"--max-count={_MERGES_PER_PULL}")
-    return _graph(root, *merges, *not_by_sync, end, *([f"^{start}"] if start else []))
+    revisions = [end, f"^{start}"] if start else [end]
+    return _graph(root, *merges, *not_by_sync, *revisions)
 
 
 def record_last_pull(root: Path, *, is_ending: bool = False) -> None:
@@ -199,7 +200,8 @@ def _had_of_each(root: Path, tip: str, arrived: dict[str, list[str]]) -> dict[st
     numbered: list[str] = []
     contains: dict[str, int] = {}
     had = {}
-    for commit, parents in _graph(root, tip, *(["--not", f"{floor}^@"] if floor else [])).items():
+    revisions = [tip, "--not", f"{floor}^@"] if floor else [tip]
+    for commit, parents in _graph(root, *revisions).items():
         sides = [contains.get(parent, 0) for parent in parents]
         contains[commit] = 0
         for side in sides:

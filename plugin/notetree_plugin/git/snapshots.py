@@ -109,10 +109,11 @@ def file_version(mode: str, object_id: str) -> str | None:
 def hash_files(root: Path, names: list[str], *, write: bool = False) -> dict[str, str]:
     """The ids that the files would get, after git's filters. `write` stores them too."""
     versions: dict[str, str] = {}
+    options = ["-w"] if write else []
     while len(versions) < len(names):
         pending = names[len(versions) :]
         listing = b"".join(_quoted(name) + b"\n" for name in pending)
-        done = try_git(root, "hash-object", *["-w"] * write, "--stdin-paths", stdin=listing)
+        done = try_git(root, "hash-object", *options, "--stdin-paths", stdin=listing)
         ids = done.stdout.decode().split()
         # Git stops at a file that it cannot read. That one then counts as changed.
         versions |= zip(pending, [*ids, "unreadable"], strict=False)

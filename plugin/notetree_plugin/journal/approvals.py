@@ -89,7 +89,7 @@ class JournaledApprovals:
         With north -A-> south -B-> west, "west" counts for A if B found "south" in the file.
         """
         after = entry.change.files[path].after
-        rewrites, stamp = [], math.inf if version is None else stamp_of(version) or 0
+        stamp = math.inf if version is None else (stamp_of(version) or 0)
         if stamp > (stamp_of(after) or 0) and (finder := self.found_discarded_by(entry, path)):
             # The change was discarded once. It counts if this version has what was missing then.
             found = finder.change.files[path].before
@@ -97,8 +97,10 @@ class JournaledApprovals:
             return _has_own_change(entry, path, version) and not _has_own_change(entry, path, found)
         if _has_own_change(entry, path, version):
             return True
+        rewrites = []
         while later := self._rewrite_of(entry, path, stamp):
-            rewrites.append(entry := later)
+            rewrites.append(later)
+            entry = later
         return any(_has_own_change(one, path, version) for one in reversed(rewrites))
 
     def found_discarded_by(self, entry: JournalEntry, path: str) -> JournalEntry | None:
@@ -128,7 +130,8 @@ class JournaledApprovals:
         Those that stamped the file later than `stamp` are left out.
         """
         cached = self.of(self._rewrites.get((entry.token, path), ""))
-        for later in [cached] if cached else self.after(path, entry.at):
+        candidates = [cached] if cached else self.after(path, entry.at)
+        for later in candidates:
             change = later.change.files[path]
             if later.at > stamp and (stamp_of(change.after) or 0) > stamp:
                 break

@@ -174,7 +174,10 @@ class Journal:
             for key, is_settled in settles.items():
                 (self.folder / SETTLED).mkdir(exist_ok=True)
                 file = self.folder / SETTLED / key
-                file.touch() if is_settled else file.unlink(missing_ok=True)
+                if is_settled:
+                    file.touch()
+                else:
+                    file.unlink(missing_ok=True)
         except OSError as error:
             raise write_error("the journal", error) from None
 
@@ -256,7 +259,8 @@ class Journal:
         wanted = {_in_nfc(self.root / (path or ""))}
 
         def is_wanted(file: Path) -> bool:
-            return not wanted.isdisjoint([file := _in_nfc(file), *file.parents])
+            file = _in_nfc(file)
+            return not wanted.isdisjoint([file, *file.parents])
 
         for entry in self.entries():
             # An entry's paths may start at the top of a repository, above the vault.

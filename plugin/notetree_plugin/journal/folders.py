@@ -70,7 +70,8 @@ def _exposed(
         still = ignored_among(root, [renames[path] for path in hidden], even_if_tracked=True)
         yield from ((path, "ignored by git") for path in hidden if renames[path] not in still)
     # Any folder above a file may be the root of a vault, with settings of its own.
-    above = {one for path in ([whole] if whole else renames) for one in (root / path).parents}
+    moved = [whole] if whole else renames
+    above = {parent for path in moved for parent in (root / path).parents}
     for folder in sorted(one for one in above if one.is_relative_to(root)):
         start = f"{folder.relative_to(root).as_posix()}/".removeprefix("./")
         kinds = {"ignored by Muse": ignore_rule(folder)} if (folder / ".muse").is_dir() else {}

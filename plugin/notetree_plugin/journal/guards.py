@@ -56,9 +56,9 @@ def require_like_filters(
     Text that left a folder which git-crypt encrypts would be committed in the clear. A source that
     is only `copied`, as from history, may lead anywhere if it has no filter.
     """
-    filters = (
-        _filters(root, sorted({path for flow in flows for path in flow}), patience) if flows else {}
-    )
+    if not flows:
+        return
+    filters = _filters(root, sorted({path for flow in flows for path in flow}), patience)
     for source, target in flows:
         is_harmless = source in copied and source not in filters
         if filters.get(source) != filters.get(target) and not is_harmless:
@@ -97,7 +97,9 @@ def require_folder_stays_closed(root: Path, change: VaultChange) -> None:
         for folder in PurePosixPath(new).parents[:-1]
         if folder.name not in old.split("/") and is_closed(str(folder))
     }
-    for path, file in sorted(repaired.items()) if names else ():
+    if not names:
+        return
+    for path, file in sorted(repaired.items()):
         was, now = (nfc(unquote(decode_note(one or b""))) for one in (file.before, file.after))
         if not is_closed(path) and any(now.count(f"{n}/") > was.count(f"{n}/") for n in names):
             raise ConflictError(
@@ -120,7 +122,9 @@ def require_heading_stays_encrypted(root: Path, change: VaultChange, file: str) 
 
 def _repaired(change: VaultChange, file: str) -> list[str]:
     """Return the files whose links a move to `file` repairs, without the two ends of the move."""
-    ends = {file, *(change.files[file].sources if file in change.files else ())}
+    ends = {file}
+    if file in change.files:
+        ends.update(change.files[file].sources)
     return sorted(path for path, one in change.files.items() if path not in ends and one.after)
 
 

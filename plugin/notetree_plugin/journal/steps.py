@@ -191,8 +191,9 @@ class Steps:
     def _models(self, path: str) -> list[Path]:
         """Return the files that the new content of `path` must be no less private than."""
         file = self._files[path]
-        is_new = file.before is None or not file.is_same_file
-        names = (path, self._old_path(path), *(file.sources if is_new else ()))
+        names = [path, self._old_path(path)]
+        if file.before is None or not file.is_same_file:
+            names += file.sources
         return [self._root / name for name in names]
 
     def _require_arrived(self) -> None:
@@ -278,7 +279,9 @@ class Steps:
         """
         pure, created = PurePosixPath(path), FileChange(None, version, mode=self._files[path].mode)
         for number in count(1):
-            mark = f"recovered {self._token[:8]}" + f" {number}" * (number > 1)
+            mark = f"recovered {self._token[:8]}"
+            if number > 1:
+                mark += f" {number}"
             name = str(pure.with_name(f"{pure.stem[:50]} ({mark}){pure.suffix}"))
             if self._is_checkout:
                 # It will be synced, so it is named as a copy that `solve --copies` finds anywhere.

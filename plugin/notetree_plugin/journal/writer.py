@@ -178,7 +178,8 @@ class Writing:
                 self.steps.forget(stale)
                 change = self.entry.change
                 change = VaultChange({**change.files, **rebase(stale)}, change.renames)
-                self._journal.save(entry := replace(self.entry, change=change))
+                entry = replace(self.entry, change=change)
+                self._journal.save(entry)
                 self._adopt(entry)
             if self.steps.make():
                 if self.entry.index:

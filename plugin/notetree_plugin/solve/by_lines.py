@@ -26,7 +26,8 @@ def merged_by_lines(
         versions = file.read()
     except InputError:
         return None
-    merged, conflicts = line_merge(root, versions, *[f"--{favour}"] * bool(favour))
+    flags = [f"--{favour}"] if favour else []
+    merged, conflicts = line_merge(root, versions, *flags)
     if merged is None or conflicts:
         return None
     *texts, text = (data.decode(errors="replace") for data in (*versions, merged))

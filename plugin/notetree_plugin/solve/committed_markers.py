@@ -78,7 +78,8 @@ class CommittedMarkers(NamedTuple):
         try:
             content = disk.content or b""
             pieces = read_markers(decode_note(content).removeprefix(BOM))
-            texts = (BOM * text.startswith(BOM) + join_pieces(pieces, side) for side in SIDES)
+            bom = BOM if text.startswith(BOM) else ""
+            texts = (bom + join_pieces(pieces, side) for side in SIDES)
             sides = Sides(file.read().base, *(encoded(one, encoding_of(content)) for one in texts))
             # This raises unless they can be merged.
             merged = merged_content(file, sides, files.unchosen)

@@ -226,7 +226,8 @@ def solve_copies(
             of_sync = {copy: dispute for dispute in disputes for copy in dispute.copies.values()}
         done = set[SyncDispute]()
         # All are found before any is merged, as a merge changes how alike two files are.
-        for copy in _copies_of(root, into, within) if into else [*_copies_within(solver, within)]:
+        found = _copies_of(root, into, within) if into else [*_copies_within(solver, within)]
+        for copy in found:
             if isinstance(copy, SolveOutcome):
                 outcomes.append(copy)
             elif into and copy.path in of_sync:
@@ -246,18 +247,13 @@ def solve_copies(
 
 def _broken_links(solver: Solver) -> list[SolveOutcome]:
     """Return a warning for each link that the planned merges break, such as one to a copy."""
+    warnings = []
     if change := solver.planned:
         with suppress(SettingsError, InputError), open_vault(solver.root) as vault:
-            found = links_broken_by(change, vault.current, vault.scanner)
-            return [
-                SolveOutcome(
-                    one.path,
-                    True,
-                    f"warning: {one.message}" + f" ({one.target})" * bool(one.target),
-                )
-                for one in found
-            ]
-    return []
+            for link in links_broken_by(change, vault.current, vault.scanner):
+                target = f" ({link.target})" if link.target else ""
+                warnings.append(SolveOutcome(link.path, True, f"warning: {link.message}{target}"))
+    return warnings
 
 
 def _settled_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[SolveOutcome]:

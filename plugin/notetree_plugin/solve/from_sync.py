@@ -84,7 +84,8 @@ def open_disputes(
             alike = copies[nfc(posixpath.basename(file.copy or ""))]
             fitting = (p for p in alike if nfc(p) == nfc(file.copy or "") or nfc(p) not in taken)
             if place := max(fitting, key=lambda path: nfc(path) in taken, default=None):
-                alike.remove(places.setdefault(file.path, place))
+                places.setdefault(file.path, place)
+                alike.remove(places[file.path])
         dispute = SyncDispute(repository, solver, options, record, places)
         if places or (record.key not in settled and dispute.is_open_without_a_copy()):
             found.append(dispute)
@@ -134,7 +135,8 @@ class SyncDispute:
         own_side = None if is_note_ours else self._own_side()
         # If this device had neither version, `--ours` keeps the file rather than deleting it.
         is_kept_for_other = all(not (one.copy or one.paths[one.side]) for one in self._files)
-        options = self._options._replace(device=own_side or (THEIRS if is_kept_for_other else OURS))
+        default_side = THEIRS if is_kept_for_other else OURS
+        options = self._options._replace(device=own_side or default_side)
         disks, merges = [], []
         for file in self._files:
             path, copy = self._path_now(file), self.copies.get(file.path)

@@ -82,9 +82,9 @@ def shown_conflicts(case: Case, path: str, merged: MergedFile) -> Iterator[Shown
     (outcome, file), is_first = merged, case.options.device == OURS
     if outcome.problem:
         texts = None if outcome.result.conflicts or outcome.is_only_astray else _whole_texts(file)
-        yield ShownConflict(
-            path, outcome.problem, texts and (texts if is_first else texts[::-1]), case.names
-        )
+        if texts and not is_first:
+            texts = texts[::-1]
+        yield ShownConflict(path, outcome.problem, texts, case.names)
     for conflict in outcome.result.conflicts:
         field = [f"field {conflict.field}"] if conflict.field else []
         place = " > ".join([path, *conflict.heading_path, *field])
@@ -99,8 +99,10 @@ def shown_conflicts(case: Case, path: str, merged: MergedFile) -> Iterator[Shown
 
 
 def _whole_texts(file: VaultFile | None) -> tuple[str, str] | None:
+    if not file:
+        return None
     try:
-        _, ours, theirs = map(decode_note, file.read()) if file else ("", "", "")
+        _, ours, theirs = map(decode_note, file.read())
     except InputError:
         return None
     return None if ours == theirs else (ours, theirs)

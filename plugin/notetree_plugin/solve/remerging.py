@@ -139,9 +139,8 @@ class Remerger(ABC):
             if not new.is_note or new.paths.base or new.paths[other_side(side)]:
                 continue
             with suppress(InputError):
-                if (disk := WorkingFile.read(self._repository, new.path, self._commit)).holds(
-                    new.versions[side]
-                ):
+                disk = WorkingFile.read(self._repository, new.path, self._commit)
+                if disk.holds(new.versions[side]):
                     continue
                 for old in deleted:
                     paths = Sides(

@@ -58,17 +58,20 @@ class Solver:
 
     def settle(self, case: Case) -> list[SolveOutcome]:
         """Plan a case, and return what there is to say about it."""
-        merged = case.merge(choice := Choice(self.take))
+        choice = Choice(self.take)
+        merged = case.merge(choice)
         unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
         if all(one.outcome.is_only_astray for one in unsettled.values()):
             # A misled link has no sides to ask about or to mark, so the merged files are written.
             unsettled = {}
         if unsettled and self._ask and not self.take:
-            merged = case.merge(choice := ask_for_choice(case, unsettled, self._ask))
+            choice = ask_for_choice(case, unsettled, self._ask)
+            merged = case.merge(choice)
             unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
         if unsettled and not case.writes_conflicts:
             # Nothing is written, so what a choice did settle is still open too.
-            merged = merged if choice == Choice() else case.merge(Choice())
+            if choice != Choice():
+                merged = case.merge(Choice())
             left = {path: one for path, one in merged.items() if not one.outcome.is_clean}
             outcomes = [_described(case, path, one) for path, one in (left or unsettled).items()]
         else:

@@ -38,11 +38,11 @@ class BranchUpdater:
         self.writer.journal.record_settled(dict.fromkeys(keys, False))
         return line(git(self._root, "rev-parse", "--verify", "HEAD"))
 
-    def ignore_unshared(self) -> None:
+    def write_default_ignores(self) -> None:
         """Have `.gitignore` list what must stay on each device, such as keys."""
         ignore_unshared(self._clone, self._tell)
 
-    def take_in(self, upstream: str, ours: str | None, theirs: str) -> str:
+    def pull(self, upstream: str, ours: str | None, theirs: str) -> str:
         """Bring the upstream's commit `theirs` into the branch and the vault."""
         base = ours and merge_base(self._root, ours, theirs)
         if ours and not base:
@@ -69,7 +69,7 @@ class BranchUpdater:
             self._report(_MENDED, mended)
         return commit
 
-    def mend(self, head: str, since: str | None, theirs: str | None) -> str:
+    def repair_markers(self, head: str, since: str | None, theirs: str | None) -> str:
         """Mend the markers that git's own merges have committed since the commit `since`."""
         if not merges_by_git(self._root, since and rev_parse(self._root, f"{since}^0"), head):
             return head

@@ -22,7 +22,7 @@ from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.filters import checked_out_files, ignored_among
-from notetree_plugin.git.index import IndexEntry, fast_forwarding
+from notetree_plugin.git.index import IndexChange, IndexEntry, fast_forwarding
 from notetree_plugin.git.process import git, line, records, rev_parse
 from notetree_plugin.git.snapshots import blob_id
 from notetree_plugin.journal.entries import JournalEntry, Recovery
@@ -50,13 +50,16 @@ def fast_forward(
     """Check out `commit` in the place of `head`. Return how many files differ between the two."""
     root = clone.root
     old, new = read_tree(root, head), read_tree(root, commit)
-    paths = {path for path, _ in old.items() ^ new.items()}
+    changed = {path for path, _ in old.items() ^ new.items()}
+    added, removed = new.keys() - old.keys(), old.keys() - new.keys()
     rules = rules_folder(root, old, new, scratch)
     # If another device has untracked and ignored a file, it stays on this disk.
-    unshared = ignored_among(rules, old.keys() - new.keys(), even_if_tracked=True)
-    written = _for_the_writer(root, paths - unshared, old, new)
-    contents = _checked_out(clone, commit, written & new.keys(), paths, scratch)
-    _require_free(root, old, new.keys() - old.keys(), contents)
+    unshared = ignored_among(rules, removed, even_if_tracked=True)
+
+    # Plan: which files the writer changes, and what git does to the rest, the index and the branch.
+    written = _for_the_writer(root, changed - unshared, old, new)
+    contents = _checked_out(clone, commit, written & new.keys(), changed, scratch)
+    _require_free(root, old, added, contents)
     files = _changes(root, written, old, contents)
     rows = {
         path: [f"{new[path].mode} {new[path].version} 0"] if path in new else []
@@ -69,31 +72,34 @@ def fast_forward(
     if index.head != (head or ""):
         raise OvertakenError("the branch has moved")
 
+    # Apply the plan.
     if rules != root:
         _keep_ignored(root, rules, new, tell)
-    entry = JournalEntry(root, "sync", after_crash=Recovery.FINISH, is_kept=False)
-    # A decrypted note must never lie on the disk before the attribute that encrypts it.
-    attributes = {path: files.pop(path) for path in [*files] if is_named(path, ATTRIBUTES)}
-    change = VaultChange(files).with_traced_sources(needs_every_pair=False)
     if head:
-        record_arrivals(
-            clone, {p: new[p] for p in files.keys() - old.keys() if is_document_path(p)}
-        )
-    try:
-        writer.write(replace(entry, change=VaultChange(attributes)))
-        writer.write(replace(entry, change=change, index=index))
-    except (ConflictError, RepositoryError) as error:
-        raise OvertakenError(str(error)) from None
-    remove_if_empty(root, folders_above(old.keys() - new.keys()))
+        _record_arrivals(clone, {p: new[p] for p in files if p in added and is_document_path(p)})
+    _write(root, writer, files, index)
+    remove_if_empty(root, folders_above(removed))
     if rev_parse(root, "HEAD") != commit:
         raise OvertakenError("the branch has moved")
-    forget_arrivals(clone)
+    _arrivals_file(clone).unlink(missing_ok=True)
     if staying := sorted(path for path in unshared if os.path.lexists(root / path)):
         tell(
             f"The upstream no longer has {counted(len(staying), 'ignored file')}, such as "
             f"{staying[0]}. This device keeps its own, and shares no edits of them"
         )
-    return len(paths)
+    return len(changed)
+
+
+def _write(root: Path, writer: Writer, files: Mapping[str, FileChange], index: IndexChange) -> None:
+    entry = JournalEntry(root, "sync", after_crash=Recovery.FINISH, is_kept=False)
+    attributes = {path: file for path, file in files.items() if is_named(path, ATTRIBUTES)}
+    others = {path: file for path, file in files.items() if path not in attributes}
+    change = VaultChange(others).with_traced_sources(needs_every_pair=False)
+    try:
+        writer.write(replace(entry, change=VaultChange(attributes)))
+        writer.write(replace(entry, change=change, index=index))
+    except (ConflictError, RepositoryError) as error:
+        raise OvertakenError(str(error)) from None
 
 
 def _changes(
@@ -220,16 +226,12 @@ def _in_the_way(root: Path, path: str) -> Iterator[str]:
             yield inner.relative_to(root).as_posix()
 
 
-def record_arrivals(clone: Clone, notes: Tree) -> None:
+def _record_arrivals(clone: Clone, notes: Tree) -> None:
     """Add the notes that a checkout is about to create to those of any unfinished earlier one."""
     if notes:
         write_atomically(
             _arrivals_file(clone), json.dumps(_recorded_arrivals(clone) | dict(notes)).encode()
         )
-
-
-def forget_arrivals(clone: Clone) -> None:
-    _arrivals_file(clone).unlink(missing_ok=True)
 
 
 def unfinished_arrivals(clone: Clone, *trees: Tree) -> dict[str, IndexEntry]:

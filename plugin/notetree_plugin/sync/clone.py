@@ -124,7 +124,8 @@ class Clone:
             if steps != {"clean"}:
                 env[f"GIT_CONFIG_KEY_{count}"] = f"filter.{name}.required"
                 env[f"GIT_CONFIG_VALUE_{count}"] = "true"
-                env["GIT_CONFIG_COUNT"] = str(count := count + 1)
+                count += 1
+                env["GIT_CONFIG_COUNT"] = str(count)
         return env
 
     def store_all(self, contents: Mapping[str, bytes], scratch: Path) -> dict[str, str]:
@@ -133,17 +134,16 @@ class Clone:
         Those that have no filter share one git process.
         """
         filters = filters_of(self.root, contents, PATIENCE_SECONDS)
-        env, storing = self.filter_env(filters) if filters else None, ("hash-object", "-w")
+        env = self.filter_env(filters) if filters else None
+        storing = ("hash-object", "-w")
         versions = {
             path: line(
                 git(self.root, *storing, "--stdin", f"--path={path}", stdin=contents[path], env=env)
             )
             for path in filters
         }
-        folder, plain = (
-            Path(tempfile.mkdtemp(dir=scratch)),
-            [p for p in contents if p not in filters],
-        )
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        plain = [path for path in contents if path not in filters]
         for number, path in enumerate(plain):
             (folder / str(number)).write_bytes(contents[path])
         names = os.fsencode("".join(f"{folder}/{number}\n" for number in range(len(plain))))

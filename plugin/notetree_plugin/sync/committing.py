@@ -77,9 +77,8 @@ def commit_changes(
                 _commit_staged(clone, env, tell, trailers, scratch, is_first=not status.head)
             except NotetreeError:
                 # A hook may have found a key. Left staged, its file could no longer be ignored.
-                _unstage(
-                    clone, {p for p, s in clone.status().changes.items() if s[0] == "A"} & untracked
-                )
+                added = {path for path, state in clone.status().changes.items() if state[0] == "A"}
+                _unstage(clone, added & untracked)
                 raise
             return
 
@@ -131,7 +130,8 @@ def _commit_staged(
         git(clone.root, "reset", "--quiet", "--", ".", not_the_vault, env=env)
     lines = [*_described(staged)]
     subject = lines[0] if len(lines) == 1 else _overview(lines)
-    subject = subject or ("Start the vault" if is_first else "Settle a dispute")
+    if not subject:
+        subject = "Start the vault" if is_first else "Settle a dispute"
     message = commit_message(clone, subject, _shortened(lines) if len(lines) > 1 else [], trailers)
     options = ("--quiet", "--allow-empty", "--cleanup=whitespace", "--file=-")
     try:
@@ -159,9 +159,11 @@ def _listing(paths: Iterable[str]) -> bytes:
 def commit_tree(clone: Clone, tree: str, parents: Sequence[str], message: bytes) -> str:
     """Make a commit to which no ref leads yet, and return it."""
     is_signed = config_value(clone.root, "commit.gpgSign", "--type=bool") == "true"
-    arguments = (*["-S"] * is_signed, *(word for one in parents for word in ("-p", one)), tree)
+    options = ["-S"] if is_signed else []
+    for parent in parents:
+        options += ["-p", parent]
     env = UNATTENDED | identity_env(clone.root, None)
-    return line(writing_git(clone.root, "commit-tree", *arguments, stdin=message, env=env))
+    return line(writing_git(clone.root, "commit-tree", *options, tree, stdin=message, env=env))
 
 
 def commit_message(
@@ -177,7 +179,7 @@ def _described(fields: list[str]) -> Iterator[str]:
     """Yield a line for each file in the output of `git diff --name-status`."""
     remaining = iter(fields)
     for state in remaining:
-        paths = [next(remaining) for _ in range(1 + state.startswith("R"))]
+        paths = [next(remaining) for _ in range(2 if state.startswith("R") else 1)]
         yield printable(f"{_VERBS.get(state[0], 'Change')} {' to '.join(paths)}")
 
 

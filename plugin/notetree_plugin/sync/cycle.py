@@ -55,42 +55,54 @@ class Sync:
         raise overtaken.adding("the sync was tried several times; run it again")
 
     def _attempt(self) -> str:
-        status, upstream = self._clone.status(), None
-        try:
-            upstream = UpstreamBranch(self._clone, status.branch)
-            theirs = upstream.fetch()
-        except NotetreeError:
-            # The changes are committed all the same. Only a first commit waits for an upstream
-            # that cannot be reached, as the two could turn out to be unrelated.
-            if status.head or f"branch.{status.branch}.merge" not in self._clone.config:
-                self._commit(status, upstream.last_fetched() if upstream else None)
-            raise
+        status = self._clone.status()
+        upstream, theirs = self._fetch(status)
         if theirs and not status.head:
-            self._newcomer_file.parent.mkdir(exist_ok=True)
-            write_atomically(self._newcomer_file, b"")
-            self._branch.take_in(upstream.name, None, theirs)
+            self._pull_into_empty_clone(upstream, theirs)
             status = self._clone.status()
         head = self._commit(status, theirs)
         if theirs and theirs != head:
-            head = self._branch.take_in(upstream.name, head, theirs)
-        if head != (searched := self._searched()):
-            head = self._branch.mend(head, searched, theirs)
-            self._searched_file.parent.mkdir(exist_ok=True)
-            write_atomically(self._searched_file, head.encode())
+            head = self._branch.pull(upstream.name, head, theirs)
+        head = self._repair_markers(head, theirs)
         if theirs != head:
             self._push(upstream, status.branch, head, theirs)
         return upstream.name
+
+    def _fetch(self, status: GitStatus) -> tuple[UpstreamBranch, str | None]:
+        upstream = None
+        try:
+            upstream = UpstreamBranch(self._clone, status.branch)
+            return upstream, upstream.fetch()
+        except NotetreeError:
+            # Only a first commit waits for an unreachable upstream, since the two histories could
+            # turn out to be unrelated.
+            if status.head or f"branch.{status.branch}.merge" not in self._clone.config:
+                self._commit(status, upstream.last_fetched() if upstream else None)
+            raise
+
+    def _pull_into_empty_clone(self, upstream: UpstreamBranch, theirs: str) -> None:
+        self._newcomer_file.parent.mkdir(exist_ok=True)
+        write_atomically(self._newcomer_file, b"")
+        self._branch.pull(upstream.name, None, theirs)
 
     def _commit(self, status: GitStatus, theirs: str | None) -> str:
         """Commit whatever there is to commit, and return HEAD."""
         if status.head and self._newcomer_file.exists():
             if status.changes:
-                self._branch.ignore_unshared()
+                self._branch.write_default_ignores()
             self._newcomer_file.unlink(missing_ok=True)
         if status.head and not (status.changes or self._has_answers_to_share()):
             return status.head
         head = self._branch.commit(theirs)
         self._require_branch(status.branch, head)
+        return head
+
+    def _repair_markers(self, head: str, theirs: str | None) -> str:
+        searched = self._searched()
+        if head != searched:
+            head = self._branch.repair_markers(head, searched, theirs)
+            self._searched_file.parent.mkdir(exist_ok=True)
+            write_atomically(self._searched_file, head.encode())
         return head
 
     def _push(self, upstream: UpstreamBranch, branch: str, head: str, theirs: str | None) -> None:
@@ -107,9 +119,8 @@ class Sync:
             raise OvertakenError("the branch has moved")
 
     def _has_answers_to_share(self) -> bool:
-        return any(
-            map(is_dispute_key, list_folder(place_of_journal(self._clone.root).folder / SETTLED))
-        )
+        keys = list_folder(place_of_journal(self._clone.root).folder / SETTLED)
+        return any(map(is_dispute_key, keys))
 
     def _searched(self) -> str | None:
         """Return the last commit that was searched for conflict markers."""

@@ -96,7 +96,13 @@ def bases_for_differing_resolutions(
 
 def _deletions_settled_by_both(root: Path, tips: tuple[str, str]) -> Iterator[str]:
     """Yield each file whose deletion was in dispute, if both sides have settled that."""
-    own, other = (recorded_disputes(root, f"{a}..{b}")[1] for a, b in (tips[::-1], tips))
-    for record in recorded_disputes(root)[0] if own & other else ():
-        if record.key in own & other:
+    ours, theirs = tips
+    _, settled_by_us = recorded_disputes(root, f"{theirs}..{ours}")
+    _, settled_by_them = recorded_disputes(root, f"{ours}..{theirs}")
+    settled_by_both = settled_by_us & settled_by_them
+    if not settled_by_both:
+        return
+    disputes, _ = recorded_disputes(root)
+    for record in disputes:
+        if record.key in settled_by_both:
             yield from (file.path for file in record.files if None in file.paths[1:])

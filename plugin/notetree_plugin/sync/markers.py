@@ -12,7 +12,7 @@ from notetree_plugin.git.index import IndexEntry
 from notetree_plugin.git.operation import Operation
 from notetree_plugin.git.process import merge_base
 from notetree_plugin.git.repository import GitRepository
-from notetree_plugin.solve.case import Case, Choice
+from notetree_plugin.solve.case import Case, Choice, SolveOutcome
 from notetree_plugin.solve.committed_markers import CommittedMarkers, committed_markers
 from notetree_plugin.solve.remerging import FinishedRemerger, Group
 from notetree_plugin.sync.clone import Clone
@@ -72,8 +72,8 @@ def remerge_marked_files(
                     copy = names.for_version(
                         file.path, merge.commits[loser] or "", file.paths[loser]
                     )
-                if copy and one.other is not None:
-                    put(copy, one.other, file.path)
+                    if copy:
+                        put(copy, one.other, file.path)
                 record = apart_file(file, copy, side)._replace(merge=merge.written)
                 records.append((one._replace(side=side), record))
             report.add_dispute(records)
@@ -97,9 +97,12 @@ def _cases(
             menders[marked.merge] = mender, [*mender.tied_files(can_choose=False)]
         mender, groups = menders[marked.merge]
         group = next((one for one in groups if marked.file.path in one), None)
-        is_free = group and done.isdisjoint(group) and rules.are_guarded_alike(group)
-        tied = mender.mend(group) if group and is_free else None
-        if isinstance(case := tied if isinstance(tied, Case) else marked.case(), Case):
+        case: Case | SolveOutcome | list[SolveOutcome] | None = None
+        if group and done.isdisjoint(group) and rules.are_guarded_alike(group):
+            case = mender.mend(group)
+        if not isinstance(case, Case):
+            case = marked.case()
+        if isinstance(case, Case):
             done.update(disk.path for disk in case.disks)
             yield marked, case
 

@@ -81,7 +81,20 @@ class Merger:
     def merge(self, upstream: str) -> NewCommit:
         self._require_same_filters()
         self._require_still_shared()
-        merged, report = self._merged(), Report(self._clone, self._repository, self._rules)
+        merged = self._merged()
+        report = Report(self._clone, self._repository, self._rules)
+        contents, sources = self._with_conflict_copies(merged, report)
+        for path, outcome in merged.decided.items():
+            report.add_merged(merged.sources[path], outcome)
+        for path, lines in merged.astray.items():
+            report.add_warning(path, f"{astray_summary(lines)}; {ASTRAY_ADVICE}")
+        tree = store_tree(self._root, self._stored(contents, sources), self._scratch)
+        subject = f"Merge {upstream} on {self._clone.device}"
+        return report.committed(subject, tree, (self._ours, self._theirs))
+
+    def _with_conflict_copies(
+        self, merged: ApartMerge, report: Report
+    ) -> tuple[dict[str, Content], dict[str, VaultFile]]:
         names = CopyNames(self._clone, self._rules, merged.files)
         contents, sources = dict(merged.files), dict(merged.sources)
         for group in merged.disputes:
@@ -96,17 +109,11 @@ class Merger:
                 if other is not None and not self._is_submodule(file.path):
                     commit = self._theirs if side == OURS else self._ours
                     copy = names.for_version(file.path, commit, file.paths[other_side(side)])
-                if copy and other is not None:
-                    contents[copy], sources[copy] = other, file
+                    if copy:
+                        contents[copy], sources[copy] = other, file
                 records.append(apart_file(file, copy, side))
             report.add_dispute([*zip(group, records, strict=True)])
-        for path, outcome in merged.decided.items():
-            report.add_merged(merged.sources[path], outcome)
-        for path, lines in merged.astray.items():
-            report.add_warning(path, f"{astray_summary(lines)}; {ASTRAY_ADVICE}")
-        tree = store_tree(self._root, self._stored(contents, sources), self._scratch)
-        subject = f"Merge {upstream} on {self._clone.device}"
-        return report.committed(subject, tree, (self._ours, self._theirs))
+        return contents, sources
 
     def _merged(self) -> ApartMerge:
         """Merge the notes and the conflict copies separately.
@@ -212,7 +219,8 @@ class Merger:
 
     def _require_same_filters(self) -> None:
         """Refuse if one side changed a file that the other has since put under another filter."""
-        if not any(is_named(p, ATTRIBUTES) and self._is_changed(p) for t in self._trees for p in t):
+        attributes = (path for tree in self._trees for path in tree if is_named(path, ATTRIBUTES))
+        if not any(map(self._is_changed, attributes)):
             return
         for side, other in SIDE_AND_OTHER:
             paths = [path for path, _ in self._trees[side].items() - self._trees.base.items()]

@@ -97,7 +97,12 @@ class Renames:
             commit, parent = row.split()
             old, new = self._repository.differences(parent, commit)
             for path in old.keys() | new.keys():
-                steps = added if path not in old else removed if path not in new else changed
+                if path not in old:
+                    steps = added
+                elif path not in new:
+                    steps = removed
+                else:
+                    steps = changed
                 steps[path].append(_Step(parent, commit))
         return added, removed, changed
 

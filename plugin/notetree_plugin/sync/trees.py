@@ -15,8 +15,10 @@ PLAIN_FILE = "100644"
 
 def read_tree(root: Path, commit: str | None) -> dict[str, IndexEntry]:
     """Return all that a commit has, symlinks and submodules too. None is an empty tree."""
+    if not commit:
+        return {}
     tree = {}
-    for record in records(git(root, "ls-tree", "-r", "-z", commit)) if commit else ():
+    for record in records(git(root, "ls-tree", "-r", "-z", commit)):
         columns, _, path = record.partition("\t")
         mode, _, version = columns.split()
         tree[path] = IndexEntry(mode, version)
