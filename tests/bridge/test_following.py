@@ -276,7 +276,7 @@ def test_no_other_note_and_no_history_is_read_for_a_note_in_place(repo, serve, m
     proposal = propose(api := serve())
     for name in ("notes_with", "_ask_history"):
         monkeypatch.setattr(
-            later_changes.Since, name, lambda *_, name=name, **__: pytest.fail(name)
+            later_changes.LaterChanges, name, lambda *_, name=name, **__: pytest.fail(name)
         )
     repo.write({"Farm.md": FARM.replace("four", "nine"), "Home.md": "Changed.\n"})
     api.approve(proposal).raise_for_status()

@@ -112,8 +112,10 @@ class AdapterBranch:
         version_then = self.history.version(head_then, path)
         if self.history.version(start, path) == version_then:
             return True
-        first_parent = start
-        for commit in self.repository.commits(start) if start else ():
+        if not start:
+            return version_then is None
+        first_parent: str | None = start
+        for commit in self.repository.commits(start):
             if commit.id != first_parent:
                 continue
             if commit.id == head_then:

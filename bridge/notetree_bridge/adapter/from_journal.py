@@ -143,11 +143,12 @@ class _File:
         entry, path = self._entry, self._path
         if self._journaled.found_discarded_by(entry, path):
             # It counts as restored if the disk has it, unless a later approval wrote that text.
+            later_changes = (
+                later.change.files[path] for later in self._journaled.after(path, entry.at)
+            )
             rewrote = (
                 self._has_change(change.after) and not self._has_change(change.before)
-                for change in (
-                    one.change.files[path] for one in self._journaled.after(path, entry.at)
-                )
+                for change in later_changes
             )
             return not self._has_change(on_disk) or any(rewrote)
         # A later approval may have replaced it, so it is discarded only if the newest one is too.
@@ -184,7 +185,8 @@ class _File:
             return None
         merged = FileChange(version, result)
         made, approved = merged.changed_words(), change.changed_words()
-        return merged if (made == approved if self._is_source else made <= approved) else None
+        is_faithful = made == approved if self._is_source else made <= approved
+        return merged if is_faithful else None
 
     def _has_later_stamp(self, version: bytes | None) -> bool:
         """Say whether a version was stamped by an approval that came after this one."""

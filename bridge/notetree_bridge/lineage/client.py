@@ -151,12 +151,14 @@ def _is_success(status: int) -> bool:
 
 def _without_key(data: bytes, settings: LineageSettings) -> bytes:
     """An error page may quote the request's headers, as they are or in JSON or a URL."""
+    if not settings.api_key:
+        return data
     key = (
         settings.api_key if len(settings.api_key) >= _TELLING_KEY else f"Bearer {settings.api_key}"
     )
     quoted = json.dumps(key)[1:-1]
     forms = (key, quoted, quoted.replace("/", "\\/"), urlencode({"": key}, errors="replace")[1:])
-    for form in forms if settings.api_key else ():
+    for form in forms:
         data = data.replace(form.encode(errors="replace"), b"[redacted]")
     return data
 

@@ -77,8 +77,9 @@ class Controls:
                 self.field_editors[address] = self._editor(whole)
             if has_boxes:
                 self.boxes[address] = self._box(whole)
-        for path in choices.parts.of_file if has_boxes and choices.is_set else ():
-            self.boxes[path, None] = self._box(Part(path, PartKind.FILE))
+        if has_boxes and choices.is_set:
+            for path in choices.parts.of_file:
+                self.boxes[path, None] = self._box(Part(path, PartKind.FILE))
 
     @cached_property
     def keys(self) -> set[str]:

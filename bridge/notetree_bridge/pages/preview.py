@@ -29,13 +29,13 @@ def preview_of(review: Review, form: ProposalForm) -> Preview | None:
     if not (form.is_preview or form.accepted or verdict_key(verdict)):
         return None
     diff = warned_diff(review.index, plan_approval(review.index, review.proposal, verdict).edits)
-    remarks = [
-        "A text of your own is empty, so what it stands for is deleted or left out."
-        for text in form.own_texts.values()
-        if not text.strip()
-    ][:1]
-    if any(not form.value(f"take-{key}") for key in review.conflicts.keys.values()):
-        remarks += ["A conflict that is not settled keeps the note's text."] * form.is_preview
+    remarks = []
+    if any(not text.strip() for text in form.own_texts.values()):
+        remarks.append("A text of your own is empty, so what it stands for is deleted or left out.")
+    if form.is_preview and any(
+        not form.value(f"take-{key}") for key in review.conflicts.keys.values()
+    ):
+        remarks.append("A conflict that is not settled keeps the note's text.")
     if verdict.is_partial and review.choices:
         overruled = Controls(review.choices, form, has_boxes=True).ticked_whole_and_in_part()
         remarks += (

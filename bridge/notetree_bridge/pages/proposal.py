@@ -123,7 +123,7 @@ class ProposalPage:
             )
         ]
         if mark := self.taken.get((note.path, key)):
-            settled.append("the rest " * bool(settled) + mark)
+            settled.append(f"the rest {mark}" if settled else mark)
         return [*dict.fromkeys(settled)]
 
     def _conflict(self, found: OpenConflict) -> ConflictBox:

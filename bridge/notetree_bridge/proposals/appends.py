@@ -118,7 +118,9 @@ def merged_with_appends(
     Where its heading has moved, an append is left to `merge`, which follows such moves.
     """
     operations = operations_of(proposal)
-    by_note, redone, unmade = _by_note(operations, followed), dict[int, _Redone](), []
+    by_note = _by_note(operations, followed)
+    redone: dict[int, _Redone] = {}
+    unmade: list[Obstacle] = []
     owners = Counter(path for edit in edits for path in {edit.old_path, edit.path})
     loose = {path for path, some in by_note.items() if _appends(some)}
     for number, edit in enumerate(edits):
@@ -129,10 +131,9 @@ def merged_with_appends(
             or any(owners[path] > 1 for path in paths)
         ):
             continue
-        own, now = (
-            [operation for path in paths for operation in by_note[path]],
-            current[_source(edit)],
-        )
+        own = [operation for path in paths for operation in by_note[path]]
+        now = current[_source(edit)]
+        # An append that failed for a proposer who may not read has left the note unchanged.
         is_unmade = (edit.proposed or b"") == (edit.base or b"") and len(_appends(own)) == len(own)
         # A note that is gone or emptied is in the way, as for any other edit.
         is_gone = bool(edit.base) and not now
@@ -197,7 +198,9 @@ def _appended_base(
         return None
     if any(operation["op"] != "write" or operation.get("body") is not None for operation in others):
         return None
-    return proposed.text.removeprefix(proposed.frontmatter.text * bool(others)).encode()
+    if others:
+        return proposed.text.removeprefix(proposed.frontmatter.text).encode()
+    return proposed.text.encode()
 
 
 def _would_mix_sections(edit: FileEdit, now: bytes | None, own: Sequence[_Sent]) -> bool:
@@ -278,9 +281,11 @@ def _swallowed(
 
     Those lines may be in the note, in another that the set moves text from, or in the `homes`.
     """
+    if not by_note:
+        return
     near = [
         edit
-        for edit in (edits if by_note else ())
+        for edit in edits
         if by_note.keys() & {edit.old_path, edit.path} or (edit.moves and not edit.is_repair)
     ]
     came = _lines(current.get(path) for path in {*map(_source, near), *destinations})

@@ -28,7 +28,7 @@ from notetree_bridge.proposals.edits import (
     conflict_error,
     stamped,
 )
-from notetree_bridge.proposals.verdicts import plan_approval, verdict_record
+from notetree_bridge.proposals.verdicts import ApprovalPlan, plan_approval, verdict_record
 from notetree_bridge.proposals.wire import Verdict, operations_of
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.store.proposals import ProposalStore
@@ -68,43 +68,14 @@ class Approvals:
             proposal = self._fresh(proposal.id)
             if proposal.status != ProposalStatus.PROPOSED:
                 raise bad_request(f"the proposal is {proposal.status} already")
-            vault.require_present()
-            if (git := git_state(vault.root)).stopped:
-                raise ApiError(409, "CONFLICT", why_paused(git.stopped), stopped=git.stopped)
-            (writer := self._writer(vault)).recover()
-            # As after an older backup of the store was restored.
-            if has_log(vault.root, proposal):
-                raise ApiError(
-                    409,
-                    "CONFLICT",
-                    "approvals/ has this proposal's log, so it was approved before; "
-                    "discard it, and propose anew whatever is still missing",
-                )
-            approved = plan_approval(index := self._indexes[proposal.vault_id], proposal, verdict)
-            now = now_ms()
-            stamps = frozenset(
-                edit.path for edit in approved.edits if edit.path and edit.is_stamped
-            )
-            files = dict(change_of(approved.edits).files)
-            for path in stamps & files.keys():
-                after = stamped(files[path].after, proposal.proposed_by, approver, now)
-                files[path] = replace(files[path], after=after)
-            decision = Decision(
-                proposal_id=proposal.id,
-                vault_id=proposal.vault_id,
-                approved_by=approver,
-                approved_ms=now,
-                client_ref=normalize_external_ref(verdict.external_ref),
-                parts=approved.selection and approved.selection.partial,
-                taken=approved.selection and approved.selection.taken,
-                resolutions=approved.resolutions or None,
-                verdict=verdict_record(index, verdict, approved),
-                is_pinned=bool(verdict.seen_state or verdict.resolutions or verdict.edits),
-                followed=dict(approved.followed) or None,
-                change=VaultChange(files),
-                stamped=stamps,
-                notes=[note_change(edit.old_path, edit.path) for edit in approved.edits],
-            )
+            git = _require_ready(vault)
+            writer = self._writer(vault)
+            writer.recover()
+            _require_no_log(vault, proposal)
+
+            index = self._indexes[proposal.vault_id]
+            plan = plan_approval(index, proposal, verdict)
+            decision = _make_decision(index, proposal, verdict, plan, approver)
             lookup = self._carry_out(writer, proposal, decision, git)
             remove_if_empty(vault.root, _vacated_folders(vault.root, proposal, decision))
             return lookup
@@ -157,28 +128,33 @@ class Approvals:
         with self._store.database.vault_lock(vault_id):
             self._write_pending_logs(vault, vault_id)
             for decision in self._store.unfinished(vault_id):
-                # Its note may be written already, so it can be neither reopened nor discarded.
-                vault.require_present()
-                try:
-                    self._carry_out(
-                        self._writer(vault),
-                        self._fresh(decision.proposal_id, with_text=False),
-                        decision,
-                        git_state(vault.root),
-                        is_resumed=True,
-                    )
-                    outcome = "approved"
-                except (ApiError, NotetreeError) as error:
-                    if decision.proposal_id in (
-                        d.proposal_id for d in self._store.unfinished(vault_id)
-                    ):
-                        raise
-                    outcome = f"reopened ({error.code})"
-                log = structlog.get_logger()
-                log.warning(
-                    "an approval was interrupted", proposal_id=decision.proposal_id, outcome=outcome
-                )
+                self._finish_interrupted(vault, decision)
             yield vault
+
+    def _finish_interrupted(self, vault: Vault, decision: Decision) -> None:
+        """Finish an approval that a crash interrupted, or roll it back if it no longer applies.
+
+        After a rollback the proposal is open again. Raise if neither is possible yet: some of its
+        files may be written, so the proposal must not be reopened or discarded meanwhile.
+        """
+        vault.require_present()
+        try:
+            self._carry_out(
+                self._writer(vault),
+                self._fresh(decision.proposal_id, with_text=False),
+                decision,
+                git_state(vault.root),
+                is_resumed=True,
+            )
+            outcome = "approved"
+        except (ApiError, NotetreeError) as error:
+            unfinished = self._store.unfinished(decision.vault_id)
+            if any(other.proposal_id == decision.proposal_id for other in unfinished):
+                raise
+            outcome = f"reopened ({error.code})"
+        structlog.get_logger().warning(
+            "an approval was interrupted", proposal_id=decision.proposal_id, outcome=outcome
+        )
 
     def _carry_out(
         self,
@@ -212,13 +188,23 @@ class Approvals:
                 "a save clashed with an approval, and is kept beside its note or in the journal",
                 proposal_id=proposal.id,
             )
+        return self._mark_approved(proposal, decision, log_path(log) if is_logged else log)
+
+    def _mark_approved(
+        self, proposal: Proposal, decision: Decision, log: str | PendingLog
+    ) -> PendingLookup | None:
+        """Store the proposal as approved, and queue and return the lookup of its ref if needed.
+
+        `log` is the path of the approval log, or the log itself if it is still to be written.
+        """
         now = now_ms()
-        is_owed = self._needs_lookup(decision)
-        # The caller starts the lookup. A worker steps in only if that comes to nothing.
-        lookup = (
-            PendingLookup(proposal.id, proposal.vault_id, 0, now, now + 2000) if is_owed else None
-        )
-        self._store.mark_approved(proposal, decision, log_path(log) if is_logged else log, lookup)
+        lookup = None
+        if self._needs_lookup(decision):
+            # The caller starts the lookup at once. It falls due for a worker only as a fallback.
+            lookup = PendingLookup(
+                proposal.id, proposal.vault_id, attempts=0, created_ms=now, due_ms=now + 2000
+            )
+        self._store.mark_approved(proposal, decision, log, lookup)
         return lookup
 
     def _write_files(self, vault: Vault, writing: Writing, decided: DecidedChange) -> None:
@@ -247,6 +233,60 @@ class Approvals:
         proposal = self._store.get(proposal_id, with_text=with_text)
         assert proposal, "proposals are never deleted"
         return proposal
+
+
+def _require_ready(vault: Vault) -> GitState:
+    """Return git's state. Raise if the vault is missing, or a merge or rebase has stopped in it."""
+    vault.require_present()
+    git = git_state(vault.root)
+    if git.stopped:
+        raise ApiError(409, "CONFLICT", why_paused(git.stopped), stopped=git.stopped)
+    return git
+
+
+def _require_no_log(vault: Vault, proposal: Proposal) -> None:
+    """Raise a 409 if the vault already has an approval log for this open proposal.
+
+    That happens after the store was restored from a backup that is older than the approval.
+    """
+    if has_log(vault.root, proposal):
+        raise ApiError(
+            409,
+            "CONFLICT",
+            "approvals/ has this proposal's log, so it was approved before; "
+            "discard it, and propose anew whatever is still missing",
+        )
+
+
+def _make_decision(
+    index: VaultIndex, proposal: Proposal, verdict: Verdict, plan: ApprovalPlan, approver: str
+) -> Decision:
+    """Build the `Decision` for `plan`: who approves, when, and each file's final bytes.
+
+    This adds the provenance keys to the notes' frontmatter. Nothing is stored or written yet.
+    """
+    now = now_ms()
+    stamped_paths = frozenset(edit.path for edit in plan.edits if edit.path and edit.is_stamped)
+    files = dict(change_of(plan.edits).files)
+    for path in stamped_paths & files.keys():
+        after = stamped(files[path].after, proposal.proposed_by, approver, now)
+        files[path] = replace(files[path], after=after)
+    return Decision(
+        proposal_id=proposal.id,
+        vault_id=proposal.vault_id,
+        approved_by=approver,
+        approved_ms=now,
+        client_ref=normalize_external_ref(verdict.external_ref),
+        parts=plan.selection and plan.selection.partial,
+        taken=plan.selection and plan.selection.taken,
+        resolutions=plan.resolutions or None,
+        verdict=verdict_record(index, verdict, plan),
+        is_pinned=bool(verdict.seen_state or verdict.resolutions or verdict.edits),
+        followed=dict(plan.followed) or None,
+        change=VaultChange(files),
+        stamped=stamped_paths,
+        notes=[note_change(edit.old_path, edit.path) for edit in plan.edits],
+    )
 
 
 def _vacated_folders(root: Path, proposal: Proposal, decision: Decision) -> Iterator[str]:

@@ -50,6 +50,8 @@ def has_log(root: Path, proposal: Proposal) -> bool:
 def log_text(approved: Proposal, log: PendingLog) -> str:
     """Unlike the Hub's, it has no excerpt: that would outlive the note, and every purge."""
     intent = _unlinked((approved.texts and approved.texts.intent) or "")
+    if len(intent) > _MAX_INTENT:
+        intent = intent[:_MAX_INTENT] + "…"
     sources = (approved.texts and approved.texts.sources) or ()
     fields = {
         "kind": "approval_log",
@@ -58,7 +60,7 @@ def log_text(approved: Proposal, log: PendingLog) -> str:
         "approved_at": iso(log.approved_ms),
         "approved_by": approved.decided_by,
         "proposed_by": approved.proposed_by,
-        "intent": intent[:_MAX_INTENT] + "…" * (len(intent) > _MAX_INTENT) or None,
+        "intent": intent or None,
         "source": approved.source,
         "sources": [*map(_unlinked, sources)] or None,
         "reviewer_edited": approved.reviewer_edited,

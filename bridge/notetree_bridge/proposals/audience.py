@@ -69,10 +69,9 @@ class Audience:
         self, listed: Proposal, closed: ClosedNotes, ever_removed: Callable[[], Collection[str]]
     ) -> bool:
         """Say whether each file of a proposal can be read now, or could once it is created."""
-        is_whole = listed.texts and listed.texts.edits
-        if not (
-            (proposal := listed if is_whole else self._store.get(listed.id)) and proposal.texts
-        ):
+        # A proposal from a list comes without its edits.
+        proposal = listed if listed.texts and listed.texts.edits else self._store.get(listed.id)
+        if not (proposal and proposal.texts):
             return False
         index, is_stale = self._indexes[proposal.vault_id], proposal.base == BaseKind.STALE
         began_ms = proposal.base_ms or proposal.created_ms

@@ -214,13 +214,9 @@ class ProposalBases:
 
     @property
     def standing(self) -> BaseKind:
-        return (
-            BaseKind.ASSUMED
-            if not self._fits
-            else BaseKind.NAMED
-            if all(self._fits)
-            else BaseKind.STALE
-        )
+        if not self._fits:
+            return BaseKind.ASSUMED
+        return BaseKind.NAMED if all(self._fits) else BaseKind.STALE
 
     def earliest(self, edits: Iterable[FileEdit], renames: JournaledRenames) -> EarlierText | None:
         """Return the oldest text that was found. The merge follows what has moved since its time.

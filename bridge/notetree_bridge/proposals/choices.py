@@ -141,11 +141,13 @@ class Choices:
         else:
             suffixes = {PartKind.HEADING: ".h", PartKind.BLOCK: f".b{part.number}"}
             name = f"{part.key}{suffixes.get(part.kind, '')}"
-        return f"{self.numbers[part.path]}." * self.is_set + f"{name}@{self._state_id}"
+        if self.is_set:
+            name = f"{self.numbers[part.path]}.{name}"
+        return f"{name}@{self._state_id}"
 
     @cached_property
     def _by_id(self) -> dict[str, Part]:
-        named = (one for whole, own in self.offered.items() for one in (whole, *own))
+        named = (part for whole, members in self.offered.items() for part in (whole, *members))
         return {self.id(part): part for part in named if self._has_id(part)}
 
     def _has_id(self, part: Part) -> bool:
@@ -165,7 +167,9 @@ class Choices:
 
         for whole, own in self.offered.items():
             add(whole, self.place_of(whole) or whole.path)
-            for part in own if whole.section else ():
+            if not whole.section:
+                continue
+            for part in own:
                 change = self.parts.notes[part.path].blocks.get(part)
                 texts = (change.old_text, change.new_text) if change else ()
                 add(part, (self.place_of(part), *texts, part.kind.name))
@@ -241,7 +245,9 @@ class Choices:
 
     def _whole_of(self, part: Part) -> Part:
         """Return the section, field or file as which a part is offered."""
-        return part.section or part if self._has_id(part) else Part(part.path, PartKind.FILE)
+        if not self._has_id(part):
+            return Part(part.path, PartKind.FILE)
+        return part.section or part
 
     def _reference(self, part: Part) -> dict[str, object]:
         if not self._has_id(part):
@@ -284,9 +290,10 @@ class Choices:
 
     def find_fields(self, name: str | NoteField) -> Sequence[Part | PlaceInNote]:
         """Return the changed or disputed fields that a verdict means by a name."""
-        key, path = (
-            (name, None) if isinstance(name, str) else (name.field, self.find_note(name.path))
-        )
+        if isinstance(name, str):
+            key, path = name, None
+        else:
+            key, path = name.field, self.find_note(name.path)
         if found := self._at(path, key):
             return found
         raise bad_request(f"the proposal does not change the field '{key}'")
@@ -295,10 +302,11 @@ class Choices:
         """Return the one changed section that a verdict means, or else the disputed ones."""
         if isinstance(name, str):
             return [self.find_part(name, "changed section")]
-        path = None if isinstance(name, list) else self.find_note(name.path)
-        found = self._at(
-            path, wanted := tuple(name if isinstance(name, list) else name.heading_path)
-        )
+        if isinstance(name, list):
+            path, wanted = None, tuple(name)
+        else:
+            path, wanted = self.find_note(name.path), tuple(name.heading_path)
+        found = self._at(path, wanted)
         if not found or (len(found) > 1 and isinstance(found[0], Part)):
             raise bad_request(
                 f"'{place(wanted)}' names {len(found)} changed sections; "
@@ -337,4 +345,6 @@ def _is_within(place: HeadingPath | str, places: AbstractSet[object]) -> bool:
     """Say whether `places` has a field, or a section or one above it, the preamble aside."""
     if isinstance(place, str):
         return place in places
-    return any(place[:end] in places for end in range(bool(place), len(place) + 1))
+    # The empty heading path is the text before the first heading, and no section's ancestor.
+    shortest = 1 if place else 0
+    return any(place[:end] in places for end in range(shortest, len(place) + 1))

@@ -127,11 +127,10 @@ class DecidedChange:
         return replace(file, before=data, after=after)
 
     def _bears_stamp(self, path: str, data: bytes | None) -> bool:
-        stamp, before = (
-            iso(self.decision.approved_ms).encode(),
-            self.decision.change.files[path].before,
-        )
-        has, had = (stamp in (one or b"").replace(b"\0", b"") for one in (data, before))
+        stamp = iso(self.decision.approved_ms).encode()
+        before = self.decision.change.files[path].before
+        # Without its zero bytes, a note in UTF-16 spells the time as UTF-8 does.
+        has, had = (stamp in (version or b"").replace(b"\0", b"") for version in (data, before))
         return path in self.decision.stamped and has and not had
 
 
@@ -142,7 +141,7 @@ def adopt_released_scratch(entry: JournalEntry, journal: Journal) -> None:
     """
     steps = Steps(entry, journal).replacements.values()
     for number, step in enumerate(steps):
-        name = f".notetree-{entry.token}" + f"-{number}" * (number > 0)
+        name = f".notetree-{entry.token}-{number}" if number else f".notetree-{entry.token}"
         # The receipt goes last: without its scratch file, it would say that the step is made.
         goals = {
             ".old": step.scratch.with_suffix(".old"),

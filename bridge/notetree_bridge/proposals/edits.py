@@ -62,10 +62,15 @@ class MergedProposal:
 
     @property
     def obstacle(self) -> str | None:
-        names = len(self.edits) > 1 or any(edit.moves for edit in self.edits)
-        said = [f"{path}: {text}" if path and names else text for text, path, *_ in self.obstacles]
-        more = len(said) - _OBSTACLES_SHOWN
-        return "; ".join(said[:_OBSTACLES_SHOWN] + [f"and {more} more"] * (more > 0)) or None
+        shows_paths = len(self.edits) > 1 or any(edit.moves for edit in self.edits)
+        messages = [
+            f"{path}: {message}" if path and shows_paths else message
+            for message, path, *_ in self.obstacles
+        ]
+        shown = messages[:_OBSTACLES_SHOWN]
+        if len(messages) > _OBSTACLES_SHOWN:
+            shown.append(f"and {len(messages) - _OBSTACLES_SHOWN} more")
+        return "; ".join(shown) or None
 
     def places(self) -> list[dict[str, object]]:
         return [
@@ -122,24 +127,25 @@ def edits_of(proposal: Proposal) -> tuple[FileEdit, ...]:
 
 def with_current_paths(edits: Iterable[FileEdit], followed: Mapping[str, str]) -> list[FileEdit]:
     """Return the edits for files that have other names by now. An edit's own rename stays."""
-    edits = (
-        replace(edit, redirects={followed.get(k, k): v for k, v in edit.redirects.items()})
-        for edit in edits
-    )
-    return [
-        replace(edit, old_path=name, path=name if edit.path == edit.old_path else edit.path)
-        if (name := followed.get(edit.old_path or ""))
-        else edit
-        for edit in edits
-    ]
+    results = []
+    for edit in edits:
+        redirects = {followed.get(old, old): new for old, new in edit.redirects.items()}
+        result = replace(edit, redirects=redirects)
+        if current_path := followed.get(edit.old_path or ""):
+            path = current_path if edit.path == edit.old_path else edit.path
+            result = replace(result, old_path=current_path, path=path)
+        results.append(result)
+    return results
 
 
 def before_and_after(edits: Iterable[FileEdit]) -> tuple[Contents, Contents]:
     """The files before and after. Both have every path, with None where there is no file."""
     before, after = dict[str, bytes | None](), dict[str, bytes | None]()
     for edit in edits:
-        before |= {edit.old_path: edit.base} if edit.old_path else {}
-        after |= {edit.path: edit.proposed} if edit.path else {}
+        if edit.old_path:
+            before[edit.old_path] = edit.base
+        if edit.path:
+            after[edit.path] = edit.proposed
     absent = dict.fromkeys((*after, *before))
     return absent | before, absent | after
 
@@ -152,9 +158,8 @@ def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
         # A save in place that is under way looks like the start of the old text.
         if data is not None and data != base and base.startswith(data):
             with suppress(OSError):
-                time.sleep(
-                    min(max(file.stat().st_mtime + _SAVE_SECONDS - time.time(), 0), _SAVE_SECONDS)
-                )
+                remaining = file.stat().st_mtime + _SAVE_SECONDS - time.time()
+                time.sleep(min(max(remaining, 0), _SAVE_SECONDS))
             data = vault.read_for_writing(path)[1]
         if is_note_path(path):
             decoded_or_none(data)

@@ -81,12 +81,8 @@ def answered_edit(
     edit: FileEdit, obstacle: Obstacle, current: Contents, answers: Answers
 ) -> FileEdit | None:
     """Return what its answer makes of the edit of a note that is gone, or None to leave it out."""
-    (answer,), old, data, path = (
-        answers.get(obstacle, [Take.OURS]),
-        edit.old_path,
-        edit.proposed,
-        edit.path,
-    )
+    (answer,) = answers.get(obstacle, [Take.OURS])
+    old, path, data = edit.old_path, edit.path, edit.proposed
     if answer == Take.OURS or obstacle.must_be_skipped or not old:
         return None
     if isinstance(answer, OwnText):

@@ -154,10 +154,7 @@ class LaterChanges:
     def had(self, path: str, data: bytes) -> bool:
         """Say whether a note that has changed since is known to have held these bytes then."""
         listed = self._listed_then(self.journal.first_name(path))
-        return listed == (
-            len(data),
-            checksum_of(data),
-        )
+        return listed == (len(data), checksum_of(data))
 
     def last_committed(self, path: str, base: bytes) -> tuple[str, bytes] | None:
         """Return the name and text that HEAD has for the file which held `base` at `path`."""

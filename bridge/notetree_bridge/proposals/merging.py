@@ -58,22 +58,29 @@ _STALE = "the proposal was made from a state of the note that is not known here;
 
 def merge_proposal(index: VaultIndex, proposal: Proposal) -> MergedProposal:
     """Merge a proposal with the vault, following the notes and the text that have moved since."""
-    edits, current = edits_of(proposal), dict[str, bytes | None]()
+    edits: Sequence[FileEdit] = edits_of(proposal)
+    current: dict[str, bytes | None] = {}
     if unusable := _read_into(current, index.vault, edits):
         return MergedProposal(edits, [unusable])
     if proposal.base == BaseKind.STALE:
         return MergedProposal(edits, [Obstacle(_STALE)], current)
+
+    # Point the edits at the paths that their notes have now.
     since = LaterChanges(index, proposal)
-    found, followed = follow_notes(since, edits, current)
-    unusable = _read_into(current, index.vault, found)
-    # A revert only brings back names that the vault had, so those are not judged.
-    if unusable or (not proposal.reverts and (unusable := name_clash(index, found))):
-        return MergedProposal(found, [unusable], followed=followed)
-    current = {path: current[path] for path in before_and_after(found)[0]}
-    if mistaken := [*dict.fromkeys(reused_heading_obstacles(proposal, found, current))]:
-        return MergedProposal(found, mistaken, current, followed)
+    edits, followed = follow_notes(since, edits, current)
+    unusable = _read_into(current, index.vault, edits)
+    # A revert only brings back names that the vault had, so its names are not checked.
+    if not unusable and not proposal.reverts:
+        unusable = name_clash(index, edits)
+    if unusable:
+        return MergedProposal(edits, [unusable], followed=followed)
+    current = {path: current[path] for path in before_and_after(edits)[0]}
+    if obstacles := [*dict.fromkeys(reused_heading_obstacles(proposal, edits, current))]:
+        return MergedProposal(edits, obstacles, current, followed)
+
+    # Redo the appends on the current notes, and merge everything else.
     merge = partial(_following_text, since)
-    merged = merged_with_appends(proposal, found, current, followed, index.dialect, merge)
+    merged = merged_with_appends(proposal, edits, current, followed, index.dialect, merge)
     return replace(merged, followed=followed)
 
 
@@ -82,8 +89,10 @@ def _read_into(
 ) -> Obstacle | None:
     """Add the files of the edits to `current`. Return why, if one cannot be used."""
     for path, base in before_and_after(edits)[0].items():
+        if path in current:
+            continue
         try:
-            current[path] = current[path] if path in current else read_current(vault, path, base)
+            current[path] = read_current(vault, path, base)
         except ApiError as error:
             return Obstacle(str(error), path)
     return None
@@ -126,7 +135,8 @@ def _into_homes(
     destinations: Mapping[str, bytes],
 ) -> MergedProposal:
     """Merge edits whose text has departed. `homes` has the earlier text of the notes it went to."""
-    merged = merge_edits(index := since.index, edits, current)
+    index = since.index
+    merged = merge_edits(index, edits, current)
     if not destinations:
         return merged
     wider = {**current, **{path: since.read(path) for path in destinations}}
@@ -156,8 +166,9 @@ def _out_of_gone_notes(
         *gone,
         *(FileEdit(p, p, data or None, data or None) for p, data in destinations.items()),
     ]
-    present = {path: current[path] for path in before_and_after(group)[0]}
-    near = Neighbourhood(index).around(present, before_and_after(group)[1])
+    before, after = before_and_after(group)
+    present = {path: current[path] for path in before}
+    near = Neighbourhood(index).around(present, after)
     results, obstacles = _rebased(index, group, present, near.files, _options(index.vault), {})
     if obstacles or any(edit.name not in destinations for edit in results):
         return None
@@ -185,6 +196,8 @@ def merge_edits(
     vault, answers, options = index.vault, answers or {}, _options(index.vault)
     # A repair that no longer fits is made anew, like that of a link which was written since.
     fitting = [edit for edit in edits if not edit.is_repair or _still_fits(edit, current, options)]
+
+    # Set aside the edits whose file is gone or whose new name is taken.
     blocked = file_obstacles(fitting, current)
     answered_whole = {
         number: answered_edit(fitting[number], obstacle, current, answers)
@@ -193,6 +206,8 @@ def merge_edits(
     left_out = (fitting[number] for number, edit in answered_whole.items() if edit is None)
     unmade_moves = moves_tied_to(left_out, fitting)
     fitting = [edit for number, edit in enumerate(fitting) if number not in blocked]
+
+    # Merge the other edits with their files.
     base, proposed = before_and_after(fitting)
     present, near = {path: current[path] for path in base}, Nearby({}, [])
     if _may_need_repairs(fitting, present):
@@ -205,6 +220,8 @@ def merge_edits(
     rebase = partial(_rebased, index, nearby=near.files, options=options, disputed=disputed)
     rebased, obstacles = rebase(fitting, present, answers=text_answers)
     obstacles = [obstacle for obstacle in blocked.values() if obstacle not in answers] + obstacles
+
+    # Drop the edits that belong to a move which cannot be made, or which an answer undid.
     moves_without_target = {move for edit in settled for move in _without_target(edit, rebased)}
 
     def is_kept(edit: FileEdit) -> bool:
@@ -213,16 +230,21 @@ def merge_edits(
 
     rebased = [*filter(is_kept, rebased)]
     rewritten = [edit for edit in answered_whole.values() if edit and is_kept(edit)]
-    rewritten_paths = before_and_after(rewritten)[0]
-    has_moves = any(edit.moves for edit in fitting)
-    linking = (path for path in near.linking if has_moves and path not in rewritten_paths)
-    if linked := {} if obstacles else _read_all(vault, linking):
-        # A merge repairs the links that are new, so these notes are taken to have been empty. That
-        # needs a merge of its own, in which no text can seem to have moved into them.
+
+    # Repair the links that other notes have gained since, to whatever the edits move.
+    linked: dict[str, bytes] = {}
+    if not obstacles and any(edit.moves for edit in fitting):
+        rewritten_paths = before_and_after(rewritten)[0]
+        linked = _read_all(vault, (path for path in near.linking if path not in rewritten_paths))
+    if linked:
+        # A merge repairs only new links, so these notes get an empty base. That needs a separate
+        # merge, in which no text can seem to have moved into them.
         blank = [FileEdit(path, path, b"", b"", is_stamped=False) for path in linked]
         files = {**before_and_after(rebased)[0], **linked}
         rebased, obstacles = rebase([*rebased, *blank], files, answers={})
-    if obstacles := obstacles or [*duplicated_text(edits, [*rewritten, *rebased], answers)]:
+
+    obstacles = obstacles or [*duplicated_text(edits, [*rewritten, *rebased], answers)]
+    if obstacles:
         return MergedProposal(edits, obstacles, current)
     rebased = [edit for edit in (*rewritten, *rebased) if not (edit.is_repair and edit.is_noop)]
     return MergedProposal(rebased, (), before_and_after(rebased)[0])

@@ -33,13 +33,12 @@ def follow_notes(
     has its links repaired is not followed, since the merge repairs it anew.
     """
     own = {edit.old_path: edit for edit in edits if edit.old_path and not edit.is_repair}
-    found = {
-        old: new
-        for old, edit in own.items()
-        if current[old] != edit.base
-        and (new := name_now(since, old, edit.base or b"", current[old])) not in (None, old)
-        if new
-    }
+    found = {}
+    for old, edit in own.items():
+        if current[old] != edit.base:
+            name = name_now(since, old, edit.base or b"", current[old])
+            if name and name != old:
+                found[old] = name
     claims = Counter([*found.values(), *current])
     hindrances = {}
     for old, new in found.items():
@@ -110,9 +109,10 @@ def name_now(since: LaterChanges, path: str, base: bytes, data: bytes | None) ->
     # given text away if it keeps a line that the other note lacks.
     before, after = (MemorySnapshot({name: version}) for version in (base, data))
     kept = lines_of(base).keys() & lines_of(data)
-    for other in _successors(since, name, base) if is_started_anew(before, after, name) else ():
-        if kept <= lines_of(since.read(other)).keys():
-            return other if name == path else None
+    if is_started_anew(before, after, name):
+        for other in _successors(since, name, base):
+            if kept <= lines_of(since.read(other)).keys():
+                return other if name == path else None
     return name
 
 

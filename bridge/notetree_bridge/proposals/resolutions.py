@@ -66,10 +66,9 @@ class OpenConflict:
     @property
     def name(self) -> str:
         inside = self.conflict.field or self.conflict.heading_path
-        return (
-            f"'{inside if isinstance(inside, str) else place(inside)}' in " * bool(inside)
-            + self.path
-        )
+        if not inside:
+            return self.path
+        return f"'{inside if isinstance(inside, str) else place(inside)}' in {self.path}"
 
     def report(self, with_text: bool) -> dict[str, object]:
         sides = {"current": self.conflict.ours, "proposed": self.conflict.theirs}
@@ -186,22 +185,21 @@ class Conflicts:
             if isinstance(answer, OwnText)
             for text in (item.conflict.ours, item.conflict.theirs, answer.text)
         ]
-        self._require_whole(edits, [*rewritten, *(chosen.rewritten if chosen else ())])
+        if chosen:
+            rewritten += chosen.rewritten
+        self._require_whole(edits, rewritten)
         return edits
 
     def recorded(self, given: Resolutions) -> list[dict[str, object]]:
         """Return each settled conflict as the proposal's record shows it."""
-        return [
-            item.report(with_text=False)
-            | way.model_dump(exclude_none=True)
-            | (
-                {"left_out": tied}
-                if _is_left_out(_answer(way)) and (tied := self.tied_files(item))
-                else {}
-            )
-            for item in self.listed
-            if (way := given.get(item.id))
-        ]
+        records = []
+        for item in self.listed:
+            if resolution := given.get(item.id):
+                record = item.report(with_text=False) | resolution.model_dump(exclude_none=True)
+                if _is_left_out(_answer(resolution)) and (tied := self.tied_files(item)):
+                    record["left_out"] = tied
+                records.append(record)
+        return records
 
     def _merged_with(self, answers: Mapping[OpenConflict, Answer]) -> MergedProposal:
         by_obstacle = defaultdict[Obstacle, list[Answer]](list)

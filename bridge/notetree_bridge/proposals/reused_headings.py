@@ -60,13 +60,11 @@ def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, 
         if operation.get("merge") or "#" in str(operation.get("from"))
         if not _only_respells(str(operation["from"]), str(operation["to"]))
     }
-    changed = [
-        (edit.old_path, move, heading)
-        for edit in edits
-        if not edit.is_repair
-        for move in edit.moves.keys() & goals
-        for heading in headings_at(edit.moves[move])
-    ]
+    changed: list[tuple[str | None, str, str]] = []
+    for edit in edits:
+        if not edit.is_repair:
+            for move in edit.moves.keys() & goals:
+                changed += [(edit.old_path, move, name) for name in headings_at(edit.moves[move])]
     counts = Counter((move, heading) for _, move, heading in changed)
     moved: dict[str, set[str]] = {}
     for path, move, heading in changed:

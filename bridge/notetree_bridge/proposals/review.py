@@ -224,7 +224,11 @@ def closed_links_warning(index: VaultIndex, edits: Sequence[FileEdit]) -> DiffWa
         return {(path, name) for name in (None, *names) if path}
 
     losing = (e for e in edits if targets(e.old_path, e.base) - targets(e.path, e.proposed))
-    if not ((first := next(losing, None)) and (closed := notes.paths)):
+    first = next(losing, None)
+    if not first:
+        return None
+    closed = notes.paths
+    if not closed:
         return None
     files = near.around(*sides, has_backlinks=False).files | dict.fromkeys(closed, "other")
     old, new = (PartialSnapshot(notes.whole_vault, files, side) for side in sides)

@@ -43,7 +43,8 @@ def select(choices: Choices, verdict: Verdict) -> ChosenParts:
     picked |= {choices.find_part(name, "block") for name in verdict.blocks or ()}
     parts = {member for part in picked for member in choices.offered.get(part, [part])}
     files = {path for name in whole for path in choices.files_with(name)}
-    for path in files if verdict.is_partial else choices.parts.of_file:
+    whole_files = files if verdict.is_partial else choices.parts.of_file.keys()
+    for path in whole_files:
         parts.update(choices.parts.of_file[path])
     places = {choices.place_of(member) if isinstance(member, Part) else member for member in named}
     disputed = {member for member in choices.disputed if member in places or member[0] in whole}
@@ -97,7 +98,8 @@ def _edits_with(choices: Choices, parts: AbstractSet[Part], wording: Wording) ->
     for edit in choices.edits:
         own = choices.parts_of(edit)
         if edit.is_repair:
-            yield from [edit] if edit.moves and made >= edit.moves.keys() else ()
+            if edit.moves and made >= edit.moves.keys():
+                yield edit
         elif parts >= {*own} and all(part.path != edit.name for part in wording):
             yield edit
         elif not parts.isdisjoint(own):

@@ -49,25 +49,34 @@ def plan_approval(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Ap
         raise merged.conflict_error()
     if verdict.seen_state and merged.current and not merged.is_state(verdict.seen_state, proposal):
         raise conflict_error(NOTE_CHANGED)
-    state_id, given = merged.state_id(proposal), verdict.resolutions or {}
-    conflicts, selection = Conflicts(index, merged, state_id), None
-    answers, followed = conflicts.answers(given), merged.followed
+
+    # Check the reviewer's answers to the conflicts. A full approval must answer all of them.
+    followed, given = merged.followed, verdict.resolutions or {}
+    conflicts = Conflicts(index, merged, merged.state_id(proposal))
+    answers = conflicts.answers(given)
     if not verdict.is_partial:
         conflicts.require_settled(conflicts.listed, given)
-    if (rest := conflicts.rest).obstacle:
+    if conflicts.rest.obstacle:
         raise merged.conflict_error()
+
+    # Keep only the parts that the reviewer chose, in their wording, and apply the answers.
+    edits, selection = conflicts.rest.edits, None
     if verdict.is_partial or verdict.edits:
         selection = select(conflicts.choices, verdict)
-        disputed = selection.disputed
-        conflicts.require_settled([c for c in conflicts.listed if c.place in disputed], given)
-    edits = conflicts.settled(answers, selection) if conflicts.listed else (selection or rest).edits
+        in_chosen_parts = [item for item in conflicts.listed if item.place in selection.disputed]
+        conflicts.require_settled(in_chosen_parts, given)
+        edits = selection.edits
+    if conflicts.listed:
+        edits = conflicts.settled(answers, selection)
     if selection:
-        # This repairs the links to what was chosen, in the notes that were not.
-        if (merged := merge_edits(index, edits, before_and_after(edits)[0])).obstacle:
-            raise merged.conflict_error()
-        edits = merged.edits
+        # Merging again repairs the links to what was chosen, in the notes that were not chosen.
+        relinked = merge_edits(index, edits, before_and_after(edits)[0])
+        if relinked.obstacle:
+            raise relinked.conflict_error()
+        edits = relinked.edits
+
+    # Check the result, since a note or its text may have moved since the proposal was made.
     written = [edit for edit in edits if not edit.is_noop]
-    # The note, or the text that was edited, may have moved since the proposal was made.
     require_no_code_written(written)
     _require_same_closed_targets(index, written)
     return ApprovalPlan(written, selection, conflicts.recorded(given), followed)

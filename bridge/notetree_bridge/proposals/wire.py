@@ -377,7 +377,8 @@ def record_of(
     if proposal.withheld or not may_read:
         shown.pop("files", None)
         shown.pop("followed", None)
-        shown |= {"partial": {}} if proposal.parts else {}
+        if proposal.parts:
+            shown["partial"] = {}
     return shown
 
 

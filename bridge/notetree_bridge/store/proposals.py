@@ -172,22 +172,13 @@ class ProposalStore:
 
     def page(self, wanted: Filter, cursor: int, offset: int, limit: int) -> Listing:
         basic = [proposals.c.vault_id == wanted.vault_id]
-        basic += [proposals.c.status == wanted.status] if wanted.status else []
-        further = [proposals.c.source == wanted.source] if wanted.source else []
-        further += [proposals.c.lineage == wanted.lineage] if wanted.lineage else []
-        if wanted.label:
-            labelled = sa.select(labels.c.proposal_seq).where(
-                labels.c.label == wanted.label.lower()
-            )
-            further.append(proposals.c.seq.in_(labelled))
-        if prefix := wanted.path_prefix:
-            further.append(_touches(prefix, ignores_case=wanted.ignores_case))
-        further += [proposals.c.proposed_by == wanted.proposed_by] if wanted.proposed_by else []
-        further += [] if wanted.ids is None else [proposals.c.id.in_(wanted.ids)]
-        further += map(_mentions, wanted.words)
+        if wanted.status:
+            basic.append(proposals.c.status == wanted.status)
+        further = _further_conditions(wanted)
         if further:
             count = sa.select(sa.func.count()).select_from(proposals).where(*basic, *further)
         else:
+            # The vault's row has a count for each status, which is faster than counting rows.
             tallies = (
                 vaults.c[status] for status in ProposalStatus if wanted.status in (None, "", status)
             )
@@ -197,18 +188,16 @@ class ProposalStore:
                 .where(vaults.c.id == wanted.vault_id)
             )
         seq = proposals.c.seq
-        basic += [seq < cursor if wanted.newest_first else seq > cursor] if cursor else []
+        if cursor:
+            basic.append(seq < cursor if wanted.newest_first else seq > cursor)
         query = _WITHOUT_TEXT.where(*basic, *further).order_by(
             seq.desc() if wanted.newest_first else seq
         )
         with self.database.reading() as connection:
-            found = [
-                *map(
-                    _proposal, connection.execute(query.offset(offset).limit(limit + 1)).mappings()
-                )
-            ]
-            following = str(found[limit - 1].seq) if len(found) > limit else None
-            return Listing(found[:limit], connection.execute(count).scalar() or 0, following)
+            rows = connection.execute(query.offset(offset).limit(limit + 1)).mappings()
+            found = [*map(_proposal, rows)]
+            next_cursor = str(found[limit - 1].seq) if len(found) > limit else None
+            return Listing(found[:limit], connection.execute(count).scalar() or 0, next_cursor)
 
     def authors_and_labels(self, vault_id: str, status: str) -> tuple[list[str], list[str]]:
         """Of the newest proposals, so that the cost does not grow as they gather."""
@@ -410,6 +399,26 @@ class ProposalStore:
                 files = _edits(connection, found.id)
                 return replace(found, texts=replace(found.texts, edits=files))
         return found
+
+
+def _further_conditions(wanted: Filter) -> list[sa.ColumnElement[bool]]:
+    """Return the SQL conditions for every part of a filter except its vault and its status."""
+    conditions = []
+    if wanted.source:
+        conditions.append(proposals.c.source == wanted.source)
+    if wanted.lineage:
+        conditions.append(proposals.c.lineage == wanted.lineage)
+    if wanted.label:
+        labelled = sa.select(labels.c.proposal_seq).where(labels.c.label == wanted.label.lower())
+        conditions.append(proposals.c.seq.in_(labelled))
+    if wanted.path_prefix:
+        conditions.append(_touches(wanted.path_prefix, ignores_case=wanted.ignores_case))
+    if wanted.proposed_by:
+        conditions.append(proposals.c.proposed_by == wanted.proposed_by)
+    if wanted.ids is not None:
+        conditions.append(proposals.c.id.in_(wanted.ids))
+    conditions += map(_mentions, wanted.words)
+    return conditions
 
 
 def _touches(prefix: str, ending: str = "", ignores_case: bool = False) -> sa.ColumnElement[bool]:

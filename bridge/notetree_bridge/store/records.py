@@ -219,5 +219,8 @@ class Event:
 def note_change(old_path: str | None, path: str | None) -> dict[str, str]:
     if old_path and path and old_path != path:
         return {"path": path, "change": "moved", "old_path": old_path}
-    change = "changed" if old_path == path else "created" if path else "deleted"
-    return {"path": path or old_path or "", "change": change}
+    if old_path == path:
+        return {"path": path or "", "change": "changed"}
+    if path:
+        return {"path": path, "change": "created"}
+    return {"path": old_path or "", "change": "deleted"}
