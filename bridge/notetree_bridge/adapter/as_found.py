@@ -43,7 +43,7 @@ def plan_as_found(
                         pending += more.keys() - files.keys()
                         files = more | files
                         taken.append(other)
-    return sorted(taken, key=lambda one: one.approved_at or 0), files
+    return sorted(taken, key=lambda taken_log: taken_log.approved_at or 0), files
 
 
 def _files(branch: AdapterBranch, log: ApprovalLog, sharing: _Sharing) -> Contents:

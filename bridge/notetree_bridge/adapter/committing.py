@@ -59,10 +59,10 @@ class Committer:
         for log in reversed(self._waiting):
             if self._time_of(log) < at and log.proposal_id not in self._refused:
                 with suppress(InputError):
-                    own = self._paths(log)
-                    if self._journaled.has(log.proposal_id) or not paths.isdisjoint(own):
+                    log_paths = self._paths(log)
+                    if self._journaled.has(log.proposal_id) or not paths.isdisjoint(log_paths):
                         found[log.proposal_id] = log
-                        paths.update(own)
+                        paths.update(log_paths)
         pending = [*paths]
         while pending:
             for log in self._uncommitted_before(pending.pop(), at, {*found}):
@@ -114,7 +114,7 @@ class Committer:
                 trailer = Trailer.BASE_OF.line(printable(log.proposal_id))
                 branch.commit(edits_first, f"{_EDITS_FIRST}\n\n{trailer}", None)
             # Blame would give the moved text to whoever this commit names.
-            named = _nameless(log) if is_half_of_a_move else log
+            named = _anonymous(log) if is_half_of_a_move else log
             self._commit_with_logs([named], files, checksum=checksum)
         else:
             others = (
@@ -126,7 +126,7 @@ class Committer:
             logs, files = plan_as_found(branch, log, others)
             self._require_committable(log, files)
             if len(logs) == 1 and self._was_edited_since(log, files):
-                logs = [_nameless(log)]
+                logs = [_anonymous(log)]
             self._commit_with_logs(logs, files, is_as_found=bool(files))
 
     def _was_edited_since(self, log: ApprovalLog, files: Contents) -> bool:
@@ -185,7 +185,7 @@ class Committer:
         """Return the files that a log names, leaving out the old name of each renamed one."""
         entry = self._journaled.of(log.proposal_id)
         changes = entry.change.files.items() if entry else ()
-        left = {nfc(path) for path, one in changes if one.after is None and not one.is_same_file}
+        left = {nfc(path) for path, file in changes if file.after is None and not file.is_same_file}
         return [name for name in log.hashes if nfc(log.from_top(name)) not in left]
 
     def _time_of(self, log: ApprovalLog) -> float:
@@ -197,6 +197,6 @@ class Committer:
         return journaled or [*self._branch.logs.paths_in(log).values()]
 
 
-def _nameless(log: ApprovalLog) -> ApprovalLog:
+def _anonymous(log: ApprovalLog) -> ApprovalLog:
     """Return a log without its approver and agent, for a commit that holds others' text too."""
     return log._replace(approved_by=_NOBODY, proposed_by="")

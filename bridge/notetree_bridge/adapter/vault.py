@@ -58,7 +58,7 @@ class VersionedVault:
         try:
             self._vault.require_present()
             with self._locked(), open_vault_history(self._vault.root, ()) as states:
-                return f"{states.repository.kind}:{self._holder(states, proposal_id)}"
+                return f"{states.repository.kind}:{self._find_or_commit(states, proposal_id)}"
         except NotetreeError as error:
             if error.code not in _REASONS:
                 raise
@@ -89,7 +89,7 @@ class VersionedVault:
         with self._threads, self._processes if self._may_commit else nullcontext():
             yield
 
-    def _holder(self, states: States, proposal_id: str) -> str:
+    def _find_or_commit(self, states: States, proposal_id: str) -> str:
         """Return an approval's commit on this branch, else a new one, else another branch's."""
         repository = states.repository
         head, is_ready = repository.find_commit("HEAD"), repository.is_ready_to_commit()

@@ -14,7 +14,7 @@ from notetree_bridge.outbound import TIMEOUT, TOO_LARGE, CallError, HttpReply, O
 
 _MAX_LOOKUP_BYTES = 1024 * 1024
 # A shorter key turns up in ordinary text, so it is hidden only after "Bearer".
-_TELLING_KEY = 6
+_MIN_DISTINCT_KEY = 6
 _MAX_UNITS = 512
 _FORBIDDEN = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
 
@@ -68,7 +68,7 @@ class LineageClient:
         try:
             target = f"/knowtation/v1/lineage-ref?{query}"
             reply = await self._get(settings, target, "application/json", _MAX_LOOKUP_BYTES)
-            found = _understood(reply, settings)
+            found = _parse_reply(reply, settings)
         except CallError as error:
             found = _after_error(error)
         if not found.ref:
@@ -102,24 +102,24 @@ class LineageClient:
         )
 
     async def _get(
-        self, settings: LineageSettings, target: str, accept: str, most: int
+        self, settings: LineageSettings, target: str, accept: str, max_bytes: int
     ) -> HttpReply:
         key = {"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
         headers = {"Accept": accept, "Accept-Encoding": "gzip", **key}
         seconds = settings.timeout_ms / 1000
         return await self._outbound.call(
-            "GET", settings.base_url, target, headers, seconds=seconds, max_bytes=most
+            "GET", settings.base_url, target, headers, seconds=seconds, max_bytes=max_bytes
         )
 
 
-def _understood(reply: HttpReply, settings: LineageSettings) -> Lookup:
+def _parse_reply(reply: HttpReply, settings: LineageSettings) -> Lookup:
     status = reply.status
     try:
-        said = None if status == 204 else json.loads(reply.body)
+        parsed = None if status == 204 else json.loads(reply.body)
     except (ValueError, RecursionError):
         # A login page, or another server under a wrong URL, is not Muse's word.
         return _failed(status, "the reply is no JSON", "NOT_JSON")
-    fields = said if isinstance(said, dict) else {}
+    fields = parsed if isinstance(parsed, dict) else {}
     if not _is_success(status):
         known = next((reason for reason in NoRefReason if reason == fields.get("reason")), None)
         return Lookup("failed", "", status, f"status {status}", str(known or f"HTTP_{status}"))
@@ -154,7 +154,9 @@ def _without_key(data: bytes, settings: LineageSettings) -> bytes:
     if not settings.api_key:
         return data
     key = (
-        settings.api_key if len(settings.api_key) >= _TELLING_KEY else f"Bearer {settings.api_key}"
+        settings.api_key
+        if len(settings.api_key) >= _MIN_DISTINCT_KEY
+        else f"Bearer {settings.api_key}"
     )
     quoted = json.dumps(key)[1:-1]
     forms = (key, quoted, quoted.replace("/", "\\/"), urlencode({"": key}, errors="replace")[1:])

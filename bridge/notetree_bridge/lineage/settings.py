@@ -58,7 +58,7 @@ def valid_url(text: str) -> str | None:
     return url if is_valid and "@" not in url.split("/")[2] else None
 
 
-def _bounded(text: str, default: int, least: int, most: int) -> int:
+def _bounded(text: str, default: int, minimum: int, maximum: int) -> int:
     """The leading integer, as JavaScript's `parseInt` reads it."""
     digits = re.match(r"\+?0*([1-9][0-9]{0,11})", trim(text))
-    return min(max(int(digits[1]), least), most) if digits else default
+    return min(max(int(digits[1]), minimum), maximum) if digits else default

@@ -34,9 +34,9 @@ class ProposalForm:
         self._ticks = {kind: self._named(kind) for kind in _BOXES}
         self.ticked = {key for ticks in self._ticks.values() for key in ticks}
         self.extent, sure, self.accepted = self.value("extent").partition("!")
-        self._is_sure, self.is_preview = bool(sure), self.extent == "preview"
+        self._is_confirmed, self.is_preview = bool(sure), self.extent == "preview"
         if self.is_preview:
-            self.extent, self._is_sure = "chosen" if self.ticked else "rest", True
+            self.extent, self._is_confirmed = "chosen" if self.ticked else "rest", True
         self._conflicts = dict(value.partition(" ")[::2] for value in form.get("conflict", ()))
 
     def _named(self, prefix: str) -> dict[str, str]:
@@ -54,7 +54,7 @@ class ProposalForm:
         """Return what to ask first, where the button and the boxes disagree."""
         if self.extent == "none":
             return "enter"
-        if self._is_sure:
+        if self._is_confirmed:
             return None
         if self.ticked:
             return "ticked" if self.extent in ("all", "rest") else None
@@ -101,7 +101,7 @@ class ProposalForm:
             "blocks": ticks["block"],
         }
         is_whole = self.extent in ("all", "rest")
-        if not (is_whole or self.ticked or self.rewordings or self._is_sure):
+        if not (is_whole or self.ticked or self.rewordings or self._is_confirmed):
             raise bad_request("tick at least one note, section, field or block")
         ids = {key: given.partition(" ")[2] for key, given in self._named("proposed").items()}
         return Verdict.model_construct(

@@ -68,11 +68,11 @@ class Controls:
         self.field_editors: dict[Address, Editor | None] = {}
         self.blocks: dict[Address, list[BlockRow]] = {}
         room = _MOST_BLOCKS
-        for whole, own in choices.offered.items():
+        for whole, members in choices.offered.items():
             address = whole.path, whole.key
-            if whole.section and len(own) <= room:
-                room -= len(own)
-                self.blocks[address] = [self._row(part, len(own) > 1) for part in own]
+            if whole.section and len(members) <= room:
+                room -= len(members)
+                self.blocks[address] = [self._row(part, len(members) > 1) for part in members]
             elif whole.kind is PartKind.FIELD:
                 self.field_editors[address] = self._editor(whole)
             if has_boxes:
@@ -109,15 +109,15 @@ class Controls:
         """
         choices, seen = self._choices, Counter[str]()
         keys = {Part(path, PartKind.FILE): key_of(n) for path, n in choices.numbers.items()}
-        for whole, own in (item for item in choices.offered.items() if item[0].key is not None):
+        for whole, members in (item for item in choices.offered.items() if item[0].key is not None):
             note = choices.parts.notes[whole.path]
             place = note.entry_of(whole).heading_path if whole.section else whole.key
-            for part in own:
+            for part in members:
                 old = note.blocks[part].old_text if part in note.blocks else None
                 name = key_of(choices.numbers[part.path], place, old, note.proposed_text(part))
                 seen[name] += 1
                 keys[part] = key_of(name, seen[name])
-            keys.setdefault(whole, key_of([keys[part] for part in own]))
+            keys.setdefault(whole, key_of([keys[part] for part in members]))
         return keys
 
     def _parts_of(self, part: Part) -> list[Part]:
@@ -130,7 +130,7 @@ class Controls:
     def _needed(self) -> set[Part]:
         """Return the parts that are not ticked, and that a ticked one needs."""
         ticked = (part for part, key in self._keys.items() if key in self._form.ticked)
-        chosen = {one for part in ticked for one in self._parts_of(part)}
+        chosen = {member for part in ticked for member in self._parts_of(part)}
         pending, needed = [*chosen], set[Part]()
         while pending:
             more = self._choices.needs.get(pending.pop(), {}).keys() - chosen - needed
@@ -139,7 +139,7 @@ class Controls:
         return needed
 
     def _box(self, part: Part) -> Box:
-        choices, key, own = self._choices, self._keys[part], {*self._parts_of(part)}
+        choices, key, members = self._choices, self._keys[part], {*self._parts_of(part)}
         if part.kind is PartKind.FILE:
             name, value = "note", quote(part.path)
         elif part.kind is PartKind.FIELD:
@@ -147,11 +147,17 @@ class Controls:
         else:
             name, value = "section" if part.kind is PartKind.SECTION else "block", choices.id(part)
         needs = (
-            item for one in self._parts_of(part) for item in choices.needs.get(one, {}).items()
+            item
+            for member in self._parts_of(part)
+            for item in choices.needs.get(member, {}).items()
         )
-        reason = next((reason for needed, reason in needs if needed not in own), None)
+        reason = next((reason for needed, reason in needs if needed not in members), None)
         # A file or a section is marked only if no smaller box has what is needed.
-        smallest = [part for part in own if part.key is None] if part.kind is PartKind.FILE else own
+        smallest = (
+            [part for part in members if part.key is None]
+            if part.kind is PartKind.FILE
+            else members
+        )
         is_needed = bool(smallest) and self._needed.issuperset(smallest)
         tie = reason and _TIE_LABELS[reason]
         return Box(f"{name}-{key}", value, key in self._form.ticked, tie, is_needed)

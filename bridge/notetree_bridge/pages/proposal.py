@@ -62,11 +62,13 @@ class ProposalPage:
         self.diff = review.rest_diff if review.is_approvable else review.diff
         edits = review.conflicts.rest.edits
         self.repairs = {edit.name for edit in edits if edit.is_repair}
-        own = [e for e in edits if is_note_path(e.path or "") and not (e.is_repair or e.is_noop)]
-        self.rendered = dict(_rendered(own))
-        self.is_all_rendered = len(self.rendered) == len(own)
+        note_edits = [
+            e for e in edits if is_note_path(e.path or "") and not (e.is_repair or e.is_noop)
+        ]
+        self.rendered = dict(_rendered(note_edits))
+        self.is_all_rendered = len(self.rendered) == len(note_edits)
         names = (proposal.proposed_by, approver or "whoever approves")
-        self.stamps = {e.name: _stamps(e, *names) for e in own if review.is_approvable}
+        self.stamps = {e.name: _stamps(e, *names) for e in note_edits if review.is_approvable}
         # For the notes that change only if a conflict is settled that way.
         disputed = {conflict.path for conflict in review.conflicts.listed} - self.stamps.keys()
         self.conflict_stamps = {
@@ -110,11 +112,11 @@ class ProposalPage:
 
     def marks(self, note: NoteDiff, key: int | str | None) -> list[str]:
         """Return what became of a part of an approved proposal, or with None of the whole file."""
-        own = [*self._resolutions[note.path], *self._resolutions[note.old_path]]
+        resolutions = [*self._resolutions[note.path], *self._resolutions[note.old_path]]
         name = list(note.outline[key].heading_path) if isinstance(key, int) else key
         settled = [
             _SETTLED[resolution.get("take")]
-            for resolution in own
+            for resolution in resolutions
             if name
             == (
                 None

@@ -41,13 +41,15 @@ from notetree_bridge.store.records import FileEdit, Proposal
 
 # The most appends to one note in a set. Each append parses the whole note.
 _MOST_APPENDS = 20
-_MIXED = "a section has changed whose heading the proposal gives to a new one; propose again"
+_HEADING_REUSED = (
+    "a section has changed whose heading the proposal gives to a new one; propose again"
+)
 _NO_TEMPLATE = (
     "this daily note starts without its template, "
     "which is closed, missing or encrypted, or needs Obsidian to fill it"
 )
 # An operation as the record has it.
-_Sent = Mapping[str, object]
+_StoredOperation = Mapping[str, object]
 
 
 class Appender:
@@ -70,9 +72,9 @@ class Appender:
                     raise operation_error(error, number + 1, operation.op) from None
                 found[number] = operation.model_copy(update={"path": self._daily.path})
         named = [operation for operation in found if not isinstance(operation, MoveOperation)]
-        totals = Counter(_clean(operation.path) for operation in named)
+        totals = Counter(_clean_path(operation.path) for operation in named)
         for path, count in Counter(
-            _clean(operation.path) for operation in named if operation.op == "append"
+            _clean_path(operation.path) for operation in named if operation.op == "append"
         ).items():
             if count > _MOST_APPENDS:
                 raise LimitError(
@@ -120,46 +122,60 @@ def merged_with_appends(
     operations = operations_of(proposal)
     by_note = _by_note(operations, followed)
     redone: dict[int, _Redone] = {}
-    unmade: list[Obstacle] = []
-    owners = Counter(path for edit in edits for path in {edit.old_path, edit.path})
-    loose = {path for path, some in by_note.items() if _appends(some)}
+    obstacles: list[Obstacle] = []
+    edit_counts = Counter(path for edit in edits for path in {edit.old_path, edit.path})
+    not_redone = {path for path, listed in by_note.items() if _appends(listed)}
     for number, edit in enumerate(edits):
-        paths = [path for path in dict.fromkeys((edit.old_path, edit.path)) if path in loose]
+        paths = [path for path in dict.fromkeys((edit.old_path, edit.path)) if path in not_redone]
         if (
             edit.follow_problem
             or not (paths and edit.path)
-            or any(owners[path] > 1 for path in paths)
+            or any(edit_counts[path] > 1 for path in paths)
         ):
             continue
-        own = [operation for path in paths for operation in by_note[path]]
-        now = current[_source(edit)]
+        note_operations = [operation for path in paths for operation in by_note[path]]
+        now = current[_current_path(edit)]
         # An append that failed for a proposer who may not read has left the note unchanged.
-        is_unmade = (edit.proposed or b"") == (edit.base or b"") and len(_appends(own)) == len(own)
+        has_failed = (edit.proposed or b"") == (edit.base or b"") and len(
+            _appends(note_operations)
+        ) == len(note_operations)
         # A note that is gone or emptied is in the way, as for any other edit.
         is_gone = bool(edit.base) and not now
         try:
-            if is_unmade and is_gone:
+            if has_failed and is_gone:
                 raise InputError("the note was deleted or renamed since the proposal")
-            if is_unmade:
-                redone[number] = _Redone(edit.proposed, _made(now, edit.name, own, dialect))
-            elif now != edit.base and not is_gone and _fit(_appends(own), edit.base, now):
-                if _would_mix_sections(edit, now, own):
-                    unmade.append(Obstacle(_MIXED, edit.name))
-                elif (base := _appended_base(edit, own, operations, dialect)) is not None:
-                    redone[number] = _Redone(base, _made(now, edit.name, own, dialect))
+            if has_failed:
+                redone[number] = _Redone(
+                    edit.proposed, _bytes_with_appends(now, edit.name, note_operations, dialect)
+                )
+            elif (
+                now != edit.base
+                and not is_gone
+                and _headings_unchanged(_appends(note_operations), edit.base, now)
+            ):
+                if _would_mix_sections(edit, now, note_operations):
+                    obstacles.append(Obstacle(_HEADING_REUSED, edit.name))
+                elif (
+                    base := _appended_base(edit, note_operations, operations, dialect)
+                ) is not None:
+                    redone[number] = _Redone(
+                        base, _bytes_with_appends(now, edit.name, note_operations, dialect)
+                    )
         except InputError as error:
-            if is_unmade:
-                unmade.append(Obstacle(f"the text cannot be appended: {error}", edit.name))
-    if unmade:
-        return MergedProposal(edits, unmade, current)
+            if has_failed:
+                obstacles.append(Obstacle(f"the text cannot be appended: {error}", edit.name))
+    if obstacles:
+        return MergedProposal(edits, obstacles, current)
     found = _with_redone(edits, current, redone, merge)
     merged = merge(found, current)
     for edit, new in zip(edits, found, strict=True):
-        if new.base != edit.base or not (edit.moves or current[_source(edit)] != edit.base):
-            loose -= {edit.old_path, edit.path}
-    left = {path: by_note[path] for path in sorted(loose)}
-    if swallowed := [*_swallowed(left, edits, {**current, **merged.current}, merged.destinations)]:
-        return MergedProposal(found, swallowed, current)
+        if new.base != edit.base or not (edit.moves or current[_current_path(edit)] != edit.base):
+            not_redone -= {edit.old_path, edit.path}
+    left = {path: by_note[path] for path in sorted(not_redone)}
+    if dropped := [
+        *_duplicate_line_obstacles(left, edits, {**current, **merged.current}, merged.destinations)
+    ]:
+        return MergedProposal(found, dropped, current)
     return merged
 
 
@@ -171,7 +187,10 @@ class _Redone(NamedTuple):
 
 
 def _appended_base(
-    edit: FileEdit, own: Sequence[_Sent], operations: Sequence[_Sent], dialect: Dialect
+    edit: FileEdit,
+    note_operations: Sequence[_StoredOperation],
+    operations: Sequence[_StoredOperation],
+    dialect: Dialect,
 ) -> bytes | None:
     """Return the proposed note as it would be with its appends alone, or None if that is unknown.
 
@@ -179,10 +198,10 @@ def _appended_base(
     """
     proposed, others = (
         _parsed(edit.proposed),
-        [operation for operation in own if operation["op"] != "append"],
+        [operation for operation in note_operations if operation["op"] != "append"],
     )
     if edit.base is not None:
-        base = _made(edit.base, edit.name, own, dialect)
+        base = _bytes_with_appends(edit.base, edit.name, note_operations, dialect)
         was, made, wanted = (
             {section.heading_path for section in note.walk()}
             for note in (_parsed(edit.base), _parsed(base), proposed)
@@ -194,7 +213,7 @@ def _appended_base(
     goals = (
         str(move["to"]).partition("#")[0] or str(move["from"]).partition("#")[0] for move in moves
     )
-    if any(edit.name.startswith(_clean(goal)) for goal in goals):
+    if any(edit.name.startswith(_clean_path(goal)) for goal in goals):
         return None
     if any(operation["op"] != "write" or operation.get("body") is not None for operation in others):
         return None
@@ -203,18 +222,20 @@ def _appended_base(
     return proposed.text.encode()
 
 
-def _would_mix_sections(edit: FileEdit, now: bytes | None, own: Sequence[_Sent]) -> bool:
+def _would_mix_sections(
+    edit: FileEdit, now: bytes | None, note_operations: Sequence[_StoredOperation]
+) -> bool:
     """Say whether a person changed a section whose heading the set gives to a new one.
 
     base: Week: a      now: Week: a, b      proposed: Done: a, Week: NEW      -> b belongs to Done
     """
     notes = [*map(_parsed, (edit.base, now, edit.proposed))]
     was, is_now, wanted = (
-        {section.heading_path: _lines([section.body.encode()]) for section in note.walk()}
+        {section.heading_path: _line_counts([section.body.encode()]) for section in note.walk()}
         for note in notes
     )
     for section, missing in (
-        locate(notes[0], append.heading) for append in _appends(own) if append.heading
+        locate(notes[0], append.heading) for append in _appends(note_operations) if append.heading
     ):
         had, has = was[path := section.heading_path], wanted.get(path)
         # An empty section shows that it was renamed only by a heading that is new.
@@ -241,9 +262,9 @@ def _with_redone(
     """
 
     def rebased(edit: FileEdit, data: bytes | None) -> FileEdit:
-        now = current[_source(edit)]
+        now = current[_current_path(edit)]
         return replace(
-            edit, old_path=None if now is None else _source(edit), base=now, proposed=data
+            edit, old_path=None if now is None else _current_path(edit), base=now, proposed=data
         )
 
     # A move must also repair the links that the note has gained since.
@@ -253,8 +274,8 @@ def _with_redone(
         if base == (edit := edits[number]).proposed and not has_moves:
             found[number] = rebased(edit, now)
         else:
-            staged[number] = replace(edit, old_path=_source(edit), base=base)
-            present[_source(edit)] = now
+            staged[number] = replace(edit, old_path=_current_path(edit), base=base)
+            present[_current_path(edit)] = now
     if not present:
         return found
     # The other notes are taken to be unchanged, so that their conflicts do not count yet.
@@ -271,8 +292,8 @@ def _with_redone(
     return found
 
 
-def _swallowed(
-    by_note: Mapping[str, Sequence[_Sent]],
+def _duplicate_line_obstacles(
+    by_note: Mapping[str, Sequence[_StoredOperation]],
     edits: Sequence[FileEdit],
     current: Contents,
     destinations: Sequence[str],
@@ -288,15 +309,15 @@ def _swallowed(
         for edit in edits
         if by_note.keys() & {edit.old_path, edit.path} or (edit.moves and not edit.is_repair)
     ]
-    came = _lines(current.get(path) for path in {*map(_source, near), *destinations})
-    came -= _lines(edit.base for edit in near)
-    for path, own in by_note.items():
-        if came & _lines(append.text.encode() for append in _appends(own)):
+    gained = _line_counts(current.get(path) for path in {*map(_current_path, near), *destinations})
+    gained -= _line_counts(edit.base for edit in near)
+    for path, note_operations in by_note.items():
+        if gained & _line_counts(append.text.encode() for append in _appends(note_operations)):
             why = "the note has gained a line that this appends, and has changed otherwise too"
             yield Obstacle(f"{why}; propose again", path)
 
 
-def _lines(texts: Iterable[bytes | None]) -> Counter[str]:
+def _line_counts(texts: Iterable[bytes | None]) -> Counter[str]:
     """Count the lines of some notes by their words, whatever their layout and link targets."""
     lines = (line for data in texts for line in _as_text(data).splitlines() if line.strip())
     return Counter(bare_words(line) or line.strip() for line in lines)
@@ -309,7 +330,7 @@ def _as_text(data: bytes | None) -> str:
     return ""
 
 
-def _source(edit: FileEdit) -> str:
+def _current_path(edit: FileEdit) -> str:
     """Return the path at which an edit's note is now, if it exists."""
     return edit.old_path or edit.name
 
@@ -318,7 +339,7 @@ def _parsed(data: bytes | None) -> Note:
     return parse_note(decode_note(data or b""))
 
 
-def _appends(operations: Iterable[_Sent]) -> list[AppendOperation]:
+def _appends(operations: Iterable[_StoredOperation]) -> list[AppendOperation]:
     return [
         AppendOperation.model_validate(operation)
         for operation in operations
@@ -326,7 +347,9 @@ def _appends(operations: Iterable[_Sent]) -> list[AppendOperation]:
     ]
 
 
-def _made(data: bytes | None, path: str, operations: Iterable[_Sent], dialect: Dialect) -> bytes:
+def _bytes_with_appends(
+    data: bytes | None, path: str, operations: Iterable[_StoredOperation], dialect: Dialect
+) -> bytes:
     """Return a note's bytes with the appends among `operations` made."""
     text = _with_appends(decode_note(data or b""), path, _appends(operations), dialect)
     return encoded(text, encoding_of(data or b""))
@@ -354,7 +377,9 @@ def new_note_warnings(
             yield DiffWarning(WarningCode.DOUBLED_NAME, path, message)
 
 
-def _fit(appends: Iterable[AppendOperation], base: bytes | None, now: bytes | None) -> bool:
+def _headings_unchanged(
+    appends: Iterable[AppendOperation], base: bytes | None, now: bytes | None
+) -> bool:
     """Say whether each heading that the appends found in `base` names the same section `now`."""
     old, new = _parsed(base), _parsed(now)
     for heading in {append.heading for append in appends}:
@@ -374,16 +399,18 @@ def _with_appends(
     return text
 
 
-def _by_note(operations: Iterable[_Sent], followed: Mapping[str, str]) -> dict[str, list[_Sent]]:
+def _by_note(
+    operations: Iterable[_StoredOperation], followed: Mapping[str, str]
+) -> dict[str, list[_StoredOperation]]:
     """Group the operations that have a `path` by the path that their note has now."""
     found = defaultdict(list)
     for operation in operations:
-        if path := _clean(str(operation.get("path", ""))):
+        if path := _clean_path(str(operation.get("path", ""))):
             found[followed.get(path, path)].append(operation)
     return dict(found)
 
 
-def _clean(given: str) -> str:
+def _clean_path(given: str) -> str:
     """Return a path as the edits spell it, or "" if it is invalid."""
     with suppress(InputError):
         return nfc(vault_path(given))

@@ -65,7 +65,7 @@ class Approvals:
     def approve(self, proposal: Proposal, verdict: Verdict, approver: str) -> PendingLookup | None:
         """Approve a proposal. Return the lookup to start, if one is owed."""
         with self._locked_vault(proposal.vault_id) as vault:
-            proposal = self._fresh(proposal.id)
+            proposal = self._reload(proposal.id)
             if proposal.status != ProposalStatus.PROPOSED:
                 raise bad_request(f"the proposal is {proposal.status} already")
             git = _require_ready(vault)
@@ -82,14 +82,14 @@ class Approvals:
 
     def discard(self, proposal: Proposal, actor: str, reason: str | None) -> None:
         with self._locked_vault(proposal.vault_id):
-            if self._fresh(proposal.id, with_text=False).status == ProposalStatus.APPROVED:
+            if self._reload(proposal.id, with_text=False).status == ProposalStatus.APPROVED:
                 raise bad_request("the proposal is approved already")
             self._store.mark_discarded(proposal, actor, reason)
 
     def reopen(self, proposal: Proposal, actor: str) -> None:
         """Take back a discard."""
         with self._locked_vault(proposal.vault_id):
-            proposal = self._fresh(proposal.id, with_text=False)
+            proposal = self._reload(proposal.id, with_text=False)
             if proposal.status == ProposalStatus.APPROVED:
                 raise bad_request("the proposal is approved already")
             if not (
@@ -100,10 +100,10 @@ class Approvals:
     def recover(self) -> None:
         for vault_id, vault in self._vaults.items():
             try:
-                is_owed = self._store.unfinished(vault_id) or self._store.oldest_pending_log(
+                has_work = self._store.unfinished(vault_id) or self._store.oldest_pending_log(
                     vault_id
                 )
-                if is_owed and vault.is_present():
+                if has_work and vault.is_present():
                     with self._locked_vault(vault_id):
                         pass
             except Exception as error:
@@ -141,7 +141,7 @@ class Approvals:
         try:
             self._carry_out(
                 self._writer(vault),
-                self._fresh(decision.proposal_id, with_text=False),
+                self._reload(decision.proposal_id, with_text=False),
                 decision,
                 git_state(vault.root),
                 is_resumed=True,
@@ -225,11 +225,11 @@ class Approvals:
         """Write the owed logs, the oldest first. Stop at a failure, which was logged earlier."""
         with suppress(NotetreeError):
             while log := self._store.oldest_pending_log(vault_id):
-                _write_log(vault, self._fresh(log.proposal_id, with_text=False), log)
+                _write_log(vault, self._reload(log.proposal_id, with_text=False), log)
                 self._store.mark_logged(log.proposal_id, log_path(log))
                 structlog.get_logger().info("an owed log was written", proposal_id=log.proposal_id)
 
-    def _fresh(self, proposal_id: str, *, with_text: bool = True) -> Proposal:
+    def _reload(self, proposal_id: str, *, with_text: bool = True) -> Proposal:
         proposal = self._store.get(proposal_id, with_text=with_text)
         assert proposal, "proposals are never deleted"
         return proposal

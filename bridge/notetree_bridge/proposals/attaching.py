@@ -57,7 +57,7 @@ def require_no_links_taken(index: VaultIndex, edits: Sequence[FileEdit], may_rea
 def namesakes(index: VaultIndex, path: str) -> set[str]:
     """Return the open files, in any folder, that have the name of the file `path`."""
     named = index.named(name_keys(path, index.dialect))
-    return {one for one in named if caseless(basename(one)) == caseless(basename(path))}
+    return {other for other in named if caseless(basename(other)) == caseless(basename(path))}
 
 
 def _decoded(text: str) -> bytes:

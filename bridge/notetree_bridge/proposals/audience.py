@@ -25,7 +25,7 @@ from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import BaseKind, FileEdit, Proposal, ProposalStatus
 
 # A note that has another name now is searched for by so many of its lines.
-_TELLING_LINES = 3
+_SEARCHED_LINES = 3
 
 
 def require_not_withheld(proposal: Proposal) -> None:
@@ -51,12 +51,16 @@ class Audience:
         closed_notes = cache(lambda vault_id: ClosedNotes(self._indexes[vault_id].vault))
         removed = cache(lambda vault_id: self._histories[vault_id].ever_removed())
 
-        def may_see(one: Proposal) -> bool:
-            if caller.may(Action.ADMINISTER) or one.proposed_by == caller.sub or not one.texts:
+        def may_see(proposal: Proposal) -> bool:
+            if (
+                caller.may(Action.ADMINISTER)
+                or proposal.proposed_by == caller.sub
+                or not proposal.texts
+            ):
                 return True
             with suppress(NotetreeError, ApiError):
                 return self._is_open(
-                    one, closed_notes(one.vault_id), partial(removed, one.vault_id)
+                    proposal, closed_notes(proposal.vault_id), partial(removed, proposal.vault_id)
                 )
             return False
 
@@ -76,11 +80,11 @@ class Audience:
         index, is_stale = self._indexes[proposal.vault_id], proposal.base == BaseKind.STALE
         began_ms = proposal.base_ms or proposal.created_ms
         left_ms = proposal.updated_ms if proposal.status == ProposalStatus.APPROVED else began_ms
-        since = LaterChanges(index, replace(proposal, base_ms=left_ms))
+        later = LaterChanges(index, replace(proposal, base_ms=left_ms))
         for edit in self._as_decided(proposal):
             if edit.old_path:
                 now = _content_now(
-                    since, edit, is_pending=proposal.status == ProposalStatus.PROPOSED
+                    later, edit, is_pending=proposal.status == ProposalStatus.PROPOSED
                 )
             # What a stale proposal or a revert creates may be the copy of a note that is gone.
             elif edit.path and not (is_stale or proposal.reverts):
@@ -95,11 +99,11 @@ class Audience:
             if is_document_path(edit.name) and share_kept(then, now) < 1:
                 # The note that lacks some of the text may be another one, under the old name.
                 if closed.may_have_received(
-                    then, now, 0 if is_stale else began_ms, since.committed_then
+                    then, now, 0 if is_stale else began_ms, later.committed_then
                 ):
                     return False
-                path = edit.old_path and since.journal.last_name(edit.old_path)
-                if path and path in ever_removed() and since.read(path) and since.was_removed(path):
+                path = edit.old_path and later.journal.last_name(edit.old_path)
+                if path and path in ever_removed() and later.read(path) and later.was_removed(path):
                     return False
         return True
 
@@ -128,22 +132,22 @@ class Audience:
                 yield FileEdit(path, path, edit.proposed or edit.base, None)
 
 
-def _content_now(since: LaterChanges, edit: FileEdit, *, is_pending: bool) -> bytes | None:
+def _content_now(later: LaterChanges, edit: FileEdit, *, is_pending: bool) -> bytes | None:
     """Return what the file at an edit's `old_path` holds now, or None if it is closed or gone.
 
     The file of a pending proposal is followed as its approval would follow it. That walks the
     history, which would be too slow for a list of old ones. So for a decided proposal, the journal
     is asked, or else a note must have all of the stored lines.
     """
-    path, then, vault = edit.old_path or "", edit.base or b"", since.index.vault
-    name, now = since.journal.last_name(path), vault.for_path(path).read_for_writing(path)[1]
+    path, then, vault = edit.old_path or "", edit.base or b"", later.index.vault
+    name, now = later.journal.last_name(path), vault.for_path(path).read_for_writing(path)[1]
     if name == path and now is not None:
         return now
     if is_pending:
-        name = name_now(since, path, then, now) or path
-        return None if name == path else since.read(name)
-    if name != path and since.is_there(name):
-        return since.read(name)
+        name = name_now(later, path, then, now) or path
+        return None if name == path else later.read(name)
+    if name != path and later.is_there(name):
+        return later.read(name)
     lines = lines_of(then).keys()
-    others = since.notes_with(sorted(lines, key=len)[-_TELLING_LINES:], but="")
-    return next((data for data in map(since.read, others) if lines <= lines_of(data).keys()), None)
+    others = later.notes_with(sorted(lines, key=len)[-_SEARCHED_LINES:], except_path="")
+    return next((data for data in map(later.read, others) if lines <= lines_of(data).keys()), None)

@@ -131,12 +131,12 @@ class ProposalBases:
     tells what it knows.
     """
 
-    def __init__(self, earlier: KnownVersions, account: str, *, is_strict: bool) -> None:
-        self._earlier, self._account, self._is_strict = earlier, account, is_strict
+    def __init__(self, versions: KnownVersions, account: str, *, is_strict: bool) -> None:
+        self._versions, self._account, self._is_strict = versions, account, is_strict
         self._named: dict[str, str] = {}
         self._bodies: dict[str, str] = {}
         self._found: dict[str, EarlierText] = {}
-        self._fits: list[bool] = []
+        self._matches: list[bool] = []
 
     def expect(self, path: str, state_id: str) -> None:
         """Announce a note's state before any operation opens it. The first for a path counts."""
@@ -152,12 +152,14 @@ class ProposalBases:
         found = None
         if path in self._named and is_note_path(path):
             now = None if data is None else decode_note(data)
-            found = self._earlier.find(self._account, path, self._named[path], now)
-        elif path in self._bodies and (read := self._earlier.unused_read(self._account, path)):
+            found = self._versions.find(self._account, path, self._named[path], now)
+        elif path in self._bodies and (read := self._versions.unused_read(self._account, path)):
             # A body that has none of the lines which came since that reading was written from it.
-            came = lines_of(data).keys() - lines_of(read.text.encode()).keys()
+            gained = lines_of(data).keys() - lines_of(read.text.encode()).keys()
             found = (
-                read if came and came.isdisjoint(lines_of(self._bodies[path].encode())) else None
+                read
+                if gained and gained.isdisjoint(lines_of(self._bodies[path].encode()))
+                else None
             )
         if found is None:
             return data
@@ -166,7 +168,9 @@ class ProposalBases:
 
     def check(self, state_id: str, base: bytes | None) -> None:
         """Record whether a state that an operation names is the `base` which its note got."""
-        self._fits.append(matches_state_id(state_id, None if base is None else decode_note(base)))
+        self._matches.append(
+            matches_state_id(state_id, None if base is None else decode_note(base))
+        )
 
     def check_frontmatter(self, path: str | None, old: str, new: str) -> None:
         """Keep a body from undoing an edit of YAML comments or spellings, which an id ignores.
@@ -177,8 +181,8 @@ class ProposalBases:
         if not (self._is_strict and path and path in self._named):
             return
         was, now = (split_frontmatter(text.removeprefix(BOM))[0] for text in (old, new))
-        is_served = self._earlier.has_served(self._account, path, self._named[path])
-        self._fits.append(is_served or was.source == now.source)
+        is_served = self._versions.has_served(self._account, path, self._named[path])
+        self._matches.append(is_served or was.source == now.source)
         is_respelled = any(
             value != now.values[key] and json_of(value) == json_of(now.values[key])
             for key, value in was.values.items()
@@ -200,9 +204,9 @@ class ProposalBases:
             return
         created = {edit.name for edit in edits if edit.old_path is None}
         causes = [
-            f"{path} has {_fate(index, path, at_ms)} since you read it"
+            f"{path} has {_where_it_went(index, path, at_ms)} since you read it"
             for path in sorted(created - {edit.old_path for edit in edits})
-            if (at_ms := self._earlier.forget_read(self._account, path))
+            if (at_ms := self._versions.forget_read(self._account, path))
         ]
         if causes:
             raise ApiError(
@@ -213,10 +217,10 @@ class ProposalBases:
             )
 
     @property
-    def standing(self) -> BaseKind:
-        if not self._fits:
+    def base_kind(self) -> BaseKind:
+        if not self._matches:
             return BaseKind.ASSUMED
-        return BaseKind.NAMED if all(self._fits) else BaseKind.STALE
+        return BaseKind.NAMED if all(self._matches) else BaseKind.STALE
 
     def earliest(self, edits: Iterable[FileEdit], renames: JournaledRenames) -> EarlierText | None:
         """Return the oldest text that was found. The merge follows what has moved since its time.
@@ -232,7 +236,7 @@ class ProposalBases:
         return None if any(between.last_name(p) != p for p in others) else self._found[oldest]
 
 
-def _fate(index: VaultIndex, path: str, at_ms: int) -> str:
+def _where_it_went(index: VaultIndex, path: str, at_ms: int) -> str:
     """Return what became of a note that is gone, as "moved to B.md". No closed path is named."""
     name = index.renames.since(at_ms / 1000).last_name(path)
     try:

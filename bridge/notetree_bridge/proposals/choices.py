@@ -41,24 +41,26 @@ class Choices:
         self.edits = [edit for edit in edits if not edit.is_noop]
         self.parts, self._state_id, self.disputed = parts, state_id, {*disputed}
         self.is_set = state_id.startswith(SET_STATE)
-        own = [edit for edit in self.edits if not edit.is_repair]
-        names = dict.fromkeys(name for edit in own for name in (edit.path, edit.old_path) if name)
+        main_edits = [edit for edit in self.edits if not edit.is_repair]
+        names = dict.fromkeys(
+            name for edit in main_edits for name in (edit.path, edit.old_path) if name
+        )
         # Each name that a changed file has or had, with the number that it has in ids.
         self.numbers = {name: number for number, name in enumerate(names)}
         self.listed = {name: path for path in parts.of_file for name in parts.names(path) if name}
         # The diff may pair files otherwise than the operations did, as when two swap their names.
         self._indivisible = set[str]()
-        for edit in own:
+        for edit in main_edits:
             if any(parts.names(path) != (edit.old_path, edit.path) for path in self.files_of(edit)):
                 self._indivisible.update(self.files_of(edit))
                 parts.tie(self.parts_of(edit))
         self.moves = defaultdict[str, list[Part]](list)
-        for edit in own:
+        for edit in main_edits:
             for move, places in edit.moves.items():
                 self.moves[move] += self._changed_by_move(edit, places)
         for moved in self.moves.values():
             parts.tie(moved)
-        self._tie_to_freed_names(own)
+        self._tie_to_freed_names(main_edits)
 
     def _tie_to_freed_names(self, edits: Sequence[FileEdit]) -> None:
         """Make each move depend on the edits that free its new name, by renaming or deleting.
@@ -84,7 +86,11 @@ class Choices:
         """Return the file that has or had a name, and those whose renames share a name with it."""
         files = {self.listed[name]} if name in self.listed else set()
         while files & self._indivisible:
-            touching = (some for some in map(self.files_of, self.edits) if files.intersection(some))
+            touching = (
+                edit_files
+                for edit_files in map(self.files_of, self.edits)
+                if files.intersection(edit_files)
+            )
             if (wider := files.union(*touching)) == files:
                 break
             files = wider
@@ -104,8 +110,8 @@ class Choices:
         is_untraceable = not (is_recorded and all(_is_within(place, found) for place in changed))
         return [
             part
-            for part, own in names.items()
-            if is_untraceable or part.kind is PartKind.NAME or not changed.isdisjoint(own)
+            for part, part_names in names.items()
+            if is_untraceable or part.kind is PartKind.NAME or not changed.isdisjoint(part_names)
         ]
 
     def _names_of(self, part: Part) -> set[object]:
@@ -165,11 +171,11 @@ class Choices:
             seen[name] += 1
             keys[part] = key_of(name, seen[name])
 
-        for whole, own in self.offered.items():
+        for whole, members in self.offered.items():
             add(whole, self.place_of(whole) or whole.path)
             if not whole.section:
                 continue
-            for part in own:
+            for part in members:
                 change = self.parts.notes[part.path].blocks.get(part)
                 texts = (change.old_text, change.new_text) if change else ()
                 add(part, (self.place_of(part), *texts, part.kind.name))
@@ -233,7 +239,7 @@ class Choices:
     def _together(self) -> list[list[Part]]:
         """Return the groups of files, fields and sections among whose parts there are ties."""
         groups: dict[Part, dict[Part, None]] = {}
-        for part, needed in ((p, needed) for p, some in self.needs.items() for needed in some):
+        for part, needed in ((p, needed) for p, needs in self.needs.items() for needed in needs):
             ends = (self._whole_of(part), self._whole_of(needed))
             small, large = sorted((groups.get(end, {end: None}) for end in ends), key=len)
             if small is not large:

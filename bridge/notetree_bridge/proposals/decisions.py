@@ -74,7 +74,7 @@ class DecidedChange:
 
     def resumed(self, entry: JournalEntry, journal: Journal) -> JournalEntry:
         """Return `entry` with its number, if an earlier attempt has recorded it in the journal."""
-        recent = takewhile(lambda one: one.at > entry.at - _SKEW_SECONDS, journal.entries())
+        recent = takewhile(lambda other: other.at > entry.at - _SKEW_SECONDS, journal.entries())
         found = next(
             (
                 recorded
@@ -98,7 +98,7 @@ class DecidedChange:
             if name not in stale:
                 continue
             file, data = stale[name], read_current(self._index.vault, path, stale[name].before)
-            if self._bears_stamp(path, data):
+            if self._has_stamp(path, data):
                 # It was written and then edited, and its receipt did not outlast a power cut.
                 fitted[name] = replace(file, after=data)
             elif data not in (file.before, file.after):
@@ -126,7 +126,7 @@ class DecidedChange:
             after = stamped(after, self._proposed_by, decision.approved_by, decision.approved_ms)
         return replace(file, before=data, after=after)
 
-    def _bears_stamp(self, path: str, data: bytes | None) -> bool:
+    def _has_stamp(self, path: str, data: bytes | None) -> bool:
         stamp = iso(self.decision.approved_ms).encode()
         before = self.decision.change.files[path].before
         # Without its zero bytes, a note in UTF-16 spells the time as UTF-8 does.

@@ -48,12 +48,12 @@ from notetree_plugin.git.state import git_state
 from notetree_plugin.journal.guards import require_like_filters
 
 _MAX_LABELS, _MAX_LABEL = 32, 64
-_LEAD = "This proposal is a set of changes, made in this order.\n"
+_BODY_INTRO = "This proposal is a set of changes, made in this order.\n"
 
 
 def draft_proposal(
     index: VaultIndex,
-    earlier: KnownVersions,
+    versions: KnownVersions,
     vault_id: str,
     draft: Draft,
     author: Caller,
@@ -66,16 +66,16 @@ def draft_proposal(
     root = index.vault.root
     now, proposal_id = now_ms(), str(uuid.uuid4())
     may_read = author.may(Action.READ)
-    bases = ProposalBases(earlier, author.sub, is_strict=may_read and draft.source == MCP_SOURCE)
+    bases = ProposalBases(versions, author.sub, is_strict=may_read and draft.source == MCP_SOURCE)
     appender = Appender(index, local_time or local_now(), may_read)
     changes = ChangeSet(index, bases, appender)
     if operations := appender.resolved(draft.operations or []):
-        if not may_read and any(map(_tells_of_text, operations)):
+        if not may_read and any(map(_reveals_text, operations)):
             raise forbidden(
                 "replace, move, add and remove tell of a note's text, and need notes:read"
             )
         # That a write changes nothing would tell of the text too.
-        edits = changes.apply_all(operations, keeps_idle=not may_read)
+        edits = changes.apply_all(operations, keeps_noops=not may_read)
         _require_like_filters(index.vault, edits, changes.mover.flows, may_read)
     else:
         default_path = f"{index.inbox()}/proposal-{now}-{proposal_id[:8]}.md"
@@ -98,7 +98,7 @@ def draft_proposal(
         path=edits[0].old_path or edits[0].name,
         labels=[*filter(None, labels)][:_MAX_LABELS],
         source=(draft.source or "").strip()[:_MAX_LABEL] or None,
-        base=bases.standing,
+        base=bases.base_kind,
         base_state_id=(draft.base_state_id or "").strip() or None,
         base_ms=earliest.at_ms if earliest else None,
         base_heads=(earliest and earliest.heads) or heads_of(root, git_state(root).head),
@@ -111,7 +111,7 @@ def draft_proposal(
         idempotency_key=key,
         texts=ProposalTexts(
             draft.intent,
-            "\n".join([_LEAD, *map(_described, operations)]) if operations else draft.body,
+            "\n".join([_BODY_INTRO, *map(_described, operations)]) if operations else draft.body,
             draft.frontmatter or {},
             _request_hash(draft),
             operations_for_record(operations) or None,
@@ -153,7 +153,7 @@ def _require_like_filters(
     require_like_filters(vault.root, [(spelled(source), spelled(other)) for source, other in flows])
 
 
-def _tells_of_text(operation: Operation) -> bool:
+def _reveals_text(operation: Operation) -> bool:
     if isinstance(operation, WriteOperation):
         return bool(operation.add or operation.remove)
     return isinstance(operation, ReplaceOperation | MoveOperation)
@@ -196,7 +196,7 @@ def _as_code(text: str) -> str:
 def create(
     store: ProposalStore,
     index: VaultIndex,
-    earlier: KnownVersions,
+    versions: KnownVersions,
     vault_id: str,
     draft: Draft,
     author: Caller,
@@ -209,14 +209,14 @@ def create(
         key = f"{key}\n{local_time.date()}"
     key = key and stored_key(vault_id, author, key)
     proposal = store.by_key(key) or store.add(
-        draft_proposal(index, earlier, vault_id, draft, author, key or None, local_time)
+        draft_proposal(index, versions, vault_id, draft, author, key or None, local_time)
     )
     if key and (proposal.texts and proposal.texts.request_hash) != _request_hash(draft):
         raise ApiError(
             409, "IDEMPOTENCY_CONFLICT", "that Idempotency-Key came with another request"
         )
     edits = proposal.texts.edits if proposal.texts else ()
-    earlier.use_reads(author.sub, (edit.old_path for edit in edits if edit.old_path))
+    versions.use_reads(author.sub, (edit.old_path for edit in edits if edit.old_path))
     return proposal
 
 

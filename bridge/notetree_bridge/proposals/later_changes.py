@@ -48,7 +48,7 @@ class LaterChanges:
         self.index, self._root = index, index.vault.root
         self._at_ms, self._heads = proposal.base_ms or proposal.created_ms, proposal.base_heads
         edits = proposal.texts.edits if proposal.texts else ()
-        self._own = {edit.old_path for edit in edits if not edit.is_repair}
+        self._edited_paths = {edit.old_path for edit in edits if not edit.is_repair}
         self._texts: dict[str, bytes | None] = {}
         self._committed: dict[str, bytes | None] = {}
         self._is_history_hung = False
@@ -75,13 +75,13 @@ class LaterChanges:
             return True
         return False
 
-    def notes_with(self, lines: Iterable[str], but: str) -> list[str]:
+    def notes_with(self, lines: Iterable[str], except_path: str) -> list[str]:
         """Return the notes other than `but` that have the most of some lines.
 
         Nothing is searched if only `but` has changed. It is a 503 while the index is being built.
         """
         if self._sightings is not None and all(
-            path == but or is_log_path(path) for path in self._sightings
+            path == except_path or is_log_path(path) for path in self._sightings
         ):
             return []
         query = (
@@ -92,7 +92,9 @@ class LaterChanges:
             votes = Counter(
                 row[0] for phrase in _phrases(lines) for row in self.index.rows(query, phrase)
             )
-        return [path for path, _ in votes.most_common(_NOTES) if path != but and self.read(path)]
+        return [
+            path for path, _ in votes.most_common(_NOTES) if path != except_path and self.read(path)
+        ]
 
     def changed_among(self, paths: Collection[str]) -> list[str]:
         """Return those notes that may have come or changed since."""
@@ -124,17 +126,17 @@ class LaterChanges:
         read = ((name, self.read(name)) for name in self._sightings)
         present = {n: ListedFile(len(data), checksum_of(data)) for n, data in read if data}
         found = present.pop(path, ListedFile(0, None))
-        known = {*self._own, *map(self.journal.first_name, (path, *present))}
+        known = {*self._edited_paths, *map(self.journal.first_name, (path, *present))}
         vanished = {
-            was
-            for name, was in self._sightings.items()
-            if was and is_note_path(name) and name not in known and not self.is_there(name)
+            listed
+            for name, listed in self._sightings.items()
+            if listed and is_note_path(name) and name not in known and not self.is_there(name)
         }
-        if found in map(self._listed_then, filter(None, self._own)):
+        if found in map(self._listed_then, filter(None, self._edited_paths)):
             # It has the very bytes of one of the proposal's notes, so only a twin leaves a doubt.
             return vanished.isdisjoint((found, found._replace(checksum=None)))
         unexplained = vanished.difference(present.values())
-        return not any(found.size / 2 <= was.size <= found.size * 2 for was in unexplained)
+        return not any(found.size / 2 <= listed.size <= found.size * 2 for listed in unexplained)
 
     def is_there(self, path: str) -> bool:
         """Say whether a path has a file now, even in a closed folder."""
@@ -165,7 +167,7 @@ class LaterChanges:
                 if not (version := states.version(old, name)):
                     continue
                 # Until the proposal's own note is committed, the name may be another note's.
-                is_found = is_found or _is_like(name, base, states.content(version, name))
+                is_found = is_found or _is_similar(name, base, states.content(version, name))
                 if is_found and not states.version(new, name):
                     before, after = states.surroundings(old, new)()
                     whole = partial(states.snapshot, old)
@@ -231,11 +233,11 @@ class LaterChanges:
         return answers[0] if answers else None
 
 
-def _is_like(path: str, one: bytes, other: bytes) -> bool:
+def _is_similar(path: str, first: bytes, second: bytes) -> bool:
     """Say whether two versions of a file have much in common, an approval's provenance aside."""
     if is_note_path(path):
-        one = with_stamps_of(other, one)
-    return not is_started_anew(MemorySnapshot({path: one}), MemorySnapshot({path: other}), path)
+        first = with_stamps_of(second, first)
+    return not is_started_anew(MemorySnapshot({path: first}), MemorySnapshot({path: second}), path)
 
 
 def _phrases(lines: Iterable[str]) -> list[str]:

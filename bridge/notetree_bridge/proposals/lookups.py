@@ -21,7 +21,7 @@ from notetree_plugin.history.approvals import ApprovalHistory
 
 _WEEK_MS = 7 * DAY_MS
 _FIRST_DELAY_MS, _LONGEST_DELAY_MS = 1000, 600_000
-_AT_ONCE = 8
+_MAX_CONCURRENT = 8
 # What our adapter gives. Nothing can be said against a ref of another form.
 _COMMIT_REF = re.compile(r"(?:git|muse):(?P<commit>(?:sha256:)?[0-9a-f]{40,64})")
 _PAGE = 500
@@ -59,8 +59,10 @@ class Lookups:
         if (settings := self._client.settings) != self._known:
             await in_thread(self._outbox.make_all_due)
             self._known = settings
-        while self._client.settings and len(self._running) < _AT_ONCE:
-            if not (due := await in_thread(self._outbox.take_due, _AT_ONCE, self._lease_ms())):
+        while self._client.settings and len(self._running) < _MAX_CONCURRENT:
+            if not (
+                due := await in_thread(self._outbox.take_due, _MAX_CONCURRENT, self._lease_ms())
+            ):
                 return
             await asyncio.wait([self.start(lookup) for lookup in due], timeout=POLL_SECONDS)
 
@@ -107,7 +109,7 @@ async def retry(store: ProposalStore, settings: LineageSettings) -> AsyncIterato
     async with LineageClient(settings) as client:
         lookups = Lookups(outbox, client)
         for vault_id, root in store.roots().items():
-            for proposal in _doubtful(root, [*_approvals(store, vault_id)]):
+            for proposal in _needing_lookup(root, [*_approvals(store, vault_id)]):
                 if is_reachable:
                     found = await lookups.ask_again(proposal)
                     is_reachable = not (found and found.code in ("UNREACHABLE", "TIMEOUT"))
@@ -124,7 +126,7 @@ def _approvals(store: ProposalStore, vault_id: str) -> Iterator[Proposal]:
         cursor = page.next_cursor or ""
 
 
-def _doubtful(root: Path, approvals: list[Proposal]) -> list[Proposal]:
+def _needing_lookup(root: Path, approvals: list[Proposal]) -> list[Proposal]:
     sound = {
         p.id
         for p in approvals

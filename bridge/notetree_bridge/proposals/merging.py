@@ -66,8 +66,8 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> MergedProposal:
         return MergedProposal(edits, [Obstacle(_STALE)], current)
 
     # Point the edits at the paths that their notes have now.
-    since = LaterChanges(index, proposal)
-    edits, followed = follow_notes(since, edits, current)
+    later = LaterChanges(index, proposal)
+    edits, followed = follow_notes(later, edits, current)
     unusable = _read_into(current, index.vault, edits)
     # A revert only brings back names that the vault had, so its names are not checked.
     if not unusable and not proposal.reverts:
@@ -79,7 +79,7 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> MergedProposal:
         return MergedProposal(edits, obstacles, current, followed)
 
     # Redo the appends on the current notes, and merge everything else.
-    merge = partial(_following_text, since)
+    merge = partial(_merge_following_text, later)
     merged = merged_with_appends(proposal, edits, current, followed, index.dialect, merge)
     return replace(merged, followed=followed)
 
@@ -98,11 +98,11 @@ def _read_into(
     return None
 
 
-def _following_text(
-    since: LaterChanges, edits: list[FileEdit], current: Contents
+def _merge_following_text(
+    later: LaterChanges, edits: list[FileEdit], current: Contents
 ) -> MergedProposal:
     """Merge the edits with their own notes, and with those to which their text has surely gone."""
-    index, destinations = since.index, dict[str, bytes]()
+    index, destinations = later.index, dict[str, bytes]()
     merged = merge_edits(index, edits, current)
     disputed = {obstacle.path for obstacle in merged.obstacles}
     for number, edit in enumerate([*edits]):
@@ -115,35 +115,35 @@ def _following_text(
         ):
             continue
         conflicts = not disputed.isdisjoint([old, edit.name])
-        found = find_moved_text(since, edit, current[old], edits, conflicts=conflicts)
+        found = find_moved_text(later, edit, current[old], edits, conflicts=conflicts)
         edits[number] = replace(edit, moved_lines=found.lines)
         destinations |= {
             path: data for path, data in found.destinations.items() if path not in current
         }
     if not any(edit.moved_lines for edit in edits):
         return merged
-    merged = _into_homes(since, edits, current, destinations)
+    merged = _merge_with_destinations(later, edits, current, destinations)
     if not merged.obstacles and (missed := [*missed_removals(edits, merged.edits)]):
         return MergedProposal(edits, missed, current)
     return merged
 
 
-def _into_homes(
-    since: LaterChanges,
+def _merge_with_destinations(
+    later: LaterChanges,
     edits: Sequence[FileEdit],
     current: Contents,
     destinations: Mapping[str, bytes],
 ) -> MergedProposal:
     """Merge edits whose text has departed. `homes` has the earlier text of the notes it went to."""
-    index = since.index
+    index = later.index
     merged = merge_edits(index, edits, current)
     if not destinations:
         return merged
-    wider = {**current, **{path: since.read(path) for path in destinations}}
+    wider = {**current, **{path: later.read(path) for path in destinations}}
     idle = [FileEdit(path, path, data, data) for path, data in destinations.items()]
     together = merge_edits(index, [*edits, *idle], wider)
     if any(edit.moved_lines and current[edit.old_path or ""] is None for edit in edits):
-        together = _out_of_gone_notes(index, edits, destinations, wider) or merged
+        together = _merge_deleted_notes(index, edits, destinations, wider) or merged
     # A home that makes no difference is left out, so that it is no part of the state id.
     reached = {obstacle.path for obstacle in together.obstacles}
     reached |= {edit.path for edit in together.edits if not edit.is_noop}
@@ -152,7 +152,7 @@ def _into_homes(
     return replace(together, destinations=sorted(destinations))
 
 
-def _out_of_gone_notes(
+def _merge_deleted_notes(
     index: VaultIndex,
     edits: Sequence[FileEdit],
     destinations: Mapping[str, bytes],
@@ -169,7 +169,7 @@ def _out_of_gone_notes(
     before, after = before_and_after(group)
     present = {path: current[path] for path in before}
     near = Neighbourhood(index).around(present, after)
-    results, obstacles = _rebased(index, group, present, near.files, _options(index.vault), {})
+    results, obstacles = _rebase_edits(index, group, present, near.files, _options(index.vault), {})
     if obstacles or any(edit.name not in destinations for edit in results):
         return None
     rest = [*(edit for edit in edits if edit not in gone), *results]
@@ -195,7 +195,9 @@ def merge_edits(
     """
     vault, answers, options = index.vault, answers or {}, _options(index.vault)
     # A repair that no longer fits is made anew, like that of a link which was written since.
-    fitting = [edit for edit in edits if not edit.is_repair or _still_fits(edit, current, options)]
+    fitting = [
+        edit for edit in edits if not edit.is_repair or _still_merges(edit, current, options)
+    ]
 
     # Set aside the edits whose file is gone or whose new name is taken.
     blocked = file_obstacles(fitting, current)
@@ -211,18 +213,20 @@ def merge_edits(
     base, proposed = before_and_after(fitting)
     present, near = {path: current[path] for path in base}, Nearby({}, [])
     if _may_need_repairs(fitting, present):
-        near = _around(index, fitting, present, proposed)
+        near = _nearby_files(index, fitting, present, proposed)
     text_answers = {
         str(obstacle.path): answers[obstacle] for obstacle in answers.keys() - blocked.values()
     }
     settled = [edit for edit in fitting if edit.name in text_answers]
     disputed = {move for edit in settled for move in edit.moves}
-    rebase = partial(_rebased, index, nearby=near.files, options=options, disputed=disputed)
+    rebase = partial(_rebase_edits, index, nearby=near.files, options=options, disputed=disputed)
     rebased, obstacles = rebase(fitting, present, answers=text_answers)
     obstacles = [obstacle for obstacle in blocked.values() if obstacle not in answers] + obstacles
 
     # Drop the edits that belong to a move which cannot be made, or which an answer undid.
-    moves_without_target = {move for edit in settled for move in _without_target(edit, rebased)}
+    moves_without_target = {
+        move for edit in settled for move in _moves_without_target(edit, rebased)
+    }
 
     def is_kept(edit: FileEdit) -> bool:
         dropped = unmade_moves | moves_without_target if edit.is_repair else unmade_moves
@@ -250,7 +254,7 @@ def merge_edits(
     return MergedProposal(rebased, (), before_and_after(rebased)[0])
 
 
-def _around(index: VaultIndex, edits: Sequence[FileEdit], *states: Contents) -> Nearby:
+def _nearby_files(index: VaultIndex, edits: Sequence[FileEdit], *states: Contents) -> Nearby:
     """Return the files near some edits, with the notes that may link to a folder that they move."""
     near = Neighbourhood(index)
     files, linking = near.around(*states, has_backlinks=_moves_something(edits))
@@ -274,17 +278,19 @@ def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
         return True
     notes = [edit for edit in edits if is_note_path(edit.name)]
     is_changed = any(edit.old_path and present[edit.old_path] != edit.base for edit in notes)
-    return is_changed and any(_anchored(edit.proposed) - _anchored(edit.base) for edit in notes)
+    return is_changed and any(
+        _anchor_links(edit.proposed) - _anchor_links(edit.base) for edit in notes
+    )
 
 
-def _anchored(data: bytes | None) -> Counter[str]:
+def _anchor_links(data: bytes | None) -> Counter[str]:
     """Count the destinations of a note's links that name a heading or an id."""
     return Counter(
         link.destination for link in parse_note(decoded_or_none(data) or "").links if link.anchor
     )
 
 
-def _rebased(
+def _rebase_edits(
     index: VaultIndex,
     edits: Sequence[FileEdit],
     present: Contents,
@@ -310,7 +316,7 @@ def _rebased(
             *(PartialSnapshot(index.vault, beside, state) for state in (base, present, proposed))
         ),
         options,
-        _settle,
+        _merge_file,
         known_paths=[
             *(
                 Sides(
@@ -364,7 +370,7 @@ def merge_versions(path: str, versions: Sides[bytes], options: MergeOptions) -> 
     return FileOutcome(encoded(result.text, encoding_of(versions.ours)), result)
 
 
-def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
+def _merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
     versions = file.read()
     if file.paths.theirs:
         return merge_versions(file.path, versions, options)
@@ -390,7 +396,7 @@ def _obstacle(file: VaultFile, outcome: FileOutcome, moved_lines: Sequence[Moved
     )
 
 
-def _still_fits(repair: FileEdit, current: Contents, options: MergeOptions) -> bool:
+def _still_merges(repair: FileEdit, current: Contents, options: MergeOptions) -> bool:
     if (data := current[repair.name]) == repair.base or not data:
         return bool(data)
     versions = Sides(repair.base or b"", data, repair.proposed or b"")
@@ -403,15 +409,23 @@ def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> se
     A move is made in all of its files or in none, and a file's edit is left out whole.
     """
     moves = {move for edit in left_out for move in edit.moves}
-    own = [edit.moves.keys() for edit in edits if not edit.is_repair]
-    while more := {move for some in own if not moves.isdisjoint(some) for move in some} - moves:
+    moves_by_edit = [edit.moves.keys() for edit in edits if not edit.is_repair]
+    while (
+        more := {
+            move
+            for edit_moves in moves_by_edit
+            if not moves.isdisjoint(edit_moves)
+            for move in edit_moves
+        }
+        - moves
+    ):
         moves |= more
     return moves
 
 
-def _without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str]:
+def _moves_without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str]:
     """Yield the moves whose new heading or note the answers took away. No link may follow them."""
-    result = next((one.proposed for one in results if one.path == edit.name), None)
+    result = next((other.proposed for other in results if other.path == edit.name), None)
     was, proposed, now = (
         {section.heading for section in parse_note(decoded_or_none(data) or "").walk()}
         for data in (edit.base, edit.proposed, result)

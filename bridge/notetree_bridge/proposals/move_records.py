@@ -36,10 +36,12 @@ def are_independent(batch: Sequence[QueuedMove], contents: Contents, near: Neigh
         for path in {move.old, move.new}
     ]
     owners = defaultdict[str, set[int]](set)
-    for number, own in keys:
-        for name in own.names:
+    for number, note_keys in keys:
+        for name in note_keys.names:
             owners[name].add(number)
-    return all(owners[key] <= {number} for number, own in keys for key in own.links - {""})
+    return all(
+        owners[key] <= {number} for number, note_keys in keys for key in note_keys.links - {""}
+    )
 
 
 def causes_of(
@@ -58,14 +60,16 @@ def causes_of(
         path: {move.number} for move in batch if move.plan for path in (move.old, move.new)
     }
     for path in (causes.keys() | change.files.keys()) - rewritten.keys():
-        old, own = change.old_path(path), causes.get(path, set())
+        old, known_causes = change.old_path(path), causes.get(path, set())
         was = near.links(old, before[old])
         now = near.links(path, change.files[path].after) if path in change.files else was
         pairs = zip(was, now, strict=True)
-        keys = {link_key(a) for a, b in pairs if a != b or (own and spells_path(a))}
+        keys = {link_key(a) for a, b in pairs if a != b or (known_causes and spells_path(a))}
         # Repairing a link inside a heading renames that heading, and so changes links to it.
         # No name tells which move caused such a change, so all of them count.
-        causes[path] = own.union(*(by_name[key] for key in keys)) or {move.number for move in batch}
+        causes[path] = known_causes.union(*(by_name[key] for key in keys)) or {
+            move.number for move in batch
+        }
     return causes | rewritten
 
 
@@ -142,11 +146,11 @@ def redirects_of(
     return Redirects(
         merged,
         lambda path: next((p(path) for p in places if p(path) != path), path),
-        _passed_headings(edits, disputed),
+        _moved_headings(edits, disputed),
     )
 
 
-def _passed_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> dict[str, set[str]]:
+def _moved_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> dict[str, set[str]]:
     """Map each note to the headings of the sections that moves may have taken from it or to it.
 
     A heading counts if moves changed it in at least two notes.

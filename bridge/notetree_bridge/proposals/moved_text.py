@@ -34,7 +34,7 @@ class MovedText(NamedTuple):
 
 
 def find_moved_text(
-    since: LaterChanges,
+    later: LaterChanges,
     edit: FileEdit,
     data: bytes | None,
     edits: Sequence[FileEdit],
@@ -52,23 +52,25 @@ def find_moved_text(
     edited = left & _edited_lines(edit) if left else left
     if not (edited or (left and conflicts)):
         return MovedText()
-    holders = {other: since.read(other) for other in since.notes_with(sorted(left), but=path)}
-    changed = since.changed_among(holders)
+    holders = {
+        other: later.read(other) for other in later.notes_with(sorted(left), except_path=path)
+    }
+    changed = later.changed_among(holders)
     bases = {
         other_edit.old_path: other_edit.base or b""
         for other_edit in edits
         if other_edit.old_path in changed
     }
-    earlier = since.earlier_texts([other for other in changed if other not in bases]) | bases
-    for other, change in since.journal.takers_from(path):
+    earlier = later.earlier_texts([other for other in changed if other not in bases]) | bases
+    for other, change in later.journal.takers_from(path):
         before = change.before or b""
         # A closed folder is never searched, but the journal knows what `mv` has taken there.
-        if is_note_path(other) and not since.may_follow(path, other):
+        if is_note_path(other) and not later.may_follow(path, other):
             holders[other] = change.after
             changed.append(other)
             earlier.setdefault(other, before)
         # Lines that a note had before `mv` wrote it may have come by hand, after the proposal.
-        elif left.isdisjoint(note_lines(before)) or since.had(other, before):
+        elif left.isdisjoint(note_lines(before)) or later.had(other, before):
             earlier.setdefault(other, before)
     lines = {other: note_lines(text) for other, text in holders.items()}
     had = {
@@ -76,7 +78,7 @@ def find_moved_text(
         for other in holders
     }
     # What another note had all along may have come from a template, and not have moved at all.
-    common = {line for some in had.values() for line in left & some.keys()}
+    common = {line for had_lines in had.values() for line in left & had_lines.keys()}
     arrived = {other: _paired(left, lines[other] - had[other], _SAME_LINE) for other in changed}
     claims = Counter(line for pairs in arrived.values() for line in pairs)
     gained = [
@@ -88,12 +90,12 @@ def find_moved_text(
     kept = {line for other_edit in edits for line in note_lines(other_edit.proposed)}
     found, destinations = list[MovedLine](), {}
     for destination, pairs in arrived.items():
-        own = sorted(pairs.keys() - common)
+        moved_here = sorted(pairs.keys() - common)
         # Headings are alike by chance, and so is one word.
-        if all(map(_is_heading, own)) or len(words(" ".join(own))) < 2:
+        if all(map(_is_heading, moved_here)) or len(words(" ".join(moved_here))) < 2:
             continue
-        name = destination if since.may_follow(path, destination) else OUT_OF_REACH
-        for line in own:
+        name = destination if later.may_follow(path, destination) else OUT_OF_REACH
+        for line in moved_here:
             forms = frozenset({line, pairs[line], proposed.get(line, line)})
             found.append(MovedLine(name, forms, kept.isdisjoint([line, pairs[line]])))
         is_unique = all(claims[line] == 1 and line not in common for line in edited & pairs.keys())
@@ -173,8 +175,8 @@ def _written_for(
             base, ours, theirs = map(_lines, (conflict.base, conflict.ours, conflict.theirs))
             for moved in edit.moved_lines:
                 if isinstance(answer, OwnText):
-                    own = _paired(moved.forms, _lines(answer.text) - ours, _SAME_LINE)
-                    written[moved] |= {*own.values()}
+                    pairs = _paired(moved.forms, _lines(answer.text) - ours, _SAME_LINE)
+                    written[moved] |= {*pairs.values()}
                 elif answer == Take.THEIRS and not moved.forms.isdisjoint(base):
                     written[moved] |= theirs.keys() - ours.keys()
     return written
@@ -197,14 +199,14 @@ def _is_heading(line: str) -> bool:
     return line.startswith("# ")
 
 
-def _paired(old: Collection[str], new: Collection[str], least: float) -> dict[str, str]:
+def _paired(old: Collection[str], new: Collection[str], min_likeness: float) -> dict[str, str]:
     """Pair each of the old lines with an equal new one, or else with the one most like it."""
     equal = {*old} & {*new}
     olds, news = (sorted({*lines} - equal) for lines in (old, new))
     before, after = ([*map(shingles, lines)] for lines in (olds, news))
 
     def score(i: int, j: int) -> float:
-        return alike if (alike := likeness(before[i], after[j])) >= least else 0
+        return alike if (alike := likeness(before[i], after[j])) >= min_likeness else 0
 
     pairs = best_pairs(before, after, score)
     return {line: line for line in equal} | {olds[i]: news[j] for i, j in pairs}

@@ -55,7 +55,7 @@ class Mover:
     def __init__(self, index: VaultIndex, files: DraftFiles) -> None:
         self._index, self._vault, self._files = index, index.vault, files
         # The moves that are not made yet. Each is listed twice: by its old and by its new path.
-        self._waiting: dict[str, QueuedMove] = {}
+        self._queued: dict[str, QueuedMove] = {}
         # Each pair of paths between which a move took text, as (from, to).
         self.flows: list[tuple[str, str]] = []
 
@@ -70,14 +70,14 @@ class Mover:
             raise invalid_path(
                 "name a folder with a slash at its end, or a file with its extension"
             )
-        new, new_heading = _goal_of(path, move)
-        if not self._waiting.keys().isdisjoint([path, new]):
+        new, new_heading = _target_of(path, move)
+        if not self._queued.keys().isdisjoint([path, new]):
             self.finish()
         check(file := self._files.open(path))
         if file.data is None:
             raise note_not_found(path)
         plan = self._text_plan(file, self._files.open(new), heading, new_heading, move.merge)
-        self._waiting[path] = self._waiting[new] = QueuedMove(path, new, number, plan)
+        self._queued[path] = self._queued[new] = QueuedMove(path, new, number, plan)
 
     @cached_property
     def _near(self) -> Neighbourhood:
@@ -88,14 +88,14 @@ class Mover:
         source: DraftFile,
         target: DraftFile,
         heading: str | None,
-        new: str | None,
+        new_heading: str | None,
         merges: bool,
     ) -> Callable[[Snapshot], TextMove] | None:
         """Return a function that plans a move of text, or None if a whole file is renamed."""
         scanner, path, to = self._near.scanner, source.path, target.path
-        if merges and (heading, new) != (None, None):
+        if merges and (heading, new_heading) != (None, None):
             raise InputError("merge takes two whole notes; a section is moved without it")
-        if new is not None and (heading is None or target is not source):
+        if new_heading is not None and (heading is None or target is not source):
             raise InputError("a heading is renamed within its note; move the section first")
         if merges:
             if target.data is None:
@@ -105,9 +105,9 @@ class Mover:
             return lambda files: move_note_into(files, scanner, path, to, rules, time.time())
         if heading is None:
             return None
-        if new is None:
+        if new_heading is None:
             return lambda files: move_section(files, scanner, path, heading, to)
-        return lambda files: rename_heading(files, scanner, path, heading, new)
+        return lambda files: rename_heading(files, scanner, path, heading, new_heading)
 
     def _move_folder(self, move: MoveOperation, number: int) -> None:
         """Move those files of a folder that a change set may name, and never mention the others."""
@@ -136,7 +136,7 @@ class Mover:
 
         keys = folder_keys([basename(old)])
         change = self._planned(plan, {*renames, *renames.values()}, renames, keys)
-        self._take(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
+        self._apply(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
 
     def _require_still_hidden(self, renames: Mapping[str, str]) -> None:
         root = self._vault.root
@@ -155,8 +155,8 @@ class Mover:
 
     def finish(self) -> None:
         """Make the queued moves."""
-        waiting, self._waiting = [*dict.fromkeys(self._waiting.values())], {}
-        for _, batch in groupby(waiting, key=lambda one: one.plan is None):
+        waiting, self._queued = [*dict.fromkeys(self._queued.values())], {}
+        for _, batch in groupby(waiting, key=lambda move: move.plan is None):
             self._move_in_halves([*batch])
 
     def _move_in_halves(self, batch: list[QueuedMove]) -> None:
@@ -180,18 +180,20 @@ class Mover:
             return move_files(files, self._near.scanner, renames)
 
         change = self._planned(plan, {*renames, *renames.values()}, renames)
-        self._take(change, causes_of(change, batch, self._files.contents(), self._near))
+        self._apply(change, causes_of(change, batch, self._files.contents(), self._near))
 
     def _move_text(self, batch: list[QueuedMove]) -> None:
         near, ends = self._near, {path for move in batch for path in (move.old, move.new)}
         files = self._around(ends, {}, ())
         moves = [move.plan(files) for move in batch if move.plan]
         merged = {path: goal for move in moves for path, goal in move.merged.items()}
-        change = self._planned(lambda some: move_text(some, near.scanner, *moves), {*ends}, merged)
+        change = self._planned(
+            lambda snapshot: move_text(snapshot, near.scanner, *moves), {*ends}, merged
+        )
         # Only a renamed heading or a merged note gives links a heading that they did not have.
         for path in {move.new for move in batch if move.old == move.new or move.old in merged}:
             require_heading_stays_encrypted(self._vault.root, change, path)
-        self._take(change, causes_of(change, batch, self._files.contents(), near))
+        self._apply(change, causes_of(change, batch, self._files.contents(), near))
         for path in ends:
             self._files.at[path].is_stamped = True
         before, after = map(near.scanner.index, (files, ChangedSnapshot(files, change)))
@@ -214,7 +216,7 @@ class Mover:
             touched |= {self._files.open(path).path for path in sorted(more)}
         return change
 
-    def _take(self, change: VaultChange, causes: Mapping[str, Iterable[int]]) -> None:
+    def _apply(self, change: VaultChange, causes: Mapping[str, Iterable[int]]) -> None:
         """Make a planned change, and record in each file the operations that are its `causes`."""
         self.flows += change.flows()
         for old, new in change.renames.items():
@@ -238,14 +240,14 @@ class Mover:
         names = set[str]().union(*(found.names for found in keys))
         named = names.union(*(found.links for found in keys))
         for path, file in self._files.at.items():
-            own = near.keys(path, file.data)
-            is_near = not (own.names.isdisjoint(named) and own.links.isdisjoint(names))
+            file_keys = near.keys(path, file.data)
+            is_near = not (file_keys.names.isdisjoint(named) and file_keys.links.isdisjoint(names))
             if path in on_disk or is_near or folders:
                 contents[path] = file.data
         return near.snapshot(on_disk, contents)
 
 
-def _goal_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
+def _target_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
     """Return the path that a move goes to and any new heading. Refuse another kind of file."""
     given, heading = (source, move.to[1:]) if move.to.startswith("#") else split_heading(move.to)
     if given.endswith("/") and not move.merge and split_heading(move.source)[1] is None:

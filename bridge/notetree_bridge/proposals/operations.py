@@ -64,13 +64,13 @@ class ChangeSet:
             raise invalid_path(RUNS_CODE)
         self._announce_bases([write])
         data = self._bases.as_read(path, data)
-        self._take_base(file := DraftFile(None if data is None else path, path, data, data), write)
+        self._check_base(file := DraftFile(None if data is None else path, path, data, data), write)
         text = written(decode_note(file.data or b""), write.body, write.frontmatter or {})
         parse_note(text)
         self._put(file, text)
         return (file.edit(),)
 
-    def apply_all(self, operations: list[Operation], *, keeps_idle: bool) -> tuple[FileEdit, ...]:
+    def apply_all(self, operations: list[Operation], *, keeps_noops: bool) -> tuple[FileEdit, ...]:
         """Return the edits of the files that the operations name, and then the repairs."""
         self._announce_bases(operations)
         for number, operation in enumerate(operations, 1):
@@ -86,7 +86,7 @@ class ChangeSet:
             for file in self._files.all
             # A note into which an empty one was merged is unchanged, but has a redirect.
             if file.is_changed
-            or ((keeps_idle or file.redirects) and file.is_stamped and file.data is not None)
+            or ((keeps_noops or file.redirects) and file.is_stamped and file.data is not None)
         ]
         if not edits:
             raise InputError("these operations change nothing")
@@ -96,7 +96,7 @@ class ChangeSet:
 
     def _apply(self, operation: Operation, number: int) -> None:
         if isinstance(operation, MoveOperation):
-            self.mover.add(operation, number, lambda file: self._take_base(file, operation))
+            self.mover.add(operation, number, lambda file: self._check_base(file, operation))
             return
         if isinstance(operation, AttachOperation):
             self.mover.finish()
@@ -111,7 +111,7 @@ class ChangeSet:
                 "this operation is only for notes; name a whole one, with its extension"
             )
         self.mover.finish()
-        self._take_base(file := self._files.open(operation.path), operation)
+        self._check_base(file := self._files.open(operation.path), operation)
         if isinstance(operation, WriteOperation):
             self._write(file, operation)
         elif isinstance(operation, AppendOperation):
@@ -141,9 +141,9 @@ class ChangeSet:
             with suppress(InputError):
                 path = nfc(vault_path(given))
                 if state := (operation.base_state_id or "").strip():
-                    self._bases.expect(_first_name(path, renames), state)
+                    self._bases.expect(_original_path(path, renames), state)
                 elif isinstance(operation, WriteOperation) and operation.body is not None:
-                    self._bases.expect_body(_first_name(path, renames), operation.body)
+                    self._bases.expect_body(_original_path(path, renames), operation.body)
                 if (
                     isinstance(operation, MoveOperation)
                     and given == operation.source
@@ -159,7 +159,7 @@ class ChangeSet:
             is_into = move.to.endswith("/")
         return nfc(vault_path(f"{move.to.rstrip('/')}/{basename(path)}" if is_into else move.to))
 
-    def _take_base(self, file: DraftFile, operation: NoteOperation) -> None:
+    def _check_base(self, file: DraftFile, operation: NoteOperation) -> None:
         if state := (operation.base_state_id or "").strip():
             self._bases.check(state, file.base)
 
@@ -185,7 +185,7 @@ class ChangeSet:
         file.data, file.is_stamped = data, True
 
 
-def _first_name(path: str, renames: Sequence[tuple[str, str]]) -> str:
+def _original_path(path: str, renames: Sequence[tuple[str, str]]) -> str:
     """Return the path that a file had before these renames of files and folders."""
     for old, new in reversed(renames):
         path = moved_path(path, new, old)
@@ -217,7 +217,7 @@ def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> 
     value = values.get(key, NULL)
     if (had := set_members(value)) is None:
         raise InputError(f"the field '{key}' is no list of names")
-    gone, known = ({member_name(key, member) for member in some} for some in (removed, had))
+    gone, known = ({member_name(key, member) for member in members} for members in (removed, had))
     new = {member_name(key, member): member.strip() for member in added if member.strip()}
     if not (gone & known or new.keys() - known):
         return text

@@ -25,44 +25,42 @@ OUT_OF_REACH = "a place that proposals cannot follow it to"
 
 
 def follow_notes(
-    since: LaterChanges, edits: Sequence[FileEdit], current: Contents
+    later: LaterChanges, edits: Sequence[FileEdit], current: Contents
 ) -> tuple[list[FileEdit], dict[str, str]]:
     """Return the edits under the names that their notes have now, and each new name by the old.
 
     An edit whose note has gone where it cannot be followed gets a `hindrance`. A note that only
     has its links repaired is not followed, since the merge repairs it anew.
     """
-    own = {edit.old_path: edit for edit in edits if edit.old_path and not edit.is_repair}
+    by_path = {edit.old_path: edit for edit in edits if edit.old_path and not edit.is_repair}
     found = {}
-    for old, edit in own.items():
+    for old, edit in by_path.items():
         if current[old] != edit.base:
-            name = name_now(since, old, edit.base or b"", current[old])
+            name = name_now(later, old, edit.base or b"", current[old])
             if name and name != old:
                 found[old] = name
     claims = Counter([*found.values(), *current])
-    hindrances = {}
+    problems = {}
     for old, new in found.items():
-        if not since.may_follow(old, new):
-            hindrances[old] = f"the note has moved to {OUT_OF_REACH}"
+        if not later.may_follow(old, new):
+            problems[old] = f"the note has moved to {OUT_OF_REACH}"
         elif current[old] is not None:
-            hindrances[old] = f"the note is now {new}, and another note has its old name"
+            problems[old] = f"the note is now {new}, and another note has its old name"
         # No other file may want the new name, but this edit may rename its note to it too.
-        elif claims[new] > 1 + (own[old].path == new) or format_by_name(old) is not format_by_name(
-            new
-        ):
-            hindrances[old] = f"the note is now {new}, and the change does not fit there"
-        elif _undoes_rename(own[old], new):
-            hindrances[old] = f"the note is now {new}, and the proposed move would undo that"
-    followed = {old: new for old, new in found.items() if old not in hindrances}
+        elif claims[new] > 1 + (by_path[old].path == new) or format_by_name(
+            old
+        ) is not format_by_name(new):
+            problems[old] = f"the note is now {new}, and the change does not fit there"
+        elif _undoes_rename(by_path[old], new):
+            problems[old] = f"the note is now {new}, and the proposed move would undo that"
+    followed = {old: new for old, new in found.items() if old not in problems}
     try:
-        relinked = _relinked(since, edits, followed) if followed else edits
+        relinked = _relinked(later, edits, followed) if followed else edits
     except InputError:
         why = "the note is now {}, and the proposed links cannot be made to fit that name"
-        hindrances |= {old: why.format(new) for old, new in followed.items()}
+        problems |= {old: why.format(new) for old, new in followed.items()}
         relinked, followed = edits, {}
-    marked = (
-        replace(edit, follow_problem=hindrances.get(edit.old_path or "")) for edit in relinked
-    )
+    marked = (replace(edit, follow_problem=problems.get(edit.old_path or "")) for edit in relinked)
     return with_current_paths(marked, followed), followed
 
 
@@ -78,22 +76,22 @@ def _undoes_rename(edit: FileEdit, now: str) -> bool:
     return basename(edit.path) == basename(edit.old_path) or dirname(now) != dirname(edit.old_path)
 
 
-def name_now(since: LaterChanges, path: str, base: bytes, data: bytes | None) -> str | None:
+def name_now(later: LaterChanges, path: str, base: bytes, data: bytes | None) -> str | None:
     """Return the name that the file has now which held `base` at `path`, or None if unknown.
 
     `data` is what `path` holds now.
     """
-    name, known = since.journal.last_name(path), [(path, base)]
-    if data is None and not since.is_there(name) and (last := since.last_committed(path, base)):
-        renamed_to = since.journal.last_name(last[0])
+    name, known = later.journal.last_name(path), [(path, base)]
+    if data is None and not later.is_there(name) and (last := later.last_committed(path, base)):
+        renamed_to = later.journal.last_name(last[0])
         # A commit shows an untracked copy that replaced the note as a rename too.
-        if since.read(renamed_to) is None or since.maybe_new_among([renamed_to]):
+        if later.read(renamed_to) is None or later.maybe_new_among([renamed_to]):
             name = renamed_to
             known.append(last)
-    if name != path and not since.may_follow(path, name):
-        return name if since.is_there(name) else None
+    if name != path and not later.may_follow(path, name):
+        return name if later.is_there(name) else None
     # A person may have taken a recorded rename back by hand.
-    if name != path and (moved := since.read(name)) is not None:
+    if name != path and (moved := later.read(name)) is not None:
         data = moved
     else:
         name = path
@@ -101,8 +99,8 @@ def name_now(since: LaterChanges, path: str, base: bytes, data: bytes | None) ->
         return None if data is None else name
     if data is None:
         for was, text in dict.fromkeys(known):
-            found = _successors(since, was, text)
-            if len(found) == 1 and since.is_new(found[0]):
+            found = _successors(later, was, text)
+            if len(found) == 1 and later.is_new(found[0]):
                 return found[0]
         return None
     # The note may have been renamed by hand, and another one made under its name. It has only
@@ -110,22 +108,22 @@ def name_now(since: LaterChanges, path: str, base: bytes, data: bytes | None) ->
     before, after = (MemorySnapshot({name: version}) for version in (base, data))
     kept = lines_of(base).keys() & lines_of(data)
     if is_started_anew(before, after, name):
-        for other in _successors(since, name, base):
-            if kept <= lines_of(since.read(other)).keys():
+        for other in _successors(later, name, base):
+            if kept <= lines_of(later.read(other)).keys():
                 return other if name == path else None
     return name
 
 
-def _successors(since: LaterChanges, path: str, base: bytes) -> list[str]:
+def _successors(later: LaterChanges, path: str, base: bytes) -> list[str]:
     """Return the notes that may be new, and by text and name are the one that held `base`."""
-    if not (alike := since.notes_with(lines_of(base), but=path)):
+    if not (alike := later.notes_with(lines_of(base), except_path=path)):
         return []
-    near = Neighbourhood(since.index)
+    near = Neighbourhood(later.index)
     files = near.around({path: b""}).files | dict.fromkeys(alike, "note")
     copies = {copy.path for copy in find_copies(files) if copy.is_sure}
     files = {name: kind for name, kind in files.items() if name != path and name not in copies}
-    unknown = since.maybe_new_among([*filter(is_note_path, files)])
-    new = {name: data for name in unknown if (data := since.read(name))}
+    unknown = later.maybe_new_among([*filter(is_note_path, files)])
+    new = {name: data for name in unknown if (data := later.read(name))}
     lasting = {name: kind for name, kind in files.items() if name not in new}
     before = near.snapshot(lasting, {path: base})
     together = Successors(before, near.snapshot(lasting, new))
@@ -137,7 +135,7 @@ def _successors(since: LaterChanges, path: str, base: bytes) -> list[str]:
 
 
 def _relinked(
-    since: LaterChanges, edits: Sequence[FileEdit], followed: Mapping[str, str]
+    later: LaterChanges, edits: Sequence[FileEdit], followed: Mapping[str, str]
 ) -> list[FileEdit]:
     """Return the edits with their links as `mv` would have left them, had it made these renames.
 
@@ -146,9 +144,9 @@ def _relinked(
     """
     staying = {edit.path for edit in edits if edit.path == edit.old_path}
     before, after = before_and_after(edits)
-    bases = _moved(since, before, followed, followed.values())
+    bases = _moved(later, before, followed, followed.values())
     proposed = _moved(
-        since,
+        later,
         after,
         {old: new for old, new in followed.items() if old in staying},
         followed.values(),
@@ -156,7 +154,7 @@ def _relinked(
 
     def relinked(edit: FileEdit) -> FileEdit:
         base = bases[edit.old_path] if edit.old_path else None
-        now = since.read(followed.get(edit.old_path, edit.old_path)) if edit.old_path else None
+        now = later.read(followed.get(edit.old_path, edit.old_path)) if edit.old_path else None
         is_unrepaired = (lines_of(edit.base) - lines_of(base)) & lines_of(now)
         return replace(
             edit,
@@ -168,13 +166,13 @@ def _relinked(
 
 
 def _moved(
-    since: LaterChanges, files: Contents, renames: Mapping[str, str], absent: Iterable[str]
+    later: LaterChanges, files: Contents, renames: Mapping[str, str], absent: Iterable[str]
 ) -> Contents:
     """Return some files, by their old paths, with the links that they need after the renames.
 
     The `absent` paths are taken to have no file yet.
     """
-    near, files = Neighbourhood(since.index), {**dict.fromkeys(absent), **files}
+    near, files = Neighbourhood(later.index), {**dict.fromkeys(absent), **files}
     nearby = near.around(files)
     around = {path: kind for path, kind in nearby.files.items() if path not in files}
     state = near.snapshot(around, files)

@@ -108,23 +108,23 @@ class Conflicts:
     @cached_property
     def other_ends(self) -> dict[OpenConflict, list[OpenConflict]]:
         """Return for each conflict the others that hold the other end of a move."""
-        own = [
+        in_text = [
             item for item in self.listed if not (item.obstacle.is_whole_file or item.conflict.field)
         ]
         ends = defaultdict[OpenConflict, list[OpenConflict]](list)
         for first, second in tied_texts(
-            [(item.conflict.ours, item.conflict.theirs) for item in own]
+            [(item.conflict.ours, item.conflict.theirs) for item in in_text]
         ):
-            ends[own[first]].append(own[second])
+            ends[in_text[first]].append(in_text[second])
         return dict(ends)
 
-    def tied_files(self, one: OpenConflict) -> list[str]:
+    def tied_files(self, item: OpenConflict) -> list[str]:
         """Return the other files whose edits are left out if a gone or blocked file's edit is."""
         edits = self._merged.edits
-        own = (edit for edit in edits if one.path in (edit.old_path, edit.path))
-        moves = moves_tied_to(own, edits) if one.obstacle.is_unmergeable else set()
+        file_edits = (edit for edit in edits if item.path in (edit.old_path, edit.path))
+        moves = moves_tied_to(file_edits, edits) if item.obstacle.is_unmergeable else set()
         tied = (edit for edit in edits if not (edit.is_repair or moves.isdisjoint(edit.moves)))
-        return [edit.name for edit in tied if one.path not in (edit.old_path, edit.path)]
+        return [edit.name for edit in tied if item.path not in (edit.old_path, edit.path)]
 
     @cached_property
     def choices(self) -> Choices:

@@ -41,7 +41,7 @@ from notetree_plugin.disk.vault import Vault
 
 # In a summary.
 _MOST_NOTES, _MOST_CHANGES = 100, 20
-_REMEMBERED = 10_000
+_CACHE_SIZE = 10_000
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class QueueBadges:
 
     def __init__(self, store: ProposalStore, indexes: Mapping[str, VaultIndex]) -> None:
         self._store, self._indexes = store, indexes
-        self._outcome = lru_cache(_REMEMBERED)(self._merge)
+        self._outcome = lru_cache(_CACHE_SIZE)(self._merge)
         # The digest of the notes with which each proposal last merged in place.
         self._clean = dict[str, str]()
 
@@ -145,7 +145,7 @@ class QueueBadges:
         except NotetreeError:
             # Its own page says what is wrong.
             return None
-        if len(self._clean) > _REMEMBERED:
+        if len(self._clean) > _CACHE_SIZE:
             self._clean.clear()
         if is_in_place and not is_blocked:
             self._clean[proposal.id] = state

@@ -85,7 +85,7 @@ def _reworded(
 ) -> list[FileEdit]:
     """Return the `proposed` edits in the reviewer's wording. Links follow a new heading."""
     edits, old = [*_edits_with(choices, parts, wording)], choices.parts.states[OLD]
-    before, after = (ChangedSnapshot(old, change_of(some)) for some in (proposed, edits))
+    before, after = (ChangedSnapshot(old, change_of(version)) for version in (proposed, edits))
     paths = [edit.path for edit in edits if edit.path]
     repaired = with_repaired_heading_links(before, after, paths, choices.parts.scanner)
     return [replace(e, proposed=repaired[e.path]) if e.path in repaired else e for e in edits]
@@ -96,13 +96,13 @@ def _edits_with(choices: Choices, parts: AbstractSet[Part], wording: Wording) ->
     change = choices.parts.making(parts, wording)
     made = {move for move, moved in choices.moves.items() if not parts.isdisjoint(moved)}
     for edit in choices.edits:
-        own = choices.parts_of(edit)
+        edit_parts = choices.parts_of(edit)
         if edit.is_repair:
             if edit.moves and made >= edit.moves.keys():
                 yield edit
-        elif parts >= {*own} and all(part.path != edit.name for part in wording):
+        elif parts >= {*edit_parts} and all(part.path != edit.name for part in wording):
             yield edit
-        elif not parts.isdisjoint(own):
+        elif not parts.isdisjoint(edit_parts):
             old_path = edit.old_path
             path = change.renames.get(old_path, old_path) if old_path else edit.name
             file = change.files.get(path)
@@ -114,8 +114,8 @@ def _edits_with(choices: Choices, parts: AbstractSet[Part], wording: Wording) ->
 def _taken(choices: Choices, parts: AbstractSet[Part]) -> dict[Part, bool]:
     """Say whether each file, field and section is chosen; or each block, if only some are."""
     taken: dict[Part, bool] = {}
-    for whole, own in choices.offered.items():
-        answers = {part: part in parts for part in own}
+    for whole, members in choices.offered.items():
+        answers = {part: part in parts for part in members}
         is_divided = whole.section and len({*answers.values()}) > 1
         taken |= answers if is_divided else {whole: any(answers.values())}
     return taken

@@ -26,7 +26,7 @@ from notetree_bridge.search.neighbourhood import Neighbourhood
 from notetree_bridge.store.records import FileEdit, Proposal
 
 _UNREPAIRED = "it cannot be read, so any links in it are not repaired"
-_ASTRAY = (
+_CLOSED_LINK_CHANGES = (
     "a link in {} leads into a closed folder, and would find another file after the move; "
     "make the move with `notetree mv`, or give that link its whole path first"
 )
@@ -108,7 +108,7 @@ def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -
                 is_brought = link.destination in gained and origin.moves.keys() & edit.moves.keys()
                 was = old.resolve(link, origin.old_path or "")
                 if (origin is edit or is_brought) and new.resolve(link, edit.name) != was:
-                    raise conflict_error(_ASTRAY.format(origin.old_path))
+                    raise conflict_error(_CLOSED_LINK_CHANGES.format(origin.old_path))
 
 
 def warned_diff(index: VaultIndex, edits: Sequence[FileEdit]) -> VaultDiff:

@@ -21,7 +21,7 @@ from notetree_bridge.settings import ServerSettings
 from notetree_bridge.store.schema import vaults
 
 _FILE = "notetree.sqlite3"
-_TURN_POLL_SECONDS = 0.02
+_LOCK_POLL_SECONDS = 0.02
 # How long a server that starts waits for a pooler to lend it a second connection.
 _POOL_WAIT_MS = 10_000
 
@@ -84,7 +84,7 @@ class Database:
                 with FileLock(f"{self._engine.url.database}.{key:x}.lock"):
                     yield
             else:
-                with self._pool_turn() if self._is_pooled else self._engine.begin() as connection:
+                with self._pool_lock() if self._is_pooled else self._engine.begin() as connection:
                     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
                     yield
 
@@ -102,7 +102,7 @@ class Database:
         return self._thread_locks.setdefault(name, threading.Lock())
 
     @contextmanager
-    def _pool_turn(self) -> Iterator[sa.Connection]:
+    def _pool_lock(self) -> Iterator[sa.Connection]:
         """Begin a transaction that holds the lock which all replicas share behind a pooler.
 
         A vault's lock keeps one of the pooler's connections, and its holder works on a second.
@@ -116,11 +116,11 @@ class Database:
                     if connection.scalar(take_turn):
                         yield connection
                         return
-                time.sleep(_TURN_POLL_SECONDS)
+                time.sleep(_LOCK_POLL_SECONDS)
 
     def _require_two_connections(self) -> None:
         """Refuse a pooler that cannot lend two connections at once, as each approval needs."""
-        with self._pool_turn() as first:
+        with self._pool_lock() as first:
             # With a pool of one, the second query waits until PostgreSQL ends the first session.
             first.exec_driver_sql(
                 f"SET LOCAL idle_in_transaction_session_timeout = {_POOL_WAIT_MS}"
@@ -236,10 +236,10 @@ def _is_transaction_pooled(engine: sa.Engine) -> bool:
         with connection.begin():
             return connection.scalar(sa.select(sa.func.pg_backend_pid()))
 
-    with engine.connect() as one, engine.connect() as other:
+    with engine.connect() as first, engine.connect() as second:
         # Asking one twice in a row finds a pooler that lends two sessions by turns.
-        met = {(connection, process_of(connection)) for connection in (one, one, other) * 5}
-    return len(met) != 2 or len({process for _, process in met}) != 2
+        seen = {(connection, process_of(connection)) for connection in (first, first, second) * 5}
+    return len(seen) != 2 or len({process for _, process in seen}) != 2
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:

@@ -19,7 +19,7 @@ from notetree_bridge.store.database import Database
 from notetree_bridge.store.records import Event, EventType, ProposalStatus
 from notetree_bridge.store.schema import events, proposals, vaults
 
-_TALLIES = {
+_COUNT_CHANGES = {
     EventType.CREATED: {ProposalStatus.PROPOSED: 1},
     EventType.APPROVED: {ProposalStatus.PROPOSED: -1, ProposalStatus.APPROVED: 1},
     EventType.DISCARDED: {ProposalStatus.PROPOSED: -1, ProposalStatus.DISCARDED: 1},
@@ -51,7 +51,9 @@ def record(
     The vault's row stays locked until the commit, so numbers are given out in the order in which
     they become visible, and a cursor never passes one that is still to come.
     """
-    tallies = {status.value: vaults.c[status] + step for status, step in _TALLIES[kind].items()}
+    tallies = {
+        status.value: vaults.c[status] + step for status, step in _COUNT_CHANGES[kind].items()
+    }
     connection.execute(vaults.update().where(vaults.c.id == vault_id).values(tallies))
     row = {"type": kind, "vault_id": vault_id, "proposal_id": proposal_id, "actor": actor}
     details = {"external_ref": external_ref, "notes": notes, "at_ms": now_ms()}
@@ -93,9 +95,9 @@ def approvals_in(database: Database, place: str, among: sa.ColumnElement[bool]) 
 
 def written_by(database: Database, proposal_id: str) -> list[dict[str, str]]:
     """Return what an approval did to each file, as `note_change` tells it."""
-    own = (events.c.proposal_id == proposal_id) & (events.c.type == EventType.APPROVED)
+    is_its_approval = (events.c.proposal_id == proposal_id) & (events.c.type == EventType.APPROVED)
     with database.reading() as connection:
-        return connection.execute(sa.select(events.c.notes).where(own)).scalar() or []
+        return connection.execute(sa.select(events.c.notes).where(is_its_approval)).scalar() or []
 
 
 def _cursor_of(event: Event) -> str:

@@ -60,23 +60,23 @@ class Outbox:
         with self._database.writing() as connection:
             if _locked_ref(connection, proposal.id)[1] != Lineage.RESOLVED:
                 _update(connection, proposal.id, lineage=Lineage.PENDING)
-            owed_since = connection.execute(old_row.returning(outbox.c.created_ms)).scalar()
+            queued_ms = connection.execute(old_row.returning(outbox.c.created_ms)).scalar()
             # For a change that was undone, the week of retries goes on, or it would never end.
-            since = owed_since if owed_since and proposal.lookup_error in UNDONE else now
+            since = queued_ms if queued_ms and proposal.lookup_error in UNDONE else now
             lookup = PendingLookup(proposal.id, proposal.vault_id, 0, since, now + lease_ms)
             connection.execute(outbox.insert(), asdict(lookup))
         return lookup
 
     def record(self, lookup: PendingLookup, answer: Lookup, retry_in_ms: int | None) -> None:
         """Of two answers the first one stands, and one to an earlier request does not count."""
-        this = (outbox.c.proposal_id == lookup.proposal_id) & (
+        is_this_lookup = (outbox.c.proposal_id == lookup.proposal_id) & (
             outbox.c.created_ms == lookup.created_ms
         )
         if retry_in_ms is None:
-            step: sa.Executable = outbox.delete().where(this)
+            step: sa.Executable = outbox.delete().where(is_this_lookup)
         else:
             later = {"attempts": lookup.attempts + 1, "due_ms": now_ms() + retry_in_ms}
-            step = outbox.update().where(this).values(later)
+            step = outbox.update().where(is_this_lookup).values(later)
         with self._database.writing() as connection:
             old, lineage = _locked_ref(connection, lookup.proposal_id)
             if not connection.execute(step).rowcount:

@@ -96,8 +96,8 @@ class ProposalStore:
     def register_vault(self, vault_id: str, root: Path) -> None:
         """Two vaults that share a data folder and an id would get each other's proposals."""
         with self.database.vault_lock(vault_id), self.database.writing() as connection:
-            this = vaults.c.id == vault_id
-            if (known := connection.execute(vaults.select().where(this)).first()) is None:
+            is_this_vault = vaults.c.id == vault_id
+            if (known := connection.execute(vaults.select().where(is_this_vault)).first()) is None:
                 row = {
                     "id": vault_id,
                     "root": str(root),
@@ -111,7 +111,7 @@ class ProposalStore:
                     f"this database holds the proposals of {known.root} as the vault '{vault_id}'; "
                     "give another --data folder, or another id as in --vault ID=DIR"
                 )
-            connection.execute(vaults.update().where(this).values(root=str(root)))
+            connection.execute(vaults.update().where(is_this_vault).values(root=str(root)))
 
     def roots(self) -> dict[str, Path]:
         """Where each vault was when a server last started."""
@@ -156,10 +156,10 @@ class ProposalStore:
         return replace(proposal, seq=seq)
 
     def get(self, proposal_id: str, *, with_text: bool = True) -> Proposal | None:
-        return self._one(proposals.c.id == proposal_id, with_text)
+        return self._load(proposals.c.id == proposal_id, with_text)
 
     def by_key(self, key: str | None) -> Proposal | None:
-        return self._one(proposals.c.idempotency_key == key, with_text=True) if key else None
+        return self._load(proposals.c.idempotency_key == key, with_text=True) if key else None
 
     def revert_of(self, proposal_id: str) -> Proposal | None:
         """Return a proposal that reverts this one: an approved one, else an open one."""
@@ -168,7 +168,7 @@ class ProposalStore:
             reverts & (proposals.c.status == status)
             for status in (ProposalStatus.APPROVED, ProposalStatus.PROPOSED)
         )
-        return self._one(approved, with_text=False) or self._one(still_open, with_text=False)
+        return self._load(approved, with_text=False) or self._load(still_open, with_text=False)
 
     def page(self, wanted: Filter, cursor: int, offset: int, limit: int) -> Listing:
         basic = [proposals.c.vault_id == wanted.vault_id]
@@ -244,7 +244,7 @@ class ProposalStore:
         """Store a decision. One that `is_revised` takes the place of the stored one."""
         with self.database.writing() as connection:
             if is_revised:
-                _forget(connection, decision.proposal_id)
+                _delete_decision(connection, decision.proposal_id)
             row = {column.name: getattr(decision, column.name) for column in decisions.c}
             connection.execute(decisions.insert(), row)
             rows = (
@@ -260,12 +260,12 @@ class ProposalStore:
 
     def mark_undoing(self, proposal_id: str) -> None:
         with self.database.writing() as connection:
-            this = decisions.c.proposal_id == proposal_id
-            connection.execute(decisions.update().where(this).values(is_undoing=True))
+            is_this_decision = decisions.c.proposal_id == proposal_id
+            connection.execute(decisions.update().where(is_this_decision).values(is_undoing=True))
 
     def drop_decision(self, proposal_id: str) -> None:
         with self.database.writing() as connection:
-            _forget(connection, proposal_id)
+            _delete_decision(connection, proposal_id)
 
     def unfinished(self, vault_id: str) -> list[Decision]:
         with self.database.reading() as connection:
@@ -297,7 +297,7 @@ class ProposalStore:
             "lineage": Lineage.CLIENT if decision.client_ref else lineage,
         }
         with self.database.writing() as connection:
-            _forget(connection, decision.proposal_id)
+            _delete_decision(connection, decision.proposal_id)
             if _close(connection, decision.proposal_id, values):
                 events.record(
                     connection,
@@ -309,9 +309,9 @@ class ProposalStore:
                     decision.notes,
                 )
                 if decision.resolutions or decision.taken or decision.verdict:
-                    own = texts.update().where(texts.c.proposal_id == decision.proposal_id)
+                    update_texts = texts.update().where(texts.c.proposal_id == decision.proposal_id)
                     connection.execute(
-                        own.values(
+                        update_texts.values(
                             resolutions=decision.resolutions,
                             taken=decision.taken,
                             verdict=decision.verdict,
@@ -347,8 +347,8 @@ class ProposalStore:
                 events.record(
                     connection, EventType.DISCARDED, proposal.vault_id, proposal.id, actor
                 )
-                this = texts.c.proposal_id == proposal.id
-                connection.execute(texts.update().where(this).values(reason=reason))
+                is_its_text = texts.c.proposal_id == proposal.id
+                connection.execute(texts.update().where(is_its_text).values(reason=reason))
 
     def reopen(self, proposal: Proposal, actor: str) -> bool:
         """Of a discarded one. False if its text is purged."""
@@ -357,8 +357,8 @@ class ProposalStore:
             connection.execute(
                 proposals.select().where(proposals.c.id == proposal.id).with_for_update()
             )
-            own = texts.update().where(texts.c.proposal_id == proposal.id)
-            if not connection.execute(own.values(reason=None)).rowcount:
+            update_texts = texts.update().where(texts.c.proposal_id == proposal.id)
+            if not connection.execute(update_texts.values(reason=None)).rowcount:
                 return False
             connection.execute(
                 proposals.update().where(proposals.c.id == proposal.id).values(values)
@@ -389,7 +389,7 @@ class ProposalStore:
         self.database.scrub()
         return count
 
-    def _one(self, which: sa.ColumnElement[bool], with_text: bool) -> Proposal | None:
+    def _load(self, which: sa.ColumnElement[bool], with_text: bool) -> Proposal | None:
         query = (_WHOLE if with_text else _WITHOUT_TEXT).where(which)
         with self.database.reading() as connection:
             if (row := connection.execute(query).mappings().first()) is None:
@@ -439,10 +439,12 @@ def _mentions(word: str) -> sa.ColumnElement[bool]:
     def has(*columns: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
         return sa.or_(*(column.icontains(word, autoescape=True) for column in columns))
 
-    own = texts.alias()
+    text_row = texts.alias()
     # Fields are stored as JSON: a change set's in its body, which describes its operations.
     # With the quotes left out, "owner:" finds {"owner":"Ann"}.
-    fields_json = sa.case((own.c.operations.is_(None), own.c.frontmatter), else_=own.c.body)
+    fields_json = sa.case(
+        (text_row.c.operations.is_(None), text_row.c.frontmatter), else_=text_row.c.body
+    )
     in_fields = sa.func.replace(fields_json, '"', "", type_=sa.Text).icontains(
         to_json(word).replace('"', ""), autoescape=True
     )
@@ -455,8 +457,8 @@ def _mentions(word: str) -> sa.ColumnElement[bool]:
             edits.c.proposal_id == proposals.c.id, has(edits.c.path, edits.c.old_path)
         ),
         sa.exists().where(
-            own.c.proposal_id == proposals.c.id,
-            has(own.c.intent, own.c.reason, own.c.body) | in_fields,
+            text_row.c.proposal_id == proposals.c.id,
+            has(text_row.c.intent, text_row.c.reason, text_row.c.body) | in_fields,
         ),
     )
 
@@ -486,7 +488,7 @@ def _decision(connection: sa.Connection, row: sa.RowMapping) -> Decision:
     return Decision(**row, change=change, stamped=stamped)
 
 
-def _forget(connection: sa.Connection, proposal_id: str) -> None:
+def _delete_decision(connection: sa.Connection, proposal_id: str) -> None:
     for table in (decisions, writes):
         connection.execute(table.delete().where(table.c.proposal_id == proposal_id))
 

@@ -65,11 +65,11 @@ class Sessions:
         return Claims(**stored, expires_ms=row.expires_ms, key=keys[row.id])
 
     def end(self, cookie: str) -> None:
-        own = sessions.c.id.in_([_id(key, cookie) for key in self._keys])
+        is_this_session = sessions.c.id.in_([_id(key, cookie) for key in self._keys])
         with self._database.writing() as connection:
             # Well before now, as another replica's clock may be behind.
             ended = now_ms() - DAY_MS // 2
-            connection.execute(sessions.update().where(own).values(expires_ms=ended))
+            connection.execute(sessions.update().where(is_this_session).values(expires_ms=ended))
 
 
 def _id(key: str, cookie: str) -> str:
