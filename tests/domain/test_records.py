@@ -13,8 +13,8 @@ from notetree.contracts.source import note_state
 from notetree.editing.note import revised
 from notetree.merge.frontmatter import merge_frontmatter, misplaced_value
 from notetree.records.frontmatter import split_frontmatter
-from notetree.records.inline import is_placeholder, merge_hashtags, merge_inline_field
-from notetree.records.rules import chosen_stamp
+from notetree.records.inline import merge_hashtags, merge_inline_field
+from notetree.records.rules import chosen_stamp, is_placeholder
 from notetree.threeway import Conflict, Sides, is_clean
 
 

@@ -12,11 +12,10 @@ from notetree.markdown.dialects import Dialect
 from notetree.markdown.model import Block, BlockKind, Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.markdown.retargeting import free_labels, relabelled
+from notetree.markdown.tree import DEFINITIONS, ITEMS
 from notetree.text.lines import split_lines, trimmed
 from notetree.tree.node import walk
 
-_ITEMS = (BlockKind.ITEM, BlockKind.TASK)
-_DEFINITIONS = (BlockKind.FOOTNOTE, BlockKind.DEFINITION)
 _BULLETS = ("-", "*", "+")
 # The `#` of `Log#Monday` parts two headings. Those of `C# tips` and `Ideas #new` do not.
 _BETWEEN_HEADINGS = re.compile(r"(?<=\S)#(?=\w)")
@@ -96,22 +95,25 @@ def _inserted(target: NoteLines, section: Section, added: Note) -> str:
     """Return the note, less its BOM, with `added` after the last block of a section's own text."""
     blocks, end = _top_blocks(section), target.own(section).stop - 1
     # Definitions stay last, and so does a rule that sets them or the next section apart.
-    while blocks and (
-        (blocks[-1].kind in _DEFINITIONS and _may_go_above_definitions(section, added, target))
-        or (blocks[-1].kind is BlockKind.RULE and end < len(target.lines) and not added.sections)
-    ):
+    while blocks:
+        if blocks[-1].kind in DEFINITIONS:
+            stays_last = _may_go_above_definitions(section, added, target)
+        else:
+            is_rule = blocks[-1].kind is BlockKind.RULE
+            stays_last = is_rule and end < len(target.lines) and not added.sections
+        if not stays_last:
+            break
         end -= len(split_lines(blocks.pop().text))
     continued = _continued_above_trailers(blocks, added)
-    while end and (
-        not (line := target.lines[end - 1].text).strip() or (continued and _TRAILER.fullmatch(line))
-    ):
+    while end:
+        line = target.lines[end - 1].text
+        if line.strip() and not (continued and _TRAILER.fullmatch(line)):
+            break
         end -= 1
-    above, below, newline = (
-        join_lines(target.lines[:end]),
-        join_lines(target.lines[end:]),
-        target.newline,
-    )
-    above += newline * (above[-1:] not in "\r\n")
+    above, below = join_lines(target.lines[:end]), join_lines(target.lines[end:])
+    newline = target.newline
+    if above[-1:] not in "\r\n":
+        above += newline
     text, is_tight = _continuing(continued or blocks, added)
     text = text.replace("\n", newline) + newline
     if above and not is_tight:
@@ -136,7 +138,7 @@ def _may_go_above_definitions(section: Section, added: Note, target: NoteLines) 
 
 def _only_defines(section: Section) -> bool:
     blocks = _top_blocks(section)
-    return bool(blocks) and all(one.kind in _DEFINITIONS for one in blocks)
+    return bool(blocks) and all(one.kind in DEFINITIONS for one in blocks)
 
 
 def _top_blocks(section: Section) -> list[Block]:
@@ -160,20 +162,20 @@ def _continuing(above: Sequence[Block], added: Note) -> tuple[str, bool]:
         is_row = text.lstrip().startswith("|") or _cells(text) == _cells(last.text) > 1
         return text, first.kind is BlockKind.PARAGRAPH and is_row
     old, new = (split_block(one.text).marker.strip() for one in (last, first))
-    if last.kind not in _ITEMS or not new:
+    if last.kind not in ITEMS or not new:
         return text, False
     if text[0] in " \t":
         return text, True
     if old in _BULLETS and new in _BULLETS:
         # Another bullet would start another list.
         items = (
-            old + one.text[1:] if one.kind in _ITEMS and one.text[0] == new else one.text
+            old + one.text[1:] if one.kind in ITEMS and one.text[0] == new else one.text
             for one in blocks
         )
         text = trimmed("".join(items) + "".join(one.text for one in added.sections))
     elif old in _BULLETS or new in _BULLETS:
         return text, False
-    is_loose = len(above) > 1 and above[-2].kind in _ITEMS and _ends_blank(above[-2])
+    is_loose = len(above) > 1 and above[-2].kind in ITEMS and _ends_blank(above[-2])
     return text, not is_loose
 
 
@@ -193,7 +195,7 @@ def _continued_above_trailers(blocks: Sequence[Block], added: Note) -> list[Bloc
     if not (own and new):
         return []
     if own[-1].kind is not BlockKind.TABLE:
-        are_items = all(one.kind in _ITEMS for one in (own[-1], *new)) and not added.sections
+        are_items = all(one.kind in ITEMS for one in (own[-1], *new)) and not added.sections
         is_alike = len(
             {split_block(one.text).marker.strip() in _BULLETS for one in (own[-1], *new)}
         )

@@ -36,7 +36,7 @@ def with_even_lists(body: str, versions: Sequence[str]) -> str:
 def list_markers(text: str) -> list[str]:
     """Return the marker of each top block in a text, and then the numbers of nested items."""
     tops = blocks_of(dedent(text)).children
-    nested = (_marker(node) for top in tops for child in top.children for node in walk(child))
+    nested = (_marker(node) for top in tops for node in walk(top) if node is not top)
     return [*map(_marker, tops), *filter(str.isdigit, nested)]
 
 
@@ -44,7 +44,8 @@ def _numbered(root: TextNode) -> Iterator[tuple[int, TextNode]]:
     """Yield each numbered item with its position in its list, from 1."""
     for parent in walk(root):
         for is_numbered, items in groupby(parent.children, lambda node: _marker(node).isdigit()):
-            yield from enumerate(items, 1) if is_numbered else ()
+            if is_numbered:
+                yield from enumerate(items, 1)
 
 
 def _has_bullet(node: TextNode) -> bool:

@@ -76,9 +76,11 @@ def _with_ending(body: str, old: str, newline: str) -> str:
     if body == trimmed:
         return old
     if not (trimmed and body):
-        return body + newline * bool(body)
+        return body + newline if body else ""
     is_same_line = with_lf(body).rpartition("\n")[2] == with_lf(trimmed).rpartition("\n")[2]
-    return body + (ending if is_same_line else ending.lstrip(" \t") if newline in ending else "")
+    if is_same_line:
+        return body + ending
+    return body + ending.lstrip(" \t") if newline in ending else body
 
 
 class SplitBody(NamedTuple):
@@ -149,19 +151,18 @@ def with_section(excerpt: SplitBody, text: str) -> str:
             )
         text = f"{trimmed(section.heading_source)}\n\n{text}"
     newline = usual_ending(old if "\n" in old else before + after)
-    gap = old[len(old.rstrip("\r\n")) :] or newline * 2 * bool(after)
+    gap = old[len(old.rstrip("\r\n")) :]
+    if after and not gap:
+        gap = newline * 2
     new = text.replace("\n", newline) + gap if text else ""
-    body = before + new + after
-    if (
-        split_frontmatter(body)[0].opening
-        and not split_frontmatter(before + old + after)[0].opening
-    ):
+    body, old_body = before + new + after, before + old + after
+    if _starts_alike(body) and not _starts_alike(old_body):
         raise InputError(
             "that text would be read as frontmatter; start it with something other than ---"
         )
-    if _around(body, len(before), len(after)) != _around(
-        before + old + after, len(before), len(after)
-    ) or (section.level and any(one.level < section.level for one in headed)):
+    sizes = len(before), len(after)
+    changes_others = _around(body, *sizes) != _around(old_body, *sizes)
+    if changes_others or any(one.level < section.level for one in headed):
         raise InputError(
             "that text would change other sections; check its heading levels and code fences"
         )

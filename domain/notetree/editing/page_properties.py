@@ -24,9 +24,11 @@ def page_properties(note: NoteLines) -> dict[str, Property]:
 
     If the first block has text below its properties, they are that block's and not the page's.
     """
+    if not note.dialect.has_pages:
+        return {}
     found: dict[str, Property] = {}
     body = note.lines[len(split_lines(note.scan.frontmatter.text)) :]
-    for line in dropwhile(lambda one: not one.text.strip(), body if note.dialect.has_pages else ()):
+    for line in dropwhile(lambda one: not one.text.strip(), body):
         one = _PROPERTY.fullmatch(line.text)
         if not one and _is_item(found) and re.match(r"  (?!\s*(?:-\s|-?\Z))", line.text):
             return {}
@@ -47,11 +49,14 @@ def joined_properties(
             new = [
                 m.strip() for m in _MEMBER.findall(added[key].value) if _page_name(m) not in names
             ]
-            text = text.rstrip() + (", " if value else " ") * bool(new) + ", ".join(new)
+            text = text.rstrip()
+            if new:
+                text += (", " if value else " ") + ", ".join(new)
         yield line._replace(text=text + newline)
     for key, (value, line) in added.items():
         if key not in own:
-            yield line._replace(text=f"{'  ' * _is_item(own)}{key}:: {value}{newline}")
+            indent = "  " if _is_item(own) else ""
+            yield line._replace(text=f"{indent}{key}:: {value}{newline}")
 
 
 def _is_item(properties: Mapping[str, Property]) -> bool:

@@ -146,15 +146,14 @@ class PartialBody:
             return body
         plan = self._plan
         # The blank lines are those of a version in which the same section comes next.
+        old_following = following and plan.old.get(following, following)
         models = [
-            (
-                plan.matching.old,
-                plan.old.get(node),
-                following and plan.old.get(following, following),
-            ),
+            (plan.matching.old, plan.old.get(node), old_following),
             (plan.matching.new, node, following),
         ]
-        for tree, one, other in reversed(models) if is_new else models:
+        if is_new:
+            models.reverse()
+        for tree, one, other in models:
             if one and one in tree.position and tree.after(one) is other:
                 model = one.heading_source + one.body
                 if model.strip():

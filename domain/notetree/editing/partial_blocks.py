@@ -40,12 +40,15 @@ class PartialBlocks:
         A block in `wording` gets that text. If that is empty, the block is left out.
         """
         old, new = self._comparison.excerpts[section]
-        excerpts = [one for one in ((new, old) if is_new else (old, new)) if one]
+        preferred_first = (new, old) if is_new else (old, new)
+        excerpts = [one for one in preferred_first if one]
         planned = [*self._versions((new or excerpts[0]).top, is_new)]
-        if not wording and _read_back(text := self._joined(planned, {})) != _expected(planned):
-            raise InputError(INSEPARABLE).about(place(section.heading_path))
         if wording:
             text = self._reworded(planned, wording)
+        else:
+            text = self._joined(planned, {})
+            if _read_back(text) != _expected(planned):
+                raise InputError(INSEPARABLE).about(place(section.heading_path))
         if not text:
             return next((one.section.body for one in excerpts if not one.spans), "")
         above, below = _surroundings(next(one for one in excerpts if one.spans))
@@ -62,10 +65,10 @@ class PartialBlocks:
     ) -> str:
         """Return the text of some blocks. With `apart`, blank lines surround a reworded one."""
         nodes = [node for node, _ in planned if wording.get(node, node.source).strip()]
-        gaps = [
-            self._gap(*pair) or "\n" * (apart and not wording.keys().isdisjoint(pair))
-            for pair in pairwise(nodes)
-        ]
+        gaps = []
+        for above, below in pairwise(nodes):
+            needs_blank = apart and (above in wording or below in wording)
+            gaps.append(self._gap(above, below) or ("\n" if needs_blank else ""))
         texts = (with_final_newline(wording.get(node, node.source), "\n") for node in nodes)
         return "".join(gap + text for gap, text in zip(["", *gaps], texts, strict=False))
 
@@ -74,10 +77,13 @@ class PartialBlocks:
         others = _expected([one for one in planned if one[0] not in wording])
         emptied = (node for node, text in wording.items() if not text.strip())
         has_orphans = any(self._arrangement.children[node] for node in emptied)
-        for apart in () if has_orphans else (False, True):
-            found = iter(_read_back(text := self._joined(planned, wording, apart=apart)))
-            if all(block in found for block in others):
-                return text
+        if not has_orphans:
+            for apart in (False, True):
+                text = self._joined(planned, wording, apart=apart)
+                # `in` consumes the iterator, so this also checks the order of the blocks.
+                found = iter(_read_back(text))
+                if all(block in found for block in others):
+                    return text
         raise InputError(
             "with your wording, a block beside it would read otherwise; close each code fence, "
             "and keep the bullet of an item that has others below it"

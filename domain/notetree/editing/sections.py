@@ -175,9 +175,10 @@ def restored_section(
     """
     earlier, now = set(walk(was)), matching.new_of.get(was)
     dropped = {matching.new_of[one] for one in earlier if one in matching.new_of}
-    for section in walk(now) if now else ():
-        if section in dropped:
-            dropped.update(one for one in section.children if one not in matching.old_of)
+    if now:
+        for section in walk(now):
+            if section in dropped:
+                dropped.update(one for one in section.children if one not in matching.old_of)
     at, level = _place(was, current, matching)
     levels = _levels_of_strangers(dropped, matching, level - was.level)
 

@@ -33,7 +33,9 @@ class Addresses:
         # The place of each section among those that answer to its whole path.
         self._number: dict[Section, int] = {}
         for section in note.walk():
-            for start in range(section.level and len(section.heading_path)):
+            if not section.level:
+                continue
+            for start in range(len(section.heading_path)):
                 name = "#".join(section.heading_path[start:])
                 self._exact[name].append(section)
                 self._folded[name.casefold()].append(section)
@@ -72,7 +74,9 @@ class Addresses:
     def _as_in_a_link(self, name: str, *, with_signs: bool = True) -> list[Section]:
         """Return the sections that have this heading with other punctuation, or with an `{#id}`."""
         key, signs, found = heading_key(name), _SIGNS.findall(name), []
-        for section in self._number if key else ():
+        if not key:
+            return []
+        for section in self._number:
             forms = (section.heading_source, section.heading.partition(" {")[0])
             has_signs = not with_signs or signs in map(_SIGNS.findall, forms)
             if key in map(heading_key, forms) and has_signs:

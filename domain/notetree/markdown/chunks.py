@@ -77,14 +77,7 @@ def _recut_body(chunks: list[Chunk], body: str) -> Recut | None:
         end -= len(chunks[last].text)
     middle, was = body[start:end], "".join([chunk.text for chunk in chunks[first:last]])
     next_heading = chunks[last].heading_source if last < len(chunks) else ""
-    # Whether a line is a conflict's marker depends on the markers above it.
-    if "<<<<<<<" in body or "<<<<<<<" in was:
-        return None
-    # A script can hide any heading, also one that was not edited.
-    if scripts_in(body) or scripts_in("".join([chunk.text for chunk in chunks])):
-        return None
-    # Brackets in a heading are text, a link or a footnote, according to the whole note.
-    if ("]:" in middle or "]:" in was) and _has_bracketed_heading(chunks):
+    if _needs_a_full_parse(chunks, body, was, middle):
         return None
     if "$$" in body or "%%" in body or "$$" in was or "%%" in was:
         edges = [(body[:start], middle)] if first else []
@@ -99,15 +92,31 @@ def _recut_body(chunks: list[Chunk], body: str) -> Recut | None:
     found = [*map(_chunk, read_sections(middle + next_heading)[0])]
     if first and found.pop(0).text:
         return None
-    if next_heading and not (
-        found and found[-1].heading_source == found.pop().text == next_heading
-    ):
+    if next_heading:
+        # The heading after the edit must still be read as a heading.
+        probe = found.pop() if found else None
+        if probe is None or not probe.heading_source == probe.text == next_heading:
+            return None
+    if definitions_in(found) != definitions_in(chunks[first:last]):
         return None
-    if definitions_in(found) != definitions_in(chunks[first:last]) or (
-        _has_bracketed_heading(found) and "]:" in body
-    ):
+    if _has_bracketed_heading(found) and "]:" in body:
         return None
     return Recut(chunks[:first] + found + chunks[last:], first, len(chunks) - last)
+
+
+def _needs_a_full_parse(chunks: list[Chunk], body: str, was: str, now: str) -> bool:
+    """Return whether changing the text `was` to `now` may affect how the rest of a note is parsed.
+
+    `chunks` are the note before the edit, and `body` is its text after the edit.
+    """
+    # Whether a line is a conflict marker depends on the markers above it.
+    if "<<<<<<<" in body or "<<<<<<<" in was:
+        return True
+    # An MDX script can hide any heading, even one that was not edited.
+    if scripts_in(body) or scripts_in("".join([chunk.text for chunk in chunks])):
+        return True
+    # Brackets in a heading are text, a link or a footnote, depending on the note's definitions.
+    return ("]:" in now or "]:" in was) and _has_bracketed_heading(chunks)
 
 
 def definitions_in(chunks: list[Chunk]) -> str:

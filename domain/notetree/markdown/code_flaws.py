@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from posixpath import splitext
 
 from notetree.errors import InputError
@@ -41,8 +42,11 @@ def nested(pieces: Sequence[Code]) -> Iterator[tuple[Code, tuple[Code, ...] | No
 
 def _wrapper_name(code: Code) -> str | None:
     """Return the name that an opening tag or div shares with its closing one."""
-    if code.kind != "tag" or code.text.endswith("/>") != (code.text == "</>"):
-        return ":::" if code.kind == "div" else None
+    if code.kind == "div":
+        return ":::"
+    is_self_closing = code.text.endswith("/>") and code.text != "</>"
+    if code.kind != "tag" or is_self_closing:
+        return None
     name = re.split(r"[\s>]", code.text.lstrip("</"))[0]
     return None if name in _VOID_TAGS else f"<{name}>"
 
@@ -54,7 +58,7 @@ def lines_of_code(text: str) -> Counter[str]:
 def new_flaws(results: Iterable[str], sources: Sequence[str]) -> list[str]:
     """Describe what is broken in some texts, but in none of the `sources` they were made from."""
     read = [[*code_in(text)] for text in sources]
-    names = {name for pieces in read for code in pieces for name in _defined_by(code)}
+    names = {name for code in chain.from_iterable(read) for name in _defined_by(code)}
     had = Counter[str]()
     for pieces in read:
         had |= _flaws(pieces, names)

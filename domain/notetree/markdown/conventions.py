@@ -131,9 +131,9 @@ def attribute_of(line: str, *, under_figure: bool = False) -> Attribute | None:
     if _ATTRIBUTE_SIGN.search(line):
         line = line.lstrip(" \t>").rstrip()
         for pattern, attribute in _ATTRIBUTES.items():
-            if (under_figure or not attribute.needs_figure) and (
-                found := re.fullmatch(pattern, line)
-            ):
+            if attribute.needs_figure and not under_figure:
+                continue
+            if found := re.fullmatch(pattern, line):
                 return attribute._replace(key=found[1].lower()) if found.groups() else attribute
     return None
 
@@ -223,10 +223,8 @@ def is_release(before: str, after: str) -> bool:
         re.escape(without_bracket) + r"\]?(?:-\w| [(-])", before
     )
     lost_its_suffix = re.search(_PRERELEASE, before) and not re.search(_PRERELEASE, after)
-    return (
-        is_unreleased(before)
-        or bool(lost_its_remark or lost_its_suffix)
-        or any(
-            re.search(sign, after) and not re.search(sign, before) for sign in (_VERSION, _ANY_DATE)
-        )
+    if is_unreleased(before) or lost_its_remark or lost_its_suffix:
+        return True
+    return any(
+        re.search(sign, after) and not re.search(sign, before) for sign in (_VERSION, _ANY_DATE)
     )

@@ -70,7 +70,9 @@ def code_in(text: str) -> Iterator[Code]:
 
 def _end_of(kind: str, text: str, start: int) -> tuple[int, bool]:
     """Return where a piece of JavaScript or JSX ends, and whether it is closed there."""
-    tokens, last, depth = _TOKEN, "closes" if kind == "expression" else kind, 0
+    tokens, depth = _TOKEN, 0
+    # The group of the token that ends this kind of code.
+    last = "closes" if kind == "expression" else kind
     if kind == "statement":
         tokens = _TOKEN.replace("[{]", r"[{(\[]").replace("[}]", r"[})\]]") + _STATEMENT_END
     for token in re.compile(tokens).finditer(text, start):

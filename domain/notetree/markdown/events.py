@@ -196,7 +196,8 @@ def masked(source: bytes, *, keeps_comments: bool = False) -> tuple[bytes, list[
         if ending[1] and ending[1][:1] in signs:
             inside = slice(opening.end(), ending.start())
             copy[inside] = _CONTENT.sub(_blotted, source[inside])
-            math += [range(opening.start(), ending.end())] if opening[1] == b"$$" else []
+            if opening[1] == b"$$":
+                math.append(range(opening.start(), ending.end()))
     return bytes(copy), sorted(math + scripts, key=lambda span: span.start)
 
 

@@ -123,7 +123,11 @@ def _likely_block_starts(text: str, start: int, end: int) -> list[int]:
 
 def _level_at(text: str, offset: int) -> int:
     heading = _HEADING.match(text, offset)
-    return _NO_HEADING if not heading else len(heading[1] or "") or (1 if heading[2] else 2)
+    if not heading:
+        return _NO_HEADING
+    if heading[1]:
+        return len(heading[1])
+    return 1 if heading[2] else 2
 
 
 def _block_folds(text: str, block_starts: list[int]) -> Iterator[_Fold]:
@@ -184,5 +188,6 @@ def _between_like_lines(text: str, start: int, end: int) -> _Fold | None:
 def _prefix(text: str, line: int) -> tuple[str, str] | None:
     """What stands before a line's words, without any number and with it. None if it is blank."""
     found = _PREFIX.match(text, line)
-    is_blank = not found or text[found.end()] == "\n"
-    return None if is_blank or not found else (re.sub(r"\d", "", found[0]), found[0])
+    if not found or text[found.end()] == "\n":
+        return None
+    return re.sub(r"\d", "", found[0]), found[0]

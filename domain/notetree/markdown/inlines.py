@@ -58,9 +58,8 @@ class Mention:
             label = _DISPLAY_SIZE.sub("", label)
         link = Link(self.kind, target, anchor.strip(), label, self.title, heading_path, self.origin)
         # `![[Recipe]]` shows a note, not media; `[the plan](plan.pdf)` only links to media.
-        if (self.shown and self.kind is not LinkKind.EMBED) or ATTACHMENT.search(
-            target, len(target) - 6
-        ):
+        is_image = self.shown and self.kind is not LinkKind.EMBED
+        if is_image or ATTACHMENT.search(target, len(target) - 6):
             return link, Media(link, self.caption, self.caption_origin, self.shown)
         return link, None
 

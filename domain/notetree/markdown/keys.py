@@ -101,10 +101,11 @@ def row_keys(cells: Sequence[str]) -> Keys:
     keys += [key for key in opening_keys(first) if key.kind in ("link", "id", "date")]
     for column, cell in enumerate(others):
         found = _REFERENCE.fullmatch(cell.strip("*_"))
-        name = found and (
-            found["page"] or found["target"] or found["address"] or found["id"] or found["code"]
-        )
-        keys += [Key(f"column {column}", f"{column} {name}")] if name else []
+        if not found:
+            continue
+        names = found.group("page", "target", "address", "id", "code")
+        if name := next(filter(None, names), None):
+            keys.append(Key(f"column {column}", f"{column} {name}"))
     return tuple(keys)
 
 
@@ -139,9 +140,8 @@ def _references(found: re.Match[str]) -> Iterator[Key]:
     for group in ("page", "shown"):
         if found[group]:
             yield Key("link", _folded(found[group]))
-            if not (group == "page" and "/" in found[group]) and (
-                number := re.match(_NUMBER_IN_LINK, found[group])
-            ):
+            is_path = group == "page" and "/" in found[group]
+            if not is_path and (number := re.match(_NUMBER_IN_LINK, found[group])):
                 yield Key("number", _folded(number[0]))
     for group, kind in (("target", "link"), ("address", "link"), ("code", "code")):
         if found[group]:

@@ -136,9 +136,11 @@ def public_destination(link: Link | WrittenLink, note_path: str) -> str | None:
         return None
     if is_wiki(link):
         return link.destination
+    if not looks_local:
+        return None
     # A query, or a fragment that quotes text, is no part of a path.
     anchor = link.anchor.partition(":~:")[0]
-    return split_query(link.target)[0] + (f"#{anchor}" if anchor else "") if looks_local else None
+    return split_query(link.target)[0] + (f"#{anchor}" if anchor else "")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -291,16 +293,17 @@ class FileIndex:
     @cached_property
     def _plain_names(self) -> dict[str, str]:
         """The wikilinks that mean one note wherever they stand, spelled as its file is."""
+        if self._dialect.has_pages:
+            return {}
         names = {path: path.rpartition("/")[2] for path in self._paths}
         counts = Counter(map(_folded, names.values()))
-        return {
-            form[:-3]: path
-            for path, name in (() if self._dialect.has_pages else names.items())
-            if name.endswith(".md")
-            and counts[folded := _folded(name)] == 1
-            and folded[:-3] not in counts
-            for form in (name, path)
-        }
+        plain = {}
+        for path, name in names.items():
+            if name.endswith(".md"):
+                folded = _folded(name)
+                if counts[folded] == 1 and folded[:-3] not in counts:
+                    plain[name[:-3]] = plain[path[:-3]] = path
+        return plain
 
     @cached_property
     def _pages(self) -> dict[str, str]:

@@ -145,7 +145,8 @@ class _Reader:
                 yield from self._event(action, name, start, end, value)
             if action != OPEN and name not in _CONTAINERS:
                 self._reach = max(self._reach, end)
-            in_code = action == OPEN if name == "CodeBlock" else in_code
+            if name == "CodeBlock":
+                in_code = action == OPEN
             self._previous = action, name
         yield from self._passed_over(len(self._source))
 
@@ -155,7 +156,8 @@ class _Reader:
             if self._previous == (CLOSE, "Paragraph"):
                 yield _Token(_BETWEEN, "¶")
         elif action == CLOSE:
-            self._closed_list = self._lists.pop() if name == "List" else self._closed_list
+            if name == "List":
+                self._closed_list = self._lists.pop()
             yield _Token(_BETWEEN if name in _CONTAINERS else start, "End", name)
         elif name == "List":
             # Another kind of bullet starts another list, so both bullets are then more than format.
@@ -200,7 +202,8 @@ class _Reader:
         above, below = self._lines_at(offset)
         if above.lstrip(" \t>").startswith(_INDENTS_ITS_BODY):
             return "\n" + below.removesuffix(below.lstrip(" \t>"))
-        return "\n" * any(_OWN_LINE.match(line) or attribute_of(line) for line in (above, below))
+        matters = any(_OWN_LINE.match(line) or attribute_of(line) for line in (above, below))
+        return "\n" if matters else ""
 
     def _passed_over(self, offset: int) -> Iterator[_Token]:
         """Link definitions make no events."""

@@ -214,7 +214,8 @@ def _nest(flat: FlatSection, following: list[FlatSection], heading_path: Heading
     media: tuple[Media, ...] = ()
     if flat.mentions:
         placed = [mention.placed(heading_path) for mention in flat.mentions]
-        links, media = tuple([one for one, _ in placed]), tuple([one for _, one in placed if one])
+        links = tuple([link for link, _ in placed])
+        media = tuple([medium for _, medium in placed if medium])
     return Section(
         level=flat.level,
         heading=flat.heading,
@@ -238,13 +239,12 @@ def section_lines(note: Note) -> dict[Section, int]:
 
 
 def _field_links(frontmatter: Frontmatter) -> tuple[Link, ...]:
-    return tuple(
-        mention.placed(())[0]
-        for field in frontmatter.fields
-        if "[[" in field.text
-        for text in texts(field.value)
-        for mention in wikilinks_in(text)
-    )
+    links: list[Link] = []
+    for entry in frontmatter.fields:
+        if "[[" in entry.text:
+            for text in texts(entry.value):
+                links += [mention.placed(())[0] for mention in wikilinks_in(text)]
+    return tuple(links)
 
 
 def facets_of(frontmatter: Frontmatter, path: str) -> tuple[Facet, ...]:

@@ -58,7 +58,9 @@ def query_links(source: bytes, start: int, end: int, language: str) -> Iterator[
     """Yield the place and the destination of each link in some code, if that is a query."""
     if language in ("base", "dataview"):
         yield from link_calls(source, start, end)
-    for found in _WIKILINK.finditer(source, start, end) if language == "dataview" else ():
+    if language != "dataview":
+        return
+    for found in _WIKILINK.finditer(source, start, end):
         if not source.endswith((b'link("', b"link('"), 0, found.start()):
             yield found.span(1), to_text(found[1])
 

@@ -111,7 +111,8 @@ def target_forms(
     relative, name = path_from_note(file, note), posixpath.basename(file)
     is_beside = not written or path_beside(old_note, written).lower() == old_file.lower()
     if written.startswith(("./", "../")) or (is_beside and not is_wiki(link)):
-        first = "./" * (written.startswith("./") and not relative.startswith("../")) + relative
+        keeps_dot = written.startswith("./") and not relative.startswith("../")
+        first = f"./{relative}" if keeps_dot else relative
     elif written.startswith("/"):
         site = dialect.other_site.folder if dialect.other_site else dialect.site
         first = "/" + file.removeprefix(site if old_file != written[1:] else "")

@@ -123,11 +123,11 @@ class NoteScan:
     @property
     def has_other_anchors(self) -> bool:
         """Say whether the note has anchors that we cannot see: a drawing, or an included page."""
-        signs = () if self._dialect.is_editor else (b"8<", b"::", b"{")
-        is_built = any(map(self._copy.__contains__, signs)) and any(
-            self._outside_code(_INCLUDE, b"<:{")
-        )
-        return is_built or "excalidraw-plugin" in self.frontmatter.values
+        if "excalidraw-plugin" in self.frontmatter.values:
+            return True
+        if self._dialect.is_editor or not any(sign in self._copy for sign in (b"8<", b"::", b"{")):
+            return False
+        return any(self._outside_code(_INCLUDE, b"<:{"))
 
     @property
     def has_own_address(self) -> bool:
@@ -140,11 +140,10 @@ class NoteScan:
         if not self._dialect.has_pages:
             return []
         top = self.frontmatter.source + re.split(r"\n[ \t]*+- |\n#+ ", self.body, maxsplit=1)[0]
-        return [
-            name.strip(' \r"[]')
-            for key, value in re.findall(_PAGE_NAMES, top)
-            for name in (value.split(",") if key.lower() == "alias" else [value])
-        ]
+        names: list[str] = []
+        for key, value in re.findall(_PAGE_NAMES, top):
+            names += value.split(",") if key.lower() == "alias" else [value]
+        return [name.strip(' \r"[]') for name in names]
 
     def undefined_labels(self) -> Iterator[tuple[str, int]]:
         """Yield each label that has no definition, with its line. A footnote's starts with `^`."""
@@ -178,10 +177,8 @@ class NoteScan:
 
     def _as_read(self, body: bytes) -> bytes:
         """Return a copy of equal length, in which the parser finds what the dialect's tool does."""
-        copy, dialect = (
-            masked(without_conflicts(repaired(body)), keeps_comments=True)[0],
-            self._dialect,
-        )
+        dialect = self._dialect
+        copy, _ = masked(without_conflicts(repaired(body)), keeps_comments=True)
         if dialect.container:
             copy = re.sub(dialect.container, _as_bullet, copy)
         if dialect.code:
@@ -197,9 +194,9 @@ class NoteScan:
                 text, rest = found.groups(b"")
                 if rest[:1] == b"(" or label_key(to_text(rest[1:-1])) in labels:
                     return b"[(%b)]%b" % (text, rest)
-                return (
-                    b" [%b] %b" % (text, rest) if label_key(to_text(text)) in labels else found[0]
-                )
+                if label_key(to_text(text)) in labels:
+                    return b" [%b] %b" % (text, rest)
+                return found[0]
 
             copy = re.sub(_BRACKETED_TEXT, as_commonmark, copy)
         return copy
@@ -275,7 +272,8 @@ class NoteScan:
                 self._add_destination(text_end, LinkKind.INLINE, destination)
         elif label:
             # `[text][label]` and `[label][]` get other last brackets, and `[label]` gets some.
-            end += 2 * (style == "Collapsed" and self._copy.startswith(b"[]", end))
+            if style == "Collapsed" and self._copy.startswith(b"[]", end):
+                end += 2
             last = end if style == "Shortcut" else self._copy.rfind(b"[", start, end)
             span = last + self._head, end + self._head
             self.uses.append(WrittenLabel(label_key(label), self._lines(start), span, "[{}]"))
@@ -284,8 +282,9 @@ class NoteScan:
         used = {use.key for use in self.uses if use.lines.start not in self._excused}
         found = link_definitions(self._copy)
         # To Python-Markdown a definition may follow a paragraph's last line.
-        for one in self._outside_code(_LATE_DEFINITION, b"[") if self._dialect.site else ():
-            found.setdefault(to_text(one[1]), (to_text(one[2]), *one.span()))
+        if self._dialect.site:
+            for late in self._outside_code(_LATE_DEFINITION, b"["):
+                found.setdefault(to_text(late[1]), (to_text(late[2]), *late.span()))
         for label, (destination, start, end) in found.items():
             self._define(label, start, end)
             role = LinkRole.TEXT if label_key(label) in used else LinkRole.SILENT
@@ -315,7 +314,13 @@ class NoteScan:
         markup = self._copy[start:end]
         if b"<!--" in markup or b"<s" in markup:
             markup = re.sub(_HTML_COMMENT, _blanked, markup)
-        for tag in _TAG.finditer(markup) if b"=" in markup else ():
+        if b"=" in markup:
+            self._read_html_attributes(markup, start)
+        if b"</h" in markup.lower():
+            self._read_html_headings(markup, start)
+
+    def _read_html_attributes(self, markup: bytes, start: int) -> None:
+        for tag in _TAG.finditer(markup):
             for found in _ATTRIBUTE.finditer(markup, *tag.span(2)):
                 name, (begin, stop) = found[1].lower(), found.span(found.lastindex or 0)
                 value = html.unescape(to_text(markup[begin:stop]))
@@ -323,7 +328,9 @@ class NoteScan:
                     self.anchors.append(Anchor(self._line(start + begin), 0, value, nfc(value)))
                 elif name in _LINKING_ATTRIBUTES and tag[1].lower() in _LINKING_TAGS:
                     self._add_addresses(start + begin, start + stop, is_set=name == b"srcset")
-        for found in re.finditer(_HTML_HEADING, markup) if b"</h" in markup.lower() else ():
+
+    def _read_html_headings(self, markup: bytes, start: int) -> None:
+        for found in re.finditer(_HTML_HEADING, markup):
             text = html.unescape(re.sub(r"<[^<>]*>", "", to_text(found[2])))
             slug = self._slugs.next(text.strip())
             self.anchors.append(Anchor(self._line(start + found.start()), 0, slug, slug))
@@ -360,13 +367,17 @@ class NoteScan:
             self.anchors.append(Anchor(self._line(found.start()), 0, name, nfc(name)))
 
     def _read_tags(self) -> None:
-        for start, end in logseq_tags(self._copy) if self._dialect.has_pages else ():
+        if not self._dialect.has_pages:
+            return
+        for start, end in logseq_tags(self._copy):
             if not self._code_around(start):
                 self._add((start, end), LinkKind.WIKI, to_text(self._body[start:end]), LinkRole.TAG)
 
     def _read_scripts(self) -> None:
         """Note where Templater's scripts start and end, in the frontmatter too."""
-        for script in re.finditer(SCRIPT.encode(), self.source) if b"<%" in self.source else ():
+        if b"<%" not in self.source:
+            return
+        for script in re.finditer(SCRIPT.encode(), self.source):
             start, end = (edge - self._head for edge in script.span())
             # Between backticks `<%` is an example. An indented script only looks like code.
             if not ((code := self._code_around(start)) and self._copy[code[0]] in b"`~"):
@@ -413,7 +424,9 @@ class NoteScan:
         """The lines whose links a comment excuses."""
         lines: set[int] = set()
         since = None
-        for found in re.finditer(_EXCUSE, self._copy) if b"notetree-" in self._copy else ():
+        if b"notetree-" not in self._copy:
+            return lines
+        for found in re.finditer(_EXCUSE, self._copy):
             line, code = self._line(found.start()), self._code_around(found.start())
             if code and code[0] != found.start():
                 continue
@@ -427,7 +440,9 @@ class NoteScan:
             else:
                 gap = re.compile(rb".*\n[\s>]*").match(self._copy, found.end())
                 lines.add(self._line(gap.end()) if gap else line)
-        return lines.union(range(since, len(self._line_starts) + 1) if since else ())
+        if since:
+            lines.update(range(since, len(self._line_starts) + 1))
+        return lines
 
     def _outside_code(self, pattern: bytes, signs: bytes) -> Iterator[re.Match[bytes]]:
         """Yield the matches of `pattern` outside code and scripts.
@@ -470,10 +485,8 @@ class _Heading:
     def read(self, action: int, name: str, start: int, end: int, value: LinkValue | str) -> None:
         # The parser leaves the backslash out of an escaped first character.
         first = start - (self._body[start - 1 : start] == b"\\")
-        self.span = (
-            (first if self.span[0] == self.span[1] else self.span[0]),
-            max(end, self.span[1]),
-        )
+        low, high = self.span
+        self.span = (first if low == high else low), max(end, high)
         if action == OPEN and name in ("Link", "Image") and start >= self._hidden_until:
             if value[0] == "WikiLink":
                 self.shown.append(to_text(self._body[start:end]))
@@ -482,7 +495,8 @@ class _Heading:
         elif name in _LITERAL or name in ("Text", "SoftBreak", "HardBreak"):
             text = to_text(self._body[start:end]) if "Math" in name else str(value or " ")
             self.words.append(text)
-            self.shown += [text] * (start >= self._hidden_until)
+            if start >= self._hidden_until:
+                self.shown.append(text)
 
 
 def _blanked(found: re.Match[bytes]) -> bytes:

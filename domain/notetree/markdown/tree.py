@@ -95,8 +95,10 @@ def tree_of(root: Section, unread: Container[str] = ()) -> TextNode:
     flat: list[tuple[TextNode, int]] = []
     for section in walk(root):
         flat.append((_section_node(section), 0))
-        is_unread = unread and _own_text(section) in unread
-        for block in [Block(BlockKind.BLANK, section.body, 0)] if is_unread else section.blocks:
+        blocks = section.blocks
+        if unread and _own_text(section) in unread:
+            blocks = (Block(BlockKind.BLANK, section.body, 0),)
+        for block in blocks:
             _add_block(block, section.heading_path, flat)
     _nest(flat := _with_attributes_above(flat))
     return link_in_order([node for node, _ in flat])[0]
@@ -111,13 +113,14 @@ def untouched_sections(roots: Iterable[Section]) -> set[str]:
     versions = [list(walk(root)) for root in roots]
     texts = [Counter(_own_text(s) for s in sections if _stands_alone(s)) for sections in versions]
     headings = [Counter(map(_name_of, sections)) for sections in versions]
-    return {
-        text
-        for section in versions[0]
-        for text in [_own_text(section)]
-        if all(one[text] == texts[0][text] > 0 for one in texts)
-        if all(one[_name_of(section)] == headings[0][_name_of(section)] for one in headings)
-    }
+    untouched = set()
+    for section in versions[0]:
+        text = _own_text(section)
+        if all(counts[text] == texts[0][text] > 0 for counts in texts):
+            name = _name_of(section)
+            if all(counts[name] == headings[0][name] for counts in headings):
+                untouched.add(text)
+    return untouched
 
 
 def _name_of(section: Section) -> HeadingPath:
@@ -230,10 +233,12 @@ def _add_block(block: Block, heading_path: HeadingPath, flat: list[tuple[TextNod
     source = with_lf(block.text)
     # In a quote, a blank line holds a `>`.
     content = source.rstrip(" \t\n>" if block.depth else " \t\n")
+    if not source or (not content and block.kind is BlockKind.BLANK):
+        flat[-1][0].gap_after += source
+        return
     end = source.find("\n", len(content)) + 1 or len(source)
-    end = end if content or block.kind is not BlockKind.BLANK else 0
     opens = block.depth if block.depth > block.outer_depth else 0
-    for node in _block_nodes(block, source[:end], flat[-1][0]) if end else ():
+    for node in _block_nodes(block, source[:end], flat[-1][0]):
         node.heading_path, node.level = heading_path, BLOCK_LEVEL + block.outer_depth
         flat.append((node, opens))
         opens = 0
@@ -359,7 +364,8 @@ def _nest(flat: list[tuple[TextNode, int]]) -> None:
             parent = parent.children[-1]
         parent.children.append(node)
         node.level = max(parent.level + 1, BLOCK_LEVEL)
-        containers += [(node, opens)] if opens else []
+        if opens:
+            containers.append((node, opens))
 
 
 def _belongs_to(node: TextNode, sibling: TextNode) -> bool:

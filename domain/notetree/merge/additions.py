@@ -14,7 +14,8 @@ from notetree.markdown.conventions import attribute_lines, gist, prompt_of, spli
 from notetree.markdown.keys import Key, open_differently, unique_keys
 from notetree.markdown.tree import DEFINITIONS, VERBATIM, TextNode, cells, is_label, label_of
 from notetree.merge.periods import period_of
-from notetree.records.inline import is_placeholder, merge_hashtags
+from notetree.records.inline import merge_hashtags
+from notetree.records.rules import is_placeholder
 from notetree.text.align import Pair, gaps, heaviest_ascending
 from notetree.text.words import (
     Shingles,

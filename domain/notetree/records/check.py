@@ -90,17 +90,20 @@ def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules:
                 break
         else:
             return True
-    # One side's edit of a record may be a part of the other's.
-    return not all(
-        any(
-            not is_misplaced(Sides(value_of.get(was), value_of[one], whole), whole, rules)
-            for other in (others if one in added[0] else ones).closest(one)
-            if other in now
-            for whole in [value_of[other]]
-            for was in [*olds.closest(one), None]
-        )
-        for one in +missing
-    )
+
+    def is_contained_in_a_kept_edit(member: Hashable) -> bool:
+        other_side = others if member in added[0] else ones
+        for other in other_side.closest(member):
+            if other not in now:
+                continue
+            whole = value_of[other]
+            for was in [*olds.closest(member), None]:
+                versions = Sides(value_of.get(was), value_of[member], whole)
+                if not is_misplaced(versions, whole, rules):
+                    return True
+        return False
+
+    return not all(map(is_contained_in_a_kept_edit, +missing))
 
 
 class _Pool:

@@ -37,9 +37,8 @@ def with_fields(source: str, fields: Mapping[str, object]) -> str:
     if not changes.keys() - (gone - values.keys()):
         return source
     if re.match(r"\s*{", source):
-        result = _with_comments(source, inline(wanted, values) + "\n").replace(
-            "\n", usual_ending(source)
-        )
+        result = _with_comments(source, inline(wanted, values) + "\n")
+        result = result.replace("\n", usual_ending(source))
     else:
         result = _spliced(source, values, wanted)
     with suppress(InvalidYamlError):
@@ -163,11 +162,8 @@ def inline(value: object, was: Value | None = None) -> str:
         return f"[{', '.join(inline(m, None if p is None else old[p]) for m, p in members)}]"
     if isinstance(value, dict):
         known = was if isinstance(was, dict) else {}
-        return (
-            "{"
-            + ", ".join(f"{_text(k)}: {inline(v, known.get(k))}" for k, v in value.items())
-            + "}"
-        )
+        pairs = (f"{_text(k)}: {inline(v, known.get(k))}" for k, v in value.items())
+        return "{" + ", ".join(pairs) + "}"
     if (
         isinstance(was, Scalar)
         and was.type != "str"

@@ -140,7 +140,8 @@ class _Cutter:
             tail_end = self._past_line_end(tail_start)
             tail = source[tail_start:tail_end]
             members.append(entry._replace(above=source[position:line], tail=tail))
-            separators += [after] if following < span.end and "\n" not in after else []
+            if following < span.end and "\n" not in after:
+                separators.append(after)
             position = tail_end
         is_rows = opening.endswith("\n") and members and all(member.tail for member in members)
         return Entry(

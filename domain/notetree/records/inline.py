@@ -13,8 +13,6 @@ from notetree.records.rules import (
 )
 from notetree.threeway import Rule, Sides, changed, is_trivial_merge, merged_order
 
-__all__ = ["is_placeholder", "merge_hashtags", "merge_inline_field"]
-
 _MARGIN = r"[ \t>]*+(?:(?:[-+*]|\d+[.)])[ \t]++)?"
 _FIELD = rf"({_MARGIN})([^:\n]+)::([ \t]*+)(.*\S|)([ \t]*)\n"
 _HASHTAG = r"#\[\[[^\]\n]+\]\]|#(?!\d+(?![^\s,]))[^\s#,.;:!?()\[\]]+"

@@ -57,17 +57,14 @@ def json_of(value: Value) -> object:
         return [*map(json_of, value)]
     if value.type in ("int", "float"):
         number = _number(value.text)
-        is_whole = abs(number) < 2**53 and number.is_integer()
-        return int(number) if is_whole else number if math.isfinite(number) else None
+        if abs(number) < 2**53 and number.is_integer():
+            return int(number)
+        return number if math.isfinite(number) else None
     if value.type == "bool":
         return value.text.lower() == "true"
-    return (
-        None
-        if value.type == "null"
-        else iso_date(value)
-        if value.type == "timestamp"
-        else value.text
-    )
+    if value.type == "null":
+        return None
+    return iso_date(value) if value.type == "timestamp" else value.text
 
 
 def canonical_json(value: object) -> str:

@@ -48,20 +48,16 @@ def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
     names: Sides[list[Hashable]] = Sides(*([name[n] for n in root.children] for root in roots))
     # One side turned a member into what the other side added, so it would stand twice.
     ours, theirs = (Counter(node.heading for node in root.children) for root in roots[OURS:])
-    kept = Counter(
-        node.heading
-        for base, one, other in (slot.nodes for slot in slots)
-        if (node := other if one is None or (base and base.heading == one.heading) else one)
-        and (base is None or (one and other))
-    )
+    kept = Counter(node.heading for slot in slots if (node := _surviving(*slot.nodes)))
     if kept - (ours | theirs):
         return None
-    added = (
-        [n for s in slots if s.nodes.count(None) == 2 and (n := s.nodes[k])] for k in (OURS, THEIRS)
-    )
-    if _has_near_copies(
-        *([n for n in nodes if label or n.traits.kind != "dict"] for nodes in added)
-    ):
+
+    def added_by(side: int) -> list[Node]:
+        """Return the members that only `side` has, except mappings without an identifying key."""
+        nodes = (slot.nodes[side] for slot in slots if slot.nodes.count(None) == 2)
+        return [node for node in nodes if node and (label or node.traits.kind != "dict")]
+
+    if _has_near_copies(added_by(OURS), added_by(THEIRS)):
         return None
     evidence = _Evidence(lists, label)
     doubtful: set[Hashable] = {
@@ -71,6 +67,15 @@ def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
         and evidence.is_doubtful(Sides(*(node.raw if node else None for node in slot.nodes)))
     }
     return MatchedLists(names, list(range(len(slots))), doubtful)
+
+
+def _surviving(base: Node | None, ours: Node | None, theirs: Node | None) -> Node | None:
+    """Return the version of a list member whose label the merge keeps, or None if it is deleted."""
+    if base is None:
+        return ours or theirs
+    if ours is None or theirs is None:
+        return None
+    return theirs if base.heading == ours.heading else ours
 
 
 def _goes_by_position(lists: Sides[list[Value]]) -> bool:
@@ -101,9 +106,8 @@ def _label_key(lists: Sides[list[Value]]) -> str | None:
 
     def rank(key: str) -> tuple[int, bool]:
         is_name = key.lower() in NAMING_KEYS
-        return NAMING_KEYS.index(key.lower()) if is_name else len(NAMING_KEYS), not _is_text(
-            first[key]
-        )
+        position = NAMING_KEYS.index(key.lower()) if is_name else len(NAMING_KEYS)
+        return position, not _is_text(first[key])
 
     return min(filter(tells_apart, first), key=rank, default=None)
 

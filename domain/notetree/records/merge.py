@@ -178,11 +178,8 @@ def chosen(versions: Sides[Any], policy: Policy) -> SideChoice | None:
         return SideChoice(fuller, Rule.FULLER_EDIT)
     if rule and isinstance(ours, Scalar) and isinstance(theirs, Scalar):
         stamp = chosen_stamp(ours.text, theirs.text, rule)
-        return (
-            SideChoice(OURS if stamp == ours.text else THEIRS, Rule.LATER_INSTANT)
-            if stamp
-            else None
-        )
+        if stamp:
+            return SideChoice(OURS if stamp == ours.text else THEIRS, Rule.LATER_INSTANT)
     return None
 
 
@@ -287,18 +284,18 @@ class ValueMerge:
                 self.rules += choices or [AppliedRule(name, step.rule)]
             return result.text
         self.clashes.append(_clash_of(name, versions))
-        return versions[self._side or (THEIRS if ours is None else OURS)]
+        if self._side:
+            return versions[self._side]
+        return theirs if ours is None else ours
 
     def _by_member(self, versions: Sides[Any], parts: MemberPlan, name: str) -> Any:
         is_list = any(isinstance(value, list) for value in versions)
         if parts.rule is Rule.SET_MERGE:
             self.rules.append(AppliedRule(name, parts.rule))
-        sides = [
-            dict(zip(names, value.values() if isinstance(value, dict) else value, strict=False))
-            if names
-            else {}
-            for names, value in zip(parts.names, versions, strict=True)
-        ]
+        sides = []
+        for names, version in zip(parts.names, versions, strict=True):
+            members = version.values() if isinstance(version, dict) else version
+            sides.append(dict(zip(names, members, strict=False)) if names else {})
         merged = {}
         for key in parts.order:
             inner = f"{name}.{getattr(key, 'key', key)}".removeprefix(".")

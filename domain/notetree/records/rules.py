@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
+from itertools import product
 
 from notetree.records.values import Scalar, Value, as_wikilink
 from notetree.text.words import nfc
@@ -23,20 +24,22 @@ Rules = Mapping[str, FieldRule]
 # The members of these are facets, and so appear in body-free output. Add none lightly.
 SET_FIELDS = ("tags", "aliases", "entity", "categories", "topics", "terms")
 
+
+def _timestamp_rules(rule: FieldRule, *words: str) -> Rules:
+    """Map the usual key names built on `words`, such as `datecreated` or `createdat`, to `rule`."""
+    prefixes = ("", "date", "time", "last", "datelast")
+    suffixes = ("", "at", "on", "date", "time", "datetime")
+    spellings = product(words, prefixes, suffixes)
+    return {prefix + word + suffix: rule for word, prefix, suffix in spellings}
+
+
 # Keys are looked up in lower case, without spaces, `_` or `-`: `Date modified` is `datemodified`.
 DEFAULT_RULES: Rules = {
     **dict.fromkeys((*SET_FIELDS, "cssclasses"), FieldRule.SET),
-    **{
-        before + word + after: rule
-        for words, rule in (
-            (("updated", "modified", "edited", "modification"), FieldRule.LATEST),
-            (("lastmod", "lastupdate", "lastedit", "lastchanged", "mtime"), FieldRule.LATEST),
-            (("created", "creation", "ctime"), FieldRule.EARLIEST),
-        )
-        for word in words
-        for before in ("", "date", "time", "last", "datelast")
-        for after in ("", "at", "on", "date", "time", "datetime")
-    },
+    **_timestamp_rules(FieldRule.LATEST, "updated", "modified", "edited", "modification"),
+    **_timestamp_rules(FieldRule.LATEST, "lastmod", "lastupdate", "lastedit", "lastchanged"),
+    **_timestamp_rules(FieldRule.LATEST, "mtime"),
+    **_timestamp_rules(FieldRule.EARLIEST, "created", "creation", "ctime"),
     **dict.fromkeys(("updatedate", "updatetime", "modifydate", "moddatetime"), FieldRule.LATEST),
     **dict.fromkeys(("createdate", "createtime"), FieldRule.EARLIEST),
 }

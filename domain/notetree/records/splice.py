@@ -80,9 +80,12 @@ class Splicer:
             is_same = texts.base != texts.ours == texts.theirs
             return SplicedField(key, draft, [Rule.SAME_CHANGE] if is_same else [])
         ours, theirs = reading(draft, OURS), reading(draft, THEIRS)
-        for side, text in ((OURS, ours), (THEIRS, theirs))[: 1 + (ours != theirs)]:
+        results = {OURS: ours} if ours == theirs else {OURS: ours, THEIRS: theirs}
+        for side, text in results.items():
             value = ValueMerge(side=side).merged(_values(entries), policy)
-            wanted = value if key is None else {} if value is None else {key: value}
+            wanted = value
+            if key is not None:
+                wanted = {} if value is None else {key: value}
             if (root := self._read(text)) is None or root.value != wanted:
                 return SplicedField(key, [texts], [])
         if self.loses_comments(texts, draft):
@@ -101,11 +104,8 @@ class Splicer:
             return _agreed(changed(*texts))
         # Even if only one side changed the value, the other may have changed comments inside it.
         can_split = entries.ours and entries.theirs and not (choice and choice.rule)
-        if (
-            can_split
-            and (model := _model(entries)).members
-            and (parts := plan_members(values, policy))
-        ):
+        model = _model(entries) if can_split else None
+        if model and model.members and (parts := plan_members(values, policy)):
             self._rules.append(Rule.LAYOUT_AND_WORDS if choice else parts.rule)
             members = _members(entries, model, parts)
             write = self._block if model.layout is Layout.BLOCK else self._flow
@@ -206,15 +206,14 @@ def _model(entries: _Entries) -> Entry:
 
 def _like(entries: _Entries, model: Entry) -> _Entries:
     """Those that have the model's layout, so that their brackets and heads can be merged."""
-    frame = model.layout, model.opening[:1], model.head[-1:] == "\n", model.column
-    if model.layout is Layout.FLOW:
-        return Sides(*(e if e and e.layout is Layout.FLOW else None for e in entries))
-    return Sides(
-        *(
-            e if e and (e.layout, e.opening[:1], e.head[-1:] == "\n", e.column) == frame else None
-            for e in entries
-        )
-    )
+
+    def style(entry: Entry) -> tuple[object, ...]:
+        if entry.layout is Layout.FLOW:
+            return (entry.layout,)
+        return entry.layout, entry.opening[:1], entry.head.endswith("\n"), entry.column
+
+    wanted = style(model)
+    return Sides(*(entry if entry and style(entry) == wanted else None for entry in entries))
 
 
 def _members(entries: _Entries, model: Entry, parts: MemberPlan) -> dict[Hashable, _Entries]:
@@ -256,7 +255,12 @@ def _listed(text: str, rows: list[tuple[str, str, str]], model: Entry) -> str:
     """`text`, followed by members with commas. A row is what is above one, itself, and its tail."""
     for position, (above, member, tail) in enumerate(rows, 1):
         margin = " " * model.column if (above or text).endswith("\n") else ""
-        comma = model.last_comma if position == len(rows) else "," if tail else model.separator
+        if position == len(rows):
+            comma = model.last_comma
+        elif tail:
+            comma = ","
+        else:
+            comma = model.separator
         text += above + margin + member + comma + tail
     return text
 
@@ -264,7 +268,10 @@ def _listed(text: str, rows: list[tuple[str, str, str]], model: Entry) -> str:
 def _emptied(head: str, value: Value) -> str:
     """The head of a block that has no member left. In YAML it would read as null."""
     found = re.fullmatch(r"([^#\[]*?[:-])[ \t]*?((?: +#.*)?)\n?", head)
-    return f"{found[1]} {'[]' if isinstance(value, list) else '{}'}{found[2]}\n" if found else head
+    if not found:
+        return head
+    brackets = "[]" if isinstance(value, list) else "{}"
+    return f"{found[1]} {brackets}{found[2]}\n"
 
 
 def _agreed(text: str) -> Draft:

@@ -88,7 +88,8 @@ def spelled(value: Value) -> str:
         return f"[{', '.join(map(spelled, value))}]"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {spelled(member)}" for key, member in value.items()) + "}"
-    return f'"{value.text}"' if value.type == "str" != plain_scalar(value.text).type else value.text
+    needs_quotes = value.type == "str" and plain_scalar(value.text).type != "str"
+    return f'"{value.text}"' if needs_quotes else value.text
 
 
 def as_wikilink(value: Value) -> str | None:
@@ -105,5 +106,6 @@ def texts(value: Value) -> Iterator[str]:
     elif link := as_wikilink(value):
         yield link
     else:
-        for member in value.values() if isinstance(value, dict) else value:
+        members = value.values() if isinstance(value, dict) else value
+        for member in members:
             yield from texts(member)

@@ -165,7 +165,8 @@ class _Reader:
             value = self._value(next(self._events), depth + 1)
             name = _key_name(key)
             if key == Scalar("merge", "<<"):
-                for source in value if isinstance(value, list) else [value]:
+                sources = value if isinstance(value, list) else [value]
+                for source in sources:
                     if not isinstance(source, dict):
                         raise _invalid("a merge key without a mapping", event)
                     merged |= {k: v for k, v in source.items() if k not in merged}
@@ -237,7 +238,9 @@ class _Locator:
 
 def _key_name(key: Value) -> str:
     # A template's `{{title}}` is a mapping whose key is a mapping.
-    return "null" if key == NULL else key.text if isinstance(key, Scalar) else spelled(key)
+    if not isinstance(key, Scalar):
+        return spelled(key)
+    return "null" if key == NULL else key.text
 
 
 def _unhidden(event: Any) -> Any:
@@ -287,15 +290,17 @@ def _invalid(problem: str, event: Any) -> InvalidYamlError:
 
 def comments_in(source: str) -> list[tuple[int, str]]:
     """Each comment with its offset: a `#` after white space, outside every scalar."""
+    if "#" not in source:
+        return []
+    spans = []
     try:
-        tokens = yaml.scan(source, Loader=yaml.BaseLoader) if "#" in source else ()
-        spans = [
-            # A comment may follow the `|` or `>` that opens a block scalar.
-            (source.find("\n", start) if t.style in ("|", ">") else start, t.end_mark.index)
-            for t in tokens
-            if isinstance(t, yaml.ScalarToken)
-            for start in [t.start_mark.index]
-        ]
+        for token in yaml.scan(source, Loader=yaml.BaseLoader):
+            if isinstance(token, yaml.ScalarToken):
+                start = token.start_mark.index
+                if token.style in ("|", ">"):
+                    # A comment may follow the `|` or `>` that opens a block scalar.
+                    start = source.find("\n", start)
+                spans.append((start, token.end_mark.index))
     except yaml.YAMLError:
         return []
     edges = [0, *(edge for span in spans for edge in span), len(source)]

@@ -207,7 +207,9 @@ def _block(block: BlockChange, with_text: bool) -> ReportedBlock:
 
 
 def _values(source: object, model: type[_Open], with_text: bool) -> dict[str, Any]:
-    left_out = {"edits", "blocks", *(() if with_text else ("old_text", "new_text"))}
+    left_out = {"edits", "blocks"}
+    if not with_text:
+        left_out |= {"old_text", "new_text"}
     return {name: getattr(source, name) for name in model.model_fields.keys() - left_out}
 
 

@@ -46,21 +46,30 @@ def _comment(summary: str, sentences: list[str], notes: Iterable[NoteRows], brie
     if more := len(sentences) - len(warnings):
         warnings.append(f"- and {more:,} more")
     parts = [f"**notetree:** {summary}"]
-    parts += ["\n".join(("**Warnings**", "", *warnings))] if warnings else []
+    if warnings:
+        parts.append("\n".join(("**Warnings**", "", *warnings)))
     room, unshown, shortened = _ROOM - sum(map(len, parts)), 0, 0
     for note in notes:
-        forms = (_note(note, is_brief) for is_brief in dict.fromkeys((brief, True)))
-        fitting = ((n, part) for n, part in enumerate(forms) if len(part) < room)
-        is_shortened, part = next(fitting, (0, "")) if not unshown else (0, "")
-        parts += filter(None, [part])
-        room, unshown, shortened = (
-            room - len(part) - 2,
-            unshown + (not part),
-            shortened + is_shortened,
-        )
-    left_out = [f"the text of {counted(shortened, 'file')}"] * bool(shortened)
-    left_out += [counted(unshown, "more file")] * bool(unshown)
-    parts += [f"Left out for length: {' and '.join(left_out)}."] if left_out else []
+        if unshown:
+            unshown += 1
+            continue
+        part = _note(note, brief)
+        is_shortened = len(part) >= room and not brief
+        if is_shortened:
+            part = _note(note, brief=True)
+        if len(part) >= room:
+            unshown = 1
+            continue
+        parts.append(part)
+        room -= len(part) + 2
+        shortened += is_shortened
+    left_out = []
+    if shortened:
+        left_out.append(f"the text of {counted(shortened, 'file')}")
+    if unshown:
+        left_out.append(counted(unshown, "more file"))
+    if left_out:
+        parts.append(f"Left out for length: {' and '.join(left_out)}.")
     return "\n\n".join(parts) + "\n"
 
 
@@ -80,7 +89,9 @@ def _lines(note: NoteRows, brief: bool) -> Iterator[str]:
         sign = "! " if row.mark in ("changed", "moved") else SIGNS[row.mark] or "  "
         yield f"{sign}{indent}{printable(row.title)}  {printable(row.summary)}"
         yield from (f"    {indent}{printable(label)}: {_words(one)}" for label, one in row.details)
-        for line in () if brief else row.lines:
+        if brief:
+            continue
+        for line in row.lines:
             if line and len(line) == 1 and line[0].style in WORD_MARKS:
                 sign = SIGNS["added" if line[0].style == "insert" else "removed"]
                 yield f"{sign}    {indent}{printable(line[0].text)}"
@@ -95,7 +106,8 @@ def _words(line: Line) -> str:
 
 def code_span(text: str) -> str:
     text = _cut(printable(text))
-    ticks, gap = _ticks(text, fewest=1), " " * ("`" in text)
+    ticks = _ticks(text, fewest=1)
+    gap = " " if "`" in text else ""
     return f"{ticks}{gap}{text}{gap}{ticks}"
 
 

@@ -214,7 +214,8 @@ class _Reader:
     def _close_block(self, name: str, end: int) -> None:
         rest = self._take(end)
         if self._runs is not None and not self._is_verbatim:
-            self._add_unshown(rest.strip(" \t\n>" + "#=-" * (name == "Heading")))
+            markers = " \t\n>#=-" if name == "Heading" else " \t\n>"
+            self._add_unshown(rest.strip(markers))
         self._runs, self._column, self._is_verbatim = None, None, False
 
     def _table_part(self, action: int, name: str, start: int, end: int) -> None:

@@ -39,6 +39,12 @@ class OverlayStep(NamedTuple):
         """Whether only the old version has the entry at this place."""
         return self.fate in (Fate.REMOVED, Fate.LEFT)
 
+    def css_class(self, is_changed: bool) -> str:
+        """Return the entry's CSS class: its fate, or "changed" or "" if it kept its place."""
+        if self.fate is not Fate.KEPT:
+            return self.fate
+        return "changed" if is_changed else ""
+
 
 @dataclass(frozen=True)
 class Clues:
@@ -81,14 +87,17 @@ def move_remarks(steps: Sequence[OverlayStep], ways: tuple[str, str]) -> list[st
 
     `ways` names the two directions, the one towards the start first.
     """
+    backward, forward = ways
     remarks, passed = [], 0
     for position, step in enumerate(steps):
         fate, old, new = step
         before = steps[position - 1] if position else None
         if old is None or new is None or fate is Fate.KEPT or before == (fate, old - 1, new - 1):
             remarks.append("")
+        elif fate is Fate.ARRIVED:
+            remarks.append("moved here")
         else:
-            remarks.append("moved here" if fate is Fate.ARRIVED else f"moved {ways[new >= passed]}")
+            remarks.append(f"moved {forward if new >= passed else backward}")
         passed += not step.is_gone
     return remarks
 
@@ -166,7 +175,9 @@ class _Pairing:
             self._pair(gone[i], come[j])
 
     def _pair_short(self, gone: list[int], come: list[int]) -> None:
-        for i, j in zip(gone, come, strict=True) if len(gone) == len(come) else ():
+        if len(gone) != len(come):
+            return
+        for i, j in zip(gone, come, strict=True):
             old, new = self._old[i], self._new[j]
             is_short = max(len(old.shingles), len(new.shingles)) <= _FEW_SHINGLES
             if is_short and old.family == new.family:

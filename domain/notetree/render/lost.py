@@ -79,7 +79,9 @@ def _row(title: str, losses: list[Loss]) -> Row:
     lines: list[Line] = []
     for loss_type, run in groupby(losses, attrgetter("type")):
         texts = [one.text if one.field is None else f"{one.field}: {one.text}" for one in run]
-        for text in ["\n".join(texts)] if loss_type == "line" else texts:
+        if loss_type == "line":
+            texts = ["\n".join(texts)]
+        for text in texts:
             lines += _first_lines(text)
     mark: Mark = "removed" if is_whole or losses[0].is_in_removed_section else "changed"
     return Row(1, title, mark, summary, lines=tuple(lines))

@@ -70,7 +70,9 @@ def _quoted_conflict(conflict: Conflict) -> str:
         return (f"in {place}" if place else _place(conflict)) + reason
     absent = "a deletion" if _is_deletion(conflict) else "nothing"
     dispute = " against ".join(side or absent for side in sides)
-    return f"in {place}: " * bool(place) + dispute + reason * (conflict.reason not in _EVIDENT)
+    if conflict.reason not in _EVIDENT:
+        dispute += reason
+    return f"in {place}: {dispute}" if place else dispute
 
 
 def _choices(result: MergeResult, verbs: Mapping[Rule, str]) -> Iterator[str]:
@@ -102,9 +104,10 @@ def _what_was_chosen(step: Resolution, conflict: Conflict | None) -> str:
         word = "over" if step.rule in (Rule.KEPT_OURS, Rule.KEPT_THEIRS) else "and"
         return f"{name}{kept} {word} {other}{place}"
     if step.rule in (Rule.KEPT_BOTH, Rule.REWORDED):
-        return f"{name or 'text '}{kept or other}{place}" + ", which one had deleted" * is_deletion
+        remark = ", which one had deleted" if is_deletion else ""
+        return f"{name or 'text '}{kept or other}{place}{remark}"
     if kept:
-        return f"{name}{kept}{' over a deletion' * is_deletion}{place}"
+        return f"{name}{kept}{' over a deletion' if is_deletion else ''}{place}"
     return f"{'deletion of' if is_deletion else 'version without'} {name}{other}{place}"
 
 

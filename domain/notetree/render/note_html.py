@@ -101,7 +101,7 @@ class _Writer:
         elif block.kind == "rule" and step.fate in (Fate.ADDED, Fate.REMOVED):
             remarks.append(f"rule {step.fate}")
         is_changed |= any(remarks)
-        mark = "changed" * is_changed if step.fate is Fate.KEPT else step.fate
+        mark = step.css_class(is_changed)
         self._enter_containers(block)
         self._has_anchor &= block.kind != "heading"
         self._out.append(_element(block, mark, self._anchor() if mark else "", html, remarks))
@@ -129,14 +129,15 @@ class _Writer:
         wanted = [self._successors.get(one, one) for one in block.containers]
         self._close_containers(shared := shared_length(self._open, wanted))
         for own in block.containers[shared:]:
-            attributes = ' class="callout"' * own.is_callout
+            attributes = ' class="callout"' if own.is_callout else ""
             if own.name == "Item" and not block.starts(own):
                 # A removed block interrupted the item, which has had its bullet.
                 attributes = ' class="continued"'
             elif own.name == "Item" and own.number is not None:
                 attributes = f' value="{own.number:d}"'
             # The outermost one takes its direction from its text, and the others follow it.
-            attributes += ' dir="auto"' * (own is block.containers[0])
+            if own is block.containers[0]:
+                attributes += ' dir="auto"'
             self._out.append(f"<{_tag(own)}{attributes}>")
         self._open = wanted
 
@@ -161,8 +162,11 @@ def _is_item(block: DisplayBlock) -> bool:
 def _clues(block: DisplayBlock) -> Clues:
     lines = [" | ".join(map(text_of_runs, row)) for row in block.rows] or [text_of_runs(block.runs)]
     text = "\n".join(lines)
-    is_prose = block.kind in ("paragraph", "heading")
-    family = "prose" if is_prose else "code" if block.kind in _VERBATIM else block.kind
+    family = block.kind
+    if block.kind in ("paragraph", "heading"):
+        family = "prose"
+    elif block.kind in _VERBATIM:
+        family = "code"
     content = block.kind, block.level, _place(block), text
     return Clues(content, lines[0], text, family, is_landmark=block.kind == "heading")
 
@@ -173,11 +177,15 @@ def _content(old: DisplayBlock | None, new: DisplayBlock | None) -> tuple[str, b
         return table_html(old, new)
     if old and new:
         return compared_html(old.runs, new.runs, is_verbatim=new.kind in _VERBATIM)
-    return text_html(old.runs, "del") if old else text_html(new.runs if new else [], "ins"), True
+    if old:
+        return text_html(old.runs, "del"), True
+    return text_html(new.runs if new else [], "ins"), True
 
 
 def _element(block: DisplayBlock, mark: str, anchor: str, html: str, remarks: list[str]) -> str:
-    attributes = f' class="{mark}"' * bool(mark) + f' id="{anchor}"' * bool(anchor)
+    attributes = f' class="{mark}"' if mark else ""
+    if anchor:
+        attributes += f' id="{anchor}"'
     labels = remarks_html(remarks)
     if block.kind == "table":
         return f'<div{attributes}>{labels}<div class="wide" tabindex="0">{html}</div></div>'
@@ -198,7 +206,10 @@ def _remarks(old: DisplayBlock, new: DisplayBlock) -> Iterator[str]:
     if (old.kind, old.level) != (new.kind, new.level):
         yield f"was heading {old.level}" if old.level else f"was {old.kind}"
     if old.containers or new.containers:
-        yield from [*_nesting_remarks(old, new)] or ["nested anew"] * (_place(old) != _place(new))
+        if nesting := [*_nesting_remarks(old, new)]:
+            yield from nesting
+        elif _place(old) != _place(new):
+            yield "nested anew"
 
 
 def _nesting_remarks(old: DisplayBlock, new: DisplayBlock) -> Iterator[str]:

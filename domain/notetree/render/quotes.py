@@ -60,7 +60,7 @@ def _quoted(text: str, start: int, end: int) -> str:
     for words in re.finditer("⟨encoded data[^⟩]{,9}⟩", text):
         first = words.start() if words.start() < first < words.end() else first
         last = words.end() if words.start() < last < words.end() else last
-    shown = "…" * (first > 0) + text[first:last] + "…" * (last < len(text))
+    shown = ("…" if first > 0 else "") + text[first:last] + ("…" if last < len(text) else "")
     # A record or a list in JSON has quotation marks of its own.
     mark = '"' if text and not text.startswith(('{"', '["')) else ""
     return mark + printable(shown) + mark

@@ -112,7 +112,8 @@ def vault_summary(diff: VaultDiff, lost: LostText | None = None) -> str:
         for status in (Status.MODIFIED, Status.RENAMED, Status.ADDED, Status.REMOVED)
         if counts[noun, status]
     ]
-    parts += [counted(len(diff.warnings), "warning")] if diff.warnings else []
+    if diff.warnings:
+        parts.append(counted(len(diff.warnings), "warning"))
     clauses = [", ".join(parts) or "No changes"]
     if lost and (moved := sum(len(exchanges(note, "to")) for note in diff.notes)):
         clauses.append(f"{counted(moved, 'block')} moved between notes")
@@ -137,13 +138,9 @@ def _noun(note: NoteDiff) -> str:
     if note.is_attachment:
         return "attachment"
     suffix = note.path.lower().rpartition(".")[2]
-    return (
-        suffix
-        if suffix in ("canvas", "base")
-        else "map or graph"
-        if is_data_file(note.path)
-        else "note"
-    )
+    if suffix in ("canvas", "base"):
+        return suffix
+    return "map or graph" if is_data_file(note.path) else "note"
 
 
 def _header_row(changes: tuple[Change, ...]) -> Row:
@@ -182,13 +179,14 @@ def _replacement(old: str | None, new: str | None) -> Line:
     if old and new and min(len(old.split()), len(new.split())) > 3:
         return one_line(marked_words(old, new, exact=True))
     was, now = without_encoded_data(old or "", new or "")
-    return one_line(
-        [
-            *([Segment("delete", was or "(empty)")] if old is not None else []),
-            *([Segment("equal", " → ")] if old is not None and new is not None else []),
-            *([Segment("insert", now or "(empty)")] if new is not None else []),
-        ]
-    )
+    segments = []
+    if old is not None:
+        segments.append(Segment("delete", was or "(empty)"))
+    if old is not None and new is not None:
+        segments.append(Segment("equal", " → "))
+    if new is not None:
+        segments.append(Segment("insert", now or "(empty)"))
+    return one_line(segments)
 
 
 def _section_row(entry: OutlineEntry, whole_note: bool, top: str) -> Row:
@@ -209,8 +207,10 @@ def _section_row(entry: OutlineEntry, whole_note: bool, top: str) -> Row:
                 details.append((change.kind.subject, _value_line(change)))
         elif change.kind.verb in ("added", "removed", "edited"):
             phrase, lines = _shown_text(change)
-            phrases += [] if whole_note else [phrase]
-            phrases += [] if change.kind.verb == "edited" else _moves_phrases(change)
+            if not whole_note:
+                phrases.append(phrase)
+            if change.kind.verb != "edited":
+                phrases += _moves_phrases(change)
         else:
             phrases.append(structure_phrase(change, verbs))
             # The numbers of a list are format, but a reader still sees them.

@@ -38,7 +38,12 @@ class _Table:
             _row_clues(self._old[1:], [i for i, _ in shared if i is not None]),
             _row_clues(self._new[1:], [j for _, j in shared if j is not None]),
         )
-        fate = Fate.KEPT if old and new else Fate.REMOVED if old else Fate.ADDED
+        if old and new:
+            fate = Fate.KEPT
+        elif old:
+            fate = Fate.REMOVED
+        else:
+            fate = Fate.ADDED
         self._rows = [OverlayStep(fate, 0 if old else None, 0 if new else None)]
         self._rows += [OverlayStep(fate, _below_header(i), _below_header(j)) for fate, i, j in body]
         self._row_moves = move_remarks(self._rows, ("up", "down"))
@@ -55,9 +60,12 @@ class _Table:
             cells, is_changed = [], False
             for number, column in enumerate(self._columns):
                 html, mark = self._cell(row, column)
-                remarks = [] if position else self._column_remarks(number)
-                remarks += [] if number else [self._row_moves[position]]
-                mark = mark or "changed" * any(remarks)
+                # A column's remarks go in its header, and a row's in its first cell.
+                remarks = self._column_remarks(number) if position == 0 else []
+                if number == 0:
+                    remarks.append(self._row_moves[position])
+                if not mark and any(remarks):
+                    mark = "changed"
                 is_changed |= bool(mark)
                 html += remarks_html(remarks)
                 classes = " ".join(filter(None, (mark, self._alignment(column))))
@@ -67,7 +75,7 @@ class _Table:
                     if position
                     else f'<th{known} data-width="{widths[number]}">{html}</th>'
                 )
-            mark = "changed" * is_changed if row.fate is Fate.KEPT else row.fate
+            mark = row.css_class(is_changed)
             rows.append((f'<tr class="{mark}">' if mark else "<tr>") + "".join(cells) + "</tr>")
             is_marked |= bool(mark)
         needed = sum(widths) + _CELL_PADDING * len(widths)
@@ -88,7 +96,9 @@ class _Table:
         if old is None or new is None:
             return text_html(new or [], "ins"), Fate.ADDED
         html, is_changed = compared_html(old, new)
-        return html, Fate.ARRIVED if Fate.ARRIVED in fates else "changed" * is_changed
+        if Fate.ARRIVED in fates:
+            return html, Fate.ARRIVED
+        return html, "changed" if is_changed else ""
 
     def _column_remarks(self, number: int) -> list[str]:
         column = self._columns[number]
@@ -110,7 +120,9 @@ class _Table:
 
     def _label(self, column: OverlayStep) -> str:
         header = self._texts(column)[0]
-        return escape(printable(header[:_LONGEST_LABEL] + "…" * (len(header) > _LONGEST_LABEL)))
+        if len(header) > _LONGEST_LABEL:
+            header = header[:_LONGEST_LABEL] + "…"
+        return escape(printable(header))
 
     def _width(self, column: OverlayStep) -> int:
         longest = max(map(len, chunks(" ".join(self._texts(column)))), default=0)
