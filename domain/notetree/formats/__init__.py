@@ -1,1 +1,5 @@
-"""The formats of a vault's files: Markdown, mind maps and graphs. Start at `registry.py`."""
+"""The file formats of a vault: Markdown, canvases, bases, mind maps, graphs and
+Obsidian's settings.
+
+Start at `registry.py`, which picks the format for a file. `format.py` is the interface of each.
+"""

@@ -1,4 +1,7 @@
-"""Obsidian's bases: a file of YAML that defines views of notes. It merges as frontmatter does."""
+"""Obsidian's bases: `.base` files of YAML that define views of notes.
+
+They merge like frontmatter.
+"""
 
 import re
 from dataclasses import replace
@@ -31,16 +34,24 @@ _TOP_KEY = r"(?m)^\ufeff?[\"']?(?:views|filters|formulas|properties|summaries|di
 
 
 class BasesFormat:
+    """The `Format` for Obsidian's `.base` files, which define table views of notes in YAML."""
+
     noun = "a base"
     codes = ("mixed-filter",)
 
     def recognizes(self, file: File) -> bool:
-        """Other programs use the suffix too, as in `Dockerfile.base`."""
+        """Return whether `file` is named `.base`, and is blank or has a top-level key
+        such as `views`.
+
+        The content matters because other programs use the suffix too, as in `Dockerfile.base`.
+        """
         is_named = file.path.lower().endswith(".base")
         return is_named and (not file.text.strip() or re.search(_TOP_KEY, file.text) is not None)
 
     def read(self, file: File) -> Note:
-        """Its keys are the fields of the top section, and its comments are that section's text."""
+        """Parse a base into a note whose root section has the YAML keys as fields and the
+        comments as body.
+        """
         yaml, note = _parsed(file.text), parse_note("", file.path)
         comments = "".join(f"{comment}\n" for comment in comments_of(yaml))
         root = replace(note.root, fields=yaml.fields, body=comments)
@@ -50,7 +61,11 @@ class BasesFormat:
         return None
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
-        """A conflicted base still opens: it holds this device's side of each conflict."""
+        """Merge three versions of a `.base` file, in the same way as frontmatter.
+
+        The result has no conflict markers, so Obsidian can open it. It keeps this device's side of
+        each conflict.
+        """
         texts = Sides(*(file.text for file in files))
         if is_trivial_merge(*texts):
             return MergeResult(changed(*texts))
@@ -64,7 +79,10 @@ class BasesFormat:
         return replace(result, text=with_envelope(start + yaml, texts, ends_in_marker=False))
 
     def scan(self, file: File, context: LintContext) -> Scan:
-        """Find the links, and each filter that Obsidian rejects. Invalid YAML raises."""
+        """Return the base's links, and a finding for each filter that Obsidian rejects.
+
+        Raise `InputError` if the YAML is invalid.
+        """
         findings = [*map(mixed_filter_finding, mixed_groups(_parsed(file.text).values))]
         return Scan(findings, [*_links(to_bytes(file.text)).values()], heading_paths=[()])
 
@@ -72,7 +90,11 @@ class BasesFormat:
         return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
-        """Return the base with other names in some `link("…")`, unless they would break it."""
+        """Return the base's text with the names in its `link("…")` calls replaced as
+        `retarget` says.
+
+        If the new names would break the YAML or a call, return the text unchanged.
+        """
         # Imported only now, as the merge driver has no use for links.
         from notetree.markdown.queries import count_base_links
         from notetree.markdown.retargeting import as_written, spliced
@@ -92,7 +114,11 @@ FORMAT = BasesFormat()
 
 
 def _links(source: bytes) -> dict["Span", "WrittenLink"]:
-    """Return the link that each `link("…")` makes, by the place of its name."""
+    """Return the links made by the `link("…")` calls in a base, keyed by the byte span
+    of each name.
+
+    External URLs and template placeholders are skipped.
+    """
     # Imported only now, as the merge driver has no use for links.
     from notetree.markdown.links import PLACEHOLDER, LinkRole, WrittenLink, is_outside
     from notetree.markdown.queries import link_calls
@@ -107,12 +133,14 @@ def _links(source: bytes) -> dict["Span", "WrittenLink"]:
 
 
 def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:
-    """Merge bases that are fenced as frontmatter, into one whose filters Obsidian accepts.
+    """Merge three versions of a base, each wrapped in `---` lines like frontmatter.
 
-    The merge of values never mixes operators. The merge by lines, to which it can fall back, may.
+    If the merge would create a filter that Obsidian rejects, return one conflict over the whole
+    file. Merging by values never does that, but the fallback of merging by lines can.
     """
 
     def faults(text: str) -> int:
+        """Count the filter groups in `text` that mix operators, which Obsidian rejects."""
         return len(list(mixed_groups(split_frontmatter(text)[0].values)))
 
     unchosen = merge_markdown(*notes, options._replace(take=None))
@@ -124,10 +152,18 @@ def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:
 
 
 def _fenced(text: str) -> str:
+    """Return a base's YAML between `---` lines, so that it reads as frontmatter.
+
+    BOM and CRLF are removed.
+    """
     return _FENCE + without_envelope(text).removeprefix(_FENCE) + _FENCE
 
 
 def _parsed(text: str) -> Frontmatter:
+    """Parse a base's YAML as frontmatter.
+
+    Raise `InputError` unless it is one valid YAML mapping.
+    """
     try:
         read_mapping(without_envelope(text))
     except InvalidYamlError as error:

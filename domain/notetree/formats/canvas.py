@@ -1,6 +1,7 @@
-"""JSON Canvas, as Obsidian writes it: a flat list of cards, and edges between them.
+"""The format of Obsidian's `.canvas` files (JSON Canvas): a flat list of cards, and edges
+between them.
 
-A card's text is body text, so a card is named by its id.
+A card's text counts as private body text, so output names a card by its id.
 """
 
 from collections.abc import Iterator
@@ -33,22 +34,27 @@ from notetree.tree.node import HeadingPath, Identity, Node, Traits, Trust
 Record = dict[str, Any]
 
 _ENDS = ("fromNode", "toNode")
-# Keys that merge as one value, so that a card never gets one side's x and the other's y.
-# The space tells a group from a key of that name, which a plugin may have given the card.
+# Keys that merge as one value, so that a card never gets one side's x and the other's y. The
+# leading space keeps a group apart from a real key of that name, which a plugin may have added.
 _GROUPS = {" position": ("x", "y"), " size": ("width", "height")}
 _CARD = ByKey({"text": Simple.TEXT, **dict.fromkeys(_GROUPS, Simple.PREFERRED)}, is_record=True)
 _EDGE = ByKey(dict.fromkeys(("fromSide", "toSide"), Simple.PREFERRED), is_record=True)
 _FILE = ByKey({"edges": Members(lambda edge: edge["id"], _EDGE)}, others=ByKey())
-# The card that tells of a conflict, in pixels and in Obsidian's red.
+# The size in pixels and the colour (Obsidian's red) of a card that reports a conflict.
 _NOTICE = {"width": number(400), "height": number(200), "color": "1"}
 
 
 def fits(file: File) -> bool:
+    """Return whether `file` looks like a canvas.
+
+    A file named `.canvas` may be blank or broken. Under any other name, its first card must have an
+    id, a type, a position and a size.
+    """
     is_named = file.path.lower().endswith(".canvas")
     try:
         document = file.json
     except InputError:
-        # It is blank, as a new canvas can be, or broken.
+        # The file is broken, or it is blank, as a new canvas can be.
         return is_named and (not file.text.strip(BOM + " \t\r\n") or "{" in file.text)
     if not isinstance(document, dict):
         return False
@@ -60,7 +66,10 @@ def fits(file: File) -> bool:
 
 
 def _by_id(document: Record, name: str) -> dict[str, Record]:
-    """The members of `nodes` or `edges`. Raises `NotetreeError` unless each has its own id."""
+    """Return the records of a canvas's list `name` ("nodes" or "edges"), keyed by id.
+
+    Raise `InputError` unless every record has a unique id.
+    """
     found = document.get(name) or []
     records = [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
     by_id = {one["id"]: one for one in records if isinstance(one.get("id"), str)}
@@ -70,7 +79,10 @@ def _by_id(document: Record, name: str) -> dict[str, Record]:
 
 
 def read(document: Record) -> Node:
-    """Cards are put in the order of their ids. The file's order only says which lies on top."""
+    """Convert a canvas's JSON to a tree: a root that holds the edges, with one child for each card.
+
+    Cards are sorted by id, since their order in the file only says which is drawn on top.
+    """
     fields = {key: value for key, value in document.items() if key != "nodes"}
     fields["edges"] = [*_by_id(document, "edges").values()]
     cards = [_card(name, card) for name, card in sorted(_by_id(document, "nodes").items())]
@@ -78,6 +90,9 @@ def read(document: Record) -> Node:
 
 
 def _card(name: str, card: Record) -> Node:
+    """Convert the JSON of the card with the id `name` to a `Node`, whose body is
+    the card's text.
+    """
     fields = dict(card)
     for group, keys in _GROUPS.items():
         fields[group] = {key: fields.pop(key) for key in keys if key in fields}
@@ -87,6 +102,9 @@ def _card(name: str, card: Record) -> Node:
 
 
 def show(item: Node, heading_path: HeadingPath) -> NodeView:
+    """Return the fields and links that a diff compares for a card, or the edges for the
+    canvas's root.
+    """
     if not item.level:
         edges = {f"edges.{edge['id']}": edge for edge in item.fields["edges"]}
         return NodeView({k: v for k, v in item.fields.items() if k != "edges"} | edges, "")
@@ -104,6 +122,10 @@ def show(item: Node, heading_path: HeadingPath) -> NodeView:
 
 
 def _shown_file(card: Record) -> WrittenLink | None:
+    """Return a link to the file that `card` embeds or has as its background.
+
+    Return None if it has none.
+    """
     if not isinstance(card.get(_file_key(card)), str):
         return None
     anchor = str(card.get("subpath") or "").removeprefix("#")
@@ -111,10 +133,14 @@ def _shown_file(card: Record) -> WrittenLink | None:
 
 
 def _file_key(card: Record) -> str:
+    """Return the JSON key that names the file in `card`: "background" for a group, else "file"."""
     return "background" if card.get("type") == "group" else "file"
 
 
 def scan_links(document: Record, dialect: Dialect) -> Scan:
+    """Return a scan with all links of a canvas: those in its cards' text, and the
+    files that cards embed.
+    """
     cards, links = _by_id(document, "nodes"), list[WrittenLink]()
     for section, card in enumerate(cards.values()):
         written = NoteScan(text, dialect).links if isinstance(text := card.get("text"), str) else []
@@ -124,7 +150,12 @@ def scan_links(document: Record, dialect: Dialect) -> Scan:
 
 
 def retarget_links(document: Record, dialect: Dialect, retarget: Retarget) -> Record:
+    """Return a canvas's JSON with the links in its cards replaced as `retarget` says."""
+
     def updated(card: Record) -> Record:
+        """Return `card` with new destinations for the links in its text and for the file
+        that it embeds.
+        """
         if isinstance(card.get("text"), str):
             card = card | {"text": retargeted(card["text"], dialect, retarget)}
         link = _shown_file(card)
@@ -143,12 +174,15 @@ def retarget_links(document: Record, dialect: Dialect, retarget: Retarget) -> Re
 
 
 def write(merged: MergedItems) -> Record:
+    """Convert a merged canvas tree to JSON, adding a red card for each conflict
+    that has no markers.
+    """
     root = merged.root
     sides = Sides(*(_by_id(tree.root.raw, "nodes") for tree in merged.trees))
     cards = {item.heading: _record(item) for item in root.children}
-    edges = [edge for edge in root.fields["edges"] if _anchor(edge, cards, sides, merged)]
+    edges = [edge for edge in root.fields["edges"] if _keep_edge(edge, cards, sides, merged)]
     nodes = [cards[name] for name in merged_order(Sides(*map(list, sides))) if name in cards]
-    # Disputed text shows both sides inside its card already.
+    # A conflict in a card's text already shows both sides, between markers inside that card.
     nodes += [_notice(item, clash, cards) for item, clash in merged.clashes if not clash.is_marked]
     lists = {"nodes": nodes, "edges": edges}
     document = {key: value for key, value in lists.items() if value or key in root.raw}
@@ -156,21 +190,28 @@ def write(merged: MergedItems) -> Record:
 
 
 def _record(item: Node) -> Record:
+    """Convert a merged card back to its JSON object, with its keys in their original order."""
     fields = dict(item.fields)
     for group in _GROUPS:
         fields |= fields.pop(group)
     return in_order_of(item.raw, fields)
 
 
-def _anchor(
+def _keep_edge(
     edge: Record, cards: Record, sides: Sides[dict[str, Record]], merged: MergedItems
 ) -> bool:
-    """Put back each deleted card that an edge needs, as a conflict. False if the edge is to go."""
+    """Return whether to keep `edge` in a merged canvas, and restore to `cards` the cards
+    that it needs.
+
+    If one side deleted a card and the other side added or changed an edge to it, the card is
+    restored and a conflict is added to `merged`, unless a person has chosen a side.
+    """
     for name in (str(edge.get(end)) for end in _ENDS):
         if name in cards:
             continue
         card = sides.ours.get(name) or sides.theirs.get(name)
-        # It dangled already, or the side that deleted the card only left it behind.
+        # The edge was dangling already, or the side that deleted the card just left the edge
+        # behind.
         if card is None or edge in merged.trees.base.root.fields["edges"]:
             return False
         if merged.options.take:
@@ -187,7 +228,9 @@ def _anchor(
 
 
 def _notice(item: Node, clash: Clash, cards: Record) -> Record:
-    """A red card, right above the one that it is about."""
+    """Return the JSON of a new red card that describes the conflict `clash`, placed
+    above the card `item`.
+    """
     card: Record = cards.get(item.heading) or next(iter(cards.values()), {})
     x, y = (int(at.value) if isinstance(at := card.get(key), Number) else 0 for key in "xy")
     _, ours, theirs = map(display_text, clash.versions)
@@ -206,6 +249,9 @@ def _notice(item: Node, clash: Clash, cards: Record) -> Record:
 
 
 def check(root: Node, _path: str, _: LintContext) -> Iterator[Finding]:
+    """Yield a finding for each conflict card left in a canvas, and each edge that
+    points to no card.
+    """
     names = {card.heading for card in root.children}
     yield from (
         conflict_finding((one.heading,)) for one in root.children if CONFLICT_KEY in one.raw

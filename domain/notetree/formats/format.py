@@ -1,4 +1,6 @@
-"""What a format must provide, what it is given, and what its lints find."""
+"""The interface that every file format implements, and the types that its methods
+take and return.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -20,16 +22,19 @@ if TYPE_CHECKING:
 
 
 class File:
-    """One version of a file. `path` is empty if the caller gave none."""
+    """The text of one version of a file, with its path. `path` is empty if the caller gave none."""
 
     def __init__(self, text: str, path: str, *, has_shared_suffix: bool = False) -> None:
         self.text, self.path = text, path
-        # As with `.json`: most files that are named so are of no format of ours.
+        # True for a suffix such as `.json`, where most files are not in any format that we know.
         self.has_shared_suffix = has_shared_suffix
 
     @cached_property
     def json(self) -> Any:
-        """Parsed once, however many formats look at it. Raises `NotetreeError`."""
+        """Return the text parsed as JSON, or raise `InputError` if it is invalid or too large.
+
+        The result is cached, since several formats may inspect the same file.
+        """
         from notetree.records.json_text import load
 
         check_note_size(len(self.text))
@@ -37,27 +42,35 @@ class File:
 
 
 class Severity(StrEnum):
+    """How serious a finding of `notetree check` is."""
+
     ERROR = "error"
     WARNING = "warning"
     INFO = "info"
 
 
 class Finding(NamedTuple):
+    """One problem that a lint found in a file, such as a broken link.
+
+    `code` names the lint rule.
+    """
+
     code: str
     severity: Severity
     message: str
     heading_path: HeadingPath = ()
-    # Where a link leads, or the id of a node.
+    # The destination of the link, or the id of the node, that the finding is about.
     target: str | None = None
-    # For a terminal only, as it says something of the body.
+    # The line number. It is shown only in a terminal, as it reveals something about the body.
     line: int | None = None
-    # Likewise. The link or the label as it is written, which `target` may have to leave out.
+    # The link or label exactly as written, which `target` may have to omit. Also terminal only.
     written: str | None = None
     # For a broken link, what kind of thing it fails to reach, such as "note" or "heading".
     missing: str | None = None
 
 
 def conflict_finding(heading_path: HeadingPath = (), line: int | None = None) -> Finding:
+    """Return the lint error for an unresolved merge conflict that was left in a file."""
     return Finding(
         "conflict-marker", Severity.ERROR, "a merge left a conflict here", heading_path, line=line
     )
@@ -66,58 +79,92 @@ def conflict_finding(heading_path: HeadingPath = (), line: int | None = None) ->
 def mixed_filter_finding(
     message: str, heading_path: HeadingPath = (), line: int | None = None
 ) -> Finding:
+    """Return the lint error for a filter of an Obsidian base that mixes operators in one group.
+
+    Obsidian rejects a group that has, for example, both an `and` key and an `or` key.
+    """
     return Finding("mixed-filter", Severity.ERROR, message, heading_path, line=line)
 
 
 class Scan(NamedTuple):
-    """What can be told of a file without the vault around it. It holds no body text."""
+    """The lint findings, links and anchors of one file, gathered without looking at other files.
+
+    An anchor is a heading or an id that a link can point to. A scan contains no body text.
+    """
 
     findings: Sequence[Finding] = ()
     links: Sequence["WrittenLink"] = ()
-    # Of each section that the links are numbered by.
+    # The heading path of each section. A link's `section` is an index into this list.
     heading_paths: Sequence[HeadingPath] = ()
     anchors: Sequence["Anchor"] = ()
-    # Whether a link to any other anchor is broken.
+    # True if `anchors` is complete, so that a link to any other anchor is broken.
     has_all_anchors: bool = False
-    # Other names that a wikilink can give it.
+    # Names besides the file name by which a wikilink can refer to this file.
     titles: Sequence[str] = ()
-    # Whether a field gives its address on a site, so that a new file name may not change that.
+    # True if a frontmatter field sets the note's URL on a site, so a rename may not change that
+    # URL.
     has_own_address: bool = False
 
 
 class LintContext(NamedTuple):
-    """The vault's settings. What a scan finds of links depends on the dialect alone."""
+    """The vault's settings that scanning a file needs: its link dialect and its lints for graphs.
+
+    A dialect is one tool's rules for reading links. The links in a scan depend only on the dialect.
+    """
 
     dialect: "Dialect"
     check_vocabulary: Callable[[Node], Iterable[Finding]] = lambda _: ()
 
 
 class Format(Protocol):
-    """A format's module has one of these as `FORMAT`. A bad file raises `NotetreeError`."""
+    """The interface of a file format: how to recognize, read, merge and lint its files.
+
+    Each format's module exports an implementation as `FORMAT`. The methods raise `NotetreeError`
+    for a malformed file.
+    """
 
     @property
     def noun(self) -> str:
-        """For messages: "a mind map"."""
+        """Return the format's name with its article, for use in messages: "a mind map"."""
 
     @property
     def codes(self) -> Iterable[str]:
-        """Those that its findings can have."""
+        """Return the codes of the lint findings that this format can report."""
 
     def recognizes(self, file: File) -> bool:
-        """Whether the content is of this format, sound or not. Asked if the name does not tell."""
+        """Return whether the content of `file` looks like this format, even if it is malformed.
+
+        The registry asks when the file's name alone does not determine the format.
+        """
 
     def read(self, file: File) -> Note:
-        """As a tree of sections, which is all that the diff and history need."""
+        """Parse `file` into a `Note`, the tree of sections that the diff and the
+        history work on.
+        """
 
     def read_at(self, file: File, moment: datetime) -> Note | None:
-        """As it was then, if files of this format carry their own history."""
+        """Parse `file` as it was at `moment`, going by the timestamps inside the file.
 
-    def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult: ...
+        Return None if files of this format do not record their own history.
+        """
 
-    def scan(self, file: File, context: LintContext) -> Scan: ...
+    def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
+        """Merge the base, our and their version of a file, and return the text
+        with any conflicts.
+        """
+
+    def scan(self, file: File, context: LintContext) -> Scan:
+        """Lint `file` by itself, and return its findings together with its links and anchors."""
 
     def scan_change(self, old: File, new: File) -> Iterable[Finding]:
-        """What a diff warns of. Each code is a `WarningCode`."""
+        """Return the warnings that a diff shows about the change from `old` to `new`.
+
+        The code of each finding must be a `WarningCode`.
+        """
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
-        """Its text with other destinations for some links, and nothing else changed."""
+        """Return the text of `file` with each link replaced by what `retarget` returns
+        for that link.
+
+        A link for which `retarget` returns None stays as it is, and so does all other text.
+        """

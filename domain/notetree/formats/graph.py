@@ -1,4 +1,8 @@
-"""Umtri's project graphs: a flat list of nodes that name their parents."""
+"""The format of Umtri's project graphs: JSON with a flat list of nodes that name their parents.
+
+A graph also has lists of edges, APIs, bugs and seasons (project phases). A record is not deleted,
+but marked with `removedAt`. `graph_rules.py` has the rules that a valid graph obeys.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -14,6 +18,7 @@ from notetree.formats.graph_rules import (
     RULES,
     Record,
     by_id,
+    describe_partial_export,
     detached,
     locked_changes,
     members,
@@ -22,7 +27,6 @@ from notetree.formats.graph_rules import (
     removed_nodes,
     status_jumps,
     unknown_statuses,
-    view_of,
     violations,
     without_known,
 )
@@ -53,6 +57,9 @@ from notetree.tree.node import (
 
 
 def _key(name: str) -> Callable[[Any], str]:
+    """Return a function that identifies a list member by its key `name`, or else by
+    its whole value.
+    """
     return lambda member: dumped(member.get(name, member) if isinstance(member, dict) else member)
 
 
@@ -89,6 +96,9 @@ _FILE = ByKey(
 
 
 def fits(file: File) -> bool:
+    """Return whether the JSON of `file` is an Umtri graph, judging by its first node
+    and its `project`.
+    """
     document = file.json
     nodes = document.get("nodes") if isinstance(document, dict) else None
     if not isinstance(nodes, list) or not all(
@@ -101,13 +111,21 @@ def fits(file: File) -> bool:
 
 
 def policy_of(item: Node) -> ByKey:
+    """Return the table that says how to merge each field of `item`, a graph's node or
+    the file itself.
+    """
     return _RECORD if item.level else _FILE
 
 
 def read(
     document: Record, is_visible: Callable[[Record], bool] = lambda node: not node.get("removedAt")
 ) -> Node:
-    """Siblings are put in the order of their ids, since the file's order means nothing."""
+    """Convert a graph's JSON to a tree of the nodes that pass `is_visible`, under a root
+    for the file.
+
+    Siblings are sorted by id, since the file's order means nothing. A node whose parent is missing
+    goes to the top level, and so does one node of each cycle.
+    """
     nodes = nodes_of(document)
     loose = {violation.id for violation in detached(nodes)}
     below: dict[str | None, list[str]] = defaultdict(list)
@@ -116,6 +134,7 @@ def read(
             below[None if name in loose else parent_of(nodes[name])].append(name)
 
     def item(name: str, depth: int) -> Node:
+        """Build the `Node` for the graph node with the id `name`, with its visible descendants."""
         check_tree_depth(depth)
         return _item(name, nodes[name], [item(child, depth + 1) for child in below.get(name, ())])
 
@@ -125,8 +144,12 @@ def read(
 
 
 def read_in_full(document: Record) -> Node:
-    """Removed nodes too, as they can be edited and restored."""
-    if view := view_of(document):
+    """Convert a graph's JSON to a tree for merging, which includes the nodes marked as removed.
+
+    Those can be edited and restored too. Raise `InputError` for a partial export, a missing parent
+    or a cycle.
+    """
+    if view := describe_partial_export(document):
         raise InputError(f"the graph is {view}; merge only unsliced exports with view=full")
     if violation := next(detached(nodes_of(document)), None):
         is_cycle = violation.code == "cycle"
@@ -136,10 +159,13 @@ def read_in_full(document: Record) -> Node:
 
 
 def read_at(document: Record, moment: datetime) -> Node:
-    """The nodes that had sprouted by then, and were not yet removed."""
+    """Convert a graph's JSON to a tree of the nodes that existed at `moment`, going
+    by their timestamps.
+    """
     then = moment.timestamp()
 
     def is_visible(node: Record) -> bool:
+        """Return whether `node` had been created, and not yet removed, at the requested moment."""
         start = instant(str(node.get("sproutedAt") or node.get("createdAt")))
         end = instant(str(node.get("removedAt")))
         is_gone = end <= then if end else bool(node.get("removedAt"))
@@ -149,6 +175,11 @@ def read_at(document: Record, moment: datetime) -> Node:
 
 
 def show(item: Node, _: HeadingPath) -> NodeView:
+    """Return the fields that a diff compares for a graph's node, or for the file if
+    `item` is the root.
+
+    Nested records are flattened into names such as `metadata.tags` and `bugs.<id>`.
+    """
     fields = significant(item.fields if item.level else _live(item.fields), policy_of(item))
     for name in ("id", "label", "description" if item.body else ""):
         fields.pop(name, None)
@@ -165,9 +196,12 @@ def show(item: Node, _: HeadingPath) -> NodeView:
 
 
 def _live(fields: Record) -> Record:
-    """The file's own fields, without the records that are removed."""
+    """Return a graph's top-level `fields` without the records, such as bugs,
+    that have `removedAt`.
+    """
 
     def is_live(record: Any) -> bool:
+        """Return whether `record` is not marked as removed by a `removedAt`."""
         return not (isinstance(record, dict) and record.get("removedAt"))
 
     return {
@@ -178,6 +212,7 @@ def _live(fields: Record) -> Record:
 
 
 def _item(name: str, node: Record, children: list[Node]) -> Node:
+    """Build the `Node` for the graph node with the id `name`. Its label is the heading."""
     fields = {key: value for key, value in node.items() if key != "parent"}
     body = text if isinstance(text := node.get("description"), str) else ""
     traits = Traits(identity=Identity(name, Trust.SOLE), names_parent=True)
@@ -187,6 +222,11 @@ def _item(name: str, node: Record, children: list[Node]) -> Node:
 
 
 def write(merged: MergedItems) -> Record:
+    """Convert a merged graph tree to JSON, listing any conflicts under the key `_conflict`.
+
+    More conflicts are added to `merged` here: for a record that one side removed and the other
+    changed, and for each of Umtri's rules that only the merged graph breaks.
+    """
     root, sides = merged.root, Sides(*(nodes_of(tree.root.raw) for tree in merged.trees))
     items, nodes = {}, {}
     for parent in walk(root):
@@ -198,7 +238,7 @@ def write(merged: MergedItems) -> Record:
     disputed = {item for item, clash in merged.clashes if clash.name == WHOLE_NODE}
     live_in_ours = sides.ours.keys() - removed_nodes(sides.ours).keys()
     for name, clash in list(_removal_clashes(merged, sides, nodes)):
-        # A person who takes the side that removed it wants it gone.
+        # If a person chose the side that removed the node, it stays removed.
         is_wanted = not merged.options.takes_one_side or name in live_in_ours
         if name not in nodes and is_wanted:
             nodes[name] = sides.ours.get(name) or sides.theirs[name]
@@ -221,7 +261,11 @@ def write(merged: MergedItems) -> Record:
 def _removal_clashes(
     merged: MergedItems, sides: Sides[dict[str, Record]], nodes: dict[str, Record]
 ) -> Iterator[tuple[str, Clash]]:
-    """A node that one side added, changed or restored, and the other took out of sight."""
+    """Yield (node id, conflict) for each node that one side edited and the other side removed.
+
+    Adding or restoring a node counts as an edit, and removing an ancestor counts as a removal.
+    `sides` and the merged `nodes` map ids to JSON records.
+    """
     removed, in_result = [*map(removed_nodes, sides)], removed_nodes(nodes)
     for side, other in ((OURS, THEIRS), (THEIRS, OURS)):
         for item in merged.trees[side].nodes[1:]:
@@ -238,7 +282,11 @@ def _removal_clashes(
 
 
 def _settle_removed_records(merged: MergedItems, document: Record) -> None:
-    """As `_removal_clashes`, for the records that are no nodes."""
+    """Add a conflict for each bug, edge or other non-node record that one side edited and
+    the other removed.
+
+    If a person has chosen a side, the choice is applied to `document` instead.
+    """
     base, *sides = (_records(tree.root.raw) for tree in merged.trees)
     result = _records(document)
     for (own, others), is_ours in ((sides, True), (sides[::-1], False)):
@@ -258,16 +306,25 @@ def _settle_removed_records(merged: MergedItems, document: Record) -> None:
 
 
 def _records(document: Record) -> dict[str, Record]:
-    """The project and the members of the lists, named as in a diff."""
+    """Return a graph's project, edges, APIs, bugs and seasons, keyed as "project"
+    or like "bugs.<id>".
+    """
     found = {f"{kind}.{name}": one for kind in LISTS for name, one in by_id(document, kind).items()}
     project = document.get("project")
     return found | {"project": project} if isinstance(project, dict) else found
 
 
 def _is_own_change(record: Record, base: Record | None, others: Record | None) -> bool:
-    """It is new or restored, or has content that neither the base nor the other side has."""
+    """Return whether one side's `record` is an edit that a removal by the other side would lose.
+
+    That is so if the record is new or restored, or differs from both `base` and `others`, the other
+    side's version.
+    """
 
     def content(node: Record) -> Record:
+        """Return the fields of `node` that a person edits, normalized so that
+        versions can be compared.
+        """
         fields = significant(node | {"parent": parent_of(node)}, _RECORD)
         if isinstance(fields.get("tags"), list):
             fields["tags"] = sorted(fields["tags"], key=str)
@@ -279,6 +336,9 @@ def _is_own_change(record: Record, base: Record | None, others: Record | None) -
 
 
 def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
+    """Yield a conflict for each of Umtri's rules that the merged `document` breaks and
+    neither side broke.
+    """
     base, ours, theirs = documents = [tree.root.raw for tree in merged.trees]
     found = dict.fromkeys(violations(document))
     if found:
@@ -294,6 +354,9 @@ def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
 
 
 def _notice(item: Node, clash: Clash) -> Record:
+    """Return the JSON record that describes the conflict `clash` at `item` in a
+    graph's `_conflict` list.
+    """
     _, ours, theirs = map(display_text, clash.versions)
     return {
         "node": item.fields.get("id") if item.level else None,
@@ -305,8 +368,11 @@ def _notice(item: Node, clash: Clash) -> Record:
 
 
 def check(root: Node, _path: str, context: LintContext) -> Iterator[Finding]:
+    """Yield the lint findings of a graph: leftover conflicts, broken rules, and
+    vocabulary hints.
+    """
     document = root.raw
-    nodes, is_part = nodes_of(document), view_of(document) is not None
+    nodes, is_part = nodes_of(document), describe_partial_export(document) is not None
     paths = heading_paths(root)
     named = {str(item.raw["id"]): item for item in paths if item.level}
     if document.get(CONFLICT_KEY):
@@ -343,7 +409,8 @@ FORMAT = JsonFormat(
     write=write,
     check=check,
     check_change=status_jumps,
-    # A vocabulary names its own rules for parents.
+    # The codes of the rules about which types may nest are not here, as the vocabulary defines
+    # them.
     codes=(
         *(code for code, rule in RULES.items() if rule.message),
         *("removed-parent", "reserved-domain", "dormant", "structure-without-children"),

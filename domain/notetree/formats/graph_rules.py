@@ -1,4 +1,8 @@
-"""What Umtri allows in a project graph. A merge keeps to it, and `check` and the diff report it."""
+"""The rules that a valid Umtri project graph obeys. The merge, `check` and the diff all test them.
+
+A season is a phase of the project. Once it is past, its nodes are locked, unless the project is
+"transplanting" (importing existing work).
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,17 +17,20 @@ Record = dict[str, Any]
 LISTS = ("edges", "apis", "bugs", "seasons")
 _ENDS = {"edges": ("source", "target"), "apis": ("start", "end")}
 
-# How far along a bug is. It ends in one of two ways.
+# How far along a bug with each status is. There are two final statuses.
 BUG_STAGES = {"open": 0, "in_progress": 1, "resolved": 2, "closed": 2}
 _SEASON_STATES = ("now", "past")
-# What cannot change in a node once its season is past.
+# The fields of a node that must not change once its season is past.
 _LOCKED = ("parent", "season", "type", "sproutedAt")
 
 
 class GraphRule(NamedTuple):
-    # Why a merge that breaks it is a conflict.
+    """How a broken rule of a project graph is reported: by a merge, and by `notetree check`."""
+
+    # The reason given for the conflict when a merge breaks the rule.
     reason: Reason
-    # What `check` says, if it does. `{}` is the name of a list.
+    # The message of `check`, or "" if only a merge tests the rule. `{}` is a list's name, like
+    # "edges".
     message: str = ""
     severity: Severity = Severity.ERROR
 
@@ -36,7 +43,7 @@ RULES = {
     "unknown-season": GraphRule(Reason.DELETED_AND_CHANGED, "its season is not among the seasons"),
     "two-current-seasons": GraphRule(Reason.BROKEN_RULE, "another season is the current one too"),
     "duplicate-bug-number": GraphRule(Reason.BROKEN_RULE, "another bug has this bug's number"),
-    # A node can be given a past season while the project is transplanting, and nothing says so.
+    # Only a warning: this is allowed while the project is transplanting, which may leave no trace.
     "closed-season": GraphRule(
         Reason.BROKEN_RULE, "it sprouted after its season was closed", Severity.WARNING
     ),
@@ -46,14 +53,15 @@ RULES = {
 }
 
 
-# Broken by two records that have one value.
+# The rules that are broken by two records having the same value.
 REPEATS = ("two-current-seasons", "duplicate-bug-number")
 
 
 class Violation(NamedTuple):
-    """A record that breaks one of `RULES`.
+    """One record of a graph that breaks the rule `code`, which is a key of `RULES`.
 
-    `id` is that of a member of the list `kind`, and `other` that of what it clashes with.
+    `kind` is the list that the record is in, such as "nodes", and `id` is its id. `other` is the id
+    of the second record involved, such as the missing parent.
     """
 
     code: str
@@ -63,7 +71,10 @@ class Violation(NamedTuple):
 
 
 def nodes_of(document: Record) -> dict[str, Record]:
-    """By id. Raises `NotetreeError` if one has none, or shares it."""
+    """Return a graph's node records, keyed by id.
+
+    Raise `InputError` if an id is missing or duplicated.
+    """
     nodes = {str(node["id"]): node for node in members(document, "nodes") if node.get("id")}
     if len(nodes) < len(document["nodes"]):
         raise InputError("a node of the graph has no id, or the id of another")
@@ -71,21 +82,29 @@ def nodes_of(document: Record) -> dict[str, Record]:
 
 
 def members(document: Record, name: str) -> list[Record]:
+    """Return the JSON objects in the list `document[name]`, or [] if that is not a list."""
     found = document.get(name)
     return [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
 
 
 def by_id(document: Record, name: str) -> dict[str, Record]:
-    """Those members of a list that have an id."""
+    """Return the records of the list `document[name]`, keyed by id.
+
+    Records with no id are skipped.
+    """
     return {str(one["id"]): one for one in members(document, name) if one.get("id") is not None}
 
 
 def parent_of(node: Record) -> str | None:
+    """Return the id of a graph node's parent, or None for a top-level node."""
     return str(node["parent"]) if node.get("parent") else None
 
 
-def view_of(document: Record) -> str | None:
-    """Why it is not a whole graph, if it is not."""
+def describe_partial_export(document: Record) -> str | None:
+    """Return a phrase that says what a partial export of a graph leaves out.
+
+    Return None for a full graph.
+    """
     if "shape" in document:
         return "a summary, which leaves out removed nodes, metadata and long descriptions"
     crossing = (one.get("boundary") for name in _ENDS for one in members(document, name))
@@ -94,7 +113,10 @@ def view_of(document: Record) -> str | None:
 
 
 def removed_nodes(nodes: dict[str, Record]) -> dict[str, str]:
-    """For each node that is removed or is below one, the nearest that has `removedAt`."""
+    """Map the id of each removed node to the id of the node whose `removedAt` removes it.
+
+    That is the node itself, or else its nearest ancestor with `removedAt`.
+    """
     found: dict[str | None, str] = {}
     for start in nodes:
         chain: list[str] = []
@@ -109,7 +131,9 @@ def removed_nodes(nodes: dict[str, Record]) -> dict[str, str]:
 
 
 def detached(nodes: dict[str, Record]) -> Iterator[Violation]:
-    """Each node whose parent is missing, and one of each cycle."""
+    """Yield a violation for each node whose parent is missing, and for one node of
+    each parent cycle.
+    """
     seen: set[str] = set()
     for start in nodes:
         chain, name = set(), start
@@ -123,6 +147,9 @@ def detached(nodes: dict[str, Record]) -> Iterator[Violation]:
 
 
 def violations(document: Record) -> Iterator[Violation]:
+    """Yield every violation of Umtri's rules in a graph, such as a dangling edge or two
+    current seasons.
+    """
     yield from _broken_references(document)
     current = {name: "now" for name, state in _season_states(document).items() if state == "now"}
     yield from _repeats("two-current-seasons", "seasons", current)
@@ -133,11 +160,17 @@ def violations(document: Record) -> Iterator[Violation]:
 
 
 def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Violation]:
-    """Records that had one value already are no news, whichever of them comes first now."""
+    """Return the violations in `found` that are not in `known`.
+
+    Two records that already shared a value, such as a bug number, count as known in either order.
+    """
     first = {(one.code, name): one.other for one in known for name in (one.id, one.other)}
     seen = set(known)
 
     def is_known_repeat(one: Violation) -> bool:
+        """Return whether a violation is about two records that were already known to
+        share a value.
+        """
         return one.code in REPEATS and first.get((one.code, one.id), 0) == first.get(
             (one.code, one.other)
         )
@@ -146,6 +179,11 @@ def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Vi
 
 
 def _broken_references(document: Record) -> Iterator[Violation]:
+    """Yield a violation for each bad reference in a graph: to a parent, a season, or a link's end.
+
+    A reference is bad if its target is missing or removed, if a parent is a "vein", or if an edge
+    is a self-loop.
+    """
     nodes = nodes_of(document)
     removed = removed_nodes(nodes)
     ids = {
@@ -175,7 +213,10 @@ def _broken_references(document: Record) -> Iterator[Violation]:
 
 
 def _pointers(document: Record) -> Iterator[tuple[str, Record, str, str]]:
-    """A list, a member of it, and the list and id of what that points at."""
+    """Yield each reference that a graph's edges, APIs and bugs make to another record.
+
+    A reference is (name of the record's list, the record, name of the target's list, target id).
+    """
     for kind, ends in _ENDS.items():
         for one in members(document, kind):
             yield from ((kind, one, "nodes", str(one.get(end))) for end in ends)
@@ -186,7 +227,11 @@ def _pointers(document: Record) -> Iterator[tuple[str, Record, str, str]]:
 
 
 def _repeats(code: str, kind: str, values: dict[str, str]) -> Iterator[Violation]:
-    """Each id whose value an earlier id has too."""
+    """Yield a violation of the rule `code` for each record whose value duplicates an
+    earlier record's.
+
+    `values` maps the ids in the list `kind` to their values. "Earlier" is by sorted id.
+    """
     holders: dict[str, list[str]] = defaultdict(list)
     for name in sorted(values):
         holders[values[name]].append(name)
@@ -195,18 +240,28 @@ def _repeats(code: str, kind: str, values: dict[str, str]) -> Iterator[Violation
 
 
 def _season_states(document: Record) -> dict[str, Any]:
+    """Return the state, such as "now" or "past", of each season that is not removed,
+    keyed by id.
+    """
     seasons = by_id(document, "seasons").items()
     return {name: one.get("state") for name, one in seasons if not one.get("removedAt")}
 
 
 def _locked_seasons(document: Record) -> set[str]:
-    """The past ones, unless the project is transplanting."""
+    """Return the ids of the past seasons (project phases), whose nodes may no longer change.
+
+    The set is empty while the project's `transplanting` flag is set.
+    """
     if isinstance(project := document.get("project"), dict) and project.get("transplanting"):
         return set()
     return {name for name, state in _season_states(document).items() if state == "past"}
 
 
 def _late_sprouts(document: Record) -> Iterator[Violation]:
+    """Yield a violation for each node that was created (`sproutedAt`) after its season had ended.
+
+    A node marked as `transplanted`, which means imported, is exempt.
+    """
     seasons = by_id(document, "seasons")
     ends = {name: instant(str(seasons[name].get("grownAt"))) for name in _locked_seasons(document)}
     for name, node in nodes_of(document).items():
@@ -219,7 +274,12 @@ def _late_sprouts(document: Record) -> Iterator[Violation]:
 def locked_changes(
     base: Record, side: Record, other: Record, merged: Record
 ) -> Iterator[Violation]:
-    """The nodes that a side added to or reshaped in a season which the other side closed."""
+    """Yield a violation for each node that `side` added or restructured in a season that
+    `other` closed.
+
+    A season is a project phase. Restructuring is a change of the parent, season, type or
+    `sproutedAt`.
+    """
     locked = _locked_seasons(merged) - _locked_seasons(side)
     old, others = nodes_of(base), nodes_of(other)
     if not locked:
@@ -233,7 +293,10 @@ def locked_changes(
 
 
 def unknown_statuses(document: Record) -> Iterator[Finding]:
-    """Umtri lists the statuses of a bug. Those of a season are only the ones that it mentions."""
+    """Yield a finding for each bug's status and each season's state that is not a known value.
+
+    For a season it is only a warning, since Umtri documents no complete list of states.
+    """
     for kind, key, known, severity in (
         ("bug", "status", tuple(BUG_STAGES), Severity.ERROR),
         ("season", "state", _SEASON_STATES, Severity.WARNING),
@@ -245,7 +308,7 @@ def unknown_statuses(document: Record) -> Iterator[Finding]:
 
 
 def status_jumps(old: Record, new: Record) -> Iterator[Finding]:
-    """The bugs that went from one end of their course to the other."""
+    """Yield a warning for each bug that went straight from open to resolved or closed, or back."""
     earlier = by_id(old, "bugs")
     for name, bug in by_id(new, "bugs").items():
         if bug.get("removedAt"):

@@ -1,4 +1,6 @@
-"""The lints of a graph that a vault can configure: which types nest, and how labels are worded."""
+"""The lints of a project graph that a vault can configure: which types nest, and how
+labels are worded.
+"""
 
 import re
 from collections import Counter
@@ -11,6 +13,7 @@ from notetree.wire import WireModel
 
 NodeRole = Literal["structure", "object", "action"]
 
+# A group with at least `_CROWD` leaves gets a hint if `_CLUSTER` of them start with the same word.
 _CROWD, _CLUSTER = 4, 3
 _DESCRIPTION = """\
 # The vocabulary of a project graph
@@ -56,7 +59,10 @@ an object can do. Any other type counts as structure.
 
 
 class Nesting(WireModel):
-    """A parent that a child should not have. Each is named by a type or a role, or by `any`."""
+    """A lint rule that forbids one kind of `child` node under one kind of `parent` node in a graph.
+
+    Each kind is a node type, a role, or `any`. `rule` is the code of the finding.
+    """
 
     rule: str
     parent: str
@@ -65,7 +71,11 @@ class Nesting(WireModel):
 
 
 class Vocabulary(WireModel):
-    # A type that is not here counts as structure.
+    """The node types, nesting rules and word lists by which a graph is linted, as
+    read from `umtri.yaml`.
+    """
+
+    # The role of each node type. A type that is not listed counts as structure.
     types: dict[str, NodeRole]
     parents: list[Nesting]
     top_types: list[str]
@@ -82,12 +92,16 @@ class Vocabulary(WireModel):
 
 
 def describe_vocabulary(words: Vocabulary) -> str:
-    """Its rules in Markdown, for an agent who is about to edit a graph."""
+    """Return the vocabulary's rules as a Markdown guide, for an agent that is about
+    to edit a graph.
+    """
 
     def listed(names: Iterable[str]) -> str:
+        """Return `names` in backticks, separated by commas, or "(none)" if there are none."""
         return ", ".join(f"`{name}`" for name in names) or "(none)"
 
     def kind(name: str) -> str:
+        """Return the words for a node type or role in a sentence: "any `leaf`", or just "any"."""
         return "any" if name == "any" else f"any `{name}`"
 
     types = "\n".join(f"- `{name}`: {role}" for name, role in words.types.items())
@@ -100,6 +114,9 @@ def describe_vocabulary(words: Vocabulary) -> str:
 
 
 def check_vocabulary(vocabulary: Vocabulary, root: Node) -> Iterator[Finding]:
+    """Yield a finding for each way in which a node of the graph `root` goes
+    against the `vocabulary`.
+    """
     paths = heading_paths(root)
     rules = _Rules(vocabulary, list(paths))
     for parent in paths:
@@ -109,16 +126,23 @@ def check_vocabulary(vocabulary: Vocabulary, root: Node) -> Iterator[Finding]:
 
 
 class _Rules:
+    """Applies a vocabulary's lints to the nodes of one graph. `items` lists them, parents first."""
+
     def __init__(self, words: Vocabulary, items: list[Node]) -> None:
         self._words = words
-        self._bears: set[Node] = set()
+        # The nodes that have an object or an action among their descendants.
+        self._nodes_with_content: set[Node] = set()
         for item in reversed(items):
             if any(
-                child in self._bears or self._role(child) != "structure" for child in item.children
+                child in self._nodes_with_content or self._role(child) != "structure"
+                for child in item.children
             ):
-                self._bears.add(item)
+                self._nodes_with_content.add(item)
 
     def problems(self, item: Node, parent: Node) -> Iterator[tuple[str, Severity, str]]:
+        """Yield (code, severity, message) for each lint that the node `item`, a
+        child of `parent`, fails.
+        """
         for rule in self._words.parents:
             if parent.level and self._is(parent, rule.parent) and self._is(item, rule.child):
                 yield (
@@ -136,6 +160,9 @@ class _Rules:
         yield from ((code, Severity.INFO, message) for code, message in hints)
 
     def _label_hints(self, item: Node) -> Iterator[tuple[str, str]]:
+        """Yield (code, message) for each hint about the wording of a node's
+        label or description.
+        """
         words, label = self._words, item.heading
         if jargon := [token for token in _tokens(label.lower()) if token in words.jargon]:
             yield "implementation-jargon", f"'{jargon[0]}' says how it is built, not what it is for"
@@ -171,14 +198,17 @@ class _Rules:
             )
 
     def _shape_hints(self, item: Node) -> Iterator[tuple[str, str]]:
+        """Yield (code, message) for each hint about a node's children or its
+        missing `implements`.
+        """
         if self._role(item) != "structure":
-            # As in JavaScript, an empty list is true.
+            # An empty list or object counts as given, as Umtri tests this in JavaScript.
             implements = _metadata(item, "implements")
             if not (_is_placeholder(item) or implements or implements in ([], {})):
                 yield "missing-implements", "metadata.implements does not say where it is built"
             return
         is_group = _type(item) in self._words.grouping_types
-        if item not in self._bears and not _is_placeholder(item):
+        if item not in self._nodes_with_content and not _is_placeholder(item):
             yield "dormant", "no leaf or vein is below it"
             if is_group and not item.children:
                 yield "structure-without-children", "it groups nothing, so it may be a leaf"
@@ -200,30 +230,43 @@ class _Rules:
             yield "redundant-child", "its only child repeats it, so one leaf would do"
 
     def _role(self, item: Node) -> str:
+        """Return the role of a node's type: "structure" (the default), "object" or "action"."""
         return self._words.types.get(_type(item), "structure")
 
     def _is(self, item: Node, name: str) -> bool:
+        """Return whether `name` is the type of the node `item`, or its role, or "any"."""
         return name in ("any", _type(item), self._role(item))
 
 
 def _type(item: Node) -> str:
+    """Return the `type` in a graph node's JSON, such as "leaf"."""
     return str(item.raw.get("type"))
 
 
 def _metadata(item: Node, key: str) -> Any:
-    """A summary has these on the node itself."""
+    """Return `metadata[key]` of a graph node, or None if it is missing.
+
+    If the node has no `metadata`, as in a summary export, the key is read from the node itself.
+    """
     metadata = item.raw.get("metadata")
     return metadata.get(key) if isinstance(metadata, dict) else item.raw.get(key)
 
 
 def _is_placeholder(item: Node) -> bool:
+    """Return whether a graph node has `metadata.placeholder` set to true."""
     return _metadata(item, "placeholder") is True
 
 
 def _tokens(label: str) -> list[str]:
+    """Split `label` into words at whitespace, slashes, underscores and hyphens."""
     return re.findall(r"[^\s/_-]+", label)
 
 
 def _stem(label: str, words: Vocabulary) -> str:
+    """Return `label` in lower case without separators, and if it is a file path, only
+    the bare name.
+
+    For example, "src/User_List.tsx" and "User list" both give "userlist".
+    """
     name, _, extension = label.lower().rpartition("/")[2].rpartition(".")
     return "".join(_tokens(name if name and extension in words.file_extensions else label.lower()))

@@ -1,4 +1,7 @@
-"""What the formats that keep a tree in JSON share: reading it as a note, and merging three."""
+"""The reading, merging and linting shared by the formats that store a tree in JSON.
+
+Those are canvases, mind maps and graphs. Each fills in a `JsonFormat` with its own functions.
+"""
 
 import re
 from collections import Counter
@@ -37,50 +40,69 @@ if TYPE_CHECKING:
     from notetree.markdown.dialects import Dialect
     from notetree.markdown.retargeting import Retarget
 
-# Where a merge leaves its conflicts in a file, until a person removes them.
+# The JSON key under which a merge records a conflict in the file, until a person removes it.
 CONFLICT_KEY = "_conflict"
 
 
 class NodeView(NamedTuple):
-    """A node as a diff sees it, besides its heading and its body."""
+    """What a diff compares of one node of a canvas, map or graph: its fields, links and media.
+
+    The node's heading and body are not included, as they are taken from the node itself.
+    """
 
     fields: dict[str, Any]
     heading_source: str
     links: tuple[Link, ...] = ()
     media: tuple[Media, ...] = ()
-    # Each line that it has to another node, with what is written on it.
+    # For each connector drawn from this node: the node it points to, and its label.
     lines: tuple[tuple[Ref, str], ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JsonFormat:
-    """A `Format` made of functions on the parsed JSON, which they call the document."""
+    """A `Format` for a tree stored in JSON, assembled from functions that each
+    such format supplies.
+
+    In the comments below, a "document" is a file's parsed JSON.
+    """
 
     noun: str
+    # Returns whether a file has this format's shape. It may raise `InputError` for invalid JSON.
     fits: Callable[[File], bool]
-    # Patterns that are all found in such a file, even if it is cut short or nested too deeply.
+    # Regexes that all match such a file's text. They identify a file whose JSON does not parse.
     signs: tuple[str, ...]
-    # The root that it returns stands for the file, and holds the top nodes.
+    # Converts a document to a tree. The root represents the file, and its children are the top
+    # nodes.
     to_tree: Callable[[Any], Node]
-    # The same with every record, or `NotetreeError` for a file that can only be compared.
+    # Like `to_tree`, but for merging: it includes removed records, and raises `InputError` for a
+    # file that can be compared but not merged.
     to_full_tree: Callable[[Any], Node]
+    # Like `to_tree`, but as of a past moment, for a format with timestamps.
     to_tree_at: Callable[[Any, datetime], Node] | None = None
+    # Returns what a diff compares of a node.
     show: Callable[[Node, HeadingPath], NodeView]
+    # Returns the table that says how each field of a node is merged.
     policy_of: Callable[[Node], ByKey]
-    # An empty document like this one: the base of a file that both sides added.
+    # Returns an empty document shaped like the given one, as the base of a file that both sides
+    # added.
     blank: Callable[[Any], Any]
-    # It may add clashes that only the format can see, and writes all of them into the result.
+    # Converts the merged tree to a document. It may add conflicts that only the format can detect,
+    # and it records all conflicts in the document.
     write: Callable[[MergedItems], Any]
-    # Takes the tree and the file's path.
+    # Lints a file, given its tree and its path.
     check: Callable[[Node, str, LintContext], Iterable[Finding]]
     codes: tuple[str, ...]
-    # What a diff warns of, between an old document and a new one.
+    # Returns a diff's warnings, given the old document and the new document.
     check_change: Callable[[Any, Any], Iterable[Finding]] | None = None
-    # If its links name files of the vault: those, and the document with other destinations.
+    # For a format that links to the vault's files: one function lists a document's links, and the
+    # other returns the document with new link destinations.
     scan_links: Callable[[Any, "Dialect"], Scan] | None = None
     retarget: Callable[[Any, "Dialect", "Retarget"], Any] | None = None
 
     def recognizes(self, file: File) -> bool:
+        """Return whether `file` has this format's shape, or its typical text if the
+        JSON is invalid.
+        """
         try:
             return self.fits(file)
         except InputError:
@@ -95,7 +117,11 @@ class JsonFormat:
         return self._as_note(self.to_tree_at(self._document(file), moment), file)
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
-        """The result is written over the preferred file, so what did not change keeps its bytes."""
+        """Merge three versions of a JSON file node by node, and verify the result.
+
+        The changes are spliced into the preferred side's text, so unchanged parts keep their bytes.
+        Raise `InputError` if a version is malformed or the result fails verification.
+        """
         roots, texts = self._roots(files), Sides(*(file.text for file in files))
         if is_trivial_merge(*texts):
             return MergeResult(changed(*texts))
@@ -140,14 +166,26 @@ class JsonFormat:
         return rewritten(file.text, document, self.retarget(document, dialect, retarget))
 
     def _document(self, file: File) -> Any:
+        """Return the parsed JSON of `file`, or raise `NotetreeError` if it is not
+        in this format.
+        """
         if not self.fits(file):
             error = UnknownFormatError if file.has_shared_suffix else NotetreeError
             raise error(f"it is not {self.noun}")
-        # Only a format that has empty files says that one fits.
+        # A blank file gets here only if the format allows blank files, as canvases do.
         return file.json if file.text.strip() else {}
 
     def _roots(self, files: Sides[File]) -> Sides[Node]:
+        """Parse the three versions of a file into trees for merging.
+
+        A blank base gives an empty tree.
+        """
+
         def root(file: File, version: str) -> Node:
+            """Parse `file` into a tree for merging.
+
+            An error's message names the `version`, as "the base".
+            """
             with _naming(version):
                 return self.to_full_tree(self._document(file))
 
@@ -157,9 +195,13 @@ class JsonFormat:
         return Sides(base, ours, root(files.theirs, "their version"))
 
     def _as_note(self, root: Node, file: File) -> Note:
+        """Convert the tree `root`, parsed from `file`, to a `Note` with one section
+        for each node.
+        """
         position: dict[Node | None, int] = {item: k for k, item in enumerate(walk(root))}
 
         def section(item: Node, heading_path: HeadingPath) -> Section:
+            """Convert the node `item` and its descendants to a `Section`."""
             shown = self.show(item, heading_path)
             lines = tuple(Line(to.key, position.get(to.item), text) for to, text in shown.lines)
             return Section(
@@ -182,7 +224,7 @@ class JsonFormat:
 
 
 def display_text(value: Any) -> str:
-    """A field's value in a conflict, for a person."""
+    """Return a field's value as text for a conflict message. None gives "(none)"."""
     if isinstance(value, Spelled):
         return (
             display_text(value.meaning) if isinstance(value.meaning, dict) else str(value.meaning)
@@ -193,6 +235,9 @@ def display_text(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
+    """Return `value` with each `Ref` to a node replaced by its key, so that it can be
+    dumped as JSON.
+    """
     if isinstance(value, dict):
         return {_plain(key): _plain(member) for key, member in value.items()}
     if isinstance(value, list):
@@ -201,14 +246,22 @@ def _plain(value: Any) -> Any:
 
 
 def in_order_of(model: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
-    """Known keys keep their places. Where they were sorted, new ones are too."""
+    """Return the dict `values` with its keys in the order that they have in `model`, and
+    new keys last.
+
+    If `model` has three or more keys and they are sorted, all keys are sorted instead.
+    """
     if len(model) > 2 and list(model) == sorted(model):
         return dict(sorted(values.items()))
     return {key: values[key] for key in model if key in values} | values
 
 
 def _adds_up(sides: Sides[Node], result: Node) -> bool:
-    """However it was made: no word that must stay is gone, and none that both removed is back."""
+    """Return whether the merged tree `result` has the words that it should, as a last safety check.
+
+    Counting the words in headings and bodies, no word that must survive the merge may be missing,
+    and no word that both sides removed may be back.
+    """
     base, ours, theirs, merged = (
         Counter(words("\n".join(f"{item.heading}\n{body_of(item.body)}" for item in walk(root))))
         for root in (*sides, result)
@@ -219,6 +272,9 @@ def _adds_up(sides: Sides[Node], result: Node) -> bool:
 
 @contextmanager
 def _naming(version: str) -> Iterator[None]:
+    """Append `version`, such as "the base", to the message of an `InputError`
+    raised in the block.
+    """
     try:
         yield
     except InputError as error:
@@ -226,13 +282,17 @@ def _naming(version: str) -> Iterator[None]:
 
 
 def conflict_of(clash: Clash, heading_path: HeadingPath = ()) -> Conflict:
+    """Convert `clash`, a conflict over one field or node, to the `Conflict` of a merge's result."""
     base, ours, theirs = ("" if value is None else display_text(value) for value in clash.versions)
     field = clash.name.strip() or None
     return Conflict(clash.reason, base, ours, theirs, heading_path, field, clash.holds_values)
 
 
 def settled_by(step: AppliedRule, options: MergeOptions) -> tuple[Conflict, ...]:
-    """Return the conflict that a step settled, if any, with this device's version as ours."""
+    """Return the conflict that the merge decision `step` resolved, as a tuple of one, or else ().
+
+    In the returned conflict, "ours" is always this device's version.
+    """
     if (clash := step.clash) is None:
         return ()
     if options.device != OURS and not clash.is_marked:
@@ -241,6 +301,9 @@ def settled_by(step: AppliedRule, options: MergeOptions) -> tuple[Conflict, ...]
 
 
 def _value(value: Any) -> Value:
+    """Convert a parsed JSON value to a `Value`, the type in which frontmatter
+    fields are compared.
+    """
     if isinstance(value, dict):
         return {key: _value(member) for key, member in value.items()}
     if isinstance(value, list):

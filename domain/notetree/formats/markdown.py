@@ -1,4 +1,4 @@
-"""Markdown: the format of notes, and of any text that no other format claims."""
+"""Markdown: the format of notes, and the fallback for any text that no other format recognizes."""
 
 import re
 from collections import Counter
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class MarkdownFormat:
+    """The `Format` for Markdown notes. It delegates to the `markdown` and `merge` packages."""
+
     noun = "a note"
     codes = (
         *("broken-link", "unwritten-note", "invalid-frontmatter", "doubled-key", "doubled-label"),
@@ -28,21 +30,27 @@ class MarkdownFormat:
     )
 
     def recognizes(self, file: File) -> bool:
-        """Any text is Markdown, so no content is a sign of it."""
+        """Return False: any text is valid Markdown, so content cannot identify this format."""
         return False
 
     def read(self, file: File) -> Note:
         return parse_note(file.text, file.path or "note.md")
 
     def read_at(self, file: File, moment: datetime) -> None:
-        return None
+        """Return None, as a Markdown note does not record its own history."""
+        return
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
+        """Merge three versions of a note.
+
+        If both sides are valid JSON and the merged text is not, return one conflict over the whole
+        file.
+        """
         texts = Sides(*(file.text for file in files))
         result = merge_named_note(texts, files.ours.path, options)
         if not breaks_json(texts, result.text):
             return result
-        # Both versions, one after the other, would not parse either.
+        # Taking both versions, one after the other, would not be valid JSON either.
         options = options if options.takes_one_side else options._replace(take=None)
         return whole_file_conflict(texts, options, Reason.FAILED_CHECK)
 
@@ -56,7 +64,7 @@ class MarkdownFormat:
         return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
-        # Likewise.
+        # Imported only now, as the merge driver has no use for it.
         from notetree.markdown.retargeting import retargeted
 
         return retargeted(file.text, dialect, retarget)
@@ -66,7 +74,11 @@ FORMAT = MarkdownFormat()
 
 
 def merge_named_note(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
-    """Merge a note, by the rules that its name calls for: those for code, or for a daily note."""
+    """Merge three versions of a Markdown note, with the special rules that its `path` calls for.
+
+    There are such rules for notes with embedded code, like MDX, and for a note that both sides
+    added, like a daily note.
+    """
     options = options.for_note(path)
     if options.has_code and not is_trivial_merge(*texts):
         # Imported only now, because most vaults have no such notes.
@@ -77,6 +89,10 @@ def merge_named_note(texts: Sides[str], path: str, options: MergeOptions) -> Mer
 
 
 def _merge_as_markdown(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
+    """Merge three versions of a note as plain Markdown, with no check of embedded code.
+
+    A note that both sides added (the base is blank) goes to `merge_added_notes` instead.
+    """
     # Imported only now, as `check` has no use for it.
     from notetree.merge.note import merge_markdown
 
@@ -90,7 +106,10 @@ def _merge_as_markdown(texts: Sides[str], path: str, options: MergeOptions) -> M
 
 
 def whole_file_conflict(texts: Sides[str], options: MergeOptions, reason: Reason) -> MergeResult:
-    """One conflict that holds each version entire, so that either choice is a file that worked."""
+    """Return a merge result that is a single conflict between the entire versions of a file.
+
+    Whichever side a person then picks is a file that worked.
+    """
     from notetree.merge.note import Draft, mark
 
     conflict = Conflict(reason, *Sides(*map(without_envelope, texts)))
@@ -98,12 +117,15 @@ def whole_file_conflict(texts: Sides[str], options: MergeOptions, reason: Reason
 
 
 def breaks_json(texts: Sides[str], merged: str) -> bool:
-    """JSON of no known format is merged as text, and two sound edits can add up to a broken file.
+    """Return whether both sides are JSON, but `merged` is invalid JSON or repeats a key anew.
 
-    base: []      ours: [       theirs: [       -> [
-                          1               2          1
-                        ]               ]            2     (no comma)
-                                                   ]
+    If `merged` has conflict markers, each side of them is tested. JSON of no known format is merged
+    as text, where two valid edits can add up to a broken file:
+
+     base: []      ours: [       theirs: [       -> [
+                           1               2          1
+                         ]               ]            2     (no comma)
+                                                    ]
     """
     ours, theirs = _doubled_keys(texts.ours), _doubled_keys(texts.theirs)
     if ours is None or theirs is None:
@@ -113,7 +135,10 @@ def breaks_json(texts: Sides[str], merged: str) -> bool:
 
 
 def _doubled_keys(text: str) -> Counter[str] | None:
-    """How often each key is repeated within an object. None if it is no JSON object or array."""
+    """Count the extra times that each key occurs within a single object, anywhere in JSON `text`.
+
+    Return None if `text` is not a valid JSON object or array.
+    """
     if not re.match(r"\ufeff?\s*[\[{]", text):
         return None
     import json
@@ -121,6 +146,9 @@ def _doubled_keys(text: str) -> Counter[str] | None:
     doubled = Counter[str]()
 
     def count(pairs: list[tuple[str, object]]) -> None:
+        """Add the repeated keys of one JSON object, given as key-value `pairs`, to the
+        running count.
+        """
         keys = [key for key, _ in pairs]
         doubled.update(Counter(keys) - Counter(set(keys)))
 

@@ -1,4 +1,6 @@
-"""What is wrong with a Markdown note by itself: its frontmatter, labels, ids and markers."""
+"""Lint one Markdown note by itself: its frontmatter, link labels, block ids and
+conflict markers.
+"""
 
 import re
 from collections.abc import Iterator
@@ -21,11 +23,12 @@ _MARKER = re.compile(r"(<{7,}|>{7,})(?: .*)?\s*")
 
 
 def scan_note(text: str, dialect: Dialect) -> Scan:
+    """Lint the Markdown `text`, and return its findings together with its links and anchors."""
     scan = NoteScan(text, dialect)
     findings = [*_frontmatter(scan.frontmatter), *_second_frontmatter(scan), *_ids_and_labels(scan)]
     if "filters" in text:
         findings += _mixed_filters(with_lf(text), scan)
-    # These need its blocks, and few notes have what they look for.
+    # These lints need a full parse, so it is skipped unless the note could have such a finding.
     if scan.definitions or _may_have_markers(text):
         note = parse_note(text)
         findings += [*_doubled_labels(note, scan), *_markers(note)]
@@ -41,11 +44,15 @@ def scan_note(text: str, dialect: Dialect) -> Scan:
 
 
 def _frontmatter(frontmatter: Frontmatter) -> Iterator[Finding]:
-    # A template's script may choose between lines, so a key that stands twice need be no mistake.
+    """Yield a finding if the frontmatter has a duplicate key or does not parse.
+
+    Scripts and placeholders of templates, such as `<% … %>`, are tolerated.
+    """
+    # A template's script may choose between lines, so a duplicate key need not be a mistake.
     if re.search(r"(?m)^[ \t]*+(?:<%[-_]?\*|\{%)", frontmatter.source):
         return
     if "<%" in frontmatter.source:
-        # Each script becomes a placeholder of its own, on as many lines.
+        # Replace each script with a unique placeholder that spans the same number of lines.
         unscripted = re.sub(
             SCRIPT, lambda code: f"<%{code.start()}" + "\n" * code[0].count("\n"), frontmatter.text
         )
@@ -62,11 +69,14 @@ def _frontmatter(frontmatter: Frontmatter) -> Iterator[Finding]:
 
 
 def _second_frontmatter(scan: NoteScan) -> Iterator[Finding]:
-    """A tool that adds fields may put its own block on top of the note's."""
+    """Yield a finding if a second frontmatter block directly follows the first.
+
+    That happens when a tool that adds fields puts a new block on top of the existing block.
+    """
     body = scan.body.lstrip()
     is_fenced = scan.frontmatter.opening and body.startswith(("---", "+++"))
     second = split_frontmatter(body, toml=True)[0] if is_fenced else None
-    # Between two rules there is a blank line first, or nothing that reads as fields.
+    # Text between two horizontal rules starts with a blank line, or does not parse as fields.
     if second and second.values and not second.source[0].isspace():
         line = 1 + len(split_lines(scan.frontmatter.text + scan.body.removesuffix(body)))
         message = "this is a second frontmatter block, and only the first one counts"
@@ -74,7 +84,12 @@ def _second_frontmatter(scan: NoteScan) -> Iterator[Finding]:
 
 
 def _ids_and_labels(scan: NoteScan) -> Iterator[Finding]:
+    """Yield a finding for each duplicate `^block-id`, and each undefined footnote or link label."""
+
     def error(code: str, message: str, line: int, written: str) -> Finding:
+        """Return an error finding at `line`, under the heading path of the section
+        with that line.
+        """
         heading_path = scan.heading_paths[scan.section_at(line)]
         return Finding(code, Severity.ERROR, message, heading_path, line=line, written=written)
 
@@ -91,6 +106,7 @@ def _ids_and_labels(scan: NoteScan) -> Iterator[Finding]:
 
 
 def _doubled_labels(note: Note, scan: NoteScan) -> Iterator[Finding]:
+    """Yield a finding for each footnote or link label that the note defines a second time."""
     labels: set[str] = set()
     for section, block, line in _blocks(note):
         is_definition = block.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
@@ -111,7 +127,10 @@ def _doubled_labels(note: Note, scan: NoteScan) -> Iterator[Finding]:
 
 
 def conflict_findings_in(body: str, heading_path: HeadingPath) -> Iterator[Finding]:
-    """In the Markdown that a node of a map or a graph holds."""
+    """Yield a finding for each conflict marked in `body`, the Markdown inside a map or graph node.
+
+    The findings are located at `heading_path`, with no line number.
+    """
     if not _may_have_markers(body):
         return
     for finding in _markers(parse_note(body)):
@@ -119,11 +138,14 @@ def conflict_findings_in(body: str, heading_path: HeadingPath) -> Iterator[Findi
 
 
 def _may_have_markers(text: str) -> bool:
+    """Return whether `text` contains `<<<<<<<` or `>>>>>>>` anywhere. This is a quick pre-check."""
     return "<<<<<<<" in text or ">>>>>>>" in text
 
 
 def _blocks(note: Note) -> Iterator[tuple[Section, Block, int]]:
-    """Each block, a heading being one, with the number of its first line."""
+    """Yield (section, block, number of its first line) for each block of `note`,
+    headings included.
+    """
     line = 1 + len(split_lines(note.frontmatter.text))
     for section in note.walk():
         for block in (Block(BlockKind.HEADING, section.heading_source, 0), *section.blocks):
@@ -132,7 +154,10 @@ def _blocks(note: Note) -> Iterator[tuple[Section, Block, int]]:
 
 
 def _markers(note: Note) -> Iterator[Finding]:
-    """One for each conflict. In code they may be an example, so there it is only a warning."""
+    """Yield one finding for each merge conflict whose markers are in `note`.
+
+    Inside a code block the markers may be an example, so there the finding is only a warning.
+    """
     head = (note.root, Block(BlockKind.BLANK, note.frontmatter.text, 0), 1)
     is_open = False
     for section, block, start in (head, *_blocks(note)):

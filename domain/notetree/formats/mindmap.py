@@ -1,4 +1,9 @@
-"""The mind maps of simple-mind-map and MNote: how one is known, merged, shown and checked."""
+"""The format of simple-mind-map and MNote mind maps: recognizing, diffing and linting,
+and merge rules.
+
+"The editor" is simple-mind-map. MNote is a notes app that stores the same tree in its own wrapper.
+`mindmap_reader.py` parses a map, and `mindmap_writer.py` writes a merged map.
+"""
 
 import re
 from collections import Counter
@@ -42,6 +47,11 @@ _KEEPS_MARKUP = (0, 13)
 
 
 def fits(file: File) -> bool:
+    """Return whether the JSON of `file` is a mind map: its root node has a `data`
+    object with a `text`.
+
+    A plain `.json` file must also have a `uid`, a `root` key or a list of `children`.
+    """
     root = root_node(file.json) if isinstance(file.json, dict) else None
     if not (
         isinstance(root, dict) and isinstance(root.get("data"), dict) and "text" in root["data"]
@@ -54,18 +64,30 @@ def fits(file: File) -> bool:
 
 
 def blank(like: Any) -> Any:
+    """Return the JSON of an empty mind map, with its root node under the same key as in
+    the map `like`.
+    """
     root = {"data": {"text": ""}}
     return {key: root} if (key := container_key(like)) else root
 
 
 def tag_text(tag: Any) -> str:
+    """Return the text of a mind map node's tag, which is either a string or an
+    object with a `text`.
+    """
     return str(tag.get("text") if isinstance(tag, dict) else tag)
 
 
 def _icon_policy(versions: Sides[Any]) -> Members:
-    """The editor keeps one icon of a group, as `priority_1` is. A file may yet have two."""
+    """Return the policy for merging a node's list of icons, in which an icon is
+    identified by its group.
+
+    The editor allows one icon per group: `priority_1` and `priority_2` are rivals. If a side does
+    have two icons of a group, those are identified by their full names.
+    """
 
     def group(icon: Any) -> str:
+        """Return the group of an icon: "priority" for `priority_1`."""
         return str(icon).partition("_")[0]
 
     counts = (Counter(map(group, icons)) for icons in versions[1:] if isinstance(icons, list))
@@ -73,7 +95,8 @@ def _icon_policy(versions: Sides[Any]) -> Members:
     return Members(lambda icon: dumped(icon) if group(icon) in doubled else group(icon))
 
 
-# In a bare tree these stand beside the root's `data`. `svgData` is a plugin's picture of the map.
+# In a file that is just the root node, these keys are next to the root's `data`. `svgData` is a
+# plugin's picture of the map.
 _STAMPS = {"smmVersion": Simple.HIGHEST, "svgData": Simple.QUIET}
 _NODE_POLICY = ByKey(
     {
@@ -83,7 +106,7 @@ _NODE_POLICY = ByKey(
         "icon": ByValue(_icon_policy),
         "sourceRefs": Members(dumped),
         FRAME: ByKey({"groupId": Simple.DEFERRED}, is_record=True),
-        # The editor prunes it, and the writer puts back what is in use.
+        # The editor prunes this image store, and our writer puts back the images that are in use.
         "imgMap": Simple.QUIET,
         LINES: ByKey(others=ByKey(dict.fromkeys(ALIGNED, Simple.QUIET), is_record=True)),
         "range": Simple.DEFERRED,
@@ -94,10 +117,17 @@ _FILE_POLICY = ByKey({**_STAMPS, "view": Simple.QUIET, "theme": ByKey({"config":
 
 
 def policy_of(item: Node) -> ByKey:
+    """Return the table that says how to merge each field of `item`, a map's node or
+    the file itself.
+    """
     return _FILE_POLICY if item.traits.kind == FILE else _NODE_POLICY
 
 
 def show(item: Node, heading_path: HeadingPath) -> NodeView:
+    """Return the fields, links, images and connectors that a diff compares for a mind map node.
+
+    View state, such as whether the node is expanded, is left out.
+    """
     fields = significant(item.fields, policy_of(item))
     if item.traits.kind == FILE:
         return NodeView(fields, "")
@@ -135,18 +165,25 @@ def show(item: Node, heading_path: HeadingPath) -> NodeView:
 
 
 def _line_label(line: dict[str, Any]) -> str:
-    """Its text and its style, where it has them."""
+    """Return the text and the style of a connector between two nodes, each preceded by ": "."""
     return "".join(f": {display_text(line[key])}" for key in BY_TARGET if key in line)
 
 
 def has_bad_range(summary: Node) -> bool:
-    """Whether it has one that is malformed, or runs past the last child."""
+    """Return whether the `range` of siblings that `summary` covers is malformed or out of bounds.
+
+    A summary with no range is fine.
+    """
     written = summary.fields.get("range")
     return bool(written) and not (summary.traits.span and summary.traits.span == span_of(written))
 
 
 def check(file: Node, file_path: str, _: LintContext) -> Iterator[Finding]:
-    """What its editor would drop, skip or strip without a word."""
+    """Yield the lint findings of a mind map: leftover conflicts, and what its editor would
+    silently drop.
+
+    `file` is the root of the parsed tree.
+    """
     root, paths = file.children[0], heading_paths(file)
     del paths[file]
     uids = Counter(item.traits.identity.key for item in paths if item.traits.identity)
@@ -171,6 +208,10 @@ def check(file: Node, file_path: str, _: LintContext) -> Iterator[Finding]:
 
 
 def _container_problems(key: str | None, path: str) -> Iterator[Finding]:
+    """Yield a finding if a map's file name does not match its wrapper: MNote's or the editor's.
+
+    `key` is the JSON key that holds the root node, which is "data" in MNote's wrapper.
+    """
     if path.lower().endswith(".smm") and key == "data":
         message = "it is an MNote envelope, which the editor cannot open; name it .mindmap.json"
         yield Finding("wrong-container", Severity.ERROR, message)
@@ -182,6 +223,12 @@ def _container_problems(key: str | None, path: str) -> Iterator[Finding]:
 def _problems(
     item: Node, uids: Counter[str], known: Container[str], images: Any, strips_markup: bool
 ) -> Iterator[tuple[str, Severity, str]]:
+    """Yield (code, severity, message) for each lint problem of the mind map node `item`.
+
+    `uids` counts the uids in the map, `known` has the ids that a connector may point to, and
+    `images` is the map's image store. `strips_markup` is true if the editor will remove text
+    formatting.
+    """
     data = data_of(item)
     if item.traits.identity and uids[item.traits.identity.key] > 1:
         yield "duplicate-uid", Severity.ERROR, "another node has this uid"

@@ -1,6 +1,7 @@
-"""Merge what a mind map draws over a run of siblings: summaries and outer frames.
+"""Merge the two things that a mind map draws over consecutive siblings: summaries and frames.
 
-Each is stored on single nodes, so two edits that touch different nodes can still break one.
+A summary is a labelled bracket, stored on the parent as a range of child positions. A frame is a
+box, stored on each node inside it. Edits to different nodes can therefore break either.
 """
 
 from bisect import bisect_left
@@ -18,31 +19,48 @@ from notetree.tree.node import BASE, OURS, SIDES, THEIRS, Node, Tree
 
 
 class _Cover(NamedTuple):
-    """One version's range, in merged items. With none written, a summary is about its owner."""
+    """The sibling nodes that a mind map summary covers in one version, given as nodes of
+    the merged tree.
+
+    `written` is the range as that version's JSON has it. With no range, the summary is about its
+    parent.
+    """
 
     nodes: list[Node]
-    # The owner's children, with their positions.
+    # All children of the summary's parent in that version, with their positions.
     children: dict[Node, int]
     written: Any
 
     def agrees_with(self, other: "_Cover") -> bool:
-        """On the children that both have."""
+        """Return whether two versions of a summary cover the same nodes, among the
+        siblings that both have.
+
+        A version with a range never agrees with a version that has none.
+        """
         is_same_kind = bool(self.written) == bool(other.written)
         return is_same_kind and self._among(other) == other._among(self)
 
     def _among(self, other: "_Cover") -> set[Node]:
+        """Return the nodes covered by this version that are also among the
+        siblings in the version `other`.
+        """
         return {node for node in self.nodes if node in other.children}
 
 
 class Ranges:
-    """For the summaries of one owner, whose merged `children` are these."""
+    """Works out which `children` each summary of one mind map node covers after a merge."""
 
     def __init__(self, merged: MergedItems, children: list[Node]) -> None:
         self._merged, self._children = merged, children
         self._children_of: dict[Node, dict[Node, int]] = {}
 
     def of(self, summary: Node) -> tuple[Any, Clash | None]:
-        """The range to write, and why a person must look at it, if one must."""
+        """Return the merged `[first, last]` range of children for `summary`, and a
+        conflict or None.
+
+        There is a conflict if the sides changed the range differently, or if the covered nodes are
+        gone or no longer adjacent.
+        """
         versions = zip(self._merged.versions[summary], self._merged.trees, strict=True)
         covers = Sides(*(self._cover(item, tree) if item else None for item, tree in versions))
         sides = [*filter(None, covers[1:])] or [*filter(None, covers)]
@@ -51,7 +69,8 @@ class Ranges:
         deciders = editors[:1] if is_disputed else editors or sides
         wanted = {node for side in deciders for node in side.nodes}
         if wanted and not is_disputed:
-            # What the other side inserted into the range, the editor of the range never saw.
+            # Keep the nodes that the other side inserted into the range. The side that edited the
+            # range never saw them, so it did not mean to exclude them.
             known = {**(covers.base or deciders[0]).children, **deciders[0].children}
             wanted |= {node for side in sides for node in side.nodes if node not in known}
         written, is_whole = self._written(wanted, deciders)
@@ -62,7 +81,12 @@ class Ranges:
         return written, Clash("range", reason, names)
 
     def _written(self, wanted: set[Node], deciders: list[_Cover]) -> tuple[Any, bool]:
-        """With whether it covers some of them, and no older child that stands between them."""
+        """Return the `[first, last]` range that covers the `wanted` nodes, and whether
+        that range is sound.
+
+        It is unsound if all those nodes are gone, or if it would also cover an unwanted child from
+        the base. A range from `deciders`, the versions that count, is reused if it still fits.
+        """
         present = {node for node in wanted if node in self._places}
         for side in deciders:
             if not wanted or (present == set(side.nodes) and side.children is self._places):
@@ -76,21 +100,31 @@ class Ranges:
 
     @cached_property
     def _places(self) -> dict[Node, int]:
+        """Return the position of each merged child among its siblings."""
         return {child: position for position, child in enumerate(self._children)}
 
     def _cover(self, item: Node, tree: Tree[Node]) -> _Cover:
+        """Return which siblings the summary `item` covers in `tree`, which is one
+        version of the map.
+        """
         merged_of, owner = self._merged.merged_of, tree.parent[item]
         if owner not in self._children_of:
             nodes = (child for child in owner.children if child.traits.kind != SUMMARY)
             places = {merged_of[node]: position for position, node in enumerate(nodes)}
-            # One object for equal ones, so that each summary need not compare them again.
+            # Share one dict when they are equal, so that each summary can compare them with `is`.
             self._children_of[owner] = self._places if places == self._places else places
         covered = [merged_of[node] for node in tree.spanned(item)]
         return _Cover(covered, self._children_of[owner], item.raw.get("range"))
 
 
 def rival_summaries(merged: MergedItems, ranges: dict[Node, Any]) -> Iterator[tuple[Node, Clash]]:
-    """The editor allows one for each range, and one for the node itself. Ours is no rival."""
+    """Yield (summary, conflict) for each summary that the merge gave the same range as
+    another summary.
+
+    `ranges` has the merged range of each summary of one node. The editor allows one summary per
+    range, and one for the node itself. Our summary has priority. A pair that already shared a range
+    on one side is not reported.
+    """
     by_range: dict[str, list[Node]] = defaultdict(list)
     for summary in sorted(ranges, key=lambda one: not merged.versions[one].ours):
         by_range[dumped(ranges[summary] or None)].append(summary)
@@ -103,18 +137,23 @@ def rival_summaries(merged: MergedItems, ranges: dict[Node, Any]) -> Iterator[tu
 
 
 class Frames:
-    """A frame is a record that each of its nodes repeats, with one `groupId` for them all.
+    """Repairs a merged mind map's frames, the boxes drawn around sibling nodes, and
+    finds their conflicts.
 
-    The editor draws it from the first of them to the last, with the first one's text and style.
+    Each node in a frame stores a copy of the frame's properties, with a common `groupId`. The
+    editor draws the box from the first such node to the last, with the first node's text and style.
     """
 
     def __init__(self, merged: MergedItems) -> None:
         self._merged, self._result = merged, Tree(merged.root)
+        # Both are indexed by version: `BASE`, `OURS`, `THEIRS`, or -1 for the merged result.
         self._trees = (*merged.trees, self._result)
         self._groups = [_groups(tree) for tree in self._trees]
 
     def share_changes(self) -> None:
-        """A node that one side put into a frame gets the other side's changes to that frame."""
+        """Apply one side's edits of a frame, such as a new text, to nodes that the other side
+        put into it.
+        """
         for members in self._groups[-1].values():
             frames = {node: [*map(_frame, self._merged.versions[node])] for node in members}
             peer = next((node for node in members if all(frames[node][OURS:])), None)
@@ -127,11 +166,12 @@ class Frames:
                     node.fields[FRAME] = own | {k: v for k, v in new.items() if old.get(k) != v}
 
     def clashes(self) -> Iterator[tuple[Node, Clash]]:
-        """One for each frame that is not over the nodes that a side put it over.
+        """Yield (node, conflict) for each frame that no longer surrounds the nodes that a
+        side put in it.
 
-        If a side is to be taken, those nodes get the frames that ours gives them.
+        If a person chose one side, those nodes are also reset to the frames that they have in ours.
         """
-        broken = {name: None for name in self._groups[-1] if self._is_astray(name)}
+        broken = {name: None for name in self._groups[-1] if self._is_split_or_stretched(name)}
         for side in SIDES:
             broken |= {name: None for name in self._groups[side] if self._is_undone(name, side)}
         told: set[Node] = set()
@@ -145,21 +185,33 @@ class Frames:
                 yield nodes[0], Clash(FRAME, Reason.BROKEN_RULE, Sides(*covers))
 
     def _put_back_ours(self, nodes: list[Node]) -> None:
+        """Give each of the merged `nodes` the frame that it has on our side, or no frame if it
+        has none there.
+        """
         for node in nodes:
             ours = _frame(self._merged.versions[node].ours)
             node.fields = {key: value for key, value in node.fields.items() if key != FRAME}
             if ours:
                 node.fields[FRAME] = ours
 
-    def _is_astray(self, name: str) -> bool:
-        """Whether it is in more pieces, or around other nodes, than on either side."""
+    def _is_split_or_stretched(self, name: str) -> bool:
+        """Return whether the merge split the frame with the id `name`, or stretched it
+        over other nodes.
+
+        That is, it is under more parents than on either side, or encloses a node that it enclosed
+        on neither.
+        """
         merged_of = self._merged.merged_of
         seen = {merged_of[node] for side in SIDES for node in self._enclosed(name, side)}
         pieces = [len(self._pieces(name, side)) for side in (*SIDES, -1)]
         return pieces[-1] > max(pieces[:-1]) or not seen.issuperset(self._enclosed(name, -1))
 
     def _is_undone(self, name: str, side: int) -> bool:
-        """Whether the side put nodes into it that are not one frame now. Its id may be another."""
+        """Return whether `side` added nodes to the frame `name`, but the merge broke up
+        that group of nodes.
+
+        It is fine if exactly those nodes form a frame under another id.
+        """
         nodes = self._kept(name, side)
         if set(nodes) <= set(self._kept(name, BASE)):
             return False
@@ -169,18 +221,26 @@ class Frames:
         return new_name != name and set(self._groups[-1][new_name]) != set(nodes)
 
     def _kept(self, name: str, side: int) -> list[Node]:
-        """What a side's nodes of it are in the result."""
+        """Return the nodes of the merged map that were in the frame with the id
+        `name` in the version `side`.
+        """
         nodes = (self._merged.merged_of[node] for node in self._groups[side].get(name, ()))
         return [node for node in nodes if node in self._result.position]
 
     def _pieces(self, name: str, side: int) -> dict[Node, list[Node]]:
-        """Its nodes, by their parents."""
+        """Return the nodes of the frame with the id `name` in the version `side`,
+        grouped by their parent.
+        """
         pieces = defaultdict(list)
         for node in self._groups[side].get(name, ()):
             pieces[self._trees[side].parent[node]].append(node)
         return pieces
 
     def _enclosed(self, name: str, side: int) -> list[Node]:
+        """Return the nodes that the frame `name` is drawn around in the version `side`.
+
+        Those are its members, and any siblings between its first and last member.
+        """
         position, enclosed = self._trees[side].position.__getitem__, []
         for parent, nodes in self._pieces(name, side).items():
             siblings = parent.children
@@ -190,14 +250,20 @@ class Frames:
 
 
 def _frame(node: Node | None) -> dict[str, Any]:
+    """Return the properties of the frame (the box) that `node` is in, or {} if it is in none."""
     return frame if node and isinstance(frame := node.fields.get(FRAME), dict) else {}
 
 
 def frame_id(node: Node) -> str:
+    """Return the `groupId` of the frame (the box) that a mind map node is in.
+
+    Return "" if it is in none.
+    """
     return name if isinstance(name := _frame(node).get("groupId"), str) else ""
 
 
 def _groups(tree: Tree[Node]) -> dict[str, list[Node]]:
+    """Return the nodes of each frame in a mind map, keyed by the frame's `groupId`."""
     groups = defaultdict(list)
     for node in tree.nodes[1:]:
         if name := frame_id(node):

@@ -1,4 +1,4 @@
-"""Make a mind map of an outline, and edit one node by node."""
+"""Create a mind map from an outline, and edit an existing map node by node."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -37,9 +37,14 @@ _Place = tuple[int, ...]
 
 
 def outline_of(note: Note) -> Outline:
-    """Its headings. A lone top heading is the root; otherwise the note's title is."""
+    """Return the headings of `note` as a nested outline, from which a mind map can be made.
+
+    If the note has a single top-level section and that is an H1, it is the root. Otherwise the
+    note's title is.
+    """
 
     def node(section: Section) -> Outline:
+        """Return `section` as an outline node: its heading, with its subsections as children."""
         return {"text": section.heading, "children": [*map(node, section.children)]}
 
     tops = [*map(node, note.sections)]
@@ -48,7 +53,11 @@ def outline_of(note: Note) -> Outline:
 
 
 def given_outline(outline: object, title: object = None, sources: object = None) -> object:
-    """MNote gives a `title` and a list of branches where we give the root."""
+    """Return a caller's `outline` as a single root node, with `sources` as the root's `sourceRefs`.
+
+    The caller gives either a root node, or as MNote does a `title` and a list of branches. Raise
+    `InputError` for any other combination, or if `sources` contradicts the root.
+    """
     if isinstance(outline, list) != isinstance(title, str):
         raise InputError("give a title with an outline that is a list, and none with one root")
     root = {"text": title, "children": outline} if isinstance(outline, list) else outline
@@ -58,7 +67,11 @@ def given_outline(outline: object, title: object = None, sources: object = None)
 
 
 def map_text(outline: object, path: str = "") -> str:
-    """In the container that the name calls for: the editor's full export, or MNote's envelope."""
+    """Return the JSON text of a new mind map with the nodes of `outline`.
+
+    If `path` ends in `.smm` or a plain `.json`, it is the editor's export format. Otherwise it is
+    MNote's.
+    """
     root = _node(outline, (), position_uid)
     state = {"scale": 1, "sx": 0, "sy": 0, "x": 0, "y": 0}
     view = {"state": state, "transform": {"a": 1, "b": 0, "c": 0, "d": 1, "e": 0, "f": 0}}
@@ -70,6 +83,10 @@ def map_text(outline: object, path: str = "") -> str:
 
 
 def _node(outline: object, place: _Place, uid_at: Callable[[_Place], str]) -> dict[str, Any]:
+    """Validate `outline` and convert it, with its descendants, to the JSON of a mind map node.
+
+    `place` is its position at each level, and `uid_at` gives the uid for a position.
+    """
     check_tree_depth(len(place) + 1)
     if not (
         isinstance(outline, dict)
@@ -89,7 +106,11 @@ def _node(outline: object, place: _Place, uid_at: Callable[[_Place], str]) -> di
 
 
 class MapEditor:
-    """Edits the records of a map in place. Summaries and frames stay over their own nodes."""
+    """Adds, changes, moves and deletes the nodes of a mind map's JSON. `text()` returns the result.
+
+    Summaries and frames, which are drawn over runs of siblings, are adjusted to cover the same
+    nodes.
+    """
 
     def __init__(self, text: str, new_uid: Callable[[], str]) -> None:
         self._text, self._new_uid = text, new_uid
@@ -100,7 +121,11 @@ class MapEditor:
         self._index(self._root)
 
     def text(self) -> str:
-        """What was not edited keeps its bytes. Raises `NotetreeError` past the limits."""
+        """Return the JSON text of the edited map, in which everything unedited keeps its bytes.
+
+        Connectors to deleted nodes, and images that only those nodes used, are removed. Raise
+        `NotetreeError` if the map now exceeds a limit, such as the maximum depth.
+        """
         for node in walk(self._root):
             lines = node.fields.get(LINES, {})
             kept = {ref.key: line for ref, line in lines.items() if ref.item not in self._deleted}
@@ -117,7 +142,10 @@ class MapEditor:
         return rewritten(self._text, load(self._text), self._document)
 
     def add(self, parent: Address, index: int | None, outline: Outline) -> str:
-        """Gives the new node's uid."""
+        """Insert `outline` as a child of `parent` at `index`, or last if None.
+
+        Return the new node's uid.
+        """
         record = _node(outline, (), lambda _: self._new_uid())
         (node,) = read(record).children
         self._parent |= Tree(node).parent
@@ -127,7 +155,11 @@ class MapEditor:
         return str(record["data"]["uid"])
 
     def change(self, address: Address, values: Mapping[str, Any]) -> None:
-        """`values` are keys of its `data`. An empty one is removed. A text is plain text."""
+        """Set keys in the `data` of the node at `address`.
+
+        An empty value in `values` removes its key. A new `text` is stored as plain text, even if it
+        is empty. A tag that stays keeps its style.
+        """
         if not values:
             raise InputError("it changes nothing; to clear a field, give an empty value")
         node = self._find(address)
@@ -138,7 +170,10 @@ class MapEditor:
         _update(node, new | ({"richText": None} if "text" in values else {}))
 
     def move(self, address: Address, parent: Address, index: int | None) -> None:
-        """`index` is its position once it is there."""
+        """Move the node at `address` under `parent`.
+
+        `index` is its position after the move; None is last.
+        """
         node, owner = self._find_branch(address), self._find_branch(parent)
         if owner in walk(node):
             raise InputError("a node cannot be moved under itself")
@@ -149,7 +184,9 @@ class MapEditor:
             self._insert(node, owner, index)
 
     def delete(self, address: Address) -> None:
-        """With all below it, and the lines that lead there."""
+        """Delete the node at `address`, with its descendants and the connectors that
+        point to them.
+        """
         if (node := self._find(address)) is self._root:
             raise InputError("the root cannot be deleted")
         with self._keeping_ranges(self._parent[node]):
@@ -157,11 +194,16 @@ class MapEditor:
         self._deleted.update(walk(node))
 
     def _index(self, top: Node) -> None:
+        """Add `top` and its descendants to the lookup table of nodes by uid."""
         for node in walk(top):
             if node.traits.identity:
                 self._by_uid.setdefault(node.traits.identity.key, []).append(node)
 
     def _find(self, address: Address) -> Node:
+        """Return the node or summary at `address`.
+
+        Raise if there is none, or if the uid is ambiguous.
+        """
         if isinstance(address, str):
             found = [node for node in self._by_uid.get(address, ()) if node not in self._deleted]
         else:
@@ -175,11 +217,16 @@ class MapEditor:
         return found[0]
 
     def _find_branch(self, address: Address) -> Node:
+        """Return the ordinary node at `address`.
+
+        Raise `InputError` if the address is that of a summary.
+        """
         if (node := self._find(address)).traits.kind == SUMMARY:
             raise InputError("a summary can only be changed or deleted")
         return node
 
     def _remove(self, node: Node) -> None:
+        """Detach `node` from its parent, both in the parsed tree and in the JSON."""
         owner = self._parent[node]
         owner.children.remove(node)
         if node.traits.kind == SUMMARY:
@@ -189,10 +236,15 @@ class MapEditor:
             owner.raw["children"] = [child.raw for child in _branches(owner)]
 
     def _insert(self, node: Node, owner: Node, index: int | None) -> None:
+        """Attach `node` as a child of `owner` at `index`, or last if None, in the tree
+        and in the JSON.
+
+        The node joins a frame (a box around siblings) that it lands inside, and leaves a frame that
+        it moves away from.
+        """
         siblings = _branches(owner)
         if (index := len(siblings) if index is None else index) > len(siblings):
             raise InputError(f"the index can be at most {len(siblings)}")
-        # It joins a frame that it is put into, and leaves one that it is taken away from.
         beside = [frame_id(one) for one in siblings[max(index - 1, 0) : index + 1]]
         if len(beside) == 2 and beside[0] and beside[0] == beside[1]:
             if node.fields.get(FRAME) and not self._has_peers(node):
@@ -205,13 +257,20 @@ class MapEditor:
         self._parent[node] = owner
 
     def _has_peers(self, node: Node) -> bool:
-        """Whether the siblings that it left have its frame."""
+        """Return whether `node`, which is being moved, shares a frame with any of
+        its former siblings.
+        """
         name = frame_id(node)
         return bool(name) and name in map(frame_id, self._parent[node].children)
 
     @contextmanager
     def _keeping_ranges(self, *owners: Node, moved: Node | None = None) -> Iterator[None]:
-        """The editor shifts no range, and deletes a summary whose range does not fit."""
+        """After the `with` block, update the summaries of `owners` to cover the same
+        children as before.
+
+        The editor never shifts a summary's range, and deletes a summary whose range does not fit.
+        Raise `InputError` if a summary would cover nothing, or the same nodes as another summary.
+        """
         covers = []
         for owner in owners:
             children = _branches(owner)
@@ -224,7 +283,8 @@ class MapEditor:
         for owner, summary, nodes in covers:
             position = {child: k for k, child in enumerate(_branches(owner))}
             places = [position[node] for node in nodes if node in position and node is not moved]
-            # One that was moved stays covered if it is alone, or still next to the others.
+            # The moved node stays covered if it is the only covered node, or is still next to the
+            # others.
             at = position.get(moved) if moved in nodes else None
             if at is not None and (not places or min(places) - 1 <= at <= max(places) + 1):
                 places.append(at)
@@ -236,16 +296,23 @@ class MapEditor:
 
 
 def _branches(owner: Node) -> list[Node]:
+    """Return the ordinary children of the mind map node `owner`, without its summaries."""
     return [child for child in owner.children if child.traits.kind != SUMMARY]
 
 
 def _set_frame(node: Node, frame: dict[str, Any] | None) -> None:
+    """Put `node` into `frame`, a box around sibling nodes, or with None take it
+    out of its frame.
+    """
     node.fields[FRAME] = frame
     _update(node, {FRAME: frame})
 
 
 def _update(node: Node, values: Mapping[str, Any]) -> None:
-    """Of its `data`. None removes a key."""
+    """Set `values` in the JSON `data` of a mind map node, in place.
+
+    A value of None removes its key.
+    """
     data = data_of(node)
     kept = {k: v for k, v in {**data, **values}.items() if v is not None or k not in values}
     ordered = in_order_of(data, kept)

@@ -1,4 +1,8 @@
-"""Read a simple-mind-map or MNote file. A summary is read as one more child of its owner."""
+"""Parse a simple-mind-map or MNote mind map into a tree of `Node`s.
+
+A summary is a bracket with a label, drawn over some of a node's children. It is parsed as one more
+child of that node. A line is a connector drawn from one node to any other.
+"""
 
 import hashlib
 import html
@@ -13,6 +17,7 @@ from notetree.records.json_text import Number, dumped
 from notetree.text.words import nfc
 from notetree.tree.node import Identity, Node, Traits, Trust, walk
 
+# The kinds of `Node` in a parsed map.
 FILE, NODE, SUMMARY = "file", "node", "summary"
 # The keys of `data` that make up one field. Any other key is a field by itself.
 GROUPS = {
@@ -22,14 +27,17 @@ GROUPS = {
     "image": ("image", "imageTitle", "imageSize"),
     "position": ("customLeft", "customTop"),
 }
-# What a line has in the arrays that are aligned with its targets, and in the mappings by target.
+# A node's lines are spread over five keys: the list of target uids, two arrays that run parallel to
+# that list, and two objects keyed by target uid.
 TARGETS = "associativeLineTargets"
 ALIGNED = ("associativeLinePoint", "associativeLineTargetControlOffsets")
 BY_TARGET = ("associativeLineText", "associativeLineStyle")
-# Our names for fields start with one space. A key of the file that starts with any gets one more.
+# The names of fields that we make up start with one space. A real key that starts with a space gets
+# one more. `BESIDE` holds the keys that a node has next to its `data` and `children`.
 LINES, BESIDE, TEXT, IMAGE = " lines", " beside", " text", " image"
 FRAME = "outerFrame"
-# What the editor sets by itself. It works out `dir`, a branch's side, after each change.
+# View state, which the editor sets by itself. It recomputes `dir`, a branch's side, after each
+# change.
 VIEW = ("uid", "expand", "isActive", "resetRichText", "needUpdate", "inserting", "dir")
 _POSITIONAL_ID = re.compile(r"node(?:_\d+)+")
 _NO_SPAN = range(0)
@@ -39,16 +47,29 @@ _LAST_BREAK = re.compile(r"<br ?/?>(?=</p>)")
 
 
 def is_positional(uid: str) -> bool:
-    """MNote's ids say where a node stands, so a map that is made again uses them for others."""
+    """Return whether `uid` is an MNote id such as `node_1_2`, which only encodes
+    the node's position.
+
+    When MNote regenerates a map, such an id may be given to a different node.
+    """
     return bool(_POSITIONAL_ID.fullmatch(uid))
 
 
 def position_uid(place: tuple[int, ...]) -> str:
-    """`place` counts from 1 at each level below the root."""
+    """Return MNote's id for the node at `place`: "node_1_2" for (1, 2), and "root" for ().
+
+    `place` has the node's position among its siblings, counted from 1, at each level below the
+    root.
+    """
     return "_".join(map(str, ("node", *place))) if place else "root"
 
 
 def _has_uids_in_place(item: Node, place: tuple[int, ...] = ()) -> bool:
+    """Return whether each descendant of `item` has the MNote id of its position,
+    such as `node_1_2`.
+
+    `place` is the position of `item` itself.
+    """
     return all(
         child.fields.get("uid") == position_uid((*place, number))
         and _has_uids_in_place(child, (*place, number))
@@ -58,14 +79,20 @@ def _has_uids_in_place(item: Node, place: tuple[int, ...] = ()) -> bool:
 
 
 def container_for(path: str) -> str | None:
-    """The key for the root node that a file's name calls for: MNote's, the editor's or none."""
+    """Return the JSON key under which a mind map named `path` should have its root node.
+
+    That is "data" for MNote's `.mindmap.json`, "root" for `.smm` and other `.json`, and else None.
+    """
     if path.lower().endswith(".mindmap.json"):
         return "data"
     return "root" if path.lower().endswith((".smm", ".json")) else None
 
 
 def container_key(document: Any) -> str | None:
-    """The key that holds the root node, or None in a bare tree."""
+    """Return the JSON key that holds a map's root node, "root" or "data".
+
+    Return None if `document` is the root node itself, with no wrapper.
+    """
     if "root" in document:
         return "root"
     data = document.get("data")
@@ -77,10 +104,18 @@ def container_key(document: Any) -> str | None:
 
 
 def root_node(document: Any) -> Any:
+    """Return the JSON of a map's root node, taken out of the file's wrapper object if
+    there is one.
+    """
     return document[key] if (key := container_key(document)) else document
 
 
 def read(document: Any) -> Node:
+    """Convert a mind map's JSON to a tree.
+
+    Its root represents the file, and has the map's root as child. Raise `InputError` if a node is
+    malformed.
+    """
     top, key = root_node(document), container_key(document)
     root = _node(top, 1, image_store(top["data"]))
     root.traits = root.traits._replace(is_singular=True)
@@ -99,7 +134,11 @@ def read(document: Any) -> Node:
 
 
 def targets_in(items: list[Node]) -> dict[str, Node]:
-    """What a line can name: a uid, or the `id` that old versions of the editor gave a target."""
+    """Return `items` keyed by the ids with which a connector can point to them.
+
+    Those are the `uid`, and the `id` that old versions of the editor used. If several nodes share
+    an id, the first wins.
+    """
     return {
         name: item
         for key in ("id", "uid")
@@ -109,15 +148,27 @@ def targets_in(items: list[Node]) -> dict[str, Node]:
 
 
 def data_of(item: Node) -> dict[str, Any]:
+    """Return the original JSON object with the properties of the mind map node `item`.
+
+    That is the node's `data`, or for a summary the summary's object itself.
+    """
     data: dict[str, Any] = item.raw if item.traits.kind == SUMMARY else item.raw["data"]
     return data
 
 
 def image_store(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return the `imgMap` in a root node's `fields`, which maps image keys to image
+    data, or else {}.
+    """
     return store if isinstance(store := fields.get("imgMap"), dict) else {}
 
 
 def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
+    """Convert a mind map node's JSON to a `Node`, with its children and then its
+    summaries below it.
+
+    `store` maps the map's image keys to image data.
+    """
     check_tree_depth(depth)
     if not (isinstance(node, dict) and isinstance(node.get("data"), dict)):
         raise InputError("a node of the mind map has no data object")
@@ -132,7 +183,7 @@ def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
         item.fields[BESIDE] = beside
     item.children = [_node(child, depth + 1, store) for child in children]
     for data in summaries:
-        # The editor leaves a range as it is when a child goes.
+        # The editor does not shrink a summary's range when a child is deleted, so clip it.
         written = span_of(data.get("range"))
         span = range(written.start, min(written.stop, len(children)))
         item.children.append(_item(data, data, SUMMARY, store, span))
@@ -142,6 +193,12 @@ def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
 def _item(
     data: dict[str, Any], raw: Any, kind: str, store: dict[str, Any], span: range = _NO_SPAN
 ) -> Node:
+    """Build the `Node`, without children, for one mind map node or summary with the
+    properties `data`.
+
+    Related keys are grouped into one field, and an image key is resolved through `store`. `raw` is
+    the original JSON, and `span` the positions of the siblings that a summary covers.
+    """
     fields = {
         f" {key}" if key[:1] == " " else key: value
         for key, value in data.items()
@@ -173,6 +230,9 @@ def _item(
 
 
 def span_of(ends: Any) -> range:
+    """Convert a summary's JSON range `[first, last]` to a `range`, which is empty if
+    `ends` is malformed.
+    """
     match ends:
         case [Number(text=first), Number(text=last)] if (first + last).isdigit():
             return range(int(first[:12]), int(last[:12]) + 1)
@@ -180,7 +240,11 @@ def span_of(ends: Any) -> range:
 
 
 def _lines(data: dict[str, Any], by_name: dict[str, Node]) -> dict[Ref, dict[str, Any]]:
-    """One record for each target. Empty if they are not in the shape that the editor writes."""
+    """Return the connectors that start at a node, as one record of properties for each target node.
+
+    `data` is the node's JSON, and `by_name` maps ids to nodes. The result is empty if the
+    connectors are not in the shape that the editor writes.
+    """
     targets = data.get(TARGETS)
     if not (isinstance(targets, list) and all(isinstance(target, str) for target in targets)):
         return {}
@@ -193,7 +257,8 @@ def _lines(data: dict[str, Any], by_name: dict[str, Node]) -> dict[Ref, dict[str
         return {}
     return {
         Ref(by_name.get(target), target): {
-            # No line is an empty record, which would read as none.
+            # This key keeps the record from being empty, which a merge would take for no line at
+            # all.
             "to": True,
             **{key: array[n] for key, array in arrays.items() if n < len(array) and array[n]},
             **{key: mapping[target] for key, mapping in mappings.items() if mapping.get(target)},
@@ -203,12 +268,16 @@ def _lines(data: dict[str, Any], by_name: dict[str, Node]) -> dict[Ref, dict[str
 
 
 def is_empty(value: object) -> bool:
-    """Clearing a field may leave any of these behind."""
+    """Return whether `value` is None or an empty string, list or dict, as a cleared
+    field may be.
+    """
     return value is None or (isinstance(value, str | list | dict) and not value)
 
 
 def shorten_data_uri(target: str) -> str:
-    """A data URI is named by its type and its hash."""
+    """Return a `data:` URI as its media type plus a short hash, and any other
+    `target` unchanged.
+    """
     if not target.startswith("data:"):
         return target
     digest = hashlib.sha256(target.encode(errors="replace")).hexdigest()
@@ -216,9 +285,11 @@ def shorten_data_uri(target: str) -> str:
 
 
 class NodeText(NamedTuple):
+    """The label of a mind map node in two forms: plain text, and normalized HTML for comparing."""
+
     plain: str
-    # With its real formatting alone: wrappers are dropped, and each paragraph is a line.
-    # Indents and inner blank lines count, as people write code in nodes.
+    # HTML with only real formatting: bare wrapper tags are dropped, and each paragraph is a line.
+    # Indents and inner blank lines are kept, as people write code in nodes.
     normal: str
 
     def __str__(self) -> str:
@@ -226,10 +297,13 @@ class NodeText(NamedTuple):
 
 
 def node_text(text: str, is_rich: bool) -> NodeText:
+    """Convert a mind map node's label to plain text and normalized HTML. `is_rich`
+    means it is HTML.
+    """
     text = nfc(text)
     if is_rich and ("<" in text or "&" in text):
         reader = _Reader()
-        # Python's parser fails on some of SGML's marked sections, so none is taken for one.
+        # Python's parser fails on some SGML marked sections (`<![…`), so they are escaped.
         reader.feed(_LAST_BREAK.sub("", text).replace("<![", "&lt;!["))
         reader.close()
         plain, normal = "".join(reader.plain), "".join(reader.normal)
@@ -240,16 +314,26 @@ def node_text(text: str, is_rich: bool) -> NodeText:
 
 
 class _Reader(HTMLParser):
+    """An HTML parser that collects a node's rich text as pieces of `plain`
+    text and of `normal`ized HTML.
+    """
+
     def __init__(self) -> None:
         super().__init__()
         self.plain: list[str] = []
         self.normal: list[str] = []
+        # For each open `p` and `span`: whether it has attributes, and so is kept in `normal`.
         self._is_kept: dict[str, list[bool]] = {"p": [], "span": []}
         self._is_between_blocks = False
         # How many spans are open in a formula. They hold its rendering, which is left out.
         self._formula_depth = 0
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        """Record an opening tag: a formula gives its LaTeX source, and a block tag
+        starts a new line.
+
+        A `p`, `span` or `br` without attributes is left out of the normalized HTML.
+        """
         if self._formula_depth:
             self._formula_depth += tag == "span"
             return
@@ -270,6 +354,7 @@ class _Reader(HTMLParser):
             self.normal.append(f"<{tag}{''.join(spelled)}>")
 
     def handle_endtag(self, tag: str) -> None:
+        """Add a closing tag to the normalized HTML, unless its opening tag was left out."""
         if self._formula_depth:
             self._formula_depth -= tag == "span"
             return
@@ -279,6 +364,9 @@ class _Reader(HTMLParser):
         self._is_between_blocks = tag == "p"
 
     def handle_data(self, data: str) -> None:
+        """Add text to both outputs, skipping a formula's rendering and whitespace
+        between paragraphs.
+        """
         if self._formula_depth:
             return
         if self._is_between_blocks:
@@ -288,7 +376,11 @@ class _Reader(HTMLParser):
 
 
 def _formula_source(attributes: dict[str, str | None]) -> str:
-    """The editor escapes it once more than an attribute needs."""
+    """Return the LaTeX source of a formula's `<span>`, given its attributes.
+
+    Return "" for any other span. The editor escapes the source once more than an attribute needs,
+    and that is undone here.
+    """
     is_formula = "ql-formula" in (attributes.get("class") or "").split()
     source = attributes.get("data-value") if is_formula else ""
     return re.sub("&(?:lt|gt|amp);", lambda entity: html.unescape(entity[0]), source or "")

@@ -1,4 +1,6 @@
-"""Write a merged mind map, which opens in its editor even with conflicts."""
+"""Convert a merged mind map back to JSON. The result opens in the map's editor
+even with conflicts.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
@@ -31,6 +33,10 @@ from notetree.tree.node import Node, walk
 
 
 def write(merged: MergedItems) -> Any:
+    """Convert a merged mind map tree to JSON, showing each conflict as an extra child node.
+
+    Conflicts that are only found here, as over summaries and frames, are added to `merged`.
+    """
     # A map has one root. If the sides left several, the others go under the first.
     root, *strays = sorted(merged.root.children, key=lambda item: not item.traits.is_singular)
     merged.root.children = [root]
@@ -45,7 +51,11 @@ def write(merged: MergedItems) -> Any:
 
 
 def _once_for_each_frame(clashes: list[tuple[Node, Clash]]) -> list[tuple[Node, Clash]]:
-    """Each node of a frame repeats its record, and so its clashes."""
+    """Return `clashes` without duplicate conflicts about the same frame, a box drawn around nodes.
+
+    Every node inside a frame stores a copy of the frame's properties, so each reports the same
+    conflict.
+    """
     unique: dict[Hashable, tuple[Node, Clash]] = {}
     for position, (item, clash) in enumerate(clashes):
         group = clash.name.startswith(FRAME) and frame_id(item)
@@ -54,6 +64,11 @@ def _once_for_each_frame(clashes: list[tuple[Node, Clash]]) -> list[tuple[Node, 
 
 
 class _Writer:
+    """Converts the nodes of a merged mind map to JSON.
+
+    Its constructor first repairs the merged tree: duplicate uids, the image store, and frames.
+    """
+
     def __init__(self, merged: MergedItems) -> None:
         self._merged = merged
         self._items = list(walk(merged.root))[1:]
@@ -71,6 +86,9 @@ class _Writer:
             self._add_clash(item, clash)
 
     def node(self, item: Node) -> dict[str, Any]:
+        """Return the JSON of the merged node `item`, with its children, summaries and
+        conflict notices.
+        """
         children = [child for child in item.children if child.traits.kind != SUMMARY]
         owned = [child for child in item.children if child.traits.kind == SUMMARY]
         data, (summaries, set_aside) = self._data(item), self._summaries(owned, children)
@@ -78,14 +96,15 @@ class _Writer:
         if summaries or was:
             is_lone = isinstance(was, dict) and len(summaries) == 1
             data["generalization"] = summaries[0] if is_lone else summaries
-        # At the end, where they shift no summary's range.
+        # Conflict notices go after the real children, so that they do not shift any summary's
+        # range.
         notices = [
             _notice(one, clash) | {"children": set_aside.pop(one, [])}
             for one in (item, *owned)
             for clash in self._clashes.get(one, ())
         ]
         nodes = [*map(self.node, children), *notices]
-        # With none, the key stays as it was: absent, null or an empty list.
+        # If there were and are no children, the key stays as it was: absent, null or an empty list.
         below = {"children": nodes} if nodes or item.raw.get("children") else {}
         record = {key: value for key, value in item.raw.items() if key == "children"} | below
         return in_order_of(item.raw, {"data": data, **record, **item.fields.get(BESIDE, {})})
@@ -93,7 +112,13 @@ class _Writer:
     def _summaries(
         self, owned: list[Node], children: list[Node]
     ) -> tuple[list[dict[str, Any]], dict[Node, list[dict[str, Any]]]]:
-        """Their records. One of theirs that has no room becomes a node below its notice."""
+        """Return the JSON of one node's summaries (`owned`), and the summaries that had to
+        be left out.
+
+        Only one summary may cover a given range of `children`. When both sides added one there,
+        theirs is left out. The second result maps it to the plain node that goes below its conflict
+        notice instead.
+        """
         ranges, written = Ranges(self._merged, children), {}
         for summary in owned:
             written[summary], clash = ranges.of(summary)
@@ -111,6 +136,10 @@ class _Writer:
         ], set_aside
 
     def _add_clash(self, item: Node, clash: Clash) -> None:
+        """Record a conflict at `item`.
+
+        If a person chose one side, record it as resolved instead.
+        """
         if self._merged.options.takes_one_side:
             self._merged.note_taken(item, clash.name)
         else:
@@ -118,7 +147,9 @@ class _Writer:
             self._clashes[item].append(clash)
 
     def _data(self, item: Node) -> dict[str, Any]:
-        """Its own record, with the fields that differ from that written over it."""
+        """Return the JSON `data` of a merged node: its original object, with only
+        changed fields rewritten.
+        """
         had = _written(carrier(self._merged.versions[item]).fields, lambda ref: ref.key)
         has = _written(item.fields, self._target)
         data = dict(data_of(item))
@@ -129,7 +160,11 @@ class _Writer:
         return in_order_of(data_of(item), data)
 
     def _target(self, ref: Ref) -> str:
-        """A line to a deleted node must not lead to another that has taken over its uid."""
+        """Return the id to write as the target of a connector that points to `ref`.
+
+        If the target was deleted and another node now has its positional id, "-deleted" is
+        appended, so that the connector does not point to the wrong node.
+        """
         uid = (ref.item and _uid(ref.item)) or ref.key
         old_id = ref.item and ref.item.fields.get("id")
         if isinstance(old_id, str) and old_id in self._targets and uid not in self._targets:
@@ -138,7 +173,11 @@ class _Writer:
         return f"{uid}-deleted" if is_taken else uid
 
     def _make_uids_unique(self) -> None:
-        """Each side may have given one id to a node of its own."""
+        """Add a suffix such as "-2" to each uid that the merge duplicated.
+
+        That happens when both sides gave the same uid to different nodes. A node from the base
+        keeps its uid.
+        """
         counts = [Counter(map(_uid, tree.nodes)) for tree in self._merged.trees[1:]]
         taken, seen = {_uid(item) for item in self._items}, Counter[str]()
         for item in sorted(self._items, key=lambda item: not self._merged.versions[item].base):
@@ -150,6 +189,7 @@ class _Writer:
                 taken.add(item.fields["uid"])
 
     def _store_images(self) -> None:
+        """Add to the root node's `imgMap` every image that a merged node refers to by key."""
         images = (item.fields[IMAGE] for item in self._items if IMAGE in item.fields)
         if used := {
             image.written["image"]: image.meaning["image"]
@@ -160,12 +200,19 @@ class _Writer:
 
 
 def _written(fields: dict[str, Any], target: Callable[[Ref], str]) -> dict[str, Any]:
+    """Return a node's `fields` in a form in which two versions can be compared for writing.
+
+    Connectors become a list of (id from `target`, record), and the keys outside `data` are blanked.
+    """
     lines = {target(ref): line for ref, line in fields.get(LINES, {}).items()}
     return fields | {BESIDE: None, LINES: list(lines.items())}
 
 
 def _keys(name: str, value: Any) -> dict[str, Any]:
-    """What a field is in `data`."""
+    """Return the keys and values with which the field `name` is stored in a node's JSON `data`.
+
+    One field may be several keys: " link" is `hyperlink` and `hyperlinkTitle`.
+    """
     if name == LINES:
         return line_arrays(dict(value))
     if name[:1] == " " and name[1:] in GROUPS:
@@ -174,11 +221,16 @@ def _keys(name: str, value: Any) -> dict[str, Any]:
 
 
 def _uid(item: Node) -> str:
+    """Return the `uid` of a mind map node, or "" if it has none."""
     return uid if isinstance(uid := item.fields.get("uid"), str) else ""
 
 
 def line_arrays(by_uid: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """The five keys, built from one record for each line. One that would be empty is left out."""
+    """Convert a node's connectors, one record per target uid, to the editor's
+    `associativeLine…` keys.
+
+    A key whose value would be empty is left out.
+    """
     found: dict[str, Any] = {TARGETS: list(by_uid)}
     for key in ALIGNED:
         array = [line.get(key) for line in by_uid.values()]
@@ -189,6 +241,9 @@ def line_arrays(by_uid: dict[str, dict[str, Any]]) -> dict[str, Any]:
 
 
 def _notice(item: Node, clash: Clash) -> dict[str, Any]:
+    """Return the JSON of a new mind map node that describes the conflict `clash` at
+    the node `item`.
+    """
     subject = "this node" if clash.name == WHOLE_NODE else clash.name.replace(". ", ".").strip()
     whose = f"{item.heading}: " if item.traits.kind == SUMMARY else ""
     text = f"CONFLICT in {whose}{subject}: {REASONS[clash.reason]}"

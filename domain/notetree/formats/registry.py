@@ -1,7 +1,8 @@
-"""The list of formats, and the operations that pick one for a file and hand the file to it.
+"""The list of formats, and functions that pick a file's format and read, merge or lint the file.
 
-Git starts the merge driver once for each file, so a format is imported only when it is met, and
-the diff and the merge only when they are asked for. That is why a format's suffixes stand here.
+Git starts the merge driver once for each file, so start-up must be fast. A format is imported only
+when a file needs it, and the diff and the merge only when they are called. That is why the suffixes
+are listed here and not in each format's module.
 """
 
 import re
@@ -41,15 +42,20 @@ if TYPE_CHECKING:
 
 
 class Registration(NamedTuple):
+    """A format's entry in the registry: the name of its module, and the file suffixes
+    that it claims.
+    """
+
     module: str
-    # A file with one of these is of this format, or is broken.
+    # A file with one of these suffixes is in this format, or else is malformed.
     suffixes: tuple[str, ...] = ()
-    # A file with one of these is of this format if its content says so.
+    # A file with one of these suffixes is in this format only if its content is recognized.
     shared_suffixes: tuple[str, ...] = ()
-    # Whether a file with one of its own suffixes may yet be another program's.
+    # True if other programs use one of `suffixes` too, as in `Dockerfile.base`.
     is_suffix_ambiguous: bool = False
 
     def load(self) -> Format:
+        """Import the format's module and return its `FORMAT`."""
         found: Format = import_module(f"notetree.formats.{self.module}").FORMAT
         return found
 
@@ -57,7 +63,7 @@ class Registration(NamedTuple):
 MARKDOWN = Registration("markdown", NOTE_SUFFIXES)
 CANVAS = Registration("canvas", (".canvas",), is_suffix_ambiguous=True)
 BASE = Registration("bases", (".base",), is_suffix_ambiguous=True)
-# Where the content decides, the first that recognizes it wins.
+# When the content decides, the first format in this list that recognizes the file wins.
 FORMATS = (
     MARKDOWN,
     Registration("graph", shared_suffixes=(".json",)),
@@ -65,7 +71,7 @@ FORMATS = (
     CANVAS,
     BASE,
 )
-# Known by its folder, and only ever merged.
+# Obsidian's settings are recognized by their folder. They are merged, but never read or linted.
 SETTINGS = Registration("settings")
 _SHARED = tuple(dict.fromkeys(suffix for entry in FORMATS for suffix in entry.shared_suffixes))
 _OWN = [suffix for entry in FORMATS for suffix in entry.suffixes if not suffix.endswith(_SHARED)]
@@ -74,35 +80,55 @@ DOCUMENT_SUFFIXES = (*_OWN, *_SHARED)
 
 
 def format_by_name(path: str) -> Registration | None:
-    """The format that the name alone settles, if it does."""
+    """Return the registry's entry for the format that `path` alone implies, or None.
+
+    The result is None for an unknown suffix, and for a plain `.json`, where the content decides.
+    """
     if ".obsidian" in path and re.fullmatch(rf"(?s){OBSIDIAN_FOLDER}.*\.json", path):
         return SETTINGS
     return next((entry for entry in FORMATS if path.lower().endswith(entry.suffixes)), None)
 
 
 def is_document_path(path: str) -> bool:
-    """Whether the file may be of one of our formats. Most `.json` files turn out not to be."""
+    """Return whether `path` has a suffix that one of our formats uses.
+
+    That includes `.json`, although most such files turn out not to be in any of the formats.
+    """
     return path.lower().endswith(DOCUMENT_SUFFIXES)
 
 
 def is_data_file(path: str) -> bool:
-    """Whether the name is that of a format other than Markdown."""
+    """Return whether `path` has the suffix of a known format other than Markdown,
+    such as `.json`.
+    """
     return is_document_path(path) and format_by_name(path) is not MARKDOWN
 
 
 def is_obsidian_data_file(path: str) -> bool:
-    """Whether Obsidian opens the file, and cannot if it holds markers."""
+    """Return whether `path` is a canvas, a base or a settings file of Obsidian.
+
+    Obsidian cannot open such a file if it contains conflict markers.
+    """
     return format_by_name(path) in (CANVAS, BASE, SETTINGS)
 
 
 def is_attachment(path: str, error: NotetreeError) -> bool:
-    """Whether a file that could not be read is just some other JSON, or too large to tell."""
+    """Return whether a file that failed to parse with `error` is an attachment, not a broken note.
+
+    That is so if its content is in no known format, or if it is binary or too large and its name
+    implies no format.
+    """
     is_unread = isinstance(error, NotTextError | TooLargeError)
     return isinstance(error, UnknownFormatError) or (is_unread and not format_by_name(path))
 
 
 def identify(path: str | None, *texts: str) -> tuple[Format, list[File]]:
-    """The format of some versions of one file: by its name, and else by their content."""
+    """Return the format of some versions of one file, and each of the `texts` wrapped as a `File`.
+
+    The name decides where it can, and otherwise the content. The default is Markdown. Raise
+    `UnknownFormatError` for unrecognized content under a suffix such as `.json`, and `InputError`
+    if the versions are in different formats.
+    """
     path = path or ""
     if named := format_by_name(path):
         files = [File(text, path) for text in texts]
@@ -127,6 +153,9 @@ def identify(path: str | None, *texts: str) -> tuple[Format, list[File]]:
 
 
 def _unknown(file: File, candidates: list[Format]) -> UnknownFormatError:
+    """Return the error for a file that none of `candidates` recognizes, with any
+    JSON syntax error.
+    """
     try:
         _ = file.json
     except InputError as error:
@@ -135,9 +164,10 @@ def _unknown(file: File, candidates: list[Format]) -> UnknownFormatError:
 
 
 def has_misleading_suffix(path: str | None, *texts: str) -> bool:
-    """Whether only its name is that of a format, as with `Dockerfile.base`.
+    """Return whether `path` has a format's suffix but `texts` are not in that format.
 
-    In a vault such a file is an attachment. A caller who hands one over means it as text.
+    An example is `Dockerfile.base`. In a vault such a file is an attachment, but a caller who
+    passes one in directly wants it treated as text.
     """
     try:
         if format_by_name(path or ""):
@@ -148,7 +178,10 @@ def has_misleading_suffix(path: str | None, *texts: str) -> bool:
 
 
 def read_document(text: str, path: str | None = None) -> Note:
-    """A mind map or a graph is a note whose sections are its nodes. A blank file has none."""
+    """Parse `text`, in whichever format it is, into a `Note`.
+
+    The nodes of a mind map or a graph become the note's sections. Blank text gives an empty note.
+    """
     if not text.strip():
         return MARKDOWN.load().read(File(text, path or ""))
     found, (file,) = identify(path, text)
@@ -156,7 +189,11 @@ def read_document(text: str, path: str | None = None) -> Note:
 
 
 def reader_for(path: str, *texts: str) -> Callable[[str, str], Note]:
-    """For versions that a caller hands over. What is no sound canvas or base is read as text."""
+    """Return the function with which to parse `texts`, which are versions of the file at `path`.
+
+    That is `read_document`, unless a version of a canvas or a base is malformed. Then all versions
+    are to be read as Markdown, by `parse_note`.
+    """
     if format_by_name(path) not in (CANVAS, BASE):
         return read_document
     try:
@@ -168,13 +205,19 @@ def reader_for(path: str, *texts: str) -> Callable[[str, str], Note]:
 
 
 def read_document_at(text: str, path: str, moment: datetime) -> Note | None:
-    """As it was then, by its own timestamps. None if its format has none."""
+    """Parse a file as it was at `moment`, going by the timestamps inside the file.
+
+    Return None if its format has no timestamps. Only graphs have them.
+    """
     found, (file,) = identify(path, text)
     return found.read_at(file, moment)
 
 
 def diff_text(old: str, new: str, path: str | None = None) -> "NoteDiff":
-    """The changes from one version to another. In Markdown, none only if the texts are equal."""
+    """Return the changes from `old` to `new`, two versions of one file in any supported format.
+
+    For Markdown, the diff is empty only if the texts are equal.
+    """
     from notetree.diff.note import Migrations, diff_notes
     from notetree.tree.match import match_trees
 
@@ -192,10 +235,11 @@ def merge_text(
     markers: Markers | None = None,
     field_rules: Mapping[str, FieldRule] | None = None,
 ) -> MergeResult:
-    """Combine two edits of `base`. A conflict is a part of the result, never an error.
+    """Merge `ours` and `theirs`, two edits of `base`.
 
-    Without a `path` that tells the format, the content does. JSON that cannot be merged raises.
-    Two notes with a blank base are joined if `path` names a day, a week or a month, or is None.
+    Conflicts are returned in the result, not raised. The format is chosen by `path`, or else by the
+    content. JSON that cannot be merged raises `NotetreeError`. If `base` is blank, the two notes
+    are joined into one when `path` is None or names a day, a week or a month.
     """
     rules = {key: FieldRule(rule) for key, rule in (field_rules or {}).items()}
     path = None if has_misleading_suffix(path, base, ours, theirs) else path
@@ -204,10 +248,11 @@ def merge_text(
 
 
 def merge_bytes(files: Sides[bytes], path: str, options: MergeOptions) -> tuple[bytes, MergeResult]:
-    """Merge a file of a vault, by the rule for its path and then by its format.
+    """Merge three versions of a vault's file, and return the merged bytes with the merge's result.
 
-    The encoding merges like any other change. Raises `NotetreeError` if it cannot be merged and
-    no side is to be taken.
+    A rule for `path` in the settings comes first, and then the file's format. A change of encoding
+    merges like any other change. If the file cannot be merged, raise `InputError`, unless `options`
+    says to take one side.
     """
     if (side := options.ruled_side(path)) is not None:
         return _whole_version(files, side, options)
@@ -225,7 +270,11 @@ def merge_bytes(files: Sides[bytes], path: str, options: MergeOptions) -> tuple[
 
 
 def _merge_by_format(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
-    """Obsidian cannot open a file that was committed with markers, so their sides merge first."""
+    """Merge three versions of a file with the merge of its format.
+
+    Obsidian cannot open a canvas, base or settings file that was committed with conflict markers.
+    In such a version, the two sides between the markers are first merged with each other.
+    """
     repairs: dict[str, MergeResult] = {}
     if is_obsidian_data_file(path):
         for text in texts:
@@ -247,7 +296,7 @@ def _merge_by_format(texts: Sides[str], path: str, options: MergeOptions) -> Mer
 
 
 def _unquotable(result: MergeResult) -> MergeResult:
-    """Return a result of whose texts and values no message quotes anything."""
+    """Return a copy of `result` marked so that messages never quote its texts or values."""
     return replace(
         result,
         conflicts=tuple(replace(one, is_quotable=False) for one in result.conflicts),
@@ -256,7 +305,10 @@ def _unquotable(result: MergeResult) -> MergeResult:
 
 
 def side_left_out(path: str, result: MergeResult, options: MergeOptions) -> int | None:
-    """The side of which the merged file does not show everything, if there is one."""
+    """Return the side (`OURS` or `THEIRS`) whose changes the merged file partly omits, or None.
+
+    That happens when a decision kept only one side, and in a conflicted file that is not Markdown.
+    """
     if result.conflicts and is_data_file(path):
         return other_side(options.preferred)
     rules = {step.rule for step in result.resolutions}
@@ -266,6 +318,10 @@ def side_left_out(path: str, result: MergeResult, options: MergeOptions) -> int 
 def _whole_version(
     files: Sides[bytes], side: int, options: MergeOptions
 ) -> tuple[bytes, MergeResult]:
+    """Merge by taking the whole file of `side`, and return its bytes with the merge's result.
+
+    If only one side changed the file, or both made the same change, that version is taken instead.
+    """
     if is_trivial_merge(*files):
         return changed(*files), MergeResult(changed(*files).decode(errors="replace"))
     kept = Resolution(options.kept(side))
@@ -273,7 +329,11 @@ def _whole_version(
 
 
 def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
-    """A note gets markers. Any other file may have to be parsed, and gets none."""
+    """Return a conflict for a file that the settings say must never be merged automatically.
+
+    A note gets conflict markers. Any other file raises `InputError`, as markers might stop a
+    program from parsing it.
+    """
     from notetree.merge.envelope import without_envelope
     from notetree.merge.lines import small_conflict
     from notetree.merge.note import Draft, mark
@@ -285,12 +345,18 @@ def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> Merg
 
 
 def holds_links(path: str) -> bool:
-    """Whether it is of a format whose links name files of the vault."""
+    """Return whether `path` is a note, canvas or base: a format that can link to the
+    vault's files.
+    """
     return path.lower().endswith(_LINKING_SUFFIXES)
 
 
 def scan_bytes(data: bytes, path: str, context: LintContext) -> Scan | None:
-    """None for a file that turns out to be of no format of ours. A bad one is a finding."""
+    """Lint a file's content in its format, and return its findings, links and anchors.
+
+    A malformed file gives a finding rather than an exception. Return None if the file turns out to
+    be in no known format.
+    """
     text = ""
     try:
         text = decode_note(data)
@@ -303,7 +369,11 @@ def scan_bytes(data: bytes, path: str, context: LintContext) -> Scan | None:
 
 
 def scan_change(old: Note, new: Note) -> Iterable[Finding]:
-    """For two versions that were read, and so are sound."""
+    """Return the format's warnings about the change from `old` to `new`, such as a reopened bug.
+
+    Both versions have been parsed already, so neither is malformed. There are no warnings for
+    Markdown, or if the format changed.
+    """
     if not (old.source and new.source):
         return ()
     (was, (before,)), (found, (after,)) = (identify(note.path, note.text) for note in (old, new))
@@ -311,9 +381,14 @@ def scan_change(old: Note, new: Note) -> Iterable[Finding]:
 
 
 def unreadable(path: str, error: InputError) -> Scan | None:
+    """Return a scan whose only finding is `error`, or None if the file is just an attachment."""
     finding = Finding("unreadable-note", Severity.ERROR, str(error))
     return None if is_attachment(path, error) else Scan([finding])
 
 
 def lint_codes() -> set[str]:
+    """Return the codes of all lint findings that any format can report.
+
+    This imports every format.
+    """
     return {code for entry in FORMATS for code in entry.load().codes}

@@ -1,7 +1,8 @@
-"""The JSON in which Obsidian and its plugins keep their settings.
+"""Merge the JSON files in which Obsidian and its plugins keep their settings.
 
-Its shape is each plugin's own, so the values say how they merge. A clash of settings keeps this
-device's. What may be a person's writing is never set aside: it merges, or is a conflict.
+Each plugin has its own schema, so the way to merge is inferred from the values. When both sides
+change a short setting, this device's value wins. Text that a person may have written is never
+dropped: it is merged, or becomes a conflict.
 """
 
 from collections import Counter
@@ -49,35 +50,46 @@ if TYPE_CHECKING:
     from notetree.markdown.dialects import Dialect
     from notetree.markdown.retargeting import Retarget
 
-# One line of up to so many characters is a setting. More may be something that a person wrote.
+# A single line up to this length counts as a setting. Longer text may be a person's writing.
 _LONGEST_SETTING = 80
-# Obsidian's bookmarks have no id but the time at which they were made. A hotkey's `key` is none.
+# The keys that identify a record. Obsidian's bookmarks have no id but their creation time, `ctime`.
+# A hotkey's `key` does not identify the hotkey.
 _UNIQUE_KEYS = ("id", "ctime")
 _ID_KEYS = (*_UNIQUE_KEYS, *(key for key in NAMING_KEYS if key != "key"))
 
 
 class SettingsFormat:
+    """The `Format` for the JSON settings under `.obsidian/`.
+
+    They can be merged, but not read or linted.
+    """
+
     noun = "a file of settings"
     codes = ()
 
     def recognizes(self, file: File) -> bool:
-        """Only its place tells."""
+        """Return False: a settings file is recognized by its folder, never by its content."""
         return False
 
     def read(self, file: File) -> Note:
+        """Raise `UnknownFormatError`, as settings cannot be read as a note."""
         raise UnknownFormatError("settings are merged, but not read as a note")
 
     def read_at(self, file: File, moment: datetime) -> None:
         return None
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
-        """The result always parses. In a conflict it holds the preferred side's value."""
+        """Merge three versions of a JSON settings file, value by value.
+
+        The result is always valid JSON: a conflict gets no markers, and keeps the preferred side's
+        value.
+        """
         texts = Sides(*(file.text for file in files))
         if is_trivial_merge(*texts):
             return MergeResult(changed(*texts))
         if options.preferred == THEIRS:
             texts, options = swapped(texts), options.swapped()
-        # A file that was cut to nothing says nothing of what its owner wants.
+        # A file that was truncated to nothing is an accident, so the other side's version wins.
         if not (texts.ours.strip() and texts.theirs.strip()):
             return MergeResult(max(texts.ours, texts.theirs, key=lambda text: len(text.strip())))
         ours, theirs, base = load(texts.ours), load(texts.theirs), None
@@ -111,6 +123,7 @@ class SettingsFormat:
         )
 
     def scan(self, file: File, context: LintContext) -> Scan:
+        """Raise `UnknownFormatError`, as settings are not linted."""
         raise UnknownFormatError("settings are merged, but not checked")
 
     def scan_change(self, old: File, new: File) -> list[Finding]:
@@ -124,7 +137,7 @@ FORMAT = SettingsFormat()
 
 
 def _ids(value: Any) -> Counter[str]:
-    """How often each id stands, at any depth."""
+    """Count how often each `id` or `ctime` occurs in the objects of a JSON value, at any depth."""
     if not isinstance(value, dict | list):
         return Counter()
     found = Counter(
@@ -141,6 +154,11 @@ def _children(value: dict[str, Any] | list[Any]) -> Iterable[Any]:
 
 
 def _policy(versions: Sides[Any]) -> Policy:
+    """Choose how to merge three differing versions of a setting, from their types and sizes.
+
+    Objects merge by key, lists by member and long strings by line. Otherwise ours wins if that
+    loses at most one short string of theirs, and else it is a conflict.
+    """
     base, ours, theirs = versions
     shape = type(ours) if isinstance(theirs, type(ours)) else None
     if shape and isinstance(base, shape | None):
@@ -150,7 +168,7 @@ def _policy(versions: Sides[Any]) -> Policy:
             return members
         if shape is str and not all(_is_setting(text or "") for text in versions):
             return Simple.TEXT
-    # Even a list or a record that gives way may take only one short line with it.
+    # Dropping their version, even a list or an object, may lose at most one short line of text.
     given_up = set(_strings(theirs)) - set(_strings(ours))
     is_harmless = len(given_up) <= 1 and all(map(_is_setting, given_up))
     return Simple.PREFERRED if is_harmless else Simple.WHOLE
@@ -160,10 +178,14 @@ _SETTING = ByValue(_policy)
 
 
 def _members(lists: Sides[list[Any]]) -> Members | None:
-    """How the members of a list are told apart, if they can be."""
+    """Return the policy for merging three versions of a list member by member.
+
+    Members are identified by an id key, or else by their whole value. Return None if that is
+    unsafe, so that the list must be merged as a whole.
+    """
     everything = [member for members in lists for member in members]
     if all(isinstance(member, Number) for member in everything):
-        # A colour or a size: its numbers go by their places.
+        # In a colour or a size, each number's meaning depends on its position.
         return None
     if all(isinstance(member, dict) for member in everything):
         for key in _ID_KEYS:
@@ -171,7 +193,7 @@ def _members(lists: Sides[list[Any]]) -> Members | None:
             if [*map(len, ids)] == [*map(len, lists)]:
                 return Members(partial(_id_of, key), _SETTING)
     if len({*map(len, lists)}) == 1:
-        # Both replaced the member at one place, as with an argument of a command.
+        # Check whether both sides replaced the member at one index, such as a command's argument.
         places = [
             versions for versions in zip(*lists, strict=True) if versions.count(versions[0]) < 3
         ]
@@ -179,7 +201,7 @@ def _members(lists: Sides[list[Any]]) -> Members | None:
             return None
     base, ours, theirs = (Counter(map(dumped, members)) for members in lists)
     kept = ours + theirs
-    # As a set, a record or a long text that both sides edited would stand in two versions.
+    # Merged as a set, a record or a long text that both sides edited would appear twice.
     is_edited_twice = (ours - base) != (theirs - base) and any(
         (isinstance(one, dict | list) or (isinstance(one, str) and not _is_setting(one)))
         and dumped(one) not in kept
@@ -189,14 +211,19 @@ def _members(lists: Sides[list[Any]]) -> Members | None:
 
 
 def _id_of(key: str, record: dict[str, Any]) -> str:
+    """Return `record[key]` as a string, dumping it as JSON if it is not a string already."""
     return record[key] if isinstance(record[key], str) else dumped(record[key])
 
 
 def _is_setting(text: str) -> bool:
+    """Return whether `text` is one short line, and so is a setting rather than a
+    person's writing.
+    """
     return len(text) <= _LONGEST_SETTING and "\n" not in text
 
 
 def _strings(value: Any) -> Iterator[str]:
+    """Yield every string value inside a JSON value, at any depth. Keys are not included."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
@@ -205,7 +232,10 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _merge_text(base: str, ours: str, theirs: str) -> MergeResult:
-    """By lines, as it may be a template, a script or a style. A conflict gets no markers."""
+    """Merge a long string setting, such as a template or a script, line by line.
+
+    Conflicts are listed in the result, but its text gets no markers.
+    """
     pieces = merge_lines(Sides(base, ours, theirs))
     return MergeResult(
         join_pieces(pieces), tuple(one for one in pieces if isinstance(one, Conflict))

@@ -1,4 +1,7 @@
-"""The logs in `approvals/`: their names, and what they say. Our server or a Hub writes them."""
+"""Name and parse approval logs: the note in `approvals/` that records each approved proposal.
+
+They are written by our server, or by a Knowtation Hub.
+"""
 
 import hashlib
 import re
@@ -15,36 +18,48 @@ from notetree.vault.applied import stamp_of
 
 FOLDER = "approvals"
 LOG_PATH = re.compile(rf"(?:(?P<vault>.+)/)?{FOLDER}/[^/]{{10}}-(?P<id>[^/]+)\.md", re.DOTALL)
-# A Knowtation Hub stamps the note first, and then reads the clock again for the log.
+# A Knowtation Hub writes the time into the note first and reads the clock again for the log, so the
+# note's time may be this much earlier.
 _HUB_LEAD_SECONDS = 1
 
 
 class ApprovalLog(NamedTuple):
-    # Where the log is, from the top of its repository.
+    """The contents of an approval's log file: which proposal was approved, when, by
+    whom, and its files.
+    """
+
+    # The path of the log file, relative to the repository's root.
     path: str
     proposal_id: str
     # In seconds since 1970. It is None if the log gives no time.
     approved_at: float | None
     approved_by: str
     proposed_by: str
-    # The `file_hash` of each file as it was approved, by its path in the vault. A Hub gives "".
+    # The `file_hash` of each file as approved, keyed by its path in the vault. A Knowtation Hub
+    # records no hashes, so its values are "".
     hashes: Mapping[str, str]
 
     def from_top(self, path: str) -> str:
-        """Return a path of the log's vault as one from the top of the repository."""
+        """Convert `path`, relative to the vault that has this log, to a path
+        from the repository's root.
+        """
         vault = vault_of(self.path)
         return path if vault == "." else f"{vault}/{path}"
 
     def is_approved_file(self, path: str, data: bytes | None) -> bool:
-        """Say whether this is the very file that the approval left at a path of the vault."""
+        """Return whether `data` has the hash that this log records for `path`.
+
+        None means a missing file.
+        """
         # Git may store a file with LF that has CRLF on disk.
         forms = (data, data and data.replace(b"\n", b"\r\n"))
         return self.hashes[path] in map(file_hash, forms)
 
     def is_stamp_in(self, data: bytes | None) -> bool:
-        """Say whether a note bears this approval's time, or that of a later one.
+        """Return whether the note `data` has, in its frontmatter, the time of this approval
+        or of a later one.
 
-        A log with no time fits any note that exists.
+        If the log has no time, any note that exists passes.
         """
         if data is None or self.approved_at is None:
             return data is not None
@@ -53,36 +68,54 @@ class ApprovalLog(NamedTuple):
 
 
 def file_hash(data: bytes | None) -> str:
-    """Return a file's SHA-256. A file that is not there has that of an empty one."""
+    """Return the SHA-256 of `data` in hex.
+
+    None, for a missing file, is hashed like an empty file.
+    """
     return hashlib.sha256(data or b"").hexdigest()
 
 
 def is_log_path(path: str) -> bool:
+    """Return whether the vault's `path` is inside the top-level `approvals/`
+    folder, in any letter case.
+    """
     return path.lower().startswith(f"{FOLDER}/")
 
 
 def log_name(day: str, proposal_id: str) -> str:
+    """Return the path in the vault for the log of a proposal approved
+    on `day`: `approvals/DAY-ID.md`.
+    """
     return f"{FOLDER}/{day}-{_in_name(proposal_id)}.md"
 
 
 def is_log_of(path: str, proposal_id: str) -> bool:
-    """Say whether `path` is named as the log of this proposal would be."""
+    """Return whether `path` has the name of an approval log for `proposal_id`, in any vault and
+    of any day.
+    """
     return path.endswith(f"-{_in_name(proposal_id)}.md") and bool(
         (named := LOG_PATH.fullmatch(path)) and named["id"] == _in_name(proposal_id)
     )
 
 
 def vault_of(log_path: str) -> str:
+    """Return the vault folder that contains the log at `log_path`, or "." for the
+    repository's root.
+    """
     named = LOG_PATH.fullmatch(log_path)
     return (named and named["vault"]) or "."
 
 
 def read_log(path: str, data: bytes) -> ApprovalLog | None:
-    """Return what the file at `path` says, or None if it is no approval's log."""
+    """Parse `data`, the content of the file at `path`, as an approval log.
+
+    Return None if it is not one.
+    """
     values = _frontmatter(data)
     if (fields := _scalars(values)).get("kind") != "approval_log":
         return None
-    # A change set lists its files. So does an approval that changed none.
+    # The log of a proposal for several files, or for none, has a `files` list. Otherwise the one
+    # file is described by the top-level fields.
     files = [fields]
     if isinstance(listed := values.get("files"), list):
         files = [_scalars(one) for one in listed if isinstance(one, dict)]
@@ -97,14 +130,19 @@ def read_log(path: str, data: bytes) -> ApprovalLog | None:
 
 
 def _frontmatter(data: bytes) -> Mapping[str, Value]:
+    """Return the frontmatter fields of the note `data`, or {} if it cannot be read."""
     with suppress(InputError):
         return split_frontmatter(decode_note(data).removeprefix(BOM))[0].values
     return {}
 
 
 def _scalars(values: Mapping[str, Value]) -> dict[str, str]:
+    """Return the text of each scalar in `values`, by key. Lists and mappings are left out."""
     return {key: value.text for key, value in values.items() if isinstance(value, Scalar)}
 
 
 def _in_name(proposal_id: str) -> str:
+    """Return `proposal_id` as it appears in a file name: unsafe characters as `_`,
+    and cut to 80.
+    """
     return re.sub("[^a-zA-Z0-9-]", "_", proposal_id)[:80]

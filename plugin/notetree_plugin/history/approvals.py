@@ -1,11 +1,12 @@
-"""Find the commit that holds an approval: one that has the approval's log, and its change.
+"""Find the commit that holds an approval, which means that it has the approval's log file
+and its change.
 
-The evidence for the change is the first of these that there is:
+The evidence for the change is the first of these that is available:
 
-    1. The commit has the approval's `Proposal-Id`, and changes its files. If it was rewritten
-       since it was made, and the journal has the change, rule 2 must hold too.
+    1. The commit has the approval's `Proposal-Id` trailer, and changes its files. If the commit
+       was rewritten since, and the journal has the change, rule 2 must hold too.
     2. The journal has the change, and applying it to the commit would change nothing.
-    3. The commit has the approved file, or a note that the approval has stamped.
+    3. The commit has the approved file, or a note whose frontmatter has the approval's time.
 
 Only rule 2 needs the journal, so the others work in any clone.
 """
@@ -32,15 +33,16 @@ from notetree_plugin.journal.approvals import JournaledApprovals
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.repository import Commit, Repository, Trailer
 
-# The logs that each commit deleted, each as the parent that has it and its stored path.
+# For each commit: the approval logs that it deleted, as (parent that has the log, the log's path).
 DeletedLogs = dict[str, list[tuple[str, str]]]
 
 
 class ApprovalHistory:
-    """The approvals in a repository's history. Paths start at the top of the repository.
+    """Finds which commit holds an approval, that is, has both its log file and its change.
 
-    `vault` is the folder whose logs count, or None for any. A caller who makes many of these can
-    spare them work by passing the same `journaled` and `deleted_logs` to each.
+    Paths are relative to the repository's root. `vault` is the folder whose logs count, or None for
+    any. A caller that makes many instances can share the caches `journaled` and `deleted_logs`
+    among them.
     """
 
     def __init__(
@@ -56,15 +58,22 @@ class ApprovalHistory:
 
     @cached_property
     def journaled(self) -> JournaledApprovals:
-        """The approvals in the journal, which is read only when they are first needed."""
+        """Return the approvals recorded in the journal, which is read on first use."""
         self._journaled.refresh()
         return self._journaled
 
     def search(self, head: str | None, proposal_id: str) -> tuple[str | None, ApprovalLog | None]:
-        """Return the first commit that holds an approval, and its log if any commit has that."""
+        """Find a proposal's approval in the history of `head`, and return (commit, log).
+
+        The commit is the oldest with both the approval's log file and its change, or None if no
+        commit has both. The log is None if no commit has that either.
+        """
         return self._first_among(self._logs_until(head) if head else (), proposal_id)
 
     def search_other_branches(self, head: str, proposal_id: str) -> str | None:
+        """Return the commit with a proposal's approval on a branch other than that of
+        `head`, or None.
+        """
         differing = (
             (tip, path)
             for tip in self.repository.branch_tips()
@@ -73,12 +82,16 @@ class ApprovalHistory:
         return self._first_among(differing, proposal_id)[0]
 
     def first_holder(self, start: str, log: ApprovalLog) -> str | None:
-        """Return the first commit that holds an approval, among `start` and its ancestors."""
+        """Return the oldest commit, up to `start`, that has both `log` and the change that it
+        records, or None.
+
+        A commit with the approval's own `Proposal-Id` trailer is preferred.
+        """
         with_log = [*self._commits_with(start, log.path)][::-1]
         own = (commit for commit in with_log if self._is_made_for(commit, log))
         if found := next(own, None):
             return found.id
-        # A commit that leaves these files as they were has been judged in its parent.
+        # Skip a commit whose versions of the approval's files have been tested already.
         judged: set[tuple[str | None, ...]] = set()
         for commit in with_log:
             versions = tuple(self.version(commit.id, path) for path in self._paths(log))
@@ -88,12 +101,19 @@ class ApprovalHistory:
         return None
 
     def holds(self, commit: Commit, log_path: str) -> bool:
-        """Say whether a commit holds the approval whose log has this path."""
+        """Return whether `commit` has both the approval log at `log_path` and the change that
+        the log records.
+        """
         log = self._log_in(commit.id, log_path)
         return log is not None and (self._is_made_for(commit, log) or self._has_change(commit, log))
 
     def exact_change(self, commit: Commit) -> dict[str, FileChange] | None:
-        """Return what a commit changes, logs aside, if that is exactly one approval's change."""
+        """Return the files that `commit` changes, by path, if that is exactly one approval's
+        change, else None.
+
+        The test is that the checksum in the commit's `Proposal-Change` trailer still fits. Approval
+        logs are left out.
+        """
         if not (promised := commit.values_of(Trailer.CHANGE)):
             return None
         parent = next(iter(commit.parents), None)
@@ -107,26 +127,36 @@ class ApprovalHistory:
         return changes if promised == [change_checksum(changes.values())] else None
 
     def version(self, commit: str | None, path: str) -> str | None:
-        """Return the version of a file in a commit, in whichever Unicode form it is named."""
+        """Return the content id of `path` in `commit`, or None.
+
+        The name may be in either Unicode form.
+        """
         names = FileFilter(()).spellings(path)
         versions = (self.repository.version(commit, name) for name in names) if commit else ()
         return next(filter(None, versions), None)
 
     def content(self, commit: str | None, path: str) -> bytes | None:
-        """Return a file of a commit as its author wrote it, or None if there is no such file."""
+        """Return the bytes of `path` in `commit`, decoded by any git filter.
+
+        Return None if there is no such file.
+        """
         version = self.version(commit, path)
         return self.repository.read_file(version, path) if version else None
 
     def stored_name(self, commit: str | None, path: str) -> str:
-        """Return `path` in the Unicode form in which a commit has it, if it does."""
+        """Return `path` in the Unicode form in which `commit` stores it, or unchanged if the
+        commit lacks it.
+        """
         spellings = FileFilter(()).spellings(path)
         return next((s for s in spellings if commit and self.repository.version(commit, s)), path)
 
     def has_change_by_log(self, commit: str | None, log: ApprovalLog, name: str) -> bool:
-        """Say by its hash or its stamp whether a commit has an approval's change of one file.
+        """Return whether `commit` has an approval's change of the file `name`, judging by
+        the `log` alone.
 
-        `name` is the file's path in the log. A stamp counts only if the commit that brought it
-        changed the note's text too, and was not made for other approvals.
+        Either the file has the logged hash, or its frontmatter has the approval's time. The time
+        counts only if the commit that introduced it also changed the note's text, and was not made
+        for other approvals.
         """
         if commit is None:
             return False
@@ -145,7 +175,11 @@ class ApprovalHistory:
         return False
 
     def _is_made_for(self, commit: Commit, log: ApprovalLog) -> bool:
-        """Say whether a commit has the approval's trailer, and a rebase has left it the change."""
+        """Return whether `commit` has the `Proposal-Id` trailer of the approval `log`, and still
+        has its change.
+
+        A rebase or an amend can keep the trailer while dropping the change.
+        """
         if log.proposal_id not in commit.proposal_ids:
             return False
         paths = {log.from_top(name): name for name in log.hashes}
@@ -168,7 +202,11 @@ class ApprovalHistory:
         return not needs_journal_check or self._has_change(commit, log)
 
     def _has_change(self, commit: Commit, log: ApprovalLog) -> bool:
-        """Say whether a commit has an approval's change, by the journal or else by the log."""
+        """Return whether the files in `commit` include the whole change of the approval `log`.
+
+        The journal's copy of the change is used if there is one, and otherwise the log's hashes and
+        time.
+        """
         if entry := self.journaled.of(log.proposal_id):
             return all(self._has_file_change(commit, entry, path) for path in entry.change.files)
         return all(
@@ -178,7 +216,9 @@ class ApprovalHistory:
         )
 
     def _has_file_change(self, commit: Commit, entry: JournalEntry, path: str) -> bool:
-        """Say whether a commit has an approval's change of one file, under any name."""
+        """Return whether `commit` includes the change that the journal's `entry` made to
+        `path`, even renamed.
+        """
         version = self.content(commit.id, path)
         if self.journaled.is_in_version(entry, path, version):
             return True
@@ -196,7 +236,13 @@ class ApprovalHistory:
     def renamed_among(
         self, entry: JournalEntry, path: str, files: Mapping[str, str], read: ReadFile | None = None
     ) -> str | None:
-        """Return the one of some new files, given by their versions, that is `path` renamed."""
+        """Return the path among the new `files` to which the approved file `path` was
+        renamed, or None.
+
+        `files` maps paths to content ids, which `read` or else the repository can read. They are
+        compared with the file as the approval `entry` left it, and as the file's latest approval
+        did.
+        """
         candidates = {name: one for name, one in files.items() if not LOG_PATH.fullmatch(name)}
         new = StoredSnapshot(candidates, read or self.repository.read_file, None)
         for approval in filter(None, (entry, self.journaled.last(path))):
@@ -206,7 +252,9 @@ class ApprovalHistory:
         return None
 
     def _has_renamed(self, commit: Commit, path: str, wanted_hash: str) -> bool:
-        """Say whether a commit lacks `path`, but brings the approved file under another name."""
+        """Return whether `commit` lacks `path`, but adds or changes another note to
+        have the hash `wanted_hash`.
+        """
         if self.version(commit.id, path):
             return False
         others = filter(is_note_path, self._changed_files(commit))
@@ -217,28 +265,39 @@ class ApprovalHistory:
             return False
 
     def _changes_text(self, commit: Commit, path: str) -> bool:
-        """Say whether a commit changes more of a file than the stamps of approvals."""
+        """Return whether `commit` changes `path` in more than line endings and the
+        fields that approvals set.
+        """
         parent = next(iter(commit.parents), None)
         return differs_beyond_stamps(self.content(parent, path), self.content(commit.id, path))
 
     def _changed_files(self, commit: Commit) -> list[str]:
-        """Return the files that a commit adds, changes or removes, but no logs."""
+        """Return the sorted paths that `commit` adds, changes or deletes, except for
+        approval logs.
+        """
         old, new = self._differences(commit)
         return sorted(path for path in {*old, *new} if not LOG_PATH.fullmatch(path))
 
     def _differences(self, commit: Commit) -> tuple[dict[str, str], dict[str, str]]:
-        """Return the versions of the files that a commit changes, before it and after it."""
+        """Return the files that `commit` changes, as two dicts of path to content id:
+        before and after.
+        """
         if commit.parents:
             return self.repository.differences(commit.parents[0], commit.id)
         files = self.repository.snapshot(commit.id, FileFilter(()))
         return {}, {files.stored_names[path]: one for path, one in files.versions.items()}
 
     def _paths(self, log: ApprovalLog) -> Iterable[str]:
+        """Return the paths that the approval `log` changed, taken from the journal or
+        else from the log.
+        """
         entry = self.journaled.of(log.proposal_id)
         return entry.change.files if entry else [log.from_top(name) for name in log.hashes]
 
     def _commits_with(self, start: str, path: str) -> Iterator[Commit]:
-        """Yield `start` and its ancestors for as long as they have a file, the newest first."""
+        """Yield `start` and its ancestors, newest first, going back only as far as they
+        have the file `path`.
+        """
         if not self.repository.version(start, path):
             return
         pending = {start}
@@ -251,11 +310,19 @@ class ApprovalHistory:
                 return
 
     def _log_in(self, commit: str, path: str) -> ApprovalLog | None:
+        """Return the parsed approval log at `path` in `commit`.
+
+        Return None if it is missing or is not a log.
+        """
         return read_log(path, self.content(commit, path) or b"")
 
     def _first_among(
         self, files: Iterable[tuple[str, str]], proposal_id: str
     ) -> tuple[str | None, ApprovalLog | None]:
+        """Look through `files`, pairs of (commit, path), for the approval log of `proposal_id`.
+
+        Return the first commit that has both the log and its change, or None; and the log, or None.
+        """
         found = None
         for commit, path in files:
             if is_log_of(path, proposal_id) and self._vault in (None, vault_of(path)):
@@ -267,7 +334,11 @@ class ApprovalHistory:
         return None, found
 
     def _logs_until(self, head: str) -> Iterator[tuple[str, str]]:
-        """Yield the files of `head`, and then the logs that a revert or a clean-up deleted."""
+        """Yield (commit, path) for everywhere an approval log could be in the history of `head`.
+
+        First come all files of `head`, and then the logs that were deleted, as by a revert or a
+        clean-up.
+        """
         files = self.repository.snapshot(head, FileFilter((), self._vault or "."))
         yield from ((head, path) for path in files.stored_names.values())
         for commit in self.repository.commits(head):
@@ -276,13 +347,19 @@ class ApprovalHistory:
             yield from self._deleted_logs[commit.id]
 
     def _logs_deleted_by(self, commit: Commit) -> Iterator[tuple[str, str]]:
+        """Yield (parent, path) for each approval log that a parent of `commit` has and
+        `commit` lacks.
+        """
         for parent in commit.parents:
             before, after = self.repository.differences(parent, commit.id)
             yield from ((parent, p) for p in before.keys() - after if LOG_PATH.fullmatch(p))
 
 
 def commit_of_approval(repository: Repository, proposal_id: str) -> str:
-    """Return the commit that `proposal:ID` names, on this branch or else on another."""
+    """Return the commit that has a proposal's approval, on this branch or else on another.
+
+    This resolves the revision `proposal:ID`. Raise `NotFoundError` if there is no such commit.
+    """
     history, head = ApprovalHistory(repository), repository.find_commit("HEAD")
     commit, log = history.search(head, proposal_id)
     if commit := commit or (head and history.search_other_branches(head, proposal_id)):

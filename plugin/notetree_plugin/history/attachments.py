@@ -1,6 +1,6 @@
 """Find an attachment by its name, and follow it back through the commits.
 
-Here an attachment is any file that is no note, canvas, base, map or graph.
+Here an attachment is any file that is not a note, canvas, base, mind map or graph.
 """
 
 from collections import defaultdict
@@ -20,14 +20,20 @@ from notetree_plugin.repository import Commit
 
 
 class Attachment(NamedTuple):
+    """A file that is not a note, identified by its path in one state: a commit or the
+    working tree.
+    """
+
     state: str
     path: str
 
 
 def resolve_attachment(states: States, name: Name, *places: str) -> Attachment | None:
-    """Return the attachment that a name means in the first of some states that has such a file.
+    """Return the attachment that `name` matches in the first of the states `places`
+    that has a match.
 
-    A path in any of them wins over a name as in a wikilink. Return None if it means a note.
+    A match by path, in any of the states, wins over a match by bare file name. Return None if
+    nothing matches, if the match is a note, or if it only shares the name of a deleted file.
     """
     for spelled in (name._replace(dialect=None), name):
         for state in places:
@@ -40,7 +46,10 @@ def resolve_attachment(states: States, name: Name, *places: str) -> Attachment |
 
 
 def last_version(states: States, start: str, name: Name) -> tuple[str, Attachment] | None:
-    """Return the state that removed an attachment of that name, and the version before it."""
+    """Search back from `start` for a deleted attachment that matches `name`.
+
+    Return the state that deleted it together with its last version, or None if there is none.
+    """
     for _, state, parent, named in find_removals(states, start, lambda _, gone: name.among(gone)):
         if _is_attachment(states, parent, named):
             return state, Attachment(parent, named.path)
@@ -48,6 +57,11 @@ def last_version(states: States, start: str, name: Name) -> tuple[str, Attachmen
 
 
 def _is_attachment(states: States, state: str, named: Named) -> bool:
+    """Return whether the file `named` in `state` is an attachment, rather than a note,
+    canvas, map or such.
+
+    A `.json` file is parsed to find out. A name with a `#HEADING` is never an attachment.
+    """
     if named.heading:
         return False
     if not states.snapshot(state).is_note(named.path):
@@ -78,7 +92,10 @@ def log_attachment(states: States, start: str, path: str, until: str = "") -> It
 
 
 def path_at(states: States, now: Attachment, commit: str) -> str | None:
-    """Return the path that an attachment had in an earlier commit, if it was there."""
+    """Return the path that the attachment `now` had in the earlier `commit`.
+
+    Return None if it was not there.
+    """
     if states.version(commit, now.path):
         return now.path
     trail = _trail(states, now.state, now.path)
@@ -88,10 +105,10 @@ def path_at(states: States, now: Attachment, commit: str) -> str | None:
 def _trail(
     states: States, start: str, path: str, until: str = ""
 ) -> Iterator[tuple[Commit | None, str, str, list[str] | None]]:
-    """Yield each state on an attachment's way back, with its path there and in the parents.
+    """Trace an attachment back, yielding (commit, state, its path there, its paths in the parents).
 
-    The paths in the parents are None if one parent has the same file at the same path. As in git,
-    only that parent is then followed.
+    The last member is None if the commit left the file as one parent has it. As in git, only that
+    parent is then followed.
     """
     pending = defaultdict[str | None, set[str]](set, {start: {path}})
     for commit, state, parents in states.history(start, until):
@@ -108,10 +125,14 @@ def _trail(
 
 
 def _path_before(states: States, parent: str | None, state: str, path: str) -> str | None:
+    """Return the path in `parent` of the file at `path` in `state`, or None if the file is new.
+
+    A rename is detected only if the content stayed the same.
+    """
     if states.version(parent, path):
         return path
     old, new = states.surroundings(parent, state)()
-    # Only a file with the same content can be its earlier self, so no note is read.
+    # Only files with identical content are candidates, so no note has to be read.
     twins = {name for name, version in old.versions.items() if version == new.versions.get(path)}
     renames = find_renames(Subset(old, twins), Subset(new, twins | {path}))
     return next((was for was, now in renames.items() if now == path), None)

@@ -1,4 +1,6 @@
-"""Cite a note or a section as it stands in a commit, and find out later what became of it."""
+"""Cite a note or a section as of a commit, and later find out whether it changed,
+moved or was deleted.
+"""
 
 from datetime import UTC, datetime
 from typing import Literal
@@ -17,7 +19,10 @@ from notetree_plugin.history.walk import log
 
 
 class Citation(WireModel):
-    """`id` is `NOTE#HEADING` as of `revision`, a commit. Keys that others add to it are ignored."""
+    """A reference to a note or a section as of one commit.
+
+    `id` is its `NOTE#HEADING` in the commit `revision`. Keys that other programs add are ignored.
+    """
 
     model_config = ConfigDict(extra="ignore", validate_by_name=True)
 
@@ -30,13 +35,19 @@ class Citation(WireModel):
 
 
 class Location(WireModel):
+    """Where a cited note or section is now. `id` is its `NOTE#HEADING`."""
+
     id: str
     path: str
     heading_path: list[str]
 
 
 class CitationStatus(WireModel):
-    """What became of the cited text. `changed` also tells of one that has `moved`."""
+    """What has happened to a cited note or section since it was cited.
+
+    If it was both moved and edited, `status` is "moved" and `changed` is true. `now` is None if it
+    was removed.
+    """
 
     status: Literal["current", "changed", "moved", "removed"]
     changed: bool
@@ -45,12 +56,16 @@ class CitationStatus(WireModel):
 
 
 def cite(states: States, target: Target) -> Citation:
+    """Return a citation of `target`, a note or section in a commit, dated by its last change."""
     last = next(log(states, target.state, target.place)).commit
     assert last, "only commits are cited"
     return citation_of(target, last.authored)
 
 
 def citation_of(target: Target, changed: datetime) -> Citation:
+    """Return a citation of the note or section `target`, with `changed` as the time of
+    its last change.
+    """
     return Citation(
         kind="section" if target.section.level else "note",
         id=target.address,
@@ -62,6 +77,9 @@ def citation_of(target: Target, changed: datetime) -> Citation:
 
 
 def read_citation(value: object) -> Citation:
+    """Convert parsed JSON to a `Citation`, or raise `InputError` that names the first
+    invalid key.
+    """
     try:
         return Citation.model_validate(value)
     except ValidationError as error:
@@ -73,6 +91,11 @@ def read_citation(value: object) -> Citation:
 
 
 def resolve_citation(states: States, citation: Citation, now: str) -> CitationStatus:
+    """Follow a cited note or section to the state `now`, and return whether it changed,
+    moved or is gone.
+
+    Raise `NotFoundError` if the cited commit is not in the repository.
+    """
     cited = states.repository.find_commit(citation.revision)
     if cited is None:
         raise NotFoundError(f"the cited commit {citation.revision[:12]} is not in this repository")
@@ -93,6 +116,9 @@ def resolve_citation(states: States, citation: Citation, now: str) -> CitationSt
 
 
 def is_edited_on_disk(states: States, target: Target) -> bool:
+    """Return whether the committed note or section `target` is edited, gone or
+    unreadable on disk.
+    """
     try:
         on_disk = follow(states, target, WORKING)
     except InputError:
@@ -101,7 +127,11 @@ def is_edited_on_disk(states: States, target: Target) -> bool:
 
 
 def has_same_content(one: Target, other: Target) -> bool:
-    """Its own heading and its level are a section's address, and a change of format is none."""
+    """Return whether two versions of a note or section have the same text, subsections and fields.
+
+    Mere reformatting is ignored. So are the section's own heading and level, which count as its
+    address.
+    """
     old, new = list(walk(one.section)), list(walk(other.section))
     fields = [[(f.key, f.value) for f in t.note.frontmatter.fields] for t in (one, other)]
     return (

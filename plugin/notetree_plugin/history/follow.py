@@ -1,4 +1,6 @@
-"""Follow a note or a section from a commit to a later state."""
+"""Follow a note or a section forwards in history, from a commit to a later commit or the
+working tree.
+"""
 
 from itertools import pairwise
 
@@ -9,9 +11,13 @@ from notetree_plugin.repository import Repository
 
 
 def follow(states: States, then: Target, now: str) -> Target | None:
-    """Commit by commit, so as to follow a slow rewrite."""
+    """Return what the note or section `then` has become in the later state `now`.
+
+    Return None if it is gone. It is followed commit by commit, through renames and moves, so a
+    gradual rewrite does not lose it.
+    """
     place = _along(states, route_between(states.repository, then.state, now), then.place)
-    # It may have been removed and put back.
+    # It may have been removed and then put back, so also compare the two ends directly.
     if (found := place or _along(states, [then.state, now], then.place)) is None:
         return None
     target = target_at(states, now, found)
@@ -19,19 +25,28 @@ def follow(states: States, then: Target, now: str) -> Target | None:
 
 
 def _along(states: States, route: list[str], start: SectionRef) -> SectionRef | None:
+    """Follow the section `start` through each state of `route`, and return where it is in
+    the last state.
+
+    Return None if it was deleted on the way.
+    """
     place: SectionRef | None = start
     for old, new in pairwise(route):
         if place and states.version(old, place.path) != states.version(new, place.path):
             before, after = states.note(old, place.path), states.readable_note(new, place.path)
             if after is None and new == route[-1] and states.version(new, place.path):
-                # It is not removed, so say why it cannot be read.
+                # The file is there but unreadable. This call raises the error that says why.
                 find_target(states, new, place.path)
             place = follow_forward(before, after, place.position, states.surroundings(old, new))
     return place
 
 
 def route_between(repository: Repository, start: str, end: str) -> list[str]:
-    """The states from `start` to `end`, or just the two if `start` is no ancestor."""
+    """Return a chain of states from the commit `start` to `end`, in which each is a
+    parent of the next.
+
+    If `start` is not an ancestor of `end`, return just `[start, end]`.
+    """
     head = repository.find_commit("HEAD") if end == WORKING else end
     if not head:
         return [start, end]

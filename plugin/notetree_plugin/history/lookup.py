@@ -1,4 +1,6 @@
-"""Find a note or a section by a name that it had at another time."""
+"""Find a note or a section across time: by a name that it used to have, or as it was
+in a past commit.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -27,13 +29,18 @@ T = TypeVar("T")
 
 
 class FoundTarget(NamedTuple):
-    """If it is gone, `target` is its last version, and `removal` tells what removed it."""
+    """A note or section that was found by a present or former name.
+
+    If it has been deleted, `target` is its last version and `removal` is the log entry of its
+    deletion.
+    """
 
     target: Target
     removal: LogEntry | None = None
 
 
 def if_found(find: Callable[[], T]) -> T | None:
+    """Return the result of calling `find`, or None if that raises `NotFoundError`."""
     try:
         return find()
     except NotFoundError:
@@ -41,7 +48,11 @@ def if_found(find: Callable[[], T]) -> T | None:
 
 
 def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
-    """Return a name as a mere path, if it would otherwise find a deleted note's namesake."""
+    """Return `name`, restricted to match only as a path if the note at that path has been deleted.
+
+    Without this, the deleted `Plan.md` would be looked up like a wikilink and find the unrelated
+    `Other/Plan.md`. `commit` is one more commit in which to look for the deleted note.
+    """
     named = if_found(lambda: find_note(states, WORKING, name))
     has_suffix = is_note_path(name.typed.partition("#")[0])
     if named and is_namesake_of_deleted(states, name, named, commit, has_suffix=has_suffix):
@@ -52,9 +63,11 @@ def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
 def is_namesake_of_deleted(
     states: States, name: Name, named: Named, commit: str | None = None, *, has_suffix: bool
 ) -> bool:
-    """Say whether the path that was typed has been deleted, and `named` only stood beside it.
+    """Return whether `name` is the path of a deleted file, and its match `named` is a
+    different file.
 
-    It is looked for in HEAD and in `commit`. One that is typed with its suffix, in all history.
+    That is so if `named` matched by file name alone, and some commit has both files. HEAD and
+    `commit` are searched, or all history if the name was typed with its suffix (`has_suffix`).
     """
     typed = name.typed.partition("#")[0]
     paths = [normpath(join(folder, typed)) for folder in (name.folder, "")]
@@ -74,7 +87,11 @@ def is_namesake_of_deleted(
 
 
 def find_at(states: States, commit: str, name: Name) -> Target:
-    """What had that name then, or else what has it now."""
+    """Return the note or section that had `name` in `commit`, or else the old version of
+    what has it now.
+
+    Raise `NotFoundError` if there is neither.
+    """
     if then := if_found(lambda: find_target(states, commit, name)):
         return then
     now = if_found(lambda: find_target(states, WORKING, name))
@@ -82,17 +99,27 @@ def find_at(states: States, commit: str, name: Name) -> Target:
 
 
 def earlier_version(states: States, now: Target, commit: str) -> Target | None:
+    """Return the version that the note or section `now` had in `commit`, following
+    renames and moves.
+
+    Return None if it cannot be traced back to that commit.
+    """
     place = walk.place_at(states, now.state, now.place, commit)
     return place and target_at(states, commit, place)
 
 
 def find_ever(states: States, start: str, name: Name) -> FoundTarget:
-    """What has that name, or else what had it last. That may live on under another."""
+    """Return the note or section that has `name` in the state `start`, or else the last to
+    have had it.
+
+    The latter is followed to its present name, or if it was deleted is returned with its deletion.
+    Raise `NotFoundError` if nothing ever had the name.
+    """
     name = pin_to_path(states, name) if start == WORKING else name
     if target := if_found(lambda: find_target(states, start, name)):
         return FoundTarget(target)
     if (last := last_seen(states, start, name)) is None:
-        # This raises, and tells what there is instead.
+        # This call raises, with a message that says what is there instead.
         return FoundTarget(find_target(states, start, name))
     commit, target = last
     now = follow(states, target, start)
@@ -104,7 +131,11 @@ def find_ever(states: States, start: str, name: Name) -> FoundTarget:
 
 
 def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Target] | None:
-    """The commit after which the name was no longer there, and what it named before."""
+    """Search back from `start` for the last note or section that had `name`.
+
+    Return the commit in which the name disappeared (None for the working tree), and the note or
+    section just before that. Return None if nothing had the name.
+    """
     if named := if_found(lambda: find_note(states, start, name)):
         return _last_section(states, start, named)
     notes = find_removals(states, start, lambda old, gone: name.among({*filter(old.is_note, gone)}))
@@ -116,6 +147,11 @@ def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Ta
 
 
 def _last_section(states: States, start: str, named: Named) -> tuple[Commit | None, Target] | None:
+    """Search one note's history, back from `start`, for the last version with the
+    heading `named.heading`.
+
+    Return the commit that followed that version, and the section. Return None if no version had it.
+    """
     head = states.repository.find_commit("HEAD")
     for entry in walk.log(states, start, SectionRef(named.path)):
         path = entry.old_path or entry.path
@@ -129,10 +165,12 @@ def _last_section(states: States, start: str, named: Named) -> tuple[Commit | No
 def find_removals(
     states: States, start: str, pick: Callable[[Snapshot, set[str]], T | None]
 ) -> Iterator[tuple[Commit | None, str, str, T]]:
-    """Yield each removal that `pick` wants, newest first: commit, state, parent and what it picked.
+    """Yield (commit, state, parent, picked) for each commit that deleted files of
+    interest, newest first.
 
-    `pick` is given the parent's files, and the paths that are gone. A merge that lacks what only
-    some parents had comes last, as a side may have removed it.
+    `pick` is called with the parent's files and the deleted paths, and returns `picked`, or None to
+    skip the commit. A merge that lacks a file which only some parents had is yielded at the end,
+    since the real deletion is probably on another branch.
     """
     by_merges = []
     for commit, state, parents in states.history(start):
@@ -149,6 +187,7 @@ def find_removals(
 
 
 def _removal(commit: Commit | None, target: Target) -> LogEntry:
+    """Return the log entry which says that `commit` deleted the note or section `target`."""
     note, nothing = target.note, parse_note("", target.note.path)
     diff = diff_notes(note, nothing, match_trees(note.root, nothing.root), Migrations())
     own = set(subtree(target.section))
@@ -158,12 +197,19 @@ def _removal(commit: Commit | None, target: Target) -> LogEntry:
 
 
 def read_note_at(states: States, path: str, revision: str) -> str:
+    """Return the text that the note at `path` had at `revision`, even if it had
+    another name then.
+    """
     commit = require_commit(states.repository, revision)
     return states.note(commit, note_path_at(states, path, commit)).text
 
 
 def note_path_at(states: States, path: str, commit: str) -> str:
-    """If nothing had that path then, this is the old name of the note that has it now."""
+    """Return the path that a note had in `commit`, or raise `NotFoundError` if it was not there.
+
+    That is `path` itself if the commit has such a file, and else the old path of the note at `path`
+    in HEAD.
+    """
     then, name, head = states.snapshot(commit), path, require_commit(states.repository, "HEAD")
     if path not in then.versions and states.readable_note(head, path):
         name = (walk.place_at(states, head, SectionRef(path), commit) or SectionRef(path)).path

@@ -1,4 +1,6 @@
-"""Find the file that a person names: by its path, or as a wikilink would."""
+"""Match a name that a person typed against a vault's files: as a path, or by file
+name like a wikilink.
+"""
 
 import os
 import re
@@ -25,15 +27,21 @@ _SUFFIXES = (("",), (".md",), OPTIONAL_SUFFIXES)
 
 
 class Named(NamedTuple):
+    """The file that a typed `NOTE#HEADING` matched, with the heading part of what was typed."""
+
     path: str
     # What follows the `#`.
     heading: str
-    # Whether its name alone was given, and not its path.
+    # True if the file matched by its bare name, and not by a path from the current folder.
     is_by_name: bool = False
 
 
 class Name(NamedTuple):
-    """`NOTE#HEADING` as it was typed in `folder`. With no dialect it must be a path."""
+    """A `NOTE#HEADING` as a person typed it, with the vault's `folder` in which it was typed.
+
+    With a link `dialect` it may also match by file name, like a wikilink. Without, it must be a
+    path.
+    """
 
     typed: str
     folder: str = ""
@@ -41,20 +49,21 @@ class Name(NamedTuple):
 
     @property
     def spells_dot_path(self) -> bool:
-        """Say whether it spells the path of a dot-file, or one in a dot-folder."""
+        """Return whether the typed path is that of a dot-file, or of a file inside a dot-folder."""
         path = normpath(join(self.folder, self.typed.removeprefix("[[").partition("#")[0]))
         return any(part.startswith(".") and part.strip(".") for part in path.split("/"))
 
     @property
     def spells_folder(self) -> bool:
-        """Say whether it can only be a folder, as `Projects/` and `..` can."""
+        """Return whether the typed text can only mean a folder, like `Projects/` or `..`."""
         return bool(self.typed) and self.typed.rpartition("/")[2] in ("", ".", "..")
 
     def among(self, paths: Collection[str]) -> Named | None:
-        """Return the one of `paths` that is meant, if any is. A note's extension is optional.
+        """Return the file among `paths` that this name matches, or None.
 
-        A path from `folder` wins, then one from the root, and then a name as in a wikilink. That
-        never finds a file in a dot-folder, such as a deleted namesake in `.trash`.
+        A note's extension is optional. It is tried as a path from `folder`, then from the root, and
+        then as a wikilink. A wikilink never matches inside a dot-folder such as `.trash`. Raise
+        `AmbiguousError` if several files match equally well.
         """
         for name, heading in self._readings():
             bases = dict.fromkeys(normpath(join(start, name)) for start in (self.folder, ""))
@@ -72,23 +81,31 @@ class Name(NamedTuple):
         return None
 
     def folders(self) -> list[str]:
-        """Return the folders that it may mean, the likelier first.
+        """Return the folder paths that this name could mean: relative to `folder`,
+        then to the vault's root.
 
-        Each ends in a slash, but for the root, which is empty.
+        Each ends in a slash, except the root, which is "".
         """
-        # In a folder that holds nothing, `.` must not come to mean the whole vault.
+        # `.` is never tried from the root, or in an empty folder it would mean the whole vault.
         is_from_here = self.typed.partition("/")[0] in (".", "..")
         starts = [self.folder] if is_from_here else [self.folder, ""]
         paths = (normpath(join(start, nfc(self.typed))) for start in starts)
         return [f"{path}/".removeprefix("./") for path in dict.fromkeys(paths) if self.typed]
 
     def folder_among(self, paths: Collection[str]) -> str | None:
-        """Return the first of its `folders` that holds one of `paths`."""
+        """Return the first folder that this name could mean and that contains one of
+        `paths`, or None.
+        """
         holding = (one for one in self.folders() if any(path.startswith(one) for path in paths))
         return next(holding, None)
 
     def _readings(self) -> Iterator[tuple[str, str]]:
-        """A file's name may hold a `#` too, so each one is tried as the place where it ends."""
+        """Yield each way to split the typed text into (file name, heading), starting with no
+        heading at all.
+
+        A file's name may contain `#` too, so every `#` is tried. The brackets of a `[[wikilink]]`
+        are removed.
+        """
         link = re.fullmatch(r"\[\[([^|]+?)(?:\|.*)?\]\]", self.typed) if self.dialect else None
         typed = link[1] if link else self.typed
         for end in [len(typed), *(found.start() for found in re.finditer("#", typed))]:
@@ -96,7 +113,8 @@ class Name(NamedTuple):
 
 
 def typed_name(typed: str, root: Path) -> Name:
-    """Read a name as it was typed in the working directory, for the vault in `root`.
+    """Convert a command-line argument, typed in the working directory, to a `Name` in
+    the vault `root`.
 
     On Windows a backslash separates folders, except in the heading after the `#`.
     """
@@ -116,7 +134,10 @@ def typed_name(typed: str, root: Path) -> Name:
 
 
 def _only(name: str, found: Collection[str]) -> str | None:
-    """Return the one file that fits a name, or None. Raise `AmbiguousError` if several do."""
+    """Return the single path in `found`, or None if it is empty.
+
+    Raise `AmbiguousError` if it has several.
+    """
     if len(found) > 1:
         raise AmbiguousError(
             f"'{name}' fits {len(found)} files; choose one: {quoted_list([*found])}"

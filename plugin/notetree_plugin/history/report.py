@@ -1,4 +1,7 @@
-"""History as JSON. It is body-free."""
+"""Build the JSON output of `log` and `blame`.
+
+It has paths and headings, but no text of a note's body.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -16,6 +19,7 @@ from notetree_plugin.repository import Trailer
 
 
 def log_report(target: Target, entries: Iterator[LogEntry], limit: int | None) -> dict[str, Any]:
+    """Return the JSON of `log` for one note or section, with at most `limit` of its `entries`."""
     commits = ([entry] for entry in entries)
     return commits_report(target.note.path, target.section.heading_path, commits, limit)
 
@@ -23,6 +27,10 @@ def log_report(target: Target, entries: Iterator[LogEntry], limit: int | None) -
 def commits_report(
     path: str, heading_path: HeadingPath, commits: Iterator[list[LogEntry]], limit: int | None
 ) -> dict[str, Any]:
+    """Return the JSON of `log` for at most `limit` commits.
+
+    `commits` gives the entries of each commit.
+    """
     return {
         "schema": "notetree.log/v1",
         "path": path,
@@ -33,6 +41,7 @@ def commits_report(
 
 
 def blame_report(target: Target, entries: Mapping[Section, LogEntry]) -> dict[str, Any]:
+    """Return the JSON of `blame`. `entries` maps each section of `target` to its last change."""
     sections = [
         {"heading_path": list(section.heading_path), "last_change": _entry(entry)}
         for section, entry in entries.items()
@@ -41,6 +50,9 @@ def blame_report(target: Target, entries: Mapping[Section, LogEntry]) -> dict[st
 
 
 def _entry(entry: LogEntry) -> dict[str, Any]:
+    """Return the JSON for one log entry: the commit's details, and what the commit
+    did to the note.
+    """
     commit = entry.commit
     approvals = commit.proposal_ids if commit else []
     report: dict[str, Any] = {
@@ -68,6 +80,7 @@ def _entry(entry: LogEntry) -> dict[str, Any]:
 
 
 def _match(match: Match) -> dict[str, Any]:
+    """Return the JSON for one place where the text searched with `log -S` was added or removed."""
     return {
         "kind": "added" if match.is_added else "removed",
         "count": match.times,

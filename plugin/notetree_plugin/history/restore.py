@@ -1,4 +1,4 @@
-"""Plan the change that puts back an earlier version of a note or a section."""
+"""Plan the change of files that restores an earlier version of a note or a section."""
 
 import os
 import re
@@ -28,14 +28,17 @@ from notetree_plugin.settings.dialect import likely_dialect
 def find_versions(
     states: States, name: Name, commit: str, *, looks_further: bool
 ) -> tuple[Target, Target | None]:
-    """What a name stands for in a commit, and on disk if it is still there.
+    """Return the two ends of a restore: the note or section `name` in `commit`, and its
+    version on disk.
 
-    With `looks_further`, what is in neither is taken from the last commit that had it.
+    The second is None if it is gone from disk, or if a whole note is to be overwritten at the same
+    path. With `looks_further`, something that is in neither is taken from the last commit that had
+    it.
     """
     name = pin_to_path(states, name, commit)
     named = if_found(lambda: find_note(states, WORKING, name))
     if named and not named.heading:
-        # A whole note comes back even if what has replaced it cannot be read.
+        # A whole note can be restored even if the file now at its path cannot be parsed.
         if states.version(commit, named.path):
             return target_in(states, commit, named.path), None
     elif named:
@@ -57,18 +60,26 @@ def find_versions(
 
 
 def _matched(states: States, now: Target, commit: str) -> Target | None:
+    """Return the version of the section `now` in `commit`, found by matching the two
+    notes at its path.
+
+    The commits in between are not read. Return None if there is no match.
+    """
     old = states.readable_note(commit, now.note.path)
     was = old and match_trees(old.root, now.note.root).old_of.get(now.section)
     return Target(commit, old, was) if old and was else None
 
 
 def restore(states: States, then: Target, now: Target | None) -> VaultChange:
-    """Plan to put `then` in the place of `now`, or back where it stood if it is gone."""
+    """Return the change that replaces the note or section `now` with its earlier version `then`.
+
+    If `now` is None, `then` is put back where it used to be. Nothing is written here.
+    """
     if not then.section.level and not (now and now.section.level):
         path = now.note.path if now else then.note.path
         seen = _on_disk(states, [path])
         data = states.snapshot(then.state).read(then.note.path)
-        return _for_disk(states, then.state, _taking(then, path, data), seen, is_whole=True)
+        return _for_disk(states, then.state, _change_from(then, path, data), seen, is_whole=True)
     if not (is_note_path(then.note.path) and then.section.level and (not now or now.section.level)):
         raise InputError("only a whole note, or a section of a Markdown note, can be restored")
     if states.version(WORKING, then.note.path):
@@ -94,11 +105,13 @@ def restore(states: States, then: Target, now: Target | None) -> VaultChange:
     text = restored_section(old, then.section, new, matching)
     present = states.snapshot(WORKING).read(current.path) if found else b""
     data = encoded(text, encoding_of(present))
-    return _for_disk(states, then.state, _taking(then, current.path, data), seen)
+    return _for_disk(states, then.state, _change_from(then, current.path, data), seen)
 
 
-def _taking(then: Target, path: str, data: bytes) -> VaultChange:
-    """Return the change that gives `path` some content, whose text came from `then`."""
+def _change_from(then: Target, path: str, data: bytes) -> VaultChange:
+    """Return a change that writes `data` to `path`, naming the note of `then` as its
+    source if it differs.
+    """
     sources = () if then.note.path == path else (then.note.path,)
     return VaultChange({path: FileChange(None, data, sources)})
 
@@ -110,7 +123,12 @@ def restore_chosen(
     scanner: Scanner,
     ask: Callable[[UndoQuestion], UndoReply],
 ) -> tuple[VaultChange, dict[str, str]]:
-    """Plan to undo the changes that `ask` picks. Also return the files passed over, with why."""
+    """Plan `restore -p`: offer each change since `commit` to `ask`, and undo the changes
+    that it accepts.
+
+    Only paths that pass `wanted` are offered. Return the planned change, and the reason for each
+    path that had to be skipped.
+    """
     then, now = states.snapshot(commit), states.snapshot(WORKING)
     seen = _on_disk(states, differing_paths(then, now), skips_unreadable=True)
     undo = Undo(then, now, scanner, ask)
@@ -120,6 +138,10 @@ def restore_chosen(
 def _on_disk(
     states: States, paths: Iterable[str], *, skips_unreadable: bool = False
 ) -> dict[str, bytes]:
+    """Return the bytes on disk of each of `paths` that exists, keyed by path.
+
+    An unreadable file raises `InputError`, or with `skips_unreadable` is left out.
+    """
     seen = {}
     for path in paths:
         file = on_disk(states.repository.root, path)
@@ -140,10 +162,12 @@ def _for_disk(
     *,
     is_whole: bool = False,
 ) -> VaultChange:
-    """Give a change the line ends, encodings and spellings of names that git's checkout uses.
+    """Convert `change` from stored content to what belongs on disk, as a git checkout
+    would write it.
 
-    `seen` has the bytes that are on disk. `is_whole` means that the file is replaced entirely,
-    so its present line ends do not matter.
+    That covers line endings, encodings, the executable bit and the spelling of names. `seen` has
+    the bytes now on disk, whose line endings are kept unless `is_whole` says that the entire file
+    is replaced.
     """
     repository, working, files = states.repository, states.snapshot(WORKING), {}
     names = {**states.snapshot(commit).stored_names, **working.stored_names}
@@ -157,7 +181,7 @@ def _for_disk(
         if after is not None and (before is None or is_whole):
             after = repository.as_checked_out(name, after)
         elif after is not None and before is not None and content != before:
-            # Git converts this file, and the rest of it is to stay as it is.
+            # Git converts this file on checkout, and its unrestored parts must keep their bytes.
             has_other_line_ends = content == before.replace(b"\r\n", b"\n")
             after = (
                 re.sub(rb"\r?\n", b"\r\n", after)

@@ -1,4 +1,6 @@
-"""Plan the change that puts back whole files: an attachment, or all that a folder held."""
+"""Plan the change that restores whole files from a commit: one attachment, or
+everything in a folder.
+"""
 
 import os
 import stat
@@ -33,39 +35,50 @@ _NOT_COMMITTED = "it is new, and not committed"
 
 @dataclass
 class Restoration:
-    """A change, and what a person should know of it. Each mapping is by a file's path."""
+    """A planned restore of whole files, with remarks to show the user.
+
+    Each dict is keyed by a file's path.
+    """
 
     change: VaultChange = field(default_factory=VaultChange)
-    # Why a file is left as it is.
+    # The reason why each skipped file is left as it is.
     passed_over: dict[str, str] = field(default_factory=dict)
-    # Where a file that comes back had been moved to, and still is.
+    # For a restored file that had been moved away: the path at which the moved file remains.
     moved_to: dict[str, str] = field(default_factory=dict)
-    # Whether a file was executable then, if it is otherwise on disk. The journal cannot undo a
-    # change of mode, so none is made.
+    # Whether the file was executable in the commit, if the disk differs. The journal cannot undo a
+    # change of mode, so the mode is reported but not changed.
     was_executable: dict[str, bool] = field(default_factory=dict)
 
 
 def last_folder(states: States, start: str, name: Name) -> tuple[str, str] | None:
-    """Return the last commit that had a folder which is gone, and that folder."""
+    """Search back from `start` for the last deletion of files in the folder `name`.
+
+    Return the commit just before that deletion, and the folder's path. Return None if there was
+    none.
+    """
     found = find_removals(states, start, lambda _, gone: name.folder_among(gone))
     return next(((parent, folder) for _, _, parent, folder in found), None)
 
 
 def restore_attachment(states: States, then: Attachment, path: str) -> Restoration:
-    """Plan to give `path` the content of an earlier attachment."""
+    """Plan to write the content of the earlier attachment `then` to `path`.
+
+    Raise `ConflictError` if a symlink, a folder or another file is in the way.
+    """
     plan = _Plan(states, then.state, path)
     if reason := plan.obstacle(then.path, path):
         raise ConflictError(f"{path} cannot be restored: {reason}")
     plan.sources[path] = then.path
     if path not in plan.now.versions:
-        plan.note_moves([path])
+        plan.record_moves([path])
     return plan.finish({path: then.path})
 
 
 def restore_folder(states: States, commit: str, folder: str) -> Restoration:
-    """Plan to make a folder as it was in a commit. It ends in a slash, or is empty for the root.
+    """Plan to make `folder` as it was in `commit`. `folder` ends in a slash, or is "" for the root.
 
-    A file that is new in the folder is removed only if HEAD has it, and it came from nowhere else.
+    A file that was added since is deleted only if HEAD has it and it was not moved in from
+    elsewhere.
     """
     plan = _Plan(states, commit, folder)
     then, now, passed_over = plan.then, plan.now, plan.result.passed_over
@@ -82,37 +95,41 @@ def restore_folder(states: States, commit: str, folder: str) -> Restoration:
                 passed_over[path] = reason
             else:
                 plan.sources[path] = path
-    plan.note_moves(plan.sources.keys() - now.versions.keys())
+    plan.record_moves(plan.sources.keys() - now.versions.keys())
     return plan.finish(inside)
 
 
 class _Plan:
-    """Collects what is to become of each file, and reads none until it is finished."""
+    """Collects which files a restore will write, rename and delete.
+
+    `finish` turns that into a change.
+    """
 
     def __init__(self, states: States, commit: str, within: str) -> None:
-        """`within` is the folder or the file that is being restored."""
+        """Start an empty plan to restore `within`, a folder or a single file, from `commit`."""
         self._within = within
         self._states, self._commit, self._repository = states, commit, states.repository
         self.then, self.now = states.snapshot(commit), states.snapshot(WORKING)
         self._names = {**self.then.stored_names, **self.now.stored_names}
         self.result = Restoration()
-        # For each path that is to be written, the commit's file that it gets.
+        # For each path to write: the path in the commit of the file whose content it gets.
         self.sources: dict[str, str] = {}
-        # The earlier name that a file is to have again, by its present one.
+        # For each file to rename back: its present path, mapped to its old path.
         self.renames: dict[str, str] = {}
-        # The files that are to be removed, by their folded paths.
+        # The files to delete, grouped by their path with case and Unicode form normalized.
         self._removed = defaultdict[str, list[str]](list)
 
     @cached_property
     def _earlier_names(self) -> dict[str, str]:
-        """Return the earlier path of each file that was renamed since, by its present one.
+        """Map the present path of each file that was renamed since the commit to its old path.
 
-        A vault may have thousands of new notes. To spare reading them, a new file elsewhere counts
-        only if it has the name or the content of one that is missing from what is being restored.
+        A vault may have thousands of new notes. To avoid reading them all, a new file outside the
+        restored folder is considered only if it has the name or the content of a file missing from
+        that folder.
         """
         then, now = self.then.versions, self.now.versions
         missed = {path for path in then.keys() - now.keys() if path.startswith(self._within)}
-        # What is still somewhere else was copied to here, and not moved.
+        # A file whose content still exists outside the folder was copied into it, not moved.
         elsewhere = {now[path] for path in now if not path.startswith(self._within)}
         gone = missed | {path for path in then.keys() - now.keys() if then[path] not in elsewhere}
         versions, keys = {then[path] for path in missed}, {*map(file_key, missed)}
@@ -126,10 +143,15 @@ class _Plan:
 
     @cached_property
     def _committed(self) -> Collection[str]:
+        """Return the paths of the vault's files in HEAD."""
         return self._states.snapshot(self._repository.find_commit("HEAD")).versions
 
     def take_away(self, path: str) -> str | None:
-        """Give a file that the commit lacks its old name, or remove it. Else return why not."""
+        """Plan to get rid of `path`, which the restored commit lacks: rename it back,
+        or else delete it.
+
+        Return None if that was planned, or the reason why the file must stay.
+        """
         was = self._earlier_names.get(path)
         if self._is_linked(path):
             return "it is a symlink"
@@ -151,7 +173,7 @@ class _Plan:
         return None
 
     def obstacle(self, source: str, path: str) -> str | None:
-        """Return why the commit's file `source` cannot be written to `path`, if it cannot."""
+        """Return why the commit's file `source` cannot be written to `path`, or None if it can."""
         if self.then.versions[source].endswith(LINK):
             return "it was a symlink"
         if self._is_linked(path):
@@ -165,7 +187,11 @@ class _Plan:
         return None
 
     def reason_to_keep(self, path: str) -> str | None:
-        """Return why a file on disk is replaced only if a person names it, and not its folder."""
+        """Return why restoring a folder must not touch the file on disk at `path`.
+
+        Return None if it may. An untracked file, or a rule file such as `.gitignore`, is replaced
+        only if the user names that file.
+        """
         if not (is_file(self._file(path)) and self._stays(path)):
             return None
         if is_named(path, *RULE_FILES):
@@ -173,12 +199,17 @@ class _Plan:
         return None if path in self.now.versions else "the file there now is not tracked"
 
     def reason_not_to_replace(self, path: str) -> str | None:
-        """Return why a folder's restore must not overwrite the file that is at `path` now."""
+        """Return why restoring a folder must not overwrite the file now at `path`.
+
+        Return None if it may.
+        """
         is_new = path in self.now.versions and path not in self._committed
         return self.reason_to_keep(path) or (_NOT_COMMITTED if is_new else None)
 
-    def note_moves(self, returning: Collection[str]) -> None:
-        """Record where those files that come back had been moved to, if they stay there."""
+    def record_moves(self, returning: Collection[str]) -> None:
+        """Record, for each of the restored paths `returning`, where the file was
+        moved to and still remains.
+        """
         if not returning:
             return
         for now, was in self._earlier_names.items():
@@ -186,9 +217,9 @@ class _Plan:
                 self.result.moved_to[was] = now
 
     def finish(self, wanted: Mapping[str, str]) -> Restoration:
-        """Read the files, and return the result.
+        """Read the contents of the planned files, and return the finished restoration.
 
-        `wanted` maps each path that was asked for, even an unchanged one, to the commit's file.
+        `wanted` maps each requested path, even an unchanged one, to the file's path in the commit.
         """
         repository, stored = self._repository, self.then.stored_names
         contents = repository.checked_out(self._commit, {stored[p] for p in self.sources.values()})
@@ -220,26 +251,41 @@ class _Plan:
                     self.result.was_executable[path] = was
 
     def _was_executable(self, path: str) -> bool:
+        """Return whether the file at `path` is executable in the commit that is being restored."""
         return self._repository.is_executable(self._commit, self.then.stored_names[path])
 
     def _file(self, path: str) -> Path:
+        """Return the location on disk of the vault's `path`, in the Unicode form in
+        which it is stored.
+        """
         return on_disk(self._repository.root, self._names.get(path, path))
 
     def _files_above(self, path: str) -> list[str]:
+        """Return the parent folders of `path` that are regular files on disk, and
+        so block writing it.
+        """
         return [folder for folder in folders_above([path]) if is_file(self._file(folder))]
 
     def _is_linked(self, path: str) -> bool:
+        """Return whether `path` or any folder above it is a symlink on disk."""
         return any(self._file(name).is_symlink() for name in (path, *folders_above([path])))
 
     def _stays(self, path: str) -> bool:
-        """Say whether the file that `path` leads to is none of those that are to be removed."""
+        """Return whether the file at `path` survives the restore: it is not
+        planned for deletion.
+        """
         return not any(self._is_same(path, other) for other in self._removed.get(folded(path), ()))
 
     def _may_rename(self, path: str, goal: str) -> bool:
+        """Return whether `path` can be renamed to `goal`, with no other file or
+        symlink in the way.
+        """
         is_free = not os.path.lexists(self._file(goal)) or self._is_same(goal, path)
         return is_free and not (self._files_above(goal) or self._is_linked(goal))
 
     def _is_same(self, path: str, other: str) -> bool:
-        """Say whether two paths are one file's, as `a.md` and `A.md` are on some disks."""
+        """Return whether two paths name the same file, as `a.md` and `A.md`
+        do on a case-insensitive disk.
+        """
         file = self._file(path)
         return folded(path) == folded(other) and is_file(file) and file.samefile(self._file(other))

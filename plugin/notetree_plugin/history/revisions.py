@@ -1,4 +1,4 @@
-"""Turn what a user typed, a revision or a time, into a commit."""
+"""Resolve a revision or a time that a user typed, such as `HEAD~2` or `yesterday`, to a commit."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -6,16 +6,18 @@ from datetime import UTC, date, datetime, time, timedelta
 from notetree.errors import NotFoundError
 from notetree_plugin.repository import Repository
 
-# What leads from a commit to an ancestor, such as `~1`.
+# The suffixes that select an ancestor of a commit, such as `~1` or `^2`.
 _STEPS = r"(?:[~^]\d*)*"
 _DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600} | {u: n * 86400 for u, n in _DAYS.items()}
 
 
 def resolve(repository: Repository, revision: str) -> str | None:
-    """None stands for the empty state, which `HEAD` names before the first commit.
+    """Return the id of the commit that `revision` names, or raise `NotFoundError`.
 
-    A name wins over a time that is spelled the same.
+    Besides the repository's own revisions, it accepts `proposal:ID`, `git:HASH` or `muse:HASH`, and
+    a time. A revision wins over a time that is spelled the same. Return None for `HEAD` in a
+    repository with no commits.
     """
     if named := re.fullmatch(rf"(?s)proposal:(.*?)({_STEPS})", revision):
         # Imported only now, since it loads the merge and the journal.
@@ -23,7 +25,7 @@ def resolve(repository: Repository, revision: str) -> str | None:
 
         name = commit_of_approval(repository, named[1]) + named[2]
     else:
-        # An `external_ref` names a commit too.
+        # Strip the prefix of a proposal's `external_ref`, such as `git:1a2b3c4`.
         name = re.sub(
             rf"\A{repository.kind}:(?=(?:sha256:)?[0-9a-f]{{7,}}{_STEPS}\Z)", "", revision
         )
@@ -37,15 +39,20 @@ def resolve(repository: Repository, revision: str) -> str | None:
 
 
 def require_commit(repository: Repository, revision: str) -> str:
+    """Return the id of the commit that `revision` names.
+
+    Raise `NotFoundError` even for an unborn `HEAD`.
+    """
     if commit := resolve(repository, revision):
         return commit
     raise NotFoundError("the repository has no commits yet")
 
 
 def parse_time(text: str, *, starts_day: bool = False) -> datetime | None:
-    """Return the moment that a text names, if it names one. A time without a zone is local.
+    """Parse a time such as `2031-04-30T18:00`, `yesterday` or `2 weeks ago`.
 
-    A day alone means its end, or with `starts_day` its start.
+    Return None for other text. A time without a zone is local. A bare date means the end of that
+    day, or with `starts_day` its start.
     """
     text = re.sub(r"\Alast[ .](week|month|year)\Z", r"1 \1 ago", text)
     try:
@@ -64,7 +71,11 @@ def parse_time(text: str, *, starts_day: bool = False) -> datetime | None:
 
 
 def _commit_at(repository: Repository, moment: datetime) -> str:
-    """Only first parents count: what was merged in later was not on this branch then."""
+    """Return the last commit made on the current branch by `moment`, or raise `NotFoundError`.
+
+    Only first parents are followed, since commits that were merged in later were not on this branch
+    then.
+    """
     wanted = require_commit(repository, "HEAD")
     for commit in repository.commits(wanted):
         if commit.id == wanted:

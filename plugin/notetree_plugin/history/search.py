@@ -1,4 +1,4 @@
-"""Find the commits in which a text came or went."""
+"""Find the commits that added or removed a given text, for `log -S`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,7 +23,9 @@ from notetree_plugin.repository import Commit
 
 
 class _Found(NamedTuple):
-    """A match in one note, on the way from the state `parent` to a later one."""
+    """One place in one note where the searched text was added or removed since
+    the state `parent`.
+    """
 
     parent: str | None
     paths: PathPair
@@ -31,30 +33,44 @@ class _Found(NamedTuple):
 
     @property
     def path(self) -> str:
+        """Return the note's path after the change, or its old path if it was deleted."""
         return self.paths.new or self.paths.old or ""
 
     @property
-    def act(self) -> tuple[object, ...]:
+    def key(self) -> tuple[object, ...]:
+        """Return a key that is equal for the same addition or removal when seen from
+        different parents.
+        """
         return self.path, self.match.is_added, self.match.heading_path
 
 
 class Search:
-    """Looks for one text. Each version of a note is read once, and parsed only if it has it."""
+    """A search of the history for the commits that added or removed one text.
+
+    Each version of a note is read once, and a Markdown note is parsed only if it contains the text.
+    """
 
     def __init__(self, states: States, text: str, *, with_changes: bool) -> None:
-        """If `with_changes` is set, each entry also has the diff of the sections that it names."""
+        """Prepare to search for `text`.
+
+        With `with_changes`, entries include the matching sections' diffs.
+        """
         self._states, self._phrase, self._with_changes = states, Phrase(text), with_changes
-        # Whether a file has the text, by its version and whether its name is that of Markdown.
+        # Whether a file contains the text, keyed by its content id and whether it is named as
+        # Markdown.
         self._known: dict[tuple[str, bool], bool] = {}
-        # Why a version cannot be read.
+        # The error message for each content id that cannot be read.
         self._faults: dict[str, str] = {}
-        # The notes of which some version could not be searched.
+        # The paths of the notes with a version that could not be searched.
         self.unread: set[str] = set()
 
     def in_folder(self, start: str, folder: str, until: str = "") -> Iterator[list[LogEntry]]:
-        """Yield the entries of each commit in which the text came or went in a folder."""
+        """Yield the log entries of each commit that added or removed the text in
+        `folder`, newest first.
+        """
 
         def is_inside(found: _Found) -> bool:
+            """Return whether the match `found` is in a note inside the searched folder."""
             return any(place.path.startswith(folder) for place in found.match.within)
 
         for commit, state, parents in self._states.history(start, until):
@@ -64,7 +80,10 @@ class Search:
                 yield entries
 
     def in_target(self, start: str, target: Target, until: str = "") -> Iterator[list[LogEntry]]:
-        """Yield the entries of each commit in which the text came or went in a note or section."""
+        """Yield the log entries of each commit that added or removed the text in a note or section.
+
+        `target` is followed back through renames and moves. The newest commit comes first.
+        """
         states = self._states
         places = defaultdict[str | None, set[SectionRef]](set, {target.state: {target.place}})
         for commit, state, parents in states.history(start, until):
@@ -86,7 +105,9 @@ class Search:
                 return
 
     def _may_match(self, folder: str, state: str, parents: Sequence[str | None]) -> bool:
-        """Say whether a commit touched a note in a folder that has the text, or had it."""
+        """Return whether `state` changed a note in `folder` that contains the text before or
+        after the change.
+        """
         sides = (self._states.surroundings(parent, state)() for parent in parents)
         return any(
             self._has(old, path) or self._has(new, path)
@@ -102,12 +123,13 @@ class Search:
         parents: Sequence[str | None],
         is_inside: Callable[[_Found], bool],
     ) -> list[LogEntry]:
-        """Return an entry for each note with a match inside what was asked about.
+        """Return a log entry for each note in which `commit` added or removed the
+        text, where `is_inside` holds.
 
-        If the text only went from there, the notes that it came to get entries too. If it only came
-        there, so do the notes that it went from.
+        If the text was only removed there, the notes to which it was added get entries too, and
+        vice versa. That shows both ends of a move.
         """
-        found = self._own(state, parents)
+        found = self._made_by_commit(state, parents)
         ways = {one.match.is_added for one in found if is_inside(one)}
         wanted = [one for one in found if is_inside(one) or ways == {not one.match.is_added}]
         wanted.sort(key=lambda one: one.path)
@@ -116,10 +138,11 @@ class Search:
         ]
         return sorted(entries, key=lambda entry: entry.matches[0].is_added)
 
-    def _own(self, state: str, parents: Sequence[str | None]) -> list[_Found]:
-        """Return what a commit did itself. A merge did not do what it took over from a side.
+    def _made_by_commit(self, state: str, parents: Sequence[str | None]) -> list[_Found]:
+        """Return the additions and removals of the text that the commit `state` made itself.
 
-        But a merge that leaves out what one side had added is where that text went.
+        For a merge, those that it merely took over from a parent are left out. But a merge that
+        drops text which one side had added counts as removing that text.
         """
         if len(parents) == 1:
             return self._between(parents[0], state)
@@ -133,17 +156,18 @@ class Search:
                 if other != parent
                 for one in self._between(self._states.repository.merge_base(parent, other), other)
             ]
-            # These are counts, since the side that did not edit a note may have renamed it.
+            # Compare totals, since the side that did not edit a note may have renamed it.
             unexplained = _totals(found) - _totals(taken)
-            acts = {(one.act, one.match.times) for one in taken}
+            keys = {(one.key, one.match.times) for one in taken}
             for one in found:
-                if unexplained[one.match.is_added] and (one.act, one.match.times) not in acts:
-                    own.setdefault(one.act, one)
+                if unexplained[one.match.is_added] and (one.key, one.match.times) not in keys:
+                    own.setdefault(one.key, one)
         return [*own.values()]
 
     def _between(self, parent: str | None, state: str) -> list[_Found]:
+        """Return every addition and removal of the text between the states `parent` and `state`."""
         old, new = self._states.surroundings(parent, state)()
-        # Both sides are asked, so that each version which cannot be read is noticed.
+        # `|` rather than `or`, so that an unreadable version on either side is noticed.
         paths = {p for p in differing_paths(old, new) if self._has(old, p) | self._has(new, p)}
         renames = find_renames(Subset(old, paths), Subset(new, paths))
         found = []
@@ -160,7 +184,10 @@ class Search:
         return found
 
     def _has(self, files: Snapshot, path: str) -> bool:
-        """Say whether a snapshot has a readable note with the text at `path`."""
+        """Return whether `files` has a note at `path` that contains the searched text.
+
+        An unreadable note counts as not containing it, and is recorded in `unread`.
+        """
         if path not in files.versions or not files.is_note(path):
             return False
         if (key := (files.versions[path], is_note_path(path))) not in self._known:
@@ -181,6 +208,9 @@ class Search:
         return self._known[key]
 
     def _entry(self, commit: Commit | None, state: str, found: list[_Found]) -> LogEntry:
+        """Return the log entry for `commit` and one note, given all the matches `found`
+        in that note.
+        """
         (parent, (was, now), _), path = found[0], found[0].path
         old, new = self._states.surroundings(parent, state)()
         is_cut_off = bool(commit and commit.is_cut_off)
@@ -212,11 +242,15 @@ class Search:
 def _is_within(
     own: set[SectionRef], parents: Mapping[str | None, set[SectionRef]], found: _Found
 ) -> bool:
-    """Say whether a text came at one of a state's `own` places, or went from one of a parent's."""
+    """Return whether `found` is an addition in one of the sections `own`, or a
+    removal from a parent's.
+
+    `parents` has, for each parent state, where those same sections were in that state.
+    """
     places = own if found.match.is_added else parents[found.parent]
     return not places.isdisjoint(found.match.within)
 
 
 def _totals(found: list[_Found]) -> Counter[bool]:
-    """Count how often the text came (True) and went (False)."""
+    """Count how often the searched text was added (key True) and removed (key False) in `found`."""
     return Counter(one.match.is_added for one in found for _ in range(one.match.times))

@@ -1,4 +1,7 @@
-"""The states of a vault that history passes through: commits, and the working tree."""
+"""Read a vault in any of its states, and list those states.
+
+A state is a commit or the working tree.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -21,18 +24,25 @@ from notetree_plugin.history.names import Name
 from notetree_plugin.history.revisions import parse_time, resolve
 from notetree_plugin.repository import Commit, Repository, Trailer
 
+# The name of the working tree's state, used wherever a commit's id could be.
 WORKING = "working tree"
-_KEPT = 8
+# How many parsed versions of notes each cache holds.
+_CACHE_SIZE = 8
 
 
 class States:
-    """A state is a commit's id, `WORKING`, or None for the nothing before the first commit."""
+    """A caching reader of a vault's files and notes, at any commit or in the working tree.
+
+    Its methods take a state: a commit's id, `WORKING`, or None for the empty vault before the first
+    commit. `scope` says which of the repository's files belong to the vault.
+    """
 
     def __init__(self, repository: Repository, scope: FileFilter) -> None:
         self.repository, self._scope = repository, scope
         self.snapshot = lru_cache(maxsize=2)(self._snapshot)
-        # A walk meets each version twice: as what a commit made, and as what the next one changed.
-        self._parsed = lru_cache(maxsize=_KEPT)(self._parse)
+        # A walk reads each version twice: once as a commit's result, and once as its child's
+        # starting point.
+        self._parsed = lru_cache(maxsize=_CACHE_SIZE)(self._parse)
         self._read = lru_cache(maxsize=2)(self.content)
         self.attributed = lru_cache(maxsize=1)(self._attributed)
         self._chunks: dict[str | None, list[Chunk]] = {}
@@ -40,22 +50,28 @@ class States:
         self._version = lru_cache(maxsize=64)(repository.version)
 
     def with_dot_files(self) -> "States":
-        """Return the same states with their tracked dot-files, which only the owner may see."""
+        """Return a reader that also sees tracked dot-files and dot-folders.
+
+        It is only for the vault's owner.
+        """
         return States(self.repository, self._scope.with_tracked_dot_files())
 
     def for_name(self, name: Name) -> "States":
-        """Return the states in which the owner finds `name`: with dot-files only if it spells one.
+        """Return the reader in which to look up `name`: one that sees dot-files only if `name` is
+        such a path.
 
-        So for any other note, a move into a dot-folder such as `.trash` is its deletion.
+        So for an ordinary note, a move into a dot-folder such as `.trash` counts as its deletion.
         """
         return self.with_dot_files() if name.spells_dot_path else self
 
     def history(
         self, start: str, until: str = ""
     ) -> Iterator[tuple[Commit | None, str, Sequence[str | None]]]:
-        """Yield `start` and each state before it, newest first: its commit, itself, its parents.
+        """Yield (commit, state, parent states) for the state `start` and each
+        ancestor, newest first.
 
-        It ends just before the commit `until`.
+        For the working tree the commit is None, and a root commit has the one parent None. The
+        commit `until` and everything after it in this order are left out.
         """
         head = self.repository.find_commit("HEAD") if start == WORKING else start
         if start == WORKING:
@@ -68,7 +84,11 @@ class States:
             yield commit, commit.id, commit.parents or (None,)
 
     def _attributed(self, commit: Commit | None) -> Commit | None:
-        """Return a commit as history is to name it. An approval's that was amended has no agent."""
+        """Return `commit` with the authorship that the log should show.
+
+        A commit that was made for an approval and then amended is no longer just the agent's work,
+        so it loses its `agent` and is marked `is_amended`. Any other commit is returned unchanged.
+        """
         if not (commit and commit.values_of(Trailer.CHANGE)) or commit.is_cut_off:
             return commit
         # Imported only now, since it loads the merge and the journal.
@@ -78,6 +98,10 @@ class States:
         return commit if is_exact else replace(commit, agent=None, is_amended=True)
 
     def version(self, state: str | None, path: str) -> str | None:
+        """Return the content id of the file at `path` in `state`.
+
+        Return None if there is no such file.
+        """
         if state is None or state == WORKING:
             return self.snapshot(state).versions.get(path)
         for name in self._spellings(path):
@@ -86,19 +110,33 @@ class States:
         return None
 
     def content(self, version: str, path: str) -> bytes:
+        """Return the bytes with the content id `version`, decoded by any git filter that
+        applies to `path`.
+        """
         return self.repository.read_file(version, self._spellings(path)[0])
 
     def chunks(self, state: str, path: str) -> list[Chunk]:
+        """Return the note at `path` in `state`, cut at its headings into one chunk
+        for each section.
+        """
         version = self.version(state, path)
-        return self._chunks.get(version) or self._keep(version, chunks_of(self.note(state, path)))
+        return self._chunks.get(version) or self._cache_chunks(
+            version, chunks_of(self.note(state, path))
+        )
 
     def heading_path(self, state: str, place: SectionRef) -> HeadingPath:
+        """Return the heading path, from the top heading down, of the section `place` in `state`."""
         if is_note_path(place.path):
             return heading_path_at(self.chunks(state, place.path), place.position)
         return next(islice(self.note(state, place.path).walk(), place.position, None)).heading_path
 
     def recut(self, old: str | None, new: str, path: str) -> Recut | None:
-        """The note's chunks in `old`, if those in `new` give them cheaply."""
+        """Cut the note's text in the state `old` into sections by reusing its cuts in `new`, to
+        avoid a parse.
+
+        Return None if the note is missing or unreadable in `old`, or if that shortcut does not
+        work.
+        """
         if (version := self.version(old, path)) is None:
             return None
         try:
@@ -106,23 +144,40 @@ class States:
         except InputError:
             return None
         if found:
-            self._keep(version, found.chunks)
+            self._cache_chunks(version, found.chunks)
         return found
 
-    def _keep(self, version: str | None, chunks: list[Chunk]) -> list[Chunk]:
-        if len(self._chunks) > _KEPT:
+    def _cache_chunks(self, version: str | None, chunks: list[Chunk]) -> list[Chunk]:
+        """Cache `chunks` under the content id `version`, evicting the oldest entry if
+        full, and return them.
+        """
+        if len(self._chunks) > _CACHE_SIZE:
             del self._chunks[next(iter(self._chunks))]
         self._chunks[version] = chunks
         return chunks
 
     def readable_note(self, state: str | None, path: str) -> Note | None:
+        """Return the parsed note at `path` in `state`.
+
+        Return None if it is missing or cannot be read.
+        """
         try:
             return self.note(state, path) if self.version(state, path) else None
         except InputError:
             return None
 
     def surroundings(self, old: str | None, new: str) -> Surroundings:
+        """Return a function that reads the files which differ between two states, as
+        (old, new) snapshots.
+
+        It is a function because most callers never need the files. If a state is None or the
+        working tree, the snapshots have all files.
+        """
+
         def read() -> tuple[StoredSnapshot, StoredSnapshot]:
+            """Return snapshots of the old and the new state that include every file which
+            differs between them.
+            """
             if old is None or new == WORKING:
                 return self.snapshot(old), self.snapshot(new)
             before, after = (
@@ -134,25 +189,35 @@ class States:
         return read
 
     def _snapshot(self, state: str | None) -> StoredSnapshot:
+        """Return a snapshot of all the vault's files in `state`."""
         return self._working if state == WORKING else self.repository.snapshot(state, self._scope)
 
     @cached_property
     def _working(self) -> StoredSnapshot:
+        """Return a snapshot of the working tree, which is listed once and then reused."""
         return self.repository.working_snapshot(self._scope)
 
     def note(self, state: str | None, path: str) -> Note:
+        """Return the parsed note at `path` in `state`, which must exist.
+
+        Raise `InputError` if unreadable.
+        """
         if state == WORKING:
             return read_document(decode_note(self._working.read(path)), path)
         return self._parsed(self.version(state, path), path)
 
     def _parse(self, version: str, path: str) -> Note:
+        """Read the file with the content id `version`, and parse it in the format
+        that `path` implies.
+        """
         return read_document(decode_note(self._read(version, path)), path)
 
 
 class CommitRange:
-    """The commits made at or after a time, or those that a revision lacks. With None, all.
+    """The commits that `log --since` lists: those from a time on, or those that a revision
+    does not contain.
 
-    A day counts from its start. What is not committed yet is in every period.
+    If `since` is None, the range has all commits. A date means the start of that day.
     """
 
     def __init__(self, states: States, since: str | None) -> None:
@@ -168,12 +233,18 @@ class CommitRange:
             self._has = lambda commit: commit.id not in earlier
 
     def has(self, commit: Commit | None) -> bool:
+        """Return whether `commit` is in the range.
+
+        None, which means uncommitted changes, always is.
+        """
         return not (commit and self._has) or self._has(commit)
 
     def end(self, start: str) -> str:
-        """Return the commit at which a walk from `start` can stop, or "" if there is none.
+        """Return the commit at which a walk back from `start` can stop.
 
-        That need not be the first one outside the period, as a device's clock may be wrong.
+        Return "" if it must go to the end. That commit and all later in the walk are outside the
+        range. It may not be the first commit outside the range, since a device with a wrong clock
+        puts dates out of order.
         """
         if self._has is None:
             return ""
@@ -187,6 +258,10 @@ class CommitRange:
 
 
 def vault_states(repository: Repository, vault: Path, scope: FileFilter) -> States:
+    """Return a reader of the history of the vault in the folder `vault`, which may be a subfolder.
+
+    Raise `NoRepositoryError` if that folder is not inside `repository`.
+    """
     if not vault.resolve().is_relative_to(repository.root):
         raise NoRepositoryError("the vault is not inside the repository")
     return States(repository, scope.at(vault.resolve().relative_to(repository.root).as_posix()))

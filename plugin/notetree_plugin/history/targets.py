@@ -1,4 +1,4 @@
-"""Find the note and the section that `NOTE#HEADING` names."""
+"""Find the note and the section that a name of the form `NOTE#HEADING` refers to in one state."""
 
 from typing import NamedTuple
 
@@ -11,26 +11,43 @@ from notetree_plugin.history.states import WORKING, States
 
 
 class Target(NamedTuple):
+    """A section of a note in one state: a commit or the working tree.
+
+    The root section means the whole note.
+    """
+
     state: str
     note: Note
     section: Section
 
     @property
     def place(self) -> SectionRef:
+        """Return the note's path together with the section's index in document order."""
         return SectionRef(self.note.path, list(self.note.walk()).index(self.section))
 
     @property
     def address(self) -> str:
+        """Return the `NOTE#HEADING` text that names this section, or just the path for
+        a whole note.
+        """
         return Addresses(self.note).of(self.section)
 
 
 def find_target(states: States, state: str, name: str | Name) -> Target:
-    """A plain text is the note's path from the vault's root, and perhaps `#HEADING`."""
+    """Return the note or section that `name` refers to in `state`, or raise `NotFoundError`.
+
+    A plain string must be the note's path from the vault's root, optionally followed by `#HEADING`.
+    """
     path, heading, _ = find_note(states, state, name if isinstance(name, Name) else Name(name))
     return target_in(states, state, path, heading)
 
 
 def find_note(states: States, state: str, name: Name) -> Named:
+    """Return the path of the note that `name` refers to in `state`, and the heading
+    part of the name.
+
+    Raise `NotFoundError` if no note matches. The heading is not looked up.
+    """
     snapshot = states.snapshot(state)
     if found := name.among({*filter(snapshot.is_note, snapshot.versions)}):
         return found
@@ -39,6 +56,9 @@ def find_note(states: States, state: str, name: Name) -> Named:
 
 
 def target_in(states: States, state: str, path: str, heading: str = "") -> Target:
+    """Return the section `heading` of the note at the exact `path` in `state`, or
+    with "" the whole note.
+    """
     try:
         note = states.note(state, path)
     except InputError as error:
@@ -47,5 +67,6 @@ def target_in(states: States, state: str, path: str, heading: str = "") -> Targe
 
 
 def target_at(states: States, state: str, place: SectionRef) -> Target:
+    """Return the `Target` for `place`, a note's path and a section's index, in `state`."""
     note = states.note(state, place.path)
     return Target(state, note, list(note.walk())[place.position])

@@ -1,4 +1,7 @@
-"""Follow sections back through the commits, listing those that touched them."""
+"""Follow notes and sections back through the commits, to list the commits that changed them.
+
+This is the core of `log` and `blame`. A state is a commit's id or the working tree.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -27,27 +30,33 @@ SHALLOW = "this clone is shallow"
 
 @dataclass(frozen=True, slots=True)
 class LogEntry:
-    """What one commit did. `commit` is None for what is not committed yet."""
+    """What one commit did to one note or section. `commit` is None for uncommitted changes."""
 
     commit: Commit | None
     path: str
     heading_path: HeadingPath
     changes: tuple[Change, ...] = ()
+    # For each section that moved to another note: its heading path, and that note's path.
     moved_out: tuple[tuple[HeadingPath, str], ...] = ()
-    # The note that it was in before, if that is another or had another name.
+    # The path before this commit, if the note was renamed or the section came from another note.
     old_path: str | None = None
     is_new: bool = False
     # Why the history cannot be followed further.
     warning: str | None = None
     is_removed: bool = False
-    # Where a text that was looked for went, and came.
+    # For `log -S`: the places where the searched text was added or removed.
     matches: tuple[Match, ...] = ()
 
 
 def log(
     states: States, start: str, place: SectionRef, until: str = "", *, with_text: bool = False
 ) -> Iterator[LogEntry]:
-    """Yield what each commit did to a note, or to a section and its subsections, newest first."""
+    """Yield an entry for each commit that changed a note, or a section with its
+    subsections, newest first.
+
+    The walk goes from the state `start` back to just before the commit `until`. `with_text` makes
+    each change include its old and new text.
+    """
     extent = Extent.SUBTREE if place.position else Extent.NOTE
     return (entry for _, entry in _Walk(states, extent, start, [place], until, with_text))
 
@@ -55,9 +64,11 @@ def log(
 def log_folder(
     states: States, start: str, folder: str, until: str = ""
 ) -> Iterator[list[LogEntry]]:
-    """Yield for each commit an entry for each note it touched in a folder, which ends in a slash.
+    """Yield, for each commit that changed notes in `folder`, a list with an entry for
+    each such note.
 
-    A merge is listed only for the notes that it took from no parent as they were.
+    `folder` ends in a slash. A merge commit is listed only for the notes that differ from every
+    parent.
     """
     for commit, state, parents in states.history(start, until):
         sides = [states.surroundings(parent, state)() for parent in parents]
@@ -78,6 +89,10 @@ def log_folder(
 
 
 def _note_entry(commit: Commit | None, note: NoteDiff) -> LogEntry:
+    """Convert the diff of one note in `commit` to a log entry.
+
+    At the boundary of a shallow clone the changes are unknown, so the entry has a warning instead.
+    """
     moved_out = tuple((one.heading_path, one.moved_to) for one in note.outline if one.moved_to)
     is_cut_off = bool(commit and commit.is_cut_off)
     return LogEntry(
@@ -94,7 +109,11 @@ def _note_entry(commit: Commit | None, note: NoteDiff) -> LogEntry:
 
 
 def blame(states: States, start: str, note: Note, top: Section) -> dict[Section, LogEntry]:
-    """The last change of each section's heading, own text or place, in the order of the text."""
+    """Map `top` and each section below it to the last commit that changed its heading,
+    text or position.
+
+    A change in a subsection does not count for its parent. The sections are in document order.
+    """
     wanted = set(subtree(top))
     sections = {
         SectionRef(note.path, position): section
@@ -110,7 +129,10 @@ def blame(states: States, start: str, note: Note, top: Section) -> dict[Section,
 
 
 def place_at(states: States, start: str, place: SectionRef, commit: str) -> SectionRef | None:
-    """Where a note or a section was at an earlier commit, if its history runs through that."""
+    """Return where the note or section at `place` in the state `start` was in the earlier `commit`.
+
+    Return None if it cannot be traced back to that commit.
+    """
     walk = _Walk(
         states, Extent.OWN_TEXT if place.position else Extent.NOTE, start, [place], until=commit
     )
@@ -122,7 +144,10 @@ def place_at(states: States, start: str, place: SectionRef, commit: str) -> Sect
 def places_before(
     states: States, parent: str | None, state: str, places: set[SectionRef]
 ) -> set[SectionRef]:
-    """Return where some notes or sections were in a state's parent, if they were there."""
+    """Return where the notes or sections at `places` in `state` were in its `parent`.
+
+    New ones are omitted.
+    """
     edge, origins = _Edge(states, parent, state, with_text=False), set[SectionRef | None]()
     for place in places:
         # A note that keeps its path need not be read.
@@ -135,7 +160,12 @@ def places_before(
 
 
 class _Walk:
-    """Each thread is a place at the start, with where it has been traced to in a commit."""
+    """One pass back through history that traces several sections at once, yielding
+    their log entries.
+
+    `pending` has, for each state yet to be visited, pairs of a section at `start` and its location
+    in that state.
+    """
 
     def __init__(
         self,
@@ -153,9 +183,13 @@ class _Walk:
         self.pending[start] = dict.fromkeys(zip(places, places, strict=True))
 
     def drop(self, place: SectionRef) -> None:
+        """Stop tracing the section that was at `place` when the walk started."""
         self._live.discard(place)
 
     def __iter__(self) -> Iterator[tuple[SectionRef, LogEntry]]:
+        """Yield (section at the start, log entry) for each commit that changed a traced
+        section, newest first.
+        """
         for commit, state, parents in self._states.history(self._start, self._until):
             if state in self.pending:
                 yield from self._visit(commit, state, parents)
@@ -165,9 +199,13 @@ class _Walk:
     def _visit(
         self, commit: Commit | None, state: str, parents: Sequence[str | None]
     ) -> Iterator[tuple[SectionRef, LogEntry]]:
+        """Trace each section that is pending in `state` back to the `parents`, and queue it there.
+
+        Yield (section at the start, log entry) for each section that this commit changed.
+        """
         edges = [_Edge(self._states, parent, state, self._with_text) for parent in parents]
-        for thread, place in self.pending.pop(state):
-            if thread not in self._live:
+        for initial, place in self.pending.pop(state):
+            if initial not in self._live:
                 continue
             traces, warning = {}, None
             for edge in edges:
@@ -176,26 +214,30 @@ class _Walk:
                 except NotTextError as error:
                     found, warning = Trace(None, ()), str(error)
                 traces[edge.parent] = found
-                # As in git, a merge that took one parent's version came by way of that parent.
+                # As in git, if a merge kept one parent's version, only that parent is followed.
                 if found.origin and found.origin.path == place.path and found[1:] == ((), ()):
                     traces, warning = {edge.parent: found}, None
                     break
             for parent, (origin, *_) in traces.items():
                 if parent and origin:
-                    self.pending[parent][thread, origin] = None
+                    self.pending[parent][initial, origin] = None
             if entry := self._entry(commit, place, list(traces.values()), warning):
-                yield thread, entry
+                yield initial, entry
 
     def _entry(
         self, commit: Commit | None, place: SectionRef, traces: list[Trace], warning: str | None
     ) -> LogEntry | None:
-        """A merge is listed only for the changes that no parent had already."""
+        """Return the log entry for what `commit` did to the section at `place`.
+
+        Return None if it did nothing. `traces` compares the section with each parent. For a merge,
+        only changes from every parent count.
+        """
         if len(traces) == 1 and traces[0] == Trace(place):
             return None
         if commit and commit.is_cut_off:
             traces, warning = [Trace(None)], SHALLOW
         first, *others = [trace for trace in traces if trace.origin] or traces[:1]
-        changes = tuple(change for change in first.changes if _is_own(change, others))
+        changes = tuple(change for change in first.changes if _is_made_by_commit(change, others))
         moved_out = tuple(
             move for move in first.moved_out if all(move in t.moved_out for t in others)
         )
@@ -217,7 +259,10 @@ class _Walk:
 
 
 class _Edge:
-    """The way from a commit back to one parent. Each note is worked out once, if at all."""
+    """The step from one state back to one of its parents.
+
+    It compares each note lazily, and at most once.
+    """
 
     def __init__(self, states: States, parent: str | None, state: str, with_text: bool) -> None:
         self._with_text = with_text
@@ -226,10 +271,15 @@ class _Edge:
         self._steps: dict[str, NoteStep] = {}
 
     def back(self, place: SectionRef, extent: Extent) -> Trace:
+        """Return where the section at `place` was in the parent, and how it has changed since.
+
+        The cheapest method is used: equal content ids, then parsing only the changed section, then
+        a full match.
+        """
         states, parent, state, path = self._states, self.parent, self._state, place.path
         if states.version(state, path) == states.version(parent, path):
             return Trace(place, ())
-        # The shortcut names the changes, but cannot show them.
+        # The shortcut finds which changes were made, but not their text.
         if is_note_path(path) and not self._with_text:
             if path not in self._recuts:
                 self._recuts[path] = states.recut(parent, state, path)
@@ -242,14 +292,23 @@ class _Edge:
         return self._steps[path].back(place.position, extent)
 
 
-def _is_own(change: Change, others: list[Trace]) -> bool:
-    """Whether it is a change from the other parents too, and more than their edits put together."""
-    twins = [next((c for c in other.changes if _act(c) == _act(change)), None) for other in others]
+def _is_made_by_commit(change: Change, others: list[Trace]) -> bool:
+    """Return whether a commit made `change` itself, rather than getting it by merging
+    another parent.
+
+    `others` compares the commit with its other parents, and each must show the same change. An edit
+    must also add a word that no parent had. With no other parents, the answer is True.
+    """
+    twins = [
+        next((c for c in other.changes if _change_key(c) == _change_key(change)), None)
+        for other in others
+    ]
     if not others or change.kind is not ChangeKind.SECTION_EDITED or not all(twins):
         return all(twins)
     had = [set(words(one.old_text or "")) for one in (change, *twins) if one]
     return not set(words(change.new_text or "")) <= set.union(*had)
 
 
-def _act(change: Change) -> tuple[object, ...]:
+def _change_key(change: Change) -> tuple[object, ...]:
+    """Return a key that is equal for the same change in diffs against different parents."""
     return change.kind, change.heading_path, change.field, change.value, change.target

@@ -1,1 +1,1 @@
-"""Follow the links of a vault, check them, and repair them."""
+"""Check and repair the links of a vault on disk, and plan and report the moves of `notetree mv`."""

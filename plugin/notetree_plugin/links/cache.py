@@ -1,12 +1,12 @@
-"""Keep each note's scan between runs: its links, anchors and findings, and none of its body.
+"""Cache each note's scan between runs: its links, anchors and lint findings, but none of its body.
 
-The cache is one file, which is replaced whole. So two processes cannot tear it, and what is taken
-out leaves no trace. Its first line has a checksum of the others, each of which is about one note.
-Tabs part its fields:
+The cache is one file that is replaced atomically. So two processes cannot corrupt it, and a removed
+entry leaves no trace. Its first line has a checksum of the other lines. Each of those is one note,
+with tab-separated fields:
 
-    path, version, the key of the file that each link names, and four parts of its scan
+    path, version, the lookup key of each link's target, and four parts of the scan
 
-Whatever goes wrong with it only costs time.
+If anything goes wrong with the cache, the only cost is time.
 """
 
 import json
@@ -31,7 +31,7 @@ from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.files import write_atomically
 from notetree_plugin.repository import Repository
 
-# Fewer are scanned sooner than a process starts.
+# With fewer notes than this, scanning them is faster than starting a worker process.
 _NOTES_FOR_A_WORKER = 500
 _NOTES_IN_MEMORY = 4000
 _KINDS = {kind.value: kind for kind in LinkKind}
@@ -44,7 +44,11 @@ _ENCODER, _DECODER = (
 T = TypeVar("T")
 
 
-class _Entry(NamedTuple):
+class _CachedScan(NamedTuple):
+    """One note's line in the link cache: the version that was scanned, and the scan's
+    parts as JSON.
+    """
+
     version: str
     # These are JSON, and each is decoded only if it is asked for.
     keys: bytes
@@ -55,7 +59,11 @@ class _Entry(NamedTuple):
 
 
 class _Decoded(Sequence[T]):
-    """A list that is decoded when it is first read. Most notes are asked for only one of theirs."""
+    """A read-only list that parses its JSON `text` on first use, converting each
+    item with `member`.
+
+    This saves time because most runs need only one of the several lists in a note's cached scan.
+    """
 
     def __init__(self, text: bytes, member: Callable[[Any], T]) -> None:
         self._text, self._member = text, member
@@ -63,6 +71,7 @@ class _Decoded(Sequence[T]):
 
     @property
     def _members(self) -> list[T]:
+        """Return the items as a list, parsing the JSON on the first call."""
         # Python 3.11's `cached_property` takes a lock, which costs more than a short list does.
         if self._list is None:
             self._list = [*map(self._member, _loaded(self._text))]
@@ -79,7 +88,11 @@ class _Decoded(Sequence[T]):
 
 
 class LinkCache(Scanner):
-    """`folder` is the vault's place in the repository, and `present` gives its files on disk."""
+    """A `Scanner` that keeps its scans of notes in a file inside `.git` or `.muse`, for later runs.
+
+    `folder` is the vault's path in the repository. `present` returns the content id of each file on
+    disk, by path, and only those versions are cached.
+    """
 
     def __init__(
         self,
@@ -93,12 +106,16 @@ class LinkCache(Scanner):
         self._content_id, self._present = repository.content_id, cache(present)
         self._prefix = "" if folder == "." else f"{folder}/"
         dialect_id = f"{zlib.crc32(repr(dialect._replace(other_sites=None)).encode()):x}"
-        # This gives the part of a note's stamp that depends only on the dialect of its folder.
+        # Returns the part of a note's cache key that depends on the link dialect of its folder.
         self._reading_in = cache(lambda at: f" {dialect_id} {dialect.at(at).has_label_first:d}")
         self._is_changed = False
 
     def save(self) -> None:
-        """Only the versions that are on disk now are kept."""
+        """Write the cache file if it changed, dropping the scans of versions that are no
+        longer on disk.
+
+        A failure to write is ignored.
+        """
         with suppress(InputError, WriteError, OSError):
             kept = {
                 path: entry
@@ -110,7 +127,11 @@ class LinkCache(Scanner):
                 self._write(kept)
 
     def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
-        """A first run has thousands to scan, and shares them among the processors."""
+        """Scan the uncached notes among `paths` in parallel worker processes, if there
+        are enough of them.
+
+        This speeds up a first run, which may have thousands of notes to scan.
+        """
         missing = [
             p for p in paths if holds_links(p) and not self._entry(files, p) and files.is_note(p)
         ]
@@ -131,6 +152,9 @@ class LinkCache(Scanner):
                     self._store(path, files.versions[path], texts)
 
     def _scan(self, files: Snapshot, path: str) -> Scan | None:
+        """Return the scan of the file at `path` from the cache, or else scan it and
+        cache it if allowed.
+        """
         if (entry := self._entry(files, path)) is None:
             for _, data in self._storable(files, [path]):
                 self._store(path, files.versions[path], _scanned(self.dialect, path, data))
@@ -138,7 +162,10 @@ class LinkCache(Scanner):
         return _decoded(entry) if entry else super()._scan(files, path)
 
     def _storable(self, files: Snapshot, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """Yield the files that are on disk in this version. An editor may save at any moment."""
+        """Yield (path, content) for each of `paths` whose version in `files` is the one on disk.
+
+        The content's id is verified after reading, since an editor may save at any moment.
+        """
         for path in paths:
             with suppress(InputError):
                 is_present = self._present().get(path) == files.versions[path]
@@ -149,26 +176,46 @@ class LinkCache(Scanner):
                     yield path, data
 
     def _store(self, path: str, version: str, texts: list[bytes] | None) -> None:
+        """Put a note's encoded scan, `texts`, into the cache in memory.
+
+        Do nothing if `texts` is None, or if the path has a tab or a newline, which the file cannot
+        hold.
+        """
         if texts and "\t" not in (name := self._prefix + path) and "\n" not in name:
-            self._entries[name] = _Entry(self._stamp(path, version), *texts)
+            self._entries[name] = _CachedScan(self._stamp(path, version), *texts)
             self._is_changed = True
 
     def _links(self, files: Snapshot, path: str, keys: set[str] | None) -> Sequence[WrittenLink]:
+        """Return the links in `path` whose `link_key` is in `keys`, or all its links if
+        `keys` is None.
+
+        For a cached note, the links are decoded only if one of them matches.
+        """
         if keys is None or (entry := self._entry(files, path)) is None:
             return super()._links(files, path, keys)
         is_wanted = [*map(keys.__contains__, _loaded(entry.keys))]
         return [*map(_link, compress(_loaded(entry.links), is_wanted))] if any(is_wanted) else ()
 
-    def _entry(self, files: Snapshot, path: str) -> _Entry | None:
+    def _entry(self, files: Snapshot, path: str) -> _CachedScan | None:
+        """Return the cached scan of the file at `path` in `files`.
+
+        Return None if it is missing or out of date.
+        """
         entry = self._entries.get(self._prefix + path)
         return entry if entry and entry.version == self._stamp(path, files.versions[path]) else None
 
     def _stamp(self, path: str, version: str) -> str:
-        """Return a note's version, with all else that its scan depends on."""
+        """Return the key that a cached scan must match: the note's content id and its
+        folder's link dialect.
+        """
         return version + self._reading_in(path[: path.rfind("/") + 1])
 
     @cached_property
-    def _entries(self) -> dict[str, _Entry]:
+    def _entries(self) -> dict[str, _CachedScan]:
+        """Load the cache file, and return its scans keyed by each note's path in the repository.
+
+        The result is empty if the file is missing, is corrupt, or was written by other code.
+        """
         if not self._file.is_file():
             return {}
         with suppress(OSError, ValueError, TypeError), self._file.open("rb") as file:
@@ -176,18 +223,20 @@ class LinkCache(Scanner):
             for line in file:
                 checksum = zlib.crc32(line, checksum)
                 path, version, *scan = line[:-1].split(b"\t")
-                entries[os.fsdecode(path)] = _Entry(version.decode(), *scan)
+                entries[os.fsdecode(path)] = _CachedScan(version.decode(), *scan)
             if header == _header(checksum):
                 return entries
-        # What cannot be read may still name a note that is gone.
+        # Have the unusable file overwritten, as it may still name a note that has been deleted.
         self._is_changed = True
         return {}
 
-    def _write(self, entries: Mapping[str, _Entry]) -> None:
+    def _write(self, entries: Mapping[str, _CachedScan]) -> None:
+        """Replace the cache file atomically with `entries`, and delete leftover temporary files."""
         rows = ((os.fsencode(p), one.version.encode(), *one[1:]) for p, one in entries.items())
         rest = b"\n".join([*map(b"\t".join, rows), b""])
         self._file.parent.mkdir(parents=True, exist_ok=True)
-        # A process that was killed leaves its scratch file. One that still runs just saves nothing.
+        # A killed process leaves its temporary file. If a running process loses its own, it just
+        # saves nothing.
         for scratch in self._file.parent.glob(".notetree-*.tmp"):
             scratch.unlink(missing_ok=True)
         # Writing would follow a symlink.
@@ -197,7 +246,11 @@ class LinkCache(Scanner):
 
 
 def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
-    """Return the fields of a note's entry after its version, or None if it must not be kept."""
+    """Scan the note `data`, and return the scan encoded as the JSON fields of a line in the cache.
+
+    Return None if the file is not a note, or if its scan might contain body text and so must not be
+    cached.
+    """
     scan = scan_bytes(data, path, LintContext(dialect))
     if scan is None or _may_quote_text(scan):
         return None
@@ -207,33 +260,48 @@ def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
 
 
 def _may_quote_text(scan: Scan) -> bool:
-    """Say whether a scan may hold body text: in a label, a query, a highlight or a mail address."""
+    """Return whether `scan` might contain text from the note's body, which the cache
+    must not store.
+
+    Such text can be in a link label, a URL's query or text fragment, or an email address.
+    """
     addresses = "".join([link.target + link.anchor for link in scan.links if not is_wiki(link)])
     has_label = any((finding.written or "").startswith("[") for finding in scan.findings)
     return has_label or any(sign in addresses for sign in ("?", ":~:", "@"))
 
 
 def _header(checksum: int) -> bytes:
+    """Return the cache file's first line, which has the id of this installation and
+    the body's `checksum`.
+    """
     return b"notetree link cache %x %x\n" % (_program_id(), checksum)
 
 
 @cache
 def _program_id() -> int:
-    """Other code may scan otherwise, so each installation of notetree starts a cache anew."""
+    """Return a checksum of the sizes and modification times of the domain package's source files.
+
+    Other code may scan notes differently, so a new installation discards the old cache.
+    """
     sources = sorted(Path(notetree.__file__).parent.rglob("*.py"))
     stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, sources)]
     return zlib.crc32(repr(stamps).encode())
 
 
 def _encoded(value: object) -> bytes:
+    """Return `value` as compact JSON in bytes."""
     return _ENCODER.encode(value).encode()
 
 
 def _loaded(data: bytes) -> Any:
+    """Parse the JSON in `data`."""
     return _DECODER.raw_decode(data.decode())[0]
 
 
-def _decoded(entry: _Entry) -> Scan:
+def _decoded(entry: _CachedScan) -> Scan:
+    """Convert a cache entry back to a `Scan`, whose links, anchors and headings are
+    parsed on first use.
+    """
     findings, has_all_anchors, titles, has_own_address = _loaded(entry.rest)
     return Scan(
         [
@@ -250,5 +318,6 @@ def _decoded(entry: _Entry) -> Scan:
 
 
 def _link(row: list[Any]) -> WrittenLink:
+    """Convert a link's JSON array in the cache back to a `WrittenLink`."""
     kind, target, anchor, line, section, role = row
     return WrittenLink(_KINDS[kind], target, anchor, line, section, _ROLES[role])

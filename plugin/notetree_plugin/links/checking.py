@@ -1,4 +1,4 @@
-"""Check the files of a vault: as they are on disk, in git's index or in a commit."""
+"""Run the lints of `notetree check` on a vault's files: on disk, in git's index or in a commit."""
 
 from collections.abc import Callable, Collection, Iterator
 from enum import StrEnum
@@ -41,7 +41,7 @@ _COPY, _POSSIBLE_COPY = "conflict-copy", "possible-copy"
 
 
 class Level(StrEnum):
-    """What the settings can make of a rule."""
+    """The severity that `.notetree.yaml` can give a lint rule. `hint` is the same as `info`."""
 
     ERROR = "error"
     WARNING = "warning"
@@ -51,14 +51,19 @@ class Level(StrEnum):
 
 
 class CheckRules:
-    """The vault's vocabulary for graphs, and the severity of each rule."""
+    """A vault's configuration of `notetree check`: the severity of each rule, and the
+    vocabulary for graphs.
+
+    `vocabulary` is a file to use instead of the vault's own, and `skip` lists rules to turn off.
+    """
 
     def __init__(
         self, root: Path, vocabulary: Path | None = None, skip: Collection[str] = ()
     ) -> None:
         self._root, self._file = root, vocabulary
         if vocabulary or (root / _OWN_VOCABULARY).is_file():
-            # A mistake in it is reported even if there is no graph.
+            # Load the vocabulary now, so that a mistake in it is reported even if there is no
+            # graph.
             _ = self._vocabulary
         file, self._levels = read_settings(root), dict[str, Level]()
         for code, level in file.rules("rules", Level).items():
@@ -73,6 +78,9 @@ class CheckRules:
 
     @cached_property
     def codes(self) -> set[str]:
+        """Return the codes of all rules that `check` knows, including those that the
+        vocabulary defines.
+        """
         nestings = (rule.rule for rule in self._vocabulary.parents)
         of_muse = CODE_DOMAIN, UNSHARED_FILE, UNTRACKED_NOTE
         return {
@@ -86,13 +94,21 @@ class CheckRules:
         }
 
     def applied(self, found: Collection[Located]) -> list[Located]:
+        """Return the findings in `found` with their configured severities, without
+        those of disabled rules.
+        """
+
         def judged(finding: Finding) -> Finding:
+            """Return `finding` with the severity that the settings give its rule, if
+            they give one.
+            """
             level = self._levels.get(finding.code, finding.severity)
             return finding._replace(severity=Severity("info" if level is Level.HINT else level))
 
         return [(p, judged(one)) for p, one in found if self._levels.get(one.code) is not Level.OFF]
 
     def check_graph(self, root: Node) -> Iterator[Finding]:
+        """Yield the findings of the vocabulary's lints for the project graph `root`."""
         # Imported only now, as it needs pydantic, which starts slowly.
         from notetree.formats.graph_vocabulary import check_vocabulary
 
@@ -100,11 +116,14 @@ class CheckRules:
 
     @cached_property
     def _vocabulary(self) -> "Vocabulary":
+        """Return the vocabulary for linting graphs, which is loaded on first use."""
         return load_vocabulary(self._root, self._file)
 
 
 def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
-    """Load the built-in vocabulary, overridden by `file` or else by the vault's own."""
+    """Load the built-in vocabulary for graphs, overridden by `file` or else the
+    vault's `config/umtri.yaml`.
+    """
     from pydantic import ValidationError
 
     from notetree.formats.graph_vocabulary import Vocabulary
@@ -123,15 +142,18 @@ def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
 
 
 def lies_within(paths: Collection[str]) -> Callable[[str], bool]:
-    """Return the function that says whether a path is at or below one of `paths`. `.` is all."""
+    """Return a function that says whether a path is at or below one of `paths`. "."
+    contains every path.
+    """
     folders = tuple("" if path == "." else f"{path}/" for path in paths)
     return lambda path: f"{path}/".startswith(folders)
 
 
 class VaultChecker:
-    """Checks one state of a vault. `own` is the part of `files` that may be checked.
+    """Lints one state of a vault: the disk, git's index or a commit.
 
-    `app_files` are Obsidian's own, in which only markers are looked for.
+    `files` is everything that links can point to, and `own` the part of it that may be linted.
+    `app_files` are Obsidian's settings, which are only searched for conflict markers.
     """
 
     def __init__(
@@ -149,22 +171,27 @@ class VaultChecker:
             p: v for p, v in own.versions.items() if holds(p) and not p.startswith(unread)
         }
         self.versions |= app_files.versions
-        # How many files turned out to be of a format of ours.
+        # How many files were in a known format, and so were checked.
         self.checked = 0
 
     @classmethod
     def on_disk(cls, vault: LinkedVault, rules: CheckRules) -> "VaultChecker":
+        """Return a checker for the vault's files as they are on disk."""
         return cls(vault, rules, vault.current, vault.disk, vault.obsidian_files())
 
     @classmethod
     def tracked(
         cls, vault: LinkedVault, rules: CheckRules, named: Collection[str]
     ) -> "VaultChecker":
+        """Return a checker for the files on disk, without those that git does not
+        track, unless `named`.
+        """
         files = vault.without_untracked(named)
         return cls(vault, rules, files, Subset(vault.disk, files.versions), vault.obsidian_files())
 
     @classmethod
     def staged(cls, vault: LinkedVault, rules: CheckRules) -> "VaultChecker":
+        """Return a checker for the vault's files as they are staged in git's index."""
         assert vault.git, "the vault was opened in git"
         index, app_files = (
             vault.git.index_snapshot(vault.scope),
@@ -174,29 +201,43 @@ class VaultChecker:
 
     @classmethod
     def at(cls, vault: LinkedVault, rules: CheckRules, commit: str | None) -> "VaultChecker":
-        """Return a checker for a commit, under today's settings."""
+        """Return a checker for the vault's files as they are in `commit`, using the
+        current settings.
+        """
         stored = partial(vault.repository.snapshot, commit)
         files = vault.with_unversioned(stored(vault.scope))
         return cls(vault, rules, files, files, vault.obsidian_files(stored))
 
     def paths(self, within: set[str]) -> list[str]:
-        """Return the files to check at or below some paths of the vault. `.` is all of it."""
+        """Return the sorted paths of the checkable files at or below those in `within`. "." is
+        the whole vault.
+        """
         return sorted(filter(lies_within(within), self.versions))
 
     def check(self, paths: list[str], track: Tracker = without_progress) -> list[Located]:
+        """Lint the files at `paths`, and return (path, finding) pairs.
+
+        `track` shows the progress.
+        """
         self._vault.scanner.prepare(self.files, paths)
         found = [(path, one) for path in track(paths, "Checking") for one in self._findings(path)]
         return found + list(self._copies(set(paths)))
 
     def bad_names(self, paths: list[str]) -> list[Located]:
-        """Judge the names of `paths`, but not of ignored files, which reach no other device."""
+        """Return findings for the `paths` whose names clash with another, or are invalid
+        on some system.
+
+        Files that git ignores are skipped, as they never reach another device.
+        """
         places = ignored_places(self._vault.root) if self._vault.git else ()
         is_ignored = lies_within([nfc(place).removesuffix("/") for place in places])
         shared = Subset(self.files, {*filterfalse(is_ignored, self.files.versions)})
         return [*name_findings(shared, shared.versions.keys() & paths)]
 
     def since(self, old: "VaultChecker", checked: list[str], track: Tracker) -> list[Located]:
-        """Check some files, and return the findings that an earlier state did not have."""
+        """Lint the files `checked`, and return only the findings that the earlier state `old`
+        did not have.
+        """
         # Imported only now, as it brings the diff with it.
         from notetree.vault.correspondence import find_renames
 
@@ -218,6 +259,9 @@ class VaultChecker:
         return sorted(dict.fromkeys(added), key=lambda one: (one[0], one[1].line or 0))
 
     def _findings(self, path: str) -> list[Finding]:
+        """Return all findings for the file at `path`, including its broken links,
+        sorted by line.
+        """
         if path in self._app_files.versions:
             return self._markers(path)
         scan = self.index.scan(path) if holds_links(path) else self._scan_data(path)
@@ -226,10 +270,14 @@ class VaultChecker:
         self.checked += 1
         faults = [*((None, one) for one in scan.findings), *self.index.findings(path)]
         found = [as_hint_on_other_sites(one, link, path, self.index) for link, one in faults]
-        # Two alike on one line are one thing to mend.
+        # Identical findings on one line are reported once.
         return found and sorted(dict.fromkeys(found), key=lambda finding: finding.line or 0)
 
     def _scan_data(self, path: str) -> Scan | None:
+        """Lint a file that has no links to the vault, such as a mind map.
+
+        Return None for an attachment.
+        """
         context = LintContext(self.index.dialect, self._rules.check_graph)
         try:
             return (
@@ -241,6 +289,9 @@ class VaultChecker:
             return unreadable(path, error)
 
     def _markers(self, path: str) -> list[Finding]:
+        """Return a finding for each conflict marker that opens a conflict in Obsidian's
+        settings file `path`.
+        """
         try:
             data = self._app_files.read(path)
         except InputError:
@@ -252,7 +303,12 @@ class VaultChecker:
         return [conflict_finding(line=number) for number in openings]
 
     def _copies(self, checked: set[str]) -> Iterator[Located]:
-        """A name such as `Plan 2.md` counts only if the text is like that of `Plan.md`."""
+        """Yield (path, finding) for each file in `checked` that looks like a sync tool's
+        conflict copy.
+
+        An ambiguous name such as `Plan 2.md` counts only if its text is similar to that of
+        `Plan.md`.
+        """
         for path, original, is_sure in find_copies(self.files.versions):
             if path not in checked:
                 continue

@@ -1,4 +1,4 @@
-"""Plan the move of a folder with all that is in it."""
+"""Plan `notetree mv` for a whole folder, and refuse a move that would break something."""
 
 import os
 from pathlib import Path
@@ -17,7 +17,10 @@ from notetree_plugin.settings.local import settings_path
 
 
 def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
-    """Return the entry that gives the folder `old` the path `new`, and repairs the links."""
+    """Return the journal entry that moves the folder `old` to `new` and repairs the affected links.
+
+    Nothing is written here. Raise `NotetreeError` if the move is not safe.
+    """
     root, files = vault.root, vault.current
     renames = folder_renames(files.versions, old, new)
     source, target = (on_disk(root, one) for one in (old, new))
@@ -29,7 +32,7 @@ def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
         raise ConflictError(
             f"'{new}' is in the way; choose another name, or move the files in {old}/ one by one"
         )
-    # Only the folder's name is new. Any clashes among its files are no worse after the move.
+    # Only the folder's name is checked, as the move makes name clashes among its files no worse.
     require_free(files.versions, [f"{new}/any"], leaving=renames)
     _require_movable(vault, old, [*stored])
     _require_same_symlinks(vault, source, target, [*stored])
@@ -37,14 +40,18 @@ def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
     if sites := vault.scanner.dialect.other_sites:
         sites.expect_move(old, new)
     change = move_files(files, vault.scanner, renames, lambda path: moved_path(path, old, new))
-    # Dot-files and others that no link can reach are recorded too, so that undo knows them.
+    # Also record the files that no link can reach, such as dot-files, so that `undo` knows of them.
     unlinked = {nfc(one): nfc(other) for one, other in stored.items()}
     change = VaultChange(change.files, unlinked | renames)
     return JournalEntry(root, "mv", change, f"{old}/ → {new}/", folders={was: now})
 
 
 def _require_movable(vault: LinkedVault, folder: str, paths: list[str]) -> None:
-    """Refuse a folder whose place the settings rely on, or which holds a repository."""
+    """Raise `UsageError` if the settings depend on where `folder` is, or if it
+    contains a git repository.
+
+    `paths` are all files inside the folder.
+    """
     dialect, start = vault.scanner.dialect, f"{folder}/"
     settings = settings_path(vault.root).resolve()
     is_set = any(one.startswith(start) for one in (dialect.site, *dialect.own_folder))
@@ -59,7 +66,9 @@ def _require_movable(vault: LinkedVault, folder: str, paths: list[str]) -> None:
 
 
 def _require_checked_out(vault: LinkedVault, folder: str) -> None:
-    """Refuse a folder of which a sparse checkout or an absent submodule leaves out a part."""
+    """Raise `ConflictError` if a sparse checkout or an absent submodule leaves part of `folder`
+    off the disk.
+    """
     absent = vault.git and vault.git.absent_snapshot(vault.scope.with_tracked_dot_files())
     if not absent:
         return
@@ -71,9 +80,18 @@ def _require_checked_out(vault: LinkedVault, folder: str) -> None:
 
 
 def _require_same_symlinks(vault: LinkedVault, old: Path, new: Path, inside: list[str]) -> None:
-    """Refuse if a symlink, in the folder or elsewhere in the vault, would lead to another place."""
+    """Raise `ConflictError` if moving the folder `old` to `new` would make a symlink
+    point to another file.
+
+    The symlink may be among the folder's files, which `inside` lists, or anywhere else in the
+    vault.
+    """
 
     def moved(path: Path) -> Path:
+        """Return where `path` will be after the folder has moved.
+
+        A path outside the folder is unchanged.
+        """
         return new / path.relative_to(old) if path.is_relative_to(old) else path
 
     for path in sorted({*vault.disk.versions, *inside}):

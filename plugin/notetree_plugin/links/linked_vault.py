@@ -1,7 +1,7 @@
-"""A vault as its links see it: all the files that a link can reach.
+"""Gather all the files of a vault that a link can point to, for checking and repairing links.
 
-On disk, in git's index and in a commit alike, those include what is in no version (ignored files
-and submodules) and what a sparse checkout leaves off the disk.
+Whether the links are read from the disk, git's index or a commit, their targets include unversioned
+files (ignored files and submodules), and files that a sparse checkout leaves off the disk.
 """
 
 import hashlib
@@ -30,7 +30,8 @@ from notetree_plugin.settings.dialect import load_dialect
 if TYPE_CHECKING:
     from notetree.diff.model import DiffWarning
 
-# A link may lead into any other folder, even one that is not checked itself.
+# The only folder that links cannot point into. Any other counts, even if its own notes are not
+# checked.
 _UNLINKED = ("node_modules",)
 
 
@@ -41,7 +42,12 @@ def open_scanner(
     present: Callable[[], Mapping[str, str]],
     folder: str = ".",
 ) -> Iterator[Scanner]:
-    """With the link cache, if there is a repository to keep it in."""
+    """Yield a scanner of links for a `with` block, and save its cache when the block ends
+    without error.
+
+    There is no cache without a `repository`, or if `NOTETREE_CACHE` is 0. `present` returns the
+    content id of each file on disk, and `folder` is the vault's path in the repository.
+    """
     if repository is None or os.environ.get("NOTETREE_CACHE") == "0":
         yield Scanner(dialect)
         return
@@ -53,7 +59,11 @@ def open_scanner(
 def link_context(
     scanner: Scanner, root: Path, versioned: Callable[[], Mapping[str, str]]
 ) -> LinkContext:
-    """For a diff of the vault in `root`."""
+    """Return what a diff of the vault in `root` needs in order to warn of broken links.
+
+    That is `scanner`, and a lazy list of the files on disk that are not among those which
+    `versioned` returns.
+    """
     scope = FileFilter(_UNLINKED)
     return LinkContext(
         scanner, lambda: scope.names(walk_files(root, scope.holds)).keys() - versioned().keys()
@@ -61,7 +71,7 @@ def link_context(
 
 
 def links_broken_by(change: VaultChange, files: Snapshot, scanner: Scanner) -> list["DiffWarning"]:
-    """Return a warning for each link in `files` that a change would break."""
+    """Return a warning for each link in `files` that applying `change` would break."""
     # Imported only now, as a check has no use for the diff.
     from notetree.vault.diff import diff_vault
 
@@ -75,6 +85,12 @@ def links_broken_by(change: VaultChange, files: Snapshot, scanner: Scanner) -> l
 
 
 class LinkedVault:
+    """A vault opened for checking or repairing links: the files that links can point
+    to, and a scanner.
+
+    Closing it saves the link cache.
+    """
+
     def __init__(self, root: Path, repository: Repository | None) -> None:
         self.root, self._repository, self._stack = root, repository, ExitStack()
         self.folder = nfc(root.relative_to(repository.root).as_posix()) if repository else "."
@@ -84,35 +100,52 @@ class LinkedVault:
         )
 
     def close(self) -> None:
+        """Save the link cache."""
         self._stack.close()
 
     @property
     def repository(self) -> Repository:
+        """Return the vault's repository, or raise `NoRepositoryError` if it has none."""
         if self._repository is None:
             raise NoRepositoryError("this needs a git or Muse repository")
         return self._repository
 
     @property
     def git(self) -> GitRepository | None:
+        """Return the vault's repository if that is a git repository, and otherwise None."""
         return self._repository if isinstance(self._repository, GitRepository) else None
 
     @cached_property
     def disk(self) -> Snapshot:
-        """Only the files that hold links have true versions."""
+        """Return a snapshot of the vault's files on disk, which is taken once.
+
+        Only files that can contain links are hashed. The version of any other file is just its
+        path.
+        """
         return self._read_disk()
 
     def _read_disk(self) -> Snapshot:
+        """Return a new snapshot of the vault's files on disk."""
         return FolderSnapshot(self.root, FileFilter(_UNLINKED), version_of=self._version)
 
     @cached_property
     def current(self) -> Snapshot:
+        """Return the files on disk, plus the tracked files that are not checked out,
+        as in a sparse checkout.
+        """
         return _Joined(self.disk, self._absent) if self._absent else self.disk
 
     def with_unversioned(self, stored: Snapshot) -> Snapshot:
+        """Return the snapshot `stored`, of a commit or the index, plus the ignored files that
+        are on disk.
+        """
         return _Joined(stored, Subset(self.current, self.unversioned))
 
     def without_untracked(self, but: Collection[str]) -> Snapshot:
-        """The files as they are, less those that git does not track yet, `but` for some paths."""
+        """Return the current files without those that git does not track yet. Ignored files stay.
+
+        The files and folders named in `but` stay too, even if they are untracked.
+        """
         assert self.git, "the vault was opened in git"
         staged = self.git.index_snapshot(self.scope).versions
         folders = tuple(f"{name}/" for name in but if name not in self.current.versions)
@@ -120,17 +153,28 @@ class LinkedVault:
         return Subset(self.current, {*staged, *self.unversioned, *named})
 
     def obsidian_files(self, stored: Callable[[FileFilter], Snapshot] | None = None) -> Snapshot:
-        """Obsidian's own settings and styles, which are no part of the vault."""
+        """Return a snapshot of the settings and styles in `.obsidian`, which other
+        snapshots leave out.
+
+        They come from the disk, or from `stored`, a function that reads a commit or the index
+        through a filter.
+        """
         if stored:
             return stored(_ObsidianFilter(_UNLINKED, self.folder))
         return FolderSnapshot(self.root, _ObsidianFilter(_UNLINKED), version_of=str)
 
     def has_changed(self) -> bool:
-        """Say whether any file is no longer as it was when the vault was opened."""
+        """Return whether a file was added or deleted on disk, or a note edited, since the vault
+        was first read.
+        """
         return self._read_disk().versions != self.disk.versions
 
     def require_unchanged(self, change: VaultChange) -> None:
-        """Refuse a change of a file that is not on disk as it was when the vault was opened."""
+        """Raise `ConflictError` if `change` was planned from other content than the disk
+        had when first read.
+
+        It is also raised for a file to be edited that is not checked out.
+        """
         for path, file in change.files.items():
             if file.before is None:
                 continue
@@ -141,6 +185,7 @@ class LinkedVault:
 
     @cached_property
     def _absent(self) -> Snapshot | None:
+        """Return the tracked files that git has not checked out, or None if there are none."""
         absent = self.git.absent_snapshot(self.scope) if self.git else None
         return absent if absent and absent.versions else None
 
@@ -153,19 +198,26 @@ class LinkedVault:
         )
 
     def _version(self, file: str) -> str:
+        """Return the content id of `file` if it can contain links.
+
+        For any other file, return `file` unread.
+        """
         try:
             return self._content_id(read_note_bytes(file)) if holds_links(file) else file
         except InputError:
             return file
 
     def _content_id(self, data: bytes) -> str:
+        """Return the id that the repository would give `data`, or its SHA-256 if
+        there is no repository.
+        """
         if self._repository:
             return self._repository.content_id(data)
         return hashlib.sha256(data).hexdigest()
 
 
 class _Joined:
-    """The files of `first`, and those of `second` that it lacks."""
+    """A snapshot that is the union of two others. Where both have a path, `first` wins."""
 
     def __init__(self, first: Snapshot, second: Snapshot) -> None:
         self._first, self._second = first, second
@@ -180,6 +232,13 @@ class _Joined:
 
 
 class _ObsidianFilter(FileFilter):
+    """A file filter that accepts only Obsidian's settings and styles, in
+    `.obsidian*` at the vault's root.
+    """
+
     def holds(self, path: str) -> bool:
+        """Return whether `path` is a folder, JSON, CSS or workspace file under
+        `.obsidian*`, and not ignored.
+        """
         is_settings = path.endswith(("/", ".json", ".css", "/workspace"))
         return is_settings and path.startswith(".obsidian") and not self.ignores(path)

@@ -1,4 +1,6 @@
-"""Name the places that a move leaves unrepaired."""
+"""Report where files still mention a moved file's old name after `notetree mv` has
+repaired the links.
+"""
 
 import os
 import re
@@ -17,12 +19,12 @@ from notetree_plugin.git.filters import ignored_places
 from notetree_plugin.git.process import records, try_git
 from notetree_plugin.links.linked_vault import LinkedVault
 
-# What programs keep for themselves, and nobody would repair by hand.
+# Files that programs maintain for themselves, and that nobody would repair by hand.
 _UNSEARCHED = re.compile(
     r"(?:\A|/)(?:(?:\.git|\.muse|\.trash|\.yarn|node_modules|logseq/(?:bak|\.recycle))(?:/|\Z)"
     r"|\.obsidian[^/]*/(?:workspace(?!s)|themes/|plugins/.*\.(?:js|css)\Z))"
 )
-# The files by which a folder says that it holds installed packages or a cache.
+# A folder with one of these files holds installed packages or a cache.
 _CACHE_MARKS = {"pyvenv.cfg", "CACHEDIR.TAG"}
 _HEADLINES = {
     Rank.LIKELY: "not repaired, and likely to refer to what moved:",
@@ -35,10 +37,11 @@ _MOST_FILES_OF_AN_IGNORED_FOLDER = 10
 def remarks_on_move(
     vault: LinkedVault, change: VaultChange, folders: Mapping[str, str]
 ) -> list[str]:
-    """Return lines that tell where the files will still name what `change` moves.
+    """Return lines for the user that list where files will still mention the paths that
+    `change` moves.
 
-    `folders` has the new path of each folder that moves as a whole. The lines hold paths and
-    line numbers, but no text, as a line of settings may have a secret.
+    `folders` maps the old path of each folder that moves as a whole to its new path. The lines give
+    paths and line numbers but never the text, as a line of settings may contain a secret.
     """
     after = ChangedSnapshot(vault.current, change)
     old, new = vault.scanner.index(vault.current), vault.scanner.index(after)
@@ -66,11 +69,16 @@ def remarks_on_move(
 
 
 def _report(vault: LinkedVault, found: dict[str, dict[int, Rank]]) -> Iterator[str]:
-    """Yield a list of places for each rank, the likely references first."""
+    """Yield the output lines that list leftover mentions, grouped under a headline
+    for each likelihood.
+
+    `found` maps a path to its line numbers, each with how likely that line is to be a real
+    reference.
+    """
     places: dict[Rank, list[str]] = {rank: [] for rank in Rank}
     ignored = ignored_places(vault.root) if vault.git and found else ()
     for folder in (nfc(name) for name in ignored if name.endswith("/")):
-        # A built site has the name on each of its pages, which would bury all the rest.
+        # A generated site has the name on every page, which would bury the other results.
         inside = [path for path in found if path.startswith(folder)]
         if len(inside) > _MOST_FILES_OF_AN_IGNORED_FOLDER:
             places[Rank.DOUBTFUL].append(f"{len(inside)} files in {folder}, which git ignores")
@@ -86,9 +94,11 @@ def _report(vault: LinkedVault, found: dict[str, dict[int, Rank]]) -> Iterator[s
 
 
 def _searched_files(vault: LinkedVault) -> Iterator[str]:
-    """Yield the vault's files, hidden and ignored ones too, and those of a repository around it.
+    """Yield the paths, relative to the vault, of the files to search for mentions of a moved file.
 
-    Outside the vault, only folders with a tracked file are entered: the repository may be a home.
+    Hidden and ignored files are included, and so are the files of a repository around the vault.
+    Outside the vault only folders with a tracked file are entered, as the repository may be a home
+    folder.
     """
     names = []
     if vault.git and vault.folder != ".":
@@ -109,7 +119,9 @@ def _searched_files(vault: LinkedVault) -> Iterator[str]:
 
 
 def _content(file: Path) -> bytes:
-    """Return a text file's bytes, or where a symlink points. Any other file gives nothing."""
+    """Return the bytes to search in `file`: a text file's content, a symlink's
+    target, and otherwise b"".
+    """
     if file.is_symlink():
         return os.fsencode(file.readlink())
     if not file.is_file():

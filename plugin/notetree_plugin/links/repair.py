@@ -1,7 +1,8 @@
-"""Repair the links whose target was moved or renamed without them.
+"""Repair the links that broke because their target was moved or renamed, for
+`notetree check --fix`.
 
-History is read backwards to the last state in which a link worked. What it led to there is then
-followed forwards to the working tree.
+History is searched backwards for the last commit in which a link worked. The link's target in that
+commit is then followed forwards to the working tree.
 """
 
 from collections import defaultdict
@@ -23,6 +24,10 @@ from notetree_plugin.links.linked_vault import LinkedVault
 
 
 class Repair(NamedTuple):
+    """The fix for one broken link: in the file at `path`, the link `old` is to be
+    replaced by `new`.
+    """
+
     path: str
     old: WrittenLink
     new: WrittenLink
@@ -31,18 +36,23 @@ class Repair(NamedTuple):
 def find_repairs(
     vault: LinkedVault, paths: list[str]
 ) -> tuple[list[Repair], list[tuple[str, WrittenLink]]]:
-    """Return the repairs for some files, and the links that once worked but cannot be repaired.
+    """Find fixes for the broken links in `paths`, by looking in history for where their
+    targets went.
 
-    A link is left if its repair would give away a closed note's name or an encrypted one's heading.
+    Return the repairs, and (path, link) for each link that once worked but cannot be repaired. A
+    link is also left alone if its repair would reveal a closed note's name or an encrypted note's
+    heading.
     """
     index = vault.scanner.index(vault.current)
     cases = [
-        _Case(path, link, finding.severity is Severity.INFO, path, index.files.resolve(link, path))
+        _BrokenLink(
+            path, link, finding.severity is Severity.INFO, path, index.files.resolve(link, path)
+        )
         for path in paths
         for link, finding in index.findings(path)
     ]
     cases += [
-        _Case(path, link, True, path, None)
+        _BrokenLink(path, link, True, path, None)
         for path in paths
         for link in index.links(path)
         if index.is_passed_over(link, path)
@@ -63,11 +73,19 @@ def find_repairs(
 
 
 def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> VaultChange:
+    """Return the change of files that applies `repairs` to the vault's links.
+
+    Nothing is written here.
+    """
     by_file: dict[str, dict[WrittenLink, WrittenLink]] = defaultdict(dict)
     for path, old, new in repairs:
         by_file[path][old._replace(line=0, section=0)] = new
 
     def retarget(path: str, link: WrittenLink) -> WrittenLink | None:
+        """Return the replacement for `link` in the file `path`, on whichever line.
+
+        Return None if it has none.
+        """
         return by_file[path].get(link._replace(line=0, section=0))
 
     files = {}
@@ -80,21 +98,31 @@ def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> VaultChange:
 
 
 @dataclass(slots=True)
-class _Case:
+class _BrokenLink:
+    """One broken link, with the progress of the search back through history for its last
+    working target.
+    """
+
     path: str
     link: WrittenLink
-    # A link to an unwritten note is repaired only if it stood there while that note did.
+    # True for a link that may be deliberately dangling, like a wikilink to a note not yet written.
+    # Such a link is repaired only if it already existed while its target did.
     is_hint: bool
-    # In the state that the search has reached: the note with the link, and the file that it names.
+    # In the commit that the search has reached: the note that has the link, and the file that it
+    # targets.
     home: str
     file: str | None
-    # The latest state in which it reached its file, or its anchor too, and how.
+    # What the link resolved to when it last worked, and the index in `_steps` of that commit.
     worked: PriorLink | None = None
     step: int = 0
 
 
 class _Step:
-    """From a commit to the next state on the branch. `old` and `new` hold what differs, or more."""
+    """The differences between a commit and the next state on its branch, a commit or the
+    working tree.
+
+    `old` and `new` are snapshots that include at least the files which differ.
+    """
 
     def __init__(self, states: States, parent: str, state: str) -> None:
         self.parent = parent
@@ -107,13 +135,21 @@ class _Step:
 
 
 class _History:
+    """Searches a branch's history for what broken links used to point to, and for where
+    that is today.
+    """
+
     def __init__(self, states: States, scanner: Scanner, today: LinkIndex) -> None:
         self._states, self._scanner, self._today = states, scanner, today
         self._steps: list[_Step] = []
         self._follow = cache(self._follow_anchor)
 
-    def traced(self, cases: list[_Case]) -> list[_Case]:
-        """Return the cases, each with the last state in which its link worked, if there was one."""
+    def traced(self, cases: list[_BrokenLink]) -> list[_BrokenLink]:
+        """Search back through history for when each link in `cases` last worked, and
+        return the same list.
+
+        The result is stored in each case's `worked`, which stays None if the link never did.
+        """
         if not cases:
             return cases
         waiting = cases
@@ -125,8 +161,12 @@ class _History:
                 break
         return cases
 
-    def goal(self, case: _Case) -> Destination | None:
-        """Return what stands today for what the link led to."""
+    def goal(self, case: _BrokenLink) -> Destination | None:
+        """Return where a broken link's old target is today, as a file and an anchor.
+
+        Return None if it is gone. If the heading or id is gone but the file is not, return just the
+        file.
+        """
         if case.worked is None:
             return None
         was, anchor = case.worked.destination
@@ -140,15 +180,20 @@ class _History:
             return Destination(file.path, same)
         found = self._follow(case.step, was, anchor)
         if found is None:
-            # The anchor is gone for good, and at most the file can be put right.
+            # The anchor is gone for good, so at most the link's file can be corrected.
             case.worked = case.worked._replace(destination=Destination(was))
         return found or file
 
     def _index_at(self, commit: str) -> LinkIndex:
+        """Return the link index of the vault as it was in `commit`."""
         return self._scanner.index(self._states.snapshot(commit))
 
-    def _step_back(self, case: _Case, step: _Step, index: Callable[[], LinkIndex]) -> bool:
-        """Take a case back to the state before a step. Return whether the search must go on."""
+    def _step_back(self, case: _BrokenLink, step: _Step, index: Callable[[], LinkIndex]) -> bool:
+        """Update `case` to the commit before `step`, recording if the link worked there.
+
+        Return whether the search must continue further back. `index` gives that commit's link
+        index.
+        """
         home = self._home_before(case, step)
         if home is None and case.is_hint:
             return False
@@ -170,12 +215,18 @@ class _History:
             case.step = len(self._steps) - 1
         return bool(case.link.anchor) and not anchor
 
-    def _home_before(self, case: _Case, step: _Step) -> str | None:
-        """Return the note that held the link before a step, or None if that step wrote the link."""
+    def _home_before(self, case: _BrokenLink, step: _Step) -> str | None:
+        """Return the path of the note that contained the link before `step`.
+
+        Return None if that step added the link.
+        """
         if case.home not in step.changed:
             return case.home
 
         def count(files: Snapshot, path: str | None) -> int:
+            """Count the links to the broken link's destination in the file `path`,
+            which may be missing.
+            """
             scan = self._scanner.scan(files, path) if path and path in files.versions else None
             links = scan.links if scan else ()
             return sum(one.destination == case.link.destination for one in links)
@@ -191,7 +242,10 @@ class _History:
         )
 
     def _follow_anchor(self, start: int, path: str, anchor: Anchor) -> Destination | None:
-        """Follow a heading or an id from before a step to today, through each step in turn."""
+        """Return where a heading or id that was in `path` before the step `start` is today.
+
+        Return None if gone. It is followed through each later step in turn.
+        """
         found: Destination | None = Destination(path, anchor)
         for step in self._steps[start::-1]:
             if found and found.anchor:
@@ -207,7 +261,9 @@ class _History:
 
 
 def _first_parents(states: States) -> Iterator[tuple[str, str]]:
-    """Each commit of the branch with the state after it, newest first."""
+    """Yield (parent, state) for each step back from the working tree along first
+    parents, newest first.
+    """
     wanted: str | None = WORKING
     for _, state, (parent, *_) in states.history(WORKING):
         if state == wanted and (wanted := parent):

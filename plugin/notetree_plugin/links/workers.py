@@ -1,4 +1,4 @@
-"""Share the parsing of many notes among the processors."""
+"""A pool of worker processes, for parsing many notes in parallel."""
 
 import gc
 import os
@@ -13,23 +13,32 @@ from notetree_plugin.settings.programs import safe_python_path
 
 P = ParamSpec("P")
 T = TypeVar("T")
-# All threads share the environment, which is changed while a worker starts.
+# Starting a worker briefly changes the environment variables, which all threads share.
 _STARTING = threading.Lock()
 
 
 class Workers(ProcessPoolExecutor):
-    """Processes that import nothing from the working directory, and end when this one does."""
+    """A process pool whose workers never import from the working directory, and exit
+    with their parent.
+    """
 
     def __init__(self, count: int) -> None:
         with _STARTING, safe_python_path():
             super().__init__(count, get_context("spawn"), _start_worker)
 
     def submit(self, job: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        """Schedule `job` in the pool.
+
+        A worker that this starts cannot import from the working directory.
+        """
         with _STARTING, safe_python_path():
             return super().submit(job, *args, **kwargs)
 
 
 def _start_worker() -> None:
+    """Set up a new worker process: ignore Ctrl-C, collect garbage rarely, and exit
+    when the parent does.
+    """
     # Ctrl-C is for the main process to handle. Parsing makes many objects and few cycles.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(500_000)
@@ -37,6 +46,7 @@ def _start_worker() -> None:
 
 
 def _end_with_parent() -> None:
+    """Block until the parent process has ended, and then exit this worker process."""
     if parent := parent_process():
         parent.join()
         os._exit(1)

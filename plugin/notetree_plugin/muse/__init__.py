@@ -1,1 +1,7 @@
-"""Muse: a reader of its repositories, the `knowtation` domain, and a launcher that guards it."""
+"""Support for Muse, a version control system in which a plugin, or "domain", does the
+diff and merge.
+
+`store.py` and `repository.py` read a repository without Muse. `plugin.py` is our domain,
+`knowtation`. `launcher.py` runs Muse with that domain, and `guard.py` keeps its commands from
+losing notes.
+"""

@@ -1,4 +1,4 @@
-"""`muse check` for our domain: the rules of `notetree check`, on a commit."""
+"""`muse check` for our domain, which runs the lints of `notetree check` on a commit."""
 
 from contextlib import closing
 from functools import partial
@@ -15,11 +15,20 @@ from notetree_plugin.muse.repository import MuseRepository
 
 
 class Checker:
+    """The object that Muse calls for `muse check`.
+
+    It runs the lints of `notetree check` on a commit.
+    """
+
     def __init__(self, muse: Muse) -> None:
         self._muse = muse
 
     def check(self, repo_root: Path, commit_id: str, *, rules_file: Path | None = None) -> object:
-        """Muse passes on whatever was typed as `commit_id`."""
+        """Lint all files in a commit, and return the findings as Muse's report object.
+
+        `commit_id` is whatever the user typed, so it may be any revision. A `rules_file` is
+        refused.
+        """
         if rules_file:
             raise UsageError(
                 "notes have no rules file; to leave a rule out, use notetree check --skip"
@@ -38,7 +47,10 @@ class Checker:
 
 
 def _violation(path: str, finding: Finding) -> dict[str, str]:
-    """Body-free, like `notetree check --json`."""
+    """Convert a lint finding in `path` to a violation for Muse's report.
+
+    It has no text of the note's body.
+    """
     target = f" ({finding.target})" if finding.target else ""
     section = "::" + ".".join(finding.heading_path) if finding.heading_path else ""
     return {

@@ -1,4 +1,7 @@
-"""A diff as Muse's operations. They are stored and pushed, so they hold no body text."""
+"""Convert our diff to a Muse delta, the list of operations that Muse stores in each commit.
+
+Deltas are pushed to remotes, so they contain no text of a note's body.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -17,30 +20,44 @@ from notetree_plugin.muse.working import DiskSnapshot
 
 Operation = dict[str, Any]
 
-# `muse commit` works out the version bump itself. An insert is minor, and a delete is major. A
-# replace is major too, unless a summary holds the first of these words and none sounds breaking.
+# `muse commit` derives a version bump from the operations. An insert is minor, and a delete is
+# major. A replace is major too, unless a summary contains the word "implementation" and no summary
+# matches `_SOUNDS_BREAKING`.
 _COMPATIBLE, _BREAKING = "implementation", "signature"
 _SOUNDS_BREAKING = re.compile(rf"{_BREAKING}|\Arenamed to ")
-# `muse show` prints only a patch's summary, after this guide.
+# `muse show` prints only a patch's summary, after this prefix, so we repeat it between the lines.
 _NEXT_LINE = "\n    └─ "
 _MAX_LINE = 200
 _PATH_KEYS = ("path", "old_path", "moved_from_note", "moved_to_note")
 
 
 class _Line(NamedTuple):
+    """One change in a file, before it becomes a Muse operation: its description,
+    location and effect.
+
+    `where` is a dotted heading path or a field's name, or "" for the file as a whole.
+    """
+
     text: str
     where: str
-    # What other notes could link to is gone, or has another address, in a breaking change.
+    # A change is "breaking" if something that other notes could link to has moved or been renamed.
     effect: Literal["insert", "delete", "breaking", "compatible"]
 
 
 def delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
+    """Convert `diff`, between the manifests `old` and `new`, to a Muse delta with one
+    operation per file.
+    """
     operations = [_file_operation(note, old, new) for note in diff.notes]
     return {"domain": DOMAIN, "ops": operations, "summary": vault_summary(diff)}
 
 
 def stored_delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
-    """For a commit: each file's operation also has its changes as a record, for programs."""
+    """Convert `diff` to the Muse delta for a commit, adding to each file's operation a
+    `record` for programs.
+
+    The record is the file's changes as structured JSON.
+    """
     # Imported only now, because pydantic starts slowly.
     from notetree.render.diff_json import typed_note_report
 
@@ -51,20 +68,24 @@ def stored_delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any
 
 
 def compare(store: Store, old: Manifest, new: Manifest) -> VaultDiff:
-    """Lists every file whose bytes differ."""
+    """Return the diff between two manifests.
+
+    It lists every file whose bytes differ, even with no real change.
+    """
     snapshots = DiskSnapshot(store, old, None), DiskSnapshot(store, new, None)
     found = diff_vault(*snapshots)
-    # A map that was only opened has no changes, but Muse still stores other bytes.
+    # A mind map that was only opened has no changes in our diff, but Muse still stores new bytes.
     listed = {path for note in found.notes for path in (note.path, note.old_path)}
     idle = (note for note in whole_files(old, new, {}).notes if note.path not in listed)
     return replace(found, notes=(*found.notes, *idle))
 
 
 def add_delta(store: Store, commit: str) -> None:
-    """Store in a commit the delta and version bump that `muse commit` gives the same change.
+    """Compute and store in `commit` the delta and version bump that `muse commit` would
+    have given it.
 
-    This needs no Muse, and changes no id. The delta is from the first parent, so a first commit
-    gets none. Nor does a commit in another domain.
+    This does not need Muse, and does not change the commit's id. The delta is against the first
+    parent, so a root commit gets none. Neither does a repository with another domain.
     """
     parent = store.commit(commit).get("parent_commit_id")
     if not parent or store.domain() != DOMAIN:
@@ -80,7 +101,11 @@ def add_delta(store: Store, commit: str) -> None:
 
 
 def _version_bump(files: list[Operation]) -> dict[str, Any]:
-    """Return the version bump of our operations and the addresses that break, as commit fields."""
+    """Return a commit's fields `sem_ver_bump` and `breaking_changes`, as Muse derives
+    them from `files`.
+
+    `files` has one operation for each changed file.
+    """
     leaves = (leaf for file in files for leaf in file.get("child_ops", [file]))
     counted = [leaf for leaf in leaves if not _is_skipped(leaf["address"])]
     breaking = {
@@ -98,15 +123,21 @@ def _version_bump(files: list[Operation]) -> dict[str, Any]:
 
 
 def _is_skipped(address: str) -> bool:
-    """Say whether Muse gives no bump for an address, as its last part starts with an underscore."""
+    """Return whether Muse ignores `address` for the version bump, because its last
+    part starts with `_`.
+    """
     return address.split("::")[-1].split(".")[-1].startswith("_")
 
 
 def whole_files(old: Manifest, new: Manifest, renames: Mapping[str, str]) -> VaultDiff:
-    """Which files differ, with none of them read."""
+    """Return a diff that only says which files were added, deleted, modified or renamed.
+
+    No file is read. `renames` maps old paths to new paths.
+    """
     was = {now: before for before, now in renames.items()}
 
     def status(path: str) -> Status:
+        """Return whether the file at `path` was modified, removed, renamed or added."""
         if path in old:
             return Status.MODIFIED if path in new else Status.REMOVED
         return Status.RENAMED if path in was else Status.ADDED
@@ -123,6 +154,11 @@ def whole_files(old: Manifest, new: Manifest, renames: Mapping[str, str]) -> Vau
 
 
 def _file_operation(note: NoteDiff, old: Manifest, new: Manifest) -> Operation:
+    """Convert one file's diff to a Muse operation.
+
+    That is an insert or a delete, a patch with one child operation for each change, or a replace if
+    no changes are known.
+    """
     ids = old.get(note.old_path or note.path, ""), new.get(note.path, "")
     if note.status in (Status.ADDED, Status.REMOVED):
         effect: Literal["insert", "delete"] = "insert" if ids[1] else "delete"
@@ -147,13 +183,16 @@ def _file_operation(note: NoteDiff, old: Manifest, new: Manifest) -> Operation:
 
 
 def _cut(text: str) -> str:
-    """A paragraph above a `---` is a heading by accident, and should not be pushed whole."""
+    """Shorten `text` to about 200 characters by replacing its middle with an ellipsis.
+
+    A paragraph above `---` becomes a heading by accident, and should not be pushed in full.
+    """
     half = _MAX_LINE // 2
     return text if len(text) <= _MAX_LINE else f"{text[:half]}…{text[-half:]}"
 
 
 def _fit_to_push(value: Any) -> Any:
-    """A record's texts, made as safe and short as the lines. Paths stay exact."""
+    """Return the JSON `value` with each string shortened and made printable, except for paths."""
     if isinstance(value, dict):
         return {k: v if k in _PATH_KEYS else _fit_to_push(v) for k, v in value.items()}
     if isinstance(value, list):
@@ -162,12 +201,19 @@ def _fit_to_push(value: Any) -> Any:
 
 
 def _address(path: str, where: str) -> str:
-    """Return the address of a section or a field, spelt so that Muse does not skip it."""
+    """Return Muse's address, `path::where`, for a section or a field of a file.
+
+    A dot is appended if the name starts with `_`, since Muse would otherwise ignore it for the
+    version bump.
+    """
     address = f"{path}::{_cut(printable(where))}"
     return f"{address}." if _is_skipped(address) else address
 
 
 def _lines(note: NoteDiff) -> Iterator[_Line]:
+    """Yield a `_Line` for each change in a note's diff, including a rename and
+    sections that moved away.
+    """
     if note.old_path:
         yield _Line(printable(f"renamed from {note.old_path}"), "", "breaking")
     yield from map(_line, note.header)
@@ -179,6 +225,9 @@ def _lines(note: NoteDiff) -> Iterator[_Line]:
 
 
 def _line(change: Change) -> _Line:
+    """Convert one change of a section or a field to a `_Line`, which describes it and
+    classifies its effect.
+    """
     text, where = sentence(change), change.field or ".".join(change.heading_path)
     if change.kind is ChangeKind.SECTION_ADDED:
         return _Line(text, where, "insert")
@@ -190,7 +239,11 @@ def _line(change: Change) -> _Line:
 
 
 def _operation(line: _Line, address: str, ids: tuple[str, str]) -> Operation:
-    """The ids are those of the whole file. A hash of a short section would give its text away."""
+    """Convert `line` to a Muse insert, delete or replace operation at `address`.
+
+    `ids` are the old and new content ids of the whole file, as the hash of a short section could
+    reveal its text.
+    """
     old_id, new_id = ids
     if line.effect in ("insert", "delete"):
         content_id = new_id if line.effect == "insert" else old_id

@@ -1,4 +1,6 @@
-"""`muse diff` with the warnings of `notetree diff`. Muse's own output has no place for them."""
+"""Add the warnings of `notetree diff`, such as broken links, to `muse diff`, which has
+no place for them.
+"""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -22,6 +24,10 @@ from notetree_plugin.settings.local import owner_scope
 
 
 def run_diff(muse: Muse, store: Store, arguments: list[str], warn: Callable[[str], None]) -> int:
+    """Run `muse diff`, then pass each of our warnings about that diff to `warn`.
+
+    Return Muse's exit code.
+    """
     plugin = _WarningPlugin(muse, store)
     muse.register(plugin)
     with muse.before("narrow_diff", lambda manifest, _paths: plugin.whole.append(manifest)):
@@ -32,18 +38,27 @@ def run_diff(muse: Muse, store: Store, arguments: list[str], warn: Callable[[str
 
 
 class _WarningPlugin(KnowtationPlugin):
-    """A commit does without this, as finding the links that broke may read every note."""
+    """Our Muse plugin, extended to collect a diff's warnings, such as links that
+    broke, in `warnings`.
+
+    Only `muse diff` uses it. A commit does not, as finding broken links may read every note.
+    """
 
     def __init__(self, muse: Muse, store: Store) -> None:
         super().__init__(muse)
         self._store = store
-        # With `--path`, both manifests before Muse narrows them. A link may come from anywhere.
+        # With `--path`: both full manifests, before Muse filters them. A link may come from any
+        # note.
         self.whole: list[Manifest] = []
         self.warnings: tuple[DiffWarning, ...] = ()
 
     def diff(self, base: State, target: State, *, repo_root: Path | None = None) -> dict[str, Any]:
+        """Return the Muse delta from `base` to `target`, and store that diff's
+        warnings in `warnings`.
+        """
         store, old, new = self._store, base["files"], target["files"]
-        # Muse also tracks `.trash/`, where a deleted note would still seem to be linked to.
+        # Leave out `.trash/`, which Muse tracks, or a link to a deleted note would still seem to
+        # work.
         scope = owner_scope(store.root)
         before, after = (DiskSnapshot(store, files, scope) for files in self.whole or (old, new))
         wanted = scope.names(old | new)

@@ -1,7 +1,7 @@
-"""Run one of Muse's commands that write the working tree, so that it cannot lose anything.
+"""Run the Muse commands that write the working tree, in such a way that they cannot lose anything.
 
-Muse replaces the whole tree and deletes what it does not know. Here each of its writes is checked
-first, and a refused command leaves refs, logs and stashes as they were.
+Muse replaces the whole tree and deletes the files that it does not know. Here each of its writes is
+checked first, and a refused command leaves refs, logs and stashes as they were.
 """
 
 import io
@@ -38,7 +38,12 @@ from notetree_plugin.muse.tree import (
 
 
 class GuardedRun:
-    """For merge, pull and reset. The other commands each add to it."""
+    """One run of a Muse command in which our methods replace Muse's own writing of the
+    working tree.
+
+    Each write is checked for lost work and goes through the journal. This class serves merge, pull
+    and reset, and the other commands have subclasses.
+    """
 
     def __init__(self, muse: Muse, store: Store, writer: Writer, arguments: list[str]) -> None:
         self.muse, self.store, self.writer, self.arguments = muse, store, writer, arguments
@@ -51,6 +56,11 @@ class GuardedRun:
         self._has_written = False
 
     def run(self) -> int:
+        """Run the command, add a delta to each commit that it made, and return Muse's exit code.
+
+        If it raises before the working tree was written, Muse's refs, logs and stashes are
+        restored.
+        """
         made: list[str] = []
         try:
             with self.muse.before("write_commit", lambda _root, new: made.append(new.commit_id)):
@@ -65,10 +75,16 @@ class GuardedRun:
         return code
 
     def perform(self) -> int:
+        """Call Muse with this object's methods in place of Muse's own, and return its exit code."""
         with self.muse.standing_in(self):
             return self.muse.run(self.arguments)
 
     def replace(self, target: Manifest) -> None:
+        """Update the working tree to the manifest `target`.
+
+        Muse calls this instead of its `apply_manifest`. Local edits to files that the command does
+        not change are kept, except with `--force` or in a reset.
+        """
         edits = edits_between(self.muse.walk(self.store.root), target)
         if not (self.force or self.arguments[0] == "reset"):
             # As in git, an edit to a file that the command does not change stays.
@@ -76,6 +92,11 @@ class GuardedRun:
         self.write(sparing_device_files(self.store, edits))
 
     def switch(self, snapshot: str) -> None:
+        """Check out the snapshot with the id `snapshot`.
+
+        Muse calls this instead of its own checkout. Only the files that differ from HEAD are
+        written, and with `--force` also those edited on disk.
+        """
         target = self.store.snapshot(snapshot)
         edits = edits_between(self.head, target)
         if self.force:
@@ -83,7 +104,11 @@ class GuardedRun:
         self.write(sparing_device_files(self.store, edits))
 
     def merge_base(self, one: str, other: str) -> str | None:
-        """Muse's own can be too old, which brings deleted notes back."""
+        """Return the newest common ancestor of two commits, or None.
+
+        Muse calls this instead of its own search. Muse's own search can pick too old a commit,
+        which brings deleted notes back.
+        """
         for commit in (one, other):
             self.store.manifest(commit)
         return MuseRepository(self.store.root).merge_base(one, other)
@@ -91,13 +116,19 @@ class GuardedRun:
     def write(
         self, edits: Edits, safe: Manifest | None = None, set_aside: Mapping[str, bytes] = {}
     ) -> None:
-        """Write some edits. `safe` holds the versions that may be overwritten, if not HEAD's."""
+        """Apply `edits` to the working tree through the journal, or raise `ConflictError` if work
+        would be lost.
+
+        `safe` has the versions that may be overwritten, by default HEAD's. `set_aside` has more
+        contents, by path, for the journal to keep.
+        """
         store, command, safe = self.store, self.arguments[0], safe or self.head
         change = checked_change(store, safe, edits, command, self.force)
-        # A checkout leaves nothing to undo, but the edits that it is forced over are kept.
+        # A checkout cannot be undone, but the journal keeps any edits that `--force` overwrites.
         set_aside = {**set_aside, **overwritten(change, safe)}
-        # Muse moves its refs before some writes and after others. After a crash the tree must
-        # agree with them, so it is finished only if they have moved already.
+        # Muse moves its refs before some writes and after others. After a crash the tree must agree
+        # with the refs, so the write is finished only if they had moved already, and otherwise
+        # rolled back.
         has_moved = any(content_of(path) != content for path, content in self._saved.items())
         entry = JournalEntry(
             self.writer.root,
@@ -111,6 +142,9 @@ class GuardedRun:
         self._has_written = True
 
     def restore_records(self) -> None:
+        """Put Muse's HEAD, branch, logs, stashes and merge and rebase state back as they were
+        before the run.
+        """
         for path, content in self._saved.items():
             if content is None:
                 path.unlink(missing_ok=True)
@@ -119,7 +153,15 @@ class GuardedRun:
 
 
 class Revert(GuardedRun):
+    """Runs `muse revert` safely. Only the last commit may be reverted, as Muse would
+    undo later ones too.
+    """
+
     def replace(self, target: Manifest) -> None:
+        """Update the working tree to `target`.
+
+        Raise `ConflictError` unless that is the tree of HEAD's parent.
+        """
         parent = self.commit and self.store.commit(self.commit).get("parent_commit_id")
         if target != self.store.manifest(parent):
             raise ConflictError(
@@ -129,8 +171,14 @@ class Revert(GuardedRun):
 
 
 class CherryPick(GuardedRun):
+    """Runs `muse cherry-pick` safely, and keeps the original commit's author."""
+
     def perform(self) -> int:
-        """Muse forgets who wrote the commit. That is no part of its id, so it can be put back."""
+        """Run the cherry-pick, copy the picked commit's authorship to the new commit, and return
+        the exit code.
+
+        Muse forgets the author. That is not part of a commit's id, so it can be added afterwards.
+        """
         code, store = super().perform(), self.store
         names = (name for name in self.arguments[1:] if re.fullmatch("[0-9a-f]+", name))
         picked = [commit for name in names for commit in store.commit_ids(name)]
@@ -140,12 +188,22 @@ class CherryPick(GuardedRun):
 
 
 class Checkout(GuardedRun):
+    """Runs `muse checkout` safely, and makes it work from a detached HEAD."""
+
     def perform(self) -> int:
+        """Run the checkout and return its exit code.
+
+        From a detached HEAD, it is done without Muse.
+        """
         self.force |= "-f" in self.arguments
         return super().perform() if self.store.branch() else self._reattach()
 
     def _reattach(self) -> int:
-        """Muse can check out a commit, but has no way back to a branch."""
+        """Go from a detached HEAD to the named branch, creating it with `-b`, and return
+        the exit code 0.
+
+        Muse can check out a commit, but has no way back to a branch.
+        """
         store, names = self.store, [a for a in self.arguments[1:] if not a.startswith("-")]
         ref = f"refs/heads/{''.join(names)}"
         commit, is_new = store.ref(ref), bool({"-b", "--create"} & set(self.arguments))
@@ -166,32 +224,48 @@ class Checkout(GuardedRun):
 
 
 class Rebase(GuardedRun):
+    """Runs `muse rebase` so that it either completes, or is refused with nothing changed."""
+
     _last_step: Manifest | None = None
 
     def perform(self) -> int:
-        # Muse's advice on a stopped rebase would do harm, so its words wait for the outcome.
-        with redirect_stdout(said := io.StringIO()):
+        """Run the rebase, write its final tree, and return the exit code.
+
+        Raise `ConflictError` on a conflict.
+        """
+        # Muse's advice on a stopped rebase is harmful, so its output is held until the outcome is
+        # known.
+        with redirect_stdout(output := io.StringIO()):
             code = super().perform()
         store = self.store
-        conflicts = re.findall(r"(?m)^  CONFLICT: (.*)", said.getvalue())
+        conflicts = re.findall(r"(?m)^  CONFLICT: (.*)", output.getvalue())
         if conflicts and (code or (store.folder / REBASE_STATE).exists()):
             raise _refusal(f"the rebase conflicts in {path_list(conflicts)}")
         if self._last_step is not None:
             if "--abort" in self.arguments:
-                # Of one that Muse began by itself. Stored files on disk are from its steps.
+                # This aborts a rebase that Muse began without us. Files on disk whose content is in
+                # the store came from its steps, so they may be overwritten.
                 files = self.muse.walk(store.root).items()
                 self.head |= {path: blob for path, blob in files if store.blob_path(blob).exists()}
                 (store.folder / MERGE_STATE).unlink(missing_ok=True)
             super().replace(self._last_step)
-        sys.stdout.write(said.getvalue())
+        sys.stdout.write(output.getvalue())
         return code
 
     def replace(self, target: Manifest) -> None:
-        """Muse writes the tree for each commit. Only the last is written, if it gets that far."""
+        """Remember `target` instead of writing it to the working tree.
+
+        Muse calls this for each replayed commit. Only the last tree is written, once the rebase has
+        succeeded.
+        """
         self._last_step = target
 
     def merge_base(self, one: str, other: str) -> str | None:
-        """Muse replays first parents until it meets the base, and all history if it never does."""
+        """Return the merge base of two commits.
+
+        Raise `ConflictError` if it is not a first-parent ancestor of `one`. Muse replays first
+        parents until it meets the base, so it would then replay the whole history.
+        """
         base, commit = super().merge_base(one, other), one
         while base and commit != base:
             if not (commit := self.store.commit(commit).get("parent_commit_id", "")):
@@ -200,4 +274,5 @@ class Rebase(GuardedRun):
 
 
 def _refusal(reason: str) -> NotetreeError:
+    """Return the error that refuses a rebase for `reason`, and advises merging instead."""
     return ConflictError(f"{reason}, so nothing was changed; merge instead")

@@ -1,4 +1,4 @@
-"""The installed Muse. Nothing else imports it."""
+"""The wrapper around the installed `muse` package. No other module imports Muse."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -16,9 +16,9 @@ from notetree_plugin.muse.store import DOMAIN, Manifest, damaged
 Strategies = Callable[[str, str], str]
 
 _SOURCE = "github.com/cgcardona/muse"
-# We stand in for Muse's private functions, so even a patch release may get past our guards.
+# We replace private functions of Muse, so even a patch release might bypass our guards.
 _TESTED_VERSION = "0.1.5"
-# The functions of Muse that we stand in for, or watch.
+# The functions of Muse that we replace or observe: our name for each, with its module and name.
 _SEAMS = {
     "replace": ("core.workdir", "apply_manifest"),
     "switch": ("cli.commands.checkout", "_checkout_snapshot"),
@@ -37,24 +37,41 @@ _CALLERS = ("muse.cli.commands.", "muse.core.rebase")
 
 
 class StandIns(Protocol):
+    """The methods that are called in place of Muse's own functions for writing files and finding
+    a merge base.
+    """
+
     def replace(self, target: Manifest) -> None:
-        """Make the working tree this, and nothing else."""
+        """Update the working tree to have the files of the manifest `target`."""
 
     def switch(self, snapshot: str) -> None:
-        """Check out a snapshot."""
+        """Check out the snapshot with the id `snapshot` into the working tree."""
 
-    def merge_base(self, one: str, other: str) -> str | None: ...
+    def merge_base(self, one: str, other: str) -> str | None:
+        """Return the id of the newest common ancestor of two commits, or None if they have none."""
 
 
 class Host(Protocol):
-    """What the plugin asks of Muse."""
+    """The functions of Muse that our plugin calls. Tests supply a fake."""
 
-    def walk(self, root: Path) -> Manifest: ...
+    def walk(self, root: Path) -> Manifest:
+        """Return the manifest of the working tree in `root`: each file that Muse would commit,
+        with its blob id.
+        """
 
-    def strategies(self, root: Path) -> Strategies: ...
+    def strategies(self, root: Path) -> Strategies:
+        """Return a function that gives the merge strategy in `.museattributes` for a
+        path and a dimension.
+        """
 
 
 class Muse:
+    """The installed Muse package: runs its commands in this process, and intercepts
+    some of its functions.
+
+    Creating an instance raises `NotetreeError` if Muse is missing, or is not the tested version.
+    """
+
     def __init__(self) -> None:
         if "muse" not in sys.modules and find_spec("muse") is None:
             raise NotetreeError(
@@ -85,12 +102,20 @@ class Muse:
             return partial(self._strategy, self._load_rules(root))
 
     def check_report(self, commit: str, violations: list[dict[str, str]], rules: int) -> object:
+        """Return Muse's report object for `muse check`, with the `violations` found by that
+        number of `rules`.
+        """
         return self._report(commit, DOMAIN, violations, rules)
 
     def register(self, plugin: object) -> None:
+        """Make `plugin` the implementation of the `knowtation` domain in Muse's registry."""
         self._registry[DOMAIN] = plugin
 
     def run(self, arguments: list[str]) -> int:
+        """Run Muse's command line with `arguments` in this process, and return its exit code.
+
+        A crash inside Muse is raised as `RepositoryError`.
+        """
         try:
             self._main(arguments)
         except SystemExit as ending:
@@ -102,27 +127,51 @@ class Muse:
         return 0
 
     def before(self, seam: str, watch: Callable[..., None]) -> AbstractContextManager[None]:
-        """Show `watch` the arguments of each call of one of Muse's functions. It may refuse."""
+        """Return a context manager in which `watch` is called before each call of one
+        of Muse's functions.
+
+        `seam` is the function's key in `_SEAMS`. `watch` gets the same arguments, and can raise to
+        stop the call.
+        """
         function = self._seams[seam]
 
         def watched(*arguments: object) -> object:
+            """Call the observer with `arguments`, then call Muse's original function
+            and return its result.
+            """
             watch(*arguments)
             return function(*arguments)
 
-        # A command that imports the function late takes it from its home.
+        # Also patch the defining module, for a command that imports the function only when it runs.
         return _replacing({function: watched}, (*_CALLERS, function.__module__))
 
     def checking_with(self, checker: object) -> AbstractContextManager[None]:
-        """Muse's list of checkers is closed to plugins."""
+        """Return a context manager in which `muse check` uses `checker` for our domain.
+
+        Muse has no way for a plugin to register a checker, so its lookup is patched.
+        """
         find = self._seams["find_checker"]
         return _replacing({find: lambda domain: checker if domain == DOMAIN else find(domain)})
 
     def standing_in(self, ours: StandIns) -> AbstractContextManager[None]:
-        """Also makes an unreadable record an error. Muse would take it for an empty tree."""
+        """Return a context manager in which Muse calls `ours` to write the working tree
+        and find merge bases.
+
+        An unreadable commit or snapshot also raises an error there, where Muse would treat it as an
+        empty tree.
+        """
         seams = self._seams
 
         def strictly(name: str) -> Callable[[Path, str], object]:
+            """Return a version of Muse's reading function `name` that raises where the
+            original returns None.
+            """
+
             def read(root: Path, record: str) -> object:
+                """Read the commit or snapshot `record` with Muse.
+
+                Raise `RepositoryError` if it is missing or corrupt.
+                """
                 if (found := seams[name](root, record)) is None:
                     raise damaged(
                         f"{name.removeprefix('read_')} {record[:12]}", "missing or corrupt"
@@ -142,7 +191,11 @@ class Muse:
 
 @contextmanager
 def _replacing(stand_ins: dict[Any, object], callers: tuple[str, ...] = _CALLERS) -> Iterator[None]:
-    # Each command has imported the functions by name.
+    """Within a `with` block, replace each function that is a key of `stand_ins` with its value.
+
+    The replacement is made in every loaded module whose name starts with one of `callers`.
+    """
+    # Each of Muse's commands imported the functions by name, so each module must be patched.
     uses: list[tuple[object, Any]] = [
         (module, function)
         for name, module in list(sys.modules.items())
@@ -160,10 +213,14 @@ def _replacing(stand_ins: dict[Any, object], callers: tuple[str, ...] = _CALLERS
 
 
 def _part(module: str, name: str) -> Any:
+    """Import `muse.<module>`, and return its attribute `name`."""
     return getattr(import_module(f"muse.{module}"), name)
 
 
 def _unfit(reason: str) -> NotetreeError:
+    """Return the error which says that the installed `muse` package is unusable, and
+    what to install.
+    """
     return NotetreeError(
         f"the installed package 'muse' does not fit ({reason}); "
         f"install Muse {_TESTED_VERSION} from {_SOURCE}, on Python 3.14",
@@ -173,6 +230,9 @@ def _unfit(reason: str) -> NotetreeError:
 
 @contextmanager
 def _settings(name: str) -> Iterator[None]:
+    """Turn a `ValueError` in the `with` block into a `SettingsError` about Muse's
+    settings file `name`.
+    """
     try:
         yield
     except ValueError as error:

@@ -1,4 +1,6 @@
-"""`notetree muse`: Muse with our domain registered, kept from its own ways of losing notes."""
+"""`notetree muse`: run Muse with our domain registered, and with guards against its
+ways of losing notes.
+"""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -33,10 +35,10 @@ from notetree_plugin.muse.tracking import (
 from notetree_plugin.muse.versions import refuse_later_format
 from notetree_plugin.settings.museignore import MUSEIGNORE, add_unshared_patterns
 
-# It gives the writer of the vault in a folder.
+# A function that locks the vault in a folder and gives its writer, for a `with` block.
 OpenWriter = Callable[[Path], AbstractContextManager[Writer]]
 
-# The commands that may stop on a conflict, or tell of one.
+# The commands that may stop on a conflict, or report one.
 MAY_STOP = ("merge", "cherry-pick", "pull", "status")
 _GUARDS: dict[str, type[GuardedRun]] = {
     **dict.fromkeys(("merge", "pull", "reset"), GuardedRun),
@@ -48,7 +50,11 @@ _GUARDS: dict[str, type[GuardedRun]] = {
 
 
 def launch(arguments: list[str], warn: Callable[[str], None], writing: OpenWriter) -> int:
-    """Run Muse and return its exit code, or raise `NotetreeError` for a refusal."""
+    """Run Muse's command line `arguments` with our plugin and guards, and return Muse's exit code.
+
+    Raise `NotetreeError` if a guard refuses the command. `warn` prints a warning, and `writing`
+    locks the vault.
+    """
     command, rest = "".join(arguments[:1]), arguments[1:]
     wants_help, starts_anew = bool({"-h", "--help"} & set(arguments)), command in ("init", "clone")
     if command == "init" and not wants_help and _is_repository(Path.cwd()):
@@ -79,7 +85,11 @@ def launch(arguments: list[str], warn: Callable[[str], None], writing: OpenWrite
 
 
 def open_store() -> Store | None:
-    """To be called before Muse is loaded: installing 0.1.5 is no cure for a later repository."""
+    """Return the store of the Muse repository around the working directory.
+
+    Return None if there is none. Call this before loading Muse. A repository of a newer Muse must
+    be reported as such, and not with advice to install Muse 0.1.5.
+    """
     root = find_root(Path.cwd())
     return Store(root) if root else None
 
@@ -87,6 +97,11 @@ def open_store() -> Store | None:
 def _run_in(
     store: Store, muse: Muse, arguments: list[str], warn: Callable[[str], None], writing: OpenWriter
 ) -> int:
+    """Run a Muse command in the repository `store`, with the checks and the guard that the
+    command needs.
+
+    Return Muse's exit code.
+    """
     command, rest = "".join(arguments[:1]), arguments[1:]
     guard = _GUARDS.get(command)
     if command == "stash" and not {"list", "drop"} & set(rest):
@@ -118,7 +133,11 @@ def _run_in(
 
 
 def _refuse_drop_after_crash(store: Store, writing: OpenWriter) -> None:
-    """Refuse to drop a stash if a change was interrupted, whose recovery may need the stash."""
+    """If a write was interrupted, recover from it and raise `ConflictError` so that no
+    stash is dropped.
+
+    The recovery may change the files, and then the stash may still be needed.
+    """
     if Writer(store.root).interrupted():
         with writing(store.root):
             raise ConflictError(
@@ -127,13 +146,20 @@ def _refuse_drop_after_crash(store: Store, writing: OpenWriter) -> None:
 
 
 def _is_repository(folder: Path) -> bool:
-    """Say whether `folder` is a repository's root. Refuse one of a later Muse."""
+    """Return whether `folder` is the root of a Muse repository.
+
+    Raise if that is of Muse 0.2 or later.
+    """
     refuse_later_format(folder)
     return (folder / ".muse" / "repo.json").exists()
 
 
 def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
-    """Make a repository here that ignores Obsidian's unshared files. Return the code and root."""
+    """Run `muse init` in the working directory with our domain, and return the exit code
+    and that folder.
+
+    Obsidian's workspace and plugin data are added to the new repository's `.museignore`.
+    """
     code, root = muse.run(["init", "--domain", DOMAIN, *options]), Path.cwd()
     if not code and not (store := Store(root)).is_bare():
         add_unshared_patterns(root, store.domain())
@@ -141,7 +167,11 @@ def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
 
 
 def _init_again(store: Store, options: list[str], warn: Callable[[str], None]) -> int:
-    """Add the patterns that a new repository gets to an old one. Refuse to do anything else."""
+    """Handle `init` in an existing repository: only add the missing patterns to
+    `.museignore`, and return 0.
+
+    Raise `UsageError` if `options` were given, or there is nothing to add.
+    """
     if options or store.is_bare() or not add_unshared_patterns(store.root, store.domain()):
         raise UsageError(
             "this is a Muse repository already, and init --force would empty its branch; "
@@ -156,10 +186,18 @@ def _init_again(store: Store, options: list[str], warn: Callable[[str], None]) -
 
 
 def _clone(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
-    """Muse's exit code, and the new repository if it got that far."""
+    """Run `muse clone`, and return its exit code and the new repository's folder, or None
+    if none was made.
+
+    Cloning into a folder that is not empty is refused.
+    """
     targets: list[Path] = []
 
     def start(target: Path, *_: str) -> None:
+        """Record the folder `target` that Muse is about to clone into.
+
+        Raise `ConflictError` if it is not empty.
+        """
         if any(target.iterdir()):
             raise ConflictError(
                 "clone would delete what is in that folder; name an empty or a new one"
@@ -171,23 +209,35 @@ def _clone(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
 
 
 def _warn_of_domain(root: Path | None, warn: Callable[[str], None]) -> None:
+    """Warn if the repository at `root` keeps notes under Muse's `code` domain, whose
+    merge can lose edits.
+    """
     if root and (finding := domain_warning(root)):
         warn(finding.message)
 
 
 def _remote_folder(url: str) -> Path | None:
+    """Return the local folder that a `file://` URL names, or None for any other URL."""
     parts = urlparse(url)
     return Path(parts.netloc + parts.path) if parts.scheme == "file" else None
 
 
 def _refuse_later_remote(url: str) -> None:
-    """Muse reads and writes a remote on this disk by itself, whatever its format."""
+    """Raise if `url` is a local repository of Muse 0.2 or later.
+
+    Muse reads and writes a `file://` remote directly, without checking its format.
+    """
     if folder := _remote_folder(url):
         refuse_later_format(folder, "the remote")
 
 
 def _check_push(*arguments: Any, sends_unshared: bool) -> None:
-    """Refuse a push that would do harm, given the arguments of Muse's function that sends it."""
+    """Raise `ConflictError` for a harmful push, given the `arguments` of Muse's function
+    that sends it.
+
+    That is a push to a checked-out branch or, unless `sends_unshared`, a push of Obsidian's
+    workspace or plugin data.
+    """
     _transport, url, _token, root, tip, known, branch, _force = arguments
     _refuse_push_under_files(url, branch)
     if not sends_unshared:
@@ -195,7 +245,11 @@ def _check_push(*arguments: Any, sends_unshared: bool) -> None:
 
 
 def _refuse_push_under_files(url: str, branch: str) -> None:
-    """Muse would move the branch and leave the files, so the next commit there undoes the push."""
+    """Raise `ConflictError` if `url` is a local repository with a working tree that has
+    `branch` checked out.
+
+    Muse would move the branch but leave the files, so the next commit there would undo the push.
+    """
     folder = _remote_folder(url)
     has_files = folder and any(folder.glob("[!.]*"))
     if folder and has_files and (folder / ".muse").is_dir() and Store(folder).branch() == branch:
@@ -206,6 +260,11 @@ def _refuse_push_under_files(url: str, branch: str) -> None:
 
 
 def _refuse_unfinished(store: Store, arguments: list[str]) -> None:
+    """Raise `ConflictError` if a merge or rebase is in progress, or if the command is
+    `gc` and stashes exist.
+
+    `rebase --abort` is always allowed.
+    """
     if arguments == ["rebase", "--abort"]:
         return
     refuse_during_rebase(store)

@@ -1,4 +1,4 @@
-"""Merge three of Muse's manifests."""
+"""Merge three Muse manifests (maps of path to blob id) with notetree's merge of vaults."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -22,7 +22,11 @@ from notetree_plugin.settings.templates import read_template
 
 
 class MergedTree(NamedTuple):
-    """Each blob of `manifest` is in the store, those with conflict markers too."""
+    """The result of merging three Muse manifests.
+
+    Every blob in `manifest` has been stored, including those with conflict markers. `vault` has
+    each file's outcome, and `applied` the `.museattributes` strategy of each path that one decided.
+    """
 
     manifest: Manifest
     vault: VaultMerge
@@ -30,13 +34,19 @@ class MergedTree(NamedTuple):
 
     @property
     def conflicts(self) -> dict[str, str]:
+        """Map each conflicted path to a one-line summary, which quotes none of the file's text."""
         outcomes = self.vault.outcomes.items()
         return {p: outcome_summary(one, quotes=False) for p, one in outcomes if not one.is_clean}
 
     def left_out(
         self, store: Store, paths: Iterable[str]
     ) -> tuple[dict[str, str], dict[str, bytes]]:
-        """Return a line for each path whose outcome leaves a version out, and those versions."""
+        """Find the `paths` for which the merge dropped changes of one side, and return two
+        dicts by path.
+
+        The first has a message for the user, and the second the dropped version's bytes, to be
+        saved.
+        """
         lines, versions = {}, {}
         for path in paths:
             outcome = self.vault.outcomes.get(path)
@@ -49,9 +59,10 @@ class MergedTree(NamedTuple):
 
 
 def without_dropped_unshared(store: Store, manifests: Sides[Manifest]) -> Sides[Manifest]:
-    """Return the manifests without Obsidian's unshared files that a side has stopped tracking.
+    """Return the manifests without the Obsidian workspace and plugin data files that a side
+    stopped tracking.
 
-    Such a file stays untracked, with no conflict, even if the other side has changed it.
+    Such a file then stays untracked, with no conflict, even if the other side changed it.
     """
     dropped = manifests.base.keys() - (manifests.ours.keys() & manifests.theirs.keys())
     gone = set(filter(unshared_rule(store.root, store.domain()), dropped))
@@ -65,10 +76,16 @@ def merge_manifests(
     options: MergeOptions,
     answers: Mapping[str, Sequence[Answer]] | None = None,
 ) -> MergedTree:
+    """Merge the base, our and their manifest, and store the merged blobs.
+
+    The working tree is not touched. `strategies` gives the rules of `.museattributes`, and
+    `answers` a person's choices for conflicts, by path.
+    """
     snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_file, None) for m in manifests))
     settle = StrategyMerger(strategies)
 
     def is_changed(path: str) -> bool:
+        """Return whether either side added, changed or deleted the file at `path`."""
         return len({manifest.get(path) for manifest in manifests}) > 1
 
     options = options._replace(

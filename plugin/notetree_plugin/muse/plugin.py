@@ -1,4 +1,8 @@
-"""The `knowtation` domain: Muse's six calls, translated to our diff and merge."""
+"""The `knowtation` domain: the plugin with the six methods that Muse calls, built on our
+diff and merge.
+
+Muse calls the methods, and reads the fields of the reports, by name.
+"""
 
 import shlex
 from collections.abc import Callable, Mapping
@@ -19,12 +23,16 @@ from notetree_plugin.muse.store import DOMAIN, Manifest, Store, find_root
 from notetree_plugin.muse.working import DiskSnapshot
 from notetree_plugin.settings.merging import load_merge_options
 
-# `{"files": manifest, "domain": name}`
+# Muse's snapshot of a tree: `{"files": manifest, "domain": name}`.
 State = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class MergeReport:
+    """The result of a merge in the shape that Muse expects: the merged files and the
+    conflicted paths.
+    """
+
     merged: State
     conflicts: list[str]
     applied_strategies: dict[str, str]
@@ -40,24 +48,42 @@ class MergeReport:
 
 @dataclass(frozen=True, slots=True)
 class DriftReport:
+    """How the working tree differs from a commit, in the shape that Muse expects
+    for `muse status`.
+    """
+
     has_drift: bool
     summary: str
     delta: dict[str, Any]
 
 
 class KnowtationPlugin:
-    """`device` is the side of a merge that is this device's. `tell` hears what one set aside."""
+    """Muse's plugin for the `knowtation` domain, which diffs and merges notes by their structure.
+
+    `device` is the side of a merge, `OURS` or `THEIRS`, that has this machine's edits. `warn` is
+    called with a message for each file of which a merge left out one side's version.
+    """
 
     def __init__(
-        self, host: Host, device: int = OURS, tell: Callable[[str], None] = lambda _line: None
+        self, host: Host, device: int = OURS, warn: Callable[[str], None] = lambda _line: None
     ) -> None:
-        self._host, self._device, self._tell = host, device, tell
+        self._host, self._device, self._warn = host, device, warn
 
     def snapshot(self, live_state: Path | State) -> State:
-        """All that Muse's walker lists. Muse deletes any such file that a snapshot lacks."""
+        """Return the state of the working tree at the path `live_state`.
+
+        A state is returned unchanged. It must have every file that Muse's own walker lists, since
+        Muse deletes those that a snapshot lacks.
+        """
         return _state(self._host.walk(live_state)) if isinstance(live_state, Path) else live_state
 
     def diff(self, base: State, target: State, *, repo_root: Path | None = None) -> dict[str, Any]:
+        """Return the changes from `base` to `target` as a Muse delta, a dict with a
+        list of operations.
+
+        With `repo_root`, notes are compared section by section. Without it, only whole files are
+        listed.
+        """
         old, new = base["files"], target["files"]
         if repo_root is None:
             # Checkout writes files by these operations, and understands only the plain ones.
@@ -67,6 +93,12 @@ class KnowtationPlugin:
     def merge(
         self, base: State, left: State, right: State, *, repo_root: Path | None = None
     ) -> MergeReport:
+        """Merge `left` (ours) and `right` (theirs) from `base`, and return the merged
+        files and conflicts.
+
+        If a clean merge leaves out a version of a file, that version is saved in the journal and
+        the user is told.
+        """
         if (root := repo_root or find_root(Path.cwd())) is None:
             raise RepositoryError("a merge needs a Muse repository to read")
         store, options = Store(root), load_merge_options(root)._replace(device=self._device)
@@ -74,23 +106,32 @@ class KnowtationPlugin:
             store, Sides(base["files"], left["files"], right["files"])
         )
         merged = merge_manifests(store, self._host.strategies(root), manifests, options)
-        # A stopped merge writes nothing until `solve`, which then tells of it.
+        # A conflicted merge writes nothing until `notetree solve`, which then reports what is left
+        # out.
         lines, versions = merged.left_out(store, () if merged.conflicts else merged.vault.outcomes)
         if versions:
             show = f"notetree undo --show {Journal(root).set_aside(versions, lines).number}"
             lines |= {path: f"{lines[path]}: {show} {shlex.quote(path)}" for path in versions}
         for path, line in lines.items():
-            self._tell(f"{path}: {line}")
+            self._warn(f"{path}: {line}")
         return MergeReport(_state(merged.manifest), sorted(merged.conflicts), merged.applied)
 
     def drift(self, committed: State, live: Path | State) -> DriftReport:
+        """Return which files differ between the state `committed` and `live`,
+        usually the working tree.
+        """
         old, new = committed["files"], self.snapshot(live)["files"]
         renames = find_renames(*_snapshots(live, old, new)) if isinstance(live, Path) else {}
         found = delta(whole_files(old, new, renames), old, new)
         return DriftReport(bool(found["ops"]), found["summary"], found)
 
     def apply(self, delta: Mapping[str, Any], live_state: Path | State) -> Path | State:
-        """A state with the delta's files. A working tree is returned as it is: Muse writes that."""
+        """Return the state that results from applying the file operations of
+        `delta` to `live_state`.
+
+        If `live_state` is the working tree's path, it is returned unchanged, as Muse writes those
+        files itself.
+        """
         if isinstance(live_state, Path):
             return live_state
         files = dict(live_state["files"])
@@ -104,12 +145,17 @@ class KnowtationPlugin:
         return _state(files)
 
     def schema(self) -> dict[str, Any]:
+        """Return the description of this domain's data and merge dimensions that Muse asks for."""
         return schema()
 
 
 def _state(manifest: Manifest) -> State:
+    """Wrap `manifest` in the dict that Muse uses for a snapshot of our domain."""
     return {"files": manifest, "domain": DOMAIN}
 
 
 def _snapshots(root: Path, old: Manifest, new: Manifest) -> tuple[DiskSnapshot, DiskSnapshot]:
+    """Return snapshots of two manifests, which read files from the store or else
+    from the working tree.
+    """
     return DiskSnapshot(Store(root), old, None), DiskSnapshot(Store(root), new, None)

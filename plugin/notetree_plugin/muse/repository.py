@@ -1,4 +1,7 @@
-"""The reader of a Muse repository. It needs no Muse."""
+"""The `Repository` interface for Muse.
+
+It works on the files in `.muse/`, so Muse need not be installed.
+"""
 
 import heapq
 import re
@@ -19,18 +22,26 @@ from notetree_plugin.repository import Agent, Commit, not_ready_error
 
 
 class MuseRepository:
+    """A `Repository` that reads and commits to Muse's store directly, without
+    Muse being installed.
+    """
+
     kind = "muse"
 
     def __init__(self, root: Path) -> None:
         self.root, self._store = root, Store(root)
-        # A walk asks about each commit as a parent, and again as a child.
+        # A walk of history reads each commit's manifest twice: as a parent, and as a child.
         self._manifest = lru_cache(maxsize=8)(self._store.manifest)
 
     def close(self) -> None:
         self._manifest.cache_clear()
 
     def find_commit(self, revision: str) -> str | None:
-        """HEAD, a branch, a tag or an id's start, with `~N` and `^N` as in git."""
+        """Return the id of the commit that `revision` names, or None if it names none.
+
+        `revision` is HEAD, a branch, a tag or a prefix of an id, optionally with `~N` and `^N` as
+        in git.
+        """
         name, steps = re.split(r"(?=(?:[~^]\d{0,9})*\Z)", revision, maxsplit=1)
         commit = self._named(name)
         for sign, digits in re.findall(r"([~^])(\d*)", steps):
@@ -84,6 +95,7 @@ class MuseRepository:
         return self._store.read_file(version, path)
 
     def as_checked_out(self, path: str, content: bytes) -> bytes:
+        """Return `content` unchanged, as Muse converts nothing on checkout."""
         return content
 
     def checked_out(self, commit: str, paths: Collection[str]) -> dict[str, bytes]:
@@ -93,6 +105,7 @@ class MuseRepository:
         return {path: read_blob(self._store, path, self._manifest(commit)[path]) for path in paths}
 
     def is_executable(self, commit: str, path: str) -> bool:
+        """Return False, as Muse does not record file modes."""
         return False
 
     def tracks_modes(self) -> bool:
@@ -141,6 +154,10 @@ class MuseRepository:
         return commit
 
     def _named(self, name: str) -> str | None:
+        """Return the commit for HEAD, a branch, a remote branch, a tag or an id prefix.
+
+        Return None if none fits. Raise `AmbiguousError` if `name` fits several commits.
+        """
         store = self._store
         if name == "HEAD":
             return store.head()
@@ -155,16 +172,21 @@ class MuseRepository:
         return next(iter(found), None)
 
     def _commit(self, commit: str) -> Commit:
+        """Read the commit with the id `commit` from Muse's store, and convert it to a `Commit`."""
         record = self._store.commit(commit)
 
         def text(key: str) -> str:
+            """Return the field `key` of the commit's record as a string.
+
+            Return "" if it is missing or null.
+            """
             return str(record.get(key) or "")
 
         try:
             moment = datetime.fromisoformat(text("committed_at"))
         except ValueError:
             raise damaged(f"commit {commit[:12]}") from None
-        # MuseHub drops the zone.
+        # MuseHub stores times without their zone, which is UTC.
         moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
         agent = Agent(text("agent_id"), text("model_id"), text("toolchain_id"))
         before_last, _, last_paragraph = text("message").strip().rpartition("\n\n")

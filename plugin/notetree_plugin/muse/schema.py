@@ -1,4 +1,4 @@
-"""What the domain declares to Muse and to MuseHub."""
+"""The description of the `knowtation` domain that is given to Muse and published to MuseHub."""
 
 import json
 from typing import Any
@@ -18,14 +18,18 @@ _BLOCKS = {
 
 
 def _set_of(element: str) -> dict[str, Any]:
+    """Return Muse's schema for an unordered set of items of the type `element`."""
     return {"kind": "set", "element_type": element, "identity": "by_content"}
 
 
 def _map_of(key: str, value: dict[str, Any]) -> dict[str, Any]:
+    """Return Muse's schema for a map with keys of the type `key` and values of
+    the schema `value`.
+    """
     return {"kind": "map", "key_type": key, "value_schema": value, "identity": "by_key"}
 
 
-# Each with whether it can be taken from one side while the rest of the note is merged.
+# Name, description, schema, and whether one side's version can be taken while the rest is merged.
 _DIMENSIONS = (
     ("tree", "The headings of a note: their names, levels and order.", _TREE, False),
     ("sections", "The text under each heading.", _BLOCKS, True),
@@ -37,6 +41,9 @@ _DIMENSIONS = (
 
 
 def schema() -> dict[str, Any]:
+    """Return the schema that Muse asks of a domain: our name, version, and the mergeable aspects
+    of a note.
+    """
     return {
         "domain": DOMAIN,
         "description": _DESCRIPTION,
@@ -51,7 +58,10 @@ def schema() -> dict[str, Any]:
 
 
 def publish_defaults() -> list[str]:
-    """Arguments for `domains publish`. Those that the user gives come later, and win."""
+    """Return the default arguments for `muse domains publish`.
+
+    The user's arguments follow, and override them.
+    """
     capabilities = {
         "dimensions": [{"name": name, "description": text} for name, text, *_ in _DIMENSIONS],
         "artifact_types": ["text/markdown"],

@@ -1,7 +1,7 @@
-"""A stash that comes back onto a branch which has moved on.
+"""Make Muse's `stash` and `stash pop` safe when the branch has moved on in between.
 
-Muse keeps the whole tree and not the commit under it, so its own `stash pop` would undo whatever
-was committed or merged since. We note that commit, and merge.
+Muse stashes the whole tree but not the commit that it was based on, so its own `stash pop` would
+undo everything committed since. We record that commit, and pop with a three-way merge.
 """
 
 import io
@@ -20,37 +20,51 @@ from notetree_plugin.muse.store import STASHES, Manifest, Store
 from notetree_plugin.muse.tree import edits_between, sparing_device_files
 from notetree_plugin.settings.merging import load_merge_options
 
-# For the time of each stash, the commit that it was made on.
+# The file in `.muse/` that maps each stash's timestamp to the commit that it was made on.
 _BASES = "notetree/stash-bases.v1.json"
 
 
 class StashConflictError(ConflictError):
-    """Like a stopped merge, and unlike a refusal, it leaves work for a person."""
+    """Raised when popping a stash left conflicts in the working tree, for a person to resolve.
+
+    Unlike with other errors, the files have been changed. The stash is kept.
+    """
 
 
 class StashPush(GuardedRun):
+    """Runs `muse stash` safely, and records which commit the stash was made on."""
+
     def replace(self, target: Manifest) -> None:
+        """Record the base commit of the new stash, and then reset the working tree to `target`."""
         store, (new, *older) = self.store, stashes(self.store)
         known = _bases(store)
         bases = {_time(entry): known.get(_time(entry)) for entry in older}
         bases[_time(new)] = self.commit
-        # The stash holds the edits as Muse saw them, so just those may be overwritten.
+        # Only the versions that are saved in the stash may be overwritten, and not any later edit.
         safe = {path: new["manifest"].get(path, blob) for path, blob in self.head.items()}
         store.write_json(store.folder / _BASES, bases)
         self.write(edits_between(self.muse.walk(store.root), target), safe)
 
 
 class StashPop(GuardedRun):
+    """Runs `muse stash pop` as a three-way merge of the stash into HEAD, instead of
+    overwriting the tree.
+    """
+
     def perform(self) -> int:
+        """Pop the newest stash, and return Muse's exit code.
+
+        If the merge has conflicts, keep the stash and raise `StashConflictError`.
+        """
         self._conflicts: dict[str, str] = {}
         self._base = next(
             (_bases(self.store).get(_time(entry)) for entry in stashes(self.store)), None
         )
-        # Muse drops a stash before it writes the tree, so a crash would lose it. It is given a
-        # double to drop, and `replace` drops the stash itself once its text is in the tree.
+        # Muse drops a stash before it writes the tree, so a crash would lose it. Muse is given a
+        # duplicate to drop, and `replace` drops the real stash once its text is in the tree.
         if found := stashes(self.store):
             self.store.write_json(self.store.folder / STASHES, [found[0], *found])
-        with redirect_stdout(said := io.StringIO()):
+        with redirect_stdout(output := io.StringIO()):
             code = super().perform()
         if self._conflicts:
             self.restore_records()
@@ -61,11 +75,16 @@ class StashPop(GuardedRun):
             )
         if not self._has_written:
             self.restore_records()
-        sys.stdout.write(said.getvalue())
+        sys.stdout.write(output.getvalue())
         return code
 
     def replace(self, target: Manifest) -> None:
-        """No rule of Muse's may choose a side here, as a stash is committed nowhere else."""
+        """Merge the stashed files `target` into the working tree, and drop the stash if
+        there is no conflict.
+
+        The strategies in `.museattributes` are ignored, as choosing a side could lose text that is
+        only in the stash.
+        """
         store = self.store
         sides = Sides(store.manifest(self._base), self.head, target)
         options = load_merge_options(store.root)._replace(
@@ -83,15 +102,21 @@ class StashPop(GuardedRun):
 
 
 def stashes(store: Store) -> list[dict[str, Any]]:
+    """Return the records of Muse's stashes, newest first."""
     found = store.read_json(STASHES, "stash") if (store.folder / STASHES).exists() else []
     return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
 
 
 def _time(entry: dict[str, Any]) -> str:
+    """Return the timestamp of a stash's record, which serves as the stash's id."""
     return str(entry.get("stashed_at"))
 
 
 def _bases(store: Store) -> dict[str, str | None]:
-    """For a stash that is not on record, whatever differs counts as written by both sides."""
+    """Map the timestamp of each recorded stash to the commit that the stash was made on.
+
+    A stash that is not recorded is merged against an empty base, as if both sides had added its
+    files.
+    """
     found = store.read_json(_BASES, "record of stashes") if (store.folder / _BASES).exists() else {}
     return found if isinstance(found, dict) else {}

@@ -1,4 +1,4 @@
-"""Tell whether Muse has stopped in a merge or a rebase, and say how to get out of it."""
+"""Detect that Muse has stopped in the middle of a merge or a rebase, and advise how to continue."""
 
 import re
 import sys
@@ -12,16 +12,20 @@ WAY_OUT = (
     "run notetree solve, edit the conflicts, and then notetree muse merge --continue; "
     "or give up with notetree muse merge --abort"
 )
-# How `merge`, `pull` and `status` start that advice.
+# Matches the output in which `merge`, `pull` and `status` advise running `muse commit`.
 _ADVICE_TO_COMMIT = re.compile(r'(?:\nFix |  \(use ).*"muse commit')
 
 
 def is_stopped(store: Store) -> bool:
+    """Return whether a Muse merge has stopped on conflicts, and is not yet finished or aborted."""
     return (store.folder / MERGE_STATE).exists()
 
 
 def refuse_during_rebase(store: Store) -> None:
-    """Only Muse run by itself, or killed, leaves one."""
+    """Raise `ConflictError` if a Muse rebase is in progress.
+
+    That happens only if Muse was run without notetree, or was killed.
+    """
     if (store.folder / REBASE_STATE).exists():
         raise ConflictError(
             "a rebase is in progress, which Muse cannot finish safely; "
@@ -30,17 +34,27 @@ def refuse_during_rebase(store: Store) -> None:
 
 
 def without_advice_to_commit(store: Store) -> AbstractContextManager[object]:
-    """Muse tells people to end a stopped merge with `muse commit`, which cannot end one."""
+    """Return a context manager that removes from stdout Muse's advice to end a merge
+    with `muse commit`.
+
+    That advice is wrong: the command cannot finish a stopped merge.
+    """
     return redirect_stdout(_WithoutAdvice(sys.stdout, store))
 
 
 class _WithoutAdvice:
-    """Passes all else on at once, so that colours and progress stay as they are."""
+    """A wrapper of stdout that drops Muse's advice to run `muse commit` during a stopped merge.
+
+    All other output passes through unbuffered, so colours and progress display work as usual.
+    """
 
     def __init__(self, stream: TextIO, store: Store) -> None:
         self._stream, self._store = stream, store
 
     def write(self, text: str) -> int:
+        """Write `text` to the stream, unless it is Muse's advice to commit while a
+        merge is stopped.
+        """
         is_wrong = _ADVICE_TO_COMMIT.match(text) and is_stopped(self._store)
         return len(text) if is_wrong else self._stream.write(text)
 

@@ -1,4 +1,7 @@
-"""Muse's files under `.muse/`, read and written without Muse. What is read is checked."""
+"""Read and write Muse's files under `.muse/` directly, without Muse.
+
+Everything read is validated.
+"""
 
 import hashlib
 import json
@@ -16,7 +19,7 @@ from notetree_plugin.muse.versions import is_linked_worktree, refuse_later_forma
 
 DOMAIN = "knowtation"
 MERGE_STATE, REBASE_STATE, STASHES = "MERGE_STATE.json", "REBASE_STATE.json", "stash.json"
-# Each file's path, and the id of its content.
+# The files of one tree: each path, mapped to the id of the blob with its content.
 Manifest = dict[str, str]
 
 _ID = re.compile(r"[0-9a-f]{64}")
@@ -24,7 +27,10 @@ _COMMIT_FORMAT = 5
 
 
 def find_root(folder: Path) -> Path | None:
-    """By Muse's own rule: `MUSE_REPO_ROOT`, else the nearest `.muse` at or above `folder`."""
+    """Return the root of the Muse repository that contains `folder`, or None if there is none.
+
+    As in Muse, `$MUSE_REPO_ROOT` overrides the search upwards from `folder`.
+    """
     named = os.environ.get("MUSE_REPO_ROOT")
     folder = Path(named or folder).resolve()
     candidates = [folder] if named else [folder, *folder.parents]
@@ -37,56 +43,81 @@ def find_root(folder: Path) -> Path | None:
 
 
 def object_id(data: bytes) -> str:
+    """Return the id under which Muse stores the content `data`, which is its SHA-256 in hex."""
     return hashlib.sha256(data).hexdigest()
 
 
 def authorship(commit: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields of a Muse commit's record that say who wrote it: author,
+    agent, model and toolchain.
+    """
     return {key: commit.get(key, "") for key in ("author", "agent_id", "model_id", "toolchain_id")}
 
 
 def damaged(what: str, how: str = "corrupt") -> NotetreeError:
+    """Return a `RepositoryError` which says that `what`, a part of Muse's store, is
+    corrupt or missing.
+    """
     return RepositoryError(f"Muse's {what} is {how}; run muse verify, and restore it from a copy")
 
 
 class Store:
-    """Every read and write goes through one, so none can be made for a format that we lack."""
+    """Reads and writes the commits, snapshots, blobs and refs in a repository's `.muse/` folder.
+
+    The constructor refuses a repository of Muse 0.2 or later, and all access goes through this
+    class.
+    """
 
     def __init__(self, root: Path) -> None:
         refuse_later_format(root)
         self.root, self.folder = root, root / ".muse"
 
     def domain(self) -> str:
+        """Return the name of the repository's domain, the Muse plugin that merges it,
+        such as "knowtation".
+        """
         return str(self._record("repo.json", "file repo.json").get("domain"))
 
     def is_bare(self) -> bool:
-        """Say whether the repository was made without a working tree."""
+        """Return whether the repository was made without a working tree."""
         return bool(self._record("repo.json", "file repo.json").get("bare"))
 
     def branch(self) -> str | None:
-        """None if HEAD names a commit."""
+        """Return the name of the current branch, or None if HEAD is detached."""
         head = self._text("HEAD")
         return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else None
 
     def head(self) -> str | None:
+        """Return the id of the commit at HEAD, or None if the current branch has no commits yet."""
         if (branch := self.branch()) is not None:
             return self.ref(f"refs/heads/{branch}")
         return _checked(self._text("HEAD").removeprefix("commit: "), "file HEAD")
 
     def ref(self, name: str) -> str | None:
+        """Return the commit id in the ref `name`, such as "refs/heads/main".
+
+        Return None if it is missing or empty.
+        """
         if ".." in name.split("/") or not os.path.isfile(self.folder / name):  # noqa: PTH113 - never raises
             return None
         text = self._text(name)
         return _checked(text, f"file {name}") if text else None
 
     def commit_ids(self, prefix: str) -> list[str]:
+        """Return the ids of all stored commits that start with `prefix`."""
         return [path.stem for path in (self.folder / "commits").glob(f"{prefix}*.json")]
 
     def tags(self) -> Iterator[tuple[str, str]]:
+        """Yield (tag name, commit id) for each tag in the repository."""
         for path in (self.folder / "tags").glob("*/*.json"):
             tag = self._record(str(path.relative_to(self.folder)), f"tag {path.stem[:12]}")
             yield str(tag.get("tag")), _checked(tag.get("commit_id"), f"tag {path.stem[:12]}")
 
     def commit(self, commit: str) -> dict[str, Any]:
+        """Return the JSON record of the commit with the id `commit`.
+
+        Raise if it is missing or corrupt.
+        """
         what = f"commit {commit[:12]}"
         record = self._record(f"commits/{_checked(commit, what)}.json", what)
         if record.get("commit_id") != commit:
@@ -97,9 +128,16 @@ class Store:
         return record
 
     def manifest(self, commit: str | None) -> Manifest:
+        """Return the files of `commit` as a map of path to blob id.
+
+        With None, return an empty map.
+        """
         return self.snapshot(self.commit(commit)["snapshot_id"]) if commit else {}
 
     def snapshot(self, snapshot: str) -> Manifest:
+        """Return the map of path to blob id stored under the snapshot id `snapshot`, after
+        verifying its hash.
+        """
         what = f"snapshot {snapshot[:12]}"
         manifest = self._record(f"snapshots/{_checked(snapshot, what)}.json", what).get("manifest")
         if not isinstance(manifest, dict) or _snapshot_id(manifest) != snapshot:
@@ -107,14 +145,24 @@ class Store:
         return manifest
 
     def blob_path(self, blob: str) -> Path:
+        """Return the path of the file in which Muse stores the blob with the id `blob`.
+
+        It may not exist.
+        """
         return Path(f"{self.folder}/objects/{_checked(blob, 'list of files')[:2]}/{blob[2:]}")
 
     def read_file(self, blob: str, path: str) -> bytes:
-        """Muse has no filters, so the path makes no difference."""
+        """Return the content of the blob `blob`.
+
+        `path` is unused, as Muse has no filters like git's.
+        """
         return self.read_blob(blob)
 
     def read_blob(self, blob: str) -> bytes:
-        """A note's worth at most."""
+        """Return the content of the blob `blob`, after verifying its hash.
+
+        Raise `NotetreeError` if it is missing, corrupt, or over the size limit for a note.
+        """
         path = self.blob_path(blob)
         if not path.exists():
             raise damaged(f"object {blob[:12]}", "missing")
@@ -123,6 +171,7 @@ class Store:
         return data
 
     def write_blob(self, data: bytes) -> str:
+        """Store `data` as a blob, unless it is there already, and return its id."""
         if not (path := self.blob_path(blob := object_id(data))).exists():
             self.write(path, data)
         return blob
@@ -130,7 +179,12 @@ class Store:
     def write_commit(
         self, manifest: Manifest, parents: Sequence[str], message: str, details: Mapping[str, Any]
     ) -> str:
-        """Commit stored blobs to the current branch. `details` are further keys of the record."""
+        """Commit `manifest`, whose blobs are already stored, to the current branch, and
+        return the commit's id.
+
+        `details` are extra fields for the commit's record. Raise `ConflictError` if the branch is
+        no longer at the first of `parents`.
+        """
         if (branch := self.branch()) is None:
             raise RepositoryError("HEAD is on no branch; check one out first")
         now, snapshot = datetime.now(UTC), _snapshot_id(manifest)
@@ -157,7 +211,7 @@ class Store:
             **details,
         }
         self.write_json(self.folder / f"commits/{commit}.json", record)
-        # Muse takes no locks, so this is as late as a rival commit can be noticed.
+        # Muse takes no locks, so check for a concurrent commit as late as possible.
         if self.head() != first:
             raise ConflictError("the branch moved while committing; try again")
         self.write(self.folder / f"refs/heads/{branch}", commit.encode())
@@ -169,31 +223,50 @@ class Store:
         return commit
 
     def amend(self, commit: str, details: Mapping[str, Any]) -> None:
-        """Only for keys that are no part of a commit's id."""
+        """Overwrite the fields `details` in the stored record of `commit`.
+
+        Use this only for fields that do not go into the commit's id, such as the author or the
+        delta.
+        """
         self.write_json(self.folder / f"commits/{commit}.json", {**self.commit(commit), **details})
 
     def read_json(self, name: str, what: str) -> Any:
+        """Return the parsed JSON of the file `name` in `.muse/`.
+
+        An error's message calls the file `what`.
+        """
         try:
             return json.loads(self._bytes(name, what))
         except (ValueError, RecursionError):
             raise damaged(what) from None
 
     def write_json(self, path: Path, value: object) -> None:
+        """Write `value` to `path` as indented JSON, atomically."""
         self.write(path, json.dumps(value, indent=2).encode() + b"\n")
 
     def write(self, path: Path, data: bytes) -> None:
+        """Write `data` to `path` atomically, creating its folders if needed."""
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, data)
 
     def _record(self, name: str, what: str) -> dict[str, Any]:
+        """Return the JSON object in the file `name` in `.muse/`.
+
+        If it is none, raise that `what` is corrupt.
+        """
         if not isinstance(record := self.read_json(name, what), dict):
             raise damaged(what)
         return record
 
     def _text(self, name: str) -> str:
+        """Return the text of the file `name` in `.muse/`, without surrounding whitespace."""
         return self._bytes(name, f"file {name}").decode(errors="replace").strip()
 
     def _bytes(self, name: str, what: str) -> bytes:
+        """Return the content of the file `name` in `.muse/`.
+
+        An error's message calls the file `what`.
+        """
         try:
             return (self.folder / name).read_bytes()
         except FileNotFoundError:
@@ -203,15 +276,24 @@ class Store:
 
 
 def _checked(value: object, what: str) -> str:
-    """An id becomes a part of a path, so nothing else may pass for one."""
+    """Return `value` if it is a valid id of 64 hex digits. Otherwise raise that `what` is corrupt.
+
+    Ids become parts of file paths, so anything else would be unsafe.
+    """
     if isinstance(value, str) and _ID.fullmatch(value):
         return value
     raise damaged(what)
 
 
 def _snapshot_id(manifest: Mapping[str, object]) -> str:
+    """Return the id that Muse gives the snapshot with `manifest`: a hash of its sorted
+    paths and blob ids.
+    """
     return _joined_id(sorted(f"{path}\0{blob}" for path, blob in manifest.items()))
 
 
 def _joined_id(parts: list[str]) -> str:
+    """Return the SHA-256 of `parts` joined by NUL bytes, which is how Muse makes
+    commit and snapshot ids.
+    """
     return object_id("\0".join(parts).encode(errors="surrogatepass"))

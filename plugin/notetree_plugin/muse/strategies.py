@@ -1,4 +1,8 @@
-"""Decide a file that both sides changed, as `.museattributes` says."""
+"""Merge a file that both sides changed, following the strategies in Muse's `.museattributes`.
+
+A strategy is `auto`, `ours`, `theirs`, `base`, `union` or `manual`. It is set for a path and a
+dimension, which is one aspect of a file, such as its frontmatter.
+"""
 
 from collections.abc import Callable
 
@@ -13,28 +17,39 @@ from notetree.vault.files import FileOutcome, VaultFile, merge_file, merged_cont
 from notetree_plugin.muse.host import Strategies
 
 _MANUAL = "both changed it, and .museattributes leaves that to a person"
-# These lie within the text of another dimension, so no side's version can be taken alone.
-_WOVEN: dict[str, tuple[str, Callable[[Note], object]]] = {
+# Dimensions that are embedded in the text of another, so that one side's version of them cannot be
+# taken alone. Each has the enclosing dimension, and a function that extracts it from a note.
+_EMBEDDED: dict[str, tuple[str, Callable[[Note], object]]] = {
     "tree": ("sections", lambda note: [(s.level, s.heading) for s in note.walk()]),
     "links": ("sections", lambda note: sorted(link.destination for link in note.links)),
     "entities": ("frontmatter", lambda note: note.frontmatter.values.get("entity")),
 }
-_OF_NOTES = ("sections", "frontmatter", *_WOVEN)
+_NOTE_DIMENSIONS = ("sections", "frontmatter", *_EMBEDDED)
 
 
 class StrategyMerger:
-    """`applied` records each path that a rule decided, with the rule."""
+    """A function that merges one file according to the strategies in `.museattributes`.
+
+    `applied` maps each path that a strategy decided to that strategy.
+    """
 
     def __init__(self, strategies: Strategies) -> None:
         self._strategy = strategies
         self.applied: dict[str, str] = {}
 
     def has_rule(self, path: str) -> bool:
-        return any(self._strategy(path, dimension) != "auto" for dimension in _OF_NOTES)
+        """Return whether `.museattributes` gives any aspect of the note at `path` a strategy
+        other than `auto`.
+        """
+        return any(self._strategy(path, dimension) != "auto" for dimension in _NOTE_DIMENSIONS)
 
     def __call__(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
+        """Merge `file` by the strategies for its path.
+
+        Under `manual`, even a clean merge becomes a conflict.
+        """
         is_document = _is_document(file)
-        dimensions = _OF_NOTES if is_document else ("attachments",)
+        dimensions = _NOTE_DIMENSIONS if is_document else ("attachments",)
         rules = {dimension: self._strategy(file.path, dimension) for dimension in dimensions}
         if len(set(rules.values())) == 1 and (side := rules[dimensions[0]]) in Sides._fields:
             self.applied[file.path] = side
@@ -55,7 +70,12 @@ class StrategyMerger:
     def _merge_note(
         self, file: VaultFile, rules: dict[str, str], options: MergeOptions
     ) -> tuple[FileOutcome, bool]:
-        files, is_manual = self._ruled(file.path, file.read(), rules)
+        """Merge a Markdown note by `rules`, the strategy for each of its dimensions,
+        such as frontmatter.
+
+        Return the outcome, and whether the rules demand that a person look at it.
+        """
+        files, is_manual = self._apply_side_rules(file.path, file.read(), rules)
         outcome = merged_content(file, files, options)
         conflicts = outcome.result.conflicts
         can_join = all(c.field is None and c.reason is not Reason.DOUBLED for c in conflicts)
@@ -64,10 +84,15 @@ class StrategyMerger:
             outcome = merged_content(file, files, options._replace(take=Take.BOTH))
         return outcome, is_manual
 
-    def _ruled(
+    def _apply_side_rules(
         self, path: str, files: Sides[bytes], rules: dict[str, str]
     ) -> tuple[Sides[bytes], bool]:
-        """The files, made alike in each part that a rule decides; and whether one is manual."""
+        """Apply the strategies that pick a side, by copying that side's frontmatter or
+        body into all versions.
+
+        Return the three rewritten files, and whether `rules` leave something that both sides
+        changed to a person.
+        """
         notes = [parse_note(decode_note(data)) for data in files]
         parts = {
             "frontmatter": Sides(*(note.frontmatter.text for note in notes)),
@@ -76,7 +101,7 @@ class StrategyMerger:
         is_manual = set(rules.values()) == {"manual"} or any(
             rules[name] not in ("auto", "union", rules[within])
             and not is_trivial_merge(*map(read, notes))
-            for name, (within, read) in _WOVEN.items()
+            for name, (within, read) in _EMBEDDED.items()
         )
         for name, texts in parts.items():
             if not is_trivial_merge(*texts):
@@ -92,6 +117,9 @@ class StrategyMerger:
 
 
 def _is_document(file: VaultFile) -> bool:
+    """Return whether `file` is a note, canvas, base, mind map or graph, rather
+    than an attachment.
+    """
     try:
         if file.is_note and not is_note_path(file.path):
             read_document(decode_note(max(file.read(), key=len)), file.path)
@@ -101,4 +129,8 @@ def _is_document(file: VaultFile) -> bool:
 
 
 def _ended(frontmatter: str) -> str:
+    """Return `frontmatter` ending in a line break, so that a body can follow.
+
+    An empty string stays empty.
+    """
     return frontmatter + "\n" if frontmatter[-1:] not in "\r\n" else frontmatter

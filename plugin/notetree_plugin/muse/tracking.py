@@ -1,4 +1,8 @@
-"""Find the files that Muse tracks and should not, and the notes that it silently leaves out."""
+"""Warn of the ways in which a Muse repository can leak or lose a vault's files.
+
+Muse may commit unshared files (Obsidian's workspace and plugin data, which may hold API keys),
+silently leave notes untracked, or merge notes with its `code` domain, which drops edits.
+"""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -25,7 +29,7 @@ ALLOW_UNSHARED = "--allow-unshared"
 
 _WHY_UNSHARED = "Obsidian's workspace and its plugins' data may hold API keys or searches"
 _REMEDY = "run notetree muse init again at the repository's root to add the patterns to .museignore"
-# Nobody keeps their own notes in these.
+# Folders of installed packages, in which nobody keeps their own notes.
 _PACKAGE_FOLDERS = {"node_modules", "__pycache__", "site-packages"}
 _CODE_DOMAIN_MESSAGE = (
     "these notes have Muse's domain 'code', whose merge can drop one side's edits without a "
@@ -35,7 +39,11 @@ _VISIBLE = FileFilter(("node_modules",))
 
 
 def tracking_findings(store: Store, vault: Path) -> list[Located]:
-    """Return a warning for each wrongly tracked or untracked file in `vault`, by its path there."""
+    """Return a warning for each file in `vault` that Muse wrongly tracks, or
+    wrongly leaves untracked.
+
+    Each is paired with the file's path relative to `vault`.
+    """
     try:
         files, notes = tracked_unshared_files(store), untracked_notes(store)
     except (RepositoryError, SettingsError):
@@ -55,7 +63,11 @@ def tracking_findings(store: Store, vault: Path) -> list[Located]:
 
 
 def warn_of_tracking(store: Store, warn: Callable[[str], None]) -> None:
-    """Warn, once for each cause, of tracked unshared files and of untracked notes."""
+    """Call `warn` about private Obsidian files that Muse would commit, and about notes
+    that it leaves out.
+
+    There is one message for each cause, listing the files.
+    """
     if unshared := tracked_unshared_files(store):
         warn(f"Muse would commit {path_list(unshared)}, but {_WHY_UNSHARED}; {_REMEDY}")
     notes = untracked_notes(store)
@@ -65,7 +77,9 @@ def warn_of_tracking(store: Store, warn: Callable[[str], None]) -> None:
 
 
 def refuse_unshared_commit(store: Store) -> None:
-    """Refuse if a commit of the working tree would hold an unshared file."""
+    """Raise `ConflictError` if a commit would include Obsidian's workspace or plugin data, which
+    may hold keys.
+    """
     if unshared := tracked_unshared_files(store):
         raise ConflictError(
             f"this commit would hold {path_list(unshared)}, but {_WHY_UNSHARED}; {_REMEDY}"
@@ -73,7 +87,11 @@ def refuse_unshared_commit(store: Store) -> None:
 
 
 def refuse_unshared_push(store: Store, tip: str, known: Collection[str]) -> None:
-    """Refuse if a push would send an unshared file, in a commit that no `known` one leads to."""
+    """Raise `ConflictError` if pushing `tip` would send Obsidian's workspace or plugin data.
+
+    Only new commits are examined. `known` are the commits that the remote has, along with their
+    ancestors.
+    """
     is_unshared = unshared_rule(store.root, store.domain())
     repository = MuseRepository(store.root)
     tips = filter(None, map(repository.find_commit, known))
@@ -88,7 +106,9 @@ def refuse_unshared_push(store: Store, tip: str, known: Collection[str]) -> None
 
 
 def tracked_unshared_files(store: Store) -> list[str]:
-    """Return Obsidian's unshared files on disk that `.museignore` does not keep out of a commit."""
+    """Return the Obsidian workspace and plugin data files on disk that Muse would
+    include in a commit.
+    """
     is_unshared, is_tracked = unshared_rule(store.root, store.domain()), tracking_rule(store)
     paths = _walk(store.root, lambda folder: folder.name not in SKIPPED_FOLDERS)
     return sorted(
@@ -99,7 +119,11 @@ def tracked_unshared_files(store: Store) -> list[str]:
 
 
 def untracked_notes(store: Store) -> dict[str, str]:
-    """Return each note that Muse leaves out unasked, with the reason and the remedy."""
+    """Map each note that Muse silently does not track to the reason, which includes a remedy.
+
+    Examples are notes in a folder called `build`, or behind a symlink. Notes that `.museignore`
+    lists are left out.
+    """
     root, domain = store.root, store.domain()
     is_ignored, owner_ignores = ignore_rule(root, domain), owners_ignore_rule(root, domain)
     found = {}
@@ -111,9 +135,10 @@ def untracked_notes(store: Store) -> dict[str, str]:
             spellings = [path, f"{path}/note.md"]
         elif skipped and _is_note(path):
             reason = f"it skips every folder called {skipped}; rename the folder"
-            # `build/` fits only the direct children of a nested folder, but is meant for them all.
+            # The pattern `build/` matches only the direct children of a nested folder, but the
+            # owner means all of its files.
             spellings = [path, "/".join((*folders[: folders.index(skipped) + 1], name))]
-        # Of Muse's built-in patterns, only `.env.*` can fit a note's name.
+        # Of Muse's built-in patterns, only `.env.*` can match a note's name.
         elif name.startswith(".") and _is_note(path) and is_ignored(path):
             reason, spellings = "it takes such a name for a secret's; rename the note", [path]
         else:
@@ -124,24 +149,35 @@ def untracked_notes(store: Store) -> dict[str, str]:
 
 
 def _walk(root: Path, enters: Callable[[Path], bool]) -> Iterator[str]:
-    """Yield the files below `root`. Like Muse, this passes over a folder that it may not read."""
+    """Yield the paths of the files below `root`, entering only the folders that `enters` accepts.
+
+    Like Muse, this skips a folder that it has no permission to read.
+    """
     return walk_files(
         root, lambda folder: os.access(root / folder, os.R_OK | os.X_OK) and enters(root / folder)
     )
 
 
 def _may_hold_notes(folder: Path) -> bool:
+    """Return whether `folder` could have a person's notes: it is not hidden, and is
+    not for packages.
+    """
     is_virtualenv = folder.name == "venv" and (folder / "pyvenv.cfg").exists()
     return not (folder.name.startswith(".") or folder.name in _PACKAGE_FOLDERS or is_virtualenv)
 
 
 def _is_note(path: str) -> bool:
-    """Say whether the name alone shows a note, canvas, base or map, as `package.json` does not."""
+    """Return whether the name `path` alone shows a note, canvas, base or mind map.
+
+    A plain `.json` does not.
+    """
     return format_by_name(path) not in (None, SETTINGS)
 
 
 def _links_to_outside_notes(root: Path, path: str) -> bool:
-    """Say whether `path` is a symlink to a note, or a folder with one, outside the repository."""
+    """Return whether `path` is a symlink to a note, or to a folder with notes,
+    outside the repository.
+    """
     link = f"{root}/{path}"
     if not os.path.islink(link) or not _may_hold_notes(Path(link)):  # noqa: PTH114 - never raises
         return False
@@ -152,6 +188,11 @@ def _links_to_outside_notes(root: Path, path: str) -> bool:
 
 
 def domain_warning(root: Path) -> Finding | None:
+    """Return a warning if `root` is a vault of notes in a Muse repository with the `code`
+    domain, else None.
+
+    That domain's merge can drop one side's edits to a note without a conflict.
+    """
     try:
         store = Store(root)
         if store.domain() != "code":
@@ -168,7 +209,12 @@ def domain_warning(root: Path) -> Finding | None:
 
 
 def _is_vault(root: Path, paths: Iterable[str]) -> bool:
-    """A program with a README is none: it is marked as a vault, or is mostly notes."""
+    """Return whether the repository at `root`, with the files `paths`, is a vault
+    rather than a program.
+
+    It is if it has `.obsidian` or `.notetree.yaml`, or if most of its files other than attachments
+    are notes.
+    """
     if any((root / sign).exists() for sign in VAULT_SIGNS if not sign.startswith(".muse/")):
         return True
     written = [path for path in paths if _VISIBLE.holds(path) and not ATTACHMENT.search(path)]

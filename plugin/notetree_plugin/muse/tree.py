@@ -1,4 +1,6 @@
-"""Bring a working tree to a state in Muse's store, and refuse if that would lose anything."""
+"""Update a working tree to match files in Muse's store, refusing if that would lose
+uncommitted work.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -21,13 +23,17 @@ _SHOWN = 5
 
 
 def edits_between(current: Manifest, target: Manifest) -> Edits:
+    """Return the edits that turn the manifest `current` into `target`: path to new blob id, or
+    None to delete.
+    """
     return {path: target.get(path) for path, _ in sorted(current.items() ^ target.items())}
 
 
 def sparing_device_files(store: Store, edits: Edits) -> Edits:
-    """Return the edits without those that delete a file which is this device's own.
+    """Return `edits` without the deletions of per-device files, such as Obsidian's
+    workspace and plugin data.
 
-    So a plugin keeps its settings here when a commit from elsewhere stops tracking them.
+    So a plugin keeps its settings on this device when a commit from elsewhere stops tracking them.
     """
     is_unshared = unshared_rule(store.root, store.domain())
     return {
@@ -40,9 +46,12 @@ def sparing_device_files(store: Store, edits: Edits) -> Edits:
 def checked_change(
     store: Store, head: Manifest, edits: Edits, action: str, force: bool, advice: str = ""
 ) -> VaultChange:
-    """Return the change that makes some edits. Refuse those that would lose something.
+    """Return the change that applies `edits` to the working tree, or raise
+    `ConflictError` if it loses work.
 
-    `force` gives up edits to committed files, but never a file that was never committed.
+    `head` has the versions that are safe to overwrite. `force` also allows overwriting edits to
+    those files, but never a file that was never committed. `action` and `advice` go into the
+    error's message.
     """
     on_disk = _read_before(store.root, edits)
     at_risk = sorted(set(_at_risk(store.root, head, edits, on_disk)))
@@ -64,7 +73,11 @@ def checked_change(
 
 
 def overwritten(change: VaultChange, stored: Mapping[str, str | None]) -> dict[str, bytes]:
-    """Return the files that a change replaces or removes, other than those `stored` versions."""
+    """Return the content, by path, of each file that `change` overwrites or deletes and
+    that is not saved.
+
+    A file counts as saved if `stored` has its blob id under its path.
+    """
     return {
         path: file.before
         for path, file in change.files.items()
@@ -73,7 +86,10 @@ def overwritten(change: VaultChange, stored: Mapping[str, str | None]) -> dict[s
 
 
 def read_blob(store: Store, path: str, blob: str) -> bytes:
-    """Return a stored version of `path`, whatever its size. Refuse one that is damaged."""
+    """Return the stored content with the id `blob`, with no size limit.
+
+    Raise `RepositoryError`, naming `path`, if it is missing or corrupt.
+    """
     source = store.blob_path(blob)
     if source.is_file() and object_id(data := read_file(source)) == blob:
         return data
@@ -81,25 +97,33 @@ def read_blob(store: Store, path: str, blob: str) -> bytes:
 
 
 def write_tree(writer: Writer, entry: JournalEntry) -> None:
-    """Write an entry's change, and remove the folders that this leaves empty, as Muse does."""
+    """Write the change of the journal's `entry`, and remove the folders that it leaves
+    empty, as Muse does.
+    """
     writer.write(entry)
     removed = (path for path, file in entry.change.files.items() if file.after is None)
     remove_if_empty(writer.root, folders_above(removed))
 
 
 def path_list(paths: Iterable[str]) -> str:
+    """Join `paths` with commas for a message.
+
+    After the first five, it says only how many more there are.
+    """
     names = list(paths)
     more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
     return ", ".join(names[:_SHOWN]) + more
 
 
 def _read_before(root: Path, edits: Edits) -> dict[str, bytes | None]:
-    """Return what each path that is to change holds now."""
+    """Return the present content on disk of each path in `edits`, or None where there is
+    no such file.
+    """
     doomed = {folded(path): _file(root, path) for path, blob in edits.items() if not blob}
     found = {}
     for path, blob in edits.items():
         file = _file(root, path)
-        # On a disk that ignores case, a new name leads to the file that is to be deleted.
+        # On a case-insensitive disk, a new name may open the very file that is to be deleted.
         twin = doomed.get(folded(path)) if blob else None
         is_own = file.is_file() and not (twin and twin.exists() and twin.samefile(file))
         found[path] = read_file(file) if is_own else None
@@ -109,7 +133,10 @@ def _read_before(root: Path, edits: Edits) -> dict[str, bytes | None]:
 def _at_risk(
     root: Path, head: Manifest, edits: Edits, on_disk: dict[str, bytes | None]
 ) -> Iterator[str]:
-    """Yield the files that would be lost. One that is in the way may be one that Muse ignores."""
+    """Yield the paths of the files whose uncommitted content `edits` would destroy.
+
+    That includes symlinks, and files in the way of a new file or folder, even if Muse ignores them.
+    """
     for path, blob in edits.items():
         file = root / path
         if file.is_symlink():
@@ -125,7 +152,11 @@ def _at_risk(
 
 
 def _file(root: Path, path: str) -> Path:
-    """A manifest may come from anyone."""
+    """Return `root / path`, or raise `InvalidPathError` if writing there would be unsafe.
+
+    A manifest may come from anyone, so a path must not leave the vault, enter `.git` or `.muse`, or
+    go through a symlink.
+    """
     parts = path.lower().split("/")
     # Below the root, a file called `.git` is a submodule's, and Muse tracks it.
     is_unsafe = (

@@ -1,7 +1,7 @@
-"""Tell a repository of Muse 0.2 or later, which we can neither read nor write, from one of 0.1.
+"""Detect a repository of Muse 0.2 or later, which notetree can neither read nor write.
 
-Only what a later Muse writes counts as a sign. A file that is missing or unreadable is none, so a
-damaged 0.1 repository is still called damaged.
+Only things that a later Muse writes count as evidence. A missing or unreadable file does not, so a
+damaged 0.1 repository is still reported as damaged.
 """
 
 import json
@@ -20,10 +20,17 @@ _LAST_SUPPORTED = (0, 1)
 
 
 def is_later_format(root: Path) -> bool:
+    """Return whether `root` is a repository of Muse 0.2 or later, which notetree
+    does not support.
+    """
     return any(_signs(root))
 
 
 def refuse_later_format(root: Path, name: str = "this repository") -> None:
+    """Raise `UnsupportedRepositoryError` if `root` is of Muse 0.2 or later.
+
+    The message calls it `name`.
+    """
     if sign := next(_signs(root), None):
         raise UnsupportedRepositoryError(
             f"{name} is of Muse 0.2 or later ({sign}), and that version is not supported; "
@@ -32,11 +39,17 @@ def refuse_later_format(root: Path, name: str = "this repository") -> None:
 
 
 def is_linked_worktree(root: Path) -> bool:
-    """There, `.muse` is a file that names the store. Muse 0.1 makes a symlink instead."""
+    """Return whether `root` is a linked worktree of Muse 0.2 or later, where `.muse` is a file.
+
+    That file names the shared store. Muse 0.1 makes a symlink instead.
+    """
     return _text(root / ".muse").startswith("musestore: ")
 
 
 def _signs(root: Path) -> Iterator[str]:
+    """Yield a phrase for each piece of evidence that the repository `root` is of
+    Muse 0.2 or later.
+    """
     folder = root / ".muse"
     if is_linked_worktree(root):
         yield ".muse is a link to a shared store"
@@ -52,6 +65,7 @@ def _signs(root: Path) -> Iterator[str]:
 
 
 def _json_object(file: Path) -> dict[str, object]:
+    """Return the JSON object in `file`, or {} if the file is unreadable or holds anything else."""
     with suppress(ValueError, RecursionError):
         if isinstance(found := json.loads(_text(file)), dict):
             return found
@@ -59,6 +73,7 @@ def _json_object(file: Path) -> dict[str, object]:
 
 
 def _text(file: Path) -> str:
+    """Return the text of `file` without surrounding whitespace, or "" if it cannot be read."""
     try:
         return file.read_bytes().decode(errors="replace").strip()
     except OSError:

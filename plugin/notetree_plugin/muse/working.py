@@ -1,6 +1,7 @@
-"""The working tree as Muse would list it, for reading without Muse.
+"""List and read the working tree as Muse would, without needing Muse.
 
-Whatever commits the whole tree, or deletes from it, uses Muse's own walker instead.
+This is only for reading. Code that commits the whole tree, or deletes from it, uses Muse's own
+walker.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,13 +25,18 @@ SKIPPED_FOLDERS = {
 
 
 class DiskSnapshot(StoredSnapshot):
-    """Files that need not be in the store yet, and are then read from the working tree."""
+    """A snapshot of a Muse manifest that reads a file from the working tree if its
+    blob is not stored yet.
+    """
 
     def __init__(self, store: Store, manifest: Mapping[str, str], scope: FileFilter | None) -> None:
         super().__init__(manifest, store.read_file, scope)
         self._store = store
 
     def read(self, path: str) -> bytes:
+        """Return the content of `path` from Muse's store, or from the disk if that version is
+        not stored yet.
+        """
         file, version = self._store.root / self.stored_names[path], self.versions[path]
         if version.startswith("unreadable"):
             return read_note_bytes(file)
@@ -41,18 +47,32 @@ class DiskSnapshot(StoredSnapshot):
 
 
 def working_manifest(store: Store, scope: FileFilter) -> Manifest:
-    """Return the id of each file on disk. Muse has no index, so a dot-file must be in HEAD."""
+    """Return the manifest of the working tree: the blob id of each file in `scope` that
+    Muse would track.
+
+    Muse has no index, so a dot-file counts as tracked only if HEAD has it.
+    """
     is_tracked, cached = tracking_rule(store), _cached_hashes(store)
 
     @cache
     def committed() -> set[str]:
+        """Return the dot-paths in HEAD, together with the folders above them, which
+        end in a slash.
+        """
         dotted = [*filter(is_dotted, store.manifest(store.head()))]
         return {*dotted, *(f"{above}/" for path in dotted for above in PurePosixPath(path).parents)}
 
     def holds(path: str) -> bool:
+        """Return whether `path` belongs in the manifest's scope.
+
+        A dot-path does only if it is committed.
+        """
         return scope.holds_untracked(path) or (scope.holds(path) and path in committed())
 
     def enters(folder: str) -> bool:
+        """Return whether to walk into `folder`: it is in scope, and is not one that
+        Muse always skips.
+        """
         return holds(folder) and folder.split("/")[-2] not in SKIPPED_FOLDERS
 
     manifest = {}
@@ -69,12 +89,19 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
 
 
 def tracking_rule(store: Store) -> Callable[[str], bool]:
+    """Return a function that says whether Muse would track a path: it is not ignored
+    or in a skipped folder.
+    """
     is_ignored = ignore_rule(store.root, store.domain())
     return lambda path: not (SKIPPED_FOLDERS & {*path.split("/")[:-1]} or is_ignored(path))
 
 
 def _cached_hashes(store: Store) -> dict[str, Any]:
-    """Muse's own cache spares hashing every attachment. Without it, we hash."""
+    """Return Muse's own cache of file hashes: for each path, a dict of `mtime`,
+    `size` and `object_hash`.
+
+    It saves hashing every attachment. The result is empty if the cache is missing or unusable.
+    """
     try:
         stored = store.read_json("stat_cache.json", "cache")
         return dict(stored["entries"]) if stored["version"] == 1 else {}

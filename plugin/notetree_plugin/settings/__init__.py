@@ -1,1 +1,1 @@
-"""Read the settings of notetree, of Knowtation and of the vault's editor."""
+"""Read the settings of notetree, of Knowtation, of Muse and of the vault's editor."""

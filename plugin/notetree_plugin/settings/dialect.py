@@ -1,4 +1,6 @@
-"""Find out which tool's links a vault is written in."""
+"""Determine a vault's dialect: the tool, such as Obsidian or MkDocs, by whose rules
+its links are read.
+"""
 
 import os
 from collections.abc import Iterable
@@ -15,7 +17,12 @@ from notetree_plugin.settings.settings_file import did_you_mean, read_settings
 
 
 def load_dialect(root: Path) -> Dialect:
-    """Return the dialect that `.notetree.yaml` names, else the first with a sign in the root."""
+    """Return the link dialect of the vault `root`: as `.notetree.yaml` names it, or
+    else as detected.
+
+    Detection looks for a tool's files, such as `.obsidian`. Raise `SettingsError` if the settings
+    are invalid.
+    """
     place, named = (file := read_settings(root)).find("dialect")
     if named == NULL:
         return _detected(root)
@@ -26,7 +33,9 @@ def load_dialect(root: Path) -> Dialect:
 
 
 def likely_dialect(root: Path) -> Dialect:
-    """Return the vault's dialect even if its settings have a mistake, as warnings need."""
+    """Return the link dialect of the vault `root`, falling back to detection if its
+    settings are invalid.
+    """
     try:
         return load_dialect(root)
     except SettingsError:
@@ -34,9 +43,11 @@ def likely_dialect(root: Path) -> Dialect:
 
 
 def merge_dialect(root: Path, paths: Iterable[str]) -> Dialect:
-    """Return the dialect in which to merge a repository, whose files have the `paths`.
+    """Return the link dialect with which to merge the repository at `root`, whose
+    files are `paths`.
 
-    If the root shows no dialect, a vault may be one folder of it.
+    If the root names and shows no dialect, use that of a top-level folder which is an editor's
+    vault.
     """
     dialect = likely_dialect(root)
     if dialect.name == GITHUB.name and read_settings(root).find("dialect")[1] == NULL:
@@ -48,11 +59,19 @@ def merge_dialect(root: Path, paths: Iterable[str]) -> Dialect:
 
 @dataclass(frozen=True)
 class _Listing:
-    """Lists the folders of a vault. Unlike a closure, it can be compared and sent to a worker."""
+    """A function that lists the names in a folder of the vault `root`, or none if it
+    cannot be read.
+
+    It is a class because, unlike a closure, it can be compared and sent to a worker process.
+    """
 
     root: Path
 
     def __call__(self, folder: str) -> list[str]:
+        """Return the names in `folder`.
+
+        A folder named `*.wiki`, a wiki's clone, also lists `WIKI_CLONE`.
+        """
         place = self.root / folder
         names = [WIKI_CLONE] if place.suffix == ".wiki" else []
         with suppress(OSError, ValueError):
@@ -61,6 +80,9 @@ class _Listing:
 
 
 def _detected(root: Path) -> Dialect:
+    """Return the dialect of the first tool whose files, such as `.obsidian`, are in
+    `root`, or else GitHub's.
+    """
     sites = Sites(_Listing(root))
     for dialect in DIALECTS.values():
         if any(os.path.exists(f"{root}/{sign}") for sign in dialect.signs):  # noqa: PTH110 - keeps the slash
@@ -69,6 +91,9 @@ def _detected(root: Path) -> Dialect:
 
 
 def _set_up(dialect: Dialect, root: Path) -> Dialect:
+    """Return `dialect`, configured from the `mkdocs.yml` in `root` if it is MkDocs,
+    and else unchanged.
+    """
     if dialect is not MKDOCS:
         return dialect
     for sign in dialect.signs:

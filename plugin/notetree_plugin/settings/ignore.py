@@ -1,7 +1,9 @@
-"""Read `ignore`, the list of what is closed to outside callers.
+"""Read and validate the setting `ignore`, the list of paths that are closed to agents
+and other callers.
 
-An entry closes what it spells, whatever is on disk. A key or an entry that seems meant to close
-something else is refused. No message quotes an entry, since a server's log may keep it.
+An entry closes the paths that it matches as written, whatever is on disk. A key or an entry that
+seems intended to close something else is refused, so that a typo cannot leave a folder open. No
+message quotes an entry, since a server's log may keep the message.
 """
 
 import os
@@ -22,11 +24,12 @@ from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter, bare
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.settings.settings_file import KeyPath, SettingsFile
 
-# Between names that YAML read as one text: `a, b`, `a; b`, `-a -b`, or the lines of a block.
+# What separates names that YAML read as one string: `a, b`, `a; b`, `-a -b`, or a block's lines.
 _SEPARATOR = re.compile(r"[,;，、](?![^{]*\})|(?:^|\n)\s*[-–—•]?|\s[-–—•](?=\S)|(?:^|\s)[•*]\s")
 _QUOTES = " \t\xa0\u200b\"'`“”‘’"
 # `~/`, `../`, `C:/`, `$HOME/` or `%USERPROFILE%/`
 _STARTS_OUTSIDE = re.compile(r"(?:~|\.\.|[a-z]:|\$\{?\w+\}?|%\w+%)/")
+# Keys that a person might write in place of `ignore`.
 _OTHER_WORD = re.compile(r"(private|hide|hidden|skip|closed)((folder|dir|path|file)s?)?|.*exclud.*")
 _NOT_FROM_THE_ROOT = "is a link or starts outside the vault; did you mean a path from its root?"
 _SEVERAL = (
@@ -36,30 +39,47 @@ _SEVERAL = (
 
 
 class IgnoreEntry(NamedTuple):
+    """One entry of the setting `ignore`: its text, its settings file, and its position
+    in that file.
+    """
+
     text: str
     file: SettingsFile
     place: KeyPath
 
     @property
     def pattern(self) -> str:
-        """The entry for a `FileFilter`. `[Archive]` is a name, and no glob for one letter."""
+        """Return the entry as a pattern for a `FileFilter`.
+
+        A name that is wholly in brackets, like `[Archive]`, is escaped so that it is not read as a
+        glob.
+        """
         is_name = re.fullmatch(r"\[+[^][]*\]+", bare_pattern(self.text))
         return self.text.replace("[", "[[]") if is_name else self.text
 
     def fault(self, problem: str, *also_meant: str) -> "IgnoreFault":
+        """Return a fault that reports `problem` at this entry's line.
+
+        `also_meant` are more patterns, besides the entry's text, that its author may have wanted to
+        close.
+        """
         error = self.file.refusal(self.place, f"this entry of 'ignore' {problem}")
         return IgnoreFault(error, [Scalar("str", text) for text in (self.text, *also_meant)])
 
 
 class IgnoreFault(NamedTuple):
-    """Why settings are refused, and the value that may have been meant to close something."""
+    """A mistake in the setting `ignore`: the error to raise, and the value that was
+    meant to close paths.
+    """
 
     error: NotetreeError
     value: Value
 
 
 def written_entries(file: SettingsFile) -> list[IgnoreEntry]:
-    """Return the texts under `ignore`, without checking them or the rest of the file."""
+    """Return the entries under `ignore` in `file`, without validating them or the
+    rest of the file.
+    """
     place, value = file.find("ignore")
     members = enumerate(value) if isinstance(value, list) else [(None, value)]
     return [
@@ -70,7 +90,9 @@ def written_entries(file: SettingsFile) -> list[IgnoreEntry]:
 
 
 def faults_in(file: SettingsFile) -> Iterator[IgnoreFault]:
-    """Yield a fault for each misspelt `ignore` key, and for each entry that is not a name."""
+    """Yield a fault for each key in `file` that looks like a misspelt `ignore`,
+    and each malformed entry.
+    """
     place, value = file.find("ignore")
     yield from stray_keys(file, [place[0]], "at the top of the file")
     is_list = isinstance(value, list)
@@ -82,7 +104,11 @@ def faults_in(file: SettingsFile) -> Iterator[IgnoreFault]:
 
 
 def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Iterator[IgnoreFault]:
-    """Yield each key such as `ingore`. `exclude` counts only at the top, as it has other uses."""
+    """Yield a fault for each key, at any depth, that looks like a misspelt or misplaced `ignore`.
+
+    The top-level keys in `but` are skipped, and `where` tells the user where `ignore` belongs.
+    Synonyms such as `exclude` count only at the top level, as they have other uses.
+    """
     pending = list[tuple[KeyPath, Value]](((k,), v) for k, v in file.values.items() if k not in but)
     for place, value in pending:
         words = re.findall(r"[a-z]+", folded(str(place[-1])))
@@ -99,20 +125,26 @@ def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Itera
 
 
 class IgnoreList:
-    """The `ignore` entries of a vault, with checks against the files that it has."""
+    """The entries of a vault's `ignore` setting, with checks of those entries against
+    the files on disk.
+    """
 
     def __init__(self, entries: list[IgnoreEntry], vault: Path) -> None:
         self.entries, self._vault = entries, vault
         self.patterns = tuple(entry.pattern for entry in entries)
 
     def unmatched(self) -> list[IgnoreEntry]:
-        """Return the entries that close nothing in the vault, as a misspelt one would."""
+        """Return the entries that match no file or folder in the vault, and so may be misspelt.
+
+        Customary entries, such as `templates`, are not returned.
+        """
         return [entry for entry in self.entries if not self._is_expected(entry.pattern)]
 
     def faults(self) -> Iterator[IgnoreFault]:
-        """Yield the entries that would leave open what they seem to name.
+        """Yield a fault for each entry that would not close what it seems to name.
 
-        `Smith, John` is a name like any other if the vault has it. If not, it may be two.
+        Examples are a path outside the vault, a symlink, and several names written as one. `Smith,
+        John` is fine if the vault has such a folder, and is otherwise suspected to be two names.
         """
         is_closed = FileFilter(self.patterns).ignores
         for entry in self.entries:
@@ -122,7 +154,7 @@ class IgnoreList:
                 yield entry.fault("stands for the whole vault; name the folders to close", "?*")
             elif not (text.isascii() or sys.getfilesystemencoding() == "utf-8"):
                 yield entry.fault("may not match, as file names are not UTF-8; set PYTHONUTF8=1")
-            elif _STARTS_OUTSIDE.match(pattern) or not all(map(is_closed, self._leads_to(text))):
+            elif _STARTS_OUTSIDE.match(pattern) or not all(map(is_closed, self._real_paths(text))):
                 yield entry.fault(_NOT_FROM_THE_ROOT, pattern.rpartition("/")[2])
             elif (is_one and len(text.split()) < 2) or self._matches(entry.pattern):
                 continue
@@ -130,26 +162,32 @@ class IgnoreList:
                 yield entry.fault(_SEVERAL)
 
     def may_mean(self, fault: IgnoreFault) -> FileFilter:
-        """Return a filter for every path that a refused value may have meant.
+        """Return a filter that matches every path which the invalid value in `fault` may have been
+        meant to close.
 
-        A value that is not text matches everything.
+        For a value that is not text, the filter matches everything.
         """
         members = fault.value if isinstance(fault.value, list) else [fault.value]
         texts = [one.text if isinstance(one, Scalar) and one.text else "?*" for one in members]
         names = [name for text in texts for name in (text, *_parts(text))]
         runs = [run for name in names for run in _runs(name.split())]
-        return FileFilter(chain(texts, runs, *map(self._leads_to, runs)))
+        return FileFilter(chain(texts, runs, *map(self._real_paths, runs)))
 
     def _is_several(self, words: list[str]) -> bool:
-        """Say whether an entry looks like several existing names run together.
+        """Return whether an entry, split into `words`, looks like several existing
+        names run together.
 
-        YAML makes `a - b` of items that are badly indented.
+        For example, YAML reads badly indented list items as the one string `a - b`.
         """
-        real = [run for run in _runs(words) if self._is_expected(run) or self._leads_to(run)]
+        real = [run for run in _runs(words) if self._is_expected(run) or self._real_paths(run)]
         return bool(real) and ("-" in words or {*words} <= {*" ".join(real).split()})
 
-    def _leads_to(self, name: str) -> list[str]:
-        """Return the paths that an entry really names, by a symlink or the vault's own name."""
+    def _real_paths(self, name: str) -> list[str]:
+        """Return the other paths in the vault that the entry `name` really refers to, if any.
+
+        Those are the target of a symlink, and `Private` for an entry such as `MyVault/Private` that
+        includes the vault's own name.
+        """
         vault, parts = self._vault.resolve(), bare_pattern(name).split("/")
         own = {folded(vault.name), folded(self._vault.absolute().name)}
         tails = ["/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in own]
@@ -159,25 +197,33 @@ class IgnoreList:
         try:
             real = Path(os.path.realpath(vault / os.path.expanduser(name)))  # noqa: PTH111 - never raises
         except ValueError:
-            # The system cannot spell that name, so no symlink has it.
+            # The system cannot encode that name, so no symlink can have it.
             return tails
         is_other = vault in real.parents and real != vault / name
         return [*tails, real.relative_to(vault).as_posix()] if is_other else tails
 
     def _is_expected(self, name: str) -> bool:
-        """Say whether a name matches something, or is one of the usual entries, which need not."""
+        """Return whether `name` matches something in the vault, or is a customary entry that does
+        not have to.
+
+        The customary entries are Knowtation's defaults and dot-names such as `.trash`.
+        """
         pattern = bare_pattern(name)
         is_usual = pattern in KNOWTATION_IGNORE or re.fullmatch(r"\.[\w-]+", pattern)
         return bool(is_usual) or self._matches(name)
 
     def _matches(self, name: str) -> bool:
-        # Most names are of a folder at the top, which spares the walk.
+        """Return whether the pattern `name` matches any file or folder in the vault."""
+        # Most entries name a top-level folder, and testing that first avoids walking the vault.
         return os.path.lexists(self._vault / name.lstrip("/")) or any(
             map(FileFilter([name]).ignores, self._paths)
         )
 
     @cached_property
     def _paths(self) -> list[str]:
+        """Return the paths of all files and folders in the vault, except
+        dot-folders and `node_modules`.
+        """
         paths = []
         for parent, folders, files in os.walk(self._vault):
             folders[:] = (name for name in folders if name[0] != "." and name != "node_modules")
@@ -187,17 +233,26 @@ class IgnoreList:
 
 
 def _has_hash_name(file: SettingsFile) -> bool:
-    """Say whether the file has something like `- #Private`, which to YAML is only a comment."""
+    """Return whether the file has an item like `- #Private`, which looks like a name
+    but is a YAML comment.
+    """
     return bool(re.search(r"[-:][ \t]+#[^\s#]", decode_note(read_note_bytes(file.path))))
 
 
 def _parts(text: str) -> list[str]:
-    """Split at commas and the like. Strip quotes, and brackets but for a glob's, as in `[Pp]a`."""
+    """Split an entry into the names that it may list, at commas, semicolons, bullets
+    and line breaks.
+
+    Quotes and brackets around a name are stripped, except for the brackets of a glob such as
+    `[Pp]a`.
+    """
     pairs = ((one.strip(_QUOTES), one.strip(_QUOTES + "[]")) for one in _SEPARATOR.split(text))
     return [one if "[" in bare or "]" in bare else bare for one, bare in pairs if bare]
 
 
 def _runs(words: list[str]) -> list[str]:
-    """Return the whole of some words, and each run of up to four of them."""
+    """Return each run of one to four consecutive `words`, and all the words together,
+    joined by spaces.
+    """
     spans = combinations(range(len(words) + 1), 2)
     return [" ".join(words[a:b]) for a, b in spans if b - a in (1, 2, 3, 4, len(words))]

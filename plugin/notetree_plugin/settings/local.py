@@ -1,4 +1,6 @@
-"""The settings that are shared with Knowtation, and where a vault's root is."""
+"""Read `config/local.yaml`, the settings file shared with Knowtation, and find a
+vault's root folder.
+"""
 
 import os
 from collections.abc import Callable, Iterable
@@ -20,6 +22,7 @@ from notetree_plugin.settings.ignore import (
 from notetree_plugin.settings.settings_file import KEYS as OWN_KEYS
 from notetree_plugin.settings.settings_file import SettingsFile
 
+# A folder that contains one of these is the root of a vault.
 VAULT_SIGNS = (".obsidian", ".notetree.yaml", ".muse/repo.json")
 _DEFAULT = Path("config/local.yaml")
 _KEYS = (
@@ -28,36 +31,47 @@ _KEYS = (
     *("air", "daemon", "data_dir", "embedding", "hub_url", "indexer", "llm", "mcp", "memory"),
     *("qdrant_url", "transcription", "vault", "vector_store"),
 )
-# An `ignore` in one of these closes nothing, though whoever put it there thinks so.
+# Files in which someone may put `ignore` by mistake. It would close nothing there, so it is
+# refused.
 _WRONG_PLACES = (".notetree.yaml", ".notetree.yml", "config/local.yml", "local.yaml")
 
 
 class LocalSettings(NamedTuple):
+    """The settings in `config/local.yaml`: the vault's path, its closed folders, and Muse's URL."""
+
     vault_path: Path | None
     ignore: IgnoreList
-    # Knowtation's three folders, unless `ignore` takes their place.
+    # The three folders that Knowtation closes by default, or () if `ignore` replaces them.
     closed_by_default: tuple[str, ...]
     muse_url: str
 
     @property
     def closed_folders(self) -> tuple[str, ...]:
-        """The patterns that are closed to outside callers. An unclear entry raises an error."""
+        """Return the patterns of the paths that are closed to agents and other outside callers.
+
+        Raise `SettingsError` if an entry of `ignore` may not close what it seems to name.
+        """
         for fault in self.ignore.faults():
             raise fault.error
         return (*self.ignore.patterns, *self.closed_by_default)
 
 
 def settings_path(root: Path = Path()) -> Path:
-    """The file that `KNOWTATION_CONFIG` names, else `config/local.yaml` here or in `root`."""
+    """Return the path of the settings file, which need not exist.
+
+    That is `$KNOWTATION_CONFIG` if set, else `config/local.yaml` in the working directory if it is
+    there, and else in `root`.
+    """
     if named := os.environ.get("KNOWTATION_CONFIG"):
         return Path(named)
     return _DEFAULT if _is_there(_DEFAULT) else root / _DEFAULT
 
 
 def load_settings(root: Path | None = None) -> LocalSettings:
-    """Load the file at `settings_path`, and refuse any mistake in it or in the vault `root`.
+    """Load and validate `config/local.yaml`, raising `SettingsError` for any mistake.
 
-    Without a root, the other files of the working directory do not count, as it may be no vault.
+    If the vault's `root` is given, its other settings files are checked for a misplaced `ignore`
+    too. Without it they are not, as the working directory may not be a vault.
     """
     file = _read_main(root or Path())
     listed, faults = _read_ignore(root or Path(), file, _WRONG_PLACES if root else ())
@@ -72,27 +86,37 @@ def load_settings(root: Path | None = None) -> LocalSettings:
 
 
 def owner_scope(root: Path) -> FileFilter:
-    """Return what a vault's owner sees: `templates` too, and whatever the settings get wrong."""
+    """Return the filter for the files that the owner's commands cover: all but what `ignore` lists.
+
+    Unlike for agents, `templates` and `meta` are included by default, and `ignore` is not
+    validated. `node_modules` is always left out.
+    """
     entries = written_entries(_read_main(root))
     return FileFilter(("node_modules", *(entry.pattern for entry in entries)))
 
 
 def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[str], bool]:
-    """Return the function that says whether the settings of `folder` close a path within it.
+    """Return a function that says whether the settings in `folder` close a path, relative
+    to that folder.
 
-    The owner's commands in `root` must work despite a mistake in the settings. So the function
-    raises only for a path that the mistake may concern.
+    `with_defaults` counts the folders that are closed by default. The owner's commands in `root`
+    must work despite a mistake in the settings, so the function raises only for a path that the
+    mistake may affect.
     """
     file = _read_main(folder)
     listed, faults = _read_ignore(folder, file)
     defaults = _defaults(file) if with_defaults else ()
     is_closed = FileFilter((*listed.patterns, *defaults)).ignores
-    # The entries are checked against the disk only in a folder that they were written for.
+    # Compare the entries with the disk only if they were written for this folder.
     if folder == root or is_vault_root(folder) or _is_there(folder / _DEFAULT):
         faults += listed.faults()
     doubts = [(listed.may_mean(fault), fault.error) for fault in faults]
 
     def closes(path: str) -> bool:
+        """Return whether `path` is closed.
+
+        Raise if it is not, but an invalid entry may have meant to close it.
+        """
         for meant, error in doubts:
             if meant.ignores(path) and not is_closed(path):
                 raise error
@@ -102,7 +126,10 @@ def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[
 
 
 def closed_in(root: Path, path: str) -> list[Path]:
-    """Return those folders above a path, up to `root`, whose settings close it to agents."""
+    """Return the folders above `path`, up to `root`, whose settings close that path to agents.
+
+    The list is empty if the path is open.
+    """
     file = root / path
     return [
         folder
@@ -113,7 +140,9 @@ def closed_in(root: Path, path: str) -> list[Path]:
 
 
 def data_folder() -> Path:
-    """Where notetree keeps what belongs to no repository."""
+    """Return the folder for notetree's data outside any repository:
+    `$NOTETREE_DATA_DIR` or the user's.
+    """
     # Imported only now, as few commands need it.
     from platformdirs import user_data_path
 
@@ -121,16 +150,26 @@ def data_folder() -> Path:
 
 
 def vault_root(folder: Path, default: Path | None = None) -> Path:
-    """The nearest folder at or above `folder` that is marked as a vault, or is a repository."""
+    """Return the nearest folder at or above `folder` that is the root of a vault
+    or of a repository.
+
+    If there is none, return `default`, or else `folder` itself.
+    """
     return next(filter(is_vault_root, (folder, *folder.parents)), default or folder)
 
 
 def is_vault_root(folder: Path) -> bool:
-    """Say whether a folder is marked as a vault, or is the top of a repository."""
+    """Return whether `folder` contains `.obsidian`, `.notetree.yaml`, or a git
+    or Muse repository.
+    """
     return any((folder / sign).exists() for sign in (*VAULT_SIGNS, ".git"))
 
 
 def _read_main(root: Path) -> SettingsFile:
+    """Read the settings file that applies in `root`, usually `config/local.yaml`.
+
+    A missing file gives no values, unless `$KNOWTATION_CONFIG` names it, which is an error.
+    """
     path = settings_path(root)
     is_needed = os.environ.get("KNOWTATION_CONFIG") or _is_there(path)
     return SettingsFile(path, read_yaml_file(path) if is_needed else {})
@@ -139,7 +178,12 @@ def _read_main(root: Path) -> SettingsFile:
 def _read_ignore(
     root: Path, main: SettingsFile, wrong_places: Iterable[str] = _WRONG_PLACES
 ) -> tuple[IgnoreList, list[IgnoreFault]]:
-    """Return what `main` and the vault's own file list, and the faults of form in its settings."""
+    """Return the `ignore` entries of `main` and of the vault's own `config/local.yaml`,
+    and their faults.
+
+    The faults are misspelt keys, malformed values, and an `ignore` in one of the files
+    `wrong_places`. The entries are not compared with the disk here.
+    """
     files, real = [main], os.path.realpath(main.path)
     if _is_there(own := root / _DEFAULT) and os.path.realpath(own) != real:
         files.append(SettingsFile(own, read_yaml_file(own)))
@@ -154,11 +198,19 @@ def _read_ignore(
 
 
 def _defaults(file: SettingsFile) -> tuple[str, ...]:
-    """Return what is closed by default. As in Knowtation, only `ignore` in lower case ends that."""
+    """Return the folders that are closed by default.
+
+    Return () if `file` sets `ignore`, which replaces them. As in Knowtation, only the key in lower
+    case replaces them.
+    """
     return KNOWTATION_IGNORE if file.values.get("ignore", NULL) in (NULL, Scalar("str", "")) else ()
 
 
 def _text(file: SettingsFile, *names: str) -> str:
+    """Return the text of the setting at the nested keys `names`, or "" if it is missing.
+
+    Raise `SettingsError` if it is a list or a mapping.
+    """
     place, value = file.find(*names)
     if not isinstance(value, Scalar):
         raise file.refusal(place, f"'{names[-1]}' must be one line of text")
@@ -166,5 +218,9 @@ def _text(file: SettingsFile, *names: str) -> str:
 
 
 def _is_there(path: Path) -> bool:
-    """A link to a file that is gone is an error to report, and not an absence of settings."""
+    """Return whether `path` exists or is a dangling symlink.
+
+    A link to missing settings must be reported as an error, and not be taken for having no
+    settings.
+    """
     return path.is_symlink() or path.exists()

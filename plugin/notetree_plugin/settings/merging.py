@@ -1,4 +1,7 @@
-"""Load the options by which a vault is merged. The merge driver imports this."""
+"""Load a vault's merge options from `.notetree.yaml`.
+
+The merge driver imports this module each time it starts, so slow imports are deferred.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,13 +15,20 @@ from notetree_plugin.settings.settings_file import read_settings
 
 
 class MergeSettings(NamedTuple):
+    """The merge rules in `.notetree.yaml`: for frontmatter fields by key, and for
+    files by pattern.
+    """
+
     fields: dict[str, FieldRule]
-    # By pattern, as in `.gitignore`. The last one that fits a path decides.
+    # The patterns are as in `.gitignore`. The last pattern that matches a path decides.
     files: dict[str, FileRule]
 
 
 def load_merge_settings(root: AnyPath) -> MergeSettings:
-    """Load the merge rules from the `.notetree.yaml` in `root`, if there is one."""
+    """Load the merge rules from the `.notetree.yaml` in `root`.
+
+    Without that file, there are no rules.
+    """
     file = read_settings(root)
     files = file.rules("files", FileRule)
     for pattern in files:
@@ -31,9 +41,11 @@ def load_merge_settings(root: AnyPath) -> MergeSettings:
 def load_merge_options(
     root: AnyPath, is_changed: Callable[[str], bool] = lambda _path: False
 ) -> MergeOptions:
-    """Load a vault's options. `is_changed` says whether a side of the merge changed a file.
+    """Return the `MergeOptions` for the vault in `root`: its merge rules and its
+    daily-note templates.
 
-    A caller whose merge repairs links must add `LinkGuard.may_link`, from `journal/guards.py`.
+    `is_changed` says whether a side of the merge changed a path, since a changed template is not
+    used. A caller whose merge repairs links must also set `may_link` to `LinkGuard.may_link`.
     """
     settings = load_merge_settings(root)
     options = MergeOptions(
@@ -45,6 +57,10 @@ def load_merge_options(
 def _template_for(
     root: AnyPath, is_changed: Callable[[str], bool], path: str, period: Period
 ) -> str:
+    """Return the text of the template for the daily, weekly or monthly note at `path`.
+
+    Return "" if none.
+    """
     # Imported only now, as few merges meet a daily note that both sides added.
     from pathlib import Path
 
@@ -54,6 +70,9 @@ def _template_for(
 
 
 def _lookup(rules: dict[str, FileRule]) -> Callable[[str], FileRule | None]:
+    """Return a function that gives the rule of the last pattern in `rules` that matches
+    a path, or None.
+    """
     # Imported only now, as most vaults have no such rules.
     from pathspec import PathSpec
 

@@ -1,4 +1,7 @@
-"""Read `.museignore` as Muse does, and add Obsidian's unshared files to it."""
+"""Match paths against `.museignore` as Muse does, and add Obsidian's unshared files to that file.
+
+Unshared files should stay on one device: the workspace, and plugins' data, which may hold API keys.
+"""
 
 import json
 import re
@@ -18,22 +21,26 @@ _COMMENT = "# Obsidian's open files, and its plugins' settings, which may hold A
 
 
 def ignore_rule(root: Path, domain: str | None = None) -> Callable[[str], bool]:
-    """Return the function that says whether the Muse repository in `root` ignores a path.
+    """Return a function that says whether the Muse repository in `root` ignores a path.
 
-    With no `domain`, the patterns of every domain count.
+    Muse's built-in patterns count too. With no `domain`, so do the patterns for every Muse domain.
     """
     return partial(_is_ignored, patterns=[*BUILT_IN_PATTERNS, *_ignore_patterns(root, domain)])
 
 
 def owners_ignore_rule(root: Path, domain: str) -> Callable[[str], bool]:
-    """Return the function that says whether `.museignore` itself, not Muse, ignores a path."""
+    """Return a function that says whether `.museignore` ignores a path, without Muse's
+    built-in patterns.
+    """
     return partial(_is_ignored, patterns=_ignore_patterns(root, domain))
 
 
 def unshared_rule(root: Path, domain: str) -> Callable[[str], bool]:
-    """Return the function that says whether a path is one of Obsidian's unshared files.
+    """Return a function that says whether a path is an Obsidian file that should
+    stay on one device.
 
-    A file that `.museignore` brings back with `!` is not, since its owner chose to share it.
+    Those are the workspace and plugins' data. A file that `.museignore` re-includes with `!` does
+    not count, since its owner chose to share it.
     """
     with_owners = [*UNSHARED_PATTERNS, *_ignore_patterns(root, domain)]
     return lambda path: (
@@ -44,9 +51,10 @@ def unshared_rule(root: Path, domain: str) -> Callable[[str], bool]:
 
 
 def add_unshared_patterns(root: Path, domain: str) -> bool:
-    """Add the patterns of the unshared files to `.museignore`. Return False if it has them all.
+    """Add patterns for Obsidian's workspace and plugin data to `.museignore`.
 
-    They go first, so that the owner's patterns overrule them. The rest of the text is kept.
+    Return whether any were missing. They go first, so that the owner's patterns override them. The
+    rest of the file's text is kept.
     """
     present = _ignore_patterns(root, domain)
     if not (missing := [pattern for pattern in UNSHARED_PATTERNS if pattern not in present]):
@@ -65,7 +73,11 @@ def add_unshared_patterns(root: Path, domain: str) -> bool:
 
 
 def _insertions(text: str, patterns: list[str]) -> Iterator[str]:
-    """Yield `text` with the patterns in each place that may be the start of the global list."""
+    """Yield candidate texts of `.museignore`, each with `patterns` inserted at a different place.
+
+    The places are those that may be the start of the `[global]` list. The caller parses each
+    candidate to find the right one.
+    """
     newline = "\r\n" if "\r\n" in text else "\n"
     lines = (_COMMENT, *(f'"{pattern}",' for pattern in patterns))
     members = "".join(f"{newline}    {line}" for line in lines)
@@ -77,11 +89,15 @@ def _insertions(text: str, patterns: list[str]) -> Iterator[str]:
 
 
 def _text(root: Path) -> str:
+    """Return the text of the `.museignore` in `root`, or "" if there is no such file."""
     path = root / MUSEIGNORE
     return read_note_bytes(path).decode("utf-8-sig") if path.exists() else ""
 
 
 def _ignore_patterns(root: Path, domain: str | None) -> list[str]:
+    """Return the global patterns in `.museignore`, followed by those for `domain`, or
+    with None for all.
+    """
     try:
         tables = tomllib.loads(_text(root))
         domains = (one for name, one in tables.get("domain", {}).items() if domain in (None, name))
@@ -93,15 +109,19 @@ def _ignore_patterns(root: Path, domain: str | None) -> list[str]:
 
 
 def _is_ignored(path: str, patterns: Sequence[str]) -> bool:
-    """The last pattern that fits decides, and one that starts with `!` brings a file back."""
+    """Return whether `patterns` ignore `path`.
+
+    The last match decides, and a leading `!` re-includes.
+    """
     pure = PurePosixPath(path)
-    fitting = (rule for rule in reversed(patterns) if _fits(pure, rule.removeprefix("!")))
+    fitting = (rule for rule in reversed(patterns) if _matches(pure, rule.removeprefix("!")))
     return not next(fitting, "!").startswith("!")
 
 
-def _fits(path: PurePosixPath, pattern: str) -> bool:
+def _matches(path: PurePosixPath, pattern: str) -> bool:
+    """Return whether one pattern of `.museignore` matches `path`, by Muse's rules."""
     if pattern.endswith("/"):
-        return str(path).startswith(pattern) or _fits(path, pattern.rstrip("/") + "/*")
+        return str(path).startswith(pattern) or _matches(path, pattern.rstrip("/") + "/*")
     if pattern.startswith("/"):
         return fnmatch(str(path), pattern[1:])
     if "/" not in pattern:

@@ -1,4 +1,6 @@
-"""Find the programs that notetree starts. A pulled file must never be taken for one of them."""
+"""Find and start programs, such as git, without ever running a file that a pull put
+into the vault.
+"""
 
 import errno
 import os
@@ -11,11 +13,11 @@ from notetree_plugin.settings.local import is_vault_root
 
 
 def find_program(name: str, folder: Path | None = None) -> str:
-    """Return the absolute path of a program on PATH, or raise `FileNotFoundError`.
+    """Return the absolute path of the program `name` on PATH, or raise `FileNotFoundError`.
 
-    `folder` is where it will run. A program that may have been pulled is passed over: one directly
-    in `folder`, or anywhere in a vault or repository that holds `folder` or the working directory.
-    On Windows only an `.exe` will do, since cmd.exe would run the arguments of a `.bat`.
+    `folder` is where it will run. A file that a pull may have brought is skipped: one directly in
+    `folder`, or anywhere in a vault or repository that contains `folder` or the working directory.
+    On Windows only an `.exe` is accepted, since cmd.exe would execute the arguments of a `.bat`.
     """
     for entry in _absolute_entries():
         program = Path(entry, f"{name}.exe" if os.name == "nt" else name)
@@ -26,14 +28,20 @@ def find_program(name: str, folder: Path | None = None) -> str:
 
 
 def program_environment() -> dict[str, str]:
-    """Return the environment for a program, such that it starts none from its working directory."""
+    """Return environment variables under which a child process runs no program from its
+    working directory.
+
+    They are this process's variables, with the relative entries of PATH removed.
+    """
     path = os.pathsep.join(_absolute_entries())
     return {**os.environ, "PATH": path, "NODEFAULTCURRENTDIRECTORYINEXEPATH": "1"}
 
 
 @contextmanager
 def safe_python_path() -> Iterator[None]:
-    """Keep the Pythons that start in this block from importing from the working directory."""
+    """Stop Python processes that start inside the `with` block from importing from the
+    working directory.
+    """
     before = os.environ.get("PYTHONSAFEPATH", "")
     os.environ["PYTHONSAFEPATH"] = "1"
     try:
@@ -43,12 +51,18 @@ def safe_python_path() -> Iterator[None]:
 
 
 def _absolute_entries() -> list[str]:
+    """Return the folders in PATH that are absolute paths."""
     # `os.get_exec_path` swaps the warning filters, which is not safe in threads.
     entries = (entry.strip('"') for entry in os.environ.get("PATH", os.defpath).split(os.pathsep))
     return [entry for entry in entries if Path(entry).is_absolute()]
 
 
 def _may_be_pulled(program: Path, folder: Path | None) -> bool:
+    """Return whether `program` is where a pull could have put it, and so must not be run.
+
+    That is directly in `folder`, or in a vault or repository that contains `folder` or the working
+    directory. The home folder and notetree's own environment do not count as such repositories.
+    """
     place = program.parent.resolve()
     # The environment that notetree runs from is trusted, even if it lies in the repository.
     own = _with_parents(sys.prefix) if place.is_relative_to(os.path.realpath(sys.prefix)) else []
@@ -60,7 +74,10 @@ def _may_be_pulled(program: Path, folder: Path | None) -> bool:
 
 
 def _with_parents(folder: str | Path) -> list[Path]:
-    """Return the real path of a folder, and then each folder above it."""
+    """Return the real path of `folder` followed by each folder above it.
+
+    Return [] if it cannot be resolved.
+    """
     try:
         real = Path(folder).resolve()
     except FileNotFoundError:

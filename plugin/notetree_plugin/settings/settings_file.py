@@ -1,6 +1,7 @@
-"""The one reader of settings. It takes keys and words in any letter case, and refuses all others.
+"""The strict reader of all YAML settings.
 
-The merge driver and every short command import this, so it does without pydantic.
+Letter case is ignored, and unknown keys and values are errors. The merge driver and every quick
+command import this module, so it avoids pydantic.
 """
 
 import os
@@ -19,17 +20,25 @@ SETTINGS_FILE = ".notetree.yaml"
 # `fields` and `files` say how to merge, `dialect` how to read links, `rules` what `check` reports.
 KEYS = ("fields", "files", "dialect", "rules")
 
-# The keys, and the indexes in lists, that lead from the top of a file to a value.
+# The keys and list indexes that lead from the top of a file to a value, such as ("ignore", 2).
 KeyPath = tuple[str | int, ...]
 R = TypeVar("R", bound=StrEnum)
 
 
 class SettingsFile(NamedTuple):
+    """A parsed YAML settings file, with case-insensitive lookups whose errors name the
+    file and the line.
+    """
+
     path: AnyPath
     values: dict[str, Value]
 
     def find(self, *names: str) -> tuple[KeyPath, Value]:
-        """Return the place and value of a key, or of one inside another. A missing one is NULL."""
+        """Look up the nested keys `names` in any letter case, and return the keys as
+        written and the value.
+
+        The value is `NULL` if a key is missing. Raise `SettingsError` if a key is given twice.
+        """
         place: KeyPath = ()
         value: Value = self.values
         for name in names:
@@ -41,7 +50,11 @@ class SettingsFile(NamedTuple):
         return place, value
 
     def mapping(self, *names: str, keys: Collection[str] = ()) -> tuple[KeyPath, dict[str, Value]]:
-        """Return what `find` does, for a value that must be a mapping, of only `keys` if given."""
+        """Return the keys as written and the mapping at the nested keys `names`.
+
+        A missing mapping is {}. Raise `SettingsError` if the value is not a mapping, or if `keys`
+        is given and the mapping has any other key.
+        """
         place, value = self.find(*names)
         if value != NULL and not isinstance(value, dict):
             raise self.refusal(place, f"'{names[-1]}' must map each key to its value")
@@ -53,7 +66,11 @@ class SettingsFile(NamedTuple):
         return place, members
 
     def rules(self, name: str, kind: type[R]) -> dict[str, R]:
-        """Return the mapping under the key `name`, whose values must be rules of one `kind`."""
+        """Return the mapping under the key `name`, with each value converted to a
+        member of the enum `kind`.
+
+        Raise `SettingsError` for any other value.
+        """
         place, given = self.mapping(name)
         *first, last = kind
         for key, rule in given.items():
@@ -63,11 +80,17 @@ class SettingsFile(NamedTuple):
         return {key: kind(spelled(rule).lower()) for key, rule in given.items()}
 
     def refusal(self, place: KeyPath, problem: str) -> NotetreeError:
+        """Return, without raising, a `SettingsError` that reports `problem` at the
+        line of the key `place`.
+        """
         return invalid_settings(self.path, f"line {line_of(self.path, place)}: {problem}")
 
 
 def read_settings(root: AnyPath) -> SettingsFile:
-    """Read the `.notetree.yaml` in `root`. A missing file has no values."""
+    """Read the `.notetree.yaml` in `root`, and reject unknown top-level keys.
+
+    A missing file has no values.
+    """
     path = os.path.normpath(os.path.join(root, SETTINGS_FILE))
     file = SettingsFile(path, read_yaml_file(path) if os.path.isfile(path) else {})
     if (place := file.find("ignore")[0])[0] in file.values:
@@ -77,7 +100,10 @@ def read_settings(root: AnyPath) -> SettingsFile:
 
 
 def did_you_mean(word: str, choices: Collection[str]) -> str:
-    """Return the end of a message that offers the choice nearest to `word`, or "" if none is."""
+    """Return "; did you mean 'X'?" with the choice closest to the mistyped `word`.
+
+    Return "" if none is close.
+    """
     # Imported only now, as only a mistake needs it.
     from difflib import get_close_matches
 
@@ -86,9 +112,11 @@ def did_you_mean(word: str, choices: Collection[str]) -> str:
 
 
 def line_of(path: AnyPath, place: KeyPath) -> int:
-    """Return the number of the line on which a value starts, in a file of YAML or JSON.
+    """Return the line number of the value at the keys `place` in a YAML or JSON file,
+    or 1 if unreadable.
 
-    For a value that an alias brings in, it is the line of the nearest key around it.
+    For a value that is missing or comes from a YAML alias, it is the line of the nearest enclosing
+    key.
     """
     from notetree.records.yaml_reader import InvalidYamlError, read_spans
 

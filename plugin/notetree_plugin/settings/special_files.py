@@ -1,13 +1,14 @@
-"""Special."""
+"""The names of files that need special care: rule files, and files that must stay on one device."""
 
-# The files
+# Rule files say which paths are ignored, filtered by git or closed to agents.
 ATTRIBUTES, CLOSING_SETTINGS = ".gitattributes", "config/local.yaml"
 LISTS_OF_PATTERNS = (".gitignore", ATTRIBUTES)
 RULE_FILES = (*LISTS_OF_PATTERNS, ".museignore", ".notetree.yaml", CLOSING_SETTINGS)
 
-# Each pattern means the same in `.gitignore` and in `.museignore`, for a vault at any depth.
+# Obsidian's files that should stay on one device, and out of every repository. Each pattern means
+# the same in `.gitignore` and in `.museignore`, for a vault at any depth.
 UNSHARED_PATTERNS = (
-    # The open and recent files, and the last search. This takes in `workspace-mobile.json` and a
+    # The open and recent files, and the last search. This includes `workspace-mobile.json` and a
     # sync tool's copies, but not `workspaces.json`, which holds the layouts that a person saved.
     "**/.obsidian*/workspace",
     "**/.obsidian*/workspace[!s]*",
@@ -15,7 +16,7 @@ UNSHARED_PATTERNS = (
     "**/.obsidian*/plugins/*/data.json*",
     "**/.obsidian*/plugins/*/data[ .]*.json",
 )
-# Keys, and the system's own files. Muse leaves these out by itself.
+# Secrets, and the operating system's own files. Muse ignores these by default.
 BUILT_IN_PATTERNS = (
     *(".env", ".env.*", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx"),
     *(".DS_Store", "Thumbs.db"),
@@ -23,5 +24,7 @@ BUILT_IN_PATTERNS = (
 
 
 def is_named(path: str, *names: str) -> bool:
-    """Say whether a path ends in one of some names, at any depth."""
+    """Return whether `path` is one of `names` in any folder: `a/.gitignore`
+    is named `.gitignore`.
+    """
     return f"/{path}".endswith(tuple(f"/{name}" for name in names))

@@ -1,4 +1,6 @@
-"""Read Obsidian's settings for the notes of days, weeks or months, and find their template."""
+"""Read Obsidian's settings for daily, weekly and monthly notes, and find the template
+of such a note.
+"""
 
 import json
 import os
@@ -19,16 +21,23 @@ _ADJECTIVES = {Period.DAY: "daily", Period.WEEK: "weekly", Period.MONTH: "monthl
 
 
 class PeriodSettings(NamedTuple):
-    """Where the notes of a period go. What is not set is an empty text."""
+    """One Obsidian plugin's settings for daily, weekly or monthly notes.
+
+    A setting that is not set is "".
+    """
 
     folder: str
     template: str
-    # The note's name below the folder, as a format of moment.js.
+    # The note's path below `folder`, as a date format of moment.js.
     format: str
 
 
 def daily_settings(vault: Path) -> PeriodSettings:
-    """Return the settings by which Obsidian makes today's note, or raise if they are not known."""
+    """Return the folder, template and name format with which Obsidian creates daily
+    notes in `vault`.
+
+    Raise `InputError` if the vault has no `.obsidian` folder, or those settings are not valid JSON.
+    """
     if not (vault / ".obsidian").is_dir():
         raise InputError("the vault has no .obsidian folder to say where daily notes go")
     for name in (_PERIODIC, _DAILY):
@@ -42,23 +51,26 @@ def daily_settings(vault: Path) -> PeriodSettings:
 
 
 def template_files(name: str) -> tuple[str, ...]:
-    """Return the paths that the setting for a template may mean."""
+    """Return the paths to try for the template setting `name`: with `.md` added, then
+    as is. "" gives ().
+    """
     return (f"{name}.md", name) if name else ()
 
 
 def read_template(root: Path, is_changed: Callable[[str], bool], path: str, period: Period) -> str:
-    """Return the template for the note at `path` below `root`, or "" if none can be read.
+    """Return the text of the template for the daily, weekly or monthly note at `path`.
 
-    The note's vault is the nearest folder with `.obsidian`, which may be only a part of `root`.
-    A template is left out if `is_changed` says that a side changed it or the settings. The notes
-    may then come from two templates, and one would seem to have deleted the other's lines.
+    Return "" if none. The note's vault is the nearest folder with `.obsidian`, which may be below
+    `root`. The result is also "" if `is_changed` says that a side of the merge changed the template
+    or its settings. The two notes may then come from different templates, and one would seem to
+    have deleted the other's lines.
     """
     note = root / path
     vaults = (root / folder for folder in Path(path).parents)
     if not (vault := next((one for one in vaults if (one / ".obsidian").is_dir()), None)):
         return ""
     named = [*_settings(vault, period)]
-    # Of several templates, that of the folder which holds the note comes first.
+    # Among several templates, prefer that whose folder setting contains the note.
     named.sort(key=lambda one: -len(one.folder) if note.is_relative_to(vault / one.folder) else 1)
     files = (file for one in named for file in template_files(one.template))
     file, text = next(((file, text) for file in files if (text := _read(vault, file))), ("", ""))
@@ -69,7 +81,9 @@ def read_template(root: Path, is_changed: Callable[[str], bool], path: str, peri
 
 
 def _settings(vault: Path, period: Period) -> Iterator[PeriodSettings]:
-    """Yield each plugin's settings for a period. Periodic Notes' come first."""
+    """Yield each Obsidian plugin's settings for the notes of `period`, those of
+    Periodic Notes first.
+    """
     periodic = _read_json(vault, _PERIODIC)
     # Version 1 of that plugin has several sets of settings, and earlier versions have one.
     sets = periodic.get("calendarSets")
@@ -88,15 +102,25 @@ def _settings(vault: Path, period: Period) -> Iterator[PeriodSettings]:
 
 
 def _picked(settings: dict[str, Any], *keys: str) -> PeriodSettings:
+    """Build a `PeriodSettings` from a plugin's JSON, given its `keys` for folder,
+    template and format.
+    """
     return PeriodSettings(*(_text(settings.get(key)) for key in keys))
 
 
 def _read_json(vault: Path, name: str) -> dict[str, Any]:
+    """Return the JSON object in the file `.obsidian/<name>`.
+
+    Return {} if it is missing or is not an object.
+    """
     return _mapping(_parsed(vault, name))
 
 
 def _parsed(vault: Path, name: str) -> object:
-    """Return the value in one of Obsidian's files, or None if it is missing or no JSON."""
+    """Return the parsed JSON of the file `.obsidian/<name>`.
+
+    Return None if it is missing or invalid.
+    """
     try:
         return json.loads(_read(vault, f".obsidian/{name}"))
     except (ValueError, RecursionError):
@@ -113,9 +137,13 @@ def _read(vault: Path, path: str) -> str:
 
 
 def _mapping(value: object) -> dict[str, Any]:
+    """Return `value` if it is a dict, and otherwise {}."""
     return value if isinstance(value, dict) else {}
 
 
 def _text(setting: object) -> str:
-    """Return a path from the settings. To Obsidian, a leading slash is the vault's root."""
+    """Return a string setting without outer slashes and spaces, or "" if it is not a string.
+
+    To Obsidian, a leading slash just means the vault's root.
+    """
     return setting.strip("/ ") if isinstance(setting, str) else ""
