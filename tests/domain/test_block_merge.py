@@ -8,7 +8,7 @@ import pytest
 from notetree import Conflict, Reason, merge_text, parse_note
 from notetree.markdown.folding import Folded
 from notetree.markdown.tree import tree_of
-from notetree.merge.check import Check
+from notetree.merge.check import MergeCheck
 from notetree.render.merge_summary import merge_report, summary
 from notetree.threeway import Sides
 from support import DATA, read_rows
@@ -314,7 +314,7 @@ def test_both_ends_of_a_disputed_move_are_marked():
 
 def fault_of(pieces, *texts):
     notes = Sides(*map(parse_note, texts))
-    return Check(notes, Sides(*(tree_of(note.root) for note in notes)), {}).fault(pieces)
+    return MergeCheck(notes, Sides(*(tree_of(note.root) for note in notes)), {}).fault(pieces)
 
 
 @pytest.mark.parametrize(

@@ -390,7 +390,7 @@ def test_past_a_limit_the_merge_is_by_lines():
     ],
 )
 def test_a_wrong_result_is_caught_by_the_check(monkeypatch, wrong, problem):
-    monkeypatch.setattr("notetree.merge.note.joined", lambda *_: [wrong])
+    monkeypatch.setattr("notetree.merge.note.join_decisions", lambda *_: [wrong])
     result = merge_text("- a\n- old\n", "- a\n- new\n", "- a\n- old\n- fresh\n")
     assert not result.clean
     assert problem in result.fallback

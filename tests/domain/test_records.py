@@ -11,7 +11,7 @@ import yaml
 from notetree import FieldRule, diff_text, merge_text, parse_note
 from notetree.contracts.source import note_state
 from notetree.editing.note import revised
-from notetree.merge.frontmatter import merge_frontmatter, misplaced_value
+from notetree.merge.frontmatter import has_misplaced_value, merge_frontmatter
 from notetree.records.frontmatter import split_frontmatter
 from notetree.records.inline import merge_hashtags, merge_inline_field
 from notetree.records.rules import chosen_stamp, is_placeholder
@@ -31,7 +31,7 @@ def merged(sources, fence="---", rules=None):
         for side in ("ours", "theirs")
     )
     if is_clean(pieces):
-        assert not misplaced_value(versions, fenced(ours[4:-4], fence), rules or {})
+        assert not has_misplaced_value(versions, fenced(ours[4:-4], fence), rules or {})
     return is_clean(pieces), ours[4:-4], theirs[4:-4]
 
 
@@ -171,7 +171,7 @@ def test_rules_replace_the_defaults():
 )
 def test_the_check_finds_a_misplaced_value(sources):
     *versions, result = map(fenced, lines(*sources))
-    assert misplaced_value(Sides(*versions), result, {})
+    assert has_misplaced_value(Sides(*versions), result, {})
 
 
 def test_toml_has_fields_but_is_text_to_knowtation():

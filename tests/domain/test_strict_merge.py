@@ -10,7 +10,7 @@ from notetree import Conflict, merge_text, parse_note
 from notetree.formats.registry import merge_bytes
 from notetree.markdown.tree import tree_of
 from notetree.merge.answers import settle_markers
-from notetree.merge.check import Check
+from notetree.merge.check import MergeCheck
 from notetree.merge.note import answered
 from notetree.merge.options import MergeOptions, Take
 from notetree.threeway import Sides
@@ -335,7 +335,7 @@ def test_a_decomposed_note_stays_decomposed():
 )
 def test_the_check_holds_keys_runs_and_ticks(texts, wrong, problem):
     notes = Sides(*map(parse_note, texts))
-    check = Check(notes, Sides(*(tree_of(note.root) for note in notes)), {})
+    check = MergeCheck(notes, Sides(*(tree_of(note.root) for note in notes)), {})
     assert problem in check.fault([wrong])
     assert check.fault([Conflict("both-changed", *texts)]) is None
 

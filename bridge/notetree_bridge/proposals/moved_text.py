@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from notetree.markdown.parse import is_note_path
 from notetree.merge.answers import Answer, OwnText
-from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
+from notetree.merge.inventory import worded_lines
 from notetree.merge.options import Take
 from notetree.records.frontmatter import split_frontmatter
 from notetree.text.align import hunks
 from notetree.text.words import best_pairs, likeness, shingles, words
-from notetree.tree.match import AKIN
+from notetree.tree.matcher import RELATED_BLOCKS
 from notetree_bridge.proposals.edits import Obstacle, decoded_or_none
 from notetree_bridge.proposals.later_changes import LaterChanges
 from notetree_bridge.proposals.renamed_notes import OUT_OF_REACH
@@ -86,7 +86,7 @@ def find_moved_text(
         for other_edit in edits
         for line in note_lines(other_edit.proposed) - note_lines(other_edit.base)
     ]
-    proposed = _paired(left - note_lines(edit.proposed).keys(), gained, AKIN)
+    proposed = _paired(left - note_lines(edit.proposed).keys(), gained, RELATED_BLOCKS)
     kept = {line for other_edit in edits for line in note_lines(other_edit.proposed)}
     found, destinations = list[MovedLine](), {}
     for destination, pairs in arrived.items():

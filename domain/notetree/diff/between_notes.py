@@ -14,7 +14,7 @@ from notetree.diff.lookalikes import WordIndex, names_other_things
 from notetree.markdown.conventions import gist
 from notetree.markdown.tree import TextNode, is_label
 from notetree.text.words import best_pairs, likeness, shingles, words
-from notetree.tree.match import match_blocks
+from notetree.tree.match_blocks import match_blocks
 from notetree.tree.node import Matching
 
 Pair = tuple[TextNode, TextNode]

@@ -20,7 +20,7 @@ from notetree.markdown.tree import VERBATIM, TextNode, match_notes, tree_of
 from notetree.text.align import heaviest_ascending
 from notetree.text.lines import trimmed, with_lf
 from notetree.text.words import best_pairs, likeness, shingles
-from notetree.tree.match import RELATED, SIMILAR
+from notetree.tree.matcher import RELATED, SIMILAR
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import Matching, Tree, walk
 
@@ -28,7 +28,7 @@ _DONE = ("[x]", "[X]", "DONE")
 _NO_SECTION = Section(0, "", (), "", "", (), (), (), ())
 
 
-class Versions(NamedTuple):
+class SectionVersions(NamedTuple):
     """The two versions of a section. One that was added or removed lacks one."""
 
     old: Section | None
@@ -113,7 +113,7 @@ class Excerpt:
 _Excerpts = tuple[Excerpt | None, Excerpt | None]
 
 
-def _excerpts(versions: Versions) -> _Excerpts:
+def _excerpts(versions: SectionVersions) -> _Excerpts:
     old, new, path = versions
     ends = _unchanged_ends(old.blocks, new.blocks) if old and new else (0, 0)
     return Excerpt(old, path, *ends) if old else None, Excerpt(new, path, *ends) if new else None
@@ -141,7 +141,7 @@ class BlockComparison:
     Its tables name a section by its new version, or by its old one if it is gone.
     """
 
-    def __init__(self, changed: Sequence[Versions]) -> None:
+    def __init__(self, changed: Sequence[SectionVersions]) -> None:
         self._sections = [*map(_excerpts, changed)]
         self.excerpts = {one.section: (a, b) for a, b in self._sections if (one := b or a)}
         self._home: dict[TextNode, Excerpt] = {}

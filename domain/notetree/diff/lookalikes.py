@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from notetree.text.words import nfc, words
-from notetree.tree.match import SPECIFIC
+from notetree.tree.matcher import SPECIFIC
 
 Words = frozenset[str]
 
@@ -67,20 +67,20 @@ class WordIndex:
 
 def names_other_things(old: str, new: str) -> bool:
     """Say whether each of two texts has a number, a name or a link that the other lacks."""
-    return bool(own_names(old, new) and own_names(new, old))
+    return bool(names_missing_from(old, new) and names_missing_from(new, old))
 
 
-def own_names(text: str, other: str) -> set[str]:
+def names_missing_from(text: str, other: str) -> set[str]:
     """Return the words of the numbers, names and links that `text` has and `other` lacks."""
-    own, shared = (folded_words(" ".join(re.findall(SPECIFIC, one))) for one in (text, other))
-    return set(own).difference(shared, folded_words(other))
+    own, shared = (normalized_words(" ".join(re.findall(SPECIFIC, one))) for one in (text, other))
+    return set(own).difference(shared, normalized_words(other))
 
 
-def folded_words(text: str) -> list[str]:
+def normalized_words(text: str) -> list[str]:
     """Return the words of a text in the form in which they are compared."""
-    return words(folded(text))
+    return words(normalized_lower(text))
 
 
-def folded(text: str) -> str:
+def normalized_lower(text: str) -> str:
     """Return a text in lower case and in one Unicode form."""
     return nfc(text).lower()

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from notetree.diff.blocks import BlockComparison, Versions, own_text
+from notetree.diff.blocks import BlockComparison, SectionVersions, own_text
 from notetree.diff.fields import field_changes, frontmatter_changes
 from notetree.diff.links import link_changes
 from notetree.diff.model import Act, BlockChange, Change, ChangeKind, NoteDiff, OutlineEntry
@@ -46,9 +46,9 @@ class ChangedSections:
     """
 
     def __init__(self) -> None:
-        self._notes: list[Callable[[], list[Versions]]] = []
+        self._notes: list[Callable[[], list[SectionVersions]]] = []
 
-    def add(self, sections_of_note: Callable[[], list[Versions]]) -> None:
+    def add(self, sections_of_note: Callable[[], list[SectionVersions]]) -> None:
         self._notes.append(sections_of_note)
 
     @cached_property
@@ -63,7 +63,7 @@ class ChangedSections:
         )
 
     @cached_property
-    def _sections(self) -> list[Versions]:
+    def _sections(self) -> list[SectionVersions]:
         return [versions for sections_of_note in self._notes for versions in sections_of_note()]
 
 
@@ -86,7 +86,7 @@ class _Texts:
             )
         return self.same[after]
 
-    def changed_sections(self) -> list[Versions]:
+    def changed_sections(self) -> list[SectionVersions]:
         """Return the sections whose text was edited, or that came or went, in their new order."""
         matching = self._matching
         arrived, departed = self._migrations.arrived, self._migrations.departed_to
@@ -103,7 +103,7 @@ class _Texts:
         )
         # The text of a map's node is not cut into blocks.
         return [
-            Versions(*pair, self._path)
+            SectionVersions(*pair, self._path)
             for pair in pairs
             if all(section.blocks or not section.body for section in pair if section)
         ]

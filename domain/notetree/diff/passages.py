@@ -11,7 +11,7 @@ from itertools import filterfalse, pairwise
 
 from notetree.diff.blocks import block_type
 from notetree.diff.encoded import without_encoded_data
-from notetree.diff.lookalikes import Words, folded_words
+from notetree.diff.lookalikes import Words, normalized_words
 from notetree.markdown.conventions import ADDRESS, without_list_syntax
 from notetree.markdown.model import BlockKind, Section
 from notetree.markdown.sentences import is_wrapped, sentence_tree
@@ -53,21 +53,21 @@ class Passage:
     # The new version of an old passage, and whether that is in the same place.
     partner: "Passage | None" = None
     has_stayed: bool = False
-    pieces: list["Piece"] = field(default_factory=list)
+    pieces: list["PassagePiece"] = field(default_factory=list)
 
     @property
-    def gone_pieces(self) -> list["Piece"]:
+    def gone_pieces(self) -> list["PassagePiece"]:
         """Return the pieces of an old passage that its new version does not have."""
         return missing_from(self.pieces, self.partner.pieces if self.partner else [])
 
     def add(self, text: str, piece_type: str) -> "Passage":
         """Append a piece, unless it is blank, and return the passage."""
         if text.strip():
-            self.pieces.append(Piece(self, text, piece_type))
+            self.pieces.append(PassagePiece(self, text, piece_type))
         return self
 
 
-class Piece:
+class PassagePiece:
     """A sentence, a line or a value. If its type is "syntax", it is never reported as lost."""
 
     def __init__(self, passage: Passage, text: str, piece_type: str) -> None:
@@ -82,7 +82,7 @@ class Piece:
     @cached_property
     def wording(self) -> Shingles:
         """Return its stems and each pair of neighbours among those that are not light."""
-        telling = filterfalse(is_light, self._stems_in_order)
+        telling = filterfalse(is_stop_word, self._stems_in_order)
         return self.stems.union(map(" ".join, pairwise(telling)))
 
     @cached_property
@@ -101,11 +101,11 @@ def plain_words(text: str) -> list[str]:
     """
     found: list[str] = []
     for number, piece in enumerate(_MINUS.split(without_list_syntax(text))):
-        found += [piece] if number % 2 else folded_words(piece)
+        found += [piece] if number % 2 else normalized_words(piece)
     return found or _EMOJI.findall(text)
 
 
-def is_light(stem: str) -> bool:
+def is_stop_word(stem: str) -> bool:
     """Say whether a word says little. In scripts without spaces, each character is a word."""
     return stem in _COMMON or (len(stem) <= 3 and stem.isalpha() and stem < "\u0e00")
 
@@ -165,7 +165,7 @@ def add_sentences(passage: Passage, text: str) -> Passage:
     return passage
 
 
-def missing_from(pieces: list[Piece], others: list[Piece]) -> list[Piece]:
+def missing_from(pieces: list[PassagePiece], others: list[PassagePiece]) -> list[PassagePiece]:
     """Return the pieces for which `others` have no equal one, each of those counting once."""
     spare = Counter(piece.words for piece in others)
     missing = []

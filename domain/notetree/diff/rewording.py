@@ -12,8 +12,8 @@ from functools import cache
 from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
-from notetree.diff.lookalikes import WordIndex, Words, names_other_things, own_names
-from notetree.diff.passages import Piece, is_light
+from notetree.diff.lookalikes import WordIndex, Words, names_missing_from, names_other_things
+from notetree.diff.passages import PassagePiece, is_stop_word
 from notetree.diff.words import diff_words
 from notetree.markdown.conventions import ADDRESS
 from notetree.text.words import Shingles, chunks, is_respelled
@@ -49,8 +49,8 @@ class _Match(NamedTuple):
     share: float
     reach: _Reach
     # `first` is the new piece with most of the words. `pieces` adds its neighbours with the rest.
-    first: Piece
-    pieces: list[Piece]
+    first: PassagePiece
+    pieces: list[PassagePiece]
     stems: Words
 
     @property
@@ -66,14 +66,17 @@ class Rewordings:
     """Matches the pieces that are gone with those that came."""
 
     def __init__(
-        self, gone: list[Piece], come: list[Piece], old_pieces: Callable[[str], Iterable[Piece]]
+        self,
+        gone: list[PassagePiece],
+        come: list[PassagePiece],
+        old_pieces: Callable[[str], Iterable[PassagePiece]],
     ) -> None:
         """`come` is in the order of the text. `old_pieces` gives all that a note used to have."""
         self._gone, self._gone_counts = gone, Counter(piece.passage for piece in gone)
         self._changed = WordIndex([*dict.fromkeys(piece.wording for piece in (*gone, *come))])
         self._come = [piece for piece in come if piece.stems]
         self._position = {piece: k for k, piece in enumerate(self._come)}
-        self._in_scope: dict[Hashable, list[Piece]] = defaultdict(list)
+        self._in_scope: dict[Hashable, list[PassagePiece]] = defaultdict(list)
         for piece in self._come:
             for scope in (piece.passage, piece.passage.section, piece.passage.path, None):
                 self._in_scope[scope].append(piece)
@@ -82,11 +85,11 @@ class Rewordings:
             lambda path: WordIndex([*dict.fromkeys(one.wording for one in old_pieces(path))])
         )
 
-    def find(self) -> dict[Piece, list[Piece]]:
+    def find(self) -> dict[PassagePiece, list[PassagePiece]]:
         """Return each piece that was reworded, with the parts of it that were left out."""
         matches = {piece: match for piece in self._gone if (match := self._best_match(piece))}
         # For each new piece, the most that any old one has in common with it.
-        explained: dict[Piece, Words] = defaultdict(frozenset)
+        explained: dict[PassagePiece, Words] = defaultdict(frozenset)
         for piece, match in matches.items():
             for one in match.pieces:
                 explained[one] = max(explained[one], piece.stems & one.stems, key=_weight)
@@ -96,11 +99,11 @@ class Rewordings:
             if not _is_explained_better(piece, match, explained[match.first])
         }
 
-    def _best_match(self, piece: Piece) -> _Match | None:
+    def _best_match(self, piece: PassagePiece) -> _Match | None:
         """Return the likeliest rewording of a piece, from its own block out to the whole vault."""
         passage = piece.passage
         scopes = [passage.partner] if passage.partner else []
-        matches: dict[Piece, _Match] = {}
+        matches: dict[PassagePiece, _Match] = {}
         for scope in (*scopes, passage.section, passage.path, None):
             for position in self._index(scope).nearest(piece.wording):
                 if (other := self._in_scope[scope][position]) not in matches:
@@ -115,7 +118,7 @@ class Rewordings:
         fitting = (m for m in ranked if _is_enough(piece, m) and not self._is_chance(piece, m))
         return next((one for one in fitting if not self._shares_only_a_template(piece, one)), None)
 
-    def _match(self, piece: Piece, other: Piece) -> _Match:
+    def _match(self, piece: PassagePiece, other: PassagePiece) -> _Match:
         """Compare an old piece with a new one, and with the neighbours that have more of it."""
         pieces, stems, reach = [other], other.stems, _reach(piece, other)
         # Neighbours count only beside a piece that has some of the words itself.
@@ -130,7 +133,7 @@ class Rewordings:
                 pieces.insert(len(pieces) if step > 0 else 0, beside)
                 stems, at = stems | beside.stems, at + step
         wanted = piece.stems
-        if reach is _Reach.BLOCK and len(heavy := {*filterfalse(is_light, wanted)}) >= _TELLING:
+        if reach is _Reach.BLOCK and len(heavy := {*filterfalse(is_stop_word, wanted)}) >= _TELLING:
             # In its own block a third is enough, which light words alone could make up.
             wanted = frozenset(heavy)
         if self._may_be_update(piece, reach) and _has_number(stems - wanted):
@@ -138,12 +141,12 @@ class Rewordings:
             wanted = frozenset(stem for stem in wanted if not _has_number(stem) or stem in stems)
         return _Match(_share(wanted, stems), reach, other, pieces, stems)
 
-    def _may_be_update(self, piece: Piece, reach: _Reach) -> bool:
+    def _may_be_update(self, piece: PassagePiece, reach: _Reach) -> bool:
         """Say whether a piece's block stayed, and has a new piece for each one that is gone."""
         come = self._in_scope[piece.passage.partner]
         return reach is _Reach.BLOCK and len(come) >= self._gone_counts[piece.passage]
 
-    def _is_chance(self, piece: Piece, match: _Match) -> bool:
+    def _is_chance(self, piece: PassagePiece, match: _Match) -> bool:
         """Say whether a piece has only usual words, and its match has them in another order."""
         pairs = set(pairwise(piece.words))
         kept = pairs.intersection(pair for one in match.pieces for pair in pairwise(one.words))
@@ -152,7 +155,7 @@ class Rewordings:
         indexes = self._changed, self._old_index(piece.passage.source)
         return all(sum(one.count(stem) for one in indexes) > _FEW_USES for stem in piece.stems)
 
-    def _shares_only_a_template(self, piece: Piece, match: _Match) -> bool:
+    def _shares_only_a_template(self, piece: PassagePiece, match: _Match) -> bool:
         """Say whether other sentences have all that a piece shares with its match.
 
         One such sentence is enough, but it takes two if the match is in the piece's own block.
@@ -171,7 +174,7 @@ class Rewordings:
         return len(others - own) >= (2 if is_in_place else 1)
 
 
-def _is_part(beside: Piece, found: Piece, wanted: Words) -> bool:
+def _is_part(beside: PassagePiece, found: PassagePiece, wanted: Words) -> bool:
     """Say whether the neighbour of a new piece has the rest of an old one: its `wanted` stems."""
     if beside.passage is found.passage and _weight(beside.stems & wanted) >= _TELLING:
         return True
@@ -179,7 +182,7 @@ def _is_part(beside: Piece, found: Piece, wanted: Words) -> bool:
     return beside.passage.section is found.passage.section and _share(beside.stems, wanted) >= 0.5
 
 
-def _reach(old: Piece, new: Piece) -> _Reach:
+def _reach(old: PassagePiece, new: PassagePiece) -> _Reach:
     was, now = old.passage, new.passage
     if was.partner is now and was.has_stayed:
         return _Reach.BLOCK
@@ -188,7 +191,7 @@ def _reach(old: Piece, new: Piece) -> _Reach:
     return _Reach.NOTE if was.path == now.path else _Reach.VAULT
 
 
-def _is_enough(piece: Piece, match: _Match) -> bool:
+def _is_enough(piece: PassagePiece, match: _Match) -> bool:
     """Say whether a match has enough of a piece's words, for how far away it is."""
     first, is_whole = match.first, piece.stems <= match.stems
     if match.reach is _Reach.BLOCK:
@@ -208,7 +211,7 @@ def _is_enough(piece: Piece, match: _Match) -> bool:
     return True
 
 
-def _is_explained_better(piece: Piece, match: _Match, explained: Words) -> bool:
+def _is_explained_better(piece: PassagePiece, match: _Match, explained: Words) -> bool:
     """Say whether the new piece is the rewording of another, and has little that is this one's.
 
     `explained` are the stems that the new piece shares with the old piece that is most like it.
@@ -218,11 +221,11 @@ def _is_explained_better(piece: Piece, match: _Match, explained: Words) -> bool:
     return _weight(piece.stems & match.stems - explained) < _weight(piece.stems - match.stems) / 2
 
 
-def _left_out(piece: Piece, match: _Match) -> Iterator[Piece]:
+def _left_out(piece: PassagePiece, match: _Match) -> Iterator[PassagePiece]:
     """Yield the web addresses and the phrases that a rewording dropped and did not replace."""
     if "://" in piece.text and "://" not in match.text:
         addresses = (one.rstrip(".,;:`'\"*") for one in re.findall(ADDRESS, piece.text))
-        yield from (Piece(piece.passage, one, "address") for one in addresses)
+        yield from (PassagePiece(piece.passage, one, "address") for one in addresses)
     missing, added = piece.stems - match.stems, match.stems - piece.stems
     is_shortened = bool(missing) and _weight(missing) >= 2 * _weight(added)
     was, now = (sum(map(_has_number, chunks(text))) for text in (piece.text, match.text))
@@ -230,19 +233,22 @@ def _left_out(piece: Piece, match: _Match) -> Iterator[Piece]:
     if not (is_shortened or has_fewer_numbers):
         return
     for operation, text in diff_words(piece.text, match.text):
-        phrase = Piece(piece.passage, text.strip(), "phrase")
+        phrase = PassagePiece(piece.passage, text.strip(), "phrase")
         if operation == "delete" and (gone := phrase.stems & missing):
             is_cut = is_shortened and _says_something(phrase, gone, match)
             if is_cut or (has_fewer_numbers and _has_number(gone)):
                 yield phrase
 
 
-def _says_something(phrase: Piece, gone: Words, match: _Match) -> bool:
+def _says_something(phrase: PassagePiece, gone: Words, match: _Match) -> bool:
     """Say whether a cut phrase has a wikilink, or is long and has weighty words or two names."""
     if "[[" in phrase.text and "]]" in phrase.text:
         return True
     is_long = len(chunks(phrase.text)) >= _PHRASE_WORDS
-    return is_long and max(_weight(gone), len(own_names(phrase.text, match.text))) >= _PHRASE_WEIGHT
+    return (
+        is_long
+        and max(_weight(gone), len(names_missing_from(phrase.text, match.text))) >= _PHRASE_WEIGHT
+    )
 
 
 def _share(old: Words, new: Words) -> float:
@@ -251,7 +257,7 @@ def _share(old: Words, new: Words) -> float:
 
 
 def _weight(stems: Words) -> float:
-    return sum(_LIGHT if is_light(stem) else 1 for stem in stems)
+    return sum(_LIGHT if is_stop_word(stem) else 1 for stem in stems)
 
 
 def _has_number(text: Iterable[str]) -> bool:

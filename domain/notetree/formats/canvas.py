@@ -215,7 +215,7 @@ def _keep_edge(
         if card is None or edge in merged.trees.base.root.fields["edges"]:
             return False
         if merged.options.take:
-            merged.note_taken(merged.root, f"edges.{edge['id']}")
+            merged.record_choice(merged.root, f"edges.{edge['id']}")
             if merged.options.takes_one_side and name not in sides.ours:
                 return False
         else:

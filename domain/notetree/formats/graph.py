@@ -243,7 +243,7 @@ def write(merged: MergedItems) -> Record:
         if name not in nodes and is_wanted:
             nodes[name] = sides.ours.get(name) or sides.theirs[name]
         if merged.options.take:
-            merged.note_taken(items.get(name, root))
+            merged.record_choice(items.get(name, root))
             while is_wanted and (cause := removed_nodes(nodes).get(name)):
                 nodes[cause] = nodes[cause] | {"removedAt": None}
         elif items.get(name) not in disputed:
@@ -295,7 +295,7 @@ def _settle_removed_records(merged: MergedItems, document: Record) -> None:
             if not (is_hidden and _is_own_change(record, base.get(name), others.get(name))):
                 continue
             if merged.options.take:
-                merged.note_taken(merged.root, name)
+                merged.record_choice(merged.root, name)
                 if is_ours or not merged.options.takes_one_side:
                     result[name]["removedAt"] = None
             else:

@@ -110,10 +110,10 @@ def whole_file_conflict(texts: Sides[str], options: MergeOptions, reason: Reason
 
     Whichever side a person then picks is a file that worked.
     """
-    from notetree.merge.note import Draft, mark
+    from notetree.merge.note import MergeDraft, mark
 
     conflict = Conflict(reason, *Sides(*map(without_envelope, texts)))
-    return mark(Draft([conflict]), texts, options)
+    return mark(MergeDraft([conflict]), texts, options)
 
 
 def breaks_json(texts: Sides[str], merged: str) -> bool:

@@ -26,7 +26,7 @@ from notetree.formats.mindmap_reader import (
     is_positional,
     shorten_data_uri,
 )
-from notetree.merge.records import WHOLE_NODE, MergedItems, Ref, carrier
+from notetree.merge.records import WHOLE_NODE, MergedItems, Ref, primary_version
 from notetree.records.merge import Clash
 from notetree.threeway import REASONS, Reason, Sides, changed
 from notetree.tree.node import Node, walk
@@ -141,7 +141,7 @@ class _Writer:
         If a person chose one side, record it as resolved instead.
         """
         if self._merged.options.takes_one_side:
-            self._merged.note_taken(item, clash.name)
+            self._merged.record_choice(item, clash.name)
         else:
             self._merged.clashes.append((item, clash))
             self._clashes[item].append(clash)
@@ -150,7 +150,7 @@ class _Writer:
         """Return the JSON `data` of a merged node: its original object, with only
         changed fields rewritten.
         """
-        had = _written(carrier(self._merged.versions[item]).fields, lambda ref: ref.key)
+        had = _written(primary_version(self._merged.versions[item]).fields, lambda ref: ref.key)
         has = _written(item.fields, self._target)
         data = dict(data_of(item))
         for name in {**had, **has}:

@@ -30,7 +30,7 @@ from notetree.formats.format import (
 )
 from notetree.markdown.model import Note
 from notetree.markdown.parse import NOTE_SUFFIXES, parse_note
-from notetree.merge.markers import Markers, is_readable, marker_lines, without_markers
+from notetree.merge.markers import Markers, has_unambiguous_markers, marker_lines, without_markers
 from notetree.merge.options import OBSIDIAN_FOLDER, FileRule, MergeOptions
 from notetree.records.rules import FieldRule
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
@@ -279,7 +279,7 @@ def _merge_by_format(texts: Sides[str], path: str, options: MergeOptions) -> Mer
     if is_obsidian_data_file(path):
         for text in texts:
             bare = text.removeprefix(BOM)
-            if not (marker_lines(bare) and is_readable(bare)):
+            if not (marker_lines(bare) and has_unambiguous_markers(bare)):
                 continue
             sides = without_markers(bare)
             if not any(map(marker_lines, sides[1:])):
@@ -336,11 +336,11 @@ def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> Merg
     """
     from notetree.merge.envelope import without_envelope
     from notetree.merge.lines import small_conflict
-    from notetree.merge.note import Draft, mark
+    from notetree.merge.note import MergeDraft, mark
 
     if format_by_name(path) is not MARKDOWN:
         raise InputError(".notetree.yaml leaves it to a person", "CONFLICT")
-    draft = Draft(small_conflict(Sides(*map(without_envelope, texts))))
+    draft = MergeDraft(small_conflict(Sides(*map(without_envelope, texts))))
     return mark(draft, texts, options.for_note(path))
 
 

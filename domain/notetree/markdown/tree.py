@@ -23,7 +23,7 @@ from notetree.markdown.conventions import attribute_lines, attribute_of, gist, i
 from notetree.markdown.keys import Keys, heading_keys, opening_keys, row_keys
 from notetree.markdown.model import Block, BlockKind, Section
 from notetree.text.lines import split_lines, with_lf
-from notetree.tree.match import match_blocks
+from notetree.tree.match_blocks import match_blocks
 from notetree.tree.node import HeadingPath, Identity, Matching, Node, Traits, Trust, walk
 
 ITEMS = (BlockKind.ITEM, BlockKind.TASK)

@@ -15,10 +15,10 @@ from notetree.markdown.meaning import same_meaning
 from notetree.markdown.model import BlockKind, Note
 from notetree.markdown.parse import parse_note
 from notetree.markdown.tree import TextNode, cells, tree_of
-from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
-from notetree.merge.note import Draft, mark, merge_markdown
+from notetree.merge.inventory import worded_lines
+from notetree.merge.note import MergeDraft, mark, merge_markdown
 from notetree.merge.options import MergeOptions, Take
 from notetree.merge.periods import period_of
 from notetree.records.frontmatter import Frontmatter, comments_of
@@ -85,7 +85,7 @@ def _keep_apart(texts: Sides[str], options: MergeOptions) -> MergeResult:
     if options.takes_one_side:
         step = choice_resolution(conflict, options.taken_rule, options.device)
         return _whole(texts[options.preferred], step, options)
-    return mark(Draft([conflict]), texts, options._replace(take=None))
+    return mark(MergeDraft([conflict]), texts, options._replace(take=None))
 
 
 def _parsed(texts: Sides[str]) -> Sides[Note] | None:
@@ -167,5 +167,5 @@ def _one_after_the_other(
         return None
     upper, lower = notes.ours.root.text.strip("\n"), notes.theirs.root.text.lstrip("\n")
     bodies = Conflict(Reason.BOTH_INSERTED, "", upper and f"{upper}\n\n", lower)
-    result = mark(Draft([*fields.pieces, bodies]), texts, options)
+    result = mark(MergeDraft([*fields.pieces, bodies]), texts, options)
     return result if result.clean else None

@@ -10,12 +10,20 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from notetree.markdown.conventions import attribute_lines, gist, prompt_of, split_block
+from notetree.markdown.conventions import gist, prompt_of, split_block
 from notetree.markdown.keys import Key, open_differently, unique_keys
 from notetree.markdown.tree import DEFINITIONS, VERBATIM, TextNode, cells, is_label, label_of
-from notetree.merge.periods import period_of
-from notetree.records.inline import merge_hashtags
-from notetree.records.rules import is_placeholder
+from notetree.merge.node_roles import (
+    field_names,
+    have_different_prose,
+    is_entry,
+    is_filled_in_by,
+    is_footer,
+    is_numbered,
+    is_unfilled,
+    text_and_labels,
+    text_without_marker,
+)
 from notetree.text.align import Pair, gaps, heaviest_ascending
 from notetree.text.words import (
     Shingles,
@@ -26,9 +34,8 @@ from notetree.text.words import (
     shingles,
     words,
 )
-from notetree.threeway import Sides
 from notetree.tree.arrange import Dispute
-from notetree.tree.match import SIMILAR
+from notetree.tree.matcher import SIMILAR
 from notetree.tree.node import Matching, walk
 
 # Likeness at which two additions are near copies. Short texts share words by chance: "Call the
@@ -249,7 +256,7 @@ class _Siblings:
                 return True
             is_markup = not count or node.text.lstrip("> \t")[:1] in "<:{%"
             is_amid_copies = (i - 1, j - 1) in paired and (i + 1, j + 1) in paired
-            return count <= _PASSAGE and is_markup and not (_is_entry(node) or is_amid_copies)
+            return count <= _PASSAGE and is_markup and not (is_entry(node) or is_amid_copies)
 
         return {(i, j) for i, j in copies if left[i].heading == right[j].heading and is_frame(i, j)}
 
@@ -260,27 +267,29 @@ class _Siblings:
         and so do the lines and headings that every record has.
           ours: Monday / Rain. / Dug.      theirs: Monday / Rain. / Read.      -> conflict
         """
-        pairs = [pair for pair in pairs if not _field_names(pair[0])]
+        pairs = [pair for pair in pairs if not field_names(pair[0])]
         if not (self._has_base and pairs):
             return False
         is_record = any(self._repeats(node) for pair in pairs for node in pair)
         if is_within:
             return is_record and not all(self._may_share(*pair) for pair in pairs)
-        return is_record or not all(_is_entry(node) or _field_names(node) for node in runs)
+        return is_record or not all(is_entry(node) or field_names(node) for node in runs)
 
     def _may_share(self, one: TextNode, other: TextNode) -> bool:
         """Say whether a pair can be one node, with both sides' children under it."""
         ours, theirs = map(self._pairing.new_below, (one, other))
         if one.heading != other.heading:
             # The two texts will conflict, and each side's children must go with its own.
-            return not (ours or theirs) or yields_to(one, other) or yields_to(other, one)
+            return (
+                not (ours or theirs) or is_filled_in_by(one, other) or is_filled_in_by(other, one)
+            )
         if ours == theirs or not self._has_base:
             return True
         if self._keys_of(one):
             return False
         is_within = {*ours} <= {*theirs} or {*theirs} <= {*ours}
         return is_within or not (
-            self._repeats(one) or _is_numbered(one) or _have_own_prose(one, other)
+            self._repeats(one) or is_numbered(one) or have_different_prose(one, other)
         )
 
     @cached_property
@@ -296,13 +305,13 @@ class _Siblings:
     def _repeated(self) -> set[str]:
         """The texts and labels that stand more than once among one side's siblings."""
         counts = (
-            Counter(name for node in parent.children for name in _text_and_labels(node))
+            Counter(name for node in parent.children for name in text_and_labels(node))
             for parent in self._parents
         )
         return {name for count in counts for name in count if count[name] > 1}
 
     def _repeats(self, node: TextNode) -> bool:
-        return self._has_base and not self._repeated.isdisjoint(_text_and_labels(node))
+        return self._has_base and not self._repeated.isdisjoint(text_and_labels(node))
 
     @cached_property
     def _boilerplate(self) -> Shingles:
@@ -353,12 +362,12 @@ class _Siblings:
 
     def _names(self, node: TextNode) -> set[Hashable]:
         """Return what a node's siblings should not have as well: its text, its keys, its label."""
-        names: set[Hashable] = {("key", key) for key in self._keys_of(node)} | _field_names(node)
+        names: set[Hashable] = {("key", key) for key in self._keys_of(node)} | field_names(node)
         if node.heading:
             names.add(node.heading)
         if node.traits.identity and not node.keys:
             names.add(node.traits.identity)
-        if node.is_section and node.children and not _is_footer(first := node.children[0]):
+        if node.is_section and node.children and not is_footer(first := node.children[0]):
             # Two headings right over the same old text are two names for one section.
             names.update(id(s.old_of[first]) for s in self._pairing.sides if first in s.old_of)
         if not self._has_base and (prompt := prompt_of(split_block(node.text).words)[0]):
@@ -367,14 +376,16 @@ class _Siblings:
 
     def _are_near(self, one: TextNode, other: TextNode, ours: Shingles, theirs: Shingles) -> bool:
         # With no base, a lone wikilink may be a template's, which a rename changed on one device.
-        may_be_renamed = not (self._has_base or one.is_item) and _own_text(one).startswith("[[")
+        may_be_renamed = not (self._has_base or one.is_item) and text_without_marker(
+            one
+        ).startswith("[[")
         if open_differently(one.keys, other.keys) and not may_be_renamed:
             return False
         if one.is_row and overlap(*(shingles(cells(n.body)[0]) for n in (one, other))) < 1:
             return False
         shorter, longer = sorted((words(self._pairing.new_text(n)) for n in (one, other)), key=len)
         # One word is an entry by itself, and no start of another: "Milk" and "Milk chocolate".
-        is_one_word_entry = len(shorter) == 1 and _is_entry(one) and self._has_base
+        is_one_word_entry = len(shorter) == 1 and is_entry(one) and self._has_base
         if shorter and longer[: len(shorter)] == shorter and not is_one_word_entry:
             return True
         is_long = min(len(ours), len(theirs)) >= _SHORT
@@ -416,7 +427,7 @@ class _Siblings:
                     and not open_differently(one.keys, other.keys)
                     and overlap(shingles(gist(one.body)), shingles(gist(other.body))) >= SIMILAR
                 )
-                if is_blank(one) or is_blank(other) or is_reworded:
+                if is_unfilled(one) or is_unfilled(other) or is_reworded:
                     yield a, b
 
     def _are_rivals_apart(self, one: TextNode, other: TextNode) -> bool:
@@ -428,78 +439,6 @@ class _Siblings:
         if one.is_section or self._names(one) & self._names(other) - {one.heading}:
             return one.heading == other.heading or not (one.is_section or one.attribute)
         if one.heading == other.heading and (one.is_item or one.is_row):
-            return not is_blank(one)
+            return not is_unfilled(one)
         is_comparable = one.kind not in VERBATIM or one.heading == other.heading
         return is_comparable and len(words(gist(one.body))) > _PASSAGE and not is_label(one)
-
-
-def is_blank(node: TextNode) -> bool:
-    """Say whether a template left a node to be filled in."""
-    if node.is_row:
-        return is_placeholder(node.text.replace("|", " ").strip())
-    return node.traits.is_replaceable and is_placeholder(_own_text(node).strip())
-
-
-def yields_to(one: TextNode, other: TextNode) -> bool:
-    """Say whether, of two versions with no base, `one` is the blank that `other` fills in."""
-    (prompt, answer), (asked, filled) = (prompt_of(_own_text(node)) for node in (one, other))
-    is_unanswered = bool(prompt) and prompt == asked and is_placeholder(answer)
-    return (is_blank(one) and not is_blank(other)) or (is_unanswered and not is_placeholder(filled))
-
-
-def _own_text(node: TextNode) -> str:
-    if node.is_row:
-        return node.text.lstrip(" \t>|")
-    return node.text.lstrip("# ") if node.is_section else split_block(node.text).words
-
-
-def _is_entry(node: TextNode) -> bool:
-    """Say whether a node makes sense without the siblings that were written with it."""
-    return node.is_section or node.is_item or node.is_row or node.kind in DEFINITIONS
-
-
-def _is_numbered(node: TextNode) -> bool:
-    """Say whether a heading or an item has a number.
-
-    A date counts as a number only if its section has subsections.
-    """
-    name = _own_text(node).strip("[]*_ \n")
-    is_day = period_of(f"{name}.md") and not any(child.is_section for child in node.children)
-    return any(map(str.isdigit, name)) and not is_day
-
-
-def _have_own_prose(*tops: TextNode) -> bool:
-    """Say whether both nodes hold prose or numbered steps that the other lacks.
-
-    Two lists add up. Two paragraphs under one heading are more likely two accounts of one thing.
-    """
-
-    def is_prose(node: TextNode) -> bool:
-        is_step = split_block(node.text).marker[:1].isdigit()
-        return (is_step or not _is_entry(node)) and not (node.attribute or is_blank(node))
-
-    ours, theirs = ({node.heading for node in walk(top) if is_prose(node)} for top in tops)
-    return bool(ours - theirs and theirs - ours)
-
-
-def _is_footer(node: TextNode) -> bool:
-    """Say whether a node is of a kind that stays at a note's end, whatever heading is above it."""
-    return node.kind in DEFINITIONS or node.text.startswith(("%%", "<!--"))
-
-
-def _text_and_labels(node: TextNode) -> set[str]:
-    return {node.heading, *(f"{key.value}:" for key in node.keys if key.kind == "label")}
-
-
-def _field_names(node: TextNode) -> set[Hashable]:
-    """Return the names of the attributes, `key:: value` lines or hashtags in a node."""
-    if node.attribute:
-        return {("field", node.attribute)}
-    if node.is_section or node.is_item or node.kind in VERBATIM:
-        return set()
-    own = split_block(node.text).words
-    lines = own.rstrip() + "\n"
-    # The merge of hashtags gives a result only for a text that has nothing but hashtags.
-    if merge_hashtags(Sides("", lines, lines)):
-        return {"#tags"}
-    return {("field", found.key) for line, found in attribute_lines(own) if found and "::" in line}

@@ -11,7 +11,7 @@ from notetree.markdown.code_flaws import lines_of_code, new_flaws
 from notetree.merge.envelope import without_envelope
 from notetree.merge.fences import breaks_data, crosses_a_fence, data_fences
 from notetree.merge.labels import defined_labels, with_cited_definitions
-from notetree.merge.markers import is_readable, read_markers
+from notetree.merge.markers import has_unambiguous_markers, read_markers
 from notetree.merge.options import MergeOptions, Take
 from notetree.records.frontmatter import body_of
 from notetree.text.encoding import BOM
@@ -224,7 +224,7 @@ def settle_markers(
     """
     pieces = read_markers(text.removeprefix(BOM), quoted)
     conflicts = tuple(one for one in pieces if isinstance(one, Conflict))
-    if not (conflicts and is_readable(text, quoted)):
+    if not (conflicts and has_unambiguous_markers(text, quoted)):
         return None
     takes = [options.take] * len(conflicts)
     settled = with_answers(pieces, answers or takes, Sides("", "", ""), options)

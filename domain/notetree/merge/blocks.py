@@ -19,20 +19,21 @@ from notetree.markdown.conventions import (
 from notetree.markdown.model import BlockKind
 from notetree.markdown.sentences import is_wrapped, line_tree, sentence_tree
 from notetree.markdown.tree import PROSE, VERBATIM, TextNode, cells, have_same_columns
-from notetree.merge.additions import pair_additions, yields_to
-from notetree.merge.decide import Grain, decide
+from notetree.merge.additions import pair_additions
+from notetree.merge.decide import NodeMerger, decide
 from notetree.merge.fences import breaks_data
 from notetree.merge.lines import conflict_in_lines, merge_lines, small_conflict
+from notetree.merge.node_roles import is_filled_in_by
 from notetree.merge.wording import (
+    differ_only_in_layout,
     finishes_another_row,
     finishes_another_task,
     is_other_block,
-    layout_and_words,
-    links_and_words,
-    only_laid_out,
-    what_it_asks,
+    merge_layout_and_words,
+    merge_links_and_words,
+    task_words,
 )
-from notetree.merge.write import Decision, Run, joined, texts_of
+from notetree.merge.write import Run, TextDecision, join_decisions, texts_of
 from notetree.records.inline import merge_hashtags, merge_inline_field
 from notetree.records.rules import Rules
 from notetree.text.lines import split_lines
@@ -52,7 +53,7 @@ from notetree.threeway import (
     trivial_merge_pieces,
 )
 from notetree.tree.arrange import arrange
-from notetree.tree.match import match_blocks
+from notetree.tree.match_blocks import match_blocks
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import SIDES, walk
 
@@ -62,7 +63,7 @@ _Finer = Callable[[Sides[str]], list[Piece] | None]
 _UNSTARTED = ("", "[ ]", "TODO", "LATER")
 
 
-class Blocks:
+class BlockMerger:
     """The grain of a note's tree."""
 
     def __init__(self, rules: Rules, *, has_base: bool) -> None:
@@ -125,7 +126,7 @@ class Blocks:
             indent = max(indents)
             indents = Sides(indent, indent, indent)
             # `[x] Call Ann` does not tick `[ ] Call Ann again`.
-            if what_it_asks(versions.ours) == what_it_asks(versions.theirs):
+            if task_words(versions.ours) == task_words(versions.theirs):
                 unstarted = [state for state in states[1:] if state.strip() in _UNSTARTED]
                 states = states._replace(base=min(unstarted, key=len, default=""))
         elif any(finishes_another_task(versions.base, *two) for two in permutations(versions[1:])):
@@ -169,12 +170,13 @@ class Blocks:
         roots = Sides(*map(cut, texts))
         decisions, has_moves = _decide_by(roots, self._sentences)
         if all(is_clean(one.pieces) for one in decisions):
-            return joined(decisions, _last_nodes(roots))
+            return join_decisions(decisions, _last_nodes(roots))
         # A sentence that one side moved could stand twice, if the other's edit of it is taken.
         if has_moves:
             return None
         ours, theirs = (
-            join_pieces(joined(_decided_for(side, decisions), _last_nodes(roots))) for side in SIDES
+            join_pieces(join_decisions(_decided_for(side, decisions), _last_nodes(roots)))
+            for side in SIDES
         )
         return [Conflict(Reason.BOTH_CHANGED, texts.base, ours, theirs)]
 
@@ -275,7 +277,7 @@ def _merged_or_own(versions: Sides[T], side: int) -> T:
 def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[Piece] | None:
     """If both added it from a template and only one filled it in, that one."""
     for blank, filled in ((ours, theirs), (theirs, ours)):
-        if yields_to(blank, filled) and blank.state in (*_UNSTARTED, filled.state):
+        if is_filled_in_by(blank, filled) and blank.state in (*_UNSTARTED, filled.state):
             superseded.append(blank.text)
             return [Resolution(Rule.FULLER_EDIT), filled.text]
     return None
@@ -287,25 +289,25 @@ def _settle(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) -> list[
         return trivial_merge_pieces(texts)
     if not (texts.ours and texts.theirs):
         return small_conflict(texts)
-    if (text := layout_and_words(texts, verbatim=verbatim)) is not None:
+    if (text := merge_layout_and_words(texts, verbatim=verbatim)) is not None:
         return [Resolution(Rule.LAYOUT_AND_WORDS), text]
-    if only_laid_out(texts.ours, texts.theirs, verbatim=verbatim):
+    if differ_only_in_layout(texts.ours, texts.theirs, verbatim=verbatim):
         # The choice must not depend on which side is ours.
         return [Resolution(Rule.SAME_CHANGE), max(texts.ours, texts.theirs)]
     pieces = finer(texts) if finer else None
     if pieces is not None and is_clean(pieces):
         return [Resolution(Rule.SEPARATE_PARTS), *pieces]
-    if not verbatim and (text := links_and_words(texts)) is not None:
+    if not verbatim and (text := merge_links_and_words(texts)) is not None:
         return [Resolution(Rule.LAYOUT_AND_WORDS), text]
     return small_conflict(texts) if pieces is None else pieces
 
 
 def _merge_code(kind: BlockKind, texts: Sides[str]) -> list[Piece]:
     roots = Sides(*(line_tree(text, kind) for text in texts))
-    return joined(_decide_by(roots, _CodeLines())[0], _last_nodes(roots))
+    return join_decisions(_decide_by(roots, _CodeLines())[0], _last_nodes(roots))
 
 
-def _decide_by(roots: Sides[TextNode], grain: Grain) -> tuple[list[Decision], bool]:
+def _decide_by(roots: Sides[TextNode], grain: NodeMerger) -> tuple[list[TextDecision], bool]:
     """Decide on the lines or sentences of a block as on a note's blocks. Also say if any moved.
 
     They mean what they do by their place, so a move counts as a deletion and an addition.
@@ -321,11 +323,11 @@ def _decide_by(roots: Sides[TextNode], grain: Grain) -> tuple[list[Decision], bo
     return list(decide(slots, grain)), bool(moved)
 
 
-def _decided_for(side: int, decisions: list[Decision]) -> Iterator[Decision]:
+def _decided_for(side: int, decisions: list[TextDecision]) -> Iterator[TextDecision]:
     """Yield the decisions, with only one side's text in the place of each conflict."""
     for one in decisions:
         own = Sides[Run](*(run if k == side else () for k, run in enumerate(one.runs)))
-        yield one if is_clean(one.pieces) else Decision([join_pieces(one.pieces, side)], own)
+        yield one if is_clean(one.pieces) else TextDecision([join_pieces(one.pieces, side)], own)
 
 
 def _last_nodes(roots: Sides[TextNode]) -> Sides[TextNode]:
@@ -362,7 +364,7 @@ def _merge_rows(texts: Sides[str], *, may_fill: bool) -> list[Piece]:
     """
     rows = [cells(text) for text in texts]
     rows[0] = rows[0] if texts.base else [""] * len(rows[1])
-    differ_in_words = not only_laid_out(texts.ours, texts.theirs, verbatim=False)
+    differ_in_words = not differ_only_in_layout(texts.ours, texts.theirs, verbatim=False)
     if len({len(row) for row in rows}) > 1 or (differ_in_words and not may_fill):
         return small_conflict(texts)
     if any(finishes_another_row(rows[0], *two) for two in permutations(rows[1:])):

@@ -4,148 +4,32 @@ It uses no matching. Words and lines are counted, and a block is known by its ex
 stands once in its note.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
 
 from notetree.markdown.conventions import (
-    Attribute,
-    attribute_lines,
     gist,
-    has_attributes,
-    is_finished,
-    split_block,
     without_list_syntax,
 )
-from notetree.markdown.keys import unique_keys
 from notetree.markdown.model import BlockKind, Note
 from notetree.markdown.parse import parse_note
-from notetree.markdown.tree import DEFINITIONS, PROSE, TextNode, is_label, label_of, tree_of
+from notetree.markdown.tree import PROSE, TextNode, tree_of
 from notetree.merge.fences import breaks_data
-from notetree.merge.frontmatter import misplaced_value
-from notetree.merge.wording import what_it_asks
+from notetree.merge.frontmatter import has_misplaced_value
+from notetree.merge.inventory import DISTINCT_WORDS, Inventory, block_name, worded_lines
 from notetree.records.rules import Rules
 from notetree.text.align import Hunk, hunks
 from notetree.text.words import best_pairs, likeness, shingles, words
 from notetree.threeway import Piece, Sides, changed, is_clean, is_trivial_merge, join_pieces
 from notetree.tree.node import SIDE_AND_OTHER, SIDES, walk
 
-# Shorter paragraphs, such as "For example:", repeat for good reasons.
-_DISTINCT_WORDS = 3
 # Likeness at which a new block is a vanished one, edited; and below which it surely is not.
 _SAME_BLOCK, _UNRELATED = 0.6, 0.2
-# What the name of an attribute's line starts with. A block's starts with its kind.
-_ATTRIBUTE = "@"
 
 
-class _Standing(NamedTuple):
-    """Where and how a block or an attribute stands in one note."""
-
-    parent: str
-    state: str
-    node: TextNode | None
-
-
-class _Reading:
-    """What the check knows of one note."""
-
-    def __init__(self, note: Note, root: TextNode) -> None:
-        self.note, self.root = note, root
-        self.lines = worded_lines(note.text)
-        # What a note should hold once: a key, a label, a block among its siblings.
-        self.once: Counter[object] = Counter(("key", f.key) for f in note.frontmatter.fields)
-        self.counts = Counter([_name(root)])
-        self.sentences: Counter[str] = Counter()
-        found: dict[str, _Standing] = {}
-        for parent in walk(root):
-            # Each record of a note may have what another has, so each parent is counted by itself.
-            in_parent: Counter[object] = Counter()
-            for node in parent.children:
-                for name, standing in self._read(node, parent, in_parent):
-                    self.counts[name] += 1
-                    found[name] = standing
-            for name_in_parent, count in in_parent.items():
-                self.once[name_in_parent] = max(self.once[name_in_parent], count)
-        self.unique = {name: one for name, one in found.items() if self.counts[name] == 1}
-
-    @cached_property
-    def _keys(self) -> tuple[set[object], set[object]]:
-        """The keys that tell entries apart, and those that repeat. An id counts note-wide."""
-        telling, repeated = set[object](), set[object]()
-        for parent in (node for node in walk(self.root) if node.children):
-            place, entries = (parent.heading_path, _name(parent)), [n.keys for n in parent.children]
-            holders = Counter(value for keys in entries for value in {key.value for key in keys})
-            telling.update((place, value) for value in unique_keys(entries))
-            repeated.update((place, value) for value, count in holders.items() if count > 1)
-        ids = Counter(key for node in walk(self.root) for key in node.keys if key.is_note_wide)
-        telling.update(key for key, count in ids.items() if count == 1)
-        repeated.update(key for key, count in ids.items() if count > 1)
-        return telling - repeated, repeated
-
-    def doubles_a_key_of(self, *sides: "_Reading") -> bool:
-        """Say whether this note repeats a key that is unique on each of the sides."""
-        repeated = self._keys[1]
-        return bool(repeated and repeated.intersection(*(side._keys[0] for side in sides)))
-
-    def tasks(self, *, finished: bool) -> set[tuple[str, ...]]:
-        """Return what each finished task asks for, or what each open one does."""
-        return {
-            tuple(what_it_asks(split_block(node.text)))
-            for node in walk(self.root)
-            if node.is_item and node.state and is_finished(node.state) == finished
-        }
-
-    @cached_property
-    def outline(self) -> list[tuple[str, int]]:
-        """The lines in their order, each with its node's level. Attributes are left out."""
-        return [
-            (line, node.level)
-            for node in walk(self.root)
-            if not node.attribute
-            for written, attribute in attribute_lines(without_list_syntax(node.text))
-            if (line := " ".join(written.lstrip(" \t>#").split())) and not attribute
-        ]
-
-    def _read(
-        self, node: TextNode, parent: TextNode, in_parent: Counter[object]
-    ) -> Iterator[tuple[str, _Standing]]:
-        name = _name(node)
-        yield name, _Standing(_name(parent), node.state, node)
-        if node.kind in DEFINITIONS:
-            self.once["label", label_of(node.text)] += 1
-        elif (
-            node.is_item
-            or node.is_row
-            or (node.kind in PROSE and node.body.count(" ") >= _DISTINCT_WORDS)
-        ):
-            is_distinct = bool(node.heading) and not is_label(node)
-            in_parent[node.heading_path, _name(parent), name] += is_distinct
-        if node.kind in PROSE:
-            sentences = re.split(r"(?<=[.!?]) ", " ".join(node.body.split()) + " ")[:-1]
-            self.sentences.update(one for one in sentences if one.count(" ") >= _DISTINCT_WORDS - 1)
-        if node.attribute and not (parent.is_section or parent.is_item):
-            in_parent[node.attribute, _name(parent)] += 1
-        if not (node.above or (node.kind in PROSE and has_attributes(node.text))):
-            return
-        parts = split_block(node.text)
-        lines = [*attribute_lines(node.above), *attribute_lines(parts.words)]
-        attributes = [(line.lstrip(" \t>").rstrip(), found) for line, found in lines if found]
-        if parts.block_id:
-            attributes.append((parts.block_id.strip(), Attribute("^id")))
-        # A paragraph of nothing but `key:: value` lines gives them to its section.
-        is_own = node.is_item or not all(found for line, found in lines if line.strip())
-        for line, attribute in attributes:
-            self.once["id", line] += attribute.key == "^id"
-            if not (node.attribute or attribute.is_of_line):
-                in_parent[attribute.key, name if is_own else node.heading_path] += 1
-            if is_own and not node.attribute:
-                yield _ATTRIBUTE + line, _Standing(name, "", None)
-
-
-class Check:
+class MergeCheck:
     """The `trees` were made with the `unread` sections left whole. If the notes have folds,
     `unfolded` gives the whole text of a block."""
 
@@ -158,7 +42,7 @@ class Check:
         unfolded: Callable[[str], str] = str,
     ) -> None:
         self._unfolded = unfolded
-        self._inputs, self._unread = Sides(*map(_Reading, notes, trees)), unread
+        self._inputs, self._unread = Sides(*map(Inventory, notes, trees)), unread
         self._rules, self._excused = rules, set[str]()
         texts = Sides(*(without_list_syntax(note.text) for note in notes))
         ours, theirs = (Counter(words(text)) for text in texts[1:])
@@ -178,9 +62,9 @@ class Check:
         faults = self._of_clean(ours) if is_clean(pieces) else self._of_conflicted(ours, theirs)
         return next(faults, None)
 
-    def _read(self, text: str) -> _Reading:
+    def _read(self, text: str) -> Inventory:
         note = parse_note(text)
-        return _Reading(note, tree_of(note.root, self._unread))
+        return Inventory(note, tree_of(note.root, self._unread))
 
     def _of_clean(self, text: str) -> Iterator[str]:
         merged, (_, ours, theirs) = self._read(text), self._inputs
@@ -198,7 +82,7 @@ class Check:
         if (counts - self._most).keys() - self._excused:
             yield "it would hold words that neither side put there"
         frontmatters = Sides(*(one.note.frontmatter for one in self._inputs))
-        if misplaced_value(frontmatters, merged.note.frontmatter, self._rules):
+        if has_misplaced_value(frontmatters, merged.note.frontmatter, self._rules):
             yield "its frontmatter would be invalid, or have a value where neither side put it"
         if self._breaks_a_block(merged):
             yield "a block would run into its neighbour, or turn into another kind"
@@ -222,7 +106,7 @@ class Check:
             yield "it would lose words"
         base, ours, theirs = (one.lines for one in self._inputs)
         kept = (ours & theirs) & (ours + theirs - base)
-        passages = Counter({line: 2 for line in kept if line.count(" ") >= _DISTINCT_WORDS})
+        passages = Counter({line: 2 for line in kept if line.count(" ") >= DISTINCT_WORDS})
         for text in resolved:
             taken = self._read(text)
             lost = kept - taken.lines
@@ -240,7 +124,7 @@ class Check:
             if taken.note.frontmatter.error and not self._has_invalid_side:
                 yield "choosing a side would leave its frontmatter invalid"
 
-    def _of_blocks_edited_once(self, taken: _Reading) -> Iterator[str]:
+    def _of_blocks_edited_once(self, taken: Inventory) -> Iterator[str]:
         """Of a block that one side kept and the other edited, just one version must be there."""
         for was, now in self._edited_once:
             if taken.counts[was] and taken.counts[now]:
@@ -269,12 +153,12 @@ class Check:
     def _has_invalid_side(self) -> bool:
         return any(one.note.frontmatter.error for one in self._inputs[1:])
 
-    def _doubles(self, merged: _Reading, *, but_headings: bool = False) -> bool:
+    def _doubles(self, merged: Inventory, *, but_headings: bool = False) -> bool:
         """Say whether something stands more often than on either side, or went to two places."""
         base, ours, theirs = self._inputs
         headings = [node for node in walk(merged.root) if node.is_section and but_headings]
         lines = merged.lines - Counter(node.text.strip() for node in headings)
-        counts = merged.counts - Counter(map(_name, headings))
+        counts = merged.counts - Counter(map(block_name, headings))
         repeated = ((name, count) for name, count in merged.once.items() if count > 1)
         return (
             any(
@@ -286,7 +170,7 @@ class Check:
             or _is_repeated(counts, base.counts, ours.counts, theirs.counts)
         )
 
-    def _breaks_a_run(self, merged: _Reading) -> bool:
+    def _breaks_a_run(self, merged: Inventory) -> bool:
         """Say whether lines that a side inserted in one piece no longer stand in one piece."""
         base = self._inputs.base
         if not base.outline:
@@ -298,7 +182,7 @@ class Check:
             for run in _inserted_runs(base, self._inputs[side], self._inputs[other])
         )
 
-    def _revives(self, merged: _Reading) -> bool:
+    def _revives(self, merged: Inventory) -> bool:
         """Whether a line of the body or a sentence is there, though one side removed it."""
         fields = worded_lines(self._inputs.base.note.frontmatter.text)
         for counts_of in (attrgetter("lines"), attrgetter("sentences")):
@@ -311,7 +195,7 @@ class Check:
                     return True
         return False
 
-    def _breaks_a_block(self, merged: _Reading) -> bool:
+    def _breaks_a_block(self, merged: Inventory) -> bool:
         """Whether a block is gone though both sides have it, or its line is no block any more."""
         base, ours, theirs = self._inputs
         for name, (_, _, node) in (ours.unique | theirs.unique).items():
@@ -327,7 +211,7 @@ class Check:
                     return True
         return False
 
-    def _misplaces(self, merged: _Reading) -> bool:
+    def _misplaces(self, merged: Inventory) -> bool:
         """Whether a block or an attribute has a parent that no side gave it."""
         base, ours, theirs = self._inputs
         new_homes = [_new_homes(side, base, merged) for side in (theirs, ours)]
@@ -352,14 +236,14 @@ class Check:
         is_top = any(len(top) == 1 and f"section {top[0].heading}" == name for top in tops)
         return is_top and name not in self._inputs.base.counts
 
-    def _has_wrong_state(self, name: str, merged: _Reading) -> bool:
+    def _has_wrong_state(self, name: str, merged: Inventory) -> bool:
         versions = [one.unique.get(name) for one in self._inputs]
         states = [version.state for version in versions if version]
         return len(states) == 3 and not (
             is_trivial_merge(*states) and merged.unique[name].state == changed(*states)
         )
 
-    def _breaks_data(self, merged: _Reading) -> bool:
+    def _breaks_data(self, merged: Inventory) -> bool:
         """Say whether a fence that neither side wrote as it is has data which does not parse."""
         sides = self._inputs[1:]
         names = (n for n in merged.counts if n.startswith(BlockKind.CODE))
@@ -367,7 +251,7 @@ class Check:
             return False
         return breaks_data(*(self._unfolded(one.note.text) for one in (merged, *sides)))
 
-    def _of_edited_blocks(self, merged: _Reading) -> Iterator[str]:
+    def _of_edited_blocks(self, merged: Inventory) -> Iterator[str]:
         """Follow the blocks that neither side kept as they were, by their likeness to new ones."""
         base, ours, theirs = self._inputs
         gone = [
@@ -391,11 +275,7 @@ class Check:
                 yield "two versions of one passage would stand in it"
 
 
-def _name(node: TextNode) -> str:
-    return f"{node.traits.kind} {node.heading}"
-
-
-def _inserted_runs(base: _Reading, side: _Reading, other: _Reading) -> Iterator[list[str]]:
+def _inserted_runs(base: Inventory, side: Inventory, other: Inventory) -> Iterator[list[str]]:
     """Yield each run of lines that a side inserted between two old ones, if it has several.
 
     A run ends where its parent does, and at a line that was moved or that both sides added.
@@ -419,7 +299,7 @@ def _inserted_runs(base: _Reading, side: _Reading, other: _Reading) -> Iterator[
                 yield [line for line, _ in run]
 
 
-def _new_homes(side: _Reading, base: _Reading, merged: _Reading) -> set[str]:
+def _new_homes(side: Inventory, base: Inventory, merged: Inventory) -> set[str]:
     """The parents that a side gave to blocks which the result does not have as they were."""
     return {
         now.parent
@@ -434,15 +314,10 @@ def _is_repeated(merged: Counter[str], *inputs: Counter[str]) -> bool:
     return any(all(one[name] == 1 for one in inputs) for name in repeated)
 
 
-def _added_up(name: object, inputs: Sides[_Reading]) -> int:
+def _added_up(name: object, inputs: Sides[Inventory]) -> int:
     """Return how many copies of an already repeated text the result may hold, or else 0."""
     base, ours, theirs = (one.once[name] for one in inputs)
     return ours + theirs - base if base > 1 or (base and min(ours, theirs) > 1) else 0
-
-
-def worded_lines(text: str) -> Counter[str]:
-    lines = (line.strip(" \t>") for line in without_list_syntax(text).split("\n"))
-    return Counter(line for line in lines if any(map(str.isalnum, line)))
 
 
 def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
@@ -462,7 +337,7 @@ def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
 
 
 def _successors(
-    gone: list[frozenset[str]], side: _Reading, base: _Reading
+    gone: list[frozenset[str]], side: Inventory, base: Inventory
 ) -> tuple[dict[int, str], set[int]]:
     """What each vanished block became; and which of them may have become anything at all."""
     added = {n: one.node for n, one in side.unique.items() if one.node and not base.counts[n]}

@@ -13,10 +13,10 @@ from typing import Protocol
 
 from notetree.markdown.conventions import gist, split_block
 from notetree.markdown.tree import PROSE, VERBATIM, TextNode
-from notetree.merge.additions import is_blank
 from notetree.merge.lines import small_conflict
-from notetree.merge.wording import only_laid_out
-from notetree.merge.write import Decision, Run, texts_of
+from notetree.merge.node_roles import is_unfilled
+from notetree.merge.wording import differ_only_in_layout
+from notetree.merge.write import Run, TextDecision, texts_of
 from notetree.text.words import overlap, shingles, tokens
 from notetree.threeway import (
     DISPUTE_REASONS,
@@ -30,7 +30,7 @@ from notetree.threeway import (
     with_location,
 )
 from notetree.tree.arrange import Slot
-from notetree.tree.match import AKIN, SIMILAR
+from notetree.tree.matcher import RELATED_BLOCKS, SIMILAR
 from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, SIDES, THEIRS, HeadingPath, other_side
 
 _Slots = Sequence[Slot[TextNode]]
@@ -38,7 +38,7 @@ _Slots = Sequence[Slot[TextNode]]
 _TELLING_WORDS = 3
 
 
-class Grain(Protocol):
+class NodeMerger(Protocol):
     """What the nodes are, and so how their texts are merged."""
 
     def merge_node(
@@ -51,7 +51,7 @@ class Grain(Protocol):
         """Whether it makes sense beside anything, as an item does and a line of code does not."""
 
 
-def decide(slots: _Slots, grain: Grain) -> Iterator[Decision]:
+def decide(slots: _Slots, grain: NodeMerger) -> Iterator[TextDecision]:
     # What is left of a disputed node in its old place has no text.
     placed = (slot for slot in slots if not slot.dispute or any(slot.nodes[OURS:]))
     for is_kept, group in groupby(placed, key=lambda slot: None not in slot.nodes):
@@ -62,10 +62,10 @@ def decide(slots: _Slots, grain: Grain) -> Iterator[Decision]:
             yield from _decide_stretch(run, grain)
 
 
-def dispute_deletion(slots: _Slots) -> Decision:
+def dispute_deletion(slots: _Slots) -> TextDecision:
     """Make one conflict of these slots, which one side has deleted."""
     runs = _runs(slots)
-    return Decision(with_location(dispute_deleted_text(texts_of(runs)), _path(slots)), runs)
+    return TextDecision(with_location(dispute_deleted_text(texts_of(runs)), _path(slots)), runs)
 
 
 def dispute_deleted_text(texts: Sides[str]) -> list[Piece]:
@@ -74,25 +74,25 @@ def dispute_deleted_text(texts: Sides[str]) -> list[Piece]:
     return small_conflict(texts, Reason.DELETED_AND_CHANGED) if has_text else []
 
 
-def _decide_slot(slot: Slot[TextNode], grain: Grain) -> Decision:
+def _decide_slot(slot: Slot[TextNode], grain: NodeMerger) -> TextDecision:
     base, ours, theirs = slot.nodes
     runs = _runs([slot])
     if not (ours and theirs):
-        return Decision([node.source for node in (ours, theirs) if node], runs)
+        return TextDecision([node.source for node in (ours, theirs) if node], runs)
     pieces = grain.merge_node(base, ours, theirs)
     if ours.is_section and not base:
         pieces.append(Resolution(Rule.SHARED_HEADING))
     elif ours.is_section and _edit_follows(slot):
         pieces.append(Resolution(Rule.FOLLOWED_SECTION))
-    return Decision(with_location(pieces, ours.heading_path), runs)
+    return TextDecision(with_location(pieces, ours.heading_path), runs)
 
 
-def _decide_stretch(slots: _Slots, grain: Grain) -> list[Decision]:
+def _decide_stretch(slots: _Slots, grain: NodeMerger) -> list[TextDecision]:
     runs, path = _runs(slots), _path(slots)
     dispute = next((slot.dispute for slot in slots if slot.dispute), None)
     if not dispute and any(_is_fenced_in(slots, *sides) for sides in SIDE_AND_OTHER):
         conflict = small_conflict(texts_of(runs), Reason.MOVED_AND_CHANGED)
-        return [Decision(with_location(conflict, path), runs)]
+        return [TextDecision(with_location(conflict, path), runs)]
     if not _is_tangled(slots, grain):
         decisions = list(_apply(slots, grain))
         # Two versions of new text may yet be merged, given the old text that they replace.
@@ -106,10 +106,10 @@ def _decide_stretch(slots: _Slots, grain: Grain) -> list[Decision]:
         pieces = small_conflict(texts_of(runs), Reason.DELETED_AND_CHANGED)
     else:
         pieces = grain.merge_stretch(runs)
-    return [Decision(with_location(pieces, path), runs)]
+    return [TextDecision(with_location(pieces, path), runs)]
 
 
-def _apply(slots: _Slots, grain: Grain) -> Iterator[Decision]:
+def _apply(slots: _Slots, grain: NodeMerger) -> Iterator[TextDecision]:
     for dispute, group in groupby(slots, key=lambda slot: slot.dispute):
         run = list(group)
         if dispute:
@@ -117,12 +117,12 @@ def _apply(slots: _Slots, grain: Grain) -> Iterator[Decision]:
         else:
             yield from (_decide_slot(slot, grain) for slot in run if not slot.nodes[BASE])
     if all(_added_by(side, slots) for side in (OURS, THEIRS)):
-        yield Decision([Resolution(Rule.BOTH_INSERTED, _path(slots))], Sides((), (), ()))
+        yield TextDecision([Resolution(Rule.BOTH_INSERTED, _path(slots))], Sides((), (), ()))
     if any(not any(slot.nodes[OURS:]) for slot in slots):
-        yield Decision([Resolution(Rule.SAME_CHANGE, _path(slots))], Sides((), (), ()))
+        yield TextDecision([Resolution(Rule.SAME_CHANGE, _path(slots))], Sides((), (), ()))
 
 
-def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[Decision]:
+def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[TextDecision]:
     """Make a conflict of each side's version. Old text that both end with stays below it."""
     _, ours, theirs = _runs(slots)
     old = {node for slot in slots if slot.is_old for node in slot.nodes}
@@ -133,11 +133,11 @@ def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[Decision]:
     texts = texts_of(own)
     # Both sides may have put the same text here, by different ways.
     is_same = texts.ours == texts.theirs
-    yield Decision([texts.ours if is_same else Conflict(reason, *texts, _path(slots))], own)
-    yield Decision([texts_of(ending).ours], ending)
+    yield TextDecision([texts.ours if is_same else Conflict(reason, *texts, _path(slots))], own)
+    yield TextDecision([texts_of(ending).ours], ending)
 
 
-def _separate_parts(slots: _Slots, grain: Grain) -> list[_Slots]:
+def _separate_parts(slots: _Slots, grain: NodeMerger) -> list[_Slots]:
     """Split a stretch into its top nodes with all below them, if it is tangled only within those.
 
     So where a side deleted two items and the other edited one, only that one is in dispute.
@@ -164,7 +164,7 @@ def _separate_parts(slots: _Slots, grain: Grain) -> list[_Slots]:
     return [*parts]
 
 
-def _is_tangled(slots: _Slots, grain: Grain) -> bool:
+def _is_tangled(slots: _Slots, grain: NodeMerger) -> bool:
     old = [slot for slot in slots if slot.nodes[BASE]]
     if any(map(_loses_an_edit, old)):
         return True
@@ -174,7 +174,7 @@ def _is_tangled(slots: _Slots, grain: Grain) -> bool:
     return _have_tangled_additions(slots, grain)
 
 
-def _have_tangled_additions(slots: _Slots, grain: Grain) -> bool:
+def _have_tangled_additions(slots: _Slots, grain: NodeMerger) -> bool:
     return (
         _is_rewritten_twice(slots, grain)
         or _is_cut_differently(slots)
@@ -183,7 +183,7 @@ def _have_tangled_additions(slots: _Slots, grain: Grain) -> bool:
     )
 
 
-def _have_rivals_at_one_place(slots: _Slots, grain: Grain) -> bool:
+def _have_rivals_at_one_place(slots: _Slots, grain: NodeMerger) -> bool:
     """Whether both sides put something at one place that cannot simply stand side by side."""
     for _, group in groupby(slots, key=lambda slot: slot.is_shared_addition or slot.nodes[BASE]):
         place = list(group)
@@ -201,17 +201,19 @@ def _loses_an_edit(slot: Slot[TextNode]) -> bool:
     before, after = (node.above + node.text.lstrip(" \t") for node in (was, now))
     if was.is_item and now.is_item:
         before, after = (n.above + split_block(n.text)._replace(marker="").text for n in (was, now))
-    return _is_indented(slot) or not only_laid_out(before, after, verbatim=was.kind in VERBATIM)
+    return _is_indented(slot) or not differ_only_in_layout(
+        before, after, verbatim=was.kind in VERBATIM
+    )
 
 
 def _is_indented(slot: Slot[TextNode]) -> bool:
-    return bool(slot.adopted_by) and len({node.level for node in slot.nodes if node}) > 1
+    return bool(slot.reparented_by) and len({node.level for node in slot.nodes if node}) > 1
 
 
-def _is_rewritten_twice(slots: _Slots, grain: Grain) -> bool:
+def _is_rewritten_twice(slots: _Slots, grain: NodeMerger) -> bool:
     """Whether a side may have rewritten text that is gone from the other side as well."""
     gone = [
-        n for s in slots if (n := s.nodes[BASE]) and not any(s.nodes[OURS:]) and not is_blank(n)
+        n for s in slots if (n := s.nodes[BASE]) and not any(s.nodes[OURS:]) and not is_unfilled(n)
     ]
     ours, theirs = _added_by(OURS, slots), _added_by(THEIRS, slots)
     if not (gone and (ours or theirs)):
@@ -225,7 +227,7 @@ def _is_rewritten_twice(slots: _Slots, grain: Grain) -> bool:
     return (
         bool(ours and theirs)
         or not all(map(grain.stands_alone, new))
-        or any(_live_on(gone, new, AKIN))
+        or any(_live_on(gone, new, RELATED_BLOCKS))
     )
 
 
@@ -239,7 +241,7 @@ def _replaces_an_edit(slots: _Slots) -> bool:
             if slot.nodes[other] and _loses_an_edit(slot) and not _is_only_shortened(slot, other)
         ]
         added = [node for slot in slots if not slot.nodes[BASE] and (node := slot.nodes[side])]
-        before = _live_on(_runs(edited).base, added, AKIN)
+        before = _live_on(_runs(edited).base, added, RELATED_BLOCKS)
         # Both may have rewritten it alike. One shared new word does not show that.
         after = _live_on(_runs(edited)[other], added, SIMILAR)
         if any(map(_is_indented, edited)) or not all(map(or_, before, after)):
@@ -249,7 +251,7 @@ def _replaces_an_edit(slots: _Slots) -> bool:
 
 def _is_only_shortened(slot: Slot[TextNode], side: int) -> bool:
     was, now = slot.nodes[BASE], slot.nodes[side]
-    if not (was and now) or slot.adopted_by or was.state != now.state:
+    if not (was and now) or slot.reparented_by or was.state != now.state:
         return False
     return not Counter(tokens(now.source)) - Counter(tokens(was.source))
 

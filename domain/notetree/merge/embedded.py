@@ -12,7 +12,7 @@ from notetree.markdown.code_flaws import lines_of_code, nested, new_flaws
 from notetree.markdown.embedded import code_in
 from notetree.merge.envelope import without_envelope
 from notetree.merge.lines import merge_lines, small_conflict
-from notetree.merge.note import Draft, mark, with_heading_paths
+from notetree.merge.note import MergeDraft, mark, with_heading_paths
 from notetree.merge.options import MergeOptions
 from notetree.threeway import MergeResult, Piece, Reason, Sides, is_clean, join_pieces
 from notetree.tree.node import OURS, SIDES, THEIRS
@@ -33,7 +33,7 @@ def merge_with_code(
         # Git's result is given only if it has conflicts, as then a person will look at it.
         if is_clean(by_lines) or _fault(by_lines, bare, allowed):
             by_lines = small_conflict(bare, Reason.BROKEN_RULE)
-        return mark(Draft(with_heading_paths(by_lines), fault), texts, options)
+        return mark(MergeDraft(with_heading_paths(by_lines), fault), texts, options)
     return merge(options) if options.take and not result.clean else result
 
 

@@ -58,7 +58,7 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedField
     return MergedFields([opening, *pieces, closing], "\n".join(splicer.superseded))
 
 
-def misplaced_value(versions: Sides[Frontmatter], merged: Frontmatter, rules: Rules) -> bool:
+def has_misplaced_value(versions: Sides[Frontmatter], merged: Frontmatter, rules: Rules) -> bool:
     """Whether `merged` no longer parses, has a value where no side put it, or lacks one."""
     texts = Sides(*(version.text for version in versions))
     if is_trivial_merge(*texts) and merged.text == changed(*texts):

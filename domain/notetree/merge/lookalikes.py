@@ -16,7 +16,7 @@ from functools import cache, cached_property
 from notetree.markdown.conventions import gist
 from notetree.markdown.tree import TextNode
 from notetree.text.words import Shingles, likeness, shingles
-from notetree.tree.match import SIMILAR
+from notetree.tree.matcher import SIMILAR
 from notetree.tree.node import Matching, walk
 
 
@@ -27,7 +27,7 @@ class Lookalikes:
         self._matching = matching
         self._shingles, self._old_place = cache(_shingles_of), cache(self._find_old_place)
 
-    def has_rival(self, block: TextNode, is_moved: bool) -> bool:
+    def has_lookalike(self, block: TextNode, is_moved: bool) -> bool:
         """Say whether a new block, and not the matched one, could be this block of the base."""
         places = [*self._places_left_by(block)]
         if not (places or is_moved):

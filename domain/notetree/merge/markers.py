@@ -68,7 +68,7 @@ def read_markers(text: str, quoted: Container[str] = ()) -> list[Piece]:
     return [*pieces, *unclosed]
 
 
-def is_readable(text: str, quoted: Container[str] = ()) -> bool:
+def has_unambiguous_markers(text: str, quoted: Container[str] = ()) -> bool:
     """Whether each conflict is closed, holds no other, and has just one line that may divide it.
 
     Git does not outgrow the `=======` that underlines a heading.

@@ -16,8 +16,8 @@ from notetree.markdown.model import Note
 from notetree.markdown.parse import parse_note
 from notetree.markdown.tree import TextNode, match_notes, tree_of, untouched_sections
 from notetree.merge.answers import Answer, with_answers
-from notetree.merge.blocks import Blocks
-from notetree.merge.check import Check
+from notetree.merge.blocks import BlockMerger
+from notetree.merge.check import MergeCheck
 from notetree.merge.decide import decide
 from notetree.merge.envelope import with_envelope, without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
@@ -26,7 +26,7 @@ from notetree.merge.lines import merge_lines, small_conflict
 from notetree.merge.markers import holds_markers, marker_lines, with_markers
 from notetree.merge.options import MergeOptions
 from notetree.merge.placement import place_nodes
-from notetree.merge.write import fit_to_places, joined
+from notetree.merge.write import fit_to_places, join_decisions
 from notetree.records.frontmatter import body_of
 from notetree.records.rules import Rules
 from notetree.threeway import (
@@ -51,7 +51,7 @@ from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, walk
 _OLD_MARKERS = "it holds conflict markers that were committed earlier"
 
 
-class Draft(NamedTuple):
+class MergeDraft(NamedTuple):
     """A result before it is marked. `fallback` says why it is not the structural one."""
 
     pieces: list[Piece]
@@ -73,11 +73,11 @@ def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> 
         return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
     bare = Sides(*map(without_envelope, texts))
     if rivals := _rival_resolutions(bare):
-        return mark(Draft(rivals), texts, options)
+        return mark(MergeDraft(rivals), texts, options)
     own = with_own_labels(bare)
     draft = _merge_what_changed(own.texts, options.field_rules, own.doubled_labels)
     if may_cite_wrongly(own.texts, draft.pieces):
-        draft = Draft(small_conflict(bare, Reason.DOUBLED))
+        draft = MergeDraft(small_conflict(bare, Reason.DOUBLED))
     return mark(draft, texts, options)
 
 
@@ -99,31 +99,31 @@ def _rival_resolutions(texts: Sides[str]) -> list[Piece] | None:
     return pieces
 
 
-def merge_notes(
+def merge_parsed_notes(
     notes: Sides[Note],
     rules: Rules,
     doubled_labels: Container[str],
     unfolded: Callable[[str], str] = str,
-) -> Draft:
+) -> MergeDraft:
     """The structural merge if it passes the check, and else the next safest result."""
     untouched = untouched_sections(note.root for note in notes)
     trees = Sides(*(tree_of(note.root, untouched) for note in notes))
-    check = Check(notes, trees, rules, untouched, unfolded)
+    check = MergeCheck(notes, trees, rules, untouched, unfolded)
     structural = merge_by_structure(notes, trees, rules, doubled_labels)
     check.excuse(structural.superseded)
     by_lines = [Resolution(Rule.SEPARATE_LINES), *merge_lines(Sides(*(n.text for n in notes)))]
 
     is_gits = not doubled_labels and _prefers_line_merge(by_lines, structural.pieces)
     if is_gits and not check.fault(by_lines):
-        return Draft(by_lines)
+        return MergeDraft(by_lines)
     fault = check.fault(structural.pieces)
     if not fault:
-        return Draft(structural.pieces)
+        return MergeDraft(structural.pieces)
     fallback = f"the structural merge failed its check: {fault}"
     reasons = {conflict.reason for conflict in _of_type(Conflict, structural.pieces)}
     if (is_clean(by_lines) and Reason.MOVED_AND_CHANGED in reasons) or check.fault(by_lines):
         by_lines = small_conflict(Sides(*(note.text for note in notes)), Reason.FAILED_CHECK)
-    return Draft(with_heading_paths(by_lines), fallback)
+    return MergeDraft(with_heading_paths(by_lines), fallback)
 
 
 def merge_by_structure(
@@ -139,10 +139,12 @@ def merge_by_structure(
     # Decide: where each node stands, and then what its text is.
     slots = place_nodes(ours, theirs, doubled_labels)
     fit_to_places(slots)
-    blocks = Blocks(rules, has_base=bool(trees.base.children))
+    blocks = BlockMerger(rules, has_base=bool(trees.base.children))
     decisions = decide(slots, blocks)
     # Write: the nodes' texts, with the blank lines between them.
-    body = joined(decisions, Sides(ours.old.nodes[-1], ours.new.nodes[-1], theirs.new.nodes[-1]))
+    body = join_decisions(
+        decisions, Sides(ours.old.nodes[-1], ours.new.nodes[-1], theirs.new.nodes[-1])
+    )
 
     return StructuralMerge(fields.pieces + body, "\n".join([fields.superseded, *blocks.superseded]))
 
@@ -174,16 +176,20 @@ def _block_counts(text: str) -> Counter[tuple[object, ...]]:
     )
 
 
-def _merge_what_changed(texts: Sides[str], rules: Rules, doubled_labels: Container[str]) -> Draft:
+def _merge_what_changed(
+    texts: Sides[str], rules: Rules, doubled_labels: Container[str]
+) -> MergeDraft:
     """What all three have alike is folded away meanwhile. Past a limit, lines are merged."""
     texts = _with_shared_title(texts)
     folded = Folded(texts)
     try:
-        draft = merge_notes(_parsed(Sides(*folded.texts)), rules, doubled_labels, folded.unfolded)
+        draft = merge_parsed_notes(
+            _parsed(Sides(*folded.texts)), rules, doubled_labels, folded.unfolded
+        )
         if not folded.is_intact(join_pieces(draft.pieces)):
-            return merge_notes(_parsed(texts), rules, doubled_labels)
+            return merge_parsed_notes(_parsed(texts), rules, doubled_labels)
     except InputError as error:
-        draft = Draft(_merge_unparsed(Sides(*folded.texts)), str(error))
+        draft = MergeDraft(_merge_unparsed(Sides(*folded.texts)), str(error))
     return draft._replace(pieces=[_unfolded(piece, folded) for piece in draft.pieces])
 
 
@@ -252,10 +258,10 @@ def answered(
 ) -> MergeResult:
     """Settle the conflicts that a merge of `texts` has left, each by its answer in their order."""
     pieces = with_answers(result.pieces, answers, texts, options)
-    return mark(Draft(pieces, result.fallback), texts, options._replace(take=None))
+    return mark(MergeDraft(pieces, result.fallback), texts, options._replace(take=None))
 
 
-def mark(draft: Draft, texts: Sides[str], options: MergeOptions) -> MergeResult:
+def mark(draft: MergeDraft, texts: Sides[str], options: MergeOptions) -> MergeResult:
     """Turn a draft into a note with the line ends and BOM of `texts`, and mark its conflicts."""
     pieces = draft.pieces
     if options.take:

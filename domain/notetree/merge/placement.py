@@ -14,7 +14,7 @@ from notetree.markdown.model import BlockKind
 from notetree.markdown.tree import BLOCK_LEVEL, DEFINITIONS, TextNode, have_same_columns, label_of
 from notetree.merge.additions import pair_additions
 from notetree.merge.lookalikes import Lookalikes
-from notetree.merge.releases import title_of, with_entries_unreleased
+from notetree.merge.releases import merged_title, with_entries_unreleased
 from notetree.merge.renumbering import Renumbering
 from notetree.merge.runs import order_runs
 from notetree.merge.wording import is_other_block
@@ -270,7 +270,7 @@ class _ParentCheck:
         """
         siblings: dict[_Slot | None, list[_Slot]] = defaultdict(list)
         for slot in self._arranged[1:]:
-            if None not in slot.nodes and not slot.adopted_by:
+            if None not in slot.nodes and not slot.reparented_by:
                 siblings[slot.parent].append(slot)
         for merged in siblings.values():
             moved = [slot for slot in merged if slot.moved_by]
@@ -312,9 +312,9 @@ class _ParentCheck:
         now = [one for one in self._open[:-1] if _any(one).is_section]
         # Only headings that the other side wrote, rewrote or took away count.
         was = [node.heading for node in seen if node.is_section and self._slot[node] not in now]
-        gained = [title_of(one) for one in now if one not in above]
+        gained = [merged_title(one) for one in now if one not in above]
         renames = [
-            (own.heading if own.is_section else own.body, title_of(one))
+            (own.heading if own.is_section else own.body, merged_title(one))
             for one in self._open[:-1]
             # In an outline, an item can be a changelog's heading.
             if (own := one.nodes[side])
@@ -337,7 +337,7 @@ class _ParentCheck:
             return Dispute.DISPLACED
         if any(self._was_replaced(slot, other_side(side)) for side in slot.moved_by):
             return Dispute.DISPLACED
-        if len(slot.moved_by | slot.adopted_by) < 2:
+        if len(slot.moved_by | slot.reparented_by) < 2:
             return None
         _, ours, theirs = self._parents(slot)
         assert ours and theirs, "both sides have it"
@@ -357,7 +357,7 @@ class _ParentCheck:
         is_moved = side in slot.moved_by
         is_doubtful = is_moved and own in self._sides[side].doubtful
         return is_doubtful or (
-            _texts(other) != _texts(own) and self._lookalikes[side].has_rival(base, is_moved)
+            _texts(other) != _texts(own) and self._lookalikes[side].has_lookalike(base, is_moved)
         )
 
     def _became_two_sections(self, slot: _Slot) -> bool:

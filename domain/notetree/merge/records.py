@@ -59,12 +59,12 @@ class MergedItems:
     # How a person wants clashes settled. The preferred side is always ours here.
     options: MergeOptions
 
-    def note_taken(self, item: Node, name: str = WHOLE_NODE, clash: Clash | None = None) -> None:
+    def record_choice(self, item: Node, name: str = WHOLE_NODE, clash: Clash | None = None) -> None:
         """Record that a clash which only the format can see was settled as the person chose."""
         self.rules.append((item, AppliedRule(name, self.options.taken_rule, clash)))
 
 
-def carrier(versions: Sides[Node | None]) -> Node:
+def primary_version(versions: Sides[Node | None]) -> Node:
     """The version whose record and place a merged item starts from."""
     return next(filter(None, (versions.ours, versions.theirs, versions.base)))
 
@@ -129,7 +129,7 @@ class _Merge:
         for entry, clash in [(one, clash) for one in order for clash in one.clashes]:
             # Both can be had of a deletion and a change, but not of two values or two places.
             if self._options.takes_one_side or (self._options.take and clash.reason in DELETIONS):
-                merged.note_taken(entry.merged, clash.name, _with_texts(clash, entry.versions))
+                merged.record_choice(entry.merged, clash.name, _with_texts(clash, entry.versions))
             elif entry.is_kept:
                 merged.clashes.append((entry.merged, clash))
         return merged
@@ -143,7 +143,7 @@ class _Merge:
                 self._add(Sides(*slot.nodes))
 
     def _add(self, versions: Sides[Node | None]) -> None:
-        entry = _Entry(versions, replace(carrier(versions), children=[]))
+        entry = _Entry(versions, replace(primary_version(versions), children=[]))
         self._entry |= dict.fromkeys(filter(None, versions), entry)
 
     def _place(self) -> list[_Entry]:
@@ -151,7 +151,7 @@ class _Merge:
         order = []
         for slot in self._slots:
             entry = self._entry_of(slot)
-            if carrier(entry.versions) in slot.nodes:
+            if primary_version(entry.versions) in slot.nodes:
                 entry.parent = self._entry_of(slot.parent) if slot.parent else None
                 order.append(entry)
             is_top = slot.dispute and not (slot.parent and slot.parent.dispute)

@@ -36,13 +36,13 @@ def with_entries_unreleased(
             continue
         seen = _sections_above(node, sides[side])
         pairs = enumerate(zip(seen, sections, strict=False))
-        depth = next((k for k, (was, now) in pairs if was.heading != title_of(now)), None)
-        if depth is not None and is_release(seen[depth].heading, title_of(sections[depth])):
+        depth = next((k for k, (was, now) in pairs if was.heading != merged_title(now)), None)
+        if depth is not None and is_release(seen[depth].heading, merged_title(sections[depth])):
             slots = _refiled(slots, entries, seen[depth:], sections[depth])
     return slots
 
 
-def title_of(slot: _Slot) -> str:
+def merged_title(slot: _Slot) -> str:
     """Return the heading of a section, or the words of an item, as the merge will have them."""
     base, ours, theirs = (n and (n.heading if n.is_section else n.body) for n in slot.nodes)
     return changed(base, ours or base, theirs or base) or ""
@@ -81,8 +81,8 @@ def _refiled(
         fitting = (
             k
             for k in subsections
-            if title_of(slots[k]) == heading.heading
-            or (depth == 0 and is_unreleased(title_of(slots[k])))
+            if merged_title(slots[k]) == heading.heading
+            or (depth == 0 and is_unreleased(merged_title(slots[k])))
         )
         if (found := next(fitting, None)) is None:
             # The unreleased changes go above the other releases that are new.

@@ -16,12 +16,12 @@ from notetree.markdown.model import BlockKind, Note
 from notetree.markdown.parse import parse_note
 from notetree.markdown.scan import NoteScan
 from notetree.markdown.tree import DEFINITIONS, TextNode, label_of, tree_of
-from notetree.merge.blocks import Blocks
-from notetree.merge.check import Check
+from notetree.merge.blocks import BlockMerger
+from notetree.merge.check import MergeCheck
 from notetree.merge.decide import decide, dispute_deleted_text, dispute_deletion
-from notetree.merge.frontmatter import merge_frontmatter, misplaced_value
+from notetree.merge.frontmatter import has_misplaced_value, merge_frontmatter
 from notetree.merge.placement import place_nodes
-from notetree.merge.write import fit_to_places, joined
+from notetree.merge.write import fit_to_places, join_decisions
 from notetree.records.rules import Rules
 from notetree.threeway import Piece, Sides, is_clean, join_pieces
 from notetree.tree.node import BASE, SIDES, Matching, Traits, walk
@@ -60,17 +60,17 @@ def merge_together(
     for number, (start, end) in enumerate(pairwise([*starts, len(slots)])):
         note, own = notes[number], slots[start + 1 : end]
         frames = [*filter(None, slots[start].nodes)]
-        blocks = Blocks(rules, has_base=bool(note.base.root.text.strip()))
+        blocks = BlockMerger(rules, has_base=bool(note.base.root.text.strip()))
         last_nodes = Sides(*([*walk(frame)][-1] for frame in frames))
         head = merge_frontmatter(Sides(*(one.frontmatter for one in note)), rules).pieces
-        body = joined(decide(own, blocks), last_nodes)
+        body = join_decisions(decide(own, blocks), last_nodes)
         result = head + body
         is_deleted = not all(frame.children for frame in frames)
         has_remains = any(join_pieces(result, side).strip() for side in SIDES)
         if is_deleted and (has_remains or number in renamed):
             # One conflict holds the frontmatter and all unmoved text, so that keeping the note
             # keeps both. A body that is in conflict has all of its unmoved text already.
-            body = joined([dispute_deletion(own)], last_nodes) if is_clean(body) else body
+            body = join_decisions([dispute_deletion(own)], last_nodes) if is_clean(body) else body
             whole = (
                 one.frontmatter.text + join_pieces(body, side) for side, one in enumerate(note)
             )
@@ -82,7 +82,7 @@ def merge_together(
     # The check sees the bodies as one long note, in which it knows each block's parent.
     texts = ([[note.root.text] for note in versions] for versions in zip(*notes, strict=True))
     inputs = Sides(*(parse_note(join_pieces(_in_a_row(side))) for side in texts))
-    check = Check(inputs, Sides(*(tree_of(note.root) for note in inputs)), rules)
+    check = MergeCheck(inputs, Sides(*(tree_of(note.root) for note in inputs)), rules)
     check.excuse("\n".join(superseded))
     is_faulty = (
         check.fault([*_in_a_row(bodies)])
@@ -102,7 +102,7 @@ def _is_unsound_alone(versions: Sides[Note], pieces: list[Piece], rules: Rules) 
     """What holds for each note by itself: its frontmatter, and one definition for a label."""
     merged = parse_note(join_pieces(pieces))
     frontmatters = Sides(*(note.frontmatter for note in versions))
-    if is_clean(pieces) and misplaced_value(frontmatters, merged.frontmatter, rules):
+    if is_clean(pieces) and has_misplaced_value(frontmatters, merged.frontmatter, rules):
         return True
     ours, theirs = (_labels(versions[side]) for side in SIDES)
     # An id may have come along with its block, but not to a note that has it already.

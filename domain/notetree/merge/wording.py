@@ -60,7 +60,7 @@ class Wording:
         return is_sign or is_suffix or (token in "#." and last[-1] == token and len(last) < 7)
 
 
-def only_laid_out(base: str, side: str, *, verbatim: bool) -> bool:
+def differ_only_in_layout(base: str, side: str, *, verbatim: bool) -> bool:
     """Whether a side changed no more than wrapping, spacing or the number of a list item.
 
     In `verbatim` text that means trailing space and blank lines. A new indent there is an edit.
@@ -95,13 +95,14 @@ def _content(text: str) -> list[str]:
     return chunks(f"{first}\n{_QUOTE_SIGNS.sub('', rest)}".replace("|", " | "))
 
 
-def layout_and_words(texts: Sides[str], *, verbatim: bool) -> str | None:
+def merge_layout_and_words(texts: Sides[str], *, verbatim: bool) -> str | None:
     """The one side's words in the other's white space. None if the rule does not fit."""
     base, ours, theirs = (Wording(text, verbatim=verbatim) for text in texts)
     laid_out = [
         side
         for side in (ours, theirs)
-        if side.tokens == base.tokens and only_laid_out(base.text, side.text, verbatim=verbatim)
+        if side.tokens == base.tokens
+        and differ_only_in_layout(base.text, side.text, verbatim=verbatim)
     ]
     if not laid_out:
         return None
@@ -160,7 +161,7 @@ def _must_open_line(wording: Wording, k: int) -> bool:
     return is_bullet or is_number or token[0] in "#|" or [token, *following] == ["`"] * 3
 
 
-def links_and_words(texts: Sides[str]) -> str | None:
+def merge_links_and_words(texts: Sides[str]) -> str | None:
     """Return the text with both edits if one side changed only links. Otherwise return None.
 
     base: I met Bob today      ours: I met [[Bob]] today      theirs: I met Bob on Monday
@@ -215,7 +216,7 @@ def _as_shown(text: str) -> str:
     return re.sub(_LINK, lambda link: link[1] or link[2] or link[3] or "", text)
 
 
-def what_it_asks(task: BlockParts) -> list[str]:
+def task_words(task: BlockParts) -> list[str]:
     """Return the words of a task. Tags, ids, marked dates and link brackets are none."""
     return tokens(_as_shown(without_task_marks(task.words)))
 
@@ -231,7 +232,7 @@ def finishes_another_task(base: BlockParts, finisher: BlockParts, editor: BlockP
         return False
     if is_recurring(base.words):
         return editor.words.split() not in (base.words.split(), finisher.words.split())
-    is_reworded = what_it_asks(editor) not in (what_it_asks(base), what_it_asks(finisher))
+    is_reworded = task_words(editor) not in (task_words(base), task_words(finisher))
     was, now, seen = (set(re.findall(_TARGET, task.words)) for task in (base, editor, finisher))
     leads_elsewhere = bool(was - now and now - was - seen)
     return (is_reworded or leads_elsewhere) and editor.state.strip() != finisher.state.strip()
@@ -246,7 +247,7 @@ def finishes_another_row(base: list[str], finisher: list[str], editor: list[str]
         is_ticked |= is_tick(by_finisher)
         if words(was) and not is_placeholder(was.strip()):
             old, kept, new = (
-                what_it_asks(split_block(c.strip())) for c in (was, by_finisher, by_editor)
+                task_words(split_block(c.strip())) for c in (was, by_finisher, by_editor)
             )
             is_reworded |= old == kept != new
     return is_ticked and is_reworded

@@ -23,7 +23,7 @@ _RUN_ON = (BlockKind.PARAGRAPH, BlockKind.TABLE, BlockKind.RULE, *QUOTES)
 _NEAR_ITEMS = 50
 
 
-class Decision(NamedTuple):
+class TextDecision(NamedTuple):
     """A stretch of the result, and the nodes of each version that it stands for."""
 
     pieces: list[Piece]
@@ -69,7 +69,7 @@ class _Fitter:
             elif any(slot.nodes[OURS:]):
                 margin = self._margins[slot] = self._margin(slot)
                 # Against a deletion, indenting a block is an edit, and must still show as one.
-                if slot.adopted_by and not slot.is_live:
+                if slot.reparented_by and not slot.is_live:
                     nodes = nodes[1:]
                 for node in nodes:
                     node.text = _with_margin(node.text, self._own(node), margin)
@@ -89,7 +89,7 @@ class _Fitter:
         if not (is_trivial_merge(base, ours, theirs) and slot.parent):
             return 0
         level, above = changed(base, ours, theirs), self._levels.get(slot.parent, 0)
-        placers = slot.placed_by or slot.adopted_by or (OURS, THEIRS)
+        placers = slot.placed_by or slot.reparented_by or (OURS, THEIRS)
         seen = {parent.level for side in placers if (parent := slot.parent.nodes[side])}
         is_shifted = above and seen and above not in seen
         return min(max(level + above - max(seen), 1), 6) if is_shifted else level
@@ -141,8 +141,8 @@ class _Fitter:
         if slot.placed_by or not (base and ours and theirs):
             return min(slot.placed_by or {OURS if ours else THEIRS})
         # The side that gave it its parent, or else the one that changed its indent.
-        if slot.adopted_by:
-            return min(slot.adopted_by)
+        if slot.reparented_by:
+            return min(slot.reparented_by)
         return THEIRS if self._own(ours).indent == self._own(base).indent else OURS
 
     def _marker(self, slot: _Slot) -> str:
@@ -230,7 +230,7 @@ def _run_text(run: Run) -> str:
     return run[0].source + "".join(rest)
 
 
-def joined(decisions: Iterable[Decision], last_nodes: Sides[TextNode]) -> list[Piece]:
+def join_decisions(decisions: Iterable[TextDecision], last_nodes: Sides[TextNode]) -> list[Piece]:
     """The decisions' pieces, with the white space between them and at the end."""
     pieces: list[Piece] = []
     before = None
@@ -249,7 +249,7 @@ def joined(decisions: Iterable[Decision], last_nodes: Sides[TextNode]) -> list[P
     return [*pieces, _widest(own - {endings[BASE]} or own)]
 
 
-def _gap(before: Decision, after: Decision) -> str:
+def _gap(before: TextDecision, after: TextDecision) -> str:
     """The gap of the versions in which the two are neighbours, merged three ways."""
     base, *sides = (
         one[-1].gap_after if one and other and other[0].previous is one[-1] else None

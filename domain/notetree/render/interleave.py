@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from notetree.text.align import Pair, equal_pairs, gaps, heaviest_ascending
 from notetree.text.words import Shingles, best_pairs, likeness, shingles
-from notetree.tree.match import RELATED, SIMILAR
+from notetree.tree.matcher import RELATED, SIMILAR
 
 # Three words and their two pairs. So short a text can be reworded with no word left in common.
 _FEW_SHINGLES = 5

@@ -51,7 +51,7 @@ class Slot(Generic[N]):
     nodes: list[N | None]
     moved_by: set[int] = field(default_factory=set)
     # The sides on which it has another parent than in the base, moved or not.
-    adopted_by: set[int] = field(default_factory=set)
+    reparented_by: set[int] = field(default_factory=set)
     dispute: Dispute | None = None
     parent: "Slot[N] | None" = None
     # Whether the base has the node, even if this slot is only one side's disputed version of it.
@@ -169,7 +169,7 @@ class _Arrangement(Generic[N]):
             if before and node in moved:
                 slot.moved_by.add(side)
             if before and self._parent(node, side) is not self._parent(before, BASE):
-                slot.adopted_by.add(side)
+                slot.reparented_by.add(side)
 
     def _pair_additions(self) -> None:
         """Both added one node if it has one id, or one heading and parent and is no repeat."""
@@ -203,7 +203,7 @@ class _Arrangement(Generic[N]):
         return self._slot[parent] if parent else None
 
     def _merged_parent(self, slot: Slot[N]) -> Slot[N] | None:
-        if slot.nodes[BASE] and not (slot.adopted_by or slot.moved_by):
+        if slot.nodes[BASE] and not (slot.reparented_by or slot.moved_by):
             return self._parent(slot.nodes[BASE], BASE)
         base, *sides = (self._parent(node, side) for side, node in enumerate(slot.nodes))
         movers = [sides[side - 1] for side in sorted(slot.moved_by)]
@@ -239,7 +239,7 @@ class _Arrangement(Generic[N]):
         deleted = {side: self._deleted_whole(side) for side in SIDES}
         places = [self._places(side) for side in SIDES]
         for slot in self._slots:
-            is_in_place = slot.nodes[BASE] and not (slot.moved_by or slot.adopted_by)
+            is_in_place = slot.nodes[BASE] and not (slot.moved_by or slot.reparented_by)
             if is_in_place or slot.dispute:
                 continue
             for side, other in SIDE_AND_OTHER:

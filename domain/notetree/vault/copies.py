@@ -17,11 +17,11 @@ from notetree.formats.registry import (
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note, title_of
 from notetree.merge.answers import with_answers
-from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
+from notetree.merge.inventory import worded_lines
 from notetree.merge.lines import small_conflict
-from notetree.merge.note import Draft, mark, with_heading_paths
+from notetree.merge.note import MergeDraft, mark, with_heading_paths
 from notetree.merge.options import FileRule, MergeOptions, Take
 from notetree.records.frontmatter import Frontmatter, body_of, split_frontmatter
 from notetree.records.rules import FieldRule, Rules, is_unfilled, rule_of, set_members
@@ -151,7 +151,7 @@ def _merge_note(
             pieces = small_conflict(Sides(*map(without_envelope, texts)), Reason.FAILED_CHECK)
         elif result.clean and not base and join_pieces(pieces) == join_pieces(plain):
             return merged, result
-        drafts.append((history.faults(pieces), Draft(pieces, result.fallback)))
+        drafts.append((history.faults(pieces), MergeDraft(pieces, result.fallback)))
     _, draft = min(drafts, key=lambda scored: scored[0])
     result = mark(draft, texts, options.for_note(path))
     return encoded(result.text, encoding_of(merged)), result

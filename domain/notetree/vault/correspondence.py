@@ -17,7 +17,8 @@ from notetree.markdown.parse import parse_note
 from notetree.records.rules import PROVENANCE_KEYS, FieldRule, rule_of
 from notetree.text.encoding import decode_note
 from notetree.text.words import best_pairs, likeness, shingles
-from notetree.tree.match import SIMILAR, match_strays, match_trees
+from notetree.tree.match import match_across_trees, match_trees
+from notetree.tree.matcher import SIMILAR
 from notetree.tree.node import Matching, Tree
 from notetree.vault.snapshot import Snapshot, Tracker, without_progress
 
@@ -199,7 +200,7 @@ def find_migrations(
     common = _boilerplate(trees[::2]) | _boilerplate(trees[1::2]) if left and entered else set()
     moves = {
         after: before
-        for after, before in match_strays(list(left), list(entered), common).items()
+        for after, before in match_across_trees(list(left), list(entered), common).items()
         if after in entered and left[before].path != files[entered[after]].old
     }
     return Migrations(

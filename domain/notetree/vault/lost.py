@@ -14,7 +14,7 @@ from operator import attrgetter
 from notetree.diff.blocks import own_text
 from notetree.diff.model import Loss, LostText, Unchecked
 from notetree.diff.note import ChangedSections
-from notetree.diff.passages import Passage, Piece, missing_from
+from notetree.diff.passages import Passage, PassagePiece, missing_from
 from notetree.markdown.model import Section
 from notetree.markdown.tree import TextNode
 from notetree.text.lines import trimmed
@@ -77,7 +77,9 @@ def _why_unchecked(path: str, found: Correspondence) -> Unchecked:
     return Unchecked.ATTACHMENT_MODIFIED if now else Unchecked.ATTACHMENT_REMOVED
 
 
-def _runs_of(missing: list[Piece], stretches: Iterable[list[Piece]]) -> dict[Piece, list[Run]]:
+def _runs_of(
+    missing: list[PassagePiece], stretches: Iterable[list[PassagePiece]]
+) -> dict[PassagePiece, list[Run]]:
     """Return the runs of words by which each piece can be recognised anywhere.
 
     A piece of few words is padded with the words that were deleted just before or after it.
@@ -107,12 +109,12 @@ class _Report:
         touched: TouchedText,
         found: Correspondence,
         changed: ChangedSections,
-        lost: list[Piece],
+        lost: list[PassagePiece],
         search: PieceSearch,
     ) -> None:
         self._touched, self._found, self._search = touched, found, search
         self._blocks = changed.blocks
-        self._lost: dict[Passage, list[Piece]] = defaultdict(list)
+        self._lost: dict[Passage, list[PassagePiece]] = defaultdict(list)
         for piece in lost:
             self._lost[piece.passage].append(piece)
 

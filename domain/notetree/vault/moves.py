@@ -19,17 +19,18 @@ from notetree.markdown.embedded import runs_code
 from notetree.markdown.model import Note
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.markdown.tree import TextNode
-from notetree.merge.check import worded_lines
 from notetree.merge.envelope import without_envelope
+from notetree.merge.inventory import worded_lines
 from notetree.merge.lines import small_conflict
-from notetree.merge.note import Draft, mark
+from notetree.merge.note import MergeDraft, mark
 from notetree.merge.options import MergeOptions
 from notetree.merge.periods import period_of
 from notetree.merge.together import forest_of, frame_of, merge_together
 from notetree.text.encoding import decode_note
 from notetree.text.words import words
 from notetree.threeway import Reason, Resolution, Rule, Sides, is_trivial_merge
-from notetree.tree.match import match_blocks, match_trees
+from notetree.tree.match import match_trees
+from notetree.tree.match_blocks import match_blocks
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import BASE, SIDES, Matching, Tree, other_side, walk
 from notetree.vault.correspondence import PathPair, find_migrations
@@ -101,7 +102,7 @@ def merge_moves(
         renamed = {k for k, note in enumerate(group) if note.file.is_renamed_and_deleted}
         merged = merge_together(versions, ours, theirs, options.field_rules, renamed)
         if merged:
-            drafts = [Draft([Resolution(Rule.FOLLOWED_MOVE), *pieces]) for pieces in merged]
+            drafts = [MergeDraft([Resolution(Rule.FOLLOWED_MOVE), *pieces]) for pieces in merged]
         elif is_contested:
             drafts = [_as_one_conflict(note) for note in group]
         else:
@@ -109,11 +110,11 @@ def merge_moves(
         yield {n.file.path: _outcome(n, d, options) for n, d in zip(group, drafts, strict=True)}
 
 
-def _as_one_conflict(note: _Note) -> Draft:
+def _as_one_conflict(note: _Note) -> MergeDraft:
     """Taking one side in all notes of a group gives that side's notes, so nothing is doubled."""
     texts = Sides(*(version.text for version in note.versions))
     is_same = texts.ours == texts.theirs
-    return Draft([texts.ours] if is_same else small_conflict(texts, Reason.FAILED_CHECK))
+    return MergeDraft([texts.ours] if is_same else small_conflict(texts, Reason.FAILED_CHECK))
 
 
 def _read(files: Sequence[VaultFile]) -> list[_Note]:
@@ -133,7 +134,7 @@ def _read(files: Sequence[VaultFile]) -> list[_Note]:
     return notes
 
 
-def _outcome(note: _Note, draft: Draft, options: MergeOptions) -> FileOutcome:
+def _outcome(note: _Note, draft: MergeDraft, options: MergeOptions) -> FileOutcome:
     result = mark(draft, Sides(*map(decode_note, note.data)), options)
     return note_outcome(note.file, note.data, result, options)
 

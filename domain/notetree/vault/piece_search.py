@@ -8,9 +8,9 @@ from itertools import groupby
 from operator import itemgetter
 from urllib.parse import unquote
 
-from notetree.diff.lookalikes import folded
+from notetree.diff.lookalikes import normalized_lower
 from notetree.diff.note import ChangedSections
-from notetree.diff.passages import Passage, Piece, block_passage, missing_from, plain_words
+from notetree.diff.passages import Passage, PassagePiece, block_passage, missing_from, plain_words
 from notetree.diff.rewording import Rewordings
 from notetree.errors import InputError
 from notetree.formats.registry import is_data_file, read_document
@@ -35,7 +35,7 @@ _ONLY_ALPHANUMERIC = bytes(k if bytes([k]).isalnum() else ord(" ") for k in rang
 _LINK = re.compile(r"\[\[[^][\n]*\]\]|\[[^][\n]*\]\([^()\n]*\)")
 
 
-def gone_pieces(passages: list[Passage]) -> list[Piece]:
+def gone_pieces(passages: list[Passage]) -> list[PassagePiece]:
     """Return the pieces with words that the new versions of their passages do not have."""
     return [piece for one in passages for piece in one.gone_pieces if piece.stems]
 
@@ -50,7 +50,7 @@ class PieceSearch:
         self._passages, self._gone = touched.old, gone_pieces(touched.old)
         was = {one.partner: one.pieces for one in touched.old if one.partner}
         self._come = [p for one in touched.new for p in missing_from(one.pieces, was.get(one, []))]
-        self._arrivals: dict[Run, list[Piece]] = defaultdict(list)
+        self._arrivals: dict[Run, list[PassagePiece]] = defaultdict(list)
         for piece in self._come:
             self._arrivals[piece.words].append(piece)
         self._old_pieces = cache(self._cut_old_note)
@@ -64,9 +64,9 @@ class PieceSearch:
             for section in note.walk()
         }
         # The pieces that were found in the text that came.
-        self.moved: set[Piece] = set()
+        self.moved: set[PassagePiece] = set()
 
-    def missing(self) -> list[Piece]:
+    def missing(self) -> list[PassagePiece]:
         """Return the pieces, and the parts of reworded ones, that are not in the text that came."""
         self.moved = {one for one in self._gone if self._has_arrived(one) or self._is_relinked(one)}
         rest = [p for p in self._gone if p not in self.moved and not self._is_duplicate(p)]
@@ -76,7 +76,7 @@ class PieceSearch:
         self.moved.update(reworded)
         return [part for piece in rest for part in reworded.get(piece, [piece])]
 
-    def deleted_stretches(self) -> Iterator[list[Piece]]:
+    def deleted_stretches(self) -> Iterator[list[PassagePiece]]:
         """Yield the pieces that were deleted one after another, syntax included."""
         deleted = {piece for one in self._passages for piece in one.gone_pieces} - self.moved
         pieces = (piece for passage in self._passages for piece in passage.pieces)
@@ -86,11 +86,11 @@ class PieceSearch:
             if is_deleted:
                 yield list(stretch)
 
-    def is_stock(self, piece: Piece) -> bool:
+    def is_stock(self, piece: PassagePiece) -> bool:
         """Say whether a piece stood more than once in its note."""
         return self._old_counts(piece.passage.source)[piece.words] > 1
 
-    def _has_arrived(self, piece: Piece) -> bool:
+    def _has_arrived(self, piece: PassagePiece) -> bool:
         """Say whether an equal piece came.
 
         A short one that came to another note counts only if neither note keeps such a line.
@@ -105,7 +105,7 @@ class PieceSearch:
             for one in (path, arrivals[0].passage.path)
         )
 
-    def _is_relinked(self, piece: Piece) -> bool:
+    def _is_relinked(self, piece: PassagePiece) -> bool:
         """Say whether a piece is still there, with its links led to a new name of their targets."""
         links = " ".join(_LINK.findall(piece.text))
         if not links or _without_links(piece) not in self._linking:
@@ -132,7 +132,7 @@ class PieceSearch:
             )
         return {tuple(plain_words(name)) for name in names} - {()}
 
-    def _is_duplicate(self, piece: Piece) -> bool:
+    def _is_duplicate(self, piece: PassagePiece) -> bool:
         """Say whether an equal heading is still there, or an equal block under the same parent."""
         node = piece.passage.node
         if piece.type == "heading":
@@ -150,7 +150,7 @@ class PieceSearch:
             return {_words_and_signs(child.text) for child in parent.children}
         return {_words_and_signs(one.text) for one in parent.blocks if not one.outer_depth}
 
-    def _cut_old_note(self, path: str) -> list[Piece]:
+    def _cut_old_note(self, path: str) -> list[PassagePiece]:
         root = self._found.pairs[path][0].root
         blocks = (node for node in walk(tree_of(root)) if not node.is_section)
         return [piece for node in blocks for piece in block_passage(path, root, node).pieces]
@@ -158,10 +158,12 @@ class PieceSearch:
 
 def _words_and_signs(text: str) -> Run:
     """Return what tells a block from a near duplicate, as "C++" from "C", but no punctuation."""
-    return tuple(one for one in tokens(folded(without_list_syntax(text))) if one not in ".,;:!*_")
+    return tuple(
+        one for one in tokens(normalized_lower(without_list_syntax(text))) if one not in ".,;:!*_"
+    )
 
 
-def _without_links(piece: Piece) -> tuple[Section, Run]:
+def _without_links(piece: PassagePiece) -> tuple[Section, Run]:
     """Return a piece's section, and those of its words that are in no link."""
     return piece.passage.section, tuple(plain_words(_LINK.sub(" ", piece.text)))
 
@@ -177,7 +179,7 @@ def runs_in_notes(runs: Iterable[Run], files: Snapshot, paths: Iterable[str]) ->
     for path in paths:
         if found == wanted:
             break
-        if may_have_one(folded(text := _written_text(files, path))):
+        if may_have_one(normalized_lower(text := _written_text(files, path))):
             words = tuple(plain_words(text))
             starts = zip(*(words[k:] for k in range(SHORTEST_RUN)), strict=False)
             for at, ends in filter(itemgetter(1), enumerate(map(lengths.get, starts))):

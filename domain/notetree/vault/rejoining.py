@@ -11,7 +11,7 @@ from notetree.errors import InputError
 from notetree.formats.registry import is_document_path, merge_bytes
 from notetree.markdown.parse import is_note_path
 from notetree.merge.envelope import without_envelope
-from notetree.merge.note import Draft, mark, with_heading_paths
+from notetree.merge.note import MergeDraft, mark, with_heading_paths
 from notetree.merge.options import MergeOptions, Take
 from notetree.text.align import Hunk, hunks
 from notetree.text.encoding import decode_note, encoded, encoding_of
@@ -65,7 +65,7 @@ def with_differences_marked(note: bytes, copy: bytes) -> bytes:
     """Return a note with conflict markers around all in which it differs from its copy."""
     texts = Sides("", decode_note(note), decode_note(copy))
     pieces = _differences(Sides(*map(without_envelope, texts)))
-    return encoded(mark(Draft(pieces), texts, MergeOptions()).text, encoding_of(note))
+    return encoded(mark(MergeDraft(pieces), texts, MergeOptions()).text, encoding_of(note))
 
 
 def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
@@ -89,7 +89,7 @@ def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
         if pieces and all(join_pieces(pieces, side) == bare[side] for side in SIDES):
             return merge_file(file, options)
         # This note alone does not show the dispute, as when its text came from another note.
-        draft = Draft(with_heading_paths(_differences(bare)))
+        draft = MergeDraft(with_heading_paths(_differences(bare)))
         result = mark(draft, texts, options.for_note(file.path))
     except InputError as error:
         return whole_file_outcome(file, f"both changed it, and {error}", options)

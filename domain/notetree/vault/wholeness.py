@@ -17,7 +17,7 @@ from notetree.markdown.sentences import is_wrapped
 from notetree.markdown.tree import TextNode, text_node, tree_of
 from notetree.merge.envelope import without_envelope
 from notetree.text.words import chunks, likeness, shingles, words
-from notetree.tree.match import SIMILAR
+from notetree.tree.matcher import SIMILAR
 from notetree.tree.node import walk
 from notetree.vault.link_index import BROKEN_LINK, UNWRITTEN_NOTE, LinkIndex
 from notetree.vault.snapshot import Snapshot, text_at

@@ -13,7 +13,7 @@ from notetree.formats.registry import holds_links, lint_codes, scan_bytes, unrea
 from notetree.merge.markers import marker_lines
 from notetree.text.lines import split_lines
 from notetree.text.words import likeness, nfc, shingles
-from notetree.tree.match import SIMILAR
+from notetree.tree.matcher import SIMILAR
 from notetree.tree.node import Node
 from notetree.vault.copy_names import find_copies
 from notetree.vault.findings import (

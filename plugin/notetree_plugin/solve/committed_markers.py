@@ -12,7 +12,12 @@ from typing import NamedTuple
 
 from notetree.errors import InputError
 from notetree.formats.registry import DOCUMENT_SUFFIXES
-from notetree.merge.markers import is_readable, marker_lines, read_markers, without_markers
+from notetree.merge.markers import (
+    has_unambiguous_markers,
+    marker_lines,
+    read_markers,
+    without_markers,
+)
 from notetree.merge.options import MergeOptions
 from notetree.text.encoding import BOM, decode_note, encoded, encoding_of
 from notetree.threeway import Conflict, Sides, is_trivial_merge, join_pieces
@@ -71,7 +76,11 @@ class CommittedMarkers(NamedTuple):
         _, files, file, disk = self
         text, written = disk.text or "", disk.decode(files.written(self._old_path)) or ""
         inputs = "\n".join(disk.decode(version) or "" for version in file.versions[1:])
-        if marker_lines(inputs) or not is_readable(text) or not _parts(text) <= _parts(written):
+        if (
+            marker_lines(inputs)
+            or not has_unambiguous_markers(text)
+            or not _parts(text) <= _parts(written)
+        ):
             return None
         if not files.is_mergeable(file):
             return None

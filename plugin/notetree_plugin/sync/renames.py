@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from notetree.text.words import overlap, shingles
-from notetree.tree.match import AKIN
+from notetree.tree.matcher import RELATED_BLOCKS
 from notetree.vault.copy_names import find_copies
 from notetree.vault.correspondence import find_renames
 from notetree.vault.snapshot import text_at
@@ -86,7 +86,9 @@ class Renames:
         before, after = (self._snapshot({path: files[path]}) for files in (old, new))
         was, now = (shingles(text_at(one, path) or "") for one in (before, after))
         arrivals = self._snapshot({name: new[name] for name in new.keys() - old.keys()})
-        return bool(was and overlap(was, now) < AKIN) or bool(find_renames(before, arrivals))
+        return bool(was and overlap(was, now) < RELATED_BLOCKS) or bool(
+            find_renames(before, arrivals)
+        )
 
     @cached_property
     def _steps_by_path(self) -> tuple[_StepsByPath, _StepsByPath, _StepsByPath]:
