@@ -75,7 +75,7 @@ def _named_folder(states: States, commit: str, name: Name) -> str | None:
 
 
 def _plan_note(states: States, commit: str, name: Name, *, searches_earlier: bool) -> Plan:
-    then, now = find_versions(states, name, commit, searches_earlier=searches_earlier)
+    then, now = find_versions(states, name, commit, looks_further=searches_earlier)
     still_exists = now or (not then.section.level and states.version(WORKING, then.note.path))
     moved = None if still_exists else follow(states, then, WORKING)
     change = restore(states, then, now)
