@@ -1,1 +1,1 @@
-"""notetree on the web."""
+"""notetree's servers, with their proposals, search, review pages, MCP tools and ref lookups."""

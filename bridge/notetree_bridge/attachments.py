@@ -24,7 +24,7 @@ from notetree_plugin.disk.vault import Vault
 MAX_BYTES = MAX_NOTE_BYTES
 TOO_LARGE = "the attachment is larger than the limit of 10 MB"
 _OFFICE = "application/vnd.openxmlformats-officedocument"
-# By suffix. The answers of `mimetypes` differ between systems and versions of Python.
+# The media type of each file extension. `mimetypes` differs between systems and Python versions.
 TYPES = {
     **{kind: f"image/{kind}" for kind in ("avif", "bmp", "gif", "heic", "jpeg", "png", "tiff")},
     "jpg": "image/jpeg",
@@ -53,7 +53,7 @@ TYPES = {
     "pptx": f"{_OFFICE}.presentationml.presentation",
     "zip": "application/zip",
 }
-# How the images start that every browser shows and that hold no code.
+# Patterns for the first bytes of the image formats that all browsers show and that hold no script.
 RASTER = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -67,8 +67,9 @@ _PAGE, _MOST_LINKED = 100, 64
 Record = dict[str, Any]
 
 
+# The query parameters of `GET /attachments`.
 class AttachmentQuery(BaseModel):
-    # A filter that is passed over would give every attachment.
+    # An unknown filter is refused. If it were ignored, every attachment would match.
     model_config = ConfigDict(extra="forbid")
 
     folder: Text = Field(default="", description="With its subfolders.")
@@ -83,20 +84,24 @@ class AttachmentQuery(BaseModel):
 
 
 def suffix_of(path: str) -> str:
+    """Return a path's extension in lower case, without the dot."""
     return splitext(path)[1][1:].lower()
 
 
 def raster_type(data: bytes) -> str | None:
-    """Return the media type of a plain image by its bytes, or None for anything else."""
+    """Return the media type of a raster image, such as PNG, by its first bytes, or None if it is
+    none.
+    """
     return next((kind for kind, start in RASTER.items() if re.match(start, data)), None)
 
 
 def attachment_id(path: str) -> str:
+    """Return the id by which the API names the attachment at `path`: a hash of that path."""
     return f"att_file_{sha256(f'file:{path}'.encode()).hexdigest()[:32]}"
 
 
 def list_attachments(index: VaultIndex, wanted: AttachmentQuery) -> Record:
-    """Return a page of the attachments that fit, in the order of their paths."""
+    """Return one page of the attachments that match the filters in `wanted`, sorted by path."""
     paths = _paths(index)
     if wanted.source not in ("", "vault_file") or wanted.storage_kind == "external_link":
         paths = []
@@ -116,7 +121,10 @@ def list_attachments(index: VaultIndex, wanted: AttachmentQuery) -> Record:
 
 
 def find_attachment(index: VaultIndex, wanted_id: str) -> str:
-    """Return the path of an attachment. One that is closed is not found, like one that is gone."""
+    """Return the path of the attachment with the id `wanted_id`, or raise a 404.
+
+    An attachment in a closed folder gets the same 404 as one that does not exist.
+    """
     if path := next(
         (candidate for candidate in _paths(index) if attachment_id(candidate) == wanted_id), None
     ):
@@ -125,7 +133,9 @@ def find_attachment(index: VaultIndex, wanted_id: str) -> str:
 
 
 def describe_attachment(index: VaultIndex, path: str) -> Record:
-    """Return an attachment's record, with the open notes that link to it."""
+    """Return the API's record of an attachment, with the notes outside closed folders that link to
+    it.
+    """
     if (record := _record(index.vault, path)) is None:
         raise _not_found()
     notes = [*dict.fromkeys(note for note, _ in links_to(index, path))]
@@ -134,6 +144,7 @@ def describe_attachment(index: VaultIndex, path: str) -> Record:
 
 
 def read_attachment(vault: Vault, path: str) -> bytes:
+    """Return an attachment's bytes. Raise an error if it is missing or over the size limit."""
     try:
         data = vault.for_path(path).read_for_writing(path)[1]
     except TooLargeError:
@@ -144,17 +155,19 @@ def read_attachment(vault: Vault, path: str) -> bytes:
 
 
 def _not_found() -> ApiError:
+    """Return the 404 error for a missing attachment."""
     return not_found("Attachment not found")
 
 
 def _paths(index: VaultIndex) -> list[str]:
-    """Return the attachments in order. The index has nothing that is closed or behind a symlink."""
+    """Return the sorted paths of the vault's attachments, except in closed or symlinked folders."""
     index.catch_up()
     rows = index.rows("SELECT path FROM files WHERE kind = 'other' ORDER BY path")
     return [path for (path,) in rows if suffix_of(path) in TYPES and not is_settings_path(path)]
 
 
 def _class_of(path: str) -> str:
+    """Return an attachment's `mime_class`: image, video, audio, document or unknown."""
     kind = TYPES[suffix := suffix_of(path)].partition("/")[0]
     if suffix == "zip":
         return "unknown"
@@ -162,7 +175,9 @@ def _class_of(path: str) -> str:
 
 
 def _record(vault: Vault, path: str) -> Record | None:
-    """Return what the disk says of an attachment, or None if it has just gone."""
+    """Return the API's record of an attachment, with its size and time, or None if the file is
+    gone.
+    """
     with suppress(OSError, InvalidPathError):
         status = vault.for_path(path).locate(path).stat()
         modified = iso(status.st_mtime_ns // 1_000_000)
@@ -184,9 +199,9 @@ def _record(vault: Vault, path: str) -> Record | None:
 
 
 def links_to(index: VaultIndex, path: str) -> Iterator[tuple[str, str | None]]:
-    """Yield each link that would lead to `path` if a file were there.
+    """Yield each link in the vault that would resolve to `path` if a file were there.
 
-    A link is given as its note and its present target.
+    Each is a pair of the linking note's path and the file that the link resolves to now, or None.
     """
     near = Neighbourhood(index)
     names = near.keys(path, None).names
@@ -199,6 +214,7 @@ def links_to(index: VaultIndex, path: str) -> Iterator[tuple[str, str | None]]:
 
 
 def _linked_from(index: VaultIndex, note: str) -> Iterator[str]:
+    """Yield the path of each file that `note` links to."""
     near = Neighbourhood(index)
     contents = {note: index.vault.read_note(note).encode()}
     links = near.scanner.index(

@@ -1,4 +1,4 @@
-"""A refusal with its HTTP status."""
+"""`ApiError`, an error with an HTTP status, and helpers that make one from other errors."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,12 @@ _STATUSES = {
 
 
 class ApiError(Exception):
-    """The message and `details` go to the caller. They hold no body text, secret or host path."""
+    """An error that becomes an HTTP reply, with a status, a code such as `NOT_FOUND`, and a
+    message.
+
+    The message and `details` are sent to the caller, so they must hold no note text, secret or path
+    of the host.
+    """
 
     def __init__(self, status: int, code: str, message: str, **details: object) -> None:
         super().__init__(message)
@@ -39,6 +44,10 @@ class ApiError(Exception):
 
 
 def as_api_error(error: NotetreeError) -> ApiError:
+    """Convert one of notetree's errors to an `ApiError` with the fitting HTTP status.
+
+    A message that might name files of the host is replaced by a general one.
+    """
     if isinstance(error, WriteError):
         return cannot_store(error.cause)
     if error.code in _STATUSES:
@@ -46,7 +55,7 @@ def as_api_error(error: NotetreeError) -> ApiError:
         return ApiError(_STATUSES[error.code], code, str(error))
     if isinstance(error, UnsupportedRepositoryError):
         return ApiError(409, "CONFLICT", "this version of Muse's repository is not supported")
-    # The others may name files of the host.
+    # The messages of other errors may name files of the host, so they are not passed on.
     if isinstance(error, BusyError):
         cause = "a file that this needs cannot be read just now, and may be locked; try again"
     elif isinstance(error, ReadError):
@@ -59,40 +68,50 @@ def as_api_error(error: NotetreeError) -> ApiError:
 
 
 def cannot_store(cause: str) -> ApiError:
+    """Return the 507 error for a write that failed on the server, such as on a full disk."""
     return ApiError(507, "WRITE_FAILED", f"the server cannot write: {cause}")
 
 
 def bad_request(message: str) -> ApiError:
+    """Return a 400 error with `message`."""
     return ApiError(400, "BAD_REQUEST", message)
 
 
 def forbidden(message: str) -> ApiError:
+    """Return a 403 error with `message`."""
     return ApiError(403, "FORBIDDEN", message)
 
 
 def not_found(message: str = "Not found") -> ApiError:
+    """Return a 404 error with `message`."""
     return ApiError(404, "NOT_FOUND", message)
 
 
 def described(problem: ErrorDetails) -> str:
-    """What is wrong with a request, and where. Below a key of the caller's own, it says no more."""
+    """Return a message for a pydantic validation error, as `field.path: problem`.
+
+    The path is cut short, so that it does not echo deeply nested keys that the caller sent.
+    """
     place = problem["loc"][: 4 if problem["loc"][:1] == ("operations",) else 2]
     return f"{'.'.join(map(str, place)) or 'the body'}: {problem['msg']}"
 
 
 def _storable(text: str) -> str:
+    """Return `text`, or raise `ValueError` if it has a NUL or lone surrogate, which databases
+    refuse.
+    """
     if re.search("[\0\ud800-\udfff]", text):
         raise ValueError("it must be text, with no NUL or lone surrogate")
     return text
 
 
-# In a request, a string that is refused unless a database can take it.
+# A string in a request, which fails validation unless a database can store it.
 Text = Annotated[str, AfterValidator(_storable)]
 
 
 @contextmanager
 def as_bad_request() -> Iterator[None]:
-    """Turn the domain's refusal of a choice into a 400."""
+    """Turn an `InputError` raised inside the block into a 400 error with the same message."""
     try:
         yield
     except InputError as error:

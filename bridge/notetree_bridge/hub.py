@@ -1,4 +1,4 @@
-"""A self-hosted server's parts, and what its API and its pages both ask of them."""
+"""`Hub`, which holds a self-hosted server's components and the operations of its API and pages."""
 
 import asyncio
 import time
@@ -42,6 +42,11 @@ from notetree_plugin.git.state import APPROVALS_PATIENCE, git_state
 
 
 class Hub:
+    """The state of a self-hosted server: its vaults, indexes, database and background jobs.
+
+    The HTTP API and the review pages both call it to read, approve, discard and revert proposals.
+    """
+
     def __init__(
         self,
         settings: ServerSettings,
@@ -49,9 +54,9 @@ class Hub:
         own_adapter: LineageSettings | None = None,
         served: ServedVaults | None = None,
     ) -> None:
-        """Open the store, and the vaults in `roots` unless the caller has them as `served`.
+        """Open the database, and the vaults in `roots` unless they are already open as `served`.
 
-        `own_adapter` leads to the adapter of `serve --commit`.
+        `own_adapter` has the URL and key of the in-process adapter that `serve --commit` runs.
         """
         self.settings, self._own_adapter = settings, own_adapter
         with ExitStack() as opened:
@@ -61,6 +66,10 @@ class Hub:
             self._opened = opened.pop_all()
 
     def _assemble(self, opened: ExitStack) -> None:
+        """Open the database, build the components that use it, and finish interrupted approvals.
+
+        What must be closed later is added to `opened`.
+        """
         self.database = opened.enter_context(closing(Database(self.settings)))
         self.store, self.outbox = ProposalStore(self.database), Outbox(self.database)
         self.muse = MuseSetting(SavedSettings(self.database), self._own_adapter)
@@ -80,7 +89,8 @@ class Hub:
             self._needs_lookup,
             self.settings.data_folder(),
         )
-        # Decisions take turns in a vault. Those that wait hold no thread, so readers find one.
+        # One decision runs at a time in each vault. Those that wait use no thread, so threads stay
+        # free for readers.
         self._decision_queues = {vault_id: CapacityLimiter(1) for vault_id in self.vaults}
         self.batch_lock = asyncio.Lock()
         known = self.store.roots()
@@ -95,6 +105,7 @@ class Hub:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Run the server's background jobs during the block, and then close everything."""
         jobs: dict[str, Job] = {
             "lookups": self.lookups.start_due,
             "settings": partial(in_thread, self._notice_changes),
@@ -111,6 +122,9 @@ class Hub:
                 yield
 
     def vault(self, caller: Caller, vault_id: str) -> Vault:
+        """Return the vault `vault_id`. Raise a 403 if `caller` may not use it, or a 404 if not
+        served.
+        """
         caller.require_vault(vault_id)
         if vault_id not in self.vaults:
             raise not_found("that vault is not served here")
@@ -118,7 +132,10 @@ class Hub:
         return self.vaults[vault_id]
 
     def proposal(self, caller: Caller, proposal_id: str, with_text: bool = True) -> Proposal:
-        """Return a proposal as this caller may see it."""
+        """Return a proposal, with any text withheld that `caller` may not see.
+
+        Raise a 404 if there is no such proposal, or a 403 if `caller` may not use its vault.
+        """
         found = proposal_id.isprintable() and self.store.get(proposal_id, with_text=with_text)
         if not found:
             raise not_found("Proposal not found")
@@ -126,12 +143,14 @@ class Hub:
         return self.audience.as_seen_by(caller, [found])[0]
 
     def review(self, caller: Caller, proposal: Proposal) -> Review:
-        """Return what approving a proposal would do, with the warnings that this caller gets."""
+        """Return a preview of what approving `proposal` would do, with the warnings that `caller`
+        may see.
+        """
         index = self.indexes[proposal.vault_id]
         return review(index, proposal, is_for_approver=caller.may(Action.APPROVE))
 
     def require_own_or(self, action: Action, caller: Caller, proposal_id: str) -> None:
-        """The proposal must be the caller's own, unless they have the right to `action`."""
+        """Raise a 403 unless `caller` may do `action`, or made this proposal and may propose."""
         if not caller.may(action):
             found = proposal_id.isprintable() and self.store.get(proposal_id, with_text=False)
             if not (found and found.proposed_by == caller.sub and caller.may(Action.PROPOSE)):
@@ -140,8 +159,9 @@ class Hub:
     async def approve(
         self, caller: Caller, proposal_id: str, verdict: Verdict, *, waits: bool = True
     ) -> Proposal:
-        """Approve a proposal and return its record, with the ref if `waits` and it comes soon.
+        """Approve a proposal, write its changes to the vault, and return the updated proposal.
 
+        With `waits`, this waits a bounded time for the ref (the id of the approval's commit).
         Nothing that git or Muse does can prolong that wait, or fail the approval.
         """
         proposal, started = await self._without_text(caller, proposal_id), time.monotonic()
@@ -164,6 +184,7 @@ class Hub:
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     async def discard(self, caller: Caller, proposal: Proposal, reason: str | None) -> Proposal:
+        """Discard an open proposal, with an optional `reason`, and return the updated proposal."""
         if len(reason or "") > MAX_REASON:
             raise bad_request(f"a reason has at most {MAX_REASON:,} characters")
         await to_thread.run_sync(
@@ -177,13 +198,17 @@ class Hub:
         return await to_thread.run_sync(self.proposal, caller, proposal.id)
 
     async def reopen(self, caller: Caller, proposal_id: str) -> None:
+        """Make a discarded proposal open again."""
         proposal = await self._without_text(caller, proposal_id)
         queue = self._decision_queues[proposal.vault_id]
         await to_thread.run_sync(self._approvals.reopen, proposal, caller.sub, limiter=queue)
         _log("reopened", proposal, caller)
 
     def revert(self, caller: Caller, proposal_id: str, key: str | None) -> Proposal:
-        """Store and return a proposal that takes an approval back. One `key` makes only one."""
+        """Store and return a new open proposal that would undo the approved proposal `proposal_id`.
+
+        `key` is an idempotency key: a second call with the same key returns the same proposal.
+        """
         caller.require(Action.READ)
         approved = self.proposal(caller, proposal_id)
         require_not_withheld(approved)
@@ -199,7 +224,12 @@ class Hub:
         return made
 
     async def ask_for_ref(self, caller: Caller, proposal_id: str) -> Proposal:
-        """Waits for the answer. A client's ref stays, and so does one that is seen to be sound."""
+        """Look up an approval's ref (the id of its commit) again, wait, and return the updated
+        proposal.
+
+        No lookup is made if a client supplied the ref, or if the ref's commit is seen to hold the
+        approval.
+        """
         proposal = await self._without_text(caller, proposal_id)
         if proposal.status != ProposalStatus.APPROVED:
             raise bad_request("only an approved proposal has a ref")
@@ -214,12 +244,13 @@ class Hub:
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     def change_muse_url(self, caller: Caller, url: str) -> None:
+        """Save and start using a new URL for ref lookups. An empty `url` turns lookups off."""
         caller.require_unbound(self.vaults)
         self.muse.change(url, [vault.root for vault in self.vaults.values()])
         self._use_muse_url(account=caller.sub)
 
     def why_paused(self, vault_id: str) -> str | None:
-        """Return why nothing can be approved in a vault at present, or None if it can."""
+        """Return why nothing can be approved in a vault now, such as a stopped merge, or None."""
         try:
             self.vaults[vault_id].require_present()
         except UnavailableError as error:
@@ -228,29 +259,44 @@ class Hub:
         return stopped and why_paused(stopped)
 
     def _needs_lookup(self, decision: Decision) -> bool:
-        """Say whether an approval needs a lookup. Our own adapter is asked just to commit, too."""
+        """Return whether Muse or the adapter must be asked for the ref (commit id) of this
+        approval.
+
+        A ref from the client normally makes that needless. But the adapter of `serve --commit` is
+        asked anyway, since the lookup is what makes it commit.
+        """
         is_wanted = self._own_adapter is not None or not decision.client_ref
         return is_wanted and self.lineage.settings is not None
 
     async def _without_text(self, caller: Caller, proposal_id: str) -> Proposal:
+        """Load a proposal for `caller` in a worker thread, without its note texts."""
         return await to_thread.run_sync(
             partial(self.proposal, caller, proposal_id, with_text=False)
         )
 
     async def _update_index(self, vault_id: str) -> None:
-        """It gives way to approvals, as both would want the one interpreter."""
+        """Work on a vault's search index until it is up to date, or until a decision is running
+        there.
+
+        Indexing would otherwise slow an approval, as both need the interpreter's lock.
+        """
         while not self._decision_queues[vault_id].borrowed_tokens:
             if not await in_thread(self._served.index_some, vault_id):
                 return
 
     def _use_muse_url(self, account: str | None) -> None:
+        """Switch ref lookups to the current Muse URL, and log that `account` changed it."""
         self.lineage.settings = self.muse.lineage
         structlog.get_logger().info(
             "the Muse URL was changed", account=account, enabled=self.muse.lineage is not None
         )
 
     def _notice_changes(self) -> None:
-        """Those made by another replica, by a command, or in the settings file."""
+        """Pick up a changed Muse URL, and log new revocations of tokens.
+
+        These changes come from outside this process: another replica, a command or the settings
+        file.
+        """
         if self.muse.reload():
             self._use_muse_url(account=None)
         for subject, at_ms in self._revocations.since(self._last_revocation_ms).items():
@@ -259,6 +305,7 @@ class Hub:
 
 
 def _log(what: str, proposal: Proposal, caller: Caller) -> None:
+    """Log the event `what`, with the ids of the proposal, its vault and the caller."""
     structlog.get_logger().info(
         what, proposal_id=proposal.id, vault_id=proposal.vault_id, account=caller.sub
     )

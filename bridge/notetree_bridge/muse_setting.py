@@ -1,7 +1,8 @@
-"""The Muse URL of a server: from the environment, else as an admin saved it, else from the file.
+"""The Muse URL, at which a server looks up the commit of each approval.
 
-What an admin saves is kept in the store, with what the settings file said at that moment. If a
-person later changes the URL in that file, theirs is the newer word and counts.
+`MUSE_URL` wins, then the URL that an admin saved, and then the settings file. An admin's URL is
+stored in the database together with the file's URL at that moment. If someone later edits the URL
+in the file, that edit is newer and wins.
 """
 
 import os
@@ -30,9 +31,11 @@ _NAME, _COMMITS = "muse_url", "commits"
 
 
 class MuseSetting:
-    """Where refs come from. Without `saved` it can only be read, and needs no extra.
+    """A server's setting of where to look up the commit of each approval (the Muse URL).
 
-    `own_adapter` leads to the adapter of `serve --commit`, which comes before every URL.
+    `lineage` has the settings in force, or None if lookups are off. `own_adapter`, the adapter of
+    `serve --commit`, overrides every URL. Without the database's `saved` settings, this is
+    read-only and works without the server's libraries.
     """
 
     def __init__(
@@ -45,7 +48,9 @@ class MuseSetting:
         self.lineage = own_adapter or LineageSettings.from_env(url=self._url)
 
     def reload(self) -> bool:
-        """Read the URL again, and say whether another replica or a person has changed it."""
+        """Reload the Muse URL from the database and the file. Return whether the URL in use
+        changed.
+        """
         if self._own_adapter:
             return False
         with self._lock:
@@ -56,7 +61,11 @@ class MuseSetting:
             return is_changed and not _is_in_env()
 
     def change(self, url: str, vaults: Iterable[Path]) -> None:
-        """An empty URL turns the bridge off."""
+        """Save an admin's new Muse URL and start using it. An empty `url` turns lookups off.
+
+        The settings file is updated too, if it exists and lies outside all `vaults`. Raise a 409 if
+        `MUSE_URL` or `--commit` would override the URL, and a 400 if it is invalid.
+        """
         assert self._saved, "only a server changes it"
         if self._own_adapter:
             raise ApiError(409, "ENV_CONFLICT", "the server runs with --commit, and asks no Muse")
@@ -66,7 +75,7 @@ class MuseSetting:
             raise ApiError(400, "VALIDATION_ERROR", f"the URL is invalid: {URL_RULE}")
         url = valid_url(url) or ""
         with self._lock:
-            # A Knowtation Hub may read the same file. None is made, and none in a vault changed.
+            # A Knowtation Hub may read the same file. Never create it, or change one in a vault.
             if self._path.is_file() and not any(map(self._path.is_relative_to, vaults)):
                 try:
                     _write_url(self._path, url)
@@ -77,6 +86,9 @@ class MuseSetting:
             self.reload()
 
     def summary(self, may_edit: bool) -> dict[str, Any]:
+        """Return the `muse_bridge` object of `GET /settings`. Only with `may_edit` has it the whole
+        URL.
+        """
         if self._own_adapter:
             return describe_bridge(self.lineage) | {"origin": None, "source": "commit"}
         editable = valid_url(self._url) if may_edit and not _is_in_env() else None
@@ -86,6 +98,9 @@ class MuseSetting:
         }
 
     def _chosen(self, saved: dict[str, str] | None) -> str:
+        """Return the URL that an admin `saved`, or the file's URL if that was edited since or none
+        is saved.
+        """
         if saved is None:
             return self._file_url
         is_edited = (
@@ -94,6 +109,7 @@ class MuseSetting:
         return self._file_url if is_edited else saved["url"]
 
     def _read_file(self) -> None:
+        """Read the Muse URL from the settings file again, if that file has changed."""
         if (stamp := self._stamp()) != self._seen:
             self._seen = stamp
             try:
@@ -102,6 +118,9 @@ class MuseSetting:
                 warn("the settings file is unreadable, so the Muse URL stays as it was")
 
     def _stamp(self) -> object:
+        """Return a value that changes whenever the settings file does, or None if the file is
+        missing.
+        """
         with suppress(OSError):
             status = self._path.stat()
             return status.st_mtime_ns, status.st_size, status.st_ino
@@ -109,18 +128,21 @@ class MuseSetting:
 
 
 def save_commit_option(saved: "SavedSettings", is_given: bool) -> None:
-    """Keep in the store whether the server was started with `--commit`."""
+    """Record in the database whether the server was started with `--commit`."""
     if is_given != has_commit_option(saved):
         saved.save(_COMMITS, {"option": "--commit"} if is_given else {})
 
 
 def has_commit_option(saved: "SavedSettings") -> bool:
-    """Say whether the server that started last on this store was given `--commit`."""
+    """Return whether the server that last started on this database was given `--commit`."""
     return bool(saved.get(_COMMITS))
 
 
 def describe_bridge(lineage: LineageSettings | None) -> dict[str, Any]:
-    """The Hub's `muse_bridge`, for a server whose URL cannot be edited."""
+    """Return the `muse_bridge` object of `GET /settings`, with the URL marked as not editable.
+
+    It says whether lookups of commits are on, at which origin, and where that setting comes from.
+    """
     source = "yaml" if lineage else "none"
     return {
         "enabled": lineage is not None,
@@ -133,7 +155,10 @@ def describe_bridge(lineage: LineageSettings | None) -> dict[str, Any]:
 
 
 def _write_url(path: Path, url: str) -> None:
-    """The rest of the file stays as it is, comments too."""
+    """Set `muse.url` in the YAML file at `path`, and keep the rest of the file, comments included.
+
+    An empty `url` removes the key `muse`.
+    """
     text = decode_note(read_note_bytes(path))
     muse, key = map(str, SettingsFile(path, read_yaml_file(path)).find("muse", "url")[0])
     fields = {muse: {key: url} if url else None}
@@ -142,4 +167,5 @@ def _write_url(path: Path, url: str) -> None:
 
 
 def _is_in_env() -> bool:
+    """Return whether the environment variable `MUSE_URL` is set and not blank."""
     return bool(trim(os.environ.get("MUSE_URL", "")))

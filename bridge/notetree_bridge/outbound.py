@@ -14,13 +14,18 @@ _certificates = cache(httpx.create_ssl_context)
 
 
 class HttpReply(NamedTuple):
+    """Another server's complete reply, with its body decompressed."""
+
     status: int
     headers: httpx.Headers
     body: bytes
 
 
 class CallError(Exception):
-    """The message is a word or two, with nothing of the request or the reply in it."""
+    """A call to another server got no usable reply.
+
+    The message is a word or two, such as "timeout", and quotes nothing of the request or the reply.
+    """
 
     def __init__(self, reason: str, response: httpx.Response | None = None) -> None:
         super().__init__(reason)
@@ -30,6 +35,8 @@ class CallError(Exception):
 
 
 class Outbound:
+    """The HTTP client for all calls to other servers. It follows no redirect and uses no proxy."""
+
     def __init__(self) -> None:
         # A proxy named in the environment would get our keys, so none is used.
         self._client = httpx.AsyncClient(
@@ -52,7 +59,12 @@ class Outbound:
         max_bytes: int,
         body: bytes | None = None,
     ) -> HttpReply:
-        """`target` is sent as it is, after the base's own path. Only `headers` are sent."""
+        """Send a request and return the reply, whatever its status.
+
+        `target` is a path and query that is appended to `base_url` unchanged. No default headers
+        are added to `headers`. Raise `CallError` if the call fails, takes over `seconds` in all, or
+        brings over `max_bytes`.
+        """
         try:
             # httpx's own timeouts are for each read, so a dripping server would never meet them.
             async with asyncio.timeout(seconds):
@@ -77,7 +89,11 @@ class Outbound:
 
 
 async def _read(response: httpx.Response, max_bytes: int) -> bytes:
-    """httpx would inflate each chunk whole, and a small one can hold 60 MB."""
+    """Read and decompress a response's body. Raise `CallError` if it is over `max_bytes` or
+    corrupt.
+
+    httpx's own decoding would inflate each chunk whole, and a small chunk can hold 60 MB.
+    """
     encoding = response.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "x-gzip", "deflate"):
         raise CallError("unknown encoding", response)

@@ -19,8 +19,13 @@ from notetree_plugin.settings.merging import load_merge_options
 
 
 class ServedVaults:
+    """The vaults of a self-hosted server and their search indexes, each in a dict by vault id."""
+
     def __init__(self, settings: ServerSettings, roots: Mapping[str, Path]) -> None:
-        """Open the vault in each root, and refuse settings that are wrong. No note is read yet."""
+        """Open the vault in each of `roots`, without reading any note yet.
+
+        Raise `SettingsError` if a vault's settings are invalid or one vault lies inside another.
+        """
         self.vaults = {
             vault_id: Vault(root, _open_files_filter(root)) for vault_id, root in roots.items()
         }
@@ -33,7 +38,7 @@ class ServedVaults:
             load_merge_options(root)
         data = settings.data_folder(roots.values())
         self.indexes = {name: VaultIndex(vault, data) for name, vault in self.vaults.items()}
-        # These may not be mounted yet, so their settings are still to be read.
+        # An empty folder may be a volume that is not mounted yet, so its settings are read later.
         self._empty = {name for name, vault in self.vaults.items() if not vault.count_entries(1)}
 
     def close(self) -> None:
@@ -41,22 +46,23 @@ class ServedVaults:
             index.close()
 
     def notice_mount(self, vault_id: str) -> None:
-        """Read the settings of a vault that was empty at the start, once it has files."""
+        """Load the closed folders of a vault that was empty at start-up, if it now has files."""
         if vault_id in self._empty and (vault := self.vaults[vault_id]).count_entries(1):
             vault.scope = _open_files_filter(vault.root)
             self._empty.discard(vault_id)
 
     def index_some(self, vault_id: str) -> bool:
-        """Do a little of what a vault's index lacks. Return False if there is no more to do."""
+        """Do one short step of updating a vault's search index. Return False if no work is left."""
         self.notice_mount(vault_id)
         return self.indexes[vault_id].work()
 
     @contextmanager
     def indexing(self) -> Iterator[None]:
-        """Build the indexes in a thread, for as long as the block takes."""
+        """Build the search indexes in a background thread, and stop when the block ends."""
         has_ended = threading.Event()
 
         def build() -> None:
+            """Index each vault in turn, until all are done or the thread is told to stop."""
             for vault_id in self.vaults:
                 # The running server meets the same failure, and reports it.
                 with suppress(NotetreeError, OSError):
@@ -72,4 +78,5 @@ class ServedVaults:
 
 
 def _open_files_filter(root: Path) -> FileFilter:
+    """Return the filter that excludes the closed folders of the vault at `root`."""
     return FileFilter(load_settings(root).closed_folders)

@@ -20,7 +20,10 @@ _NO_SECRET = SecretStr("")
 
 
 class ServerSettings(BaseSettings):
-    """Each is the environment variable of its name. `config/server.example.env` explains them."""
+    """The settings of the servers. Each field is read from the environment variable of its name.
+
+    `config/server.example.env` explains them.
+    """
 
     model_config = SettingsConfigDict(env_ignore_empty=True, frozen=True)
 
@@ -44,12 +47,14 @@ class ServerSettings(BaseSettings):
     @field_validator("notetree_rate_limit")
     @classmethod
     def _is_rate(cls, text: str) -> str:
+        """Return `text` if it is a rate such as `100/minute`, and raise `ValueError` if not."""
         parse(text)
         return text
 
     @field_validator("hub_evaluator_may_approve", mode="before")
     @classmethod
     def _trimmed(cls, given: object) -> object:
+        """Strip the whitespace around a boolean setting, and read a blank one as False."""
         if isinstance(given, str):
             return given.strip() or False
         return given
@@ -59,11 +64,18 @@ class ServerSettings(BaseSettings):
     )
     @classmethod
     def _blank_as_unset(cls, key: SecretStr) -> SecretStr:
-        """`KEY=` in a file with Windows line ends gives a key that anyone could guess."""
+        """Return a secret `key`, or the empty secret if it is only whitespace.
+
+        `KEY=` in a file with Windows line ends would otherwise give a key that anyone could guess.
+        """
         return key if key.get_secret_value().strip() else _NO_SECRET
 
     @classmethod
     def load(cls, data: Path | None = None) -> Self:
+        """Read the settings from the environment, with `data` as the data folder if it is given.
+
+        Raise `SettingsError`, naming the variable, if a value is invalid.
+        """
         try:
             return cls(notetree_data_dir=data) if data else cls()
         except ValidationError as error:
@@ -73,10 +85,15 @@ class ServerSettings(BaseSettings):
 
     @property
     def admins(self) -> frozenset[str]:
+        """The account ids in `HUB_ADMIN_USER_IDS`, which always have the role admin."""
         return frozenset(filter(None, map(str.strip, self.hub_admin_user_ids.split(","))))
 
     def data_folder(self, vaults: Iterable[Path] = ()) -> Path:
-        """Made on first use, for its owner alone."""
+        """Return the server's data folder, and create it, for its owner alone, if it is missing.
+
+        Raise `SettingsError` if it is inside one of `vaults` or any other vault, where its secret
+        could be committed.
+        """
         folder = self.notetree_data_dir.expanduser().resolve()
         signs = ((above / sign) for above in (folder, *folder.parents) for sign in VAULT_SIGNS)
         is_in_given_vault = any(folder.is_relative_to(vault.resolve()) for vault in vaults)
@@ -92,11 +109,19 @@ class ServerSettings(BaseSettings):
         return folder
 
     def gateway_secret(self) -> str:
-        """For a server that keeps nothing. Empty if none is set."""
+        """Return the key with which a gateway verifies tokens: `SESSION_SECRET`, else
+        `HUB_JWT_SECRET`.
+
+        Return "" if neither is set. A gateway stores nothing, so it has no key file.
+        """
         return self.session_secret.get_secret_value() or self.hub_jwt_secret.get_secret_value()
 
     def gateway_keys(self) -> tuple[str, ...]:
-        """`gateway_secret`, then those that it replaces. Empty if it is not set."""
+        """Return the keys with which a gateway verifies tokens: the current key, then previous
+        ones.
+
+        The tuple is empty if no current key is set.
+        """
         current, previous = self.gateway_secret(), [self.session_secret_previous]
         # Beside another SESSION_SECRET, the HUB_JWT keys are those of another server.
         if current == self.hub_jwt_secret.get_secret_value():
@@ -105,14 +130,21 @@ class ServerSettings(BaseSettings):
         return tuple(filter(None, keys)) if current else ()
 
     def keys(self) -> tuple[str, ...]:
-        """`secret`, which signs, then those that it replaces, which only verify."""
+        """Return the self-hosted server's keys for tokens: first the signing key, then previous
+        ones.
+
+        A previous key only verifies old tokens.
+        """
         path = self.data_folder() / PREVIOUS_SECRET_FILE
         kept = _read_key(path) if os.path.lexists(path) else ""
         given = self.hub_jwt_secret_previous.get_secret_value()
         return tuple(filter(None, (self.secret(), given, kept)))
 
     def secret(self) -> str:
-        """`HUB_JWT_SECRET`, else one that is made once and kept in the data folder."""
+        """Return the key that signs tokens: `HUB_JWT_SECRET`, or else the one in the data folder.
+
+        That file is created, with a random key, on first use.
+        """
         if given := self.hub_jwt_secret.get_secret_value():
             return given
         path = self.data_folder() / SECRET_FILE
@@ -122,6 +154,7 @@ class ServerSettings(BaseSettings):
 
 
 def _read_key(path: Path) -> str:
+    """Return the key in the file at `path`. Raise if it is unreadable, empty or not UTF-8."""
     try:
         key = path.read_text("utf-8").strip()
     except OSError as error:
@@ -134,7 +167,10 @@ def _read_key(path: Path) -> str:
 
 
 def _create_private(path: Path, text: str) -> None:
-    """Of several processes that start at once, the first one's file stands, and stands whole."""
+    """Create a file that only its owner can read, atomically. Do nothing if it already exists.
+
+    So if several processes start at once, all of them read the first one's complete file.
+    """
     scratch = path.with_name(f".{secrets.token_hex(8)}.tmp")
     with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
         file.write(text + "\n")

@@ -1,1 +1,1 @@
-"""The `notetree` command: parse arguments, call, print."""
+"""The `notetree` command line, which parses arguments, calls the other packages and prints."""

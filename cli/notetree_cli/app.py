@@ -1,4 +1,6 @@
-"""The command line, and the one place where errors become messages and exit codes."""
+"""The entry point of `notetree`: the table of commands, and the one place where errors become
+messages and exit codes.
+"""
 
 import errno
 import gc
@@ -68,6 +70,7 @@ class _Grouped(TyperGroup):
     """The top-level command, whose `--help` lists the commands in groups and then the options."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Write the groups of commands, and then the options, to the help text."""
         width = max(map(len, _MODULES))
         for title, group in _GROUPS.items():
             with formatter.section(title):
@@ -77,6 +80,10 @@ class _Grouped(TyperGroup):
 
 
 def _app(wanted: str) -> typer.Typer:
+    """Build the Typer application, importing only the command named `wanted`.
+
+    For `--help` or `--version` no command is imported. For any unknown name, all are.
+    """
     app = typer.Typer(
         cls=_Grouped,
         help="Version control that understands Markdown notes.",
@@ -108,14 +115,16 @@ def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
 ) -> None:
+    """Print the version or the help and exit, unless a command is to run."""
     if version or context.invoked_subcommand is None:
         typer.echo(f"notetree {__version__}" if version else context.get_help())
         raise typer.Exit
 
 
 def main() -> None:
-    # Imports and parsing make many objects and few cycles, so frequent collection only costs.
-    # A command that soon ends can wait longer than a server, and needs no last collection.
+    """Run the command in `sys.argv`, and exit the process with its exit code."""
+    # Imports and parsing make many objects and few cycles, so frequent garbage collection only
+    # costs time. A short command can put it off longer than a server, and skips it at exit.
     may_run_long = "".join(sys.argv[1:2]) in (*_SERVER_COMMANDS, "sync")
     gc.set_threshold(50_000 if may_run_long else 500_000)
     use_utf8_in_pipes()
@@ -129,11 +138,15 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
+    """Run the command in `arguments` and return its exit code.
+
+    An expected error is printed to stderr, as JSON if `--json` was given, and is not raised.
+    """
     # A name can have characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     command = "".join(arguments[:1]) or ("" if "_NOTETREE_COMPLETE" in os.environ else "--help")
-    # The `get-*` commands answer with Knowtation's codes, so that its callers can use them.
+    # The `get-*` commands fail with Knowtation's error and exit codes, which its scripts expect.
     is_contract = command in _CONTRACT_COMMANDS
     as_json = "--json" in arguments
     try:
@@ -158,7 +171,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _only_reads(command: str, arguments: list[str]) -> bool:
-    """Say whether these arguments read the vault around the working directory, and write none."""
+    """Return whether this command line reads the current vault without writing to it."""
     given = set(arguments)
     if command in ("mv", "check") and given & {"--dry-run", "-n"}:
         return True
@@ -166,7 +179,8 @@ def _only_reads(command: str, arguments: list[str]) -> bool:
 
 
 def _warn_of_interrupted_change() -> None:
-    # Imported only now, as `--help` has no use for them.
+    """Print a warning for each change to the current vault that a crash left half written."""
+    # Imported here, so that `--help` starts quickly.
     from pathlib import Path
 
     from notetree_cli.output import print_stderr
@@ -184,6 +198,7 @@ def _warn_of_interrupted_change() -> None:
 
 
 def _os_error_message(error: OSError) -> str:
+    """Return the message to show the user for an `OSError`, with the name of the file."""
     from notetree_plugin.disk.files import write_error
 
     name = os.fsdecode(error.filename or "output")
@@ -192,7 +207,8 @@ def _os_error_message(error: OSError) -> str:
 
 
 def _report(message: str, code: str, as_json: bool) -> None:
-    # Imported only now, as it needs rich, and `--help` does not.
+    """Print an error to stderr, as a line of text or as JSON."""
+    # Imported here, so that `--help` starts quickly.
     from notetree_cli.output import report_error
 
     report_error(message, code, as_json)

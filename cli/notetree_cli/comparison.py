@@ -29,6 +29,11 @@ from notetree_plugin.settings.local import owner_scope, vault_root
 
 
 class Comparison(NamedTuple):
+    """The two snapshots that `notetree diff` compares, and the options for comparing them.
+
+    `wanted` says which paths to include. `is_one_note` is True if the user named two files.
+    """
+
     old: Snapshot
     new: Snapshot
     title: str
@@ -40,6 +45,11 @@ class Comparison(NamedTuple):
 
 @contextmanager
 def open_comparison(names: list[str], paths: list[str], staged: bool) -> Iterator[Comparison]:
+    """Yield the `Comparison` that the arguments of `notetree diff` ask for.
+
+    `names` are up to two files, folders or revisions, and `paths` are the arguments after `--`. Two
+    names that both exist on disk are taken as files or folders, and not as revisions.
+    """
     if len(names) > 2:
         raise UsageError("give at most two things to compare; put paths after --")
     if len(names) == 2 and not staged and all(Path(name).exists() for name in names):
@@ -57,18 +67,20 @@ def open_comparison(names: list[str], paths: list[str], staged: bool) -> Iterato
 
 
 def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
+    """Return the comparison of two files, or of two folders narrowed to `paths`."""
     title = f"{_short_name(old)} → {_short_name(new)}"
     if old.is_dir() and new.is_dir():
-        # `git difftool -d` shows the working tree's files as symlinks, and no other symlink as one.
+        # `git difftool -d` passes the working tree's files as symlinks, and passes no other
+        # symlink.
         is_difftool = "GIT_DIFFTOOL_DIRDIFF" in os.environ
-        # It also hands over only what git tracks.
+        # It passes only tracked files, so its dot-files count too.
         scope = owner_scope(new).with_tracked_dot_files() if is_difftool else owner_scope(new)
         before, after = (
             FolderSnapshot(folder, scope, follows_links=is_difftool) for folder in (old, new)
         )
         patterns = {path: os.path.normpath(path) for path in paths}
         links = link_context(Scanner(likely_dialect(new)), new, lambda: after.versions)
-        # What `git difftool -d` hands over is only the files that changed.
+        # It passes only the changed files, so we cannot tell whether a link's target exists.
         links = links._replace(unversioned=None) if is_difftool else links
         return Comparison(before, after, title, links, path_filter(patterns, before, after))
     if old.is_dir() or new.is_dir():
@@ -85,6 +97,11 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
 def _in_repository(
     repository: Repository, names: list[str], paths: list[str], staged: bool, stack: ExitStack
 ) -> Comparison:
+    """Return the comparison of a revision with another revision, git's index or the working tree.
+
+    As in git, `names` may be `A..B` or `A...B`, and a last name that is no revision may be a path.
+    Whatever this opens is closed by `stack`.
+    """
     if names and Path(names[-1]).exists() and not repository.find_commit(names[-1]):
         names, paths = names[:-1], [names[-1], *paths]
     if len(names) == 1 and (span := re.fullmatch(r"(.*?)(\.\.\.?)(?!/)(.*)", names[0])):
@@ -113,7 +130,11 @@ def _in_repository(
 
 
 def _dialect_in(root: Path) -> Dialect:
-    """The vault in which the command is run may be only one folder of the repository."""
+    """Return the link dialect (one editor's rules for links) for the repository at `root`.
+
+    If the command runs in an editor's vault that is a subfolder of the repository, that vault's
+    dialect is used.
+    """
     vault = vault_root(Path.cwd())
     if vault != root and (dialect := likely_dialect(vault)).is_editor:
         return dialect._replace(has_several_vaults=True, other_sites=None)
@@ -121,6 +142,7 @@ def _dialect_in(root: Path) -> Dialect:
 
 
 def _merge_base(repository: Repository, first: str, second: str) -> str:
+    """Return the common ancestor of two revisions, or raise `NotFoundError` if they have none."""
     if base := repository.merge_base(
         *(require_commit(repository, name) for name in (first, second))
     ):
@@ -129,16 +151,21 @@ def _merge_base(repository: Repository, first: str, second: str) -> str:
 
 
 def _note(file: Path, name: str) -> Snapshot:
+    """Return a snapshot that holds only the contents of `file`, under the path `name`."""
     return NoteSnapshot(name, read_named_note(file, _short_name(file)))
 
 
 def _short_name(path: Path) -> str:
-    """Reports hold no absolute path."""
+    """Return a path as reports show it: only its name if the path is absolute or has `..`."""
     return nfc(path.name if path.is_absolute() or ".." in path.parts else path.as_posix())
 
 
 def path_filter(patterns: dict[str, str], old: Snapshot, new: Snapshot) -> Callable[[str], bool]:
-    """`patterns` maps what was typed to a file, folder or glob relative to the vault."""
+    """Return a function that says whether a path matches one of `patterns`. With none, all match.
+
+    `patterns` maps each argument as typed to a file, folder or glob relative to the vault. Raise
+    `NotFoundError` if a pattern matches nothing in either snapshot.
+    """
     cleaned = {typed: nfc(pattern.replace(os.sep, "/")) for typed, pattern in patterns.items()}
     for typed, pattern in cleaned.items():
         if not any(_selects(pattern, path) for side in (old, new) for path in side.versions):
@@ -147,4 +174,5 @@ def path_filter(patterns: dict[str, str], old: Snapshot, new: Snapshot) -> Calla
 
 
 def _selects(pattern: str, path: str) -> bool:
+    """Return whether `pattern` is `.`, is `path` or a folder above it, or matches it as a glob."""
     return pattern in (".", path) or path.startswith(f"{pattern}/") or fnmatchcase(path, pattern)

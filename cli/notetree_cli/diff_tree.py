@@ -38,20 +38,27 @@ _WORD_STYLES = {
     "left": "cyan dim",
     "remark": "cyan italic",
 }
-# In the margin of a block that moved here, and of one that left.
+# The signs in the margin of a block that moved to this place, and of a block that moved away.
 _MOVE_SIGNS = {"moved": "> ", "left": "< "}
-# In a window narrower than its guides, text keeps this much room.
+# Text gets at least this many columns, however narrow the window or deep the tree.
 _MIN_WIDTH = 12
 
 
 class DiffTree:
+    """Prints a diff to the terminal, with each note as a tree of its changed sections.
+
+    With `brief`, the changes are named but their text is left out.
+    """
+
     def __init__(self, console: Console, *, brief: bool) -> None:
         self._console, self._brief = console, brief
         ascii_only = console.options.ascii_only
         self._guides = ("|- ", "`- ", "|  ") if ascii_only else ("├─ ", "└─ ", "│  ")
 
     def print(self, diff: VaultDiff, lost: LostText | None = None) -> None:
-        """Print a diff. Its last line counts the `lost` text."""
+        """Print each changed note, the warnings, and a summary line that also counts the `lost`
+        text.
+        """
         for note in diff.notes:
             lines = list(self.note_lines(note))
             write_lines(
@@ -65,22 +72,25 @@ class DiffTree:
         self._print_ending(map(warning_sentence, diff.warnings), summary)
 
     def print_lost(self, lost: LostText) -> None:
-        """Print only the lost text."""
+        """Print only the lost text: what was deleted and is now nowhere in the vault."""
         for note in lost_notes(lost):
             write_lines(self._console, [*self._tree(note, _COLOURS["removed"]), Text()])
         self._print_ending(unchecked_sentences(lost), Text(lost_summary(lost)))
 
     def _print_ending(self, warnings: Iterable[str], summary: Text) -> None:
+        """Print the warnings and the summary line that end a diff."""
         for warning in warnings:
             text = Text.assemble(("warning: ", "bold yellow"), warning)
             write_lines(self._console, list(self._wrapped(text, "", "  ")))
         write_lines(self._console, list(self._wrapped(summary, "", "")))
 
     def note_lines(self, note: NoteDiff) -> Iterator[Text]:
+        """Yield the lines that show one note's diff as a tree."""
         drawn = NoteRows(note.path, note_summary(note), note_rows(note))
         return self._tree(drawn, _COLOURS[note.status])
 
     def _tree(self, note: NoteRows, colour: str) -> Iterator[Text]:
+        """Yield a note's title line, then its rows with the tree's branches drawn before them."""
         summary = printable(note.summary), colour
         yield from self._wrapped(
             Text.assemble((printable(note.path), "bold"), "  ", summary), "", "  "
@@ -96,6 +106,7 @@ class DiffTree:
                 yield from self._wrapped(text, below, below + "  ")
 
     def _body(self, row: Row) -> Iterator[Text]:
+        """Yield the lines below a row's title: its details and, unless brief, its changed text."""
         for label, segments in row.details:
             yield Text.assemble((f"{printable(label)}: ", "dim"), self._words(segments))
         if self._brief:
@@ -114,14 +125,20 @@ class DiffTree:
                 )
 
     def _words(self, spans: Line) -> Text:
+        """Return a line of text with its deleted, inserted and moved words marked."""
         return marked_text(self._console, spans, _WORD_STYLES)
 
     def _wrapped(self, text: Text, first: str, rest: str) -> Iterator[Text]:
+        """Yield `text` as lines that fit the console, with the prefix `first` and then `rest`."""
         return wrapped(self._console, text, first, rest)
 
 
 def marked_text(console: Console, spans: Line, styles: Mapping[str, str]) -> Text:
-    """Return a line whose changed words have their `styles`, or written marks without colour."""
+    """Return a line of text with its changed words marked.
+
+    On a colour console each span gets its style from `styles`. Otherwise it is put between
+    plain-text marks.
+    """
     words = Text()
     for style, text in spans:
         shown = printable(f"  ({text})" if style == "remark" else text)
@@ -133,7 +150,10 @@ def marked_text(console: Console, spans: Line, styles: Mapping[str, str]) -> Tex
 
 
 def wrapped(console: Console, text: Text, first: str, rest: str) -> Iterator[Text]:
-    """Yield a text behind its margins. A window gets lines that fit, and a pipe whole ones."""
+    """Yield `text` as lines with a prefix: `first` on the first line, and `rest` on the others.
+
+    Text is wrapped to the width of a terminal. It is not wrapped for a pipe.
+    """
     lines = [text]
     room = max(console.width - max(len(first), len(rest)), _MIN_WIDTH)
     if console.is_terminal and (text.cell_len > room or "\t" in text.plain):
@@ -145,6 +165,7 @@ def wrapped(console: Console, text: Text, first: str, rest: str) -> Iterator[Tex
 
 
 def _title(row: Row) -> Text:
+    """Return a row's title line: the sign for its kind of change, its title and its summary."""
     colour = _COLOURS[row.mark]
     return Text.assemble(
         (SIGNS[row.mark], colour),

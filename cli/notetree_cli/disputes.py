@@ -1,4 +1,4 @@
-"""Show the two texts of a dispute in the terminal, and ask which is to stand."""
+"""Show the two sides of a conflict in the terminal, and ask the user which to keep."""
 
 import sys
 from collections.abc import Iterator
@@ -18,14 +18,17 @@ from notetree_cli.output import print_stderr, write_lines
 from notetree_plugin.solve.case import ShownConflict
 from notetree_plugin.solve.questions import ConflictQuestion
 
-# A list of disputes shows this many lines of each text. A question shows them all.
+# A list of conflicts shows this many lines of each side. A question shows all of them.
 _LISTED_LINES = 12
 # Neither side is a deletion, so neither is struck through.
 _STYLES = {"delete": "cyan underline", "insert": "yellow underline"}
 
 
 def print_texts(console: Console, dispute: ShownConflict, most: int | None = _LISTED_LINES) -> None:
-    """Print each side's text, with the words marked that the other side lacks."""
+    """Print both sides of a conflict, each with the words marked that the other side lacks.
+
+    A long side is cut to `most` lines, unless that is None.
+    """
     if dispute.texts:
         write_lines(console, [*_text_lines(console, dispute.texts, dispute.names, most)])
 
@@ -33,6 +36,7 @@ def print_texts(console: Console, dispute: ShownConflict, most: int | None = _LI
 def _text_lines(
     console: Console, texts: tuple[str, str], names: tuple[str, str], most: int | None
 ) -> Iterator[Text]:
+    """Yield the lines that show a conflict's `texts`, each with its side's name in the margin."""
     ours, theirs = (text.strip("\n") for text in texts)
     width = max(cell_len(printable(name)) for name in names)
     styles: tuple[Operation, ...] = "delete", "insert"
@@ -61,12 +65,16 @@ def _text_lines(
 
 
 class ConflictPrompt:
-    """Asks on the terminal. After `quit`, or the end of the input, it leaves the rest for later."""
+    """Asks the user on the terminal how to resolve each conflict.
+
+    After the user quits, or the input ends, later conflicts are left unresolved without asking.
+    """
 
     def __init__(self, console: Console) -> None:
         self._console, self._has_quit = console, False
 
     def __call__(self, question: ConflictQuestion) -> Answer | None:
+        """Show a conflict and return the user's choice, or None if they skip the file or quit."""
         if self._has_quit:
             return None
         count = f" ({question.number} of {question.total})" if question.total > 1 else ""
@@ -97,7 +105,10 @@ class ConflictPrompt:
 
 
 def _edited(dispute: ShownConflict) -> OwnText | None:
-    """Open both texts in the person's editor. Return None if they save nothing."""
+    """Open both sides of a conflict in the user's editor, and return the text that they save.
+
+    Return None if they save nothing or the editor fails.
+    """
     both = "\n".join(text.strip("\n") for text in dispute.texts or () if text.strip()) + "\n"
     try:
         text = click.edit(both, extension=".md")

@@ -1,4 +1,4 @@
-"""Draw a log and a blame in the terminal."""
+"""Format the output of `notetree log` and `notetree blame` for the terminal."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -22,6 +22,7 @@ _UNCOMMITTED = "not committed"
 
 
 def print_lines(console: Console, lines: Iterable[Text]) -> None:
+    """Print each line as soon as it is produced, so that a long log starts at once."""
     for line in lines:
         write_lines(console, [line])
 
@@ -29,7 +30,11 @@ def print_lines(console: Console, lines: Iterable[Text]) -> None:
 def log_lines(
     commits: Iterable[list[LogEntry]], path: str, patch_console: Console | None = None
 ) -> Iterator[Text]:
-    """With a console to draw them for, the changes are shown with their text."""
+    """Yield the lines of `notetree log` for `path`: each commit's header, and then its changes.
+
+    `commits` has one list of entries for each commit. With `patch_console`, each change is drawn as
+    a diff with its text.
+    """
     for entries in commits:
         if commit := entries[0].commit:
             parts = (
@@ -54,7 +59,7 @@ def log_lines(
 
 
 def _match_lines(entry: LogEntry) -> Iterator[Text]:
-    """Yield a line for each place in a note where a text that was looked for went or came."""
+    """Yield a line for each section in which a commit added or removed the text of `log -S`."""
     for match in entry.matches:
         verb, colour = ("came to", "green") if match.is_added else ("went from", "red")
         section = "frontmatter" if match.is_in_frontmatter else place(match.heading_path)
@@ -73,8 +78,9 @@ def _match_lines(entry: LogEntry) -> Iterator[Text]:
 
 
 def _entry_lines(entry: LogEntry, path: str) -> Iterator[Text]:
+    """Yield the lines that say what one commit did to one note, in the log of `path`."""
     is_folder = path.endswith("/")
-    # A whole note that went, or that came to a folder, is told in a word.
+    # If a whole note was removed, or created in a folder's log, its sections are not listed.
     is_whole = not entry.heading_path and (entry.is_removed or (entry.is_new and is_folder))
     if is_whole:
         yield from _remarks(f"{entry.path} {'removed' if entry.is_removed else 'created'}")
@@ -94,17 +100,22 @@ def _entry_lines(entry: LogEntry, path: str) -> Iterator[Text]:
 
 
 def _remarks(*remarks: object) -> Iterator[Text]:
+    """Yield an indented, coloured line for each remark, and skip those that are empty or false."""
     return (Text(f"    {printable(str(remark))}", "cyan") for remark in remarks if remark)
 
 
 def _as_diff(entry: LogEntry) -> NoteDiff:
-    """Each section is named by its whole path, since those around it are not shown."""
+    """Convert a log entry to a `NoteDiff`, so that `DiffTree` can draw it.
+
+    Each section is titled with its whole heading path, since its parents are not shown.
+    """
 
     def is_header(change: Change) -> bool:
+        """Return whether a change is to the whole note or its frontmatter, not to a section."""
         return not change.heading_path and change.kind.subject in ("field", "tag", "note")
 
     runs = groupby(filterfalse(is_header, entry.changes), lambda change: change.heading_path)
-    # A log keeps no sections, and drawing needs none.
+    # A log entry has no parsed sections, and drawing does not use them, so an empty one will do.
     listed = partial(OutlineEntry, node=parse_note("").root)
     outline = [listed((place(name),), min(len(name), 1), tuple(run)) for name, run in runs]
     outline += [listed((place(name),), 1, moved_to=home) for name, home in entry.moved_out]
@@ -123,6 +134,7 @@ def _as_diff(entry: LogEntry) -> NoteDiff:
 
 
 def blame_lines(entries: Mapping[Section, LogEntry]) -> Iterator[Text]:
+    """Yield a line for each section, with the commit, date and authors of its last change."""
     rows = [
         (section, entry, _authors(entry.commit) if entry.commit else "")
         for section, entry in entries.items()
@@ -144,7 +156,10 @@ def blame_lines(entries: Mapping[Section, LogEntry]) -> Iterator[Text]:
 
 
 def _proposals(commit: Commit) -> str:
-    """Return the approvals of a commit, each spelled as the revision that names it."""
+    """Return the proposals that a commit holds, as `proposal:ID`, or "" if it holds none.
+
+    A warning is added if the commit may also contain someone else's edit.
+    """
     revisions = printable(
         " ".join(f"proposal:{proposal_id}" for proposal_id in commit.proposal_ids)
     )
@@ -156,6 +171,7 @@ def _proposals(commit: Commit) -> str:
 
 
 def _authors(commit: Commit) -> str:
+    """Return a commit's author and co-authors as one string, with its agent if it names one."""
     people = ", ".join(filter(None, (commit.author, *commit.co_authors)))
     agent = commit.agent
     program = ", ".join(filter(None, (agent.id, agent.model, agent.toolchain))) if agent else ""

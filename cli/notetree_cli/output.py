@@ -1,4 +1,4 @@
-"""Standard output and standard error."""
+"""Write text, JSON, files, errors and progress bars to stdout and stderr."""
 
 import os
 import sys
@@ -12,20 +12,24 @@ from notetree.text.encoding import BOM, decode_note, encoded
 from notetree.text.lines import printable, split_lines, to_json
 
 if TYPE_CHECKING:
-    # Rich is imported only by what draws with it, as it starts slowly.
+    # Rich is slow to import, so each function that draws with it imports it.
     from rich.console import Console
     from rich.text import Text
 
+# A loop over fewer files than this gets no progress bar.
 _PROGRESS_FROM = 200
 
 
 class Colour(StrEnum):
+    """The values of the `--color` option."""
+
     AUTO = "auto"
     ALWAYS = "always"
     NEVER = "never"
 
 
 def is_coloured(colour: Colour) -> bool:
+    """Return whether to print in colour, by the `--color` option, the environment and stdout."""
     if colour is not Colour.AUTO or os.environ.get("NO_COLOR"):
         return colour is Colour.ALWAYS
     tty_compatible = os.environ.get("TTY_COMPATIBLE")
@@ -36,7 +40,11 @@ def is_coloured(colour: Colour) -> bool:
 
 
 def make_console(colour: Colour = Colour.AUTO) -> "Console":
-    """With `NO_COLOR` there are no escape codes at all, so changed words get written marks."""
+    """Return a Rich console for stdout that follows the `--color` option.
+
+    Without colour, as with `NO_COLOR`, it writes no escape codes at all, so a diff marks changed
+    words in plain text.
+    """
     from rich.console import Console
 
     # Rich takes a pipe on Windows for an old console, and would write no escape codes to it.
@@ -47,6 +55,7 @@ def make_console(colour: Colour = Colour.AUTO) -> "Console":
 
 
 def write_lines(console: "Console", lines: list["Text"]) -> None:
+    """Print lines of Rich text unwrapped, as plain text if the console has no colour."""
     from rich.text import Text
 
     if console.color_system is None:
@@ -56,23 +65,29 @@ def write_lines(console: "Console", lines: list["Text"]) -> None:
 
 
 def print_stderr(message: str) -> None:
-    """A line on stderr, which may hold names that are not ours."""
-    # After what was printed so far, even if both go into one pipe.
+    """Print a line to stderr, with control characters escaped, since it may quote file names."""
+    # This keeps the order of the output when stdout and stderr go into one pipe.
     sys.stdout.flush()
     print(printable(message), file=sys.stderr)
 
 
 def print_json(value: object) -> None:
+    """Print `value` to stdout as one line of JSON."""
     print_bytes(to_json(value).encode() + b"\n")
 
 
 def print_bytes(data: bytes) -> None:
+    """Write `data` to stdout unchanged, and flush it."""
     sys.stdout.buffer.write(data)
     sys.stdout.flush()
 
 
 def print_file(data: bytes) -> None:
-    """Print a file. On a terminal it must be text, and control characters are spelled out."""
+    """Print a file's contents: unchanged to a pipe, and with control characters escaped to a
+    terminal.
+
+    For a terminal, raise an error if the file is not text.
+    """
     if sys.stdout.isatty():
         lines = split_lines(decode_note(data).removeprefix(BOM))
         data = encoded("".join(printable(line.rstrip("\r\n")) + "\n" for line in lines), "utf-8")
@@ -80,6 +95,7 @@ def print_file(data: bytes) -> None:
 
 
 def report_error(message: str, code: str, as_json: bool) -> None:
+    """Print an error to stderr: as JSON with its `code`, or else as a line of text."""
     # The error may be that standard output cannot be written.
     with suppress(OSError):
         sys.stdout.flush()
@@ -90,13 +106,18 @@ def report_error(message: str, code: str, as_json: bool) -> None:
 
 
 def track(paths: list[str], activity: str) -> Iterable[str]:
-    """Show a bar for a long loop, on a terminal only, and clear it afterwards."""
+    """Return an iterable of `paths` that shows a progress bar, labelled `activity`, as it is
+    consumed.
+
+    The bar is shown only for many paths and on a terminal, and is cleared at the end.
+    """
     if len(paths) < _PROGRESS_FROM or not sys.stderr.isatty():
         return paths
     return _tracked(paths, activity)
 
 
 def _tracked(paths: list[str], activity: str) -> Iterator[str]:
+    """Yield `paths` while showing a progress bar on stderr."""
     from rich.console import Console
     from rich.progress import track as with_bar
 

@@ -1,4 +1,4 @@
-"""Work out what the argument of `restore` means, and say what putting it back does."""
+"""Work out what the argument of `notetree restore` names, and plan the change that restores it."""
 
 from notetree.errors import AmbiguousError, NotFoundError, UnknownFormatError
 from notetree.markdown.parse import is_note_path
@@ -22,14 +22,15 @@ from notetree_plugin.history.restore_files import (
 )
 from notetree_plugin.history.states import WORKING, States
 
-# A change, and the lines that say what it does.
+# A change to the files, and the lines that report it to the user.
 Plan = tuple[VaultChange, list[str]]
 
 
 def plan_restore(states: States, commit: str, name: Name, *, searches_earlier: bool) -> Plan:
-    """Plan to put back the note, section, attachment or folder that a name means.
+    """Plan to restore the note, section, attachment or folder `name` as it was in `commit`.
 
-    With `searches_earlier`, what is gone from `commit` too is taken from the last one that had it.
+    Return the change and the lines that report it. With `searches_earlier`, something that `commit`
+    lacks is taken from the last earlier commit that had it.
     """
     if (folder := _named_folder(states, commit, name)) is not None:
         return _plan_folder(states, commit, folder)
@@ -60,7 +61,11 @@ def plan_restore(states: States, commit: str, name: Name, *, searches_earlier: b
 
 
 def _named_folder(states: States, commit: str, name: Name) -> str | None:
-    """Return the folder that a name means, on disk or in a commit. A file's path wins."""
+    """Return the folder that `name` refers to, on disk or in `commit`, or None if there is none.
+
+    A file with exactly that path wins over a folder. Raise `AmbiguousError` if `name` matches both
+    a folder and, as a wikilink would, a file elsewhere.
+    """
     sides = [states.snapshot(state).versions for state in (WORKING, commit)]
     folder = name.folder_among([*sides[0], *sides[1]])
     if folder is None or name.spells_folder:
@@ -75,6 +80,7 @@ def _named_folder(states: States, commit: str, name: Name) -> str | None:
 
 
 def _plan_note(states: States, commit: str, name: Name, *, searches_earlier: bool) -> Plan:
+    """Return the change that restores a note or a section from `commit`, and the lines to print."""
     then, now = find_versions(states, name, commit, looks_further=searches_earlier)
     still_exists = now or (not then.section.level and states.version(WORKING, then.note.path))
     moved = None if still_exists else follow(states, then, WORKING)
@@ -87,11 +93,13 @@ def _plan_note(states: States, commit: str, name: Name, *, searches_earlier: boo
 
 
 def _plan_attachment(states: States, then: Attachment, path: str) -> Plan:
+    """Return the change that writes the old attachment `then` to `path`, and the lines to print."""
     done = restore_attachment(states, then, path)
     return done.change, [_title(path, done.change, then.state), *_remarks(done)]
 
 
 def _plan_folder(states: States, commit: str, folder: str) -> Plan:
+    """Return the change that restores a folder's files from `commit`, and the lines to print."""
     done = restore_folder(states.with_dot_files(), commit, folder)
     title = _title(folder or "./", done.change, commit)
     if done.passed_over and not done.change:
@@ -104,10 +112,12 @@ def _plan_folder(states: States, commit: str, folder: str) -> Plan:
 
 
 def _title(subject: str, change: VaultChange, commit: str) -> str:
+    """Return the line that says `subject` was restored from `commit`, or needed no change."""
     return f"{subject} {'restored from' if change else 'is already as in'} {commit[:8]}"
 
 
 def _remarks(done: Restoration) -> list[str]:
+    """Return a line for each file that a restore skipped, duplicated or left with another mode."""
     lines = [f"passed over {path}: {reason}" for path, reason in sorted(done.passed_over.items())]
     for path, other in sorted(done.moved_to.items()):
         lines.append(f"{path} had been moved, and is still there too: {other}")

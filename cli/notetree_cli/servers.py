@@ -1,4 +1,4 @@
-"""What the commands of the bridge share."""
+"""Options, logging and helpers shared by the commands that run or manage a server."""
 
 import re
 import sys
@@ -34,7 +34,7 @@ Port = Annotated[
 
 @contextmanager
 def requiring_extra(extra: str) -> Iterator[None]:
-    """For the imports of a command whose libraries are optional."""
+    """Turn a failed import inside the block into an error that says to install the pip `extra`."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -46,7 +46,10 @@ def requiring_extra(extra: str) -> Iterator[None]:
 
 
 def log_to_stderr() -> None:
-    """JSON, one event on a line, so that no id can forge a line or drive a terminal."""
+    """Send the log to stderr as JSON, one event on each line.
+
+    JSON escapes values, so a caller's id cannot forge a log line or send codes to a terminal.
+    """
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
@@ -59,6 +62,7 @@ def log_to_stderr() -> None:
 
 @contextmanager
 def log_nothing() -> Iterator[None]:
+    """Discard all log events inside the block."""
     before = structlog.get_config()
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     try:
@@ -68,9 +72,10 @@ def log_nothing() -> Iterator[None]:
 
 
 def log_closed_folders(vaults: Mapping[str, Path]) -> None:
-    """Tell the operator what is closed, and which entries match nothing and may be misspelt.
+    """Log each vault's closed folders, and warn of entries of `ignore` that match nothing.
 
-    A log holds no closed name, so it gets each entry's file and line. A terminal gets the names.
+    A log file must not name a closed folder, so it gets each entry's settings file and line. A
+    terminal gets the names.
     """
     for vault_id, root in vaults.items():
         settings, log = load_settings(root), structlog.get_logger(vault_id=vault_id)
@@ -82,6 +87,7 @@ def log_closed_folders(vaults: Mapping[str, Path]) -> None:
 
 
 def _entry_labels(entries: list[IgnoreEntry]) -> list[str]:
+    """Return how to log entries of `ignore`: their text on a terminal, and else `file:line`."""
     if sys.stderr.isatty():
         return [entry.text for entry in entries]
     return [
@@ -90,7 +96,10 @@ def _entry_labels(entries: list[IgnoreEntry]) -> list[str]:
 
 
 def named_folders(given: list[str]) -> dict[str, Path]:
-    """Each is `DIR`, for the vault `default`, or `ID=DIR`."""
+    """Parse arguments of the form `ID=DIR` or `DIR` into a dict from vault id to folder.
+
+    A bare `DIR` gets the id `default`. Raise `UsageError` if an id is used twice.
+    """
     folders: dict[str, Path] = {}
     for text in given:
         named = (

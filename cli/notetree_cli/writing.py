@@ -1,4 +1,4 @@
-"""What every command that writes does first and last."""
+"""The steps shared by commands that write to a vault: crash recovery first, and undo hints last."""
 
 import os
 import shlex
@@ -15,7 +15,11 @@ from notetree_plugin.journal.writer import Writer
 
 @contextmanager
 def writing(root: Path) -> Iterator[Writer]:
-    """Give a vault's writer with no change left half made. At the end, say how to undo."""
+    """Yield the `Writer` for the vault at `root`, after finishing or undoing any interrupted
+    change.
+
+    When the block ends, print how to undo what was written, and prune the journal.
+    """
     writer = Writer(root, tell=lambda line: print_stderr(f"notetree: {line}"))
     writer.recover()
     try:
@@ -41,6 +45,7 @@ def change_lines(change: VaultChange) -> Iterator[str]:
 
 
 def _hints(journal: Journal, entries: Iterable[JournalEntry]) -> Iterator[str]:
+    """Yield the lines that tell the user how to undo each entry, or see the text it left out."""
     is_here = Path.cwd().is_relative_to(journal.top)
     undo = (
         "notetree undo"

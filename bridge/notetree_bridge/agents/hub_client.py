@@ -1,4 +1,7 @@
-"""Speak to a hub on behalf of one caller. The hub judges the token; we only pass it on."""
+"""The MCP server's HTTP client for its hub: a notetree server, a Knowtation Hub or a bare store.
+
+A hub checks the agent's token itself. A bare store does not, so in front of one we verify it.
+"""
 
 import json
 from dataclasses import dataclass, field
@@ -20,7 +23,11 @@ _SECONDS, _MAX_BYTES = 30, 64 * 1024 * 1024
 
 
 class UpstreamError(ToolError):
-    """It has the status and our own words only: a hub's may name its files."""
+    """A call from the MCP server to the notes server failed, with this HTTP `status` or with none.
+
+    The message has only the status and our own `reason`, as that server's message may name its
+    files.
+    """
 
     def __init__(self, status: int | None, reason: str = "") -> None:
         said = f"{status}: {reason}" if status and reason else status or reason
@@ -38,9 +45,13 @@ class UpstreamError(ToolError):
 
 @dataclass(frozen=True, slots=True)
 class Session:
+    """What the MCP server knows for one agent's request: the caller, the headers to send to the
+    notes server, and that server's features.
+    """
+
     caller: Caller
     headers: dict[str, str] = field(repr=False)
-    # Set in front of a bare store, where it is for us to keep the caller within bounds.
+    # Set if the hub is a bare store, which checks no rights, so that we must enforce the caller's.
     access: Access | None = None
     features: frozenset[str] = frozenset()
     # Knowtation's own Hub names no features. `knowtation.py` works around its faults.
@@ -48,10 +59,15 @@ class Session:
 
     @property
     def is_notetree(self) -> bool:
-        """Our server's errors are written for its callers."""
+        """Whether the hub is a notetree server, which has more routes and errors that are safe to
+        pass on.
+        """
         return Feature.FINDING in self.features
 
     def require_path(self, path: object) -> None:
+        """Raise a 403 `UpstreamError` if the caller is limited to folders and `path` is outside
+        them.
+        """
         try:
             if self.access:
                 self.access.require_paths([path])
@@ -60,6 +76,8 @@ class Session:
 
 
 class HubClient:
+    """The HTTP client with which the MCP server calls the notes server (the hub) for an agent."""
+
     def __init__(self, settings: ServerSettings, url: str) -> None:
         self._url = checked_url(url, "the hub's URL")
         self._vault_id = settings.knowtation_hub_vault_id
@@ -74,8 +92,14 @@ class HubClient:
         self._accounts = Accounts(settings, self.outbound) if verifies_callers else None
 
     async def session(self, token: str) -> Session:
-        """Asked for each request, so that a revocation or a new role counts at once."""
-        # A Knowtation Hub may not know these limits. They only narrow, so the token's word will do.
+        """Ask the hub who `token` belongs to and which features it has, and return that as a
+        `Session`.
+
+        This is done for every request, so that a revocation or a new role takes effect at once.
+        Raise `UpstreamError` if the token is refused.
+        """
+        # A Knowtation Hub may ignore these limits. They only take rights away, so they need no
+        # verifying.
         scopes, vaults = claimed_limits(token)
         try:
             claims, access = await self._verified(token)
@@ -108,7 +132,11 @@ class HubClient:
         return Session(caller, headers, access, features, not access and "features" not in settings)
 
     async def read_note(self, session: Session, path: str, state_id: str = "") -> NoteState:
-        """Return a note. Our server gives it in the state `state_id`; others give it as it is."""
+        """Fetch a note's frontmatter and body from the hub.
+
+        A notetree server returns the earlier version `state_id` if that is given. Other hubs always
+        return the current version.
+        """
         session.require_path(path)
         route = f"notes/{quote(path, safe='', errors='replace')}"
         if state_id and session.is_notetree:
@@ -125,23 +153,34 @@ class HubClient:
     async def propose(
         self, session: Session, draft: dict[str, object], key: str = ""
     ) -> dict[str, Any]:
+        """Create a proposal from `draft` on the hub, and return its record. `key` is an idempotency
+        key.
+        """
         session.require_path(draft.get("path"))
         headers = session.headers | ({"Idempotency-Key": key} if key else {})
         return await self._call("POST", "proposals", headers, draft, explains=session.is_notetree)
 
     async def get(self, session: Session, route: str, **query: object) -> dict[str, Any]:
+        """GET an API `route` of the hub and return its JSON. Empty `query` values are left out."""
         given = {name: value for name, value in query.items() if value not in (None, "")}
         target = f"{route}?{urlencode(given, doseq=True, errors='replace')}"
         return await self._call("GET", target, session.headers, explains=session.is_notetree)
 
     async def post(self, session: Session, route: str, body: dict[str, object]) -> dict[str, Any]:
+        """POST `body` as JSON to an API `route` of the hub, and return its JSON."""
         return await self._call("POST", route, session.headers, body, explains=session.is_notetree)
 
     async def download(self, session: Session, route: str) -> bytes:
+        """GET an API `route` of the hub and return the bytes of its reply."""
         return await self._send("GET", route, session.headers, None, session.is_notetree)
 
     async def _verified(self, token: str) -> tuple[Claims | None, Access | None]:
-        """Where we vouch for callers, the token must be valid. Elsewhere the hub judges it."""
+        """Verify `token` locally, and return its claims and its access to the vault.
+
+        In front of a bare store, which checks no tokens, an invalid token raises an error. Other
+        hubs check it themselves, so the access is None, and so are the claims if we cannot verify
+        them.
+        """
         if self._accounts:
             claims = verify(self._keys, token)
             return claims, await self._accounts.access(claims, token, self._vault_id)
@@ -159,6 +198,7 @@ class HubClient:
         *,
         explains: bool = False,
     ) -> dict[str, Any]:
+        """Send a request to the hub and return its JSON object. Raise `ToolError` on a failure."""
         answer = _parsed(await self._send(method, route, headers, body, explains))
         if not isinstance(answer, dict):
             raise UpstreamError(None, "sent no JSON")
@@ -172,7 +212,12 @@ class HubClient:
         body: dict[str, object] | None,
         explains: bool,
     ) -> bytes:
-        """Return the body of a reply. If the hub `explains`, a refusal is raised in its words."""
+        """Send a request to the hub and return the reply's body. Raise a `ToolError` unless it is a
+        2xx.
+
+        With `explains`, the error has the hub's own message and code. Otherwise it has only the
+        status.
+        """
         headers = headers | ({} if body is None else {"Content-Type": "application/json"})
         try:
             reply = await self.outbound.call(
@@ -195,7 +240,11 @@ class HubClient:
 
 
 def _features(settings: dict[str, Any], access: Access | None) -> frozenset[str]:
-    """A Knowtation Hub names none. A list would show a confined caller too much."""
+    """Return the names of the features that the hub offers, from its reply to `GET /settings`.
+
+    A Knowtation Hub names none, but has lists and search. A bare store (`access` is set) has only
+    lists, and not for a restricted caller, to whom they would show too much.
+    """
     if access:
         is_whole = access.folders is None and not access.is_confined
         return frozenset((Feature.LISTS,) if is_whole else ())
@@ -206,6 +255,7 @@ def _features(settings: dict[str, Any], access: Access | None) -> frozenset[str]
 
 
 def _parsed(text: str | bytes) -> object:
+    """Parse JSON, or return None if it is invalid."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Make proposals that Knowtation's own Hub can approve, and will write as they were meant."""
+"""Work around the faults of Knowtation's own Hub, so that it can approve our proposals intact."""
 
 import re
 
@@ -14,11 +14,12 @@ _SERVED_DATE = re.compile(r'"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"')
 
 
 async def base_id(client: HubClient, session: Session, path: str, note: NoteState) -> str:
-    """Return the id with which the Hub will compare a proposal's base when it is approved.
+    """Return the `base_state_id` (a hash of the note) that a Knowtation Hub will expect at
+    approval.
 
-    The Hub hashes an unquoted date as `{}`, but serves it just as it does a quoted one. Its
-    export is YAML, which tells them apart. The id still covers the body, and the fields are not
-    sent, so no edit can be lost.
+    The Hub hashes an unquoted YAML date as `{}`, but serves it just like a quoted one. So for a
+    note with a date this fetches its YAML export, which tells them apart. The id still covers the
+    body, and the fields are not sent, so no edit can be lost.
     """
     if not (isinstance(fields := note.frontmatter, dict) and _has_date(fields)):
         return note.id
@@ -38,7 +39,7 @@ async def base_id(client: HubClient, session: Session, path: str, note: NoteStat
 
 
 def require_editable(note: NoteState) -> None:
-    """Refuse a note whose frontmatter the Hub took for text, as it does after a BOM."""
+    """Raise `ToolError` if a Knowtation Hub took the note's frontmatter for body, after a BOM."""
     if not note.frontmatter and split_note(note.body)[0]:
         raise ToolError(
             "this hub cannot read the note's frontmatter, and would put a second one above it; "
@@ -48,7 +49,10 @@ def require_editable(note: NoteState) -> None:
 
 
 def require_storable(body: str, fields: Reply) -> None:
-    """Refuse a new note that the Hub would garble. It writes `String(value)` for each field."""
+    """Raise `ToolError` if a Knowtation Hub would garble a new note with this `body` and `fields`.
+
+    The Hub leaves YAML at the top of a body as text, and turns every field into a string.
+    """
     if split_note(body)[0]:
         raise ToolError(
             "this hub would leave the YAML at the top of body as text; give it as frontmatter",
@@ -63,11 +67,16 @@ def require_storable(body: str, fields: Reply) -> None:
 
 
 def _has_date(fields: Reply) -> bool:
+    """Return whether the frontmatter `fields` contain a timestamp as a Knowtation Hub serves it."""
     return bool(_SERVED_DATE.search(to_json(fields)))
 
 
 def _as_hashed(served: object, typed: Value | None) -> object:
-    """Return a served value with `{}` wherever the same value in YAML has a timestamp."""
+    """Return the JSON value `served` as a Knowtation Hub hashes it: with `{}` for each YAML
+    timestamp.
+
+    `typed` is the same value parsed from YAML, which shows where the timestamps are.
+    """
     if isinstance(served, dict) and isinstance(typed, dict):
         return {key: _as_hashed(value, typed.get(key)) for key, value in served.items()}
     if isinstance(served, list) and isinstance(typed, list) and len(served) == len(typed):

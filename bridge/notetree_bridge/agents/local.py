@@ -1,4 +1,4 @@
-"""The tools of `notetree mcp --vault`. What they tell of notes is body-free."""
+"""The tools of `notetree mcp --vault`. They return structure and history, but no body text."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -49,6 +49,11 @@ class DiffArguments(Arguments):
 
 
 class LocalTools:
+    """The MCP tools and resources of `notetree mcp --vault`, which work directly on a local vault.
+
+    Mind maps may be saved in the `writable` folders. Nothing else is written.
+    """
+
     def __init__(self, root: Path, writable: Sequence[str] = ()) -> None:
         self.vault = Vault(root, FileFilter(load_settings(root).closed_folders))
         self._history = VaultHistory(self.vault)
@@ -98,12 +103,16 @@ class LocalTools:
         ]
 
     def check(self, name: str, arguments: dict[str, Any]) -> None:
-        pass
+        """Accept every call, since each local tool checks its own arguments."""
 
     async def tools(self, request: Any) -> Sequence[Tool]:
+        """Return all of the local tools. They are the same for every request."""
         return self.table
 
     def _contract(self, build: Callable[[str, str], BaseModel], given: NoteArguments) -> Reply:
+        """Read the note at `given.path`, and return the JSON that `build` makes of it, such as its
+        outline.
+        """
         try:
             path = checked_note_path(given.path, self.vault.scope)
             return build(path, self.vault.read_note(path)).model_dump()
@@ -111,6 +120,7 @@ class LocalTools:
             raise ToolError(str(error), "RUNTIME_ERROR") from None
 
     def _diff(self, given: DiffArguments) -> Reply:
+        """Run the tool `get_diff`: return what changed between two revisions, without body text."""
         within = f"{nfc(vault_path(given.path))}/" if given.path else ""
         with self._history.states() as states:
             old = states.snapshot(resolve(states.repository, given.old))
@@ -123,14 +133,17 @@ class LocalTools:
         return bounded(diff_report(found), "warnings", "notes")
 
     def _log(self, given: HistoryArguments) -> Reply:
+        """Run the tool `get_history`: return the commits that changed a note or a section."""
         with self._history.states() as states:
             report = self._history.log(states, given.path, given.heading, given.at, given.limit)
         return bounded(report, "entries")
 
     def _cite(self, given: SectionArguments) -> Reply:
+        """Run the tool `get_citation`: return a citation of a committed note or section."""
         with self._history.states() as states:
             return self._history.cite(states, given.path, given.heading, given.at)
 
     def _resolve(self, given: ResolveArguments) -> Reply:
+        """Run the tool `resolve_citation`: return whether cited text has changed, moved or gone."""
         with self._history.states() as states:
             return self._history.resolve(states, given.citation)

@@ -1,4 +1,4 @@
-"""The local server's tools for mind maps. Unlike the others, one of them returns content."""
+"""The mind map tools of `notetree mcp --vault`. Unlike its other tools, they handle content."""
 
 import json
 import uuid
@@ -74,7 +74,7 @@ class Add(Arguments):
 
 
 class Change(Arguments):
-    """What is not given stays. An empty note or list is removed."""
+    """Change a node. What is not given stays, and an empty note or list is removed."""
 
     op: Literal["change"]
     node: Address
@@ -105,7 +105,10 @@ class MapEditArguments(Arguments):
 
 
 class MapTools:
-    """Maps may be written only within the `writable` folders of the vault. `.` is all of it."""
+    """The MCP tools that read, build and edit the mind maps of a local vault.
+
+    Maps may be written only within the `writable` folders, where `.` is the whole vault.
+    """
 
     def __init__(self, notes: Vault, writable: Sequence[str]) -> None:
         self._vault = Vault(notes.root, notes.scope, is_data_file)
@@ -139,6 +142,10 @@ class MapTools:
             )
 
     def _fetch(self, given: FetchArguments) -> Reply:
+        """Run the tool `get_mindmap`: return a map's JSON, its revision and a Markdown summary.
+
+        JSON that is too long is left out, and a long summary is cut.
+        """
         file = _map_file(given.path, self._vault.read_note(given.path))
         is_whole = given.whole or given.scope == "full_envelope"
         lines = list(_summary_lines(MIND_MAP.read(file).root))
@@ -161,6 +168,11 @@ class MapTools:
         }
 
     def _build(self, given: BuildArguments) -> Reply:
+        """Run the tool `build_mindmap`: return a map made from an outline, and save it if a path is
+        given.
+
+        An existing file is never overwritten.
+        """
         outline = given_outline(given.outline, given.title, given.sourceRefs)
         if not (isinstance(given, WriteArguments) and given.path):
             return {"envelope": json.loads(map_text(outline)), "path": None}
@@ -172,6 +184,10 @@ class MapTools:
         return {"envelope": json.loads(text), "path": path, "revision": _revision(text)}
 
     def _edit(self, given: MapEditArguments) -> Reply:
+        """Run the tool `edit_mindmap`: apply all operations to a map and save it, or apply none.
+
+        Raise `ConflictError` if the map has changed since `given.revision`.
+        """
         file, existing = self._open_for_writing(given.path)
         if existing is None:
             raise note_not_found(vault_path(given.path))
@@ -189,7 +205,11 @@ class MapTools:
         return {"path": vault_path(given.path), "revision": _revision(text), "added": added}
 
     def _save(self, file: Path, existing: bytes | None, text: str) -> bool:
-        """Write a map, unless it could not be read back. Return False if the file has changed."""
+        """Write `text` to a map's `file` through the journal. Return False if the file is no longer
+        `existing`.
+
+        Raise an error, and write nothing, if `text` is too large or is no valid mind map.
+        """
         check_note_size(len(data := encoded(text, encoding_of(existing or b""))))
         MIND_MAP.read(File(text, file.name))
         root = self._vault.root
@@ -204,6 +224,11 @@ class MapTools:
         return True
 
     def _open_for_writing(self, path: str) -> tuple[Path, bytes | None]:
+        """Return the absolute path of a mind map that may be written, and its bytes, or None if it
+        is new.
+
+        Raise an error if `path` has no mind map's extension or is outside the writable folders.
+        """
         file, existing = self._vault.read_for_writing(path)
         is_map = (named := format_by_name(file.name)) and named.load() is MIND_MAP
         if not (is_map and any(map(file.is_relative_to, self._writable))):
@@ -214,7 +239,9 @@ class MapTools:
 
 
 def _apply(operation: Add | Change | Move | Delete, editor: MapEditor) -> list[str]:
-    """Gives the uid of the node that it added, if it did."""
+    """Apply one operation to the map in `editor`. Return a list with the new node's uid, if one is
+    added.
+    """
     values = operation.model_dump(exclude={"op", "node", "parent", "index"}, exclude_none=True)
     match operation:
         case Add():
@@ -229,6 +256,7 @@ def _apply(operation: Add | Change | Move | Delete, editor: MapEditor) -> list[s
 
 
 def _map_file(path: str, text: str) -> File:
+    """Return `text` as the `File` of a mind map, or raise `InputError` if it is no mind map."""
     found, (file,) = identify(path, text)
     if found is not MIND_MAP:
         raise InputError(f"it is {found.noun}, not a mind map")
@@ -238,11 +266,12 @@ def _map_file(path: str, text: str) -> File:
 
 
 def _revision(text: str) -> str:
+    """Return a short hash of a map's text, which an agent must send back to edit the map."""
     return sha256(text.encode()).hexdigest()[:16]
 
 
 def _summary_lines(section: Section, depth: int = 0) -> Iterator[str]:
-    """A map's nodes as a Markdown list."""
+    """Yield the descendants of a mind map's node as the lines of a nested Markdown list."""
     for child in section.children:
         yield f"{'  ' * depth}- {child.heading}"
         yield from _summary_lines(child, depth + 1)

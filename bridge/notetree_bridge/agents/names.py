@@ -1,4 +1,7 @@
-"""Find the notes that a name may mean, by asking the hub, which names none that is closed."""
+"""Suggest the files that an agent may have meant by a name, by asking the notes server.
+
+The server's answers leave out closed folders, so no suggestion can name one.
+"""
 
 import re
 
@@ -12,9 +15,11 @@ _MOST, _MOST_SEARCHED = 10, 100
 
 
 async def candidates_for(client: HubClient, session: Session, given: str) -> list[str]:
-    """Return the notes with this name, alias or title. Failing those, the best that mention it.
+    """Return the paths of notes whose name, alias or title is `given`, or else of those that
+    mention it.
 
-    `given` may be `Roof`, `[[Roof#Tiles|label]]` or `wrong folder/roof.md`.
+    `given` may be `Roof`, `[[Roof#Tiles|label]]` or `wrong folder/roof.md`. At most ten are
+    returned.
     """
     target = given if is_note_path(given) else _link_target(given)
     if not (name := file_key(target)) or Feature.SEARCH not in session.features:
@@ -36,23 +41,24 @@ async def candidates_for(client: HubClient, session: Session, given: str) -> lis
         paths = [str(hit.get("path")) for hit in hits if isinstance(hit, dict)]
         # A Knowtation Hub does not rank.
         paths = [hit for hit in paths if file_key(hit) == name] or paths
-    # The note that was asked for must not be among those that are cut.
+    # Put an exact match first, so that the limit does not drop it.
     return sorted(dict.fromkeys(paths), key=lambda path: path != given)[:_MOST]
 
 
 async def attachments_named(client: HubClient, session: Session, given: str) -> list[str]:
-    """Return the attachments with this name. `given` may be `roof.png` or `![[roof.png|300]]`."""
+    """Return the paths of attachments named `given`, such as `roof.png` or `![[roof.png|300]]`."""
     name = file_key(_link_target(given))
     paths = await _files_named(client, session, name) if is_linked_file(name) else []
     return [*dict.fromkeys(filter(is_linked_file, paths))][:_MOST]
 
 
 def _link_target(link: str) -> str:
+    """Return the file's name in a wikilink: `Roof` for `![[Roof#Tiles|label]]`."""
     return re.split(r"[#|]", link.strip("![] "))[0]
 
 
 async def _files_named(client: HubClient, session: Session, name: str) -> list[str]:
-    """Return the files that a wikilink to `name` may lead to."""
+    """Ask the server for the paths of all files that the wikilink `[[name]]` could resolve to."""
     # A link cannot spell these signs, though a file's name can have them.
     if re.search(r"[][#|^]", name):
         return []

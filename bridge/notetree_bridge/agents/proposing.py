@@ -1,4 +1,4 @@
-"""The tools of `notetree mcp --hub` that make proposals and follow them. None approves."""
+"""The tools of `notetree mcp --hub` that create, list and withdraw proposals. None approves."""
 
 import json
 from hashlib import sha256
@@ -18,9 +18,9 @@ from notetree_bridge.auth.rights import Action, Feature
 from notetree_bridge.proposals.wire import MCP_SOURCE, Sources
 
 _ID = r"^[A-Za-z0-9][A-Za-z0-9_:-]{0,127}$"
-# How often one request may have been proposed and closed before.
+# How many closed proposals made by the same request are skipped, before one is sent with no key.
 _MOST_REPEATS = 20
-# In characters of JSON.
+# A proposal's operations are returned to the agent only up to this many characters of JSON.
 _MOST_GIVEN_BACK = 200_000
 _CHANGED = "the note has changed or moved, and its ids may have too; read the section again"
 _EXISTS = "that note exists; read it, and propose an edit with its version"
@@ -33,6 +33,7 @@ _OBSTACLE = ("mergeable", "obstacle", "conflicts")
 _VERDICT = (*_OBSTACLE, "summary", "warnings")
 
 
+# The arguments that every tool which creates a proposal takes.
 class DraftArguments(Arguments):
     intent: str = Field(max_length=20_000, description="Why, for the reviewer.")
     sources: Sources = Field(default=[], description="URLs or vault paths drawn on.")
@@ -66,10 +67,15 @@ class WithdrawArguments(Arguments):
 
 
 class ProposingTools:
+    """The MCP tools with which one agent creates, lists and withdraws proposals on the notes
+    server.
+    """
+
     def __init__(self, client: HubClient, session: Session) -> None:
         self._client, self._session = client, session
 
     async def changes(self, given: ChangesArguments) -> Reply:
+        """Run the tool `propose_changes`: propose a list of operations, or only preview them."""
         operations = versions.guarded(given.operations)
         draft, stale = {"operations": operations}, versions.why_stale(operations)
         if not given.preview:
@@ -78,6 +84,11 @@ class ProposingTools:
         return bounded({"preview": True} | only(answer, *_VERDICT), "warnings")
 
     async def section_edit(self, given: SectionEditArguments) -> Reply:
+        """Run the tool `propose_section_edit`: propose to replace one section's text.
+
+        The edit is applied to the version of the note that the agent read, and sent as a whole
+        body.
+        """
         note = await self._as_it_was_read(path := checked_path(given.path), given.version)
         if self._session.is_knowtation:
             knowtation.require_editable(note)
@@ -101,7 +112,10 @@ class ProposingTools:
         return await self._propose(draft, given, _CHANGED)
 
     async def _as_it_was_read(self, path: str, version: str) -> NoteState:
-        """Return a note in that version. Only our server knows any but the newest."""
+        """Fetch the note at `path` in the `version` that the agent read, or raise a conflict error.
+
+        Only a notetree server can return a version other than the newest.
+        """
         state = versions.state_of(version)
         try:
             note = await self._client.read_note(self._session, path, state)
@@ -114,16 +128,20 @@ class ProposingTools:
         return note
 
     async def new_note(self, given: NewNoteArguments) -> Reply:
+        """Run the tool `propose_note`: propose a new note. Raise a conflict error if the note
+        exists.
+        """
         path = checked_path(given.path)
         if self._session.is_knowtation:
             knowtation.require_storable(given.body, given.frontmatter)
-        # Our server says itself that the note exists, also to a token that may not read it.
+        # A notetree server reports an existing note itself, even to a token that may not read.
         if not self._session.is_notetree and await self._exists(path):
             raise ToolError(_EXISTS, "CONFLICT")
         draft = {"path": path, "body": given.body, "frontmatter": given.frontmatter}
         return await self._propose(draft | {"base_state_id": versions.ABSENT}, given, _EXISTS)
 
     async def _exists(self, path: str) -> bool:
+        """Return whether the server has a note at `path` that this caller may read."""
         try:
             await self._client.read_note(self._session, path)
         except UpstreamError as error:
@@ -133,7 +151,11 @@ class ProposingTools:
         return True
 
     async def _proposal(self, proposal_id: str) -> Reply:
-        """Return how a proposal stands. One that is discarded or blocked has its operations."""
+        """Return one proposal's status for the agent, with its summary and warnings if it is open.
+
+        If it was discarded or cannot be merged, its operations are included so that the agent can
+        revise them.
+        """
         client, session, route = self._client, self._session, f"proposals/{proposal_id}"
         reply = only(record := await client.get(session, route), *_SHOWN)
         if (
@@ -154,6 +176,9 @@ class ProposingTools:
         return bounded(reply, "warnings" if "warnings" in reply else "files")
 
     async def proposals(self, given: ProposalsArguments) -> Reply:
+        """Run the tool `get_proposals`: return one proposal by its id, or a page of the agent's
+        own.
+        """
         client, session = self._client, self._session
         if given.proposal_id:
             return await self._proposal(given.proposal_id)
@@ -173,7 +198,11 @@ class ProposingTools:
         } | (only(answer, "total") if session.is_notetree else {})
 
     async def withdraw(self, given: WithdrawArguments) -> Reply:
-        """The server would let an admin's token discard any. A tool decides on nobody's work."""
+        """Run the tool `withdraw_proposal`: discard one of the agent's own proposals.
+
+        Another account's proposal is refused, although the server would let an admin's token
+        discard it.
+        """
         route = f"proposals/{given.proposal_id}"
         record = await self._client.get(self._session, route)
         if record.get("proposed_by") != self._session.caller.sub:
@@ -184,23 +213,29 @@ class ProposingTools:
         return only(answer, *_SHOWN)
 
     def _common_keys(self, given: DraftArguments) -> Reply:
-        """Return the keys of a draft that every proposing tool takes."""
+        """Return the keys that every new proposal has: `intent`, `source` and any `sources`."""
         if given.sources and Feature.ATTACHMENTS not in self._session.features:
             raise ToolError("this hub keeps no sources; name them in the intent", "USAGE_ERROR")
         sources = {"sources": given.sources} if given.sources else {}
         return {"intent": given.intent, "source": MCP_SOURCE} | sources
 
     async def _preview(self, draft: Reply, stale: str) -> Reply:
+        """Return the server's preview of `draft`, without storing it.
+
+        If the draft is based on an outdated version, raise a conflict error with the message
+        `stale`.
+        """
         answer = await self._client.post(self._session, "proposals/preview?text=false", draft)
         if answer.get("base") == "stale":
             raise ToolError(stale, "CONFLICT")
         return answer
 
     async def _propose(self, change: Reply, given: DraftArguments, stale: str) -> Reply:
-        """Store a proposal. If the server finds its base stale, raise with the message `stale`.
+        """Create a proposal for `change` on the server, and return its id, status and warnings.
 
-        Without an idempotency key, it is previewed first so that a stale one is not stored. With a
-        key, the preview is skipped, as the retry of an approved proposal would look stale.
+        If it is based on an outdated version, raise a conflict error with the message `stale`.
+        Without an idempotency key it is previewed first, so that a stale one is not stored. With a
+        key the preview is skipped, as the retry of an approved proposal would look stale.
         """
         draft, key, obstacle = change | self._common_keys(given), given.idempotency_key, {}
         names_base = any(
@@ -226,7 +261,12 @@ class ProposingTools:
         return bounded(reply | obstacle, "warnings")
 
     async def _create(self, draft: dict[str, object], key: str) -> Reply:
-        """With no key, the request is its own. If that names a closed proposal, it is a new one."""
+        """Send `draft` to the server so that a retry makes no duplicate, and return the proposal's
+        record.
+
+        Without an idempotency `key`, a hash of the draft is the key. If that finds an approved or
+        discarded proposal, a further key is derived, so that a new proposal is made.
+        """
         seed: object = key or draft
         for _ in range(_MOST_REPEATS):
             digest = sha256(json.dumps(seed, sort_keys=True).encode()).hexdigest()

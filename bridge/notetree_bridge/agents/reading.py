@@ -39,10 +39,11 @@ from notetree_bridge.search.queries import FacetFilters
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import checked_note_path, is_linked_file
 
+# The most characters of a note that one reply holds.
 PAGE = 40_000
 _MOST_BUDGET, _MOST_VALUES = 200_000, 100
 MOST_FILE_BYTES = 5_000_000
-# A Knowtation Hub passes over these, and would answer as if every note fitted.
+# A Knowtation Hub ignores these filters, and would answer as if every note matched.
 NOTETREE_FILTERS = ("category", "topic", "term", "field")
 
 
@@ -52,6 +53,9 @@ class FilterArguments(FacetFilters, Arguments):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown(cls, given: Reply) -> Reply:
+        """Raise `ToolError` for an unknown argument, with a hint on how to filter by a frontmatter
+        field.
+        """
         if unknown := [name for name in given if name not in cls.model_fields]:
             raise ToolError(
                 f"{unknown[0]} is no argument of this tool. To filter by a frontmatter field, "
@@ -103,10 +107,15 @@ class ReadArguments(SectionIdArguments):
 
 
 class ReadingTools:
+    """The MCP tools with which one agent finds and reads notes on the notes server."""
+
     def __init__(self, client: HubClient, session: Session) -> None:
         self._client, self._session = client, session
 
     async def contract(self, build: Callable[[str, str], BaseModel], given: NoteArguments) -> Reply:
+        """Fetch the note at `given.path`, and return the JSON that `build` makes of it, such as its
+        outline.
+        """
         note = await self._client.read_note(self._session, path := checked_path(given.path))
         try:
             return (await to_thread.run_sync(build, path, _markdown(note))).model_dump()
@@ -114,6 +123,9 @@ class ReadingTools:
             raise ToolError(str(error), "UPSTREAM_ERROR") from None
 
     async def section(self, given: ReadArguments) -> Reply:
+        """Run the tool `get_section`: return a page of a section's text by its id, with the note's
+        version.
+        """
         note = await self._client.read_note(self._session, path := checked_path(given.path))
         found = await to_thread.run_sync(find_section, path, note.body, given.section_id)
         return {
@@ -124,7 +136,12 @@ class ReadingTools:
         } | _text_page(found.text, given.offset)
 
     async def note(self, given: TextArguments) -> Reply:
-        """Return a page of a note or section. Its version is whole once all has been read."""
+        """Run the tool `get_note`: return a page of a note's or a section's text, with the note's
+        version.
+
+        The version records how much was read. It allows replacing the body only once the agent has
+        read every page of the note in order.
+        """
         answer = await self._text_or_candidates(given)
         state, page = answer.pop("state_id"), _text_page(answer.pop("text"), given.offset)
         if given.offset and given.version and state_of(given.version) != state:
@@ -138,7 +155,10 @@ class ReadingTools:
         return answer | {"version": version} | page
 
     async def _text_or_candidates(self, given: TextArguments) -> Reply:
-        """Return what `/text` gives. If there is no such note, the error offers others."""
+        """Fetch the text of the requested note or section, in the form of a reply of `GET /text`.
+
+        If there is no such note, raise an error that lists notes which the agent may have meant.
+        """
         if given.path == DAILY and self._session.is_notetree:
             return await self._text(DAILY, given)
         if is_note_path(path := checked_path(given.path, is_kind=any_name)):
@@ -160,6 +180,12 @@ class ReadingTools:
         raise failure
 
     async def _text(self, path: str, given: TextArguments) -> Reply:
+        """Fetch the text of the note at `path`, or of its section `given.heading`, with its state
+        id.
+
+        For a server other than notetree's, the whole note is fetched and the section is cut out
+        here.
+        """
         heading = given.heading
         if self._session.is_notetree:
             return await self._get("text", path=path, heading=heading, at=given.at)
@@ -173,7 +199,11 @@ class ReadingTools:
         return about | fields | {"text": found.text}
 
     async def list_notes(self, given: ListArguments) -> Reply:
-        """The first page also says what there is to narrow it by."""
+        """Run the tool `list_notes`: return a page of the notes that match the filters.
+
+        A notetree server's first page also lists subfolders and, if unfiltered, the tags and other
+        facets.
+        """
         query = self._filters(given)
         if not self._session.is_notetree:
             return _by_offset(await self._get("notes", **query, offset=given.cursor), given)
@@ -194,6 +224,7 @@ class ReadingTools:
         return reply
 
     async def search(self, given: SearchArguments) -> Reply:
+        """Run the tool `search_notes`: return the server's results for a keyword search."""
         query = self._filters(given) | {"mode": "keyword", "match": "all_terms"}
         reply = await self._client.post(self._session, "search", query | {"cursor": given.cursor})
         if not self._session.is_notetree:
@@ -202,6 +233,7 @@ class ReadingTools:
         return reply
 
     async def context(self, given: ContextArguments) -> Reply:
+        """Run the tool `get_project_context`: return the newest matching notes, with versions."""
         reply = await self._get("context", **given.model_dump())
         for note in reply["notes"]:
             if state := note.pop("state_id", None):
@@ -209,7 +241,9 @@ class ReadingTools:
         return reply
 
     async def attachment(self, given: AttachmentArguments) -> Reply | FileReply:
-        """Return the attachment at `path` with its bytes, or else a page of those in `folder`."""
+        """Run the tool `get_attachment`: return the file at `given.path`, or without a path list
+        some.
+        """
         if not given.path:
             answer = await self._get(
                 "attachments", folder=given.folder, cursor=given.cursor, limit=50
@@ -242,6 +276,9 @@ class ReadingTools:
         return FileReply(about, f"notetree://attachments/{name}", raster_type(data) or kind, data)
 
     async def links(self, given: LinkArguments) -> Reply:
+        """Run the tool `get_links`: return a file's backlinks, its link labels, or one link's
+        target.
+        """
         path = checked_path(given.path, is_kind=is_note_or_attachment)
         if given.link or given.show == "target":
             return await self._get("resolve-link", link=given.link, path=path)
@@ -252,15 +289,22 @@ class ReadingTools:
         )
 
     async def history(self, given: HistoryArguments) -> Reply:
+        """Run the tool `get_history`: return the commits that changed a note or a section."""
         return bounded(await self._get("history", **given.model_dump()), "entries")
 
     async def resolve(self, given: ResolveArguments) -> Reply:
+        """Run the tool `resolve_citation`: return whether cited text has changed, moved or gone."""
         return await self._client.post(self._session, "resolve-citation", given.citation)
 
     async def _get(self, route: str, **query: object) -> Reply:
+        """GET an API `route` of the notes server as this agent, and return its JSON."""
         return await self._client.get(self._session, route, **query)
 
     def _filters(self, given: FilterArguments) -> dict[str, object]:
+        """Return a tool's non-empty arguments, except the cursor, as a query for the server.
+
+        Raise `ToolError` for a filter that this server would ignore.
+        """
         query = {key: value for key, value in given if value and key != "cursor"}
         if not self._session.is_notetree and (
             lacking := [key for key in NOTETREE_FILTERS if key in query]
@@ -270,15 +314,19 @@ class ReadingTools:
 
 
 def is_note_or_attachment(path: str) -> bool:
+    """Return whether `path` has the extension of a note or of a file that notes link to."""
     return is_note_path(path) or is_linked_file(path)
 
 
 def any_name(_path: str) -> bool:
+    """Return True. It is the `is_kind` test for tools that accept a path of any kind of file."""
     return True
 
 
 def checked_path(path: str, is_kind: Callable[[str], bool] = is_note_path) -> str:
-    """Return the clean form of a path. Refuse one that is unsafe, or is not of that kind."""
+    """Return an agent's `path` in normal form. Raise `ToolError` if it is unsafe or fails
+    `is_kind`.
+    """
     try:
         return checked_note_path(path, FileFilter(()), is_kind)
     except NotetreeError:
@@ -286,17 +334,20 @@ def checked_path(path: str, is_kind: Callable[[str], bool] = is_note_path) -> st
 
 
 def _text_page(text: str, offset: int) -> Reply:
+    """Return a page of `text` from `offset`, as the keys `text`, `truncated` and `next_offset`."""
     is_cut = (end := offset + PAGE) < len(text)
     return {"text": text[offset:end], "truncated": is_cut, "next_offset": end if is_cut else None}
 
 
 def _row(note: Reply) -> Reply:
-    """Return a listed note without its text, its citation and the fields that it lacks."""
+    """Return a note's entry in a list, without its body, frontmatter, citation and empty values."""
     return {k: v for k, v in note.items() if v and k not in ("body", "frontmatter", "citation")}
 
 
 def _by_offset(reply: Reply, given: ListArguments) -> Reply:
-    """Return a Knowtation Hub's page of notes, with a cursor."""
+    """Convert a Knowtation Hub's page of notes to notetree's form, with the next offset as the
+    cursor.
+    """
     notes = [_row(note) for note in reply.get("notes") or () if isinstance(note, dict)]
     total = reply.get("total")
     end = len(notes) + int(given.cursor if given.cursor.isdecimal() else 0)
@@ -306,7 +357,7 @@ def _by_offset(reply: Reply, given: ListArguments) -> Reply:
 
 
 def _markdown(note: NoteState) -> str:
-    """A file that reads as the hub's reply does."""
+    """Rebuild a note's Markdown text from the frontmatter and the body that the server sent."""
     fields = note.frontmatter if isinstance(note.frontmatter, dict) else {}
     # A Knowtation Hub leaves the frontmatter in the body after a BOM.
     if not fields and note.body.startswith(BOM):

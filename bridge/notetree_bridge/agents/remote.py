@@ -1,4 +1,7 @@
-"""The tools of `notetree mcp --hub`, and who is offered which. They reach notes over HTTP alone."""
+"""The tool table of `notetree mcp --hub`: each tool's description, and who is offered it.
+
+These tools reach notes only through the HTTP API of the notes server (the hub).
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -54,7 +57,7 @@ If the reply's warnings show a mistake, withdraw it. A retry gives the same open
     "blocked, you get why, and its operations to revise.",
     "withdraw_proposal": "Take back your open proposal.",
 }
-# Other hubs do less.
+# The descriptions to use if the hub is not a notetree server, and so can do less.
 _OTHERS_TEXTS = _TEXTS | {
     "list_notes": "Start here. Lists notes, newest first.",
     "search_notes": "Find notes that have all of the words, in no order of merit. Quotes have no "
@@ -67,10 +70,10 @@ _OTHERS_TEXTS = _TEXTS | {
     "get_proposals": "List your proposals, or get one with its ref, or its text if it was "
     "discarded.",
 }
-# Only `list_notes` spells these out.
+# To keep the tool list short, only `list_notes` lists these filters. Other tools still accept them.
 _RARE_FILTERS = ("entity", "category", "topic", "term", "since", "until")
 _NOTETREE_ONLY = (*reading.NOTETREE_FILTERS, "at", "sources")
-# What `path` may be in the tools for which that is not just a note.
+# For the tools whose `path` need not be a note's, the test that it must pass.
 _PATH_KINDS: dict[str, Callable[[str], bool]] = {
     "get_note": reading.any_name,
     "get_links": reading.is_note_or_attachment,
@@ -79,10 +82,12 @@ _PATH_KINDS: dict[str, Callable[[str], bool]] = {
 
 
 class _Offer(NamedTuple):
+    """An MCP tool, with what an agent needs to use it: a feature of the server, and rights."""
+
     name: str
     arguments: type[Arguments]
     run: Callable[[Any], Awaitable[Reply | FileReply]]
-    # What the hub must have.
+    # The feature that the hub must have, if any.
     feature: Feature | None = None
     needs: tuple[Action, ...] = (Action.READ,)
     read_only: bool = True
@@ -90,17 +95,22 @@ class _Offer(NamedTuple):
 
 
 class RemoteTools:
-    """`token` is that of a stdio server's one caller."""
+    """The MCP tools of `notetree mcp --hub`, which call a notes server over HTTP.
+
+    `token` is the agent's token when serving stdio. Over HTTP, each request brings its own.
+    """
 
     def __init__(self, client: HubClient, token: str = "") -> None:
         self._client, self._token = client, token
 
     def check(self, name: str, arguments: dict[str, Any]) -> None:
+        """Raise `ToolError` if a call's `path` argument is invalid, before any request is sent."""
         path = arguments.get("path")
         if isinstance(path, str) and (path or name != "get_attachment"):
             reading.checked_path(path, _PATH_KINDS.get(name, is_note_path))
 
     async def tools(self, request: Any) -> Sequence[Tool]:
+        """Return the tools that the caller's rights and the server's features allow."""
         session = request.state.session if request else await self._client.session(self._token)
         offers = _reading(reading.ReadingTools(self._client, session), session.is_notetree)
         offers += _proposing(proposing.ProposingTools(self._client, session))
@@ -121,6 +131,9 @@ class RemoteTools:
 
 
 def _reading(tools: reading.ReadingTools, is_notetree: bool) -> list[_Offer]:
+    """Return the tools that find and read notes, each with the feature and the rights that it
+    needs.
+    """
     finding = Feature.FINDING
     # A Knowtation Hub's search has no further pages.
     filtering = partial(
@@ -146,6 +159,7 @@ def _reading(tools: reading.ReadingTools, is_notetree: bool) -> list[_Offer]:
 
 
 def _proposing(tools: proposing.ProposingTools) -> list[_Offer]:
+    """Return the tools for proposals, each with the feature and the rights that it needs."""
     sets, both = Feature.CHANGE_SETS, (Action.READ, Action.PROPOSE)
     asks = partial(_Offer, needs=(Action.PROPOSE,))
     writes = partial(asks, read_only=False, unlisted=("idempotency_key",))

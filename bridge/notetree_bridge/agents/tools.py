@@ -1,4 +1,7 @@
-"""An MCP server of tools. One table decides both what is listed and what is callable."""
+"""What both MCP servers share: the types for tools, common arguments, and the server itself.
+
+One table of tools decides both what is listed and what can be called.
+"""
 
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -17,6 +20,7 @@ from notetree.text.lines import to_json
 from notetree_bridge.errors import described
 
 Reply = dict[str, Any]
+# The functions that build Knowtation's four views of a note, each with its tool's description.
 CONTRACTS: dict[Callable[[str, str], BaseModel], str] = {
     contracts.note_outline: "A note's headings, flat.",
     contracts.document_tree: "A note's headings, nested.",
@@ -35,6 +39,7 @@ _SCHEMA_KEYS = ("type", "description", "enum", "const", "required", "$ref")
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
+# The base of each tool's arguments. Their docstrings would be sent to agents, so most have none.
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -57,7 +62,9 @@ class ResolveArguments(Arguments):
 
 
 class ToolError(Exception):
-    """A failure that the agent is told of. `details` are further keys of the reply."""
+    """An MCP tool's failure, whose message and code go to the agent. `details` are added to the
+    reply.
+    """
 
     def __init__(self, message: str, code: str, **details: object) -> None:
         super().__init__(message)
@@ -69,7 +76,7 @@ class ToolError(Exception):
 
 
 class FileReply(NamedTuple):
-    """A reply that is followed by a file's bytes."""
+    """An MCP tool's result that has a file's bytes, such as an image, as well as a JSON `reply`."""
 
     reply: Reply
     uri: str
@@ -79,6 +86,10 @@ class FileReply(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    """One MCP tool: its name, description, the model of its arguments, and the function that runs
+    it.
+    """
+
     name: str
     description: str
     arguments: type[Arguments]
@@ -91,7 +102,10 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class Resource:
-    """A page of Markdown. It never holds a note's text, since a client may pass its address on."""
+    """An MCP resource: a Markdown page that an agent can read at `uri`.
+
+    It never holds a note's text, since a client may pass its address on.
+    """
 
     uri: str
     name: str
@@ -100,19 +114,29 @@ class Resource:
 
 
 def threaded(function: Callable[[Any], Reply]) -> Callable[[Any], Awaitable[Reply]]:
+    """Wrap a blocking tool function as an async one that runs in a worker thread."""
     return lambda given: to_thread.run_sync(function, given)
 
 
 class Toolbox(Protocol):
+    """The set of tools that an MCP server offers, which may differ from caller to caller."""
+
     def check(self, name: str, arguments: dict[str, Any]) -> None:
-        """Refuse what can be refused before anything is asked of anyone."""
+        """Raise `ToolError` if a call to the tool `name` is invalid in a way that needs no I/O to
+        see.
+        """
 
     async def tools(self, request: Any) -> Sequence[Tool]:
-        """Those that this caller may use. `request` is the HTTP request, if there is one."""
+        """Return the tools that this caller may use. `request` is the HTTP request, or None on
+        stdio.
+        """
 
 
 def make_server(toolbox: Toolbox, resources: Sequence[Resource] = ()) -> Server[Any]:
+    """Return an MCP server that lists and runs the tools of `toolbox`, and serves `resources`."""
+
     async def list_tools(context: Any, _: object) -> types.ListToolsResult:
+        """Return the tools that this caller may use, or none if the caller cannot be identified."""
         try:
             tools = await toolbox.tools(context.request)
         except ToolError as error:
@@ -121,6 +145,9 @@ def make_server(toolbox: Toolbox, resources: Sequence[Resource] = ()) -> Server[
         return types.ListToolsResult(tools=[*map(_listed, tools)])
 
     async def call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
+        """Validate the arguments and run the requested tool. Any failure is returned as an error
+        result.
+        """
         try:
             toolbox.check(call.name, arguments := call.arguments or {})
             tools = {tool.name: tool for tool in await toolbox.tools(context.request)}
@@ -131,6 +158,7 @@ def make_server(toolbox: Toolbox, resources: Sequence[Resource] = ()) -> Server[
             return _result(_failure(error), is_error=True)
 
     async def list_resources(_context: Any, _: object) -> types.ListResourcesResult:
+        """Return the address, name and description of each MCP resource."""
         return types.ListResourcesResult(
             resources=[
                 types.Resource(
@@ -143,6 +171,7 @@ def make_server(toolbox: Toolbox, resources: Sequence[Resource] = ()) -> Server[
     async def read_resource(
         _context: Any, call: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
+        """Return the Markdown of the requested resource, or raise `MCPError`."""
         if (
             found := next((resource for resource in resources if resource.uri == call.uri), None)
         ) is None:
@@ -166,11 +195,13 @@ def make_server(toolbox: Toolbox, resources: Sequence[Resource] = ()) -> Server[
 
 
 async def serve_stdio(server: Server[Any]) -> None:
+    """Run an MCP server on stdin and stdout until the client disconnects."""
     async with stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
 
 
 def _listed(tool: Tool) -> types.Tool:
+    """Return a tool's entry in the MCP tool list, with a compact schema of its arguments."""
     schema = _compact(tool.arguments.model_json_schema())
     for name in tool.unlisted:
         schema["properties"].pop(name, None)
@@ -186,7 +217,10 @@ def _listed(tool: Tool) -> types.Tool:
 
 
 def _compact(schema: dict[str, Any]) -> dict[str, Any]:
-    """Return a schema without titles, defaults, bounds and nulls, since each turn pays for it."""
+    """Return a JSON schema without its titles, defaults, bounds and null alternatives.
+
+    The tool list is sent to the model on every turn, so its size costs tokens.
+    """
     kept = {key: schema[key] for key in _SCHEMA_KEYS if key in schema}
     for key in filter(schema.__contains__, ("properties", "$defs")):
         kept[key] = {name: _compact(inner) for name, inner in schema[key].items()}
@@ -200,6 +234,9 @@ def _compact(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _result(reply: Reply | FileReply, *, is_error: bool = False) -> types.CallToolResult:
+    """Convert a tool's reply to an MCP result: its JSON as text, followed by the file if it has
+    one.
+    """
     answer, files = (
         (reply.reply, [_content(reply)]) if isinstance(reply, FileReply) else (reply, [])
     )
@@ -209,6 +246,7 @@ def _result(reply: Reply | FileReply, *, is_error: bool = False) -> types.CallTo
 
 
 def _content(file: FileReply) -> types.ImageContent | types.EmbeddedResource:
+    """Return a file as MCP content: an image if models accept its type, else an embedded blob."""
     data = b64encode(file.data).decode()
     if file.mime_type in IMAGES:
         return types.ImageContent(type="image", data=data, mime_type=file.mime_type)
@@ -217,27 +255,37 @@ def _content(file: FileReply) -> types.ImageContent | types.EmbeddedResource:
 
 
 def _failure(error: Exception) -> Reply:
+    """Return the JSON error, with `error` and `code`, that an agent gets for an exception.
+
+    An unexpected exception is logged by its type, and the agent gets only a general message.
+    """
     if isinstance(error, ToolError):
         return {"error": str(error), "code": error.code} | error.details
     if isinstance(error, NotetreeError):
         return {"error": str(error), "code": error.code}
     if isinstance(error, ValidationError):
         return {"error": described(error.errors()[0]), "code": "USAGE_ERROR"}
-    # A foreign exception's message may quote a note.
+    # The message of a library's exception may quote a note.
     structlog.get_logger().error("a tool failed", cause=type(error).__name__)
     return {"error": "the tool failed; see the server's log", "code": "RUNTIME_ERROR"}
 
 
 def only(reply: Reply, *keys: str) -> Reply:
+    """Return a copy of `reply` that has only the given `keys`, where it has them."""
     return {key: reply[key] for key in keys if key in reply}
 
 
 def bounded(report: Reply, *lists: str) -> Reply:
-    """Keeps the first members of `lists`, and of their `changes`. `omitted` counts the rest."""
+    """Cut the lists under the keys `lists` of `report` to a size that suits an agent, and return
+    it.
+
+    The first members are kept, each with as many of its `changes` as fit. If anything is cut, the
+    result has `truncated` and counts in `omitted`. `report` itself is modified.
+    """
     omitted = dict.fromkeys((*lists, "changes"), 0)
     room = _BUDGET
     for number, name in enumerate(filter(report.__contains__, lists)):
-        # A later list is left its share.
+        # Reserve a share of the budget for each list that follows.
         spare = _BUDGET * (len(lists) - number - 1) // len(lists)
         kept = []
         for member in report[name]:

@@ -1,8 +1,8 @@
-"""The `version` that an agent gets with a note's text, and must give in order to replace it.
+"""The `version` that an agent gets with a note's text, and must send back in order to replace it.
 
-It is the note's state id. If only a section or a page was read, it ends in `.part`: a body that
-was written from so little would delete the rest. If the pages were read in order, it also says up
-to which offset, as in `kn1_5d1c0b7e9a3f2c48.40000.part`.
+A version is the note's state id, a hash of its content. If only a section or a page was read, it
+ends in `.part`, because a body written from so little would delete the rest. If the pages were read
+in order, it also says up to which offset, as in `kn1_5d1c0b7e9a3f2c48.40000.part`.
 """
 
 import re
@@ -22,36 +22,53 @@ from notetree_bridge.agents.tools import Reply, ToolError
 from notetree_bridge.proposals.moving import split_heading
 from notetree_bridge.proposals.wire import Operation, Operations, operations_as_sent
 
+# The state id of a note that does not exist.
 ABSENT = state_id(None)
 _PART, _BASE = ".part", "base_state_id"
 _MOST_NAMED = 3
 
 
 def version_of(state: str, *, is_whole: bool, read_to: int | None = None) -> str:
+    """Return the `version` to give an agent that read a note with the state id (content hash)
+    `state`.
+
+    It is `state` if the whole note was read, `state.N.part` if the first `read_to` characters were,
+    and else `state.part`.
+    """
     if is_whole:
         return state
     return f"{state}.{read_to}{_PART}" if read_to else state + _PART
 
 
 def state_of(version: str) -> str:
+    """Return the note's state id (content hash) in an agent's `version`, without any `.part`
+    suffix.
+    """
     return re.sub(r"(\.[0-9]+)?\.part\Z", "", version.strip())
 
 
 def covers(version: str, offset: int) -> bool:
-    """Say whether a version shows that all of the note before `offset` has been read."""
+    """Return whether an agent's `version` shows it has read all of the note before `offset`."""
     found = re.search(r"\.([0-9]{1,12})\.part\Z", version.strip())
     return _is_whole(version) or offset <= (int(found[1]) if found else 0)
 
 
 def _is_whole(version: str) -> bool:
+    """Return whether `version` shows that the whole note was read: it is not empty and has no
+    `.part`.
+    """
     version = version.strip()
     return version != "" and version == state_of(version)
 
 
 def _with_servers_names(operations: object) -> object:
-    """Rename each operation's `version` to `base_state_id`, which is accepted too."""
+    """Return an agent's operations with each key `version` renamed to the server's `base_state_id`.
+
+    An agent may use either key. Raise `ValueError` if it gives both with different values.
+    """
 
     def renamed(operation: object) -> object:
+        """Return one operation with its key `version` renamed to `base_state_id`."""
         if not (isinstance(operation, dict) and "version" in operation):
             return operation
         version = operation["version"] or operation.get(_BASE)
@@ -64,7 +81,10 @@ def _with_servers_names(operations: object) -> object:
 
 
 def _flat_schema() -> WithJsonSchema:
-    """Return one schema for all kinds of operation. The tool's description tells them apart."""
+    """Return one JSON schema that covers every kind of operation, to keep the MCP tool list short.
+
+    The tool's description says which keys each kind takes.
+    """
     kinds = [kind.model_json_schema()["properties"] for kind in get_args(Operation)]
     properties = {
         "version" if name == _BASE else name: {
@@ -81,11 +101,12 @@ VersionedOperations = Annotated[Operations, BeforeValidator(_with_servers_names)
 
 
 def guarded(operations: list[Operation]) -> list[Reply]:
-    """Return the operations to send. Refuse those that would replace text which was not read.
+    """Return an agent's operations as JSON for the server, each with the state id that it is based
+    on.
 
-    A whole version also counts for the later operations on its note, under whichever name. A body
-    without one names the state of an absent note, so that the server finds it stale if the note
-    exists.
+    Raise `ToolError` if one could replace text that the agent has not read. A version from reading
+    a whole note also counts for later operations on that note, even after a rename. A body with no
+    version gets the id of an absent note, so the server finds it stale if the note exists.
     """
     given: list[Reply] = operations_as_sent(operations)
     needs, whole_versions = _needing_whole(given), dict[str, str]()
@@ -110,7 +131,10 @@ def guarded(operations: list[Operation]) -> list[Reply]:
 
 
 def _needing_whole(operations: Sequence[Reply]) -> dict[int, str]:
-    """Return the number of each operation whose note must have been read whole, with the reason."""
+    """Return the operations that could destroy text unless the agent has read their whole note.
+
+    The dict maps each one's number, counted from 1, to the reason.
+    """
     needs, filled = (
         {},
         {_ends(operation)[1] for operation in operations if operation["op"] != "delete"},
@@ -141,7 +165,10 @@ def _needing_whole(operations: Sequence[Reply]) -> dict[int, str]:
 
 
 def why_stale(operations: Sequence[Reply]) -> str:
-    """Return what to tell an agent if the server calls these guarded operations stale."""
+    """Return the error message for an agent whose `operations` the server found to be outdated.
+
+    It names the possible causes: a note written as new already exists, or a version is unknown.
+    """
     writes = (operation for operation in operations if operation["op"] == "write")
     new = [
         *dict.fromkeys(operation["path"] for operation in writes if operation.get(_BASE) == ABSENT)
@@ -161,10 +188,10 @@ def why_stale(operations: Sequence[Reply]) -> str:
 
 
 def resubmittable_operations(record: Reply) -> list[Reply]:
-    """Return a proposal's operations in the form that `propose_changes` takes.
+    """Return a stored proposal's operations in the form that the tool `propose_changes` takes.
 
     A proposal without operations is returned as one `write`. The record does not say how much of a
-    note was read, so a version ends in `.part` unless its operation needed a whole one.
+    note was read, so a version ends in `.part` unless its operation needed the whole note.
     """
     operations: list[Reply] = record.get("operations") or []
     plain = {key: record[key] for key in ("body", "frontmatter") if record.get(key)}
@@ -178,13 +205,18 @@ def resubmittable_operations(record: Reply) -> list[Reply]:
 
 
 def _is_rename(operation: Reply) -> bool:
-    """Say whether an operation moves a whole file or folder to a new path."""
+    """Return whether an operation moves a whole file or folder, and neither a section nor by
+    merging.
+    """
     is_move = operation["op"] == "move" and not operation.get("merge")
     return is_move and split_heading(operation["from"])[1] is None
 
 
 def _ends(operation: Reply) -> tuple[str, str]:
-    """Return the paths that a move goes from and to. Any other operation has its path as both."""
+    """Return an operation's source and destination paths, normalised for comparing.
+
+    For anything but a move, both are the operation's own path.
+    """
     if operation["op"] != "move":
         return (path := _clean(operation["path"] or "")), path
     source, to = split_heading(operation["from"])[0], operation["to"]
@@ -193,7 +225,10 @@ def _ends(operation: Reply) -> tuple[str, str]:
 
 
 def _clean(path: str) -> str:
-    """Return a path in a form that can be compared. The server reports one that is invalid."""
+    """Return `path` normalised and case-folded for comparing, or unchanged if it is invalid.
+
+    The server reports an invalid path later.
+    """
     try:
         return nfc(vault_path(path)).casefold()
     except InvalidPathError:

@@ -1,1 +1,1 @@
-"""Who a caller is, and what they may do."""
+"""Authentication and authorisation: tokens, roles, scopes and the files that list accounts."""

@@ -1,6 +1,6 @@
-"""Read one of the Hub's JSON files that give each account a value, such as its role.
+"""Read a JSON access file, such as `hub_roles.json`, which gives each account a value.
 
-A file with any mistake is refused whole. No message quotes it, as callers are shown the cause.
+A file with any mistake is refused whole. No message quotes the file, as callers see the message.
 """
 
 import json
@@ -17,30 +17,39 @@ from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.settings.settings_file import KeyPath, did_you_mean, line_of
 
 Value = TypeVar("Value")
-# A group of accounts, or a word for all of them.
+# Matches a key that is no single account's id: a pattern, a list, or a word such as `everyone`.
 NO_ID = re.compile(r".*[*?,;].*|default(_?role)?|everyone|all", re.DOTALL)
-# A text or number under such a key describes the file.
+# A text or number under one of these keys, such as `version`, is metadata and not an account.
 _METADATA = re.compile(
     r"[_$#/].*|(version|comment|note|description|vault|created|updated|modified)s?_?(at|by|id)?"
 )
 
 
 class FileFormat(NamedTuple, Generic[Value]):
+    """The format of one JSON access file: its file name, and the type of each account's value.
+
+    `example` is shown in error messages.
+    """
+
     name: str
     value: TypeAdapter[Value]
-    # Combines an unlisted account's rights with an entry's, and returns the lesser.
+    # Takes two values and returns the one, or the combination, that grants fewer rights.
     narrow: Callable[[Value, Value], Value]
     example: str
-    # The key that may stand around all the entries.
+    # An optional top-level key that holds all the entries, as in `{"roles": {…}}`.
     wrapper: str | None = None
 
 
 class AccountFile(Generic[Value]):
-    """The file as it is now. One that cannot be used raises a 403 with the cause."""
+    """The current contents of a JSON access file, which maps account ids to rights such as a role.
+
+    Constructing it reads the file, and raises a 403 with the cause if that is unreadable or
+    invalid. A missing file has no entries, and `exists` is False.
+    """
 
     def __init__(self, folder: Path, file_format: FileFormat[Value]) -> None:
         self._format, self._path = file_format, folder / file_format.name
-        # Metadata has the value None.
+        # By account id. A key that is only metadata, such as `version`, has the value None.
         self.entries: dict[str, Value | None] = {}
         self._places: dict[str, KeyPath] = {}
         self.exists = True
@@ -58,10 +67,12 @@ class AccountFile(Generic[Value]):
             raise self._unusable("is not JSON in UTF-8 or UTF-16") from None
 
     def value(self, account: str, unlisted: Value) -> Value:
-        """Return the account's own entry, or without one the rights of an `unlisted` account.
+        """Return the value that the file gives `account`, or the default `unlisted` if it has no
+        entry.
 
-        Those are reduced by `*`, and by entries that differ from its id only in case. If an entry
-        that only resembles the id would reduce them further, the account is refused.
+        That default is reduced by an entry for `*`, and by entries that differ from the id only in
+        case. Raise a 403 if an entry that looks like a misspelling of the id would reduce it
+        further.
         """
         if (entry := self.entries.get(account)) is not None:
             return entry
@@ -76,9 +87,16 @@ class AccountFile(Generic[Value]):
         return unlisted
 
     def refusal(self, key: str, problem: str) -> Exception:
+        """Return a 403 error that reports `problem` with the file's name and the line of the entry
+        `key`.
+        """
         return self._refusal(self._places[key], problem)
 
     def _add(self, entries: object, within: KeyPath) -> None:
+        """Validate the accounts in the JSON object `entries`, and add them to `self.entries`.
+
+        `within` is the path of keys that leads to the object. Raise a 403 at the first mistake.
+        """
         form = f"the file must be like {self._format.example}"
         if not isinstance(entries, dict):
             raise self._refusal(within, form)
@@ -104,7 +122,9 @@ class AccountFile(Generic[Value]):
                 self.entries[key] = None
 
     def _without_doubles(self, value: Any, place: KeyPath) -> Any:
-        """Turn the pairs of each JSON object into a dict, and refuse a key that stands twice."""
+        """Convert JSON objects, parsed as tuples of pairs, to dicts. Raise a 403 if a key occurs
+        twice.
+        """
         if not isinstance(value, tuple):
             return value
         members: dict[str, Any] = {}
@@ -115,14 +135,21 @@ class AccountFile(Generic[Value]):
         return members
 
     def _refusal(self, place: KeyPath, problem: str) -> Exception:
+        """Return a 403 error that reports `problem` with the file's name and the line of the key
+        `place`.
+        """
         return forbidden(f"{self._format.name}, line {line_of(self._path, place)}: {problem}")
 
     def _unusable(self, problem: str) -> Exception:
+        """Return a 403 error that says that the whole file cannot be used because of `problem`."""
         return forbidden(f"{self._format.name} {problem}, and admits nobody")
 
 
 def resembles(key: str, account: str) -> bool:
-    """Say whether a key may be a slip for an id, as `@ann` or `ann bob` for `github:ann`."""
+    """Return whether `key` may be a mistyped form of the id `account`.
+
+    For example, `@ann` and `ann bob` both resemble `github:ann`.
+    """
     names = (folded(account), folded(account.partition(":")[2] or account))
     words = (folded(key), *folded(key).split())
     return any(n == word or fnmatchcase(n, word.removeprefix("@")) for word in words for n in names)

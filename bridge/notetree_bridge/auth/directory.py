@@ -1,4 +1,7 @@
-"""Turn a token into a caller, by the Hub's files of roles and vault access. Failing closed."""
+"""Turn a token into a `Caller` with a role and vaults, by the access files in the data folder.
+
+If one of those files is invalid, access is refused.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,7 +28,8 @@ _VaultId = Annotated[
 _VaultIds = Annotated[
     list[_VaultId], BeforeValidator(lambda ids: [ids] if isinstance(ids, str) else ids)
 ]
-# Read as the set of vaults of which an account has only a part.
+# An account's entry in `hub_scope.json`, parsed to the set of vaults in which it is limited to some
+# folders or projects.
 _Parts = Annotated[
     dict[_VaultId, dict[Literal["folders", "projects"], list[str]]],
     AfterValidator(
@@ -47,7 +51,7 @@ _VAULTS: FileFormat[list[str]] = FileFormat(
     lambda ids, limit: [vault for vault in ids if vault in limit],
     '{"ID": ["default", "work"]}',
 )
-# These two come with a Hub's data folder. They only take rights away.
+# These two files may come with a Knowtation Hub's data folder. They only take rights away.
 _MAY = "evaluator_may_approve"
 _APPROVERS = FileFormat(f"hub_{_MAY}.json", TypeAdapter(StrictBool), min, '{"ID": false}', _MAY)
 _PARTS: FileFormat[Any] = FileFormat(
@@ -56,7 +60,10 @@ _PARTS: FileFormat[Any] = FileFormat(
 
 
 class Directory:
-    """The files are read for each request, so a change to them counts at once."""
+    """Authenticates tokens, and looks up each account's role and vaults in the JSON access files.
+
+    The files are read for each request, so a change to them takes effect at once.
+    """
 
     def __init__(self, settings: ServerSettings, is_revoked: Callable[[Claims], bool]) -> None:
         self._settings, self._is_revoked = settings, is_revoked
@@ -72,9 +79,14 @@ class Directory:
             )
 
     def caller(self, token: str) -> Caller:
+        """Verify `token` and return its `Caller`. Raise a 401 if it is invalid or revoked."""
         return self.admitted(verify(self.keys, token))
 
     def admitted(self, claims: Claims) -> Caller:
+        """Return the `Caller`, with its role and vaults, for the `claims` of a verified token.
+
+        Raise a 401 if the token is revoked, or a 403 if the access files refuse the account.
+        """
         if self._is_revoked(claims):
             raise unauthorized("the token is revoked")
         role = self._role(claims)
@@ -87,6 +99,11 @@ class Directory:
         return Caller(claims.sub, role, claims.scopes, vaults, may_approve, claims.vaults)
 
     def _role(self, claims: Claims) -> Role:
+        """Return an account's role: by the list of admins, else by the roles file, else by its
+        token.
+
+        If the roles file exists but does not list the account, the role is at most editor.
+        """
         if claims.sub in self._settings.admins:
             return Role.ADMIN
         if not (roles := AccountFile(self._folder, _ROLES)).exists:
@@ -95,6 +112,11 @@ class Directory:
         return roles.value(claims.sub, _lesser(claims.role, Role.EDITOR))
 
     def _vaults(self, claims: Claims) -> tuple[str, ...]:
+        """Return the ids of the vaults that both the access files and the token let an account use.
+
+        A vault in which `hub_scope.json` limits the account to some folders is left out, as this
+        server serves only whole vaults. Raise a 403 if that leaves none.
+        """
         listed = AccountFile(self._folder, _VAULTS).value(claims.sub, [DEFAULT_VAULT])
         allowed = [vault for vault in listed if claims.vaults is None or vault in claims.vaults]
         parts = AccountFile(self._folder, _PARTS)

@@ -8,6 +8,8 @@ from notetree_bridge.errors import forbidden
 
 
 class Role(StrEnum):
+    """An account's role, which decides whether it may read, propose, approve or administer."""
+
     VIEWER = "viewer"
     EDITOR = "editor"
     EVALUATOR = "evaluator"
@@ -15,6 +17,8 @@ class Role(StrEnum):
 
 
 class Scope(StrEnum):
+    """A permission that a token can be limited to. Scopes narrow a role, and never add to it."""
+
     NOTES_READ = "notes:read"
     PROPOSALS_WRITE = "proposals:write"
     ATTACHMENTS_READ = "attachments:read"
@@ -22,6 +26,8 @@ class Scope(StrEnum):
 
 
 class Action(Enum):
+    """Something that a caller may or may not be allowed to do. Each route requires one."""
+
     # Asking what one's own token may do.
     IDENTIFY = auto()
     READ = auto()
@@ -35,16 +41,19 @@ class Action(Enum):
 
 
 class Feature(StrEnum):
-    """What a server has beyond reading a note and proposing one. Its settings list them."""
+    """An optional ability of a server, beyond reading and proposing one note.
 
-    # Of notes and of proposals.
+    `GET /settings` lists a server's features, so that a client knows which routes it has.
+    """
+
+    # Listing notes and proposals.
     LISTS = "lists"
     SEARCH = "search"
     # Backlinks, label text, sections, a project's context, history and citations.
     FINDING = "finding"
-    # With summaries, warnings and withdrawing.
+    # Proposals of several operations, with summaries and warnings, and withdrawing a proposal.
     CHANGE_SETS = "change_sets"
-    # Listing and reading them, the operations `attach` and `append`, and `sources`.
+    # Listing and reading attachments, the operations `attach` and `append`, and `sources`.
     ATTACHMENTS = "attachments"
 
 
@@ -55,8 +64,8 @@ _SCOPES = {
     Action.MONITOR: Scope.METRICS_READ,
 }
 
-# The hosted Hub's scopes, as ours. There, whoever may write may also read.
-# The Hub serves no attachment's bytes, so none of its scopes was given for that.
+# Maps each scope of the hosted Knowtation Hub to our scopes. There, whoever may write may also
+# read. The Hub serves no attachment's bytes, so none of its scopes allows that here.
 HOSTED_SCOPES = {
     "vault:read": (Scope.NOTES_READ,),
     "propose": (Scope.PROPOSALS_WRITE,),
@@ -67,7 +76,10 @@ HOSTED_SCOPES = {
 
 
 def role_of(claim: object) -> Role | None:
-    """`member` is the hosted Hub's word for an editor."""
+    """Return the `Role` that `claim` names, or None if it names none.
+
+    `member`, the hosted Knowtation Hub's word, means editor.
+    """
     if claim == "member":
         return Role.EDITOR
     return next((role for role in Role if role == claim), None)
@@ -75,16 +87,25 @@ def role_of(claim: object) -> Role | None:
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """An authenticated account (`sub`), with its role, its token's scopes and the vaults it may
+    use.
+
+    `scopes` is None if the token has all the rights of the role.
+    """
+
     sub: str
     role: Role
     scopes: frozenset[str] | None = None
     vaults: tuple[str, ...] = ()
     evaluator_may_approve: bool = False
-    # None if the token is not bound to some vaults.
+    # The vaults that the token itself is limited to, or None if it has no such limit.
     token_vaults: frozenset[str] | None = None
 
     def may(self, action: Action) -> bool:
-        """Return whether the caller may do this. Scopes only narrow a role, and none approves."""
+        """Return whether the caller's role and scopes both allow `action`.
+
+        No scope allows approving or administering, so a token with scopes can do neither.
+        """
         if action is Action.IDENTIFY:
             # The answer names the vaults and the Muse server, which a scraper need not know.
             return self.scopes != frozenset({Scope.METRICS_READ})
@@ -98,26 +119,34 @@ class Caller:
         }.get(action, False)
 
     def identity(self) -> dict[str, object]:
-        """Return what `/settings` tells callers of themselves. Refuse one who may not ask."""
+        """Return the caller's role, id and scopes for `GET /settings`.
+
+        Raise a 403 for a token that may only read metrics.
+        """
         self.require(Action.IDENTIFY)
         scopes = None if self.scopes is None else sorted(self.scopes)
         return {"role": self.role, "user_id": self.sub, "scopes": scopes}
 
     def require(self, action: Action) -> None:
+        """Raise a 403 unless the caller may do `action`."""
         if not self.may(action):
             narrowed = " with this token's scopes" if self.scopes is not None else ""
             raise forbidden(f"the role {self.role}{narrowed} may not {action.name.lower()}")
 
     def require_vault(self, vault_id: str) -> None:
+        """Raise a 403 unless the caller may use the vault `vault_id`."""
         require_vault(vault_id, self.vaults)
 
     def require_unbound(self, served: Collection[str]) -> None:
-        """For what concerns every vault of a server."""
+        """Raise a 403 if the caller's token is limited to only some of the `served` vaults.
+
+        Actions that affect the whole server call this.
+        """
         if self.token_vaults is not None and not self.token_vaults.issuperset(served):
             raise forbidden("this concerns every vault, and the token is bound to some")
 
 
 def require_vault(vault_id: str, allowed: Collection[str] | None) -> None:
-    """None allows any."""
+    """Raise a 403 unless `vault_id` is in `allowed`. If `allowed` is None, every vault is."""
     if allowed is not None and vault_id not in allowed:
         raise forbidden("this account may not use that vault")

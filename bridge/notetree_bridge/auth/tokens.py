@@ -1,4 +1,4 @@
-"""The Hub's JSON Web Tokens."""
+"""Make and verify JSON Web Tokens, in the form that a Knowtation Hub uses."""
 
 import hashlib
 import hmac
@@ -17,7 +17,8 @@ from notetree_bridge.auth.rights import HOSTED_SCOPES, Role, role_of
 from notetree_bridge.clock import now_ms
 from notetree_bridge.errors import ApiError
 
-# The operator's secret is shared with the Hub, so its length is not ours to refuse.
+# The start of PyJWT's warning about a short key. We silence it, because the key may be shared with
+# a Knowtation Hub and so is not ours to choose.
 SHORT_KEY = "The HMAC key is"
 LINK_MINUTES = 15
 _LINK = "sign-in link"
@@ -28,6 +29,8 @@ _MCP, _AGENT = "mcp_access", "agent_access"
 
 @dataclass(frozen=True, slots=True)
 class Claims:
+    """What a verified token says: its account (`sub`), role, limits and lifetime."""
+
     sub: str
     role: Role
     # None if the token has no scopes, and so has all the rights of its role.
@@ -35,7 +38,7 @@ class Claims:
     # None if the token is not bound to certain vaults.
     vaults: frozenset[str] | None
     issued_ms: int
-    # Names the token in a revocation, and does not let anyone use it.
+    # A hash that identifies the token in a revocation, and cannot be used as a token.
     fingerprint: str
     # None if it never expires.
     expires_ms: int | None
@@ -44,6 +47,7 @@ class Claims:
 
 
 def mint(secret: str, sub: str, role: str, scopes: Sequence[str], seconds: int) -> str:
+    """Return a new token for the account `sub`, signed with `secret`, that expires in `seconds`."""
     now = time.time()
     claims = {"sub": sub, "name": sub, "role": role, "iat": int(now), "exp": int(now) + seconds}
     # Whole seconds cannot tell a token minted just after a revocation from one just before.
@@ -54,12 +58,19 @@ def mint(secret: str, sub: str, role: str, scopes: Sequence[str], seconds: int) 
 
 
 def mint_link(secret: str, sub: str, role: str, scopes: Sequence[str], seconds: int) -> str:
-    """The code of a sign-in link. Its key is another, so that the API does not take it."""
+    """Return the code for a link that signs a browser in as `sub`.
+
+    The code is a token signed with a key derived from `secret`, so the API does not accept it.
+    """
     return mint(keyed(secret, _LINK), sub, role, scopes, seconds)
 
 
 def verify_link(keys: tuple[str, ...], code: str) -> Claims:
-    """Whether it was used before is for the store to say."""
+    """Return the claims in the `code` of a sign-in link, or raise a 401 if it is invalid or too
+    old.
+
+    This does not check whether the link was used before. The store of sessions does.
+    """
     by_link_key = {keyed(key, _LINK): key for key in keys}
     with suppress(ApiError):
         claims = verify(tuple(by_link_key), code)
@@ -69,11 +80,12 @@ def verify_link(keys: tuple[str, ...], code: str) -> Claims:
 
 
 def keyed(key: str, text: str) -> str:
-    """A hash that only a holder of the key can make."""
+    """Return the HMAC-SHA256 of `text` under `key`, in hex."""
     return hmac.new(key.encode(), text.encode(), "sha256").hexdigest()
 
 
 def bearer_token(header: str | None) -> str:
+    """Return the token in an `Authorization: Bearer` header, or raise a 401 if there is none."""
     scheme, _, token = (header or "").partition(" ")
     if scheme != "Bearer" or not token.strip():
         raise unauthorized("send a token as Authorization: Bearer")
@@ -81,7 +93,9 @@ def bearer_token(header: str | None) -> str:
 
 
 def verify(keys: tuple[str, ...], token: str) -> Claims:
-    """It may be signed with any of `keys`."""
+    """Return a token's claims, or raise a 401 if it is expired, malformed or signed by none of
+    `keys`.
+    """
     key, claims = _decoded(keys, token)
     sub = claims.get("sub")
     if not isinstance(sub, str) or not is_account(sub):
@@ -102,7 +116,11 @@ def verify(keys: tuple[str, ...], token: str) -> Claims:
 
 
 def claimed_limits(token: str) -> tuple[frozenset[str] | None, frozenset[str] | None]:
-    """Its scopes and vaults. Unverified, so only good for allowing less."""
+    """Return the scopes and the vault ids that a token claims, without verifying its signature.
+
+    Each is None if the token has no such limit. As they are unverified, use them only to allow
+    less.
+    """
     try:
         claims = jwt.decode(token, options={"verify_signature": False})
     except (jwt.PyJWTError, ValueError):
@@ -111,22 +129,31 @@ def claimed_limits(token: str) -> tuple[frozenset[str] | None, frozenset[str] | 
 
 
 def names_in(claim: object) -> frozenset[str]:
-    """A list, or text with spaces between. A form that we do not know allows nothing."""
+    """Return the names in a token's claim, which is a list or a space-separated string.
+
+    Any other value gives the empty set, and so allows nothing.
+    """
     if isinstance(claim, str):
         return frozenset(claim.split())
     return frozenset(map(str, claim)) if isinstance(claim, list) else frozenset()
 
 
 def is_account(name: str) -> bool:
-    """It goes into headers, notes and logs."""
+    """Return whether `name` is a valid account id: 1 to 512 printable characters, with no outer
+    spaces.
+
+    The id is written into headers, notes and logs.
+    """
     return 0 < len(name) <= 512 and name == printable(name).strip() and "\t" not in name
 
 
 def unauthorized(message: str) -> ApiError:
+    """Return a 401 error with `message`."""
     return ApiError(401, "UNAUTHORIZED", message)
 
 
 def _decoded(keys: tuple[str, ...], token: str) -> tuple[str, dict[str, Any]]:
+    """Return the first of `keys` that verifies `token`, and the token's claims, or raise a 401."""
     for key in keys:
         with suppress(jwt.PyJWTError, ValueError, TypeError):
             return key, jwt.decode(
@@ -136,13 +163,20 @@ def _decoded(keys: tuple[str, ...], token: str) -> tuple[str, dict[str, Any]]:
 
 
 def _role(claims: dict[str, Any]) -> Role:
-    """The hosted Hub's tokens for programs name no role: they act for a member, within scopes."""
+    """Return the role that a token's claims name, or viewer if they name no known role.
+
+    A token with no role but with scopes of the hosted Knowtation Hub counts as an editor's: such
+    tokens are for programs that act for a member.
+    """
     if "role" not in claims and not HOSTED_SCOPES.keys().isdisjoint(_scope_names(claims)):
         return Role.EDITOR
     return role_of(claims.get("role")) or Role.VIEWER
 
 
 def _scopes(claims: dict[str, Any]) -> frozenset[str] | None:
+    """Return a token's scopes, translated to notetree's names, or None if it is not limited by
+    scopes.
+    """
     if not {"scope", "scopes"} & claims.keys() and claims.get("type") not in (_MCP, _AGENT):
         return None
     names = _scope_names(claims)
@@ -150,9 +184,11 @@ def _scopes(claims: dict[str, Any]) -> frozenset[str] | None:
 
 
 def _scope_names(claims: dict[str, Any]) -> frozenset[str]:
+    """Return the names in a token's `scope` or `scopes` claim, as they are written."""
     return names_in(claims.get("scope", claims.get("scopes")))
 
 
 def _vaults(claims: dict[str, Any]) -> frozenset[str] | None:
+    """Return the ids of the vaults that a token is limited to, or None if it has no such limit."""
     is_bound = "vault_ids" in claims or claims.get("type") == _AGENT
     return names_in(claims.get("vault_ids")) if is_bound else None

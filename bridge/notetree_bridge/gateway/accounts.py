@@ -1,4 +1,7 @@
-"""What a hosted account may do in a store: by the admin list, the role service and its token."""
+"""Work out a gateway caller's rights, from the list of admins, the role service and the token.
+
+The role service is the server at `BRIDGE_URL`, which knows hosted accounts' roles and vaults.
+"""
 
 import json
 from collections.abc import Sequence
@@ -21,19 +24,26 @@ Answer = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """A caller who is admitted to one vault."""
+    """A gateway caller's verified access to one vault, with the headers to send to the upstream
+    store.
+    """
 
     caller: Caller
     vault_id: str
-    # What the store trusts: whose workspace it is, who acts in it, and our shared secret.
+    # The headers that the store trusts: the workspace's owner, the acting account, the vault and
+    # our shared secret.
     headers: dict[str, str] = field(repr=False)
     # Whether the workspace may have vaults that are not for this caller.
     is_confined: bool
-    # None if the caller may use the whole vault.
+    # The folders that the caller is limited to, or None if they may use the whole vault.
     folders: tuple[str, ...] | None
 
     def require_paths(self, paths: Sequence[object]) -> None:
-        """No paths stand for the whole vault."""
+        """Raise a 403 unless all `paths` lie in folders that the caller may use.
+
+        An empty `paths` means the whole vault, which a caller who is limited to folders may not
+        use.
+        """
         if (folders := self.folders) is None:
             return
         allowed = (isinstance(path, str) and vault_path(path).startswith(folders) for path in paths)
@@ -45,6 +55,11 @@ class Access:
 
 
 class Accounts:
+    """Decides the role and vault access of a gateway's callers.
+
+    It asks the role service at `BRIDGE_URL`, if one is set. `keys` are the keys that verify tokens.
+    """
+
     def __init__(self, settings: ServerSettings, outbound: Outbound) -> None:
         self._settings, self._outbound = settings, outbound
         self._url = settings.bridge_url and checked_url(settings.bridge_url, "BRIDGE_URL")
@@ -55,7 +70,12 @@ class Accounts:
             )
 
     async def caller(self, claims: Claims, token: str, context: Answer | None = None) -> Caller:
-        """The admin list decides; else the role service, if there is one; else the token."""
+        """Return the `Caller` for a verified token.
+
+        The role comes from the list of admins, else from the role service if there is one, else
+        from the token. `context` is an earlier answer of that service, which is used if it names a
+        role.
+        """
         role, may_approve = claims.role, self._settings.hub_evaluator_may_approve
         if claims.sub in self._settings.admins:
             role = Role.ADMIN
@@ -68,7 +88,10 @@ class Accounts:
         return Caller(claims.sub, role, claims.scopes, (), may_approve)
 
     async def access(self, claims: Claims, token: str, vault_id: str) -> Access:
-        """Both the token and the hosted context must allow the vault."""
+        """Return a verified token's access to `vault_id`.
+
+        Raise a 403 unless both the token and the role service, if there is one, allow that vault.
+        """
         require_vault(vault_id, claims.vaults)
         context = (await self._ask("hosted-context", token, vault_id) if self._url else None) or {}
         if (allowed := context.get("allowed_vault_ids")) is not None:
@@ -88,7 +111,11 @@ class Accounts:
         )
 
     async def _ask(self, route: str, token: str, vault_id: str = "") -> Answer | None:
-        """None if the service has no such route. To guess on a failure could open a vault."""
+        """Call a route of the role service with the caller's token, and return its JSON answer.
+
+        Return None if the service has no such route. Any other failure raises a 403, as a guess
+        could open a vault to the wrong caller.
+        """
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/json"}
         headers |= {"X-Vault-Id": vault_id} if vault_id else {}
         try:
@@ -114,13 +141,20 @@ class Accounts:
 
 
 def checked_url(url: str, what: str) -> str:
+    """Return `url` in normal form, or raise a `SettingsError` that calls it `what` if it is
+    invalid.
+    """
     if valid := valid_url(url):
         return valid
     raise SettingsError(f"{what} is invalid: {URL_RULE}")
 
 
 def _folders(scope: object) -> tuple[str, ...] | None:
-    """A scope may also list projects. Only a note's text tells its project, so those open none."""
+    """Return the folders that the role service's `scope` limits a caller to, or None for no limit.
+
+    Each ends in a slash. Projects in the scope grant nothing, since a path does not show a note's
+    project.
+    """
     if not isinstance(scope, dict):
         return () if scope else None
     if not any(scope.values()):

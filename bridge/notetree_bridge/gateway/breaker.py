@@ -1,4 +1,4 @@
-"""Look up refs for a gateway, which cannot retry: once Muse fails, nobody waits for it again."""
+"""A circuit breaker around a gateway's lookups of refs (the commit ids of approvals)."""
 
 import asyncio
 from contextlib import suppress
@@ -10,12 +10,18 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 1, 30
 
 
 class Breaker:
+    """A circuit breaker for a gateway's lookups of each approval's commit id in Muse.
+
+    A gateway cannot retry later, so it looks up before it approves. Once Muse fails, lookups are
+    skipped, so that approvals do not wait, until a background probe gets an answer.
+    """
+
     def __init__(self, client: LineageClient) -> None:
         self._client = client
         self._probing: asyncio.Task[None] | None = None
 
     async def ref(self, proposal_id: str, vault_id: str) -> str:
-        """Empty if there is none to be had now."""
+        """Return a proposal's ref (its commit id) from Muse, or "" if Muse has none or is down."""
         if self._is_open():
             warn("the lookup is skipped until Muse answers again", proposal_id=proposal_id)
             return ""
@@ -31,9 +37,11 @@ class Breaker:
                 await self._probing
 
     def _is_open(self) -> bool:
+        """Return whether lookups are skipped, because Muse failed and has not answered since."""
         return self._probing is not None and not self._probing.done()
 
     async def _probe(self, vault_id: str) -> None:
+        """Send test lookups to Muse, with growing pauses, and return once it answers."""
         pause = _FIRST_PAUSE
         while True:
             await asyncio.sleep(pause)
@@ -43,5 +51,8 @@ class Breaker:
 
 
 def _is_outage(found: Lookup) -> bool:
-    """A 404 for one proposal is an answer, and says that Muse is there."""
+    """Return whether a lookup shows that Muse is down: it gave no answer, or a 5xx.
+
+    A 404 for one proposal is no outage.
+    """
     return found.outcome == "failed" and (found.status is None or found.status >= 500)

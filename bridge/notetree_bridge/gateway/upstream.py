@@ -1,4 +1,4 @@
-"""A canister-style store. It trusts our headers, so only a verified caller may reach it."""
+"""The client for the remote store of notes and proposals behind a gateway."""
 
 from collections.abc import Mapping
 
@@ -12,6 +12,11 @@ _SECONDS, _MAX_BYTES = 60, 64 * 1024 * 1024
 
 
 class Upstream:
+    """The client for the remote store behind a gateway.
+
+    The store trusts the account named in our headers, so only verified callers may reach it.
+    """
+
     def __init__(self, url: str, outbound: Outbound) -> None:
         self._outbound = outbound
         self._url = checked_url(url, "the upstream URL")
@@ -24,6 +29,11 @@ class Upstream:
         headers: Mapping[str, str],
         body: bytes | None = None,
     ) -> HttpReply:
+        """Send a request to the store as the caller in `access`, and return the reply, whatever its
+        status.
+
+        Raise a 502 if no usable reply comes.
+        """
         try:
             return await self._outbound.call(
                 method,

@@ -1,1 +1,1 @@
-"""The HTTP servers: the self-hosted one, the gateway and the adapter."""
+"""The HTTP apps and their routes: the self-hosted server, the gateway, the adapter and MCP."""

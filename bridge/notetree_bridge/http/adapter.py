@@ -1,4 +1,4 @@
-"""The adapter's routes, under `/knowtation/v1/`."""
+"""The routes of the adapter, the server that commits approvals and returns their commit ids."""
 
 import hmac
 import os
@@ -25,9 +25,10 @@ from notetree_bridge.lineage.reasons import NoRefReason
 
 @contextmanager
 def own_adapter(roots: Mapping[str, Path]) -> Iterator[LineageSettings]:
-    """Run an adapter inside this process, and give the settings that lead to it.
+    """Run an adapter, which commits approvals, in this process, and yield the settings to call it
+    with.
 
-    It listens on loopback, with a key that nobody else knows.
+    This is for `serve --commit`. It listens on loopback, with a random key that nobody else knows.
     """
     vaults = {}
     for name, root in roots.items():
@@ -44,15 +45,24 @@ def own_adapter(roots: Mapping[str, Path]) -> Iterator[LineageSettings]:
 
 
 def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
+    """Return the adapter's app, which commits approvals in `vaults` and answers lookups of commits.
+
+    Requests must carry `api_key`. If that is empty, they must be addressed to a loopback name.
+    """
+
     def admit(request: Request) -> None:
+        """Raise a 401 without the API key, or a 403 if none is set and the Host is not loopback."""
         given = request.headers.get("authorization", "").encode("latin-1")
         if api_key and not hmac.compare_digest(given, f"Bearer {api_key}".encode()):
             raise unauthorized("send MUSE_API_KEY as Authorization: Bearer")
-        # A web page can reach loopback under a name of its own.
+        # By DNS rebinding, a web page can reach loopback under its own host name.
         if not api_key and not is_loopback(request.url.hostname or ""):
             raise forbidden("without MUSE_API_KEY, the adapter answers only to a loopback name")
 
     def vault(vault_id: str) -> VersionedVault:
+        """Return the vault `vault_id`, or the default one for "". Raise an error if it is not
+        served.
+        """
         if (vault_id or DEFAULT_VAULT) not in vaults:
             raise no_ref_error(NoRefReason.UNKNOWN_VAULT)
         return vaults[vault_id or DEFAULT_VAULT]
@@ -61,7 +71,9 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
 
     @router.get("/lineage-ref")
     def lineage_ref(proposal_id: str, vault_id: str = "") -> Response:
-        """`git:COMMIT` or `muse:COMMIT`. It commits the approval if nobody has yet."""
+        """Return an approval's commit, as `git:COMMIT` or `muse:COMMIT`. Commit it first if need
+        be.
+        """
         try:
             return Json({"external_ref": vault(vault_id).ref(proposal_id)})
         except ApiError as error:
@@ -75,7 +87,7 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
         ref: Annotated[str, Query(pattern=r"^((git|muse):)?(sha256:)?[0-9a-f]{7,64}$")],
         vault_id: str = "",
     ) -> Response:
-        """What the commit changed, body-free."""
+        """Return which notes and sections the commit `ref` changed, without their text."""
         return Json(vault(vault_id).diff(ref))
 
     @router.get("/history")
@@ -85,7 +97,7 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
         vault_id: str = "",
         limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     ) -> Response:
-        """The commits that touched a note or a section, body-free."""
+        """List the commits that changed a note or a section, without their text."""
         return Json(vault(vault_id).history(f"{path}#{heading}" if heading else path, limit))
 
     app = make_app("notetree adapter")

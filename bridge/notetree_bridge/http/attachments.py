@@ -17,12 +17,14 @@ router = APIRouter(prefix="/api/v1", tags=["attachments"])
 def list_attachments(
     visit: Reader, wanted: Annotated[attachments.AttachmentQuery, Query()]
 ) -> Response:
+    """List the attachments that match the filters, sorted by path."""
     page = attachments.list_attachments(visit.index, wanted)
     return Json({"schema": "knowtation.attachment_list/v0", "vault_id": visit.vault_id} | page)
 
 
 @router.get("/attachments/{attachment_id}")
 def get_attachment(visit: Reader, attachment_id: str) -> Response:
+    """Return an attachment's metadata, and the notes that link to it."""
     path = attachments.find_attachment(visit.index, attachment_id)
     record = attachments.describe_attachment(visit.index, path)
     return Json(
@@ -32,7 +34,7 @@ def get_attachment(visit: Reader, attachment_id: str) -> Response:
 
 @router.get("/attachments/{attachment_id}/content")
 def read_attachment(visit: Downloader, attachment_id: str) -> Response:
-    """Return the bytes, up to 10 MB, as a download that a browser does not show or run."""
+    """Return an attachment's bytes, up to 10 MB, as a download that a browser will not display."""
     path = attachments.find_attachment(visit.index, attachment_id)
     name = quote(basename(path), safe="")
     return Response(

@@ -1,4 +1,4 @@
-"""What all three servers share: errors as JSON, safe headers, and a health check."""
+"""What all HTTP apps share: errors as JSON, security headers, and a health check."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
@@ -28,6 +28,8 @@ _HEADERS = {
 
 
 class Json(Response):
+    """An HTTP response whose content is serialised with notetree's own `to_json`."""
+
     media_type = "application/json"
 
     def render(self, content: object) -> bytes:
@@ -37,8 +39,15 @@ class Json(Response):
 def make_app(
     title: str, running: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
 ) -> FastAPI:
+    """Return a FastAPI app with JSON errors, security headers and `/health`, and no other route
+    yet.
+
+    The context manager that `running` returns is held open while the app serves.
+    """
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        """Hold the `running` context open from the app's start to its shutdown."""
         async with running():
             yield
 
@@ -58,17 +67,19 @@ def make_app(
     @app.get("/health", tags=["health"])
     @app.get("/api/v1/health", tags=["health"])
     async def health() -> dict[str, bool]:
+        """Answer that the server is running. No token is needed."""
         return {"ok": True}
 
     return app
 
 
 def finish_app(app: FastAPI) -> FastAPI:
-    """Build now what FastAPI would leave to the first requests. Call it after the last route.
+    """Build every route's validators now, not at the first request, and return `app`.
 
-    FastAPI builds validators inside `warnings.catch_warnings`, which swaps the filters of the
-    whole process. Two servers that do so at once, each in its thread, undo each other's filters:
-    a silenced warning escapes, or stays silenced for good.
+    Call this after adding the last route. FastAPI builds validators inside
+    `warnings.catch_warnings`, which swaps the filters of the whole process. Two servers that do so
+    at once, each in its thread, undo each other's filters: a silenced warning escapes, or stays
+    silenced for good.
     """
     # Making the schema builds every route, and the schema is kept for `/openapi.json`.
     app.openapi()
@@ -76,22 +87,27 @@ def finish_app(app: FastAPI) -> FastAPI:
 
 
 def add_headers(request: Request, headers: Mapping[str, str]) -> None:
-    """For the reply to this request, whether that is an answer or an error."""
+    """Add `headers` to the response that `request` will get, even if that is an error."""
     request.scope["notetree.headers"].update(headers)
 
 
 def invalid(problem: ErrorDetails) -> ApiError:
-    """Pydantic's own message would quote the input."""
+    """Return a 400 error for a pydantic validation problem, without quoting the input as pydantic
+    would.
+    """
     return bad_request(described(problem))
 
 
 def account_of(request: Request) -> str | None:
-    """Once its token has been verified."""
+    """Return the account that made `request`, or None if no token of it has been verified."""
     return getattr(request.state, "account", None)
 
 
 def log_if_refused(request: Request, error: ApiError) -> None:
-    """The route is named by its pattern, since an address may hold the name of a note."""
+    """Log a warning if `error` is a 401, 403 or 429.
+
+    The log has the route's pattern and not the URL, which may hold the name of a note.
+    """
     if error.status in (401, 403, 429):
         structlog.get_logger().warning(
             "a caller was refused",
@@ -106,6 +122,7 @@ def log_if_refused(request: Request, error: ApiError) -> None:
 
 
 def api_error(error: Exception) -> ApiError:
+    """Convert any exception to the `ApiError` for the caller, and log it if it is unexpected."""
     if isinstance(error, ApiError):
         return error
     if isinstance(error, ProxyError):
@@ -133,6 +150,7 @@ def api_error(error: Exception) -> ApiError:
 
 
 def _error_reply(request: Request, error: Exception) -> Response:
+    """Return the JSON error response for an exception, and log it if the caller was refused."""
     log_if_refused(request, found := api_error(error))
     headers = {"WWW-Authenticate": "Bearer"} if found.status == 401 else {}
     headers |= {"Retry-After": "5"} if found.code == "INDEX_BUILDING" else {}
@@ -140,6 +158,10 @@ def _error_reply(request: Request, error: Exception) -> Response:
 
 
 class _HeadersAndErrors:
+    """ASGI middleware that adds the security headers to each response, and turns exceptions into
+    JSON.
+    """
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -150,6 +172,7 @@ class _HeadersAndErrors:
         has_started = False
 
         async def send_with_headers(message: Message) -> None:
+            """Send an ASGI message, adding the extra headers if it starts the response."""
             nonlocal has_started
             if message["type"] == "http.response.start":
                 has_started = True

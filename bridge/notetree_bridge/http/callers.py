@@ -1,4 +1,7 @@
-"""Admit a request to the self-hosted API: its token, its rate, its rights and its vault."""
+"""Admit a request to the self-hosted API, by checking its token, rate limit, rights and vault.
+
+A route declares the right that it needs by the type of its `visit` parameter, such as `Reader`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +27,12 @@ BEARER = Depends(HTTPBearer(auto_error=False))
 
 @dataclass(frozen=True, slots=True)
 class Visit:
+    """The context of one authenticated request: the server, the caller, and the vault that is asked
+    for.
+
+    Each property checks that the caller may use that vault.
+    """
+
     hub: Hub
     limits: Limits
     caller: Caller
@@ -31,20 +40,26 @@ class Visit:
 
     @property
     def vault(self) -> Vault:
+        """The requested vault. Raises a 403 or a 404 if the caller cannot use it."""
         return self.hub.vault(self.caller, self.vault_id)
 
     @property
     def index(self) -> VaultIndex:
+        """The requested vault's search index. Raises a 403 or a 404 if the caller cannot use the
+        vault.
+        """
         self.hub.vault(self.caller, self.vault_id)
         return self.hub.indexes[self.vault_id]
 
     @property
     def history(self) -> VaultHistory:
+        """The requested vault's history. Raises a 403 or 404 if the caller cannot use the vault."""
         self.hub.vault(self.caller, self.vault_id)
         return self.hub.histories[self.vault_id]
 
     @property
     def earlier(self) -> KnownVersions:
+        """The requested vault's earlier note versions, on which a proposal may be based."""
         self.hub.vault(self.caller, self.vault_id)
         return self.hub.earlier[self.vault_id]
 
@@ -52,7 +67,12 @@ class Visit:
 def admit(
     request: Request, identify: Callable[[Hub], Caller], action: Action, vault_id: str | None
 ) -> Visit:
-    """A vault that is named is checked here. The default one is checked where it is used."""
+    """Authenticate a request with `identify`, apply the rate limit, and return the request's
+    context.
+
+    Raise a 401, 403 or 429 unless the caller may do `action`. A `vault_id` that is given is checked
+    here, and the default vault only when it is used.
+    """
     hub: Hub = request.app.state.hub
     limits: Limits = request.app.state.limits
     try:
@@ -68,12 +88,15 @@ def admit(
 
 
 def _may(action: Action) -> Callable[..., Visit]:
+    """Return a FastAPI dependency that admits only callers whose bearer token allows `action`."""
+
     def dependency(
         request: Request,
         _: Annotated[object, BEARER],
         x_vault_id: Annotated[str, Header()] = "",
         vault_id: Annotated[str, Query()] = "",
     ) -> Visit:
+        """Admit the request by its bearer token, for the vault in `X-Vault-Id` or `vault_id`."""
         header = request.headers.get("authorization")
         named = x_vault_id.strip() or vault_id.strip()
         return admit(request, lambda hub: hub.directory.caller(bearer_token(header)), action, named)

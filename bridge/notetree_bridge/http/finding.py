@@ -42,13 +42,14 @@ Revision = Annotated[Text, Query(description="A revision, a ref, proposal:ID or 
 
 @router.get("/notes")
 def list_notes(request: Request, visit: Reader, wanted: Annotated[ListQuery, Query()]) -> Response:
+    """List the notes that match the filters, a page at a time."""
     _refuse_repeated(request)
     return Json(_finder(visit).notes(wanted))
 
 
 @router.get("/notes/facets")
 def list_facets(visit: Reader) -> Response:
-    """The values that notes can be filtered by, the most used first."""
+    """List the tags, projects and other values that notes can be filtered by, most used first."""
     return Json(_finder(visit).facets())
 
 
@@ -56,12 +57,13 @@ def list_facets(visit: Reader) -> Response:
 def list_folders(
     visit: Reader, below: Text = "", cursor: NumberCursor = "", limit: Limit = 1000
 ) -> Response:
-    """All of them, or those directly `below` one. The root is `/`."""
+    """List all folders, or with `below` only that folder's direct subfolders. The root is `/`."""
     return Json(_finder(visit).folders(nfc(below), cursor, limit))
 
 
 @router.post("/search", openapi_extra=documented(SearchQuery))
 async def search(request: Request, visit: Reader) -> Response:
+    """Find the sections that contain some words, best first."""
     finder, wanted = _finder(visit), await visit.limits.model(request, SearchQuery)
     if stray := sorted(request.query_params.keys() - {"vault_id"}):
         example = '{"query": "roof", "field": "status:accepted"}'
@@ -73,7 +75,7 @@ async def search(request: Request, visit: Reader) -> Response:
 
 @router.get("/context")
 def context(request: Request, visit: Reader, wanted: Annotated[ContextQuery, Query()]) -> Response:
-    """The text of the notes that fit, newest first. The whole reply has at most `budget` bytes."""
+    """Return the text of the matching notes, newest first, in at most `budget` bytes."""
     _refuse_repeated(request)
     return Json(_finder(visit).context(wanted, partial(visit.earlier.remember, visit.caller.sub)))
 
@@ -82,6 +84,7 @@ def context(request: Request, visit: Reader, wanted: Annotated[ContextQuery, Que
 def backlinks(
     visit: Reader, path: Text, heading: Heading = "", cursor: NumberCursor = "", limit: Limit = 100
 ) -> Response:
+    """List the links from other notes to a file, or to one of its sections."""
     return Json(links.backlinks(visit.index, visit.history, path, heading, cursor, limit))
 
 
@@ -89,7 +92,7 @@ def backlinks(
 def resolve_link(
     visit: Reader, link: Annotated[Text, Query(max_length=2000)], path: Text = ""
 ) -> Response:
-    """Where a link would lead from the note `path`."""
+    """Return the file and section that `link` would lead to if it were in the note `path`."""
     return Json(links.resolve_link(visit.index, visit.history, link.strip(), path))
 
 
@@ -97,12 +100,13 @@ def resolve_link(
 def label_text(
     visit: Reader, path: Text, cursor: NumberCursor = "", limit: Limit = 100
 ) -> Response:
+    """List the labels of the links and images in a note."""
     return Json(links.label_text(visit.vault, visit.history, path, cursor, limit))
 
 
 @router.get("/text")
 def read_text(visit: Reader, path: Text, heading: Heading = "", at: Revision = "") -> Response:
-    """A whole file, or a section with its subsections, as it is written."""
+    """Return the Markdown of a note, or of a section with its subsections, now or at a revision."""
     path = daily_note(visit.vault, local_now()).path if path == DAILY else path
     if at:
         with _states(visit) as states:
@@ -130,7 +134,7 @@ def read_text(visit: Reader, path: Text, heading: Heading = "", at: Revision = "
 def history(
     visit: Reader, path: Text, heading: Heading = "", at: Revision = "", limit: Limit = 20
 ) -> Response:
-    """Body-free, newest first."""
+    """List the commits that changed a note or a section, newest first, without their text."""
     with _states(visit) as states:
         then = visit.history.as_it_stood(states, path, at) if at else None
         name, start = (then.note.path, then.state) if then else (path, None)
@@ -139,10 +143,11 @@ def history(
 
 @router.post("/resolve-citation", openapi_extra=documented(Citation))
 async def resolve_citation(request: Request, visit: Reader) -> Response:
-    """Whether what was cited is now current, changed, moved or removed."""
+    """Return whether the text that a citation names is now current, changed, moved or removed."""
     history, citation = visit.history, await visit.limits.json(request)
 
     def resolve() -> Response:
+        """Check the citation against the vault's history. This runs in a worker thread."""
         with _states(visit) as states:
             return Json(history.resolve_without_leaking(states, citation))
 
@@ -150,18 +155,24 @@ async def resolve_citation(request: Request, visit: Reader) -> Response:
 
 
 def _refuse_repeated(request: Request) -> None:
-    """Refuse `tag=a&tag=b`, of which only the last would count."""
+    """Raise a 400 for a repeated query parameter, as in `tag=a&tag=b`, of which only one would
+    count.
+
+    Only `field` may be repeated.
+    """
     for name in request.query_params:
         if name != "field" and len({*request.query_params.getlist(name)}) > 1:
             raise bad_request(f"{name} is given twice; only field=KEY:VALUE can be repeated")
 
 
 def _finder(visit: Visit) -> Finder:
+    """Return the `Finder`, which lists and searches notes, for the request's vault."""
     return Finder(visit.index, visit.history)
 
 
 @contextmanager
 def _states(visit: Visit) -> Iterator[States]:
+    """Yield a reader of the history of the request's vault. Raise a 404 if no repository opens."""
     is_open = False
     try:
         with visit.history.states() as states:

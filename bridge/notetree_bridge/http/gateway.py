@@ -1,4 +1,7 @@
-"""The gateway's routes. Only those named here are forwarded, each with its own right."""
+"""The routes of the gateway, which checks callers and forwards their requests to a remote store.
+
+Only the routes named here are forwarded, and each requires its own right.
+"""
 
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -34,6 +37,9 @@ _CONTRACTS = ("note-outline", "document-tree", "section-source", "metadata-facet
 
 
 def gateway_app(settings: ServerSettings, url: str) -> FastAPI:
+    """Return the gateway's app, which checks callers and forwards their requests to the store at
+    `url`.
+    """
     gateway = _Gateway(settings, url)
     app = make_app("notetree gateway", gateway.running)
     routes: list[tuple[str, str, Callable[..., object]]] = [
@@ -54,6 +60,10 @@ def gateway_app(settings: ServerSettings, url: str) -> FastAPI:
 
 
 class _Gateway:
+    """The gateway's route handlers, with the clients for the upstream store and Muse that they
+    share.
+    """
+
     def __init__(self, settings: ServerSettings, url: str) -> None:
         self._outbound, self._limits = Outbound(), Limits(settings)
         self._upstream = Upstream(url, self._outbound)
@@ -63,34 +73,42 @@ class _Gateway:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Keep the gateway's HTTP clients open for the length of the block."""
         async with self._lineage, aclosing(self._outbound), aclosing(self._breaker):
             yield
 
     async def read_list(self, request: Request) -> Response:
+        """List notes or proposals, from the upstream store."""
         return await self._forward(
             request, await self._admit(request, Action.READ), _route_name(request)
         )
 
     async def read_contract(self, request: Request) -> Response:
+        """Return a note's outline, tree, sections or facets, from the upstream store."""
         access = await self._admit(request, Action.READ)
         paths = request.query_params.getlist("path")
         return await self._forward(request, access, _route_name(request), paths=paths)
 
     async def read_note(self, request: Request, path: str) -> Response:
+        """Return a note, from the upstream store."""
         access = await self._admit(request, Action.READ)
         route = f"notes/{quote(vault_path(path), safe='', errors='replace')}"
         return await self._forward(request, access, route, paths=[path])
 
     async def read_proposal(self, request: Request, proposal_id: str) -> Response:
+        """Return a proposal, from the upstream store."""
         return await self._forward(
             request, await self._admit(request, Action.READ), _route_of(proposal_id)
         )
 
     async def create(self, request: Request) -> Response:
+        """Create a proposal for one note in the upstream store. `operations` and `sources` get a
+        501.
+        """
         access = await self._admit(request, Action.PROPOSE)
         body = await self._body(request)
         if body.get("operations") is not None:
-            # The store would pass over them, and keep a proposal that empties a note.
+            # The store would ignore them, and keep a proposal that empties a note.
             raise ApiError(501, "NOT_IMPLEMENTED", "the store behind a gateway has no change sets")
         if body.get("sources"):
             raise ApiError(501, "NOT_IMPLEMENTED", "the store behind a gateway keeps no sources")
@@ -98,14 +116,17 @@ class _Gateway:
         return await self._forward(request, access, "proposals", body, paths)
 
     async def approve(self, request: Request, proposal_id: str) -> Response:
-        """Nothing can fill the ref in later, so it is looked up first."""
+        """Approve a whole proposal in the upstream store.
+
+        Unless `external_ref` is given, it is looked up in Muse first, as it cannot be added later.
+        """
         access = await self._admit(request, Action.APPROVE)
         route, body = await self._checked_route(access, proposal_id), await self._body(request)
         if any(
             body.get(key) is not None
             for key in ("resolutions", "sections", "fields", "notes", "blocks", "edits")
         ):
-            # The store would pass over them, and write all that was proposed.
+            # The store would ignore these choices, and write all that was proposed.
             raise ApiError(
                 501, "NOT_IMPLEMENTED", "the store behind a gateway approves all or nothing"
             )
@@ -116,12 +137,17 @@ class _Gateway:
         return await self._forward(request, access, f"{route}/approve", body)
 
     async def discard(self, request: Request, proposal_id: str) -> Response:
+        """Discard a proposal in the upstream store. Only an admin may."""
         access = await self._admit(request, Action.ADMINISTER)
         route = await self._checked_route(access, proposal_id)
         return await self._forward(request, access, f"{route}/discard", await self._body(request))
 
     async def settings(self, request: Request) -> Response:
-        """Only a vault that is named is checked, so that one who lacks `default` can ask too."""
+        """Return the caller's identity, and the gateway's features and Muse settings.
+
+        Access to a vault is checked only if one is named, so a caller who lacks `default` can ask
+        too.
+        """
         claims, token = self._verified(request)
         if vault_id := _named_vault(request):
             caller = (await self._accounts.access(claims, token, vault_id)).caller
@@ -135,9 +161,13 @@ class _Gateway:
         return Json(caller.identity() | about)
 
     async def set_muse_url(self) -> Response:
+        """Answer 501, since a gateway stores no settings. Set `MUSE_URL` instead."""
         raise ApiError(501, "NOT_IMPLEMENTED", "a gateway keeps no settings; set MUSE_URL")
 
     async def muse_proxy(self, request: Request, path: str = "") -> Response:
+        """Fetch `path` from Muse for an admin. An admin role that only the token claims is not
+        enough.
+        """
         if self._lineage.settings is None:
             raise not_found()
         claims, token = self._verified(request)
@@ -148,6 +178,9 @@ class _Gateway:
         return await proxy(request, self._lineage)
 
     def _verified(self, request: Request) -> tuple[Claims, str]:
+        """Verify the request's bearer token, apply the rate limit, and return the claims and the
+        token.
+        """
         try:
             token = bearer_token(request.headers.get("authorization"))
             claims = verify(self._accounts.keys, token)
@@ -158,13 +191,21 @@ class _Gateway:
         return claims, token
 
     async def _admit(self, request: Request, action: Action) -> Access:
+        """Return the caller's access to the requested vault. Raise an error unless they may do
+        `action`.
+        """
         claims, token = self._verified(request)
         access = await self._accounts.access(claims, token, _named_vault(request) or DEFAULT_VAULT)
         access.caller.require(action)
         return access
 
     async def _checked_route(self, access: Access, proposal_id: str) -> str:
-        """Its route. The store reads a proposal only in its own vault, but decides it in any."""
+        """Return a proposal's upstream route, after checking that it lies within the caller's
+        access.
+
+        The store would approve or discard a proposal of any vault, but reads only those of the
+        named vault. So for a caller who is limited to some vaults, the proposal is read first.
+        """
         route = _route_of(proposal_id)
         access.require_paths([])
         if access.is_confined:
@@ -176,7 +217,10 @@ class _Gateway:
         return route
 
     async def _body(self, request: Request) -> dict[str, object]:
-        """Without a ref that is invalid: the store would cut it, and keep the rest."""
+        """Return the request's JSON body to forward, with any `If-Match` header as `base_state_id`.
+
+        An invalid `external_ref` is dropped, because the store would truncate it and keep the rest.
+        """
         body = await self._limits.json(request)
         if state := state_in(request.headers.get("if-match")):
             body["base_state_id"] = state
@@ -191,7 +235,11 @@ class _Gateway:
         body: dict[str, object] | None = None,
         paths: Sequence[object] = (),
     ) -> Response:
-        """`paths` are the notes that it is about. Without any, it is about the whole vault."""
+        """Forward the request to `route` of the upstream store, and return the store's reply.
+
+        `paths` are the notes that the request concerns, and the caller must have access to them.
+        Without any, the caller needs the whole vault.
+        """
         access.require_paths(paths)
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
         headers |= {} if body is None else {"content-type": "application/json"}
@@ -213,15 +261,17 @@ class _Gateway:
 
 
 def _route_name(request: Request) -> str:
+    """Return the pattern of the request's route without `/api/v1/`, such as `notes`."""
     return str(request.scope["route"].path).removeprefix("/api/v1/")
 
 
 def _named_vault(request: Request) -> str:
+    """Return the vault id in the request's `X-Vault-Id` header, or ""."""
     return request.headers.get("x-vault-id", "").strip()
 
 
 def _route_of(proposal_id: str) -> str:
-    """An id must not be able to turn one route into another."""
+    """Return `proposals/ID`. Raise a 404 for an id that could reach another route."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_:-]{0,127}", proposal_id):
         raise not_found("Proposal not found")
     return f"proposals/{proposal_id}"

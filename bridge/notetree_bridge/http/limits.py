@@ -21,13 +21,20 @@ _MAX_DEPTH = 64
 
 
 class Limits:
+    """Enforces a server's rate limit, and reads request bodies within its size limit."""
+
     def __init__(self, settings: ServerSettings) -> None:
         self._max_bytes = settings.notetree_max_body_bytes
         self._rate = parse(settings.notetree_rate_limit)
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
 
     def count(self, request: Request, account: str | None) -> None:
-        """Each account has its own budget. Callers without one share that of their address."""
+        """Count a request against the rate limit, add the rate headers, and raise a 429 if it is
+        over.
+
+        Each account has its own budget. Requests without an `account` share that of their IP
+        address.
+        """
         request.state.account = account
         if account:
             key = ("account", account)
@@ -44,7 +51,11 @@ class Limits:
             raise ApiError(429, "RATE_LIMIT", "too many requests; see NOTETREE_RATE_LIMIT")
 
     async def body(self, request: Request, most: int | None = None) -> bytes:
-        """Call it once the caller is known, so that a stranger's body is never read."""
+        """Read the request's body. Raise a 413 if it is over `most` bytes, or else the server's
+        limit.
+
+        Call this only after authentication, so that a stranger's large body is never read.
+        """
         data, most = bytearray(), most or self._max_bytes
         is_too_long = int(request.headers.get("content-length") or 0) > most
         if not is_too_long:
@@ -57,7 +68,10 @@ class Limits:
         return bytes(data)
 
     async def json(self, request: Request, *, is_optional: bool = False) -> dict[str, Any]:
-        """If it `is_optional`, a body that does not start as an object counts as an empty one."""
+        """Read the request's body as a JSON object, or raise a 400. An empty body gives `{}`.
+
+        With `is_optional`, so does any body that does not start with `{`.
+        """
         if not (body := (await self.body(request)).strip()) or (is_optional and body[:1] != b"{"):
             return {}
         try:
@@ -72,6 +86,7 @@ class Limits:
     async def model(
         self, request: Request, model: type[Model], *, is_optional: bool = False
     ) -> Model:
+        """Read the request's JSON body as an instance of the pydantic `model`, or raise a 400."""
         try:
             return model.model_validate(await self.json(request, is_optional=is_optional))
         except ValidationError as error:
@@ -79,5 +94,8 @@ class Limits:
 
 
 def documented(model: type[BaseModel]) -> dict[str, Any]:
-    """For OpenAPI, which cannot see a body that a route reads by itself."""
+    """Return the `openapi_extra` that declares `model` as a route's JSON body.
+
+    FastAPI cannot see the type of a body that the route reads by itself.
+    """
     return {"requestBody": {"content": {"application/json": {"schema": model.model_json_schema()}}}}

@@ -24,6 +24,10 @@ _SETTING = "NOTETREE_MCP_ALLOWED_HOSTS"
 
 
 def mcp_app(settings: ServerSettings, url: str, host: str) -> FastAPI:
+    """Return the app that serves MCP at `/mcp`, with tools that call the notes server at `url`.
+
+    `host` is the address that the app will listen on, which decides the Host headers it accepts.
+    """
     client, allowed = HubClient(settings, url), _AllowedHosts(settings, host)
     server = make_server(RemoteTools(client))
     inner = server.streamable_http_app(
@@ -36,10 +40,12 @@ def mcp_app(settings: ServerSettings, url: str, host: str) -> FastAPI:
 
     @asynccontextmanager
     async def running() -> AsyncIterator[None]:
+        """Run MCP's session manager for the length of the block, and then close the HTTP client."""
         async with aclosing(client.outbound), server.session_manager.run():
             yield
 
     async def admit(scope: Scope, receive: Receive, send: Send) -> None:
+        """Check a request's path, Host, Origin and token, and then pass it to the MCP server."""
         request = Request(scope)
         if scope["path"] != "/mcp":
             raise not_found()
@@ -59,7 +65,11 @@ def mcp_app(settings: ServerSettings, url: str, host: str) -> FastAPI:
 
 
 class _AllowedHosts:
-    """Keeps out web pages of other sites, also those whose name was pointed at this machine."""
+    """The host names that the MCP server accepts in the Host and Origin headers.
+
+    This keeps out web pages of other sites, even if their name was pointed at this machine (DNS
+    rebinding).
+    """
 
     def __init__(self, settings: ServerSettings, bound: str) -> None:
         listed = [*map(_host_in, settings.notetree_mcp_allowed_hosts.replace(",", " ").split())]
@@ -74,6 +84,7 @@ class _AllowedHosts:
         self._takes_any_host = self._is_public and not listed
 
     def check(self, request: Request) -> None:
+        """Raise a 421 if the request's Host is not allowed, or a 403 if its Origin is not."""
         host = _host_in(request.headers.get("host", ""))
         # Behind NAT we cannot know our address. Unlike a name, it cannot be pointed elsewhere.
         ours = self._names | ({host} if self._is_public and _is_address(host) else set())
@@ -84,7 +95,7 @@ class _AllowedHosts:
 
 
 def _host_in(text: str) -> str:
-    """Of a URL, or of `host:port`, in lower case. Empty if it names none."""
+    """Return the host in a URL or in `host:port`, in lower case, or "" if there is no valid one."""
     if _is_address(text):
         return text.lower()
     try:
@@ -95,6 +106,7 @@ def _host_in(text: str) -> str:
 
 
 def _is_address(host: str) -> bool:
+    """Return whether `host` is an IP address, and not a name."""
     try:
         ipaddress.ip_address(host)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Whether the server can work, and its figures for Prometheus."""
+"""The routes for monitoring: `/ready`, and `/metrics` for Prometheus."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,11 @@ router = APIRouter(tags=["health"])
 
 @router.get("/ready")
 def ready(request: Request) -> dict[str, bool]:
-    """503 if the store or a vault is gone, or a git merge has stopped in one. Muse never counts."""
+    """Answer 200 if the server can work, and 503 if not.
+
+    It cannot if the database or a vault is missing, or a git merge has stopped in a vault. Whether
+    Muse answers makes no difference.
+    """
     hub: Hub = request.app.state.hub
     if not hub.database.is_present():
         raise ApiError(503, "UNAVAILABLE", "the database cannot be used now")
@@ -31,16 +35,19 @@ def ready(request: Request) -> dict[str, bool]:
 
 @router.get("/metrics", response_class=Response)
 def metrics(visit: Monitor) -> Response:
-    """Counts over all vaults, in Prometheus's text format."""
+    """Return counts of proposals, lookups and unindexed notes over all vaults, for Prometheus."""
     visit.caller.require_unbound(visit.hub.vaults)
     return Response(generate_latest(_Collector(visit.hub)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass(frozen=True, slots=True)
 class _Collector:
+    """The Prometheus collector of the server's counters and gauges."""
+
     hub: Hub
 
     def collect(self) -> Iterator[Metric]:
+        """Yield the server's current metrics, such as open proposals and pending lookups."""
         store, backlog, now = self.hub.store, self.hub.outbox.backlog(), now_ms()
         yield CounterMetricFamily(
             "notetree_approvals", "Proposals approved.", store.count(ProposalStatus.APPROVED)

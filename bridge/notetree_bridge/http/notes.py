@@ -1,4 +1,4 @@
-"""Read a note, and its four contracts."""
+"""The routes that read one note: its text, outline, tree, sections and facets."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -19,6 +19,8 @@ router = APIRouter(prefix="/api/v1", tags=["notes"])
 
 
 class NoteRecord(BaseModel):
+    """A note's path, frontmatter and body, with the `state_id` that identifies this version."""
+
     path: str
     frontmatter: dict[str, Any]
     body: str
@@ -26,7 +28,9 @@ class NoteRecord(BaseModel):
 
 
 def state_in(tag: str | None) -> str | None:
-    """The state id in an `If-Match` header. `*` names none."""
+    """Return the state id (a note's version) in an ETag or `If-Match` value, or None for `*` or
+    none.
+    """
     return (tag or "").strip().removeprefix("W/").strip('"*') or None
 
 
@@ -65,6 +69,11 @@ def read_note(
 
 
 def _add_contract(build: Callable[[str, str], BaseModel]) -> None:
+    """Add a GET route that returns what `build` makes of a note, such as its outline.
+
+    The route is named after the function: `note_outline` is served at `/note-outline`.
+    """
+
     def route(visit: Reader, path: str = "") -> Response:
         try:
             return Json(build(path, visit.vault.read_note(path)).model_dump())

@@ -1,4 +1,4 @@
-"""Settings, and the admin's proxy to Muse."""
+"""The routes for the server's settings, and for an admin's proxy to Muse."""
 
 from urllib.parse import parse_qs
 
@@ -18,14 +18,14 @@ router = APIRouter(prefix="/api/v1", tags=["operator"])
 
 
 class MuseUrl(BaseModel):
-    """Without `url`, the bridge is turned off."""
+    """The URL where the server looks up each approval's commit. Without `url`, lookups are off."""
 
     url: str | None = None
 
 
 @router.get("/settings")
 def settings(visit: Anyone) -> Response:
-    """Who the caller is, and what they may use."""
+    """Return the caller's role and vaults, and the server's features and Muse settings."""
     caller, hub = visit.caller, visit.hub
     return Json(
         {
@@ -43,6 +43,7 @@ def settings(visit: Anyone) -> Response:
 
 @router.post("/settings/muse", openapi_extra=documented(MuseUrl))
 async def set_muse_url(request: Request, visit: Admin) -> Response:
+    """Set or clear the URL at which the server looks up each approval's commit. Admins only."""
     sent = await visit.limits.json(request)
     if sent and "url" not in sent:
         raise ApiError(400, "VALIDATION_ERROR", "the only key is url; send {} to clear it")
@@ -54,7 +55,7 @@ async def set_muse_url(request: Request, visit: Admin) -> Response:
 
 @router.get("/operator/muse/proxy")
 async def muse_proxy(request: Request, visit: Admin, path: str = "") -> Response:
-    """GET `path` from Muse, if it lies under an allowed prefix."""
+    """Fetch `path` from Muse for an admin, if it lies under an allowed prefix."""
     query = parse_qs(path.partition("?")[2].partition("#")[0], keep_blank_values=True)
     if visit.hub.lineage.settings:
         for vault_id in query.get("vault_id", [""]):

@@ -52,10 +52,14 @@ async def create(
     if_match: IfMatch = None,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    """For a caller who may read, the record comes with a body-free summary and warnings."""
+    """Create a proposal and return its record.
+
+    A caller who may read also gets warnings, and a summary of the changes without their text.
+    """
     index, draft = visit.index, _with_if_match(await visit.limits.model(request, Draft), if_match)
 
     def reply() -> Response:
+        """Store the proposal and build the 201 response. This runs in a worker thread."""
         proposal = drafting.create(
             visit.hub.store,
             index,
@@ -74,10 +78,11 @@ async def create(
 async def preview(
     request: Request, visit: Proposer, if_match: IfMatch = None, text: bool = True
 ) -> Response:
-    """The checks of create and the diff, with nothing stored."""
+    """Check a proposal as if it were created, and return its diff, without storing anything."""
     index, draft = visit.index, _with_if_match(await visit.limits.model(request, Draft), if_match)
 
     def report() -> Response:
+        """Review the unsaved proposal and build the response. This runs in a worker thread."""
         proposal = drafting.draft_proposal(
             index, visit.earlier, visit.vault_id, draft, visit.caller
         )
@@ -113,7 +118,10 @@ def list_proposals(
     cursor: Cursor = "",
     text: Annotated[bool, Query(description="false leaves out body and frontmatter.")] = True,
 ) -> Response:
-    """A caller who may only propose gets their own. A cursor is not shifted by those that close."""
+    """List the proposals that match the filters. A caller who may only propose gets only their own.
+
+    Unlike `offset`, a `cursor` is not shifted when proposals are approved or discarded.
+    """
     if not (may_read := visit.caller.may(Action.READ)) and not visit.caller.may(Action.PROPOSE):
         visit.caller.require(Action.READ)
     visit.hub.vault(visit.caller, visit.vault_id)
@@ -132,7 +140,7 @@ def list_proposals(
         found, total, following = [], 0, None
 
     def parts() -> Iterator[bytes]:
-        """A page can hold 100 bodies of 16 MiB, so it is never in memory at once."""
+        """Yield the JSON of the page in pieces, since it can hold 100 bodies of 16 MiB."""
         yield f'{{"total":{total},"next_cursor":{to_json(following)},"proposals":['.encode()
         for number, batch in enumerate(visit.hub.store.with_texts(found) if text else [found]):
             shown = visit.hub.audience.as_seen_by(visit.caller, batch)
@@ -146,13 +154,17 @@ def list_proposals(
 
 @router.get("/proposals/{proposal_id}", response_model=Record)
 def get_proposal(visit: Anyone, proposal_id: str) -> Response:
+    """Return one proposal. A caller who may only propose can get only their own."""
     visit.hub.require_own_or(Action.READ, visit.caller, proposal_id)
     return Json(_record(visit, visit.hub.proposal(visit.caller, proposal_id)))
 
 
 @router.get("/proposals/{proposal_id}/diff")
 def get_diff(visit: Reader, proposal_id: str, text: bool = True) -> Response:
-    """What approving would do to the vault as it is now. With `text=false` it is body-free."""
+    """Return what approving a proposal would change in the vault as it is now.
+
+    With `text=false`, the text of notes is left out.
+    """
     proposal = visit.hub.proposal(visit.caller, proposal_id)
     found = visit.hub.review(visit.caller, proposal)
     return Json({"proposal_id": proposal.id} | review_report(found, text))
@@ -164,6 +176,7 @@ def get_diff(visit: Reader, proposal_id: str, text: bool = True) -> Response:
 async def approve(
     request: Request, visit: Approver, proposal_id: str, if_match: IfMatch = None
 ) -> Response:
+    """Approve a proposal, or chosen parts of it, and write the changes to the vault."""
     verdict = _with_if_match(await visit.limits.model(request, Verdict), if_match)
     approved = await visit.hub.approve(visit.caller, proposal_id, verdict)
     return Json(record_of(approved, may_read=visit.caller.may(Action.READ)))
@@ -173,7 +186,7 @@ async def approve(
     "/proposals/{proposal_id}/discard", response_model=Record, openapi_extra=documented(Discard)
 )
 async def discard(request: Request, visit: Anyone, proposal_id: str) -> Response:
-    """An admin discards any proposal, and its proposer may withdraw it."""
+    """Discard a proposal. An admin may discard any, and a proposer their own."""
     hub, caller = visit.hub, visit.caller
     await to_thread.run_sync(hub.require_own_or, Action.ADMINISTER, caller, proposal_id)
     proposal = await to_thread.run_sync(hub.proposal, caller, proposal_id, False)
@@ -184,19 +197,24 @@ async def discard(request: Request, visit: Anyone, proposal_id: str) -> Response
 
 @router.post("/proposals/{proposal_id}/revert", status_code=201, response_model=Record)
 def revert(visit: Proposer, proposal_id: str, idempotency_key: IdempotencyKey = None) -> Response:
-    """Make an open proposal that takes an approved one back."""
+    """Create an open proposal that would undo an approved one."""
     return Json(_created(visit, visit.hub.revert(visit.caller, proposal_id, idempotency_key)), 201)
 
 
 @router.post("/proposals/{proposal_id}/lineage", response_model=Record)
 async def ask_for_ref(visit: Admin, proposal_id: str) -> Response:
-    """Look up an approval's ref again, now. `lineage_detail` says why, if none came."""
+    """Look up the commit of an approved proposal again. If none is found, `lineage_detail` says
+    why.
+    """
     return Json(record_of(await visit.hub.ask_for_ref(visit.caller, proposal_id)))
 
 
 @router.get("/events")
 def list_events(visit: Reader, cursor: Cursor = "", limit: Limit = 0) -> Response:
-    """Body-free, oldest first. Ask again with `next_cursor` for what happens later."""
+    """List what has happened to proposals, oldest first, without the text of notes.
+
+    Ask again with `next_cursor` for later events.
+    """
     visit.hub.vault(visit.caller, visit.vault_id)
     page = events_after(visit.hub.database, visit.vault_id, cursor, limit or _PAGE)
     return Json({"events": [*map(event_of, page.events)], "next_cursor": page.next_cursor})
@@ -206,23 +224,32 @@ def _created(visit: Visit, proposal: Proposal) -> dict[str, Any]:
     """Return a new proposal's record, with a summary and warnings if the caller may read."""
     record = record_of(proposal, may_read=visit.caller.may(Action.READ))
     if visit.caller.may(Action.READ):
-        # It is stored by now, so what cannot be reviewed must still be answered.
+        # The proposal is already stored, so a failed review must not fail the request.
         with suppress(NotetreeError):
             record |= feedback(review(visit.hub.indexes[proposal.vault_id], proposal))
     return record
 
 
 def _record(visit: Visit, proposal: Proposal, with_text: bool = True) -> dict[str, Any]:
-    """Another token of the account may have read the note, and put its text into the proposal."""
+    """Return a proposal's JSON record, without its text unless the caller may read notes.
+
+    That holds for the caller's own proposals too: another token of the account may have copied a
+    note into one.
+    """
     may_read = visit.caller.may(Action.READ)
     return record_of(proposal, with_text=with_text and may_read, may_read=may_read)
 
 
 def _ignored(draft: Draft) -> dict[str, list[str]]:
+    """Return `{"ignored_keys": […]}` for the unused keys of a request, or `{}` if none."""
     return {"ignored_keys": draft.ignored_keys} if draft.ignored_keys else {}
 
 
 def _with_if_match(body: Body, if_match: str | None) -> Body:
+    """Return `body` with the state id from the `If-Match` header, if any, as its `base_state_id`.
+
+    Raise a 400 if the two disagree, or if the body has operations, which each name their own.
+    """
     if (state := state_in(if_match)) is None:
         return body
     if isinstance(body, Draft) and body.operations:

@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from notetree_bridge.http.base import account_of
 from notetree_bridge.lineage import LineageClient, ProxyError
 
+# The content types that a browser does not run as a page or a script.
 _INERT = re.compile(
     r"(?i)(?:application/(?:[\w.-]+\+)?json|application/octet-stream|text/(?:plain|markdown|csv)"
     r"|image/(?:png|jpeg|gif|webp))(?: *; *charset=[\w-]+)?",
@@ -16,12 +17,16 @@ _INERT = re.compile(
 
 
 def relayed(status: int, content_type: str, body: bytes) -> Response:
-    """HTML, SVG, scripts and all that we do not know become plain text."""
+    """Return another server's reply as our response, with a content type that a browser cannot run.
+
+    HTML, SVG, scripts and all unknown types become plain text.
+    """
     safe_type = content_type if _INERT.fullmatch(content_type) else "text/plain; charset=utf-8"
     return Response(b"" if status in (204, 304) else body, status, {"Content-Type": safe_type})
 
 
 async def proxy(request: Request, lineage: LineageClient) -> Response:
+    """Fetch the request's `path` parameter from Muse, log the read, and return Muse's reply."""
     paths = request.query_params.getlist("path")
     log = structlog.get_logger().bind(account=account_of(request))
     try:

@@ -1,4 +1,4 @@
-"""The page of one proposal, and its decisions. The pages are plain forms, with no script."""
+"""The review page of one proposal, and the routes of its forms. The pages have no script."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -34,17 +34,22 @@ _PROPOSAL = f"{ROOT}/proposals/{{proposal_id}}"
 
 @router.get(_PROPOSAL)
 def proposal_page(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
+    """Show the review page of one proposal."""
     return _page(request, visit_of(request, Action.READ), proposal_id, place, ProposalForm({}))
 
 
 @router.post(f"{_PROPOSAL}/approve")
 async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
+    """Handle the approval form of a proposal's page: approve it, or first show a preview to
+    confirm.
+    """
     visit = await to_thread.run_sync(visit_of, request, Action.APPROVE)
     form = ProposalForm(await read_form(request))
     if form.question:
         return await to_thread.run_sync(_page, request, visit, proposal_id, place, form)
 
     def preview() -> Response | None:
+        """Return the page that previews the reviewer's choices, or None if none is needed."""
         proposal = visit.hub.proposal(visit.caller, proposal_id)
         if proposal.status != ProposalStatus.PROPOSED:
             raise bad_request(f"the proposal is {proposal.status} already")
@@ -52,6 +57,7 @@ async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
         return shown and _page(request, visit, proposal_id, place, form, preview=shown)
 
     async def decide() -> Response | None:
+        """Approve the proposal, or return a preview page if that must be confirmed first."""
         if (asking := await to_thread.run_sync(preview)) is None:
             await visit.hub.approve(visit.caller, proposal_id, form.verdict())
         return asking
@@ -61,11 +67,13 @@ async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
 
 @router.post(f"{_PROPOSAL}/discard")
 async def discard(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
+    """Handle the discard form of a proposal's page."""
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
     form = ProposalForm(await read_form(request))
     proposal = await to_thread.run_sync(visit.hub.proposal, visit.caller, proposal_id, False)
 
     async def decide() -> None:
+        """Discard the proposal, with the reason given in the form."""
         await visit.hub.discard(visit.caller, proposal, form.value("reason"))
 
     return await _decided(
@@ -75,6 +83,7 @@ async def discard(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
 
 @router.post(f"{_PROPOSAL}/reopen")
 async def reopen(request: Request, proposal_id: str) -> Response:
+    """Handle the form that reopens a discarded proposal, and redirect to the proposal's page."""
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
     await read_form(request)
     await visit.hub.reopen(visit.caller, proposal_id)
@@ -83,6 +92,7 @@ async def reopen(request: Request, proposal_id: str) -> Response:
 
 @router.post(f"{_PROPOSAL}/revert")
 async def revert(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
+    """Handle the form that proposes to undo an approval and redirect to the new proposal's page."""
     visit = await to_thread.run_sync(visit_of, request, Action.PROPOSE)
     # A second click sends the same key, and so makes no second proposal.
     key = field(await read_form(request), "key")
@@ -100,6 +110,7 @@ async def revert(request: Request, proposal_id: str, place: PlaceInQuery) -> Res
 
 @router.post(f"{_PROPOSAL}/lineage")
 async def ask_for_ref(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
+    """Handle the form that looks up an approval's commit again, and redirect back to its page."""
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
     is_from_queue = field(await read_form(request), "from") == "queue"
     proposal = await visit.hub.ask_for_ref(visit.caller, proposal_id)
@@ -117,7 +128,12 @@ async def _decided(
     decide: Callable[[], Awaitable[Response | None]],
     goal: ProposalStatus,
 ) -> Response:
-    """Run `decide`, and return the page that follows: its question, its refusal or its outcome."""
+    """Run `decide`, which approves or discards a proposal, and return the page to show next.
+
+    That is the page that `decide` returns, or the proposal's page with the error, or on success a
+    redirect. `goal` is the intended status. A repeat of the caller's own decision, as from a double
+    click, counts as success.
+    """
     try:
         if question_page := await decide():
             return question_page
@@ -148,6 +164,10 @@ def _page(
     problem: str = "",
     preview: Preview | None = None,
 ) -> Response:
+    """Render a proposal's review page, with the values in `form`, and any `problem` or `preview`.
+
+    `place` is the list in the review queue that the page's links lead back to.
+    """
     hub, caller, shown = visit.hub, visit.caller, None
     proposal = hub.proposal(caller, proposal_id)
     try:
@@ -155,7 +175,7 @@ def _page(
             found = hub.review(caller, proposal)
             shown = ProposalPage(found, form, caller.sub if caller.may(Action.APPROVE) else None)
     except NotetreeError as error:
-        # It can still be discarded.
+        # The page is still shown, so that the proposal can be discarded.
         problem = f"the changes cannot be shown: {api_error(error)}"
     following = following_open(visit, place, proposal)
     return page(

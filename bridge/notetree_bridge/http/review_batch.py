@@ -1,4 +1,4 @@
-"""Deciding several proposals at once: a page that asks, the decisions, and a page of results.
+"""Approve or discard several proposals at once: a page to confirm, the POST, and a page of results.
 
 Only the decisions are a POST, and that redirects. So Back and reload never send them again.
 """
@@ -45,13 +45,16 @@ _OTHER_WARNINGS = "by its turn, it had other warnings than you were shown; look 
 
 
 class _Item(NamedTuple):
-    """One proposal of a batch, as its pages show it. With a `problem`, it is left as it is."""
+    """One proposal in a batch that is approved or discarded together, as the batch's pages show it.
+
+    If it has a `problem`, that says why the batch skips it.
+    """
 
     record: dict[str, Any]
     problem: str | None = None
     # Its review, if it can be approved.
     review: Review | None = None
-    # The warnings that it had at its turn, if it was left because of them.
+    # If it was skipped because it had new warnings when its turn came, all of its warnings then.
     warnings: tuple[str, ...] = ()
 
     @property
@@ -60,16 +63,20 @@ class _Item(NamedTuple):
 
     @property
     def current_warnings(self) -> tuple[str, ...]:
+        """The warnings of the proposal's review, such as links it breaks, each as a sentence."""
         return tuple(map(_sentence, self.review.diff.warnings)) if self.review else ()
 
     @property
     def warning_keys(self) -> str:
-        """Return the keys of the current warnings, for the form to send back."""
+        """A key for each current warning, joined by spaces, which the form sends back as what was
+        shown.
+        """
         return " ".join(map(key_of, self.current_warnings))
 
 
 @router.get(f"{ROOT}/approve")
 def ask_to_approve(request: Request, place: PlaceInQuery) -> Response:
+    """Show the ticked proposals with their changes, and ask to confirm approving them."""
     return _ask(
         request, visit_of(request, Action.APPROVE, place.vault), place, ProposalStatus.APPROVED
     )
@@ -77,6 +84,7 @@ def ask_to_approve(request: Request, place: PlaceInQuery) -> Response:
 
 @router.get(f"{ROOT}/discard")
 def ask_to_discard(request: Request, place: PlaceInQuery) -> Response:
+    """Show the ticked proposals, and ask the reviewer to confirm discarding them."""
     return _ask(
         request, visit_of(request, Action.ADMINISTER, place.vault), place, ProposalStatus.DISCARDED
     )
@@ -92,7 +100,7 @@ async def approve_several(request: Request, place: PlaceInQuery) -> Response:
     """
     visit = await to_thread.run_sync(visit_of, request, Action.APPROVE, place.vault)
     form, written = await read_form(request), set[str]()
-    # A second click must find the first one's work done.
+    # A second click waits here, and then finds the proposals approved.
     async with visit.hub.batch_lock:
         items = await to_thread.run_sync(_confirmed, visit, form, ProposalStatus.APPROVED)
         items = [await _approve(visit, item, form, written) for item in items]
@@ -103,6 +111,7 @@ async def approve_several(request: Request, place: PlaceInQuery) -> Response:
 
 @router.post(f"{ROOT}/discard")
 async def discard_several(request: Request, place: PlaceInQuery) -> Response:
+    """Discard the ticked proposals, and redirect to the page of results."""
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER, place.vault)
     form = await read_form(request)
     items = await to_thread.run_sync(_confirmed, visit, form, ProposalStatus.DISCARDED)
@@ -114,6 +123,7 @@ async def discard_several(request: Request, place: PlaceInQuery) -> Response:
 
 @router.get(f"{ROOT}/result")
 def result_page(request: Request, place: PlaceInQuery) -> Response:
+    """Show what became of each proposal in a batch that this reviewer approved or discarded."""
     visit = visit_of(request, Action.READ, place.vault)
     batch_id = request.query_params.get("batch", "")
     if not (result := batch_id.isalnum() and visit.hub.batches.get(visit.caller.sub, batch_id)):
@@ -124,6 +134,7 @@ def result_page(request: Request, place: PlaceInQuery) -> Response:
 
 
 def _ask(request: Request, visit: Visit, place: QueuePlace, goal: ProposalStatus) -> Response:
+    """Render the page to confirm approving or discarding (`goal`) the ticked proposals."""
     if not (ids := ticked_ids(request.query_params)):
         return queue_page(request, visit, place, "tick at least one proposal")
     items = [_with_diff(item) for item in _items(visit, ids, goal)]
@@ -131,7 +142,10 @@ def _ask(request: Request, visit: Visit, place: QueuePlace, goal: ProposalStatus
 
 
 def _items(visit: Visit, ids: Iterable[str], goal: ProposalStatus) -> list[_Item]:
-    """Return the proposals with these ids, oldest first, as they stand now."""
+    """Load the proposals with these `ids` as items of a batch, oldest first.
+
+    Each is checked for whether it can be approved or discarded (`goal`) now.
+    """
     if not 0 < len(ids := {*ids}) <= PAGE_SIZE:
         raise bad_request(f"from 1 to {PAGE_SIZE} proposals are decided at once")
     with_text = goal is ProposalStatus.APPROVED
@@ -143,6 +157,9 @@ def _items(visit: Visit, ids: Iterable[str], goal: ProposalStatus) -> list[_Item
 
 
 def _item(visit: Visit, proposal: Proposal, goal: ProposalStatus) -> _Item:
+    """Return a proposal as an item of a batch, with the reason if it cannot get the status `goal`
+    now.
+    """
     record = record_of(proposal, with_text=False)
     if proposal.status != ProposalStatus.PROPOSED:
         return _Item(record, _who_decided(proposal))
@@ -158,7 +175,11 @@ def _item(visit: Visit, proposal: Proposal, goal: ProposalStatus) -> _Item:
 
 
 def _with_diff(item: _Item) -> _Item:
-    """Compute an item's diff now, so that a failure is its problem and not the whole page's."""
+    """Return `item` with its review's diff computed, or with the error as its problem if that
+    fails.
+
+    Otherwise one failing diff would fail the whole page while it is rendered.
+    """
     try:
         return item._replace(review=item.review if item.review and item.review.diff else None)
     except (ApiError, NotetreeError) as error:
@@ -166,10 +187,17 @@ def _with_diff(item: _Item) -> _Item:
 
 
 def _confirmed(visit: Visit, form: Form, goal: ProposalStatus) -> list[_Item]:
-    """Return all proposals that the asking page listed, with a problem for each that must stay."""
+    """Return the proposals that the submitted confirmation `form` lists, as items of a batch.
+
+    Each that must be skipped has a problem: it is unticked, cannot be decided, or its notes changed
+    since the form was shown.
+    """
     ticked = ticked_ids(form)
 
     def checked(item: _Item) -> _Item:
+        """Return `item`, with a problem if it was not ticked or its notes changed since it was
+        shown.
+        """
         if item.problem:
             return item
         if item.id not in ticked:
@@ -182,7 +210,11 @@ def _confirmed(visit: Visit, form: Form, goal: ProposalStatus) -> list[_Item]:
 
 
 async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> _Item:
-    """Approve one proposal of a batch. `written` gathers the paths that the batch has changed."""
+    """Approve one proposal of a batch, unless it has a problem. Return its item, with any new
+    problem.
+
+    The paths that it changes are added to `written`.
+    """
     if not item.review:
         return item
     item = await to_thread.run_sync(_review_again, visit, item.review, form, written)
@@ -198,7 +230,11 @@ async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> 
 
 
 def _review_again(visit: Visit, earlier: Review, form: Form, written: set[str]) -> _Item:
-    """Review a proposal again, after the approvals that came before it in its batch."""
+    """Review a proposal again just before its approval in a batch, and return its new item.
+
+    The item has a problem if a file changed that the batch had not `written`, or if there is a
+    warning that the `form` did not show.
+    """
     item = _with_diff(_item(visit, earlier.proposal, ProposalStatus.APPROVED))
     if not item.review:
         return item
@@ -211,6 +247,9 @@ def _review_again(visit: Visit, earlier: Review, form: Form, written: set[str]) 
 
 
 async def _discard(visit: Visit, item: _Item, reason: str) -> _Item:
+    """Discard one proposal of a batch, unless it has a problem. Return its item, with any new
+    problem.
+    """
     if item.problem:
         return item
     try:
@@ -224,16 +263,18 @@ async def _discard(visit: Visit, item: _Item, reason: str) -> _Item:
 def _redirect_to_result(
     visit: Visit, place: QueuePlace, goal: ProposalStatus, items: list[_Item]
 ) -> Response:
+    """Store each outcome of a batch, and return a redirect to the page that shows them."""
     outcomes = [BatchOutcome(item.id, item.problem, item.warnings) for item in items]
     batch_id = visit.hub.batches.add(visit.caller.sub, BatchResult(goal, outcomes))
     return redirect(f"{ROOT}/result{place.query_with({'batch': batch_id})}")
 
 
 def _current_outcome(visit: Visit, outcome: BatchOutcome, goal: ProposalStatus) -> _Item:
-    """Return an outcome, brought up to date with what has been decided since.
+    """Return the item that the page of results shows for a stored `outcome`, by the proposal's
+    status now.
 
-    A proposal counts as done if this reviewer has decided it as the batch meant to, even if
-    another request did that, as after a double click.
+    A proposal counts as done if this reviewer has given it the status `goal`, even if another
+    request did that, as after a double click.
     """
     proposal = visit.hub.proposal(visit.caller, outcome.proposal_id, with_text=False)
     record = record_of(proposal, with_text=False)
@@ -246,11 +287,13 @@ def _current_outcome(visit: Visit, outcome: BatchOutcome, goal: ProposalStatus) 
 
 
 def _who_decided(proposal: Proposal) -> str:
+    """Return a sentence such as "ann has approved a part of it" for a proposal that is closed."""
     what = "a part of it" if proposal.parts else "it"
     edited = ", with edits" if proposal.reviewer_edited else ""
     return f"{proposal.decided_by} has {proposal.status} {what}{edited}"
 
 
 def _sentence(warning: DiffWarning) -> str:
+    """Return a diff's warning as one line: `path → target: message`."""
     target = f" → {warning.target}" if warning.target else ""
     return f"{warning.path}{target}: {warning.message}"

@@ -1,4 +1,4 @@
-"""The queue of proposals: its filters, its pages and its ticks."""
+"""The review queue: the page that lists proposals, with filters, paging and checkboxes."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -26,14 +26,18 @@ from notetree_bridge.store.records import Proposal, ProposalStatus
 
 router = APIRouter(route_class=PageRoute, include_in_schema=False)
 PAGE_SIZE, _MOST_WORDS = 50, 12
-# For anyone but an admin, each match of a search must be checked.
+# For anyone but an admin, each match of a search is checked for withheld text, up to this many.
 _MOST_FOUND = 500
-# The name of a proposal's box, before its id.
+# The name of a proposal's checkbox is this prefix and the proposal's id.
 _TICK = "tick-"
 
 
 class QueuePlace(BaseModel):
-    """Where a reviewer is in the queue. Every page that leads on from it carries this along."""
+    """The list that a reviewer is looking at in the review queue: its vault, status, filters and
+    page.
+
+    Each review page carries these in its URL, so that its links lead back to the same list.
+    """
 
     vault: Text = ""
     status: ProposalStatus = ProposalStatus.PROPOSED
@@ -45,22 +49,28 @@ class QueuePlace(BaseModel):
 
     @property
     def is_filtered(self) -> bool:
+        """Whether the list is narrowed by search words, an agent, a path or a label."""
         return bool(self.q or self.agent or self.path or self.label)
 
     def query(self, **changes: str) -> str:
-        """Return the query that leads here, with its question mark unless it is empty."""
+        """Return the URL query for this list, with `changes` to its fields, as `?…` or ""."""
         return QueuePlace.model_validate(dict(self) | changes).query_with({})
 
     def query_with(self, further: Mapping[str, str]) -> str:
-        """Return the query that leads here, with further values that are not carried along."""
+        """Return the URL query string for this list, with the `further` parameters added, as `?…`
+        or "".
+        """
         values = self.model_dump(exclude_defaults=True) | dict(further)
         return f"?{urlencode(values)}" if values else ""
 
     def query_ticking(self, ids: Iterable[str]) -> str:
-        """Return the query that leads here with just these proposals ticked."""
+        """Return the URL query string for this list with the checkboxes of the proposals `ids`
+        ticked.
+        """
         return self.query_with({_TICK + proposal_id: "on" for proposal_id in ids})
 
     def filter(self, vault_id: str) -> Filter:
+        """Return the database filter that selects this list's proposals in the vault `vault_id`."""
         return Filter(
             vault_id=vault_id,
             status=self.status,
@@ -78,11 +88,12 @@ PlaceInQuery = Annotated[QueuePlace, Query()]
 
 @router.get(ROOT)
 def queue(request: Request, place: PlaceInQuery) -> Response:
+    """Show the review queue, a list of proposals."""
     return queue_page(request, visit_of(request, Action.READ, place.vault), place)
 
 
 def queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str = "") -> Response:
-    """Return the queue at `place`. With a `problem`, it is a refusal that says so."""
+    """Render the list of proposals that `place` selects. With a `problem`, the status is 400."""
     if not (vaults := [name for name in visit.hub.vaults if name in visit.caller.vaults]):
         remedy = (
             "an admin can list it in hub_vault_access.json"
@@ -126,12 +137,18 @@ def queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str =
 
 
 def ticked_ids(names: Iterable[str]) -> set[str]:
-    """Return the ids of the proposals whose boxes are among the names of a form or a query."""
+    """Return the ids of the proposals whose checkboxes are among the field `names` of a form or
+    query.
+    """
     return {name.removeprefix(_TICK) for name in names if name.startswith(_TICK)}
 
 
 def following_open(visit: Visit, place: QueuePlace, proposal: Proposal) -> Proposal | None:
-    """Return the next open proposal, or after the last one the first that is left."""
+    """Return the open proposal that follows `proposal` in the reviewer's list, wrapping round at
+    the end.
+
+    Return None if there is no other, or if the list is not of open proposals.
+    """
     if place.status != ProposalStatus.PROPOSED:
         return None
     wanted = _filter(visit, place, proposal.vault_id)
@@ -141,7 +158,10 @@ def following_open(visit: Visit, place: QueuePlace, proposal: Proposal) -> Propo
 
 
 def _filter(visit: Visit, place: QueuePlace, vault_id: str) -> Filter:
-    """Return the filter for a place in the queue. Its search finds no text that is withheld."""
+    """Return the database filter for the list `place`, as this caller may search it.
+
+    For anyone but an admin, a search does not match proposals whose text is withheld from them.
+    """
     wanted = place.filter(vault_id)
     if not wanted.words or visit.caller.may(Action.ADMINISTER):
         return wanted
@@ -153,7 +173,11 @@ def _filter(visit: Visit, place: QueuePlace, vault_id: str) -> Filter:
 
 
 def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str | None:
-    """Return the previous page's cursor, or None. A page starts after its cursor's proposal."""
+    """Return the cursor of the page before the one at `cursor`: "" for the first page, or None if
+    none.
+
+    A page starts after the proposal whose sequence number is its cursor.
+    """
     if not cursor:
         return None
     backwards = replace(wanted, newest_first=not wanted.newest_first)
@@ -167,9 +191,10 @@ def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str |
 def _found_elsewhere(
     visit: Visit, place: QueuePlace, vault_id: str, vaults: list[str]
 ) -> list[tuple[QueuePlace, int]]:
-    """Return the other tabs in which an empty list's reader may find something, with how much.
+    """Return the other lists of the queue that have proposals, each with its count, for an empty
+    list.
 
-    Those are the other vaults, and for a search the other statuses too.
+    Those are the lists of the other `vaults` and, if `place` has filters, of the other statuses.
     """
     start = place.model_copy(update={"cursor": ""})
     statuses = [other for other in ProposalStatus if place.is_filtered and other != place.status]

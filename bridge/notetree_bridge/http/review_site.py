@@ -1,4 +1,4 @@
-"""What stands around the reviews: signing in and out, the settings, and unknown addresses."""
+"""The other pages of the review site: signing in and out, the settings, and unknown addresses."""
 
 import re
 from collections.abc import Callable
@@ -35,18 +35,20 @@ _PAGE_ADDRESS = re.compile(rf"{ROOT}(/settings|/result|/proposals/[0-9a-f-]+)?(\
 @router.get("/")
 @router.get(f"{ROOT}/")
 def home() -> Response:
+    """Redirect to the review queue."""
     return redirect(ROOT)
 
 
 @router.get(f"{ROOT}/sign-in")
 def sign_in_page(request: Request, next: str = ROOT, lost: bool = False) -> Response:
-    """`lost` says that a form was sent without a session."""
+    """Show the sign-in form. `lost` adds a notice that a form was sent with no session."""
     problem = "your session had ended, so nothing was done" if lost else ""
     return _sign_in_page(request, next, problem=problem)
 
 
 @router.post(f"{ROOT}/sign-in")
 async def sign_in(request: Request) -> Response:
+    """Start a session with the token in the sign-in form, and redirect to the wanted page."""
     form = await read_form(request, is_signed_in=False)
     claims = partial(verify, token=field(form, "token"))
     return await to_thread.run_sync(_sign_in, request, claims, field(form, "next"), False)
@@ -54,11 +56,13 @@ async def sign_in(request: Request) -> Response:
 
 @router.get(f"{ROOT}/link")
 def follow_link(request: Request, code: str = "") -> Response:
+    """Start a session with the `code` of a sign-in link, and redirect to the review queue."""
     return _sign_in(request, partial(verify_link, code=code), ROOT, is_link=True)
 
 
 @router.post(f"{ROOT}/sign-out")
 async def sign_out(request: Request) -> Response:
+    """End the browser's session, and redirect to the sign-in page."""
     await to_thread.run_sync(visit_of, request, Action.IDENTIFY)
     await read_form(request)
     return await to_thread.run_sync(signed_out, request)
@@ -66,12 +70,14 @@ async def sign_out(request: Request) -> Response:
 
 @router.get(f"{ROOT}/settings")
 async def settings_page(request: Request) -> Response:
+    """Show an admin the settings page."""
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
     return await _settings_page(request, visit)
 
 
 @router.post(f"{ROOT}/settings")
 async def save_settings(request: Request) -> Response:
+    """Save the Muse URL from the settings form, or show the form again with the error."""
     visit = await to_thread.run_sync(visit_of, request, Action.ADMINISTER)
     url = field(await read_form(request), "url")
     try:
@@ -83,7 +89,9 @@ async def save_settings(request: Request) -> Response:
 
 @router.api_route(f"{ROOT}/{{rest:path}}", methods=["GET", "POST"])
 def elsewhere(request: Request) -> Response:
-    """A form's address, when it is opened, leads to the form's page."""
+    """Handle any other address under `/review`: answer 404, or redirect a GET of a form's URL to
+    its page.
+    """
     if request.method == "GET" and _PAGE_ADDRESS.fullmatch(address := page_address(request)):
         return redirect(address)
     raise not_found("there is no page at this address")
@@ -92,6 +100,11 @@ def elsewhere(request: Request) -> Response:
 def _sign_in(
     request: Request, claims: Callable[[tuple[str, ...]], Claims], wanted: str, is_link: bool
 ) -> Response:
+    """Start a session and redirect to `wanted`, or show the sign-in page with the error.
+
+    `claims` verifies the token or link with the server's keys. If `wanted` is no review page, the
+    redirect goes to the queue.
+    """
     try:
         return signed_in(
             request, claims, wanted if _PAGE_ADDRESS.fullmatch(wanted) else ROOT, is_link=is_link
@@ -102,12 +115,17 @@ def _sign_in(
 
 
 def _sign_in_page(request: Request, wanted: str, status: int = 200, problem: str = "") -> Response:
+    """Render the sign-in form, which leads on to the address `wanted`, with any `problem`."""
     return page(request, "sign_in.html", status, problem, next=wanted, url=shell_url(request))
 
 
 async def _settings_page(
     request: Request, visit: Visit, status: int = 200, problem: str = "", typed: str | None = None
 ) -> Response:
+    """Render the settings page, with the result of a test lookup in Muse.
+
+    `typed` is a refused URL to show in the form again, in place of the saved one.
+    """
     hub, bridge = visit.hub, visit.hub.muse.summary(may_edit=True)
     found = await hub.lineage.lookup(PROBE, next(iter(hub.vaults), DEFAULT_VAULT))
     url = bridge["yaml_url_for_edit"] if typed is None else typed

@@ -1,4 +1,4 @@
-"""The self-hosted server."""
+"""Assemble the app of the self-hosted server from its routes."""
 
 from fastapi import FastAPI
 
@@ -20,6 +20,7 @@ from notetree_bridge.hub import Hub
 
 
 def self_hosted_app(hub: Hub) -> FastAPI:
+    """Return the app of `notetree serve --vault`, with the HTTP API and the review pages."""
     app = make_app("notetree", hub.running)
     app.state.hub, app.state.limits = hub, Limits(hub.settings)
     # `/notes/facets` must come before the route of a note, and `review_site` takes what is left.

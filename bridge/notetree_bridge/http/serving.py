@@ -1,4 +1,4 @@
-"""Listen on a port."""
+"""Run an ASGI app on a port with uvicorn, in the foreground or in a thread."""
 
 import ipaddress
 import os
@@ -18,6 +18,7 @@ _SHUTDOWN_SECONDS = 10
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether `host` is `localhost` or a loopback IP address."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -25,7 +26,10 @@ def is_loopback(host: str) -> bool:
 
 
 def listen(app: ASGIApp, host: str, port: int, announce: Callable[[str], None]) -> None:
-    """Serve until the process is told to stop. Port 0 takes a free one."""
+    """Serve `app` until the process is told to stop. Port 0 takes a free port.
+
+    `announce` is called with the server's URL once the port is open.
+    """
     with _listener(host, port) as listener:
         warnings.filterwarnings("ignore", SHORT_KEY)
         announce(_url(host, listener))
@@ -34,9 +38,10 @@ def listen(app: ASGIApp, host: str, port: int, announce: Callable[[str], None]) 
 
 @contextmanager
 def listening_in_background(app: ASGIApp) -> Iterator[str]:
-    """Serve on a free port of loopback, and give the URL.
+    """Serve `app` in a thread, on a free loopback port, and yield its URL. It stops when the block
+    ends.
 
-    The app has a loop and threads of its own, so it can hang without holding up another one.
+    The app has its own event loop and threads, so it can hang without holding up another app.
     """
     with _listener("127.0.0.1", 0) as listener:
         server = _server(app)
@@ -50,6 +55,7 @@ def listening_in_background(app: ASGIApp) -> Iterator[str]:
 
 
 def _listener(host: str, port: int) -> socket.socket:
+    """Return a socket that listens on `host` and `port`, or raise an error that says why not."""
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
@@ -65,10 +71,12 @@ def _listener(host: str, port: int) -> socket.socket:
 
 
 def _url(host: str, listener: socket.socket) -> str:
+    """Return the `http://` URL of a listening socket, with the port that it got."""
     return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 
 
 def _server(app: ASGIApp) -> uvicorn.Server:
+    """Return a uvicorn server for `app`, with no access log."""
     # An access log would list the names of notes.
     config = uvicorn.Config(
         app,

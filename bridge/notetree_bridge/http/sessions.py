@@ -1,4 +1,4 @@
-"""A browser's session, the checks against requests from other sites, and replies as pages."""
+"""Helpers for the review pages: cookie sessions, CSRF checks, reading forms and rendering HTML."""
 
 import hmac
 import re
@@ -27,12 +27,17 @@ _ACTION = re.compile(r"/(approve|discard|reopen|revert|lineage|sign-out)/?$")
 
 
 def visit_of(request: Request, action: Action, vault_id: str | None = None) -> Visit:
-    """Only pages take the cookie. The API never does, so no other site can use it there."""
+    """Authenticate a page's request by its session cookie, and return the request's context.
+
+    Raise a 401 without a session, or a 403 unless the caller may do `action` in `vault_id`. The API
+    never accepts this cookie, so another site cannot use it there.
+    """
 
     def identify(hub: Hub) -> Caller:
+        """Return the caller whose session the request's cookie names."""
         return hub.directory.admitted(hub.sessions.claims(_cookie_of(request)))
 
-    # Known before it is judged, so that a refusal's page can offer to sign out.
+    # Store the visit before checking `action`, so that an error page can offer to sign out.
     request.state.visit = visit = admit(request, identify, Action.IDENTIFY, None)
     visit.caller.require(action)
     if vault_id:
@@ -43,7 +48,10 @@ def visit_of(request: Request, action: Action, vault_id: str | None = None) -> V
 def signed_in(
     request: Request, verify: Callable[[tuple[str, ...]], Claims], target: str, *, is_link: bool
 ) -> Response:
-    """Start a session for the claims that `verify` finds with the server's keys."""
+    """Start a browser session, and return a redirect to `target` that sets its cookie.
+
+    `verify` is called with the server's keys, and returns the claims of the token or sign-in link.
+    """
     hub: Hub = request.app.state.hub
     admit(request, lambda _: hub.directory.admitted(verify(hub.directory.keys)), Action.READ, None)
     cookie = hub.sessions.start(verify(hub.directory.keys), is_link=is_link)
@@ -57,7 +65,7 @@ def signed_in(
 
 
 def signed_out(request: Request) -> Response:
-    """End the browser's session, and lead it to the sign-in page."""
+    """End the browser's session, and return a redirect to sign-in that deletes the cookie."""
     hub: Hub = request.app.state.hub
     hub.sessions.end(_cookie_of(request))
     reply = redirect(f"{ROOT}/sign-in")
@@ -66,7 +74,11 @@ def signed_out(request: Request) -> Response:
 
 
 def page_address(request: Request) -> str:
-    """Return the address of the request, or of the page whose form it sends."""
+    """Return the request's path and query, without a form's action such as `/approve` at the path's
+    end.
+
+    So for a submitted form, this is the address of the page that has the form.
+    """
     query = request.scope["query_string"].decode("latin-1")
     path = _ACTION.sub("", request.scope["path"]).rstrip("/")
     return f"{path}?{query}" if query else path
@@ -78,7 +90,11 @@ def shell_url(request: Request) -> str:
 
 
 async def read_form(request: Request, *, is_signed_in: bool = True) -> Form:
-    """`SameSite` would let another port of this host through, so the origin is checked as well."""
+    """Read a submitted form, as a dict from field name to values. Raise a 403 if it may be forged.
+
+    The request must come from this origin, since `SameSite` would let another port of this host
+    through. If `is_signed_in`, it must also have the session's CSRF token.
+    """
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     is_ours = (
         site in ("same-origin", "none")
@@ -99,12 +115,17 @@ async def read_form(request: Request, *, is_signed_in: bool = True) -> Form:
 
 
 def field(form: Form, name: str) -> str:
+    """Return the first value of a form's field, stripped of whitespace, or "" if it is missing."""
     return form.get(name, [""])[0].strip()
 
 
 def page(
     request: Request, template: str, status: int = 200, problem: str = "", **values: Any
 ) -> Response:
+    """Render a `template` of the review site as an HTML response, with its security headers.
+
+    Besides `values`, the template gets the caller, their rights, the CSRF token and any `problem`.
+    """
     visit: Visit | None = getattr(request.state, "visit", None)
     caller = visit and visit.caller
     may = {action.name: bool(caller and caller.may(action)) for action in Action}
@@ -118,16 +139,20 @@ def page(
 
 
 def redirect(target: str) -> Response:
+    """Return a 303 redirect to `target`, which the browser follows with a GET."""
     return RedirectResponse(target, 303)
 
 
 class PageRoute(APIRoute):
-    """Its errors are pages."""
+    """A FastAPI route whose errors are shown as HTML pages, and whose 401 redirects to the sign-in
+    page.
+    """
 
     def get_route_handler(self) -> Callable[[Request], Any]:
         handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
 
         async def handle_errors(request: Request) -> Response:
+            """Run the route, and turn an exception into an error page or a redirect to sign in."""
             try:
                 return await handle(request)
             except Exception as failure:
@@ -148,9 +173,10 @@ class PageRoute(APIRoute):
 
 
 def _missing_access(request: Request) -> str | None:
-    """Return the entry of `hub_vault_access.json` that an admin who may use no vault needs.
+    """Return the JSON to add to `hub_vault_access.json` for an admin who may use no vault, or None.
 
-    Others are not told which vaults there are, and no entry helps a token that is bound to others.
+    Other callers get None, as they are not told which vaults exist. So does a token that is limited
+    to vaults which are not served here, since no entry would help it.
     """
     visit: Visit | None = getattr(request.state, "visit", None)
     if not (visit and visit.caller.may(Action.ADMINISTER)):
@@ -162,10 +188,15 @@ def _missing_access(request: Request) -> str | None:
 
 
 def _cookie_of(request: Request) -> str:
+    """Return the value of the request's session cookie, or ""."""
     return request.cookies.get(request.app.state.hub.sessions.cookie_name, "")
 
 
 def _csrf_tokens(request: Request) -> list[str]:
-    """Return a token for each key, the current one's first: a page may be older than the key."""
+    """Return the CSRF tokens that are valid for this session: one for each key, the current key's
+    first.
+
+    A page may have been loaded before the key was replaced.
+    """
     keys: tuple[str, ...] = request.app.state.hub.directory.keys
     return [keyed(key, f"csrf {_cookie_of(request)}") for key in keys]

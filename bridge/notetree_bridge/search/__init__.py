@@ -1,1 +1,1 @@
-"""Finding one's way in a vault: its index, lists, search, links and citations."""
+"""The server's index of a vault and the lists, searches, link queries and citations built on it."""

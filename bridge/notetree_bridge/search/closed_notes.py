@@ -1,4 +1,6 @@
-"""Look into the closed folders. No name or text from there may reach a caller."""
+"""Read the closed folders, for the server's own checks. No name or text from there may reach a
+caller.
+"""
 
 import math
 import os
@@ -18,21 +20,27 @@ from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.vault import IS_WINDOWS, Vault, on_disk
 
 _REMEMBERED_FOLDERS = 20_000
-# A note that keeps less of its old text than this is a stub, and no filled-in template.
+# A note that keeps no more than this share of its old text was emptied, and is not a template that
+# someone filled in.
 _STILL_FROM_TEMPLATE = 0.25
 
 
 def share_kept(old: bytes | None, new: bytes | None) -> float:
-    """Return how much of an old text a new one has, from 0 to 1."""
+    """Return the share of the text `old` that is still in `new`, from 0 to 1, counted in word
+    pairs.
+    """
     return _share(_word_pairs(old), _word_pairs(new))
 
 
 def _share(pairs: set[str], others: set[str]) -> float:
+    """Return the fraction of `pairs` that are also in `others`, or 1 if `pairs` is empty."""
     return len(pairs & others) / len(pairs) if pairs else 1
 
 
 def _word_pairs(data: bytes | None) -> set[str]:
-    """Return the pairs of neighbouring words in a text's lines, and the lines of a single word."""
+    """Return each pair of adjacent words within a line of `data`, and the word of each one-word
+    line.
+    """
     pairs = set[str]()
     for line in map(words, lines_of(data)):
         if len(line) > 1:
@@ -43,7 +51,10 @@ def _word_pairs(data: bytes | None) -> set[str]:
 
 
 class ClosedNotes:
-    """The files that a vault's settings close, for one request. Nothing is read until asked."""
+    """A view of the files in a vault's closed folders, which lives for one request.
+
+    The server uses it to decide what to withhold from a caller. Nothing is read until it is needed.
+    """
 
     def __init__(self, vault: Vault) -> None:
         self._vault, self.whole_vault = vault, vault.without_closed_folders()
@@ -51,7 +62,7 @@ class ClosedNotes:
 
     @cached_property
     def paths(self) -> set[str]:
-        """The closed files. A folder that cannot be listed is passed over."""
+        """The paths of all files in closed folders. A folder that cannot be listed is skipped."""
         found, pending = set[str](), [""]
         while pending:
             folder = self._vault.root / (prefix := pending.pop())
@@ -69,16 +80,20 @@ class ClosedNotes:
     def may_have_received(
         self, old: bytes | None, now: bytes, since_ms: int, committed: Callable[[str], bytes | None]
     ) -> bool:
-        """Say whether a note's `old` text was probably moved to a closed note.
+        """Return whether an open note's `old` text was probably moved into a closed note.
 
-        It was if one has over half of it, and more than the open note has `now`. While that keeps a
-        good part, a closed note which had the text already is taken for its template: one that is
-        unchanged `since_ms`, or had as much when it was last `committed` before then.
+        That is so if a closed note has over half of `old`, and more of it than the open note has
+        `now`. But if the open note still has over a quarter, a closed note that already had the
+        text counts as its template and is ignored: one that is unchanged since `since_ms`, or had
+        as much of the text in the contents that `committed` returns for its path.
         """
         pairs = _word_pairs(old)
         kept = _share(pairs, _word_pairs(now))
 
         def has_taken(path: str) -> bool:
+            """Return whether the closed note at `path` holds most of the old text and is no
+            template.
+            """
             may_be_template = kept > _STILL_FROM_TEMPLATE
             if may_be_template and self._changed_ms(path) < since_ms:
                 return False
@@ -90,14 +105,17 @@ class ClosedNotes:
         return kept < 1 and any(map(has_taken, filter(is_document_path, self.paths)))
 
     def _read_pairs(self, path: str) -> set[str]:
+        """Return the pairs of adjacent words in the file at `path` or none if it cannot be read."""
         with suppress(InputError):
             return _word_pairs(self.whole_vault.for_path(path).read_for_writing(path)[1])
         return set()
 
     def _last_change_ms(self, path: str) -> float:
-        """Return when a path, or a folder above it, was last written or moved, or a later time.
+        """Return the latest ctime, in milliseconds, of `path` and the folders above it in the
+        vault.
 
-        No program can set this time back. Windows does not keep it, so there all counts as new.
+        Unlike mtime, no program can set ctime back. Return infinity, so that the file counts as
+        just changed, if the time is unknown, as on Windows.
         """
         folder = path.rpartition("/")[0]
         with suppress(OSError):
@@ -112,9 +130,11 @@ class ClosedNotes:
 def _listing(
     folder: Path, prefix: str, scope: FileFilter, _signature: object
 ) -> tuple[list[str], list[str]]:
-    """Return the paths of a folder's subfolders, and of its closed files. They start with `prefix`.
+    """List one folder, and return the paths of its subfolders and of those files that `scope`
+    closes.
 
-    It is remembered, so that a review does not list every file of a large vault.
+    Each path starts with `prefix`. The result is cached, so that a review does not list every file
+    of a large vault. `_signature` is only there to make the cache miss when the folder changes.
     """
     with os.scandir(folder) as entries:
         is_folder = {prefix + entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}

@@ -1,4 +1,4 @@
-"""Answer a caller who looks for notes: lists, search, and a project's context."""
+"""Build the API's replies that find notes: lists, folders, facets, search and project context."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -51,6 +51,7 @@ _NOTICES = {
 }
 
 
+# The query parameters of `GET /notes`.
 class ListQuery(NoteFilters):
     limit: int = Field(default=0, ge=0, le=_MOST_LISTED, description="0 means 20.")
     offset: int = Field(default=0, ge=0, le=10**9)
@@ -60,6 +61,7 @@ class ListQuery(NoteFilters):
     count_only: bool = False
 
 
+# The body of `POST /search`.
 class SearchQuery(NoteFilters):
     query: str = Field(min_length=1, max_length=1000)
     match: Literal["phrase", "all_terms", "any_term"] | None = Field(
@@ -79,18 +81,22 @@ class SearchQuery(NoteFilters):
     )
 
 
+# The query parameters of `GET /context`.
 class ContextQuery(NoteFilters):
     budget: int = Field(default=DEFAULT_BUDGET, ge=LEAST_BUDGET, le=MOST_BUDGET)
     cursor: Text = ""
 
 
 class OpenNote:
-    """A note, and the names by which a caller can ask for its sections."""
+    """A parsed note, with its sections in order and the names by which the API identifies each."""
 
     def __init__(self, note: Note) -> None:
         self.note, self.sections = note, [*note.walk()]
 
     def place(self, section: Section) -> Report:
+        """Return the keys that identify `section` in a reply: `heading_path`, `heading` and
+        `section_id`.
+        """
         return {
             "heading_path": list(section.heading_path),
             "heading": self._addresses.of(section).removeprefix(self.note.path)[1:],
@@ -107,7 +113,11 @@ class OpenNote:
 
 
 def page_of(items: Sequence[T], cursor: str | None, limit: int) -> tuple[Sequence[T], Report]:
-    """Some of them, and what a reply says of the rest."""
+    """Return up to `limit` of `items`, from the offset in `cursor`, and the paging keys of the
+    reply.
+
+    Those keys are `total`, `next_cursor` and `omitted`.
+    """
     start = int(cursor or 0)
     rest = max(len(items) - start - limit, 0)
     return items[start : start + limit], {
@@ -118,10 +128,18 @@ def page_of(items: Sequence[T], cursor: str | None, limit: int) -> tuple[Sequenc
 
 
 class Finder:
+    """Builds the API's replies for listing and searching the notes of one vault.
+
+    The index only selects the notes. Their text is read from the disk.
+    """
+
     def __init__(self, index: VaultIndex, history: VaultHistory) -> None:
         self._index, self._history = index, history
 
     def notes(self, wanted: ListQuery) -> Report:
+        """Return the reply of `GET /notes`: a page of the notes that match `wanted`, or only their
+        count.
+        """
         index, order, limit = self._index, wanted.order, wanted.limit or _PAGE
         if wanted.count_only:
             with index.complete(needs_links=False):
@@ -143,7 +161,12 @@ class Finder:
         }
 
     def folders(self, below: str, cursor: str, limit: int) -> Report:
-        """As on the Hub, `inbox` comes first: a proposal without a path goes there."""
+        """Return a page of the vault's folders: all of them, or only the direct subfolders of
+        `below`.
+
+        In the full list the inbox comes first, as on a Knowtation Hub, since a proposal without a
+        path goes there.
+        """
         self._index.catch_up()
         found = queries.find_folders(self._index)
         if below:
@@ -155,6 +178,7 @@ class Finder:
         return {"folders": page} | rest
 
     def facets(self) -> Report:
+        """Return the values that notes can be filtered by, such as tags, projects and folders."""
         plurals = {"entity": "entities", "category": "categories"}
         with self._index.complete(needs_links=False):
             values = {
@@ -166,10 +190,16 @@ class Finder:
         return shown | {"omitted": {name: count for name, count in omitted.items() if count > 0}}
 
     def search(self, wanted: SearchQuery) -> Report:
+        """Return the reply of `POST /search`: a page of matching sections with snippets, or their
+        count.
+        """
         attempts = _attempts(wanted)
         reply: Report = {"query": wanted.query.strip(), "mode": "keyword"}
 
         def find() -> Sequence[FoundNote]:
+            """Run the search, add its totals and notices to `reply`, and return the requested page
+            of hits.
+            """
             hits = self._hits(wanted, attempts)
             page, rest = page_of(hits.best, wanted.cursor, min(wanted.limit or _PAGE, _MOST_LISTED))
             notices = [_NOTICES[hits.match]] if hits.match != next(iter(attempts)) else []
@@ -198,9 +228,11 @@ class Finder:
         return {"results": results} | reply
 
     def context(self, wanted: ContextQuery, remember: Callable[[str, str, str], None]) -> Report:
-        """Return whole notes while they fit. Only a first note that does not is cut.
+        """Return the reply of `GET /context`: the newest matching notes, whole, within a byte
+        budget.
 
-        `remember` is given the path, state id and text of each note that is served.
+        Only a first note that does not fit is truncated. `remember` is called with the path, the
+        state id (a hash of the content) and the text of each note that is returned.
         """
         index = self._index
         page, notes = self._find_and_open(
@@ -212,6 +244,9 @@ class Finder:
         items, omitted = list[Report](), self._omitted()
 
         def reply(last: FoundNote | None, *more: Report) -> Report:
+            """Return the reply as it would be with the notes so far and `more`, continuing after
+            `last`.
+            """
             later = left - len(items) - len(more)
             return {
                 "notes": [*items, *more],
@@ -242,9 +277,14 @@ class Finder:
         return whole
 
     def _hits(self, wanted: SearchQuery, attempts: dict[str, list[str]]) -> Hits:
-        """Return the hits of the first kind of match that has any."""
+        """Search with each kind of match in `attempts` in turn, and return the first hits found.
+
+        If a question has only a few hits with all of its words, and they miss the best note for any
+        of its words, the hits for any word are returned instead.
+        """
 
         def find(match: str, order: str = wanted.order or "") -> Hits:
+            """Return the sections found by one kind of `match`, such as `phrase`."""
             return queries.find_sections(self._index, match, attempts[match], wanted, order)
 
         hits = next(
@@ -262,7 +302,11 @@ class Finder:
     def _find_and_open(
         self, find: Callable[[], Sequence[FoundNote]]
     ) -> tuple[Sequence[FoundNote], dict[str, OpenNote | None]]:
-        """What is found, with its notes. If one is not as it was indexed, it is found anew."""
+        """Run the index query `find`, and return its results and their parsed notes by path.
+
+        If a note on disk differs from what was indexed, it is indexed again and the query is
+        repeated. Raise a 503 if notes keep changing. A note that cannot be read is None.
+        """
         for _ in range(_ATTEMPTS):
             with self._index.complete(needs_links=False):
                 page = find()
@@ -284,17 +328,24 @@ class Finder:
         raise ApiError(503, "UNAVAILABLE", "the notes that were found keep changing; try again")
 
     def _read(self, path: str) -> bytes | None:
+        """Return the bytes of the note at `path`, or None if it is missing or cannot be read."""
         with suppress(InputError, UnavailableError):
             return self._index.vault.read_for_writing(path)[1]
         return None
 
     def _omitted(self, later: int = 0) -> Report:
+        """Return a reply's `omitted` counts: results on `later` pages, and notes that are
+        unreadable.
+        """
         counts = {"later": later, "unreadable": self._index.count("unreadable")}
         return {why: count for why, count in counts.items() if count}
 
 
 def _attempts(wanted: SearchQuery) -> dict[str, list[str]]:
-    """Return each kind of match to try until one finds something, with its terms."""
+    """Return the kinds of match to try for a search, strictest first, each with its search terms.
+
+    The kinds are `phrase`, `all_terms` and `any_term`.
+    """
     query, match = wanted.query, wanted.match
     phrase, terms = terms_of(query, as_phrase=True), terms_of(query, as_phrase=False)
     if match == "phrase":
@@ -312,13 +363,17 @@ def _attempts(wanted: SearchQuery) -> dict[str, list[str]]:
 
 
 def _parsed(data: bytes | None, path: str) -> OpenNote | None:
+    """Parse a note's bytes, or return None if `data` is None or is no valid note."""
     with suppress(InputError):
         return None if data is None else OpenNote(parse_note(decode_note(data), path))
     return None
 
 
 def _row(note: Note, fields: str) -> Report:
-    """As the Hub lists a note."""
+    """Return a note's entry in a list of notes, in a Knowtation Hub's format.
+
+    `fields` selects only the path (`path`), frontmatter and body (`full`), or else the metadata.
+    """
     if fields == "path":
         return {"path": note.path}
     if fields == "full":
@@ -342,9 +397,11 @@ def _row(note: Note, fields: str) -> Report:
 
 
 def _values_with_symbols(note: Note, key: str) -> list[str]:
-    """Return a field's values as facet keys if the Hub's spelling would lose a sign, or else none.
+    """Return the values of the frontmatter field `key` as the index spells them, if any has a
+    symbol.
 
-    That spelling makes `C++` a `c`, by which the note could not be found.
+    Otherwise return []. A Knowtation Hub's spelling turns `C++` into `c`, by which the note could
+    not be found.
     """
     keys = [*map(facet_key, set_members(note.frontmatter.values.get(key, NULL)) or ())]
     return keys if re.search("[^a-z0-9/-]", "".join(keys)) else []
@@ -353,6 +410,9 @@ def _values_with_symbols(note: Note, key: str) -> list[str]:
 def _hit(
     opened: OpenNote, position: int, terms: list[str], wanted: SearchQuery, cite: Citer
 ) -> Report:
+    """Return the search result for the section at `position` of a note, with a citation and a
+    snippet.
+    """
     note, section = opened.note, opened.sections[position]
     row = _row(note, "path+metadata")
     hit = {"path": note.path, "score": 1, "project": row["project"], "tags": row["tags"]}
@@ -366,11 +426,15 @@ def _hit(
 
 
 def _size(value: object) -> int:
+    """Return the length of `value` as JSON, in bytes."""
     return len(to_json(value).encode())
 
 
 def _cut(item: Report, excess: int) -> Report:
-    """Its text is shortened until the item is smaller by `excess` bytes."""
+    """Return `item` with its text truncated, so that its JSON is at least `excess` bytes smaller.
+
+    If even an empty text is too long, only the item's path is kept.
+    """
     text, room = item["text"], _size(item["text"]) - excess
     if room < _size(""):
         return {"path": item["path"], "text": "", "truncated": True}

@@ -1,4 +1,4 @@
-"""A vault's history as an outside caller may see it: logs, old texts and citations."""
+"""A vault's history as callers see it, without closed folders: logs, old texts and citations."""
 
 import threading
 from collections.abc import Callable, Iterator, Set
@@ -25,41 +25,61 @@ from notetree_plugin.history.states import WORKING, States, vault_states
 from notetree_plugin.history.targets import Target, find_target, target_in
 
 Report = dict[str, Any]
+# Returns the citation of a section as JSON, or None if its text is not committed.
 Citer = Callable[[Note, Section], Report | None]
 
 
 class VaultHistory:
+    """Reads one vault's git or Muse history for the server and for agents, without its closed
+    folders.
+    """
+
     def __init__(self, vault: Vault) -> None:
         self._vault, self._lock = vault, threading.Lock()
         self._is_prepared = False
         # Each file of the commit `_head`, with its version and the time of its last change.
         self._head: str | None = None
         self._committed: dict[str, tuple[str, datetime]] = {}
-        # The last commit that `ever_removed` has seen, and its answer for that.
+        # The cache of `ever_removed`: the last commit that it saw, and its result at that commit.
         self._removed = "", frozenset[str]()
 
     @contextmanager
     def states(self) -> Iterator[States]:
+        """Open the vault's repository, and yield a reader of its files at any commit or on disk."""
         self._vault.require_present()
         with open_repository(self._vault.root) as repository:
             yield vault_states(repository, self._vault.root, self._vault.scope)
 
     def log(self, states: States, path: str, heading: str, at: str | None, limit: int) -> Report:
+        """Return, as JSON, up to `limit` commits that changed a note or its section `heading`.
+
+        The log goes back from the revision `at`, or from the files on disk.
+        """
         found = self._target(
             states, path, heading, require_commit(states.repository, at) if at else WORKING
         )
         return log_report(found, walk.log(states, found.state, found.place), limit)
 
     def cite(self, states: States, path: str, heading: str, at: str | None) -> Report:
+        """Return a JSON citation of a note or its section `heading`, at the revision `at` or else
+        HEAD.
+        """
         commit = require_commit(states.repository, at or "HEAD")
         return citations.cite(states, self._target(states, path, heading, commit)).model_dump()
 
     def resolve(self, states: States, citation: object) -> Report:
+        """Return, as JSON, whether the text that `citation` names is current, changed, moved or
+        removed.
+        """
         cited = citations.read_citation(citation)
         return citations.resolve_citation(states, cited, WORKING).model_dump()
 
     def resolve_without_leaking(self, states: States, citation: object) -> Report:
-        """What never existed counts as removed, since an error would tell of deleted notes."""
+        """Return, as JSON, whether a cited text is current, changed, moved or removed.
+
+        A text that never existed is reported as removed too. An error would let a caller find out
+        which deleted notes once existed.
+        """
         cited = citations.read_citation(citation)
         if commit := states.repository.find_commit(cited.revision):
             try:
@@ -72,9 +92,12 @@ class VaultHistory:
         return self.resolve(states, citation)
 
     def as_it_stood(self, states: States, path: str, at: str) -> Target:
-        """Only on this branch, and only a note that is still there, under whatever name.
+        """Return the note at `path` as it was at the revision `at`, if a caller may see that
+        version.
 
-        One that is not may have been deleted, or moved to a closed folder, to hide it.
+        Raise `NotFoundError` unless `at` is an ancestor of HEAD and the note still exists, under
+        whatever name. A note that is gone may have been deleted, or moved to a closed folder, to
+        hide it.
         """
         repository, path = states.repository, nfc(checked_note_path(path, self._vault.scope))
         commit, head = (require_commit(repository, name) for name in (at, "HEAD"))
@@ -82,14 +105,18 @@ class VaultHistory:
             raise NotFoundError("that revision is not in the history of this branch")
         then = target_in(states, commit, note_path_at(states, path, commit))
         now = follow(states, then, WORKING)
-        # Another note may have taken its name, so the way back must lead to it too.
+        # Another note may have taken its name, so following it backwards must find the same note.
         if now is None or walk.place_at(states, WORKING, now.place, commit) != then.place:
             raise note_not_found(path)
-        # History shows an edit where a note was moved to a closed folder and made anew at once.
+        # If a note was moved to a closed folder and a new one made in its place, history shows only
+        # an edit.
         old, new = (target.note.text.encode() for target in (then, now))
         committed_ms = int(next(repository.commits(commit)).authored.timestamp() * 1000)
 
         def committed(name: str) -> bytes | None:
+            """Return the contents of the file `name` in the requested commit, or None if it was not
+            there.
+            """
             version = states.version(commit, name)
             return states.content(version, name) if version else None
 
@@ -98,7 +125,10 @@ class VaultHistory:
         return then
 
     def ever_removed(self) -> frozenset[str]:
-        """Return the paths that a commit has deleted or renamed. Each commit is looked at once."""
+        """Return every path that a commit on this branch has deleted or renamed away.
+
+        The result is cached, so each commit is read only once.
+        """
         with suppress(RepositoryError, InputError), self.states() as states:
             walked, paths = self._removed[0], {*self._removed[1]}
             head = states.repository.find_commit("HEAD")
@@ -110,7 +140,9 @@ class VaultHistory:
         return self._removed[1]
 
     def prepare(self) -> None:
-        """Do now what the first citation would have to."""
+        """Fill the cache of commit dates for citations, once, so that the first search need not
+        wait.
+        """
         if not self._is_prepared:
             self._is_prepared = True
             with self.citing():
@@ -118,7 +150,12 @@ class VaultHistory:
 
     @contextmanager
     def citing(self) -> Iterator[Citer]:
-        """Cites many notes as they are on disk. It gives None for a text that no commit has."""
+        """Yield a function that returns the citation of a section of a note that was read from
+        disk.
+
+        The function returns None if that text differs from HEAD's, or if the history cannot be
+        read.
+        """
         with ExitStack() as stack:
             cite: Citer | None = None
             # A search answers without citations if history cannot be read.
@@ -129,11 +166,18 @@ class VaultHistory:
             yield cite or (lambda _note, _section: None)
 
     def _target(self, states: States, path: str, heading: str, state: str) -> Target:
+        """Check a caller's `path`, and return that note or its section `heading` as it is in
+        `state`.
+        """
         checked = checked_note_path(path, self._vault.scope, is_document_path)
         return find_target(states, state, f"{checked}#{heading}")
 
     def _files_of(self, states: States, head: str) -> dict[str, tuple[str, datetime]]:
-        """After the first time, only the commits since then are walked."""
+        """Return each note in the commit `head`, by path, with its blob id and the time it last
+        changed.
+
+        The result is cached. When `head` changes, only the notes that differ are dated again.
+        """
         with self._lock:
             if head != self._head:
                 if self._head and states.repository.find_commit(self._head):
@@ -148,7 +192,11 @@ class VaultHistory:
 
 
 def _last_changes(states: States, head: str, files: Snapshot) -> Iterator[tuple[str, datetime]]:
-    """A merge counts only for a file that it took from no parent."""
+    """Yield the path of each note in `files`, with the date of the last commit that changed it.
+
+    The walk goes back from `head`. A merge commit counts only if the note differs from every
+    parent's.
+    """
     names = stored_names(files)
     undated = {names.get(path, path): path for path in filter(files.is_note, files.versions)}
     for commit, state, parents in states.history(head):
@@ -164,11 +212,18 @@ def _last_changes(states: States, head: str, files: Snapshot) -> Iterator[tuple[
 
 
 class _Citer:
+    """Makes citations of sections at the commit `head`, and caches the committed notes that it
+    parses.
+    """
+
     def __init__(self, states: States, head: str, files: dict[str, tuple[str, datetime]]) -> None:
         self._states, self._head, self._files = states, head, files
         self._read: dict[Note, Note] = {}
 
     def __call__(self, note: Note, section: Section) -> Report | None:
+        """Return the JSON citation of a section read from disk, or None if that text is not
+        committed.
+        """
         with suppress(RepositoryError, InputError, KeyError):
             version, changed = self._files[note.path]
             if note not in self._read:

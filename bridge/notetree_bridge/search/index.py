@@ -1,9 +1,11 @@
-"""The index of one vault's links, facets and words. It lives in memory, and follows the disk.
+"""The in-memory SQLite index of one vault's links, facets and words, kept in step with the disk.
 
-A file is *listed* as soon as it is seen, and a note is then *read* in the background: first for its
-words, and once all have those, for its links. A change puts it back among the unread at once, so
-the index may lack a note but never has an outdated one. It only says which notes to open: what a
-caller gets is read from the disk.
+A file is *listed* as soon as it is seen. A note is then *read* in the background: first for its
+words, and once all notes have those, for its links. A changed note becomes unread again at once, so
+the index may lack a note but never has an outdated one. A *sweep* compares the whole list with the
+disk, to catch changes that the file watcher missed.
+
+The index only says which notes to open. What a caller gets is read from the disk.
 """
 
 import json
@@ -37,7 +39,7 @@ from notetree_plugin.journal.renames import JournaledRenames
 from notetree_plugin.settings.dialect import likely_dialect
 
 _SCHEMA = """
--- Small pages would lie a fifth empty in `passages`.
+-- With small pages, a fifth of the space of `passages` would be wasted.
 PRAGMA page_size = 16384;
 CREATE TABLE files (
     id INTEGER PRIMARY KEY,
@@ -60,7 +62,7 @@ CREATE INDEX files_by_kind ON files (kind, state);
 -- The kinds of key are name, link, field, and the facets.
 CREATE TABLE keys (kind TEXT, key TEXT, file INTEGER, PRIMARY KEY (kind, key, file)) WITHOUT ROWID;
 CREATE INDEX keys_by_file ON keys (file);
--- Marks belong to a word: in Hindi or Thai, they are its vowels.
+-- Combining marks count as part of a word: in Hindi or Thai, they are its vowels.
 CREATE VIRTUAL TABLE words USING fts5(
     heading, text, context, content='',
     tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* Co Mn Mc'"
@@ -69,6 +71,7 @@ CREATE VIRTUAL TABLE words USING fts5(
 CREATE TABLE passages (file INTEGER PRIMARY KEY, packed BLOB);
 PRAGMA temp_store = MEMORY;
 """
+# For `x IN {AMONG}`, with a JSON array as the parameter.
 AMONG = "(SELECT value FROM json_each(?))"
 _ADD_FILES = "INSERT INTO files (id, path, folded, signature, kind, state, date, changed) VALUES {}"
 _ADD_KEYS = "INSERT OR IGNORE INTO keys VALUES {}"
@@ -83,28 +86,36 @@ ON CONFLICT (id) DO UPDATE SET
 _ROWS_AT_ONCE, _MOST_COLUMNS = 500, 8
 _LACKS_LINKS = "state IN ('unread', 'read') AND has_links = 0"
 _SLICE_SECONDS, _WORKER_SECONDS, _FEW_NOTES = 0.02, 0.2, 100
-# A request reads what is left itself, if that is soon done.
+# A request that needs a complete index reads the remaining notes itself, within these limits.
 _MOST_AWAITED, _WAIT_SECONDS = 3000, 10
-# The system tells nothing of what another machine does to a network volume.
+# The watcher misses what another machine does to a network volume, so sweeps are always needed.
+# They are at least this far apart, and take at most this share of the time.
 _LEAST_SWEEP_SECONDS, _SWEEP_SHARE = 10, 1 / 100
-# The coarsest clock of a disk, which is FAT's. Two saves within one tick have the same time.
+# The coarsest resolution of file times, which is FAT's. Two saves within it get the same time.
 TICK_SECONDS = 2
 
 
 class _Listed(NamedTuple):
+    """What `lstat` said of a file. `signature` joins its inode, size and times."""
+
     signature: str
     is_symlink: bool
     modified: float
 
 
 class VaultIndex:
+    """The in-memory search index of one vault: its files, and its notes' words, facets and links.
+
+    It follows changes on disk, leaves out closed folders, and is safe to use from several threads.
+    """
+
     def __init__(self, vault: Vault, data_folder: Path | None = None) -> None:
         self.vault, self.dialect = vault, likely_dialect(vault.root)
         self.renames, self.sightings = JournaledRenames(vault.root, data_folder), Sightings()
         self._lock = threading.RLock()
         self._database, self._readers = _empty_database(), ReaderPool()
         self._watcher: Watcher | None = None
-        # No id is given twice, even by an index that starts anew.
+        # A file's id is never reused, even when the index is rebuilt.
         self._numbers = count(1)
         self._basis: object = None
         self._next_sweep = self._last_sweep = 0.0
@@ -117,7 +128,7 @@ class VaultIndex:
                 self._watcher.close()
 
     def work(self) -> bool:
-        """A little of what there is to do. False if there is no more."""
+        """Do one short step of background indexing, and return False if no work is left."""
         if not self.vault.is_present():
             return False
         with self._lock:
@@ -128,7 +139,11 @@ class VaultIndex:
         return self._read_some()
 
     def catch_up(self, *, may_sweep: bool = True) -> None:
-        """List all that has changed until now. With no watcher, that takes a sweep of the vault."""
+        """Bring the index's list of files up to date with the disk. Changed notes are not parsed
+        yet.
+
+        If the file watcher does not work, the whole vault is scanned, unless `may_sweep` is False.
+        """
         self.vault.require_present()
         with self._lock:
             if (changed := self._current_watcher().until_now()) is not None:
@@ -137,31 +152,42 @@ class VaultIndex:
                 self._sweep()
 
     def read_recent(self) -> None:
-        """Catch up, and read the notes that are unread, unless those are many."""
+        """Update the list of files, and index the notes that changed, unless there are many of
+        them.
+        """
         self.catch_up()
         if (unread := len(self._next_tasks(_FEW_NOTES + 1))) <= _FEW_NOTES:
-            # Each note takes two readings. The bound keeps a changing note from holding the caller.
+            # Each note is read twice: for words and for links. The bound ends the loop even if a
+            # note keeps changing.
             for _ in range(2 * unread):
                 if not self._read_some():
                     break
 
     def version(self) -> object:
-        """Return a value that differs once the index has seen a file change."""
+        """Return a token to compare with a later one: they differ if the index saw a file change
+        between.
+        """
         with self._lock:
             self.catch_up(may_sweep=False)
             return self.sightings.version
 
     def changes_since(self, at_ms: int) -> dict[str, ListedFile | None] | None:
-        """Return what `Sightings.since` does, with all changes until now."""
+        """Return each path that changed after `at_ms`, with its size and checksum at that time.
+
+        The value is None for a path that had no file then. Return None if the index does not
+        remember that far back.
+        """
         with self._lock:
             self.catch_up()
             return self.sightings.since(at_ms)
 
     @contextmanager
     def complete(self, *, needs_links: bool = True) -> Iterator[None]:
-        """Every note is read, and stays so for the block. A 503 if that would take long.
+        """Finish indexing every note, and hold the index's lock for the block so that it stays
+        complete.
 
-        Words and facets are complete sooner than links.
+        Raise a 503 if that would take long. Without `needs_links`, only words and facets are
+        awaited, which are ready sooner.
         """
         self.catch_up()
         deadline = time.monotonic() + _WAIT_SECONDS
@@ -177,41 +203,54 @@ class VaultIndex:
             self._read_some()
 
     def reread(self, paths: Iterable[str]) -> None:
-        """For notes that were found to differ from what the index has."""
+        """Mark the notes at `paths` to be indexed again, as they were found to differ from the
+        index.
+        """
         with self._lock:
             self._relist(paths)
 
     def rows(self, query: str, *values: object) -> list[Any]:
+        """Run an SQL `query` on the index, with `values` as its parameters, and return all rows."""
         with self._lock:
             return self._database.execute(query, values).fetchall()
 
     def count(self, state: str) -> int:
+        """Return how many files have this indexing `state`: `unread`, `read` or `unreadable`."""
         return int(self.rows("SELECT count(*) FROM files WHERE state = ?", state)[0][0])
 
     def unreadable(self) -> list[str]:
-        """The notes that cannot be read. Those that are not indexed yet are tried now."""
+        """Return the paths of the notes that cannot be read as text. Notes not yet indexed are
+        tried now.
+        """
         query = "SELECT path, state FROM files WHERE kind = 'note' AND state IN (?, ?)"
         rows = self.rows(query, "unreadable", "unread")
         return [path for path, state in rows if state != "unread" or not self._is_text(path)]
 
     def named(self, keys: Collection[str]) -> dict[str, str]:
-        """The files that a link with one of these keys may lead to, each with its kind."""
+        """Return the files that a link to one of the names in `keys` could resolve to.
+
+        The dict maps each path to its kind: `note`, `log`, `symlink` or `other`.
+        """
         with self._lock:
             unread = self._without_links() if self.dialect.has_pages else {}
             return self._with_key("name", keys) | unread
 
     def linking(self, keys: Collection[str]) -> dict[str, str]:
-        """Return the files that may have a link with one of these `link_keys` or `folder_keys`."""
+        """Return the files that may contain a link with one of `keys`, as a dict from path to kind.
+
+        `keys` come from `link_keys` or `folder_keys`. Files whose links are not indexed are
+        included.
+        """
         with self._lock:
             unknown = self._without_links() | self._in_state("unreadable")
             return self._with_key("link", keys) | unknown if keys else {}
 
     def at_or_below(self, place: str, but: Collection[str]) -> dict[str, str]:
-        """Return the few files that show whether `place`, and each folder above it, is taken.
+        """Return a few files that show whether the path `place`, and each folder above it, exists.
 
         For `a/b.md` those are the files named `a` or `a/b.md` in any case, one file from the folder
-        `a`, and one from a folder `A` or `a`. Each comes with its kind. A file in `but` is never
-        the one that stands for a folder.
+        `a`, and one from a folder `A` or `a`. The dict maps each path to its kind. A file in `but`
+        is never chosen to represent a folder.
         """
         found, query = dict[str, str](), "SELECT path, kind FROM files WHERE "
         with self._lock:
@@ -224,22 +263,30 @@ class VaultIndex:
         return found
 
     def below(self, folder: str) -> dict[str, str]:
-        """Return the files in a folder and its subfolders, each with its kind."""
+        """Return the files in `folder` and its subfolders, as a dict from path to kind, such as
+        `note`.
+        """
         query = "SELECT path, kind FROM files WHERE path > ?1 || '/' AND path < ?1 || '0'"
         return dict(self.rows(query, storable(folder)))
 
     def inbox(self) -> str:
-        """Return the folder for proposals that name no path, spelled as the vault spells it."""
+        """Return the name of the inbox folder, for proposals with no path, in the vault's own
+        letter case.
+        """
         inside = (path for path in self.at_or_below("inbox", ()) if "/" in path)
         return max((path.partition("/")[0] for path in inside), default="inbox")
 
     def _is_text(self, path: str) -> bool:
+        """Return whether the note at `path` can be read as text now."""
         with suppress(InputError, UnavailableError):
             self.vault.read_note(path)
             return True
         return False
 
     def _with_key(self, kind: str, keys: Collection[str]) -> dict[str, str]:
+        """Return the files indexed under one of `keys` of this `kind`, as a dict from path to file
+        kind.
+        """
         query = (
             "SELECT path, files.kind FROM keys JOIN files ON id = file "
             f"WHERE keys.kind = ? AND key IN {AMONG}"
@@ -247,13 +294,20 @@ class VaultIndex:
         return dict(self.rows(query, kind, _json(keys)))
 
     def _without_links(self) -> dict[str, str]:
+        """Return the files whose links are not indexed yet, as a dict from path to kind."""
         return dict(self.rows(f"SELECT path, kind FROM files WHERE {_LACKS_LINKS}"))
 
     def _in_state(self, state: str) -> dict[str, str]:
+        """Return the files with this indexing `state`, as a dict from path to kind."""
         return dict(self.rows("SELECT path, kind FROM files WHERE state = ?", state))
 
     def _current_watcher(self) -> Watcher:
-        """It starts anew if another folder is mounted, or notes are to be read in another way."""
+        """Return the vault's file watcher, after starting it and listing the vault if that is
+        needed.
+
+        The index is rebuilt if another volume was mounted at the root, or if the closed folders or
+        the rules for links have changed.
+        """
         root, dialect = self.vault.root, likely_dialect(self.vault.root)
         basis = (status := root.stat()).st_dev, status.st_ino, self.vault.scope, dialect
         if self._watcher and basis == self._basis:
@@ -269,6 +323,11 @@ class VaultIndex:
         return self._watcher
 
     def _sweep(self) -> None:
+        """Scan the whole vault, and update the index for each file that was added, changed or
+        removed.
+
+        This catches what the file watcher missed. A watcher that has failed is started again.
+        """
         began = time.monotonic()
         with self._lock:
             if self._watcher and not self._watcher.is_working and began > self._next_sweep:
@@ -285,12 +344,14 @@ class VaultIndex:
                 if (file := listed.pop(path, None)) is None or file.signature != signature
             ]
             self._relist([*changed, *listed])
-            # A lock that is released changes neither the size nor the time of a file.
+            # A quick second save, or the release of a file lock, may change neither size nor time.
             self._relist(self._rewritten([*doubtful, *self._in_state("unreadable")]))
         self._plan_sweep(began)
 
     def _rewritten(self, paths: Iterable[str]) -> Iterator[str]:
-        """Yield the `paths` whose bytes differ from those indexed, even if size and time do not."""
+        """Yield each of `paths` whose bytes differ from what was indexed, even if size and time do
+        not.
+        """
         query = f"SELECT path, checksum FROM files WHERE state != 'unread' AND path IN {AMONG}"
         for path, checksum in self.rows(query, _json(paths)):
             with suppress(NotetreeError):
@@ -299,11 +360,18 @@ class VaultIndex:
                     yield path
 
     def _plan_sweep(self, began: float) -> None:
+        """Schedule the next full scan of the vault: the longer the last took since `began`, the
+        later.
+        """
         now = time.monotonic()
         self._next_sweep = now + max(_LEAST_SWEEP_SECONDS, (now - began) / _SWEEP_SHARE)
 
     def _vault_paths(self, reported: Iterable[str]) -> Iterator[str]:
-        """A change may be reported by way of a symlink."""
+        """Convert the watcher's absolute paths to vault paths, and skip any outside the vault or
+        closed.
+
+        Symlinked folders are resolved, since a change may be reported through one.
+        """
         root = f"{self.vault.root}{os.sep}"
         for path in reported:
             if path.startswith(root) and self.vault.scope.holds(path[len(root) :]):
@@ -312,7 +380,11 @@ class VaultIndex:
                     yield nfc(real.relative_to(root).as_posix())
 
     def _relist(self, paths: Iterable[str]) -> None:
-        """Each is a file or a folder, or was one."""
+        """Update the index's list of files at and below each of `paths`, from the disk.
+
+        Each path is a file or a folder, and may be gone. A changed note is dropped and listed as
+        unread.
+        """
         with self._database:
             for path in {*paths}:
                 found, removed = self._listing(path), dict[str, ListedFile]()
@@ -320,7 +392,8 @@ class VaultIndex:
                 for number, name, signature, checksum in self.rows(
                     f"SELECT id, path, signature, checksum FROM files WHERE {at_or_below}", path
                 ):
-                    # A file that is named itself may have changed within one tick of the clock.
+                    # A file named in `paths` is always listed again: a quick edit can keep its
+                    # times.
                     if name != path and name in found and found[name].signature == signature:
                         del found[name]
                     else:
@@ -330,7 +403,12 @@ class VaultIndex:
                 self.sightings.add(removed.keys() | found.keys(), removed)
 
     def _listing(self, path: str) -> dict[str, _Listed]:
-        """The files at or below a path. A folder that cannot be listed is passed over."""
+        """Walk the disk at or below `path`, and return each file outside closed folders with its
+        status.
+
+        The keys are vault paths. A folder that cannot be listed is skipped, and symlinks are not
+        followed.
+        """
         found, holds = {}, self.vault.scope.holds
         start = on_disk(self.vault.root, path)
         is_reached = os.path.realpath(start.parent) == str(start.parent)
@@ -353,6 +431,9 @@ class VaultIndex:
         return found
 
     def _add(self, files: Mapping[str, _Listed]) -> None:
+        """Insert newly listed `files` into the index, with new ids and the names that links can
+        use.
+        """
         numbered = [*zip(sorted(files), self._numbers, strict=False)]
         self._insert(
             _ADD_FILES, (_file_row(number, path, files[path]) for path, number in numbered)
@@ -363,6 +444,7 @@ class VaultIndex:
         self._insert(_ADD_KEYS, (("name", storable(key), number) for key, number in names))
 
     def _remove(self, number: int) -> None:
+        """Delete the file with the id `number` from the index, with its words and keys."""
         for (packed,) in self.rows("SELECT packed FROM passages WHERE file = ?", number):
             self._database.executemany(
                 "INSERT INTO words (words, rowid, heading, text, context) "
@@ -373,7 +455,11 @@ class VaultIndex:
             self._database.execute(f"DELETE FROM {table} WHERE {column} = ?", [number])
 
     def _read_some(self) -> bool:
-        """Notes are parsed outside the lock. One that changed meanwhile has a new id by then."""
+        """Index the next few unread notes, and return False if there were none.
+
+        Notes are parsed outside the lock, by worker processes if there are many. A note that
+        changes meanwhile gets a new id, so its outdated result is dropped.
+        """
         with self._lock:
             dialect, due = self.dialect, self._next_tasks(MANY)
             under_way = self._readers.share(self.vault, dialect, due)
@@ -388,7 +474,9 @@ class VaultIndex:
         return bool(due)
 
     def _next_tasks(self, most: int) -> list[ReadTask]:
-        """Return the next readings. All words come before any links."""
+        """Return up to `most` files that are still to be read: first those for words, then for
+        links.
+        """
         due: list[ReadTask] = []
         for state in ("unread", "read"):
             query = (
@@ -401,9 +489,11 @@ class VaultIndex:
         return due
 
     def _store(self, readings: list[ReadResult]) -> None:
-        """Keep the readings that are still due, since another thread may have been quicker.
+        """Write what was read from notes into the index, except results that are outdated or stored
+        already.
 
-        A note that changed between the reading of its words and of its links is listed anew.
+        A note that changed between the reading of its words and of its links is listed as unread
+        again.
         """
         query = f"SELECT id, path, state = 'read', checksum FROM files WHERE id IN {AMONG} AND "
         numbers = json.dumps([reading.due.number for reading in readings])
@@ -438,7 +528,11 @@ class VaultIndex:
         self._relist(changed)
 
     def _insert(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
-        """Insert many rows at a time. `executemany` would wait for the interpreter after each."""
+        """Run an INSERT `statement`, which has `{}` for its values, with hundreds of `rows` at a
+        time.
+
+        `executemany` would wait for the interpreter's lock after every row.
+        """
         most = self._database.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // _MOST_COLUMNS
         rest = iter(rows)
         while some := [*islice(rest, min(most, _ROWS_AT_ONCE))]:
@@ -447,6 +541,7 @@ class VaultIndex:
 
 
 def _file_row(number: int, path: str, listed: _Listed) -> tuple[object, ...]:
+    """Return the row of the table `files` for a newly listed file with the id `number`."""
     if listed.is_symlink:
         kind = "symlink"
     elif is_note_path(path):
@@ -460,6 +555,7 @@ def _file_row(number: int, path: str, listed: _Listed) -> tuple[object, ...]:
 
 
 def _empty_database() -> sqlite3.Connection:
+    """Return a new in-memory SQLite database with the index's empty tables."""
     # A statement that inserts many rows is large, and is seldom used again.
     database = sqlite3.connect(":memory:", check_same_thread=False, cached_statements=8)
     database.executescript(_SCHEMA)
@@ -467,4 +563,5 @@ def _empty_database() -> sqlite3.Connection:
 
 
 def _json(keys: Iterable[str]) -> str:
+    """Return `keys` as a JSON array, to pass as the parameter of an SQL `IN` test."""
     return json.dumps([*map(storable, keys)])

@@ -1,6 +1,6 @@
 """Read notes for the index: first their words and facets, and later their links.
 
-Each takes a parse of its own, and search need not wait for the second. Worker processes import this
+The two need separate parses, and search does not wait for the second. Worker processes import this
 module, so it must import nothing of the server.
 """
 
@@ -31,7 +31,7 @@ from notetree_bridge.search.keys import SECTION_BITS, checksum_of, folder_keys, 
 from notetree_plugin.disk.vault import Vault
 from notetree_plugin.links.workers import Workers
 
-# Workers start at this many due readings, and get at most this many at once.
+# Worker processes start once this many tasks are waiting, and get at most this many at once.
 MANY = 1000
 # One thread stores what they read, and it cannot keep up with more.
 _MOST_WORKERS = 4
@@ -39,7 +39,11 @@ _BATCH = 200
 
 
 class ReadTask(NamedTuple):
-    """A file whose words, or whose links, are still to be read."""
+    """A file that the search index has yet to read: for its links, or else for its words and
+    facets.
+
+    `number` is the file's id in the index.
+    """
 
     number: int
     path: str
@@ -47,6 +51,10 @@ class ReadTask(NamedTuple):
 
 
 class ReadResult(NamedTuple):
+    """What was read from one file for the search index: its checksum, dates, and the rows to
+    insert.
+    """
+
     due: ReadTask
     checksum: int
     state: str = "read"
@@ -59,7 +67,10 @@ class ReadResult(NamedTuple):
 
 
 class ReaderPool:
-    """Runs worker processes while many notes are unread. Callers must hold the index's lock."""
+    """The worker processes that read notes for the search index while many are unread.
+
+    Callers must hold the index's lock.
+    """
 
     def __init__(self) -> None:
         self._workers: Workers | None = None
@@ -69,9 +80,10 @@ class ReaderPool:
     def share(
         self, vault: Vault, dialect: Dialect, due: list[ReadTask]
     ) -> list[Future[list[ReadResult]]]:
-        """Give out what is `due`, and return all that is under way.
+        """Submit the tasks in `due` to worker processes, and return the futures not yet collected.
 
-        If that is nothing, the caller must read by itself.
+        Workers start only for many tasks, and stop when `due` is empty. If the result is empty, the
+        caller must read the notes itself.
         """
         if not due:
             self.close()
@@ -88,7 +100,10 @@ class ReaderPool:
         return [*self._given]
 
     def collect(self) -> list[ReadResult]:
-        """Return what the workers have read since the last call."""
+        """Return the results that the workers have finished since the last call.
+
+        If a worker failed, stop all workers and return nothing.
+        """
         done = [future for future in self._given if future.done()]
         if any(future.exception() for future in done):
             self._give_up()
@@ -103,12 +118,18 @@ class ReaderPool:
         self._workers, self._given = None, {}
 
     def _give_up(self) -> None:
-        """Stop using workers, as one failed. The index then reads the notes in its own process."""
+        """Stop the workers for good, after a failure. The index then reads notes in its own
+        process.
+        """
         self._count = 1
         self.close()
 
 
 def read_for_index(vault: Vault, dialect: Dialect, due: ReadTask) -> ReadResult:
+    """Read one file for the search index: its links or its words, as the task `due` says.
+
+    A file that is missing or cannot be parsed gives a result with the state `unreadable`.
+    """
     data = None
     with suppress(NotetreeError):
         if (data := vault.for_path(due.path).read_for_writing(due.path)[1]) is not None:
@@ -117,12 +138,16 @@ def read_for_index(vault: Vault, dialect: Dialect, due: ReadTask) -> ReadResult:
 
 
 def _read_all(vault: Vault, dialect: Dialect, batch: list[ReadTask]) -> list[ReadResult]:
-    # A worker seldom collects by itself, and would keep what the last batch left.
+    """Read a batch of files for the search index. This runs in a worker process."""
+    # A worker seldom collects garbage by itself, and would keep what the last batch left.
     gc.collect(0)
     return [read_for_index(vault, dialect, due) for due in batch]
 
 
 def _links(due: ReadTask, data: bytes, dialect: Dialect) -> ReadResult:
+    """Scan a file's bytes, and return the index keys of its links and of the titles that it
+    declares.
+    """
     scan = scan_bytes(data, due.path, LintContext(dialect))
     links, titles = (scan.links, scan.titles) if scan else ((), ())
     paths = (file_named(link) for link in links if spells_path(link))
@@ -132,6 +157,9 @@ def _links(due: ReadTask, data: bytes, dialect: Dialect) -> ReadResult:
 
 
 def _words(due: ReadTask, data: bytes) -> ReadResult:
+    """Parse a note's bytes, and return what the index stores of its sections' words, facets and
+    dates.
+    """
     if not is_note_path(due.path):
         return ReadResult(due, checksum_of(data))
     note = parse_note(decode_note(data), due.path, reads_links=False)
@@ -152,9 +180,11 @@ def _words(due: ReadTask, data: bytes) -> ReadResult:
 
 
 def _key_rows(due: ReadTask, keys: Iterable[tuple[str, str]]) -> list[tuple[str, str, int]]:
+    """Return rows for the index's table `keys`: each (kind, key) pair with the file's id added."""
     return [(kind, storable(key), due.number) for kind, key in keys]
 
 
 def _field(note: Note, key: str) -> str:
+    """Return the first 64 characters of the frontmatter field `key`, or "" if it is no scalar."""
     value = note.frontmatter.values.get(key)
     return storable(value.text[:64]) if isinstance(value, Scalar) else ""

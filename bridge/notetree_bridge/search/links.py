@@ -1,4 +1,4 @@
-"""Answer a caller's questions about links: who links here, where one leads, and their labels."""
+"""Build the API's replies about links: backlinks, a link's target, and a note's link labels."""
 
 from notetree.errors import NotetreeError
 from notetree.markdown.address import Addresses
@@ -24,7 +24,11 @@ _MOST_NAMESAKES = 20
 def backlinks(
     index: VaultIndex, history: VaultHistory, path: str, heading: str, cursor: str, limit: int
 ) -> Report:
-    """One for each section and target. With `heading`, only those into that section."""
+    """Return a page of the links from other notes to the file at `path`, as the API's reply.
+
+    Links with the same section and the same target count once. With `heading`, only links into that
+    section or its subsections are listed.
+    """
     vault, path = index.vault, nfc(vault_path(path))
     if (data := vault.for_path(path).read_for_writing(path)[1]) is None:
         raise note_not_found(path)
@@ -59,7 +63,11 @@ def backlinks(
 
 
 def resolve_link(index: VaultIndex, history: VaultHistory, written: str, source: str) -> Report:
-    """As if it stood in the note `source`. `missing` says what is not there, if anything."""
+    """Return the file and section that the link `written` would resolve to from the note `source`.
+
+    The result is the API's reply. Its `missing` says which part of the target does not exist, if
+    any, and `namesakes` lists other files of the same name.
+    """
     source = nfc(vault_path(source)) if source else "note.md"
     if written.lstrip("!").startswith("[") and written.endswith(("]]", ")")):
         text = written
@@ -94,6 +102,7 @@ def resolve_link(index: VaultIndex, history: VaultHistory, written: str, source:
 
 
 def label_text(vault: Vault, history: VaultHistory, path: str, cursor: str, limit: int) -> Report:
+    """Return a page of a note's link and image labels, each with its section and citation."""
     note = OpenNote(parse_note(vault.read_note(path), nfc(vault_path(path))))
     page, rest = page_of([*link_labels(note.note)], cursor, limit)
     with history.citing() as cite:
@@ -109,6 +118,7 @@ def label_text(vault: Vault, history: VaultHistory, path: str, cursor: str, limi
 
 
 def _opened(vault: Vault, path: str) -> OpenNote | None:
+    """Read and parse the note at `path`, or return None if it is no note or cannot be read."""
     try:
         return OpenNote(parse_note(vault.read_note(path), path)) if is_note_path(path) else None
     except NotetreeError:
@@ -116,6 +126,7 @@ def _opened(vault: Vault, path: str) -> OpenNote | None:
 
 
 def _section_at(note: Note, line: int) -> Section:
+    """Return the innermost section of `note` that contains the line number `line`."""
     return next(
         (section for section, start in reversed(section_lines(note).items()) if start <= line),
         note.root,
@@ -123,7 +134,7 @@ def _section_at(note: Note, line: int) -> Section:
 
 
 def _lines_of(note: Note, heading: str) -> range:
-    """Of a section with its subsections."""
+    """Return the range of line numbers of the section `heading`, with its subsections."""
     section, lines = Addresses(note).find(heading), section_lines(note)
     later = (
         start

@@ -1,7 +1,7 @@
-"""The few files of a vault that matter to the links of some notes.
+"""Find the few files of a vault that matter to the links of some notes: their *neighbourhood*.
 
-Where a link leads depends only on the files that bear its name. So a diff or a move gives the same
-result on the neighbourhood as on the whole vault, at a cost that does not grow with the vault.
+Where a link resolves depends only on the files that have its name. So a diff or a move gives the
+same result on the neighbourhood as on the whole vault, at a cost that does not grow with the vault.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -16,16 +16,22 @@ from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.keys import link_keys
 from notetree_plugin.disk.vault import Vault
 
+# The bytes of some files by path. None means that the file does not exist.
 Contents = Mapping[str, bytes | None]
 _ON_DISK = "on disk"
 
 
 def is_settings_path(path: str) -> bool:
+    """Return whether `path` is in the vault's `config/` folder, in any letter case."""
     return path.lower().startswith("config/")
 
 
 class PartialSnapshot:
-    """Some files as they are on disk, each given with its kind, and some with given contents."""
+    """A snapshot of only some of a vault's files: some read from disk, and some given in memory.
+
+    `on_disk` maps paths to their kind in the index. `contents` overrides the disk, and None there
+    means that the file is absent.
+    """
 
     def __init__(self, vault: Vault, on_disk: Mapping[str, str], contents: Contents) -> None:
         self._vault, self._kinds, self._contents = vault, on_disk, contents
@@ -34,13 +40,19 @@ class PartialSnapshot:
         }
 
     def is_note(self, path: str) -> bool:
-        """Logs and settings are none, so their links are neither followed nor repaired."""
+        """Return whether `path` is a document whose links are followed and repaired.
+
+        Approval logs and files in `config/` are not, unless their contents were given in memory.
+        """
         return is_document_path(path) and (
             path in self._contents
             or (self._kinds[path] in ("note", "other") and not is_settings_path(path))
         )
 
     def read(self, path: str) -> bytes:
+        """Return a file's given contents, or else its bytes on disk. Raise `NotFoundError` if it is
+        gone.
+        """
         if (data := self._contents.get(path)) is None:
             data = self._vault.for_path(path).read_for_writing(path)[1]
         if data is None:
@@ -49,7 +61,9 @@ class PartialSnapshot:
 
 
 class Keys(NamedTuple):
-    """What one version of a file answers to, and what its links name."""
+    """The index keys of one version of a file: the `names` that links can call it, and its own
+    `links`.
+    """
 
     names: set[str]
     links: set[str]
@@ -58,14 +72,20 @@ class Keys(NamedTuple):
 
 
 class Nearby(NamedTuple):
-    # Each with its kind.
+    """The files that affect, or are affected by, the links of some changed files."""
+
+    # Maps each path to its kind in the index, such as `note`.
     files: dict[str, str]
-    # Those among them whose links a change may break.
+    # The paths in `files` that have a link which the change may break.
     linking: list[str]
 
 
 class Neighbourhood:
-    """For one request. It sees the vault as it is when it is made."""
+    """Uses the search index to find the few files that matter to some notes' links.
+
+    That spares a diff or a move from reading the whole vault. Make one for each request: it updates
+    the index when it is created.
+    """
 
     def __init__(self, index: VaultIndex) -> None:
         index.catch_up()
@@ -74,18 +94,27 @@ class Neighbourhood:
         self._keys: dict[tuple[str, bytes | None], Keys] = {}
 
     def snapshot(self, on_disk: Mapping[str, str], contents: Contents) -> PartialSnapshot:
+        """Return a snapshot of only the files in `on_disk`, overlaid with the given `contents`."""
         return PartialSnapshot(self.vault, on_disk, contents)
 
     def states(self, *contents: Contents) -> list[PartialSnapshot]:
-        """Return each state of some files, with the files around them that their links concern."""
+        """Return a snapshot for each version of some files, such as before and after a change.
+
+        Each snapshot also has the files on disk that these link to or are linked from.
+        """
         around = self.around(*contents).files
         return [self.snapshot(around, state) for state in contents]
 
     def links(self, path: str, data: bytes | None) -> Sequence[WrittenLink]:
+        """Return the links in `data`, read as the file at `path`."""
         scan = self.scanner.scan(self.snapshot({}, {path: data}), path) if data else None
         return scan.links if scan else ()
 
     def keys(self, path: str, data: bytes | None) -> Keys:
+        """Return the names by which links can reach the file at `path`, and the keys of its links.
+
+        `data` is the file's contents, or None if it does not exist. The result is cached.
+        """
         if (path, data) not in self._keys:
             dialect = self.scanner.dialect
             scan = self.scanner.scan(self.snapshot({}, {path: data}), path) if data else None
@@ -98,9 +127,11 @@ class Neighbourhood:
         return self._keys[path, data]
 
     def around(self, *states: Contents, has_backlinks: bool = True) -> Nearby:
-        """Return the files that matter to a change between `states`, where None is a missing file.
+        """Return the files that matter to the links of a change, given its files' versions in
+        `states`.
 
-        Pass `has_backlinks=False` to skip reading the notes that link to the changed ones.
+        Those are the files that the changed ones link to or share a name with, and the notes whose
+        links to them may break. Pass `has_backlinks=False` to skip reading the latter.
         """
         names, links, places, broken = set[str](), set[str](), set[str](), set[str]()
         touched = {path for state in states for path in state}
@@ -117,12 +148,17 @@ class Neighbourhood:
         return Nearby(files | linking, sorted(linking))
 
     def named(self, keys: Collection[str]) -> dict[str, str]:
+        """Return the files that a link to one of the names in `keys` could resolve to, with their
+        kinds.
+        """
         return self._index.named(keys)
 
     def linking(self, keys: set[str], but: Collection[str] = ()) -> dict[str, str]:
-        """Return the files that have a link with one of these `link_keys`, each with its kind.
+        """Return the files, except those in `but`, that have a link with one of `keys`, with their
+        kinds.
 
-        A file that is locked just now may have one, and is among them.
+        The index's candidates are read to confirm it. A file that is locked now may have such a
+        link, so it is included.
         """
         kinds = {path: kind for path, kind in self._index.linking(keys).items() if path not in but}
         found = self.scanner.links_to(
@@ -132,6 +168,11 @@ class Neighbourhood:
         return {path: kinds[path] for path in kinds if path in linking or path in self.scanner.busy}
 
     def _folders(self, places: set[str], touched: Collection[str]) -> dict[str, str]:
+        """Return a few files that show which of the paths `places`, and the folders above them,
+        exist.
+
+        The dict maps each path to its kind. No file in `touched` is chosen to represent a folder.
+        """
         found: dict[str, str] = {}
         parents = {place.rpartition("/")[0] for place in places}
         for place in (places | parents) - {""}:

@@ -1,4 +1,4 @@
-"""Ask the index for the notes that fit some facets, and the sections that have some words."""
+"""SQL queries of the search index: notes that match filters, and sections that contain words."""
 
 import json
 import re
@@ -15,13 +15,14 @@ from notetree_bridge.errors import Text, bad_request
 from notetree_bridge.search.index import AMONG, VaultIndex
 from notetree_bridge.search.keys import SECTION_BITS
 
-# Nobody reads more than this many.
+# A search returns at most this many sections, over all its pages.
 MOST_HITS = 1000
-# Ranking costs time for each match, and a word that is in more sections tells little of any.
+# If every term is in more sections than this, not all matches are ranked. Ranking costs time for
+# each match, and so common a word says little about any.
 MOST_RANKED = 100_000
 _DATE_ORDERS = {"date": "DESC", "date-asc": "ASC"}
 _FEW, _SHORTEST_PREFIX = 50, 3
-# Or a month, or a year.
+# A day, a month or a year: `2031-04-30`, `2031-04` or `2031`.
 _DAY = r"\d{4}(-(0[1-9]|1[0-2])(-(0[1-9]|[12]\d|3[01]))?)?"
 # Each order's column, and whether it descends. The path decides between equals.
 _ORDERS = {"date": ("date", True), "date-asc": ("date", False), "changed": ("changed", True)}
@@ -31,11 +32,15 @@ _MOST_FIELDS, _LONGEST_FIELD, _LONGEST_QUOTE = 32, 1000, 60
 
 
 def _as_list(given: object) -> object:
+    """Wrap a single string in a list, and turn an empty value into an empty list."""
     return [given] if isinstance(given, str) else given or []
 
 
 class FacetFilters(BaseModel):
-    """A note must fit all that are given. Case and punctuation do not count in a facet."""
+    """Filters on notes, such as folder, tag and date. A note must match all that are given.
+
+    Case and punctuation are ignored in a facet such as a tag.
+    """
 
     folder: Text | None = Field(default=None, description="With its subfolders.")
     tag: Text | None = None
@@ -51,6 +56,7 @@ class FacetFilters(BaseModel):
     )
 
 
+# All filters of the HTTP API: those that agents' tools have too, and the rest of Knowtation's.
 class NoteFilters(FacetFilters):
     chain: Text | None = None
     episode: Text | None = None
@@ -62,7 +68,10 @@ class NoteFilters(FacetFilters):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Refuse a filter that would be passed over, since every note would seem to fit it."""
+        """Raise a 400 if the request has an unknown key, and suggest the nearest known one.
+
+        If an unknown filter were ignored, every note would seem to match it.
+        """
         known = ["vault_id", *cls.model_fields]
         for field in cls.model_fields.values():
             if isinstance(field.validation_alias, AliasChoices):
@@ -81,16 +90,22 @@ class NoteFilters(FacetFilters):
 
 
 class FoundNote(NamedTuple):
+    """One result of a query of the index: a note in a list, or one of its sections in a search."""
+
     path: str
-    # Of the bytes that were indexed. A log has none.
+    # The checksum of the bytes that were indexed. An approval log has none.
     checksum: int | None
-    # For a list, the cursor that goes on after it.
+    # In a list, the cursor for the page that starts after this note.
     cursor: str = ""
-    # For a search, the number of the section.
+    # In a search, the position of the section in its note.
     position: int = 0
 
 
 class Hits(NamedTuple):
+    """The sections that a search found, in order, and the kind of `match`, such as `phrase`, it
+    used.
+    """
+
     match: str
     best: list[FoundNote]
     # Whether `best` has every match.
@@ -102,7 +117,10 @@ class Hits(NamedTuple):
 def count_notes(
     index: VaultIndex, selection: NoteFilters, after: tuple[str, str] = ("", "")
 ) -> int:
-    """`after` is an order and a cursor in it."""
+    """Return how many notes match the filters in `selection`.
+
+    `after` is a sort order and a cursor. If the cursor is given, only the notes after it count.
+    """
     where, values = _conditions(selection, *after)
     return int(index.rows(f"SELECT count(*) FROM files WHERE {where}", *values)[0][0])
 
@@ -110,6 +128,9 @@ def count_notes(
 def find_notes(
     index: VaultIndex, selection: NoteFilters, order: str, cursor: str, offset: int, limit: int
 ) -> list[FoundNote]:
+    """Return up to `limit` notes that match `selection`, sorted by `order`, after `cursor` and
+    `offset`.
+    """
     where, values = _conditions(selection, order, cursor)
     column, descends = _ORDERS.get(order, ("path", False))
     rows = index.rows(
@@ -123,7 +144,7 @@ def find_notes(
 
 
 def find_folders(index: VaultIndex) -> set[str]:
-    """Those with a file in them, at any depth."""
+    """Return every folder that has an indexed file at any depth, not counting approval logs."""
     parents = index.rows(
         "SELECT DISTINCT rtrim(path, replace(path, '/', '')) FROM files WHERE kind != 'log'"
     )
@@ -132,7 +153,7 @@ def find_folders(index: VaultIndex) -> set[str]:
 
 
 def facet_values(index: VaultIndex, facet: str) -> list[str]:
-    """The most used first."""
+    """Return all values that notes have for one `facet`, such as `tag`, the most used first."""
     query = "SELECT key FROM keys WHERE kind = ? GROUP BY key ORDER BY count(*) DESC, key"
     return [key for (key,) in index.rows(query, facet)]
 
@@ -140,10 +161,11 @@ def facet_values(index: VaultIndex, facet: str) -> list[str]:
 def find_sections(
     index: VaultIndex, match: str, terms: list[str], selection: NoteFilters, order: str
 ) -> Hits:
-    """Return the sections that have all of the terms, or with the match `any_term` some of them.
+    """Return the sections that have all of `terms`, or any of them if `match` is `any_term`.
 
-    Those that have all in their headings come first, and then the others. If they are few, words
-    that only start with a term follow. A heading with just one of the terms has no such precedence.
+    Sections with all terms in their headings come first, except for `any_term`. If there are few
+    hits, sections with words that only start with the terms follow. If `order` is by date, the hits
+    are sorted by date instead.
     """
     found: dict[int, tuple[str, int, str]] = {}
     is_any, is_dated = match == "any_term", order in _DATE_ORDERS
@@ -172,14 +194,19 @@ def find_sections(
 def _best(
     index: VaultIndex, words: str, selection: NoteFilters, order: str, *, ranks_all: bool
 ) -> list[Any]:
-    """Return the number, path, checksum and date of the best sections that fit a query of FTS5."""
+    """Return the best sections for the FTS5 query `words`, as rows of number, path, checksum and
+    date.
+
+    Only notes that match `selection` count. Without `ranks_all`, the first matches are taken and
+    only those are ranked.
+    """
     fits, values = "", list[object]()
     if any(selection.model_dump(include={*NoteFilters.model_fields}).values()):
         where, values = _conditions(selection)
         fits = f"rowid >> {SECTION_BITS} IN (SELECT id FROM files WHERE {where}) AND"
     by_date = f"(SELECT date FROM files WHERE id = words.rowid >> {SECTION_BITS})"
     first = f"{by_date} {_DATE_ORDERS[order]}, score" if order in _DATE_ORDERS else "score"
-    # The second score is zero if the terms are only in the headings above, which makes no hit.
+    # The second score is zero if the terms are only in parent headings, which is no hit.
     return index.rows(
         "SELECT number, path, checksum, date FROM "
         "(SELECT rowid AS number, bm25(words, 5, 1, 2) AS score FROM words "
@@ -192,13 +219,19 @@ def _best(
 
 
 def _is_too_common(index: VaultIndex, term: str) -> bool:
+    """Return whether `term` occurs in too many sections for all of them to be ranked."""
     query = "SELECT 1 FROM words WHERE words MATCH ? LIMIT 1 OFFSET ?"
     return bool(index.rows(query, _phrase(term, as_prefix=False), MOST_RANKED))
 
 
 def _phrase(term: str, as_prefix: bool) -> str:
+    """Return the FTS5 query for one search term.
+
+    Its last word matches as a prefix if `as_prefix` is set or the term ends in `*`, unless that is
+    very short.
+    """
     words = index_spelling(term).replace('"', " ")
-    # Unasked, `in C` must not find `in C++`, nor `vitamin a` every word that starts with an a.
+    # `in C` must not find `in C++`, and `vitamin a` must not find every word that starts with a.
     if term.endswith("*"):
         stem = term.rstrip("*")
     elif as_prefix:
@@ -212,6 +245,10 @@ def _phrase(term: str, as_prefix: bool) -> str:
 def _conditions(
     selection: NoteFilters, order: str = "", cursor: str = ""
 ) -> tuple[str, list[object]]:
+    """Return the SQL condition, and its parameters, for the files that match `selection`.
+
+    With `cursor`, it matches only the files that come after the cursor in `order`.
+    """
     notes, logs = "kind = 'note' AND state = 'read'", "kind = 'log'"
     scopes = {"all": f"({notes} OR {logs})", "approval_logs": logs}
     found: list[tuple[str, list[object]]] = [(scopes.get(selection.content_scope or "", notes), [])]
@@ -240,7 +277,10 @@ def _conditions(
 
 
 def _field_keys(selection: NoteFilters) -> list[set[str]]:
-    """Return, for each filter on a field, the keys of which a note must have one."""
+    """Return, for each filter on a frontmatter field, the index keys of which a note must have one.
+
+    Raise a 400 if a filter is not `KEY:VALUE`, or the filters are too many or too long.
+    """
     named = [f"{name}:{value}" for name in _HUB_FIELDS if (value := getattr(selection, name))]
     filters = [*filter(None, selection.field), *named]
     if len(filters) > _MOST_FIELDS or any(len(text) > _LONGEST_FIELD for text in filters):
@@ -251,11 +291,16 @@ def _field_keys(selection: NoteFilters) -> list[set[str]]:
 
 
 def _cursor(order: str, key: object, path: str) -> str:
-    """It names a place in the order, so notes that come or go do not shift it."""
+    """Return the paging cursor that continues a list after the note with this sort `key` and
+    `path`.
+
+    It is no offset, so notes that are added or removed do not shift the next page.
+    """
     return urlsafe_b64encode(json.dumps([order, key, path]).encode()).decode().rstrip("=")
 
 
 def _place(order: str, cursor: str) -> tuple[str | float, str]:
+    """Decode a paging cursor to its sort key and path. Raise a 400 if it is not for `order`."""
     try:
         match json.loads(urlsafe_b64decode(cursor + "==")):
             case [made_for, str() | float() as key, str(path)] if made_for == order:

@@ -1,4 +1,4 @@
-"""Remember when the index saw files come, change and go."""
+"""The search index's recent history: when it saw each file added, changed or removed."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ _KEPT = 100_000
 
 
 class ListedFile(NamedTuple):
-    """What the index had listed at a path."""
+    """The size and checksum that the search index had for a file."""
 
     size: int
     # None if the index had not read it yet.
@@ -19,25 +19,30 @@ class ListedFile(NamedTuple):
 
 
 class Sightings:
-    """The latest changes since the index listed the vault. Use it under the index's lock."""
+    """A bounded log of the file changes that the search index has seen. Use it under the index's
+    lock.
+    """
 
     def __init__(self) -> None:
-        # Each has a time, a path, and the file that was listed there until then.
+        # Each item is a time, a path, and the file that was at that path before, or None.
         self._seen = deque[tuple[int, str, ListedFile | None]](maxlen=_KEPT)
         self._began_ms = now_ms()
-        # This is another object after each change.
+        # Replaced at each change, so that a caller can tell whether anything has changed.
         self.version = object()
 
     def add(self, paths: Iterable[str], before: Mapping[str, ListedFile]) -> None:
-        """Record that the `paths` have changed just now. Those in `before` had a file."""
+        """Record that the files at `paths` changed just now. `before` has the files that were
+        there.
+        """
         for path in paths:
             self._seen.append((now_ms(), path, before.get(path)))
             self.version = object()
 
     def since(self, at_ms: int) -> dict[str, ListedFile | None] | None:
-        """Return each path that changed after a time, and the file that it had at that time.
+        """Return each path that changed after `at_ms`, with the file that it had then, or None if
+        none.
 
-        Return None if that time is earlier than what is remembered.
+        Return None in place of the dict if the log does not reach back to `at_ms`.
         """
         if at_ms < (self._seen[0][0] if len(self._seen) == _KEPT else self._began_ms):
             return None

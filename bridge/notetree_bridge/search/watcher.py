@@ -1,4 +1,4 @@
-"""Learn from the system which paths of a folder have changed."""
+"""Watch a folder for changed files, through the operating system's notifications."""
 
 import os
 import platform
@@ -15,9 +15,11 @@ _PATIENCE_SECONDS = 2
 
 
 def _needs_polling() -> bool:
-    """Say whether this is WSL, or `WATCHFILES_FORCE_POLLING` is set, as watchfiles decides it.
+    """Return whether file notifications cannot be trusted: on WSL, or by
+    `WATCHFILES_FORCE_POLLING`.
 
-    WSL does not report what a Windows program does to a file on a Windows drive.
+    This is how watchfiles decides it. WSL does not report what a Windows program does to a file on
+    a Windows drive.
     """
     if setting := os.environ.get("WATCHFILES_FORCE_POLLING"):
         return setting.lower() not in ("false", "disable", "disabled")
@@ -25,10 +27,11 @@ def _needs_polling() -> bool:
 
 
 class Watcher:
-    """Collects the system's reports of changes below a folder, for one thread at a time.
+    """Collects the operating system's notifications of file changes below a folder.
 
-    Where there are no reports, `is_working` is False and the index sweeps the folder. The polling
-    of watchfiles is not used: it compares times in whole seconds, and reports in no order.
+    Only one thread may use it at a time. Where there are no notifications, `is_working` is False
+    and the index scans the folder instead. The polling of watchfiles is not used, as it compares
+    times in whole seconds and reports in no order.
     """
 
     def __init__(self, root: Path) -> None:
@@ -53,7 +56,9 @@ class Watcher:
         self._own.cleanup()
 
     def reported(self) -> set[str]:
-        """The absolute paths that the system has told of since the last call."""
+        """Return the absolute paths for which a change notification has arrived since the last
+        call.
+        """
         try:
             return {path for _, path in next(self._batches, ())} if self.is_working else set()
         except (OSError, RuntimeError) as error:
@@ -63,9 +68,11 @@ class Watcher:
             return set()
 
     def until_now(self) -> set[str] | None:
-        """Also those that it has yet to tell of. None if they cannot be known.
+        """Return the absolute paths of all changes not yet returned, waiting for late
+        notifications.
 
-        Reports come in order, so that of a file which we make now is the last to wait for.
+        Notifications come in order, so this creates a marker file and waits for the one about that.
+        Return None if the changes cannot be known, and the caller must scan the folder.
         """
         if IS_WINDOWS:
             # Windows orders reports only within one watched folder, and the marker is in another.

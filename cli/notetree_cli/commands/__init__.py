@@ -1,1 +1,1 @@
-"""One module for each family of commands."""
+"""The commands of `notetree`. `app.py` imports only the module of the command that runs."""

@@ -1,4 +1,4 @@
-"""`notetree check`."""
+"""`notetree check`, which reports broken links and other faults, and can repair links."""
 
 import os
 import re
@@ -33,10 +33,16 @@ _WHY_HINTS = "An unresolved link is only a hint, as it may work by the rules of 
 
 
 class Command(PlainCommand):
-    """A hook is given file names as they are, and `-todo.md` would be taken for an option."""
+    """The parser of `notetree check`, which takes an existing note such as `-todo.md` for a path.
+
+    A commit hook passes file names as they are, and that one would otherwise be read as an option.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         def is_file(name: str) -> bool:
+            """Return whether an argument that looks like an option names an existing note or
+            document.
+            """
             return name.startswith("-") and is_document_path(name) and os.path.lexists(name)
 
         return super().parse_args(ctx, [f"./{arg}" if is_file(arg) else arg for arg in args])
@@ -123,7 +129,7 @@ def check(
         checked += checker.checked
     counts = Counter(finding.severity for *_, finding in found)
     if as_json:
-        # With no line numbers, a link that stands twice in a section is one finding.
+        # The JSON has no line numbers, so a link that occurs twice in a section is one finding.
         unique = {
             (root, path, one._replace(line=None if one.written else one.line)): one
             for root, path, one in found
@@ -153,6 +159,11 @@ def _findings(
     staged: bool,
     since: str | None,
 ) -> list[Located]:
+    """Return the faults in the `wanted` files and folders of one vault, each with its file's path.
+
+    With `since`, return only faults that this revision did not have. With only `staged`, check only
+    the files that differ from HEAD.
+    """
     paths = checker.paths(wanted)
     if since is None and not staged:
         return [*checker.bad_names(paths), *checker.check(paths, track)]
@@ -171,7 +182,10 @@ def _findings(
 
 
 def _muse_findings(root: Path, wanted: set[str]) -> list[Located]:
-    """Return what is wrong with how Muse keeps the `wanted` paths of the vault in `root`."""
+    """Return the faults in Muse's setup for the vault at `root`, each with its file's path.
+
+    These are a wrong Muse domain, and problems with how Muse tracks the `wanted` paths.
+    """
     found: list[Located] = []
     if "." in wanted and (warning := domain_warning(root)):
         found.append((".muse/repo.json", warning))
@@ -189,13 +203,17 @@ def _muse_findings(root: Path, wanted: set[str]) -> list[Located]:
 def _fix(
     context: typer.Context, root: Path, wanted: set[str], dry_run: bool, color: Colour
 ) -> None:
+    """Repair the links in the `wanted` paths whose target has moved, and report each repair.
+
+    With `dry_run`, print the diff and write nothing.
+    """
     # Imported only now, as a plain check writes nothing.
     from notetree_cli.commands.mv import write_or_preview
     from notetree_cli.writing import writing
     from notetree_plugin.journal.entries import JournalEntry
     from notetree_plugin.links.repair import find_repairs, with_repairs
 
-    # It ends with the command, so that the last line says how to undo the repairs.
+    # The writer stays open until the command ends, so the hint on how to undo is printed last.
     writer = None if dry_run else context.with_resource(writing(root))
     with open_vault(root) as vault:
         # Ignored folders are not checked, but as with `mv` their links are repaired.
@@ -217,7 +235,11 @@ def _fix(
 
 
 def _by_vault(paths: list[Path], staged: bool) -> dict[Path, set[str]]:
-    """Links are resolved in the vault around a path. With no sign of one, a file's is here."""
+    """Group `paths` by vault: return each vault's root, with the paths in it relative to that root.
+
+    If no folder above a path is marked as a vault, a file below the working directory belongs to
+    that directory. For any other path, its own folder is the root.
+    """
     vaults: dict[Path, set[str]] = {}
     for given in paths:
         if not (given.exists() or (staged and given.parent.is_dir())):
@@ -231,6 +253,7 @@ def _by_vault(paths: list[Path], staged: bool) -> dict[Path, set[str]]:
 
 
 def _as_json(path: str, finding: Finding) -> dict[str, Any]:
+    """Return a finding as the dict that `check --json` prints, which has no line number."""
     names = ("code", "severity", "message", "heading_path", "target")
     return {
         "path": path,
@@ -240,6 +263,7 @@ def _as_json(path: str, finding: Finding) -> dict[str, Any]:
 
 
 def _line(root: Path, path: str, finding: Finding) -> str:
+    """Return a finding as a coloured line: `path:line: severity: message [code]`."""
     where = typer.style(printable(_where(root, path, finding.line)), bold=True)
     severity = typer.style(finding.severity.value, _COLOURS[finding.severity])
     code = typer.style(printable(f"[{finding.code}]"), dim=True)
@@ -247,20 +271,22 @@ def _line(root: Path, path: str, finding: Finding) -> str:
 
 
 def _where(root: Path, path: str, line: int | None) -> str:
+    """Return `path:line` relative to the working directory or only the path if there is no line."""
     return relative_path(root / path) + (f":{line}" if line else "")
 
 
 def _message(finding: Finding) -> str:
+    """Return a finding's message with the link concerned, and its section if it has no line."""
     within = f"{place(finding.heading_path)}: " if finding.heading_path and not finding.line else ""
     subject = finding.target or finding.written
     return printable(within + finding.message + (f" ({subject})" if subject else ""))
 
 
 def _annotation(root: Path, path: str, finding: Finding) -> str:
-    """Return a finding as a workflow command, with its path from the repository's root.
+    """Return a finding as a GitHub Actions annotation, such as `::error file=a.md,line=3::…`.
 
-    The text names the file and line too. GitHub shows only ten annotations a step, and the others
-    are seen only in the log, which has nothing but their text.
+    The path is relative to the repository's root. The message repeats file and line, because GitHub
+    shows only ten annotations a step, and its log has only the message of the others.
     """
     top = next(
         (folder for folder in (root, *root.parents) if (folder / ".git").exists()), Path.cwd()

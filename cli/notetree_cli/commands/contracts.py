@@ -1,4 +1,6 @@
-"""The four `get-*` commands."""
+"""The four `get-*` commands, which print a note's structure in Knowtation's JSON formats (its
+contracts).
+"""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -27,7 +29,7 @@ _AT_HELP = (
     "Read the note as it was at a commit or a time. "
     "For a time, a graph's own timestamps are used in place of commits."
 )
-# The contracts that mind maps and graphs have too.
+# The contracts that also work for mind maps and graphs, each with how to build it from an outline.
 _FROM_OUTLINE: dict[str, Callable[[contracts.NoteOutline], BaseModel]] = {
     "note_outline": lambda outline: outline,
     "document_tree": contracts.document_tree_from_outline,
@@ -37,6 +39,12 @@ _FROM_OUTLINE: dict[str, Callable[[contracts.NoteOutline], BaseModel]] = {
 def _command(
     builder: str, summary: str, lines: Callable[[Wire], Iterator[str]]
 ) -> Callable[..., None]:
+    """Return the function of one `get-*` command.
+
+    `builder` names the function in `notetree.contracts` that builds the result. `summary` is the
+    command's help, and `lines` formats the result when `--json` is not given.
+    """
+
     def command(
         path: Annotated[
             str, typer.Argument(metavar="PATH", help="The note, relative to the vault.")
@@ -66,6 +74,11 @@ def _command(
 
 
 def _build_contract(builder: str, path: str, vault: Path | None, revision: str | None) -> BaseModel:
+    """Read the file at `path`, and return the model that the contract function `builder` makes of
+    it.
+
+    With `revision`, the file is read as it was at that commit or time.
+    """
     root = vault or load_settings().vault_path or Path()
     scope = FileFilter(ignored := load_settings(root).closed_folders)
     is_kind = is_document_path if builder in _FROM_OUTLINE else is_note_path
@@ -73,7 +86,7 @@ def _build_contract(builder: str, path: str, vault: Path | None, revision: str |
     folder = Vault(root, scope, is_kind)
     moment = parse_time(revision) if revision and not is_note_path(path) else None
     try:
-        # A graph carries its own history.
+        # A graph has timestamps of its own, so it needs no commits.
         if moment and (then := read_document_at(folder.read_note(path), path, moment)):
             return _FROM_OUTLINE[builder](outline_of_tree(then))
         if revision is None:
@@ -90,12 +103,16 @@ def _build_contract(builder: str, path: str, vault: Path | None, revision: str |
 
 
 def _outline_lines(wire: Wire) -> Iterator[str]:
+    """Yield a line for each heading in the JSON of a note's outline, with the heading's id."""
     for heading in wire["headings"]:
         yield f"  {'#' * heading['level']} {heading['text']}  [{heading['id']}]"
 
 
 def _tree_lines(wire: Wire) -> Iterator[str]:
+    """Yield the lines that draw the JSON of a document tree as a tree of headings."""
+
     def below(node: Wire, guide: str) -> Iterator[str]:
+        """Yield a line for each descendant of `node`, with tree branches after `guide`."""
         for child in node["children"]:
             last = child is node["children"][-1]
             yield f"{guide}{'└─' if last else '├─'} {child['text']}"
@@ -105,12 +122,14 @@ def _tree_lines(wire: Wire) -> Iterator[str]:
 
 
 def _section_lines(wire: Wire) -> Iterator[str]:
+    """Yield a line for each section in the JSON of `get-section-source`: its path and id."""
     for section in wire["sections"]:
         empty = "" if section["body_available"] else "  (no body)"
         yield f"  {' > '.join(section['heading_path'])}  [{section['section_id']}]{empty}"
 
 
 def _facet_lines(wire: Wire) -> Iterator[str]:
+    """Yield a `name: value` line for each facet of a note, such as its tags, that is not empty."""
     for name, value in (wire["facets"] | wire["inferred"]).items():
         if value:
             yield f"  {name}: {', '.join(value) if isinstance(value, list) else value}"

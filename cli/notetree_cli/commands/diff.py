@@ -1,4 +1,4 @@
-"""`notetree diff`."""
+"""`notetree diff`, which shows what changed as a tree, JSON, Markdown or HTML."""
 
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,10 @@ _PATHS = "notetree.paths"
 
 
 class Command(PlainCommand):
-    """Keeps what follows `--` apart, as git does. The argument parser would drop the `--`."""
+    """The parser of `notetree diff`, which keeps the paths after `--` apart from the revisions.
+
+    Typer's own parser would drop the `--`.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)

@@ -40,7 +40,10 @@ def install(everywhere: Everywhere = False) -> None:
 
 
 def _install_hooks(root: Path | None) -> None:
-    """Add the hooks, and say so; or say why not, and what to do instead."""
+    """Install the git hooks in the repository at `root` and report it, or explain why that failed.
+
+    `root` is None for `--global`, which installs no hooks.
+    """
     if root is None:
         typer.echo("Hooks are per repository. To have solve run after each pull of a vault,")
         typer.echo("run this there: notetree git install")
@@ -58,7 +61,9 @@ def _install_hooks(root: Path | None) -> None:
 
 @git.command(hidden=True)
 def hook() -> None:
-    """Record the pull that git is ending, and solve it. Only the hooks run this."""
+    """Record the pull that git is finishing, and run solve on it. Only notetree's git hooks run
+    this.
+    """
     # Imported only now, as installing has no use for it.
     from notetree_cli.commands.solve import solve_in_git
 
@@ -80,4 +85,5 @@ def uninstall(everywhere: Everywhere = False) -> None:
 
 
 def _root(everywhere: bool) -> Path | None:
+    """Return the root of the current git repository, or None if `--global` was given."""
     return None if everywhere else GitRepository(Path.cwd()).root

@@ -44,7 +44,9 @@ Color = Annotated[Colour, typer.Option(help="When to use colour.")]
 
 
 class _Log(NamedTuple):
-    """What a log is about, and the entries of each of its commits."""
+    """The result of `notetree log`: the path and section that it is about, and each commit's
+    entries.
+    """
 
     path: str
     heading_path: HeadingPath
@@ -130,7 +132,10 @@ def _file_log(
     *,
     with_text: bool,
 ) -> _Log:
-    """Return the log of the note, the section or the attachment that a name means."""
+    """Return the log of the note, section or attachment called `name`, going back from `start`.
+
+    With `search`, the log has only the commits that added or removed the searched text.
+    """
     if attachment := attachments.resolve_attachment(states, name, start):
         return _attachment_log(states, start, attachment.path, period, search)
     try:
@@ -151,6 +156,7 @@ def _file_log(
 def _attachment_log(
     states: States, start: str, path: str, period: CommitRange, search: Search | None
 ) -> _Log:
+    """Return the log of the attachment at `path`. Raise `UsageError` if `search` is given."""
     if search:
         raise UsageError(f"-S looks only in notes, and {path} is an attachment")
     entries = attachments.log_attachment(states, start, path, period.end(start))
@@ -237,6 +243,7 @@ def cite(
 
 
 def _cite(states: States, typed: str, at: str | None) -> None:
+    """Print a JSON citation of the note or section `typed`, at the revision `at` or else HEAD."""
     from notetree_plugin.history import citations
 
     found = find_target(
@@ -248,6 +255,10 @@ def _cite(states: States, typed: str, at: str | None) -> None:
 
 
 def _resolve(states: States, file: Path, at: str | None, as_json: bool) -> None:
+    """Print whether each citation in `file` is current, changed, moved or removed, and then exit.
+
+    The file `-` is stdin. The exit code is 2 if a citation could not be checked.
+    """
     from notetree_plugin.history.citations import read_citation, resolve_citation
 
     data = sys.stdin.buffer.read() if str(file) == "-" else read_named_note(file, str(file))
@@ -273,7 +284,9 @@ def _resolve(states: States, file: Path, at: str | None, as_json: bool) -> None:
 
 
 def _json_values(text: str) -> list[object]:
-    """One citation, an array of them, or one on each line."""
+    """Parse `text` into a list of JSON values. It may hold one value, an array, or one on each
+    line.
+    """
     try:
         try:
             value = json.loads(text)
@@ -285,14 +298,19 @@ def _json_values(text: str) -> list[object]:
 
 
 def _start(states: States, at: str | None) -> str:
+    """Return the commit that `--at` names, or `WORKING`, the files on disk, if it was not given."""
     return require_commit(states.repository, at) if at else WORKING
 
 
 def _folder(states: States, start: str, name: Name) -> str | None:
-    """Return the folder that is meant, if one is, as in `Name.folders`. A note's path wins."""
+    """Return the folder that `name` refers to in the state `start`, or None if it names no folder.
+
+    The result ends in a slash, or is "" for the root. A note with exactly that path wins over a
+    folder.
+    """
     paths = states.snapshot(start).versions
     if not name.spells_folder and name._replace(dialect=None).among(paths):
         return None
     folder = name.folder_among(paths)
-    # One that has been deleted is known only by its slash.
+    # A deleted folder is recognised only by the slash at the end of its name.
     return name.folders()[0] if folder is None and name.spells_folder else folder

@@ -1,4 +1,7 @@
-"""`notetree lineage`: how the bridge is set, whether Muse answers, and which refs are late."""
+"""`notetree lineage`, which shows the state of ref lookups and can retry them.
+
+A ref is the id of the commit that holds an approval. The server asks Muse or an adapter for it.
+"""
 
 import asyncio
 from collections import Counter
@@ -81,9 +84,10 @@ def lineage(
 
 
 def _open_database(stack: ExitStack, data: Path | None, is_changed: bool) -> "Database | None":
-    """Settings and lookups can be shown where no server keeps its data.
+    """Open the server's database, or warn and return None if that fails and it is not required.
 
-    A look alone migrates nothing: an older server may be running on it.
+    It is required if `data` was given or the command will write (`is_changed`). Only then may a
+    failure be raised. It is migrated only for a write, as an older server may be running on it.
     """
     try:
         with requiring_extra("server"):
@@ -99,7 +103,11 @@ def _open_database(stack: ExitStack, data: Path | None, is_changed: bool) -> "Da
 
 
 def _own_adapter(stack: ExitStack, database: "Database") -> LineageSettings | None:
-    """Start an adapter as the server did, if that was given `--commit`."""
+    """Start an in-process adapter if the server last ran with `--commit`, and return its settings.
+
+    The adapter commits approvals and answers ref lookups until `stack` closes. Return None if the
+    server ran without `--commit`.
+    """
     from notetree_bridge.store.proposals import ProposalStore
     from notetree_bridge.store.saved_settings import SavedSettings
 
@@ -113,6 +121,7 @@ def _own_adapter(stack: ExitStack, database: "Database") -> LineageSettings | No
 
 
 def _settings(database: "Database | None") -> LineageSettings | None:
+    """Return the settings for ref lookups that the server would use, or None if no URL is set."""
     if database is None:
         return MuseSetting(None).lineage
     from notetree_bridge.store.saved_settings import SavedSettings
@@ -121,6 +130,7 @@ def _settings(database: "Database | None") -> LineageSettings | None:
 
 
 def _settings_report(settings: LineageSettings | None) -> Report:
+    """Return the fields of the report that describe the lookup settings, without the API key."""
     if settings is None:
         return {"enabled": False}
     return {
@@ -135,11 +145,13 @@ def _settings_report(settings: LineageSettings | None) -> Report:
 
 
 async def _look_up(settings: LineageSettings | None, proposal_id: str, vault_id: str) -> Lookup:
+    """Ask Muse or the adapter once for the ref (the commit id) of an approved proposal."""
     async with LineageClient(settings) as client:
         return await client.lookup(proposal_id, vault_id)
 
 
 def _lookup_report(found: Lookup) -> Report:
+    """Return the report's fields that describe one lookup: its outcome, and its ref or error."""
     return {
         "outcome": found.outcome,
         "external_ref": found.ref or None,
@@ -149,10 +161,12 @@ def _lookup_report(found: Lookup) -> Report:
 
 
 def _probe_report(found: Lookup) -> Report:
+    """Return the report's fields that say whether a test lookup got an answer, and any fault."""
     return {"reachable": found.status is not None, "probe": probe_fault(found.code) or "ok"}
 
 
 def _backlog(database: "Database") -> Report:
+    """Return the report's fields that count pending ref lookups and unwritten approval logs."""
     from notetree_bridge.store.outbox import Outbox
 
     backlog = Outbox(database).backlog()
@@ -165,6 +179,11 @@ def _backlog(database: "Database") -> Report:
 
 
 async def _retry(database: "Database", settings: LineageSettings | None, as_json: bool) -> int:
+    """Look up again each approval's ref that is pending, missing or dangling, and print the
+    results.
+
+    Return the exit code: 1 if any approval still needs attention, and else 0.
+    """
     from notetree_bridge.proposals.lookups import retry
     from notetree_bridge.store.proposals import ProposalStore
 
@@ -187,14 +206,21 @@ async def _retry(database: "Database", settings: LineageSettings | None, as_json
 
 
 def _needs_no_action(row: Report) -> bool:
-    """Nothing can be done about a change that has stayed undone for a week."""
+    """Return whether a row of `lineage --retry` needs nothing more from the operator.
+
+    That is so if the approval has a valid ref, or if its change has stayed undone for a week, so
+    that no commit will hold it.
+    """
     is_given_up = row["result"] == "none" and row["error"] in UNDONE
     return is_given_up or row["result"] in ("resolved", "replaced", "unchanged")
 
 
 def _row(retried: "Retried") -> Report:
+    """Return the report row for one retried lookup: its ids, old and new ref, and a one-word
+    result.
+    """
     old, after = retried.before.external_ref, retried.after
-    # A ref that no lookup gave is its proposer's, which counts as none here.
+    # A ref that the proposer supplied, and no lookup found, counts as no ref here.
     had_ref = retried.before.lineage == "resolved"
     if after.lineage != "resolved":
         result = "withdrawn" if had_ref else after.lineage
@@ -213,6 +239,7 @@ def _row(retried: "Retried") -> Report:
 
 
 def _print(shown: Report) -> None:
+    """Print a report as aligned `name: value` lines, leaving out values that are None."""
     for name, value in shown.items():
         if isinstance(value, dict):
             value = ", ".join(f"{count:,} {code}" for code, count in value.items()) or None

@@ -1,4 +1,4 @@
-"""`notetree mcp`."""
+"""`notetree mcp`, which runs an MCP server for agents on a local vault or in front of a server."""
 
 import asyncio
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`notetree merge`."""
+"""`notetree merge`, which does a three-way merge of three files."""
 
 from pathlib import Path
 from typing import Annotated
@@ -94,6 +94,9 @@ def merge(
 
 
 def _deciding_path(root: Path, options: MergeOptions, *paths: Path) -> str:
-    """The first path, from the vault's root, that says how such a file merges."""
+    """Return the first of `paths` whose name decides how to merge, relative to `root`, or "".
+
+    A name decides if it has a known format's extension or matches a merge rule in the settings.
+    """
     names = (relative_path(path, root) for path in paths)
     return next((name for name in names if is_document_path(name) or options.rule_for(name)), "")

@@ -1,4 +1,4 @@
-"""`notetree mindmap`."""
+"""`notetree mindmap`, which makes a mind map file from a note's headings or a JSON outline."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -50,6 +50,10 @@ def mindmap(
 
 
 def _outline(text: str, name: str) -> object:
+    """Return the outline, as nested `text` and `children`, of the file called `name`.
+
+    `text` may be a note, another known document, or an outline in JSON.
+    """
     if not is_document_path(name):
         name += ".json" if text.removeprefix(BOM).lstrip().startswith("{") else ".md"
     with suppress(UnknownFormatError):

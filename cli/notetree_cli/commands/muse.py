@@ -1,4 +1,4 @@
-"""`notetree muse`."""
+"""`notetree muse`, which runs the Muse version control system with notetree's diff and merge."""
 
 from typing import Annotated
 
@@ -25,6 +25,10 @@ def muse() -> None:
 
 
 def run_muse(arguments: list[str]) -> int:
+    """Run Muse with `arguments` and return its exit code.
+
+    For `merge` and `cherry-pick`, notetree handles `--continue` and `--abort` itself.
+    """
     command = "".join(arguments[:1])
     if command in ("merge", "cherry-pick") and _ENDINGS & set(arguments):
         name = f"notetree muse {command}"
@@ -40,6 +44,7 @@ def run_muse(arguments: list[str]) -> int:
 
 
 def _remark(remark: str) -> None:
+    """Print a remark of notetree's to stderr, after Muse's own output."""
     print_stderr(f"notetree: {remark}")
 
 

@@ -1,4 +1,4 @@
-"""`notetree mv`."""
+"""`notetree mv`, which moves or renames a file, a folder or a section and repairs the links."""
 
 import os
 import re
@@ -107,7 +107,10 @@ def mv(
 def write_or_preview(
     vault: LinkedVault, entry: JournalEntry, writer: Writer | None, color: Colour
 ) -> None:
-    """Write a change that was planned on `vault`, or with no writer print its diff."""
+    """Write the change in `entry` with `writer`, or print its diff if `writer` is None (a dry run).
+
+    Raise an error if the files have changed since the change was planned on `vault`.
+    """
     vault.require_unchanged(entry.change)
     # A file that moves with its folder keeps the Unicode form that its name has on disk.
     kept = (
@@ -127,7 +130,10 @@ def write_or_preview(
 def _plan(
     vault: LinkedVault, source: Name, destination: Name, merge: bool
 ) -> tuple[JournalEntry, set[str]]:
-    """Return the planned move, and the notes at its two ends."""
+    """Plan what `notetree mv` was asked to do, and return it as a journal entry.
+
+    Also return the paths of the source and the destination, or an empty set for a folder's move.
+    """
     named = None if source.spells_folder else source.among(vault.disk.versions)
     if not merge and (found := source.folder_among(vault.current.versions)) is not None:
         if named:
@@ -145,7 +151,10 @@ def _plan(
 
 
 def _new_folder(vault: LinkedVault, folder: str, destination: Name) -> str:
-    """Return the path that a folder gets. As in a shell, it goes into a folder that exists."""
+    """Return the new path of a `folder` that is moved to `destination`.
+
+    As with the shell's `mv`, if `destination` is an existing folder, `folder` goes into it.
+    """
     if not folder:
         raise UsageError("that is the whole vault; name a folder in it")
     if not destination.typed.strip():
@@ -159,7 +168,7 @@ def _new_folder(vault: LinkedVault, folder: str, destination: Name) -> str:
 
 
 def _plan_merge(vault: LinkedVault, source: Named, destination: Name) -> tuple[VaultChange, str]:
-    """Return the change that merges one note into another, and that note."""
+    """Return the change that merges the note `source` into `destination`, and the latter's path."""
     if not (target := None if destination.spells_folder else _existing_file(vault, destination)):
         raise NotFoundError(f"the vault has no note '{destination.typed}' to merge into")
     if source.heading or target.heading:
@@ -175,12 +184,15 @@ def _plan_merge(vault: LinkedVault, source: Named, destination: Name) -> tuple[V
 
 
 def _plan_move(vault: LinkedVault, source: Named, destination: Name) -> tuple[VaultChange, str]:
-    """Return the change that moves a file or a section or renames a heading, and the new name."""
+    """Return the change that moves a file or a section, or renames a heading, and the new name.
+
+    The new name is a path, or `path#heading` for a renamed heading.
+    """
     files, scanner, (path, heading, _) = vault.current, vault.scanner, source
     if not heading:
         new = _new_path(vault, source, destination)
         change = move_file(files, scanner, path, new)
-        # The links hold the old name already, so only another name gives anything away.
+        # Links already show the old file name, so only a new one could leak from a closed folder.
         if basename(new) != basename(path):
             require_name_stays_closed(vault.root, change, new)
         return change, new
@@ -206,7 +218,7 @@ def _plan_move(vault: LinkedVault, source: Named, destination: Name) -> tuple[Va
 
 
 def _existing_file(vault: LinkedVault, destination: Name) -> Named | None:
-    """Return the note that `goal` names, or None if there is none yet.
+    """Return the existing file that `destination` names, or None if there is none.
 
     A bare name is looked up as a wikilink is. A path with a slash must be exact.
     """
@@ -217,10 +229,10 @@ def _existing_file(vault: LinkedVault, destination: Name) -> Named | None:
 
 
 def _new_path(vault: LinkedVault, source: Named, destination: Name) -> str:
-    """Return the new path of a file, or that of a new note for a section.
+    """Return the path that a moved file gets, or the path of the new note for a moved section.
 
-    `goal` starts at the working directory. But if both ends are bare names, as in
-    `mv Roof Tiles`, the file stays in its folder.
+    `destination` is relative to the working directory. But if both arguments are bare names, as in
+    `mv Roof Tiles`, the file stays in its folder. A missing extension is taken from `source`.
     """
     typed, suffix = nfc(destination.typed), splitext(source.path)[1]
     if not typed.strip():
@@ -251,7 +263,7 @@ def _new_path(vault: LinkedVault, source: Named, destination: Name) -> str:
 
 
 def _checked_path(vault: LinkedVault, typed: str) -> str:
-    """Return the clean form of a new path, or refuse one that no link could lead to."""
+    """Return a new path in normal form. Raise an error if links cannot lead there."""
     if not vault.scope.holds(path := vault_path(typed)):
         raise invalid_path("links cannot lead to a dot-file, a dot-folder or node_modules")
     return path

@@ -1,4 +1,4 @@
-"""`notetree token`, `revoke`, `purge` and `backup`."""
+"""The commands that manage a server's data: `notetree token`, `revoke`, `purge` and `backup`."""
 
 import getpass
 import sys
@@ -30,14 +30,17 @@ _SERVER = "http://127.0.0.1:3333"
 
 
 def _default_to_login(context: typer.Context, link: bool) -> bool:
-    """With --link, --sub may be left out, unless the system knows no name for this user."""
+    """Make `--sub` default to the user's login name if `--link` is given, and return `link`.
+
+    This is the callback of `--link`. If the system knows no login name, `--sub` stays required.
+    """
     with suppress(KeyError, OSError):
         context.default_map = {"sub": getpass.getuser()} if link else None
     return link
 
 
 def _is_given(context: typer.Context, option: str) -> bool:
-    """Return whether the user typed this option, and did not leave it to its default."""
+    """Return whether the user typed `option` on the command line."""
     source = context.get_parameter_source(option)
     return source is not None and source.name == "COMMANDLINE"
 
@@ -200,7 +203,10 @@ def purge(
 
 
 def _purge_proposals(path: str | None, before_ms: int | None, data: Path | None) -> list[Journal]:
-    """Erase the text of closed proposals, and return the journals of the server's vaults."""
+    """Erase the text of approved and discarded proposals, and return the served vaults' journals.
+
+    `path` limits the purge to a note or folder, and `before_ms` to what was closed by that time.
+    """
     with requiring_extra("server"):
         from notetree_bridge.store.proposals import ProposalStore
 
@@ -224,13 +230,17 @@ def backup(
 
 
 def _settings(data: Path | None) -> "ServerSettings":
+    """Load the server's settings from the environment, with `data` as the data folder if given."""
     from notetree_bridge.settings import ServerSettings
 
     return ServerSettings.load(data)
 
 
 def _database(settings: "ServerSettings") -> "Database":
-    """Of a server that has run. Making a new one here would only hide a wrong --data."""
+    """Open the server's existing database, or raise an error if there is none.
+
+    Creating a database here would only hide a wrong `--data`.
+    """
     from notetree_bridge.store.database import Database
 
     return Database(settings, must_exist=True)

@@ -1,4 +1,4 @@
-"""`notetree restore`."""
+"""`notetree restore`, which puts back an earlier version, whole or change by change."""
 
 import sys
 from pathlib import Path
@@ -85,6 +85,7 @@ def restore(
 
 
 def _broken_links(states: States, change: VaultChange) -> list[str]:
+    """Return a warning line for each link that `change` would break in the files on disk."""
     repository, working = states.repository, states.snapshot(WORKING)
     dialect = likely_dialect(repository.root)
     with open_scanner(dialect, repository, lambda: working.versions) as scanner:
@@ -95,7 +96,10 @@ def _broken_links(states: States, change: VaultChange) -> list[str]:
 def _choose(
     states: States, commit: str, targets: list[str], console: Console
 ) -> tuple[VaultChange, list[str]]:
-    """Ask about each change. Return what undoes the chosen ones, and lines that say so."""
+    """Ask the user which changes since `commit` to undo, for `restore -p`.
+
+    Return the change that undoes the chosen ones, and the lines that report it.
+    """
     root, then, now = states.repository.root, states.snapshot(commit), states.snapshot(WORKING)
     patterns = {}
     for typed in targets:
@@ -122,11 +126,13 @@ def _choose(
 
 
 class _Questions:
+    """The terminal prompt of `restore -p`. `count` is the number of questions asked so far."""
+
     def __init__(self, console: Console) -> None:
         self._console, self.count = console, 0
 
     def ask(self, question: UndoQuestion) -> UndoReply:
-        """Show a change, and return what the person says to it. The end of input is a `q`."""
+        """Show one change, ask whether to undo it, and return the answer. End of input quits."""
         self.count += 1
         if question.is_widened:
             print("A change that you chose can only be undone with more. This is all of it:")

@@ -122,6 +122,9 @@ def adapter(
 
 
 def _announce(roots: Mapping[str, Path], url: str) -> None:
-    """Say where a server listens, and what is closed. Scripts read the port from the first line."""
+    """Print the URL at which the server listens, and log each vault's closed folders.
+
+    The URL comes first, because scripts read the port from the first line.
+    """
     print_stderr(f"Listening on {url}")
     log_closed_folders(roots)

@@ -1,4 +1,4 @@
-"""`notetree solve`."""
+"""`notetree solve`, which resolves conflicts left by a sync, git, Muse or a file sync tool."""
 
 import shlex
 import sys
@@ -87,6 +87,11 @@ def solve(
 def solve_in_git(
     paths: list[str], take: Take | None, ask: Ask | None, nothing: str = _NOTHING
 ) -> list[SolveOutcome]:
+    """Resolve the conflicts in the current git repository, print a report, and return the outcomes.
+
+    Empty `paths` mean all files. `take` is a side to keep everywhere, and `ask` prompts the user.
+    `nothing` is printed if there is no conflict.
+    """
     with closing(GitRepository(Path.cwd())) as repository, writing(repository.root) as writer:
         solving = GitSolving(repository, Solver(writer, take, ask))
         outcomes = solving.solve(paths)
@@ -97,11 +102,16 @@ def solve_in_git(
 
 
 def _relative_to(root: Path, paths: list[str]) -> list[str]:
+    """Convert `paths` from relative to the working directory to relative to `root`."""
     return [relative_path(path, root) for path in paths]
 
 
 def _report(outcomes: Sequence[SolveOutcome], root: Path, nothing: str = _NOTHING) -> None:
-    """Print what is done, and then what is left, with the commands that would settle it."""
+    """Print the files that were resolved, and then those that remain, with commands to resolve
+    them.
+
+    If there are no outcomes, print `nothing`.
+    """
     left = [outcome for outcome in outcomes if outcome.remedies or not outcome.solved]
     for outcome in outcomes:
         if outcome.solved and not outcome.remedies:
@@ -120,13 +130,16 @@ def _report(outcomes: Sequence[SolveOutcome], root: Path, nothing: str = _NOTHIN
                 typer.echo(printable(f"  {dispute.place}"))
             print_texts(console, dispute)
         name = relative_path(root / outcome.path)
-        # Neither an option nor one of git's magic pathspecs.
+        # With `./` before it, the name is not read as an option or as one of git's magic pathspecs.
         name = shlex.quote(f"./{name}" if name.startswith(("-", ":")) else name)
         for remedy in outcome.remedies:
             typer.echo(printable(f"    {remedy} {name}"))
 
 
 def _print_next_step(step: str, outcomes: Sequence[SolveOutcome], *, is_all: bool) -> None:
-    """Say what remains to do. `is_all` is False if there may be conflicts besides the outcomes."""
+    """Print the user's next `step`, and tell them to resolve conflicts first if any may remain.
+
+    `is_all` is False if there may be conflicts besides those in `outcomes`.
+    """
     is_done = is_all and all(outcome.solved for outcome in outcomes)
     typer.echo(f"{'Now' if is_done else 'Settle any conflicts, then'} {step}")

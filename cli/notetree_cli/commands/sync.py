@@ -1,4 +1,4 @@
-"""`notetree sync`."""
+"""`notetree sync`, which commits, fetches, merges and pushes, once or at an interval."""
 
 import time
 from pathlib import Path
@@ -33,7 +33,10 @@ def sync(
 
 
 def _keep_syncing(folder: Path, seconds: int) -> None:
-    """Sync for ever. How a sync ended is told only when that differs from the last time."""
+    """Sync the vault at `folder` every `seconds`, for ever.
+
+    A sync's result or error is printed only if it differs from the previous one.
+    """
     last = None
     while True:
         try:
@@ -48,4 +51,5 @@ def _keep_syncing(folder: Path, seconds: int) -> None:
 
 
 def _print_line(line: str) -> None:
+    """Print a line to stdout, with control characters escaped."""
     typer.echo(printable(line))

@@ -1,4 +1,4 @@
-"""`notetree undo`."""
+"""`notetree undo`, which reverses, lists or shows the changes recorded in the journal."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -74,7 +74,8 @@ def undo(
 
 
 def _undo(journal: Journal, number: int | None) -> None:
-    # It is picked before recovery, which may remove it. Otherwise an older change would be undone.
+    """Undo the journal entry `number`, or the last one if that is None, and print what changed."""
+    # Pick the entry before crash recovery, which may remove it. Otherwise an older one is undone.
     entry = find_entry(journal, number)
     is_retry = number is None and entry.command == "undo" and entry.number in journal.unfinished()
     with writing(entry.root) as writer:
@@ -97,7 +98,10 @@ def _undo(journal: Journal, number: int | None) -> None:
 
 
 def _broken_links(root: Path, change: VaultChange) -> list[str]:
-    """Warn of the links that an undo breaks. A mistake in the settings must not hold it up."""
+    """Return a warning line for each link that `change` would break.
+
+    Return none if the vault cannot be opened, as faulty settings must not prevent an undo.
+    """
     with suppress(SettingsError, InputError), open_vault(root) as vault:
         found = links_broken_by(change, vault.current, vault.scanner)
         return [f"warning: {warning_sentence(warning)}" for warning in found]
@@ -105,6 +109,9 @@ def _broken_links(root: Path, change: VaultChange) -> list[str]:
 
 
 def _print_list(journal: Journal, limit: int) -> None:
+    """Print the newest `limit` entries of the journal, each with the first few files that it
+    changed.
+    """
     entries, unfinished, is_empty = journal.entries(), journal.unfinished(), True
     for entry in islice(entries, limit):
         is_empty = False
@@ -122,6 +129,7 @@ def _print_list(journal: Journal, limit: int) -> None:
 
 
 def _print_whole(entry: JournalEntry, color: Colour) -> None:
+    """Print one journal entry in full: its heading, all of its files, and its diff."""
     typer.echo(_heading(entry))
     for line in _file_lines(entry):
         typer.echo(printable(f"    {line}"))
@@ -139,15 +147,18 @@ def _print_whole(entry: JournalEntry, color: Colour) -> None:
 
 
 def _heading(entry: JournalEntry) -> str:
+    """Return the line that heads a journal entry: its number, time, author and command."""
     when = datetime.fromtimestamp(entry.at)
     return printable(f"{entry.number}  {when:%Y-%m-%d %H:%M}  {entry.who}  {_title(entry)}")
 
 
 def _title(entry: JournalEntry) -> str:
+    """Return a journal entry's command and subject, such as `mv a.md → b.md`."""
     return f"{entry.command} {entry.subject}".strip()
 
 
 def _file_lines(entry: JournalEntry) -> Iterator[str]:
+    """Yield a line for each thing that a journal entry did to files, conflicts or git's index."""
     yield from change_lines(entry.change)
     for path in entry.set_aside:
         remark = entry.remarks.get(path)
@@ -168,18 +179,26 @@ def _replaced_lines(change: VaultChange) -> Iterator[str]:
 
 
 def _shortened(lines: list[str]) -> list[str]:
+    """Return the first few of `lines` and a line that counts the rest, or all if there are few."""
     more = len(lines) - _SHOWN
     return [*lines[:_SHOWN], f"and {more:,} more"] if more > 1 else lines
 
 
 def _versions(entry: JournalEntry) -> dict[str, bytes]:
-    """Return each file's version that the entry set aside, or else the one that it replaced."""
+    """Return the old contents that a journal entry keeps, as a dict from path to bytes.
+
+    For each file that is the version which a merge left out, or else the one that was overwritten.
+    """
     files = entry.change.files.items()
     replaced = {path: file.before for path, file in files if file.before is not None}
     return {nfc(path): data for path, data in {**replaced, **entry.set_aside}.items()}
 
 
 def _version(entry: JournalEntry, typed: str | None) -> bytes:
+    """Return the old contents that a journal entry keeps of the file `typed`, for `undo --show`.
+
+    `typed` may be None if the entry keeps only one file.
+    """
     versions = _versions(entry)
     if typed is None and len(versions) == 1:
         return next(iter(versions.values()))
