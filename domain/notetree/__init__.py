@@ -28,14 +28,17 @@ if TYPE_CHECKING:
     from notetree.records.rules import FieldRule
     from notetree.threeway import Conflict, MergeResult, Reason, Resolution, Rule
 else:
-    # Where the names come from, the modules that import least being first.
+    # The modules that define the public names. Those that are quickest to import are tried first.
     _HOMES = (
         *("threeway", "records.rules", "records.frontmatter", "markdown.model", "markdown.parse"),
         *("merge.markers", "formats.registry", "diff.model"),
     )
 
     def __getattr__(name: str) -> object:
-        """Load each name on first use, so that the merge driver and `--help` start fast."""
+        """Import and return the public name `name` on first use.
+
+        Loading lazily keeps the start of the merge driver and of `--help` fast.
+        """
         if name not in __all__:
             raise AttributeError(f"module 'notetree' has no attribute '{name}'")
         homes = (import_module(f"notetree.{home}") for home in _HOMES)

@@ -1,7 +1,7 @@
-"""The errors that notetree raises on purpose, with a class for each kind that callers tell apart.
+"""The errors that notetree raises on purpose, with a class for each kind that callers distinguish.
 
-Code that passes over a bad file catches `InputError`. A broken repository, a failed write and a
-conflict are no `InputError`, so they still stop it.
+Code that skips a bad file catches `InputError`. A broken repository, a failed write and a conflict
+are not `InputError`s, so they still stop that code.
 """
 
 import re
@@ -27,7 +27,10 @@ ErrorCode = Literal[
 
 
 class NotetreeError(Exception):
-    """A refusal. The message names the cause and holds no note text; `code` is for programs."""
+    """The base class of every error that notetree raises on purpose.
+
+    The message names the cause for people, and never quotes a note's text. `code` is for programs.
+    """
 
     code: ErrorCode = "INVALID_INPUT"
 
@@ -36,80 +39,102 @@ class NotetreeError(Exception):
         self.code = code or self.code
 
     def about(self, subject: object) -> Self:
-        """Put `subject`, such as a file's name, in front of the message, and return this error."""
+        """Prefix the message with `subject`, such as a file's name, and return this error."""
         self.args = (f"{subject}: {self}",)
         return self
 
     def adding(self, remark: str) -> Self:
-        """Put `remark` after the message, in brackets, and return this error."""
+        """Append `remark` to the message in parentheses, and return this error."""
         self.args = (f"{self} ({remark})",)
         return self
 
 
 class InputError(NotetreeError):
-    """A file, a name or a value cannot be used as it is."""
+    """Raised when a given file, name or value is invalid or cannot be used."""
 
 
 class UnknownFormatError(InputError):
-    """The file is sound, but of no format that we read. In a vault it is an attachment."""
+    """Raised for an intact file of a format that notetree does not read.
+
+    In a vault, such a file is treated as an attachment.
+    """
 
 
 class NotTextError(InputError):
+    """Raised when a file cannot be read as a note's text, as when it is binary."""
+
     code = "NOT_TEXT"
 
 
 class ReadError(InputError):
-    """The system would not let a file or a folder be read."""
+    """Raised when the operating system fails or refuses to read a file or a folder."""
 
     code = "IO_ERROR"
 
 
 class BusyError(ReadError):
-    """A file cannot be read just now, as while another program has locked it."""
+    """Raised when a file is unreadable for the moment, as while another program has locked it."""
 
 
 class LimitError(InputError):
+    """Raised when input exceeds a limit on size, depth or work."""
+
     code = "LIMIT_EXCEEDED"
 
 
 class TooLargeError(LimitError):
-    """The file was refused unread."""
+    """Raised when a file exceeds the size limit, and so is refused without being read."""
 
 
 class InvalidPathError(InputError):
+    """Raised for a path that is not allowed in a vault, such as an absolute one."""
+
     code = "INVALID_PATH"
 
 
 class NotFoundError(InputError):
+    """Raised when a named thing, such as a note, a section or a revision, does not exist."""
+
     code = "NOT_FOUND"
 
 
 class AmbiguousError(InputError):
+    """Raised when a name that must identify one thing, such as a note or a section, matches
+    several.
+    """
+
     code = "AMBIGUOUS"
 
 
 class UsageError(NotetreeError):
+    """Raised when a command or a function is called with arguments that make no sense."""
+
     code = "USAGE_ERROR"
 
 
 class SettingsError(NotetreeError):
+    """Raised when a settings file or a configured value is invalid."""
+
     code = "INVALID_SETTINGS"
 
 
 class ConflictError(NotetreeError):
-    """The vault or the repository is in a state that does not allow this now."""
+    """Raised when the current state of the vault or the repository does not allow an operation."""
 
     code = "CONFLICT"
 
 
 class UnavailableError(NotetreeError):
-    """The vault cannot be used now, and may be again later."""
+    """Raised when the vault cannot be used for the moment, so that a retry may succeed."""
 
     code = "UNAVAILABLE"
 
 
 class WriteError(NotetreeError):
-    """The system would not let a file be written. `cause` says why and what to do, with no path."""
+    """Raised when the operating system fails or refuses to write a file.
+
+    `cause` says why and what to do about it, without naming a path.
+    """
 
     code = "IO_ERROR"
 
@@ -119,19 +144,26 @@ class WriteError(NotetreeError):
 
 
 class RepositoryError(NotetreeError):
-    """Git or Muse failed, or what they have stored is damaged."""
+    """Raised when git or Muse fails, or when the data that they have stored is damaged."""
 
     code: ErrorCode = "REPOSITORY_ERROR"
 
 
 class NoRepositoryError(RepositoryError):
-    """There is no repository here that can be opened. Some commands do without one."""
+    """Raised when a folder is in no repository that can be opened. Some commands carry on without
+    one.
+    """
 
 
 class UnsupportedRepositoryError(NoRepositoryError):
+    """Raised when a repository exists, but is of a kind or version that notetree cannot use."""
+
     code = "UNSUPPORTED_REPOSITORY"
 
 
 def without_position(message: str) -> str:
-    """Body-free output tells no line numbers."""
+    """Return an error message without its " near line 3, column 7".
+
+    Output that must reveal nothing of a note's text gives no line numbers.
+    """
     return re.sub(r" near line \d+(?:, column \d+)?", "", message)

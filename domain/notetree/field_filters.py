@@ -1,10 +1,10 @@
-"""Decide which notes fit a filter `KEY:VALUE` on a frontmatter field.
+"""Decide which notes match a filter `KEY:VALUE` on a frontmatter field.
 
-A note and a filter each give some keys, and the note fits if they share one:
+A note and a filter are each turned into a set of index keys, and match if they share a key:
 
-    owner: "[[People/Ann|Annie]]"    fits  owner:ann, owner:[[Ann]], owner:People/Ann, owner:Annie
-    due: 2031-04-30T09:00            fits  due:2031-04-30, due:2031-04, due:2031
-    price: 4.50                      fits  price:4.5
+    owner: "[[People/Ann|Annie]]"   matches  owner:ann, owner:[[Ann]], owner:People/Ann, owner:Annie
+    due: 2031-04-30T09:00           matches  due:2031-04-30, due:2031-04, due:2031
+    price: 4.50                     matches  price:4.5
 """
 
 import re
@@ -26,12 +26,16 @@ _LINK = re.compile(
 _DAY = re.compile(r"(\d{4})-(\d\d?)-(\d\d?)(?![^Tt ])")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
 _JOINER = re.compile(r"[-_](?<=\w.)(?=\w)")
-# A longer key is kept as its digest, so that a long description costs the index no more.
+# A longer key is replaced by its hash, so that a long description takes no more room in the index.
 _LONGEST_KEY = 40
 
 
 def field_keys(note: Note) -> set[str]:
-    """Return the keys by which a note's fields are found."""
+    """Return the index keys under which a `KEY:VALUE` filter finds `note` by its frontmatter.
+
+    Each value gives a key for every spelling that should match: a date also gives its month and
+    year.
+    """
     keys: set[str] = set()
     for field in note.frontmatter.fields:
         for name, scalar in _scalars(field.key, field.value):
@@ -40,7 +44,10 @@ def field_keys(note: Note) -> set[str]:
 
 
 def filter_keys(wanted: str) -> set[str]:
-    """Return the keys that fit `KEY:VALUE`. Either may hold a colon, as in `og:url:https://a`."""
+    """Return the index keys to look up for the filter `wanted`, which is written `KEY:VALUE`.
+
+    Both halves may contain a colon, as in `og:url:https://a`, so the text is split at each colon.
+    """
     return {
         _key(wanted[: colon.start()], form)
         for colon in re.finditer(":", wanted)
@@ -49,13 +56,17 @@ def filter_keys(wanted: str) -> set[str]:
 
 
 def _scalars(name: str, value: Value) -> Iterator[tuple[str, Scalar]]:
-    """Yield each value at any depth, with its name. In `a: {b: 1}` that is `a.b`."""
+    """Yield each scalar in the value of the field `name`, at any depth, with its dotted name.
+
+    `a: {b: 1}` gives `a.b` and 1. A list gives each member, or null if it is empty. In a field such
+    as `tags`, `x, y` also gives `x` and `y`.
+    """
     if link := as_wikilink(value):
         yield name, Scalar("str", link)
     elif isinstance(value, Scalar):
         yield name, value
         if name.lower() in SET_FIELDS and "," in value.text:
-            yield from ((name, Scalar("str", one)) for one in set_members(value) or ())
+            yield from ((name, Scalar("str", item)) for item in set_members(value) or ())
     elif isinstance(value, dict):
         for key, member in value.items():
             yield from _scalars(f"{name}.{key}", member)
@@ -65,7 +76,11 @@ def _scalars(name: str, value: Value) -> Iterator[tuple[str, Scalar]]:
 
 
 def _forms(value: Scalar) -> Iterator[str]:
-    """Yield the ways in which a filter may spell a value."""
+    """Yield each spelling by which a filter can match the frontmatter value `value`.
+
+    These are its text, a canonical form of a number, the path, name and label of each link in it,
+    and the year, month and day of a date.
+    """
     yield value.text
     if value.type in ("int", "float"):
         yield from _as_number(value.text)
@@ -74,7 +89,8 @@ def _forms(value: Scalar) -> Iterator[str]:
         path = _path_of(link)
         name = path.rpartition("/")[2]
         names.append(name)
-        # Only a link that names no folder may mean the note in any folder.
+        # The form in brackets keeps the folder. So `[[A/Ann]]` in a filter matches a bare `[[Ann]]`
+        # in a note, but not `[[B/Ann]]`.
         forms = (path, name, link["alias"] or link["label"], f"[[{path}]]")
         yield from filter(None, forms)
     for day in filter(None, map(_DAY.match, names)):
@@ -83,6 +99,11 @@ def _forms(value: Scalar) -> Iterator[str]:
 
 
 def _wanted_forms(text: str) -> Iterator[str]:
+    """Yield the spellings to look up for `text`, the value in a `KEY:VALUE` filter.
+
+    These are the text itself, a canonical form of a number, the text without its quotes, and for a
+    link its path and `[[name]]`.
+    """
     yield text
     yield from _as_number(text)
     if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
@@ -94,18 +115,23 @@ def _wanted_forms(text: str) -> Iterator[str]:
 
 
 def _path_of(link: re.Match[str]) -> str:
+    """Return the path that a matched wikilink or Markdown link names, without `./` and `.md`."""
     path = link["page"] or unquote(link["address"] or "")
     return path.strip().removeprefix("./").removesuffix(".md")
 
 
 def _as_number(text: str) -> Iterator[str]:
-    """Yield one spelling for all equal numbers. Text such as `"1.10"` is never given it."""
+    """Yield a canonical spelling of `text` if it is a number, so that `4.50` equals `4.5`.
+
+    The spelling starts with a NUL, so no string value, such as `"1.10"`, can be equal to it.
+    """
     if _NUMBER.fullmatch(text):
         with suppress(ValueError):
             yield "\0{}/{}".format(*Decimal(text).as_integer_ratio())
 
 
 def _key(name: str, value: str) -> str:
+    """Return the index key `name:value`, normalised, or its hash if it is long or unprintable."""
     name = _folded(name)
     key = f"{name}:{_folded(value.strip().removeprefix('#') if name == 'tags' else value)}"
     if len(key) > _LONGEST_KEY or not key.isprintable():
@@ -114,6 +140,9 @@ def _key(name: str, value: str) -> str:
 
 
 def _folded(text: str) -> str:
-    """Make `In Progress`, `in-progress` and `in_progress` equal. `A-`, `A` and `-5` stay apart."""
+    """Return `text` normalised so that `In Progress`, `in-progress` and `in_progress` are equal.
+
+    Only a `-` or `_` inside a word becomes a space, so `A-` differs from `A`, and `-5` from `5`.
+    """
     words = unicodedata.normalize("NFKC", text).casefold().split()
     return _JOINER.sub(" ", " ".join(words))

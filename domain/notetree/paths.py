@@ -1,16 +1,19 @@
-"""The one rule for a path inside a vault."""
+"""Validate and normalise paths inside a vault."""
 
 import posixpath
 import re
 
 from notetree.errors import InvalidPathError, NotetreeError
 
-# Padding must not hide a root: Knowtation trims a path before it uses it.
+# White space at either end. Knowtation trims a path before using it, so ` /etc` is absolute too.
 _PADDING = re.compile(r"\A[\s\ufeff]+|(?<![\s\ufeff])[\s\ufeff]++\Z")
 
 
 def vault_path(path: str) -> str:
-    """`path` with forward slashes and without `.` or empty segments, or `NotetreeError`."""
+    """Return `path` normalised: with forward slashes, and without `.` or empty segments.
+
+    Raise `InvalidPathError` if the path is empty or absolute, or has a `..` segment or a NUL.
+    """
     slashed = path.replace("\\", "/")
     bare = _PADDING.sub("", slashed)
     if "\0" in bare:
@@ -25,15 +28,20 @@ def vault_path(path: str) -> str:
 
 
 def is_dotted(path: str) -> bool:
-    """Say whether a clean path is that of a dot-file, or leads into a dot-folder."""
+    """Return whether the normalised `path` is a dot-file or a dot-folder, or is inside a
+    dot-folder.
+    """
     return "/." in f"/{path}"
 
 
 def moved_path(path: str, old: str, new: str) -> str:
-    """Return where a path is once the folder `old` has become `new`."""
+    """Return what `path` becomes when the folder `old` is renamed to `new`. Other paths are
+    unchanged.
+    """
     return new + path[len(old) :] if f"{path}/".startswith(f"{old}/") else path
 
 
 def invalid_path(reason: str) -> NotetreeError:
+    """Return, for the caller to raise, an `InvalidPathError` that gives `reason`."""
     # The path is not repeated: an absolute one would tell a remote caller about the host.
     return InvalidPathError(f"Invalid path: {reason}")

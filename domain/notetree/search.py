@@ -1,4 +1,7 @@
-"""What a note can be found by: its words, its facets and the text of its labels."""
+"""Extract what the search index holds of a note, and turn a query into terms to look up.
+
+A note is found by its words, by its facets (tags, projects and the like) and by its links' labels.
+"""
 
 import re
 import unicodedata
@@ -13,7 +16,7 @@ from notetree.records.rules import PROVENANCE_KEYS, set_members
 from notetree.records.values import texts
 from notetree.text.words import nfc, words
 
-# Each facet, by the frontmatter keys that hold it.
+# For each facet, the frontmatter keys that hold its values.
 _FACETS = {
     "tag": ("tags", "tag"),
     "project": ("project", "projects"),
@@ -50,7 +53,7 @@ _DOTTED_WORD = re.compile(r"\.(?<!\.\.)[A-Za-z][A-Za-z0-9]++")
 _SIGN_NAMES = str.maketrans({"+": "plus", "#": "sharp"})
 # A quick test that spares most texts the patterns above.
 _MAY_HAVE_SIGN = re.compile(r"[+#](?<=\w.)(?![\w^])")
-# A question has many of these, and they say nothing of its subject.
+# Stop words: a question has many of these, and they say nothing about its subject.
 _FILLERS = frozenset(
     re.findall(
         r"\S+",
@@ -61,12 +64,16 @@ _FILLERS = frozenset(
     )
 )
 _MAX_CONTEXT = 300
-# What a stemmer may have cut off a word.
+# The most characters that a stemmer may have cut off a word.
 _LONGEST_ENDING = 4
 
 
 class IndexedSection(NamedTuple):
-    """The words of one section. `context` has the note's title and the headings above."""
+    """The text of one section, normalised for the full-text index.
+
+    `position` counts the note's sections from 0, the preamble. `context` holds the note's title and
+    the headings of the section's ancestors.
+    """
 
     position: int
     heading: str
@@ -75,7 +82,10 @@ class IndexedSection(NamedTuple):
 
 
 class LinkLabel(NamedTuple):
-    """Text that a note gives to a link or a file."""
+    """A searchable text attached to a link or an embedded file: a label, alt text, caption or name.
+
+    `section` contains the link, and `target` is its destination.
+    """
 
     section: Section
     # link_label, alt_text, title, caption or attachment_name.
@@ -86,19 +96,24 @@ class LinkLabel(NamedTuple):
 
 
 def indexed_sections(note: Note) -> Iterator[IndexedSection]:
-    """The note's name and fields count as words of its preamble, or else of its title."""
+    """Yield the text of each section of `note`, normalised for the full-text index.
+
+    The note's name, aliases, folder and field values are indexed with its preamble. If that is
+    blank and a level-1 heading follows, they go with that section, and the preamble is skipped.
+    """
     sections, contexts = [*note.walk()], dict[tuple[str, ...], str]()
-    is_titled = not note.preamble.strip() and [one.level for one in sections[1:2]] == [1]
+    is_titled = not note.preamble.strip() and [section.level for section in sections[1:2]] == [1]
     folder, _, name = note.path.rpartition(".")[0].rpartition("/")
     title = " ".join(dict.fromkeys((name, title_of(note))))
     first = 1 if is_titled else 0
     for position, section in enumerate(sections[first:], first):
-        # Labels stand in the text as they are. The name of a file may be escaped there.
+        # Link labels are in the body already. A file's name may be percent-encoded there, so its
+        # decoded form is added.
         parts = section.body.split() if _ESCAPE.search(section.body) else ()
         names = [unquote(word.rpartition("/")[2]) for word in parts if "%" in word]
         heading, text = [section.heading], [section.body, *names]
         if position == first:
-            heading += [title, *(one.value for one in note.facets if one.field == "aliases")]
+            heading += [title, *(facet.value for facet in note.facets if facet.field == "aliases")]
             text += [field_text(note), folder]
         if (above := section.heading_path[:-1]) not in contexts:
             contexts[above] = _indexed(" ".join((title, *above))[:_MAX_CONTEXT])
@@ -107,15 +122,22 @@ def indexed_sections(note: Note) -> Iterator[IndexedSection]:
 
 
 def field_text(note: Note) -> str:
-    fields = (one for one in note.frontmatter.fields if one.key not in PROVENANCE_KEYS)
+    """Return the values of a note's frontmatter fields, one per line, for searching.
+
+    The provenance fields that an approval writes are left out.
+    """
+    fields = (
+        candidate for candidate in note.frontmatter.fields if candidate.key not in PROVENANCE_KEYS
+    )
     return "\n".join(text for field in fields for text in texts(field.value))
 
 
 def searchable(text: str) -> str:
-    """Return text without case or accents, in which each word stands apart.
+    """Return `text` normalised for the full-text index: without accents, and with separate words.
 
-    An emoji becomes a word, and so does each character of an unspaced script, so that any run of
-    them is a phrase. A letter keeps its signs: `C++` and `C#` are `cplusplus` and `csharp`.
+    An emoji becomes a word, and so does each character of a script without spaces, so that any run
+    of them is a phrase. A single letter keeps its symbols: `C++` and `C#` become `Cplusplus` and
+    `Csharp`. Case is folded only in non-ASCII text, as the index ignores case anyway.
     """
     if not text.isascii():
         text = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
@@ -130,7 +152,7 @@ def searchable(text: str) -> str:
 
 
 def index_spelling(term: str) -> str:
-    """Return the run of words that the index must have for a term."""
+    """Return a search term as the index spells it: without accents, and `.NET` as `NET0dot`."""
     spelled = searchable(term)
     bare = spelled.strip(" *,;:!?()").rstrip(".")
     is_signed = _DOTTED_WORD.fullmatch(bare) or _SIGNED_WORD.fullmatch(bare)
@@ -138,17 +160,20 @@ def index_spelling(term: str) -> str:
 
 
 def symbol_spellings(phrase: str) -> list[str]:
-    """Return the second spellings that a phrase's words such as `.NET` have in the index."""
+    """Return the index's extra spellings of the words with symbols in `phrase`, such as `.NET`.
+
+    The list is empty for a phrase of one word.
+    """
     parts = phrase.split()
     return [
-        index_spelling(one)
-        for one in parts
-        if len(parts) > 1 and index_spelling(one) != searchable(one)
+        index_spelling(word)
+        for word in parts
+        if len(parts) > 1 and index_spelling(word) != searchable(word)
     ]
 
 
 def index_words(text: str) -> list[str]:
-    """Return the words of a text as the index has them. A Thai vowel or tone mark is one too."""
+    """Return the words of `text` as the index splits them. A Thai vowel or tone mark is a word."""
     found = []
     for part in searchable(text).split():
         is_mark = len(part) == 1 and unicodedata.category(part) in ("Mn", "Mc")
@@ -157,20 +182,29 @@ def index_words(text: str) -> list[str]:
 
 
 def _indexed(text: str) -> str:
-    """Add a second spelling of `.NET` and `Notepad++`, which are also found without their signs."""
+    """Return `text` normalised for the index, plus an extra spelling of each word with symbols.
+
+    So `.NET` and `Notepad++` are found both with their symbols and without.
+    """
     text = searchable(text)
     parts = text.split() if _MAY_HAVE_SIGN.search(text) else ()
-    signed = [one for w in parts if "+" in w or "#" in w for one in _SIGNED_WORD.findall(w)]
+    signed = [word for w in parts if "+" in w or "#" in w for word in _SIGNED_WORD.findall(w)]
     signed += _DOTTED_WORD.findall(text)
     return " ".join((text, *map(_spelled, dict.fromkeys(signed)))) if signed else text
 
 
 def _spelled(word: str) -> str:
+    """Return `word` with its symbols spelled out: `.NET` as `NET0dot`, and `C#` as `Csharp`."""
     return f"{word[1:]}0dot" if word[0] == "." else word.translate(_SIGN_NAMES)
 
 
 def terms_of(query: str, *, as_phrase: bool) -> list[str]:
-    """Its words and its "quoted phrases". No other sign has a meaning."""
+    """Split a search query into its words and its "quoted phrases". No other character is an
+    operator.
+
+    With `as_phrase`, the whole query is one term. Terms with nothing searchable in them are
+    dropped.
+    """
     query = re.sub("[\0\ud800-\udfff]", " ", query)
     parts = [query] if as_phrase else re.findall(r'"[^"]*"|[^\s"]+', query)
     terms = (part.replace('"', " ").strip() for part in parts)
@@ -178,29 +212,36 @@ def terms_of(query: str, *, as_phrase: bool) -> list[str]:
 
 
 def is_question(query: str) -> bool:
+    """Return whether `query` ends with `?`, or starts with an English question word like "how"."""
     return bool(re.search(r"(?i)\A\s*(?:how|what|where|when|which|who|why|can)\b|\?\s*\Z", query))
 
 
 def significant_terms(query: str) -> list[str]:
-    """Return the terms to use in a search for any term.
+    """Return the terms of `query` to use in a search that matches any one of them.
 
-    Words such as `how` and `my` are left out, unless it has no others. A sentence in an unspaced
-    script gives each pair of its characters. What is quoted stays as it is.
+    Stop words such as `how` and `my` are dropped, unless the query has no other words. Text in a
+    script without spaces gives each pair of neighbouring characters. A quoted phrase stays one
+    term.
     """
 
     def in_pairs(found: re.Match[str]) -> str:
+        """Return the matched text as overlapping pairs of characters, or unchanged if quoted."""
         if (run := found[0]).startswith('"'):
             return run
         return f" {' '.join(run[start : start + 2] for start in range(max(len(run) - 1, 1)))} "
 
     terms = terms_of(re.sub(f'"[^"]*"|{_UNSPACED.pattern}', in_pairs, nfc(query)), as_phrase=False)
     terms = [*dict.fromkeys(term.rstrip("?!.,;:") for term in terms)]
-    telling = [one for one in terms if one.lower().replace("\u2019", "'") not in _FILLERS]
+    telling = [term for term in terms if term.lower().replace("\u2019", "'") not in _FILLERS]
     return telling or terms
 
 
 def snippet(text: str, terms: list[str], length: int) -> str:
-    """The part around the first term that it has, on one line."""
+    """Return up to `length` characters of `text`, on one line, around a match of one of `terms`.
+
+    If no term is there, the terms are tried with their endings cut off, and then the start of the
+    text is used. `…` marks each end that was cut.
+    """
     text = " ".join(text.split())
     stems = (
         term[: max(len(term) - cut, 3)].rstrip("*")
@@ -216,9 +257,11 @@ def snippet(text: str, terms: list[str], length: int) -> str:
 
 
 def facet_key(value: str) -> str:
-    """Equal for `Home Farm`, `home-farm`, `#home-farm` and `[[Home farm]]`, in any script.
+    """Return the normalised form of a tag, project or other facet value, by which values are
+    compared.
 
-    The signs of `C++`, `C#` and `.NET` are kept.
+    `Home Farm`, `home-farm`, `#home-farm` and `[[Home farm]]` give the same key, in any script. The
+    symbols of `C++`, `C#` and `.NET` are kept.
     """
     name = re.sub(r"\A\[\[(?:[^|]*/)?([^|]*?)(?:\|.*)?\]\]\Z", r"\1", value.strip())
     folded = unicodedata.normalize("NFKC", name).casefold().replace("♯", "#")
@@ -229,7 +272,12 @@ def facet_key(value: str) -> str:
 
 
 def facet_keys(note: Note) -> set[tuple[str, str]]:
-    """Each facet with a `facet_key`. As in Obsidian, `#a/b` in the text gives `a/b` and `a`."""
+    """Return the note's tags, projects and other facets, as pairs of facet name and normalised
+    value.
+
+    They come from frontmatter, from `#tags` in the text and from a path below `projects/`. As in
+    Obsidian, the tag `#a/b` gives both `a/b` and `a`.
+    """
     values = [
         (_FACET_OF_KEY[field.key.lower()], member)
         for field in note.frontmatter.fields
@@ -253,7 +301,11 @@ def facet_keys(note: Note) -> set[tuple[str, str]]:
 
 
 def link_labels(note: Note) -> Iterator[LinkLabel]:
-    """In the order of the text. An attachment's name is not a label that anyone wrote."""
+    """Yield the label, title, alt text, caption and file name of each link or embed in `note`.
+
+    They come in the order of the text. An attachment's name is marked as inferred, since nobody
+    wrote it as a label.
+    """
     for section in note.walk():
         shown = {id(media.link): media for media in section.media}
         links = section.links if section.level else (*note.field_links, *section.links)

@@ -1,4 +1,4 @@
-"""A three-way merge as values: the three sides, conflicts, and the decisions that were taken."""
+"""The values of a three-way merge: the three versions, conflicts, resolutions and the result."""
 
 import dataclasses
 from collections import defaultdict
@@ -16,27 +16,32 @@ K = TypeVar("K", bound=Hashable)
 
 
 class Sides(NamedTuple, Generic[T]):
+    """The three versions of one thing in a merge: the common ancestor, and the two sides."""
+
     base: T
     ours: T
     theirs: T
 
 
 def swapped(versions: Sides[T]) -> Sides[T]:
+    """Return `versions` with ours and theirs exchanged."""
     return Sides(versions.base, versions.theirs, versions.ours)
 
 
 def is_trivial_merge(base: object, ours: object, theirs: object) -> bool:
-    """Whether at most one change was made, be it by one side or by both alike."""
+    """Return whether at most one side differs from the base, or both sides made the same change."""
     return ours in (base, theirs) or theirs == base
 
 
 def changed(base: T, ours: T, theirs: T) -> T:
-    """The version of the side that changed something. If both did, ours."""
+    """Return the version of the side that differs from `base`. If both differ or neither, return
+    ours.
+    """
     return theirs if ours == base else ours
 
 
 class Reason(StrEnum):
-    """Why there is a conflict."""
+    """The cause of a merge conflict. `REASONS` has the wording of each for people."""
 
     BOTH_CHANGED = "both-changed"
     BOTH_INSERTED = "both-inserted"
@@ -50,7 +55,7 @@ class Reason(StrEnum):
     REMOVED = "removed"
 
 
-# Each reason, as it is told to a person.
+# The wording of each reason in messages.
 REASONS = {
     Reason.BOTH_CHANGED: "both changed it",
     Reason.BOTH_INSERTED: "what both added does not combine",
@@ -63,6 +68,7 @@ REASONS = {
     Reason.FAILED_CHECK: "the merged text failed its check",
     Reason.REMOVED: "the copy has what was removed from the file",
 }
+# The reason to report when a node cannot be placed where a side put it.
 DISPUTE_REASONS = {
     Dispute.MOVED_APART: Reason.MOVED_APART,
     Dispute.DELETED: Reason.DELETED_AND_MOVED,
@@ -74,7 +80,9 @@ DISPUTE_REASONS = {
 
 
 class Rule(StrEnum):
-    """How changes of both sides were combined."""
+    """The method by which a merge combined the two sides' changes, or settled a conflict between
+    them.
+    """
 
     SAME_CHANGE = "same-change"
     SEPARATE_LINES = "separate-lines"
@@ -90,11 +98,12 @@ class Rule(StrEnum):
     SET_MERGE = "set-merge"
     LATER_INSTANT = "later-instant"
     FURTHER_STATE = "further-state"
-    # A clash was settled by a choice. Here "ours" is this device's version, in a rebase too.
+    # A conflict was settled by choosing a side. Here "ours" is this device's version, even in a
+    # rebase, where git calls it "theirs".
     KEPT_OURS = "kept-ours"
     KEPT_THEIRS = "kept-theirs"
     KEPT_BOTH = "kept-both"
-    # A person wrote a text of their own in the place of a conflict.
+    # A person replaced a conflict with their own text.
     REWORDED = "reworded"
 
 
@@ -103,7 +112,10 @@ CHOICES = (Rule.KEPT_OURS, Rule.KEPT_THEIRS, Rule.KEPT_BOTH)
 
 @dataclass(frozen=True, slots=True)
 class Conflict:
-    """Whole lines that a person must decide on. In frontmatter, `field` is their key."""
+    """One merge conflict: its reason, its place in the note, and the whole lines of each version.
+
+    For a conflict in frontmatter, `field` is the key.
+    """
 
     reason: Reason
     base: str
@@ -111,30 +123,39 @@ class Conflict:
     theirs: str
     heading_path: HeadingPath = ()
     field: str | None = None
-    # False if the sides may be secrets, or only say what each side did, such as "deleted".
+    # False if the texts must not be quoted: they may hold secrets, or are only descriptions of what
+    # each side did, such as "deleted".
     is_quotable: bool = dataclasses.field(default=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Resolution:
-    """A decision that the merge took by itself, and where."""
+    """A record that the merge combined or chose between changes: by which rule, and at which place.
+
+    The place is a section's `heading_path`, or a frontmatter `field`.
+    """
 
     rule: Rule
     heading_path: HeadingPath = ()
     field: str | None = None
-    # What a choice settled here. In each of these conflicts, `ours` is this device's version.
+    # The conflicts that a choice of side settled here. In each, `ours` is this device's version.
     settled: tuple[Conflict, ...] = dataclasses.field(default=(), repr=False, compare=False)
 
 
 def choice_resolution(conflict: Conflict, rule: Rule, device: int) -> Resolution:
-    """Return the record of a choice that settled `conflict`. `device` is this device's side."""
+    """Return a `Resolution` which records that `conflict` was settled by the choice `rule`.
+
+    `device` is the side that is this machine's. The recorded conflict has that side as `ours`.
+    """
     if device != OURS:
         conflict = replace(conflict, ours=conflict.theirs, theirs=conflict.ours)
     return Resolution(rule, conflict.heading_path, conflict.field, (conflict,))
 
 
 def distinct_resolutions(steps: Iterable[Resolution]) -> tuple[Resolution, ...]:
-    """Return one step for each rule and place, with all the conflicts that it settled there."""
+    """Return `steps` without repeats of a rule at one place, joining the conflicts that they
+    settled.
+    """
     settled: dict[Resolution, list[Conflict]] = defaultdict(list)
     for step in steps:
         settled[step] += step.settled
@@ -143,15 +164,19 @@ def distinct_resolutions(steps: Iterable[Resolution]) -> tuple[Resolution, ...]:
 
 @dataclass(frozen=True, slots=True)
 class MergeResult:
-    """`fallback` says why the note was merged by lines alone, if it was."""
+    """The result of merging one file: its text, the conflicts left in it, and what was resolved.
+
+    `fallback` says why the note was merged by lines instead of by its structure, if it was.
+    """
 
     text: str
     conflicts: tuple[Conflict, ...] = ()
     resolutions: tuple[Resolution, ...] = ()
     fallback: str | None = None
-    # What a person should know even of a clean result.
+    # Messages for the user, which a result without conflicts can have too.
     warnings: tuple[str, ...] = ()
-    # Of a note with conflicts, what `text` was made of, so that each can be settled by itself.
+    # For a note with conflicts, the pieces that `text` was rendered from, so that each conflict can
+    # be settled separately later.
     pieces: "tuple[Piece, ...]" = field(default=(), repr=False, compare=False)
 
     @property
@@ -159,24 +184,28 @@ class MergeResult:
         return not self.conflicts
 
 
-# A result under construction. Decisions stand in line with the text, so that an attempt which is
-# given up takes its decisions with it.
+# A merge result under construction is a list of these: merged text, conflicts and resolutions. The
+# resolutions are in the same list as the text, so discarding an attempt discards them too.
 Piece: TypeAlias = str | Conflict | Resolution
 
 
 def trivial_merge_pieces(versions: Sides[str]) -> list[Piece]:
-    """The result where `is_trivial_merge` holds."""
+    """Return the merged text of `versions` that only one side changed, or that both changed alike.
+
+    In the second case, a `SAME_CHANGE` resolution precedes the text.
+    """
     if versions.base != versions.ours == versions.theirs:
         return [Resolution(Rule.SAME_CHANGE), changed(*versions)]
     return [changed(*versions)]
 
 
 def is_clean(pieces: Iterable[Piece]) -> bool:
+    """Return whether there is no `Conflict` among `pieces`."""
     return not any(isinstance(piece, Conflict) for piece in pieces)
 
 
 def join_pieces(pieces: Iterable[Piece], side: int = OURS) -> str:
-    """The text, with one side of every conflict."""
+    """Return the text of a merge's `pieces`, using the version `side` of every conflict."""
     return "".join(
         piece if isinstance(piece, str) else (piece.base, piece.ours, piece.theirs)[side]
         for piece in pieces
@@ -187,11 +216,16 @@ def join_pieces(pieces: Iterable[Piece], side: int = OURS) -> str:
 def with_location(
     pieces: Iterable[Piece], path: HeadingPath, field: str | None = None
 ) -> list[Piece]:
+    """Return `pieces` with the heading path and field of every conflict and resolution replaced."""
     return [p if isinstance(p, str) else replace(p, heading_path=path, field=field) for p in pieces]
 
 
 def merged_order(names: Sides[Sequence[K]]) -> list[K]:
-    """Every name of the three. A new one follows what it followed on its side, ours first."""
+    """Return every name that any of the three versions has, once, in a merged order.
+
+    The base's order is kept, unless a side reordered it. A new name goes after the name that it
+    follows on its side, ours before theirs. Names that a side deleted are included.
+    """
     rank = {name: k for k, name in enumerate(names.base)}
     kept = [[rank[name] for name in side if name in rank] for side in names[1:]]
     reordered = min((ranks for ranks in kept if ranks != sorted(ranks)), default=[])
@@ -200,6 +234,10 @@ def merged_order(names: Sides[Sequence[K]]) -> list[K]:
 
 
 def _with_additions(order: list[K], sides: Sequence[Sequence[K]]) -> list[K]:
+    """Return `order` with the names that only `sides` have, each after its predecessor on its side.
+
+    If several sides add names at one place, those of the earlier side come first.
+    """
     placed = set(order)
     following: dict[K | None, list[K]] = defaultdict(list)
     for side in sides:

@@ -1,10 +1,14 @@
-"""What all JSON contracts share. `import notetree` does not load this: pydantic starts slowly."""
+"""The base class of the JSON models. `import notetree` skips it, as pydantic starts slowly."""
 
 from pydantic import BaseModel, ConfigDict
 
 
 class WireModel(BaseModel):
-    """A trailing underscore keeps a field such as `schema_` clear of pydantic's own names."""
+    """The base class of notetree's JSON models, which are immutable and refuse unknown keys.
+
+    A field's trailing underscore is dropped in JSON, so that `schema_` avoids pydantic's own
+    `schema`.
+    """
 
     model_config = ConfigDict(
         extra="forbid",

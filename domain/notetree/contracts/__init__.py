@@ -1,6 +1,6 @@
-"""Knowtation's four read contracts. Each is body-free: structure and facets, never the text.
+"""Knowtation's four read contracts: JSON views of a note's headings and metadata, never its body.
 
-`model_dump(mode="json", by_alias=True)` gives a contract's wire form, with its keys in the order of
+`model_dump(mode="json", by_alias=True)` gives a contract's JSON form, with its keys in the order of
 the model's fields.
 """
 

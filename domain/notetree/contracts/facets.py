@@ -1,4 +1,4 @@
-"""The contract that comes from a note's frontmatter and path."""
+"""Knowtation's `metadata_facets` contract, which is built from a note's frontmatter and path."""
 
 from typing import Literal
 
@@ -12,6 +12,7 @@ MAX_MEMBERS = 100
 MAX_VALUE_LENGTH = 256
 
 
+# The facets that a note's frontmatter gives, as slugs and dates.
 class Facets(WireModel):
     project: str | None
     tags: list[str]
@@ -22,6 +23,7 @@ class Facets(WireModel):
     episode_id: str | None
 
 
+# The facets that a note's path gives.
 class InferredFacets(WireModel):
     folder: str | None
     source_type: None = None
@@ -36,7 +38,10 @@ class MetadataFacets(WireModel):
 
 
 def metadata_facets(path: str, markdown: str) -> MetadataFacets:
-    """The fields by which notes are filtered, and no others."""
+    """Return Knowtation's metadata facets of a note: its project, tags, dates, entities and folder.
+
+    These are the fields by which notes are filtered. No other field of the frontmatter is included.
+    """
     cleaned = vault_path(path)
     fields, _ = split_note(markdown)
     project = fields.get("project", NULL)
@@ -61,24 +66,32 @@ def metadata_facets(path: str, markdown: str) -> MetadataFacets:
 
 
 class _Caps:
-    """Formats values within the caps, and remembers whether any was cut."""
+    """Formats frontmatter values within the contract's size limits, and records whether any was
+    cut.
+    """
 
     truncated = False
 
     def slug(self, value: Value) -> str | None:
+        """Return `value` as a slug within the length limit, or None if nothing is left of it."""
         return self._cut(javascript.slug(javascript.to_string(value))).rstrip("-") or None
 
     def slugs(self, value: Value) -> list[str]:
+        """Return the slugs of the first 100 members of a list, or of a comma-separated string."""
         if not isinstance(value, list):
             value = [Scalar("str", part) for part in javascript.to_string(value).split(",")]
         self.truncated |= len(value) > MAX_MEMBERS
         return [slug for member in value[:MAX_MEMBERS] if (slug := self.slug(member))]
 
     def date(self, value: Value) -> str | None:
+        """Return a timestamp in ISO format, any other value as text within the limit, and None for
+        null.
+        """
         if isinstance(value, Scalar) and value.type == "timestamp":
             return javascript.iso_date(value)
         return None if value == NULL else self._cut(javascript.to_string(value))
 
     def _cut(self, text: str) -> str:
+        """Return `text` cut to the length limit, and set `truncated` if it was longer."""
         self.truncated |= javascript.length(text) > MAX_VALUE_LENGTH
         return javascript.truncate(text, MAX_VALUE_LENGTH)

@@ -1,4 +1,4 @@
-"""The three contracts that come from a note's headings."""
+"""Knowtation's three contracts on a note's headings: outline, document tree and section source."""
 
 import re
 from collections.abc import Mapping
@@ -73,17 +73,21 @@ class SectionSource(WireModel):
 
 
 def note_outline(path: str, markdown: str) -> NoteOutline:
-    """The note's headings as a flat list."""
+    """Return Knowtation's outline of a note: its title, and its headings as a flat list."""
     return _read(path, markdown)[0]
 
 
 def document_tree(path: str, markdown: str) -> DocumentTree:
-    """The note's headings, nested."""
+    """Return Knowtation's document tree of a note: its title, and its headings nested by level."""
     return _nest(note_outline(path, markdown))
 
 
 def document_tree_from_outline(outline: NoteOutline | Mapping[str, Any]) -> DocumentTree:
-    """Nest an outline that is given as data, under the same path rule and caps as a note."""
+    """Return the document tree for an outline that is given as a model or as JSON data.
+
+    The same rule for paths and the same size limits apply as to a note. Raise `InputError` if the
+    outline is invalid.
+    """
     data = outline.model_dump() if isinstance(outline, NoteOutline) else outline
     if not isinstance(data, Mapping):
         raise InputError("the outline is invalid: it must be an object")
@@ -104,12 +108,16 @@ def document_tree_from_outline(outline: NoteOutline | Mapping[str, Any]) -> Docu
 
 
 def section_source(path: str, markdown: str) -> SectionSource:
-    """Each section's place in the note, and whether it has a body."""
+    """Return Knowtation's list of a note's sections: the ids, headings and children of each.
+
+    It says whether a section has a body, but holds no body text.
+    """
     outline, headings = _read(path, markdown)
     prefix = javascript.slug(outline.path) or "note"
     sections: list[SourceSection] = []
 
     def add(node: TreeNode, above: list[str]) -> None:
+        """Append the section `node` and its descendants. `above` holds its ancestors' headings."""
         heading_path = [*above, node.text]
         sections.append(
             SourceSection(
@@ -133,12 +141,16 @@ def section_source(path: str, markdown: str) -> SectionSource:
 
 
 def outline_of_tree(tree: Note) -> NoteOutline:
-    """Of a mind map or a graph. The contract has six levels, so deeper nodes share the last."""
+    """Return Knowtation's outline of a mind map or a graph, with each node as a heading.
+
+    The contract has six levels, so deeper nodes get level 6.
+    """
     nodes = [(min(len(node.heading_path), 6), node.heading) for node in tree.walk() if node.level]
     return _outline(_reported_path(tree.path), {}, nodes)
 
 
 def _read(path: str, markdown: str) -> tuple[NoteOutline, list[Heading]]:
+    """Parse a note, and return its outline and its headings, which say whether each has a body."""
     path = _reported_path(path)
     fields, body = split_note(markdown)
     headings = read_headings(body)
@@ -148,6 +160,7 @@ def _read(path: str, markdown: str) -> tuple[NoteOutline, list[Heading]]:
 def _outline(
     path: str, fields: Mapping[str, Value], headings: list[tuple[int, str]]
 ) -> NoteOutline:
+    """Build an outline from the first 500 pairs of level and text, giving each heading an id."""
     listed = [
         OutlineHeading(
             level=level, text=text, id=f"h{level}-{javascript.slug(text) or 'heading'}-{number:04}"
@@ -159,18 +172,25 @@ def _outline(
 
 
 def _reported_path(path: str) -> str:
-    """These three contracts trim the path and keep its `.` segments."""
+    """Validate `path`, and return it as these contracts report it: trimmed, with single slashes.
+
+    Unlike `vault_path`, this keeps `.` segments.
+    """
     vault_path(path)
     return "/".join(filter(None, javascript.trim(path).replace("\\", "/").split("/")))
 
 
 def _title(fields: Mapping[str, Value], path: str) -> str | None:
+    """Return the `title` field, else the file's name with spaces for `-` and `_`, else None."""
     stem = re.sub(r"(?i)\.(?:md|markdown|mdx|qmd|rmd)\Z", "", path.rpartition("/")[2])
     written = javascript.trim(javascript.to_string(fields.get("title", NULL)))
     return written or javascript.trim(re.sub("[-_]+", " ", stem)) or None
 
 
 def _nest(outline: NoteOutline) -> DocumentTree:
+    """Return the tree in which each heading of `outline` is under the previous one of a lower
+    level.
+    """
     root = TreeRoot(children=[])
     ancestors: list[TreeNode] = []
     for heading in outline.headings:

@@ -1,6 +1,6 @@
-"""A note as Knowtation reads it: its fields, its headings, and the id that names its state.
+"""Read a note as Knowtation does: its fields, its headings, and the id that identifies its content.
 
-That is plain CommonMark, with JavaScript's white space.
+Knowtation parses plain CommonMark, and uses JavaScript's definition of white space.
 """
 
 import re
@@ -30,22 +30,27 @@ _HUB_FRONTMATTER = re.compile(r"---\r?\n(.*?)\r?\n---\r?\n", re.DOTALL)
 
 @dataclass(slots=True)
 class Heading:
+    """A heading as Knowtation reads it: its level, its plain text, and whether it has a body."""
+
     level: int
-    # In bytes of the body.
+    # The heading's offset in the body, in bytes.
     start: int
     text: str = ""
     has_body: bool = False
 
 
 def split_note(markdown: str) -> tuple[Mapping[str, Value], str]:
-    """The fields, which are empty if the YAML has any fault, and the body."""
+    """Return a note's frontmatter fields and its body. Invalid YAML gives no fields."""
     check_note_size(len(to_bytes(markdown)))
     frontmatter, body = split_frontmatter(markdown.removeprefix(BOM))
     return frontmatter.values, body
 
 
 def read_headings(body: str) -> list[Heading]:
-    """Every heading, those inside quotes and lists included."""
+    """Return every heading in a note's `body`, including those inside quotes and lists.
+
+    Raise `LimitError` if the body is longer than the contracts allow.
+    """
     body = body.rstrip(javascript.WHITESPACE)
     if javascript.length(body) > MAX_BODY_LENGTH:
         raise LimitError(
@@ -90,14 +95,18 @@ def read_headings(body: str) -> list[Heading]:
 
 
 def _set_apart(name: str, text: str, in_image: bool) -> str:
-    """Every inline boundary reads as a space, except inside alt text."""
+    """Return the `text` of the inline parser event `name` with a space on each side, as Knowtation
+    does.
+
+    In an image's alt text no spaces are added, and only a soft line break becomes a space.
+    """
     if in_image:
         return " " if name == "SoftBreak" else text
     return f" {text} "
 
 
 def _entity_text(text: str) -> str:
-    """A numeric entity that names a control or a noncharacter reads as U+FFFD."""
+    """Return a numeric entity's decoded `text`, or U+FFFD if it is a control or a noncharacter."""
     code = ord(text) if len(text) == 1 else 0x20
     is_control = (code < 0x20 and text not in "\t\n\f\r") or 0x7F <= code <= 0x9F
     is_noncharacter = 0xFDD0 <= code <= 0xFDEF or code & 0xFFFE == 0xFFFE
@@ -105,16 +114,23 @@ def _entity_text(text: str) -> str:
 
 
 class NoteState(NamedTuple):
+    """A note's frontmatter, as JSON values, and its body: what Knowtation's state id hashes."""
+
     frontmatter: object
     body: str
 
     @property
     def id(self) -> str:
+        """Return Knowtation's state id, `kn1_…`: a hash of this frontmatter and body."""
         return _id(f"{javascript.canonical_json(self.frontmatter)}\0{self.body}")
 
 
 def note_state(text: str) -> NoteState:
-    """What we serve. Unlike the Hub, it finds frontmatter after a BOM, for one."""
+    """Return the frontmatter and the body of a note's `text`, as our server sends them to clients.
+
+    Odd files are split differently than by Knowtation's Hub: frontmatter is found after a BOM, for
+    example.
+    """
     frontmatter, body = split_frontmatter(text.removeprefix(BOM))
     return NoteState(
         javascript.json_of(dict(frontmatter.values)), body.rstrip(javascript.WHITESPACE)
@@ -122,7 +138,10 @@ def note_state(text: str) -> NoteState:
 
 
 def state_id(text: str | None) -> str:
-    """The id that a client of the Hub itself works out. None is a note that does not exist."""
+    """Return the hash of a note's `text` that a client of Knowtation's own Hub would compute.
+
+    `text` is None for a note that does not exist.
+    """
     if text is None:
         return _id("\0")
     found = _HUB_FRONTMATTER.match(text)
@@ -135,16 +154,24 @@ def state_id(text: str | None) -> str:
 
 
 def served_id(text: str | None) -> str:
-    """The id that a client works out from what we serve. It differs only for odd files."""
+    """Return the hash of a note's `text` that a client computes from what our server sends.
+
+    It differs from `state_id` only for odd files. `text` is None for a note that does not exist.
+    """
     return state_id(None) if text is None else note_state(text).id
 
 
 def matches_state_id(candidate: str, text: str | None) -> bool:
+    """Return whether `candidate` is the state id of the note `text`, by our reading or by the
+    Hub's.
+
+    A state id is Knowtation's hash of a note's content. `text` is None if the note does not exist.
+    """
     return candidate == served_id(text) or candidate == state_id(text)
 
 
 def _id(text: str) -> str:
-    """FNV-1a, 64 bits."""
+    """Return `kn1_` and the 64-bit FNV-1a hash of `text`, in hexadecimal."""
     digest = 0xCBF29CE484222325
     for byte in text.encode(errors="replace"):
         digest = (digest ^ byte) * 0x100000001B3 & 0xFFFFFFFFFFFFFFFF

@@ -1,4 +1,4 @@
-"""Find the sections in which a text came or went between two versions of a note."""
+"""Find the sections in which a phrase was added or removed between two versions of a note."""
 
 import re
 from bisect import bisect_right
@@ -21,18 +21,21 @@ _SPACE = rf"(?:{_BREAK}|\s++)"
 
 
 class Match(NamedTuple):
-    """A section, or the frontmatter, that has a text more often than before, or less."""
+    """A section, or the frontmatter, in which a change added or removed a phrase `times` times."""
 
     is_added: bool
     times: int
     heading_path: HeadingPath
     is_in_frontmatter: bool
-    # The section and all those above it: in the new version if the text came, else in the old.
+    # The section and its ancestors: in the new version if the phrase was added, else in the old.
     within: frozenset[SectionRef]
 
 
 class Phrase:
-    """A text that is found however it is wrapped, and in either Unicode form. Case counts."""
+    """A text to search for in notes, which matches across line wraps and in either Unicode form.
+
+    The search is case-sensitive.
+    """
 
     def __init__(self, text: str) -> None:
         words = unwrapped(re.sub(_BREAK, "\n", with_lf(nfc(text)).strip())).split()
@@ -43,15 +46,19 @@ class Phrase:
         self._pattern = re.compile(_SPACE.join(patterns))
 
     def is_in_text(self, text: str) -> bool:
+        """Return whether the phrase occurs in `text`."""
         return bool(self._pattern.search(nfc(text)))
 
     def is_in(self, note: Note) -> bool:
+        """Return whether the phrase occurs in the frontmatter or the sections of `note`."""
         return bool(self._count(note))
 
     def matches(self, old: Note | None, new: Note | None) -> list[Match]:
-        """Return where it went, and then where it came. None is a version that lacks the note.
+        """Return the places where the phrase was removed between `old` and `new`, then where it was
+        added.
 
-        A section that is only renamed, or has another place in the note, keeps its text.
+        None is a version in which the note does not exist. A section that was only renamed, or
+        moved within the note, counts as keeping its text.
         """
         before, after = self._count(old), self._count(new)
         old_of = match_trees(old.root, new.root).old_of if old and new else {}
@@ -63,26 +70,37 @@ class Phrase:
         return [*_matches(old, +before, is_added=False), *_matches(new, +after, is_added=True)]
 
     def _count(self, note: Note | None) -> Counter[Section | None]:
-        """Count how often it starts in each section. None stands for the frontmatter."""
+        """Count the phrase's occurrences by the section in which each starts. The key None is
+        frontmatter.
+        """
         if note is None:
             return Counter()
         sections = [*note.walk()]
-        parts = [nfc(note.frontmatter.text), *(nfc(_own_text(note, one)) for one in sections)]
+        parts = [
+            nfc(note.frontmatter.text),
+            *(nfc(_own_text(note, section)) for section in sections),
+        ]
         owners, ends = [None, *sections], [*accumulate(map(len, parts))]
         found = self._pattern.finditer("".join(parts))
-        return Counter(owners[bisect_right(ends, one.start())] for one in found)
+        return Counter(owners[bisect_right(ends, match.start())] for match in found)
 
 
 def _own_text(note: Note, section: Section) -> str:
-    """Return a section's text without its subsections', or all that a node or a card says."""
+    """Return the text of `section` to search: its heading and body, without its subsections.
+
+    For a mind map's node or a canvas's card, the values of its fields are included.
+    """
     if note.source is None:
         return section.heading_source + section.body
     values = (text for field in section.fields for text in texts(field.value))
-    # No text that is looked for has a NUL, so none is found across two of these.
+    # No phrase contains a NUL, so no match can span two of these texts.
     return "".join(f"{text}\0" for text in dict.fromkeys((section.heading, section.body, *values)))
 
 
 def _matches(note: Note | None, counts: Counter[Section | None], *, is_added: bool) -> list[Match]:
+    """Return a `Match` for each section of `note` in `counts`, where the key None is the
+    frontmatter.
+    """
     if not (note and counts):
         return []
     tree, matches = Tree(note.root), []
@@ -90,6 +108,6 @@ def _matches(note: Note | None, counts: Counter[Section | None], *, is_added: bo
         above = [section or note.root]
         while parent := tree.parent.get(above[-1]):
             above.append(parent)
-        within = frozenset(SectionRef(note.path, tree.position[one]) for one in above)
+        within = frozenset(SectionRef(note.path, tree.position[ancestor]) for ancestor in above)
         matches.append(Match(is_added, times, above[0].heading_path, section is None, within))
     return matches

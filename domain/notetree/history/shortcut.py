@@ -1,6 +1,7 @@
-"""Step back without parsing a whole note, where an edit left the headings alone.
+"""Trace a section back through one commit without parsing the whole note, if the headings stayed.
 
-Most commits are of this kind. The answers are those of `Step`, which decides all the others.
+Most commits are of this kind. The answers equal those of `NoteStep`, which handles all other
+commits. A note is given here as chunks: each is a heading with the text up to the next heading.
 """
 
 from dataclasses import replace
@@ -20,6 +21,11 @@ _parse = lru_cache(maxsize=4)(parse_note)
 
 
 def shortcut(old: Recut, new: list[Chunk], place: SectionRef, extent: Extent) -> Trace | None:
+    """Return where the section at `place` was before a commit and how it changed, if that is easy.
+
+    `old` and `new` are the note's two versions, cut at their headings. Return None if the full
+    comparison by `NoteStep` is needed, as when the section's heading changed.
+    """
     if extent is Extent.NOTE:
         return _whole_note(old, new, place)
     position = place.position
@@ -45,15 +51,19 @@ def shortcut(old: Recut, new: list[Chunk], place: SectionRef, extent: Extent) ->
 
 
 def _whole_note(old: Recut, new: list[Chunk], place: SectionRef) -> Trace | None:
+    """Return the changes to a whole note if at most its frontmatter and one section's text changed.
+
+    Return None if more changed, or if in doubt, so that the caller runs the full comparison.
+    """
     if (edited := _lone_edit(old, new)) is None:
         return None
     changes = _changes(old, new, edited[0], place.path) if edited else ()
-    # What the change of a part does to the format of the whole is for `Step` to say.
-    one, other = (
+    # If the line endings changed, only `NoteStep` can say what that means for the whole note.
+    old_endings, new_endings = (
         line_endings(chunks[0].head + "".join(chunks[k].text for k in edited)).keys()
         for chunks in (old.chunks, new)
     )
-    if one != other or (edited and not changes):
+    if old_endings != new_endings or (edited and not changes):
         return None
     if old.chunks[0].head == new[0].head:
         return Trace(place, changes)
@@ -63,35 +73,44 @@ def _whole_note(old: Recut, new: list[Chunk], place: SectionRef) -> Trace | None
 
 
 def _changes(old: Recut, new: list[Chunk], position: int, path: str) -> tuple[Change, ...]:
-    """Of the one edited section, read by itself under its ancestors' headings. Empty in doubt."""
+    """Return the changes to the section at `position`, parsing only it and its ancestors' headings.
+
+    Return an empty tuple if the headings parse differently outside the whole note.
+    """
     above, (chunk,) = _excerpt(new, position, Extent.OWN_TEXT)
     texts = old.chunks[position].text, chunk.text
     # The empty line keeps the text from being taken for frontmatter.
     lead = "\n" + definitions_in(new) + "".join(_headings(above))
-    one, other = (Tree(_parse(lead + text, path).root) for text in old.folded or texts)
-    # Cut off from its footnote, a heading reads differently.
+    old_tree, new_tree = (Tree(_parse(lead + text, path).root) for text in old.folded or texts)
+    # A heading with a footnote reference parses differently without the footnote's definition.
     names = [part.heading for part in (*above, chunk) if part.level]
-    if any([node.heading for node in tree.nodes[1:]] != names for tree in (one, other)):
+    if any([node.heading for node in tree.nodes[1:]] != names for tree in (old_tree, new_tree)):
         return ()
-    matching = Matching(one, other)
-    matching.new_of.update(zip(one.nodes, other.nodes, strict=True))
-    matching.old_of.update(zip(other.nodes, one.nodes, strict=True))
-    # A merge commit is judged by the whole of the texts, so they get back what was folded. The
-    # blocks' line numbers are then of no use, but history shows no text.
+    matching = Matching(old_tree, new_tree)
+    matching.new_of.update(zip(old_tree.nodes, new_tree.nodes, strict=True))
+    matching.old_of.update(zip(new_tree.nodes, old_tree.nodes, strict=True))
+    # A merge commit is judged by comparing whole texts, so the changes get back the unchanged lines
+    # that were folded away. The blocks' line numbers are then wrong, but history shows no text.
     was, now = (trimmed(text[len(chunk.heading_source) :]) for text in texts)
     return tuple(
         replace(change, old_text=was, new_text=now) if change.kind.subject == "section" else change
-        for change in Outliner(matching, path, Migrations()).changes(other.nodes[-1])
+        for change in Outliner(matching, path, Migrations()).changes(new_tree.nodes[-1])
     )
 
 
 def heading_path_at(chunks: list[Chunk], position: int) -> HeadingPath:
+    """Return the headings of the section at `position` in `chunks` and its ancestors, outermost
+    first.
+    """
     above, own = _excerpt(chunks, position, Extent.OWN_TEXT)
     return tuple(chunk.heading for chunk in above + own if chunk.level)
 
 
 def _excerpt(chunks: list[Chunk], position: int, extent: Extent) -> tuple[list[Chunk], list[Chunk]]:
-    """A section's ancestors, and the section with or without what is below it."""
+    """Return two lists: the ancestors of the section at `position`, and that section's own chunks.
+
+    The second list includes the subsections, unless `extent` is `OWN_TEXT`.
+    """
     above, level = [], chunks[position].level
     for chunk in chunks[position:0:-1]:
         if chunk.level < level:
@@ -108,9 +127,11 @@ def _excerpt(chunks: list[Chunk], position: int, extent: Extent) -> tuple[list[C
 
 
 def _lone_edit(old: Recut, new: list[Chunk]) -> list[int] | None:
-    """The position of the section whose text differs, if any does. None if more has changed.
+    """Return the position of the only section whose text differs, in a list. It is empty if none
+    does.
 
-    With two, texts may have changed places, which only the matcher can tell.
+    Return None if a heading or several sections differ. Two texts may then have changed places,
+    which only the full comparison can detect.
     """
     start, end = old.same_start, len(new) - old.same_end
     if len(old.chunks) != len(new) or _headings(old.chunks[start:end]) != _headings(new[start:end]):
@@ -120,4 +141,5 @@ def _lone_edit(old: Recut, new: list[Chunk]) -> list[int] | None:
 
 
 def _headings(chunks: list[Chunk]) -> list[str]:
+    """Return the source text of each chunk's heading."""
     return [chunk.heading_source for chunk in chunks]

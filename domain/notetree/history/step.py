@@ -1,4 +1,4 @@
-"""What one change of a vault did to one note, asked section by section."""
+"""Trace a note's sections through one commit: where each was before, and how it changed."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,12 +15,13 @@ from notetree.tree.node import HeadingPath, Matching, walk
 from notetree.vault.correspondence import correspond
 from notetree.vault.snapshot import Snapshot, differing_paths
 
-# The files that the change touched, before and after. Read only if the note alone cannot tell.
+# Returns the files that a commit touched, before and after. It is called only if the note's own two
+# versions do not explain a change.
 Surroundings = Callable[[], tuple[Snapshot, Snapshot]]
 
 
 class Extent(Enum):
-    """How much of what is at a place is of interest."""
+    """How much a history follows: a whole note, a section with subsections, or a section alone."""
 
     NOTE = auto()
     SUBTREE = auto()
@@ -28,46 +29,64 @@ class Extent(Enum):
 
 
 class SectionRef(NamedTuple):
-    """A section by its number in the order of the text. The preamble, 0, stands for the note."""
+    """A reference to a section, by its note's path and its position among the note's sections.
+
+    Positions count in the order of the text. Position 0 is the preamble, and also means the whole
+    note.
+    """
 
     path: str
     position: int = 0
 
 
 class Trace(NamedTuple):
-    """`origin` is None for what is new."""
+    """What one commit did to a section or a note: where it was before, and the changes made to it.
+
+    `origin` is None if the commit created it.
+    """
 
     origin: SectionRef | None
     changes: tuple[Change, ...] = ()
-    # Each section that left for another note, with that note.
+    # The heading path of each section that moved to another note, with that note's path.
     moved_out: tuple[tuple[HeadingPath, str], ...] = ()
 
 
 class NoteStep:
-    """One note's way into a new state. `old` is what had its path before, if anything did."""
+    """Compares a note before and after one commit, to trace its sections back through that commit.
+
+    `old` is the note that had the same path before, or None. Other notes are read only when needed.
+    """
 
     def __init__(self, old: Note | None, new: Note, surroundings: Surroundings) -> None:
         self._path, self._surroundings = new.path, surroundings
-        self._near = old and _View(
+        self._within_note = old and _Comparison(
             old, new, match_trees(old.root, new.root), Migrations(), {old.path: old}
         )
 
     def back(self, position: int, extent: Extent) -> Trace:
-        near = self._near
-        view = near if near and near.explains(position, extent) else self._far
+        """Return where the section at `position` in the new note was before the commit, and its
+        changes.
+        """
+        near = self._within_note
+        view = near if near and near.explains(position, extent) else self._across_notes
         return view.trace(position, extent)
 
     @cached_property
-    def _far(self) -> "_View":
+    def _across_notes(self) -> "_Comparison":
+        """Return the note's comparison made with the commit's other notes, to find renames and
+        moves.
+
+        Raise `NotTextError` if a version of the note cannot be read.
+        """
         old, new = self._surroundings()
-        paths = _suspects(self._path, old, new)
-        if self._near and paths == [self._path]:
-            return self._near
+        paths = _related_paths(self._path, old, new)
+        if self._within_note and paths == [self._path]:
+            return self._within_note
         found = correspond(old, new, paths)
         if self._path not in found.pairs:
             warning = found.notes.warnings.get(self._path)
             raise NotTextError(warning.message if warning else "it had another format")
-        return _View(
+        return _Comparison(
             *found.pairs[self._path],
             found.matchings[self._path],
             found.migrations,
@@ -79,11 +98,14 @@ class NoteStep:
 def follow_forward(
     old: Note, new: Note | None, position: int, surroundings: Surroundings
 ) -> SectionRef | None:
-    """Where a section of `old` went. `new` is what has the note's path afterwards."""
+    """Return where the section at `position` in `old` is after a commit, or None if it was deleted.
+
+    `new` is the note that has the same path afterwards, if any. The section may be in another note.
+    """
     if new and (place := _matched(match_trees(old.root, new.root), position, new.path)):
         return place
     before, after = surroundings()
-    found = correspond(before, after, _suspects(old.path, before, after))
+    found = correspond(before, after, _related_paths(old.path, before, after))
     path = next(path for path, (was, _) in found.files.items() if was == old.path)
     if path not in found.matchings:
         return None
@@ -96,33 +118,38 @@ def follow_forward(
 
 
 def _matched(matching: Matching[Section], position: int, path: str) -> SectionRef | None:
+    """Return a reference to the new version of the old section at `position`, or None if it has
+    none.
+    """
     after = matching.new_of.get(matching.old.nodes[position])
     return SectionRef(path, matching.new.position[after]) if after else None
 
 
-def _suspects(path: str, old: Snapshot, new: Snapshot) -> list[str]:
-    """The changed notes that may have passed sections among them.
+def _related_paths(path: str, old: Snapshot, new: Snapshot) -> list[str]:
+    """Return `path` and the other changed notes with which it may have exchanged sections.
 
-    One that only changed its name passed none, so a renamed folder is not read. Nor is an import.
+    A note that was only renamed exchanged none, so a renamed folder is not read. If the notes were
+    all added, as in an import, or all deleted, only `path` is returned.
     """
     sides = [
-        (one, {v for p, v in one.versions.items() if p not in other.versions})
-        for one, other in ((old, new), (new, old))
+        (snapshot, {v for p, v in snapshot.versions.items() if p not in other.versions})
+        for snapshot, other in ((old, new), (new, old))
     ]
     renamed = sides[0][1] & sides[1][1] - {side.versions.get(path) for side, _ in sides}
 
-    def is_suspect(name: str) -> bool:
+    def is_related(name: str) -> bool:
+        """Return whether the changed file `name` is a note, and was not merely renamed."""
         present = [side for side, _ in sides if name in side.versions]
         return present[0].is_note(name) and (
             len(present) == 2 or present[0].versions[name] not in renamed
         )
 
-    names = sorted({path, *filter(is_suspect, differing_paths(old, new))})
+    names = sorted({path, *filter(is_related, differing_paths(old, new))})
     return names if all(side.versions.keys() & names for side, _ in sides) else [path]
 
 
-class _View:
-    """A note's two versions, matched, with as much as is known of the other notes."""
+class _Comparison:
+    """A note's two versions with their sections matched, and the known moves between notes."""
 
     def __init__(
         self,
@@ -138,16 +165,21 @@ class _View:
         self._old_notes, self._is_new = old_notes, is_new
 
     def explains(self, position: int, extent: Extent) -> bool:
-        """False if a section of interest came or went: another note may have had a part in that."""
+        """Return whether the section at `position` can be traced back without reading other notes.
+
+        It cannot if it, or a subsection within `extent`, was added or removed: that may have been a
+        move.
+        """
         old_of, new_of = self._matching.old_of, self._matching.new_of
         if (section := self._matching.new.nodes[position]) not in old_of:
             return False
         return extent is Extent.OWN_TEXT or (
-            all(one in old_of for one in walk(section))
-            and all(one in new_of for one in walk(old_of[section]))
+            all(node in old_of for node in walk(section))
+            and all(node in new_of for node in walk(old_of[section]))
         )
 
     def trace(self, position: int, extent: Extent) -> Trace:
+        """Return where the new section at `position` was before, and its changes in `extent`."""
         section = self._matching.new.nodes[position]
         entries: Sequence[OutlineEntry] = ()
         if extent is Extent.NOTE:
@@ -157,7 +189,7 @@ class _View:
             entries = list(self._outliner.entries(section, 0))
             changes = (
                 *(change for entry in entries for change in entry.changes),
-                *self._strayed(section),
+                *self._moves_out_of(section),
             )
         else:
             changes = tuple(self._outliner.changes(section))
@@ -166,7 +198,8 @@ class _View:
         )
         if extent is not Extent.NOTE and (arrival := self._migrations.arrived.get(section)):
             path, before, _ = arrival
-            # A diff names only the move of the parent that carried it, which is out of sight here.
+            # If the section moved with its parent, a diff lists only the parent's move. The parent
+            # is not followed here, so the move is added for the section itself.
             move = Change(
                 kind=ChangeKind.SECTION_MOVED,
                 heading_path=section.heading_path,
@@ -182,8 +215,10 @@ class _View:
         )
         return Trace(origin, changes, moved_out)
 
-    def _strayed(self, section: Section) -> Iterator[Change]:
-        """The moves of subsections to other parts of the note."""
+    def _moves_out_of(self, section: Section) -> Iterator[Change]:
+        """Yield the changes of the former subsections of `section` that moved elsewhere in the
+        note.
+        """
         matching, inside = self._matching, set(walk(section))
         if section not in matching.old_of:
             return
@@ -194,11 +229,12 @@ class _View:
 
     @cached_property
     def _outliner(self) -> Outliner:
+        """Return the helper that lists each section's changes between the two versions."""
         return Outliner(self._matching, self._new.path, self._migrations)
 
 
 def _as_new(change: Change) -> Change:
-    """The preamble of a new note is added, like its other sections."""
+    """Return `change`, relabelled as an addition if it is the "edit" of a new note's preamble."""
     is_edit = change.kind is ChangeKind.SECTION_EDITED and not (
         change.heading_path or change.old_path
     )

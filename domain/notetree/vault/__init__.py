@@ -1,1 +1,1 @@
-"""Many notes at once: what corresponds to what, their diff and their merge."""
+"""Operations on many notes at once: matching files and sections, links, diffs, merges and moves."""

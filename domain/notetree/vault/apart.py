@@ -1,4 +1,4 @@
-"""Merge a vault with no conflict left in it, by keeping the two sides of each dispute apart.
+"""Merge a vault without conflict markers, by keeping a second version of each conflicted file.
 
 base: Buy oak. Sand.      ours: Buy ash. Sand well.      theirs: Buy elm. Sand.
 -> the file: Buy ash. Sand well.      its other version: Buy elm. Sand well.
@@ -27,28 +27,32 @@ Paths = Sides[str | None]
 
 
 class Disputed(NamedTuple):
-    """A file on which the sides disagree."""
+    """A file that did not merge cleanly, with the second version that is to be kept beside it."""
 
     file: VaultFile
-    # Its merge, with the conflicts still in it.
+    # The file's merge, with the conflicts still in it.
     outcome: FileOutcome
-    # All that merged, with the other side of each conflict. None if there is only one version to
-    # keep, as when one side deleted the file, or the two only gave it different names.
+    # The second version: everything that merged, with the other side of each conflict. None if
+    # there is only one version to keep, as when one side deleted the file, or only its name is in
+    # conflict.
     other: Content | None
-    # The side that stands in the file itself.
+    # The side whose text the file itself has for each conflict.
     side: int
 
 
 class ApartMerge(NamedTuple):
-    # What stands at each path: all that merged, with this device's side of each conflict.
+    """The result of a vault merge that gives each conflicted file a second version, not markers."""
+
+    # The content of each path: everything that merged, with this device's side of each conflict.
     files: dict[str, Content]
     sources: Mapping[str, VaultFile]
-    # The files of one inner list passed text among them, and must be settled together.
+    # The conflicted files, in groups. Text moved between a group's files, so they are settled
+    # together.
     disputes: list[list[Disputed]]
     # The clean outcomes for which a rule chose one side's value over the other's.
     decided: dict[str, FileOutcome]
-    # For each file in which a link has lost its text, that link's lines. This is no dispute, since
-    # there is no other version to choose.
+    # For each file with a link that no longer leads to the text that it did, the link's line
+    # numbers. This is not among `disputes`, since there is no other version to choose.
     astray: dict[str, list[int]]
 
 
@@ -61,29 +65,35 @@ def merge_apart(
     dialect: Dialect | None,
     last_name: LastName,
 ) -> ApartMerge:
-    """Merge three states of a vault. The other arguments are as for `merge_vault`.
+    """Merge three states of a vault, and give each conflicted file two versions instead of markers.
 
-    An edit follows a rename or a move only between paths that `may_share_text` allows.
-    `last_name` is as for `corresponding_paths`.
+    An edit follows a rename or moved text only between paths that `may_share_text` allows.
+    `last_name` is as for `corresponding_paths`, and the other arguments are as for `merge_vault`.
     """
     settled: dict[Paths, FileOutcome] = {}
     kept_whole: set[str] = set()
 
     def settle_once(file: VaultFile, options: MergeOptions) -> FileOutcome:
+        """Merge `file` with `settle`, and cache the outcome.
+
+        A conflicted note in which just one side has old conflict markers is kept as two whole
+        files.
+        """
         if file.paths not in settled:
             outcome = settle(file, options)
             if outcome.result.conflicts and _marked_sides(file) == 1:
-                # Its markers would be strewn over both versions, in halves.
+                # Otherwise the old markers would be split between the two versions.
                 outcome = whole_file_outcome(file, "one side has conflict markers in it", options)
                 kept_whole.add(file.path)
             settled[file.paths] = outcome
         return settled[file.paths]
 
     def is_alone(path: str) -> bool:
+        """Return whether the file `path` must be merged alone, without following moved text."""
         return path in isolated or path in kept_whole or has_own_rule(path)
 
     paths = [*corresponding_paths(snapshots, last_name)]
-    isolated = _rivals_for_a_name(paths)
+    isolated = _contested_names(paths)
     while True:
         paths, isolated = _without_renames(paths, isolated, snapshots)
         finish = draft_merge(snapshots, options, settle_once, is_alone, paths, dialect)
@@ -93,7 +103,7 @@ def merge_apart(
             break
         isolated |= unlike
 
-    counts = {path: len(one.result.conflicts) for path, one in merged.outcomes.items()}
+    counts = {path: len(outcome.result.conflicts) for path, outcome in merged.outcomes.items()}
     own = other = merged
     if any(counts.values()):
         own, other = (
@@ -106,18 +116,22 @@ def merge_apart(
 def kept_apart(
     merged: VaultMerge, own: dict[str, Content], other: dict[str, Content]
 ) -> ApartMerge:
-    """Put together the result from a merge, and from the files that either side's answers give."""
+    """Return the files to write for `merged`, and the second version of each conflicted file.
+
+    `own` holds all merged files with this device's side of every conflict, and `other` holds them
+    with the other device's side.
+    """
     rivals = {path: own[spare] for spare, path in merged.spares.items()}
-    # Of a file that one side deleted and the other edited, the edited one stays.
-    files = {path: one for path, one in (other | own).items() if path not in merged.spares}
+    # If one side deleted a file and the other edited it, the edited file is kept.
+    files = {path: content for path, content in (other | own).items() if path not in merged.spares}
     groups: dict[frozenset[str], list[str]] = {}
     for path, outcome in sorted(merged.outcomes.items()):
         if not outcome.is_clean:
             groups.setdefault(merged.groups.get(path, frozenset([path])), []).append(path)
     disputes = []
     for paths in groups.values():
-        # If this device deleted a note into which the other moved text, that note stays. The text
-        # must then leave its old place too, so the other side stands in all of these notes.
+        # If this device deleted a note into which the other moved text, that note is kept. The text
+        # must then leave its old place too, so all notes of the group get the other device's side.
         is_swapped = all(path in other for path in paths) and any(path not in own for path in paths)
         side, seconds = (THEIRS, own) if is_swapped and not rivals.keys() & paths else (OURS, other)
         if side == THEIRS:
@@ -130,12 +144,16 @@ def kept_apart(
                 second = _without_markers(second)
             disputed.append(Disputed(file, merged.outcomes[path], second, side))
         disputes.append(disputed)
-    decided = {path: one for path, one in merged.outcomes.items() if one.is_clean and one.left_out}
+    decided = {
+        path: outcome
+        for path, outcome in merged.outcomes.items()
+        if outcome.is_clean and outcome.left_out
+    }
     return ApartMerge(files, merged.sources, disputes, decided, merged.astray)
 
 
 def _marked_sides(file: VaultFile) -> int:
-    """Count the sides that have committed a note with conflict markers in it."""
+    """Return how many of ours and theirs, 0 to 2, have conflict markers in the note `file`."""
     with suppress(InputError):
         if is_note_path(file.path):
             return sum(holds_markers(decode_note(data)) for data in file.read()[1:])
@@ -143,13 +161,16 @@ def _marked_sides(file: VaultFile) -> int:
 
 
 def _without_markers(data: bytes) -> bytes:
-    """Keep both halves of each old conflict, but not the markers: those stay in the note alone."""
+    """Return a note's `data` without its conflict markers, keeping both sides of each conflict.
+
+    This is for the second version of a note, so that old markers remain only in the note itself.
+    """
     result = settle_markers(decode_note(data), MergeOptions(take=Take.BOTH))
     return encoded(result.text, encoding_of(data)) if result else data
 
 
-def _rivals_for_a_name(paths: Iterable[Paths]) -> set[str]:
-    """Return the names that two different files would have, one of them by a rename."""
+def _contested_names(paths: Iterable[Paths]) -> set[str]:
+    """Return the paths that two different files would have after the merge, as through a rename."""
     names = Counter[str | None]()
     for sides in paths:
         agreed = changed(*sides) if is_trivial_merge(*sides) else None
@@ -160,15 +181,17 @@ def _rivals_for_a_name(paths: Iterable[Paths]) -> set[str]:
 def _without_renames(
     paths: list[Paths], names: set[str], snapshots: Sides[Snapshot]
 ) -> tuple[list[Paths], set[str]]:
-    """Make each of `names` a file by itself, and so each name that a rename links to one of them.
+    """Stop following the renames that involve `names`, so that each such path is merged as one
+    file.
 
-    Return the new paths of all files, and those names.
+    `paths` has the base, our and their path of every file. Return it with those renames undone, and
+    `names` plus every path that a chain of renames connects to them.
     """
-    renamed = [own for one in paths if len(own := {*filter(None, one)}) > 1]
+    renamed = [own for sides in paths if len(own := {*filter(None, sides)}) > 1]
     while linked := {name for own in renamed if own & names for name in own} - names:
         names = names | linked
     alone = [
         Sides(*(name if name in side.versions else None for side in snapshots))
         for name in sorted(names)
     ]
-    return [*(one for one in paths if names.isdisjoint(one)), *alone], names
+    return [*(sides for sides in paths if names.isdisjoint(sides)), *alone], names

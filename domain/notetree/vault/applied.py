@@ -1,4 +1,7 @@
-"""Say whether a version of a file has an approval's change in it, whatever else was edited."""
+"""Judge whether a version of a file contains an approval's change, whatever else was edited.
+
+"Stamps" are the provenance fields that an approval writes into a note's frontmatter.
+"""
 
 import json
 import re
@@ -26,7 +29,12 @@ _SENTENCE_END = re.compile(r"(?<=[.!?]) +|(?<=[。！？])")
 
 
 def has_change(version: bytes | None, path: str, change: FileChange) -> bool:
-    """Say whether applying a change to a version would change nothing. None is no file."""
+    """Return whether `version` of the file `path` already contains `change`, even among other
+    edits.
+
+    The version's approval time in its frontmatter must be no older than the change's. `version` is
+    None if the file does not exist.
+    """
     if equals_as_text(version, change.after):
         return True
     is_stamped = (stamp_of(version) or 0) >= (stamp_of(change.after) or 0)
@@ -34,46 +42,51 @@ def has_change(version: bytes | None, path: str, change: FileChange) -> bool:
 
 
 def was_discarded(version: bytes | None, path: str, change: FileChange) -> bool:
-    """Say whether a change was taken away whole, as by a stash, and not just edited since.
+    """Return whether `change` was reverted as a whole in `version`, as by a stash, not merely
+    edited.
 
-    A file that is gone counts so, and so does any file in the place of one that it deleted.
+    A missing file counts as reverted, and so does any file at a path that the change deleted.
     """
     if version is None or change.after is None:
         return version != change.after
     if equals_as_text(version, change.before):
         return True
-    before, after, now = (stamp_of(one) or 0 for one in (change.before, change.after, version))
+    before, after, now = (stamp_of(data) or 0 for data in (change.before, change.after, version))
     if before == after or now > after:
         return _has_text(version, path, change.inverse())
     if now == after or not differs_beyond_stamps(version, change.after):
         return False
-    # The stamp is gone. Text that was removed can be missing for any reason, so it proves nothing.
+    # The approval's stamp is gone. Text that the change removed can be missing for any reason, so
+    # only text that it added shows that it is still there.
     return not (changed_sentences(change)[1] and _has_text(version, path, change))
 
 
 def changed_sentences(change: FileChange) -> tuple[set[str], set[str]]:
-    """Return the sentences that a change removes, and those that it adds."""
-    before, after = (Counter(file_sentences(one)) for one in (change.before, change.after))
+    """Return two sets: the sentences that `change` removes, and the sentences that it adds."""
+    before, after = (Counter(file_sentences(data)) for data in (change.before, change.after))
     return {*(before - after)}, {*(after - before)}
 
 
 def change_checksum(changes: Iterable[FileChange]) -> str:
-    """Return a checksum of the sentences that some files lose and gain, in their order.
+    """Return a checksum of the sentences that `changes` remove from files and add to them.
 
-    It stays the same through a rebase onto edits of other sentences.
+    It stays the same when the changes are rebased onto edits of other sentences.
     """
     files = []
     for change in changes:
         old, new = file_sentences(change.before), file_sentences(change.after)
         edits = hunks(old, new)
-        lost = [one for edit in edits for one in old[edit.old_start : edit.old_end]]
-        gained = [one for edit in edits for one in new[edit.new_start : edit.new_end]]
+        lost = [sentence for edit in edits for sentence in old[edit.old_start : edit.old_end]]
+        gained = [sentence for edit in edits for sentence in new[edit.new_start : edit.new_end]]
         files.append([lost, gained])
     return sha256(json.dumps(sorted(files)).encode()).hexdigest()[:16]
 
 
 def file_sentences(data: bytes | None) -> list[str]:
-    """Return a file's sentences, stamps aside. A file that is no text counts as one."""
+    """Return the sentences of a file, without the provenance fields that an approval writes.
+
+    A binary file gives one "sentence", its hash. None, a missing file, gives an empty list.
+    """
     try:
         lines = _unstamped_lines(data or b"")
     except InputError:
@@ -83,7 +96,9 @@ def file_sentences(data: bytes | None) -> list[str]:
 
 
 def equals_as_text(one: bytes | None, other: bytes | None) -> bool:
-    """Say whether two files are equal but for their line ends and encoding."""
+    """Return whether two files are equal apart from line endings and encoding. None is a missing
+    file.
+    """
     if one == other or one is None or other is None:
         return one == other
     with suppress(InputError):
@@ -92,7 +107,9 @@ def equals_as_text(one: bytes | None, other: bytes | None) -> bool:
 
 
 def differs_beyond_stamps(one: bytes | None, other: bytes | None) -> bool:
-    """Say whether two files differ in more than their line ends and provenance keys."""
+    """Return whether two files differ in more than line endings and an approval's provenance
+    fields.
+    """
     if one is not None and other is not None:
         with suppress(InputError):
             return _unstamped_lines(one) != _unstamped_lines(other)
@@ -100,36 +117,42 @@ def differs_beyond_stamps(one: bytes | None, other: bytes | None) -> bool:
 
 
 def stamp_of(note: bytes | None) -> float | None:
-    """Return the time of the last approval that stamped a note, if one has."""
+    """Return the time of the last approval, as recorded in the frontmatter of `note`, or None."""
     with suppress(InputError):
         return instant(str(_stamps(note or b"")[EDITED_AT]))
     return None
 
 
 def with_stamps_of(other: bytes, note: bytes) -> bytes:
-    """Return `note` with another's provenance keys. Invalid frontmatter stays as it is."""
+    """Return `note` with the provenance fields that approvals write set to those of `other`.
+
+    `note` is returned unchanged if its frontmatter is invalid.
+    """
     with suppress(InputError):
         if (wanted := _stamps(other)) != _stamps(note):
             text = revised(decode_note(note), None, wanted)
-            # A frontmatter that was there only for the stamps goes with them.
+            # Remove a frontmatter that held nothing but those fields.
             text = re.sub(rf"\A({BOM}?)---\r?\n---\r?\n", r"\1", text)
             return encoded(text, encoding_of(note))
     return note
 
 
 def _stamps(note: bytes) -> dict[str, object]:
-    """Return the value of each provenance key in a note, or None where it has none."""
+    """Return the value in `note` of each provenance field that approvals write. A missing one is
+    None.
+    """
     values = split_frontmatter(decode_note(note).removeprefix(BOM))[0].values
     present = {key: json_of(value) for key, value in values.items() if key in PROVENANCE_KEYS}
     return present | {key: None for key in PROVENANCE_KEYS if key not in present}
 
 
 def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
-    """Say whether a version has a change, stamps aside.
+    """Return whether `version` contains the edits of `change`, ignoring approvals' provenance
+    fields.
 
-    It has if each sentence that came is there, and none that went. A merge alone would miss many,
-    as an edit right beside the change is a conflict to it. But only a merge sees into a line, such
-    as a list of tags that both have added to.
+    It does if it has each added sentence and no removed one, or else if merging the change into it
+    alters nothing. A merge alone would miss many cases, since an edit right beside the change is a
+    conflict. But only a merge looks inside a line, such as a list of tags that both added to.
     """
     if version is None or change.after is None:
         return version == change.after
@@ -137,7 +160,7 @@ def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
     try:
         sentences = Sides(*map(file_sentences, sides))
         if sentences.base == sentences.theirs:
-            # The change is one of layout, which a merge may pass over.
+            # The change only affects layout, which a merge may ignore.
             return _keeps_all_edits(*map(_unstamped_lines, sides))
         if _keeps_all_edits(*sentences):
             return True
@@ -148,12 +171,13 @@ def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
 
 
 def _keeps_all_edits(old: list[str], version: list[str], new: list[str]) -> bool:
-    """Say whether `version` keeps every insertion and deletion that turned `old` into `new`."""
+    """Return whether `version` keeps every insertion and deletion that turned `old` into `new`."""
     return Indel.distance(old, version) == Indel.distance(old, new) + Indel.distance(new, version)
 
 
 def _unstamped_lines(data: bytes) -> list[str]:
+    """Return a file's lines, without those of the provenance fields that an approval writes."""
     lines = with_lf(decode_note(data).removeprefix(BOM)).split("\n")
     kept = [line for line in lines if not line.startswith(PROVENANCE_KEYS)]
-    # A note with no frontmatter gets one for its stamps.
+    # An approval adds frontmatter to a note that has none, so an empty frontmatter is dropped too.
     return kept[2:] if kept[:2] == ["---", "---"] else kept

@@ -1,4 +1,4 @@
-"""A change of a vault's files, and the vault as it would be after it."""
+"""A planned change of a vault's files, and snapshots of a vault that are held in memory."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -13,34 +13,37 @@ from notetree.text.encoding import BOM, decode_note
 from notetree.text.words import words
 from notetree.vault.snapshot import Snapshot
 
-# What may stand around a line's words, and change when the line moves: a heading's level, a bullet.
+# Markup at the ends of a line that may change when the line moves, such as a bullet or a `#`.
 _MARKUP = f"{BOM} \t#>*+-=|:`~$"
 
 
 @dataclass(frozen=True, slots=True)
 class FileChange:
-    """What one path holds before and after a change. None stands for no file."""
+    """The content of one path before and after a change. None means that no file is there."""
 
     before: bytes | None = field(repr=False)
     after: bytes | None = field(repr=False)
-    # The other paths from which it takes text.
+    # The other paths from which text moves into this file.
     sources: tuple[str, ...] = ()
-    # False if one file gives up the name and another takes it. An edit of the one must never be
-    # merged into the other.
+    # False if the path holds an unrelated file afterwards. An edit of the old file must then never
+    # be merged into the new one.
     is_same_file: bool = True
-    # The permission bits of a file that comes or goes, if they are known.
+    # The permission bits of a file that is created or deleted, if they are known.
     mode: int | None = None
 
     def gained(self) -> set[str]:
-        """Return the lines that it has afterwards, and did not have before."""
+        """Return the lines that the change adds to the file, without markup such as bullets."""
         return {*(lines_of(self.after) - lines_of(self.before))}
 
     def lost(self) -> set[str]:
-        """Return the lines that it had before, and does not have afterwards."""
+        """Return the lines that the change removes from the file, without markup like bullets."""
         return {*(lines_of(self.before) - lines_of(self.after))}
 
     def changed_words(self) -> Counter[str]:
-        """Count the words that it gains and loses, as `+word` and `-word`, stamps aside."""
+        """Count the words that the change adds, as `+word`, and removes, as `-word`.
+
+        The provenance fields that an approval writes are ignored.
+        """
         before, after = (
             Counter(words("\n".join(lines_of(data).elements())))
             for data in (self.before, self.after)
@@ -49,7 +52,7 @@ class FileChange:
         return Counter({sign + w: n for sign, side in sides.items() for w, n in side.items()})
 
     def inverse(self) -> "FileChange":
-        """Return the change that leads this path back."""
+        """Return the change that undoes this one, with `before` and `after` exchanged."""
         return replace(self, before=self.after, after=self.before)
 
 
@@ -59,14 +62,14 @@ Files = Mapping[str, FileChange]
 
 @dataclass(frozen=True)
 class VaultChange:
-    """Files are first renamed, and then get their new content.
+    """A planned change of a vault: files are first renamed, and then written or deleted.
 
     A file that is only renamed is not among `files`, so it is never read, however large it is.
     """
 
-    # By the path after any rename.
+    # The changes of content, keyed by each file's path after any rename.
     files: Files = field(default_factory=dict)
-    # Each new path, by the old one.
+    # Maps each renamed file's old path to its new path.
     renames: Mapping[str, str] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
@@ -74,19 +77,26 @@ class VaultChange:
 
     @cached_property
     def _old_paths(self) -> dict[str, str]:
+        """Return a map from each renamed file's new path to its old path."""
         return {now: was for was, now in self.renames.items()}
 
     def old_path(self, path: str) -> str:
+        """Return the path that the file at `path` had before the change: `path` itself, unless
+        renamed.
+        """
         return self._old_paths.get(path, path)
 
     def flows(self) -> Iterator[tuple[str, str]]:
-        """Yield each pair of paths between which text moves, as (from, to)."""
+        """Yield (from, to) for each rename, and for each pair of files between which text moves."""
         yield from self.renames.items()
         for path, file in self.files.items():
             yield from ((source, path) for source in file.sources)
 
     def whole_moves(self) -> Iterator[tuple[str, str]]:
-        """Yield those of the `flows` in which a whole file goes to another path."""
+        """Yield (from, to) for each whole file that goes to another path.
+
+        That is a rename, or a file whose content replaces what another path held.
+        """
         yield from self.renames.items()
         for path, file in self.files.items():
             if file.is_same_file:
@@ -97,7 +107,9 @@ class VaultChange:
                     yield source, path
 
     def inverse(self) -> "VaultChange":
-        """Return the change that leads back."""
+        """Return the change that undoes this one, with its contents, renames and moves of text
+        reversed.
+        """
         targets = defaultdict(list)
         for path, file in self.files.items():
             for source in file.sources:
@@ -109,11 +121,12 @@ class VaultChange:
         return VaultChange(files, self._old_paths)
 
     def with_traced_sources(self, *, needs_every_pair: bool = True) -> "VaultChange":
-        """Add as a source of each file any other that loses a line which this one gains.
+        """Return this change with each file's `sources` inferred from the lines that moved.
 
-        This is for a change whose author did not say what moved. If a thousand files lose one
-        heading and a thousand gain it, that makes a million pairs. Without `needs_every_pair`,
-        each file that gives or takes text is in some pair, but not every pair is listed.
+        A file is a source of another if it loses a line that the other gains. This is for a change
+        whose author did not say what moved. If a thousand files lose one heading and a thousand
+        gain it, that makes a million pairs. With `needs_every_pair` false, each file that gives or
+        takes text is in some pair, but not every pair is listed.
         """
         if len(self.files) < 2:
             return self
@@ -133,9 +146,10 @@ class VaultChange:
 
 
 def lines_of(data: bytes | None) -> Counter[str]:
-    """Count a file's lines without their markup. A file that is no text counts as one line.
+    """Count each non-blank line of a file, stripped of markup such as bullets and `#`.
 
-    An approval's stamps are left out, as every approved note has the same.
+    A binary file counts as one line, its hash. The provenance fields that an approval writes are
+    left out, as every approved note has the same ones.
     """
     try:
         lines = (line.strip(_MARKUP) for line in decode_note(data or b"").splitlines())
@@ -145,11 +159,11 @@ def lines_of(data: bytes | None) -> Counter[str]:
 
 
 class ChangedSnapshot:
-    """The files of `base` as they would be after a change."""
+    """A snapshot of the files of `base` as they would be after `change`. Nothing is written."""
 
     def __init__(self, base: Snapshot, change: VaultChange) -> None:
         self._base, self._change = base, change
-        self.versions = {change.renames.get(p, p): one for p, one in base.versions.items()}
+        self.versions = {change.renames.get(p, p): version for p, version in base.versions.items()}
         for path, file in change.files.items():
             if file.after is None:
                 self.versions.pop(path, None)
@@ -168,7 +182,9 @@ class ChangedSnapshot:
 
 
 class MemorySnapshot:
-    """A few files, given by their content. Those that are None are left out."""
+    """A snapshot made from a map of paths to file contents. Paths whose content is None are left
+    out.
+    """
 
     def __init__(self, contents: Mapping[str, bytes | None]) -> None:
         self._contents = {path: data for path, data in contents.items() if data is not None}

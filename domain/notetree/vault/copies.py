@@ -1,4 +1,8 @@
-"""Merge a sync tool's conflict copy back into its file."""
+"""Merge a sync tool's conflict copy back into its file.
+
+The two have no known base, so a plain merge would restore text that was deleted from the file. The
+file's committed versions show which text that is, and each such place becomes a conflict.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -43,6 +47,7 @@ from notetree.threeway import (
 from notetree.tree.node import OURS, THEIRS
 from notetree.vault.units import TextEdit, Unit, lacking_from, removal_edits, units_of
 
+# Counts what a document or a frontmatter holds. A fact is a path of keys, such as ("tags", "farm").
 _Facts = Counter[tuple[str, ...]]
 # A sentence that is this much like another is taken for a new wording of it.
 _REWORDED = 0.6
@@ -51,14 +56,15 @@ _SAME_NOTE = 1 / 3
 
 
 def signs_of_copy(original: bytes, copy: bytes, path: str) -> int | None:
-    """Count the signs that two files are versions of one: the same title, and much the same text.
+    """Return how many signs, 0 to 2, suggest that `copy` is a version of the file `original`.
 
-    Return None if their titles differ, which speaks against it whatever else they share.
+    One sign is an equal title, and the other is similar text. Return None if the titles differ,
+    which speaks against a copy whatever else the two share.
     """
     if original == copy:
         return 2 if original.strip() else 0
     with suppress(InputError):
-        texts = [without_envelope(decode_note(one)) for one in (original, copy)]
+        texts = [without_envelope(decode_note(data)) for data in (original, copy)]
         if is_note_path(path):
             # Parsed with no path, a note that has no title gets none from its file's name.
             one, other = (title_of(parse_note(text, "")) for text in texts)
@@ -77,10 +83,12 @@ def signs_of_copy(original: bytes, copy: bytes, path: str) -> int | None:
 def merge_copy(
     original: bytes, copy: bytes, path: str, earlier: Iterable[str], options: MergeOptions
 ) -> tuple[bytes, MergeResult]:
-    """Merge a copy, as theirs, into its file, as ours. Nothing that either has is dropped unasked.
+    """Merge a sync tool's conflict `copy`, as theirs, into the file `original`, as ours.
 
-    `earlier` are the file's committed versions, newest first. What one of them had, the file lacks
-    and the copy would bring back is a conflict. Taking theirs or both brings it back.
+    Return the merged bytes and the merge's result. No text of either is dropped without a choice.
+    `earlier` holds the file's committed versions, newest first. Text that was deleted from the file
+    since one of those, and that the copy would restore, is a conflict. Taking theirs or both
+    restores it.
     """
     options, files = options._replace(always_joins=True), Sides(b"", original, copy)
     if options.ruled_side(path) is not None:
@@ -96,7 +104,11 @@ def merge_copy(
 
 
 def _with_choices_as_conflicts(result: MergeResult) -> MergeResult:
-    """In a pull this device's setting would stand. Here nothing says which file is the device's."""
+    """Return `result` with a conflict for each setting for which the merge picked one side's value.
+
+    In a pull, this device's value would win. With a copy, it is unknown which file is this
+    device's.
+    """
     chosen = (step.field for step in result.resolutions if step.rule in CHOICES)
     clashes = [Conflict(Reason.BOTH_CHANGED, "", "", "", field=key) for key in chosen]
     return MergeResult(result.text, (*result.conflicts, *clashes)) if clashes else result
@@ -105,7 +117,11 @@ def _with_choices_as_conflicts(result: MergeResult) -> MergeResult:
 def _merge_data(
     files: Sides[bytes], path: str, earlier: Iterable[str], options: MergeOptions
 ) -> tuple[bytes, MergeResult]:
-    """Merge a canvas, a map or the like. All that would come back is one conflict."""
+    """Merge a conflict copy (theirs) into a canvas, a mind map or another data file (ours).
+
+    Return the bytes and the result. Everything that the copy would restore, after it was deleted
+    since one of the `earlier` versions, makes a single conflict.
+    """
     merged, result = merge_bytes(files, path, options)
     if options.take is Take.THEIRS or options.take is Take.BOTH:
         return merged, result
@@ -114,7 +130,7 @@ def _merge_data(
     is_disputed = False
     with suppress(InputError):
         own, now = (
-            _document_facts(read_document(decode_note(one), path)) for one in (files.ours, lean)
+            _document_facts(read_document(decode_note(data), path)) for data in (files.ours, lean)
         )
         # The earlier versions are read only if the merge adds something to the file.
         versions = earlier if now - own else ()
@@ -135,7 +151,12 @@ def _merge_data(
 def _merge_note(
     files: Sides[bytes], path: str, earlier: Iterable[str], options: MergeOptions
 ) -> tuple[bytes, MergeResult]:
-    """Join two notes, or merge them from a guessed base if that comes out better."""
+    """Merge a conflict copy (theirs) into a Markdown note (ours), and return the bytes and the
+    result.
+
+    The two are merged with no base, and if need be with a base guessed from the `earlier` versions.
+    The merge with fewer faults wins. Deleted text that the copy would restore is a conflict.
+    """
     texts, unchosen = Sides(*map(decode_note, files)), options._replace(take=None)
     versions = [*dict.fromkeys(map(without_envelope, earlier))]
     if not versions:
@@ -158,7 +179,10 @@ def _merge_note(
 
 
 class _History:
-    """A note, its copy and its earlier versions, as units."""
+    """Compares a note and its conflict copy with the note's earlier versions, to find deleted text.
+
+    Texts are compared as units: sentences, table cells, checkboxes and the like.
+    """
 
     def __init__(self, texts: Sides[str], versions: list[str], rules: Rules) -> None:
         self.text, self.versions, self.rules = without_envelope(texts.ours), versions, rules
@@ -167,7 +191,8 @@ class _History:
         own, wanted = Counter(unit.key for unit in self.note), [unit.key for unit in self.copy]
         # How many more of each unit the note once had than it has now.
         self.removed = Counter[tuple[str, str]]()
-        # The version that the copy is most like, and so was probably made from.
+        # The version that the copy is most like, and so was probably made from: its distance from
+        # the copy, its body and its units.
         self.nearest: tuple[int, str, list[Unit]] | None = None
         for body in dict.fromkeys(map(body_of, versions)):
             if body == body_of(self.text):
@@ -181,16 +206,22 @@ class _History:
         self.removed.update(self._reworded())
 
     def guessed_bases(self) -> Iterator[str]:
-        """Yield the nearest version without what either file lacks, so that neither deletes."""
+        """Yield a base for merging note and copy, if there is an earlier version to make one from.
+
+        It is the version most like the copy, less the text that the note or the copy lacks, so that
+        the merge sees no deletion on either side.
+        """
         if self.nearest:
             _, text, units = self.nearest
             gone = {*lacking_from(self.note, units), *lacking_from(self.copy, units)}
             pieces = _with_edits_as_conflicts([text], removal_edits(units, gone, {}))
-            takes = [Take.OURS for one in pieces if isinstance(one, Conflict)]
+            takes = [Take.OURS for piece in pieces if isinstance(piece, Conflict)]
             yield join_pieces(with_answers(pieces, takes, Sides("", text, ""), MergeOptions()))
 
     def with_removal_conflicts(self, pieces: list[Piece]) -> list[Piece]:
-        """Make a conflict of all in a merge that the note has removed."""
+        """Return a merge's `pieces` with a conflict wherever they restore text deleted from the
+        note.
+        """
         text = join_pieces(pieces)
         units = units_of(text)
         gone, left = set[Unit](), self.removed.copy()
@@ -199,15 +230,16 @@ class _History:
             if left[unit.key] and (unit.fragment.slot or not unit.fragment.is_blank):
                 left[unit.key] -= 1
                 gone.add(unit)
-        # If the old form of a block stands beside the note's, what it repeats goes with it.
+        # If the old version of a block is restored beside the note's, its repeated text is in
+        # conflict too.
         blocks, added = {unit.block for unit in gone}, lacking_from(self.note, self.copy)
         gone.update(unit for unit in lacking_from(added, brought) if unit.block in blocks)
-        # A value that came back may have taken the place of the note's blank.
-        displaced = Counter(one.key for one in self.note) - Counter(one.key for one in units)
+        # A restored value may have filled a blank of the note's, which our side must then get back.
+        displaced = Counter(unit.key for unit in self.note) - Counter(unit.key for unit in units)
         values = {
-            one.fragment.slot: one.text
-            for one in self.note
-            if one.fragment.slot and displaced[one.key]
+            unit.fragment.slot: unit.text
+            for unit in self.note
+            if unit.fragment.slot and displaced[unit.key]
         }
         fields = _field_removal_edits(text, self.text, self.versions, self.rules)
         return _with_locations(
@@ -215,9 +247,11 @@ class _History:
         )
 
     def doubles_a_line(self, merged: str) -> bool:
-        """Say whether a merge has an old line more often than the two files account for.
+        """Return whether the `merged` text has an old line more often than note and copy account
+        for.
 
-        Once half of a fence is deleted, the same lines are code in one file and prose in the other.
+        This happens when one marker of a code fence was deleted: the same lines are then code in
+        one file and prose in the other.
         """
         old = self.nearest[1] if self.nearest else ""
         texts = old, self.text, self._copy_text, merged
@@ -225,24 +259,30 @@ class _History:
         return any(now[k] > max(note[k], copy[k], note[k] + copy[k] - was[k]) for k in was)
 
     def faults(self, pieces: list[Piece]) -> tuple[int, ...]:
-        """Count what is wrong with a merge, the worst first."""
+        """Return a score for the merge `pieces`, as a tuple of which the smaller is the better.
+
+        It counts the units of text that are lost, those that are doubled, the copy's new ones that
+        our side lacks, and the conflicts that are not over restored text.
+        """
         ours, theirs = (units_of(join_pieces(pieces, side)) for side in (OURS, THEIRS))
         lost = lacking_from(ours, self.note) + lacking_from(theirs + ours, self.copy)
         added = lacking_from(self.note, self.copy)
         doubled = lacking_from(self.note + added, theirs)
         new = [unit for unit in added if not self.removed[unit.key]]
         conflicts = [piece for piece in pieces if isinstance(piece, Conflict)]
-        others = [one for one in conflicts if one.reason is not Reason.REMOVED]
+        others = [conflict for conflict in conflicts if conflict.reason is not Reason.REMOVED]
         return len(lost), len(doubled), len(lacking_from(ours, new)), len(others)
 
     def _reworded(self) -> Iterator[tuple[str, str]]:
-        """Yield the copy's new wordings of units that the note has removed."""
+        """Yield the keys of the copy's sentences that are rewordings of sentences deleted from the
+        note.
+        """
         units = self.nearest[2] if self.nearest else []
         gone = set(lacking_from(self.note, units)).intersection(lacking_from(self.copy, units))
         old = [
-            (one.fragment.slot, shingles(one.fragment.words))
-            for one in gone
-            if not one.fragment.is_blank
+            (unit.fragment.slot, shingles(unit.fragment.words))
+            for unit in gone
+            if not unit.fragment.is_blank
         ]
         if not old:
             return
@@ -255,9 +295,10 @@ class _History:
 
 
 def _with_edits_as_conflicts(pieces: Sequence[Piece], edits: Iterable[TextEdit]) -> list[Piece]:
-    """Turn the lines that `edits` change into conflicts, whose own side is the edited text.
+    """Return `pieces` with a conflict for each line that `edits` would change.
 
-    The edits' offsets refer to our side's text. A conflict that is there already keeps its reason.
+    Ours is the edited line, and theirs is the line as it was. The edits' offsets refer to our
+    side's text. An existing conflict keeps its reason.
     """
     text = join_pieces(pieces)
     letters = list(text)
@@ -271,7 +312,7 @@ def _with_edits_as_conflicts(pieces: Sequence[Piece], edits: Iterable[TextEdit])
         ours, theirs = "".join(letters[start:end]), lead + join_pieces([piece], THEIRS)
         lead = ""
         if ours[-1:] not in ("", "\n") and end < len(text):
-            # The edits took the line's end away, so it runs on in the next one.
+            # The edits removed the line's ending, so the line is joined to the next one.
             letters[end], lead = ours + letters[end], theirs
         elif isinstance(piece, Conflict):
             result.append(replace(piece, ours=ours, theirs=theirs))
@@ -284,7 +325,7 @@ def _with_edits_as_conflicts(pieces: Sequence[Piece], edits: Iterable[TextEdit])
 
 
 def _with_locations(pieces: list[Piece]) -> list[Piece]:
-    """Give each conflict over removed text its heading, or in frontmatter its field."""
+    """Return `pieces` with the heading path and the field set on each `REMOVED` conflict."""
     head = _frontmatter(join_pieces(pieces, THEIRS))
     ends = [*accumulate((len(f.text) for f in head.fields), initial=len(head.opening + head.lead))]
     result, offset = list[Piece](), 0
@@ -301,12 +342,13 @@ def _with_locations(pieces: list[Piece]) -> list[Piece]:
 def _field_removal_edits(
     merged: str, note: str, earlier: Iterable[str], rules: Rules
 ) -> Iterator[TextEdit]:
-    """Yield the edits that take out of merged frontmatter what the note has removed from its own.
+    """Yield the edits that remove from the frontmatter of `merged` what was deleted from `note`.
 
-    A merge with an earlier version as the base repeats the note's removals since that version.
+    The deletions are found by merging with each of the note's `earlier` versions as the base.
     """
 
     def facts(head: Frontmatter) -> _Facts:
+        """Count the keys and the values in the frontmatter `head`."""
         return Counter(_value_facts(dict(head.values), (), rules))
 
     full = lean = _frontmatter(merged)
@@ -331,12 +373,14 @@ def _field_removal_edits(
 
 
 def _brings_back(facts: Sides[_Facts]) -> bool:
-    """Say whether theirs has something that the base had and that ours lacks."""
+    """Return whether theirs would restore a value or a line that the base had and ours lacks."""
     return bool((facts.base & facts.theirs) - facts.ours)
 
 
 def _document_facts(document: Note) -> _Facts:
-    """Count the nodes of a canvas or a map, the lines of their texts, and their fields' values."""
+    """Count what a canvas or a mind map holds: its nodes, their lines of text and their field
+    values.
+    """
     facts = _Facts()
     for node in document.walk():
         facts.update((node.heading, line) for line in ("", *node.body.split("\n")))
@@ -345,7 +389,10 @@ def _document_facts(document: Note) -> _Facts:
 
 
 def _value_facts(value: Value, path: tuple[str, ...], rules: Rules) -> Iterator[tuple[str, ...]]:
-    """Yield a tuple for each key and value: `tags: [farm]` gives (tags,) and (tags, farm)."""
+    """Yield a tuple for each key and each value in `value`, prefixed with `path`.
+
+    `tags: [farm]` gives (tags,) and (tags, farm).
+    """
     if isinstance(value, dict):
         for key, member in value.items():
             yield (*path, key)
@@ -356,17 +403,23 @@ def _value_facts(value: Value, path: tuple[str, ...], rules: Rules) -> Iterator[
 
 
 def _frontmatter(text: str) -> Frontmatter:
+    """Return the YAML or TOML frontmatter at the start of `text`, parsed."""
     return split_frontmatter(text, toml=True)[0]
 
 
 def _lines_and_conflicts(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Yield the conflicts among `pieces`, and the text between them one line at a time."""
     for is_conflict, run in groupby(pieces, key=lambda piece: isinstance(piece, Conflict)):
         alike = list(run)
         yield from alike if is_conflict else split_lines(join_pieces(alike))
 
 
 def _add_removal(pieces: list[Piece], ours: str, theirs: str) -> None:
-    """Append a conflict. Removed lines with only blank ones between them make one conflict."""
+    """Append to `pieces` a conflict between a line with deleted text, `theirs`, and without,
+    `ours`.
+
+    Wholly deleted lines with only blank lines between them are joined into one conflict.
+    """
     k = len(pieces) - 1
     while k > 0 and pieces[k] == "\n":
         k -= 1

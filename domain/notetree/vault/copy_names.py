@@ -1,4 +1,4 @@
-"""The names that sync tools give to the conflict copies that they leave beside a file."""
+"""Recognise the names that sync tools give to conflict copies, and name our own copies."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -13,7 +13,7 @@ _CONFLICTED_COPY = (
     r"conflicted copy|in Konflikt stehende Kopie|copie en conflit|copia en conflicto"
     r"|copia in conflitto|cópia em conflito|конфликтующая копия|競合コピー|冲突副本"
 )
-# What each tool puts between a name and its suffix.
+# The marks that tools put before a file's extension, and that surely mean a conflict copy.
 _SURE = (
     # Syncthing: `.sync-conflict-20310407-093612-ABCDEFG`
     r"\.sync-conflict-\d{8}-\d{6}(?:-[A-Z0-9]{7})?",
@@ -36,7 +36,7 @@ _DOUBTFUL = {
     # Maestral renames a file whose name Dropbox takes for that of another file.
     "Maestral": r" \((?:case|unicode|normalization|selective sync) conflict(?: \d+)?\)",
 }
-# What a name may add to another, and how many signs of a copy that counts as.
+# Patterns for what a copy's name may add to the original's, each with its weight as evidence.
 _MARKS = {
     # ` (1)`, ` copy 2`, ` - Copy`, `_conflict`
     r" ?\(\d\d?\)": 2,
@@ -52,6 +52,11 @@ _SUFFIX = r"(?i)((?:\.mindmap\.json|\.excalidraw\.md|\.\w+)?)\Z"
 
 
 class Copy(NamedTuple):
+    """A file that is named like a sync tool's conflict copy, and the path of its original.
+
+    `is_sure` is False if an ordinary note could have the name too, as with `Plan 2.md`.
+    """
+
     path: str
     # The file that it is a copy of, which may be gone.
     original: str
@@ -59,7 +64,11 @@ class Copy(NamedTuple):
 
 
 def copy_name(path: str, device: str, when: datetime, number: int = 1) -> str:
-    """Return the name that `sync` gives to a copy. A `number` above 1 tells it from another."""
+    """Return the path that `sync` gives to a conflict copy of `path`.
+
+    An example is `Plan (conflicted copy laptop 2031-04-07 0936).md`. A `number` above 1 is added,
+    to distinguish copies from the same minute.
+    """
     stem, suffix = _split(path)
     counter = f" {number}" if number > 1 else ""
     mark = f"{_opening(device)}{when:%Y-%m-%d %H%M}{counter})"
@@ -67,15 +76,16 @@ def copy_name(path: str, device: str, when: datetime, number: int = 1) -> str:
 
 
 def _split(path: str) -> list[str]:
-    """Return a path without its suffix, and the suffix."""
+    """Split `path` into its stem and its extension, which may be double, as in `.excalidraw.md`."""
     return re.split(_SUFFIX, path, maxsplit=1)[:2]
 
 
 def possible_originals(copy: str, paths: Mapping[str, list[str]]) -> dict[str, int]:
-    """Return the files beside `copy` whose names it extends, the longest first.
+    """Return the files in the folder of `copy` whose names its name extends, the longest first.
 
-    Each comes with the number of signs of a copy in the added words. For `Plan-B (1).md` that is
-    `{"Plan-B.md": 2, "Plan.md": 1}`, if both exist. `paths` has the files by their `caseless` form.
+    Each path maps to how strongly the added words suggest a copy, from 0 to 2. For `Plan-B (1).md`
+    that is `{"Plan-B.md": 2, "Plan.md": 1}`, if both exist. `paths` lists the vault's files under
+    their `caseless` form.
     """
     stem, suffix = _split(nfc(copy))
     ends = (end.start() for end in re.compile(r"[\W_]").finditer(stem, stem.rfind("/") + 2))
@@ -96,26 +106,38 @@ def named_original(path: str) -> str | None:
 
 
 def _signs_in(added: str) -> int:
+    """Return how strongly the text `added` to a file's name suggests a copy, from 0 to 2."""
     return next((signs for mark, signs in _MARKS.items() if re.fullmatch(mark, added)), 0)
 
 
 def is_copy_of_device(path: str, device: str) -> bool:
-    """Say whether `copy_name` gave a path to a version of this device's."""
+    """Return whether `path` is named as a conflict copy that `sync` made of the version of
+    `device`.
+    """
     return re.search(re.escape(_opening(device)) + r"\d{4}-", path) is not None
 
 
 def _opening(device: str) -> str:
+    """Return the text before the date in a copy's name, such as ` (conflicted copy laptop `."""
     label = " ".join(re.sub(r"[^\w .-]", " ", device).split())[:30].strip()
     return f" (conflicted copy {label}".rstrip() + " "
 
 
 def likely_tool(path: str) -> str:
-    """Return the tool that may have left a doubtful copy."""
+    """Return the name of the sync tool whose copies are named like `path`: "iCloud" for `Plan
+    2.md`.
+
+    `path` must have one of the marks that an ordinary note could have too.
+    """
     return next(tool for tool, sign in _DOUBTFUL.items() if re.search(sign + _BEFORE_SUFFIX, path))
 
 
 def find_copies(paths: Collection[str]) -> Iterator[Copy]:
-    """Yield the paths that are named as copies. A doubtful one counts only beside its original."""
+    """Yield each of `paths` that is named like a sync tool's conflict copy.
+
+    A name that an ordinary note could have, such as `Plan 2.md`, counts only if its original
+    exists.
+    """
     known = {nfc(path): path for path in paths}
     sure, doubtful = (
         re.compile(f"(?:{sign}){_BEFORE_SUFFIX}")

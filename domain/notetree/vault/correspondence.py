@@ -1,4 +1,4 @@
-"""Work out what in one state of a vault is what in another: files first, then sections."""
+"""Match the files of two states of a vault through renames, and their sections through moves."""
 
 import re
 from collections import defaultdict, deque
@@ -27,7 +27,7 @@ Reader = Callable[[str, str], Note]
 
 
 class PathPair(NamedTuple):
-    """The two paths of one file. None on the side that lacks it."""
+    """The old and the new path of one file. A path is None if that state lacks the file."""
 
     old: str | None
     new: str | None
@@ -40,7 +40,11 @@ def pair_files(
     old_notes: Mapping[str, Note],
     new_notes: Mapping[str, Note],
 ) -> list[PathPair]:
-    """A file keeps its path, or is renamed with the same content, or with similar text."""
+    """Return the old and the new path of each file among the `changed` paths, detecting renames.
+
+    A removed and an added file are one renamed file if their content is equal, or if they are among
+    the parsed `old_notes` and `new_notes` and have similar text.
+    """
     removed = [path for path in changed if path not in new.versions]
     added = [path for path in changed if path not in old.versions]
     was: dict[str, str] = {}
@@ -63,6 +67,7 @@ def pair_files(
     after = [shingles(_unstamped(new_notes[path])) for path in news]
 
     def score(i: int, j: int) -> float:
+        """Return how similar removed note `i` and added note `j` are, or 0 if too different."""
         if are_differently_dated(olds[i], news[j]):
             return 0
         alike = likeness(before[i], after[j]) + (file_key(olds[i]) == file_key(news[j])) / 4
@@ -84,15 +89,23 @@ def pair_files(
 
 
 def _unstamped(note: Note) -> str:
-    """The stamps of an approval can outweigh a short note, and are alike in all notes."""
+    """Return the text of `note` without the provenance fields that an approval writes.
+
+    Those fields are alike in all notes, and could outweigh a short note's text in a comparison.
+    """
     text = note.text
-    for field in (one for one in note.frontmatter.fields if one.key in PROVENANCE_KEYS):
+    for field in (
+        candidate for candidate in note.frontmatter.fields if candidate.key in PROVENANCE_KEYS
+    ):
         text = text.replace(field.text, "", 1)
     return text
 
 
 def are_differently_dated(one: str, other: str) -> bool:
-    """Daily notes share their template, which makes them alike and not the same."""
+    """Return whether the file names of both paths hold dates or weeks, and these differ.
+
+    Daily notes share a template, so they look alike although they are different notes.
+    """
     days = [
         re.findall(r"\d{4}-?(?:\d\d-?\d\d|W\d\d)", file_key(path).upper()) for path in (one, other)
     ]
@@ -101,7 +114,9 @@ def are_differently_dated(one: str, other: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Readings:
-    """The notes at some paths of two snapshots, and why any could not be read."""
+    """The parsed notes of an old and a new snapshot, and a warning for each unreadable one, by
+    path.
+    """
 
     old: dict[str, Note]
     new: dict[str, Note]
@@ -110,9 +125,12 @@ class Readings:
 
 @dataclass(frozen=True, slots=True)
 class Correspondence:
-    """The changed files, each under its new path, or its old one if it is gone.
+    """How the changed files and sections of two states of a vault match each other.
 
-    `pairs` and `matchings` hold the readable notes. One that came or went pairs with an empty note.
+    The dicts are keyed by a file's new path, or by its old path if it was deleted. `files` has both
+    paths of each file. For readable notes, `pairs` has both versions, and `matchings` their matched
+    sections. An added or deleted note is paired with an empty one. `migrations` has the sections
+    that moved between notes.
     """
 
     notes: Readings
@@ -129,6 +147,10 @@ def correspond(
     track: Tracker = without_progress,
     read: Reader = read_document,
 ) -> Correspondence:
+    """Read the `changed` paths of two snapshots, and match their files and sections.
+
+    Renamed files, and sections that moved between notes, are detected. `track` shows the progress.
+    """
     notes = _read(old, new, track(changed, "Reading notes"), read)
     files = {v.new or v.old or "": v for v in pair_files(changed, old, new, notes.old, notes.new)}
     pairs = {
@@ -144,7 +166,10 @@ def correspond(
 
 
 def find_renames(old: Snapshot, new: Snapshot) -> dict[str, str]:
-    """Each renamed file's new path, by its old one. No note is read unless it has to be."""
+    """Return a map from old path to new path of the files that were renamed from `old` to `new`.
+
+    Notes are read only if equal content leaves both removed and added files unpaired.
+    """
     paths = sorted(old.versions.keys() ^ new.versions.keys())
     files = pair_files(paths, old, new, {}, {})
     removed = [pair.old for pair in files if not pair.new]
@@ -159,6 +184,7 @@ def find_renames(old: Snapshot, new: Snapshot) -> dict[str, str]:
 def _read(
     old: Snapshot, new: Snapshot, paths: Iterable[str], read: Reader = read_document
 ) -> Readings:
+    """Parse the notes at `paths` in both snapshots, with a warning for each that cannot be read."""
     found = Readings({}, {}, {})
     for path in paths:
         for snapshot, notes in ((old, found.old), (new, found.new)):
@@ -166,7 +192,8 @@ def _read(
                 try:
                     notes[path] = read(decode_note(snapshot.read(path)), path)
                 except InputError as error:
-                    # A bad note stops nothing, but a broken repository does.
+                    # A bad note only gets a warning. A broken repository raises no `InputError`,
+                    # and so stops the diff.
                     if is_attachment(path, error):
                         continue
                     message = f"in the old version, {error}" if snapshot is old else str(error)
@@ -177,17 +204,22 @@ def _read(
 
 
 def _empty(path: str) -> Note:
+    """Return an empty note with the path `path`."""
     return parse_note("", path)
 
 
 def find_migrations(
     matchings: Mapping[str, Matching[Section]], files: Mapping[str, PathPair]
 ) -> Migrations:
+    """Find the sections that moved between notes, among those that `matchings` left unmatched.
+
+    Both arguments are keyed by note. `files` gives each note's old and new path.
+    """
     left: dict[Section, Arrival] = {}
     entered: dict[Section, str] = {}
     for path, matching in matchings.items():
         was, now = files[path]
-        # A preamble is free to match only when its whole note came or went.
+        # A preamble can have moved only if its whole note was added or deleted.
         for section in matching.old.nodes:
             if was and (section not in matching.new_of or now is None):
                 left[section] = Arrival(was, section, matching.old.parent.get(section))
@@ -210,7 +242,10 @@ def find_migrations(
 
 
 def _boilerplate(trees: list[Tree[Section]]) -> set[Section]:
-    """The sections that stand in several notes, as a template's do: same heading, like text."""
+    """Return the sections that several notes have with an equal heading and similar text.
+
+    They probably come from a template.
+    """
     by_heading: dict[str, list[tuple[Tree[Section], Section]]] = defaultdict(list)
     for tree in trees:
         for section in tree.nodes[1:]:

@@ -1,4 +1,4 @@
-"""The diff of a whole vault: notes that came, went or were renamed, and the links that broke."""
+"""The diff of a whole vault: added, deleted, renamed and edited notes, and the links that broke."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -46,7 +46,11 @@ def diff_vault(
     links: LinkContext | None = None,
     read: Reader = read_document,
 ) -> VaultDiff:
-    """Compare the `wanted` files. One that cannot be read gets a warning and stops nothing."""
+    """Return the diff between two states of a vault, for the paths that `wanted` accepts.
+
+    A file that cannot be read gets a warning, and the diff goes on. Broken links are reported only
+    if `links` is given. Lost text is searched for only when the result is asked for it.
+    """
     differing = differing_paths(old, new)
     paths = list(filter(wanted, differing))
     found = correspond(old, new, paths, track, read)
@@ -54,15 +58,16 @@ def diff_vault(
     diffs, notes = diff_files(found, changed, track), found.notes
     warnings = [*notes.warnings.values(), *_frontmatter_warnings(notes.new.values())]
     warnings += [
-        DiffWarning(WarningCode(one.code), path, one.message, one.target)
+        DiffWarning(WarningCode(finding.code), path, finding.message, finding.target)
         for path, pair in found.pairs.items()
-        for one in scan_change(*pair)
+        for finding in scan_change(*pair)
     ]
     if links:
         warnings += _link_warnings(old, new, found.files, links, track)
 
     @cache
     def find_lost() -> LostText:
+        """Return the text that the wanted files lost, and that is nowhere in the new state."""
         if len(paths) == len(differing) or not may_have_lost_text(found, changed):
             return lost_text(old, new, found, changed, wanted, track)
         # Text may have gone to a file that is not wanted, so all files are compared.
@@ -80,11 +85,12 @@ def diff_files(
     """Return the diff of each changed file, and add the files' changed sections to `changed`."""
     paths = track(sorted(found.files), "Comparing notes")
     diffs = (_diff_file(path, found, changed) for path in paths)
-    # A map that was only opened, folded or panned has not changed.
+    # A mind map that was only opened, folded or panned does not count as changed.
     return [diff for diff in diffs if not _is_idle(diff)]
 
 
 def _diff_file(path: str, found: Correspondence, changed: ChangedSections) -> NoteDiff:
+    """Return the diff of the file that `found` lists under `path`, with its status and old path."""
     was, now = found.files[path]
     if path in found.pairs:
         before, after = found.pairs[path]
@@ -100,12 +106,16 @@ def _diff_file(path: str, found: Correspondence, changed: ChangedSections) -> No
 
 
 def _is_idle(diff: NoteDiff) -> bool:
+    """Return whether `diff` is of a modified file in which no section or field changed."""
     is_touched = diff.header or any(entry.changes or entry.moved_to for entry in diff.outline)
     return bool(diff.outline) and diff.status is Status.MODIFIED and not is_touched
 
 
 def _as_whole_note(diff: NoteDiff, kind: ChangeKind) -> NoteDiff:
-    """The preamble of a note that came or went is added or removed, like its other sections."""
+    """Return the diff of an added or deleted note, with its preamble's "edit" relabelled as `kind`.
+
+    The preamble is then shown as added or removed, like the other sections.
+    """
     preamble, *rest = diff.outline
     edits = [change for change in preamble.changes if change.kind is ChangeKind.SECTION_EDITED]
     if not edits or edits[0].old_path:
@@ -116,12 +126,14 @@ def _as_whole_note(diff: NoteDiff, kind: ChangeKind) -> NoteDiff:
 
 
 def _status(was: str | None, now: str | None) -> Status:
+    """Return the status of a file with old path `was` and new path `now`. None is no file."""
     if was is None or now is None:
         return Status.ADDED if now else Status.REMOVED
     return Status.MODIFIED if was == now else Status.RENAMED
 
 
 def _frontmatter_warnings(notes: Iterable[Note]) -> Iterator[DiffWarning]:
+    """Yield a warning for each of `notes` whose frontmatter is invalid."""
     for note in notes:
         if note.frontmatter.error:
             yield DiffWarning(WarningCode.INVALID_FRONTMATTER, note.path, note.frontmatter.error)
@@ -134,13 +146,13 @@ def _link_warnings(
     context: LinkContext,
     track: Tracker,
 ) -> Iterator[DiffWarning]:
-    """Yield the warnings of broken links. No link leads into a dot-folder, or out of one.
+    """Yield a warning for each link that the change from `old` to `new` broke, or added broken.
 
-    So a note that goes into `.trash` counts as deleted, and a note in a dot-folder is checked only
-    for its links to itself.
+    No link leads into a dot-folder, or out of one. So a note that moves into `.trash` counts as
+    deleted, and a note in a dot-folder is checked only for its links to itself.
     """
     visible = {
-        path: PathPair(*(None if one and is_dotted(one) else one for one in names))
+        path: PathPair(*(None if name and is_dotted(name) else name for name in names))
         for path, names in files.items()
     }
     check = _LinkCheck(without_dot_files(old), without_dot_files(new), visible, context)
@@ -153,7 +165,7 @@ def _link_warnings(
 
 
 class _LinkCheck:
-    """Finds the links that a change broke, and the dead ones that it added."""
+    """Finds the working links that a change broke, and the broken links that it added."""
 
     def __init__(
         self, old: Snapshot, new: Snapshot, files: Mapping[str, PathPair], context: LinkContext
@@ -162,6 +174,7 @@ class _LinkCheck:
         self._old, self._new = context.scanner.index(old), context.scanner.index(new)
 
     def warnings(self, track: Tracker) -> Iterator[DiffWarning]:
+        """Yield a warning for each link, in any file, that the change broke or added broken."""
         scanner, keys = self._context.scanner, self._lost_keys()
         for was, now in self._files.values():
             if now:
@@ -172,12 +185,21 @@ class _LinkCheck:
                 yield from self._broken(links, path, path)
 
     def _lost_keys(self) -> set[str]:
-        """Of the files that left their path, or lost an anchor or a title."""
+        """Return the `file_key` of each file that was renamed or deleted, or lost an anchor or a
+        title.
+
+        Only links to those files can have been broken by the change.
+        """
 
         def names(index: LinkIndex, path: str) -> set[object]:
+            """Return the titles, headings and ids by which links can name the file `path` or parts
+            of it.
+            """
             scan = index.scan(path)
             return (
-                {*scan.titles, *(one._replace(line=0) for one in scan.anchors)} if scan else set()
+                {*scan.titles, *(anchor._replace(line=0) for anchor in scan.anchors)}
+                if scan
+                else set()
             )
 
         return {
@@ -187,7 +209,13 @@ class _LinkCheck:
         }
 
     def _broken(self, links: Iterable[WrittenLink], was: str, now: str) -> Iterator[DiffWarning]:
-        for link in {one.destination: one for one in links if one.role != LinkRole.SILENT}.values():
+        """Yield a warning for each of `links` that worked before the change, and is broken now.
+
+        `was` and `now` are the old and the new path of the file that contains the links.
+        """
+        for link in {
+            written.destination: written for written in links if written.role != LinkRole.SILENT
+        }.values():
             lost = "file" if self._new.is_passed_over(link, now) else self._new.lost(link, now)
             if lost and (file := self._reached(link, was, now)):
                 if lost not in ("heading", "block"):
@@ -197,7 +225,11 @@ class _LinkCheck:
                 yield DiffWarning(WarningCode.BROKEN_LINK, now, message, target)
 
     def _reached(self, link: WrittenLink, was: str, now: str) -> str | None:
-        """The file in which the link found all that it names, before the change."""
+        """Return the file that `link` led to before the change, or None if it was already broken.
+
+        `was` and `now` are the old and the new path of the link's own file. If the link's target
+        still exists, its heading or id must have been there before too.
+        """
         file, new_file = self._old.files.resolve(link, was), self._new.files.resolve(link, now)
         if file is None and new_file is not None and new_file in self._files:
             # A link that was brought up to date with a renamed note may still miss its heading.
@@ -211,36 +243,44 @@ class _LinkCheck:
         return file if had and not self._new.anchor_in(new_file, link, loosely=True) else None
 
     def _added(self) -> Iterator[DiffWarning]:
+        """Yield a warning for each link that the change added, and that leads nowhere."""
         old, new = list[Located](), list[Located]()
         for path, (was, now) in self._files.items():
-            old += [(path, one) for _, one in _dead_links(self._old, was)]
+            old += [(path, finding) for _, finding in _dead_links(self._old, was)]
             for link, finding in _dead_links(self._new, now):
                 if link and (self._reached(link, was or path, path) or self._may_exist(link, path)):
                     continue
                 new.append((path, finding))
-        added = {(path, one.written): one for path, one in added_findings(old, new)}
-        for (path, _), one in added.items():
-            message = one.message.replace("this ", "a new ", 1)
-            yield DiffWarning(WarningCode.BROKEN_LINK, path, message, one.target)
+        added = {(path, finding.written): finding for path, finding in added_findings(old, new)}
+        for (path, _), warned in added.items():
+            message = warned.message.replace("this ", "a new ", 1)
+            yield DiffWarning(WarningCode.BROKEN_LINK, path, message, warned.target)
 
     def _may_exist(self, link: WrittenLink, path: str) -> bool:
+        """Return whether `link`, in the file `path`, may lead to an unversioned file, as git
+        ignores some.
+        """
         if self._new.files.resolve(link, path):
             return False
         return not self._context.unversioned or bool(self._unversioned.resolve(link, path))
 
     @cached_property
     def _unversioned(self) -> FileIndex:
+        """Return an index of the files that exist but are not under version control."""
         unversioned = self._context.unversioned
         return FileIndex(unversioned() if unversioned else (), self._new.dialect)
 
 
 def _dead_links(index: LinkIndex, path: str | None) -> list[tuple[WrittenLink | None, Finding]]:
-    """Those that `check` calls errors. A label that is not defined has no link."""
+    """Return the links in the file `path` that `check` reports as broken, each with its finding.
+
+    The link is None for a reference to an undefined label. The list is empty if `path` is None.
+    """
     if not (path and (scan := index.scan(path))):
         return []
     found = [*index.findings(path), *((None, finding) for finding in scan.findings)]
     weighed = (
-        (link, as_hint_on_other_sites(one, link, path, index) if link else one)
-        for link, one in found
+        (link, as_hint_on_other_sites(finding, link, path, index) if link else finding)
+        for link, finding in found
     )
-    return [(link, one) for link, one in weighed if one.code == BROKEN_LINK]
+    return [(link, finding) for link, finding in weighed if finding.code == BROKEN_LINK]

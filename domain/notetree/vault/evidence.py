@@ -1,7 +1,8 @@
-"""Judge whether two like texts are one text, or only come from one template.
+"""Judge whether two similar texts are versions of one text, or only come from the same template.
 
-The evidence is a text's *own* words, which no other note has. The template may be nowhere in the
-vault, so two notes are also read as forms, whose fields and sections are filled in:
+The evidence is a text's distinctive words, which no other note has. They are compared as shingles:
+single words, and pairs of neighbouring words. The template may not be in the vault, so two notes
+are also compared as forms, whose fields and sections are filled in:
 
     Ann.md: ## Role / Plumber      Bob.md: ## Role / Accountant      -> two notes
 """
@@ -20,32 +21,38 @@ from notetree.text.words import Shingles, is_respelled, overlap, shingles, words
 from notetree.tree.node import walk
 from notetree.vault.correspondence import is_stamp_field
 
-# The shingles of a sentence of four words. A section with fewer holds a value, such as a name.
+# The number of shingles in a sentence of four words. A shorter section holds a value, such as a
+# name.
 _SENTENCE = 7
-# The shingles of about 200 words, which is more prose than a template has.
+# The number of shingles in about 200 words, which is more prose than a template has.
 _ESSAY = 300
-# A sentence that keeps this much was reworded, and one that keeps less was replaced.
+# A sentence that keeps this share of its shingles was reworded. One that keeps less was replaced.
 _REWORDED = 2 / 3
-# A section's label is `#` and its heading. This one is for the text above and under the title.
+# A section's label is `#` plus its heading. This label is for the preamble and the title's section.
 _TOP = "#"
 
 
 class _Difference(Enum):
+    """How two notes differ in the values under the headings and labels that both have."""
+
     NONE = auto()
     # A blank has been filled in.
     FILLED = auto()
-    # A value has given way to another, or to a blank.
+    # A value has been replaced by another, or by a blank.
     REPLACED = auto()
 
 
 class Form:
-    """A note read as a filled-in form: what stands under each heading, and after each label."""
+    """A note read as a filled-in form: the values under each heading, and after each `label:`.
+
+    `slots` maps each heading or label to its lines or values. `title` holds the title's words.
+    """
 
     def __init__(self, note: Note) -> None:
         self.slots: dict[str, list[str]] = defaultdict(list)
-        # The lines that are no heading, task, table row or labelled value.
+        # The lines that are not a heading, a task, a table row or a labelled value.
         self.prose: set[str] = set()
-        # All of the note but its stamps.
+        # The note's text, without the fields that only record its last edit.
         self.text = note.root.text
         self._name = set(words(file_key(note.path)))
         for field in note.frontmatter.fields:
@@ -69,6 +76,9 @@ class Form:
                 self._add_line(heading, line)
 
     def _add_line(self, heading: str, line: str) -> None:
+        """Record `line` under its own label if it has one, as `Role: Plumber` has, or else under
+        `heading`.
+        """
         parts = split_block(line)
         row = re.fullmatch(r"\|([^|]*)\|(.*)", parts.words.strip())
         label, value = row.groups() if row else prompt_of(parts.words.replace("::", ":", 1))
@@ -80,6 +90,11 @@ class Form:
                 self.prose.add(value)
 
     def _add_field(self, label: str, value: str) -> None:
+        """Record `value` under `label`. A placeholder leaves the label blank.
+
+        Fields that only record the last edit, and a title that repeats the file's name, are
+        skipped.
+        """
         label = label.strip().casefold()
         # A title that repeats the file's name changes when the note is renamed.
         is_name = label == "title" and not self._name.isdisjoint(words(value.lower()))
@@ -90,13 +105,18 @@ class Form:
 
 
 def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bool) -> bool:
-    """Say whether `new` is `old`, perhaps edited. `others` are the notes most like `old`."""
-    before = _marks(old.text)
+    """Return whether `new` is the note `old`, perhaps edited, and not another from the same
+    template.
+
+    `others` are the notes most like `old`: text that they have too is no evidence. `has_like_name`
+    says that the two file names are similar.
+    """
+    before = _line_shingles(old.text)
     if old.text == new.text:
-        is_common = any(before <= _marks(other.text) for other in others)
+        is_common = any(before <= _line_shingles(other.text) for other in others)
         is_blank_form = not any(old.slots.values())
         return bool(before) and (has_like_name or not (is_common or is_blank_form))
-    if not (kept := _own_text_kept(old.text, new.text, others)):
+    if not (kept := _distinctive_text_kept(old.text, new.text, others)):
         return False
     prose = _prose_among(kept, old, new)
     labels = (old.slots.keys() & new.slots.keys()) - {_TOP}
@@ -111,14 +131,20 @@ def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bo
 
 
 def _is_retitled(old: Form, new: Form) -> bool:
-    """Say whether a note has a new title: not a longer or shorter one, nor an old heading."""
+    """Return whether `new` has a different title from `old`.
+
+    A title with words only added or only removed does not count, nor does a heading of `old`.
+    """
     headings = (set(words(label)) for label in old.slots if label.startswith("#"))
     return not (old.title <= new.title or new.title <= old.title or new.title in headings)
 
 
 def is_same_section(old: Section, new: Section, note: Note) -> bool:
-    """Say whether a section of `note` was renamed, and not replaced by one from its template."""
-    before, after = ({*words(one.heading.casefold())} for one in (old, new))
+    """Return whether `new` is the section `old` of `note`, perhaps under another heading.
+
+    Return False if `new` seems to be a different section that was made from the same template.
+    """
+    before, after = ({*words(section.heading.casefold())} for section in (old, new))
     body = old.text.removeprefix(old.heading_source)
     is_alike = before <= after or after <= before or is_respelled(old.heading, new.heading)
     if is_alike or not words(body):
@@ -127,23 +153,28 @@ def is_same_section(old: Section, new: Section, note: Note) -> bool:
     if _difference(*forms) is _Difference.REPLACED:
         return False
     inside = set(walk(old))
-    others = _marks(
-        "\n".join(one.heading_source + one.body for one in note.walk() if one not in inside)
+    others = _line_shingles(
+        "\n".join(
+            section.heading_source + section.body
+            for section in note.walk()
+            if section not in inside
+        )
     )
     filled = (line for line in body.splitlines() if not line.rstrip("*_ ").endswith(":"))
-    own = _marks("\n".join(filled)) - others
-    return not own.isdisjoint(_marks(new.text.removeprefix(new.heading_source)))
+    own = _line_shingles("\n".join(filled)) - others
+    return not own.isdisjoint(_line_shingles(new.text.removeprefix(new.heading_source)))
 
 
 def is_same_passage(
     before: str, after: str, old: Form, new: Form, others: Sequence[Form], is_swap: bool
 ) -> bool:
-    """Say whether the text `before` left the note `old` to become the text `after` in `new`.
+    """Return whether the text `before` moved out of the note `old` and became `after` in `new`.
 
-    `is_swap` says that `old` was deleted and `new` was added.
+    Text that the similar notes `others` have too is no evidence of a move. `is_swap` says that
+    `old` was deleted and `new` was added.
     """
-    kept = _own_text_kept(before, after, others)
-    # One word, such as "TBD", is as likely to be the other note's own.
+    kept = _distinctive_text_kept(before, after, others)
+    # A single word, such as "TBD", may just as well have been written anew in the other note.
     if len(kept) < 2:
         return False
     difference = _difference(old, new)
@@ -152,16 +183,22 @@ def is_same_passage(
     return difference is _Difference.NONE or bool(_prose_among(kept, old, new))
 
 
-def _own_text_kept(before: str, after: str, others: Sequence[Form]) -> Shingles:
-    """Return what `after` has of the own text of `before`, or nothing if that is under half."""
-    own = _marks(before).difference(*(_marks(other.text) for other in others))
-    kept = own & _marks(after)
+def _distinctive_text_kept(before: str, after: str, others: Sequence[Form]) -> Shingles:
+    """Return the words and word pairs of `before` that are in `after`, and in none of `others`.
+
+    The set is empty if `after` keeps less than half of those that are unique to `before`.
+    """
+    own = _line_shingles(before).difference(*(_line_shingles(other.text) for other in others))
+    kept = own & _line_shingles(after)
     return kept if 2 * len(kept) >= len(own) else frozenset()
 
 
 def _prose_among(kept: Shingles, old: Form, new: Form) -> Shingles:
-    """Return the part of `kept` that is prose, if it has a whole sentence or is most of `kept`."""
-    prose = kept & _marks("\n".join(old.prose)) & _marks("\n".join(new.prose))
+    """Return those of the words and word pairs `kept` that are in the prose of both notes.
+
+    The set is empty unless they include a whole unchanged sentence, or make up most of `kept`.
+    """
+    prose = kept & _line_shingles("\n".join(old.prose)) & _line_shingles("\n".join(new.prose))
     unchanged = map(shingles, old.prose & new.prose)
     has_sentence = any(
         len(line) >= _SENTENCE and 2 * len(line & kept) > len(line) for line in unchanged
@@ -171,8 +208,11 @@ def _prose_among(kept: Shingles, old: Form, new: Form) -> Shingles:
 
 
 def _difference(old: Form, new: Form) -> _Difference:
-    """Compare what the two notes have under the labels that both have."""
-    # A section that became a note of its own stands at the top there, and replaces nothing.
+    """Return whether `new` replaced a value of `old`, only filled in a blank, or did neither.
+
+    Only the headings and labels that both notes have are compared.
+    """
+    # When a section becomes a note, its text is at the top of that note, and replaces nothing.
     known = {line for lines in old.slots.values() for line in lines}
     top = [line for line in new.slots[_TOP] if line in old.slots[_TOP] or line not in known]
     shared = {label: lines for label, lines in new.slots.items() if label in old.slots}
@@ -184,19 +224,28 @@ def _difference(old: Form, new: Form) -> _Difference:
 
 
 def _is_replaced(label: str, before: list[str], after: list[str]) -> bool:
+    """Return whether the lines `before` under `label` were removed or replaced by others in
+    `after`.
+
+    Only adding words, only dropping words, or lightly rewording a section's prose is no
+    replacement.
+    """
     if not after:
         return bool(before) and label != _TOP
     gone, come = (
-        _marks("\n".join(set(one) - set(other)))
-        for one, other in ((before, after), (after, before))
+        _line_shingles("\n".join(set(lines) - set(other)))
+        for lines, other in ((before, after), (after, before))
     )
     was, now = ({mark for mark in marks if " " not in mark} for marks in (gone, come))
     if was <= now or now <= was:
         return False
-    is_value = not label.startswith("#") or len(_marks("\n".join(before))) <= _SENTENCE
+    is_value = not label.startswith("#") or len(_line_shingles("\n".join(before))) <= _SENTENCE
     return is_value or overlap(gone, come) < _REWORDED
 
 
-def _marks(text: str) -> Shingles:
-    """Return the shingles of each line. A pair of words across two lines is nobody's wording."""
+def _line_shingles(text: str) -> Shingles:
+    """Return the words in `text`, and its pairs of neighbouring words within each line.
+
+    A pair across two lines is left out, as nobody wrote it as a phrase.
+    """
     return frozenset().union(*map(shingles, text.splitlines()))

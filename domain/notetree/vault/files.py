@@ -1,4 +1,4 @@
-"""One file of a vault merge: its three versions, and what becomes of it by itself."""
+"""One file in a vault merge: its three versions, and their merge without regard to other files."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,37 +15,42 @@ from notetree.tree.node import OURS, THEIRS, other_side
 from notetree.vault.change import MemorySnapshot
 from notetree.vault.snapshot import Snapshot
 
-# A stored version to keep, or new content.
+# A merged file's content: the token of a stored version to keep (str), or new content (bytes).
 Content = str | bytes
 
 
 class FileOutcome(NamedTuple):
-    """`content` is None if the file is to go."""
+    """The result of merging one file of a vault. `content` is None if the file is to be deleted."""
 
     content: Content | None
-    # How its text was merged, and the choices that were made.
+    # The conflicts and the resolutions in the file's text.
     result: MergeResult = MergeResult("")
-    # A conflict over the file as a whole.
+    # The message for a conflict over the whole file, as when one side deleted it.
     problem: str | None = None
-    # The other version, if it has to be kept beside this one.
+    # The other side's version, if it has to be kept under another name.
     rival: Content | None = None
-    # The side of which the outcome leaves something out.
+    # The side some of whose content was dropped, as by a rule or a choice of side.
     left_out: int | None = None
-    # True if its only problem is a link that leads astray. Either side would give the same text.
+    # True if the only problem is a link that no longer leads to the text that it did. Choosing
+    # either side would give the same content.
     is_only_astray: bool = False
 
     @property
     def is_clean(self) -> bool:
+        """Return whether there is no conflict, either in the text or over the whole file."""
         return self.result.clean and not self.problem
 
     def takes_each_answer(self, path: str) -> bool:
-        """Say whether each of its conflicts can be settled by itself, as those of a note can."""
+        """Return whether this file's conflicts can be settled one by one, as in a Markdown note."""
         return bool(self.result.pieces) and not is_data_file(path)
 
 
 @dataclass(frozen=True, slots=True)
 class VaultFile:
-    """`path` is where it is to stand. A version that lacks it has None among the `paths`."""
+    """One file in a three-way vault merge, with its path in the base, in ours and in theirs.
+
+    `path` is its path after the merge. `paths` has None for a version that lacks the file.
+    """
 
     path: str
     paths: Sides[str | None]
@@ -53,45 +58,61 @@ class VaultFile:
 
     @property
     def versions(self) -> Sides[str | None]:
+        """Return the file's content token, such as a blob id, in each version. None is a missing
+        file.
+        """
         return Sides(*(path and side.versions[path] for path, side in self._places()))
 
     @property
     def is_note(self) -> bool:
+        """Return whether the file is a note, a map or a graph in every version that has it."""
         return all(side.is_note(path) for path, side in self._places() if path)
 
     @property
     def is_untracked_by_one(self) -> bool:
-        """Whether it is each device's own, and one side has taken it out of the repository."""
+        """Return whether this is a per-device file, such as a window layout, that only one side
+        has.
+        """
         return is_per_device(self.path) and bool(self.paths.ours) != bool(self.paths.theirs)
 
     @property
     def is_renamed_and_deleted(self) -> bool:
-        """Whether one side renamed it, and the other deleted it."""
+        """Return whether one side renamed the file, and the other deleted it."""
         return not (is_trivial_merge(*self.paths) or (self.paths.ours and self.paths.theirs))
 
     def read(self) -> Sides[bytes]:
+        """Return the file's bytes in the base, ours and theirs. A version that lacks it gives
+        `b""`.
+        """
         return Sides(*(side.read(path) if path else b"" for path, side in self._places()))
 
     def content_of(self, content: Content) -> bytes:
-        """The bytes of new content, or of one of its versions."""
+        """Return `content` as bytes. If it is the token of one of the file's versions, read that
+        version.
+        """
         if isinstance(content, bytes):
             return content
         side = self.versions.index(content)
         return self.snapshots[side].read(self.paths[side] or "")
 
     def _places(self) -> Iterator[tuple[str | None, Snapshot]]:
+        """Yield the file's path and the snapshot for the base, for ours and for theirs."""
         return zip(self.paths, self.snapshots, strict=True)
 
 
 def file_with(path: str, contents: Sides[bytes | None]) -> VaultFile:
-    """Return a file whose three versions are at hand. None is a version that lacks it."""
+    """Return a `VaultFile` at `path` with the three given `contents`. None is a missing version."""
     paths = Sides(*(None if data is None else path for data in contents))
     snapshots = Sides[Snapshot](*(MemorySnapshot({path: data}) for data in contents))
     return VaultFile(path, paths, snapshots)
 
 
 def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
-    """By the rule for its path, else by its format, else as the person chose."""
+    """Merge the three versions of one file, without regard to other files.
+
+    A rule for its path in the settings comes first, and then the merge for its format. A file that
+    cannot be merged is a conflict as a whole, unless `options.take` chooses.
+    """
     versions = file.versions
     if is_trivial_merge(*versions):
         return FileOutcome(changed(*versions))
@@ -115,6 +136,7 @@ def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
 
 
 def merged_content(file: VaultFile, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
+    """Merge the three contents `versions` by the format of `file`, and return the outcome."""
     data, result = merge_bytes(versions, file.path, options)
     return FileOutcome(data, result, left_out=side_left_out(file.path, result, options))
 
@@ -122,10 +144,11 @@ def merged_content(file: VaultFile, versions: Sides[bytes], options: MergeOption
 def answered_file(
     file: VaultFile, outcome: FileOutcome, answers: Sequence[Answer | None], options: MergeOptions
 ) -> FileOutcome:
-    """Settle the conflicts in a file's content, each by its answer in their order.
+    """Return `outcome` with its conflicts settled by `answers`, which has one for each, in order.
 
-    A canvas, a base or a map takes one side, or both, throughout: that of the first answer.
-    A note that one side lacks goes, if its answers leave nothing of it.
+    An answer of None leaves a note's conflict open. A canvas, a base or a map applies the first
+    answer to all its conflicts. A note that one side lacks is deleted if the answers leave it
+    blank.
     """
     if not outcome.takes_each_answer(file.path):
         assert not isinstance(answers[0], OwnText), "only a note takes a person's text"
@@ -152,7 +175,11 @@ def note_outcome(
 
 
 def whole_file_outcome(file: VaultFile, problem: str, options: MergeOptions) -> FileOutcome:
-    """Unless a person takes one side, every version that a side still has is kept."""
+    """Return the outcome for a file whose versions cannot be merged, for the reason `problem`.
+
+    If `options` take one side, its version is used. Otherwise each side's version is kept, and that
+    is a conflict unless they take both.
+    """
     if options.takes_one_side:
         return _whole(file, options.preferred, options)
     own, other = file.versions[options.device], file.versions[options.other_device]
@@ -163,10 +190,12 @@ def whole_file_outcome(file: VaultFile, problem: str, options: MergeOptions) -> 
 
 
 def choice_result(rule: Rule) -> MergeResult:
+    """Return a `MergeResult` with no text, which only records that the choice `rule` was made."""
     return MergeResult("", (), (Resolution(rule),))
 
 
 def _whole(file: VaultFile, side: int, options: MergeOptions) -> FileOutcome:
+    """Return the outcome that keeps the whole version of `side`, and drops the other side's."""
     return FileOutcome(
         file.versions[side], choice_result(options.kept(side)), left_out=other_side(side)
     )

@@ -1,4 +1,4 @@
-"""Weigh findings: which of them a change brought, and which broken links are only hints."""
+"""Classify the findings of `check`: which ones a change added, and which broken links are hints."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cache
@@ -12,6 +12,7 @@ from notetree.vault.link_index import BROKEN_LINK, LinkIndex
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.unpaired import unpaired
 
+# A file's path, and a finding in that file.
 Located = tuple[str, Finding]
 UNRESOLVED_LINK = "unresolved-link"
 _ANCHORS = ("heading", "block")
@@ -20,11 +21,11 @@ _ANCHORS = ("heading", "block")
 def added_findings(old: Sequence[Located], new: Sequence[Located]) -> list[Located]:
     """Return the `new` findings that are not among the `old`.
 
-    The `old` ones must be given under the paths that their files have now.
-    Each old finding accounts for one like it: in the same section if there is one, else in the
-    same file, else, for a link, wherever its text has gone.
+    The `old` ones must be given under the paths that their files have now. Each old finding cancels
+    one equal new finding: in the same section if possible, else in the same file, else, for a link,
+    in any file.
     """
-    for key in (_section_key, _file_key, _link_key, _anchor_key):
+    for key in (_section_key, _file_key, _any_file_key, _anchor_key):
         old, new = unpaired(old, new, key), unpaired(new, old, key)
     return list(new)
 
@@ -41,7 +42,7 @@ def _file_key(located: Located) -> Hashable:
     return path, _fault_key(finding)
 
 
-def _link_key(located: Located) -> Hashable:
+def _any_file_key(located: Located) -> Hashable:
     """Return a key that is equal for findings about the same faulty link, in whatever file.
 
     Findings that are not about a link get equal keys only within one file.
@@ -62,6 +63,7 @@ def _anchor_key(located: Located) -> Hashable:
 
 
 def _fault_key(finding: Finding) -> Hashable:
+    """Return a key that is equal for two findings of the same problem, ignoring where they are."""
     subject = finding.written or (finding.target, without_position(finding.message))
     # A hint about an anchor must not hide that the whole note has gone since.
     is_anchor = finding.code == UNRESOLVED_LINK and finding.missing in _ANCHORS
@@ -71,9 +73,10 @@ def _fault_key(finding: Finding) -> Hashable:
 def as_hint_on_other_sites(
     finding: Finding, link: WrittenLink | None, path: str, index: LinkIndex
 ) -> Finding:
-    """Turn a broken link in `path` into a hint, if it may work by another tool's rules.
+    """Return `finding` downgraded to a hint if its broken `link` may work in a site generator.
 
-    `link` is None for an undefined label.
+    Any other finding is returned unchanged. `path` is the link's file, and `link` is None for an
+    undefined label.
     """
     if finding.code != BROKEN_LINK or not _tool_behind(link, path, index):
         return finding
@@ -81,18 +84,24 @@ def as_hint_on_other_sites(
 
 
 def tools_behind_hints(found: Iterable[Located], index: LinkIndex) -> set[str]:
-    """Return the names of the tools on whose account some broken links are only hints."""
-    hinted = {p for p, one in found if (one.code, one.severity) == (UNRESOLVED_LINK, Severity.INFO)}
+    """Return the names of the site generators because of which broken links in `found` are only
+    hints.
+    """
+    hinted = {
+        p
+        for p, finding in found
+        if (finding.code, finding.severity) == (UNRESOLVED_LINK, Severity.INFO)
+    }
     links = ((link, path) for path in hinted for link in (None, *dict(index.findings(path))))
     return {tool for link, path in links if (tool := _tool_behind(link, path, index))}
 
 
 def _tool_behind(link: WrittenLink | None, path: str, index: LinkIndex) -> str | None:
-    """Return the name of the tool by whose rules a link in `path` may work, if there is one.
+    """Return the name of a site generator in which `link`, in the file `path`, may work, or None.
 
     That is the tool that builds the link's note, or else the one that makes its target's anchors.
-    Return None for Obsidian's and Logseq's wikilinks, and if the settings name a dialect, since we
-    know those rules.
+    Return None for Obsidian's and Logseq's wikilinks, and if the settings name a link dialect,
+    since we know those rules.
     """
     dialect = index.dialect.at(path)
     if not dialect.other_sites or (dialect.is_editor and link and is_wiki(link)):
@@ -107,19 +116,27 @@ def _tool_behind(link: WrittenLink | None, path: str, index: LinkIndex) -> str |
 def with_lost_definitions(
     found: Sequence[Located], old_files: Snapshot, old_paths: Mapping[str, str]
 ) -> list[Located]:
-    """Turn each hint about an undefined label into an error if `old_files` still defined it."""
+    """Return `found` with each hint about an undefined label made an error, if it was defined
+    before.
+
+    `old_files` is the earlier state, and `old_paths` maps a renamed file's path to its path there.
+    """
 
     @cache
     def old_text(path: str) -> str:
+        """Return the earlier text of the file `path` in lower case, or "" if there was none."""
         was = old_paths.get(path, path)
         return (text_at(old_files, was) or "").casefold() if was in old_files.versions else ""
 
-    def judged(path: str, one: Finding) -> Finding:
-        is_label = one.code == UNRESOLVED_LINK and one.missing is None
-        was_defined = is_label and f"{one.written}:".casefold() in old_text(path)
-        return _no_longer_there(one._replace(missing="definition")) if was_defined else one
+    def judged(path: str, finding: Finding) -> Finding:
+        """Return `finding` as an error if it is about a label that was defined before, else
+        unchanged.
+        """
+        is_label = finding.code == UNRESOLVED_LINK and finding.missing is None
+        was_defined = is_label and f"{finding.written}:".casefold() in old_text(path)
+        return _no_longer_there(finding._replace(missing="definition")) if was_defined else finding
 
-    return [(path, judged(path, one)) for path, one in found]
+    return [(path, judged(path, finding)) for path, finding in found]
 
 
 def with_newly_dead_links(
@@ -129,13 +146,15 @@ def with_newly_dead_links(
     new: LinkIndex,
     old_paths: Mapping[str, str],
 ) -> list[Located]:
-    """Return `found` with an error for each link in `paths` that worked in `old`, and not in `new`.
+    """Return `found` plus an error for each link in `paths` that worked in `old`, and not in `new`.
 
-    The error takes the place of any hint about that link.
+    The error replaces any hint about that link. `old_paths` maps a renamed file's path to its old
+    one.
     """
 
-    def spot(path: str, one: Finding) -> Hashable:
-        return path, one.line, one.written
+    def spot(path: str, finding: Finding) -> Hashable:
+        """Return a key for the link that `finding` is about: its file, its line and its text."""
+        return path, finding.line, finding.written
 
     dead = [
         (path, _no_longer_there(new.finding(link, path, lost)))
@@ -144,10 +163,14 @@ def with_newly_dead_links(
         if link.role != LinkRole.SILENT
         if (lost := _lost_since(link, old, old_paths.get(path, path), new, path))
     ]
-    spots = {spot(*one) for one in dead}
-    kept = [(p, one) for p, one in found if one.code == BROKEN_LINK or spot(p, one) not in spots]
-    told = {spot(*one) for one in kept}
-    return kept + [one for one in dead if spot(*one) not in told]
+    spots = {spot(*located) for located in dead}
+    kept = [
+        (p, finding)
+        for p, finding in found
+        if finding.code == BROKEN_LINK or spot(p, finding) not in spots
+    ]
+    told = {spot(*located) for located in kept}
+    return kept + [located for located in dead if spot(*located) not in told]
 
 
 def _lost_since(
@@ -179,5 +202,6 @@ def _lost_since(
 
 
 def _no_longer_there(finding: Finding) -> Finding:
+    """Return `finding` as a broken-link error which says that the target is no longer there."""
     message = f"the {finding.missing} that this link points to is no longer there"
     return finding._replace(code=BROKEN_LINK, severity=Severity.ERROR, message=message)

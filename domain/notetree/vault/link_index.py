@@ -1,4 +1,7 @@
-"""The links of one state of a vault: where each leads, which are broken, and how to spell one."""
+"""The links of one state of a vault: where each leads, which are broken, and how to write one.
+
+An anchor is a heading or an id that a link can name after `#`. A dialect is one tool's link rules.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -41,35 +44,43 @@ from notetree.vault.snapshot import Snapshot, Tracker, text_at, without_progress
 
 BROKEN_LINK, UNWRITTEN_NOTE = "broken-link", "unwritten-note"
 _UNCHECKED = (LinkRole.SILENT, LinkRole.TAG)
-# What every page has, lines of its source, and footnotes.
+# Anchors that need no definition: a page's top, lines of its source, and footnotes.
 _IMPLIED_ANCHOR = re.compile(
     r"|top|readme|L\d+(?:C\d+)?(?:-L\d+(?:C\d+)?)?|\[\^.*|fn(?:ref)?[:-].*"
 )
 
 _NUMBERED = re.compile(r"(?<![^/])\d+[-_. ]")
 
-# For more names than this, looking for each takes longer than a scan.
+# With more file names than this, searching a text for each takes longer than parsing its links.
 _FEW_KEYS = 20
 
 
 class Destination(NamedTuple):
-    """`anchor` is None for the file as a whole, and for an anchor that is not found in it."""
+    """Where a link leads: a file, and possibly a heading or an id in that file.
+
+    `anchor` is None for a link to the whole file, and if the heading or id was not found.
+    """
 
     path: str
     anchor: Anchor | None = None
 
 
 class PriorLink(NamedTuple):
-    """How things stood when a link last worked."""
+    """What a link repair needs to know of a link before a change: its note, and where it led."""
 
     note_path: str
     destination: Destination
-    # A Markdown link that gave a whole path gets one again, though an editor would need less.
+    # Whether it was a Markdown link with the target's whole path. It then gets a whole path again,
+    # even if an editor would need less.
     is_exact: bool
 
 
 class LinkIndex:
-    """The links of one state of a vault. `scan` gives None for a file that holds no links."""
+    """Resolves, checks and respells the links in one state of a vault.
+
+    `scan` returns a file's links and anchors, or None for a kind of file that has none. `is_closed`
+    says whether a path is in a closed folder, where a link is never reported as broken.
+    """
 
     def __init__(
         self,
@@ -84,18 +95,26 @@ class LinkIndex:
         self._anchors = cache(lambda path: AnchorIndex(self.anchors(path)))
 
     def links(self, path: str) -> Sequence[WrittenLink]:
+        """Return the links that are written in the file `path`."""
         return scan.links if (scan := self.scan(path)) else ()
 
     def anchors(self, path: str) -> Sequence[Anchor]:
+        """Return the headings and ids in the file `path` that a link can name."""
         return scan.anchors if (scan := self.scan(path)) else ()
 
     def follow(self, link: WrittenLink, path: str) -> Destination | None:
+        """Return the file and the anchor that `link`, written in `path`, leads to. None if no file
+        matches.
+        """
         if (file := self.files.resolve(link, path)) is None:
             return None
         return Destination(file, self.anchor_in(file, link))
 
     def anchor_in(self, file: str, link: WrittenLink, *, loosely: bool = False) -> Anchor | None:
-        """Return what a link names in `file`: if `loosely`, as an editor would find it."""
+        """Return the heading or id in `file` that `link` names after its `#`, or None.
+
+        With `loosely`, inexact spellings match too, as they do in an editor.
+        """
         if not link.anchor:
             return None
         is_editor = self.dialect.is_editor
@@ -105,19 +124,29 @@ class LinkIndex:
         )
 
     def before(self, link: WrittenLink, path: str) -> PriorLink | None:
-        """Return what a later repair must know of a link, or None if it leads to no file."""
+        """Return a record of where `link`, written in `path`, leads now, for repairing it after a
+        change.
+
+        Return None if the link leads to no file.
+        """
         if (found := self.follow(link, path)) is None:
             return None
         return PriorLink(path, found, self.is_exact(link, path, found.path))
 
     def lost(self, link: WrittenLink, path: str) -> str | None:
-        """Return what a link fails to reach: "note", "attachment", "file", "heading" or "block"."""
+        """Return the kind of target that `link`, written in `path`, fails to reach.
+
+        That is "note", "attachment", "file", "heading" or "block". Return None if the link works,
+        or if that cannot be known.
+        """
         if (file := self.files.resolve(link, path)) is None:
             return None if self.is_unknowable(link, path) else _kind_of_file(link)
         return self.lost_anchor(link, file)
 
     def lost_anchor(self, link: WrittenLink, file: str) -> str | None:
-        """Return "heading" or "block" if `file` is known to lack what a link names in it."""
+        """Return "heading" or "block" if `file` surely lacks the anchor that `link` names, else
+        None.
+        """
         if not link.anchor or self.anchor_in(file, link):
             return None
         name, scan = anchor_named(link), self.scan(file)
@@ -126,7 +155,10 @@ class LinkIndex:
         return "block" if name.startswith("^") else "heading"
 
     def anchor_fit(self, link: WrittenLink, file: str) -> Fit:
-        """Say how well a link's anchor fits `file`. For a site's page, guessed slugs count too."""
+        """Return how well the `#anchor` of `link` matches a heading or an id in `file`.
+
+        For a page that a site generator builds, the slugs that it probably makes count too.
+        """
         if not self.lost_anchor(link, file):
             return Fit.WHOLE
         dialect = self.dialect.at(file)
@@ -135,9 +167,11 @@ class LinkIndex:
         return self._anchors(file).fit_on_a_site(link) if is_guessed else Fit.NONE
 
     def likely_target(self, link: WrittenLink, path: str) -> str | None:
-        """Return the file that a link reaches, or else guess the page or folder that a site shows.
+        """Return the file that `link` in `path` resolves to, or else guess its page or folder on a
+        site.
 
-        A guess is good enough for comparing two states, but not for a repair.
+        Return None if there is no guess. A guess is good enough to compare two states, but not to
+        repair.
         """
         if (file := self.files.resolve(link, path)) or is_wiki(link):
             return file
@@ -156,11 +190,15 @@ class LinkIndex:
         return next(chain(pages, filter(self.files.is_folder, places)), None)
 
     def is_unknowable(self, link: WrittenLink, path: str) -> bool:
-        """Say whether a link names a folder, a built page, or a place where we do not look."""
+        """Return whether `link`, written in `path`, may work even if it resolves to no file of the
+        vault.
+
+        That is so for a link to a folder, to a page that a site generates, or into a dot-folder.
+        """
         name, dialect = nfc(file_named(link)), self.dialect.at(path)
         reached = place_reached(link, path, dialect)
         if dialect.layout is UrlLayout.FOLDERS and re.fullmatch(r"\.[./]*", name):
-            # `../` is some folder from the page's file, and another from its address.
+            # `../` means one folder from the page's file, and a different one from its web address.
             return bool(INDEX_PAGE.search(splitext(path)[0]))
         if is_dotted(reached) or self.files.is_below_a_file(reached):
             return True
@@ -177,10 +215,11 @@ class LinkIndex:
         return name.endswith("/") and bool(dialect.is_editor or dialect.site)
 
     def is_passed_over(self, link: WrittenLink, path: str) -> bool:
-        """Say whether a link reaches no file or folder, and yet has no finding.
+        """Return whether `link` in `path` reaches no file or folder, and yet `check` does not
+        report it.
 
-        A tag needs no page, and `/guide/setup` may be a page that is no file. Only an earlier
-        state, in which it did reach a file, can show that such a link is broken.
+        A tag needs no page, and `/guide/setup` may be a generated page. Such a link is known to be
+        broken only if it reached a file in an earlier state.
         """
         if link.role == LinkRole.SILENT or (is_wiki(link) and link.role != LinkRole.TAG):
             return False
@@ -192,7 +231,9 @@ class LinkIndex:
         return link.role == LinkRole.TAG or is_unknown
 
     def findings(self, path: str) -> Iterator[tuple[WrittenLink, Finding]]:
-        """Yield each link in a file that does not work, with what `check` says of it."""
+        """Yield each link in the file `path` that does not work, with the finding that `check`
+        reports.
+        """
         for link in self.links(path):
             if link.role in _UNCHECKED:
                 continue
@@ -201,13 +242,22 @@ class LinkIndex:
                 yield link, self.finding(link, path, lost)
 
     def _may_be_closed(self, link: WrittenLink, path: str) -> bool:
-        """Say whether a link spells a closed path, from its note or from an editor's root."""
+        """Return whether `link` names a path in a closed folder, from its note `path` or the
+        vault's root.
+        """
         bases = [path, ""] if self.dialect.is_editor else [path]
         places = (place_reached(link, base, self.dialect) for base in bases)
-        return any(self._is_closed(one if splitext(one)[1] else f"{one}.md") for one in places)
+        return any(
+            self._is_closed(place if splitext(place)[1] else f"{place}.md") for place in places
+        )
 
     def finding(self, link: WrittenLink, path: str, lost: str) -> Finding:
-        """Describe a link in the file `path` that fails to reach a `lost`, such as a "note"."""
+        """Return the finding that `check` reports for a `link` in the file `path` that does not
+        work.
+
+        `lost` says what is missing, such as "note" or "heading". A missing note is only a hint
+        where people often link to notes that they have not yet written.
+        """
         found = BROKEN_LINK, Severity.ERROR, f"this link leads to no {lost}"
         if lost == "extension":
             found = BROKEN_LINK, Severity.ERROR, "this link leaves out the note's extension"
@@ -224,7 +274,11 @@ class LinkIndex:
     def spelled(
         self, link: WrittenLink, path: str, goal: Destination, before: PriorLink
     ) -> WrittenLink | None:
-        """Return `link` as the note `path` must spell it to reach `goal`. None if no form does."""
+        """Return `link` rewritten so that it leads from the note `path` to `goal`, or None if it
+        cannot.
+
+        The link keeps the style that it had `before`, and is returned unchanged if it already fits.
+        """
         was, now, dialect = before.destination.anchor, goal.anchor, self.dialect.at(path)
         # A section that became a whole note has no heading, and needs no anchor.
         link = link._replace(anchor="") if was and not now else link
@@ -232,7 +286,7 @@ class LinkIndex:
         if to_file and was and now:
             others = anchor_forms(link, was, now, self.anchors(goal.path), dialect)
             forms = (to_file._replace(anchor=name) for name in chain([link.anchor], others) if name)
-            new = next((one for one in forms if self.follow(one, path) == goal), None)
+            new = next((form for form in forms if self.follow(form, path) == goal), None)
         is_respelled = new and new.target != link.target and self._lacks_extension(new, goal.path)
         if new and is_respelled and dialect.layout is UrlLayout.FOLDERS:
             # The address of `setup/index.md` is `setup`.
@@ -242,13 +296,22 @@ class LinkIndex:
     def _to_file(
         self, link: WrittenLink, path: str, file: str, before: PriorLink
     ) -> Iterator[WrittenLink]:
-        def leads_there(one: WrittenLink) -> bool:
-            is_found = self.files.resolve(one, path) == file
-            return is_found and (not before.is_exact or self.is_exact(one, path, file))
+        """Yield the spellings of `link` that lead from the note `path` to `file`, the preferred
+        first.
+
+        The link as it is comes first, if it works. Its anchor is not looked at.
+        """
+
+        def leads_there(candidate: WrittenLink) -> bool:
+            """Return whether `candidate` resolves to `file`, and by its whole path if the old link
+            did.
+            """
+            is_found = self.files.resolve(candidate, path) == file
+            return is_found and (not before.is_exact or self.is_exact(candidate, path, file))
 
         yield from filter(leads_there, [link])
         was, layout = (before.note_path, before.destination.path), self.dialect.at(path).layout
-        is_unsure = any(self._has_other_address(one, layout) for one in {path, file} - {was[0]})
+        is_unsure = any(self._has_other_address(page, layout) for page in {path, file} - {was[0]})
         if is_unsure and self._lacks_extension(link, was[1]):
             # With an extension the link names the file, whatever addresses the two pages have.
             link = with_path(link, file_named(link) + splitext(was[1])[1])
@@ -257,47 +320,70 @@ class LinkIndex:
         yield from filter(leads_there, (link._replace(target=form) for form in forms))
 
     def is_exact(self, link: WrittenLink, path: str, file: str) -> bool:
+        """Return whether `link` is a Markdown link that gives the whole path from the note `path`
+        to `file`.
+
+        A wikilink never does, nor does a link that an editor resolves only by searching for its
+        name.
+        """
         return not is_wiki(link) and (not link.target or self.files.exactly(link, path) == file)
 
     def _has_own_address(self, path: str) -> bool:
+        """Return whether the note `path` sets its own web address, as with a `slug` field."""
         return bool(path in self.paths and (scan := self.scan(path)) and scan.has_own_address)
 
     def _has_other_address(self, path: str, layout: UrlLayout) -> bool:
-        """Say whether a page's address is not its path, on a site where links may name files."""
+        """Return whether the page `path` has a web address that differs from its path.
+
+        Only site layouts in which a link may also name the file itself count.
+        """
         is_trimmed = _NUMBERED.search(path) or INDEX_PAGE.search(splitext(path)[0])
         if layout is UrlLayout.UNNUMBERED and is_trimmed:
             return True
         return layout in (UrlLayout.FILES, UrlLayout.UNNUMBERED) and self._has_own_address(path)
 
     def _lacks_extension(self, link: WrittenLink, file: str) -> bool:
-        """Say whether a link to `file` is a web page's, and leaves out the note's extension."""
+        """Return whether `link` is a web-style link to the note `file` that omits the file's
+        extension.
+
+        Wikilinks, and any link in an editor such as Obsidian, need no extension and give False.
+        """
         if self.dialect.is_editor or is_wiki(link) or not link.target:
             return False
         return is_note_path(file) and not is_note_path(file_named(link))
 
     def _needs_extension(self, link: WrittenLink, path: str) -> bool:
-        """Say whether a link leaves out an extension where GitHub or MkDocs needs it."""
+        """Return whether `link` omits its target note's extension where GitHub or MkDocs requires
+        it.
+        """
         if self.dialect.is_editor or is_wiki(link) or is_note_path(link.target):
             return False
         is_short = self._lacks_extension(link, self.files.resolve(link, path) or "")
         return is_short and not (self.dialect.at(path).other_site or self.is_unknowable(link, path))
 
     def _titles(self) -> dict[str, str]:
+        """Return a map from each page title in the vault to the path of the note that has it."""
         scans = ((path, self.scan(path)) for path in sorted(self.paths, reverse=True))
         return {title: path for path, scan in scans if scan for title in scan.titles}
 
 
 def place_reached(link: WrittenLink, path: str, dialect: Dialect) -> str:
-    """Return the path that a link in the note `path` spells, even if nothing is there."""
+    """Return the vault path that `link`, written in the note `path`, names, even if nothing is
+    there.
+    """
     base = dialect.at(path).site if _is_rooted(link) else base_of(link, path, dialect.at(path))
     return path_beside(base, nfc(file_named(link)).lstrip("/"))
 
 
 def _is_rooted(link: WrittenLink) -> bool:
+    """Return whether the path of `link` starts at the root: it begins with `/`, or is a canvas
+    card's.
+    """
     return file_named(link).startswith("/") or link.role == LinkRole.CARD
 
 
 def _kind_of_file(link: WrittenLink) -> str:
+    """Return what `link` seems to name, by its extension: "attachment", "note" or "file"."""
     name = file_named(link)
     if ATTACHMENT.search(name) or name.lower().endswith((".canvas", ".base")):
         return "attachment"
@@ -307,20 +393,28 @@ def _kind_of_file(link: WrittenLink) -> str:
 
 
 def link_key(link: WrittenLink) -> str:
-    """Return the `file_key` of the file that a link names. Logseq's pages have other keys too."""
+    """Return the lower-case file name that `link` names, without a note's extension, as `file_key`
+    does.
+
+    A Logseq page can be named by other keys too: see `name_keys`.
+    """
     return file_key(file_named(link))
 
 
 def name_keys(path: str, dialect: Dialect, titles: Iterable[str] = ()) -> set[str]:
-    """Return each `link_key` that a link to this file can have."""
+    """Return every `link_key` (normalised target name) that a link to the file `path` can have.
+
+    That is the file's name, and in Logseq also its page name and its `titles`.
+    """
     pages = (page_name(path), page_name(path).replace(".", "/"), *titles)
     return set(map(file_key, (path, *pages) if dialect.has_pages else (path,)))
 
 
 def _may_name(text: str, keys: set[str]) -> bool:
-    """Say whether a text has all the plain words of some key. Most notes do not, and need no scan.
+    """Return whether `text` may link to one of the file names `keys`, without parsing the text.
 
-    A text that may have escaped a plain letter or digit always counts.
+    It may if it has all the ASCII words of some key, or an escape that could hide a letter or a
+    digit. Most notes fail this test, and need not be parsed.
     """
     if re.search(r"%(?:3\d|[46][1-9a-f]|[57][\da])|&#|\\[xu]", folded := text.lower()):
         return True
@@ -328,21 +422,31 @@ def _may_name(text: str, keys: set[str]) -> bool:
 
 
 class Scanner:
-    """Scans each version of a file once, however many states of the vault have it."""
+    """Parses files for their links and anchors, and caches the result for each file version."""
 
     def __init__(
         self, dialect: Dialect, is_closed: Callable[[str], bool] = lambda _: False
     ) -> None:
-        """`is_closed` tells the paths whose files, if they exist, are hidden from the caller."""
+        """Create a scanner that reads links by the rules of `dialect`.
+
+        `is_closed` says whether a path is in a closed folder, whose files are hidden from the
+        caller.
+        """
         self.dialect, self.is_closed = dialect, is_closed
         self._scans: dict[tuple[str, str], Scan | None] = {}
         # The files whose links are unknown because they could not be read for the moment.
         self.busy: set[str] = set()
 
     def index(self, files: Snapshot) -> LinkIndex:
+        """Return a `LinkIndex` of the snapshot `files`, which shares this scanner's cache."""
         return LinkIndex(files.versions, self.dialect, partial(self.scan, files), self.is_closed)
 
     def scan(self, files: Snapshot, path: str) -> Scan | None:
+        """Return the links, anchors and findings of the file `path`, or None if its format has no
+        links.
+
+        A file that cannot be read raises no `InputError`.
+        """
         if not (holds_links(path) and files.is_note(path)):
             return None
         if (key := (path, files.versions[path])) not in self._scans:
@@ -355,23 +459,32 @@ class Scanner:
         return self._scans[key]
 
     def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
-        """Announce that these will all be scanned. A subclass is quicker with many at once."""
+        """Announce that the files at `paths` will be scanned, so that a subclass can load them in
+        bulk.
+        """
 
     def links_to(
         self, files: Snapshot, keys: set[str], track: Tracker = without_progress
     ) -> dict[str, Sequence[WrittenLink]]:
-        """Return, by file, the links that may lead to a file with one of these `file_key`s."""
+        """Return the links that may lead to a file whose `file_key` is in `keys`, by the linking
+        file.
+        """
         paths = [path for path in files.versions if keys and holds_links(path)]
         self.prepare(files, paths)
-        # A page's title tells nothing of its file.
+        # In Logseq a link may name a page by a title that is unrelated to its file, so any link may
+        # match.
         wanted = None if self.dialect.has_pages else keys
         found = ((path, self._links(files, path, wanted)) for path in track(paths, "Reading links"))
         return {path: links for path, links in found if links}
 
     def _scan(self, files: Snapshot, path: str) -> Scan | None:
+        """Read the file `path`, and parse its links and anchors, without using the cache."""
         return scan_bytes(files.read(path), path, LintContext(self.dialect))
 
     def _links(self, files: Snapshot, path: str, keys: set[str] | None) -> Sequence[WrittenLink]:
+        """Return the links in the file `path` that name one of the file names `keys`, or all if it
+        is None.
+        """
         if keys and len(keys) <= _FEW_KEYS:
             text = text_at(files, path)
             if text is not None and not _may_name(text, keys):
@@ -381,9 +494,9 @@ class Scanner:
 
 
 class LinkContext(NamedTuple):
-    """What a diff needs in order to warn of links."""
+    """What a vault diff needs in order to warn of broken links."""
 
     scanner: Scanner
-    # The files that are there but in no version, such as those that git ignores. If that is not
-    # known, neither is whether a new link to a file is dead.
+    # Lists the files that exist but are not versioned, such as those that git ignores. If it is
+    # None, a new link to a missing file is not reported, as the file may be one of those.
     unversioned: Callable[[], Iterable[str]] | None = None

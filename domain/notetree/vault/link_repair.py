@@ -32,18 +32,22 @@ from notetree.vault.rearrange import MovedPlace, aim_at_merged_note, rebased_lin
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import Successors
 
-# Stands for the merged vault where a side is expected.
+# Passed in place of a side, this means the merged vault.
 _MERGED = -1
 # An id that is at most this many lines from a heading belongs to it.
 _ID_REACH = 2
-# A pair holds a side's section, its match in the merged note, and the line of that match.
+# A side's section, its match in the merged note, and the line of that match.
 _Pair = tuple[Section, Section | None, int | None]
 
 
 class Redirects(NamedTuple):
-    """The moves of their side, which its files alone do not show."""
+    """The recorded moves that their side made, which cannot be inferred from its files alone.
 
-    # Each note that went into another, with that note and the heading above its text there.
+    The merge uses them to repair the links that our side added.
+    """
+
+    # Maps each note that was merged into another to that note's path and the heading above its
+    # text.
     merged: Mapping[str, tuple[str, str]]
     place: MovedPlace
     # For each note, the headings of the sections that those moves may have taken or brought.
@@ -51,22 +55,29 @@ class Redirects(NamedTuple):
 
 
 class Repaired(NamedTuple):
+    """A merged file's text after link repair, and the links in it that could not be repaired."""
+
     text: str
-    # Maps each added link that has lost its text, and cannot be repaired, to the file that it led
-    # to. That file is given by its path in the merged vault.
+    # Maps each added link that no longer leads to the same text, and cannot be repaired, to the
+    # file that it led to. That file is given by its path in the merged vault.
     astray: dict[WrittenLink, str]
 
 
 def with_repaired_heading_links(
     before: Snapshot, after: Snapshot, paths: Iterable[str], scanner: Scanner
 ) -> dict[str, bytes]:
-    """Return the notes at `paths` in `after`, with their links to reworded headings repaired.
+    """Return the content of the notes at `paths` in `after`, with links to reworded headings
+    repaired.
 
-    `before` has the same files. A note that needs no repair is left out.
+    `before` holds the same files before the rewording. The result is keyed by path, and leaves out
+    the notes that need no repair.
     """
     old, new, successors = scanner.index(before), scanner.index(after), Successors(before, after)
 
     def retarget(path: str, link: WrittenLink) -> WrittenLink | None:
+        """Return `link` rewritten to follow its reworded heading, or None if it is to stay as it
+        is.
+        """
         worked = old.before(link, path) if new.lost(link, path) else None
         if not (worked and worked.destination.anchor):
             return None
@@ -81,7 +92,10 @@ def with_repaired_heading_links(
 
 
 class LinkRepair:
-    """Repairs the links that `side` added. `merged_text` reads the merged vault's `paths`."""
+    """Repairs the links that one `side` of a merge added, where the other side moved their targets.
+
+    `paths` are the files of the merged vault, and `merged_text` returns the text of each.
+    """
 
     def __init__(
         self,
@@ -95,6 +109,7 @@ class LinkRepair:
         dialect = scanner.dialect
 
         def scan(path: str) -> Scan | None:
+            """Return the links and anchors of the merged file `path`, or None if it has no text."""
             text = merged_text(path) if holds_links(path) else None
             return scan_bytes(to_bytes(text), path, LintContext(dialect)) if text else None
 
@@ -107,7 +122,8 @@ class LinkRepair:
         self._successors = Successors(self._snapshots.base, self._snapshots[self._other])
         self._merged = LinkIndex(paths, dialect, scan)
         self._files: dict[int, Mapping[str | None, VaultFile]] = {
-            one: {file.paths[one]: file for file in files} for one in (OURS, THEIRS)
+            each_side: {file.paths[each_side]: file for file in files}
+            for each_side in (OURS, THEIRS)
         }
         self._added, self._partners = cache(self._added_links), cache(self._paired_sections)
         self._note, self._others_links = cache(self._read_note), cache(self._working_links_of_other)
@@ -119,15 +135,19 @@ class LinkRepair:
         sources: Iterable[VaultFile],
         may_link: Callable[[str, str], bool],
     ) -> Repaired:
-        """Return the `text` of the merged file `path`, made from `sources`, with links repaired.
+        """Return the `text` of the merged file `path` with the links that this side added repaired.
 
-        A link stays as it is unless `may_link` allows `path` to name the link's new target.
+        `sources` are the files that the text was merged from. A link is left as it is unless
+        `may_link` allows `path` to name the link's new target.
         """
         own = (file.paths[self._side] for file in sources)
         origins = ChainMap(*(self._added(path) for path in own if path))
         astray: dict[WrittenLink, str] = {}
 
         def retarget(link: WrittenLink) -> WrittenLink | None:
+            """Return the repaired `link`, or None to leave it. One that is left misdirected goes in
+            `astray`.
+            """
             if not (origin := origins.get(link.destination)):
                 return None
             if (before := self._working(self._side, link, origin)) is None:
@@ -151,7 +171,10 @@ class LinkRepair:
         return Repaired(text, astray)
 
     def _rebased(self, link: WrittenLink, origin: str, path: str) -> WrittenLink | None:
-        """Respell a link to a folder, written in `origin`, so that it works from `path`."""
+        """Return a link to a folder, written in the note `origin`, rewritten to work from `path`.
+
+        Return None for any other link, and if no moves were recorded.
+        """
         index = self._indexes[self._side]
         if self._redirects and index.is_unknowable(link, origin):
             return rebased_link(link, origin, path, index.dialect, self._redirects.place)
@@ -160,7 +183,11 @@ class LinkRepair:
     def _aim(
         self, link: WrittenLink, path: str, before: PriorLink
     ) -> tuple[Destination | None, PriorLink]:
-        """Return where a link in `path` must lead, if known, and the `PriorLink` to spell it by."""
+        """Return where `link` in the merged file `path` must lead, and the record to take its style
+        from.
+
+        The destination is None if it is unknown. `before` says where the link led on its own side.
+        """
         was = before.destination
         if not (self._redirects and was.path in self._redirects.merged):
             return self._follow(was, link), before
@@ -177,10 +204,12 @@ class LinkRepair:
     def _is_astray(
         self, link: WrittenLink, path: str, was: Destination, goal: Destination | None
     ) -> bool:
-        """Say whether the merge must stop for a link that led to `was`, and is left unrepaired.
+        """Return whether an unrepaired `link` that used to lead to `was` must be reported as a
+        conflict.
 
-        It must if the link now finds other text, since nobody would notice that. `check` shows a
-        dead link, so one counts only if it led to a section that a recorded move has taken.
+        It must if it now leads to other text than `goal`, since nobody would notice that. A dead
+        link is shown by `check`, so it counts only if it led to a section that a recorded move
+        took.
         """
         if not self._merged.lost(link, path):
             now = self._merged.follow(link, path)
@@ -188,9 +217,17 @@ class LinkRepair:
         return _name(was) in self._moved_headings.get(was.path, ())
 
     def _in_joined_note(self, was: Destination, to: str, heading: str) -> Destination | None:
-        """Return where a place in a note is, now that its text is below `heading` in `to`."""
+        """Return where the note or anchor `was` is, now that its note is merged into `to` below
+        `heading`.
+
+        Return None if the anchor is not found there.
+        """
         anchors = self._merged.anchors(to)
-        tops = [number for number, one in enumerate(anchors) if one.level and one.name == heading]
+        tops = [
+            number
+            for number, anchor in enumerate(anchors)
+            if anchor.level and anchor.name == heading
+        ]
         below = anchors[tops[0] :] if len(tops) == 1 else ()
         if was.anchor is None:
             return Destination(to, below[0] if below else None)
@@ -203,31 +240,41 @@ class LinkRepair:
         return None
 
     def _added_links(self, path: str) -> dict[str, str]:
-        """Return each destination that the side added to a file, with that file's path."""
+        """Return the link destinations that this side added to its file `path`, each mapped to
+        `path`.
+        """
         file = self._files[self._side][path]
         if file.versions.count(file.versions[self._side]) > 1:
             return {}
         was, own = (
-            self._indexes[one].links(name) if (name := file.paths[one]) else ()
-            for one in (BASE, self._side)
+            self._indexes[side].links(name) if (name := file.paths[side]) else ()
+            for side in (BASE, self._side)
         )
-        added = Counter(one.destination for one in own) - Counter(one.destination for one in was)
+        added = Counter(link.destination for link in own) - Counter(
+            link.destination for link in was
+        )
         return dict.fromkeys(added, path)
 
     def _working_links_of_other(self, path: str) -> set[str]:
-        """Return the destinations that work in the other side's version of this side's file."""
+        """Return the destinations of the working links in the other side's version of the file
+        `path`.
+        """
         if not (name := self._files[self._side][path].paths[self._other]):
             return set()
         links = self._indexes[self._other].links(name)
         return {link.destination for link in links if self._working(self._other, link, name)}
 
     def _working(self, side: int, link: WrittenLink, path: str) -> PriorLink | None:
-        """Return where a link leads on one side, or None unless its anchor is there too."""
+        """Return where `link` in `path` leads on `side`, or None if its file or its anchor is
+        missing.
+        """
         index = self._indexes[side]
         return None if index.lost(link, path) else index.before(link, path)
 
     def _follow(self, was: Destination, link: WrittenLink) -> Destination | None:
-        """Return where the file or anchor that the link's author saw is in the merged vault."""
+        """Return where `was`, the target that the author of `link` saw, is in the merged vault, or
+        None.
+        """
         file = self._files[self._side][was.path]
         base, now = file.paths.base, file.path
         if now not in self._merged.paths and base and (renamed := self._successors.file(base)):
@@ -235,33 +282,39 @@ class LinkRepair:
         found = self._in_merged(self._side, was, now)
         if not was.anchor:
             return found
-        found = self._taken_away(was, found) or found or self._by_text(was, link)
+        found = self._after_recorded_move(was, found) or found or self._by_text(was, link)
         named = self._merged.anchor_in(now, link) if now in self._merged.paths else None
-        if named and self._stands_in(Destination(now, named), was, found):
+        if named and self._is_respelled_anchor(Destination(now, named), was, found):
             return Destination(now, named)
         return found
 
-    def _stands_in(self, named: Destination, was: Destination, found: Destination | None) -> bool:
-        """Say whether the anchor that a link's name now finds is another spelling of `was`.
+    def _is_respelled_anchor(
+        self, named: Destination, was: Destination, found: Destination | None
+    ) -> bool:
+        """Return whether `named`, the anchor that a link's text now finds, is `was` under a new
+        spelling.
 
+        For example, `## Run` gains `<a id="run">` above it, or `## IO mode` becomes `## I/O mode`.
         `found` is where the text of `was` is now, if that is known.
-
-        `## Run` gains `<a id="run">` above it, or `## IO mode` is rewritten as `## I/O mode`.
         """
         if not (named.anchor and was.anchor):
             return False
         has_id = not (named.anchor.level and was.anchor.level)
         if found is None:
             seen = self._indexes[self._side].anchors(was.path)
-            return has_id or all(one.name != named.anchor.name for one in seen)
+            return has_id or all(anchor.name != named.anchor.name for anchor in seen)
         near = found.anchor if has_id and found.path == named.path else None
         return near is not None and abs(near.line - named.anchor.line) <= _ID_REACH
 
-    def _taken_away(self, was: Destination, found: Destination | None) -> Destination | None:
-        """Return where a recorded move has taken the section `was`, or None if that is in doubt.
+    def _after_recorded_move(
+        self, was: Destination, found: Destination | None
+    ) -> Destination | None:
+        """Return where a recorded move put the section `was`. None if none moved it, or if in
+        doubt.
 
-        Of the sections with its heading, the one whose text is most like its own wins. `found`
-        competes too, since it may be the section itself or only a namesake that took its place.
+        Of the sections with the same heading, the one with the most similar text wins. The
+        candidate `found` competes too, since it may be the section itself, or another that took its
+        name and place.
         """
         moved, name = self._moved_headings, _name(was)
         if not (self._redirects and name in moved.get(was.path, ())):
@@ -271,21 +324,27 @@ class LinkRepair:
         marks = shingles(self._section_text(self._side, was))
         scores = {
             place: likeness(marks, shingles(self._section_text(_MERGED, place)))
-            for place in (found, *(one for one in places if _name(one) == name))
+            for place in (found, *(candidate for candidate in places if _name(candidate) == name))
             if place
         }
-        best = [one for one in scores if scores[one] == max(SIMILAR, *scores.values())]
+        best = [place for place in scores if scores[place] == max(SIMILAR, *scores.values())]
         return best[0] if len(best) == 1 else None
 
     def _by_text(self, was: Destination, link: WrittenLink) -> Destination | None:
-        """Return where the other side put the section or block that a link names, if known."""
+        """Return where the section or block that `link` names is in the merged vault, or None if
+        unknown.
+
+        It is followed by its text, from the base through the other side's edits and moves.
+        """
         base = self._files[self._side][was.path].paths.base
         anchor = self._indexes.base.anchor_in(base, link) if base else None
         found = self._successors.anchor(base, anchor, self._scanner) if base and anchor else None
         return found and self._in_merged(self._other, found, self._merged_path(found.path))
 
     def _in_merged(self, side: int, place: Destination, now: str) -> Destination | None:
-        """Find one side's file or anchor in the merged file `now`. Return None if it is gone."""
+        """Return where `place`, a file or an anchor of `side`, is in the merged file `now`, or
+        None.
+        """
         if now not in self._merged.paths:
             return None
         if (anchor := place.anchor) is None:
@@ -296,15 +355,18 @@ class LinkRepair:
             old, new, line = partners[anchor.line]
             if not (new and is_same_section(old, new, self._note(side, place.path))):
                 return None
-            same = (one for one in anchors if one.level and one.line == line)
+            same = (other for other in anchors if other.level and other.line == line)
         else:
-            same = (one for one in anchors if (one.name, one.slug) == (anchor.name, anchor.slug))
-        return next((Destination(now, one) for one in same), None)
+            same = (
+                other for other in anchors if (other.name, other.slug) == (anchor.name, anchor.slug)
+            )
+        return next((Destination(now, other) for other in same), None)
 
     def _paired_sections(self, side: int, path: str, now: str) -> dict[int, _Pair]:
-        """Match the sections of a side's note with those of the merged note `now`, by line.
+        """Match the sections of the note `path` on `side` with those of the merged note `now`.
 
-        The map is empty if the two notes are the same.
+        The result maps each heading's line to the section, its match, and the line of the match. It
+        is empty if the two notes are the same.
         """
         old, new = self._note(side, path), self._note(_MERGED, now)
         if old.text == new.text:
@@ -318,19 +380,31 @@ class LinkRepair:
         return pairs
 
     def _section_text(self, side: int, place: Destination) -> str:
-        """Return a section's heading and text, without subsections, or "" if `place` is none."""
+        """Return the heading and body of the section at `place` on `side`, or "" if no section is
+        there.
+        """
         lines = section_lines(self._note(side, place.path))
-        found = (one for one in lines if place.anchor and lines[one] == place.anchor.line)
-        return next((f"{one.heading}\n{one.body}" for one in found if one.level), "")
+        found = (
+            section for section in lines if place.anchor and lines[section] == place.anchor.line
+        )
+        return next(
+            (f"{section.heading}\n{section.body}" for section in found if section.level), ""
+        )
 
     def _read_note(self, side: int, path: str) -> Note:
+        """Parse the note `path` of `side`, or of the merged vault.
+
+        A file that is not text or is not Markdown gives an empty note.
+        """
         text = self._merged_text(path) if side == _MERGED else text_at(self._snapshots[side], path)
         return parse_note(text if text and is_note_path(path) else "", path)
 
     def _merged_path(self, others_path: str) -> str:
+        """Return the path in the merged vault of the other side's file `others_path`."""
         file = self._files[self._other].get(others_path)
         return file.path if file else others_path
 
 
 def _name(place: Destination) -> str | None:
+    """Return the heading text or the id that `place` points to, or None if it is a whole file."""
     return place.anchor.name if place.anchor else None

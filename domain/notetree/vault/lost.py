@@ -1,7 +1,9 @@
-"""Find the text that a change lost: what the old vault had and the new one has nowhere.
+"""Find the text that a change lost: what the old vault had, and the new one has nowhere.
 
-Each sentence, line or value that is gone from its block is looked for in three steps: as it was,
-in the text that came; in other words, in the text that came; and as it was, in the whole vault.
+A passage is a block, a heading or a field, and a piece is one of its sentences, lines or values.
+`touched.py` collects the changed passages. For each piece that is gone, `piece_search.py` looks in
+three steps: verbatim in the added text, reworded in the added text, and verbatim in the whole
+vault. This module reports the pieces that are not found.
 """
 
 import re
@@ -24,13 +26,15 @@ from notetree.vault.piece_search import SHORTEST_RUN, PieceSearch, Run, gone_pie
 from notetree.vault.snapshot import Snapshot, Tracker
 from notetree.vault.touched import TouchedText
 
-# A deleted note or section is named as a whole if none of it moved, and this share of its words is
-# lost. The rest are stock phrases that other notes have too.
+# A deleted note or section is reported as a whole if none of it moved, and this share of its words
+# is lost. The rest are stock phrases that other notes have too.
 _NEARLY_ALL = 0.8
 
 
 def may_have_lost_text(found: Correspondence, changed: ChangedSections) -> bool:
-    """Say whether a file or a sentence is gone, without looking for it anywhere."""
+    """Return whether the change deleted any file or sentence, without searching for the text
+    elsewhere.
+    """
     if any(now is None for _, now in found.files.values()):
         return True
     return bool(gone_pieces(TouchedText(found, changed).old))
@@ -44,7 +48,11 @@ def lost_text(
     wanted: Callable[[str], bool],
     track: Tracker,
 ) -> LostText:
-    """Return what the `wanted` files lost. `changed` must have the sections of all of `found`."""
+    """Return the text that the `wanted` files had in `old`, and that is nowhere in `new`.
+
+    The result also lists the files that could not be checked. `changed` must hold the changed
+    sections of every file in `found`.
+    """
     contents = set(new.versions.values())
     # A file whose whole content is still there, under any name, has lost nothing.
     paths = {
@@ -61,7 +69,8 @@ def lost_text(
     search = PieceSearch(touched, found, changed)
     missing = [piece for piece in search.missing() if piece.passage.source in paths]
     runs = _runs_of(missing, search.deleted_stretches())
-    # Text is likeliest to stand in a changed note, and then no other has to be read.
+    # The text is most likely in a changed note, so those are read first, and the search can stop
+    # early.
     notes = [*filter(new.is_note, new.versions)] if runs else []
     notes.sort(key=lambda path: path not in found.files)
     standing = runs_in_notes(chain(*runs.values()), new, track(notes, "Looking for lost text"))
@@ -71,6 +80,9 @@ def lost_text(
 
 
 def _why_unchecked(path: str, found: Correspondence) -> Unchecked:
+    """Return why the file `path` cannot be checked for lost text: it is unreadable, or an
+    attachment.
+    """
     was, now = found.files[path]
     if was in found.notes.old or {was, now} & found.notes.warnings.keys():
         return Unchecked.UNREADABLE
@@ -80,9 +92,10 @@ def _why_unchecked(path: str, found: Correspondence) -> Unchecked:
 def _runs_of(
     missing: list[PassagePiece], stretches: Iterable[list[PassagePiece]]
 ) -> dict[PassagePiece, list[Run]]:
-    """Return the runs of words by which each piece can be recognised anywhere.
+    """Return, for each `missing` sentence or line, the sequences of words to search the vault for.
 
-    A piece of few words is padded with the words that were deleted just before or after it.
+    A piece that is too short to be recognised is padded with the words that were deleted just
+    before or after it, taken from `stretches`. If there are too few of those, it is left out.
     """
     runs = {piece: [piece.words] for piece in missing if len(piece.words) >= SHORTEST_RUN}
     short = set(missing) - runs.keys()
@@ -102,7 +115,9 @@ def _runs_of(
 
 
 class _Report:
-    """Names the lost pieces by the largest whole that is lost: a note, a section or a block."""
+    """Groups lost sentences and lines into `Loss`es, each the largest note, section or block lost
+    whole.
+    """
 
     def __init__(
         self,
@@ -119,17 +134,25 @@ class _Report:
             self._lost[piece.passage].append(piece)
 
     def losses(self) -> Iterator[Loss]:
+        """Yield the losses of every note: one for a note that is lost whole, else those of its
+        sections.
+        """
         for path, group in groupby(self._touched.old, attrgetter("source")):
             passages, note = list(group), self._found.pairs[path][0]
             is_deleted = self._found.files[path].new is None
             if is_deleted and self._is_all_lost(passages, list(note.walk())):
-                written = "\n".join(one.text for one in passages) if note.source else note.text
+                written = (
+                    "\n".join(passage.text for passage in passages) if note.source else note.text
+                )
                 yield Loss(path, (), "note", trimmed(written))
                 continue
             for section, of_section in groupby(passages, attrgetter("section")):
                 yield from self._of_section(section, list(of_section))
 
     def _of_section(self, section: Section, passages: list[Passage]) -> Iterator[Loss]:
+        """Yield the losses in the changed `passages` of `section`, or one loss if all of it is
+        lost.
+        """
         is_removed = section in self._touched.removed
         loss = partial(
             Loss, passages[0].path, section.heading_path, is_in_removed_section=is_removed
@@ -137,54 +160,70 @@ class _Report:
         if is_removed and section.body.strip() and self._is_all_lost(passages, [section]):
             yield loss("section", own_text(section))
             return
-        whole = {one.node for one in passages if one in self._lost and self._is_whole(one)}
+        whole = {
+            candidate.node
+            for candidate in passages
+            if candidate in self._lost and self._is_whole(candidate)
+        }
         told: set[TextNode] = set()
         for passage in passages:
             node, pieces = passage.node, self._lost.get(passage, [])
             if passage.type == "table" and node and node.children and whole >= {*node.children}:
                 if node not in self._blocks.matching.new_of:
                     told.update(node.children)
-                    yield loss("table", "".join(one.source for one in walk(node)).rstrip("\n"))
+                    yield loss("table", "".join(row.source for row in walk(node)).rstrip("\n"))
             elif not pieces or node in told:
                 continue
             elif passage.type == "column":
-                yield loss("column", f"{passage.text}: {' | '.join(one.text for one in pieces)}")
+                yield loss(
+                    "column", f"{passage.text}: {' | '.join(piece.text for piece in pieces)}"
+                )
             elif passage.key is not None:
                 joint = " " if re.search(r"[.!?]\Z", pieces[0].text) else ", "
-                yield loss("field", joint.join(one.text for one in pieces), passage.key)
+                yield loss("field", joint.join(piece.text for piece in pieces), passage.key)
             elif passage.type != "text" and self._is_whole(passage):
                 yield loss(passage.type, passage.text)
             else:
                 yield from (loss(piece.type, piece.text) for piece in pieces)
 
     def _is_whole(self, passage: Passage) -> bool:
-        """Say whether to show all of a passage as lost, and not only some of its pieces."""
+        """Return whether to report all of `passage` as lost, instead of only its lost sentences."""
         if self._is_partly_moved(passage):
             return False
         if passage.partner is None or self._lost_share([passage]) == 1:
             return True
-        # Two blocks from one template are paired by their stock sentences alone.
-        rest = (one for one in passage.pieces if one.stems and one not in self._lost[passage])
+        # Two different blocks from one template may have been matched by their stock sentences
+        # alone.
+        rest = (
+            piece for piece in passage.pieces if piece.stems and piece not in self._lost[passage]
+        )
         is_replaced = missing_from(passage.partner.pieces, passage.pieces)
-        is_prose = all(one.type == "sentence" for one in self._lost[passage])
+        is_prose = all(piece.type == "sentence" for piece in self._lost[passage])
         return is_prose and bool(is_replaced) and all(map(self._search.is_stock, rest))
 
     def _is_all_lost(self, passages: list[Passage], sections: list[Section]) -> bool:
-        """Say whether a deleted note or section is lost as a whole: none of it went elsewhere."""
+        """Return whether the deleted `sections` are lost as a whole: nothing moved, and little is
+        elsewhere.
+        """
         if any(section in self._found.migrations.departed_to for section in sections):
             return False
         if not self._touched.with_kept_blocks.isdisjoint(sections):
             return False
-        body = [one for one in passages if one.type not in ("heading", "field")] or passages
+        body = [
+            passage for passage in passages if passage.type not in ("heading", "field")
+        ] or passages
         return not any(map(self._is_partly_moved, body)) and self._lost_share(body) >= _NEARLY_ALL
 
     def _is_partly_moved(self, passage: Passage) -> bool:
-        """Say whether more of a passage is in the text that came than a stray word or cell."""
-        found = (one for one in passage.pieces if one in self._search.moved)
-        moved = sum(len(one.words) for one in found if not self._search.is_stock(one))
-        return moved >= SHORTEST_RUN or 2 * moved > sum(len(one.words) for one in passage.pieces)
+        """Return whether more than a stray word or cell of `passage` is in the added text."""
+        found = (piece for piece in passage.pieces if piece in self._search.moved)
+        moved = sum(len(piece.words) for piece in found if not self._search.is_stock(piece))
+        return moved >= SHORTEST_RUN or 2 * moved > sum(
+            len(piece.words) for piece in passage.pieces
+        )
 
     def _lost_share(self, passages: Iterable[Passage]) -> float:
+        """Return the fraction of the words in `passages` that are lost, from 0 to 1."""
         total = lost = 0
         for passage in passages:
             total += sum(len(piece.words) for piece in passage.pieces if piece.stems)

@@ -1,8 +1,8 @@
-"""Find the text that still names what a change moves, where it is no link that we can follow.
+"""Find text that still mentions what a change moves, outside the links that notetree can repair.
 
-Each place that has the old name is a mention. What stands around the name only decides its rank,
-so a wrong guess changes the order. `_OldPath.counts_in_prose` is the one exception.
-Texts and paths are compared in their `plain` form, and those paths start at the repository.
+Every occurrence of the old name is a mention. The text around it only decides its rank, so a wrong
+guess merely changes the order. `_OldPath.counts_in_prose` is the one exception. Texts and paths are
+compared after normalising by `plain`, and those paths start at the repository's root.
 """
 
 import re
@@ -47,7 +47,7 @@ _DOTS = re.compile(r"""(?<=[("'])\.\.?(?:/\.\.)*/?(?=[)"'#])""")
 
 
 class Rank(IntEnum):
-    """How much a mention looks like a reference."""
+    """How likely a mention of a moved file is to be a real reference, from a mere word upwards."""
 
     WORD = 1
     DOUBTFUL = 2
@@ -55,19 +55,23 @@ class Rank(IntEnum):
 
 
 class _OldPath(NamedTuple):
+    """A path that a move makes outdated, and that other files are searched for."""
+
     path: str
     # The extensions with which a reference may end.
     suffixes: Collection[str] = ("",)
-    # Whether it counts as a word in a note's prose. It does not if the note or folder keeps its
-    # name, or if it is only a part of the name: "think" is no mention of `think.pdf`.
+    # Whether the bare name in a note's prose counts as a mention. It does not if the note or folder
+    # keeps its name, or if it is only a part of the name: "think" is no mention of `think.pdf`.
     counts_in_prose: bool = False
 
 
 class MentionSearch:
-    """Searches files, as they are after a change, for what that change moves.
+    """Searches files for leftover mentions of the paths and headings that `change` moves or
+    removes.
 
-    The given paths start at the vault, which is the folder `vault` in its repository. `paths` are
-    all files that will be there. `folders` has the new path of each folder that moves as a whole.
+    The given paths are relative to the vault, which is the folder `vault` in its repository.
+    `paths` lists all files after the change. `folders` maps each folder that moves as a whole to
+    its new path.
     """
 
     def __init__(
@@ -88,7 +92,7 @@ class MentionSearch:
             self._existing.update((path, splitext(path)[0]), above)
         self._endings = {end for path in self._existing for end in _endings(path)}
         self._folders_without_page: set[str] = set()
-        self._old_paths = [one for one in self._paths_to_find() if one.path]
+        self._old_paths = [old_path for old_path in self._paths_to_find() if old_path.path]
         lost: set[str] = set()
         for path in change.files.keys() & new.paths:
             if (was := change.old_path(path)) in old.paths:
@@ -98,21 +102,28 @@ class MentionSearch:
         self._anchors = anchors and re.compile(rf"""[#=:"'`<][_^]?(?:{anchors})""")
 
     def lines(self, path: str, text: str) -> dict[int, Rank]:
-        """Return the number of each line with a mention, and the highest rank on it."""
+        """Return the lines of `text` that mention something moved, as line numbers with their best
+        rank.
+
+        `text` is the content of the file `path` after the change. Links that work are ignored.
+        """
         text = plain(text)
         # Most files have no mention, and their links need not be followed.
         if not any(self._mentions(path, text)):
             return {}
         text = self._without_links(path, text)
         starts = [found.end() for found in re.finditer("\n", text)]
-        found = sorted(self._mentions(path, text), key=lambda one: one[1])
+        found = sorted(self._mentions(path, text), key=lambda mention: mention[1])
         return {bisect_right(starts, offset) + 1: rank for offset, rank in found}
 
     def _plain(self, path: str) -> str:
+        """Return the vault path `path` relative to the repository, normalised for comparison."""
         return plain(normpath(join(self._vault, path)))
 
     def _paths_to_find(self) -> Iterator[_OldPath]:
-        """Yield the old paths to search for. A folder stands for all the files in it."""
+        """Yield the old paths to search for. If folders move, only they are searched for, not their
+        files.
+        """
         for was, now in self._moved_folders.items():
             yield from _spellings(was, ("",), basename(was) != basename(now))
         if self._moved_folders:
@@ -132,10 +143,10 @@ class MentionSearch:
                 yield from _spellings(dirname(was), ("",), counts_in_prose=False)
 
     def _without_links(self, path: str, text: str) -> str:
-        """Return the text with a NUL in place of the destination of each link that works."""
+        """Return `text` with the destination of each working link replaced by a NUL."""
         lines, unplaced = text.split("\n"), []
         links = self._new.links(path) if path in self._new.paths else ()
-        for link in sorted(links, key=lambda one: -len(one.destination)):
+        for link in sorted(links, key=lambda link: -len(link.destination)):
             goal = self._new.follow(link, path)
             if not goal or (link.anchor and not goal.anchor and goal.path in self._change.files):
                 continue
@@ -148,7 +159,9 @@ class MentionSearch:
         return text.replace("\0|", "\0 ")
 
     def _mentions(self, path: str, text: str) -> Iterator[tuple[int, Rank]]:
-        """Yield the offset and the rank of each mention in the `plain` text of a file."""
+        """Yield the offset and the rank of each mention in `text`, the normalised content of
+        `path`.
+        """
         here = self._plain(path)
         yield from self._of_names(here, text)
         if self._anchors:
@@ -167,7 +180,9 @@ class MentionSearch:
                     yield from self._of_relative_paths(was, now, text)
 
     def _of_names(self, here: str, text: str) -> Iterator[tuple[int, Rank]]:
-        """Yield the mentions of old names in the file `here`."""
+        """Yield the offset and the rank of each old file or folder name in `text`, of the file
+        `here`.
+        """
         for old in self._old_paths:
             name = basename(old.path)
             # Looking for each word is far quicker than the pattern, and rules out most files.
@@ -191,7 +206,10 @@ class MentionSearch:
                     yield found.start(), Rank.WORD
 
     def _of_relative_paths(self, origin: str, here: str, text: str) -> Iterator[tuple[int, Rank]]:
-        """Yield the paths, as in an include, that lead elsewhere since the text left `origin`."""
+        """Yield the offset and rank of each relative path in `text` that its move has misdirected.
+
+        The text moved from the file `origin` to `here`. Such a path may be that of an include.
+        """
         for found in chain(_PATH.finditer(text), _QUOTED_PATH.finditer(text)):
             written = found[0]
             is_relative = written.startswith(("./", "../"))
@@ -210,7 +228,11 @@ class MentionSearch:
 
 
 def _spellings(path: str, suffixes: Collection[str], counts_in_prose: bool) -> Iterator[_OldPath]:
-    """Yield `path`, and also that path with each shorter name that a tool may give it."""
+    """Yield `path` as a path to search for, and also with each shorter name that a tool may give
+    it.
+
+    A site may serve `01-intro` as `intro`, for example.
+    """
     yield _OldPath(path, suffixes, counts_in_prose)
     if (short := _LEFT_OUT.sub("", basename(path))) not in ("", basename(path)):
         yield _OldPath(join(dirname(path), short), suffixes)
@@ -219,18 +241,21 @@ def _spellings(path: str, suffixes: Collection[str], counts_in_prose: bool) -> I
 
 
 def _around(text: str, found: re.Match[str]) -> tuple[str, str]:
-    """Return what stands before and after a match, on its line."""
+    """Return the text before and the text after the match `found`, on the same line."""
     start, end = found.span()
     before, after = text[max(0, start - _REACH) : start], text[end : end + _REACH]
     return before.rpartition("\n")[2], after.partition("\n")[0]
 
 
 def _is_set_apart(text: str, found: re.Match[str]) -> bool:
+    """Return whether the matched name is quoted, bracketed or otherwise marked off from prose."""
     return bool(_SET_APART.search("\x01".join(_around(text, found))))
 
 
 def _blotted(text: str, destination: str) -> str:
-    """Replace a link's destination with a NUL, at the one place that looks most like a link."""
+    """Return `text` with `destination` replaced by a NUL, at the one place that looks most like a
+    link.
+    """
     for opening in ("[[", "(", '("', "<", '"', ""):
         if (form := opening + plain(destination)) in text:
             return text.replace(form, "\0", 1)
@@ -238,10 +263,12 @@ def _blotted(text: str, destination: str) -> str:
 
 
 def _anchor_names(index: LinkIndex, path: str) -> Counter[str]:
-    """Count the names by which a note's headings and ids are known."""
-    return Counter(plain(name) for one in index.anchors(path) for name in {one.name, one.slug})
+    """Count the normalised names and slugs of the headings and ids in the note `path`."""
+    return Counter(
+        plain(name) for anchor in index.anchors(path) for name in {anchor.name, anchor.slug}
+    )
 
 
 def _endings(path: str) -> Iterator[str]:
-    """Yield `a/b/c`, `b/c` and `c` for `a/b/c`."""
+    """Yield every trailing part of `path`: `a/b/c`, `b/c` and `c` for `a/b/c`."""
     return (path[start.end() :] for start in re.finditer(r"\A|/", path))

@@ -1,4 +1,4 @@
-"""Merge three states of a vault: each file through its renames, then what lies between files."""
+"""Merge three states of a vault: each file through its renames, then moved text, then links."""
 
 import posixpath
 from collections import Counter
@@ -33,35 +33,51 @@ from notetree.vault.names import shortened_to_fit, with_folders
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import corresponding_paths
 
+# Merges one file that both sides changed.
 Settle = Callable[[VaultFile, MergeOptions], FileOutcome]
-# By path, an answer to each of a file's conflicts.
+# Maps a file's path to one answer for each of its conflicts. None leaves a conflict open.
 Answers = Mapping[str, Sequence[Answer | None]]
 
 
 @dataclass(slots=True)
 class VaultMerge:
-    """The merged tree. Even with conflicts, it holds all that either side wrote."""
+    """The result of merging a vault: the outcome of each file, and which files belong together.
 
-    # By path. A file that is to go has an outcome too.
+    Even with conflicts, it holds all the text that either side wrote.
+    """
+
+    # The outcome of each path. A file that is to be deleted has an outcome too.
     outcomes: dict[str, FileOutcome] = field(default_factory=dict)
+    # The three versions from which each path was merged.
     sources: dict[str, VaultFile] = field(default_factory=dict)
-    # For a path that two versions want, the name that the second one got.
+    # If two versions want one path, the second gets a spare name. This maps that name to the path.
     spares: dict[str, str] = field(default_factory=dict)
-    # Paths whose outcomes stand or fall together. One file at a time would not give them.
+    # For each path, the paths whose outcomes must be applied together, as when text moved between
+    # them. Merging one file at a time would not give these outcomes.
     groups: dict[str, frozenset[str]] = field(default_factory=dict)
-    # For each file in which a link has lost its text and cannot be repaired, that link's lines.
+    # For each file with a link that no longer leads to the text that it did, and cannot be
+    # repaired, the link's line numbers.
     astray: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def files(self) -> dict[str, Content]:
-        return {path: one.content for path, one in self.outcomes.items() if one.content is not None}
+        """Return the content of each file in the merged vault by path, without deleted files."""
+        return {
+            path: outcome.content
+            for path, outcome in self.outcomes.items()
+            if outcome.content is not None
+        }
 
     def flag(self, path: str, problem: str) -> None:
+        """Mark the whole file `path` as conflicted, adding the message `problem` to its outcome."""
         outcome = self.outcomes[path]
         problems = filter(None, (outcome.problem, problem))
         self.outcomes[path] = outcome._replace(problem="; ".join(problems))
 
     def join(self, *paths: str) -> None:
+        """Record that the outcomes of `paths`, and of the groups that they are in, must be applied
+        together.
+        """
         group = frozenset(paths).union(*(self.groups.get(path, ()) for path in paths))
         self.groups |= dict.fromkeys(group, group)
 
@@ -77,12 +93,12 @@ def merge_vault(
     answers: Answers | None = None,
     redirects: Redirects | None = None,
 ) -> VaultMerge:
-    """`settle` decides a file that both sides changed. One with its own rule gets only that.
+    """Merge three states of a vault, following renames and moved text, and repairing links.
 
-    `known_paths` has the three paths of every file, for a caller who need not have them guessed.
-    Links are repaired as they read in `dialect`, and with None not at all. A link that would
-    lead to other text than its author saw is a conflict.
-    `answers` settles the conflicts that the same merge without them has in some files.
+    `settle` merges a file that both sides changed. A file for which `has_own_rule` holds gets only
+    that. `known_paths` gives the three paths of every file, if renames need not be guessed. Links
+    are read by `dialect`, and with None are not repaired. A link that would lead to other text than
+    its author saw is a conflict. `answers` settles conflicts that the merge has without it.
     """
     finish = draft_merge(snapshots, options, settle, has_own_rule, known_paths, dialect, redirects)
     merged = finish(answers or {})
@@ -108,9 +124,11 @@ def draft_merge(
     dialect: Dialect | None,
     redirects: Redirects | None = None,
 ) -> Callable[[Answers], VaultMerge]:
-    """Do all of `merge_vault` that no answer changes. Return the function that does the rest.
+    """Merge a vault's files, and return a function that finishes the merge for some answers.
 
-    The links that go astray are only recorded in its result, and are no conflicts yet.
+    The function settles conflicts by the answers and repairs links, and can be called many times.
+    It only records the links that it cannot repair, and does not make conflicts of them. The
+    arguments are as for `merge_vault`.
     """
     files = [
         VaultFile(path, paths, snapshots)
@@ -131,17 +149,20 @@ def draft_merge(
     scanner = dialect and Scanner(dialect)
 
     def finish(answers: Answers) -> VaultMerge:
+        """Return the merge with `answers` applied, second versions named, and links repaired."""
         finished = VaultMerge({**merged.outcomes}, merged.sources, {}, {**merged.groups})
         for path, given in answers.items():
             file, outcome = merged.sources[path], merged.outcomes[path]
             finished.outcomes[path] = answered_file(file, outcome, given, options)
-        _place_rivals(finished, [*rivals], options)
+        _name_second_versions(finished, [*rivals], options)
         if scanner:
             _repair_links(finished, files, plain, scanner, options, redirects)
         return finished
 
-    conflicts = (one for outcome in merged.outcomes.values() for one in outcome.result.conflicts)
-    if scanner and any("]" in one.ours and "]" in one.theirs for one in conflicts):
+    conflicts = (
+        conflict for outcome in merged.outcomes.values() for conflict in outcome.result.conflicts
+    )
+    if scanner and any("]" in conflict.ours and "]" in conflict.theirs for conflict in conflicts):
         for path, repaired in finish({}).outcomes.items():
             if Resolution(Rule.REPAIRED_LINKS) in repaired.result.resolutions:
                 merged.outcomes[path] = _without_agreed_conflicts(
@@ -153,35 +174,43 @@ def draft_merge(
 def _without_agreed_conflicts(
     file: VaultFile, outcome: FileOutcome, repaired: FileOutcome, options: MergeOptions
 ) -> FileOutcome:
-    """Settle each conflict in a note whose two sides become equal once their links are repaired.
+    """Return `outcome` with each conflict settled whose two sides are equal once links are
+    repaired.
 
-    `repaired` is the same `outcome` after that repair.
+    `repaired` is the same outcome after that repair.
 
-    base: [[Roof#Slates]]      ours: [[Top#Slates]]      theirs: [[Roof#Tiles]]
-    -> ours, which the repair then makes [[Top#Tiles]]
+        base: [[Roof#Slates]]      ours: [[Top#Slates]]      theirs: [[Roof#Tiles]]
+        -> ours, which the repair then makes [[Top#Tiles]]
     """
     if not (outcome.takes_each_answer(file.path) and isinstance(repaired.content, bytes)):
         return outcome
     conflicts = outcome.result.conflicts
-    marked = [one for one in read_markers(decode_note(repaired.content)) if type(one) is Conflict]
+    marked = [
+        piece for piece in read_markers(decode_note(repaired.content)) if type(piece) is Conflict
+    ]
     if len(marked) != len(conflicts):
         return outcome
     agreed = [
-        one
-        for one, now in zip(conflicts, marked, strict=True)
-        if one.reason is Reason.BOTH_CHANGED and now.ours == now.theirs
+        conflict
+        for conflict, now in zip(conflicts, marked, strict=True)
+        if conflict.reason is Reason.BOTH_CHANGED and now.ours == now.theirs
     ]
     if not agreed:
         return outcome
     pieces = tuple(
-        one.ours if isinstance(one, Conflict) and one in agreed else one
-        for one in outcome.result.pieces
+        piece.ours if isinstance(piece, Conflict) and piece in agreed else piece
+        for piece in outcome.result.pieces
     )
     settled = outcome._replace(result=replace(outcome.result, pieces=pieces))
     return answered_file(file, settled, [None] * (len(conflicts) - len(agreed)), options)
 
 
 def _merged_path(paths: Sides[str | None], options: MergeOptions) -> str | None:
+    """Return the path that a file has after the merge. If both sides renamed it, the preferred
+    wins.
+
+    A deleted file keeps a path that it had, so that it can have an outcome.
+    """
     name = changed(*paths) if is_trivial_merge(*paths) else paths[options.preferred]
     return name or paths.ours or paths.theirs or paths.base
 
@@ -189,7 +218,10 @@ def _merged_path(paths: Sides[str | None], options: MergeOptions) -> str | None:
 def _merge_files(
     merged: VaultMerge, files: list[VaultFile], options: MergeOptions, settle: Settle
 ) -> list[tuple[str, Content]]:
-    """Returns the versions that found their path taken."""
+    """Merge each of `files` by itself, and store the outcomes in `merged`.
+
+    Return the versions that need another name because their path is taken, as (path, content).
+    """
     rivals: list[tuple[str, Content]] = []
     # Where two files want one name, the preferred side's comes first and gets it.
     for file in sorted(files, key=lambda file: file.paths[options.preferred] != file.path):
@@ -208,6 +240,10 @@ def _merge_files(
 
 
 def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileOutcome:
+    """Return the outcome of one file, including any conflict over its name.
+
+    `settle` is called only if both sides changed the content, and differently.
+    """
     versions = file.versions
     if file.is_renamed_and_deleted:
         problem = f"one side renamed {file.paths.base} to this, and the other deleted it"
@@ -219,12 +255,16 @@ def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileO
 
 
 def _with_two_names(file: VaultFile, outcome: FileOutcome, options: MergeOptions) -> FileOutcome:
-    """Add the dispute over a file's name to its outcome, if each side gave it another."""
+    """Return `outcome` with a conflict over the file's name, if the two sides renamed it
+    differently.
+
+    If `options` take a side, that choice is recorded instead.
+    """
     paths = file.paths
     if is_trivial_merge(*paths) or file.is_renamed_and_deleted:
         return outcome
     if options.take:
-        return _with_step(outcome, options.kept(options.preferred))
+        return _with_resolution(outcome, options.kept(options.preferred))
     problem = f"the other side renamed {paths.base} to {paths[options.other_device]}"
     return outcome._replace(problem="; ".join(filter(None, (problem, outcome.problem))))
 
@@ -232,6 +272,7 @@ def _with_two_names(file: VaultFile, outcome: FileOutcome, options: MergeOptions
 def _follow_moves(
     merged: VaultMerge, notes: list[VaultFile], options: MergeOptions, settle: Settle
 ) -> None:
+    """Merge together the `notes` between which text moved, replacing their outcomes in `merged`."""
     # A choice of side must not change which notes are merged together.
     unchosen = options._replace(take=None)
     conflicted = set()
@@ -245,10 +286,14 @@ def _follow_moves(
         merged.join(*outcomes)
 
 
-def _place_rivals(
+def _name_second_versions(
     merged: VaultMerge, rivals: list[tuple[str, Content]], options: MergeOptions
 ) -> None:
-    """No file is dropped for want of a name, whichever side a person takes."""
+    """Add each of `rivals`, a version whose path is taken, to `merged` under a free name.
+
+    A file whose path is now a folder gets a free name too. So no file is dropped for lack of a
+    name, whichever side a person takes.
+    """
     files = merged.files
     folders = with_folders(path.rpartition("/")[0] for path in files)
     for path in sorted(folders & files.keys()):
@@ -260,7 +305,7 @@ def _place_rivals(
         merged.outcomes[spare], merged.spares[spare] = FileOutcome(content), path
         merged.flag(path, f"the other version is {posixpath.basename(spare)}")
         if options.take:
-            kept = _with_step(merged.outcomes[path], Rule.KEPT_BOTH)
+            kept = _with_resolution(merged.outcomes[path], Rule.KEPT_BOTH)
             merged.outcomes[path] = kept._replace(problem=None)
 
 
@@ -272,14 +317,20 @@ def _repair_links(
     options: MergeOptions,
     redirects: Redirects | None,
 ) -> None:
+    """Repair in `merged` the links that either side added to the `edited` files.
+
+    Links that no longer lead to the same text, and cannot be repaired, go in `merged.astray`.
+    """
     if not edited:
         return
     contents = merged.files
 
     def data_of(path: str) -> bytes:
+        """Return the bytes of the merged file `path`."""
         return merged.sources[path].content_of(contents[path])
 
     def merged_text_at(path: str) -> str | None:
+        """Return the text of the merged file `path`, or None if it is missing or is not text."""
         if path not in contents or path not in merged.sources:
             return None
         try:
@@ -302,15 +353,15 @@ def _repair_links(
             merged.astray[path] = _added_lines(lost, text, merged.sources[path])
         if repaired != text:
             encoding = encoding_of(data_of(path))
-            outcome = _with_step(merged.outcomes[path], Rule.REPAIRED_LINKS)
+            outcome = _with_resolution(merged.outcomes[path], Rule.REPAIRED_LINKS)
             merged.outcomes[path] = outcome._replace(content=encoded(repaired, encoding))
             merged.join(path)
 
 
 def astray_summary(lines: Iterable[int]) -> str:
-    """Return the message for a link that leads astray. `lines` is empty for a canvas.
+    """Return the message for a link on one of `lines` that a merge made lead somewhere else.
 
-    The message names no heading, since it may be printed for an encrypted note.
+    `lines` is empty for a canvas. The message names no heading, since the note may be encrypted.
     """
     numbers = " or ".join(map(str, lines))
     where = f" on line {numbers}" if numbers else ""
@@ -318,9 +369,13 @@ def astray_summary(lines: Iterable[int]) -> str:
 
 
 def _are_unmarked(merged: VaultMerge, path: str, target: str) -> bool:
-    """Say whether a note and its link's target are free of markers, so the link can be judged."""
+    """Return whether the note `path`, its link's `target` and the notes merged with that are all
+    clean.
+
+    With conflict markers in any of them, it is unknown where the link will lead.
+    """
     ends = merged.groups.get(target, {target}) | {path}
-    return all(merged.outcomes[one].result.clean for one in ends & merged.outcomes.keys())
+    return all(merged.outcomes[end].result.clean for end in ends & merged.outcomes.keys())
 
 
 def _added_lines(links: list[WrittenLink], text: str, file: VaultFile) -> list[int]:
@@ -329,18 +384,20 @@ def _added_lines(links: list[WrittenLink], text: str, file: VaultFile) -> list[i
     An old link that is spelled like a new one is left out, if its line is as in the base.
     """
     base = text_at(file.snapshots.base, file.paths.base) if file.paths.base else None
-    lines, old = ([line.strip() for line in split_lines(one or "")] for one in (text, base))
+    lines, old = ([line.strip() for line in split_lines(version or "")] for version in (text, base))
     added = Counter(lines) - Counter(old)
     numbers = sorted({link.line for link in links if link.line})
     return [n for n, line in enumerate(lines, 1) if n in numbers and line in added] or numbers
 
 
-def _with_step(outcome: FileOutcome, rule: Rule) -> FileOutcome:
+def _with_resolution(outcome: FileOutcome, rule: Rule) -> FileOutcome:
+    """Return `outcome` with a resolution by `rule` added to its result, unless already there."""
     steps = dict.fromkeys((*outcome.result.resolutions, Resolution(rule)))
     return outcome._replace(result=replace(outcome.result, resolutions=tuple(steps)))
 
 
 def spare_names(path: str) -> Iterator[str]:
+    """Yield endless names for a second version of `path`: `a (other version).md`, and so on."""
     stem, suffix = posixpath.splitext(path)
     yield shortened_to_fit(stem, f" (other version){suffix}")
     yield from (shortened_to_fit(stem, f" (other version {number}){suffix}") for number in count(2))

@@ -1,4 +1,4 @@
-"""Warn of what the author of a change may not have meant, beyond the links that it breaks."""
+"""Warn of likely mistakes in a change, such as lost text or a doubled heading."""
 
 import re
 from collections import Counter, defaultdict
@@ -24,18 +24,19 @@ from notetree.vault.link_index import LinkIndex
 
 _FINDINGS = (WarningCode.UNWRITTEN_NOTE, WarningCode.DOUBLED_LABEL, WarningCode.CONFLICT_MARKER)
 _LOST = "{} would be lost: deleted, and neither moved nor reworded"
-# What a move may respell: wikilinks, the destinations of other links, and labels.
+# What a move may rewrite: wikilinks, the destinations of other links, and reference labels.
 _RESPELLED = re.compile(r"\[\[.*?\]\]|\]\([^)]*\)|\]\[[^]]*\]|\[\^[^]]*\]|^ *\[.*\]: *\S+$", re.M)
 
 
 def likely_mistakes(
     diff: VaultDiff, old: LinkIndex, new: LinkIndex, moved: Mapping[str, str] = {}
 ) -> Iterator[DiffWarning]:
-    """Yield body-free warnings. `old` and `new` are the two states that `diff` compares.
+    """Yield warnings of lost text, deleted sections, doubled headings and new findings in `diff`.
 
-    `moved` maps the notes that a move merged or repaired to the new text that should hold theirs.
-    What is still there with its links respelled is not lost. Nor are a merged note's fields, since
-    a merge joins them by rule, and keeps only one of two `created` dates, for example.
+    The warnings quote no body text. `old` and `new` index the two states that `diff` compares.
+    `moved` maps each note that a move merged or repaired to the new text that should contain its
+    text. Text that is still there with rewritten links is not lost. Nor are a merged note's fields,
+    since they are joined by rule: only one of two `created` dates is kept, for example.
     """
     lost: dict[str, list[Loss]] = defaultdict(list)
     words = cache(lambda path: f" {bare_words(moved[path])} ")
@@ -57,8 +58,8 @@ def likely_mistakes(
         elif losses := lost[note.path]:
             yield _deleted_note(note, losses)
     added = {
-        (path, one.code, one.target or _anchor(one.heading_path)): one
-        for path, one in added_findings(before, after)
+        (path, finding.code, finding.target or _anchor(finding.heading_path)): finding
+        for path, finding in added_findings(before, after)
     }
     for (path, code, target), finding in added.items():
         if (path, target) not in warned:
@@ -67,18 +68,27 @@ def likely_mistakes(
 
 
 def bare_words(text: str) -> str:
-    """Return the words of a text without its layout, and without what a move may respell."""
+    """Return the words of `text` in lower case, without the links and labels that a move may
+    rewrite.
+
+    They are joined by single spaces, so layout and punctuation make no difference.
+    """
     return " ".join(re.findall(r"[^\W_]+", _RESPELLED.sub(" ", nfc(text)).casefold()))
 
 
 def _is_among(loss: Loss, words: str) -> bool:
-    """Say whether each line of a lost text stands in `words`, which are `bare_words`."""
+    """Return whether each line of the lost text occurs in `words`, which is from `bare_words`."""
     text = split_frontmatter(f"{loss.text}\n", toml=True)[1] if loss.type == "note" else loss.text
     lines = filter(None, map(bare_words, text.splitlines()))
     return all(f" {line} " in words for line in lines)
 
 
 def _findings(index: LinkIndex, path: str | None, listed_as: str) -> list[Located]:
+    """Return the unwritten notes, doubled labels and conflict markers that are found in the file
+    `path`.
+
+    Each finding is paired with the path `listed_as`. The list is empty if `path` is None.
+    """
     if not (path and (scan := index.scan(path))):
         return []
     found = [*scan.findings, *(finding for _, finding in index.findings(path))]
@@ -86,8 +96,8 @@ def _findings(index: LinkIndex, path: str | None, listed_as: str) -> list[Locate
 
 
 def _deleted_note(note: NoteDiff, losses: list[Loss]) -> DiffWarning:
-    """Return the one warning for a note that is deleted, and of which some text is lost."""
-    if any(one.moved_to for one in note.outline) and note.changes:
+    """Return the single warning for a deleted `note` whose text is lost, wholly or in part."""
+    if any(entry.moved_to for entry in note.outline) and note.changes:
         message = "only a part of this note is moved, and the rest would be deleted"
         return DiffWarning(WarningCode.DELETED_SECTION, note.path, message)
     what = "the text of this note" if losses[0].type == "note" else counted_losses(losses)
@@ -95,7 +105,11 @@ def _deleted_note(note: NoteDiff, losses: list[Loss]) -> DiffWarning:
 
 
 def _deleted_sections(note: NoteDiff) -> Iterator[DiffWarning]:
-    """Text in the place of a section takes the place of its subsections too."""
+    """Yield a warning for each deleted section of `note`, with the number of its deleted
+    subsections.
+
+    Replacing a section's text also replaces its subsections, which an author may not expect.
+    """
     runs: list[list[HeadingPath]] = []
     for change in note.changes:
         if change.kind is ChangeKind.SECTION_REMOVED and (path := change.heading_path):
@@ -111,7 +125,7 @@ def _deleted_sections(note: NoteDiff) -> Iterator[DiffWarning]:
 
 
 def _lost_text(note: NoteDiff, losses: list[Loss]) -> Iterator[DiffWarning]:
-    """Yield a warning for each place that loses text, unless it is a deleted section."""
+    """Yield a warning for each section of `note` that has `losses`, except deleted sections."""
     by_place: dict[HeadingPath, list[Loss]] = defaultdict(list)
     for loss in losses:
         if not loss.is_in_removed_section:
@@ -124,18 +138,24 @@ def _lost_text(note: NoteDiff, losses: list[Loss]) -> Iterator[DiffWarning]:
 def _doubled_headings(
     old: LinkIndex, was: str | None, new: LinkIndex, path: str
 ) -> Iterator[DiffWarning]:
-    """Only under one parent. The children of a doubled heading need no warning of their own."""
+    """Yield a warning for each heading that a change repeats under one parent in the note `path`.
+
+    `was` is the note's old path, if any. The children of a doubled heading get no further warning.
+    """
     before, after = (
         Counter(scan.heading_paths if name and (scan := index.scan(name)) else ())
         for index, name in ((old, was), (new, path))
     )
-    doubled = {one for one, count in after.items() if one and count > max(before[one], 1)}
+    doubled = {
+        heading for heading, count in after.items() if heading and count > max(before[heading], 1)
+    }
     # A renamed parent gives its children new paths, and they are no more doubled than they were.
     if len(before) - before.total() > len(after) - after.total():
-        for one in sorted(one for one in doubled if one[:-1] not in doubled):
-            message = f"the note would have this heading {after[one]} times"
-            yield DiffWarning(WarningCode.DOUBLED_HEADING, path, message, _anchor(one))
+        for heading_path in sorted(heading for heading in doubled if heading[:-1] not in doubled):
+            message = f"the note would have this heading {after[heading_path]} times"
+            yield DiffWarning(WarningCode.DOUBLED_HEADING, path, message, _anchor(heading_path))
 
 
 def _anchor(heading_path: HeadingPath) -> str | None:
+    """Return a heading path as a link's anchor, such as `#Trip#Food`, or None if it is empty."""
     return "".join(f"#{heading}" for heading in heading_path) or None

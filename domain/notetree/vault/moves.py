@@ -40,13 +40,18 @@ from notetree.vault.successors import Successors
 
 
 class _Note(NamedTuple):
+    """A changed note in a vault merge: its file, and its three versions as bytes and parsed."""
+
     file: VaultFile
     data: Sides[bytes]
     versions: Sides[Note]
 
 
 class _Move(NamedTuple):
-    """A node of the base that one side put into another note, with what is below it."""
+    """A section or block of the base that `side` moved, with its descendants, to another note.
+
+    `source` and `target` are the positions of the two notes in the list that is being merged.
+    """
 
     side: int
     node: TextNode
@@ -57,9 +62,10 @@ class _Move(NamedTuple):
 def merge_moves(
     files: Sequence[VaultFile], conflicted: Container[str], options: MergeOptions
 ) -> Iterator[dict[str, FileOutcome]]:
-    """The outcomes of each group of notes that passed text among them.
+    """Merge together the notes between which a side moved text, so that edits follow that text.
 
-    `files` are the changed notes, and `conflicted` those that do not merge by themselves.
+    Yield the outcomes of each group of such notes, by path. `files` are the changed notes, and
+    `conflicted` holds the paths of those that have conflicts when merged alone.
     """
     shared = [
         file for file in files if file.paths.base and file.versions.base not in file.versions[1:]
@@ -75,6 +81,9 @@ def merge_moves(
     forests = _Forests(notes)
 
     def matters(move: _Move) -> bool:
+        """Return whether the other side touched the text of `move`, or one of its notes has
+        conflicts.
+        """
         ends = (notes[k].file.path for k in (move.source, move.target))
         return forests.is_contested(move.side, move.node) or any(p in conflicted for p in ends)
 
@@ -111,21 +120,30 @@ def merge_moves(
 
 
 def _as_one_conflict(note: _Note) -> MergeDraft:
-    """Taking one side in all notes of a group gives that side's notes, so nothing is doubled."""
+    """Return a draft of `note` in which everything that differs between the sides is one conflict.
+
+    Taking one side in all notes of a group then gives that side's notes, so no text is doubled.
+    """
     texts = Sides(*(version.text for version in note.versions))
     is_same = texts.ours == texts.theirs
     return MergeDraft([texts.ours] if is_same else small_conflict(texts, Reason.FAILED_CHECK))
 
 
 def _read(files: Sequence[VaultFile]) -> list[_Note]:
+    """Read and parse the three versions of each of `files` that can be merged with other notes.
+
+    Left out are notes that are unreadable, too large or run as code, and two different notes that
+    the sides added under one name.
+    """
     notes = []
     # A note with code is merged by itself, since its text may not work in another note.
-    for file in (one for one in files if not runs_code(one.path)):
+    for file in (candidate for candidate in files if not runs_code(candidate.path)):
         try:
             versions = file.read()
             texts = [without_envelope(decode_note(data)) for data in versions]
             check_merge_work(max(texts, key=len))
-            # Two notes that only got one name must not become one by a move into either.
+            # Two unrelated notes that got the same name must not be joined because text moved into
+            # one.
             if not (texts[BASE].strip() or is_trivial_merge(*texts) or period_of(file.path)):
                 continue
             notes.append(_Note(file, versions, Sides(*map(parse_note, texts))))
@@ -135,12 +153,16 @@ def _read(files: Sequence[VaultFile]) -> list[_Note]:
 
 
 def _outcome(note: _Note, draft: MergeDraft, options: MergeOptions) -> FileOutcome:
+    """Return the outcome of `note` for the merged `draft`, with markers around any conflicts."""
     result = mark(draft, Sides(*map(decode_note, note.data)), options)
     return note_outcome(note.file, note.data, result, options)
 
 
 class _Forests:
-    """The three versions of some notes, each as one tree, and each side matched with the base."""
+    """Matches sections and blocks across several notes, to find text that moved between them.
+
+    Each version of the notes is treated as one tree, and each side's is matched with the base's.
+    """
 
     def __init__(self, notes: Sequence[_Note]) -> None:
         self._notes = notes
@@ -154,11 +176,14 @@ class _Forests:
         self._matchings = {side: self._match(side) for side in SIDES}
 
     def _match(self, side: int) -> Matching[TextNode]:
+        """Match the sections and blocks of all notes in the base with those on `side`, across
+        notes.
+        """
         sections, files = {}, {}
         for k, (file, _, versions) in enumerate(self._notes):
             name = str(k)
             sections[name] = match_trees(versions.base.root, versions[side].root)
-            files[name] = PathPair(*(file.paths[one] and name for one in (BASE, side)))
+            files[name] = PathPair(*(file.paths[version] and name for version in (BASE, side)))
         pairs = [pair for matching in sections.values() for pair in matching.new_of.items()]
         arrivals = find_migrations(sections, files).arrived.items()
         # Where a section became a whole note, or the other way round, its blocks move one by one.
@@ -167,7 +192,7 @@ class _Forests:
         known = [*zip(self._frames.base, self._frames[side], strict=True)]
         known += [(nodes[was], nodes[now]) for was, now in pairs if now in nodes]
         matching = match_blocks(self._base, forest_of(self._frames[side]), gist, known)
-        # Text that went to two notes at once is not surely either of them.
+        # If text appears in two other notes at once, it is doubtful which of them it moved to.
         counts = Counter(node.heading for node in matching.new.nodes if node not in matching.old_of)
         matching.doubtful.update(
             now
@@ -177,19 +202,25 @@ class _Forests:
         return matching
 
     def _crossing(self, matching: Matching[TextNode]) -> Iterator[tuple[TextNode, TextNode]]:
+        """Yield each pair of a base node and its match that are in different notes."""
         home = self._home
         return (
             (was, now) for was, now in matching.new_of.items() if home.get(was) != home.get(now)
         )
 
     def moves(self) -> Iterator[_Move]:
+        """Yield each move of a node to another note, by either side, unless it only went with its
+        parent.
+        """
         for side, matching in self._matchings.items():
             for was, now in self._crossing(matching):
                 if matching.new_of.get(matching.old.parent[was]) is not matching.new.parent[now]:
                     yield _Move(side, was, self._home[was], self._home[now])
 
     def may_be_contested(self) -> bool:
-        """Whether text has left a note on one side, and the other side did something to it."""
+        """Return whether some text may have left a note on one side, while the other side touched
+        it.
+        """
         return any(
             self._has_left(side, node) and self.is_contested(side, node)
             for side, matching in self._matchings.items()
@@ -198,12 +229,21 @@ class _Forests:
         )
 
     def _has_left(self, side: int, node: TextNode) -> bool:
-        """Or seems to have been edited, when a like text may just have taken its place."""
+        """Return whether the base's `node` may have left its note on `side`: it is gone, moved or
+        edited.
+
+        An edit counts because similar text may just have taken the node's place.
+        """
         now = self._matchings[side].new_of.get(node)
         return not now or self._home[now] != self._home[node] or now.heading != node.heading
 
     def is_contested(self, side: int, node: TextNode) -> bool:
-        own, other = (self._matchings[one] for one in (side, other_side(side)))
+        """Return whether the side other than `side` edited, moved or deleted the base's `node`.
+
+        It does not count if both sides moved the node to the same place in another note, with equal
+        text.
+        """
+        own, other = (self._matchings[each] for each in (side, other_side(side)))
         moved, kept = own.new_of.get(node), other.new_of.get(node)
         if kept is None:
             return True
@@ -218,10 +258,15 @@ class _Forests:
 
     @cached_property
     def _moved(self) -> set[TextNode]:
+        """Return the nodes that either side moved out of their order in the base."""
         return {node for matching in self._matchings.values() for node in moved_nodes(matching)}
 
     def is_unproven(self, move: _Move, successors: Successors) -> bool:
-        """Say whether the text of a deleted note may only resemble that of another note."""
+        """Return whether `move` may be no real move, because a deleted note's text only resembles
+        another's.
+
+        A move out of a note that still exists is never in doubt here.
+        """
         source, target = (self._notes[k].file.paths for k in (move.source, move.target))
         if source[move.side]:
             return False
@@ -229,14 +274,18 @@ class _Forests:
         return not successors.has_moved(before, after, source.base or "", target[move.side] or "")
 
     def forget(self, move: _Move) -> None:
-        """It counts as deleted in one note, and written anew in the other."""
+        """Unmatch the nodes of `move`, so that they count as deleted in one note and new in the
+        other.
+        """
         matching = self._matchings[move.side]
         for node in walk(move.node):
             if (now := matching.new_of.get(node)) and self._home[now] == move.target:
                 del matching.new_of[node], matching.old_of[now]
 
     def restricted(self, members: Sequence[int]) -> Iterator[Matching[TextNode]]:
-        """Our matching and theirs, of only some of the notes."""
+        """Yield our matching with the base and then theirs, limited to the notes at positions
+        `members`.
+        """
         trees = [Tree(forest_of([frames[k] for k in members])) for frames in self._frames]
         for side, whole in self._matchings.items():
             matching = Matching(trees[BASE], trees[side])
@@ -248,28 +297,34 @@ class _Forests:
 
 
 def _frame(note: _Note, side: int) -> TextNode:
-    """A note that is new counts as empty where it is not yet."""
+    """Return the tree of the version `side` of `note`, under a node that represents the file.
+
+    That node has no children if the side deleted the note. A note that is not yet created is empty.
+    """
     is_deleted = note.file.paths.base and not note.file.paths[side]
     return frame_of(None if is_deleted else note.versions[side])
 
 
 def _text(top: TextNode) -> str:
+    """Return the source text of the node `top` and all its descendants."""
     return "".join(node.source for node in walk(top))
 
 
 def _shape(top: TextNode) -> list[tuple[list[str], int]]:
+    """Return a value that is equal for subtrees with the same words and nesting, in any layout."""
     return [(node.source.split(), len(node.children)) for node in walk(top)]
 
 
 def _of_common_text(moves: list[_Move], notes: Sequence[_Note], base: Snapshot) -> list[_Move]:
-    """Text that another note has too may have come from a template, and not have moved at all.
+    """Return the `moves` whose text another note of `base` has too, so that it may be a template's.
 
-    A tick of today's "Water the plants" must not land on tomorrow's.
+    Such text may not have moved at all. A tick of today's "Water the plants" must not land on
+    tomorrow's.
     """
     if not moves:
         return []
     pending = {move: _lines(_text(move.node)) for move in moves}
-    telling = {
+    longest_word = {
         move: max(" ".join(lines).split(), key=len, default="") for move, lines in pending.items()
     }
     common = []
@@ -278,7 +333,7 @@ def _of_common_text(moves: list[_Move], notes: Sequence[_Note], base: Snapshot) 
         suspects = [
             move
             for move in pending
-            if telling[move] in text and notes[move.source].file.paths.base != path
+            if longest_word[move] in text and notes[move.source].file.paths.base != path
         ]
         lines = _lines(text) if suspects else set()
         for move in suspects:
@@ -289,11 +344,14 @@ def _of_common_text(moves: list[_Move], notes: Sequence[_Note], base: Snapshot) 
 
 
 def _lines(text: str) -> set[str]:
+    """Return the lines of `text` reduced to their words, without list syntax, tags and dates."""
     return {" ".join(words(gist(line))) for line in worded_lines(text)}
 
 
 def _linked(moves: Sequence[_Move]) -> list[list[int]]:
-    """The notes, in groups that no move connects."""
+    """Group the notes that `moves` connect, directly or through others, as lists of their
+    positions.
+    """
     groups: dict[int, frozenset[int]] = {}
     for _, _, source, target in moves:
         joined = groups.get(source, frozenset([source])) | groups.get(target, {target})

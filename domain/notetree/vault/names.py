@@ -1,4 +1,4 @@
-"""Which names a file may be given, so that every device can hold it."""
+"""Check that file names work on every operating system, and do not clash with existing ones."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -19,7 +19,7 @@ _DEVICE = re.compile(r"(?i)(aux|con|conin\$|conout\$|nul|prn|com[1-9¹²³]|lpt[
 
 
 def why_unportable(name: str) -> str | None:
-    """Return why Windows or Android rejects the name of one file or folder, if either does."""
+    """Return why Windows or Android rejects the file or folder name `name`, or None if valid."""
     if found := _FORBIDDEN.search(name):
         return f"Windows or Android allows no '{printable(found[0])}' in a name"
     if found := _DEVICE.match(name):
@@ -40,7 +40,7 @@ def caseless(path: str) -> str:
 
 
 def with_folders(paths: Iterable[str]) -> set[str]:
-    """Return the paths, and those of all the folders above them."""
+    """Return `paths` together with the paths of all their ancestor folders."""
     found = set[str]()
     for path in paths:
         place = path
@@ -51,7 +51,9 @@ def with_folders(paths: Iterable[str]) -> set[str]:
 
 
 def shortened_to_fit(stem: str, ending: str) -> str:
-    """Return the path `stem` + `ending`, with the stem cut short if the name would be too long."""
+    """Return the path `stem` + `ending`, with the stem cut so that the file's name fits in 255
+    bytes.
+    """
     folder, slash, name = stem.rpartition("/")
     while name and len((name + ending).encode(errors="replace")) > _LONGEST_NAME_BYTES:
         name = name[:-1]
@@ -61,9 +63,9 @@ def shortened_to_fit(stem: str, ending: str) -> str:
 def require_free(
     taken: Iterable[str], wanted: Collection[str], leaving: Iterable[str] = ()
 ) -> None:
-    """Refuse `wanted` paths that clash with the `taken` files, or that some device would reject.
+    """Raise if a `wanted` path clashes with the `taken` files, or is invalid on Windows or Android.
 
-    `leaving` are the files that the same change moves or deletes. Only new names are judged, so a
+    `leaving` are the files that the same change moves or deletes. Only new names are checked, so a
     file may go into a badly named folder that exists, and may keep its own name when it moves.
     """
     taken, leaving = {*taken}, {*leaving}
@@ -76,9 +78,11 @@ def require_free(
 
 
 def require_no_clash(taken: Iterable[str], wanted: Iterable[str], leaving: Collection[str]) -> None:
-    """Refuse a `wanted` path that a file or folder has already, or that lies below a file.
+    """Raise `ConflictError` if a `wanted` path is an existing file or folder, or lies below a file.
 
-    Case and Unicode form are ignored, as most disks cannot hold two names that differ only so.
+    `taken` lists the existing files, and `leaving` those that the same change moves or deletes.
+    Case and Unicode form are ignored, as most disks cannot hold two names that differ only in
+    those.
     """
     files = {*taken}.difference(leaving)
     places = with_folders(files)
@@ -98,14 +102,17 @@ def require_no_clash(taken: Iterable[str], wanted: Iterable[str], leaving: Colle
 
 
 def name_findings(files: Snapshot, checked: Iterable[str]) -> Iterator[tuple[str, Finding]]:
-    """Yield what is wrong with the names of the `checked` files, and of the folders above them.
+    """Yield (path, finding) for each unportable or clashing name of a `checked` file or its
+    folders.
 
-    Two names that clash are one finding. It is at the name that sorts last, whichever is checked.
+    Two names that differ only in case or Unicode form give one finding, at the name that sorts
+    last.
     """
     # A snapshot's paths are in NFC, which would hide two folders that differ only in form.
     stored = stored_names(files)
 
     def as_stored(path: str) -> str:
+        """Return `path` in the Unicode form that it has on disk or in the repository."""
         if path.isascii():
             return path
         return "/".join(stored.get(path, path).split("/")[-1 - path.count("/") :])
@@ -123,5 +130,6 @@ def name_findings(files: Snapshot, checked: Iterable[str]) -> Iterator[tuple[str
 
 
 def _difference(one: str, other: str) -> str:
+    """Return the message that explains why two names that differ in case or Unicode form clash."""
     what = "Unicode form" if nfc(one) == nfc(other) else "case"
     return f"some disks cannot hold two names that differ only in {what}"

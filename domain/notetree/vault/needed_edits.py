@@ -1,4 +1,4 @@
-"""Pick, among a person's edits of a note, those that a later change builds on."""
+"""Pick those of a person's uncommitted edits to a note that a later change builds on."""
 
 import re
 from collections import Counter
@@ -18,10 +18,12 @@ _REWORDED = 0.3
 
 
 def with_needed_edits(old: bytes, change: FileChange) -> bytes | None:
-    """Return `old` with only those blocks of `change.before` that the change alters or adds to.
+    """Return the note `old` plus only those edits from `old` to `change.before` that `change`
+    needs.
 
-    A new block brings the new headings above it. No block is removed but one that it rewords.
-    Return None if a version is missing, or is no note.
+    The change needs the blocks that it alters, and the headings under which it inserts. A new block
+    brings the new headings above it, and a reworded block replaces its old wording. Return None if
+    the change creates or deletes the file, or a version is not a readable note.
     """
     if change.before is None or change.after is None:
         return None
@@ -32,11 +34,11 @@ def with_needed_edits(old: bytes, change: FileChange) -> bytes | None:
     except InputError:
         return None
     needed: set[int] = set()
-    for one in hunks(_keys(edited), _keys(changed)):
-        needed.update(range(one.old_start, one.old_end))
-        if one.old_start == one.old_end:
-            # An insertion needs only the heading that it stands under.
-            needed.update([n for n in range(one.old_start) if _is_heading(edited[n])][-1:])
+    for hunk in hunks(_keys(edited), _keys(changed)):
+        needed.update(range(hunk.old_start, hunk.old_end))
+        if hunk.old_start == hunk.old_end:
+            # An insertion needs only the nearest heading above it.
+            needed.update([n for n in range(hunk.old_start) if _is_heading(edited[n])][-1:])
     blocks = _PartialEdit(blocks, edited).with_blocks(needed)
     if _keys(blocks) == _keys(edited):
         return change.before
@@ -47,7 +49,7 @@ def with_needed_edits(old: bytes, change: FileChange) -> bytes | None:
 
 
 class _PartialEdit:
-    """Makes some of the edits that lead from the blocks `old` to the blocks `new`."""
+    """Applies a subset of the edits that turn the list of blocks `old` into the list `new`."""
 
     def __init__(self, old: list[str], new: list[str]) -> None:
         self._old, self._new, self._runs = old, new, hunks(_keys(old), _keys(new))
@@ -56,25 +58,31 @@ class _PartialEdit:
         was, now = [shingles(old[i]) for i in gone], [shingles(new[j]) for j in come]
 
         def score(i: int, j: int) -> float:
+            """Return how similar removed block `i` and added block `j` are, or 0 if they are
+            unrelated.
+
+            Frontmatter always matches frontmatter, and nothing else.
+            """
             if _is_frontmatter(old[gone[i]]) or _is_frontmatter(new[come[j]]):
                 return _is_frontmatter(old[gone[i]]) and _is_frontmatter(new[come[j]])
             return alike if (alike := likeness(was[i], now[j])) >= _REWORDED else 0
 
         # For each new block that moves or rewords an old one, the position of that old one.
         self._source = {come[j]: gone[i] for i, j in best_pairs(was, now, score)}
-        # The positions of the new blocks that are taken, and of the old ones that go.
+        # The positions of the new blocks to insert, and of the old blocks to remove.
         self._taken, self._dropped = set[int](), set[int]()
 
     def with_blocks(self, needed: set[int]) -> list[str]:
-        """Return the old blocks, edited just so far that they have the `needed` new ones.
+        """Return the old blocks, edited just enough to contain the new blocks at the positions
+        `needed`.
 
-        A run of edits is taken whole if a part would put a heading beside the one that it replaced,
-        or lose or double a sentence that only moved.
+        A whole hunk is applied if a part of it would put a heading beside the one that it replaced,
+        or would lose or double a sentence that only moved.
         """
         self._taken |= needed
         had, has, whole = _sentences(self._old), _sentences(self._new), set[Hunk]()
         while True:
-            self._add_what_follows()
+            self._add_implied_edits()
             result = self._result()
             doubled, lost = _sentences(result) - (had | has), (had & has) - _sentences(result)
             unsound = {run for run in self._runs if self._is_unsound(run, doubled + lost)} - whole
@@ -85,8 +93,12 @@ class _PartialEdit:
                 self._dropped.update(range(run.old_start, run.old_end))
             whole |= unsound
 
-    def _add_what_follows(self) -> None:
-        """Take both ends of each rewording or neither, and the new headings above what is taken."""
+    def _add_implied_edits(self) -> None:
+        """Extend the selected edits with those that they imply, until nothing more is added.
+
+        Inserting a reworded block and removing its old version imply each other. Inserting a block
+        implies the new headings above it in its hunk.
+        """
         count = -1
         while count != len(self._taken) + len(self._dropped):
             count = len(self._taken) + len(self._dropped)
@@ -101,6 +113,12 @@ class _PartialEdit:
                     self._dropped.add(i)
 
     def _is_unsound(self, run: Hunk, wrong_sentences: Counter[str]) -> bool:
+        """Return whether the hunk `run` must be applied whole, since a part of it may give a wrong
+        note.
+
+        That is so if an old heading would stay beside a new one, or the hunk has one of
+        `wrong_sentences`, which are now lost or doubled.
+        """
         old, new = self._old[run.old_start : run.old_end], self._new[run.new_start : run.new_end]
         taken = (self._new[j] for j in range(run.new_start, run.new_end) if j in self._taken)
         kept = (self._old[i] for i in range(run.old_start, run.old_end) if i not in self._dropped)
@@ -108,10 +126,11 @@ class _PartialEdit:
         return has_both_headings or bool(wrong_sentences & _sentences(old + new))
 
     def _result(self) -> list[str]:
-        """Return the old blocks that stay, with the taken new ones in their order among them."""
+        """Return the old blocks that are kept, with the selected new blocks inserted among them."""
         result, position = list[str](), 0
 
         def keep_until(end: int) -> int:
+            """Append the kept old blocks up to position `end`, and return the position reached."""
             result.extend(self._old[i] for i in range(position, end) if i not in self._dropped)
             return max(position, end)
 
@@ -127,19 +146,25 @@ class _PartialEdit:
 
 
 def _sentences(blocks: Iterable[str]) -> Counter[str]:
-    return Counter(one.strip() for block in blocks for one in file_sentences(block.encode()))
+    """Count the sentences in `blocks`."""
+    return Counter(
+        sentence.strip() for block in blocks for sentence in file_sentences(block.encode())
+    )
 
 
 def _blocks(data: bytes) -> list[str]:
-    """Cut a note into its frontmatter, its headings and its blocks, each with its blank lines."""
+    """Split a note into frontmatter, headings and blocks, each with the blank lines after it."""
     note = parse_note(with_lf(decode_note(data)))
     pieces = [note.frontmatter.text]
     for section in note.walk():
         text, start = section.heading_source + section.body, 0
         position = len(section.heading_source)
-        for number, block in enumerate(one for one in section.blocks if one.text.strip()):
+        for number, block in enumerate(
+            candidate for candidate in section.blocks if candidate.text.strip()
+        ):
             position = text.index(block.text, position)
-            # Only a blank line lets a block stand without the one before it.
+            # Blocks with no blank line between them stay together, as the second may depend on the
+            # first.
             if text.endswith("\n\n", 0, position) or number == 0:
                 pieces.append(text[start:position])
                 start = position
@@ -162,12 +187,15 @@ def _joined(blocks: list[str]) -> str:
 
 
 def _is_frontmatter(block: str) -> bool:
+    """Return whether `block` is YAML frontmatter between two `---` lines."""
     return re.fullmatch(r"(?s)---\n.*\n---\n*", block) is not None
 
 
 def _keys(blocks: list[str]) -> list[str]:
+    """Return `blocks` without trailing newlines, so that comparing them ignores blank lines."""
     return [block.rstrip("\n") for block in blocks]
 
 
 def _is_heading(block: str) -> bool:
+    """Return whether `block` starts with a `#` heading."""
     return re.match(r"#{1,6}\s", block) is not None

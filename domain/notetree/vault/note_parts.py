@@ -1,4 +1,7 @@
-"""The parts of one note's change, and which lines each of them changes."""
+"""Split the change of one note into parts that can be chosen separately, and map lines to parts.
+
+A part is the change of one field, one heading or one block, or of the note's format.
+"""
 
 from bisect import bisect_right
 from collections.abc import Container, Iterable, Iterator
@@ -23,40 +26,53 @@ _PLACING = (ChangeKind.SECTION_MOVED, ChangeKind.SECTION_RELEVELED)
 
 
 class PartKind(Enum):
-    # That a file comes or goes; and all of its content, if it is no Markdown note.
+    """What a separately choosable part of a change affects: a file, a field, a block and so on."""
+
+    # A file's creation or deletion. For a file that is not a Markdown note, also all of its
+    # content.
     FILE = auto()
     NAME = auto()
     # A note's line ends and encoding, and the comments and style of its frontmatter.
     FORMAT = auto()
     FIELD = auto()
-    # That a section comes or goes, and its heading and place. If no block changed, its format too.
+    # A section's addition or removal, and its heading and position. If no block changed, its format
+    # too.
     HEADING = auto()
     BLOCK = auto()
-    # No part by itself: it stands for all parts of a section, when a person rewords that whole.
+    # Not a real part: it represents all parts of a section, as when a person rewords the whole
+    # section.
     SECTION = auto()
 
 
 class Part(NamedTuple):
-    """One change that can be made by itself, unless it is tied to another."""
+    """Identifies the smallest piece of a change that can be chosen, such as one block's or field's
+    edit.
+
+    A part can be applied alone, unless it depends on another.
+    """
 
     # The path under which the diff lists its file.
     path: str
     kind: PartKind
     # A field's key, or a section's position in the diff's outline.
     key: str | int | None = None
-    # Its position among the changed blocks of its section.
+    # A block's position among the changed blocks of its section.
     number: int = 0
 
     @property
     def section(self) -> "Part | None":
-        """Return what stands for the whole section that it is in, if it is in one."""
+        """Return the `SECTION` part for the section that this part is in, or None if it is in no
+        section.
+        """
         return Part(self.path, PartKind.SECTION, self.key) if isinstance(self.key, int) else None
 
 
 class NoteParts:
-    """The parts of the change to one Markdown note, apart from its name and its coming or going.
+    """Lists the separately choosable parts of one Markdown note's change: fields, headings and
+    blocks.
 
-    Its tables name a section by its new version, or by its old one if it is gone.
+    The note's renaming, creation or deletion is not included. Dicts that are keyed by section use
+    its new version, or its old one if it was removed.
     """
 
     def __init__(self, diff: NoteDiff, found: Correspondence, comparison: BlockComparison) -> None:
@@ -64,16 +80,19 @@ class NoteParts:
         self.versions, self.matching = found.pairs[diff.path], found.matchings[diff.path]
         self._migrants = found.migrations.arrived.keys() | found.migrations.departed_to.keys()
         keys = dict.fromkeys(change.field for change in diff.header)
+        # The parts for frontmatter fields, followed by the part for the format.
         self.header = [
             Part(self.path, PartKind.FIELD if key else PartKind.FORMAT, key) for key in keys
         ]
         self.header.sort(key=lambda part: part.kind is PartKind.FORMAT)
+        # The parts of each changed section.
         self.sections: dict[Section, list[Part]] = {}
-        # A subsection that goes along to another note has the part of the section above it.
+        # Each section's `HEADING` part. A subsection that moves to another note with its parent
+        # shares the parent's part.
         self.headings: dict[Section, Part] = {}
         self.blocks: dict[Part, BlockChange] = {}
         for position, entry in enumerate(diff.outline):
-            if entry.moved_to or any(one.kind.subject == "section" for one in entry.changes):
+            if entry.moved_to or any(change.kind.subject == "section" for change in entry.changes):
                 self._add_section(position, entry)
         for tree in (self.matching.old, self.matching.new):
             for node in tree.nodes[1:]:
@@ -82,9 +101,14 @@ class NoteParts:
         self.parts = [*self.header, *(part for own in self.sections.values() for part in own)]
 
     def _add_section(self, position: int, entry: OutlineEntry) -> None:
+        """Record the parts of the changed section `entry`: its heading's if need be, and each
+        block's.
+
+        `position` is the entry's position in the diff's outline.
+        """
         node, changes = entry.node, self._comparison.changes.get(entry.node, [])
         before, after = self.versions_of(node)
-        verbs = {one.kind.verb for one in entry.changes if one.kind.subject == "section"}
+        verbs = {change.kind.verb for change in entry.changes if change.kind.subject == "section"}
         if node in self._migrants or entry.moved_to:
             is_heading_changed = bool(entry.moved_to or verbs - {"edited", "reformatted"})
             is_heading_changed |= not changes
@@ -103,37 +127,48 @@ class NoteParts:
             self.blocks[part] = change
 
     def key_of(self, section: Section) -> Section:
-        """Return the version of a section by which the tables name it."""
+        """Return the new version of `section` if it has one, else `section`: its key in this
+        object's dicts.
+        """
         return self.matching.new_of.get(section, section)
 
     def versions_of(self, node: Section) -> tuple[Section | None, Section | None]:
-        """Return the old and the new version that a section has in this note."""
+        """Return the old and the new version of the section `node`, with None where this note lacks
+        it.
+
+        `node` is the new version, or the old one if the section was removed.
+        """
         if node in self.matching.new.position:
             return self.matching.old_of.get(node), node
         return node, None
 
     def is_migrant(self, section: Section) -> bool:
-        """Say whether a section came from another note, or left for one."""
+        """Return whether `section` moved here from another note, or from here to another note."""
         return section in self._migrants
 
     def is_paired(self, section: Section) -> bool:
-        """Say whether both versions of the note have a section."""
+        """Return whether `section` is in both the old and the new version of the note."""
         return section in self.matching.new_of or section in self.matching.old_of
 
     def entry_of(self, part: Part) -> OutlineEntry:
+        """Return the entry in the diff's outline for the section that `part` is in."""
         assert isinstance(part.key, int), "the part is in a section"
         return self.diff.outline[part.key]
 
     @cached_property
     def placed(self) -> set[Section]:
-        """Return the sections that are new to the note, or have another place or level in it."""
+        """Return the sections that are new to the note, or that moved or changed their level within
+        it.
+        """
         changed = (e.node for e in self.diff.outline for c in e.changes if c.kind in _PLACING)
         added = (node for node in self.matching.new.nodes if node not in self.matching.old_of)
         return {*changed, *added} - {self.matching.new.root}
 
     @cached_property
     def owners(self) -> dict[TextNode, Part]:
-        """Return the part of each version of a changed block that is in this note."""
+        """Return a map from each old or new block of this note that changed to the part that
+        changes it.
+        """
         owners: dict[TextNode, Part] = {}
         for part, change in self.blocks.items():
             if change.moved_to is None:
@@ -143,17 +178,29 @@ class NoteParts:
         return owners
 
     def part_at(self, side: int, line: int) -> Part | None:
-        """Return the part that changes a line of the old or the new version, counted from 1."""
+        """Return the part that changes `line`, counted from 1, of the version `side`, or None if
+        none does.
+        """
         starts, parts = self._line_owners[side]
         return parts[bisect_right(starts, line) - 1]
 
     @cached_property
     def _line_owners(self) -> list[tuple[list[int], list[Part | None]]]:
+        """Return two parallel lists for each version: where each run of lines starts, and its part
+        or None.
+        """
         runs = [[*self._runs(side)] for side in (OLD, NEW)]
-        return [([start for start, _ in some], [part for _, part in some]) for some in runs]
+        return [
+            ([start for start, _ in side_runs], [part for _, part in side_runs])
+            for side_runs in runs
+        ]
 
     def _runs(self, side: int) -> Iterator[tuple[int, Part | None]]:
-        """Yield the first line of each run of lines in a version, with the part that changes it."""
+        """Yield the first line of each run of lines in the version `side`, and the part that
+        changes it.
+
+        The part is None for lines that no part changes.
+        """
         note, fields = self.versions[side], {part.key: part for part in self.header}
         head = note.frontmatter
         yield 0, None
@@ -180,13 +227,21 @@ class NoteParts:
                 yield start + excerpt.offset + span.stop, None
 
     def _has_stayed(self, block: TextNode) -> bool:
+        """Return whether `block`, in either version, kept its place instead of being moved or
+        removed.
+        """
         before = self._comparison.matching.old_of.get(block, block)
         return self._comparison.stayed(before) is not None
 
     def proposed_text(self, part: Part) -> str | None:
-        """Return the new text of a field, heading, block or section. None if it has none here."""
+        """Return the new text of the field, heading, block or section that `part` changes.
+
+        Return None if the part deletes it, moves it out of this note, or has no text.
+        """
         if part.kind is PartKind.FIELD:
-            fields = (one for one in self.versions[NEW].frontmatter.fields if one.key == part.key)
+            fields = (
+                field for field in self.versions[NEW].frontmatter.fields if field.key == part.key
+            )
             return next((trimmed(own_lines(field.text)[0]) for field in fields), None)
         if part.kind is PartKind.BLOCK:
             change = self.blocks[part]
@@ -202,7 +257,11 @@ class NoteParts:
         return trimmed(after.heading_source) or None
 
     def shown(self, parts: Container[Part], sections: Iterable[Part]) -> NoteDiff:
-        """Return a diff of just some parts. `sections` stand for the sections that they are in."""
+        """Return the note's diff reduced to `parts`, with the ancestors of their sections as
+        context.
+
+        `sections` has the `SECTION` part of each section that those parts are in.
+        """
         keys = {part.key for part in self.header if part in parts}
         entries: dict[int, OutlineEntry] = {}
         for section in sections:
@@ -219,7 +278,7 @@ class NoteParts:
 
     @cached_property
     def _positions_above(self) -> list[int]:
-        """Return, for each entry of the outline, the position of the entry that it is under."""
+        """Return, for each entry of the diff's outline, the position of its parent entry."""
         latest, above = dict[int, int](), []
         for position, entry in enumerate(self.diff.outline):
             latest[entry.depth] = position
@@ -227,6 +286,9 @@ class NoteParts:
         return above
 
     def _shown_entry(self, entry: OutlineEntry, parts: Container[Part]) -> OutlineEntry:
+        """Return the outline `entry` of a changed section with only the changes that are among
+        `parts`.
+        """
         own = self.sections[entry.node]
         if all(part in parts for part in own):
             return entry
@@ -240,14 +302,18 @@ class NoteParts:
                     changes.append(Change(kind=change.kind, heading_path=change.heading_path))
                 else:
                     changes.append(change)
-        if blocks := tuple(self.blocks[one] for one in own if one in parts and one in self.blocks):
-            old, new = (own_text(one) if one else None for one in self.versions_of(entry.node))
+        if blocks := tuple(
+            self.blocks[part] for part in own if part in parts and part in self.blocks
+        ):
+            old, new = (
+                own_text(section) if section else None for section in self.versions_of(entry.node)
+            )
             edit = Change(kind=ChangeKind.SECTION_EDITED, heading_path=entry.heading_path)
             changes.append(replace(edit, old_text=old, new_text=new, find_blocks=lambda: blocks))
         return replace(entry, changes=tuple(changes))
 
     def name_of(self, part: Part) -> str:
-        """Return the words that name a field, section or block of this note in a message."""
+        """Return how messages name `part`, such as `block 2 of 'Food' in Trip.md`."""
         inside = place(self.entry_of(part).heading_path) if part.section else part.key
         is_one_of_several = part in self.blocks and len(self.sections[self.entry_of(part).node]) > 1
         name = f"'{inside}' in {self.path}"

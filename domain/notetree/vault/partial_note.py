@@ -1,4 +1,4 @@
-"""Write a note with some parts of its change made, and with a person's own wording of some."""
+"""Write a note with only some parts of its change applied, optionally in a person's own wording."""
 
 from collections.abc import Container, Mapping
 
@@ -25,9 +25,10 @@ from notetree.vault.note_parts import NEW, OLD, NoteParts, Part
 
 
 class PartialNote:
-    """A note with some parts of its change made, and a person's `wording` for some of those.
+    """Builds the text of a note with only the parts `made` of its change applied.
 
-    What no part names, such as the blank lines between sections, is as in the version `side`.
+    `wording` has a person's own text for some of those parts. Whatever belongs to no part, such as
+    the blank lines between sections, is as in the version `side`.
     """
 
     def __init__(
@@ -40,16 +41,23 @@ class PartialNote:
     ) -> None:
         self._note, self._made, self._blocks, self._side = note, made, blocks, side
         self._wording = wording
+        # The version whose line endings and BOM the result gets.
         self._model: Note = (
             note.versions[side] if note.versions[side].text else note.versions[1 - side]
         )
         self._newline = usual_ending(self._model.text)
 
     def text(self) -> str:
+        """Return the note's text with the chosen parts applied.
+
+        Raise `InputError` if the result would not parse as planned, or would break the note's code.
+        """
         for part, text in self._wording.items():
             if not part.section:
                 continue
-            if self._signs(text) != self._signs(self._note.proposed_text(part) or ""):
+            if self._unmatched_delimiters(text) != self._unmatched_delimiters(
+                self._note.proposed_text(part) or ""
+            ):
                 raise InputError(
                     f"your wording of {self._note.name_of(part)} opens or closes a comment or "
                     "a box that the proposed text does not, which would change the text around it"
@@ -65,30 +73,44 @@ class PartialNote:
                 with_final_newline(with_lf(text), "\n"), Sides(model, model, model)
             )
             text = ended if text[-1:] in "\r\n" else ended.rstrip("\r\n")
-        require_working_code(self._note.path, text, *(one.text for one in self._note.versions))
+        require_working_code(
+            self._note.path, text, *(version.text for version in self._note.versions)
+        )
         return self._model.bom + text
 
-    def _signs(self, text: str) -> dict[Sign, int]:
-        """Count a text's unmatched signs. A `-->` counts only in a note that has a `<!--`."""
+    def _unmatched_delimiters(self, text: str) -> dict[Sign, int]:
+        """Count the delimiters, such as `%%` or `<div>`, that `text` opens or closes without a
+        partner.
+
+        A closing one such as `-->` counts only if the note has its opening one, `<!--`.
+        """
         whole = self._note.versions[NEW].text.lower()
         found = unmatched_signs(text).items()
         return {sign: n for sign, n in found if sign.opens or f"<{sign.name.lstrip('<')}" in whole}
 
     def _side_of(self, parts: list[Part]) -> int:
-        """Return NEW if all of some parts are made, OLD if none is, and else the note's side."""
+        """Return NEW if all of `parts` are applied, OLD if none is, and otherwise the note's
+        default side.
+        """
         made = {part in self._made for part in parts}
         if len(made) != 1:
             return self._side
         return NEW if True in made else OLD
 
     def _converted(self, text: str, side: int) -> str:
+        """Return `text`, which is from the version `side`, with the line endings that the result
+        uses.
+        """
         return (
             text if self._note.versions[side] is self._model else with_newlines(text, self._newline)
         )
 
     def _frontmatter(self) -> str:
+        """Return the frontmatter's text with the chosen field changes and the person's wording
+        applied.
+        """
         header, side = self._note.header, self._side_of(self._note.header)
-        kept, other = (self._note.versions[one].frontmatter for one in (side, 1 - side))
+        kept, other = (self._note.versions[version].frontmatter for version in (side, 1 - side))
         keys = [str(p.key) for p in header if p.key and (p in self._made) != (side == NEW)]
         text = self._converted(with_fields_of(kept, other, keys, self._newline), side)
         for part in (part for part in header if part in self._wording):
@@ -98,7 +120,11 @@ class PartialNote:
         return text
 
     def _own_field(self, part: Part, current: Frontmatter) -> Frontmatter:
-        """Return a frontmatter that holds just the person's wording of a field."""
+        """Return the person's wording of the field `part`, parsed as frontmatter in the syntax of
+        `current`.
+
+        Raise `InputError` if the wording holds anything but that one field.
+        """
         source = with_final_newline(self._wording[part].strip("\r\n"), "\n")
         own, rest = split_frontmatter(f"{current.opening}{source}{current.closing}", toml=True)
         around = [rest, own.lead, *(own_lines(field.text)[1] for field in own.fields)]
@@ -114,6 +140,9 @@ class PartialNote:
         return own
 
     def _body(self) -> str:
+        """Return the note's body with the chosen parts applied. Raise if its headings would parse
+        wrongly.
+        """
         note = self._note
         chosen = (node for node, part in note.headings.items() if part in self._made)
         made = {node for node in chosen if node in note.placed or not note.versions_of(node)[NEW]}
@@ -132,6 +161,7 @@ class PartialNote:
         return body.text
 
     def _section(self, node: Section) -> SectionText:
+        """Return the heading, level and body of the section `node`, with chosen parts applied."""
         note, versions = self._note, self._note.versions_of(node)
         heading = note.headings.get(node)
         own = note.sections.get(node) or ([heading] if heading else [])
@@ -166,5 +196,8 @@ class PartialNote:
         return SectionText(source, titled.level, body, side == NEW)
 
     def _own_lines(self, part: Part) -> str:
+        """Return the person's wording of `part` as whole lines with the note's line endings, or ""
+        if blank.
+        """
         text = with_newlines(self._wording[part].strip("\r\n"), self._newline)
         return with_final_newline(text, self._newline) if text.strip() else ""

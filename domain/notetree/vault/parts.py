@@ -1,9 +1,8 @@
-"""The parts of a change to a vault, what ties them together, and the making of some of them.
+"""Split a change of a vault into parts, and apply or undo a chosen subset of them.
 
-    a file's name, its format, a field, a heading, a block      the parts
-    a move, a footnote, a link and its target, a list's items   what ties them
-
-`restore -p`, partial approval and the settling of conflicts all choose through this module.
+A part is the change of a file's name or format, of a field, of a heading or of a block. A tie says
+that one part needs another, as with the two ends of a move, or a link and its target. `restore -p`,
+partial approval and the settling of conflicts all choose through this module.
 """
 
 from collections import defaultdict
@@ -32,14 +31,18 @@ from notetree.vault.snapshot import Snapshot, differing_paths
 from notetree.vault.ties import LinkTies, Tie, TieReason, mutual_ties, text_ties
 from notetree.vault.wholeness import TextCheck, require_links
 
+# The most parts that one error message names.
 _NAMED = 5
+# A person's own text for some parts, to use instead of the proposed text.
 Wording = Mapping[Part, str]
 
 
 class ChangeParts:
-    """The parts of the change from `old` to `new`. Links resolve by the dialect of `scanner`.
+    """Splits the change from `old` to `new` into separately choosable parts, and applies any
+    subset.
 
-    The files at `left_out` have no parts. The caller applies their changes itself.
+    A part is the change of one file name, field, heading or block. `scanner` resolves links. The
+    files at `left_out` get no parts: the caller applies their changes itself.
     """
 
     def __init__(
@@ -60,6 +63,9 @@ class ChangeParts:
         self._recorded: list[Tie] = []
 
     def _parts_of(self, path: str) -> Iterator[Part]:
+        """Yield the parts of the file `path`: first its rename, creation or deletion, then its
+        content's.
+        """
         (was, now), (old, new) = self.names(path), self.states
         if was and now and was != now:
             yield Part(path, PartKind.NAME)
@@ -73,29 +79,36 @@ class ChangeParts:
         return self._found.files[path]
 
     def _all_names(self, paths: Iterable[str]) -> list[str]:
+        """Return the old and the new paths of the files that the diff lists under `paths`, without
+        repeats.
+        """
         return [*dict.fromkeys(name for path in paths for name in self.names(path) if name)]
 
     def of_section(self, section: Part) -> list[Part]:
-        """Return all parts of the section that a part is in, or stands for."""
+        """Return all parts of one section. `section` is any part in it, or its `SECTION` part."""
         note = self.notes[section.path]
         return note.sections[note.entry_of(section).node]
 
     def is_new_section(self, part: Part) -> bool:
-        """Say whether a part is in a section that its note did not have."""
+        """Return whether `part` is in a section that the old version of its note did not have."""
         note = self.notes[part.path] if part.section else None
         return note is not None and not note.versions_of(note.entry_of(part).node)[OLD]
 
     def tie(self, parts: Iterable[Part]) -> None:
-        """Record that some parts are one move. Call it before anything is chosen."""
+        """Record that `parts` form one move, and so must be chosen together. Call this before
+        choosing.
+        """
         self._recorded += mutual_ties(parts, TieReason.MOVE)
 
     def tie_links(self, parts: Iterable[Part], needed: Part) -> None:
-        """Record, before anything is chosen, that the links of some parts rely on `needed`."""
+        """Record that `parts` have links which work only with the part `needed`. Call this before
+        choosing.
+        """
         self._recorded += (Tie(part, needed, TieReason.LINK) for part in parts if part != needed)
 
     @cached_property
     def ties(self) -> list[Tie]:
-        """Return every tie between two parts."""
+        """Return every dependency between two parts: from moves, nesting, footnotes and links."""
         ties = [*self._recorded, *text_ties(self.notes, self._found, self._comparison)]
         whole = {path: Part(path, PartKind.FILE) for path in self.diffs.keys() - self.notes.keys()}
         ties += LinkTies(self.states, self.scanner, self._found, self.notes, whole)
@@ -109,7 +122,9 @@ class ChangeParts:
 
     @cached_property
     def _needs(self) -> tuple[dict[Part, list[Part]], dict[Part, list[Part]]]:
-        """Return what each part needs in order to be made, and what in order to be undone."""
+        """Return two maps: the parts that each part needs to be applied, and those it needs to be
+        undone.
+        """
         making, undoing = (defaultdict[Part, list[Part]](list) for _ in range(2))
         for part, needed, _ in self.ties:
             making[part].append(needed)
@@ -119,7 +134,12 @@ class ChangeParts:
     def with_ties(
         self, parts: Iterable[Part], *, undoing: bool = False, given: Container[Part] = ()
     ) -> set[Part]:
-        """Return some parts with all that they need, less those that are `given` already."""
+        """Return `parts` plus every part that they depend on, directly or not, except those in
+        `given`.
+
+        With `undoing`, the dependencies are reversed: the result is what must be undone with
+        `parts`.
+        """
         to_make, to_undo = self._needs
         needs = to_undo if undoing else to_make
         reached, pending = set[Part](), [*parts]
@@ -131,7 +151,7 @@ class ChangeParts:
                     reached.add(part)
                     touched.add(part.path)
                     pending += needs.get(part, ())
-            # A note of which nothing is left goes as a file too.
+            # If all of a note's content is removed, its file is removed too.
             for own in (self.of_file[p] for p in touched if self.diffs[p].status is vanishing):
                 if all(part in reached or part in given for part in islice(own, 1, None)):
                     file_part = own[0]
@@ -140,10 +160,10 @@ class ChangeParts:
         return reached
 
     def completed(self, parts: Iterable[Part]) -> set[Part]:
-        """Return the chosen parts, and the heading or file that each implies. Raise if any is tied
-        to a part that is not chosen.
+        """Return the chosen `parts` plus the heading or the file that each implies.
 
-        A block of a new section brings its heading, and a part of a new note brings the file.
+        A block of a new section implies its heading, and a part of a new note implies the file.
+        Raise `InputError` if a chosen part depends on any other part that is not chosen.
         """
         chosen = set(parts)
         for part in [*filter(self.is_new_section, chosen)]:
@@ -158,8 +178,15 @@ class ChangeParts:
             if part in chosen and needed not in chosen:
                 lacking = self.with_ties([part], given=chosen - {part}) - {part}
                 # A new note comes with any of its parts, so it need not be named beside one.
-                lacking -= {Part(one.path, PartKind.FILE) for one in lacking if one.key is not None}
-                ordered = (one for some in self.of_file.values() for one in some if one in lacking)
+                lacking -= {
+                    Part(other.path, PartKind.FILE) for other in lacking if other.key is not None
+                }
+                ordered = (
+                    other
+                    for of_file in self.of_file.values()
+                    for other in of_file
+                    if other in lacking
+                )
                 names = [*dict.fromkeys(map(self._name_among(lacking), ordered))]
                 listed = ", ".join(names[:_NAMED])
                 if len(names) > _NAMED:
@@ -170,11 +197,14 @@ class ChangeParts:
         return chosen
 
     def _name_among(self, parts: AbstractSet[Part]) -> Callable[[Part], str]:
-        """Return a function that names a part, by its section if all of that is among `parts`."""
+        """Return a function that names a part in messages, by its section if all of that is in
+        `parts`.
+        """
 
         is_whole = cache(lambda section: parts >= {*self.of_section(section)})
 
         def name(part: Part) -> str:
+            """Return the words for `part` in a message: its file, field, section or block."""
             if part.key is None:
                 return part.path
             named = part.section if part.section and is_whole(part.section) else part
@@ -183,7 +213,10 @@ class ChangeParts:
         return name
 
     def shown(self, parts: AbstractSet[Part]) -> list[NoteDiff]:
-        """Return the diff of just some parts. It looks at no section that they are not in."""
+        """Return the diffs of the files that `parts` are in, each reduced to those parts.
+
+        Sections that have none of the parts are not compared.
+        """
         sections = dict[str, set[Part]]()
         for part in parts:
             of_note = sections.setdefault(part.path, set())
@@ -200,20 +233,31 @@ class ChangeParts:
         return diffs
 
     def making(self, parts: AbstractSet[Part], wording: Wording | None = None) -> VaultChange:
-        """Return the change of `old` that makes some parts, which must have all that they need.
+        """Return the change that applies only `parts` to the old state. They must include all they
+        need.
 
-        The result is checked with the proposed texts. Then `wording`, a person's own text for some
-        parts, takes their place; it is refused only if it would change how other text reads.
+        Raise `InputError` if the result, with the proposed texts, loses or doubles text or breaks a
+        link. `wording`, a person's own text for some parts, then replaces the proposed texts, and
+        is refused only if it would change how other text parses.
         """
         change = self._checked_change(parts, {part.path for part in parts}, OLD)
         return self._change(parts, {p.path for p in parts}, OLD, wording) if wording else change
 
     def undoing(self, parts: AbstractSet[Part]) -> VaultChange:
-        """Return the change of `new` that takes some parts back, and leaves all else as it is."""
-        made = {part for some in self.of_file.values() for part in some} - parts
+        """Return the change that undoes `parts` in the new state, and leaves everything else as it
+        is.
+
+        Raise `InputError` if that would lose or double text, or break a link.
+        """
+        made = {part for of_file in self.of_file.values() for part in of_file} - parts
         return self._checked_change(made, {part.path for part in parts}, NEW)
 
     def _checked_change(self, made: AbstractSet[Part], paths: set[str], start: int) -> VaultChange:
+        """Return the change from the state `start` after which the files at `paths` have the parts
+        `made`.
+
+        Raise `InputError` if the result loses or doubles text, or has a newly broken link.
+        """
         change = self._change(made, paths, start, {})
         result = ChangedSnapshot(self.states[start], change)
         self.require_whole(result)
@@ -230,7 +274,12 @@ class ChangeParts:
     def require_whole(
         self, result: Snapshot, base: Snapshot | None = None, rewritten: Sequence[str] = ()
     ) -> None:
-        """Raise if a mix of `old` and `new` loses or doubles text. See `TextCheck`."""
+        """Raise `InputError` if `result`, a mix of the old and the new state, loses or doubles
+        text.
+
+        `base` is the common ancestor of the two states, if they are being merged. The texts in
+        `rewritten`, which a person wrote or replaced, are not checked.
+        """
         reworded = [
             (change.old_nodes[0], change.new_nodes[0])
             for note in self.notes.values()
@@ -243,7 +292,11 @@ class ChangeParts:
     def _change(
         self, made: AbstractSet[Part], paths: set[str], start: int, wording: Wording
     ) -> VaultChange:
-        """Return the change of the state `start` after which the files at `paths` have `made`."""
+        """Return the change from the state `start` after which the files at `paths` have the parts
+        `made`.
+
+        `start` is OLD or NEW. The result is not checked for lost text or broken links.
+        """
         is_made: dict[TextNode, bool] = {
             self._comparison.matching.new_of.get(node, node): part in made
             for note in self.notes.values()
@@ -260,7 +313,7 @@ class ChangeParts:
             reworded = {part: text for part, text in wording.items() if part.path == path}
             if not reworded and all((part in made) == (start == NEW) for part in content):
                 continue
-            # What cannot be read cannot be kept, and so is not replaced.
+            # A file that cannot be read could not be restored later, so it is never replaced.
             try:
                 before = self.states[start].read(name) if name else None
                 after = self._content(path, made, blocks, start, reworded) if goal else None
@@ -279,7 +332,9 @@ class ChangeParts:
         start: int,
         wording: Wording,
     ) -> bytes:
-        """Return the bytes of a file that is there when the parts `made` are made."""
+        """Return the bytes of the file `path` with only the parts `made` applied, in any given
+        `wording`.
+        """
         names = self.names(path)
         sides = {part in made for part in self.of_file[path] if part.kind is not PartKind.NAME}
         is_whole = len(sides) == 1
@@ -298,9 +353,10 @@ class ChangeParts:
 
 
 def tied_texts(texts: Sequence[tuple[str, str]]) -> list[tuple[int, int]]:
-    """Return the pairs of conflicts that are two ends of a move, by their positions in `texts`.
+    """Return the pairs of conflicts that are the two ends of one move, as positions in `texts`.
 
-    Each conflict is given as its two sides. Unlike answers to such a pair lose or double text.
+    Each conflict is given as the texts of its two sides. Answering the conflicts of a pair
+    differently would lose or double text.
     """
     old, new = (
         MemorySnapshot(

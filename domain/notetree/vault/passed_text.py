@@ -1,4 +1,4 @@
-"""Find the parts of a change between which text passed, although no whole block moved.
+"""Find the parts of a change between which text moved, although no whole block did.
 
     old: We met the vet. The gate code is 4471.      new: We met the vet.
          Buy hay.                                         Buy hay. The gate code is 4471.
@@ -27,7 +27,7 @@ _MOST_HOLDERS = 20
 
 
 class PartTexts(NamedTuple):
-    """The blocks that a part replaces, and those that it puts in their place."""
+    """The blocks that one part of a change removes, and the blocks that it puts in their place."""
 
     old: Sequence[TextNode]
     new: Sequence[TextNode]
@@ -40,7 +40,11 @@ class PartTexts(NamedTuple):
 
 
 class _Balance(Generic[K]):
-    """What each part loses and gains of the things that `find` finds in a block."""
+    """Counts the items, such as words or sentences, that each part of a change removes and adds.
+
+    `find` extracts the items from a block. `lost` and `gained` map a part to its items, and
+    `losers` and `gainers` map an item to its parts.
+    """
 
     def __init__(
         self, texts: Mapping[Part, PartTexts], find: Callable[[TextNode], Iterable[K]]
@@ -56,12 +60,16 @@ class _Balance(Generic[K]):
                 self.gainers[thing].append(part)
 
     def passed(self) -> Iterator[tuple[K, list[Part], list[Part]]]:
-        """Yield each thing that is both lost and gained, with its losers and its gainers."""
-        return ((k, self.losers[k], some) for k, some in self.gainers.items() if k in self.losers)
+        """Yield each item that is both removed and added, with the parts that remove it and that
+        add it.
+        """
+        return (
+            (k, self.losers[k], gainers) for k, gainers in self.gainers.items() if k in self.losers
+        )
 
 
 def exchanging_parts(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each group of parts among which some text passed."""
+    """Yield each group of parts between which text moved: some remove text that the others add."""
     rules = (_by_statements, _by_gist, _by_runs, _by_few_words) if len(texts) > 1 else ()
     for parts in chain.from_iterable(rule(texts) for rule in rules):
         # One note's old status or date may well be another's new one.
@@ -70,9 +78,13 @@ def exchanging_parts(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]
 
 
 def _by_statements(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
+    """Yield each group of parts of which some remove a sentence or a block, and the others add it.
+
+    A template's sentences, and short values that are merely updated, are ignored.
+    """
     balance = _Balance(texts, statements)
     updated = {
-        part: {one.label for one in lost if one.label} & {one.label for one in balance.gained[part]}
+        part: {old.label for old in lost if old.label} & {new.label for new in balance.gained[part]}
         for part, lost in balance.lost.items()
     }
     for statement, losers, gainers in balance.passed():
@@ -83,16 +95,21 @@ def _by_statements(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
 
 
 def _by_gist(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield the groups that passed an item which got other dates or tags on the way."""
+    """Yield each group of parts between which a list item moved, even with other dates or tags."""
     items = _Balance(texts, lambda block: [(*words(gist(block.body)),)] if block.is_item else [])
-    return ([*losers, *gainers] for said, losers, gainers in items.passed() if said)
+    return ([*losers, *gainers] for item_words, losers, gainers in items.passed() if item_words)
 
 
 def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield the pairs that passed a stretch of words, which may be reworded or no sentence."""
+    """Yield each pair of parts of which one removes a stretch of words, and the other adds it.
+
+    The stretch may be slightly reworded, and need not be a sentence.
+    """
     runs = _Balance(texts, _runs)
     pairs = ((losers, gainers) for _, losers, gainers in runs.passed())
-    shared = Counter((one[0], other[0]) for one, other in pairs if len(one) == len(other) == 1)
+    shared = Counter(
+        (losers[0], other[0]) for losers, other in pairs if len(losers) == len(other) == 1
+    )
     for (loser, gainer), count in shared.items():
         is_most = 2 * count >= min(len(runs.lost[loser]), len(runs.gained[gainer]))
         # Two edits share one run by chance, as when one's old date is the other's new one.
@@ -102,8 +119,8 @@ def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
 
 
 def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each part that only adds or only removes a word or two, with the one that does the
-    opposite with those words.
+    """Yield each pair of parts of which one only adds or removes a word or two, and one does the
+    reverse.
 
         Buy milk, eggs and bread.  ->  - milk / - eggs / - bread        in one section
         phone: 5551234             ->  tel: 5551234                     anywhere
@@ -111,15 +128,18 @@ def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     balance = _Balance(texts, _words)
     counts = {part: (balance.lost[part].total(), balance.gained[part].total()) for part in texts}
     # The parts that add or remove a few words, and do nothing else.
-    small = {part for part, two in counts.items() if not all(two) and sum(two) < 2 * _RUN_WORDS}
+    small = {part for part, both in counts.items() if not all(both) and sum(both) < 2 * _RUN_WORDS}
     whole = {part for part, own in texts.items() if not all(own.sides)}
 
     def may_have_passed(part: Part, other: Part) -> bool:
+        """Return whether the few words that `part` and `other` share are a move, and not a
+        coincidence.
+        """
         if part in whole and part.section and part.section == other.section:
             return True
         # One word that an edit adds, or a short heading, may equal another by chance.
-        is_telling = sum(counts[part]) > 1 or whole >= {part, other}
-        return other in small and is_telling and {part.kind, other.kind} != {PartKind.HEADING}
+        is_distinctive = sum(counts[part]) > 1 or whole >= {part, other}
+        return other in small and is_distinctive and {part.kind, other.kind} != {PartKind.HEADING}
 
     for part in (part for part in texts if part in small and 0 < sum(counts[part]) < _RUN_WORDS):
         holders = [balance.gainers.get(word, []) for word in balance.lost[part]]
@@ -134,9 +154,11 @@ def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
 
 
 def _words(block: TextNode) -> list[str]:
+    """Return the words of `block` in lower case."""
     return words(block.body.casefold())
 
 
 def _runs(block: TextNode) -> Iterator[tuple[str, ...]]:
+    """Yield every sequence of three consecutive words in `block`."""
     found = _words(block)
     return zip(*(found[start:] for start in range(_RUN_WORDS)), strict=False)

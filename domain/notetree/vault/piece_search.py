@@ -1,4 +1,7 @@
-"""Look for the sentences, lines and values that a change removed in the text that it added."""
+"""Search for the sentences, lines and values ("pieces") that a change removed.
+
+`PieceSearch` looks in the text that the change added, and `runs_in_notes` in the whole vault.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -25,9 +28,10 @@ from notetree.vault.correspondence import Correspondence
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.touched import TouchedText
 
+# A sequence of words, without markup or case.
 Run = tuple[str, ...]
 
-# A shorter run stands in other notes by chance, and is not looked for.
+# A shorter run of words occurs in other notes by chance, and so is not searched for.
 SHORTEST_RUN = 5
 # For more runs than this, searching a note for each takes longer than splitting it.
 _FEW_RUNS = 16
@@ -36,8 +40,11 @@ _LINK = re.compile(r"\[\[[^][\n]*\]\]|\[[^][\n]*\]\([^()\n]*\)")
 
 
 def gone_pieces(passages: list[Passage]) -> list[PassagePiece]:
-    """Return the pieces with words that the new versions of their passages do not have."""
-    return [piece for one in passages for piece in one.gone_pieces if piece.stems]
+    """Return the sentences, lines and values of the old `passages` that their new versions lack.
+
+    Mere syntax and placeholders are left out.
+    """
+    return [piece for passage in passages for piece in passage.gone_pieces if piece.stems]
 
 
 class PieceSearch:
@@ -48,8 +55,10 @@ class PieceSearch:
     ) -> None:
         self._found, self._matching = found, changed.blocks.matching
         self._passages, self._gone = touched.old, gone_pieces(touched.old)
-        was = {one.partner: one.pieces for one in touched.old if one.partner}
-        self._come = [p for one in touched.new for p in missing_from(one.pieces, was.get(one, []))]
+        was = {passage.partner: passage.pieces for passage in touched.old if passage.partner}
+        self._come = [
+            p for passage in touched.new for p in missing_from(passage.pieces, was.get(passage, []))
+        ]
         self._arrivals: dict[Run, list[PassagePiece]] = defaultdict(list)
         for piece in self._come:
             self._arrivals[piece.words].append(piece)
@@ -63,12 +72,19 @@ class PieceSearch:
             for _, note in found.pairs.values()
             for section in note.walk()
         }
-        # The pieces that were found in the text that came.
+        # The removed pieces that were found in the added text.
         self.moved: set[PassagePiece] = set()
 
     def missing(self) -> list[PassagePiece]:
-        """Return the pieces, and the parts of reworded ones, that are not in the text that came."""
-        self.moved = {one for one in self._gone if self._has_arrived(one) or self._is_relinked(one)}
+        """Return the removed sentences, lines and values that the added text lacks, even in other
+        words.
+
+        For a reworded sentence, only the portions that were dropped are returned. This also fills
+        `moved`.
+        """
+        self.moved = {
+            piece for piece in self._gone if self._has_arrived(piece) or self._is_relinked(piece)
+        }
         rest = [p for p in self._gone if p not in self.moved and not self._is_duplicate(p)]
         # A sentence that only moved is no rewording of another.
         fresh = missing_from(self._come, [piece for piece in self._gone if piece in self.moved])
@@ -77,23 +93,33 @@ class PieceSearch:
         return [part for piece in rest for part in reworded.get(piece, [piece])]
 
     def deleted_stretches(self) -> Iterator[list[PassagePiece]]:
-        """Yield the pieces that were deleted one after another, syntax included."""
-        deleted = {piece for one in self._passages for piece in one.gone_pieces} - self.moved
+        """Yield each list of consecutive sentences and lines that were deleted from a note and not
+        moved.
+
+        Pieces that are only syntax are included. Call `missing` first.
+        """
+        deleted = {
+            piece for passage in self._passages for piece in passage.gone_pieces
+        } - self.moved
         pieces = (piece for passage in self._passages for piece in passage.pieces)
         for (_, is_deleted), stretch in groupby(
-            pieces, lambda one: (one.passage.source, one in deleted)
+            pieces, lambda piece: (piece.passage.source, piece in deleted)
         ):
             if is_deleted:
                 yield list(stretch)
 
     def is_stock(self, piece: PassagePiece) -> bool:
-        """Say whether a piece stood more than once in its note."""
+        """Return whether the words of `piece` occurred more than once in the old version of its
+        note.
+        """
         return self._old_counts(piece.passage.source)[piece.words] > 1
 
     def _has_arrived(self, piece: PassagePiece) -> bool:
-        """Say whether an equal piece came.
+        """Return whether the added text has a sentence or line with the same words as the removed
+        `piece`.
 
-        A short one that came to another note counts only if neither note keeps such a line.
+        A short one that was added to another note counts only if neither note keeps an old copy of
+        it.
         """
         if not (arrivals := self._arrivals.get(piece.words)):
             return False
@@ -101,12 +127,14 @@ class PieceSearch:
         if len(piece.words) >= SHORTEST_RUN or (path, piece.words) in self._arrived_in:
             return True
         return all(
-            self._old_counts(one)[piece.words] <= self._gone_counts[one, piece.words]
-            for one in (path, arrivals[0].passage.path)
+            self._old_counts(note)[piece.words] <= self._gone_counts[note, piece.words]
+            for note in (path, arrivals[0].passage.path)
         )
 
     def _is_relinked(self, piece: PassagePiece) -> bool:
-        """Say whether a piece is still there, with its links led to a new name of their targets."""
+        """Return whether `piece` is still in its section, with only its links updated to renamed
+        targets.
+        """
         links = " ".join(_LINK.findall(piece.text))
         if not links or _without_links(piece) not in self._linking:
             return False
@@ -115,15 +143,20 @@ class PieceSearch:
 
     @cached_property
     def _linking(self) -> set[tuple[Section, Run]]:
+        """Return the section and the non-link words of each added sentence that has a link."""
         return {_without_links(piece) for piece in self._come if _LINK.search(piece.text)}
 
     @cached_property
     def _former_names(self) -> set[Run]:
-        """Return the words of each file name and heading that was renamed or went elsewhere."""
+        """Return the words of each old file name and heading that was renamed or moved to another
+        note.
+        """
         found = self._found
         names = [file_key(was) for was, now in found.files.values() if was and now and was != now]
         names += (
-            file_key(one.path) for one in found.migrations.arrived.values() if not one.section.level
+            file_key(arrival.path)
+            for arrival in found.migrations.arrived.values()
+            if not arrival.section.level
         )
         names += (section.heading for section in found.migrations.departed_to)
         for matching in found.matchings.values():
@@ -133,7 +166,10 @@ class PieceSearch:
         return {tuple(plain_words(name)) for name in names} - {()}
 
     def _is_duplicate(self, piece: PassagePiece) -> bool:
-        """Say whether an equal heading is still there, or an equal block under the same parent."""
+        """Return whether the removed `piece` was a duplicate of something that is still there.
+
+        That is an equal heading in a changed note, or an equal block under the same parent.
+        """
         node = piece.passage.node
         if piece.type == "heading":
             return piece.words in self._headings
@@ -145,31 +181,40 @@ class PieceSearch:
         )
 
     def _texts_beside(self, parent: Section | TextNode) -> set[Run]:
-        """Return the words and signs of each block that is directly under a new parent."""
+        """Return the words and symbols of each block that is a direct child of `parent`, in the new
+        version.
+        """
         if isinstance(parent, TextNode):
             return {_words_and_signs(child.text) for child in parent.children}
-        return {_words_and_signs(one.text) for one in parent.blocks if not one.outer_depth}
+        return {_words_and_signs(block.text) for block in parent.blocks if not block.outer_depth}
 
     def _cut_old_note(self, path: str) -> list[PassagePiece]:
+        """Return all the sentences, lines and cells in the old version of the note `path`."""
         root = self._found.pairs[path][0].root
         blocks = (node for node in walk(tree_of(root)) if not node.is_section)
         return [piece for node in blocks for piece in block_passage(path, root, node).pieces]
 
 
 def _words_and_signs(text: str) -> Run:
-    """Return what tells a block from a near duplicate, as "C++" from "C", but no punctuation."""
+    """Return the words and symbols of `text`, without punctuation. "C++" differs from "C"."""
     return tuple(
-        one for one in tokens(normalized_lower(without_list_syntax(text))) if one not in ".,;:!*_"
+        token
+        for token in tokens(normalized_lower(without_list_syntax(text)))
+        if token not in ".,;:!*_"
     )
 
 
 def _without_links(piece: PassagePiece) -> tuple[Section, Run]:
-    """Return a piece's section, and those of its words that are in no link."""
+    """Return the section of `piece`, and the words of `piece` that are outside links."""
     return piece.passage.section, tuple(plain_words(_LINK.sub(" ", piece.text)))
 
 
 def runs_in_notes(runs: Iterable[Run], files: Snapshot, paths: Iterable[str]) -> set[Run]:
-    """Return the runs that one of the notes at `paths` has. It stops reading once all are found."""
+    """Return the word sequences among `runs` that occur in a note at `paths`, in any markup or
+    case.
+
+    No more notes are read once all are found.
+    """
     wanted = set(runs)
     lengths: dict[Run, set[int]] = defaultdict(set)
     for run in wanted:
@@ -188,24 +233,33 @@ def runs_in_notes(runs: Iterable[Run], files: Snapshot, paths: Iterable[str]) ->
 
 
 def _quick_test(runs: set[Run]) -> Callable[[str], bool]:
-    """Return a test that most texts fail, but no folded text that has one of the runs."""
+    """Return a fast test of whether a case-folded text may contain one of the word sequences
+    `runs`.
+
+    Most texts fail the test, but never a text that does contain a run.
+    """
     if len(runs) <= _FEW_RUNS:
         longest_first = [sorted({*run}, key=len, reverse=True) for run in runs]
-        return lambda text: any(all(map(text.__contains__, one)) for one in longest_first)
+        return lambda text: any(
+            all(map(text.__contains__, run_words)) for run_words in longest_first
+        )
     by_longest: dict[bytes, list[set[bytes]]] = defaultdict(list)
     for run in runs:
         parts = _ascii_parts(" ".join(run))
         by_longest[max(parts, key=len)].append(parts)
 
     def test(text: str) -> bool:
+        """Return whether `text` has all the ASCII words of some run, in any order."""
         parts = _ascii_parts(text)
-        return any(one <= parts for key in by_longest.keys() & parts for one in by_longest[key])
+        return any(
+            run_parts <= parts for key in by_longest.keys() & parts for run_parts in by_longest[key]
+        )
 
     return test
 
 
 def _ascii_parts(text: str) -> set[bytes]:
-    """Return a text's stretches of ASCII letters and digits, and an empty one.
+    """Return the sequences of ASCII letters and digits in `text`, plus an empty one.
 
     The empty one lets a run in another script pass the quick test.
     """
@@ -213,7 +267,7 @@ def _ascii_parts(text: str) -> set[bytes]:
 
 
 def _written_text(files: Snapshot, path: str) -> str:
-    """Return a note's text, or what is written in a map or a canvas. Other files have none."""
+    """Return the text of the note `path`, or the text written in a map or a canvas, or else ""."""
     try:
         text = text_at(files, path) or ""
         if not is_data_file(path):
@@ -221,7 +275,7 @@ def _written_text(files: Snapshot, path: str) -> str:
         return "\n".join(
             part
             for node in read_document(text, path).walk()
-            for part in (node.heading, node.body, *texts([one.value for one in node.fields]))
+            for part in (node.heading, node.body, *texts([field.value for field in node.fields]))
         )
     except InputError:
         return ""

@@ -1,6 +1,7 @@
-"""Rename files or a heading, or move a section or a whole note, so each link leads where it led.
+"""Rename files or a heading, or move a section or a whole note, and repair the links to them.
 
-Nothing is written here. A result has been read back and checked link by link, or it is refused.
+Nothing is written here. Each result is parsed again and checked link by link, and is refused unless
+every link leads where it did.
 """
 
 import re
@@ -47,26 +48,33 @@ _MOST_ROUNDS = 5
 
 # Gives the path that a folder, or anything in it, has after a move. Other paths stay as they are.
 MovedPlace = Callable[[str], str]
-# Where a link must lead now, and where it led before, from which it takes its form.
+# Where a link must lead now, and the record of the old link, whose style it keeps.
 Aim = tuple[Destination, PriorLink]
 
 
 class TextMove(NamedTuple):
-    """The new lines of one or two notes, before any link is repaired."""
+    """A planned move of text: the new lines of one or two notes by path, before any link is
+    repaired.
+    """
 
     lines: Mapping[str, list[SourceLine]]
-    # Each note that goes into another, with that note and the line of its heading there.
+    # Maps each note that is merged into another to that note's path and the line of its heading
+    # there.
     merged: Mapping[str, tuple[str, int]] = {}
 
 
 def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> VaultChange:
-    """Return the change that renames one file."""
+    """Return the change that renames the file `old` to `new` and repairs links. Raise if `new` is
+    taken.
+    """
     require_new_names(files.versions, {old: new})
     return move_files(files, scanner, {old: new})
 
 
 def require_new_names(paths: Iterable[str], renames: Mapping[str, str]) -> None:
-    """Refuse unless each new name is free among `paths`, and is for the same kind of file."""
+    """Raise unless each new name in `renames` is valid, free among `paths`, and of the same file
+    type.
+    """
     require_free(paths, renames.values(), leaving=renames)
     for old, new in renames.items():
         if new == old:
@@ -78,15 +86,18 @@ def require_new_names(paths: Iterable[str], renames: Mapping[str, str]) -> None:
 def move_files(
     files: Snapshot, scanner: Scanner, renames: Mapping[str, str], place: MovedPlace | None = None
 ) -> VaultChange:
-    """Return the change that renames many files. The caller has checked that the names are free.
+    """Return the change that makes the `renames` and repairs links. The new names must be free.
 
-    If a folder moves, give `place`, so that links to the folder and its subfolders follow too.
+    If a folder moves, give `place`, so that links to the folder and its subfolders are repaired
+    too.
     """
     return _Move(files, scanner, renames, {}, place=place).change()
 
 
 def folder_renames(paths: Iterable[str], old: str, new: str) -> dict[str, str]:
-    """Return the new path of each of `paths` that lies in the folder `old`."""
+    """Return a map from old to new path for those `paths` that move if the folder `old` becomes
+    `new`.
+    """
     if new == old:
         raise UsageError(f"'{new}' has that name already")
     if new.casefold().startswith(f"{old.casefold()}/"):
@@ -97,7 +108,8 @@ def folder_renames(paths: Iterable[str], old: str, new: str) -> dict[str, str]:
 def rename_heading(
     files: Snapshot, scanner: Scanner, path: str, heading: str, new: str
 ) -> TextMove:
-    """Plan the renaming of a heading.
+    """Return the plan that renames `heading` in the note `path` to `new`. `move_text` adds link
+    repairs.
 
     If `heading` is given with its parents, as `Trip#Stuff`, `new` may be `Kit` or `Trip#Kit`.
     """
@@ -111,7 +123,11 @@ def rename_heading(
 
 
 def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to: str) -> TextMove:
-    """Plan the move of a section to the end of the note `to`, which is created if need be."""
+    """Return the plan that moves the section `heading` from the note `path` to the end of the note
+    `to`.
+
+    `to` is created if need be. `move_text` adds the link repairs.
+    """
     if to == path:
         raise UsageError("the section is in that note already")
     if to not in files.versions:
@@ -126,14 +142,22 @@ def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to:
 def move_note_into(
     files: Snapshot, scanner: Scanner, path: str, to: str, rules: Rules, now: float
 ) -> TextMove:
-    """Plan to put all of the note `path` at the end of the note `to`. See `joined_notes`."""
+    """Return the plan that appends the whole note `path` to the note `to`, and deletes `path`.
+
+    `joined_notes` combines the two, and their frontmatter by `rules`. `move_text` adds link
+    repairs.
+    """
     if to == path:
         raise UsageError("a note cannot be merged into itself")
     joined, line = joined_notes(
         _lines(files, scanner, path), _lines(files, scanner, to), rules, now
     )
-    index, kept = scanner.index(files), {one.number for one in joined if one.path == path}
-    # Of a field that both notes have, only the target's line is kept. So its link is not repaired.
+    index, kept = (
+        scanner.index(files),
+        {kept_line.number for kept_line in joined if kept_line.path == path},
+    )
+    # If both notes have a field, only the target's line is kept, so a link in the other is not
+    # repaired.
     for link in index.links(path):
         if link.line not in kept and index.follow(link, path) != index.follow(link, to):
             raise InputError(
@@ -144,8 +168,10 @@ def move_note_into(
 
 
 def move_text(files: Snapshot, scanner: Scanner, *moves: TextMove) -> VaultChange:
-    """Return the change that makes planned moves in one pass. No two may share a note."""
-    lines = {path: some for move in moves for path, some in move.lines.items()}
+    """Return the change that carries out the planned `moves` and repairs links. No two may share a
+    note.
+    """
+    lines = {path: note_lines for move in moves for path, note_lines in move.lines.items()}
     merged = {path: goal for move in moves for path, goal in move.merged.items()}
     change = _Move(files, scanner, {}, lines, merged=merged).change()
     for to in (path for path in lines if change.files[path].sources):
@@ -154,7 +180,9 @@ def move_text(files: Snapshot, scanner: Scanner, *moves: TextMove) -> VaultChang
 
 
 def _require_distinct_ids(files: Snapshot, scanner: Scanner, change: VaultChange, to: str) -> None:
-    """Refuse a change that brings a block's id into the note `to`, if that has the id already."""
+    """Raise `InputError` if `change` brings a block id into the note `to` that the note has
+    already.
+    """
     had = _ids_in(files, scanner, to) if to in files.versions else []
     ids = _ids_in(ChangedSnapshot(files, change), scanner, to)
     if doubled := [name for name in had if ids.count(name) > had.count(name)]:
@@ -169,12 +197,19 @@ def _ids_in(files: Snapshot, scanner: Scanner, path: str) -> list[str]:
 
 
 def with_links(data: bytes, path: str, dialect: Dialect, retarget: Retarget) -> bytes:
-    """Return a file with other destinations for some links, in its own encoding."""
+    """Return the file `data` with each link replaced by what `retarget` returns, if that is not
+    None.
+
+    The file keeps its encoding.
+    """
     found, (file,) = identify(path, decode_note(data))
     return encoded(found.retargeted(file, dialect.at(path), retarget), encoding_of(data))
 
 
 def _lines(files: Snapshot, scanner: Scanner, path: str) -> NoteLines:
+    """Return the note `path` as editable lines, empty if it is missing. Raise if it is not
+    Markdown.
+    """
     exists = path in files.versions
     if not is_note_path(path) or (exists and not files.is_note(path)):
         raise UsageError(f"'{path}' is no Markdown note")
@@ -186,10 +221,10 @@ def _lines(files: Snapshot, scanner: Scanner, path: str) -> NoteLines:
 
 
 class _Move:
-    """Works out the link repairs that a move needs.
+    """Computes the link repairs that renaming files, or moving text between notes, requires.
 
-    `renames` has the files that get other paths, and `lines` the notes that get other text.
-    `merged` is as in `TextMove`.
+    `renames` maps old paths to new ones, and `lines` has the new text of each edited note. `merged`
+    maps a note that is merged into another to that note and the line of its heading there.
     """
 
     def __init__(
@@ -209,12 +244,14 @@ class _Move:
         self._old, self._moved = scanner.index(files), scanner.index(self._unrepaired)
         self._line_now = {
             (line.path, line.number): (path, number)
-            for path, some in lines.items()
-            for number, line in enumerate(some, 1)
+            for path, note_lines in lines.items()
+            for number, line in enumerate(note_lines, 1)
         }
 
     def change(self) -> VaultChange:
-        """Return the move with its repairs, or raise if a link cannot be repaired."""
+        """Return the move as a change that includes its link repairs. Raise if a link cannot be
+        repaired.
+        """
         renames, change = self._plain.renames, self._plain
         self._require_all_links()
         to_folders = self._linking_to_folders()
@@ -243,19 +280,27 @@ class _Move:
         )
 
     def _linking_to_folders(self) -> list[str]:
-        """Return the files that stay, and have a link whose path leads into a folder that moves."""
+        """Return the files that do not move, but have a link whose path leads into a folder that
+        does.
+        """
         if (place := self._place) is None:
             return []
         paths = [p for p in self._old.paths if holds_links(p) and p not in self._plain.renames]
         self._scanner.prepare(self._files, paths)
 
         def leads_in(link: WrittenLink, path: str) -> bool:
+            """Return whether `link`, in the file `path`, gives a path into a folder that moves."""
             reached = place_reached(link, path, self._old.dialect) if spells_path(link) else ""
             return place(reached) != reached
 
-        return [path for path in paths if any(leads_in(one, path) for one in self._old.links(path))]
+        return [
+            path for path in paths if any(leads_in(link, path) for link in self._old.links(path))
+        ]
 
     def _with_lines(self, path: str) -> FileChange:
+        """Return the change that gives the note `path` its planned lines, or deletes it if it is
+        merged.
+        """
         before = self._files.read(path) if path in self._files.versions else None
         if path in self._merged:
             return FileChange(before, None)
@@ -265,16 +310,22 @@ class _Move:
         return FileChange(before, after, tuple(sorted(sources)))
 
     def _require_all_links(self) -> None:
-        """Refuse if a link in moved text is no longer read as one, as inside a code block."""
+        """Raise if a link in the moved text would no longer parse as a link, as inside a code
+        block.
+        """
         notes = self._lines.keys() & self._old.paths if len(self._lines) > 1 else ()
-        had = {self._line_now.get((p, line)) for p in notes for line in _live_lines(self._old, p)}
+        had = {
+            self._line_now.get((p, line)) for p in notes for line in _lines_with_links(self._old, p)
+        }
         left = self._lines.keys() - self._merged.keys()
-        has = {(path, line) for path in left for line in _live_lines(self._moved, path)}
+        has = {(path, line) for path in left for line in _lines_with_links(self._moved, path)}
         if lost := sorted(filter(None, had - has)):
             raise InputError(f"some links would no longer be read as links in {lost[0][0]}")
 
     def _first_wrong(self, index: LinkIndex, path: str) -> WrittenLink | None:
-        """Return the first link of a file that, in `index`, does not lead where it must."""
+        """Return the first link in the file `path` that still needs repair in the state `index`, or
+        None.
+        """
         for link, now in zip(self._moved.links(path), index.links(path), strict=True):
             if (before := self._before(path, link)) is None:
                 is_right = now == self._rebased(path, link)
@@ -285,35 +336,54 @@ class _Move:
         return None
 
     def _repaired(self, index: LinkIndex, path: str) -> FileChange:
+        """Return the change of the file `path` with its links rewritten to work in the state
+        `index`.
+        """
         data, retarget = self._unrepaired.read(path), partial(self._retargeted, index, path)
         plain = self._plain.files.get(path, FileChange(data, data))
         return replace(plain, after=with_links(data, path, index.dialect, retarget))
 
     def _retargeted(self, index: LinkIndex, path: str, link: WrittenLink) -> WrittenLink | None:
+        """Return `link`, in the file `path`, rewritten to reach its old target after the move, or
+        None.
+        """
         if (before := self._before(path, link)) is None:
             return self._rebased(path, link)
         return index.spelled(link, path, *self._aim(index, link, path, before))
 
     def _aim(self, index: LinkIndex, link: WrittenLink, path: str, was: PriorLink) -> Aim:
+        """Return where `link` must lead after the move, and the record of the old link to take its
+        style from.
+
+        A link to a whole note that is merged into another goes to the heading above its text there.
+        """
         to, line = self._merged.get(was.destination.path, ("", 0))
         if link.anchor or not line:
             return self._goal(index, was.destination), was
-        heading = next(one for one in _on_line(index, to, line) if one.level)
+        heading = next(anchor for anchor in _on_line(index, to, line) if anchor.level)
         return aim_at_merged_note(index, link, path, Destination(to, heading), was)
 
     def _origin(self, path: str, link: WrittenLink) -> str:
-        """Return the path of the file in which a link stood before the move."""
+        """Return the path of the file that contained `link` before the move put it in `path`."""
         if path in self._lines:
             return self._lines[path][link.line - 1].path
         return self._plain.old_path(path)
 
     def _before(self, path: str, link: WrittenLink) -> PriorLink | None:
+        """Return where `link`, now in the file `path`, led before the move, or None if it led to no
+        file.
+        """
         return self._old.before(link, self._origin(path, link))
 
     def _rebased(self, path: str, link: WrittenLink) -> WrittenLink:
-        """Respell a link to a folder or a closed file for the move. A dead link is unchanged."""
+        """Return `link` with its path adjusted for the move, if it names a folder or a closed
+        folder's file.
+
+        A link that is simply broken is returned unchanged.
+        """
         origin, dialect = self._origin(path, link), self._old.dialect
-        # An editor looks for any other path all over the vault, so it may not be from this note.
+        # An editor searches the whole vault for any other path, so that may not be relative to this
+        # note.
         is_from_note = link.target.startswith(("./", "../")) or not dialect.is_editor
         is_closed = is_from_note and self._scanner.is_closed(place_reached(link, origin, dialect))
         if is_closed or self._old.is_unknowable(link, origin):
@@ -321,9 +391,9 @@ class _Move:
         return link
 
     def _goal(self, index: LinkIndex, was: Destination) -> Destination:
-        """Return where a file or an anchor is after the move.
+        """Return where the file or the anchor `was` is after the move. Raise if the anchor is gone.
 
-        An anchor is found again by its line, and by its place among the anchors of that line.
+        An anchor is found again by its line, and by its position among the anchors on that line.
         """
         path = self._plain.renames.get(was.path, was.path)
         if was.anchor is None:
@@ -339,9 +409,11 @@ class _Move:
 def aim_at_merged_note(
     index: LinkIndex, link: WrittenLink, path: str, top: Destination, was: PriorLink
 ) -> Aim:
-    """Aim a link to the whole of a merged note at `top`, the heading that is now above its text.
+    """Return the new target for a `link` to a whole note that has been merged into another note.
 
-    If the link cannot name that heading, as in Logseq, aim it at the note that has the heading.
+    That is `top`, the heading above the merged text, or else the whole receiving note if the link
+    cannot name a heading, as in Logseq. The second value is `was`, adjusted for
+    `LinkIndex.spelled`.
     """
     if top.anchor and not (index.dialect.has_pages and is_wiki(link)):
         # An editor knows a heading by its words, and a web page by its slug.
@@ -355,9 +427,10 @@ def aim_at_merged_note(
 def rebased_link(
     link: WrittenLink, origin: str, path: str, dialect: Dialect, place: MovedPlace | None
 ) -> WrittenLink:
-    """Return a link that went from the note `origin` to `path`, so that it reaches the same place.
+    """Return `link`, moved from the note `origin` to `path`, rewritten to reach the same place.
 
-    This is for a link to a folder, or to anything else that is no file of the vault.
+    This is for a link to a folder, or to anything else that is not a file of the vault. `place`
+    gives the new path of a folder that has moved.
     """
     name, was = file_named(link), place_reached(link, origin, dialect)
     goal, is_rooted = place(was) if place else was, name.startswith("/")
@@ -375,26 +448,29 @@ def rebased_link(
 
 
 def spells_path(link: WrittenLink) -> bool:
-    """Say whether a link gives a path to follow, and not a name to look up as `[[Plan]]` does."""
+    """Return whether `link` gives a path to follow, not a name to look up as `[[Plan]]` does."""
     return link.role != LinkRole.CARD and (
         not is_wiki(link) or link.target.startswith(("./", "../"))
     )
 
 
-def _live_lines(index: LinkIndex, path: str) -> list[int]:
+def _lines_with_links(index: LinkIndex, path: str) -> list[int]:
     """Return the numbers of the lines that have a link outside a comment.
 
     A link's definition always counts, since a move may rightly leave it unused.
     """
     links = index.links(path)
     return [
-        one.line for one in links if one.role != LinkRole.SILENT or one.kind == LinkKind.REFERENCE
+        link.line
+        for link in links
+        if link.role != LinkRole.SILENT or link.kind == LinkKind.REFERENCE
     ]
 
 
 def _on_line(index: LinkIndex, path: str, line: int) -> list[Anchor]:
+    """Return the headings and ids that are on line `line` of the file `path`."""
     anchors = index.anchors(path)
     first, last = (
-        find(anchors, line, key=lambda one: one.line) for find in (bisect_left, bisect_right)
+        find(anchors, line, key=lambda anchor: anchor.line) for find in (bisect_left, bisect_right)
     )
     return [*anchors[first:last]]

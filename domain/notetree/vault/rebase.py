@@ -1,4 +1,4 @@
-"""Fit a change to files that were edited after it was planned."""
+"""Rebase a planned change onto files that were edited after it was planned."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -17,10 +17,10 @@ from notetree.vault.snapshot import Snapshot
 
 
 def rebased(files: Files, current: Mapping[str, bytes | None], options: MergeOptions) -> Files:
-    """Return the same change of each file, starting from what `current` says it holds now.
+    """Return the planned changes `files`, rebased onto the `current` content of each path.
 
-    The edits that were made meanwhile stay, and follow any text that the change moves.
-    Raise `ConflictError` if they clash with the change.
+    Edits that were made since the planning are kept, and follow any text that the change moves.
+    Raise `ConflictError` if they conflict with the change.
     """
     results = {path: file.after for path, file in files.items()}
     if edited := [p for p, file in files.items() if current[p] not in (file.before, file.after)]:
@@ -35,6 +35,11 @@ def rebased(files: Files, current: Mapping[str, bytes | None], options: MergeOpt
 def _unmergeable(
     files: Files, current: Mapping[str, bytes | None], edited: list[str]
 ) -> Iterator[str]:
+    """Yield a message for each `edited` path that was since created or deleted, or is to be
+    replaced.
+
+    No merge can combine the planned change with what happened to such a file.
+    """
     for path in edited:
         if files[path].before is None:
             yield f"another file has taken the name {path}"
@@ -47,6 +52,12 @@ def _unmergeable(
 def _merged(
     files: Files, current: Mapping[str, bytes | None], options: MergeOptions
 ) -> dict[str, bytes | None]:
+    """Merge the planned changes `files` with the `current` contents, and return each path's
+    content.
+
+    None means that the file is deleted. Raise `ConflictError` on a conflict, or if text would be
+    dropped.
+    """
     versions = Sides(
         {path: file.before for path, file in files.items()},
         current,
@@ -61,20 +72,30 @@ def _merged(
     clashes = []
     for path, outcome in merged.outcomes.items():
         if not outcome.is_clean or (outcome.left_out and not is_per_device(path)):
-            sections = (one.heading_path for one in outcome.result.conflicts if one.heading_path)
+            sections = (
+                conflict.heading_path
+                for conflict in outcome.result.conflicts
+                if conflict.heading_path
+            )
             where = "".join(f" in {place(section)}" for section in islice(sections, 1))
             clashes.append(f"{path} was edited since{where}, and the two changes do not merge")
     _refuse(clashes)
-    kept = {path: merged.sources[path].content_of(one) for path, one in merged.files.items()}
+    kept = {
+        path: merged.sources[path].content_of(content) for path, content in merged.files.items()
+    }
     return {path: kept.get(path) for path in files}
 
 
 def _has_markers(data: bytes | None) -> bool:
+    """Return whether `data` contains the conflict marker `<<<<<<<`, in UTF-8 or UTF-16."""
     return b"<<<<<<<" in (data or b"").replace(b"\0", b"")
 
 
 def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
-    """Merge one file. With conflict markers it has no structure, so it is merged by its lines."""
+    """Merge one file: by its lines if a version has conflict markers, else in the usual way.
+
+    A file with markers has no reliable structure.
+    """
     versions = file.read()
     if not (all(file.paths) and any(map(_has_markers, versions))):
         return merge_file(file, options)
@@ -88,6 +109,7 @@ def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
 
 
 def _refuse(clashes: list[str]) -> None:
+    """Raise a `ConflictError` with the first three messages of `clashes`, if there are any."""
     if clashes:
         more = f"; and {len(clashes) - 3} more" if len(clashes) > 3 else ""
         raise ConflictError("; ".join(clashes[:3]) + more)

@@ -1,7 +1,7 @@
-"""Merge a file again with the other version that was kept apart from it.
+"""Merge a file with the conflict copy that a sync made of it, after either may have been edited.
 
-When the two were parted, they differed in their disputes and in nothing else. So an edit that
-either has had since belongs in both, and what then still differs is still in dispute.
+When the copy was made, the two differed only in their conflicts. So a later edit of either belongs
+in both, and whatever then differs is still in conflict.
 """
 
 from collections import Counter
@@ -21,12 +21,16 @@ from notetree.threeway import Conflict, Piece, Reason, Sides, join_pieces
 from notetree.tree.node import SIDES
 from notetree.vault.files import FileOutcome, VaultFile, merge_file, whole_file_outcome
 
-# The file and its other version.
+# The contents of a file and of its conflict copy.
 Pair = tuple[bytes, bytes]
 
 
 def with_later_edits(path: str, then: Pair, now: Pair, options: MergeOptions) -> Pair:
-    """Give each version the edits that the other has had since, where they are not in dispute."""
+    """Return a file and its conflict copy, each with the other's later edits merged in.
+
+    `then` holds the two when the copy was made, and `now` holds them today. Where they conflict,
+    each keeps its own text. Files that cannot be merged are returned as they are now.
+    """
     if is_document_path(path):
         with suppress(InputError):
             plain = MergeOptions(field_rules=options.field_rules, always_joins=True)
@@ -37,7 +41,11 @@ def with_later_edits(path: str, then: Pair, now: Pair, options: MergeOptions) ->
 
 
 def is_edited_in_dispute(path: str, then: Pair, note: bytes, options: MergeOptions) -> bool:
-    """Say whether a file was edited since in the very text that is in dispute."""
+    """Return whether `note` was edited in the very text in which it differed from its conflict
+    copy.
+
+    `then` holds the file and the copy as they were when the copy was made.
+    """
     with suppress(InputError):
         plain = MergeOptions(field_rules=options.field_rules, always_joins=True)
         return not merge_bytes(Sides(then[0], note, then[1]), path, plain)[1].clean
@@ -45,31 +53,41 @@ def is_edited_in_dispute(path: str, then: Pair, note: bytes, options: MergeOptio
 
 
 def has_words_of_copy(then: Pair, version: bytes) -> bool:
-    """Say whether `version` has all the words that are only in the copy, and there are some."""
+    """Return whether `version` has all the words that a conflict copy had and its note lacked.
+
+    `then` holds the note and the copy. Return False if there are no such words.
+    """
     note, copy, found = map(_word_counts, (*then, version))
     return bool(copy - note) and all(found[word] >= copy[word] for word in copy - note)
 
 
 def has_taken_from_copy(then: Pair, version: bytes) -> bool:
-    """Say whether `version` has gained a word only the copy had, or lost one only the note had."""
+    """Return whether `version` of a note has adopted anything from the note's conflict copy.
+
+    It has if it equals the copy, gained a word that only the copy had, or lost a word that only the
+    note had. `then` holds the note and the copy as they were.
+    """
     note, copy, found = map(_word_counts, (*then, version))
     gained, dropped = (copy - note) & (found - note), (note - copy) & (note - found)
     return version == then[1] or bool(gained or dropped)
 
 
 def _word_counts(data: bytes) -> Counter[str]:
+    """Count the words in the UTF-8 text `data`."""
     return Counter(words(data.decode(errors="replace")))
 
 
 def with_differences_marked(note: bytes, copy: bytes) -> bytes:
-    """Return a note with conflict markers around all in which it differs from its copy."""
+    """Return `note` with conflict markers around every place in which it differs from `copy`."""
     texts = Sides("", decode_note(note), decode_note(copy))
     pieces = _differences(Sides(*map(without_envelope, texts)))
     return encoded(mark(MergeDraft(pieces), texts, MergeOptions()).text, encoding_of(note))
 
 
 def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
-    """Merge a file so that all in which its two sides differ is a conflict."""
+    """Merge `file` so that every difference between ours and theirs is a conflict, whatever the
+    base.
+    """
     _, ours, theirs = file.versions
     if ours == theirs:
         return FileOutcome(ours)
@@ -88,7 +106,8 @@ def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
         pieces = unchosen.result.pieces
         if pieces and all(join_pieces(pieces, side) == bare[side] for side in SIDES):
             return merge_file(file, options)
-        # This note alone does not show the dispute, as when its text came from another note.
+        # Merging this note alone does not reproduce the conflict, as when its text came from
+        # another note.
         draft = MergeDraft(with_heading_paths(_differences(bare)))
         result = mark(draft, texts, options.for_note(file.path))
     except InputError as error:
@@ -97,7 +116,9 @@ def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
 
 
 def _differences(texts: Sides[str]) -> list[Piece]:
-    """Put each run of lines in which the two sides differ into a conflict."""
+    """Return the text that ours and theirs share, with a conflict for each run of lines that
+    differs.
+    """
     ours, theirs = split_lines(texts.ours), split_lines(texts.theirs)
     runs: list[Hunk] = []
     for hunk in hunks(ours, theirs):

@@ -1,4 +1,4 @@
-"""One state of a vault, wherever its files are kept."""
+"""The interface to one state of a vault, such as a commit or the working tree, and its helpers."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Protocol
@@ -7,35 +7,40 @@ from notetree.errors import InputError
 from notetree.paths import is_dotted
 from notetree.text.encoding import decode_note
 
-# Wraps a loop over paths, to show how far it has come. It is told what the loop does.
+# Wraps a loop over paths to show its progress. It is given the paths and a description of the work.
 Tracker = Callable[[list[str], str], Iterable[str]]
 
 
 class Snapshot(Protocol):
-    """One state of a vault."""
+    """Read-only access to the files of one state of a vault, like a commit or the working tree."""
 
     @property
     def versions(self) -> Mapping[str, str]:
-        """Each file's path, and a token that is equal wherever the content is."""
+        """Return a map from each file's path to a token, such as a hash, that is equal for equal
+        content.
+        """
 
     def is_note(self, path: str) -> bool:
-        """Whether it is an ordinary file whose name says that it may be a note, map or graph."""
+        """Return whether `path` is a regular file that is named like a note, a map or a graph."""
 
     def read(self, path: str) -> bytes:
-        """A note's bytes, or `NotetreeError`."""
+        """Return the bytes of the file `path`. Raise `NotetreeError` if it cannot be read."""
 
 
 class Subset:
-    """Some files of a snapshot."""
+    """A view of the snapshot `whole` that lists only the files at `paths`."""
 
     def __init__(self, whole: Snapshot, paths: Container[str]) -> None:
-        self.versions = {path: one for path, one in whole.versions.items() if path in paths}
+        self.versions = {path: version for path, version in whole.versions.items() if path in paths}
         self.is_note, self.read = whole.is_note, whole.read
         self.stored_names = stored_names(whole)
 
 
 def stored_names(snapshot: Snapshot) -> Mapping[str, str]:
-    """Return how the disk or the repository spells each path, if the snapshot knows."""
+    """Return a map from paths in `snapshot` to their spelling on disk or in the repository.
+
+    The two can differ in Unicode form. The map is empty if the snapshot does not record spellings.
+    """
     return getattr(snapshot, "stored_names", {})
 
 
@@ -46,15 +51,21 @@ def without_dot_files(snapshot: Snapshot) -> Snapshot:
 
 
 def without_progress(paths: list[str], _activity: str) -> Iterable[str]:
+    """Return `paths` unchanged. This is the `Tracker` that shows no progress."""
     return paths
 
 
 def differing_paths(old: Snapshot, new: Snapshot) -> list[str]:
+    """Return the sorted paths of the files that were added, deleted or modified from `old` to
+    `new`.
+    """
     return sorted({path for path, _ in old.versions.items() ^ new.versions.items()})
 
 
 def text_at(snapshot: Snapshot, path: str) -> str | None:
-    """None if it is no note, map or graph that can be read."""
+    """Return the decoded text of the file `path`, or None unless it is a readable note, map or
+    graph.
+    """
     try:
         return decode_note(snapshot.read(path)) if snapshot.is_note(path) else None
     except InputError:

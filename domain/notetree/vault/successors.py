@@ -1,7 +1,7 @@
-"""Say where a note, a heading or an id went between two states of a vault.
+"""Find where a note, a heading or a block id went between two states of a vault.
 
-A diff may pair any two texts that are alike. A link or an edit follows only those pairs that
-`evidence.py` confirms, since a wrong guess here would change what somebody wrote.
+A diff may pair any two similar texts. A link or an edit follows only the pairs that `evidence.py`
+confirms, since a wrong guess here would change what somebody wrote.
 """
 
 from collections import Counter, defaultdict
@@ -27,9 +27,10 @@ from notetree.vault.evidence import Form, is_same_note, is_same_passage, is_same
 from notetree.vault.link_index import Destination, Scanner
 from notetree.vault.snapshot import Snapshot, differing_paths, text_at
 
-# So many of the notes most like one are read, to tell its own text from a template's.
-_WITNESSES = 10
-# Below this, a note beside an exact copy of its old self was started anew, and not edited.
+# How many of a note's most similar notes are read, to distinguish its own text from a template's.
+_SIMILAR_NOTES = 10
+# A note that is less similar than this to its old text, of which an exact copy exists, was started
+# anew rather than edited.
 _STILL_ITSELF = 0.8
 _OLD, _NEW = "old", "new"
 
@@ -38,9 +39,10 @@ LastName = Callable[[int, str], str | None]
 
 
 class Successors:
-    """What stands in `new` for the things in `old`. Nothing is read until it is asked for.
+    """Finds where the files, headings and block ids of `old` are in `new`, after renames and moves.
 
-    The two may hold only the files that differ, if `whole` returns all of the old state.
+    Files are read only when needed. The two snapshots may hold only the files that differ, if
+    `whole` returns the complete old state.
     """
 
     def __init__(
@@ -51,30 +53,35 @@ class Successors:
         self._is_renamed = cache(self.is_same_file)
 
     def file(self, path: str) -> str | None:
-        """Return the path that a file has now, or None if it is not known to be anywhere."""
+        """Return the new path of the old file `path`, or None if it was deleted or no rename is
+        certain.
+        """
         if path in self._new.versions or path not in self._old.versions:
             return path
-        now = self._guesses.get(path)
+        now = self._guessed_renames.get(path)
         return now if now and self._is_renamed(path, now) else None
 
     def origin(self, path: str) -> str | None:
-        """Return the path that a file had before, or None if the file is new."""
+        """Return the old path of the file that is now at `path`, or None if the file is new."""
         if path in self._old.versions or path not in self._new.versions:
             return path
-        was = next((was for was, now in self._guesses.items() if now == path), None)
+        was = next((was for was, now in self._guessed_renames.items() if now == path), None)
         return was if was and self._is_renamed(was, path) else None
 
     def anchor(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """Return where a heading or an id of the note `path` is now, or None if it is gone.
+        """Return where `anchor`, a heading or an id of the old note `path`, is now, or None if it
+        is gone.
 
-        A section that became a whole note has no anchor.
+        If its section became a whole note, the result has no anchor.
         """
         if self._old.versions.get(path) == self._new.versions.get(path):
             return Destination(path, anchor)
         return (self._heading if anchor.level else self._id)(path, anchor, scanner)
 
     def is_same_file(self, was: str, now: str) -> bool:
-        """Say whether a file of the new state is one of the old state that it resembles."""
+        """Return whether the new file `now` really is the old file `was`, and does not just
+        resemble it.
+        """
         is_exact = self._old.versions[was] == self._new.versions[now]
         if not is_note_path(was) or (
             file_key(was) == file_key(now) and (is_exact or self._is_known_by_name(was, now))
@@ -82,25 +89,37 @@ class Successors:
             return True
         old, new = self._form(_OLD, was), self._form(_NEW, now)
         return not are_differently_dated(was, now) and is_same_note(
-            old, new, self._witnesses(was, now), _have_like_names(was, now)
+            old, new, self._similar_notes(was, now), _have_like_names(was, now)
         )
 
     def has_moved(self, before: str, after: str, was: str, now: str) -> bool:
-        """Say whether the text `before`, of the note `was`, became the text `after` in `now`."""
+        """Return whether the text `before`, in the old note `was`, became `after` in the new note
+        `now`.
+
+        Return False if the two may be alike only because they come from one template.
+        """
         if self.file(was) == now or not (is_note_path(was) and is_note_path(now)):
             return True
         is_deleted = self.file(was) is None
-        if is_deleted and (self._guesses.get(was) == now or are_differently_dated(was, now)):
+        if is_deleted and (
+            self._guessed_renames.get(was) == now or are_differently_dated(was, now)
+        ):
             return False
         old, new = self._form(_OLD, was), self._form(_NEW, now)
         is_swap = is_deleted and self.origin(now) is None
-        return is_same_passage(before, after, old, new, self._witnesses(was, now), is_swap)
+        return is_same_passage(before, after, old, new, self._similar_notes(was, now), is_swap)
 
     def _heading(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """Look for a section in its own note first, which spares reading all others."""
+        """Return where the heading `anchor` of the old note `path` is now, or None if it is gone.
+
+        The note's own new version is tried first, which usually avoids reading the other notes.
+        """
         old, now = _note_at(self._old, path), self.file(path)
         sections = [*section_lines(old).items()]
-        section = next((one for one, line in sections if one.level and line == anchor.line), None)
+        section = next(
+            (candidate for candidate, line in sections if candidate.level and line == anchor.line),
+            None,
+        )
         if section is None:
             return None
         new = _note_at(self._new, now) if now else None
@@ -112,6 +131,7 @@ class Successors:
         return self._heading_on(now, section_lines(new)[after] if after.level else 0, scanner)
 
     def _moved_heading(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
+        """Return where the heading `anchor` of the old note `path` is in another note, or None."""
         notes, migrations = self._changes.notes, self._changes.migrations
         lines = section_lines(notes.old[path]) if path in notes.old else {}
         for after, (_, before, _) in migrations.arrived.items():
@@ -125,15 +145,24 @@ class Successors:
         return None
 
     def _heading_on(self, path: str, line: int, scanner: Scanner) -> Destination:
+        """Return the heading on `line` of the new note `path`, or the whole note if no heading is
+        there.
+        """
         anchors = _anchors(scanner, self._new, path)
         return Destination(path, next((a for a in anchors if a.level and a.line == line), None))
 
     def _id(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """Return where a block's id is now: in its own note, or in the only note that gained it."""
+        """Return where the id `anchor` of the old note `path` is now, or None if that is unknown.
+
+        It is looked for in the same note, and then in the only note that gained the id.
+        """
 
         def find(files: Snapshot, note: str | None) -> Anchor | None:
+            """Return the id with the name of `anchor` in the file `note` of `files`, or None."""
             anchors = _anchors(scanner, files, note)
-            return next((one for one in anchors if not one.level and one.name == anchor.name), None)
+            return next(
+                (other for other in anchors if not other.level and other.name == anchor.name), None
+            )
 
         now = self.file(path)
         if now and (found := find(self._new, now)):
@@ -151,9 +180,11 @@ class Successors:
         return Destination(now, found) if self.has_moved(before, after, path, now) else None
 
     def _is_known_by_name(self, was: str, now: str) -> bool:
-        """Say whether a note that changed folders kept a name which no other note has.
+        """Return whether a note's file name alone proves that it moved from the path `was` to
+        `now`.
 
-        One of the two folders must outlast the change, or it may be `Ann/index` and `Bob/index`.
+        No other file may have the name. One of the two folders must also exist before and after the
+        change, or the two may be unrelated, like `Ann/index` and `Bob/index`.
         """
         others = self._whole().versions.keys() - {was}
         if file_key(was) in map(file_key, others):
@@ -162,15 +193,19 @@ class Successors:
         lasting = others.difference(self._old.versions.keys() - self._new.versions.keys())
         return "" in folders or any(path.startswith(folders) for path in lasting)
 
-    def _witnesses(self, was: str, now: str) -> list[Form]:
-        """Return the other notes, of either state, that share the most lines with `was`."""
+    def _similar_notes(self, was: str, now: str) -> list[Form]:
+        """Return the notes of either state, other than `was` and `now`, that share most lines with
+        `was`.
+        """
         votes = Counter(note for line in _lines(self._old, was) for note in self._holders[line])
         del votes[_OLD, was], votes[_NEW, now]
-        return [self._form(*note) for note, _ in votes.most_common(_WITNESSES)]
+        return [self._form(*note) for note, _ in votes.most_common(_SIMILAR_NOTES)]
 
     @cached_property
     def _holders(self) -> dict[str, list[tuple[str, str]]]:
-        """Map each old line of the changed notes to the notes that have it, by state and path."""
+        """Return a map from each old line of the changed notes to the notes that have it, as
+        (state, path).
+        """
         wanted = {line for path in self._changed for line in _lines(self._old, path)}
         whole, holders = self._whole(), defaultdict(list)
         for state, files, paths in (
@@ -183,23 +218,33 @@ class Successors:
         return holders
 
     def _read_form(self, state: str, path: str) -> Form:
+        """Read the note `path` of the old or the new `state` as a `Form`: its values by heading and
+        label.
+        """
         return Form(_note_at(self._new if state == _NEW else self._whole(), path))
 
     @cached_property
     def _changed(self) -> list[str]:
+        """Return the paths that differ between the two states."""
         return differing_paths(self._old, self._new)
 
     @cached_property
-    def _guesses(self) -> dict[str, str]:
+    def _guessed_renames(self) -> dict[str, str]:
+        """Return the renames that similarity suggests, from old path to new path, not yet
+        confirmed.
+        """
         return find_renames(self._old, self._new)
 
     @cached_property
     def _changes(self) -> Correspondence:
+        """Return the matching of all changed files and their sections between the two states."""
         return correspond(self._old, self._new, self._changed)
 
 
 def _note_at(files: Snapshot, path: str) -> Note:
-    """Read a note. One that cannot be read counts as empty, and so is evidence of nothing."""
+    """Parse the note `path`. An unreadable note is returned as empty, and so is evidence of
+    nothing.
+    """
     try:
         return parse_note(text_at(files, path) or "", path)
     except InputError:
@@ -207,23 +252,31 @@ def _note_at(files: Snapshot, path: str) -> Note:
 
 
 def _lines(files: Snapshot, path: str) -> list[str]:
+    """Return the distinct non-blank lines of the note `path`, stripped. Any other file has none."""
     text = text_at(files, path) if path in files.versions and is_note_path(path) else None
     return [*filter(None, dict.fromkeys(map(str.strip, (text or "").splitlines())))]
 
 
 def _anchors(scanner: Scanner, files: Snapshot, path: str | None) -> tuple[Anchor, ...]:
+    """Return the headings and ids of the file `path`, or nothing if `files` has no such file."""
     scan = scanner.scan(files, path) if path and path in files.versions else None
     return tuple(scan.anchors) if scan else ()
 
 
 def _block_of(note: Note, anchor: Anchor) -> str:
-    """Return the line of an id, and the line above if the id stands alone."""
+    """Return the line of `note` that has the id `anchor`, and the line above if the id is alone
+    there.
+    """
     lines = [line for line in split_lines(note.text)[: anchor.line] if line.strip()]
     return "\n".join(lines[-2:] if lines and lines[-1].strip() == anchor.name else lines[-1:])
 
 
 def _have_like_names(one: str, other: str) -> bool:
-    """Say whether one name is the other respelled or with more words, as `Roof repairs` is."""
+    """Return whether two file names differ, but one has all the other's words: `Roof`, `Roof
+    repairs`.
+
+    An added number alone does not count.
+    """
     shorter, longer = sorted(({*words(file_key(path))} for path in (one, other)), key=len)
     # `Meeting 2` is not `Meeting`, and each folder may have its own `index`.
     is_numbered = shorter < longer and not any(map(str.isalpha, longer - shorter))
@@ -235,9 +288,11 @@ def _have_like_names(one: str, other: str) -> bool:
 def corresponding_paths(
     snapshots: Sides[Snapshot], last_name: LastName = lambda _side, _path: None
 ) -> Iterator[Sides[str | None]]:
-    """Yield the three paths of each file, with None where a state lacks it.
+    """Yield each file's path in the base, ours and theirs, following renames. None is a missing
+    file.
 
-    `last_name` is asked about a file that the three states alone show as deleted.
+    `last_name` can supply a rename from a side's history, for a file that seems to have been
+    deleted.
     """
     base, ours, theirs = (snapshot.versions for snapshot in snapshots)
     our_names = _renames(snapshots.base, snapshots.ours, snapshots.theirs, partial(last_name, OURS))
@@ -257,7 +312,10 @@ def corresponding_paths(
 def _renames(
     base: Snapshot, side: Snapshot, other: Snapshot, last_name: Callable[[str], str | None]
 ) -> dict[str, str]:
-    """Return a side's renames where the other side changed the old file or took the new path."""
+    """Return the renames from `base` to `side` that matter to a merge, from old path to new path.
+
+    A rename matters if the `other` side changed the old file, or has another file at the new path.
+    """
     successors = Successors(base, side)
     touched = sorted(path for path, _ in base.versions.items() - other.versions.items())
     added = sorted(side.versions.keys() - base.versions.keys())
@@ -274,7 +332,11 @@ def _renames(
         if successors.is_same_file(path, copy):
             renames[path] = copies.pop(base.versions[path])
     unexplained = set(added).difference(renames.values())
-    for path in (one for one in touched if one not in side.versions and one not in renames):
+    for path in (
+        candidate
+        for candidate in touched
+        if candidate not in side.versions and candidate not in renames
+    ):
         now = last_name(path) if unexplained else None
         if now and now in unexplained and not successors.origin(now):
             renames[path] = now
@@ -283,7 +345,10 @@ def _renames(
 
 
 def is_started_anew(base: Snapshot, side: Snapshot, path: str) -> bool:
-    """Say whether little is left of a note, as when an inbox is filed away and a fresh one made."""
+    """Return whether the note `path` on `side` is no longer much like its version in `base`.
+
+    That happens when an inbox is filed away, and a fresh one is made under its name.
+    """
     old, new = text_at(base, path), text_at(side, path)
     if not old or new is None:
         return False

@@ -1,6 +1,6 @@
-"""Find which parts of a change cannot be made without which others.
+"""Find the ties between the parts of a change: which parts cannot be applied without which others.
 
-Most ties run one way. A new link needs the note that it names, but the note can come without it.
+Most ties run one way. A new link needs the note that it names, but the note does not need the link.
 """
 
 from collections import defaultdict
@@ -29,12 +29,12 @@ from notetree.vault.passed_text import PartTexts, exchanging_parts
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.wholeness import as_paragraph, is_short_value
 
-# The key of all targets that went from one note to another.
+# The one `_rename_key` of all link targets that moved from one note to another.
 _BETWEEN_NOTES = "between notes"
 
 
 class TieReason(StrEnum):
-    """Why a part needs another, in words that follow the part's name."""
+    """Why one part of a change needs another. In a message, the value follows the part's name."""
 
     MOVE = "is half of a move"
     STRUCTURE = "belongs with another change, such as that of its heading, parent item or table"
@@ -43,7 +43,7 @@ class TieReason(StrEnum):
 
 
 class Tie(NamedTuple):
-    """`part` cannot be made without `needed`."""
+    """A dependency between two parts of a change: `part` cannot be applied without `needed`."""
 
     part: Part
     needed: Part
@@ -51,7 +51,10 @@ class Tie(NamedTuple):
 
 
 def mutual_ties(parts: Iterable[Part | None], reason: TieReason) -> Iterator[Tie]:
-    """Yield the ties by which each of some parts needs all the others."""
+    """Yield the dependencies by which `parts` of a change can only be applied all together.
+
+    Any None among `parts` is skipped.
+    """
     for one, other in pairwise(dict.fromkeys(filter(None, parts))):
         yield from (Tie(one, other, reason), Tie(other, one, reason))
 
@@ -59,9 +62,11 @@ def mutual_ties(parts: Iterable[Part | None], reason: TieReason) -> Iterator[Tie
 def dependency_tie(
     side: int, inner: Part | None, outer: Part | None, reason: TieReason
 ) -> Iterator[Tie]:
-    """Yield the tie between a text and what it depends on in one version, such as its parent.
+    """Yield the tie between the part `inner` and the part `outer` that its text relies on, if they
+    differ.
 
-    A new text comes only with that. What an old text depends on goes only with the text.
+    `outer` may be a parent or a link's target. If `side` is NEW, adding the inner text needs the
+    outer added. If it is OLD, removing the outer text needs the inner removed.
     """
     if inner and outer and inner != outer:
         yield Tie(inner, outer, reason) if side == NEW else Tie(outer, inner, reason)
@@ -70,7 +75,9 @@ def dependency_tie(
 def text_ties(
     notes: Mapping[str, NoteParts], found: Correspondence, comparison: BlockComparison
 ) -> Iterator[Tie]:
-    """Yield the ties that the text of the notes shows, which are all but those of links."""
+    """Yield the dependencies between parts that come from moves, nesting and footnotes, but not
+    links.
+    """
     yield from _moves(notes, found)
     for parts in exchanging_parts(dict(_changed_texts(notes, found))):
         yield from mutual_ties(parts, TieReason.MOVE)
@@ -86,7 +93,10 @@ def text_ties(
 
 
 def _moves(notes: Mapping[str, NoteParts], found: Correspondence) -> Iterator[Tie]:
-    """Tie the two ends of each move of a block, and of a section to another note."""
+    """Yield dependencies between the removal and the insertion that make up each move.
+
+    These are the moves of blocks, and those of sections to other notes.
+    """
     ends = defaultdict[TextNode, list[Part]](list)
     for note in notes.values():
         for part, change in note.blocks.items():
@@ -107,11 +117,14 @@ def _moves(notes: Mapping[str, NoteParts], found: Correspondence) -> Iterator[Ti
 def _changed_texts(
     notes: Mapping[str, NoteParts], found: Correspondence
 ) -> Iterator[tuple[Part, PartTexts]]:
-    """Yield what each part replaces, and with what. A moved block counts where it arrives."""
+    """Yield each part with the text that it removes and adds. A moved block counts where it
+    arrives.
+    """
     for path in sorted(found.pairs.keys() - notes.keys()):
-        sections = (one.walk() for one in found.pairs[path])
+        sections = (version.walk() for version in found.pairs[path])
         old, new = (
-            [as_paragraph(t) for s in some for t in (s.heading, s.body)] for some in sections
+            [as_paragraph(t) for s in version_sections for t in (s.heading, s.body)]
+            for version_sections in sections
         )
         yield Part(path, PartKind.FILE), PartTexts(old, new)
     for note in notes.values():
@@ -120,7 +133,9 @@ def _changed_texts(
         for node, part in note.headings.items():
             if not note.is_migrant(node):
                 versions = note.versions_of(node)
-                old, new = ([as_paragraph(one.heading)] if one else [] for one in versions)
+                old, new = (
+                    [as_paragraph(section.heading)] if section else [] for section in versions
+                )
                 yield part, PartTexts(old, new)
         for part, change in note.blocks.items():
             if change.moved_to is None:
@@ -128,21 +143,28 @@ def _changed_texts(
 
 
 def _field_texts(note: NoteParts, part: Part) -> PartTexts:
-    """Return the texts in the two values of a field. `true` and `false` are none."""
+    """Return the texts in the old and new value of the field `part`, except `true` and `false`."""
     values = [
-        [f.value for f in one.frontmatter.fields if f.key == part.key] for one in note.versions
+        [f.value for f in version.frontmatter.fields if f.key == part.key]
+        for version in note.versions
     ]
-    sides = [[text for text in texts_in(some) if text not in ("true", "false")] for some in values]
-    is_scalar = all(some and isinstance(some[0], Scalar) for some in values)
-    is_update = is_scalar and all(is_short_value(text) for some in sides for text in some)
-    old, new = ([*map(as_paragraph, some)] for some in sides)
+    sides = [
+        [text for text in texts_in(value) if text not in ("true", "false")] for value in values
+    ]
+    is_scalar = all(value and isinstance(value[0], Scalar) for value in values)
+    is_update = is_scalar and all(is_short_value(text) for side in sides for text in side)
+    old, new = ([*map(as_paragraph, side)] for side in sides)
     return PartTexts(old, new, is_update)
 
 
 def _nested(
     matching: Matching[N], own: Mapping[N, Part], holders: Mapping[N, Part | None]
 ) -> Iterator[Tie]:
-    """Tie each node's `own` part to the part of the nearest node above it among `holders`."""
+    """Yield ties between each node's part in `own` and the part of its nearest ancestor in
+    `holders`.
+
+    A new child needs its new parent, and removing a parent needs its children removed or moved.
+    """
     nearest: dict[N, Part | None] = {}
     for side, tree in ((OLD, matching.old), (NEW, matching.new)):
         for node in tree.nodes[1:]:
@@ -156,6 +178,9 @@ def _nested(
 
 
 def _nested_sections(note: NoteParts) -> Iterator[Tie]:
+    """Yield the ties by which subsections and blocks depend on an added or removed section around
+    them.
+    """
     matching = note.matching
     unpaired = {node: part for node, part in note.headings.items() if not note.is_paired(node)}
     placed = {
@@ -163,7 +188,8 @@ def _nested_sections(note: NoteParts) -> Iterator[Tie]:
         for node in note.placed
         for version in filter(None, note.versions_of(node))
     }
-    # A section that both versions have holds its subsections, even if the one above comes or goes.
+    # The subsections of a section that both versions have depend on nothing, even if a section
+    # further up is added or removed.
     holders = dict.fromkeys((*matching.new_of, *matching.old_of)) | unpaired
     yield from _nested(matching, unpaired | placed, holders)
     for node, heading in unpaired.items():
@@ -177,9 +203,14 @@ def _nested_blocks(
     owners: Mapping[TextNode, Part],
     changes: Mapping[Part, BlockChange],
 ) -> Iterator[Tie]:
+    """Yield the ties by which nested blocks, such as sub-items and rows, depend on their parents'
+    changes.
+
+    A line that is attached to the block above it, such as `{: .note}`, is tied to that block too.
+    """
     holders = {node: part for node, part in owners.items() if _shapes_children(changes[part])}
     yield from _nested(matching, owners, holders)
-    # A line that clings to the block above it, such as `{: .note}`, comes and goes with it.
+    # A line that is attached to the block above it is added and removed with that block.
     unpaired = owners.keys() - matching.new_of.keys() - matching.old_of.keys()
     for node in (node for node in owners if node in unpaired and node.previous in unpaired):
         if node.previous and not (
@@ -189,9 +220,9 @@ def _nested_blocks(
 
 
 def _shapes_children(change: BlockChange) -> bool:
-    """Say whether a block comes, goes, moves or gets other columns.
+    """Return whether `change` adds, removes or moves a block, or changes a table's columns.
 
-    The changes of its children then depend on its own.
+    The changes of the block's children then depend on this change.
     """
     if len(change.old_nodes) != 1 or len(change.new_nodes) != 1:
         return True
@@ -201,11 +232,13 @@ def _shapes_children(change: BlockChange) -> bool:
 
 
 def _enclosures(note: NoteParts) -> Iterator[Tie]:
-    """Tie the parts from one that opens a comment or the like to the one that closes it."""
+    """Yield ties among all parts from one that opens a comment, a `<div>` or the like to its
+    closing one.
+    """
     parts, signs = [*note.blocks], []
     for part, change in note.blocks.items():
         sides = (change.old_nodes, change.new_nodes)
-        texts = ("".join(n.source for n in some if note.owners.get(n) == part) for some in sides)
+        texts = ("".join(n.source for n in nodes if note.owners.get(n) == part) for nodes in sides)
         signs.append([*map(unmatched_signs, texts)])
     for side in (OLD, NEW):
         # For each kind of sign, the positions of the parts that have opened one.
@@ -221,7 +254,7 @@ def _enclosures(note: NoteParts) -> Iterator[Tie]:
 
 
 def _labels(note: NoteParts) -> Iterator[Tie]:
-    """Tie the definition of a footnote or a link to the uses of it that come or go."""
+    """Yield ties between a changed footnote or link definition and the changed references to it."""
     if not any("]:" in version.text for version in note.versions):
         return
     scans = [NoteScan(version.text, GITHUB) for version in note.versions]
@@ -244,16 +277,18 @@ def _labels(note: NoteParts) -> Iterator[Tie]:
             if len(users[side][key]) == 1:
                 yield from mutual_ties((*users[side][key], *definers), TieReason.LABEL)
         elif len(texts) > 1:
-            # The label may now stand for another footnote, as after a renumbering.
+            # The label may now refer to another footnote, as after a renumbering.
             old, new = (side[key] for side in users)
             changed = (user for user in old | new if (user in old) != (user in new))
             yield from mutual_ties((*definers, *changed), TieReason.LABEL)
 
 
 class LinkTies:
-    """Iterating over this yields the ties of a change's links.
+    """An iterable of the ties between a change's added or removed links and the changes of their
+    targets.
 
-    `whole` has the one part of each changed file that is not among `notes`.
+    `states` holds the old and the new snapshot. `whole` has the single part of each changed file
+    that is not among `notes`.
     """
 
     def __init__(
@@ -273,9 +308,14 @@ class LinkTies:
         ]
 
     def __iter__(self) -> Iterator[Tie]:
+        """Yield the ties between added or removed links and the parts that add or remove their
+        targets.
+        """
         for path in self._notes.keys() | self._whole.keys():
             links = [[*self._links(side, path)] for side in (OLD, NEW)]
-            written = [{(part, link.destination) for part, link in some} for some in links]
+            written = [
+                {(part, link.destination) for part, link in side_links} for side_links in links
+            ]
             # The removed and the added blocks, by section and the rename that their link follows.
             repairs = defaultdict[object, tuple[list[Part], list[Part]]](lambda: ([], []))
             for side in (OLD, NEW):
@@ -293,12 +333,18 @@ class LinkTies:
             yield from self._replaced_anchors(note)
 
     def _is_unpaired_block(self, part: Part) -> bool:
+        """Return whether `part` only adds or only removes a block, instead of editing or moving
+        one.
+        """
         change = self._notes[part.path].blocks.get(part) if part.section else None
         return change is not None and not (change.old_nodes and change.new_nodes)
 
     def _rename_key(self, target: Part) -> object:
-        """Return a value that is equal for the old and the new target of a link that follows a
-        rename or a move. It is None if the target only comes or goes."""
+        """Return a key for the rename or move that the part `target` makes, or None if it makes
+        none.
+
+        A link that was updated to follow a rename has the same key for its old and its new target.
+        """
         note = self._notes.get(target.path)
         node = note.entry_of(target).node if note and target.section else None
         if target.kind is PartKind.NAME or (note and node and note.is_paired(node) and node.level):
@@ -306,7 +352,9 @@ class LinkTies:
         return _BETWEEN_NOTES if note and any(map(note.is_migrant, note.headings)) else None
 
     def _links(self, side: int, path: str) -> Iterator[tuple[Part, WrittenLink]]:
-        """Yield the links in one version of a file that some part changes, each with that part."""
+        """Yield (part, link) for each link in the version `side` of the file `path` that a part
+        changes.
+        """
         if not (name := self._files[path][side]):
             return
         for link in self._indexes[side].links(name):
@@ -314,12 +362,18 @@ class LinkTies:
                 yield part, link
 
     def _part_at(self, side: int, path: str, line: int) -> Part | None:
+        """Return the part that changes `line` in the version `side` of the file `path`, or None."""
         if path in self._notes:
             return self._notes[path].part_at(side, line)
         return self._whole.get(path)
 
     def _targets(self, side: int, link: WrittenLink, path: str) -> Iterator[Part | None]:
-        """Yield the parts that make a link work in one version, and not in the other."""
+        """Yield the parts because of which `link` works in the version `side`, and not in the other
+        version.
+
+        They create, delete or rename a file, a heading or an id. None may be yielded, and means no
+        part.
+        """
         index, other = self._indexes[side], self._indexes[1 - side]
         name, other_name = self._files[path][side] or "", self._files[path][1 - side]
         if (file := index.files.resolve(link, name)) is None:
@@ -340,18 +394,27 @@ class LinkTies:
                 yield self._part_at(side, listed, found.line)
 
     def _existence(self, path: str) -> Part | None:
-        """Return the part by which a file comes, goes or gets its new name."""
+        """Return the part that creates, deletes or renames the file `path`, or None if there is
+        none.
+        """
         was, now = self._files[path]
         kind = PartKind.NAME if was and now else PartKind.FILE
         return Part(path, kind) if was != now else None
 
     def _replaced_anchors(self, note: NoteParts) -> Iterator[Tie]:
-        """Tie a part that takes a heading or an id away to the part that brings one of its name."""
+        """Yield a tie from each part that removes a heading or an id to the part that adds one of
+        that name.
+
+        A heading is tied only if some link leads to it.
+        """
         was, now = self._files[note.path]
         if not (was and now):
             return
         old, new = (
-            {one.name: (one, note.part_at(side, one.line)) for one in reversed(index.anchors(name))}
+            {
+                anchor.name: (anchor, note.part_at(side, anchor.line))
+                for anchor in reversed(index.anchors(name))
+            }
             for side, (index, name) in enumerate(zip(self._indexes, (was, now), strict=True))
         )
         for name, (anchor, taker) in old.items():
@@ -365,10 +428,12 @@ class LinkTies:
 
     @cached_property
     def _linked(self) -> set[object]:
-        """Return where the old vault's links into the changed notes lead."""
+        """Return the destinations of the old state's links that may lead into the changed notes."""
         index = self._indexes[OLD]
         names = [name for path in self._notes if (name := self._files[path].old)]
         keys = {key for name in names for key in name_keys(name, index.dialect)}
         links = self._scanner.links_to(self._states[OLD], keys)
         links |= {name: index.links(name) for name in names}
-        return {index.follow(link, path) for path, some in links.items() for link in some}
+        return {
+            index.follow(link, path) for path, file_links in links.items() for link in file_links
+        }

@@ -1,4 +1,7 @@
-"""Collect the passages that a change touched: blocks, headings and fields, old and new."""
+"""Collect the old and the new text of the blocks, headings and fields that a change touched.
+
+Each of these is a passage. `lost.py` uses them to find lost text.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,9 +25,10 @@ _WRITTEN_KEYS = ("label", "name", "title", "note", "description")
 
 
 class TouchedText:
-    """The old passages that may have lost text, and the new ones that may have got it.
+    """The blocks, headings and fields that a change touched, as input to the search for lost text.
 
-    Both lists are in the order of the notes and of their text.
+    `old` lists the old passages that may have lost text, and `new` the new passages that may have
+    received it. Both are in the order of the notes and of their text.
     """
 
     def __init__(self, found: Correspondence, changed: ChangedSections) -> None:
@@ -63,6 +67,11 @@ class TouchedText:
             self._find_partner(passage)
 
     def _add_new(self, path: str, before: Section | None, after: Section) -> None:
+        """Append to `new` the heading, fields and blocks of the section `after` that may have
+        gained text.
+
+        `before` is the section's old version, or None if it is new.
+        """
         if _has_worded_heading(after) and not (before and before.heading == after.heading):
             self.new.append(
                 Passage(path, after, "heading", after.heading).add(after.heading, "line")
@@ -77,10 +86,16 @@ class TouchedText:
             self.new.append(add_sentences(Passage(path, after, "text", after.body), after.body))
 
     def _add_old(self, path: str, before: Section, after: Section | None) -> None:
+        """Append to `old` the heading, fields and blocks of the section `before` that may have lost
+        text.
+
+        `after` is the section's new version, or None if it was removed.
+        """
         section = after or before
         if after is None:
             self.removed.add(before)
-        # A renamed heading is reworded, but the label of a map's node is all of its text.
+        # Renaming a heading loses nothing. But a mind map node's label is all of its text, so it
+        # can be lost.
         is_relabelled = after and after.heading != before.heading and before.traits.names_parent
         if _has_worded_heading(before) and (
             not after or (is_relabelled and _is_prose(before.heading))
@@ -111,7 +126,9 @@ class TouchedText:
             self.old.append(add_sentences(Passage(path, section, "text", before.body), before.body))
 
     def _changed_blocks(self, excerpt: Excerpt | None, *, is_old: bool) -> Iterator[TextNode]:
-        """Yield the blocks of an old (0) or new (1) section whose text the other side lacks."""
+        """Yield the blocks of a section's `excerpt` that have no identical match in the other
+        version.
+        """
         if not excerpt:
             return
         partners = self._blocks.matching.new_of if is_old else self._blocks.matching.old_of
@@ -127,7 +144,11 @@ class TouchedText:
         partner: TextNode,
         columns: dict[tuple[TextNode | None, str], Passage],
     ) -> None:
-        """Add a row that stays. Each column that was dropped is a passage of its own."""
+        """Append to `old` a table `row` that was edited into `partner`.
+
+        The cells of a dropped column go into one passage for that column, which is kept in
+        `columns`.
+        """
         passage = Passage(path, section, "row", row.source.rstrip("\n"), node=row)
         self.old.append(passage)
         old_cells, new_cells = row_cells(row), row_cells(partner)
@@ -147,11 +168,17 @@ class TouchedText:
                 add_cell(passage, cell)
 
     def _find_partner(self, passage: Passage) -> None:
+        """Link the old block `passage` to the passage of its new version, and record whether it
+        moved.
+        """
         if passage.node and (after := self._blocks.matching.new_of.get(passage.node)):
             passage.partner = self._new_blocks.get(after)
             passage.has_stayed = self._blocks.stayed(passage.node) is not None
 
     def _add_loose_lines(self, path: str, before: Note, after: Note) -> None:
+        """Append the removed and the added frontmatter lines that belong to no field, such as
+        comments.
+        """
         old, new = (loose_lines(note.frontmatter) for note in (before, after))
         for passages, lines, others in ((self.old, old, {*new}), (self.new, new, {*old})):
             passages += (
@@ -169,11 +196,16 @@ class TouchedText:
         *,
         is_data: bool = False,
     ) -> None:
-        """Add the fields that changed. Of a map's or a canvas's, only what people wrote counts."""
+        """Append an old and a new passage for each field whose value differs between `old` and
+        `new`.
+
+        `is_data` marks the fields of a mind map or a canvas, where only text that people wrote
+        counts.
+        """
         values: dict[str, tuple[list[Value], list[Value]]] = defaultdict(lambda: ([], []))
         for side, fields in enumerate((old, new)):
-            for one in fields:
-                values[one.key][side].append(one.value)
+            for field in fields:
+                values[field.key][side].append(field.value)
         for key, (before, after) in values.items():
             if before == after or is_stamp_field(key):
                 continue
@@ -199,7 +231,11 @@ class TouchedText:
 
 
 def _written(key: str, value: Value, is_data: bool) -> Iterator[str]:
-    """Yield the texts in a field's value. A switch, such as `publish: true`, has none."""
+    """Yield the texts in the `value` of the field `key`. Booleans and nulls have none.
+
+    With `is_data`, as in a map or a canvas, single words such as ids are skipped, except under keys
+    that people fill in, such as `label`.
+    """
     if isinstance(value, dict):
         for name, member in value.items():
             yield from _written(name, member, is_data)
@@ -213,22 +249,29 @@ def _written(key: str, value: Value, is_data: bool) -> Iterator[str]:
 
 
 def _is_prose(text: str) -> bool:
+    """Return whether `text` has enough words to be prose, and not a short value like a status."""
     return len(words(text)) >= _PROSE_WORDS and not (text.isascii() and text.count(" ") < 3)
 
 
 def _has_worded_heading(section: Section) -> bool:
-    """Say whether somebody wrote a section's heading. That of a canvas's card is only its id."""
+    """Return whether `section` has a heading that a person wrote. A canvas card's is its id."""
     identity = section.traits.identity
     return bool(section.level) and not (identity and identity.key == section.heading)
 
 
 def _is_uncut(section: Section) -> bool:
-    """Say whether a section has text but no blocks, as a card or a map's node has."""
+    """Return whether `section` has text that is not split into blocks, as a card or a map's node
+    has.
+    """
     return bool(section.body.strip()) and not section.blocks
 
 
 def _new_column(at: int, old: tuple[str, ...], new: tuple[str, ...]) -> int | None:
-    """Return where a table's column is now, under its name or another. None if it was dropped."""
+    """Return the position among the `new` column names of the `old` column `at`, or None if
+    dropped.
+
+    A renamed column is recognised if as many names were added as were removed.
+    """
     if old == new or at >= len(old):
         return at
     if old[at] in new:

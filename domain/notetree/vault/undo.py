@@ -1,4 +1,4 @@
-"""Go through what was done to a vault, and undo the changes that a person picks."""
+"""Ask about each change between two states of a vault, and plan to undo the chosen ones."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,30 +16,30 @@ from notetree.vault.snapshot import Snapshot
 
 
 class UndoReply(Enum):
-    """What a person says when asked whether to undo a change."""
+    """A person's answer when asked whether to undo a change. Each value is the key to press."""
 
     YES = "y"
     NO = "n"
-    # Ask about each of its sections or blocks by itself.
+    # Ask separately about each of the change's sections or blocks.
     SPLIT = "s"
-    # Undo this change and the rest of its file, or none of those.
+    # REST undoes this change and the remaining ones in its file. NONE keeps them all.
     REST = "a"
     NONE = "d"
     QUIT = "q"
 
 
 class UndoQuestion(NamedTuple):
-    """A change to ask about, with all that cannot be parted from it."""
+    """A question whether to undo a change, together with everything that must be undone with it."""
 
-    # What was done.
+    # The diffs of the change.
     diffs: Sequence[NoteDiff]
     can_split: bool = False
-    # Whether it is asked again, with more beside it, since it could not be undone by itself.
+    # Whether this repeats a question with more changes, as the first could not be undone alone.
     is_widened: bool = False
 
 
 class Undo:
-    """Asks about the changes from `then` to `now`, one at a time."""
+    """Asks a person about each change from `then` to `now`, and plans to undo the chosen ones."""
 
     def __init__(
         self,
@@ -54,13 +54,15 @@ class Undo:
         self._chosen: set[Part] = set()
         # The parts that were shown in a question to which they said no.
         self._declined: set[Part] = set()
-        # The changes that those questions were about, and all that these need.
+        # The parts that the person chose to keep, and all the parts that these need.
         self._kept: set[Part] = set()
-        # The files in which something cannot be put back, each with the reason.
+        # Maps each file in which something cannot be undone to the reason.
         self.passed_over: dict[str, str] = {}
 
     def choose(self, wanted: Callable[[str], bool]) -> VaultChange:
-        """Ask about the `wanted` files. Return the change that undoes what the person picked."""
+        """Ask about the changes in the `wanted` files, and return the change that undoes the picked
+        ones.
+        """
         for path in self._parts.of_file:
             is_wanted = any(map(wanted, filter(None, self._parts.names(path))))
             if is_wanted and self._ask_about(path) is UndoReply.QUIT:
@@ -72,9 +74,10 @@ class Undo:
         return change.with_traced_sources()
 
     def _ask_about(self, path: str) -> UndoReply:
-        """Ask about each change of one file, and return the last reply.
+        """Ask about each change in the file `path`, record the answers, and return the last reply.
 
-        What the person has kept stays, with all that it needs, so no later change here holds it.
+        A change is not offered if undoing it would also undo something that the person chose to
+        keep.
         """
         pending, reply = deque(self._changes_of(path)), UndoReply.NO
         while pending and reply is not UndoReply.QUIT:
@@ -103,7 +106,11 @@ class Undo:
         return reply
 
     def _changes_of(self, path: str) -> Iterator[list[Part]]:
-        """Yield a file's changes as they are first asked about: a field, a section, the name."""
+        """Yield the parts of the file `path` in groups, one per question: a field, a section or a
+        rename.
+
+        A created or deleted file is a single group.
+        """
         parts, note = self._parts.of_file[path], self._parts.notes.get(path)
         if not note or note.diff.status in (Status.ADDED, Status.REMOVED):
             if parts[0].kind is PartKind.FILE:
@@ -115,23 +122,37 @@ class Undo:
         yield from _sections(note)
 
     def _pieces(self, parts: list[Part], group: frozenset[Part]) -> list[list[Part]]:
-        """Return the sections of a change, or else its blocks, if one can be undone by itself."""
-        by_section = [[*some] for _, some in groupby(parts, lambda part: part.section or part)]
+        """Split the changes `parts` by section, or else by block, so that each can be asked about
+        alone.
+
+        Return an empty list if splitting is useless, because undoing any piece would need all of
+        `group`, which is everything that must be undone with `parts`.
+        """
+        by_section = [[*run] for _, run in groupby(parts, lambda part: part.section or part)]
         # Undoing a heading can take the blocks below it along, so it is asked about last.
         by_block = [[part] for part in sorted(parts, key=lambda p: p.kind is not PartKind.BLOCK)]
-        for pieces in (sorted(by_section, key=lambda some: some[0].key is None), by_block):
+        for pieces in (sorted(by_section, key=lambda piece: piece[0].key is None), by_block):
             # If a piece needs the first one undone too, trying the first one is enough.
             tied = self._parts.with_ties(pieces[0], given=self._chosen)
             free = (piece for piece in pieces if tied.isdisjoint(piece))
-            if len(pieces) > 1 and any(self._with_ties(one) != group for one in (pieces[0], *free)):
+            if len(pieces) > 1 and any(
+                self._with_ties(candidate) != group for candidate in (pieces[0], *free)
+            ):
                 return pieces
         return []
 
     def _with_ties(self, parts: Iterable[Part]) -> frozenset[Part]:
+        """Return the changes `parts` plus every other change that must be undone with them.
+
+        Changes that the person has already chosen to undo are left out.
+        """
         return frozenset(self._parts.with_ties(parts, undoing=True, given=self._chosen))
 
     def _is_readable(self, group: frozenset[Part]) -> bool:
-        """Say whether each file that is replaced whole can be read. Note any that cannot."""
+        """Return whether every file that undoing `group` replaces as a whole can be read.
+
+        An unreadable file is recorded in `passed_over`.
+        """
         for path in (p.path for p in group if p.kind is PartKind.FILE):
             try:
                 for state, name in zip(self._states, self._parts.names(path), strict=True):
@@ -143,10 +164,11 @@ class Undo:
         return True
 
     def _possible(self) -> set[Part]:
-        """Return the accepted changes that can be undone together, and ask again about the others.
+        """Return those of the changes picked for undoing that can be undone together.
 
-        This is rare. Of two subsections that were both given a deeper level, say, the first cannot
-        go back alone, or the second would end up below it.
+        The person is asked again about the others, which is rarely needed. If two subsections both
+        got a deeper level, say, the first cannot be undone alone, or the second would end up below
+        it.
         """
         self._chosen = set()
         for group, error in [*self._add_possible(self._accepted)]:
@@ -154,7 +176,7 @@ class Undo:
             others = [part for path in paths for part in self._parts.of_file[path]]
             headings = [part for part in others if part.kind is PartKind.HEADING]
             wider = (self._with_ties([*group, *more]) for more in ([], headings, others))
-            found = next((one for one in wider if not self._fault(one)), None)
+            found = next((candidate for candidate in wider if not self._fault(candidate)), None)
             if found is None or not self._accepts_widened(found):
                 self.passed_over |= {path: error.removeprefix(f"{path}: ") for path in paths}
             else:
@@ -169,7 +191,10 @@ class Undo:
         return reply in (UndoReply.YES, UndoReply.REST)
 
     def _add_possible(self, groups: list[set[Part]]) -> Iterator[tuple[set[Part], str]]:
-        """Choose as many groups as can be undone, by halving. Yield each other one, with why."""
+        """Mark for undoing as many of the `groups` of changes as can be undone, found by bisection.
+
+        Yield each group that cannot be undone, with the reason.
+        """
         parts = self._with_ties(part for group in groups for part in group)
         if not (fault := self._fault(parts)):
             self._chosen |= parts
@@ -180,7 +205,7 @@ class Undo:
             yield from self._add_possible(groups[len(groups) // 2 :])
 
     def _fault(self, parts: frozenset[Part]) -> str | None:
-        """Return why some parts cannot be undone beside those that are chosen, if they cannot."""
+        """Return why `parts` cannot be undone along with the chosen ones, or None if they can."""
         try:
             self._parts.undoing(self._chosen | parts)
         except InputError as error:
@@ -189,7 +214,10 @@ class Undo:
 
 
 def _sections(note: NoteParts) -> Iterator[list[Part]]:
-    """Yield the parts of each changed section. One that came or went has its subsections'."""
+    """Yield the parts of each changed section of `note`, as one list per section.
+
+    The list of an added or removed section includes those of its added or removed subsections.
+    """
     runs: dict[object, list[Part]] = {}
     for node, parts in note.sections.items():
         tree = note.matching.new if node in note.matching.new.position else note.matching.old

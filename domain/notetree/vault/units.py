@@ -1,6 +1,6 @@
-"""Cut a note into the smallest units that a person adds or removes, and take some of them out.
+"""Split a note into the smallest units that a person adds or removes, and remove some of them.
 
-    - [x] Buy oak. Sand it. ✅ 2031-04-07      a state, two sentences and a stamp
+    - [x] Buy oak. Sand it. ✅ 2031-04-07      a checkbox, two sentences and a completion date
     | Hall | white |                           two cells
 
 A heading, a line of code and each tag in a line of tags are units too. Frontmatter has none.
@@ -26,45 +26,59 @@ _FENCE = r"[ \t>]*(?:```|~~~|\$\$\s*$)"
 
 
 class Fragment(NamedTuple):
-    """A sentence, tick, cell or the like, with its offsets from the start of its block."""
+    """A sentence, checkbox, table cell or the like, with its offsets within its block."""
 
     start: int
     end: int
     words: str
-    # What it is the value of, if anything: a prompt such as `Mood:`, a task, or a row's column.
+    # What the fragment is the value of, if anything: a label such as `Mood:`, a task, or a row's
+    # column.
     slot: str = ""
-    # Whether it waits to be filled in, as an open box and an empty cell do.
+    # Whether the fragment is yet to be filled in, like an open checkbox or an empty cell.
     is_blank: bool = False
-    # What stands for it when it is taken out of a block that stays. With None, its place closes.
+    # The text that replaces the fragment if it is removed from a block that stays. With None, the
+    # gap is closed up.
     emptied: str | None = None
-    # Whether it is a task's state or stamp, or a block's id.
+    # Whether the fragment is a task's state or completion date, or a block's id.
     is_mark: bool = False
 
 
 class Unit(NamedTuple):
+    """A sentence, checkbox, table cell or the like, with the block of the note that contains it."""
+
     fragment: Fragment
     block: TextNode
-    # Where its block starts in the note.
+    # The offset at which the block starts in the note.
     offset: int
 
     @property
     def key(self) -> tuple[str, str]:
-        """Return what it is compared by, which is neither its layout nor its place."""
+        """Return the value by which units are compared: what the unit is the value of, and its
+        words.
+
+        Layout and position make no difference.
+        """
         return self.fragment.slot, self.fragment.words
 
     @property
     def text(self) -> str:
+        """Return the unit's text as it is written in the note."""
         return self.block.source[self.fragment.start : self.fragment.end]
 
 
 class TextEdit(NamedTuple):
+    """A replacement of the characters from offset `start` to `end` with `text`."""
+
     start: int
     end: int
     text: str
 
 
 def units_of(text: str) -> list[Unit]:
-    """Return the units of a note that is without its envelope, in their order."""
+    """Return the sentences, cells, checkboxes and other units of the note `text`, in order.
+
+    `text` must have LF line endings and no BOM.
+    """
     note = parse_note(text)
     units, offset = list[Unit](), len(note.frontmatter.text)
     for block in walk(tree_of(note.root)):
@@ -74,18 +88,18 @@ def units_of(text: str) -> list[Unit]:
 
 
 def block_sentences(block: TextNode) -> list[str]:
-    """Return the words of a block's sentences or lines of code, without its tick or its id."""
-    found = [one for one in _fragments_of(block) if not one.is_mark]
+    """Return the sentences or lines of code in `block`, without layout, checkbox or block id."""
+    found = [fragment for fragment in _fragments_of(block) if not fragment.is_mark]
     if block.is_row:
         found = [sentence for cell in found for sentence in _sentences(cell.words, 0)]
-    return [one.words for one in found if any(map(str.isalnum, one.words))]
+    return [fragment.words for fragment in found if any(map(str.isalnum, fragment.words))]
 
 
 def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
     """Return the `units` that `other` lacks, or has less often.
 
-    A blank that `other` has filled in is not missing.
-    Of several equal units, those count as present whose block and heading `other` has too.
+    A blank, such as an open checkbox, is not lacking if `other` has filled it in. Of several equal
+    units, those in a block and section that `other` has too are the first to count as present.
     """
     views: tuple[Callable[[Unit], Hashable], ...] = (
         lambda unit: (unit.key, unit.block.heading, unit.block.heading_path),
@@ -103,14 +117,18 @@ def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
 def removal_edits(
     units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
 ) -> Iterator[TextEdit]:
-    """Yield the edits that take `gone` out of a note. A slot gets its text from `values`."""
+    """Yield the edits that remove the units `gone` from a note whose units are `units`.
+
+    A unit whose slot, such as `Mood:`, is in `values` is replaced by that text instead. A block
+    with no unit left is removed whole.
+    """
     staying = {unit.block for unit in units if unit not in gone or unit.fragment.slot in values}
     for block, run in groupby(units, key=lambda unit: unit.block):
         own = list(run)
         start = own[0].offset
         if block in staying:
             edits = _within_block(own, gone, values)
-            yield from (TextEdit(start + one.start, start + one.end, one.text) for one in edits)
+            yield from (TextEdit(start + edit.start, start + edit.end, edit.text) for edit in edits)
         elif block.kind is not BlockKind.TABLE or staying.isdisjoint(block.children):
             yield TextEdit(start, start + len(block.source), "")
             if block.is_item:
@@ -131,7 +149,12 @@ def _children_lifted(item: TextNode, start: int) -> Iterator[TextEdit]:
 def _within_block(
     units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
 ) -> Iterator[TextEdit]:
-    """Yield the edits for a block that stays. A unit takes the gap on one side of it along."""
+    """Yield the edits that remove the units `gone` from one block that stays, at offsets in the
+    block.
+
+    A removed sentence takes the white space on one side along. `values` has replacement texts by
+    slot.
+    """
     flowing = [unit for unit in units if unit.fragment.emptied is None]
     places = {unit: k for k, unit in enumerate(flowing)}
     last = max((k for unit, k in places.items() if unit not in gone), default=-1)
@@ -146,12 +169,18 @@ def _within_block(
 
 
 def _fragments_of(block: TextNode) -> tuple[Fragment, ...]:
+    """Return the sentences, cells, lines or marks that `block` consists of."""
     return _fragments(block.source, block.kind, block.columns if block.is_row else None)
 
 
 # The versions of a note have most of their blocks in common.
 @lru_cache(maxsize=4096)
 def _fragments(text: str, kind: BlockKind, columns: tuple[str, ...] | None) -> tuple[Fragment, ...]:
+    """Split the `text` of a block into cells, lines of code or sentences, according to its `kind`.
+
+    `columns` has the table's column names for a row, and is None otherwise. A heading is one
+    fragment.
+    """
     if columns is not None:
         return tuple(_cells(text, columns))
     if kind in VERBATIM:
@@ -164,7 +193,9 @@ def _fragments(text: str, kind: BlockKind, columns: tuple[str, ...] | None) -> t
 
 
 def _lines(code: str) -> Iterator[Fragment]:
-    """Yield the lines of code. A fence is one only in a block that has nothing else."""
+    """Yield a fragment for each non-blank line of `code`. Fences count only if there is nothing
+    else.
+    """
     lines = list(re.finditer(r"(?m)^.*\S.*\n", code))
     without_fences = [line for line in lines if not re.match(_FENCE, line[0])]
     for line in without_fences or lines:
@@ -172,7 +203,10 @@ def _lines(code: str) -> Iterator[Fragment]:
 
 
 def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Fragment]:
-    """Yield a row's cells. The first one names the row, and so stays as long as the row does."""
+    """Yield a fragment for each cell of a table `row`.
+
+    The first cell with text identifies the row, and so is kept for as long as the row is.
+    """
     start, name, column = 0, "", 0
     for cell in cells(row.rstrip()):
         end, words = start + len(cell), " ".join(cell.split())
@@ -190,7 +224,9 @@ def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Fragment]:
 
 
 def _prose(text: str) -> Iterator[Fragment]:
-    """Yield a block's sentences, and its state, stamp and id if it has them."""
+    """Yield a fragment for each sentence in a block's `text`, and for its checkbox, done date and
+    id.
+    """
     parts = split_block(text)
     masked, extras = text, []
     for extra in filter(None, (parts.done_stamp, parts.block_id)):
@@ -210,6 +246,10 @@ def _prose(text: str) -> Iterator[Fragment]:
 
 
 def _sentences(text: str, start: int) -> Iterator[Fragment]:
+    """Yield a fragment for each sentence in `text` after the offset `start`.
+
+    A sentence that consists only of tags gives a fragment for each tag.
+    """
     root = sentence_tree(text[start:], wrapped=is_wrapped(text))
     for node in list(walk(root))[1:]:
         sentence = node.text.strip()

@@ -1,7 +1,7 @@
-"""The one check of a result that mixes two states of a vault.
+"""Check that a mix of two states of a vault loses no text, doubles none and breaks no link.
 
-It knows nothing of how the result was made. Text that both states have must be there, and no more
-often than they have it. A link that neither state breaks must work.
+The check knows nothing of how the mix was made. Text that both states have must be there, and no
+more often than they have it. A link that neither state breaks must work.
 """
 
 from collections import Counter
@@ -23,8 +23,8 @@ from notetree.vault.link_index import BROKEN_LINK, UNWRITTEN_NOTE, LinkIndex
 from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.units import block_sentences
 
-# A sentence of fewer words, such as "See above.", stands in two blocks by chance.
-_TELLING_WORDS = 3
+# A sentence of fewer words, such as "See above.", can occur in two blocks by chance.
+_DISTINCTIVE_WORDS = 3
 # From this many words, what follows a label is prose.
 _VALUE_WORDS = 6
 _NOTES_NAMED = 3
@@ -33,17 +33,24 @@ _NO_BLOCK = "no block"
 
 
 class Statement(NamedTuple):
-    """The words of a whole block, or of a sentence, cell or line of code, in any layout."""
+    """A unit of text that is counted to detect lost or doubled text: a block, sentence, cell or
+    line.
+
+    `words` is its text without layout.
+    """
 
     words: str
-    # Whether it is all of a block, or a line by itself. Then each copy of it counts.
+    # Whether it is a whole block, or a line by itself. Every copy of such a statement counts.
     stands_alone: bool
-    # The label of a short value, such as "Status:". A value in its place is an update of it.
+    # The label of a short value, such as "Status:". Another value under that label is an update.
     label: str = ""
 
 
 class _Tally(NamedTuple):
-    """How often the wordings of one text stand in a result, and how often they would fit there."""
+    """How often a text occurs in a result, in any of its wordings, and which counts would be right.
+
+    `found` must lie between the smallest and the largest of `expected`.
+    """
 
     versions: list[Statement]
     found: int
@@ -51,52 +58,67 @@ class _Tally(NamedTuple):
 
 
 def statements(block: TextNode) -> list[Statement]:
-    """Return what a block says: all of it first, and then each of its longer sentences.
+    """Return the texts of `block` that are counted: first the whole block, then each longer
+    sentence.
 
-    What `as_paragraph` makes has no statement for the whole.
+    A node from `as_paragraph` gives only its sentences.
     """
-    said = block_sentences(block)
-    found = [Statement(one, False, _label_of(one)) for one in said if _is_telling(one)]
-    if block.kind is BlockKind.PARAGRAPH and len(said) > 1 and not is_wrapped(block.text):
+    sentences = block_sentences(block)
+    found = [
+        Statement(sentence, False, _label_of(sentence))
+        for sentence in sentences
+        if _is_distinctive(sentence)
+    ]
+    if block.kind is BlockKind.PARAGRAPH and len(sentences) > 1 and not is_wrapped(block.text):
         # Each line was ended on purpose, so a short one counts too.
         lines = {" ".join(chunks(line)) for line in block.text.splitlines()}
-        found += (Statement(one, True, _label_of(one)) for one in said if one in lines)
-    if said and block.traits.kind != _NO_BLOCK:
-        found.insert(0, Statement(" ".join(said), True))
+        found += (
+            Statement(sentence, True, _label_of(sentence))
+            for sentence in sentences
+            if sentence in lines
+        )
+    if sentences and block.traits.kind != _NO_BLOCK:
+        found.insert(0, Statement(" ".join(sentences), True))
     return found
 
 
-def _is_telling(sentence: str) -> bool:
-    """Say whether a sentence has enough words not to repeat by chance. A bare date has none."""
-    return len(words(sentence)) >= _TELLING_WORDS and any(map(str.isalpha, sentence))
+def _is_distinctive(sentence: str) -> bool:
+    """Return whether `sentence` has enough words not to repeat by chance. A bare date does not."""
+    return len(words(sentence)) >= _DISTINCTIVE_WORDS and any(map(str.isalpha, sentence))
 
 
 def _label_of(sentence: str) -> str:
+    """Return the label of a `sentence` such as `Status: done`, or "" if it has none or a long
+    value.
+    """
     label, value = prompt_of(sentence)
     return label if is_short_value(value) else ""
 
 
 def is_short_value(value: str) -> bool:
-    """Say whether the value of a label or a field has only a few words, as a status or a date."""
+    """Return whether `value` has only a few words, like a status or a date, and so is not prose."""
     return len(words(value)) < _VALUE_WORDS
 
 
 def statements_in(text: str) -> Counter[Statement]:
-    """Count the statements in the blocks and headings of a note."""
+    """Count the blocks and the longer sentences, also of headings, in the note `text`."""
     root = tree_of(parse_note(without_envelope(text)).root)
     blocks = (as_paragraph(node.heading) if node.is_section else node for node in walk(root))
     return Counter(statement for block in blocks for statement in statements(block))
 
 
 def as_paragraph(text: str) -> TextNode:
-    """Return a text that is no block, such as a heading, as one whose words can be followed."""
+    """Wrap `text`, such as a heading or a field's value, in a paragraph node to compare it with
+    blocks.
+    """
     return text_node(f"{text}\n", BlockKind.PARAGRAPH, text, _NO_BLOCK)
 
 
 class TextCheck:
-    """Checks the notes at `paths` in a result, which is made from the states `one` and `other`.
+    """Checks that a mix of the states `one` and `other` loses or doubles no text in the notes at
+    `paths`.
 
-    If both of these come from a `base`, the result may also hold what a merge of them would.
+    If both states come from a `base`, the mix may also hold what a merge of them would.
     """
 
     def __init__(
@@ -111,10 +133,11 @@ class TextCheck:
         reworded: Iterable[tuple[TextNode, TextNode]],
         rewritten: Sequence[str] = (),
     ) -> None:
-        """Raise if the result loses or doubles text.
+        """Raise `InputError` if `result` has some text less or more often than the two states
+        allow.
 
         `reworded` has the two versions of each block that was both moved and edited. `rewritten`
-        has what a person wrote themselves, and the texts that it replaces. Those are not checked.
+        has the texts that a person wrote, and those that they replace, which are not checked.
         """
         held = self._count(result)
         excused = {statement for text in rewritten for statement in statements_in(text)}
@@ -127,7 +150,10 @@ class TextCheck:
                 )
 
     def _kept(self, held: Counter[Statement]) -> Iterator[_Tally]:
-        """Yield a tally for each statement that both states have."""
+        """Yield the found and the expected counts of each sentence or block that both states have.
+
+        `held` counts the statements in the result.
+        """
         one, other, base = self._counts
         *labels, held_labels = (Counter(s.label for s in c.elements()) for c in (one, other, held))
         for statement in (statement for statement in one if statement in other):
@@ -135,20 +161,24 @@ class TextCheck:
             expected = [one[statement], other[statement], merged]
             # A sentence that many blocks repeat comes and goes with them, and has not moved.
             is_repeated = not statement.stands_alone and min(expected) > 1
-            # If its label stands as often as in both states, another value has taken its place.
+            # If the label occurs as often as in both states, its value was only updated.
             label = statement.label
-            is_updated = label and all(some[label] == held_labels[label] for some in labels)
+            is_updated = label and all(counts[label] == held_labels[label] for counts in labels)
             if not (is_updated or (is_repeated and held[statement])):
                 yield _Tally([statement], held[statement], expected)
 
     def _reworded(
         self, held: Counter[Statement], pairs: Iterable[tuple[TextNode, TextNode]]
     ) -> Iterator[_Tally]:
-        """Yield a tally for each block that has two wordings. A merge may have made a third."""
+        """Yield the found and the expected counts of each block in `pairs` that has two wordings.
+
+        Both wordings count as one text, as does a similar third that a merge made. `held` counts
+        the statements in the result.
+        """
         one, other, _ = self._counts
         novel = [s for s in held if s.stands_alone and s not in one and s not in other]
         for pair in pairs:
-            versions = [*dict.fromkeys(said[0] for said in map(statements, pair) if said)]
+            versions = [*dict.fromkeys(stated[0] for stated in map(statements, pair) if stated)]
             if len(versions) == 2:
                 marks = shingles(versions[0].words)
                 versions += (s for s in novel if likeness(shingles(s.words), marks) >= SIMILAR)
@@ -157,28 +187,35 @@ class TextCheck:
 
     @cached_property
     def _counts(self) -> list[Counter[Statement]]:
+        """Return the counts of statements in the first state, in the second, and in their base."""
         return [*map(self._count, self._states)]
 
     def _count(self, state: Snapshot) -> Counter[Statement]:
+        """Count the sentences and blocks in all the checked notes of `state`."""
         total = Counter[Statement]()
         for path in self._paths:
             total.update(self._in_note(state, path))
         return total
 
     def _in_note(self, state: Snapshot, path: str) -> Counter[Statement]:
+        """Count the sentences and blocks in the note `path` of `state`. A missing note has none."""
         text = (text_at(state, path) if path in state.versions else None) or ""
         if text not in self._of_text:
             self._of_text[text] = statements_in(text)
         return self._of_text[text]
 
     def _holders(self, versions: list[Statement]) -> list[str]:
-        """Return the notes that have some wording of a text in either state."""
+        """Return the paths of the notes that contain any of the wordings `versions` in either
+        state.
+        """
         notes = ((p, self._in_note(state, p)) for state in self._states[:2] for p in self._paths)
-        return [*dict.fromkeys(path for path, said in notes if any(said[s] for s in versions))]
+        return [*dict.fromkeys(path for path, counts in notes if any(counts[s] for s in versions))]
 
 
 def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[LinkIndex]) -> None:
-    """Raise if the files at `paths` have a broken link in `result` that is broken in no state."""
+    """Raise `InputError` if a link in the files at `paths` is broken in `result`, but in none of
+    `states`.
+    """
     broken = _broken_links(paths, result)
     known = {link for state in states for link in _broken_links(paths, state)} if broken else set()
     if newly_broken := broken.keys() - known:
@@ -190,7 +227,9 @@ def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[Li
 
 
 def _broken_links(paths: Collection[str], index: LinkIndex) -> dict[str, str]:
-    """Return each link that leads nowhere and each undefined label, with a note that has it."""
+    """Return the broken links and undefined labels in the files at `paths`, each mapped to its
+    file.
+    """
     return {
         finding.written or finding.target or "": path
         for path in paths
