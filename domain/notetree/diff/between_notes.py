@@ -1,7 +1,8 @@
-"""Find the blocks that went from one note to another, once each note's own blocks are matched.
+"""Find the blocks that moved from one note to another, after each note's own blocks are matched.
 
-A vault has far more text that is alike by chance than a note has, so the evidence must be stronger:
-the text is long enough, only one block lost it and one gained it, and no template explains it.
+A vault has far more text that is similar by chance than one note has, so the evidence must be
+stronger. The text must be long enough, only one block may have lost it and one gained it, and no
+template may explain the similarity.
 """
 
 from collections import Counter
@@ -17,26 +18,29 @@ from notetree.text.words import best_pairs, likeness, shingles, words
 from notetree.tree.match_blocks import match_blocks
 from notetree.tree.node import Matching
 
-Pair = tuple[TextNode, TextNode]
+# An old block and a new block.
+_BlockPair = tuple[TextNode, TextNode]
 
-# The fewest words that show a move, if the text is equal, and if it was reworded too.
+# The fewest words that prove a move: for equal text, and for text that was also reworded.
 _EQUAL_WORDS, _REWORDED_WORDS = 3, 6
-# The likeness from which a block in another note is a rewording.
+# The `likeness` from which a block in another note counts as a rewording.
 _ALIKE = 0.6
 
 
 def match_between_notes(
     matching: Matching[TextNode], note_of: Mapping[TextNode, str], surroundings: Iterable[str]
 ) -> None:
-    """Add the moves between notes to `matching`. They may replace weaker pairs inside a note.
+    """Add the blocks that moved between notes to `matching`, replacing weaker pairs inside a note.
 
-    `note_of` has the path of each block. `surroundings` are the texts of the blocks that stand near
-    them, from which templates are known.
+    `note_of` maps each block to its note's path. `surroundings` are the texts of nearby blocks,
+    which are used to recognise text that comes from a template.
     """
     _Moves(matching, note_of, surroundings).add()
 
 
 class _Moves:
+    """Finds the blocks that moved between notes. `add` puts them into the matching."""
+
     def __init__(
         self,
         matching: Matching[TextNode],
@@ -56,6 +60,7 @@ class _Moves:
         )
 
     def add(self) -> None:
+        """Match the blocks that moved to another note, then their children and neighbours."""
         if not (self._left and self._entered):
             return
         found = dict(self._equal_pairs())
@@ -71,11 +76,15 @@ class _Moves:
         for step in (1, -1):
             self._pair_neighbours(step)
 
-    def _equal_pairs(self) -> Iterator[Pair]:
-        """Yield the blocks of equal text. Short ones that moved side by side count together."""
+    def _equal_pairs(self) -> Iterator[_BlockPair]:
+        """Yield (old block, new block) for the blocks that moved to another note unchanged.
+
+        The text must be unique and have enough words. Short blocks that moved together count
+        together.
+        """
         position = self._matching.new.position
         arrivals = {node.heading: node for node in self._unique(self._entered)}
-        runs: list[list[Pair]] = []
+        runs: list[list[_BlockPair]] = []
         for before in self._unique(self._left):
             after = arrivals.get(before.heading)
             if after and self._may_be_move(before, after):
@@ -88,8 +97,11 @@ class _Moves:
             if sum(len(words(before.body)) for before, _ in run) >= _EQUAL_WORDS:
                 yield from run
 
-    def _reworded_pairs(self, taken: set[TextNode]) -> Iterator[Pair]:
-        """Yield like blocks of two notes, unless either has a better match in its own note."""
+    def _reworded_pairs(self, taken: set[TextNode]) -> Iterator[_BlockPair]:
+        """Yield (old block, new block) for blocks that moved to another note and were reworded.
+
+        Blocks in `taken` are skipped, and so is a block with an equally good match in its own note.
+        """
         matching = self._matching
         olds, news = ([n for n in side if n not in taken] for side in (self._left, self._entered))
         if not (olds and news):
@@ -97,6 +109,7 @@ class _Moves:
         unique = {*self._unique(self._left), *self._unique(self._entered)}
 
         def alike(before: TextNode | None, after: TextNode | None) -> float:
+            """Return the similarity of two blocks, or 0 if they cannot be the same block."""
             if not (before and after) or before in taken or after in taken:
                 return 0
             found = likeness(self._shingles(before), self._shingles(after))
@@ -105,22 +118,29 @@ class _Moves:
             return found
 
         def score(i: int, j: int) -> float:
+            """Return the similarity of `olds[i]` and `news[j]`, or 0 if they cannot match."""
             return alike(olds[i], news[j])
 
         for i, j in best_pairs([*map(self._shingles, olds)], [*map(self._shingles, news)], score):
             before, after = olds[i], news[j]
-            rivals = (before, matching.new_of.get(before)), (matching.old_of.get(after), after)
+            current_matches = (
+                (before, matching.new_of.get(before)),
+                (matching.old_of.get(after), after),
+            )
             if (
                 self._may_be_move(before, after)
                 and {before, after} <= unique
                 and min(len(words(node.body)) for node in (before, after)) >= _REWORDED_WORDS
-                and all(alike(*rival) < alike(before, after) for rival in rivals)
+                and all(alike(*match) < alike(before, after) for match in current_matches)
                 and not self._share_only_a_template(before, after)
             ):
                 yield before, after
 
     def _unique(self, nodes: Iterable[TextNode]) -> list[TextNode]:
-        """Return the blocks whose text no other has, except attributes and table headers."""
+        """Return the members of `nodes` whose text occurs only once among them.
+
+        Attributes, table headers and blocks without any letter or digit are left out.
+        """
         nodes = list(nodes)
         counts = Counter(node.heading for node in nodes)
         return [
@@ -132,7 +152,10 @@ class _Moves:
         ]
 
     def _may_be_move(self, before: TextNode, after: TextNode) -> bool:
-        """Say whether blocks of one kind are in two notes. A short one must not be a usual line."""
+        """Return whether `before` and `after` are of one kind and in two notes, as for a move.
+
+        A short block must also be unique among the old blocks, and not be a label such as `Notes:`.
+        """
         if self._note_of[before] == self._note_of[after] or before.traits.kind != after.traits.kind:
             return False
         if len(words(before.body)) >= _REWORDED_WORDS:
@@ -140,7 +163,11 @@ class _Moves:
         return not is_label(before) and self._old_counts[before.heading] == 1
 
     def _was_edited_in_place(self, before: TextNode, claimed: set[TextNode]) -> bool:
-        """Say whether a block was edited in its section, so that one in another note is a copy."""
+        """Return whether the old block `before` has an edited version in its own section.
+
+        A similar block in another note is then a copy, and not a move. New blocks in `claimed` came
+        from other notes, and do not count.
+        """
         after = self._matching.new_of.get(before)
         if after is None or after in claimed or after.heading_path != before.heading_path:
             return False
@@ -148,43 +175,54 @@ class _Moves:
         return not (is_another or self._share_only_a_template(before, after))
 
     def _share_only_a_template(self, before: TextNode, after: TextNode) -> bool:
+        """Return whether some third block has all the words that `before` and `after` share.
+
+        The shared words then come from a template, and do not show that one block became the other.
+        """
         return any(self._index.of_same_template(shingles(before.body), shingles(after.body)))
 
     @cached_property
     def _index(self) -> WordIndex:
+        """Return a word index of all changed blocks and of the blocks around them."""
         texts = dict.fromkeys((*(node.body for node in self._note_of), *self._surroundings))
         return WordIndex([*map(shingles, texts)])
 
     @cached_property
     def _old_counts(self) -> Counter[str]:
+        """Count how many old nodes have each text."""
         return Counter(node.heading for node in self._matching.old.nodes)
 
     def _pair_children(self, before: TextNode, after: TextNode) -> None:
-        """Match what is under a block that moved, by the rules that hold inside a note."""
+        """Match the descendants of a block that moved between notes, by the usual rules."""
         matching = self._matching
         if not (before.children and after.children):
             return
         old, new = (replace(matching.old.root, children=[node]) for node in (before, after))
-        for one, other in match_blocks(old, new, gist, [(before, after)]).new_of.items():
-            is_free = one not in matching.new_of and other not in matching.old_of
-            if one is not old and (is_free or self._are_loose_twins(one, other)):
-                self._pair(one, other)
+        for old_node, new_node in match_blocks(old, new, gist, [(before, after)]).new_of.items():
+            is_free = old_node not in matching.new_of and new_node not in matching.old_of
+            if old_node is not old and (is_free or self._are_unclaimed_equals(old_node, new_node)):
+                self._pair(old_node, new_node)
 
     def _pair_neighbours(self, step: int) -> None:
-        """Pair short and common blocks that came along with the block beside them."""
+        """Match the equal blocks that moved to another note along with an adjacent, matched block.
+
+        This catches short and common blocks. `step` is 1 to look at the following block, and -1 at
+        the preceding block.
+        """
         old, new, old_of = self._matching.old, self._matching.new, self._matching.old_of
         for neighbour, node in pairwise(new.nodes[::step]):
             was = old_of.get(neighbour)
             if was and self._note_of.get(was) != self._note_of.get(neighbour):
                 at = old.position[was] + step
-                if at < len(old.nodes) and self._are_loose_twins(old.nodes[at], node):
+                if at < len(old.nodes) and self._are_unclaimed_equals(old.nodes[at], node):
                     self._pair(old.nodes[at], node)
 
-    def _are_loose_twins(self, before: TextNode, after: TextNode) -> bool:
-        """Say whether two blocks are equal, and neither has an equal partner yet."""
+    def _are_unclaimed_equals(self, before: TextNode, after: TextNode) -> bool:
+        """Return whether an old and a new block are equal, and neither has an equal match yet."""
         return before in self._left and after in self._entered and _is_equal(before, after)
 
     def _pair(self, before: TextNode, after: TextNode) -> None:
+        """Match `before` with `after`, replacing any match that either block had."""
         new_of, old_of = self._matching.new_of, self._matching.old_of
         if before in new_of:
             del old_of[new_of.pop(before)]
@@ -195,5 +233,6 @@ class _Moves:
         self._entered.pop(after, None)
 
 
-def _is_equal(one: TextNode, other: TextNode) -> bool:
-    return (one.heading, one.traits.kind) == (other.heading, other.traits.kind)
+def _is_equal(first: TextNode, second: TextNode) -> bool:
+    """Return whether two blocks have the same kind and the same words."""
+    return (first.heading, first.traits.kind) == (second.heading, second.traits.kind)

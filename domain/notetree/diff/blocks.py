@@ -1,7 +1,8 @@
-"""What became of the blocks of the changed sections, in one note or in several.
+"""List what happened to each block of the changed sections, in one note or in several.
 
-The matcher says which block is which. Here each pair is named (edited, ticked, moved), and what
-has no partner is added or removed. A pair goes unnamed only if it means what it meant before.
+The matcher says which old block is which new block. Here each pair is classified as edited, ticked,
+moved and so on, and a block without a match as added or removed. A pair is left out only if it
+renders as it did before.
 """
 
 from collections import defaultdict
@@ -29,16 +30,23 @@ _NO_SECTION = Section(0, "", (), "", "", (), (), (), ())
 
 
 class SectionVersions(NamedTuple):
-    """The two versions of a section. One that was added or removed lacks one."""
+    """The old and the new version of a section.
+
+    `old` is None if it was added, `new` if it was removed.
+    """
 
     old: Section | None
     new: Section | None
-    # The note under which the diff lists it.
+    # The path of the note under which the diff lists the section.
     path: str
 
 
 def own_text(section: Section) -> str:
-    """Its body, in whose lines blocks are placed. White space that ends code stays."""
+    """Return a section's body with LF endings and no blank lines around it, as the diff shows it.
+
+    The line numbers of block changes refer to this text. Trailing spaces are kept if the body ends
+    in code.
+    """
     text = trimmed(section.body)
     if section.blocks and section.blocks[-1].kind in VERBATIM:
         body = with_lf(section.body)
@@ -47,18 +55,23 @@ def own_text(section: Section) -> str:
 
 
 def _unchanged_ends(old: Sequence[Block], new: Sequence[Block]) -> tuple[int, int]:
-    """How many blocks at the start and at the end need no matching, so cost follows the change."""
+    """Return how many unchanged blocks at the start, and at the end, can be left out of matching.
 
-    def shared(one: Sequence[Block], other: Sequence[Block]) -> int:
-        pairs = enumerate(zip(one, other, strict=False))
-        return next((k for k, (a, b) in pairs if a != b), min(len(one), len(other)))
+    That makes the cost depend on the size of the change, and not of the section.
+    """
+
+    def shared(first: Sequence[Block], second: Sequence[Block]) -> int:
+        """Return the number of blocks at the start of two sequences that are equal."""
+        pairs = enumerate(zip(first, second, strict=False))
+        return next((k for k, (a, b) in pairs if a != b), min(len(first), len(second)))
 
     def starts_afresh(block: Block) -> bool:
+        """Return whether the section can be cut before `block`: it is not nested or math."""
         return not block.outer_depth and block.kind is not BlockKind.MATH
 
     same_start = shared(old, new)
     same_end = shared(old[same_start:][::-1], new[same_start:][::-1])
-    # One unchanged block stays on each side, with all that it holds, as the context of the rest.
+    # At each end, one unchanged block with its children is kept as context for the changed blocks.
     return (
         next((k for k in range(same_start - 1, 0, -1) if starts_afresh(new[k])), 0),
         next((k for k in range(same_end - 1, 0, -1) if starts_afresh(new[-k])), 0),
@@ -66,23 +79,28 @@ def _unchanged_ends(old: Sequence[Block], new: Sequence[Block]) -> tuple[int, in
 
 
 class Excerpt:
-    """One version of a section, less some blocks at its start and its end."""
+    """The changed middle of one version of a section, with the line numbers of its blocks.
+
+    The first `start` and the last `end` blocks are unchanged and left out. `lines` is the whole
+    body.
+    """
 
     def __init__(self, section: Section, path: str, start: int, end: int) -> None:
         self.section, self.path = section, path
         self.lines = own_text(section).split("\n")
-        # All excerpts are siblings in one tree, which has nothing of the unchanged sections.
+        # `stand_in` is the section with only the excerpt's blocks. The stand-ins of all changed
+        # sections become siblings in one tree, which leaves out the unchanged sections.
         blocks = section.blocks[start : len(section.blocks) - end]
         self.stand_in = replace(section, level=1, blocks=blocks, children=())
         self._skipped = with_lf("".join([block.text for block in section.blocks[:start]]))
         body = with_lf(section.body)
         # The number of blank lines in the body above `lines`.
         self.offset = body.count("\n", 0, len(body) - len(body.lstrip(" \t\n")))
-        # Where each block is among `lines`, in their order.
+        # The range of `lines` that each block covers, in document order.
         self.spans: dict[TextNode, range] = {}
 
     def locate(self, top: TextNode) -> None:
-        """Find the lines of the blocks below `top`, which is the stand-in's node."""
+        """Record in `spans` the lines of each block under `top`, this section's tree node."""
         self.top = top
         line = self._skipped.count("\n") + top.gap_after.count("\n") - self.offset
         for node in chain.from_iterable(map(walk, top.children)):
@@ -91,21 +109,27 @@ class Excerpt:
             line = end + node.gap_after.count("\n")
 
     def text(self, lines: range) -> str:
+        """Return the text of the given range of lines of the section's body."""
         return "\n".join(self.lines[lines.start : lines.stop])
 
     def with_gap(self, node: TextNode) -> range:
-        """Its lines, and the blank ones between it and the block before."""
+        """Return the line range of the block `node`, extended over the blank lines above it."""
         span = self.spans[node]
         if node.previous not in self.spans:
             return span
         return range(self.spans[node.previous].stop, span.stop)
 
     def meaning(self, node: TextNode) -> list[object]:
+        """Return the parser's tokens for the block `node`, as parsed in its context.
+
+        The tokens ignore mere formatting.
+        """
         first, by_line = self._meaning
         return [token for line in self.with_gap(node) for token in by_line.get(line - first, ())]
 
     @cached_property
     def _meaning(self) -> tuple[int, dict[int, list[object]]]:
+        """Parse the excerpt, and return (its first line, its tokens by offset from that line)."""
         first, *_ = spans = [*self.spans.values()]
         return first.start, meaning_by_line(self.text(range(first.start, spans[-1].stop)))
 
@@ -114,51 +138,53 @@ _Excerpts = tuple[Excerpt | None, Excerpt | None]
 
 
 def _excerpts(versions: SectionVersions) -> _Excerpts:
+    """Return the changed middle of a section's old and new version. None for a missing version."""
     old, new, path = versions
     ends = _unchanged_ends(old.blocks, new.blocks) if old and new else (0, 0)
     return Excerpt(old, path, *ends) if old else None, Excerpt(new, path, *ends) if new else None
 
 
 def _joined(matchings: list[Matching[TextNode]]) -> Matching[TextNode]:
-    """Return the matchings of several notes as one, whose roots have all of their sections."""
+    """Combine the block matchings of several notes into one, under one pair of roots."""
     if len(matchings) == 1:
         return matchings[0]
     old, new = tree_of(_NO_SECTION), tree_of(_NO_SECTION)
-    for one in matchings:
-        old.children += one.old.root.children
-        new.children += one.new.root.children
+    for matching in matchings:
+        old.children += matching.old.root.children
+        new.children += matching.new.root.children
     joined = Matching(Tree(old), Tree(new))
-    for one in matchings:
-        for before, after in one.new_of.items():
-            if before is not one.old.root:
+    for matching in matchings:
+        for before, after in matching.new_of.items():
+            if before is not matching.old.root:
                 joined.new_of[before], joined.old_of[after] = after, before
     return joined
 
 
 class BlockComparison:
-    """The blocks of some changed sections, matched inside each note and then between the notes.
+    """The block-level changes of some changed sections, including moves between notes.
 
-    Its tables name a section by its new version, or by its old one if it is gone.
+    `changes` maps a section to its `BlockChange`s, and `excerpts` to its old and new `Excerpt`. In
+    both, the key is the section's new version, or its old version if it was removed.
     """
 
     def __init__(self, changed: Sequence[SectionVersions]) -> None:
         self._sections = [*map(_excerpts, changed)]
-        self.excerpts = {one.section: (a, b) for a, b in self._sections if (one := b or a)}
-        self._home: dict[TextNode, Excerpt] = {}
+        self.excerpts = {item.section: (a, b) for a, b in self._sections if (item := b or a)}
+        self._excerpt_of: dict[TextNode, Excerpt] = {}
         by_note: dict[str, list[_Excerpts]] = defaultdict(list)
         for versions, excerpts in zip(changed, self._sections, strict=True):
             by_note[versions.path].append(excerpts)
         self.matching = _joined([*map(self._match_note, by_note.values())])
         if len(by_note) > 1:
-            note_of = {node: excerpt.path for node, excerpt in self._home.items()}
-            texts = (block.text for one in changed if one.old for block in one.old.blocks)
+            note_of = {node: excerpt.path for node, excerpt in self._excerpt_of.items()}
+            texts = (block.text for item in changed if item.old for block in item.old.blocks)
             match_between_notes(self.matching, note_of, texts)
         self._find_moves()
         self.changes = self._changes()
 
     def _match_note(self, changed: list[_Excerpts]) -> Matching[TextNode]:
         """Match the blocks of one note's changed sections, and record where each block is."""
-        sides = [[one for pair in changed if (one := pair[side])] for side in (0, 1)]
+        sides = [[found for pair in changed if (found := pair[side])] for side in (0, 1)]
         roots = [replace(_NO_SECTION, children=tuple(e.stand_in for e in side)) for side in sides]
         sections = Matching(*map(Tree, roots))
         sections.new_of |= {old.stand_in: new.stand_in for old, new in changed if old and new}
@@ -166,19 +192,20 @@ class BlockComparison:
         for tree, side in zip(trees, sides, strict=True):
             for top, excerpt in zip(tree.children, side, strict=True):
                 excerpt.locate(top)
-                self._home |= dict.fromkeys(excerpt.spans, excerpt)
+                self._excerpt_of |= dict.fromkeys(excerpt.spans, excerpt)
         return match_notes(sections, *trees)
 
     def _changes(self) -> dict[Section, list[BlockChange]]:
+        """Return the block changes of each changed section, sorted by line in the new text."""
         paired = len(self.matching.new_of)
         found: dict[Excerpt, list[BlockChange]] = defaultdict(list)
-        # The blocks that were split or joined, and are told of together.
+        # The blocks that were split or joined, which are reported together as one edit.
         recut: set[TextNode] = set()
         for old, new in self._sections:
             if not (old and new):
                 continue
             for gone, come in self._replacements(old, new):
-                if _is_recut(gone, come):
+                if _is_split_or_joined(gone, come):
                     found[new].append(self._change(gone, come, (Act.EDITED,)))
                     recut.update(gone, come)
                 else:
@@ -187,16 +214,21 @@ class BlockComparison:
             self._find_moves()
         for old, new in self._sections:
             if old:
-                found[new or old] += self._departures(old, new, recut)
+                excerpt = new or old
+                found[excerpt] += self._departures(old, new, recut)
             if new:
                 found[new] += self._arrivals(new, recut)
         return {
-            owner.section: sorted(changes, key=lambda c: (c.lines.start, c.lines.stop))
-            for owner, changes in found.items()
+            excerpt.section: sorted(changes, key=lambda c: (c.lines.start, c.lines.stop))
+            for excerpt, changes in found.items()
         }
 
     def _find_moves(self) -> None:
-        """`_moved` are the new blocks that were moved, and `_displaced` has those they carried."""
+        """Work out which new blocks changed position.
+
+        `_moved` gets the blocks that were moved themselves. `_displaced` gets those and also the
+        descendants that went along.
+        """
         matching, out_of_order = self.matching, moved_nodes(self.matching)
         self._moved: set[TextNode] = set()
         self._displaced: set[TextNode] = set()
@@ -205,26 +237,29 @@ class BlockComparison:
                 continue
             parent = matching.new.parent[node]
             is_carried = parent in self._displaced and not self._has_new_parent(node)
-            is_elsewhere = matching.new_of.get(self._home[before].top) is not self._home[node].top
+            is_elsewhere = (
+                matching.new_of.get(self._excerpt_of[before].top) is not self._excerpt_of[node].top
+            )
             if node in out_of_order or (is_elsewhere and not is_carried):
                 self._moved.add(node)
             if node in self._moved or is_carried:
                 self._displaced.add(node)
 
     def _has_new_parent(self, node: TextNode) -> bool:
+        """Return whether the matched new block `node` has another parent than it had before."""
         matching = self.matching
         was = matching.old.parent[matching.old_of[node]]
         return matching.old_of.get(matching.new.parent[node]) is not was
 
     def stayed(self, before: TextNode) -> TextNode | None:
-        """Return the new version of a block if it kept its place."""
+        """Return the new version of the old block `before`, or None if it is gone or has moved."""
         after = self.matching.new_of.get(before)
         return None if after in self._displaced else after
 
     def _replacements(
         self, old: Excerpt, new: Excerpt
     ) -> Iterator[tuple[list[TextNode], list[TextNode]]]:
-        """The blocks without a partner that went from one place, and those that came to it."""
+        """Yield (removed blocks, added blocks) for each position in a section that has both."""
         gone: dict[TextNode | None, list[TextNode]] = defaultdict(list)
         come: dict[TextNode | None, list[TextNode]] = defaultdict(list)
         follows = None
@@ -241,10 +276,15 @@ class BlockComparison:
         return ((gone[place], come[place]) for place in gone if place in come)
 
     def _pair_alike(self, gone: list[TextNode], come: list[TextNode]) -> None:
-        """A merge needs proof that two blocks are one. To mark their words, a likeness will do."""
+        """Match the removed blocks `gone` with similar added blocks of `come`, keeping their order.
+
+        A merge needs proof that two blocks are the same. To highlight changed words, a weaker
+        similarity is enough.
+        """
         old, new = ([shingles(node.body) for node in nodes] for nodes in (gone, come))
 
         def score(i: int, j: int) -> float:
+            """Return the similarity of `gone[i]` and `come[j]`, or 0 if they are unrelated."""
             alike = likeness(old[i], new[j])
             return alike if alike >= RELATED and gone[i].traits.kind == come[j].traits.kind else 0
 
@@ -256,7 +296,11 @@ class BlockComparison:
     def _departures(
         self, old: Excerpt, new: Excerpt | None, recut: set[TextNode]
     ) -> Iterator[BlockChange]:
-        """The blocks that left the section, each placed after the last one that stayed."""
+        """Yield a change for each block that was removed, or moved to another section.
+
+        Each is positioned after the last block that stayed. Blocks in `recut` were split or joined,
+        and are skipped.
+        """
         matching = self.matching
         line = next(iter(new.spans.values()), range(0)).start if new else 0
         for node in old.spans:
@@ -264,7 +308,7 @@ class BlockComparison:
             if new and (stayed := self.stayed(node)):
                 line = new.spans[stayed].stop
             elif node not in recut and (
-                after is None or (after in self._moved and self._home[after] is not new)
+                after is None or (after in self._moved and self._excerpt_of[after] is not new)
             ):
                 if new and node.gap_before and new.lines[line : line + 1] == [""]:
                     line += 1
@@ -284,7 +328,10 @@ class BlockComparison:
                 )
 
     def _arrivals(self, new: Excerpt, recut: set[TextNode]) -> Iterator[BlockChange]:
-        """The blocks of the new version that came, moved or changed."""
+        """Yield a change for each block of the new section that was added, moved or edited.
+
+        Blocks in `recut` were split or joined, and are skipped.
+        """
         pairs = {node: self.matching.old_of.get(node) for node in new.spans if node not in recut}
         exact = self._has_side_effects(
             [(old, node) for node, old in pairs.items() if old and node not in self._displaced]
@@ -296,10 +343,13 @@ class BlockComparison:
                 yield self._change([before], [node], acts, exact)
 
     def _has_side_effects(self, stayed: list[tuple[TextNode, TextNode]]) -> bool:
-        """Whether an untouched block reads differently now. Then no change counts as mere format.
+        """Return whether a change of formatting makes an untouched block parse differently.
 
-        old: - Dig           new: -    Dig
-               - deep               - deep      <- no longer inside Dig
+        `stayed` are the (old, new) blocks that kept their position. If the answer is True, no
+        change in the section counts as mere formatting.
+
+          old: - Dig           new: -    Dig
+                 - deep               - deep      <- no longer inside Dig
         """
         untouched = [(old, new) for old, new in stayed if old.source == new.source]
         if any(self._has_new_parent(new) for _, new in untouched):
@@ -310,18 +360,23 @@ class BlockComparison:
         )
 
     def _moves(self, before: TextNode, after: TextNode) -> Iterator[Act]:
+        """Yield how a block changed position, if it did: moved, reordered or indented."""
         if after in self._moved:
             yield Act.MOVED if self._has_new_parent(after) else Act.REORDERED
         elif self._is_shifted(before, after):
             yield Act.INDENTED if after.level > before.level else Act.OUTDENTED
 
     def _is_shifted(self, before: TextNode, after: TextNode) -> bool:
-        """Whether an item went to another depth of its list by its own indent."""
+        """Return whether a list item got another depth and parent by a change of its own indent."""
         old, new = split_block(before.text).indent, split_block(after.text).indent
         is_indented = old != new and old.count(">") == new.count(">") and after.is_item
         return is_indented and before.level != after.level and self._has_new_parent(after)
 
     def _edits(self, before: TextNode, after: TextNode, exact: bool) -> Iterator[Act]:
+        """Yield how a block's content changed, if it did: ticked or unticked, edited, or both.
+
+        If `exact` is true, a change of formatting counts as an edit too, unless a move explains it.
+        """
         if not self._is_rewritten(before, after):
             return
         old, new = split_block(before.text), split_block(after.text)
@@ -333,34 +388,40 @@ class BlockComparison:
             if not (has_same_names and same_meaning(old.words, new.words)):
                 yield Act.EDITED
             return
-        # Unless a move explains them, new bytes may be what gave it another parent.
+        # Unless a move explains the new parent, the changed formatting may have caused it.
         is_suspect = exact or self._has_new_parent(after)
         if self._differs(before, after) or (is_suspect and not any(self._moves(before, after))):
             yield Act.EDITED
 
     def _is_rewritten(self, before: TextNode, after: TextNode) -> bool:
-        """Whether any of its bytes changed, or of the blank lines above it."""
+        """Return whether a block's source text changed at all, or the blank lines above it did."""
         if before.source == after.source:
             return self._is_respaced(before, after)
         return before.source.removesuffix("\n") != after.source.removesuffix("\n")
 
     def _is_respaced(self, before: TextNode, after: TextNode) -> bool:
+        """Return whether the blank lines above a block changed, but not the block above those."""
         return (
             before.gap_before != after.gap_before
-            and before.previous in self._home
+            and before.previous in self._excerpt_of
             and self.matching.new_of.get(before.previous) is after.previous
         )
 
     def _differs(self, before: TextNode, after: TextNode) -> bool:
-        """Whether it reads differently, where it stands."""
+        """Return whether two versions of a block differ in words, or in how they parse."""
         if before.source != after.source and not same_words(before.source, after.source):
             return True
-        return self._home[before].meaning(before) != self._home[after].meaning(after)
+        return self._excerpt_of[before].meaning(before) != self._excerpt_of[after].meaning(after)
 
     def _change(
         self, gone: list[TextNode], come: list[TextNode], acts: tuple[Act, ...], exact: bool = False
     ) -> BlockChange:
-        node, new = come[0], self._home[come[0]]
+        """Build the `BlockChange` in which the old blocks `gone` became the new blocks `come`.
+
+        `gone` is empty for an addition. `exact` says that all white space counts when the change is
+        shown.
+        """
+        node, new = come[0], self._excerpt_of[come[0]]
         lines = range(new.spans[node].start, new.spans[come[-1]].stop)
         change = BlockChange(
             type=block_type(node),
@@ -370,11 +431,11 @@ class BlockComparison:
             new_text=new.text(lines),
             lines=lines,
             context=self._context(self.matching.new.parent[node]),
-            is_exact=exact or any(one.kind in VERBATIM for one in (*gone, *come)),
+            is_exact=exact or any(block.kind in VERBATIM for block in (*gone, *come)),
         )
         if not gone:
             return change
-        old = self._home[gone[0]]
+        old = self._excerpt_of[gone[0]]
         old_lines = range(old.spans[gone[0]].start, old.spans[gone[-1]].stop)
         if Act.EDITED in acts and self._is_respaced(gone[0], node):
             old_lines = range(old.with_gap(gone[0]).start, old_lines.stop)
@@ -392,19 +453,22 @@ class BlockComparison:
         )
 
     def _other_note(self, node: TextNode, here: Excerpt) -> str | None:
-        """Return the path of the note that has a block, unless that is the note of `here`."""
-        path = self._home[node].path
+        """Return the path of the note with the block `node`, or None if `here` is in that note."""
+        path = self._excerpt_of[node].path
         return None if path == here.path else path
 
     def _context(self, parent: TextNode | None) -> range:
-        """A table's header, or the first line of the item or quote that a block is in."""
+        """Return the lines to show above a child of `parent`: a table header or a first line.
+
+        A quote gives its first line too. The range is empty if `parent` is a section or None.
+        """
         if parent is None or parent.is_section:
             return range(0)
-        span = self._home[parent].spans[parent][parent.above.count("\n") :]
+        span = self._excerpt_of[parent].spans[parent][parent.above.count("\n") :]
         return span if parent.kind is BlockKind.TABLE else span[:1]
 
     def _carried(self, node: TextNode) -> int:
-        """How many blocks came along with it."""
+        """Count the descendants that moved along with the moved block `node`."""
         count, pending = 0, [node]
         while pending:
             children = pending.pop().children
@@ -414,8 +478,11 @@ class BlockComparison:
         return count
 
 
-def _is_recut(gone: list[TextNode], come: list[TextNode]) -> bool:
-    """Whether paragraphs were split or joined. No one of them is then a version of another."""
+def _is_split_or_joined(gone: list[TextNode], come: list[TextNode]) -> bool:
+    """Return whether the blocks `come` are the paragraphs `gone`, split or joined in another way.
+
+    No single new block is then a version of a single old block.
+    """
     if len(gone) == len(come) == 1 or any(n.is_item or n.columns for n in (*gone, *come)):
         return False
     if any(b.previous is not a for nodes in (gone, come) for a, b in pairwise(nodes)):
@@ -425,7 +492,7 @@ def _is_recut(gone: list[TextNode], come: list[TextNode]) -> bool:
 
 
 def block_type(node: TextNode) -> str:
-    """Return the type under which a block is reported."""
+    """Return the type that a diff reports for a block, such as "task", "row" or "paragraph"."""
     if node.is_item:
         return "task" if split_block(node.text).state else "item"
     if node.kind is BlockKind.RULE and node.text.startswith(("<<<", "|||", "===", ">>>>>>>")):

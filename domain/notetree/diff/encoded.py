@@ -1,9 +1,9 @@
-"""Put a few words in the place of encoded data, such as an image, which nobody can read."""
+"""Replace long encoded data, such as a base64 image, with a short placeholder in a diff."""
 
 import re
 from collections.abc import Iterator
 
-# The data of a data URI, and base64 by itself, which may be cut into lines as Excalidraw's is.
+# Matches the data of a data URI, and bare base64, which may be split into lines as Excalidraw's is.
 # A short last line could as well be a word, so it counts only if it is padded.
 _ENCODED = re.compile(
     r"""(?xm) (?P<uri> data:[\w.+-]{1,40}/[\w.+;=-]{1,80}, ) [\w%+/=.-]{100,}+
@@ -15,9 +15,13 @@ CHANGED = ", changed"
 
 
 def without_encoded_data(old: str, new: str) -> tuple[str, str]:
+    """Return the texts `old` and `new` with base64 and data URIs replaced by "⟨encoded data⟩".
+
+    In `new`, the placeholder also says if the data changed.
+    """
     was, now = ([found[0] for found in _encoded_data(text)] for text in (old, new))
     if len(was) == len(now):
-        changed = [one != other for one, other in zip(was, now, strict=True)]
+        changed = [before != after for before, after in zip(was, now, strict=True)]
     else:
         gone, come = {*was} - {*now}, {*now} - {*was}
         changed = [bool(gone) and data in come for data in now]
@@ -25,6 +29,10 @@ def without_encoded_data(old: str, new: str) -> tuple[str, str]:
 
 
 def _described(text: str, changed: list[bool]) -> str:
+    """Return `text` with a placeholder for each run of encoded data.
+
+    `changed` has one flag for each run, which says whether to label the run as changed.
+    """
     if not changed:
         return text
     pieces, done = [], 0
@@ -36,8 +44,11 @@ def _described(text: str, changed: list[bool]) -> str:
 
 
 def _encoded_data(text: str) -> Iterator[re.Match[str]]:
-    """Base64 mixes cases and digits, and one character in 64 is a slash. A list of hashes, a long
-    number or a path is not like that, and is shown."""
+    """Yield the regex match of each run of base64, and of each unreadable data URI, in `text`.
+
+    Base64 mixes cases and digits, and about one character in 64 is a slash. A list of hashes, a
+    long number or a path is not like that, and is skipped.
+    """
     for found in _ENCODED.finditer(text):
         is_mixed = all(re.search(signs, found[0]) for signs in ("[a-z]", "[A-Z]", r"\d"))
         uri = found["uri"] or ""

@@ -1,4 +1,4 @@
-"""Changes to fields: field by field, and set-valued fields member by member."""
+"""Diff frontmatter field by field. Sets, such as `tags`, are compared member by member."""
 
 import json
 from collections import defaultdict
@@ -13,19 +13,24 @@ from notetree.text.lines import split_lines, trimmed, with_lf
 
 
 def frontmatter_changes(old: Frontmatter, new: Frontmatter) -> Iterator[Change]:
+    """Yield the changes between two frontmatters: to fields, and then to comments or style."""
     changes = list(field_changes(old.fields, new.fields))
     if (old_stray := _stray_text(old)) != (new_stray := _stray_text(new)):
         changes.insert(
             0, Change(kind=ChangeKind.FIELD_CHANGED, old_text=old_stray, new_text=new_stray)
         )
     yield from changes
-    was, now = _untold(old, new, changes)
+    was, now = _unreported_text(old, new, changes)
     if was != now:
         aspect = "frontmatter comments or style"
         yield Change(kind=ChangeKind.NOTE_REFORMATTED, aspect=aspect, old_text=was, new_text=now)
 
 
 def field_changes(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change]:
+    """Yield a change for each field that was added, removed or given another value.
+
+    A field that is a set, such as `tags`, gives one change for each member instead.
+    """
     # Invalid YAML can double a key.
     by_key: dict[str, tuple[list[Field], list[Field]]] = defaultdict(lambda: ([], []))
     for side, fields in ((1, new), (0, old)):
@@ -55,8 +60,14 @@ def field_changes(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change
         )
 
 
-def _untold(old: Frontmatter, new: Frontmatter, changes: Sequence[Change]) -> tuple[str, str]:
-    """What `changes` do not tell of two frontmatters, as it was written and as it is."""
+def _unreported_text(
+    old: Frontmatter, new: Frontmatter, changes: Sequence[Change]
+) -> tuple[str, str]:
+    """Return the old and the new text of the frontmatter's comments and restyled fields.
+
+    If the two differ, something changed that the field `changes` do not report. With no `changes`,
+    the whole texts are returned.
+    """
     if not changes:
         return trimmed(old.text), trimmed(new.text)
     # A changed value explains its own lines, but not its comments or the lines of other fields.
@@ -78,11 +89,12 @@ def _untold(old: Frontmatter, new: Frontmatter, changes: Sequence[Change]) -> tu
 
 
 def loose_lines(frontmatter: Frontmatter) -> list[str]:
-    """Return the lines of a frontmatter that are no field's value: comments, and stray text."""
+    """Return the text in `frontmatter` that belongs to no value: comments and stray lines."""
     return [*_stray_text(frontmatter).splitlines(), *_comments(frontmatter)]
 
 
 def _comments(frontmatter: Frontmatter) -> list[str]:
+    """Return the `#` comments in a frontmatter, in order."""
     if "#" not in frontmatter.source:
         return []
     # Imported only now, because PyYAML starts slowly.
@@ -92,7 +104,7 @@ def _comments(frontmatter: Frontmatter) -> list[str]:
 
 
 def _has_retyped_member(old: Field, new: Field) -> bool:
-    """Whether a member of a set lost or gained quotes that matter: `"2031"` and `2031`."""
+    """Return whether a member of a set such as `tags` changed type, as from `"2031"` to `2031`."""
     was, now = (
         {(m.text if isinstance(m, Scalar) else spelled(m)): m for m in _as_list(field.value)}
         for field in (old, new)
@@ -101,13 +113,21 @@ def _has_retyped_member(old: Field, new: Field) -> bool:
 
 
 def _as_list(value: Value) -> list[Value]:
+    """Return `value` itself if it is a list, and otherwise a list that holds only `value`.
+
+    An unquoted wikilink, which YAML reads as a nested list, counts as a single value.
+    """
     return value if isinstance(value, list) and not as_wikilink(value) else [value]
 
 
 def _list_changes(
     old: Value, new: Value, spell: Callable[[Value], str]
 ) -> Iterator[tuple[str | None, str | None]]:
-    """Nothing unless both are lists. A member that moved is removed, and added in its new place."""
+    """Yield (old member, new member) for each difference between two lists, formatted by `spell`.
+
+    None stands for the missing half of an addition or a removal. A member that moved is removed and
+    added. Yield nothing unless both values are lists.
+    """
     if _as_list(old) is not old or _as_list(new) is not new:
         return
     before, after = _as_list(old), _as_list(new)
@@ -121,17 +141,17 @@ def _list_changes(
 
 
 def _may_be_confused(old: Value, new: Value) -> bool:
-    """Whether, without quotes, two values would look more alike than they are.
+    """Return whether two different values need quotes for their difference to be visible.
 
     up: "[[Home]]"  is a link        up: [[Home]]  is a list in a list
     """
     was, now = {*_depths(old)}, {*_depths(new)}
-    one, other = ("".join(spelled(value).split()) for value in (old, new))
-    return bool(was and now and was != now) or one == other
+    old_text, new_text = ("".join(spelled(value).split()) for value in (old, new))
+    return bool(was and now and was != now) or old_text == new_text
 
 
 def _depths(value: Value) -> Iterator[int]:
-    """How deep each scalar is."""
+    """Yield the nesting depth of each scalar in `value`. A bare scalar has depth 0."""
     if isinstance(value, Scalar):
         yield 0
     else:
@@ -140,11 +160,11 @@ def _depths(value: Value) -> Iterator[int]:
 
 
 def _quoted(value: Value) -> str:
-    """As `spelled`, with quotes around all text that could be read as anything else."""
+    """Format `value` on one line, quoting each string that could be read as something else."""
     if isinstance(value, list):
         return f"[{', '.join(map(_quoted, value))}]"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_quoted(one)}" for key, one in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_quoted(member)}" for key, member in value.items()) + "}"
     is_plain = " ".join(value.text.split()) == value.text and not {*value.text} & {*'[]{},:"'}
     if value.type != "str" or is_plain:
         return spelled(value)
@@ -152,12 +172,20 @@ def _quoted(value: Value) -> str:
 
 
 def _members(fields: list[Field]) -> list[str] | None:
+    """Return the members of a set such as `tags`, given all the `fields` that have its key.
+
+    No field gives an empty list. Return None if the key is repeated, or the value is not a set.
+    """
     if len(fields) > 1:
         return None
     return set_members(fields[0].value) if fields else []
 
 
 def _member_changes(key: str, old: list[str], new: list[str]) -> Iterator[Change]:
+    """Yield a change for each member added to or removed from the set `key`, such as `tags`.
+
+    A member that changed only its case or its leading `#` is reported as changed.
+    """
     kept = set(old) & set(new)
     removed = [member for member in old if member not in kept]
     respelled = {_spelling(member): member for member in removed}
@@ -174,10 +202,14 @@ def _member_changes(key: str, old: list[str], new: list[str]) -> Iterator[Change
 
 
 def _spelling(member: str) -> str:
+    """Return a tag in lower case and without its leading `#`, for comparing spellings."""
     return member.casefold().removeprefix("#")
 
 
 def _stray_text(frontmatter: Frontmatter) -> str:
-    """In invalid frontmatter, the lines above the first key that are no comments."""
+    """Return the lines above the first key of an invalid frontmatter, unless all are comments.
+
+    Return "" if there are none, or if the frontmatter is valid.
+    """
     lines = split_lines(frontmatter.lead) if frontmatter.error else []
     return trimmed("".join(lines)) if any(line.strip()[:1] not in "#" for line in lines) else ""

@@ -1,4 +1,4 @@
-"""Changes to the links and media of a section."""
+"""Diff the links and the embedded media of a section."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -11,7 +11,10 @@ from notetree.text.align import hunks
 
 
 class _Use(NamedTuple):
-    """A link, or a piece of media, as its aspects by name."""
+    """One link or media embed in a section, in the form in which it is compared.
+
+    `subject` is "link" or "media". `aspects` are (name, value) pairs, such as ("target", "Plan").
+    """
 
     subject: str
     aspects: tuple[tuple[str, str], ...]
@@ -21,7 +24,12 @@ class _Use(NamedTuple):
 
 
 def link_changes(old: Section, new: Section, path: str) -> Iterator[Change]:
-    was, now = ([(one, one.is_shown) for one in section.media] for section in (old, new))
+    """Yield a change for each link or media embed that was added, removed or changed in a section.
+
+    A changed link gives one change for each aspect, such as target or label. `path` is the note's
+    path.
+    """
+    was, now = ([(media, media.is_shown) for media in section.media] for section in (old, new))
     if old.links == new.links and was == now:
         return
     for before, after in _paired(_uses(old), _uses(new)):
@@ -57,6 +65,7 @@ def link_changes(old: Section, new: Section, path: str) -> Iterator[Change]:
 
 
 def _uses(section: Section) -> list[_Use]:
+    """Return the links and media embeds of `section` in order, each with its aspects to compare."""
     media_of = {id(media.link): media for media in section.media}
     uses = []
     for link in section.links:
@@ -75,7 +84,11 @@ def _uses(section: Section) -> list[_Use]:
 
 
 def _paired(old: list[_Use], new: list[_Use]) -> list[tuple[_Use | None, _Use | None]]:
-    """What differs. A pair shares its target, or its label, or else its place in the section."""
+    """Return (old link, new link) for each link that differs. None marks an addition or a removal.
+
+    A removed and an added link are paired if they share their target, or else their label, or else
+    their position in the section.
+    """
     old_keys, new_keys = [use[:2] for use in old], [use[:2] for use in new]
     # A link that only moved within its section is no change.
     gone, come = Counter(old_keys) - Counter(new_keys), Counter(new_keys) - Counter(old_keys)
@@ -112,6 +125,11 @@ def _paired(old: list[_Use], new: list[_Use]) -> list[tuple[_Use | None, _Use | 
 def _take(
     uses: Sequence[_Use], positions: range, budget: Counter[tuple[str, tuple[tuple[str, str], ...]]]
 ) -> dict[int, _Use]:
+    """Return the links at `positions` that were really added or removed, by index.
+
+    `budget` counts how many copies of each link were added or removed, and is reduced by those
+    taken.
+    """
     taken = {}
     for position in positions:
         if budget[uses[position][:2]] > 0:

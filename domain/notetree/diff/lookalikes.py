@@ -1,4 +1,4 @@
-"""Find texts by their shared words, and tell a text's new version from another of its template."""
+"""Find similar texts by their shared words, and tell a rewording from a template's text."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,19 +11,24 @@ from notetree.tree.matcher import SPECIFIC
 
 Words = frozenset[str]
 
-# No look-up visits more texts than this for one word, which keeps the cost of many near linear.
+# A look-up visits at most this many texts for one word, which keeps the total cost near linear.
 _MOST_VISITS = 60
+# How many similar texts a look-up returns at most.
 _NEAREST = 6
 
 
 class WordIndex:
-    """Some texts, each given as a set of words and pairs of words, and known by its position."""
+    """An inverted index for finding similar texts.
+
+    Each text is given as a set of words and word pairs, and is identified by its index in `texts`.
+    """
 
     def __init__(self, texts: Sequence[Words]) -> None:
         self._texts = texts
 
     @cached_property
     def _holders(self) -> dict[str, list[int]]:
+        """Map each word or word pair to the indexes of the texts that contain it."""
         holders: dict[str, list[int]] = defaultdict(list)
         for position, text in enumerate(self._texts):
             for word in text:
@@ -35,21 +40,23 @@ class WordIndex:
         return len(self._holders.get(word, ()))
 
     def nearest(self, text: Words) -> Sequence[int]:
-        """Return the positions of the few texts that share the most uncommon words with `text`."""
+        """Return the indexes of the few texts that share the most uncommon words with `text`."""
         if len(self._texts) <= _NEAREST:
             return range(len(self._texts))
         held = sorted(
-            filter(None, map(self._holders.get, text)), key=lambda one: (len(one), one[0])
+            filter(None, map(self._holders.get, text)),
+            key=lambda indexes: (len(indexes), indexes[0]),
         )
         votes = Counter[int]()
-        for holders in [one for one in held if len(one) <= _MOST_VISITS] or held[:1]:
+        for holders in [indexes for indexes in held if len(indexes) <= _MOST_VISITS] or held[:1]:
             votes.update(holders[:_MOST_VISITS])
         return sorted(votes, key=lambda position: (-votes[position], position))[:_NEAREST]
 
     def of_same_template(self, old: Words, new: Words) -> Iterator[Words]:
-        """Yield other texts that have all that `old` and `new` share, and not much more.
+        """Yield the other indexed texts that contain all words which `old` and `new` share.
 
-        Where there are such, what the two share does not show that one became the other:
+        Much longer texts are skipped. If there is any result, the shared words come from a
+        template, and do not show that `old` became `new`:
 
             old: Paragraph 12 is about hens.      new: Paragraph 31 is about bees.
             other: Paragraph 7 is about ducks.
@@ -66,21 +73,23 @@ class WordIndex:
 
 
 def names_other_things(old: str, new: str) -> bool:
-    """Say whether each of two texts has a number, a name or a link that the other lacks."""
+    """Return whether each of two texts has a number, a name or a wikilink that the other lacks."""
     return bool(names_missing_from(old, new) and names_missing_from(new, old))
 
 
 def names_missing_from(text: str, other: str) -> set[str]:
-    """Return the words of the numbers, names and links that `text` has and `other` lacks."""
-    own, shared = (normalized_words(" ".join(re.findall(SPECIFIC, one))) for one in (text, other))
-    return set(own).difference(shared, normalized_words(other))
+    """Return the words of the numbers, names and wikilinks in `text` that `other` lacks."""
+    names, other_names = (
+        normalized_words(" ".join(re.findall(SPECIFIC, source))) for source in (text, other)
+    )
+    return set(names).difference(other_names, normalized_words(other))
 
 
 def normalized_words(text: str) -> list[str]:
-    """Return the words of a text in the form in which they are compared."""
+    """Return the words of `text` in lower case and in Unicode form NFC, ready for comparing."""
     return words(normalized_lower(text))
 
 
 def normalized_lower(text: str) -> str:
-    """Return a text in lower case and in one Unicode form."""
+    """Return `text` in lower case and in Unicode form NFC."""
     return nfc(text).lower()

@@ -1,4 +1,8 @@
-"""A diff as values. Text, JSON and HTML are renderers of these."""
+"""The data types of a diff. The text, JSON and HTML outputs are all rendered from them.
+
+Some output must not reveal a note's text, and may use only the fields that are called body-free.
+Those hold names and structure, such as paths, headings and keys.
+"""
 
 import dataclasses
 from collections import Counter
@@ -12,7 +16,7 @@ from notetree.markdown.tree import TextNode
 from notetree.text.lines import counted
 from notetree.tree.node import HeadingPath
 
-# What a block is called, where its type is not the word for it.
+# The noun shown to people for each block type whose name is not already that noun.
 _NOUNS = {
     "marker": "conflict marker",
     "code": "code block",
@@ -22,6 +26,8 @@ _NOUNS = {
 }
 
 
+# What changed and how, as "subject.verb". The enums in this file that appear in
+# docs/diff.schema.json are described in comments, since a docstring would go into the schema.
 class ChangeKind(StrEnum):
     SECTION_ADDED = "section.added"
     SECTION_REMOVED = "section.removed"
@@ -46,13 +52,16 @@ class ChangeKind(StrEnum):
 
     @property
     def subject(self) -> str:
+        """Return what was changed, such as "section" for `section.added`."""
         return self.partition(".")[0]
 
     @property
     def verb(self) -> str:
+        """Return what happened, such as "added" for `section.added`."""
         return self.partition(".")[2]
 
 
+# What happened to a file as a whole.
 class Status(StrEnum):
     ADDED = "added"
     REMOVED = "removed"
@@ -78,30 +87,34 @@ class Act(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BlockChange:
-    """What became of one block. A move between sections or notes is told in both."""
+    """What happened to one block in a diff, such as being added, edited, ticked or moved.
 
-    # A `BlockKind`, "row", or "marker" for one of a conflict.
+    A move between sections or notes is listed in both places.
+    """
+
+    # The value of a `BlockKind`, or "row" for a table row, or "marker" for a conflict marker.
     type: str
     acts: tuple[Act, ...]
     moved_from: HeadingPath | None = None
     moved_to: HeadingPath | None = None
-    # The note that has that section, if it is another one.
+    # The path of the note that has that section, if it is a different note.
     moved_from_note: str | None = None
     moved_to_note: str | None = None
     # The block in each version that has it. Paragraphs that were split or joined are several.
     old_nodes: tuple[TextNode, ...] = field(default=(), repr=False, compare=False)
     new_nodes: tuple[TextNode, ...] = field(default=(), repr=False, compare=False)
 
-    # The rest is for showing the text, and is not body-free.
+    # The remaining fields are for showing the change, and reveal the note's text.
     old_text: str | None = None
     new_text: str | None = None
-    # Where it is in the section's `new_text`. For a block that left, the empty range at its place.
+    # The block's lines in the section's `new_text`. For a block that is gone, an empty range there.
     lines: range = range(0)
-    # Where it was in the section's `old_text`. Empty if it came from another place.
+    # The block's lines in the section's `old_text`. Empty if the block came from another position.
     old_lines: range = range(0)
-    # The lines of `new_text` that it is under: its table's header, or its parent's first line.
+    # The lines of the section's `new_text` to show above the block: its table's header, or its
+    # parent's first line.
     context: range = range(0)
-    # How many blocks below it moved with it.
+    # How many descendants moved along with the block.
     carried: int = 0
     # Whether all of its white space counts, as in code.
     is_exact: bool = False
@@ -109,7 +122,11 @@ class BlockChange:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
-    """One act. All before `old_text` is body-free; None means "does not apply"."""
+    """One change in a note's diff, to a section, a field, a tag, a link, an embed or the format.
+
+    None means that an attribute does not apply to this `kind`. The attributes before `old_text`
+    hold only names and structure, and none of the note's body text.
+    """
 
     kind: ChangeKind
     heading_path: HeadingPath = ()
@@ -127,31 +144,38 @@ class Change:
     old_target: str | None = None
     # What changed about a link, a piece of media or a note's format.
     aspect: str | None = None
-    # Of the link or the label that changed.
+    # The origin of the link or the caption that changed.
     origin: Origin = Origin.AUTHORED
     old_text: str | None = None
     new_text: str | None = None
-    # For a list-valued field, each member that changed, as it was and as it is.
+    # For a field that is a list: (old member, new member) for each member that changed.
     members: tuple[tuple[str | None, str | None], ...] = ()
-    # Blocks are compared only when they are asked for. A summary names just sections.
+    # Computes `blocks` on demand, since a summary names only sections and needs no blocks.
     find_blocks: Callable[[], tuple[BlockChange, ...]] = dataclasses.field(
         default=tuple, repr=False, compare=False
     )
 
     @property
     def blocks(self) -> tuple[BlockChange, ...]:
-        """Of an edited section, and of one that came or went if a block moved in or out of it."""
+        """Return the changes to single blocks of the section, which are computed on first use.
+
+        An edited section has them. An added or removed section has them only if a block moved in or
+        out.
+        """
         return self.find_blocks()
 
 
 @dataclass(frozen=True, slots=True)
 class OutlineEntry:
-    """A section of either version, with its changes. The preamble has the empty path."""
+    """One section in the outline of a note's diff, with its changes, if it has any.
+
+    The text before the first heading has the empty `heading_path`.
+    """
 
     heading_path: HeadingPath
     depth: int
     changes: tuple[Change, ...] = ()
-    # The note that the section left for. The move itself is a change of that note.
+    # The path of the note to which the section moved. The move is listed as a change of that note.
     moved_to: str | None = None
     # The section itself: its new version, or the old one if it is gone.
     node: Section = field(kw_only=True, repr=False, compare=False)
@@ -159,6 +183,8 @@ class OutlineEntry:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NoteDiff:
+    """The diff of one file: its status, its frontmatter's changes, and its sections' changes."""
+
     path: str
     status: Status = Status.MODIFIED
     old_path: str | None = None
@@ -172,9 +198,11 @@ class NoteDiff:
 
     @property
     def changes(self) -> tuple[Change, ...]:
+        """Return all changes of the note: first those of its header, then those of each section."""
         return self.header + tuple(change for entry in self.outline for change in entry.changes)
 
 
+# The kinds of problem that a diff warns about.
 class WarningCode(StrEnum):
     BROKEN_LINK = "broken-link"
     INVALID_FRONTMATTER = "invalid-frontmatter"
@@ -195,6 +223,8 @@ class WarningCode(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class DiffWarning:
+    """A problem that a diff found in the file at `path`, such as a broken link."""
+
     code: WarningCode
     path: str
     message: str
@@ -205,7 +235,10 @@ class DiffWarning:
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    """Text that the old vault had and the new one has nowhere. Only `text` is not body-free."""
+    """A piece of text that the old vault had and that is nowhere in the new vault.
+
+    Only `text` reveals the note's content. The other attributes hold names and structure.
+    """
 
     # The note and the section under which the diff lists it.
     path: str
@@ -215,7 +248,7 @@ class Loss:
     type: str
     text: str
     field: str | None = None
-    # Whether the heading that it stood under is gone too.
+    # Whether the heading above the text is gone too.
     is_in_removed_section: bool = False
 
 
@@ -229,7 +262,7 @@ class Unchecked(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class LostText:
-    """All that a change lost, and the path of each file that could not be checked."""
+    """All the text that a change lost, and (path, reason) for each file that was not checked."""
 
     losses: tuple[Loss, ...] = ()
     unchecked: tuple[tuple[str, Unchecked], ...] = ()
@@ -237,6 +270,8 @@ class LostText:
 
 @dataclass(frozen=True, slots=True)
 class VaultDiff:
+    """The diff between two states of a vault: a `NoteDiff` for each changed file, and warnings."""
+
     notes: tuple[NoteDiff, ...]
     warnings: tuple[DiffWarning, ...] = ()
     # This may read the whole vault, so it is called only on demand, while the snapshots are open.
@@ -244,11 +279,11 @@ class VaultDiff:
 
 
 def block_noun(block_type: str) -> str:
-    """Return what people call a type of block, or of lost text."""
+    """Return the noun to show for a type of block or of lost text, such as "code block"."""
     return _NOUNS.get(block_type, block_type)
 
 
 def counted_losses(losses: Iterable[Loss]) -> str:
-    """Return a body-free count, such as "2 paragraphs, 1 sentence"."""
+    """Summarise `losses` by type without quoting any text, such as "2 paragraphs, 1 sentence"."""
     counts = Counter(block_noun(loss.type) for loss in losses)
     return ", ".join(counted(count, noun) for noun, count in counts.items())

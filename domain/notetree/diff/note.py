@@ -1,4 +1,4 @@
-"""The diff of one note: its fields, its format, and an outline of its sections' changes."""
+"""Diff one note: its frontmatter, its format, and an outline of its sections with their changes."""
 
 import re
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ _CONFLICT = re.compile(r"(?m)^<{7,}(?: |\r?$)")
 
 
 class Arrival(NamedTuple):
-    """Where a section was before it came to this note."""
+    """Where a section was before it moved into this note: note path, section and parent."""
 
     path: str
     section: Section
@@ -33,44 +33,51 @@ class Arrival(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Migrations:
-    """The sections that moved between the notes of a vault."""
+    """The sections that moved between the notes of a vault.
+
+    `arrived` maps a section's new version to where it came from. `departed_to` maps its old version
+    to the path of the note that it went to.
+    """
 
     arrived: Mapping[Section, Arrival] = field(default_factory=dict)
     departed_to: Mapping[Section, str] = field(default_factory=dict)
 
 
 class ChangedSections:
-    """The changed sections of the notes of one diff.
+    """Collects the changed sections of all notes in a diff, to follow blocks between notes.
 
-    Their blocks are compared when they are first asked for, so all notes must be added by then.
+    The blocks are compared on first use, so all notes must be added by then.
     """
 
     def __init__(self) -> None:
         self._notes: list[Callable[[], list[SectionVersions]]] = []
 
     def add(self, sections_of_note: Callable[[], list[SectionVersions]]) -> None:
+        """Register one note, as a function that returns its changed sections on demand."""
         self._notes.append(sections_of_note)
 
     @cached_property
     def blocks(self) -> BlockComparison:
+        """Return the block-level comparison of all registered sections, computed on first use."""
         return BlockComparison(self._sections)
 
     @cached_property
     def may_exchange_blocks(self) -> bool:
-        """Say whether some section had blocks to give, and some has blocks that it may have got."""
-        return any(one.old and one.old.blocks for one in self._sections) and any(
-            one.new and one.new.blocks for one in self._sections
+        """Return whether any block could have moved: an old and a new section have blocks."""
+        return any(versions.old and versions.old.blocks for versions in self._sections) and any(
+            versions.new and versions.new.blocks for versions in self._sections
         )
 
     @cached_property
     def _sections(self) -> list[SectionVersions]:
+        """Return the changed sections of all registered notes, computed on first use."""
         return [versions for sections_of_note in self._notes for versions in sections_of_note()]
 
 
 class _Texts:
-    """Which sections of one note have other text.
+    """Finds the sections of one note whose body changed in meaning, and caches the comparisons.
 
-    It is apart from the `Outliner`, so that a diff has no cycle of references and is freed at once.
+    It is separate from `Outliner` so that a diff has no reference cycle, and is freed at once.
     """
 
     def __init__(self, matching: Matching[Section], path: str, migrations: Migrations) -> None:
@@ -79,7 +86,7 @@ class _Texts:
         self.same: dict[Section, bool] = {}
 
     def is_same(self, before: Section, after: Section) -> bool:
-        """Say whether a section's own text means what it meant."""
+        """Return whether two versions of a section have the same body, apart from formatting."""
         if after not in self.same:
             self.same[after] = before.body == after.body or same_meaning(
                 own_text(before), own_text(after)
@@ -87,7 +94,10 @@ class _Texts:
         return self.same[after]
 
     def changed_sections(self) -> list[SectionVersions]:
-        """Return the sections whose text was edited, or that came or went, in their new order."""
+        """Return the old and new version of each edited, added or removed section of this note.
+
+        They are in the new note's order, and the removed sections come last.
+        """
         matching = self._matching
         arrived, departed = self._migrations.arrived, self._migrations.departed_to
         pairs: list[tuple[Section | None, Section | None]] = []
@@ -110,7 +120,11 @@ class _Texts:
 
 
 class Outliner:
-    """Lists the changes of a note's sections. Blocks are followed to the notes of `changed`."""
+    """Lists the sections of one note as an outline, each with its changes.
+
+    `migrations` are the sections that moved between notes. Moved blocks are followed into the other
+    notes that share `changed`.
+    """
 
     def __init__(
         self,
@@ -127,7 +141,10 @@ class Outliner:
         self._next = dict(pairwise(matching.old.nodes)) | dict(pairwise(matching.new.nodes))
 
     def entries(self, section: Section, depth: int) -> Iterator[OutlineEntry]:
-        """A section of the new version and all that is, or was, below it."""
+        """Yield the outline entry of the new `section` at `depth`, and then of its subsections.
+
+        Subsections that were removed, or moved to another note, are listed where they used to be.
+        """
         before = self._matching.old_of.get(section)
         moved_to = self._migrations.departed_to.get(before) if before else None
         yield OutlineEntry(
@@ -150,6 +167,11 @@ class Outliner:
                 yield from self._gone(child, depth + 1, None)
 
     def _gone(self, section: Section, depth: int, carried_to: str | None) -> Iterator[OutlineEntry]:
+        """Yield the outline entries of a section that left this note, and of its subsections.
+
+        `carried_to` is the note to which the parent moved. A section that went along with it gets
+        no entry.
+        """
         moved_to = self._migrations.departed_to.get(section)
         if moved_to is None:
             removal = Change(
@@ -167,7 +189,7 @@ class Outliner:
                 yield from self._gone(child, depth + 1, moved_to)
 
     def changes(self, after: Section) -> Iterator[Change]:
-        """What happened to one section of the new version, apart from its subsections."""
+        """Yield the changes of the new section `after`, without those of its subsections."""
         matching, arrived = self._matching, self._migrations.arrived
         parent = matching.new.parent.get(after)
         if after in arrived:
@@ -220,7 +242,11 @@ class Outliner:
                 yield replace(found, heading_path=after.heading_path)
 
     def _line_fields(self, before: Section, after: Section) -> list[list[Field]]:
-        """A target has one name in both, so its rename or deletion is no change of the line."""
+        """Return the connections from a map node as a "lines" field, old and then new.
+
+        Both versions call a target by the same name, so renaming or deleting the target is not
+        reported as a change of the connection.
+        """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         was, now = (
             {
@@ -242,7 +268,10 @@ class Outliner:
 
     @cached_property
     def _names(self) -> dict[Section, str]:
-        """For each new section and each that is gone: its heading, or more if that is repeated."""
+        """Map each new section, and each removed section, to a unique name to show for it.
+
+        The name is the heading. If that is repeated it is the heading path, numbered if necessary.
+        """
         matching = self._matching
         nodes = [*matching.new.nodes, *(n for n in matching.old.nodes if n not in matching.new_of)]
         counts, seen, names = Counter(node.heading for node in nodes), Counter[str](), {}
@@ -253,7 +282,10 @@ class Outliner:
         return names
 
     def _span_changes(self, before: Section, after: Section) -> Iterator[Change]:
-        """Siblings that came or went are changes of their own, and not of the span."""
+        """Yield a change if a mind map's summary or frame covers other siblings than before.
+
+        Siblings that were added or removed are reported separately, and do not count here.
+        """
         matching = self._matching
         was, now = matching.old.spanned(before), matching.new.spanned(after)
         paired = (matching.new_of[node] for node in was if node in matching.new_of)
@@ -270,6 +302,10 @@ class Outliner:
             )
 
     def _text_changes(self, before: Section, after: Section, change: Change) -> Iterator[Change]:
+        """Yield an "edited" or "reformatted" change if a section's body or heading markup changed.
+
+        `change` is a template that already has the section's paths.
+        """
         if (before.heading_source, before.body) == (after.heading_source, after.body):
             return
         old, new = own_text(before), own_text(after)
@@ -300,6 +336,11 @@ class Outliner:
     def _edited_blocks(
         self, section: Section, headings: tuple[str, str] | None
     ) -> tuple[BlockChange, ...]:
+        """Return the block changes of an edited `section`.
+
+        `headings` is its old and new heading line if their markup changed. That change is then
+        listed first.
+        """
         blocks = self._changed.blocks.changes.get(section, [])
         # Without blocks, the texts are compared as a whole.
         if headings and (blocks or self._texts.same[section]):
@@ -307,7 +348,10 @@ class Outliner:
         return tuple(blocks)
 
     def _blocks_if_moved(self, section: Section) -> tuple[BlockChange, ...]:
-        """Of a section that came or went. Unless a block moved, its whole text says it all."""
+        """Return the block changes of an added or removed `section`, if a block moved in or out.
+
+        Otherwise return none, since the section's whole text already shows the change.
+        """
         if not (section.blocks and self._changed.may_exchange_blocks):
             return ()
         blocks = self._changed.blocks.changes.get(section, [])
@@ -319,7 +363,11 @@ class Outliner:
         return tuple(_under_heading(blocks, "" if is_new else heading, heading if is_new else ""))
 
     def _respaced(self, before: Section, after: Section) -> bool:
-        """Blank lines around a body count only if no change of neighbour explains them."""
+        """Return whether the blank lines around a section's otherwise equal body changed.
+
+        They count only if the same section follows in both versions, since a new neighbour would
+        explain them.
+        """
         following = self._next.get(before)
         if following is None or self._matching.new_of.get(following) is not self._next.get(after):
             return False
@@ -327,26 +375,39 @@ class Outliner:
 
 
 def is_plain_heading(source: str, heading: str) -> bool:
-    """False if it holds more than its words: a link, say, or a comment."""
+    """Return whether the heading line `source` holds only the words `heading`.
+
+    It does not if it has any other markup, such as a link or a comment.
+    """
     return source.strip("#=- \t\r\n") == heading.strip("#=- ")
 
 
 def _has_plain_heading(section: Section) -> bool:
+    """Return whether a section's heading is only words, without markup such as a link."""
     return is_plain_heading(section.heading_source, section.heading)
 
 
 def _whole_text(section: Section) -> str:
-    """With its heading as written, unless that is plain."""
+    """Return the text to show for an added or removed section.
+
+    That is the section's body, preceded by its heading line if the heading has markup such as a
+    link.
+    """
     if _has_plain_heading(section):
         return own_text(section)
     return f"{trimmed(section.heading_source)}\n\n{own_text(section)}".rstrip("\n")
 
 
 def _under_heading(blocks: list[BlockChange], old: str, new: str) -> list[BlockChange]:
-    """The blocks of a text that has been given its heading and a blank line, with that heading."""
+    """Return a change of the heading from `old` to `new`, and then `blocks` shifted down.
+
+    This is for a section that is shown with its heading and a blank line above its body. An empty
+    heading means that the version does not exist.
+    """
     old_count, count = (heading.count("\n") + 1 for heading in (old, new))
 
     def shifted(lines: range, by: int) -> range:
+        """Return `lines` moved down past a heading of `by` lines and one blank line."""
         return range(lines.start + by + 1, lines.stop + by + 1)
 
     if old and new:
@@ -384,6 +445,11 @@ def diff_notes(
     moves: Migrations,
     changed: ChangedSections | None = None,
 ) -> NoteDiff:
+    """Return the diff between two versions of a note, given the `matching` of their sections.
+
+    `moves` are the sections that moved between notes. Pass the same `changed` for all notes of a
+    vault to have blocks followed from one note to another.
+    """
     outline = tuple(Outliner(matching, new.path, moves, changed).entries(new.root, 0))
     if old.source or new.source:
         return NoteDiff(path=new.path, outline=outline)
@@ -399,6 +465,7 @@ def diff_notes(
 
 
 def _format_changes(old: Note, new: Note) -> Iterator[str]:
+    """Yield a phrase for each change of the file's format: BOM or encoding, and line endings."""
     if old.bom != new.bom:
         yield "byte order mark or encoding"
     old_endings, new_endings = line_endings(old.text), line_endings(new.text)
@@ -407,7 +474,11 @@ def _format_changes(old: Note, new: Note) -> Iterator[str]:
 
 
 def _in_conflict(note: Note) -> Iterator[HeadingPath]:
-    """Markers in code are an example. Those in the frontmatter count as the preamble's."""
+    """Yield the heading path of each section of `note` that holds an opening conflict marker.
+
+    A marker in a code block is only an example, and is skipped. A marker in the frontmatter gives
+    the empty path.
+    """
     for section in note.walk():
         texts = [block.text for block in section.blocks if block.kind is not BlockKind.CODE]
         if any(map(_CONFLICT.search, texts if section.level else [note.frontmatter.text, *texts])):

@@ -1,6 +1,6 @@
-"""Cut the text that a change touched into the pieces that are looked for one by one.
+"""Cut changed text into small pieces, which the search for lost text looks for one by one.
 
-A passage is a block, a heading or a field's value. A piece is one of its sentences or lines.
+A passage is a block, a heading or a field's value. A piece is one of its sentences, lines or cells.
 """
 
 import re
@@ -19,14 +19,14 @@ from notetree.markdown.tree import VERBATIM, TextNode, cells
 from notetree.records.rules import is_placeholder
 from notetree.text.words import Shingles, words
 
-# Where a link leads, the name of a block, and a reference to a footnote.
+# Matches what is not prose: a link's destination, a web address, a block id, a footnote reference.
 _NO_PROSE = re.compile(rf"(?<=\])\([^()\n]*\)|{ADDRESS}|(?<!\S)\^[A-Za-z0-9-]+$|\[\^[^\]\s]+\]")
 _FENCE = re.compile(r"[ \t>]*+(?:[-+*] )?(?:```|~~~)")
 _TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 _MINUS = re.compile(r"((?<![\w-])[-\u2212](?=\d))")
 _EMOJI = re.compile("[\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]")
 _STEM_LETTERS = 5
-# The stems of English words that say little. In any language, so do words of up to three letters.
+# The stems of English stop words. In any language, words of up to three letters are stop words too.
 _COMMON = frozenset(
     words(
         "about after also been befor being both could doe each from have here into just like more "
@@ -38,37 +38,40 @@ _COMMON = frozenset(
 
 @dataclass(eq=False)
 class Passage:
-    """One block, heading or field of one version of a note."""
+    """One block, heading or field of a note, cut into `pieces` for the search for lost text."""
 
-    # The note under which the diff lists it.
+    # The path of the note under which the diff lists the passage.
     path: str
-    # The new version of its section, or the old one if there is no other.
+    # The new version of the passage's section, or the old version if the section was removed.
     section: Section
     type: str
     text: str
     key: str | None = None
     node: TextNode | None = None
-    # The note that an old passage was in. That is another than `path` if its section moved.
+    # The path of the note that an old passage was in. It differs from `path` if the section moved.
     source: str = ""
-    # The new version of an old passage, and whether that is in the same place.
+    # The new version of an old passage, and whether that version is in the same position.
     partner: "Passage | None" = None
     has_stayed: bool = False
     pieces: list["PassagePiece"] = field(default_factory=list)
 
     @property
     def gone_pieces(self) -> list["PassagePiece"]:
-        """Return the pieces of an old passage that its new version does not have."""
+        """Return the sentences, lines or cells of this old passage that its new version lacks."""
         return missing_from(self.pieces, self.partner.pieces if self.partner else [])
 
     def add(self, text: str, piece_type: str) -> "Passage":
-        """Append a piece, unless it is blank, and return the passage."""
+        """Append `text` as a piece of type `piece_type`, unless it is blank. Return `self`."""
         if text.strip():
             self.pieces.append(PassagePiece(self, text, piece_type))
         return self
 
 
 class PassagePiece:
-    """A sentence, a line or a value. If its type is "syntax", it is never reported as lost."""
+    """One sentence, line, cell or value of a passage: the unit in which lost text is searched for.
+
+    A piece of type "syntax", such as a fence line, is never reported as lost.
+    """
 
     def __init__(self, passage: Passage, text: str, piece_type: str) -> None:
         self.passage, self.text, self.type = passage, text, piece_type
@@ -76,17 +79,22 @@ class PassagePiece:
 
     @cached_property
     def stems(self) -> Words:
-        """Return the beginnings of its words, so that "notes" is found in "noted"."""
+        """Return the set of the stems of the piece's words, so that "notes" matches "note"."""
         return frozenset(self._stems_in_order)
 
     @cached_property
     def wording(self) -> Shingles:
-        """Return its stems and each pair of neighbours among those that are not light."""
-        telling = filterfalse(is_stop_word, self._stems_in_order)
-        return self.stems.union(map(" ".join, pairwise(telling)))
+        """Return the piece's word stems, and the pairs of adjacent stems without stop words."""
+        content_stems = filterfalse(is_stop_word, self._stems_in_order)
+        return self.stems.union(map(" ".join, pairwise(content_stems)))
 
     @cached_property
     def _stems_in_order(self) -> list[str]:
+        """Return the stems of the piece's words in order, without link targets, ids and URLs.
+
+        Those count only if the piece has no other words. Syntax and placeholders give an empty
+        list.
+        """
         if self.type == "syntax" or is_placeholder(self.text):
             return []
         prose = _NO_PROSE.sub(" ", self.text)
@@ -95,9 +103,9 @@ class PassagePiece:
 
 
 def plain_words(text: str) -> list[str]:
-    """Return the words of a text, without the syntax of lists. If it has none, its emoji count.
+    """Return the lower-case words of `text` without list syntax, or its emoji if it has no words.
 
-    The minus sign of a number is a word, since "-18 degrees" is no copy of "18 degrees".
+    The minus sign of a number is a word, since "-18 degrees" is not a copy of "18 degrees".
     """
     found: list[str] = []
     for number, piece in enumerate(_MINUS.split(without_list_syntax(text))):
@@ -106,17 +114,24 @@ def plain_words(text: str) -> list[str]:
 
 
 def is_stop_word(stem: str) -> bool:
-    """Say whether a word says little. In scripts without spaces, each character is a word."""
+    """Return whether the word `stem` says little: it is a common English word, or is very short.
+
+    Shortness does not count in scripts without spaces, where each character is a word.
+    """
     return stem in _COMMON or (len(stem) <= 3 and stem.isalpha() and stem < "\u0e00")
 
 
 def _stem(word: str) -> str:
+    """Return a crude stem of `word`: its first five letters, after dropping a final "s".
+
+    Words of up to three letters, and words with digits, stay unchanged.
+    """
     is_inflected = len(word) > 3 and word.isalpha()
     return word.removesuffix("s")[:_STEM_LETTERS] if is_inflected else word
 
 
 def block_passage(path: str, section: Section, node: TextNode) -> Passage:
-    """Return a block cut into sentences, or into lines if it is code."""
+    """Return the block `node` as a passage cut into sentences, lines of code or table cells."""
     passage = Passage(path, section, block_type(node), node.source.rstrip("\n"), node=node)
     text = without_encoded_data(passage.text, "")[0]
     if passage.type in ("rule", "marker") or (node.kind is BlockKind.TABLE and _has_rows(node)):
@@ -139,7 +154,7 @@ def row_cells(row: TextNode) -> list[str]:
 
 
 def add_cell(passage: Passage, cell: str) -> None:
-    """Append a table's cell to a passage: as one piece, or as one for each sentence."""
+    """Append a table's cell to `passage`: as one "cell" piece, or as a piece per sentence."""
     count = len(passage.pieces)
     add_sentences(passage, without_encoded_data(cell, "")[0])
     if len(passage.pieces) == count + 1:
@@ -147,10 +162,12 @@ def add_cell(passage: Passage, cell: str) -> None:
 
 
 def _has_rows(node: TextNode) -> bool:
+    """Return whether the table header `node` has any rows below it."""
     return any(child.is_row for child in node.children)
 
 
 def _is_bare_markup(line: str) -> bool:
+    """Return whether a line of HTML has only tags, with no text, `src`, `href` or `alt`."""
     return not (_TAG.sub("", line).strip() or re.search("src=|href=|alt=", line))
 
 
@@ -166,7 +183,10 @@ def add_sentences(passage: Passage, text: str) -> Passage:
 
 
 def missing_from(pieces: list[PassagePiece], others: list[PassagePiece]) -> list[PassagePiece]:
-    """Return the pieces for which `others` have no equal one, each of those counting once."""
+    """Return the members of `pieces` for which `others` has no piece with the same words.
+
+    Each of `others` accounts for only one piece, so a lost duplicate is returned too.
+    """
     spare = Counter(piece.words for piece in others)
     missing = []
     for piece in pieces:

@@ -1,7 +1,7 @@
-"""Decide whether a sentence that is gone lives on in other words.
+"""Decide whether a sentence that disappeared was only reworded, and so is not lost.
 
-It does if enough of its words are in one place of the text that came. The further away that is,
-the more words it takes.
+It was reworded if enough of its words are together in one place of the added text. The further away
+that place is, the more words it takes. A "piece" is a sentence, a line or a cell.
 """
 
 import re
@@ -20,7 +20,10 @@ from notetree.text.words import Shingles, chunks, is_respelled
 
 
 class _Reach(Enum):
-    """Where a rewording is, and the share of a sentence's weight that it must keep there."""
+    """How far a possible rewording is from the old sentence: in its block, section, note or vault.
+
+    The value is the fraction of the sentence's words, by weight, that a rewording there must keep.
+    """
 
     BLOCK = 0.34
     SECTION = 0.5
@@ -28,22 +31,23 @@ class _Reach(Enum):
     VAULT = 0.7
 
 
-# The weight of a word that says little. Any other weighs 1.
-_LIGHT = 0.25
+# The weight of a stop word. Any other word weighs 1.
+_STOP_WORD_WEIGHT = 0.25
 # A piece that weighs less than this says too little to be recognised far from where it was.
-_TELLING = 3
+_DISTINCTIVE_WEIGHT = 3
 # The most new pieces into which one sentence may have been split.
 _MOST_PARTS = 4
-# A phrase that was cut from a sentence is lost from this many words on, if those of them that the
-# sentence no longer has weigh this much.
+# A phrase cut from a sentence counts as lost if it has at least _PHRASE_WORDS words, and those that
+# the sentence no longer has weigh at least _PHRASE_WEIGHT.
 _PHRASE_WORDS, _PHRASE_WEIGHT = 4, 2
-# A word is usual if more sentences than this have it, in the note and the changed text together.
-# In a sentence of usual words, only their order tells it from others, unless it is very short.
+# A word is common if more than _FEW_USES sentences have it, in the note and the changed text
+# together. A sentence of only common words is recognised by their order, unless it has at most
+# _TOO_SHORT_FOR_ORDER words.
 _FEW_USES, _TOO_SHORT_FOR_ORDER = 4, 4
 
 
 class _Match(NamedTuple):
-    """New text that may be the rewording of a piece."""
+    """One or more adjacent new sentences that may be the rewording of an old sentence."""
 
     # How much of the old piece's weight it has, from 0 to 1.
     share: float
@@ -55,15 +59,17 @@ class _Match(NamedTuple):
 
     @property
     def text(self) -> str:
+        """Return the texts of the matched new sentences, joined by spaces."""
         return " ".join(piece.text for piece in self.pieces)
 
     @property
     def wording(self) -> Shingles:
+        """Return the word stems and pairs of stems of all the matched new sentences."""
         return frozenset().union(*(piece.wording for piece in self.pieces))
 
 
 class Rewordings:
-    """Matches the pieces that are gone with those that came."""
+    """Finds which sentences that a change removed were reworded in the text that it added."""
 
     def __init__(
         self,
@@ -71,7 +77,10 @@ class Rewordings:
         come: list[PassagePiece],
         old_pieces: Callable[[str], Iterable[PassagePiece]],
     ) -> None:
-        """`come` is in the order of the text. `old_pieces` gives all that a note used to have."""
+        """Index the removed sentences `gone` and the added sentences `come`, in text order.
+
+        `old_pieces` returns all sentences that the note at a path had before the change.
+        """
         self._gone, self._gone_counts = gone, Counter(piece.passage for piece in gone)
         self._changed = WordIndex([*dict.fromkeys(piece.wording for piece in (*gone, *come))])
         self._come = [piece for piece in come if piece.stems]
@@ -80,19 +89,25 @@ class Rewordings:
         for piece in self._come:
             for scope in (piece.passage, piece.passage.section, piece.passage.path, None):
                 self._in_scope[scope].append(piece)
-        self._index = cache(lambda scope: WordIndex([one.wording for one in self._in_scope[scope]]))
+        self._index = cache(lambda scope: WordIndex([old.wording for old in self._in_scope[scope]]))
         self._old_index = cache(
-            lambda path: WordIndex([*dict.fromkeys(one.wording for one in old_pieces(path))])
+            lambda path: WordIndex([*dict.fromkeys(old.wording for old in old_pieces(path))])
         )
 
     def find(self) -> dict[PassagePiece, list[PassagePiece]]:
-        """Return each piece that was reworded, with the parts of it that were left out."""
+        """Map each removed sentence that was reworded to the phrases and URLs that it lost.
+
+        The list is empty if nothing was dropped. Sentences without a rewording are not in the
+        result.
+        """
         matches = {piece: match for piece in self._gone if (match := self._best_match(piece))}
-        # For each new piece, the most that any old one has in common with it.
+        # For each new piece, the stems that it shares with the old piece that is most like it.
         explained: dict[PassagePiece, Words] = defaultdict(frozenset)
         for piece, match in matches.items():
-            for one in match.pieces:
-                explained[one] = max(explained[one], piece.stems & one.stems, key=_weight)
+            for new_piece in match.pieces:
+                explained[new_piece] = max(
+                    explained[new_piece], piece.stems & new_piece.stems, key=_weight
+                )
         return {
             piece: [*_left_out(piece, match)]
             for piece, match in matches.items()
@@ -100,7 +115,11 @@ class Rewordings:
         }
 
     def _best_match(self, piece: PassagePiece) -> _Match | None:
-        """Return the likeliest rewording of a piece, from its own block out to the whole vault."""
+        """Return the likeliest rewording of the removed sentence `piece`, or None if there is none.
+
+        The search starts in the sentence's own block, and widens to its section, its note and the
+        vault.
+        """
         passage = piece.passage
         scopes = [passage.partner] if passage.partner else []
         matches: dict[PassagePiece, _Match] = {}
@@ -110,16 +129,31 @@ class Rewordings:
                     match = matches[other] = self._match(piece, other)
                     if piece.wording <= match.wording and _is_enough(piece, match):
                         return match
-        # Of two that have as many of its words, the one with them in order wins, then the nearer.
+        # Of two matches with equally many of the words, the one with them in order wins, and then
+        # the nearer one.
         ranked = sorted(
             matches.values(),
-            key=lambda one: (-_share(piece.stems, one.stems), -len(piece.wording & one.wording)),
+            key=lambda candidate: (
+                -_share(piece.stems, candidate.stems),
+                -len(piece.wording & candidate.wording),
+            ),
         )
         fitting = (m for m in ranked if _is_enough(piece, m) and not self._is_chance(piece, m))
-        return next((one for one in fitting if not self._shares_only_a_template(piece, one)), None)
+        return next(
+            (
+                candidate
+                for candidate in fitting
+                if not self._shares_only_a_template(piece, candidate)
+            ),
+            None,
+        )
 
     def _match(self, piece: PassagePiece, other: PassagePiece) -> _Match:
-        """Compare an old piece with a new one, and with the neighbours that have more of it."""
+        """Measure how much of the old sentence `piece` is in the new sentence `other`.
+
+        Neighbours of `other` join the match if they have more of the words, since a sentence may
+        have been split.
+        """
         pieces, stems, reach = [other], other.stems, _reach(piece, other)
         # Neighbours count only beside a piece that has some of the words itself.
         directions = (1, -1) if piece.stems & stems else ()
@@ -133,32 +167,46 @@ class Rewordings:
                 pieces.insert(len(pieces) if step > 0 else 0, beside)
                 stems, at = stems | beside.stems, at + step
         wanted = piece.stems
-        if reach is _Reach.BLOCK and len(heavy := {*filterfalse(is_stop_word, wanted)}) >= _TELLING:
-            # In its own block a third is enough, which light words alone could make up.
+        if (
+            reach is _Reach.BLOCK
+            and len(heavy := {*filterfalse(is_stop_word, wanted)}) >= _DISTINCTIVE_WEIGHT
+        ):
+            # In the piece's own block a third of the weight is enough, which stop words alone could
+            # supply. So they are not counted.
             wanted = frozenset(heavy)
         if self._may_be_update(piece, reach) and _has_number(stems - wanted):
-            # In its own place, a number that took the place of another is an update.
+            # In the piece's own block, a number that replaced another number is an update, and no
+            # loss.
             wanted = frozenset(stem for stem in wanted if not _has_number(stem) or stem in stems)
         return _Match(_share(wanted, stems), reach, other, pieces, stems)
 
     def _may_be_update(self, piece: PassagePiece, reach: _Reach) -> bool:
-        """Say whether a piece's block stayed, and has a new piece for each one that is gone."""
+        """Return whether `piece` may have been updated in place.
+
+        That is so if `reach` is its own block, and the block gained at least as many sentences as
+        it lost.
+        """
         come = self._in_scope[piece.passage.partner]
         return reach is _Reach.BLOCK and len(come) >= self._gone_counts[piece.passage]
 
     def _is_chance(self, piece: PassagePiece, match: _Match) -> bool:
-        """Say whether a piece has only usual words, and its match has them in another order."""
+        """Return whether `match` has the words of the old sentence `piece` only by chance.
+
+        That is assumed if the sentence has only common words, and the match has them in another
+        order.
+        """
         pairs = set(pairwise(piece.words))
-        kept = pairs.intersection(pair for one in match.pieces for pair in pairwise(one.words))
+        kept = pairs.intersection(pair for item in match.pieces for pair in pairwise(item.words))
         if len(piece.words) <= _TOO_SHORT_FOR_ORDER or 2 * len(kept) >= len(pairs):
             return False
         indexes = self._changed, self._old_index(piece.passage.source)
-        return all(sum(one.count(stem) for one in indexes) > _FEW_USES for stem in piece.stems)
+        return all(sum(item.count(stem) for item in indexes) > _FEW_USES for stem in piece.stems)
 
     def _shares_only_a_template(self, piece: PassagePiece, match: _Match) -> bool:
-        """Say whether other sentences have all that a piece shares with its match.
+        """Return whether other sentences also have all the words that `piece` shares with `match`.
 
-        One such sentence is enough, but it takes two if the match is in the piece's own block.
+        The words then come from a template, and prove no rewording. One other sentence is enough,
+        but it takes two if the match is in the piece's own block.
         """
         missing, is_in_place = piece.stems - match.stems, match.reach is _Reach.BLOCK
         if not missing or (len(missing) == 1 and self._may_be_update(piece, match.reach)):
@@ -167,22 +215,28 @@ class Rewordings:
         indexes = [*map(self._old_index, paths)]
         if not is_in_place:
             indexes.append(self._changed)
-        own = {one.wording for one in match.pieces}
+        of_match = {wording.wording for wording in match.pieces}
         others = {
-            one for index in indexes for one in index.of_same_template(piece.wording, match.wording)
+            wording
+            for index in indexes
+            for wording in index.of_same_template(piece.wording, match.wording)
         }
-        return len(others - own) >= (2 if is_in_place else 1)
+        return len(others - of_match) >= (2 if is_in_place else 1)
 
 
 def _is_part(beside: PassagePiece, found: PassagePiece, wanted: Words) -> bool:
-    """Say whether the neighbour of a new piece has the rest of an old one: its `wanted` stems."""
-    if beside.passage is found.passage and _weight(beside.stems & wanted) >= _TELLING:
+    """Return whether `beside`, next to the new sentence `found`, continues the same rewording.
+
+    `wanted` are the word stems of the old sentence that are still unaccounted for.
+    """
+    if beside.passage is found.passage and _weight(beside.stems & wanted) >= _DISTINCTIVE_WEIGHT:
         return True
     # Other blocks on the same subject have a few of its words by chance, and many of their own.
     return beside.passage.section is found.passage.section and _share(beside.stems, wanted) >= 0.5
 
 
 def _reach(old: PassagePiece, new: PassagePiece) -> _Reach:
+    """Return how close two sentences are: in one unmoved block, section, note or vault."""
     was, now = old.passage, new.passage
     if was.partner is now and was.has_stayed:
         return _Reach.BLOCK
@@ -192,14 +246,17 @@ def _reach(old: PassagePiece, new: PassagePiece) -> _Reach:
 
 
 def _is_enough(piece: PassagePiece, match: _Match) -> bool:
-    """Say whether a match has enough of a piece's words, for how far away it is."""
+    """Return whether `match` has enough of the words of `piece` to be its rewording.
+
+    The further away the match is, the more words it needs.
+    """
     first, is_whole = match.first, piece.stems <= match.stems
     if match.reach is _Reach.BLOCK:
-        is_cut = first.stems <= piece.stems and len(first.stems) >= _TELLING
+        is_cut = first.stems <= piece.stems and len(first.stems) >= _DISTINCTIVE_WEIGHT
         return match.share >= match.reach.value or is_cut or is_respelled(piece.text, first.text)
     if match.share < match.reach.value:
         return False
-    if _weight(piece.stems) < _TELLING and first.passage is not piece.passage.partner:
+    if _weight(piece.stems) < _DISTINCTIVE_WEIGHT and first.passage is not piece.passage.partner:
         # A word or two turn up in any long sentence by chance, so the new one must be short too.
         is_close = _share(first.stems, piece.stems) >= match.reach.value
         if match.reach is _Reach.SECTION:
@@ -212,9 +269,9 @@ def _is_enough(piece: PassagePiece, match: _Match) -> bool:
 
 
 def _is_explained_better(piece: PassagePiece, match: _Match, explained: Words) -> bool:
-    """Say whether the new piece is the rewording of another, and has little that is this one's.
+    """Return whether `match` is really the rewording of another old sentence, and not of `piece`.
 
-    `explained` are the stems that the new piece shares with the old piece that is most like it.
+    `explained` are the word stems that the match shares with the old sentence that is most like it.
     """
     if _weight(explained) <= _weight(piece.stems & match.first.stems):
         return False
@@ -222,10 +279,10 @@ def _is_explained_better(piece: PassagePiece, match: _Match, explained: Words) -
 
 
 def _left_out(piece: PassagePiece, match: _Match) -> Iterator[PassagePiece]:
-    """Yield the web addresses and the phrases that a rewording dropped and did not replace."""
+    """Yield the URLs and phrases of the old sentence `piece` that its rewording `match` lacks."""
     if "://" in piece.text and "://" not in match.text:
-        addresses = (one.rstrip(".,;:`'\"*") for one in re.findall(ADDRESS, piece.text))
-        yield from (PassagePiece(piece.passage, one, "address") for one in addresses)
+        addresses = (address.rstrip(".,;:`'\"*") for address in re.findall(ADDRESS, piece.text))
+        yield from (PassagePiece(piece.passage, address, "address") for address in addresses)
     missing, added = piece.stems - match.stems, match.stems - piece.stems
     is_shortened = bool(missing) and _weight(missing) >= 2 * _weight(added)
     was, now = (sum(map(_has_number, chunks(text))) for text in (piece.text, match.text))
@@ -241,7 +298,11 @@ def _left_out(piece: PassagePiece, match: _Match) -> Iterator[PassagePiece]:
 
 
 def _says_something(phrase: PassagePiece, gone: Words, match: _Match) -> bool:
-    """Say whether a cut phrase has a wikilink, or is long and has weighty words or two names."""
+    """Return whether a `phrase` that was cut from a sentence is important enough to report as lost.
+
+    It is if it has a wikilink, or if it is long and has at least two content words or names that
+    the rewording `match` lacks. `gone` are its stems that the rewording lacks.
+    """
     if "[[" in phrase.text and "]]" in phrase.text:
         return True
     is_long = len(chunks(phrase.text)) >= _PHRASE_WORDS
@@ -252,14 +313,18 @@ def _says_something(phrase: PassagePiece, gone: Words, match: _Match) -> bool:
 
 
 def _share(old: Words, new: Words) -> float:
-    """Return how much of the weight of `old` is in `new`, from 0 to 1."""
+    """Return the fraction of the word stems `old` that `new` has. Stop words weigh less.
+
+    An empty `old` gives 1.
+    """
     return _weight(old & new) / _weight(old) if old else 1
 
 
 def _weight(stems: Words) -> float:
-    return sum(_LIGHT if is_stop_word(stem) else 1 for stem in stems)
+    """Return the total weight of `stems`: 1 for each content word, and less for each stop word."""
+    return sum(_STOP_WORD_WEIGHT if is_stop_word(stem) else 1 for stem in stems)
 
 
 def _has_number(text: Iterable[str]) -> bool:
-    """Say whether a word, or one of some stems, has a digit."""
+    """Return whether `text`, which is a word or a collection of words, contains a digit."""
     return any(map(str.isdigit, "".join(text)))

@@ -1,4 +1,4 @@
-"""The word-by-word difference between two texts."""
+"""Diff two texts word by word, for highlighting changes to a reader."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,21 +11,25 @@ from notetree.text.lines import split_lines
 from notetree.text.words import spaced_tokens, words
 
 Operation = Literal["equal", "delete", "insert"]
+# The white space before a word or a sign, and the word or sign.
 _Token = tuple[str, str]
 
-# White space that only parts two words of a paragraph.
+# Matches white space that only separates two words of a paragraph.
 _WRAPPING = re.compile(r"[ \t]*+\n[ \t]*+|[ \t]++")
 
 
 class Segment(NamedTuple):
+    """A run of text in a word diff, marked as equal, deleted or inserted."""
+
     operation: Operation
     text: str
 
 
 def diff_words(old: str, new: str, *, exact: bool = False) -> list[Segment]:
-    """Segments for reading. Those not deleted join to `new`.
+    """Return the word-by-word diff of two texts, as equal, deleted and inserted segments.
 
-    Beside other changes, wrapping that makes no difference is left unmarked, unless `exact` is set.
+    The segments that are not deleted join to `new`. Rewrapping that does not affect the rendering
+    is left unmarked, unless it is the only change or `exact` is set.
     """
     if old and new and not exact and wraps_freely(old, new):
         segments = without_last_newline(_segments(old, new, exact=False))
@@ -35,7 +39,7 @@ def diff_words(old: str, new: str, *, exact: bool = False) -> list[Segment]:
 
 
 def diff_lines(old: list[str], new: list[str]) -> Iterator[Segment]:
-    """Whole lines, each ended with a newline."""
+    """Yield the line-by-line diff of two lists of lines, as one newline-ended segment per line."""
     done = 0
     for hunk in (*hunks(old, new), Hunk(len(old), len(old), len(new), len(new))):
         yield from (Segment("equal", f"{line}\n") for line in new[done : hunk.new_start])
@@ -45,7 +49,7 @@ def diff_lines(old: list[str], new: list[str]) -> Iterator[Segment]:
 
 
 def count_words(segments: Iterable[Segment]) -> tuple[int, int]:
-    """The words deleted and inserted."""
+    """Return the number of deleted words and the number of inserted words in `segments`."""
     counts = {"delete": 0, "insert": 0}
     for operation, text in segments:
         if operation != "equal":
@@ -54,7 +58,10 @@ def count_words(segments: Iterable[Segment]) -> tuple[int, int]:
 
 
 def without_last_newline(segments: Iterable[Segment]) -> list[Segment]:
-    """Lines are compared with their newlines, so the last was given one. Take that off again."""
+    """Return `segments` without the final newline, which was added to compare whole lines.
+
+    Adjacent segments with the same operation are joined.
+    """
     runs = _joined(segments)
     if runs and runs[-1].operation == "delete":
         runs[-1] = Segment("delete", runs[-1].text.removesuffix("\n"))
@@ -70,11 +77,16 @@ def without_last_newline(segments: Iterable[Segment]) -> list[Segment]:
 
 
 def _joined(segments: Iterable[Segment]) -> list[Segment]:
+    """Join adjacent segments that have the same operation, and drop empty segments."""
     runs = groupby((s for s in segments if s.text), key=lambda segment: segment.operation)
     return [Segment(operation, "".join(s.text for s in run)) for operation, run in runs]
 
 
 def _segments(old: str, new: str, *, exact: bool) -> Iterator[Segment]:
+    """Yield the diff of two texts, found first by lines and then by words within the changed lines.
+
+    Each text gets a final newline. Unless `exact` is set, changes of wrapping are left unmarked.
+    """
     old_lines, new_lines = (split_lines(f"{text}\n") if text else [] for text in (old, new))
     done = 0
     for hunk in _line_hunks(old_lines, new_lines):
@@ -87,7 +99,10 @@ def _segments(old: str, new: str, *, exact: bool) -> Iterator[Segment]:
 
 
 def _line_hunks(old: list[str], new: list[str]) -> list[Hunk]:
-    """Replacements with only blank lines between them are joined, as those lines match by luck."""
+    """Return the hunks between two lists of lines, joining hunks that only blank lines separate.
+
+    Blank lines match by chance, and would split one replacement into several.
+    """
     joined: list[Hunk] = []
     for hunk in hunks(old, new):
         if joined and not "".join(old[joined[-1].old_end : hunk.old_start]).strip():
@@ -98,6 +113,11 @@ def _line_hunks(old: list[str], new: list[str]) -> list[Hunk]:
 
 
 def _changed_lines(old: str, new: str, exact: bool) -> Iterator[Segment]:
+    """Yield the word-by-word diff of one hunk of changed lines.
+
+    If little is kept, yield one deletion and one insertion instead. Unless `exact` is set, changes
+    of wrapping are left unmarked.
+    """
     before, after = (spaced_tokens(old), spaced_tokens(new)) if old and new else ([], [])
     changes = _without_islands(hunks([t for _, t in before], [t for _, t in after]), after)
     kept = len(after) - sum(hunk.new_end - hunk.new_start for hunk in changes)
@@ -126,7 +146,11 @@ def _changed_lines(old: str, new: str, exact: bool) -> Iterator[Segment]:
 
 
 def _without_islands(changes: list[Hunk], new: list[_Token]) -> list[Hunk]:
-    """Join two changes across a word or two that is shorter than both, such as a lone "the"."""
+    """Return `changes` with two hunks joined wherever only one or two tokens separate them.
+
+    The equal run, such as a lone "the", must be shorter than both hunks and within one line. `new`
+    holds the tokens of the new text.
+    """
     joined: list[Hunk] = []
     for hunk in changes:
         island = new[joined[-1].new_end : hunk.new_start] if joined else []
@@ -142,15 +166,21 @@ def _without_islands(changes: list[Hunk], new: list[_Token]) -> list[Hunk]:
 
 
 def _size(hunk: Hunk) -> int:
+    """Return the length of the longer of a hunk's two ranges."""
     return max(hunk.old_end - hunk.old_start, hunk.new_end - hunk.new_start)
 
 
 def _replaced(old: str, new: str, exact: bool) -> Iterator[Segment]:
-    """What lies between two equal tokens. White space at either end is unmarked if it is alike."""
+    """Yield the segments that replace `old` with `new`, which lie between two equal tokens.
 
-    def alike(one: str, other: str) -> bool:
-        wraps = not exact and _WRAPPING.fullmatch(one) and _WRAPPING.fullmatch(other)
-        return one == other or bool(wraps)
+    White space at either end is marked as equal if it is the same or, unless `exact` is set,
+    differs only in wrapping.
+    """
+
+    def alike(first: str, second: str) -> bool:
+        """Return whether two runs of white space are equal, apart from ignorable wrapping."""
+        wraps = not exact and _WRAPPING.fullmatch(first) and _WRAPPING.fullmatch(second)
+        return first == second or bool(wraps)
 
     (old_lead, old_words, old_trail), (lead, new_words, trail) = _edges(old), _edges(new)
     keeps_lead, keeps_trail = alike(old_lead, lead), alike(old_trail, trail)
@@ -185,5 +215,8 @@ def _replaced(old: str, new: str, exact: bool) -> Iterator[Segment]:
 
 
 def _edges(text: str) -> tuple[str, str, str]:
-    """The white space before, the rest, and the white space after. A blank text is both ends."""
+    """Split `text` into its leading white space, its content and its trailing white space.
+
+    A blank text is returned as both the leading and the trailing white space.
+    """
     return text[: len(text) - len(text.lstrip())], text.strip(), text[len(text.rstrip()) :]

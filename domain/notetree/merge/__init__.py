@@ -1,1 +1,1 @@
-"""The three-way merge. `note.py` reads as the algorithm; start there."""
+"""The three-way merge of notes. Start reading at `note.py`, which calls the steps in order."""

@@ -1,7 +1,7 @@
-"""Merge two notes that the sides added under one name.
+"""Merge two notes that both sides created at the same path.
 
-The note of a day, a week or a month is one note on every device, so its versions are joined.
-Under any other name, such as `Untitled.md`, the two may have nothing to do with each other.
+A daily, weekly or monthly note is the same note on every device, so its two versions are combined.
+Under any other name, such as `Untitled.md`, the two notes may be unrelated.
 """
 
 import posixpath
@@ -35,13 +35,18 @@ from notetree.threeway import (
 )
 from notetree.tree.node import SIDE_AND_OTHER, Tree
 
-# The variables of a template that stand for the note's name, and all of its variables and scripts.
+# _NAME matches the template variables that expand to the note's name. _VARIABLE matches any
+# template variable or script.
 _NAME = r"\{\{ *(?:title|date(?::YYYY-MM-DD)?) *\}\}|<% *tp\.(?:file\.title|date\.now\(\)) *%>"
 _VARIABLE = r"(?s)\{\{.*?\}\}|<%.*?%>"
 
 
 def merge_added_notes(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
-    """Merge two different notes that have a blank base, by the rule for the name `path`."""
+    """Merge two different notes that both sides created at `path`, so that the base is blank.
+
+    Daily, weekly and monthly notes are combined, with their template as the base if both were made
+    from it. Other notes conflict as a whole, unless one contains the other.
+    """
     if not (period := period_of(path)):
         return _keep_apart(texts, options)
     name = posixpath.splitext(posixpath.basename(path))[0]
@@ -52,13 +57,14 @@ def merge_added_notes(texts: Sides[str], path: str, options: MergeOptions) -> Me
 
 
 def _is_made_from(template: str, text: str) -> bool:
-    """Say whether a note has most of a template's lines, whatever it has filled in or ticked.
+    """Return whether the note `text` has most lines of `template`, however they are filled in.
 
-    A device may have made its note without the template, and must not seem to have deleted that.
+    A device may have created its note without the template, and must not seem to have deleted the
+    template's lines.
     """
     wanted, found = (
-        {line.partition(":")[0] for line in worded_lines(without_envelope(one))}
-        for one in (re.sub(_VARIABLE, "\0", template), text)
+        {line.partition(":")[0] for line in worded_lines(without_envelope(version))}
+        for version in (re.sub(_VARIABLE, "\0", template), text)
     )
     # A line with a variable before any colon cannot be compared, so it is left out.
     wanted = {line for line in wanted if "\0" not in line}
@@ -66,7 +72,11 @@ def _is_made_from(template: str, text: str) -> bool:
 
 
 def _keep_apart(texts: Sides[str], options: MergeOptions) -> MergeResult:
-    """Return the note that holds all of the other, or else one conflict between the whole notes."""
+    """Merge two possibly unrelated new notes without mixing their text.
+
+    If one note contains all of the other, that note is the result. Otherwise the two whole notes
+    are one conflict, which `options.take` may resolve.
+    """
     bare = Sides("", without_envelope(texts.ours), without_envelope(texts.theirs))
     if notes := _parsed(bare):
         fuller = [
@@ -83,13 +93,13 @@ def _keep_apart(texts: Sides[str], options: MergeOptions) -> MergeResult:
             return both
     conflict = Conflict(Reason.BOTH_INSERTED, bare.base, bare.ours, bare.theirs)
     if options.takes_one_side:
-        step = choice_resolution(conflict, options.taken_rule, options.device)
-        return _whole(texts[options.preferred], step, options)
+        resolution = choice_resolution(conflict, options.taken_rule, options.device)
+        return _whole(texts[options.preferred], resolution, options)
     return mark(MergeDraft([conflict]), texts, options._replace(take=None))
 
 
 def _parsed(texts: Sides[str]) -> Sides[Note] | None:
-    """Parse the notes. Return None if one is past a limit."""
+    """Parse the three texts as notes. Return None if any is too large or too complex to merge."""
     try:
         for text in texts:
             check_merge_work(text)
@@ -98,12 +108,19 @@ def _parsed(texts: Sides[str]) -> Sides[Note] | None:
         return None
 
 
-def _whole(text: str, step: Resolution, options: MergeOptions) -> MergeResult:
-    """Return a result that is exactly `text`, with the warnings that any merge would give of it."""
-    return replace(merge_markdown(text, text, text, options), resolutions=(step,))
+def _whole(text: str, resolution: Resolution, options: MergeOptions) -> MergeResult:
+    """Return a clean merge result that is exactly `text`, with `resolution` as its only decision.
+
+    The result has the warnings that any merge would give for that text.
+    """
+    return replace(merge_markdown(text, text, text, options), resolutions=(resolution,))
 
 
 def _has_fields_of(longer: Frontmatter, shorter: Frontmatter, rules: Rules) -> bool:
+    """Return whether the frontmatter `longer` has every field, value and comment of `shorter`.
+
+    If either is invalid, `shorter` must be empty or have the same source text.
+    """
     if longer.error or shorter.error:
         return shorter.source in ("", longer.source)
     has_comments = set(comments_of(shorter)) <= set(comments_of(longer))
@@ -111,7 +128,10 @@ def _has_fields_of(longer: Frontmatter, shorter: Frontmatter, rules: Rules) -> b
 
 
 def _has_value(longer: Value, shorter: Value, key: str, rules: Rules) -> bool:
-    """Return whether `longer` is `shorter`, but for more keys or more members of a set."""
+    """Return whether the frontmatter value `longer` contains all of `shorter`.
+
+    A mapping may have more keys, and a set such as `tags` more members. Any value contains null.
+    """
     if isinstance(longer, dict) and isinstance(shorter, dict):
         return all(k in longer and _has_value(longer[k], v, k, rules) for k, v in shorter.items())
     if rule_of(key, rules) is FieldRule.SET and (members := set_members(shorter)) is not None:
@@ -124,28 +144,36 @@ def _has_blocks_of(longer: Note, shorter: Note) -> bool:
     long, short = Tree(tree_of(longer.root)), Tree(tree_of(shorter.root))
     # Blocks at the top still match if the longer note only put a title above them.
     titles = [node for node in long.root.children if node.level == 1]
-    homes = {short.root: [long.root]}
+    allowed_parents = {short.root: [long.root]}
     if len(titles) == 1:
-        homes[short.root] += titles
+        allowed_parents[short.root] += titles
     rest = iter(long.nodes[1:])
     for block in filter(lambda node: node.text.strip(), short.nodes[1:]):
-        parents = homes[short.parent[block]]
-        same = (one for one in rest if long.parent[one] in parents and _is_same(one, block))
+        parents = allowed_parents[short.parent[block]]
+        same = (
+            candidate
+            for candidate in rest
+            if long.parent[candidate] in parents and _is_same(candidate, block)
+        )
         if (match := next(same, None)) is None:
             return False
-        homes[block] = [match]
+        allowed_parents[block] = [match]
     return True
 
 
-def _is_same(one: TextNode, other: TextNode) -> bool:
-    """Return whether two blocks differ at most in layout."""
-    if (one.kind, one.state, one.above.split()) != (other.kind, other.state, other.above.split()):
+def _is_same(first: TextNode, second: TextNode) -> bool:
+    """Return whether two blocks are equal apart from layout, such as wrapping or the bullet."""
+    if (first.kind, first.state, first.above.split()) != (
+        second.kind,
+        second.state,
+        second.above.split(),
+    ):
         return False
-    if one.kind is BlockKind.TABLE:
-        return one.columns == other.columns and _cells(one) == _cells(other)
-    if not one.is_item:
-        return same_meaning(one.text, other.text)
-    parts = [split_block(node.text) for node in (one, other)]
+    if first.kind is BlockKind.TABLE:
+        return first.columns == second.columns and _cells(first) == _cells(second)
+    if not first.is_item:
+        return same_meaning(first.text, second.text)
+    parts = [split_block(node.text) for node in (first, second)]
     if len({(p.indent.count(">"), p.marker[:1].isdigit()) for p in parts}) > 1:
         return False
     # Without its parent, an item's indent would make it code.
@@ -161,7 +189,10 @@ def _cells(node: TextNode) -> list[str]:
 def _one_after_the_other(
     notes: Sides[Note], texts: Sides[str], options: MergeOptions
 ) -> MergeResult | None:
-    """Put both bodies below one frontmatter. Return None if they cannot both stand."""
+    """Merge two notes by putting their body below our body, under one merged frontmatter.
+
+    Return None if that leaves a conflict, or would drop a frontmatter value.
+    """
     fields = merge_frontmatter(Sides(*(note.frontmatter for note in notes)), options.field_rules)
     if fields.superseded:
         return None

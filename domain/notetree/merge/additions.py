@@ -1,8 +1,12 @@
-"""Decide which of the nodes that both sides added are one node, and which cannot both stand.
+"""Decide which nodes that both sides added are the same node, and which of them conflict.
 
-Unlike additions are all kept. Two that are equal, near copies or have one key are a pair. A pair at
-one place is merged as a node with no base, so it appears once or its versions conflict, unless that
-would break up what a side wrote. Then, and at two places, it is a dispute.
+Different additions are all kept. Two additions form a pair if they are equal, nearly equal or have
+the same key, such as a leading link or id.
+
+- A pair at one position is merged as one node with no base, so it appears once or its two versions
+  conflict.
+- If that would break up what a side wrote, or if the pair is at two positions, the nodes get a
+  `Dispute`, which later becomes a conflict.
 """
 
 from collections import Counter, defaultdict
@@ -20,7 +24,7 @@ from notetree.merge.node_roles import (
     is_filled_in_by,
     is_footer,
     is_numbered,
-    is_unfilled,
+    is_placeholder_node,
     text_and_labels,
     text_without_marker,
 )
@@ -38,28 +42,41 @@ from notetree.tree.arrange import Dispute
 from notetree.tree.matcher import SIMILAR
 from notetree.tree.node import Matching, walk
 
-# Likeness at which two additions are near copies. Short texts share words by chance: "Call the
-# dentist" and "Call the plumber" reach 0.6. A text with fewer shingles than `_SHORT` is short.
-_SHORT, _SHORT_COPY, _ITEM_COPY, _PROSE_COPY, _SAME_SPELLING = 16, 0.62, 0.5, 0.4, 0.9
-# So much of one addition within the other makes it an earlier draft of that.
+# A text with fewer shingles than this is short.
+_SHORT = 16
+# The `likeness` from which two short texts, long items or long paragraphs are near copies. Short
+# texts share words by chance: "Call the dentist" and "Call the plumber" reach 0.6.
+_SHORT_COPY, _ITEM_COPY, _PROSE_COPY = 0.62, 0.5, 0.4
+# The similarity of letters from which two short texts differ only by a typo.
+_SAME_SPELLING = 0.9
+# If this fraction of an addition is in the other side's addition, it is an earlier draft of that.
 _WITHIN = 0.8
-# Fewer words than this, such as "For example:", stand in several places for good reasons.
+# A text of only about this many words, such as "For example:", may repeat for good reasons.
 _PASSAGE = 4
-# How many of the older siblings are searched for boilerplate.
+# How many of the siblings from the base are searched for boilerplate.
 _SIBLINGS = 20
 
 _Added = list[TextNode]
-# Our node and theirs.
+# Our node and their node.
 NodePair = tuple[TextNode, TextNode]
 
 
 class Additions(NamedTuple):
+    """The result of comparing the nodes that the two sides added.
+
+    `shared` has the (our node, their node) pairs that are one node in the result. `disputes` maps
+    each node that must become a conflict to the reason.
+    """
+
     shared: list[NodePair]
     disputes: dict[TextNode, Dispute]
 
 
 def pair_additions(ours: Matching[TextNode], theirs: Matching[TextNode]) -> Additions:
-    """Return the additions that are one node on both sides, and those that are in dispute."""
+    """Find the nodes that both sides added, and the additions that conflict with each other.
+
+    `ours` and `theirs` match the base with each side.
+    """
     pairing = _Pairing(ours, theirs)
     if all(pairing.added):
         bases = dict.fromkeys(ours.old_of.get(ours.new.parent[node]) for node in pairing.added[0])
@@ -75,37 +92,48 @@ def pair_additions(ours: Matching[TextNode], theirs: Matching[TextNode]) -> Addi
 
 
 class _Pairing:
-    """What is known so far of both sides' additions to a whole note."""
+    """The state of comparing both sides' new nodes across a note, with the result in `found`."""
 
     def __init__(self, *sides: Matching[TextNode]) -> None:
         self.sides, self.found = sides, Additions([], {})
         self.added = [[n for n in side.new.nodes if n not in side.old_of] for side in sides]
         self.is_new = {*self.added[0], *self.added[1]}.__contains__
-        # The additions that are shared, in dispute, or known to belong to their own side alone.
+        # The additions that are already paired, in conflict, or known to be kept separately.
         self.decided: set[TextNode] = set()
         self.shared: set[TextNode] = set()
         self.new_text = cache(self._new_text)
 
     @cached_property
     def old_texts(self) -> set[str]:
+        """Return the text of every node of the base, in the form that `TextNode.heading` has."""
         return {node.heading for node in self.sides[0].old.nodes}
 
     def dispute(self, nodes: Iterable[TextNode], dispute: Dispute) -> None:
+        """Record that `nodes` must become a conflict, for the reason `dispute`."""
         for node in nodes:
             self.decided.add(node)
             self.found.disputes[node] = dispute
 
     def new_below(self, top: TextNode) -> list[str]:
-        """Return the texts of the new nodes below a node. A new heading can be over old ones."""
+        """Return the texts of the descendants of `top` that are not in the base, in order.
+
+        A new heading can have old blocks under it, and those blocks are left out.
+        """
         return [node.heading for node in walk(top) if node is not top and self.is_new(node)]
 
     def _new_text(self, top: TextNode) -> str:
-        """Return the text of a node, with whatever is below it and was not there before."""
-        own = (n for n in walk(top) if n is top or n.heading not in self.old_texts)
-        return "\n".join(gist(node.heading if node.is_section else node.body) for node in own)
+        """Return the text by which the addition `top` is compared, without tags and dates.
+
+        That is the text of `top`, and of each descendant whose text the base does not have.
+        """
+        nodes = (n for n in walk(top) if n is top or n.heading not in self.old_texts)
+        return "\n".join(gist(node.heading if node.is_section else node.body) for node in nodes)
 
     def dispute_what_is_doubled(self) -> None:
-        """Find one label, one id or one block that the sides added under different parents."""
+        """Mark as conflicts the labels, ids and blocks that both sides added in different places.
+
+        Keeping both additions would put the same thing into the note twice.
+        """
         ours, theirs = map(self._undecided_by_name, self.sides, self.added)
         for name in ours.keys() & theirs.keys():
             pair = ours[name], theirs[name]
@@ -113,7 +141,11 @@ class _Pairing:
                 self.dispute(pair, Dispute.ADDED_APART)
 
     def dispute_changed_keys(self) -> None:
-        """Find a key that one side gave to an old entry, and the other side to another entry."""
+        """Mark as a conflict any two different siblings to which the sides gave the same new key.
+
+        A key is what identifies an entry, such as its leading link or id. This also catches a key
+        that was edited into an existing entry.
+        """
         ours, theirs = self.sides
         for parent in (node for node in ours.new_of if node.children and node in theirs.new_of):
             families = [side.new_of[parent].children for side in self.sides]
@@ -130,7 +162,10 @@ class _Pairing:
     def _undecided_by_name(
         self, side: Matching[TextNode], added: _Added
     ) -> dict[Hashable, TextNode]:
-        """Map each label, id or text that a note should have once to the addition that has it."""
+        """Map each label, id or text that a note should have once to its node in `added`.
+
+        Additions that are already paired or in conflict are skipped.
+        """
         key_counts = Counter(key for node in side.new.nodes for key in node.keys)
         return {
             name: node
@@ -139,19 +174,28 @@ class _Pairing:
             for name in self._note_wide_names(node, key_counts)
         }
 
-    def _note_wide_names(self, node: TextNode, keys: Counter[Key]) -> Iterator[Hashable]:
-        """Yield what a whole note should have once: a node's label, its id, or its very text."""
+    def _note_wide_names(self, node: TextNode, key_counts: Counter[Key]) -> Iterator[Hashable]:
+        """Yield the things about a new node that should occur only once in a note.
+
+        Those are a footnote's or link definition's label, an id such as `D-2`, and a new text of
+        several words. `key_counts` counts the keys in the node's version of the note.
+        """
         if node.kind in DEFINITIONS:
             yield "definition", label_of(node.text)
             return
-        yield from (key for key in node.keys if key.is_note_wide and keys[key] == 1)
+        yield from (key for key in node.keys if key.is_note_wide and key_counts[key] == 1)
         is_plain = not (node.is_section or node.attribute or (node.columns and not node.is_row))
-        is_telling = len(words(node.body)) >= (_PASSAGE if len(self.old_texts) > 1 else 1)
-        if is_plain and is_telling and node.heading not in self.old_texts:
+        is_long_enough = len(words(node.body)) >= (_PASSAGE if len(self.old_texts) > 1 else 1)
+        if is_plain and is_long_enough and node.heading not in self.old_texts:
             yield node.heading
 
     def _is_part_of_two_records(self, pair: NodePair) -> bool:
-        """Say whether a repeated block is a template's text inside two different new records."""
+        """Return whether a block that both sides added may appear twice, as boilerplate.
+
+        It may if each copy is inside a new section or item, and either those start with different
+        keys or the block is only a few words or a label. Outside new parents, only code may be
+        repeated.
+        """
         tops = [self._top_of(side, node) for side, node in zip(self.sides, pair, strict=True)]
         node = pair[0]
         if tops[0] is node or tops[1] is pair[1]:
@@ -160,14 +204,14 @@ class _Pairing:
         return open_differently(tops[0].keys, tops[1].keys) or is_short or is_label(node)
 
     def _top_of(self, side: Matching[TextNode], node: TextNode) -> TextNode:
-        """Return the highest node above an addition that only its own side has."""
+        """Return the root of the subtree that only this side added and that contains `node`."""
         while self.is_new(parent := side.new.parent[node]) and parent not in self.shared:
             node = parent
         return node
 
 
 class _Siblings:
-    """The children of one parent, on our side and on theirs."""
+    """Compares the children that our side and their side added under the same parent."""
 
     def __init__(self, pairing: _Pairing, parents: NodePair) -> None:
         self._pairing, self._parents = pairing, parents
@@ -175,11 +219,14 @@ class _Siblings:
         note = parents[0]
         while note.level and note in ours.new.parent:
             note = ours.new.parent[note]
-        # With no base, the two notes are mostly one template, and all that they share is joined.
+        # With no base, both notes mostly come from one template, and what they share is kept once.
         self._has_base = note in ours.old_of and bool(ours.old_of[note].children)
 
     def shared_additions(self) -> Iterator[NodePair]:
-        """Yield the additions that are one node on both sides, and note those in dispute."""
+        """Yield (our node, their node) for each child that both sides added and that is kept once.
+
+        Additions that conflict are recorded in the pairing as a side effect.
+        """
         ours, theirs = self._by_place()
         if not (ours and theirs):
             return
@@ -193,7 +240,11 @@ class _Siblings:
         )
 
     def _by_place(self) -> list[dict[Hashable, _Added]]:
-        """Return each side's runs of new blocks and of new sections, by the child they follow."""
+        """Group the new children by where they were inserted, for our side and then for theirs.
+
+        A key is (the nearest earlier base child that both sides kept, or None; whether the nodes
+        are sections).
+        """
         sides = self._pairing.sides
         olds = [
             {side.old_of.get(child) for child in parent.children}
@@ -211,13 +262,20 @@ class _Siblings:
         return found
 
     def _at_one_place(self, left: _Added, right: _Added) -> Iterator[NodePair]:
+        """Yield the pairs of nodes to keep once, among both sides' additions at one position.
+
+        `left` are our nodes, and `right` their nodes. Nodes that can be kept neither once nor side
+        by side are recorded as a conflict.
+        """
         copies = self._copies(left, right)
         is_one_within_other = len(copies) == min(len(left), len(right))
         if not is_one_within_other:
-            frames = self._frames(copies, left, right)
-            self._pairing.decided.update(node for i, j in frames for node in (left[i], right[j]))
-            copies = [pair for pair in copies if pair not in frames]
-        pairs = [(left[i], right[j]) for i, j in (*copies, *self._pair_blanks(copies, left, right))]
+            wrappers = self._wrappers(copies, left, right)
+            self._pairing.decided.update(node for i, j in wrappers for node in (left[i], right[j]))
+            copies = [pair for pair in copies if pair not in wrappers]
+        pairs = [
+            (left[i], right[j]) for i, j in (*copies, *self._pair_placeholders(copies, left, right))
+        ]
         if self._would_break_runs(pairs, left + right, is_one_within_other):
             self._pairing.dispute(left + right, Dispute.ADDED_TOGETHER)
             return
@@ -229,42 +287,55 @@ class _Siblings:
                 self._pairing.dispute(pair, Dispute.ADDED_TOGETHER)
 
     def _at_two_places(self, left: _Added, right: _Added) -> Iterator[NodePair]:
+        """Yield the pairs to keep once, among additions at different positions under one parent.
+
+        Only a wholly new section with the same heading on both sides is kept once. Other near
+        copies may be recorded as a conflict. `left` are our nodes, and `right` their nodes.
+        """
         pairing = self._pairing
         for i, j in self._copies(left, right):
-            one, other = pair = left[i], right[j]
+            ours, theirs = pair = left[i], right[j]
             is_all_new = all(pairing.is_new(node) for top in pair for node in walk(top))
-            is_one_heading = one.is_section and one.heading == other.heading
-            if is_one_heading and is_all_new and not self._repeats(one) and self._may_share(*pair):
-                # Where a new section stands among the others matters less than having it once.
+            is_one_heading = ours.is_section and ours.heading == theirs.heading
+            if is_one_heading and is_all_new and not self._repeats(ours) and self._may_share(*pair):
+                # Having a new section only once matters more than its position among its siblings.
                 pairing.decided.update(pair)
                 yield pair
-            elif self._are_rivals_apart(one, other):
+            elif self._conflict_at_two_places(ours, theirs):
                 pairing.dispute(pair, Dispute.ADDED_APART)
 
-    def _frames(self, copies: list[Pair], left: _Added, right: _Added) -> set[Pair]:
-        """Return the equal nodes that only frame two unlike runs. Each run keeps its own.
+    def _wrappers(self, copies: list[Pair], left: _Added, right: _Added) -> set[Pair]:
+        """Return the `copies` that are only wrappers or boilerplate around different content.
 
-        ours: <div> One. </div>      theirs: <div> Two. </div>      -> two whole boxes
+        Each side keeps its own copy of those nodes. `copies` are pairs of indexes into our
+        additions `left` and their additions `right`.
+
+          ours: <div> One. </div>      theirs: <div> Two. </div>      -> two whole boxes
         """
         paired = set(copies)
 
-        def is_frame(i: int, j: int) -> bool:
+        def is_wrapper(i: int, j: int) -> bool:
+            """Return whether the equal `left[i]` and `right[j]` are mere markup or boilerplate."""
             node, count = left[i], len(words(left[i].body))
             if self._repeats(node) and self._pairing.old_texts.issuperset(
-                one.heading for top in (node, right[j]) for one in walk(top)
+                below.heading for top in (node, right[j]) for below in walk(top)
             ):
                 return True
             is_markup = not count or node.text.lstrip("> \t")[:1] in "<:{%"
             is_amid_copies = (i - 1, j - 1) in paired and (i + 1, j + 1) in paired
             return count <= _PASSAGE and is_markup and not (is_entry(node) or is_amid_copies)
 
-        return {(i, j) for i, j in copies if left[i].heading == right[j].heading and is_frame(i, j)}
+        return {
+            (i, j) for i, j in copies if left[i].heading == right[j].heading and is_wrapper(i, j)
+        }
 
     def _would_break_runs(self, pairs: list[NodePair], runs: _Added, is_within: bool) -> bool:
-        """Say whether having each pair once would fuse two runs that must each stay whole.
+        """Return whether keeping each of `pairs` once would mix insertions that must stay whole.
 
-        Entries, such as the items of a list, stand by themselves. Other blocks belong to their run,
-        and so do the lines and headings that every record has.
+        `runs` are all nodes that the sides inserted at this position. `is_within` is true if all of
+        one side's nodes are paired. List items, rows and sections are independent and can be mixed.
+        Paragraphs cannot, and nor can the lines and headings that recur in every record.
+
           ours: Monday / Rain. / Dug.      theirs: Monday / Rain. / Read.      -> conflict
         """
         pairs = [pair for pair in pairs if not field_names(pair[0])]
@@ -275,35 +346,40 @@ class _Siblings:
             return is_record and not all(self._may_share(*pair) for pair in pairs)
         return is_record or not all(is_entry(node) or field_names(node) for node in runs)
 
-    def _may_share(self, one: TextNode, other: TextNode) -> bool:
-        """Say whether a pair can be one node, with both sides' children under it."""
-        ours, theirs = map(self._pairing.new_below, (one, other))
-        if one.heading != other.heading:
+    def _may_share(self, our_node: TextNode, their_node: TextNode) -> bool:
+        """Return whether two new nodes can become one node that has the children of both."""
+        ours, theirs = map(self._pairing.new_below, (our_node, their_node))
+        if our_node.heading != their_node.heading:
             # The two texts will conflict, and each side's children must go with its own.
             return (
-                not (ours or theirs) or is_filled_in_by(one, other) or is_filled_in_by(other, one)
+                not (ours or theirs)
+                or is_filled_in_by(our_node, their_node)
+                or is_filled_in_by(their_node, our_node)
             )
         if ours == theirs or not self._has_base:
             return True
-        if self._keys_of(one):
+        if self._keys_of(our_node):
             return False
         is_within = {*ours} <= {*theirs} or {*theirs} <= {*ours}
         return is_within or not (
-            self._repeats(one) or is_numbered(one) or have_different_prose(one, other)
+            self._repeats(our_node)
+            or is_numbered(our_node)
+            or have_different_prose(our_node, their_node)
         )
 
     @cached_property
     def _keys(self) -> set[str]:
+        """Return the keys, such as links or ids, that identify exactly one child on each side."""
         ours, theirs = (unique_keys(n.keys for n in parent.children) for parent in self._parents)
         return ours & theirs
 
     def _keys_of(self, node: TextNode) -> set[str]:
-        """Return those keys of a node that identify exactly one sibling on each side."""
+        """Return the keys of `node`, such as a link or id, that are unique on both sides."""
         return {key.value for key in node.keys if key.value in self._keys}
 
     @cached_property
     def _repeated(self) -> set[str]:
-        """The texts and labels that stand more than once among one side's siblings."""
+        """Return the texts and `label:` prefixes that several of one side's siblings have."""
         counts = (
             Counter(name for node in parent.children for name in text_and_labels(node))
             for parent in self._parents
@@ -311,102 +387,145 @@ class _Siblings:
         return {name for count in counts for name in count if count[name] > 1}
 
     def _repeats(self, node: TextNode) -> bool:
+        """Return whether the text or `label:` prefix of `node` recurs among one side's siblings.
+
+        Always False for a note that has no base.
+        """
         return self._has_base and not self._repeated.isdisjoint(text_and_labels(node))
 
     @cached_property
     def _boilerplate(self) -> Shingles:
-        """The shingles that older siblings share, and that so say nothing of two new ones."""
+        """Return the words and word pairs that recur among the siblings that the base already had.
+
+        They come from a template, so they do not show that two new siblings are copies.
+        """
         older = [n for n in self._parents[0].children if not self._pairing.is_new(n)][-_SIBLINGS:]
         texts = ("\n".join(gist(n.body or n.heading) for n in walk(top)) for top in older)
         counts = Counter(shingle for text in texts for shingle in shingles(text))
         return frozenset(shingle for shingle, count in counts.items() if count > 1)
 
     def _copies(self, left: _Added, right: _Added) -> list[Pair]:
-        """Return the positions of the nodes that are the same on both sides, or nearly so."""
+        """Return (index in `left`, index in `right`) for new nodes that are equal or nearly equal.
+
+        `left` are our additions and `right` their additions. Nodes with the same key are paired
+        too.
+        """
         if not (left and right):
             return []
         text_of, names_of = self._pairing.new_text, cache(self._names)
         ours, theirs = ([shingles(text_of(node)) for node in side] for side in (left, right))
 
         def score(i: int, j: int) -> float:
-            one, other = left[i], right[j]
-            if one.traits.kind != other.traits.kind:
+            """Rate two additions: equal text is best, then a shared key, then near copies.
+
+            0 forbids the pair.
+            """
+            our_node, their_node = left[i], right[j]
+            if our_node.traits.kind != their_node.traits.kind:
                 return 0
-            if one.heading == other.heading:
-                return 0 if self._are_two_records(one, other) else 3 + likeness(ours[i], theirs[j])
-            if names_of(one) & names_of(other):
+            if our_node.heading == their_node.heading:
+                return (
+                    0
+                    if self._are_two_records(our_node, their_node)
+                    else 3 + likeness(ours[i], theirs[j])
+                )
+            if names_of(our_node) & names_of(their_node):
                 return 2 + likeness(ours[i], theirs[j])
-            own, others = ours[i] - self._boilerplate, theirs[j] - self._boilerplate
-            if self._are_near(one, other, own, others):
+            our_words, their_words = ours[i] - self._boilerplate, theirs[j] - self._boilerplate
+            if self._are_near_copies(our_node, their_node, our_words, their_words):
                 return 1 + likeness(ours[i], theirs[j])
             return 0
 
-        # A name pairs two nodes even if they have no word in common.
+        # Names are added to the shingles, so that two nodes with the same name are compared even if
+        # they have no word in common.
         named = [
-            [own | {*map(repr, names_of(node))} for node, own in zip(*side, strict=True)]
+            [text | {*map(repr, names_of(node))} for node, text in zip(*side, strict=True)]
             for side in ((left, ours), (right, theirs))
         ]
         return best_pairs(named[0], named[1], score)
 
-    def _are_two_records(self, one: TextNode, other: TextNode) -> bool:
-        """Say whether two nodes share a recurring heading, but have different bodies."""
-        if not (self._repeats(one) and one.children and other.children):
+    def _are_two_records(self, our_node: TextNode, their_node: TextNode) -> bool:
+        """Return whether two new nodes have the same recurring heading, but different content.
+
+        Two `## Meeting` sections about different things are separate records, and both are kept.
+        """
+        if not (self._repeats(our_node) and our_node.children and their_node.children):
             return False
-        if self._pairing.new_below(one) == self._pairing.new_below(other):
+        if self._pairing.new_below(our_node) == self._pairing.new_below(their_node):
             return False
         ours, theirs = (
             shingles("\n".join(map(self._pairing.new_text, node.children))) - self._boilerplate
-            for node in (one, other)
+            for node in (our_node, their_node)
         )
         return likeness(ours, theirs) < _SHORT_COPY and overlap(ours, theirs) < _WITHIN
 
     def _names(self, node: TextNode) -> set[Hashable]:
-        """Return what a node's siblings should not have as well: its text, its keys, its label."""
+        """Return the identifiers of `node`. Two new siblings that share any are the same node.
+
+        They are the node's text, its keys, its field names and its label. A section is also
+        identified by an old first child, and in a note with no base a block by its prompt, such as
+        `Mood:`.
+        """
         names: set[Hashable] = {("key", key) for key in self._keys_of(node)} | field_names(node)
         if node.heading:
             names.add(node.heading)
         if node.traits.identity and not node.keys:
             names.add(node.traits.identity)
         if node.is_section and node.children and not is_footer(first := node.children[0]):
-            # Two headings right over the same old text are two names for one section.
+            # Two new headings directly above the same old text are two titles for one section.
             names.update(id(s.old_of[first]) for s in self._pairing.sides if first in s.old_of)
         if not self._has_base and (prompt := prompt_of(split_block(node.text).words)[0]):
             names.add(("prompt", prompt))
         return names
 
-    def _are_near(self, one: TextNode, other: TextNode, ours: Shingles, theirs: Shingles) -> bool:
-        # With no base, a lone wikilink may be a template's, which a rename changed on one device.
-        may_be_renamed = not (self._has_base or one.is_item) and text_without_marker(
-            one
+    def _are_near_copies(
+        self, our_node: TextNode, their_node: TextNode, ours: Shingles, theirs: Shingles
+    ) -> bool:
+        """Return whether two new nodes are so similar that they must be versions of the same text.
+
+        `ours` and `theirs` are the two nodes' words and word pairs, without boilerplate.
+        """
+        # With no base, a leading wikilink may come from the template, and a rename may have changed
+        # it on one device.
+        may_be_renamed = not (self._has_base or our_node.is_item) and text_without_marker(
+            our_node
         ).startswith("[[")
-        if open_differently(one.keys, other.keys) and not may_be_renamed:
+        if open_differently(our_node.keys, their_node.keys) and not may_be_renamed:
             return False
-        if one.is_row and overlap(*(shingles(cells(n.body)[0]) for n in (one, other))) < 1:
+        if (
+            our_node.is_row
+            and overlap(*(shingles(cells(n.body)[0]) for n in (our_node, their_node))) < 1
+        ):
             return False
-        shorter, longer = sorted((words(self._pairing.new_text(n)) for n in (one, other)), key=len)
-        # One word is an entry by itself, and no start of another: "Milk" and "Milk chocolate".
-        is_one_word_entry = len(shorter) == 1 and is_entry(one) and self._has_base
+        shorter, longer = sorted(
+            (words(self._pairing.new_text(n)) for n in (our_node, their_node)), key=len
+        )
+        # A one-word item is complete, and no draft of a longer item: "Milk" and "Milk chocolate".
+        is_one_word_entry = len(shorter) == 1 and is_entry(our_node) and self._has_base
         if shorter and longer[: len(shorter)] == shorter and not is_one_word_entry:
             return True
         is_long = min(len(ours), len(theirs)) >= _SHORT
         if is_long and not self._has_base and overlap(ours, theirs) >= _WITHIN:
             return True
-        if one.kind in VERBATIM:
-            same_language = one.text.partition("\n")[0] == other.text.partition("\n")[0]
+        if our_node.kind in VERBATIM:
+            same_language = our_node.text.partition("\n")[0] == their_node.text.partition("\n")[0]
             return same_language and likeness(ours, theirs) >= _SHORT_COPY
         if is_long:
-            return likeness(ours, theirs) >= (_ITEM_COPY if one.is_item else _PROSE_COPY)
+            return likeness(ours, theirs) >= (_ITEM_COPY if our_node.is_item else _PROSE_COPY)
         # Links that are spelled nearly alike still lead to different things.
-        has_link = "://" in one.text or "[[" in one.text
+        has_link = "://" in our_node.text or "[[" in our_node.text
         is_typo = is_respelled(" ".join(shorter), " ".join(longer), alike=_SAME_SPELLING)
         return likeness(ours, theirs) >= _SHORT_COPY or (is_typo and not has_link)
 
-    def _pair_blanks(self, pairs: list[Pair], left: _Added, right: _Added) -> Iterator[Pair]:
-        """Between the same neighbours, pair a blank with its filling, or a text with its rewording.
+    def _pair_placeholders(self, pairs: list[Pair], left: _Added, right: _Added) -> Iterator[Pair]:
+        """Yield further index pairs, each a placeholder and the other side's text in its position.
 
-        ours: 1. Paint the fence      theirs: 1. ______      -> 1. Paint the fence
+        Only nodes of `left` (ours) and `right` (theirs) between the same two `pairs` are compared.
+        In a note with no base, a paragraph is also paired with its rewording.
+
+          ours: 1. Paint the fence      theirs: 1. ______      -> 1. Paint the fence
         """
-        # Under a parent that the base has, no template is at work: a new `- TBD` is meant.
+        # Under a parent from the base, a new `- TBD` was typed on purpose, not left by a template.
         if left[0].is_section or (self._has_base and not self._pairing.is_new(self._parents[0])):
             return
         taken = [{pair[side] for pair in pairs} for side in (0, 1)]
@@ -415,30 +534,43 @@ class _Siblings:
             ours = [k for k in range(i, i_end) if k not in taken[0]]
             theirs = [k for k in range(j, j_end) if k not in taken[1]]
             for a, b in zip(ours, theirs, strict=False):
-                one, other = left[a], right[b]
-                if (one.traits.kind, one.is_item) != (other.traits.kind, other.is_item):
+                our_node, their_node = left[a], right[b]
+                if (our_node.traits.kind, our_node.is_item) != (
+                    their_node.traits.kind,
+                    their_node.is_item,
+                ):
                     break
-                # In two copies of one note, a paragraph that is half the same is no new one.
-                is_entry = one.is_item or one.is_row
-                is_lone_paragraph = not is_entry and len(ours) == len(theirs) == 1
+                # In two copies of one note, a paragraph that is half the same is a rewording.
+                is_item_or_row = our_node.is_item or our_node.is_row
+                is_lone_paragraph = not is_item_or_row and len(ours) == len(theirs) == 1
                 is_reworded = (
                     not self._has_base
                     and is_lone_paragraph
-                    and not open_differently(one.keys, other.keys)
-                    and overlap(shingles(gist(one.body)), shingles(gist(other.body))) >= SIMILAR
+                    and not open_differently(our_node.keys, their_node.keys)
+                    and overlap(shingles(gist(our_node.body)), shingles(gist(their_node.body)))
+                    >= SIMILAR
                 )
-                if is_unfilled(one) or is_unfilled(other) or is_reworded:
+                if is_placeholder_node(our_node) or is_placeholder_node(their_node) or is_reworded:
                     yield a, b
 
-    def _are_rivals_apart(self, one: TextNode, other: TextNode) -> bool:
-        """Say whether near copies at two places under one parent cannot both stand."""
-        if self._keys_of(one) & self._keys_of(other):
+    def _conflict_at_two_places(self, our_node: TextNode, their_node: TextNode) -> bool:
+        """Return whether near copies, added at two positions under one parent, must conflict.
+
+        False means that both are kept, as short or recurring texts are.
+        """
+        if self._keys_of(our_node) & self._keys_of(their_node):
             return True
-        if self._repeats(one) and len(words(self._pairing.new_text(one))) <= _PASSAGE:
+        if self._repeats(our_node) and len(words(self._pairing.new_text(our_node))) <= _PASSAGE:
             return False
-        if one.is_section or self._names(one) & self._names(other) - {one.heading}:
-            return one.heading == other.heading or not (one.is_section or one.attribute)
-        if one.heading == other.heading and (one.is_item or one.is_row):
-            return not is_unfilled(one)
-        is_comparable = one.kind not in VERBATIM or one.heading == other.heading
-        return is_comparable and len(words(gist(one.body))) > _PASSAGE and not is_label(one)
+        if our_node.is_section or self._names(our_node) & self._names(their_node) - {
+            our_node.heading
+        }:
+            return our_node.heading == their_node.heading or not (
+                our_node.is_section or our_node.attribute
+            )
+        if our_node.heading == their_node.heading and (our_node.is_item or our_node.is_row):
+            return not is_placeholder_node(our_node)
+        is_comparable = our_node.kind not in VERBATIM or our_node.heading == their_node.heading
+        return (
+            is_comparable and len(words(gist(our_node.body))) > _PASSAGE and not is_label(our_node)
+        )

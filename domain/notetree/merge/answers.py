@@ -1,4 +1,4 @@
-"""Settle each conflict of a note as a person answers: with a side, both, or their own text."""
+"""Resolve a note's conflicts by a person's answers: ours, theirs, both, or a new text."""
 
 import re
 from collections import Counter
@@ -30,13 +30,13 @@ from notetree.threeway import (
 )
 from notetree.tree.node import OURS, SIDES, THEIRS
 
-# A line of an item, a table or a quote. Plain text right below one would be read as more of it.
+# Matches a line of a list item, a table or a quote. Plain text right below it would continue it.
 _IN_A_BLOCK = r"[-+*] |\d+[.)] |[ \t|>]"
 _BLOCK_ID = r"(?m)(?<!\S)\^[A-Za-z0-9-]+(?=[ \t]*$)"
 
 
 class OwnText(NamedTuple):
-    """What a person wrote to stand in the place of a conflict."""
+    """The text that a person wrote to replace a conflict."""
 
     text: str
 
@@ -50,9 +50,10 @@ def with_answers(
     texts: Sides[str],
     options: MergeOptions,
 ) -> list[Piece]:
-    """Settle the conflicts of a merge of `texts`, each by its answer in their order.
+    """Return `pieces`, the parts of a merge of `texts`, with each conflict replaced as answered.
 
-    A conflict stays if its answer is None, or is to keep both where the note cannot hold both.
+    `answers` has one answer for each conflict, in order. A conflict stays if its answer is None, or
+    is to keep both sides where that would break the note.
     """
     places = [k for k, piece in enumerate(pieces) if isinstance(piece, Conflict)]
     given = {k: answer for k, answer in zip(places, answers, strict=True) if answer}
@@ -63,7 +64,7 @@ def with_answers(
     if options.has_code:
         wanted = [k for k, answer in given.items() if answer is Take.BOTH and k not in refused]
         refused |= _breaking_code(pieces, {k: both[k] for k in wanted})
-    settled, steps = [*pieces], dict[int, Resolution]()
+    settled, resolutions = [*pieces], dict[int, Resolution]()
     for k, answer in given.items():
         conflict = pieces[k]
         assert isinstance(conflict, Conflict)
@@ -75,22 +76,26 @@ def with_answers(
                 options.kept(sides[answer]),
             )
         elif conflict.reason is Reason.REMOVED:
-            # The copy's side has all that the note's side has.
+            # This conflict is between a note and a conflict copy, and the copy's side includes the
+            # note's side.
             text, rule = conflict.theirs, Rule.KEPT_BOTH
         elif k in refused:
             settled[k] = refused[k]
             continue
         else:
             text, rule = both[k], Rule.KEPT_BOTH
-        settled[k], steps[k] = text, choice_resolution(conflict, rule, options.device)
-    chosen = {sides.get(one) if isinstance(one, Take) else None for one in given.values()}
+        settled[k], resolutions[k] = text, choice_resolution(conflict, rule, options.device)
+    chosen = {sides.get(item) if isinstance(item, Take) else None for item in given.values()}
     sources = [texts[side] for side in SIDES if {side, None} & chosen]
-    _close_gaps(settled, [k for k in steps if not settled[k]], sources)
-    return [one for k, piece in enumerate(settled) for one in (steps.get(k), piece) if one]
+    _close_gaps(settled, [k for k in resolutions if not settled[k]], sources)
+    return [item for k, piece in enumerate(settled) for item in (resolutions.get(k), piece) if item]
 
 
 def _fitted(text: str, conflict: Conflict) -> str:
-    """Give a person's text the blank lines that part the conflict from its neighbours."""
+    """Return the replacement `text` with at least the newlines that `conflict` had around it.
+
+    A blank `text` gives the empty string.
+    """
     if not text.strip():
         return ""
     lead, lines, trail = _margins(with_lf(text))
@@ -99,14 +104,19 @@ def _fitted(text: str, conflict: Conflict) -> str:
 
 
 def _margins(text: str) -> tuple[str, str, str]:
-    """Return the line ends before a text, the rest of it, and the line ends after it."""
+    """Split `text` into its leading newlines, its content and its trailing newlines."""
     lines = text.strip("\n")
     lead, _, trail = text.partition(lines) if lines else ("", "", text)
     return lead, lines, trail
 
 
 def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Conflict]:
-    """Return, by their places, the conflicts with both of whose sides the note would be broken."""
+    """Return the conflicts in which keeping both sides would break the note, by index in `pieces`.
+
+    `both` is the whole note with both sides of every conflict kept. Refused are conflicts in the
+    frontmatter, and conflicts that would break JSON or YAML in a fence, leave a fence open, or
+    define a label or block id twice.
+    """
     texts = {side: join_pieces(pieces, side) for side in SIDES}
     if not all(texts.values()):
         # One side has deleted the note, so both together are just the other side.
@@ -134,18 +144,23 @@ def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Confli
 
 
 def _breaking_code(pieces: Sequence[Piece], both: dict[int, str]) -> dict[int, Conflict]:
-    """Return, by their places, the conflicts whose text in `both` would break the note's code."""
+    """Return the conflicts in which keeping both sides would break embedded code, by index.
+
+    This is for notes such as MDX. `both` maps the index of each conflict to try to its text with
+    both sides kept.
+    """
     sides = [join_pieces(pieces, side) for side in SIDES]
     written = {line for text in sides for line in lines_of_code(text)}
     accepted, refused = [*pieces], {}
     batches = [[*both]] if both else []
-    # Each trial reads the whole note, so all are tried together, and halved only if that fails.
+    # Each trial reads the whole note, so all conflicts are tried together, and a batch is halved
+    # only if it fails.
     while batches:
         places = batches.pop()
         batch = {k: both[k] for k in places}
         trial = [batch.get(k, piece) for k, piece in enumerate(accepted)]
         results = {join_pieces(trial, side) for side in SIDES}
-        has_new_code = any(lines_of_code(one).keys() - written for one in results)
+        has_new_code = any(lines_of_code(result).keys() - written for result in results)
         if not (has_new_code or new_flaws(results, sides)):
             accepted = trial
         elif len(places) > 1:
@@ -157,19 +172,25 @@ def _breaking_code(pieces: Sequence[Piece], both: dict[int, str]) -> dict[int, C
 
 
 def _exclude_each_other(conflict: Conflict, doubled: Counter[str]) -> bool:
-    """Say whether keeping both sides would leave a fence open, or define a `doubled` name."""
+    """Return whether keeping both sides of `conflict` would leave a fence open or repeat a name.
+
+    `doubled` holds the labels and block ids that would be defined too often.
+    """
     if crosses_a_fence(conflict.ours) and crosses_a_fence(conflict.theirs):
         return True
     return any(doubled[name] for name in _names_defined(conflict.ours + conflict.theirs))
 
 
 def _names_defined(text: str) -> Counter[str]:
-    """Count how often a text defines each label and each block id."""
+    """Count how often `text` defines each footnote label, link label and `^block-id`."""
     return Counter([*defined_labels(text), *re.findall(_BLOCK_ID, text)])
 
 
 def _both_texts(pieces: Sequence[Piece]) -> list[str]:
-    """Return each piece's text with both sides kept. A sentence that they share stands once."""
+    """Return the text of each of `pieces`, with both sides of every conflict kept.
+
+    Where the sides are versions of one paragraph or item, a sentence that they share is kept once.
+    """
     # Imported only now, as the merge driver seldom keeps both sides.
     from notetree.merge.shared_sentences import joined_conflicts
 
@@ -178,7 +199,10 @@ def _both_texts(pieces: Sequence[Piece]) -> list[str]:
 
 
 def _both_whole(piece: Piece) -> str:
-    """Return a piece's text. In a conflict, a blank line keeps their blocks from running on."""
+    """Return the text of `piece`. For a conflict, that is our side followed by theirs.
+
+    A blank line goes between the sides where their blocks would otherwise run together.
+    """
     if not isinstance(piece, Conflict):
         return join_pieces([piece])
     ours, theirs = piece.ours, piece.theirs
@@ -191,8 +215,12 @@ def _both_whole(piece: Piece) -> str:
 
 
 def _close_gaps(pieces: list[Piece], emptied: Iterable[int], sources: Iterable[str]) -> None:
-    """Remove the extra blank lines around the places whose conflicts were answered with nothing."""
-    own = "".join(f"\0{without_envelope(text)}\0" for text in sources)
+    """Remove, in `pieces`, the doubled blank lines around conflicts that were resolved to nothing.
+
+    `emptied` are the indexes of those conflicts. Blank lines stay if one of the `sources`, the
+    texts of the chosen sides, has them too.
+    """
+    source_text = "".join(f"\0{without_envelope(text)}\0" for text in sources)
     parts = ["?" if isinstance(piece, Conflict) else join_pieces([piece]) for piece in pieces]
     for k in emptied:
         above, below = (
@@ -202,8 +230,8 @@ def _close_gaps(pieces: list[Piece], emptied: Iterable[int], sources: Iterable[s
         start, end = min(above, default=k), max(below, default=k) + 1
         gaps = ["".join(parts[n] for n in run) for run in (above, below)]
         before, after = "".join(parts[max(start - 1, 0) : start]), "".join(parts[end : end + 1])
-        # Blank lines that the side has itself, as in code, stay.
-        if (before or "\0") + "".join(gaps) + (after or "\0") in own:
+        # Blank lines that the chosen side has too, as in code, stay.
+        if (before or "\0") + "".join(gaps) + (after or "\0") in source_text:
             continue
         narrower = below if not before or (after and len(gaps[0]) > len(gaps[1])) else above
         for n in narrower:
@@ -217,19 +245,20 @@ def settle_markers(
     quoted: Container[str] = (),
     answers: Sequence[Answer] | None = None,
 ) -> MergeResult | None:
-    """Settle a text's markers by the `answers`, or else as `options.take` says.
+    """Resolve the conflict markers in `text` by `answers`, or else all as `options.take` says.
 
-    The text stays as it is unless all are settled. Return None if it has none that can be told
-    apart. `quoted` are the lines that only look like markers.
+    Unless every conflict is resolved, the result has the unchanged text and all its conflicts.
+    Return None if the text has no markers, or ambiguous markers. `quoted` are lines of the note's
+    own text that only look like markers.
     """
     pieces = read_markers(text.removeprefix(BOM), quoted)
-    conflicts = tuple(one for one in pieces if isinstance(one, Conflict))
+    conflicts = tuple(piece for piece in pieces if isinstance(piece, Conflict))
     if not (conflicts and has_unambiguous_markers(text, quoted)):
         return None
     takes = [options.take] * len(conflicts)
     settled = with_answers(pieces, answers or takes, Sides("", "", ""), options)
     if not is_clean(settled):
         return MergeResult(text, conflicts, pieces=tuple(pieces))
-    steps = tuple(one for one in settled if isinstance(one, Resolution))
+    resolutions = tuple(piece for piece in settled if isinstance(piece, Resolution))
     bom = BOM if text.startswith(BOM) else ""
-    return MergeResult(bom + join_pieces(settled), (), steps)
+    return MergeResult(bom + join_pieces(settled), (), resolutions)

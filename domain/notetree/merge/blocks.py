@@ -1,6 +1,8 @@
-"""Merge the texts of one block: by its parts, and then by its lines, cells or sentences.
+"""Merge three versions of one block: by its parts, and then by its lines, cells or sentences.
 
-Nothing finer than those is merged. Blending two edits of one would give what nobody wrote.
+The parts of a block are its indent, bullet, checkbox, words, date stamp and id. Nothing smaller
+than a line, a cell or a sentence is merged, since blending two edits of it would give text that
+nobody wrote.
 """
 
 import re
@@ -57,38 +59,56 @@ from notetree.tree.match_blocks import match_blocks
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import SIDES, walk
 
+# Merges three texts in smaller units, such as sentences. It returns None if it cannot.
 _Finer = Callable[[Sides[str]], list[Piece] | None]
 
-# With no base, a task that is only written down yields to one that was worked on.
+# The states of a task that nobody has started. If both sides added a task, any other state wins.
 _UNSTARTED = ("", "[ ]", "TODO", "LATER")
 
 
 class BlockMerger:
-    """The grain of a note's tree."""
+    """Merges the texts of a note's blocks and headings, as the `NodeMerger` for whole notes.
+
+    `has_base` is False if the base is empty, as when both sides created the note.
+    """
 
     def __init__(self, rules: Rules, *, has_base: bool) -> None:
         self._has_base = has_base
         # Text that a rule allowed to be dropped, such as the earlier of two stamps.
         self.superseded: list[str] = []
-        self._sentences = _Sentences(rules, self.superseded)
+        self._sentences = _SentenceMerger(rules, self.superseded)
 
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
+        """Merge the versions of one block or heading, and of the attribute lines above it.
+
+        `base` is None if both sides added the node.
+        """
         above = Sides(base.above if base else "", ours.above, theirs.above)
         lead = _merge_attributes(above) if any(above) else []
         return lead + self._merge_text(base, ours, theirs)
 
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
+        """Merge three runs of consecutive blocks, each taken as one text.
+
+        Single prose blocks are merged by sentences, and anything else by lines.
+        """
         kinds = {node.kind for run in runs for node in run}
         is_one_block = kinds.issubset(PROSE) and all(len(run) == 1 for run in runs)
         if is_one_block and _annotates_a_replaced_block(*(run[0] for run in runs)):
             return small_conflict(texts_of(runs), Reason.DELETED_AND_CHANGED)
         finer = self._merge_prose if is_one_block else merge_lines
-        return _settle(texts_of(runs), finer, verbatim=not kinds.isdisjoint(VERBATIM))
+        return _merge_by_rules(texts_of(runs), finer, verbatim=not kinds.isdisjoint(VERBATIM))
 
     def stands_alone(self, node: TextNode) -> bool:
+        """Return True, since any block can go next to a block that the other side inserted."""
         return True
 
     def _merge_text(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
+        """Merge the versions of one block's own text, in the way that suits the kind of block.
+
+        Table rows are merged by cells, prose by sentences, and code and other blocks by lines.
+        `base` is None if both sides added the block.
+        """
         texts = Sides(base.text if base else "", ours.text, theirs.text)
         if is_trivial_merge(*texts):
             return trivial_merge_pieces(texts)
@@ -109,15 +129,19 @@ class BlockMerger:
             return self._merge_prose(texts)
         elif len(kinds) == 1 and ours.kind in VERBATIM:
             by_lines = partial(_merge_code, ours.kind)
-            pieces = _settle(texts, by_lines if base else None, verbatim=True)
+            pieces = _merge_by_rules(texts, by_lines if base else None, verbatim=True)
             is_broken = any(breaks_data(join_pieces(pieces, side), *texts[1:]) for side in SIDES)
             return small_conflict(texts, Reason.BROKEN_RULE) if is_broken else pieces
-        return _settle(
+        return _merge_by_rules(
             texts, merge_lines if base else None, verbatim=not kinds.isdisjoint(VERBATIM)
         )
 
     def _merge_prose(self, texts: Sides[str]) -> list[Piece]:
-        """Merge a block by its parts. A state, a stamp and an id change apart from the words."""
+        """Merge three versions of a paragraph, a list item or a quote, part by part.
+
+        The indent, bullet, checkbox, date stamp and block id are merged separately from the words.
+        So one side can tick a task while the other side tags it.
+        """
         versions = Sides(*map(split_block, texts))
         indents, markers, states, wordings, stamps, ids = (
             Sides(*part) for part in zip(*versions, strict=True)
@@ -129,49 +153,58 @@ class BlockMerger:
             if task_words(versions.ours) == task_words(versions.theirs):
                 unstarted = [state for state in states[1:] if state.strip() in _UNSTARTED]
                 states = states._replace(base=min(unstarted, key=len, default=""))
-        elif any(finishes_another_task(versions.base, *two) for two in permutations(versions[1:])):
-            own = (
+        elif any(
+            finishes_another_task(versions.base, *sides) for sides in permutations(versions[1:])
+        ):
+            side_texts = (
                 versions[side]._replace(block_id=_merged_or_own(ids, side)).text for side in SIDES
             )
-            return small_conflict(Sides(texts.base, *own))
+            return small_conflict(Sides(texts.base, *side_texts))
         if not (is_trivial_merge(*indents) and is_trivial_merge(*markers)) or _strands_lines(
             versions
         ):
             return small_conflict(texts)
-        steps: list[Piece] = []
+        resolutions: list[Piece] = []
         if stamps.ours and stamps.theirs and not is_trivial_merge(*stamps):
             self.superseded += stamps
             later = max(stamps[1:], key=lambda stamp: stamp.strip()[1:])
             stamps = Sides(later, later, later)
-            steps.append(Resolution(Rule.LATER_INSTANT))
+            resolutions.append(Resolution(Rule.LATER_INSTANT))
         states = Sides(*(state and state.rstrip() + " " for state in states))
-        # A stamp belongs to the state that it was written with.
+        # A date stamp belongs to the state that it was written with, so they are merged together.
         progress = Sides(*zip(states, stamps, strict=True))
         if states.ours == states.theirs:
             progress = progress._replace(base=(states.ours, stamps.base))
-        words = _settle(wordings, self._merge_sentences, verbatim=False)
+        words = _merge_by_rules(wordings, self._merge_sentences, verbatim=False)
 
-        def with_disputes_for(side: int) -> str:
+        def resolved_for(side: int) -> str:
+            """Return the merged block, with the version of `side` for each conflicting part."""
             (state, stamp), block_id = _merged_or_own(progress, side), _merged_or_own(ids, side)
             indent, marker = changed(*indents), changed(*markers)
             return BlockParts(indent, marker, state, join_pieces(words, side), stamp, block_id).text
 
-        ours, theirs = map(with_disputes_for, SIDES)
+        ours, theirs = map(resolved_for, SIDES)
         if ours != theirs:
             return conflict_in_lines(Sides(texts.base, ours, theirs))
-        steps += [piece for piece in words if isinstance(piece, Resolution)]
-        return [*(steps or [Resolution(Rule.SEPARATE_PARTS)]), ours]
+        resolutions += [piece for piece in words if isinstance(piece, Resolution)]
+        return [*(resolutions or [Resolution(Rule.SEPARATE_PARTS)]), ours]
 
     def _merge_sentences(self, texts: Sides[str]) -> list[Piece] | None:
+        """Merge three versions of a block's words sentence by sentence.
+
+        If any sentence conflicts, the result is one conflict whose two sides both include the edits
+        that did merge. Return None if merging by sentences is not safe for these texts.
+        """
         wrapped = any(map(is_wrapped, [texts.base] if texts.base else texts))
         if not texts.base and (wrapped or (self._has_base and _differ_in_words(texts))):
             return None
         cut = partial(sentence_tree, wrapped=wrapped, by_lines=not texts.base)
         roots = Sides(*map(cut, texts))
-        decisions, has_moves = _decide_by(roots, self._sentences)
-        if all(is_clean(one.pieces) for one in decisions):
+        decisions, has_moves = _merge_inside_block(roots, self._sentences)
+        if all(is_clean(decision.pieces) for decision in decisions):
             return join_decisions(decisions, _last_nodes(roots))
-        # A sentence that one side moved could stand twice, if the other's edit of it is taken.
+        # A sentence that one side moved could appear twice, if a person chose the other side's edit
+        # of it.
         if has_moves:
             return None
         ours, theirs = (
@@ -181,11 +214,21 @@ class BlockMerger:
         return [Conflict(Reason.BOTH_CHANGED, texts.base, ours, theirs)]
 
 
-class _Sentences:
+class _SentenceMerger:
+    """Merges the texts of the sentences and lines inside one prose block, as a `NodeMerger`.
+
+    Text that a rule replaces, such as an old value of a field, is appended to `superseded`.
+    """
+
     def __init__(self, rules: Rules, superseded: list[str]) -> None:
         self._rules, self._superseded = rules, superseded
 
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
+        """Merge the versions of one sentence. `base` is None if both sides added it.
+
+        Hashtags merge as a set, and a `key:: value` field by its rule. Other double edits conflict,
+        unless one changes only layout or links.
+        """
         texts = Sides(base.text if base else "", ours.text, theirs.text)
         if is_trivial_merge(*texts):
             return trivial_merge_pieces(texts)
@@ -197,38 +240,50 @@ class _Sentences:
         elif ours.attribute or theirs.attribute:
             found = merge_inline_field(lines, self._rules)
         else:
-            return _settle(texts, None, verbatim=False)
+            return _merge_by_rules(texts, None, verbatim=False)
         if not found:
             return small_conflict(texts)
         self._superseded += texts
         return [Resolution(found[1]), found[0].removesuffix("\n")]
 
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
-        return _settle(texts_of(runs), None, verbatim=False)
+        """Merge three runs of consecutive sentences, each taken as one indivisible text."""
+        return _merge_by_rules(texts_of(runs), None, verbatim=False)
 
     def stands_alone(self, node: TextNode) -> bool:
+        """Return whether a sentence has a line to itself, so it can go next to any insertion."""
         return "\n" in node.gap_after and (
             "\n" in node.gap_before or node.previous is None or not node.previous.text
         )
 
 
-class _CodeLines:
+class _CodeLineMerger:
+    """Merges the texts of the lines inside one code, math or HTML block, as a `NodeMerger`."""
+
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
-        return _settle(
+        """Merge the versions of one line of code.
+
+        Two different edits conflict, except in trailing space.
+        """
+        return _merge_by_rules(
             Sides(base.text if base else "", ours.text, theirs.text), None, verbatim=True
         )
 
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
-        return _settle(texts_of(runs), None, verbatim=True)
+        """Merge three runs of consecutive lines of code, each taken as one indivisible text."""
+        return _merge_by_rules(texts_of(runs), None, verbatim=True)
 
     def stands_alone(self, node: TextNode) -> bool:
+        """Return False, since lines of code that both sides insert at one position conflict."""
         return False
 
 
 def _annotates_a_replaced_block(base: TextNode, ours: TextNode, theirs: TextNode) -> bool:
-    """Say whether one side gave a block a state or an attribute, and the other replaced it.
+    """Return whether one side only ticked or annotated a block, and the other replaced its words.
 
-    base: Call the dentist      ours: Call the dentist ^a1      theirs: Call the plumber
+    The tick, id or attribute would then land on text that it was not meant for:
+
+      base: Call the dentist      ours: Call the dentist ^a1      theirs: Call the plumber
     """
     return any(
         annotated.heading == base.heading
@@ -239,25 +294,26 @@ def _annotates_a_replaced_block(base: TextNode, ours: TextNode, theirs: TextNode
 
 
 def _without_layout(node: TextNode) -> str:
-    """Its text, with any state and attributes, but no bullet or white space."""
+    """Return a block's text with its checkbox and attributes, but without bullet or white space."""
     return "".join(split_block(node.text)._replace(indent="", marker="").text.split())
 
 
 def _strands_lines(versions: Sides[BlockParts]) -> bool:
-    """Say whether one side made a paragraph an item or a quote, and the other added lines to it.
+    """Return whether one side changed a block's bullet or quoting, and the other added lines.
 
-    Those lines lack the new indent, and would only run on from the other side's last line.
+    Only gaining or losing a bullet or a quote sign counts. The added lines would lack the new
+    indent, and would run on from the line above them.
     """
     base = versions.base
     return bool(base.words) and any(
-        (bool(one.marker), ">" in one.indent) != (bool(base.marker), ">" in base.indent)
+        (bool(side.marker), ">" in side.indent) != (bool(base.marker), ">" in base.indent)
         and other.words.count("\n") > base.words.count("\n")
-        for one, other in permutations(versions[1:])
+        for side, other in permutations(versions[1:])
     )
 
 
 def _differ_in_words(texts: Sides[str]) -> bool:
-    """Say whether the sides differ in more than attributes, fields and hashtags."""
+    """Return whether ours and theirs differ in more than attributes, fields and hashtags."""
     ours, theirs = (
         [
             re.sub(HASHTAG, "", line).split()
@@ -270,12 +326,16 @@ def _differ_in_words(texts: Sides[str]) -> bool:
 
 
 def _merged_or_own(versions: Sides[T], side: int) -> T:
-    """Return the merged version of one part of a block, or if it is in dispute, that side's."""
+    """Return the merged value of `versions`, or the value of `side` if the two sides conflict."""
     return changed(*versions) if is_trivial_merge(*versions) else versions[side]
 
 
 def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[Piece] | None:
-    """If both added it from a template and only one filled it in, that one."""
+    """Merge two added blocks if one is a template's placeholder and the other fills it in.
+
+    The filled-in text is the result, and the placeholder's text is appended to `superseded`. Return
+    None for any other two blocks.
+    """
     for blank, filled in ((ours, theirs), (theirs, ours)):
         if is_filled_in_by(blank, filled) and blank.state in (*_UNSTARTED, filled.state):
             superseded.append(blank.text)
@@ -283,8 +343,13 @@ def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[
     return None
 
 
-def _settle(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) -> list[Piece]:
-    """Combine three versions of one text, by the first rule that fits."""
+def _merge_by_rules(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) -> list[Piece]:
+    """Merge three versions of a text by the first rule that fits, or else return a conflict.
+
+    The rules, in order: only one change was made; one side changed only layout; the sides differ
+    only in layout; `finer` merges smaller units cleanly; one side changed only links. `verbatim` is
+    true for code, in which indents and line breaks are content.
+    """
     if is_trivial_merge(*texts):
         return trivial_merge_pieces(texts)
     if not (texts.ours and texts.theirs):
@@ -303,14 +368,18 @@ def _settle(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) -> list[
 
 
 def _merge_code(kind: BlockKind, texts: Sides[str]) -> list[Piece]:
+    """Merge three versions of a code, math or HTML block line by line."""
     roots = Sides(*(line_tree(text, kind) for text in texts))
-    return join_decisions(_decide_by(roots, _CodeLines())[0], _last_nodes(roots))
+    return join_decisions(_merge_inside_block(roots, _CodeLineMerger())[0], _last_nodes(roots))
 
 
-def _decide_by(roots: Sides[TextNode], grain: NodeMerger) -> tuple[list[TextDecision], bool]:
-    """Decide on the lines or sentences of a block as on a note's blocks. Also say if any moved.
+def _merge_inside_block(
+    roots: Sides[TextNode], merger: NodeMerger
+) -> tuple[list[TextDecision], bool]:
+    """Merge three trees of a block's lines or sentences, with the steps that merge a note's blocks.
 
-    They mean what they do by their place, so a move counts as a deletion and an addition.
+    Return the decisions, and whether a side moved any node. The meaning of a line or a sentence
+    depends on its position, so a move is merged as a deletion and an addition.
     """
     ours, theirs = (match_blocks(roots.base, root, gist) for root in roots[1:])
     moved = [(side, node) for side in (ours, theirs) for node in moved_nodes(side)]
@@ -318,31 +387,42 @@ def _decide_by(roots: Sides[TextNode], grain: NodeMerger) -> tuple[list[TextDeci
         del side.new_of[side.old_of.pop(node)]
     shared, disputes = pair_additions(ours, theirs)
     # A line of code may repeat for good reasons.
-    disputes = {} if isinstance(grain, _CodeLines) else disputes
+    disputes = {} if isinstance(merger, _CodeLineMerger) else disputes
     slots = arrange(ours, theirs, shared=shared, disputes=disputes, rank=_rank_in_block)
-    return list(decide(slots, grain)), bool(moved)
+    return list(decide(slots, merger)), bool(moved)
 
 
 def _decided_for(side: int, decisions: list[TextDecision]) -> Iterator[TextDecision]:
-    """Yield the decisions, with only one side's text in the place of each conflict."""
-    for one in decisions:
-        own = Sides[Run](*(run if k == side else () for k, run in enumerate(one.runs)))
-        yield one if is_clean(one.pieces) else TextDecision([join_pieces(one.pieces, side)], own)
+    """Yield `decisions` with every conflict resolved in favour of `side`."""
+    for decision in decisions:
+        runs = Sides[Run](*(run if k == side else () for k, run in enumerate(decision.runs)))
+        yield (
+            decision
+            if is_clean(decision.pieces)
+            else TextDecision([join_pieces(decision.pieces, side)], runs)
+        )
 
 
 def _last_nodes(roots: Sides[TextNode]) -> Sides[TextNode]:
+    """Return the last node in document order of each of the three trees."""
     return Sides(*([*walk(root)][-1] for root in roots))
 
 
 def _rank_in_block(node: TextNode) -> int:
-    """At one place: more of the line, then its attributes, then new lines, then the block's id."""
+    """Return the priority of a sentence or line at one insertion point. Highest goes first.
+
+    The order is: text that continues the line, attributes, new lines, and last the block's id.
+    """
     if node.attribute:
         return 0 if node.attribute == "^id" else 2
     return 1 if "\n" in node.gap_before else 3
 
 
 def _merge_attributes(texts: Sides[str]) -> list[Piece]:
-    """The lines above a block, each with the blank ones after it. A key has one value."""
+    """Merge the attribute lines above a block key by key. Two different values for a key conflict.
+
+    Each attribute keeps the blank lines that follow it.
+    """
     if is_trivial_merge(*texts):
         return trivial_merge_pieces(texts)
     records = Sides[dict[str, str]]({}, {}, {})
@@ -358,16 +438,17 @@ def _merge_attributes(texts: Sides[str]) -> list[Piece]:
 
 
 def _merge_rows(texts: Sides[str], *, may_fill: bool) -> list[Piece]:
-    """Merge a row, or a header with its line of dashes, cell by cell.
+    """Merge a table row, or a header with its line of dashes, cell by cell.
 
-    With no base, an empty cell yields to a filled one only if `may_fill` is true.
+    `may_fill` matters for a row with no base. If it is true, one side's text may fill the other
+    side's empty cell. If it is false, rows that differ in more than layout conflict.
     """
     rows = [cells(text) for text in texts]
     rows[0] = rows[0] if texts.base else [""] * len(rows[1])
     differ_in_words = not differ_only_in_layout(texts.ours, texts.theirs, verbatim=False)
     if len({len(row) for row in rows}) > 1 or (differ_in_words and not may_fill):
         return small_conflict(texts)
-    if any(finishes_another_row(rows[0], *two) for two in permutations(rows[1:])):
+    if any(finishes_another_row(rows[0], *sides) for sides in permutations(rows[1:])):
         return small_conflict(texts)
     merged = [(cell, _merge_cell(Sides(*cell))) for cell in zip(*rows, strict=True)]
     ours, theirs = (
@@ -379,24 +460,30 @@ def _merge_rows(texts: Sides[str], *, may_fill: bool) -> list[Piece]:
 
 
 def _merge_cell(texts: Sides[str]) -> str | None:
-    """Its words are merged, and then padded to the width that the sides gave the column."""
+    """Merge three versions of a table cell, or return None if they conflict.
+
+    The content is merged first, and then padded to the width that the sides gave the column.
+    """
     if is_trivial_merge(*texts):
         return changed(*texts)
     contents = Sides(*(text.strip(" ") for text in texts))
     widest = max(texts[1:], key=lambda text: (len(text), text))
+    # In the line of dashes below a header, only the colons that set the alignment matter.
     if all("-" in content and not content.strip(":-") for content in contents[1:]):
         colons = Sides(*((content[:1] == ":", content[-1:] == ":") for content in contents))
         fitting = (
-            text for text, own in zip(texts[1:], colons[1:], strict=True) if own == changed(*colons)
+            text
+            for text, value in zip(texts[1:], colons[1:], strict=True)
+            if value == changed(*colons)
         )
         return max(fitting, key=len) if is_trivial_merge(*colons) else None
-    pieces = _settle(contents, None, verbatim=False)
+    pieces = _merge_by_rules(contents, None, verbatim=False)
     if not is_clean(pieces):
         return None
     content = join_pieces(pieces)
-    # A side that only changed the padding knows best what it should be.
+    # If a side changed only the padding, its padding is the model for the result.
     padders = [
-        text for text, own in zip(texts[1:], contents[1:], strict=True) if own == contents.base
+        text for text, value in zip(texts[1:], contents[1:], strict=True) if value == contents.base
     ]
     model = max(padders, key=len, default=widest)
     lead, tail = len(model) - len(model.lstrip(" ")), len(model) - len(model.rstrip(" "))

@@ -1,7 +1,7 @@
-"""Check a result against its three inputs, knowing nothing of how it was made.
+"""Check a merge's result against its three inputs, independently of how the result was made.
 
-It uses no matching. Words and lines are counted, and a block is known by its exact text, if that
-stands once in its note.
+The check does not use the matcher, so that it can catch the matcher's mistakes. It counts words and
+lines, and recognises a block by its exact text if that text occurs once in its note.
 """
 
 from collections import Counter
@@ -25,13 +25,18 @@ from notetree.text.words import best_pairs, likeness, shingles, words
 from notetree.threeway import Piece, Sides, changed, is_clean, is_trivial_merge, join_pieces
 from notetree.tree.node import SIDE_AND_OTHER, SIDES, walk
 
-# Likeness at which a new block is a vanished one, edited; and below which it surely is not.
+# From a `likeness` of _SAME_BLOCK, a new block is an edit of a vanished block. A vanished block was
+# surely deleted if the new blocks have no more than the fraction _UNRELATED of its shingles.
 _SAME_BLOCK, _UNRELATED = 0.6, 0.2
 
 
 class MergeCheck:
-    """The `trees` were made with the `unread` sections left whole. If the notes have folds,
-    `unfolded` gives the whole text of a block."""
+    """Checks candidate results of merging `notes` for lost, doubled, revived or misplaced text.
+
+    `trees` are the notes' trees of blocks, in which the sections with a text in `unread` were not
+    split into blocks. If unchanged text in the notes was replaced by placeholder lines, `unfolded`
+    restores it.
+    """
 
     def __init__(
         self,
@@ -48,25 +53,36 @@ class MergeCheck:
         ours, theirs = (Counter(words(text)) for text in texts[1:])
         ours_removed, ours_added = _word_edits(texts.base, texts.ours)
         theirs_removed, theirs_added = _word_edits(texts.base, texts.theirs)
-        # The result is each side, less at most what the other removed, plus at most what it added.
+        # The result must have each side's words, minus at most what the other side removed, plus at
+        # most what the other side added.
         self._least = (ours - theirs_removed) | (theirs - ours_removed)
         self._most = (ours + theirs_added) & (theirs + ours_added)
 
     def excuse(self, superseded: str) -> None:
-        """Allow for text that a rule dropped, such as the earlier of two stamps."""
+        """Let the words of `superseded` be lost or repeated without failing the check.
+
+        This is for text that a merge rule replaced on purpose, such as the earlier of two date
+        stamps.
+        """
         self._excused.update(words(superseded))
 
     def fault(self, pieces: list[Piece]) -> str | None:
-        """What is wrong with a result, if anything is."""
+        """Describe the first fault in the merge result `pieces`, or return None if it passes."""
         ours, theirs = (join_pieces(pieces, side) for side in SIDES)
-        faults = self._of_clean(ours) if is_clean(pieces) else self._of_conflicted(ours, theirs)
+        faults = (
+            self._faults_of_clean(ours)
+            if is_clean(pieces)
+            else self._faults_of_conflicted(ours, theirs)
+        )
         return next(faults, None)
 
     def _read(self, text: str) -> Inventory:
+        """Parse a candidate result, and return the counts of its blocks, lines and keys."""
         note = parse_note(text)
         return Inventory(note, tree_of(note.root, self._unread))
 
-    def _of_clean(self, text: str) -> Iterator[str]:
+    def _faults_of_clean(self, text: str) -> Iterator[str]:
+        """Yield a description of each fault in `text`, a merge result that has no conflicts."""
         merged, (_, ours, theirs) = self._read(text), self._inputs
         counts = Counter(words(without_list_syntax(text)))
         if (self._least - counts).keys() - self._excused:
@@ -81,7 +97,7 @@ class MergeCheck:
             yield "deleted text would be back"
         if (counts - self._most).keys() - self._excused:
             yield "it would hold words that neither side put there"
-        frontmatters = Sides(*(one.note.frontmatter for one in self._inputs))
+        frontmatters = Sides(*(version.note.frontmatter for version in self._inputs))
         if has_misplaced_value(frontmatters, merged.note.frontmatter, self._rules):
             yield "its frontmatter would be invalid, or have a value where neither side put it"
         if self._breaks_a_block(merged):
@@ -97,20 +113,24 @@ class MergeCheck:
             yield "a task that nobody finished would be ticked"
         if self._breaks_data(merged):
             yield "the data in a fence would no longer parse, or be valid"
-        yield from self._of_edited_blocks(merged)
+        yield from self._faults_of_double_edits(merged)
 
-    def _of_conflicted(self, *resolved: str) -> Iterator[str]:
-        """Conflicts are whole: taking one side in all of them loses and doubles nothing."""
+    def _faults_of_conflicted(self, *resolved: str) -> Iterator[str]:
+        """Yield a description of each fault in a merge result that has conflicts.
+
+        `resolved` are the texts that choosing ours, and choosing theirs, in every conflict gives.
+        Neither may lose or double text, or leave data invalid.
+        """
         counts = Counter(words(without_list_syntax("\n".join(resolved))))
         if (self._least - counts).keys() - self._excused:
             yield "it would lose words"
-        base, ours, theirs = (one.lines for one in self._inputs)
+        base, ours, theirs = (version.lines for version in self._inputs)
         kept = (ours & theirs) & (ours + theirs - base)
         passages = Counter({line: 2 for line in kept if line.count(" ") >= DISTINCT_WORDS})
         for text in resolved:
             taken = self._read(text)
             lost = kept - taken.lines
-            # One side's layout may have given a kept line's words other breaks.
+            # One side may have rewrapped a kept line, so its words are counted as well.
             if lost and Counter(words("\n".join(kept.elements()))) - Counter(words(text)):
                 yield "choosing a side would lose text"
             # A changelog's entry that is kept out of a release repeats the headings above it.
@@ -118,14 +138,17 @@ class MergeCheck:
                 taken.lines & passages, ours, theirs
             ):
                 yield "choosing a side would double text"
-            yield from self._of_blocks_edited_once(taken)
+            yield from self._faults_of_single_edits(taken)
             if self._breaks_data(taken):
                 yield "choosing a side would leave data in a fence that does not parse"
             if taken.note.frontmatter.error and not self._has_invalid_side:
                 yield "choosing a side would leave its frontmatter invalid"
 
-    def _of_blocks_edited_once(self, taken: Inventory) -> Iterator[str]:
-        """Of a block that one side kept and the other edited, just one version must be there."""
+    def _faults_of_single_edits(self, taken: Inventory) -> Iterator[str]:
+        """Yield a fault for each block that only one side edited, unless `taken` has it once.
+
+        `taken` is the result with the same side chosen in every conflict.
+        """
         for was, now in self._edited_once:
             if taken.counts[was] and taken.counts[now]:
                 yield "choosing a side would double edited text"
@@ -134,13 +157,14 @@ class MergeCheck:
 
     @cached_property
     def _edited_once(self) -> list[tuple[str, str]]:
+        """Return (old name, new name) for each prose block that just one side edited."""
         base, found = self._inputs.base, []
         for side, other in ((self._inputs[k] for k in pair) for pair in SIDE_AND_OTHER):
             old = {
-                name: shingles(gist(one.node.body))
-                for name, one in base.unique.items()
-                if one.node
-                and one.node.kind in PROSE
+                name: shingles(gist(occurrence.node.body))
+                for name, occurrence in base.unique.items()
+                if occurrence.node
+                and occurrence.node.kind in PROSE
                 and name in other.unique
                 and not side.counts[name]
             }
@@ -151,10 +175,14 @@ class MergeCheck:
 
     @cached_property
     def _has_invalid_side(self) -> bool:
-        return any(one.note.frontmatter.error for one in self._inputs[1:])
+        """Return whether our note or their note already has invalid frontmatter."""
+        return any(side.note.frontmatter.error for side in self._inputs[1:])
 
     def _doubles(self, merged: Inventory, *, but_headings: bool = False) -> bool:
-        """Say whether something stands more often than on either side, or went to two places."""
+        """Return whether `merged` repeats a block, line, sentence or key more than its inputs do.
+
+        With `but_headings`, repeated headings are ignored.
+        """
         base, ours, theirs = self._inputs
         headings = [node for node in walk(merged.root) if node.is_section and but_headings]
         lines = merged.lines - Counter(node.text.strip() for node in headings)
@@ -171,7 +199,7 @@ class MergeCheck:
         )
 
     def _breaks_a_run(self, merged: Inventory) -> bool:
-        """Say whether lines that a side inserted in one piece no longer stand in one piece."""
+        """Return whether `merged` has broken up consecutive lines that a side inserted."""
         base = self._inputs.base
         if not base.outline:
             return False
@@ -183,7 +211,7 @@ class MergeCheck:
         )
 
     def _revives(self, merged: Inventory) -> bool:
-        """Whether a line of the body or a sentence is there, though one side removed it."""
+        """Return whether `merged` has a sentence or a line of the body that one side deleted."""
         fields = worded_lines(self._inputs.base.note.frontmatter.text)
         for counts_of in (attrgetter("lines"), attrgetter("sentences")):
             base, ours, theirs = map(counts_of, self._inputs)
@@ -196,7 +224,11 @@ class MergeCheck:
         return False
 
     def _breaks_a_block(self, merged: Inventory) -> bool:
-        """Whether a block is gone though both sides have it, or its line is no block any more."""
+        """Return whether `merged` lacks a block that both sides have, or parses a block wrongly.
+
+        The second case is a new item or row whose line is there, but has become part of another
+        block.
+        """
         base, ours, theirs = self._inputs
         for name, (_, _, node) in (ours.unique | theirs.unique).items():
             if node and node.kind is not BlockKind.BLANK and name not in merged.counts:
@@ -204,61 +236,73 @@ class MergeCheck:
                 is_kept = is_kept and not self._excused.issuperset(words(node.body or node.heading))
                 line = without_list_syntax(node.text).strip(" \t\n>")
                 # An item that is indented too far for its parent reads as code or as more text.
-                is_new_item = node.is_item and sum(one.lines[line] for one in self._inputs) == 1
-                # A row of the base is none any more if a side removed the table above it.
+                is_new_item = (
+                    node.is_item and sum(version.lines[line] for version in self._inputs) == 1
+                )
+                # Only new rows count, since an old row stops being a row if a side removed its
+                # table's header.
                 is_new_row = node.is_row and name not in base.counts
                 if is_kept or ((is_new_row or is_new_item) and line in merged.lines):
                     return True
         return False
 
     def _misplaces(self, merged: Inventory) -> bool:
-        """Whether a block or an attribute has a parent that no side gave it."""
+        """Return whether a block or an attribute in `merged` has a parent that no side gave it."""
         base, ours, theirs = self._inputs
-        new_homes = [_new_homes(side, base, merged) for side in (theirs, ours)]
+        new_parents = [_new_parents(side, base, merged) for side in (theirs, ours)]
         for name, (parent, _, _) in merged.unique.items():
-            was, *versions = (one.unique.get(name) for one in self._inputs)
+            was, *versions = (note.unique.get(name) for note in self._inputs)
             chosen = {version.parent for version in versions if version}
-            if not chosen or any(one.counts[name] > 1 for one in self._inputs):
+            if not chosen or any(note.counts[name] > 1 for note in self._inputs):
                 continue
             if was and all(versions):
                 chosen = chosen - {was.parent} or chosen
             elif not was and not all(versions):
-                # It may be one side's rewording of a block, which followed the other side's move.
-                chosen |= new_homes[0] if versions[0] else new_homes[1]
+                # The block may be one side's rewording of a block that the other side moved.
+                chosen |= new_parents[0] if versions[0] else new_parents[1]
             is_reworded = parent not in base.counts and not chosen <= merged.counts.keys()
             if not (parent in chosen or is_reworded or self._is_title(parent)):
                 return True
         return False
 
     def _is_title(self, name: str) -> bool:
-        """Whether it is a heading that a side put above the whole note."""
-        tops = (one.note.sections for one in self._inputs[1:])
+        """Return whether `name` names a new heading that a side put above the whole note."""
+        tops = (side.note.sections for side in self._inputs[1:])
         is_top = any(len(top) == 1 and f"section {top[0].heading}" == name for top in tops)
         return is_top and name not in self._inputs.base.counts
 
     def _has_wrong_state(self, name: str, merged: Inventory) -> bool:
-        versions = [one.unique.get(name) for one in self._inputs]
+        """Return whether the task called `name` has a wrongly merged checkbox in `merged`.
+
+        The checkbox must be that of the side that changed it, and two different changes cannot be
+        merged. Return False unless each input has the block exactly once.
+        """
+        versions = [note.unique.get(name) for note in self._inputs]
         states = [version.state for version in versions if version]
         return len(states) == 3 and not (
             is_trivial_merge(*states) and merged.unique[name].state == changed(*states)
         )
 
     def _breaks_data(self, merged: Inventory) -> bool:
-        """Say whether a fence that neither side wrote as it is has data which does not parse."""
+        """Return whether `merged` has a fence of JSON or YAML that the merge has made invalid."""
         sides = self._inputs[1:]
         names = (n for n in merged.counts if n.startswith(BlockKind.CODE))
         if all(any(name in side.counts for side in sides) for name in names):
             return False
-        return breaks_data(*(self._unfolded(one.note.text) for one in (merged, *sides)))
+        return breaks_data(*(self._unfolded(version.note.text) for version in (merged, *sides)))
 
-    def _of_edited_blocks(self, merged: Inventory) -> Iterator[str]:
-        """Follow the blocks that neither side kept as they were, by their likeness to new ones."""
+    def _faults_of_double_edits(self, merged: Inventory) -> Iterator[str]:
+        """Yield the faults of `merged` that concern base blocks which both sides edited or deleted.
+
+        A fault is that a block is kept though one side deleted it, or that both sides' edits of it
+        are kept. Edits are recognised by similarity.
+        """
         base, ours, theirs = self._inputs
         gone = [
-            shingles(gist(one.node.body))
-            for name, one in base.unique.items()
-            if one.node
-            and one.node.kind in PROSE
+            shingles(gist(occurrence.node.body))
+            for name, occurrence in base.unique.items()
+            if occurrence.node
+            and occurrence.node.kind in PROSE
             and not (ours.counts[name] or theirs.counts[name])
         ]
         (in_ours, near_ours), (in_theirs, near_theirs) = (
@@ -269,24 +313,27 @@ class MergeCheck:
                 if merged.counts[name] and k not in near and not other.counts[name]:
                     yield "text that one side deleted would be back, edited"
         for k in in_ours.keys() & in_theirs.keys():
-            one, another = in_ours[k], in_theirs[k]
-            are_apart = not (theirs.counts[one] or ours.counts[another])
-            if are_apart and merged.counts[one] and merged.counts[another]:
+            our_edit, their_edit = in_ours[k], in_theirs[k]
+            are_apart = not (theirs.counts[our_edit] or ours.counts[their_edit])
+            if are_apart and merged.counts[our_edit] and merged.counts[their_edit]:
                 yield "two versions of one passage would stand in it"
 
 
 def _inserted_runs(base: Inventory, side: Inventory, other: Inventory) -> Iterator[list[str]]:
-    """Yield each run of lines that a side inserted between two old ones, if it has several.
+    """Yield each run of two or more consecutive lines that `side` inserted into `base`.
 
-    A run ends where its parent does, and at a line that was moved or that both sides added.
+    A run ends where its parent ends, and at a line that was moved or that the `other` side added
+    too.
     """
-    old, own, others = (Counter(line for line, _ in one.outline) for one in (base, side, other))
-    for hunk in hunks(*([line for line, _ in one.outline] for one in (base, side))):
+    old, in_side, in_other = (
+        Counter(line for line, _ in version.outline) for version in (base, side, other)
+    )
+    for hunk in hunks(*([line for line, _ in version.outline] for version in (base, side))):
         if hunk.old_start < hunk.old_end:
             continue
         runs: list[list[tuple[str, int]]] = [[]]
         for line, level in side.outline[hunk.new_start : hunk.new_end]:
-            is_foreign = own[line] <= old[line] or (others[line] and not old[line])
+            is_foreign = in_side[line] <= old[line] or (in_other[line] and not old[line])
             if is_foreign or (runs[-1] and level < runs[-1][0][1]):
                 runs.append([])
             # Old lines at either end could as well belong to the text beside the run.
@@ -299,8 +346,11 @@ def _inserted_runs(base: Inventory, side: Inventory, other: Inventory) -> Iterat
                 yield [line for line, _ in run]
 
 
-def _new_homes(side: Inventory, base: Inventory, merged: Inventory) -> set[str]:
-    """The parents that a side gave to blocks which the result does not have as they were."""
+def _new_parents(side: Inventory, base: Inventory, merged: Inventory) -> set[str]:
+    """Return the names of the parents to which `side` moved blocks whose old text `merged` lacks.
+
+    The other side may have reworded those blocks.
+    """
     return {
         now.parent
         for name, now in side.unique.items()
@@ -309,19 +359,23 @@ def _new_homes(side: Inventory, base: Inventory, merged: Inventory) -> set[str]:
 
 
 def _is_repeated(merged: Counter[str], *inputs: Counter[str]) -> bool:
-    """Whether the result repeats what each of the inputs has once."""
+    """Return whether `merged` repeats a text that each of `inputs` has exactly once."""
     repeated = (name for name, count in merged.items() if count > 1)
-    return any(all(one[name] == 1 for one in inputs) for name in repeated)
+    return any(all(counts[name] == 1 for counts in inputs) for name in repeated)
 
 
 def _added_up(name: object, inputs: Sides[Inventory]) -> int:
-    """Return how many copies of an already repeated text the result may hold, or else 0."""
-    base, ours, theirs = (one.once[name] for one in inputs)
+    """Return how often the result may have `name`: the base's count plus both sides' changes to it.
+
+    That holds only for a text that the base repeats, or that the base has and both sides repeat.
+    For any other text, return 0.
+    """
+    base, ours, theirs = (version.once[name] for version in inputs)
     return ours + theirs - base if base > 1 or (base and min(ours, theirs) > 1) else 0
 
 
 def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
-    """The words that a side removed, and those that it added."""
+    """Count the words that `side` removed from `base`, and of the words that it added."""
     removed: Counter[str] = Counter()
     added: Counter[str] = Counter()
     old_lines, new_lines = base.split("\n"), side.split("\n")
@@ -339,13 +393,21 @@ def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
 def _successors(
     gone: list[frozenset[str]], side: Inventory, base: Inventory
 ) -> tuple[dict[int, str], set[int]]:
-    """What each vanished block became; and which of them may have become anything at all."""
-    added = {n: one.node for n, one in side.unique.items() if one.node and not base.counts[n]}
+    """Find what became, in `side`, of vanished base blocks, given as sets of words in `gone`.
+
+    Return a map from an index in `gone` to the name of the new block that is its edit, and the
+    indexes of all blocks of which a fair part is still found in any new blocks.
+    """
+    added = {n: found.node for n, found in side.unique.items() if found.node and not base.counts[n]}
     names = list(added)
     new = [shingles(gist(node.body)) for node in added.values()] if gone else []
     pairs = best_pairs(gone, new, lambda i, j: likeness(gone[i], new[j]))
     anywhere = frozenset().union(*new)
     return (
         {i: names[j] for i, j in pairs if likeness(gone[i], new[j]) >= _SAME_BLOCK},
-        {i for i, own in enumerate(gone) if len(own & anywhere) > _UNRELATED * len(own)},
+        {
+            i
+            for i, old_words in enumerate(gone)
+            if len(old_words & anywhere) > _UNRELATED * len(old_words)
+        },
     )

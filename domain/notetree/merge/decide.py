@@ -1,8 +1,11 @@
-"""Decide what becomes of each slot of an arrangement, be it of blocks, of lines or of sentences.
+"""Decide the merged text for each slot, once the order of the slots is known.
+
+A slot is one node of the result with its base, our and their version. The nodes are a note's
+blocks, or the lines or sentences of one block.
 
 A node that all three versions have is merged by itself. Between two such nodes lies a stretch of
-deletions and additions. These all apply, unless they are tangled: then the stretch is merged as
-one text, and mostly that is a conflict.
+deletions and additions. Those are all applied, unless the two sides' changes interfere with each
+other. Then the stretch is merged as one text, which mostly gives a conflict.
 """
 
 from collections import Counter
@@ -14,7 +17,7 @@ from typing import Protocol
 from notetree.markdown.conventions import gist, split_block
 from notetree.markdown.tree import PROSE, VERBATIM, TextNode
 from notetree.merge.lines import small_conflict
-from notetree.merge.node_roles import is_unfilled
+from notetree.merge.node_roles import is_placeholder_node
 from notetree.merge.wording import differ_only_in_layout
 from notetree.merge.write import Run, TextDecision, texts_of
 from notetree.text.words import overlap, shingles, tokens
@@ -34,88 +37,119 @@ from notetree.tree.matcher import RELATED_BLOCKS, SIMILAR
 from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, SIDES, THEIRS, HeadingPath, other_side
 
 _Slots = Sequence[Slot[TextNode]]
-# A line of fewer words can stand in two unlike blocks by chance.
-_TELLING_WORDS = 3
+# A line of fewer words can occur in two unrelated blocks by chance.
+_DISTINCTIVE_WORDS = 3
 
 
 class NodeMerger(Protocol):
-    """What the nodes are, and so how their texts are merged."""
+    """The interface for merging one kind of node: blocks, sentences or lines of code."""
 
-    def merge_node(
-        self, base: TextNode | None, ours: TextNode, theirs: TextNode
-    ) -> list[Piece]: ...
+    def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
+        """Merge the three versions of one node's text.
 
-    def merge_stretch(self, runs: Sides[Run]) -> list[Piece]: ...
+        `base` is None if both sides added the node.
+        """
+
+    def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
+        """Merge three runs of consecutive nodes, each taken as one text.
+
+        This is used where the sides' deletions and additions cannot be applied one by one.
+        """
 
     def stands_alone(self, node: TextNode) -> bool:
-        """Whether it makes sense beside anything, as an item does and a line of code does not."""
+        """Return whether `node` makes sense next to any node that the other side inserted.
+
+        A list item does, and a line of code does not.
+        """
 
 
-def decide(slots: _Slots, grain: NodeMerger) -> Iterator[TextDecision]:
-    # What is left of a disputed node in its old place has no text.
+def decide(slots: _Slots, merger: NodeMerger) -> Iterator[TextDecision]:
+    """Yield the merged text or the conflict for each node, or run of nodes, in `slots`.
+
+    Each slot holds the base, our and their version of one node. `merger` combines their texts.
+    """
+    # Skip the slot that marks a disputed node's position in the base, since it has no text.
     placed = (slot for slot in slots if not slot.dispute or any(slot.nodes[OURS:]))
     for is_kept, group in groupby(placed, key=lambda slot: None not in slot.nodes):
         run = list(group)
         if is_kept:
-            yield from (_decide_slot(slot, grain) for slot in run)
+            yield from (_decide_slot(slot, merger) for slot in run)
         else:
-            yield from _decide_stretch(run, grain)
+            yield from _decide_stretch(run, merger)
 
 
 def dispute_deletion(slots: _Slots) -> TextDecision:
-    """Make one conflict of these slots, which one side has deleted."""
+    """Return one conflict for all of `slots`: one side deleted these nodes, and the other has them.
+
+    There is no conflict if the remaining text is blank.
+    """
     runs = _runs(slots)
     return TextDecision(with_location(dispute_deleted_text(texts_of(runs)), _path(slots)), runs)
 
 
 def dispute_deleted_text(texts: Sides[str]) -> list[Piece]:
-    """Return a conflict between a deletion and the other side's text, unless that is blank."""
+    """Return a conflict between one side's deletion and the other side's text.
+
+    Return an empty list if both sides' texts are blank.
+    """
     has_text = texts.ours.strip() or texts.theirs.strip()
     return small_conflict(texts, Reason.DELETED_AND_CHANGED) if has_text else []
 
 
-def _decide_slot(slot: Slot[TextNode], grain: NodeMerger) -> TextDecision:
+def _decide_slot(slot: Slot[TextNode], merger: NodeMerger) -> TextDecision:
+    """Return the text for one node: both sides' versions merged, or the only version."""
     base, ours, theirs = slot.nodes
     runs = _runs([slot])
     if not (ours and theirs):
         return TextDecision([node.source for node in (ours, theirs) if node], runs)
-    pieces = grain.merge_node(base, ours, theirs)
+    pieces = merger.merge_node(base, ours, theirs)
     if ours.is_section and not base:
         pieces.append(Resolution(Rule.SHARED_HEADING))
-    elif ours.is_section and _edit_follows(slot):
+    elif ours.is_section and _is_moved_and_edited(slot):
         pieces.append(Resolution(Rule.FOLLOWED_SECTION))
     return TextDecision(with_location(pieces, ours.heading_path), runs)
 
 
-def _decide_stretch(slots: _Slots, grain: NodeMerger) -> list[TextDecision]:
+def _decide_stretch(slots: _Slots, merger: NodeMerger) -> list[TextDecision]:
+    """Return the texts and conflicts for consecutive added, deleted or disputed slots.
+
+    The changes are applied one by one if they do not interfere. Otherwise the slots are split into
+    independent groups, or are merged as one text.
+    """
     runs, path = _runs(slots), _path(slots)
     dispute = next((slot.dispute for slot in slots if slot.dispute), None)
     if not dispute and any(_is_fenced_in(slots, *sides) for sides in SIDE_AND_OTHER):
         conflict = small_conflict(texts_of(runs), Reason.MOVED_AND_CHANGED)
         return [TextDecision(with_location(conflict, path), runs)]
-    if not _is_tangled(slots, grain):
-        decisions = list(_apply(slots, grain))
-        # Two versions of new text may yet be merged, given the old text that they replace.
-        if dispute or not runs.base or all(is_clean(one.pieces) for one in decisions):
+    if not _changes_interfere(slots, merger):
+        decisions = list(_apply(slots, merger))
+        # If two versions of an addition conflict, they may still merge below, with the deleted text
+        # as their base.
+        if dispute or not runs.base or all(is_clean(made.pieces) for made in decisions):
             return decisions
-    elif len(parts := _separate_parts(slots, grain)) > 1:
-        return [decision for part in parts for decision in _decide_stretch(part, grain)]
+    elif len(parts := _separate_parts(slots, merger)) > 1:
+        return [decision for part in parts for decision in _decide_stretch(part, merger)]
     if dispute:
         pieces = small_conflict(texts_of(runs), DISPUTE_REASONS[dispute])
     elif _replaces_an_edit(slots):
         pieces = small_conflict(texts_of(runs), Reason.DELETED_AND_CHANGED)
     else:
-        pieces = grain.merge_stretch(runs)
+        pieces = merger.merge_stretch(runs)
     return [TextDecision(with_location(pieces, path), runs)]
 
 
-def _apply(slots: _Slots, grain: NodeMerger) -> Iterator[TextDecision]:
+def _apply(slots: _Slots, merger: NodeMerger) -> Iterator[TextDecision]:
+    """Yield the decisions that apply each addition and deletion in `slots` independently.
+
+    Slots whose position is disputed become conflicts. Decisions without text record that both sides
+    inserted here, or deleted the same node.
+    """
     for dispute, group in groupby(slots, key=lambda slot: slot.dispute):
         run = list(group)
         if dispute:
             yield from _decide_dispute(run, DISPUTE_REASONS[dispute])
         else:
-            yield from (_decide_slot(slot, grain) for slot in run if not slot.nodes[BASE])
+            yield from (_decide_slot(slot, merger) for slot in run if not slot.nodes[BASE])
     if all(_added_by(side, slots) for side in (OURS, THEIRS)):
         yield TextDecision([Resolution(Rule.BOTH_INSERTED, _path(slots))], Sides((), (), ()))
     if any(not any(slot.nodes[OURS:]) for slot in slots):
@@ -123,24 +157,33 @@ def _apply(slots: _Slots, grain: NodeMerger) -> Iterator[TextDecision]:
 
 
 def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[TextDecision]:
-    """Make a conflict of each side's version. Old text that both end with stays below it."""
+    """Yield a conflict between our and their text of `slots`, and then any text that follows it.
+
+    Nodes from the base with which both sides end stay outside the conflict. If the two sides' texts
+    are equal, there is no conflict.
+    """
     _, ours, theirs = _runs(slots)
     old = {node for slot in slots if slot.is_old for node in slot.nodes}
     endings = zip(reversed(ours), reversed(theirs), strict=False)
-    size = len([*takewhile(lambda two: two[0] in old and two[0].source == two[1].source, endings)])
-    own = Sides[Run]((), ours[: len(ours) - size], theirs[: len(theirs) - size])
+    size = len(
+        [*takewhile(lambda pair: pair[0] in old and pair[0].source == pair[1].source, endings)]
+    )
+    differing = Sides[Run]((), ours[: len(ours) - size], theirs[: len(theirs) - size])
     ending = Sides[Run]((), ours[len(ours) - size :], theirs[len(theirs) - size :])
-    texts = texts_of(own)
-    # Both sides may have put the same text here, by different ways.
+    texts = texts_of(differing)
+    # Both sides may have ended up with the same text here through different edits.
     is_same = texts.ours == texts.theirs
-    yield TextDecision([texts.ours if is_same else Conflict(reason, *texts, _path(slots))], own)
+    yield TextDecision(
+        [texts.ours if is_same else Conflict(reason, *texts, _path(slots))], differing
+    )
     yield TextDecision([texts_of(ending).ours], ending)
 
 
-def _separate_parts(slots: _Slots, grain: NodeMerger) -> list[_Slots]:
-    """Split a stretch into its top nodes with all below them, if it is tangled only within those.
+def _separate_parts(slots: _Slots, merger: NodeMerger) -> list[_Slots]:
+    """Split consecutive changed slots into subtrees that can be decided independently.
 
-    So where a side deleted two items and the other edited one, only that one is in dispute.
+    So where one side deleted two items and the other side edited one of them, only that item
+    conflicts. Return `[slots]` if changes interfere across the subtrees.
     """
     contested = (slot for slot in slots if slot.dispute or _loses_an_edit(slot))
     deleters = {side for slot in contested for side in SIDES if not slot.nodes[side]}
@@ -151,8 +194,8 @@ def _separate_parts(slots: _Slots, grain: NodeMerger) -> list[_Slots]:
         for side in deleters
     )
     nodes = (node for run in _runs(slots) for node in run)
-    is_code = any(node.kind in VERBATIM and not grain.stands_alone(node) for node in nodes)
-    if may_be_replaced or is_code or _have_tangled_additions(slots, grain):
+    is_code = any(node.kind in VERBATIM and not merger.stands_alone(node) for node in nodes)
+    if may_be_replaced or is_code or _additions_interfere(slots, merger):
         return [slots]
     parts: list[list[Slot[TextNode]]] = []
     inside = set(slots)
@@ -164,37 +207,46 @@ def _separate_parts(slots: _Slots, grain: NodeMerger) -> list[_Slots]:
     return [*parts]
 
 
-def _is_tangled(slots: _Slots, grain: NodeMerger) -> bool:
+def _changes_interfere(slots: _Slots, merger: NodeMerger) -> bool:
+    """Return whether the deletions and additions in `slots` cannot be applied independently.
+
+    That is so if one side deleted what the other side edited or needs as a parent, or if additions
+    interfere with the other side's changes.
+    """
     old = [slot for slot in slots if slot.nodes[BASE]]
     if any(map(_loses_an_edit, old)):
         return True
     # A disputed node needs its parent, so a deleted one goes inside the markers with it.
     if not {slot.parent for slot in slots if slot.dispute}.isdisjoint(old):
         return True
-    return _have_tangled_additions(slots, grain)
+    return _additions_interfere(slots, merger)
 
 
-def _have_tangled_additions(slots: _Slots, grain: NodeMerger) -> bool:
+def _additions_interfere(slots: _Slots, merger: NodeMerger) -> bool:
+    """Return whether one side's addition in `slots` interferes with the other side's changes."""
     return (
-        _is_rewritten_twice(slots, grain)
+        _is_rewritten_twice(slots, merger)
         or _is_cut_differently(slots)
-        or _have_rivals_at_one_place(slots, grain)
+        or _have_clashing_insertions(slots, merger)
         or any(_loses_context(slots, side, other) for side, other in SIDE_AND_OTHER)
     )
 
 
-def _have_rivals_at_one_place(slots: _Slots, grain: NodeMerger) -> bool:
-    """Whether both sides put something at one place that cannot simply stand side by side."""
+def _have_clashing_insertions(slots: _Slots, merger: NodeMerger) -> bool:
+    """Return whether both sides inserted nodes at one position that cannot both be kept."""
     for _, group in groupby(slots, key=lambda slot: slot.is_shared_addition or slot.nodes[BASE]):
         place = list(group)
         ours, theirs = _added_by(OURS, place), _added_by(THEIRS, place)
-        if ours and theirs and not all(map(grain.stands_alone, ours + theirs)):
+        if ours and theirs and not all(map(merger.stands_alone, ours + theirs)):
             return True
     return False
 
 
 def _loses_an_edit(slot: Slot[TextNode]) -> bool:
-    """Whether one side deleted it, and the other changed its text or its depth."""
+    """Return whether one side deleted the slot's node, and the other changed its text or depth.
+
+    A change of layout or of the bullet does not count. The slot must lack at least one side.
+    """
     was, now = slot.nodes[BASE], slot.nodes[OURS] or slot.nodes[THEIRS]
     if not (was and now):
         return False
@@ -207,33 +259,41 @@ def _loses_an_edit(slot: Slot[TextNode]) -> bool:
 
 
 def _is_indented(slot: Slot[TextNode]) -> bool:
+    """Return whether a side gave the slot's node another depth and another parent."""
     return bool(slot.reparented_by) and len({node.level for node in slot.nodes if node}) > 1
 
 
-def _is_rewritten_twice(slots: _Slots, grain: NodeMerger) -> bool:
-    """Whether a side may have rewritten text that is gone from the other side as well."""
+def _is_rewritten_twice(slots: _Slots, merger: NodeMerger) -> bool:
+    """Return whether both sides removed the same old text, and an addition may be a rewrite of it.
+
+    The rewrite then clashes with the other side's deletion, or with its different rewrite.
+    """
     gone = [
-        n for s in slots if (n := s.nodes[BASE]) and not any(s.nodes[OURS:]) and not is_unfilled(n)
+        n
+        for s in slots
+        if (n := s.nodes[BASE]) and not any(s.nodes[OURS:]) and not is_placeholder_node(n)
     ]
     ours, theirs = _added_by(OURS, slots), _added_by(THEIRS, slots)
     if not (gone and (ours or theirs)):
         return False
     if any(slot.is_shared_addition for slot in slots):
-        # Both wrote the same in its place, and at most one of them more.
+        # Both sides wrote the same replacement. That is fine unless each also wrote something else.
         return bool(ours and theirs)
-    # What is unlike the old text was only put where that was.
+    # An addition that does not resemble the old text is no rewrite, and is simply kept:
     #   base: # Tides      ours: (deleted)      theirs: Start with the moon.      -> theirs
     new = ours + theirs
     return (
         bool(ours and theirs)
-        or not all(map(grain.stands_alone, new))
-        or any(_live_on(gone, new, RELATED_BLOCKS))
+        or not all(map(merger.stands_alone, new))
+        or any(_survive_in(gone, new, RELATED_BLOCKS))
     )
 
 
 def _replaces_an_edit(slots: _Slots) -> bool:
-    """Whether a side put unlike text in the place of a block that the other edited. The two must
-    not be merged as texts, or a tick would land on another task."""
+    """Return whether one side replaced a block with unrelated text, while the other side edited it.
+
+    The two must not be merged as texts, or a tick would land on a different task.
+    """
     for side, other in SIDE_AND_OTHER:
         edited = [
             slot
@@ -241,38 +301,47 @@ def _replaces_an_edit(slots: _Slots) -> bool:
             if slot.nodes[other] and _loses_an_edit(slot) and not _is_only_shortened(slot, other)
         ]
         added = [node for slot in slots if not slot.nodes[BASE] and (node := slot.nodes[side])]
-        before = _live_on(_runs(edited).base, added, RELATED_BLOCKS)
-        # Both may have rewritten it alike. One shared new word does not show that.
-        after = _live_on(_runs(edited)[other], added, SIMILAR)
+        before = _survive_in(_runs(edited).base, added, RELATED_BLOCKS)
+        # Both sides may have rewritten the block in the same way. One shared new word is not enough
+        # to show that, so the threshold is higher.
+        after = _survive_in(_runs(edited)[other], added, SIMILAR)
         if any(map(_is_indented, edited)) or not all(map(or_, before, after)):
             return True
     return False
 
 
 def _is_only_shortened(slot: Slot[TextNode], side: int) -> bool:
+    """Return whether `side` only removed words from a node, keeping its parent and checkbox."""
     was, now = slot.nodes[BASE], slot.nodes[side]
     if not (was and now) or slot.reparented_by or was.state != now.state:
         return False
     return not Counter(tokens(now.source)) - Counter(tokens(was.source))
 
 
-def _live_on(old: Run, new: Run, share: float) -> Iterator[bool]:
-    """For each old node, whether that share of its words is among the new ones."""
+def _survive_in(old: Run, new: Run, share: float) -> Iterator[bool]:
+    """Yield, for each `old` node, whether its text survives among the `new` nodes.
+
+    It does if their words and word pairs overlap by at least the fraction `share`, or if it has no
+    words.
+    """
     anywhere = frozenset().union(*(shingles(gist(node.body or node.heading)) for node in new))
     for node in old:
-        own = shingles(gist(node.body or node.heading))
-        yield not own or overlap(own, anywhere) >= share
+        node_shingles = shingles(gist(node.body or node.heading))
+        yield not node_shingles or overlap(node_shingles, anywhere) >= share
 
 
 def _is_cut_differently(slots: _Slots) -> bool:
-    """Whether both sides added one text, as a block on one and as part of a block on the other."""
+    """Return whether both sides added the same text, one as a block and one inside a larger block.
+
+    Keeping both additions would double that text.
+    """
     for side, other in SIDE_AND_OTHER:
         their_lines = {
             "".join(line.split())
             for slot in slots
             if not slot.nodes[BASE] and (node := slot.nodes[other]) and node.kind in PROSE
             for line in node.body.split("\n")
-            if len(line.split()) >= _TELLING_WORDS and line.strip() != node.body.strip()
+            if len(line.split()) >= _DISTINCTIVE_WORDS and line.strip() != node.body.strip()
         }
         for k, slot in enumerate(slots):
             for node in _added_by(side, [slot]):
@@ -285,7 +354,10 @@ def _is_cut_differently(slots: _Slots) -> bool:
 
 
 def _absorbed(slot: Slot[TextNode], text: str, side: int) -> bool:
-    """Return whether both sides added the slot's block, and `side` has `text` in it more often."""
+    """Return whether both sides added the slot's block, and `side` extended it with `text`.
+
+    It must contain `text` more often than the other side's version does.
+    """
     longer, shorter = slot.nodes[side], slot.nodes[other_side(side)]
     if not (text and slot.is_shared_addition and longer and shorter):
         return False
@@ -293,51 +365,56 @@ def _absorbed(slot: Slot[TextNode], text: str, side: int) -> bool:
 
 
 def _loses_context(slots: _Slots, side: int, other: int) -> bool:
-    """Whether one side put prose amid text that the other deleted, or beside text that it rewrote.
+    """Return whether `side` inserted prose whose neighbours the `other` side removed.
 
-    Items, rows and sections need no neighbours.
+    That is prose between two deleted blocks, or next to blocks that were rewritten. Items, rows and
+    sections do not depend on their neighbours.
+
+      base: A / B      side: A / New / B      other: (both deleted)      -> True
     """
     removed = [slot for slot in slots if slot.nodes[BASE] and not slot.nodes[other]]
     instead = _added_by(other, slots)
     is_rewritten = bool(removed and instead) and len(removed) + len(instead) > 2
     before: Slot[TextNode] | None = None
-    is_waiting = False
+    has_insertion = False
     for slot in (*slots, None):
         if slot is None or slot.nodes[BASE]:
             lost = [
-                bool(one and one.nodes[side] and not one.nodes[other]) for one in (before, slot)
+                bool(neighbour and neighbour.nodes[side] and not neighbour.nodes[other])
+                for neighbour in (before, slot)
             ]
-            if is_waiting and (all(lost) or (any(lost) and is_rewritten)):
+            if has_insertion and (all(lost) or (any(lost) and is_rewritten)):
                 return True
-            before, is_waiting = slot, False
+            before, has_insertion = slot, False
         elif (node := slot.nodes[side]) and not slot.nodes[other] and not slot.dispute:
             is_carried = slot.parent is not None and not slot.parent.nodes[BASE]
-            is_waiting |= not (is_carried or node.is_item or node.is_row or node.is_section)
+            has_insertion |= not (is_carried or node.is_item or node.is_row or node.is_section)
     return False
 
 
 def _is_fenced_in(slots: _Slots, side: int, other: int) -> bool:
-    """Whether one side inserted between blocks that the other put into a fence or a comment.
+    """Return whether `side` inserted between blocks that `other` wrapped in a fence or comment.
 
-    In there, the new text would be code or hidden. After it, it would have left its neighbours.
+    Inside the wrapper, the new text would be code or hidden. After it, the text would have lost its
+    neighbours.
     """
     added = _added_by(other, slots)
     # With blank lines in it, a comment is several blocks.
     has_comment = any(node.is_comment for node in added)
     fences = (node for node in added if has_comment or node.kind in VERBATIM)
     fenced = {line.strip() for node in fences for line in node.text.split("\n")}
-    own = [(slot, node) for slot in slots if (node := slot.nodes[side])]
+    side_nodes = [(slot, node) for slot in slots if (node := slot.nodes[side])]
     inside = [
         k
-        for k, (slot, node) in enumerate(own)
+        for k, (slot, node) in enumerate(side_nodes)
         if slot.nodes[BASE] and node.text.partition("\n")[0].strip() in fenced
     ]
-    between = own[inside[0] : inside[-1]] if inside else []
+    between = side_nodes[inside[0] : inside[-1]] if inside else []
     return bool(_added_by(side, [slot for slot, _ in between]))
 
 
-def _edit_follows(slot: Slot[TextNode]) -> bool:
-    """Whether one side moved, renamed or re-levelled a section, and the other edited its text."""
+def _is_moved_and_edited(slot: Slot[TextNode]) -> bool:
+    """Return whether one side moved a section or changed its heading, and the other its body."""
     base = slot.nodes[BASE]
     for side, other in SIDE_AND_OTHER:
         moved, edited = slot.nodes[side], slot.nodes[other]
@@ -350,15 +427,17 @@ def _edit_follows(slot: Slot[TextNode]) -> bool:
 
 
 def _added_by(side: int, slots: _Slots) -> list[TextNode]:
-    """The nodes that only this side has."""
-    own = (slot for slot in slots if slot.nodes.count(None) == 2 and not slot.dispute)
-    return [node for slot in own if (node := slot.nodes[side])]
+    """Return the nodes in `slots` that only `side` has, except those in conflict."""
+    added = (slot for slot in slots if slot.nodes.count(None) == 2 and not slot.dispute)
+    return [node for slot in added if (node := slot.nodes[side])]
 
 
 def _runs(slots: _Slots) -> Sides[Run]:
+    """Return the nodes that `slots` hold, as one list each for base, ours and theirs."""
     return Sides(*([node for slot in slots if (node := slot.nodes[side])] for side in range(3)))
 
 
 def _path(slots: _Slots) -> HeadingPath:
+    """Return the heading path of the first node in `slots`, from ours, theirs or else base."""
     runs = _runs(slots)
     return (runs.ours or runs.theirs or runs.base)[0].heading_path

@@ -1,7 +1,8 @@
-"""Merge a note that holds code: its prose by structure, and its code no more finely than git does.
+"""Merge a note with embedded code, such as MDX or Quarto, without breaking the code.
 
-The structural merge knows only Markdown. Its result stands if it has left the code whole, and each
-line inside the same tags and divs. Otherwise the note gets git's conflicts, or one large conflict.
+The structural merge knows only Markdown. Its result is used if it merged the code no more finely
+than git would, and left each line inside the same tags and `:::` divs. Otherwise the note gets the
+conflicts of a line merge, or one large conflict.
 """
 
 from bisect import bisect_right
@@ -21,7 +22,10 @@ from notetree.tree.node import OURS, SIDES, THEIRS
 def merge_with_code(
     texts: Sides[str], merge: Callable[[MergeOptions], MergeResult], options: MergeOptions
 ) -> MergeResult:
-    """Return what `merge` makes of the texts as Markdown, or else the next safest result."""
+    """Return the result of the Markdown merge `merge`, unless it damages embedded code.
+
+    In that case, return the conflicts of a merge of `texts` by lines, or else one large conflict.
+    """
     bare = Sides(*map(without_envelope, texts))
     result, by_lines = merge(options._replace(take=None)), merge_lines(bare)
     pieces = [*result.pieces] or [without_envelope(result.text)]
@@ -30,7 +34,7 @@ def merge_with_code(
     for text in _choices(pieces) - _choices(by_lines):
         fault = fault or _leaves_its_wrapper(text, bare)
     if fault:
-        # Git's result is given only if it has conflicts, as then a person will look at it.
+        # The merge by lines is used only if it has conflicts, since a person will then look at it.
         if is_clean(by_lines) or _fault(by_lines, bare, allowed):
             by_lines = small_conflict(bare, Reason.BROKEN_RULE)
         return mark(MergeDraft(with_heading_paths(by_lines), fault), texts, options)
@@ -43,7 +47,11 @@ def _choices(pieces: list[Piece]) -> set[str]:
 
 
 def _fault(pieces: list[Piece], texts: Sides[str], allowed: set[str]) -> str | None:
-    """Say what is wrong with the code of a result, whichever side of its conflicts is taken."""
+    """Describe how the merge result `pieces` damages embedded code, or return None if it does not.
+
+    Both choices of side are checked. `allowed` holds the texts of the pieces of code that may
+    appear.
+    """
     choices = _choices(pieces)
     if flaws := new_flaws(choices, texts[1:]):
         return flaws[0]
@@ -62,7 +70,10 @@ def _fault(pieces: list[Piece], texts: Sides[str], allowed: set[str]) -> str | N
 
 
 def _leaves_its_wrapper(merged: str, texts: Sides[str]) -> str | None:
-    """Describe the fault if a line is not inside the tags and divs in which a side put it."""
+    """Return a message if a line of `merged` is in other tags or `:::` divs than on its side.
+
+    Return None if every line is where it belongs.
+    """
     found = Sides(*map(_wrappers, texts))
     for line, wrappers in _wrappers(merged).items():
         sides = [side for side in SIDES if line in found[side]]
@@ -74,9 +85,10 @@ def _leaves_its_wrapper(merged: str, texts: Sides[str]) -> str | None:
 
 
 def _are_same(wrappers: list[str], side: str, now: list[str], merged: str) -> bool:
-    """Say whether a line is inside the same tags and divs in a side's text and in the result.
+    """Return whether a line's enclosing tags and divs are the same on a side and in the result.
 
-    A tag counts as the same if it was edited: only one of the texts has each version of it.
+    `wrappers` enclose the line in the text `side`, and `now` in the text `merged`. An edited tag
+    counts as the same tag, if each text has only its own version of it.
     """
     return len(wrappers) == len(now) and all(
         old == new or (old not in merged and new not in side)
@@ -85,8 +97,8 @@ def _are_same(wrappers: list[str], side: str, now: list[str], merged: str) -> bo
 
 
 def _wrappers(text: str) -> dict[str, list[str]]:
-    """Map each line that is unique in a text to the tags and divs that it is inside."""
-    steps = [(one.start, stack) for one, stack in nested([*code_in(text)]) if stack is not None]
+    """Map each line that is unique in `text` to the tags and `:::` divs around it."""
+    steps = [(tag.start, stack) for tag, stack in nested([*code_in(text)]) if stack is not None]
     counts, found, offset = Counter(lines := text.split("\n")), {}, 0
     for line in lines:
         if counts[line] == 1:

@@ -1,4 +1,8 @@
-"""The BOM, line endings, final newline and Unicode form, which are merged apart from the text."""
+"""Remove a note's envelope before a merge, and put the merged envelope back afterwards.
+
+The envelope is what an editor does not show: the BOM, the line endings, the final newline and the
+Unicode form. It is merged separately from the text.
+"""
 
 import re
 from collections.abc import Iterable
@@ -11,21 +15,25 @@ from notetree.threeway import Sides, changed
 
 # A chunk runs from space to space, like a whole link. A word also ends at punctuation.
 _CHUNK, _WORD = r"\S+", r"[^\s!-/:-@\[-`{-~、。]+"
-# Anything but CJK compatibility ideographs.
+# Matches anything but CJK compatibility ideographs, which NFC would replace.
 _COMPOSABLE = "[^\uf900-\ufaff\U0002f800-\U0002fa1f]+"
 
 
 def without_envelope(text: str) -> str:
-    """`text` with no BOM, with composed accents (NFC), and every line ended by LF."""
+    """Return `text` normalised for merging: no BOM, Unicode form NFC, every line ended by LF."""
     text = _composed(with_lf(text.removeprefix(BOM)))
     return text + "\n" if text and not text.endswith("\n") else text
 
 
 def with_envelope(merged: str, texts: Sides[str], *, ends_in_marker: bool) -> str:
-    """A result with LF endings, in the envelope that merging those of `texts` gives."""
+    """Give the text `merged` the BOM, line endings, final newline and Unicode form of `texts`.
+
+    Each of these is merged three ways. If `ends_in_marker`, the last line is a conflict marker, and
+    keeps its newline.
+    """
     if not merged:
         return merged
-    # An empty text says nothing of its author's habits.
+    # An empty side shows no line endings or BOM, so it counts as unchanged.
     base, ours, theirs = texts.base, texts.ours or texts.base, texts.theirs or texts.base
     texts = Sides(base, ours, theirs)
     merged = with_endings(_with_unicode_forms(merged, texts), texts)
@@ -36,12 +44,15 @@ def with_envelope(merged: str, texts: Sides[str], *, ends_in_marker: bool) -> st
 
 
 def _composed(text: str) -> str:
-    """Return a text in NFC, except for the variants of ideographs, which tell names apart."""
+    """Return `text` in NFC, but keep CJK compatibility ideographs, which distinguish names."""
     return text if nfc(text) == text else re.sub(_COMPOSABLE, lambda run: nfc(run[0]), text)
 
 
 def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
-    """Spell each line as the sides do. In a line that is new, spell each word so."""
+    """Return the NFC text `merged` with the composed or decomposed accents that `texts` use.
+
+    A line found in `texts` is written as it is there. In any other line, each word is looked up.
+    """
     if all(nfc(text) == text for text in texts):
         return merged
     sources = Sides(*(with_lf(text.removeprefix(BOM)) for text in texts))
@@ -53,9 +64,11 @@ def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
     ]
 
     def word(found: re.Match[str]) -> str:
+        """Return a matched word in the sides' Unicode form, or unchanged if they lack it."""
         return _chosen(side.get(found[0]) for side in words) or found[0]
 
     def chunk(found: re.Match[str]) -> str:
+        """Return a matched run of non-space characters in the sides' Unicode form."""
         return _chosen(side.get(found[0]) for side in words) or re.sub(_WORD, word, found[0])
 
     return "\n".join(
@@ -65,19 +78,29 @@ def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
 
 
 def _chosen(spellings: Iterable[str | None]) -> str | None:
-    """Return the spelling of the side that changed it, given the base's, ours and theirs."""
+    """Merge the base's, our and their Unicode form of a text. A side that changed it wins.
+
+    None stands for a version that lacks the text, and is returned if both sides lack it.
+    """
     was, *sides = spellings
     present = {spelling for spelling in sides if spelling}
     return max(present - {was} or present, default=None)
 
 
 def _spellings(lines: list[str], written: list[str]) -> dict[int, str]:
-    """For each of `lines` that is among the `written` ones in any form, return it as written."""
+    """Map the index of each of the NFC `lines` to the same line of `written`, in its original form.
+
+    Lines that `written` lacks are left out.
+    """
     return {i: written[j] for i, j in equal_pairs(lines, [*map(_composed, written)])}
 
 
 def with_endings(merged: str, texts: Sides[str]) -> str:
-    """Return a text whose lines all end in LF, with the endings that they have in `texts`."""
+    """Return `merged`, whose lines all end in LF, with the line endings that merging `texts` gives.
+
+    A side that converted the whole note wins. In a note with mixed endings, each line keeps its
+    own.
+    """
     base, ours, theirs = (set(line_endings(text)) for text in texts)
     converted = [side for side in (ours, theirs) if len(side) == 1 and side != base]
     used = max(converted, key=sorted) if converted else base | ours | theirs
@@ -88,14 +111,17 @@ def with_endings(merged: str, texts: Sides[str]) -> str:
     known = [_endings_of(lines, text) for text in texts]
     ending = min(used)
     for k, line in enumerate(lines):
-        was, one, other = (endings.get(k) for endings in known)
-        ending = changed(was, one or was, other or was) or ending
+        was, in_ours, in_theirs = (endings.get(k) for endings in known)
+        ending = changed(was, in_ours or was, in_theirs or was) or ending
         lines[k] = line + ending
     return "".join(lines)
 
 
 def _endings_of(lines: list[str], text: str) -> dict[int, str]:
-    """For each of `lines` that stands in `text`, the ending that it has there."""
+    """Map the index of each of `lines` to the line ending that the same line has in `text`.
+
+    An edited line gets the ending of the line that it replaces, and an inserted line is left out.
+    """
     ended = split_lines(text.removeprefix(BOM))
     contents = [line.rstrip("\r\n") for line in ended]
     pairs = equal_pairs(lines, contents)

@@ -1,4 +1,4 @@
-"""Tell whether the data in a note's fences can be used: JSON, YAML, and Obsidian's bases."""
+"""Check whether the data in a note's code fences is valid: JSON, YAML and Obsidian bases."""
 
 import re
 from collections.abc import Iterator
@@ -12,13 +12,21 @@ _FENCE = r"(?m)^(?P<margin>[ \t>]*+(?:[-+*] |\d+[.)] )?)(?P<signs>`{3,}+|~{3,}+)
 
 
 class DataFence(NamedTuple):
+    """A fenced code block that holds JSON, YAML or an Obsidian base.
+
+    `data` is its unindented content.
+    """
+
     language: str
     data: str
     # The offsets of its content in the note.
     span: range
 
     def faults(self) -> list[str]:
-        """Describe what Obsidian would reject in a base. Raise if the data does not parse."""
+        """Return the problems for which Obsidian would reject this fence, if it holds a base.
+
+        The list is empty for plain JSON or YAML. Raise InputError if the data does not parse.
+        """
         # Imported only now, as few merges blend a fence of data, and PyYAML starts slowly.
         from notetree.records.json_text import load
         from notetree.records.yaml_reader import InvalidYamlError, read_value
@@ -33,7 +41,10 @@ class DataFence(NamedTuple):
 
 
 def data_fences(note: str) -> Iterator[DataFence]:
-    """Yield the fences of JSON, of YAML and of bases, in a note with LF line ends."""
+    """Yield the code fences of `note` that hold JSON, YAML or an Obsidian base.
+
+    Lines must end in LF.
+    """
     opening = None
     for found in re.finditer(_FENCE, note):
         if opening is None:
@@ -42,7 +53,7 @@ def data_fences(note: str) -> Iterator[DataFence]:
             span = range(opening.end() + 1, found.start())
             margin = rf"(?m)^[ \t>]{{,{len(opening['margin'])}}}"
             data = re.sub(margin, "", note[span.start : span.stop])
-            # A board's settings are JSON in a fence that names no language.
+            # A Kanban board's settings are JSON in a fence that names no language.
             unnamed = "json" if data.lstrip().startswith(("{", "[")) else ""
             language = opening["info"].strip().partition(" ")[0].lower() or unnamed
             language = "json" if language in ("jsonc", "json5") else language
@@ -52,20 +63,27 @@ def data_fences(note: str) -> Iterator[DataFence]:
 
 
 def crosses_a_fence(lines: str) -> bool:
-    """Say whether some lines start inside a fence and end outside one, or the other way round."""
+    """Return whether `lines` has an odd number of fence lines, so it opens or closes a fence."""
     return len(re.findall(_FENCE, lines)) % 2 == 1
 
 
 def breaks_data(merged: str, *sides: str) -> bool:
-    """Say whether a merge produced more unusable fences of data than either side already had."""
-    own, *others = (
+    """Return whether the text `merged` has invalid JSON, YAML or base fences that the merge caused.
+
+    Only fences that none of `sides` has count. There must be more of them than the invalid fences
+    of any side that they may have replaced.
+    """
+    in_merged, *others = (
         {fence._replace(span=range(0)) for fence in data_fences(text)} for text in (merged, *sides)
     )
-    broken = sum(map(_is_broken, own.difference(*others)))
-    return bool(broken) and all(broken > sum(map(_is_broken, other - own)) for other in others)
+    broken = sum(map(_is_broken, in_merged.difference(*others)))
+    return bool(broken) and all(
+        broken > sum(map(_is_broken, other - in_merged)) for other in others
+    )
 
 
 def _is_broken(fence: DataFence) -> bool:
+    """Return whether a fence's data does not parse, or is a base that Obsidian would reject."""
     try:
         return bool(fence.faults())
     except InputError:

@@ -1,4 +1,4 @@
-"""Merge frontmatter as values, write it with the sides' own bytes, and mark what clashes."""
+"""Merge frontmatter by its values, while keeping the text with which the sides wrote them."""
 
 import re
 from collections import Counter
@@ -17,21 +17,28 @@ from notetree.records.values import Value
 from notetree.threeway import Piece, Resolution, Sides, changed, is_trivial_merge, with_location
 from notetree.tree.node import BASE, OURS, THEIRS
 
+# A YAML anchor, such as `&defaults`.
 _ANCHOR = r"(?<![^\s\[{,])&[\w-]+"
 
 
 class MergedFields(NamedTuple):
+    """The result of merging frontmatter. `pieces` are its text, conflicts and decisions."""
+
     pieces: list[Piece]
-    # The text that a policy allowed to be dropped or respelled, such as an older stamp.
+    # The text that a rule dropped or rewrote on purpose, such as an older timestamp.
     superseded: str = ""
 
 
 def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedFields:
-    """Lines must end in LF. The default rules apply to each key that `rules` does not name."""
+    """Merge three versions of a note's frontmatter field by field. Their lines must end in LF.
+
+    `rules` says how to merge particular keys, and other keys get the default rules. Frontmatter
+    that cannot be split into fields is merged by lines.
+    """
     texts = Sides(*(version.text for version in versions))
     if is_trivial_merge(*texts):
         return MergedFields(merge_lines(texts))
-    # One side removed it all, or turned YAML into TOML.
+    # The whole frontmatter conflicts if one side removed it, or switched between YAML and TOML.
     is_mixed = len({version.is_toml for version in versions if version.opening}) > 1
     if is_mixed or not (texts.ours and texts.theirs):
         return MergedFields(small_conflict(texts))
@@ -59,7 +66,10 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedField
 
 
 def has_misplaced_value(versions: Sides[Frontmatter], merged: Frontmatter, rules: Rules) -> bool:
-    """Whether `merged` no longer parses, has a value where no side put it, or lacks one."""
+    """Return whether the frontmatter `merged` is a wrong merge of `versions`.
+
+    It is wrong if it no longer parses, has a value where no side put it, or lacks a value.
+    """
     texts = Sides(*(version.text for version in versions))
     if is_trivial_merge(*texts) and merged.text == changed(*texts):
         return False
@@ -69,10 +79,15 @@ def has_misplaced_value(versions: Sides[Frontmatter], merged: Frontmatter, rules
 
 
 def _policy(versions: Sides[Frontmatter], rules: Rules) -> Policy:
+    """Return how to merge each frontmatter key of `versions`, which is by its rule in `rules`.
+
+    If both sides changed the time of the last edit, the keys that describe that edit all come from
+    the later side.
+    """
     named: dict[str, Policy] = {
         field.key: ByRule(rules, field.key) for version in versions for field in version.fields
     }
-    stamps = Sides(*({f.key: f.value for f in one.fields}.get(EDITED_AT) for one in versions))
+    stamps = Sides(*({f.key: f.value for f in side.fields}.get(EDITED_AT) for side in versions))
     later = chosen(stamps, ByRule({EDITED_AT: FieldRule.LATEST}, EDITED_AT))
     if later and later.rule:
         named |= dict.fromkeys(
@@ -82,6 +97,7 @@ def _policy(versions: Sides[Frontmatter], rules: Rules) -> Policy:
 
 
 def _pieces(field: SplicedField) -> Iterator[Piece]:
+    """Yield one merged field as the decisions taken for it, followed by its text and conflicts."""
     yield from map(Resolution, dict.fromkeys(field.rules))
     stretches = (stretch for stretch in field.draft if any(stretch))
     for is_agreed, run in groupby(stretches, key=lambda stretch: stretch.ours == stretch.theirs):
@@ -94,7 +110,10 @@ def _pieces(field: SplicedField) -> Iterator[Piece]:
 
 
 def _is_sound(versions: Sides[Frontmatter], merged: Frontmatter) -> bool:
-    """Fields that are each right can be wrong together: an alias needs its one anchor."""
+    """Return whether `merged` parses and repeats no YAML anchor, unless a side did the same.
+
+    Fields that are each right can be wrong together, since an alias needs exactly one anchor.
+    """
     if merged.error and not (versions.ours.error or versions.theirs.error):
         return False
     if "&" not in merged.source or "*" not in merged.source:
@@ -104,7 +123,10 @@ def _is_sound(versions: Sides[Frontmatter], merged: Frontmatter) -> bool:
 
 
 def _as_written(frontmatter: Frontmatter) -> dict[str, Value]:
-    """With aliases as they stand, since one side's edit of an anchor's value reaches them all."""
+    """Return the frontmatter's values by key, with YAML aliases left unexpanded.
+
+    Otherwise one side's edit of an anchor's value would seem to change every alias of it.
+    """
     if frontmatter.is_toml and not frontmatter.error:
         return dict(frontmatter.values)
     root = entries_of(frontmatter) if frontmatter.error or "*" in frontmatter.source else None
@@ -114,9 +136,14 @@ def _as_written(frontmatter: Frontmatter) -> dict[str, Value]:
 
 
 def _annotations(opening: str, source: str) -> list[str]:
-    """Comments and anchors: they are no values, so comparing values would not show their loss."""
+    """Return the comments and YAML anchors in the frontmatter text `source`.
+
+    They are not values, so a comparison of values would not notice their loss. `opening` is the
+    frontmatter's first line, which tells YAML from TOML.
+    """
     return comments_of(Frontmatter(opening, source, (), "", {})) + re.findall(_ANCHOR, source)
 
 
 def _fenced(opening: str, closing: str, source: str) -> Frontmatter:
+    """Parse `source` as frontmatter between the delimiter lines `opening` and `closing`."""
     return split_frontmatter(opening + source + closing, toml=True)[0]

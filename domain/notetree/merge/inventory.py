@@ -20,14 +20,17 @@ from notetree.markdown.tree import DEFINITIONS, PROSE, TextNode, is_label, label
 from notetree.merge.wording import task_words
 from notetree.tree.node import walk
 
-# Shorter paragraphs, such as "For example:", repeat for good reasons.
+# Paragraphs with fewer spaces between words, such as "For example:", repeat for good reasons.
 DISTINCT_WORDS = 3
-# What the name of an attribute's line starts with. A block's starts with its kind.
+# The prefix of an attribute line's name. A block's name starts with its kind instead.
 _ATTRIBUTE = "@"
 
 
 class _Occurrence(NamedTuple):
-    """Where and how a block or an attribute stands in one note."""
+    """Where a block or an attribute line occurs in one note: its parent's name and its checkbox.
+
+    `node` is the block, or None for an attribute line.
+    """
 
     parent: str
     state: str
@@ -35,51 +38,64 @@ class _Occurrence(NamedTuple):
 
 
 class Inventory:
-    """What the check knows of one note."""
+    """Counts of the lines, sentences, blocks and keys in one note, for checking a merge's result.
+
+    Blocks are known by name, which is their kind and text. `counts` says how often each name
+    occurs, and `unique` says where each name occurs that the note has only once.
+    """
 
     def __init__(self, note: Note, root: TextNode) -> None:
         self.note, self.root = note, root
         self.lines = worded_lines(note.text)
-        # What a note should hold once: a key, a label, a block among its siblings.
+        # Counts of what should not repeat: a frontmatter key, a label, a block id, and a block or
+        # an attribute among its siblings.
         self.once: Counter[object] = Counter(("key", f.key) for f in note.frontmatter.fields)
         self.counts = Counter([block_name(root)])
         self.sentences: Counter[str] = Counter()
         found: dict[str, _Occurrence] = {}
         for parent in walk(root):
-            # Each record of a note may have what another has, so each parent is counted by itself.
+            # Two records in a note may have the same children, so each parent is counted
+            # separately.
             in_parent: Counter[object] = Counter()
             for node in parent.children:
-                for name, standing in self._read(node, parent, in_parent):
+                for name, occurrence in self._read(node, parent, in_parent):
                     self.counts[name] += 1
-                    found[name] = standing
+                    found[name] = occurrence
             for name_in_parent, count in in_parent.items():
                 self.once[name_in_parent] = max(self.once[name_in_parent], count)
-        self.unique = {name: one for name, one in found.items() if self.counts[name] == 1}
+        self.unique = {name: found[name] for name in found if self.counts[name] == 1}
 
     @cached_property
     def _keys(self) -> tuple[set[object], set[object]]:
-        """The keys that tell entries apart, and those that repeat. An id counts note-wide."""
-        telling, repeated = set[object](), set[object]()
+        """Return the keys that identify one entry of this note, and the keys that repeat.
+
+        A key is something like a leading link or label, and is counted among siblings. An id such
+        as `D-2` is counted across the note.
+        """
+        unique, repeated = set[object](), set[object]()
         for parent in (node for node in walk(self.root) if node.children):
             place, entries = (
                 (parent.heading_path, block_name(parent)),
                 [n.keys for n in parent.children],
             )
-            holders = Counter(value for keys in entries for value in {key.value for key in keys})
-            telling.update((place, value) for value in unique_keys(entries))
-            repeated.update((place, value) for value, count in holders.items() if count > 1)
+            counts = Counter(value for keys in entries for value in {key.value for key in keys})
+            unique.update((place, value) for value in unique_keys(entries))
+            repeated.update((place, value) for value, count in counts.items() if count > 1)
         ids = Counter(key for node in walk(self.root) for key in node.keys if key.is_note_wide)
-        telling.update(key for key, count in ids.items() if count == 1)
+        unique.update(key for key, count in ids.items() if count == 1)
         repeated.update(key for key, count in ids.items() if count > 1)
-        return telling - repeated, repeated
+        return unique - repeated, repeated
 
     def doubles_a_key_of(self, *sides: "Inventory") -> bool:
-        """Say whether this note repeats a key that is unique on each of the sides."""
+        """Return whether several entries of this note have a key that is unique in each of `sides`.
+
+        A key is what identifies an entry, such as its leading link or id.
+        """
         repeated = self._keys[1]
         return bool(repeated and repeated.intersection(*(side._keys[0] for side in sides)))
 
     def tasks(self, *, finished: bool) -> set[tuple[str, ...]]:
-        """Return what each finished task asks for, or what each open one does."""
+        """Return the words of each finished task if `finished` is true, or else each open task."""
         return {
             tuple(task_words(split_block(node.text)))
             for node in walk(self.root)
@@ -88,7 +104,10 @@ class Inventory:
 
     @cached_property
     def outline(self) -> list[tuple[str, int]]:
-        """The lines in their order, each with its node's level. Attributes are left out."""
+        """Return (line, level of its node) for each line of the note's body, in order.
+
+        The lines have no list, quote or heading syntax. Blank lines and attributes are left out.
+        """
         return [
             (line, node.level)
             for node in walk(self.root)
@@ -100,6 +119,11 @@ class Inventory:
     def _read(
         self, node: TextNode, parent: TextNode, in_parent: Counter[object]
     ) -> Iterator[tuple[str, _Occurrence]]:
+        """Yield (name, occurrence) for the block `node` and for each of its attribute lines.
+
+        As a side effect, count its sentences, label and id in this inventory, and count in
+        `in_parent` what should not repeat among its siblings.
+        """
         name = block_name(node)
         yield name, _Occurrence(block_name(parent), node.state, node)
         if node.kind in DEFINITIONS:
@@ -113,7 +137,9 @@ class Inventory:
             in_parent[node.heading_path, block_name(parent), name] += is_distinct
         if node.kind in PROSE:
             sentences = re.split(r"(?<=[.!?]) ", " ".join(node.body.split()) + " ")[:-1]
-            self.sentences.update(one for one in sentences if one.count(" ") >= DISTINCT_WORDS - 1)
+            self.sentences.update(
+                sentence for sentence in sentences if sentence.count(" ") >= DISTINCT_WORDS - 1
+            )
         if node.attribute and not (parent.is_section or parent.is_item):
             in_parent[node.attribute, block_name(parent)] += 1
         if not (node.above or (node.kind in PROSE and has_attributes(node.text))):
@@ -134,9 +160,11 @@ class Inventory:
 
 
 def block_name(node: TextNode) -> str:
+    """Return the name by which the check recognises a node in any version: kind and text."""
     return f"{node.traits.kind} {node.heading}"
 
 
 def worded_lines(text: str) -> Counter[str]:
+    """Count the lines of `text` that have a letter or a digit, without list or quote syntax."""
     lines = (line.strip(" \t>") for line in without_list_syntax(text).split("\n"))
     return Counter(line for line in lines if any(map(str.isalnum, line)))

@@ -1,9 +1,11 @@
-"""Keep each sentence with its own footnote or link definition, whatever labels the sides chose.
+"""Keep each citation with its own footnote or link definition, whatever labels the sides chose.
 
     ours: One.[^1]      theirs: Two.[^1]      ->      One.[^1]  Two.[^1-2]
           [^1]: A             [^1]: B                 [^1]: A   [^1-2]: B
 
-The two definitions are still a conflict, for a person to see. Any choice of side keeps both.
+The two definitions are still a conflict, so that a person sees them, but choosing either side keeps
+both. A label's "source" is the text of its definition.
+
 If a side reuses an old label for another source, no citation is rewritten. `may_cite_wrongly`
 detects afterwards whether that matters.
 """
@@ -26,14 +28,17 @@ from notetree.tree.node import SIDES
 _DEFINITION = r"(?m)^[ \t>]*(\[[^\]\n]+\]:)"
 # A definition goes on over its next lines, but after a blank line only if they are indented.
 _ONLY_DEFINITIONS = r"\n*(?:\[[^\]\n]+\]:.*\n(?:.+\n|\n+(?:[ \t].*\n|\Z))*+\n*)*+"
-# A citation is recognised by what stands before it in its line, up to this many bytes.
+# A citation is recognised by the text before it in its line, up to this many bytes.
 _LEAD = 40
 # The source of a label that a version does not define.
 _UNDEFINED = "(undefined)"
 
 
 class _Version:
-    """One version of a note, with what each label stands for and where it is cited."""
+    """One version of a note, with the definition and the citations of each footnote or link label.
+
+    Citations of the `known_labels` are found even if this version does not define those labels.
+    """
 
     def __init__(self, text: str, known_labels: Iterable[str] = ()) -> None:
         # Imported only now, as the merge driver seldom has a use for links.
@@ -61,25 +66,34 @@ class _Version:
 
     @cached_property
     def wording(self) -> str:
-        """The words of the whole note, joined as those before a citation are."""
+        """Return all words of the note's body joined by single spaces, without punctuation."""
         return " ".join(words(self.scan.body))
 
     def defines(self, label: str) -> bool:
+        """Return whether this version of the note defines the footnote or link `label`."""
         return self.sources.get(label, _UNDEFINED) != _UNDEFINED
 
     def clues_to(self, label: str) -> set[str]:
-        """Return the texts by which a footnote can be recognised under another label."""
+        """Return the texts by which the footnote `label` can be recognised after it is renumbered.
+
+        They are the text of its definition, and the words before each of its citations.
+        """
         return {self.sources.get(label, ""), *self.citations[label]} - {"", _UNDEFINED}
 
 
 class Relabelled(NamedTuple):
+    """The three texts of a merge, after renaming clashing footnote or link labels in theirs."""
+
     texts: Sides[str]
     # The labels that both sides added, and their replacements.
     doubled_labels: set[str]
 
 
 def with_own_labels(texts: Sides[str]) -> Relabelled:
-    """Rename their label where both sides added the same label for different sources."""
+    """Rename, in their text, each footnote or link label that both sides added differently.
+
+    Return the texts, and the old and new names of the renamed labels.
+    """
     _, in_ours, in_theirs = _old_and_changed_labels(texts)
     if in_ours.isdisjoint(in_theirs):
         return Relabelled(texts, set())
@@ -89,7 +103,7 @@ def with_own_labels(texts: Sides[str]) -> Relabelled:
         base, ours, theirs = map(_Version, texts)
     except InputError:
         return Relabelled(texts, set())
-    # If it is cited in the same places on both sides, it is one footnote in two wordings.
+    # A label that both sides cite in the same places is one footnote in two wordings.
     clashing = [
         key
         for key, source in ours.sources.items()
@@ -97,15 +111,17 @@ def with_own_labels(texts: Sides[str]) -> Relabelled:
         if ours.citing_lines[key] != theirs.citing_lines[key]
     ]
     renamed = free_labels(clashing, {*base.sources, *ours.sources, *theirs.sources})
-    own = texts._replace(theirs=relabelled(theirs.scan, renamed))
-    return Relabelled(own, {*renamed, *renamed.values()})
+    new_texts = texts._replace(theirs=relabelled(theirs.scan, renamed))
+    return Relabelled(new_texts, {*renamed, *renamed.values()})
 
 
 def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
-    """Say whether a sentence may cite what its author did not, with either side taken.
+    """Return whether a citation in the result `pieces` may point to the wrong footnote or link.
 
-    base: One.[^1]      ours: Zero.[^1] One.[^2]      theirs: One.[^1] Two.[^1]      ->      yes
-          [^1]: A             [^1]: Z   [^2]: A               [^1]: A
+    Both choices of side in conflicts are checked. Here "Two." would cite Z, so the answer is True:
+
+      base: One.[^1]      ours: Zero.[^1] One.[^2]      theirs: One.[^1] Two.[^1]
+            [^1]: A             [^1]: Z   [^2]: A               [^1]: A
     """
     old, in_ours, in_theirs = _old_and_changed_labels(texts)
     if not (labels := old & (in_ours | in_theirs)):
@@ -124,7 +140,7 @@ def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
         for label in renumbered | {label for label in labels if _is_replaced(label, base, side)}:
             is_cited_as_before = side.citations[label] == base.citations[label]
             if _is_named_link(label) or (is_cited_as_before and side.defines(label)):
-                is_always_miscited = all(_is_miscited(label, one, sides) for one in results)
+                is_always_miscited = all(_is_miscited(label, outcome, sides) for outcome in results)
                 is_dead_link = is_always_miscited and not side.defines(label)
                 if is_dead_link or _cites_anew(label, base, other):
                     return True
@@ -134,20 +150,23 @@ def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
 
 
 def _cites_anew(label: str, base: _Version, side: _Version) -> bool:
-    """Say whether a side added a citation or moved one to old text. Rewording one is neither."""
+    """Return whether `side` added a citation of `label`, or moved one to other text of the base.
+
+    Rewording the sentence before a citation does not count.
+    """
     before, after = base.citations[label], side.citations[label]
     return after.total() > before.total() or any(lead in base.wording for lead in after - before)
 
 
 def _is_miscited(label: str, result: _Version, sides: list[_Version]) -> bool:
-    """Say whether the result has a citation that no side wrote for this source."""
+    """Return whether `result` cites `label` in a place where no side cited that same definition."""
     agreeing = [side for side in sides if side.sources.get(label) == result.sources.get(label)]
     intended = sum((side.citations[label] for side in agreeing), Counter[str]())
     return bool(result.citations[label] - intended)
 
 
 def _renumbered(labels: set[str], base: _Version, side: _Version) -> set[str]:
-    """Return the labels whose footnotes a side moved to another label."""
+    """Return the members of `labels` whose footnote has another label in `side` than in `base`."""
     gained = {clue for key in side.sources for clue in side.clues_to(key) - base.clues_to(key)}
     return {
         label
@@ -158,7 +177,10 @@ def _renumbered(labels: set[str], base: _Version, side: _Version) -> set[str]:
 
 
 def _is_replaced(label: str, base: _Version, side: _Version) -> bool:
-    """Say whether a side removed a label's source, or put another in its place."""
+    """Return whether `side` removed the base's definition of `label`, or gave it unrelated content.
+
+    A new address for a named link, such as `[latest]`, is not a replacement.
+    """
     before, after = (version.sources.get(label, _UNDEFINED) for version in (base, side))
     if before in (after, _UNDEFINED):
         return False
@@ -166,12 +188,18 @@ def _is_replaced(label: str, base: _Version, side: _Version) -> bool:
 
 
 def _is_named_link(label: str) -> bool:
-    """Say whether a label is a link's name, like `[latest]`, which outlasts its address."""
+    """Return whether `label` is a link's name, such as `[latest]`, and not a footnote or a number.
+
+    A named link keeps its meaning when its address changes.
+    """
     return not (label.startswith("^") or label.isdigit())
 
 
 def _is_reworded(before: str, after: str) -> bool:
-    """Say whether a source only gained or lost words, or was respelled with the same numbers."""
+    """Return whether a definition's text only gained or lost words, or had a typo fixed.
+
+    A change to a number is not a typo fix.
+    """
     old, new = ({*words(source.casefold())} for source in (before, after))
     has_same_numbers = re.findall(r"\d+", before) == re.findall(r"\d+", after)
     return old <= new or new <= old or (has_same_numbers and is_respelled(before, after))
@@ -184,6 +212,7 @@ def _old_and_changed_labels(texts: Sides[str]) -> Sides[set[str]]:
     """
 
     def definitions(text: str) -> set[tuple[str, str]]:
+        """Return (label, content) for each footnote or link definition in `text`."""
         if "]:" not in text:
             return set()
         _, *parts = re.split(_DEFINITION, text)
@@ -195,16 +224,23 @@ def _old_and_changed_labels(texts: Sides[str]) -> Sides[set[str]]:
 
 
 def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
-    """If a conflict holds only new definitions that the note cites, let either side keep all."""
+    """Return `pieces` with conflicts between new footnote or link definitions made safe to resolve.
+
+    If a conflict holds only new definitions that the note cites, each of its sides gets all of
+    them. So choosing a side cannot leave a citation undefined.
+    """
     conflicts = [piece for piece in pieces if isinstance(piece, Conflict)]
-    if not any("]:" in one.ours + one.theirs for one in conflicts):
+    if not any("]:" in found.ours + found.theirs for found in conflicts):
         return pieces
     agreed = "".join(piece for piece in pieces if isinstance(piece, str))
-    defined = Counter(defined_labels(agreed + "".join(one.ours + one.theirs for one in conflicts)))
+    defined = Counter(
+        defined_labels(agreed + "".join(found.ours + found.theirs for found in conflicts))
+    )
     whole = "".join(join_pieces(pieces, side) for side in SIDES)
     cited = {label_of(f"{use}:") for use in re.findall(r"\[[^][]+\](?!:)", whole)}
 
     def kept(conflict: Conflict) -> Conflict:
+        """Return `conflict` with all its definitions on both sides, if all are needed."""
         both = conflict.ours + conflict.theirs
         is_needed = all(defined[label] == 1 and label in cited for label in defined_labels(both))
         if is_needed and not conflict.base and re.fullmatch(_ONLY_DEFINITIONS, both):

@@ -1,4 +1,4 @@
-"""A merge by lines alone, as git does it: changes that touch are a conflict."""
+"""Merge three texts by lines alone, as git does. Changes to the same or adjacent lines conflict."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,6 +17,7 @@ from notetree.tree.node import SIDES
 
 
 def merge_lines(texts: Sides[str]) -> list[Piece]:
+    """Merge three texts line by line as git does, and return the lines and conflicts in order."""
     base, ours, theirs = map(split_lines, texts)
     in_ours, in_theirs = _kept(base, ours), _kept(base, theirs)
     pieces: list[Piece] = []
@@ -31,13 +32,16 @@ def merge_lines(texts: Sides[str]) -> list[Piece]:
 
 
 def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piece]:
-    """A conflict, with the lines that both sides start and end with left outside it."""
+    """Return our and their text as one conflict, with their common first and last lines outside it.
+
+    Without a `reason`, the reason is chosen by which of the texts are blank.
+    """
     base, ours, theirs = map(split_lines, texts)
-    start = _shared(ours, theirs)
-    end = len(ours) - _shared(ours[start:][::-1], theirs[start:][::-1])
+    start = _common_prefix_length(ours, theirs)
+    end = len(ours) - _common_prefix_length(ours[start:][::-1], theirs[start:][::-1])
     before, after = ours[:start], ours[end:]
-    base = base[_shared(base, before) :]
-    base = base[: len(base) - _shared(base[::-1], after[::-1])]
+    base = base[_common_prefix_length(base, before) :]
+    base = base[: len(base) - _common_prefix_length(base[::-1], after[::-1])]
     rest = Sides(*map("".join, (base, ours[start:end], theirs[start : len(theirs) - len(after)])))
     if reason is None:
         reason = Reason.BOTH_CHANGED if texts.base.strip() else Reason.BOTH_INSERTED
@@ -47,24 +51,30 @@ def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piec
 
 
 def conflict_in_lines(texts: Sides[str]) -> list[Piece]:
-    """Put all lines in which the sides differ into conflicts, each as small as it can be."""
+    """Return the differences between our and their text as conflicts that are as small as possible.
+
+    Choosing one side in all of them gives exactly that side's text. If a merge by lines cannot
+    ensure that, there is one larger conflict.
+    """
     pieces = merge_lines(texts)
     is_whole = all(join_pieces(pieces, side) == texts[side] for side in SIDES)
     return pieces if is_whole else small_conflict(texts)
 
 
 def _region(lines: Sides[Sequence[str]]) -> list[Piece]:
+    """Merge one changed region of lines: take the only change, or else return a conflict."""
     texts = Sides(*map("".join, lines))
     return trivial_merge_pieces(texts) if is_trivial_merge(*texts) else small_conflict(texts)
 
 
-def _shared(one: list[str], other: list[str]) -> int:
-    differing = (k for k, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
+def _common_prefix_length(first: list[str], second: list[str]) -> int:
+    """Return the number of lines at the start of two lists that are equal."""
+    differing = (k for k, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
 
 
 def _kept(base: list[str], side: list[str]) -> dict[int, int]:
-    """Where each base line that a side keeps now stands."""
+    """Map the index of each line of `base` that `side` keeps to the line's index in `side`."""
     kept: dict[int, int] = {}
     i = j = 0
     for hunk in (*_slid(base, side), Hunk(len(base), len(base), len(side), len(side))):
@@ -74,8 +84,11 @@ def _kept(base: list[str], side: list[str]) -> dict[int, int]:
 
 
 def _slid(base: list[str], side: list[str]) -> Iterator[Hunk]:
-    """Among repeated lines a change could stand in several places. Like git, take the last, so
-    that two sides which changed one spot are seen to."""
+    """Yield the hunks from `base` to `side`, each slid as far down as repeated lines allow.
+
+    Among repeated lines, an insertion or a deletion could be at several positions. Taking the last,
+    as git does, makes two changes to the same spot line up. Hunks that meet are joined.
+    """
     found = hunks(base, side)
     carried = None
     for k, hunk in enumerate(found):

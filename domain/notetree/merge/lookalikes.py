@@ -1,12 +1,12 @@
-"""Tell whether a block that seems to have moved may instead have been copied.
+"""Detect that a block which seems to have moved may instead have been copied.
 
     base: Intro      ours: Intro
           block            block, edited
           End              End
                            block
 
-Ours has either moved the block and written a similar one, or copied it and edited the original.
-The text cannot tell which, so the other side's edit of the block has no sure place.
+Ours has either moved the block and written a similar block, or copied it and edited the original.
+The text does not show which, so it is unclear where the other side's edit of the block belongs.
 """
 
 from collections import defaultdict
@@ -21,30 +21,34 @@ from notetree.tree.node import Matching, walk
 
 
 class Lookalikes:
-    """Finds the new blocks of one side that resemble a block of the base."""
+    """Finds the blocks that one side added and that resemble a given block of the base."""
 
     def __init__(self, matching: Matching[TextNode]) -> None:
         self._matching = matching
         self._shingles, self._old_place = cache(_shingles_of), cache(self._find_old_place)
 
     def has_lookalike(self, block: TextNode, is_moved: bool) -> bool:
-        """Say whether a new block, and not the matched one, could be this block of the base."""
+        """Return whether a new block, and not its match, could be the successor of `block`.
+
+        That is a similar new block in the position that `block` left or, if `is_moved`, anywhere.
+        """
         places = [*self._places_left_by(block)]
         if not (places or is_moved):
             return False
         for node in self._sharing_text_with(block):
             is_in_place = any(self._matching.new.position[node] in place for place in places)
-            own, other = self._shingles(block), self._shingles(node)
-            # In the old place a rival may also have grown. Elsewhere it must be much the same.
-            if is_in_place and len(own & other) > SIMILAR * len(own):
+            old_words, new_words = self._shingles(block), self._shingles(node)
+            # In the old position a lookalike may also have grown. Elsewhere it must be much the
+            # same.
+            if is_in_place and len(old_words & new_words) > SIMILAR * len(old_words):
                 return True
-            if (is_in_place or is_moved) and likeness(own, other) >= SIMILAR:
+            if (is_in_place or is_moved) and likeness(old_words, new_words) >= SIMILAR:
                 return True
         return False
 
     @cached_property
     def _holders(self) -> dict[tuple[str, str], list[TextNode]]:
-        """Map a kind of block and a shingle to the new blocks of that kind which have it."""
+        """Map (kind of block, word or word pair) to the side's new blocks that have both."""
         holders = defaultdict(list)
         for node in self._matching.new.nodes:
             if node not in self._matching.old_of and not node.is_section:
@@ -53,20 +57,23 @@ class Lookalikes:
         return holders
 
     def _sharing_text_with(self, block: TextNode) -> Iterator[TextNode]:
-        """Yield the new blocks that share one of this block's rarer shingles.
+        """Yield the side's new blocks that share one of the rarer words or word pairs of `block`.
 
-        A similar block shares at least a third of this block's shingles. So it is still found if
-        the commonest third, which is the slowest to look up, is left out.
+        A similar block shares at least a third of them. So it is still found if the commonest
+        third, which is the slowest to look up, is left out. A block may be yielded more than once.
         """
-        found = (self._holders.get((block.traits.kind, one), ()) for one in self._shingles(block))
+        found = (
+            self._holders.get((block.traits.kind, shingle), ()) for shingle in self._shingles(block)
+        )
         by_rarity = sorted(found, key=len)
         for nodes in by_rarity[: len(by_rarity) * 2 // 3 + 1]:
             yield from nodes
 
     def _places_left_by(self, node: TextNode) -> Iterator[range]:
-        """Yield the old place of a node, and of each of its ancestors, if it has left that place.
+        """Yield the old position of the base's `node`, and of each ancestor, if it has left.
 
-        A node can leave without counting as moved: with its section, or by a swap with a neighbour.
+        A position is a range of indexes into the side's nodes. A node can leave without counting as
+        moved: with its section, or by a swap with a neighbour.
         """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         while node is not old.root:
@@ -75,13 +82,18 @@ class Lookalikes:
             node = old.parent[node]
 
     def _find_old_place(self, top: TextNode) -> range:
-        """Return the side's positions between the nearest old neighbours of a node."""
+        """Return the range of the side's node indexes where the base's node `top` used to be.
+
+        The range lies between the nearest nodes before and after its subtree that the side has
+        kept.
+        """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         last = top
         while last.children:
             last = last.children[-1]
 
         def nearest(places: range) -> int:
+            """Return the side's index of the first kept base node in `places`, or the end."""
             kept = (new_of[old.nodes[k]] for k in places if old.nodes[k] in new_of)
             return next((new.position[node] for node in kept), len(new.nodes))
 
@@ -90,4 +102,5 @@ class Lookalikes:
 
 
 def _shingles_of(top: TextNode) -> Shingles:
+    """Return the words and word pairs of a block and its descendants, without tags and dates."""
     return shingles(" ".join(gist(node.body) for node in walk(top)))

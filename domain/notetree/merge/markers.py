@@ -25,9 +25,14 @@ class Markers:
 
 
 def with_markers(pieces: Sequence[Piece], markers: Markers) -> str:
+    """Join the `pieces` of a merge into one text, with git's markers around each conflict.
+
+    The markers are made longer than `markers.size` if the text has lines that look like them.
+    """
     size = _unambiguous_size(pieces, markers.size)
 
     def marker(sign: str, label: str) -> str:
+        """Return one marker line, such as `<<<<<<< ours`, with its newline."""
         return " ".join([sign * size, *label.split()]) + "\n"
 
     parts = []
@@ -43,7 +48,11 @@ def with_markers(pieces: Sequence[Piece], markers: Markers) -> str:
 
 
 def read_markers(text: str, quoted: Container[str] = ()) -> list[Piece]:
-    """A marked text as its lines and its conflicts. A `quoted` marker opens none."""
+    """Parse a text with conflict markers into its plain lines and its conflicts, in order.
+
+    A line in `quoted` only looks like a marker, and opens no conflict. An unclosed conflict runs to
+    the end of the text.
+    """
     pieces: list[Piece] = []
     versions: Sides[list[str]] = Sides([], [], [])
     side = size = 0
@@ -69,9 +78,10 @@ def read_markers(text: str, quoted: Container[str] = ()) -> list[Piece]:
 
 
 def has_unambiguous_markers(text: str, quoted: Container[str] = ()) -> bool:
-    """Whether each conflict is closed, holds no other, and has just one line that may divide it.
+    """Return whether every conflict in `text` is closed, not nested, and has just one divider.
 
-    Git does not outgrow the `=======` that underlines a heading.
+    Git's `=======` can be confused with the underline of a heading inside a conflict. Lines in
+    `quoted` are not markers. A text without markers gives True.
     """
     signs = re.findall(r"(?m)^(?:(?:<{7,}|>{7,})(?: .*)?|={7,})$", with_lf(text.removeprefix(BOM)))
     shape, size = "", 0
@@ -83,26 +93,34 @@ def has_unambiguous_markers(text: str, quoted: Container[str] = ()) -> bool:
 
 
 def without_markers(text: str) -> Sides[str]:
-    """A marked text with every conflict decided for ours, and for theirs; and the bases shown."""
+    """Resolve all conflict markers in `text` for our side, and for their side, with LF endings.
+
+    The `base` of the result is not a whole text, but only the base sections that diff3 markers
+    show.
+    """
     pieces = read_markers(with_lf(text))
     bases = "".join(piece.base for piece in pieces if isinstance(piece, Conflict))
     return Sides(bases, join_pieces(pieces, OURS), join_pieces(pieces, THEIRS))
 
 
 def marker_lines(text: str) -> list[str]:
-    """The lines that could open or close a conflict, or its base."""
+    """Return the lines of `text` that look like `<<<<<<<`, `|||||||` or `>>>>>>>` markers."""
     return re.findall(r"(?m)^(?:<{7,}|\|{7,}|>{7,})(?: .*)?$", with_lf(text))
 
 
 def holds_markers(text: str) -> bool:
-    """Whether a note has a conflict's opening or closing marker, other than in a fence."""
+    """Return whether `text` has an opening or a closing conflict marker outside code."""
     if "<<<<<<<" not in text and ">>>>>>>" not in text:
         return False
     return has_line_outside_code(with_lf(text), "(?:<{7,}|>{7,})(?: .*)?")
 
 
 def _unambiguous_size(pieces: Sequence[Piece], size: int) -> int:
-    """Outgrow quoted markers, and an `=======` underline inside a conflict."""
+    """Return `size`, or a greater marker length if that size would be ambiguous in `pieces`.
+
+    They would be if the text quotes an opening marker of that size, or if a conflict holds any line
+    like a marker, such as a heading's `=======` underline.
+    """
     taken: set[int] = set()
     for piece in pieces:
         if isinstance(piece, Conflict):
@@ -113,22 +131,29 @@ def _unambiguous_size(pieces: Sequence[Piece], size: int) -> int:
 
 
 class MarkedFile:
-    """A file that may hold the markers of a merge of `inputs`. All have LF line ends."""
+    """The text of a file that may hold conflict markers from a merge of `inputs`.
+
+    It can tell whether a person has edited the file since the merge. All texts must have LF
+    endings.
+    """
 
     def __init__(self, text: str, inputs: Sides[str]) -> None:
         self._text, self._inputs = text, inputs
-        self._quoted = {line for one in inputs[1:] for line in marker_lines(one)}
+        self._quoted = {line for side in inputs[1:] for line in marker_lines(side)}
         self._markers = [line for line in marker_lines(text) if line not in self._quoted]
 
     def is_one_of(self, results: list[str], labels: Iterable[str]) -> bool:
-        """Tools differ in the style and labels of their markers, so only the two sides count.
+        """Return whether the file is one of the merge `results`, so nobody has edited it.
 
-        But a person may have typed on after a label that one of the results has, or of `labels`.
+        Tools differ in the style and labels of their markers, so only the two sides' texts are
+        compared. But text typed after a known label is an edit. The known labels are `labels` and
+        those in `results`.
         """
         used = {(line[0], _label(line)) for line in self._markers}
         known = {*labels, *(_label(line) for result in results for line in marker_lines(result))}
         is_typed_on = any(
-            label not in known and label.startswith(tuple(f"{one} " for one in known))
+            label not in known
+            and label.startswith(tuple(f"{known_label} " for known_label in known))
             for _, label in used
         )
         if is_typed_on or len(used) > len(dict(used)):
@@ -139,9 +164,15 @@ class MarkedFile:
         )
 
     def _essence(self, text: str) -> object:
+        """Return a value that is equal for texts which differ only in their markers' style.
+
+        The value has the text resolved for each side, and the marker-like lines that came from the
+        inputs.
+        """
         quoted = {line for line in marker_lines(text) if line in self._quoted}
         return without_markers(text)[1:], quoted
 
 
 def _label(marker: str) -> str:
+    """Return the text after the signs of a marker line, such as `HEAD` for `<<<<<<< HEAD`."""
     return marker.partition(" ")[2]

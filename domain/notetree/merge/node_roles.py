@@ -14,39 +14,47 @@ from notetree.threeway import Sides
 from notetree.tree.node import walk
 
 
-def is_unfilled(node: TextNode) -> bool:
-    """Say whether a template left a node to be filled in."""
+def is_placeholder_node(node: TextNode) -> bool:
+    """Return whether `node` is a template's placeholder that nobody filled in, such as `- TBD`."""
     if node.is_row:
         return is_placeholder(node.text.replace("|", " ").strip())
     return node.traits.is_replaceable and is_placeholder(text_without_marker(node).strip())
 
 
-def is_filled_in_by(one: TextNode, other: TextNode) -> bool:
-    """Say whether, of two versions with no base, `one` is the blank that `other` fills in."""
+def is_filled_in_by(blank: TextNode, filled_in: TextNode) -> bool:
+    """Return whether `blank` is a template's placeholder, and `filled_in` has real text there.
+
+    The placeholder may be the whole node, or the answer after a prompt that both share: `Mood:` and
+    `Mood: calm`.
+    """
     (prompt, answer), (asked, filled) = (
-        prompt_of(text_without_marker(node)) for node in (one, other)
+        prompt_of(text_without_marker(node)) for node in (blank, filled_in)
     )
     is_unanswered = bool(prompt) and prompt == asked and is_placeholder(answer)
-    return (is_unfilled(one) and not is_unfilled(other)) or (
+    return (is_placeholder_node(blank) and not is_placeholder_node(filled_in)) or (
         is_unanswered and not is_placeholder(filled)
     )
 
 
 def text_without_marker(node: TextNode) -> str:
+    """Return a node's text without its leading `#` signs, bullet, checkbox or pipe."""
     if node.is_row:
         return node.text.lstrip(" \t>|")
     return node.text.lstrip("# ") if node.is_section else split_block(node.text).words
 
 
 def is_entry(node: TextNode) -> bool:
-    """Say whether a node makes sense without the siblings that were written with it."""
+    """Return whether `node` is a section, list item, table row, footnote or link definition.
+
+    An entry makes sense without the siblings that were written with it, unlike a paragraph.
+    """
     return node.is_section or node.is_item or node.is_row or node.kind in DEFINITIONS
 
 
 def is_numbered(node: TextNode) -> bool:
-    """Say whether a heading or an item has a number.
+    """Return whether the text of a heading or an item contains a digit.
 
-    A date counts as a number only if its section has subsections.
+    A text that only names a day, week or month counts only if its section has subsections.
     """
     name = text_without_marker(node).strip("[]*_ \n")
     is_day = period_of(f"{name}.md") and not any(child.is_section for child in node.children)
@@ -54,37 +62,46 @@ def is_numbered(node: TextNode) -> bool:
 
 
 def have_different_prose(*tops: TextNode) -> bool:
-    """Say whether both nodes hold prose or numbered steps that the other lacks.
+    """Return whether each of two subtrees has prose or numbered steps that the other lacks.
 
-    Two lists add up. Two paragraphs under one heading are more likely two accounts of one thing.
+    Two bullet lists can be combined. Two paragraphs under one heading are more likely two accounts
+    of the same thing.
     """
 
     def is_prose(node: TextNode) -> bool:
+        """Return whether `node` is running text or a numbered step, and not a placeholder."""
         is_step = split_block(node.text).marker[:1].isdigit()
-        return (is_step or not is_entry(node)) and not (node.attribute or is_unfilled(node))
+        return (is_step or not is_entry(node)) and not (node.attribute or is_placeholder_node(node))
 
     ours, theirs = ({node.heading for node in walk(top) if is_prose(node)} for top in tops)
     return bool(ours - theirs and theirs - ours)
 
 
 def is_footer(node: TextNode) -> bool:
-    """Say whether a node is of a kind that stays at a note's end, whatever heading is above it."""
+    """Return whether `node` is a footnote, a link definition or a comment.
+
+    Those blocks tend to stay at a note's end, whatever heading is above them.
+    """
     return node.kind in DEFINITIONS or node.text.startswith(("%%", "<!--"))
 
 
 def text_and_labels(node: TextNode) -> set[str]:
+    """Return the node's text, and each leading label that it has, such as `hotel:`."""
     return {node.heading, *(f"{key.value}:" for key in node.keys if key.kind == "label")}
 
 
 def field_names(node: TextNode) -> set[Hashable]:
-    """Return the names of the attributes, `key:: value` lines or hashtags in a node."""
+    """Return an identifier for each attribute or `key:: value` field in `node`.
+
+    A block of only hashtags gives `#tags`. Sections, list items and code give an empty set.
+    """
     if node.attribute:
         return {("field", node.attribute)}
     if node.is_section or node.is_item or node.kind in VERBATIM:
         return set()
-    own = split_block(node.text).words
-    lines = own.rstrip() + "\n"
+    text = split_block(node.text).words
+    lines = text.rstrip() + "\n"
     # The merge of hashtags gives a result only for a text that has nothing but hashtags.
     if merge_hashtags(Sides("", lines, lines)):
         return {"#tags"}
-    return {("field", found.key) for line, found in attribute_lines(own) if found and "::" in line}
+    return {("field", found.key) for line, found in attribute_lines(text) if found and "::" in line}

@@ -1,4 +1,13 @@
-"""Merge three versions of a note: match, decide, write, check, mark."""
+"""Merge three versions of a Markdown note. This module calls the steps in order.
+
+1. Match each side's sections and blocks with the base's.
+2. Decide where each node goes, and what its text is.
+3. Write the nodes as Markdown.
+4. Check the result, and fall back to a merge by lines if the check fails.
+5. Mark the conflicts.
+
+A result under construction is a list of pieces: texts, conflicts and records of decisions.
+"""
 
 import re
 from collections import Counter
@@ -52,41 +61,50 @@ _OLD_MARKERS = "it holds conflict markers that were committed earlier"
 
 
 class MergeDraft(NamedTuple):
-    """A result before it is marked. `fallback` says why it is not the structural one."""
+    """A merge's result as a list of texts, conflicts and decisions, before markers are written.
+
+    `fallback` says why the structural merge was not used, if it was given up.
+    """
 
     pieces: list[Piece]
     fallback: str | None = None
 
 
 class StructuralMerge(NamedTuple):
+    """The result of merging a note by its sections and blocks, before that result is checked."""
+
     pieces: list[Piece]
     # Text that a rule allowed to be dropped, such as the earlier of two stamps.
     superseded: str
 
 
 def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> MergeResult:
-    """Combine two edits of `base`. A conflict is a part of the result, never an error."""
+    """Merge two edited versions of the Markdown note `base`.
+
+    Conflicts are marked in the result's text and listed in the result. They never raise an error.
+    """
     texts = Sides(base, ours, theirs)
     if is_trivial_merge(*texts):
         *same, text = trivial_merge_pieces(texts)
         assert isinstance(text, str), "it ends with the text"
         return MergeResult(text, (), _of_type(Resolution, same), None, _warnings(text))
     bare = Sides(*map(without_envelope, texts))
-    if rivals := _rival_resolutions(bare):
-        return mark(MergeDraft(rivals), texts, options)
-    own = with_own_labels(bare)
-    draft = _merge_what_changed(own.texts, options.field_rules, own.doubled_labels)
-    if may_cite_wrongly(own.texts, draft.pieces):
+    if by_lines := _rival_resolutions(bare):
+        return mark(MergeDraft(by_lines), texts, options)
+    relabelled = with_own_labels(bare)
+    draft = _merge_what_changed(relabelled.texts, options.field_rules, relabelled.doubled_labels)
+    if may_cite_wrongly(relabelled.texts, draft.pieces):
         draft = MergeDraft(small_conflict(bare, Reason.DOUBLED))
     return mark(draft, texts, options)
 
 
 def _rival_resolutions(texts: Sides[str]) -> list[Piece] | None:
-    """Return a merge by lines if both sides took markers out of the base, and that conflicts.
+    """Return a merge by lines if both sides resolved conflict markers in the base differently.
 
-    base: <<< Tuesday === Friday >>>      ours: Tuesday      theirs: Friday
+    Otherwise return None. Here each side has deleted what the other side kept, so a structural
+    merge would leave neither day:
 
-    Each side has deleted what the other kept, so a merge of their edits would leave neither day.
+      base: <<< Tuesday === Friday >>>      ours: Tuesday      theirs: Friday
     """
     if not holds_markers(texts.base):
         return None
@@ -105,7 +123,12 @@ def merge_parsed_notes(
     doubled_labels: Container[str],
     unfolded: Callable[[str], str] = str,
 ) -> MergeDraft:
-    """The structural merge if it passes the check, and else the next safest result."""
+    """Merge three parsed notes by structure and by lines, and return the best safe result.
+
+    If neither result passes the check, the changed text becomes one conflict. Definitions of the
+    `doubled_labels`, which both sides added, always conflict. `unfolded` restores unchanged text
+    that was replaced by placeholder lines.
+    """
     untouched = untouched_sections(note.root for note in notes)
     trees = Sides(*(tree_of(note.root, untouched) for note in notes))
     check = MergeCheck(notes, trees, rules, untouched, unfolded)
@@ -113,8 +136,8 @@ def merge_parsed_notes(
     check.excuse(structural.superseded)
     by_lines = [Resolution(Rule.SEPARATE_LINES), *merge_lines(Sides(*(n.text for n in notes)))]
 
-    is_gits = not doubled_labels and _prefers_line_merge(by_lines, structural.pieces)
-    if is_gits and not check.fault(by_lines):
+    prefers_lines = not doubled_labels and _prefers_line_merge(by_lines, structural.pieces)
+    if prefers_lines and not check.fault(by_lines):
         return MergeDraft(by_lines)
     fault = check.fault(structural.pieces)
     if not fault:
@@ -129,6 +152,11 @@ def merge_parsed_notes(
 def merge_by_structure(
     notes: Sides[Note], trees: Sides[TextNode], rules: Rules, doubled_labels: Container[str] = ()
 ) -> StructuralMerge:
+    """Merge three notes by their fields, sections and blocks, without checking the result.
+
+    `trees` are the notes' trees of blocks, and their texts may be modified. Definitions of the
+    `doubled_labels`, which both sides added, become conflicts.
+    """
     fields = merge_frontmatter(Sides(*(note.frontmatter for note in notes)), rules)
 
     # Match: the sections of each side with the base's, and then the blocks.
@@ -136,7 +164,7 @@ def merge_by_structure(
         match_notes(match_trees(notes.base.root, notes[side].root), trees.base, trees[side])
         for side in (OURS, THEIRS)
     )
-    # Decide: where each node stands, and then what its text is.
+    # Decide: where each node goes, and then what its text is.
     slots = place_nodes(ours, theirs, doubled_labels)
     fit_to_places(slots)
     blocks = BlockMerger(rules, has_base=bool(trees.base.children))
@@ -150,24 +178,29 @@ def merge_by_structure(
 
 
 def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
-    """Say whether git's result is to be given, if it passes the check. People expect that one.
+    """Return whether a clean merge by lines should be preferred to the structural merge.
 
-    A conflict of the structural merge stands, unless it is over doubled text: the check sees that.
+    People expect git's result, so it is preferred where the two differ only in spacing or in the
+    order of siblings. A structural conflict is overruled only if it is about doubled text, which
+    the check detects too.
     """
     if not is_clean(by_lines):
         return False
     if conflicts := _of_type(Conflict, structural):
-        return all(one.reason is Reason.DOUBLED and not one.field for one in conflicts)
+        return all(found.reason is Reason.DOUBLED and not found.field for found in conflicts)
     # The two may differ in spacing, and in the order of insertions under one heading.
     # Where they agree to the byte, the structural one has the better record of its decisions.
-    one, other = join_pieces(by_lines), join_pieces(structural)
-    if one.split() == other.split():
-        return one != other
-    return _block_counts(one) == _block_counts(other)
+    line_text, structural_text = join_pieces(by_lines), join_pieces(structural)
+    if line_text.split() == structural_text.split():
+        return line_text != structural_text
+    return _block_counts(line_text) == _block_counts(structural_text)
 
 
 def _block_counts(text: str) -> Counter[tuple[object, ...]]:
-    """Count a note's blocks by their text, their headings, their parent and the frontmatter."""
+    """Count the blocks of the note `text`, ignoring white space and the order of siblings.
+
+    Each key has the frontmatter, the block's heading path, its parent's text and its own words.
+    """
     note = parse_note(text)
     return Counter(
         (note.frontmatter.text, node.heading_path, parent.heading, *node.source.split())
@@ -179,7 +212,11 @@ def _block_counts(text: str) -> Counter[tuple[object, ...]]:
 def _merge_what_changed(
     texts: Sides[str], rules: Rules, doubled_labels: Container[str]
 ) -> MergeDraft:
-    """What all three have alike is folded away meanwhile. Past a limit, lines are merged."""
+    """Merge three normalised notes, skipping the long stretches that all three have in common.
+
+    For speed, those stretches are replaced by placeholder lines during the merge. Notes that are
+    too large or too complex to parse are merged by lines.
+    """
     texts = _with_shared_title(texts)
     folded = Folded(texts)
     try:
@@ -194,12 +231,14 @@ def _merge_what_changed(
 
 
 def _parsed(texts: Sides[str]) -> Sides[Note]:
+    """Parse the three texts as notes. Raise InputError if any is too large or too complex."""
     for text in texts:
         check_merge_work(text)
     return Sides(*map(parse_note, texts))
 
 
 def _unfolded(piece: Piece, folded: Folded) -> Piece:
+    """Return `piece` with each placeholder line of `folded` replaced by its original text."""
     if isinstance(piece, Conflict):
         base, ours, theirs = map(folded.unfolded, (piece.base, piece.ours, piece.theirs))
         return replace(piece, base=base, ours=ours, theirs=theirs)
@@ -207,7 +246,10 @@ def _unfolded(piece: Piece, folded: Folded) -> Piece:
 
 
 def _with_shared_title(texts: Sides[str]) -> Sides[str]:
-    """If both added the note and only one gave it a title, the other's text goes under that."""
+    """If both sides created the note and only one gave it a `# Title`, give both that title.
+
+    The other side's text is then merged under the title. Otherwise `texts` is returned unchanged.
+    """
     if texts.base.strip():
         return texts
     bodies = Sides(*map(body_of, texts))
@@ -220,7 +262,11 @@ def _with_shared_title(texts: Sides[str]) -> Sides[str]:
 
 
 def _merge_unparsed(texts: Sides[str]) -> list[Piece]:
-    """As git would, except that the frontmatter or the body conflicts if it doubles a key."""
+    """Merge notes that cannot be parsed, by lines as git would.
+
+    The frontmatter becomes a conflict if that would repeat a key, and the body if it would repeat a
+    footnote's or a link's label.
+    """
     bodies = Sides(*map(body_of, texts))
     heads = Sides(
         *(text[: len(text) - len(body)] for text, body in zip(texts, bodies, strict=True))
@@ -235,7 +281,10 @@ def _merge_unparsed(texts: Sides[str]) -> list[Piece]:
 
 
 def with_heading_paths(pieces: list[Piece]) -> list[Piece]:
-    """Say where each conflict stands that was made without regard to sections."""
+    """Return `pieces` with each conflict labelled with the heading path of its section.
+
+    This is for conflicts from a merge that ignored sections, such as a merge by lines.
+    """
     note = parse_note(join_pieces(pieces))
     sections = list(note.walk())
     sizes = (len(section.heading_source) + len(section.body) for section in sections)
@@ -256,13 +305,21 @@ def with_heading_paths(pieces: list[Piece]) -> list[Piece]:
 def answered(
     result: MergeResult, texts: Sides[str], answers: Sequence[Answer | None], options: MergeOptions
 ) -> MergeResult:
-    """Settle the conflicts that a merge of `texts` has left, each by its answer in their order."""
+    """Return `result`, a merge of `texts`, with its conflicts resolved by `answers`.
+
+    There is one answer for each conflict, in order. A conflict stays if its answer is None, or
+    cannot be applied.
+    """
     pieces = with_answers(result.pieces, answers, texts, options)
     return mark(MergeDraft(pieces, result.fallback), texts, options._replace(take=None))
 
 
 def mark(draft: MergeDraft, texts: Sides[str], options: MergeOptions) -> MergeResult:
-    """Turn a draft into a note with the line ends and BOM of `texts`, and mark its conflicts."""
+    """Turn `draft` into the final merge result, with markers around its conflicts.
+
+    If `options.take` is set, conflicts are resolved that way first. The text gets the line endings,
+    BOM and Unicode form of `texts`.
+    """
     pieces = draft.pieces
     if options.take:
         takes = [options.take] * len(_of_type(Conflict, pieces))
@@ -281,8 +338,10 @@ def mark(draft: MergeDraft, texts: Sides[str], options: MergeOptions) -> MergeRe
 
 
 def _warnings(text: str) -> tuple[str, ...]:
+    """Return a warning if `text` holds conflict markers from an earlier merge, or else none."""
     return (_OLD_MARKERS,) if holds_markers(text) else ()
 
 
 def _of_type(kind: type[T], pieces: list[Piece]) -> tuple[T, ...]:
+    """Return the members of `pieces` that are instances of `kind`."""
     return tuple(piece for piece in pieces if isinstance(piece, kind))

@@ -1,4 +1,4 @@
-"""What a merge is told besides the three versions."""
+"""The options of a merge: marker style, rules for fields and files, and the side to take."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -14,13 +14,17 @@ from notetree.tree.node import OURS, other_side
 
 # A vault can have several folders of settings, such as `.obsidian-mobile`.
 OBSIDIAN_FOLDER = r"(?:.*/)?\.obsidian[^/]*/"
-# What is open on one screen. `workspaces.json` is not among them: it holds saved layouts.
+# These files record what is open on one device's screen. `workspaces.json` is not among them, since
+# it holds saved layouts.
 LAYOUT_FILES = ("workspace", "workspace.json", "workspace-mobile.json")
 SYSTEM_FILES = (".DS_Store", "Thumbs.db")
 
 
 class Take(StrEnum):
-    """What a person wants kept of each conflict. Ours is this device's, in a rebase too."""
+    """Which side of a conflict a person wants to keep: ours, theirs or both.
+
+    "Ours" always means this device's version, even in a rebase, where git swaps the sides.
+    """
 
     OURS = "ours"
     THEIRS = "theirs"
@@ -28,7 +32,10 @@ class Take(StrEnum):
 
 
 class FileRule(StrEnum):
-    """What to do when both sides change a file. Ours is this device's."""
+    """A vault's setting for what to do when both sides change a file.
+
+    "Ours" is this device's version.
+    """
 
     OURS = "ours"
     THEIRS = "theirs"
@@ -37,7 +44,7 @@ class FileRule(StrEnum):
 
 
 class Period(StrEnum):
-    """The stretch of time that a note is named for."""
+    """The length of time that a periodic note covers: a day, a week or a month."""
 
     DAY = "day"
     WEEK = "week"
@@ -45,6 +52,7 @@ class Period(StrEnum):
 
 
 def is_per_device(path: str) -> bool:
+    """Return whether the file at `path` belongs to one device, like Obsidian's workspace."""
     name = path.rpartition("/")[2]
     return name in SYSTEM_FILES or (
         name in LAYOUT_FILES and re.fullmatch(OBSIDIAN_FOLDER, path[: -len(name)]) is not None
@@ -52,60 +60,81 @@ def is_per_device(path: str) -> bool:
 
 
 def is_plugin_code(path: str) -> bool:
-    """A plugin or a theme is installed whole, and parts of two versions would not work."""
+    """Return whether `path` is inside Obsidian's folder of plugins or of themes.
+
+    A plugin or a theme is installed whole, and a mix of two versions would not work.
+    """
     return re.match(f"{OBSIDIAN_FOLDER}(?:plugins|themes)/", path) is not None
 
 
 class MergeOptions(NamedTuple):
+    """What a merge needs to know besides the three versions, such as rules and marker style."""
+
     markers: Markers = Markers()
     field_rules: Mapping[str, FieldRule] = {}
-    # The rule that the vault's settings give a path.
+    # Returns the rule that the vault's settings give a path, or None.
     file_rules: Callable[[str], FileRule | None] = lambda _path: None
     # The side that is this device's. In a rebase or a stash pop that is git's "theirs".
     device: int = OURS
+    # How to resolve every conflict. None leaves conflicts marked.
     take: Take | None = None
-    # Whether two notes with no base are known to be one note, and so are joined under any name.
+    # True if two notes with no base are known to be the same note, so that they are combined
+    # whatever their name is.
     always_joins: bool = False
-    # The text of the vault's template for the note at a path, or "" if there is none.
+    # Returns the text of the vault's template for the periodic note at a path, or "" if it has
+    # none.
     template_for: Callable[[str, Period], str] = lambda _path, _period: ""
-    # Says whether a repair may write the name of a target into a note, whose readers would see it.
+    # Returns whether a link repair may write a target's name into a note, whose readers would see
+    # it.
     may_link: Callable[[str, str], bool] = lambda _note, _target: True
     # Whether the note is run as code, which keeping both sides of a conflict must not break.
     has_code: bool = False
 
     def for_note(self, path: str) -> "MergeOptions":
+        """Return these options with `has_code` true if the note at `path` runs as code."""
         return self._replace(has_code=runs_code(path))
 
     @property
     def other_device(self) -> int:
+        """Return the side, OURS or THEIRS, that is not this device's version."""
         return other_side(self.device)
 
     @property
     def preferred(self) -> int:
-        """The side whose version stands where only one can."""
+        """Return the side that wins where only one version can be kept.
+
+        That is this device's side, unless `take` asks for the other device's.
+        """
         return self.other_device if self.take is Take.THEIRS else self.device
 
     @property
     def takes_one_side(self) -> bool:
+        """Return whether conflicts are to be resolved by keeping only ours, or only theirs."""
         return self.take in (Take.OURS, Take.THEIRS)
 
     def rule_for(self, path: str) -> FileRule | None:
+        """Return the rule for when both sides change the file at `path`, or None if none is set.
+
+        Unless the settings say otherwise, per-device files such as the workspace keep this device's
+        version.
+        """
         return self.file_rules(path) or (FileRule.OURS if is_per_device(path) else None)
 
     def ruled_side(self, path: str) -> int | None:
-        """The side whose version of a whole file stands by a rule, if there is one."""
+        """Return the side whose whole version of the file at `path` wins by a rule, or None."""
         sides = {FileRule.OURS: self.device, FileRule.THEIRS: self.other_device}
         return sides.get(self.rule_for(path) or FileRule.MERGE)
 
     def kept(self, side: int) -> Rule:
+        """Return KEPT_OURS if `side` is this device's side, and otherwise KEPT_THEIRS."""
         return Rule.KEPT_OURS if side == self.device else Rule.KEPT_THEIRS
 
     @property
     def taken_rule(self) -> Rule:
-        """What `take` does, as a decision."""
+        """Return the `Rule` that records the choice in `take`: ours, theirs or both kept."""
         return self.kept(self.preferred) if self.takes_one_side else Rule.KEPT_BOTH
 
     def swapped(self) -> "MergeOptions":
-        """For the same merge with the two sides exchanged."""
+        """Return the options for the same merge with ours and theirs exchanged."""
         markers = replace(self.markers, ours=self.markers.theirs, theirs=self.markers.ours)
         return self._replace(markers=markers, device=self.other_device)

@@ -1,4 +1,4 @@
-"""Tell from a note's path whether it is the note of a day, a week or a month."""
+"""Recognise daily, weekly and monthly notes by their paths."""
 
 import posixpath
 import re
@@ -13,7 +13,7 @@ _WEEKDAYS = (
     "|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche|lunes|martes|miércoles|jueves|viernes|sábado"
     "|domingo|(?:星期|周)[一二三四五六日天]|[月火水木金土日](?:曜日)?|[월화수목금토일](?:요일)?"
 )
-# What each word in `_FORMS` stands for. A space there is any separator.
+# The regular expression for each token in `_FORMS`. A space there stands for any separator.
 _PARTS = {
     "YYYY": r"(?:19|20|21)\d\d",
     "MONTH": MONTH,
@@ -38,9 +38,10 @@ _SEGMENTS = 3
 
 
 def period_of(path: str) -> Period | None:
-    """Return the period that a note is named for, or None if its name says anything more.
+    """Return whether the note at `path` is a daily, weekly or monthly note, as its `Period`.
 
-    `2031-04-07 Monday.md` is a day's note, and `2031-04-07 Meeting with Ann.md` is not.
+    Return None if the name is not just a date. `2031-04-07 Monday.md` is a daily note, and
+    `2031-04-07 Meeting with Ann.md` is not.
     """
     *folders, name = nfc(posixpath.splitext(path)[0]).lower().split("/")
     # Dendron writes its hierarchy into the name, as in `daily.journal.2031.04.07`.
@@ -53,6 +54,7 @@ def period_of(path: str) -> Period | None:
 
 
 def _pattern(period: Period) -> str:
+    """Return a regular expression for the lower-case names that a note for `period` may have."""
     date = "|".join(_FORMS[period])
     if period is Period.DAY:
         date = rf"(?:(?:{_WEEKDAYS}) )?(?:{date})(?:(?: )?[(（]?(?:{_WEEKDAYS})[)）]?)?"

@@ -1,7 +1,9 @@
-"""Put the nodes of three notes in one order, each under the parent that its author gave it.
+"""Put the nodes of three versions of a note in one order, each under the parent its author gave it.
 
-`tree.arrange` gives an order and a parent for each node. But in Markdown a node's parent is
-whatever stands open above it, so here the two are made to agree, or the node is put in dispute.
+`tree.arrange` gives each node a slot, with a position and a parent. But in Markdown a node's parent
+is simply the nearest heading or item that is still open above it. So this module checks that
+position and parent agree. Where they cannot, the node gets a `Dispute`, which later becomes a
+conflict.
 """
 
 from collections import defaultdict
@@ -26,14 +28,19 @@ from notetree.tree.node import BASE, OURS, SIDES, THEIRS, Matching, other_side, 
 _Slot = Slot[TextNode]
 _Disputes = dict[TextNode, Dispute]
 
-# A dispute changes what stands open above other nodes, so it can cause more.
+# A dispute changes which parents are open above other nodes, so it can cause more disputes.
 _MAX_ROUNDS = 4
 
 
 def place_nodes(
     ours: Matching[TextNode], theirs: Matching[TextNode], doubled_labels: Container[str] = ()
 ) -> list[_Slot]:
-    """Return the slots of the result in order. Definitions of `doubled_labels` are in dispute."""
+    """Return a slot for each node of the merged note, in document order.
+
+    A slot holds the node's three versions and its parent, and is marked if its position is in
+    conflict. `ours` and `theirs` match the base with each side. Definitions of the
+    `doubled_labels`, which both sides added, are marked as conflicts.
+    """
     shared, disputes = pair_additions(ours, theirs)
     if doubled_labels:
         for node in (*ours.new.nodes, *theirs.new.nodes):
@@ -42,6 +49,7 @@ def place_nodes(
     sides = {OURS: ours, THEIRS: theirs}
 
     def rank(node: TextNode) -> int:
+        """Return the priority of `node` among insertions at one position. Highest goes first."""
         return _rank(node, (ours if node in ours.new.position else theirs).new.parent[node])
 
     for _ in range(_MAX_ROUNDS):
@@ -56,10 +64,13 @@ def place_nodes(
 
 
 def _repeat_dividers(slots: list[_Slot]) -> list[_Slot]:
-    """Where both sides added a `---` and then a section, give each section its own `---`."""
+    """Where both sides added a `---` and then a different section, give each section its own `---`.
+
+    The nodes are changed in place, and `slots` is returned.
+    """
     shared = {node: slot for slot in slots if slot.is_shared_addition for node in slot.nodes}
-    for above, slot in pairwise(one for one in slots if any(one.nodes[OURS:])):
-        node = _any(slot)
+    for above, slot in pairwise(candidate for candidate in slots if any(candidate.nodes[OURS:])):
+        node = _any_version(slot)
         rule = node.previous if node.is_section and slot.nodes.count(None) == 2 else None
         if not rule or rule.kind is not BlockKind.RULE or (above.dispute and slot.dispute):
             continue
@@ -70,9 +81,10 @@ def _repeat_dividers(slots: list[_Slot]) -> list[_Slot]:
 
 
 class _Rank(IntEnum):
-    """Of blocks put at one place the highest goes first, as it belongs most to the text above.
+    """The priority of a block among the blocks that both sides inserted at one position.
 
-    Headings come after all of them, ranked by their levels.
+    The highest goes first, since it belongs most closely to the text above. Headings come after all
+    blocks, and are ranked by their levels.
     """
 
     ATTRIBUTE_OF_PARENT = BLOCK_LEVEL
@@ -83,6 +95,10 @@ class _Rank(IntEnum):
 
 
 def _rank(node: TextNode, parent: TextNode) -> int:
+    """Return the priority of `node`, a child of `parent`, among insertions at the same position.
+
+    The highest goes first: more of the list or table above, then other blocks, then headings.
+    """
     if node.is_section:
         return node.level
     if node.is_row or continues_list(node):
@@ -96,7 +112,11 @@ def _rank(node: TextNode, parent: TextNode) -> int:
 
 
 class _ParentCheck:
-    """Reads the slots from the top as a parser would, keeping a stack of those that are open."""
+    """Checks that each node, written in the merged order, gets the parent that its author chose.
+
+    It reads the slots from the top as a parser would, with a stack of open headings and items.
+    Afterwards `disputes` has the nodes that must become conflicts, and `slots` the corrected order.
+    """
 
     def __init__(self, slots: list[_Slot], *sides: Matching[TextNode]) -> None:
         self.disputes: _Disputes = {}
@@ -106,33 +126,36 @@ class _ParentCheck:
         self._arranged = slots
         self._position = {slot: position for position, slot in enumerate(slots)}
         self._open = [slots[0]]
-        # For each slot that is no longer open to blocks, the one that ended it.
+        # Maps each slot that can take no more blocks as children to the slot that ended it.
         self._ended_by: dict[_Slot, _Slot] = {}
-        # Slots that go back to their parent, by the slot before which they now stand.
-        self._returned: dict[_Slot, list[_Slot]] = defaultdict(list)
+        # Items that are moved up to stay under their parent. `_moved_up` lists them by the slot
+        # before which they go, and `_goes_before` is its inverse.
+        self._moved_up: dict[_Slot, list[_Slot]] = defaultdict(list)
         self._goes_before: dict[_Slot, _Slot] = {}
-        # The old parents under which a side added an entry too late for a release, with that side.
+        # (base parent, side) for each changelog entry that a side added to a section which the
+        # other side released.
         self._late_entries: set[tuple[TextNode, int]] = set()
-        self._renumbering = {side: Renumbering(one) for side, one in self._sides.items()}
-        self._lookalikes = {side: Lookalikes(one) for side, one in self._sides.items()}
+        self._renumbering = {side: Renumbering(item) for side, item in self._sides.items()}
+        self._lookalikes = {side: Lookalikes(item) for side, item in self._sides.items()}
         for slot in slots[1:]:
             self._read(slot)
         self._check_orders()
         self._dispute_replaced_entries()
         self.slots = [
-            one
+            item
             for slot in slots
             if slot not in self._goes_before
-            for one in (*self._returned.get(slot, ()), slot)
+            for item in (*self._moved_up.get(slot, ()), slot)
         ]
 
     def _read(self, slot: _Slot) -> None:
+        """Accept the next slot under its parent, move it up to that parent, or mark a conflict."""
         if slot.parent in self._goes_before:
-            self._send_back(slot, self._goes_before[slot.parent])
-        # What is below a node in dispute will share that dispute.
+            self._move_up(slot, self._goes_before[slot.parent])
+        # The descendants of a disputed node will share its dispute.
         if not slot.is_live or self._is_below_dispute(slot):
             return
-        if dispute := self._excluding_changes(slot):
+        if dispute := self._incompatible_changes(slot):
             self._dispute(slot, dispute)
         elif slot in self._goes_before:
             return
@@ -141,13 +164,14 @@ class _ParentCheck:
             self._enter(slot, parent)
             if slot.placed_by and self._is_out_of_context(slot, parent):
                 self._dispute(slot, Dispute.DISPLACED)
-        elif place := self._way_back(slot):
-            self._send_back(slot, place)
+        elif place := self._position_under_parent(slot):
+            self._move_up(slot, place)
         else:
             is_orphan = not (slot.parent and (slot.parent.is_live or slot.parent.dispute))
             self._dispute(slot, Dispute.ORPHANED if is_orphan else Dispute.DISPLACED)
 
     def _is_below_dispute(self, slot: _Slot) -> bool:
+        """Return whether the slot's parent on a side is in conflict, and if so mark the slot."""
         versions = zip(slot.nodes[OURS:], self._trees[OURS:], strict=True)
         disputes = (self.disputes.get(tree.parent[node]) for node, tree in versions if node)
         if dispute := next(filter(None, disputes), None):
@@ -155,55 +179,70 @@ class _ParentCheck:
         return dispute is not None
 
     def _parents(self, slot: _Slot) -> list[_Slot | None]:
-        """Its parent in the base, in ours and in theirs."""
+        """Return the slot's parent in base, ours and theirs, or None where the node is absent."""
         versions = zip(slot.nodes, self._trees, strict=True)
         return [self._slot[tree.parent[node]] if node else None for node, tree in versions]
 
     def _open_parent(self, slot: _Slot) -> _Slot | None:
-        """The open slot that it would stand under, if a side chose that."""
+        """Return the open heading or item that `slot` falls under here, if a side intended it.
+
+        Return None if the node would end up under a parent that no side chose for it.
+        """
         wanted = {slot.parent}
         if not slot.placed_by:
-            # Each side may have put a heading of its own above it. The nearer one has it.
+            # Each side may have put a different new heading above the node. The nearer heading gets
+            # it.
             base, *sides = self._parents(slot)
             wanted = {parent for parent in sides if parent is not base} or wanted
         for parent in reversed(self._open):
             if parent in wanted:
                 return parent
-            if _any(parent).is_section and (not _any(slot).is_section or self._holds(parent, slot)):
+            if _any_version(parent).is_section and (
+                not _any_version(slot).is_section or self._holds(parent, slot)
+            ):
                 return parent if self._is_new_title(parent) and parent.parent in wanted else None
         return None
 
     def _holds(self, section: _Slot, slot: _Slot) -> bool:
-        """Whether a heading would fall under that section, by their levels."""
+        """Return whether the heading of `slot` is deep enough to become a subsection of `section`.
+
+        Only a `section` with the same parent as `slot` is considered.
+        """
         if slot.parent and section.parent is not slot.parent:
             return False
         return _level_below_parent(section) < _level_below_parent(slot)
 
     def _is_new_title(self, slot: _Slot) -> bool:
-        """A heading that one side put above a whole note is meant for whatever the note holds."""
+        """Return whether `slot` is a new level 1 heading that one side put above the whole note.
+
+        A title of that kind is an acceptable parent for whatever the other side put in the note.
+        """
         side = OURS if slot.nodes[OURS] else THEIRS
         is_over_all = self._sides[side].new.root.children == [slot.nodes[side]]
-        return is_over_all and not slot.nodes[BASE] and _any(slot).level == 1
+        return is_over_all and not slot.nodes[BASE] and _any_version(slot).level == 1
 
     def _enter(self, slot: _Slot, parent: _Slot) -> None:
+        """Push `slot` on the stack of open nodes, after popping the stack down to `parent`."""
         while self._open[-1] is not parent:
             self._ended_by.setdefault(self._open.pop(), slot)
-        if _any(slot).is_section:
+        if _any_version(slot).is_section:
             self._ended_by.setdefault(parent, slot)
         self._open.append(slot)
 
-    def _way_back(self, slot: _Slot) -> _Slot | None:
-        """The slot before which an item goes to stay under its parent, if that is certain.
+    def _position_under_parent(self, slot: _Slot) -> _Slot | None:
+        """Return the slot before which an added or moved item must go to stay under its parent.
 
-        An item belongs to its list's heading. A paragraph may belong with its neighbours.
+        Return None if there is no certain position, or if `slot` is not an item: a paragraph may
+        belong with its neighbours instead of its heading.
+
           base: ## A    ours: ## A       theirs: ## A     ->  ## A
                 - x           ### New            - x          - y
                               - x                - y          ### New
                                                               - x
         """
-        if not (slot.placed_by and _any(slot).is_item and slot.parent in self._ended_by):
+        if not (slot.placed_by and _any_version(slot).is_item and slot.parent in self._ended_by):
             return None
-        # What stands between it and the parent's end must be its own list, and nothing else.
+        # Between the item and its parent's end there must be nothing but the item's own list.
         end = self._position[self._ended_by[slot.parent]]
         node, is_list = slot.nodes[min(slot.placed_by)], True
         while node and is_list and self._position[self._slot[node]] >= end:
@@ -214,12 +253,25 @@ class _ParentCheck:
         start = self._position[self._slot[node]] if node else end
         if start >= end or slot.parent is self._open[0]:
             return None
-        # It follows what is left of its list, and not a rule or a paragraph after that.
+        # The item goes right after what is left of its list, and not after a later rule or
+        # paragraph.
         rest = (self._arranged[k] for k in range(start + 1, end))
-        others = (one for one in rest if one.parent is slot.parent and not _any(one).is_item)
-        return next((one for one in others if not one.nodes[BASE]), self._arranged[end])
+        others = (
+            candidate
+            for candidate in rest
+            if candidate.parent is slot.parent and not _any_version(candidate).is_item
+        )
+        return next(
+            (candidate for candidate in others if not candidate.nodes[BASE]), self._arranged[end]
+        )
 
     def _is_out_of_context(self, slot: _Slot, parent: _Slot) -> bool:
+        """Return whether the other side changed the context that `slot` was added or moved into.
+
+        That side may have released the changelog section, changed the table's columns, quoted the
+        list, or replaced or renumbered `parent`. An entry that missed a release is also recorded
+        for later.
+        """
         if self._was_released(slot):
             if old_parent := parent.nodes[BASE]:
                 self._late_entries.add((old_parent, min(slot.placed_by)))
@@ -235,14 +287,14 @@ class _ParentCheck:
         )
 
     def _was_replaced(self, slot: _Slot, side: int) -> bool:
-        """Whether a side made it another block, and kept none of its children."""
+        """Return whether `side` replaced the slot's block, and kept none of its children."""
         was, now = slot.nodes[BASE], slot.nodes[side]
         if not (was and now) or any(child in self._sides[side].old_of for child in now.children):
             return False
         return is_other_block(was, now)
 
     def _has_list_in_other_quote(self, slot: _Slot) -> bool:
-        """Whether the other side put its list into a quote or a callout, or took it out of one."""
+        """Return whether `slot` was added to a list that the other side quoted or unquoted."""
         node = slot.nodes[min(slot.placed_by)]
         if not (node and node.previous and continues_list(node)):
             return False
@@ -250,9 +302,10 @@ class _ParentCheck:
         return len({split_block(version.text).indent.count(">") for version in versions}) > 1
 
     def _dispute_replaced_entries(self) -> None:
-        """If a side added to a section that the other released, dispute its deletions there too.
+        """Mark as conflicts a side's deletions in a changelog section that the other side released.
 
-        The new entry may be a rewording of a deleted one, which has shipped.
+        This applies only if the deleting side also added an entry there. The new entry may be a
+        rewording of a deleted entry, which has already shipped.
         """
         above, tops = self._trees[BASE].parent, set[tuple[TextNode, int]]()
         for parent, side in self._late_entries:
@@ -264,9 +317,12 @@ class _ParentCheck:
                     self._dispute(slot, Dispute.DELETED)
 
     def _check_orders(self) -> None:
-        """Two reorderings of one list can cancel out. Neither may vanish, nor a swap in both.
+        """Mark moved siblings as conflicts where the merged order would lose a side's reordering.
 
-        base: a b c      ours: b a c      theirs: a c b      -> conflict
+        Two reorderings of one list can cancel out. That is a conflict if the result is just one
+        side's order, or undoes a swap that both sides made.
+
+          base: a b c      ours: b a c      theirs: a c b      -> conflict
         """
         siblings: dict[_Slot | None, list[_Slot]] = defaultdict(list)
         for slot in self._arranged[1:]:
@@ -284,48 +340,58 @@ class _ParentCheck:
                 base[a] < base[b] and ours[a] > ours[b] and theirs[a] > theirs[b]
                 for a, b in pairwise(merged)
             )
-            for own, other in ((ours, theirs), (theirs, ours)):
-                turned = (
+            for order, other_order in ((ours, theirs), (theirs, ours)):
+                swapped = (
                     (a, b)
-                    for a, b in pairwise(sorted(own, key=own.__getitem__))
+                    for a, b in pairwise(sorted(order, key=order.__getitem__))
                     if base[a] > base[b]
                 )
-                is_as_other = merged == sorted(other, key=other.__getitem__)
-                is_lost |= is_as_other and any(other[a] > other[b] for a, b in turned)
+                is_as_other = merged == sorted(other_order, key=other_order.__getitem__)
+                is_lost |= is_as_other and any(other_order[a] > other_order[b] for a, b in swapped)
             if is_lost:
                 for slot in moved:
                     self._dispute(slot, Dispute.MOVED_APART)
 
-    def _send_back(self, slot: _Slot, before: _Slot) -> None:
+    def _move_up(self, slot: _Slot, before: _Slot) -> None:
+        """Record that `slot` is to be moved up, to just before the slot `before`."""
         self._goes_before[slot] = before
-        self._returned[before].append(slot)
+        self._moved_up[before].append(slot)
 
     def _was_released(self, slot: _Slot) -> bool:
-        """Whether it would stand in a version of a changelog that shipped without it."""
+        """Return whether `slot` is a changelog entry that would land in a release it missed.
+
+        That happens if one side adds under "Unreleased" while the other side turns that into a
+        version.
+        """
         if len(slot.placed_by) > 1 or (slot.parent and slot.parent.placed_by == slot.placed_by):
             return False
         (side,) = slot.placed_by
-        tree, node, seen = self._sides[side].new, slot.nodes[side], []
+        tree, node, ancestors = self._sides[side].new, slot.nodes[side], []
         while node and (node := tree.parent.get(node)):
-            seen.append(node)
-        above = {self._slot[node] for node in seen}
-        now = [one for one in self._open[:-1] if _any(one).is_section]
+            ancestors.append(node)
+        above = {self._slot[node] for node in ancestors}
+        now = [open_slot for open_slot in self._open[:-1] if _any_version(open_slot).is_section]
         # Only headings that the other side wrote, rewrote or took away count.
-        was = [node.heading for node in seen if node.is_section and self._slot[node] not in now]
-        gained = [merged_title(one) for one in now if one not in above]
+        was = [
+            node.heading for node in ancestors if node.is_section and self._slot[node] not in now
+        ]
+        gained = [merged_title(open_slot) for open_slot in now if open_slot not in above]
         renames = [
-            (own.heading if own.is_section else own.body, merged_title(one))
-            for one in self._open[:-1]
+            (version.heading if version.is_section else version.body, merged_title(open_slot))
+            for open_slot in self._open[:-1]
             # In an outline, an item can be a changelog's heading.
-            if (own := one.nodes[side])
-            and (own.is_section or is_unreleased(own.body.lstrip("#* ").partition(" ")[0]))
+            if (version := open_slot.nodes[side])
+            and (version.is_section or is_unreleased(version.body.lstrip("#* ").partition(" ")[0]))
         ]
         return is_release(" ".join(was), " ".join(gained)) or any(
             is_release(*rename) for rename in renames if rename[0] != rename[1]
         )
 
-    def _excluding_changes(self, slot: _Slot) -> Dispute | None:
-        """Return the dispute if one side's placing of a node excludes the other's change of it."""
+    def _incompatible_changes(self, slot: _Slot) -> Dispute | None:
+        """Return why the two sides' changes to a base node exclude each other, or else None.
+
+        For example, one side moved a block that the other side replaced, or gave another parent.
+        """
         base = slot.nodes[BASE]
         if base and base.is_section:
             if self._is_edited_and_renumbered(slot):
@@ -343,39 +409,53 @@ class _ParentCheck:
         assert ours and theirs, "both sides have it"
         if slot.moved_by:
             # The other side indented it, or put a heading above it.
-            same_place = ours is theirs and self._follows(slot, OURS) is self._follows(slot, THEIRS)
-            adopter = theirs if OURS in slot.moved_by else ours
-            return None if same_place or self._is_new_title(adopter) else Dispute.MOVED_APART
-        are_headings = _any(ours).is_section and _any(theirs).is_section
+            same_place = ours is theirs and self._kept_predecessor(
+                slot, OURS
+            ) is self._kept_predecessor(slot, THEIRS)
+            new_parent = theirs if OURS in slot.moved_by else ours
+            return None if same_place or self._is_new_title(new_parent) else Dispute.MOVED_APART
+        are_headings = _any_version(ours).is_section and _any_version(theirs).is_section
         return None if ours is theirs or are_headings else Dispute.MOVED_APART
 
     def _is_unsure_of_edit(self, slot: _Slot, side: int) -> bool:
-        """Say whether the other side edited a block that this side may or may not have moved."""
-        base, own, other = (slot.nodes[one] for one in (BASE, side, other_side(side)))
-        if not (base and own and other) or _texts(other) == _texts(base):
+        """Return whether the other side edited a block whose new position on `side` is uncertain.
+
+        It is uncertain if the block was moved on a doubtful match, or if a similar new block could
+        be the real successor. The edit might then be applied to the wrong block.
+        """
+        base, this_version, other_version = (
+            slot.nodes[version] for version in (BASE, side, other_side(side))
+        )
+        if not (base and this_version and other_version) or _texts(other_version) == _texts(base):
             return False
         is_moved = side in slot.moved_by
-        is_doubtful = is_moved and own in self._sides[side].doubtful
+        is_doubtful = is_moved and this_version in self._sides[side].doubtful
         return is_doubtful or (
-            _texts(other) != _texts(own) and self._lookalikes[side].has_lookalike(base, is_moved)
+            _texts(other_version) != _texts(this_version)
+            and self._lookalikes[side].has_lookalike(base, is_moved)
         )
 
     def _became_two_sections(self, slot: _Slot) -> bool:
-        """Say whether each side gave a section another heading, and began it with new text."""
+        """Return whether each side renamed a section differently, and began it with new text."""
         if len({node.heading for node in slot.nodes if node}) < 3:
             return False
         firsts = (node.children[:1] for node in slot.nodes[OURS:] if node)
         return all(first and self._slot[first[0]].nodes.count(None) == 2 for first in firsts)
 
     def _is_edited_and_renumbered(self, slot: _Slot) -> bool:
-        """Say whether one side edited a section whose number the other may have given away."""
-        if not any(slot.nodes[BASE] in one.doubtful for one in self._renumbering.values()):
+        """Return whether both sides changed a numbered section, and one may have reused its number.
+
+        The heading "Step 1" may then be above other content, to which the edit does not belong.
+        """
+        if not any(
+            slot.nodes[BASE] in renumbering.doubtful for renumbering in self._renumbering.values()
+        ):
             return False
         base, ours, theirs = (node and _texts(node) for node in slot.nodes)
         return not is_trivial_merge(base, ours, theirs)
 
-    def _follows(self, slot: _Slot, side: int) -> _Slot | None:
-        """The nearest node above it, on one side, that all three versions have."""
+    def _kept_predecessor(self, slot: _Slot, side: int) -> _Slot | None:
+        """Return the nearest slot before `slot` on `side` that all three versions have, or None."""
         node = slot.nodes[side]
         node = node.previous if node else None
         while node and None in self._slot[node].nodes:
@@ -383,26 +463,32 @@ class _ParentCheck:
         return self._slot[node] if node else None
 
     def _dispute(self, slot: _Slot, dispute: Dispute) -> None:
+        """Record that the slot's node must become a conflict, for the reason `dispute`."""
         self.disputes |= {node: dispute for node in slot.nodes[OURS:] if node}
 
 
-def _any(slot: _Slot) -> TextNode:
+def _any_version(slot: _Slot) -> TextNode:
+    """Return the first version that the slot has of its node: the base's, ours or theirs."""
     return next(filter(None, slot.nodes))
 
 
 def _merged(base: T | None, ours: T | None, theirs: T | None) -> T | None:
-    """A property of a slot. A side that lacks the node has not changed it."""
+    """Merge three values of a node's property. None means that the side lacks the node.
+
+    A side that lacks the node has not changed the value. If both sides changed it, ours wins.
+    """
     return changed(base, ours or base, theirs or base)
 
 
 def _has_other_columns(row: _Slot, table: _Slot) -> bool:
+    """Return whether `row` was added or moved with other columns than the merged `table` has."""
     columns = _merged(*(node and node.columns for node in table.nodes)) or ()
     written = (node for side in row.placed_by if (node := row.nodes[side]) and node.is_row)
     return not all(have_same_columns(node.columns, columns) for node in written)
 
 
 def _level_below_parent(slot: _Slot) -> int:
-    """By how many levels a section is below its parent, as merged."""
+    """Return how many heading levels a section is below its parent after merging."""
     above = slot.parent.nodes if slot.parent else [None] * 3
     levels = (
         node.level - parent.level if node and parent else None
@@ -412,4 +498,5 @@ def _level_below_parent(slot: _Slot) -> int:
 
 
 def _texts(top: TextNode) -> list[list[str]]:
+    """Return the words of `top` and of each descendant, for comparing without white space."""
     return [node.source.split() for node in walk(top)]

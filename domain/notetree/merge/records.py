@@ -1,4 +1,8 @@
-"""Merge three trees of records: arrange the nodes as for notes, then merge the fields of each."""
+"""Merge three trees whose nodes are records of fields: mind maps, canvases and graphs.
+
+The nodes are matched and ordered as a note's sections are, and then the fields of each node are
+merged. A conflict in these formats is a `Clash`. A node is also called an item here.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -13,14 +17,17 @@ from notetree.tree.arrange import Dispute, Slot, arrange
 from notetree.tree.match import match_trees
 from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, THEIRS, Node, Tree
 
-# The name under which a clash about a node itself, and not one of its fields, is reported.
+# The field name under which a clash about a whole node is reported.
 WHOLE_NODE = ""
 DELETIONS = (Reason.DELETED_AND_CHANGED, Reason.DELETED_AND_MOVED)
 
 
 @dataclass(frozen=True, slots=True)
 class Ref:
-    """Points at an item, in a field or as a key. `key` is its id, even if no item has that."""
+    """A reference to another node, used as a value or as a dict key inside a node's fields.
+
+    `key` is the id that the file gives for the target. `item` is None if no node has that id.
+    """
 
     item: Node | None
     key: str = ""
@@ -28,7 +35,7 @@ class Ref:
 
 @dataclass(frozen=True, slots=True)
 class Spelled:
-    """A value that can be written in several ways. Only its meaning is compared."""
+    """A field's value that can be written in several ways. Only `meaning` counts in comparisons."""
 
     meaning: object
     written: Any = field(compare=False)
@@ -36,7 +43,7 @@ class Spelled:
 
 @dataclass(slots=True, eq=False)
 class _Entry:
-    """One node of the three trees, and what becomes of it."""
+    """One node during a merge: its three versions, its merged form, parent and conflicts."""
 
     versions: Sides[Node | None]
     merged: Node
@@ -47,43 +54,66 @@ class _Entry:
 
 @dataclass(frozen=True, slots=True)
 class MergedItems:
-    """Whatever clashes, `root` is a tree, and holds all that either side added or changed."""
+    """The result of merging three trees of a mind map, a canvas or a graph.
+
+    `root` is always a valid tree, even with conflicts, and holds all nodes that either side added
+    or changed. `clashes` lists the conflicts and `rules` the automatic decisions, each with its
+    node.
+    """
 
     root: Node
     clashes: list[tuple[Node, Clash]]
     rules: list[tuple[Node, AppliedRule]]
     trees: Sides[Tree[Node]]
-    # What each item of those trees became, even if it is not kept, and the other way round.
+    # `merged_of` maps each node of `trees` to its merged node, even if that is not kept. `versions`
+    # maps a merged node back to its three versions.
     merged_of: dict[Node, Node]
     versions: dict[Node, Sides[Node | None]]
     # How a person wants clashes settled. The preferred side is always ours here.
     options: MergeOptions
 
     def record_choice(self, item: Node, name: str = WHOLE_NODE, clash: Clash | None = None) -> None:
-        """Record that a clash which only the format can see was settled as the person chose."""
+        """Record that a conflict on `item` was resolved by the person's choice in `options.take`.
+
+        `name` is the field in conflict. File formats call this for conflicts that only they can
+        detect.
+        """
         self.rules.append((item, AppliedRule(name, self.options.taken_rule, clash)))
 
 
 def primary_version(versions: Sides[Node | None]) -> Node:
-    """The version whose record and place a merged item starts from."""
+    """Return the version that a merged node is copied from: ours, else theirs, else the base's."""
     return next(filter(None, (versions.ours, versions.theirs, versions.base)))
 
 
 def steps_of(values: ValueMerge, options: MergeOptions) -> list[AppliedRule]:
-    """Its decisions. To `ValueMerge` ours is the preferred side, which may be the other device."""
+    """Return the decisions that `values` took, with KEPT_OURS corrected to name the right device.
+
+    To `ValueMerge`, "ours" is the preferred side, which may be the other device's version.
+    """
     kept = options.kept(OURS)
-    return [one._replace(rule=kept) if one.rule is Rule.KEPT_OURS else one for one in values.rules]
+    return [
+        applied._replace(rule=kept) if applied.rule is Rule.KEPT_OURS else applied
+        for applied in values.rules
+    ]
 
 
 def merge_items(
     roots: Sides[Node], policy_of: Callable[[Node], ByKey], options: MergeOptions
 ) -> MergedItems:
-    """Where only one version can stand it is ours, which must be the preferred side."""
+    """Merge three versions of a mind map, a canvas or a graph, given as trees of nodes with fields.
+
+    `policy_of` says how to merge the fields of a node. Where only one version can be kept, ours is,
+    so the caller must pass the preferred side as ours.
+    """
     return _Merge(roots, policy_of, options).run()
 
 
 def _with_texts(clash: Clash, versions: Sides[Node | None]) -> Clash:
-    """Give a clash over a deleted node the node's text, so that a message can quote it."""
+    """Return `clash` with the node's texts added for quoting, if a side deleted the node.
+
+    Any other clash is returned unchanged.
+    """
     if clash.holds_values or not versions.base or (versions.ours and versions.theirs):
         return clash
     texts = Sides(*(node and (node.body or node.heading) for node in versions))
@@ -91,6 +121,8 @@ def _with_texts(clash: Clash, versions: Sides[Node | None]) -> Clash:
 
 
 class _Merge:
+    """One three-way merge of trees of records in progress. `run` returns the result."""
+
     def __init__(
         self, roots: Sides[Node], policy_of: Callable[[Node], ByKey], options: MergeOptions
     ) -> None:
@@ -102,7 +134,7 @@ class _Merge:
         self._slots = arrange(*self._matchings.values())
         self._entry: dict[Node, _Entry] = {}
         self._rules: list[tuple[Node, AppliedRule]] = []
-        # For each version, the nodes that its references lead to.
+        # For base, ours and theirs: the nodes that any `Ref` in that version points to.
         self._referenced = Sides(*(set[_Entry | None]() for _ in roots))
         self._gather()
         self._by_id = {
@@ -112,13 +144,15 @@ class _Merge:
         }
 
     def run(self) -> MergedItems:
+        """Position the nodes, merge their fields, apply any choice, and return the merged tree."""
         order = self._place()
         for entry in order:
             self._merge_fields(entry)
         root = self._entry[self._trees.base.root]
         if self._options.take:
             self._take_deletions(order)
-        # After that, since a lookalike may be a node of its own, which no choice should delete.
+        # This comes after the deletions, since a lookalike may be a separate node, which no choice
+        # should delete.
         self._dispute_lookalikes()
         self._link(root, order)
         merged_of = {item: entry.merged for item, entry in self._entry.items()}
@@ -126,8 +160,9 @@ class _Merge:
         merged = MergedItems(
             root.merged, [], self._rules, self._trees, merged_of, versions, self._options
         )
-        for entry, clash in [(one, clash) for one in order for clash in one.clashes]:
-            # Both can be had of a deletion and a change, but not of two values or two places.
+        for entry, clash in [(owner, clash) for owner in order for clash in owner.clashes]:
+            # "Keep both" can resolve a deletion against a change, but not two values or two
+            # positions.
             if self._options.takes_one_side or (self._options.take and clash.reason in DELETIONS):
                 merged.record_choice(entry.merged, clash.name, _with_texts(clash, entry.versions))
             elif entry.is_kept:
@@ -135,7 +170,10 @@ class _Merge:
         return merged
 
     def _gather(self) -> None:
-        """A disputed node has a slot for each side's placing of it. Here it is one node again."""
+        """Create one entry for each distinct node of the three trees.
+
+        A node whose position is in conflict has a slot for each side, but gets only one entry.
+        """
         for base in self._trees.base.nodes:
             self._add(Sides(base, *(m.new_of.get(base) for m in self._matchings.values())))
         for slot in self._slots:
@@ -143,11 +181,15 @@ class _Merge:
                 self._add(Sides(*slot.nodes))
 
     def _add(self, versions: Sides[Node | None]) -> None:
+        """Create the entry for a node with these `versions`, and index it by each version."""
         entry = _Entry(versions, replace(primary_version(versions), children=[]))
         self._entry |= dict.fromkeys(filter(None, versions), entry)
 
     def _place(self) -> list[_Entry]:
-        """Each node in the order of the result, with its parent. In a dispute, ours stands."""
+        """Return all entries in the order of the result, and set the parent of each.
+
+        If a node's position is in conflict, it keeps our position and gets a clash.
+        """
         order = []
         for slot in self._slots:
             entry = self._entry_of(slot)
@@ -160,35 +202,47 @@ class _Merge:
         return order
 
     def _dispute(self, entry: _Entry, dispute: Dispute) -> None:
+        """Give `entry` a clash that says where each side put the node, unless it has one."""
         parents = self._parents(entry)
-        home = next(filter(None, parents[OURS:]), None)
+        wanted_parent = next(filter(None, parents[OURS:]), None)
 
         def place(side: int) -> str:
+            """Describe where `side` has the node, or that the node or its parent is deleted."""
             if parent := parents[side]:
                 return f"under {parent.merged.heading}" if parent.merged.level else "at the top"
-            is_homeless = home and not home.versions[side]
-            return f"{home.merged.heading} is deleted" if home and is_homeless else "deleted"
+            lacks_parent = wanted_parent and not wanted_parent.versions[side]
+            return (
+                f"{wanted_parent.merged.heading} is deleted"
+                if wanted_parent and lacks_parent
+                else "deleted"
+            )
 
         if not entry.clashes:
             places = Sides(entry.versions.base and place(BASE), place(OURS), place(THEIRS))
             entry.clashes.append(Clash(WHOLE_NODE, DISPUTE_REASONS[dispute], places))
 
     def _merge_fields(self, entry: _Entry) -> None:
+        """Merge the fields of one node into `entry.merged`, and record conflicts and decisions.
+
+        A node that one side deleted is dropped, unless it has a clash or the other side changed it.
+        """
         policy = self._policy_of(entry.merged)
         base, ours, theirs = (
             self._resolved(item.fields, side) if item else None
             for side, item in enumerate(entry.versions)
         )
         if base is not None and (ours is None or theirs is None):
-            left = theirs if ours is None else ours
-            entry.merged.fields = base if left is None else left
+            remaining = theirs if ours is None else ours
+            entry.merged.fields = base if remaining is None else remaining
             if (
-                left is not None
+                remaining is not None
                 and not entry.clashes
-                and significant(left, policy) != significant(base, policy)
+                and significant(remaining, policy) != significant(base, policy)
             ):
-                acts = Sides(None, *("changed" if one else "deleted" for one in entry.versions[1:]))
-                entry.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, acts))
+                descriptions = Sides(
+                    None, *("changed" if version else "deleted" for version in entry.versions[1:])
+                )
+                entry.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, descriptions))
             entry.is_kept = bool(entry.clashes)
             return
         values = ValueMerge(
@@ -200,9 +254,11 @@ class _Merge:
         self._rules += [(entry.merged, step) for step in steps_of(values, self._options)]
 
     def _dispute_lookalikes(self) -> None:
-        """A node that seems deleted may have been renamed or moved, and then it was changed.
+        """Add a clash to each new node that may be a rename of a node that the other side touched.
 
-        base: Hotel      ours: Flights, Lodging      theirs: (deleted)      -> conflict
+        "Touched" means deleted, or newly linked to. Here Lodging may be the deleted Hotel:
+
+          base: Hotel      ours: Flights, Lodging      theirs: (deleted)      -> conflict
         """
         for side, other in SIDE_AND_OTHER:
             linked = self._referenced[other] - self._referenced.base
@@ -221,7 +277,11 @@ class _Merge:
                     new.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, versions))
 
     def _take_deletions(self, order: list[_Entry]) -> None:
-        """A node that one side deleted and the other wanted goes, or stays, with all below it."""
+        """Resolve the conflicts in which one side deleted a node, by the person's choice.
+
+        The node and its descendants are kept if ours, the preferred side, has them, or if the
+        choice is to keep both.
+        """
         disputed: set[_Entry | None] = set()
         for entry in order:
             _, ours, theirs = entry.versions
@@ -230,7 +290,11 @@ class _Merge:
                 entry.is_kept = bool(ours) or self._options.take is Take.BOTH
 
     def _link(self, root: _Entry, order: list[_Entry]) -> None:
-        """What is kept needs all that is above it, and must hang from the root."""
+        """Build the merged tree by appending each kept node to its parent's children.
+
+        A deleted ancestor of a kept node is restored, and a cycle is broken by attaching a node to
+        `root`. Both cases add a clash.
+        """
         reached = {root}
         for start in order:
             chain: dict[_Entry, None] = {}
@@ -249,16 +313,23 @@ class _Merge:
                 entry.parent.merged.children.append(entry.merged)
 
     def _resolved(self, value: Any, side: int) -> Any:
-        """With each reference led to the merged item, so that the three sides' can be compared."""
+        """Return a field's `value` from `side`, with each `Ref` pointing to its merged node.
+
+        That makes the values of the three versions comparable. The targets are recorded as
+        referenced by `side`.
+        """
         if isinstance(value, Ref):
             entry = self._entry[value.item] if value.item else self._by_id.get(value.key)
             self._referenced[side].add(entry)
             return Ref(entry.merged, entry.merged.heading) if entry else value
         if isinstance(value, dict):
             return {self._resolved(k, side): self._resolved(v, side) for k, v in value.items()}
-        return [self._resolved(one, side) for one in value] if isinstance(value, list) else value
+        return (
+            [self._resolved(member, side) for member in value] if isinstance(value, list) else value
+        )
 
     def _parents(self, entry: _Entry) -> list[_Entry | None]:
+        """Return the node's parent in base, ours and theirs, or None where it has none."""
         parents = (
             item and tree.parent.get(item)
             for item, tree in zip(entry.versions, self._trees, strict=True)
@@ -266,4 +337,5 @@ class _Merge:
         return [self._entry[parent] if parent else None for parent in parents]
 
     def _entry_of(self, slot: Slot[Node]) -> _Entry:
+        """Return the entry of the node that `slot` holds."""
         return self._entry[next(filter(None, slot.nodes))]

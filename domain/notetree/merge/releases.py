@@ -1,7 +1,8 @@
-"""Keep a changelog's new entry out of the release that the other side made meanwhile.
+"""Keep a new changelog entry out of the release that the other side made meanwhile.
 
-The entry is in dispute, and its markers stand where the unreleased changes are. So to choose the
-entry is to leave it unreleased. Headings that it needs there go inside the markers with it.
+The entry becomes a conflict, and the conflict is moved to where the unreleased changes go. So
+choosing the entry leaves it unreleased. Headings that the entry needs there go inside the markers
+with it.
 
     base: ## Unreleased     ours: ## 1.1     theirs: ## Unreleased     ->   <<<<<<<
           - a                     - a                - a                    =======
@@ -28,7 +29,11 @@ _Slot = Slot[TextNode]
 def with_entries_unreleased(
     slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]
 ) -> list[_Slot]:
-    """Return the slots with each disputed entry moved from a release to the unreleased changes."""
+    """Return `slots` with each conflicting new changelog entry moved out of the new release.
+
+    The entry goes above the release, under the headings that its author saw. `sides` maps OURS and
+    THEIRS to that side's matching with the base.
+    """
     for entries, sections in list(_displaced_entries(slots)):
         (side,) = entries[0].placed_by
         node = entries[0].nodes[side]
@@ -43,17 +48,25 @@ def with_entries_unreleased(
 
 
 def merged_title(slot: _Slot) -> str:
-    """Return the heading of a section, or the words of an item, as the merge will have them."""
+    """Return the merged heading of a section, or the merged words of an item.
+
+    If both sides changed the text, ours wins.
+    """
     base, ours, theirs = (n and (n.heading if n.is_section else n.body) for n in slot.nodes)
     return changed(base, ours or base, theirs or base) or ""
 
 
 def _displaced_entries(slots: list[_Slot]) -> Iterator[tuple[list[_Slot], list[_Slot]]]:
-    """Yield each run of displaced siblings with all below them, and the sections that it is in."""
+    """Yield each run of siblings that conflict because the other side changed what is above them.
+
+    A result is (the slots of the run and its descendants, the enclosing sections from the
+    outermost).
+    """
     sections: list[_Slot] = []
     tops: dict[_Slot | None, _Slot] = {}
 
     def group_of(slot: _Slot) -> object:
+        """Return a key that is equal within a run of displaced siblings, or else None."""
         if slot.dispute is not Dispute.DISPLACED or not slot.placed_by:
             return None
         top = tops[slot] = tops.get(slot.parent, slot)
@@ -71,7 +84,11 @@ def _displaced_entries(slots: list[_Slot]) -> Iterator[tuple[list[_Slot], list[_
 def _refiled(
     slots: list[_Slot], entries: list[_Slot], headings: list[TextNode], release: _Slot
 ) -> list[_Slot]:
-    """Move `entries` above `release`, under the `headings` that their author saw above them."""
+    """Return `slots` with `entries` moved above the section `release`, under the given `headings`.
+
+    `headings` are the headings that the entries' author saw above them, outermost first. A heading
+    that does not exist there is inserted as part of the conflict.
+    """
     (side,), moving = entries[0].placed_by, set(entries)
     slots = [slot for slot in slots if slot not in moving]
     parent, end = release.parent, slots.index(release)
@@ -101,7 +118,7 @@ def _refiled(
 
 
 def _subsections(slots: list[_Slot], parent: _Slot | None, start: int, end: int) -> list[int]:
-    """Return the positions between `start` and `end` of a parent's sections that are not gone."""
+    """Return the indexes from `start` to `end` of the undeleted subsections of `parent`."""
     return [
         k
         for k, slot in enumerate(slots[start:end], start)
@@ -118,8 +135,10 @@ def _sections_above(node: TextNode, side: Matching[TextNode]) -> list[TextNode]:
 
 
 def _is_section(slot: _Slot) -> bool:
+    """Return whether the slot's node is a section in any version."""
     return any(node.is_section for node in slot.nodes if node)
 
 
 def _is_live_section(slot: _Slot) -> bool:
+    """Return whether the slot is a section that is neither deleted nor in conflict."""
     return slot.is_live and _is_section(slot)

@@ -1,9 +1,10 @@
-"""Find the sections whose numbers a side may have given to other text.
+"""Find the numbered sections whose number a side may have given to other content.
 
     base: ## Step 1 / Dig.      side: ## Step 1 / Buy a spade. / ## Step 2 / Dig.
 
-The side may have inserted a step, or have filled in the first and copied it as a template. So
-nothing tells which of the two sections the other side's changes to "Step 1" are meant for.
+The side may have inserted a step, or have copied the first step as a template and then edited it.
+So it is unclear to which of the two sections the other side's changes to "Step 1" belong. A
+"series" is a heading without its number, such as "Step ".
 """
 
 import re
@@ -16,15 +17,19 @@ from notetree.tree.node import Matching, walk
 
 
 class _Content(NamedTuple):
-    """What stays the same when a section is renumbered."""
+    """What stays the same when a section is renumbered: its unnumbered heading and its text."""
 
     series: str
-    # The text of each node below it.
+    # The text of each descendant.
     texts: tuple[str, ...]
 
 
 class Renumbering:
-    """The base's sections that one side may have renumbered."""
+    """Finds the base's numbered sections, such as "Step 1", whose number one side may have reused.
+
+    `emptied` has the sections whose blocks went to another number, and `doubtful` the sections that
+    may now be about something else.
+    """
 
     def __init__(self, side: Matching[TextNode]) -> None:
         # Sections that lost all their blocks, at least one to another section of their series.
@@ -34,18 +39,18 @@ class Renumbering:
         self.doubtful: set[TextNode] = set()
         old, new = _numbered(side.old.nodes), _numbered(side.new.nodes)
         old_contents, new_contents = set(old.values()), set(new.values())
-        added_series = {one.series for node, one in new.items() if node not in side.old_of}
+        added_series = {found.series for node, found in new.items() if node not in side.old_of}
         for was, content in old.items():
             now = side.new_of.get(was)
             if not now or new.get(now) == content:
                 continue
             kept = (side.new_of[child] for child in was.children if child in side.new_of)
-            homes = {side.new.parent[child] for child in kept}
-            series_gone_to = {new[home].series for home in homes if home in new}
+            new_parents = {side.new.parent[child] for child in kept}
+            series_gone_to = {new[parent].series for parent in new_parents if parent in new}
             if has_date(was.heading):
                 # Dates are never renumbered, but one day's record can replace another's.
                 may_be_another = was.heading != now.heading and _is_same_but_for_digits(was, now)
-            elif now not in homes and content.series in series_gone_to:
+            elif now not in new_parents and content.series in series_gone_to:
                 self.emptied.add(was)
                 continue
             else:
@@ -57,7 +62,7 @@ class Renumbering:
 
 
 def _numbered(nodes: list[TextNode]) -> dict[TextNode, _Content]:
-    """Return the contents of the sections that are not empty and whose headings have a digit."""
+    """Map each non-empty section in `nodes` with a digit in its heading to its content."""
     return {
         section: _Content(series_of(section.heading), tuple(n.heading for n in walk(section))[1:])
         for section in nodes
@@ -66,9 +71,11 @@ def _numbered(nodes: list[TextNode]) -> dict[TextNode, _Content]:
 
 
 def _is_same_but_for_digits(was: TextNode, now: TextNode) -> bool:
+    """Return whether two sections' headings are equal once all digits are removed."""
     return re.sub(r"\d", "", was.heading) == re.sub(r"\d", "", now.heading)
 
 
 def _lost_words(was: TextNode, now: TextNode) -> bool:
+    """Return whether the section `was`, with its descendants, has a word that `now` lacks."""
     before, after = ({w for node in walk(top) for w in words(node.body)} for top in (was, now))
     return not before <= after

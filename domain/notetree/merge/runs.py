@@ -1,6 +1,6 @@
-"""Order the runs of blocks that both sides inserted at one place, so that each stays whole.
+"""Order the runs of blocks that both sides inserted at one position, so that each run stays whole.
 
-Ours goes first, unless that would part a run from the text that it belongs to:
+Ours goes first, unless that would separate a run from the text that it belongs to:
 
     base: - a      ours: - a      theirs: - a      ->      - a
                          - b              - c              - c
@@ -21,19 +21,24 @@ _Slot = Slot[TextNode]
 
 
 class _Run(NamedTuple):
-    """The sibling blocks that one side inserted at one place."""
+    """The consecutive sibling blocks that one side inserted at one position."""
 
     side: Matching[TextNode]
     nodes: list[TextNode]
-    # Their slots, with those of all that is below them.
+    # The slots of `nodes` and of all their descendants.
     slots: list[_Slot]
 
     @property
     def is_list(self) -> bool:
+        """Return whether the run has only items, rows, or definitions that continue a list."""
         return all(node.is_item or node.is_row or continues_list(node) for node in self.nodes)
 
     def may_follow(self, other: "_Run") -> bool:
-        """Say whether both runs read as their authors meant if this one stands below `other`."""
+        """Return whether this run can go below the `other` side's run without changing meaning.
+
+        It cannot if that separates a run from the list or block that it continues, or joins it to
+        the wrong list.
+        """
         first = self.nodes[0]
         if self._extends_block_above() or other._extends_block_below():
             return False
@@ -47,9 +52,10 @@ class _Run(NamedTuple):
         return not (other.nodes[-1].is_item and _indent(first) > _indent(other.nodes[-1]))
 
     def is_cut_off_by(self, following: _Slot) -> bool:
-        """Say whether the other side's new heading comes between the run and the list it starts.
+        """Return whether `following` is the other side's new heading between this run and its list.
 
-        That is right if the heading releases the list, as the run is then not released yet.
+        That is the list below the run, to whose top the run was added. A heading that releases a
+        changelog's list does not count, since the run is rightly left unreleased.
         """
         heading = next(node for node in following.nodes if node)
         is_others = following.nodes[BASE] is None and not following.is_shared_addition
@@ -59,7 +65,7 @@ class _Run(NamedTuple):
         return self._starts_list_below() and not is_release(above, heading.heading)
 
     def _extends_block_above(self) -> bool:
-        """Say whether the run carries on the old block above it, which grew or was cut in two."""
+        """Return whether the run continues an old block above that its side extended or split."""
         above = self.nodes[0].previous
         was = above and self.side.old_of.get(above)
         if not (above and was and was.body):
@@ -71,23 +77,32 @@ class _Run(NamedTuple):
         return above.heading != was.heading and (is_grown or is_cut)
 
     def _extends_block_below(self) -> bool:
-        """Say whether the run ends with lines that were added to the old block below it."""
+        """Return whether the run's side also prepended lines to the old block below the run."""
         below = self._below()
         was = below and self.side.old_of.get(below)
         return bool(below and was and was.body and below.body.endswith("\n" + was.body))
 
     def _starts_list_below(self) -> bool:
+        """Return whether the run ends with the new first items of the list below it.
+
+        A run in the middle of a list gives False.
+        """
         below = self._below()
         is_more_of_list_above = self.is_list and continues_list(self.nodes[0])
         return bool(below and continues_list(below)) and not is_more_of_list_above
 
     def _below(self) -> TextNode | None:
+        """Return the node that follows the run and its descendants on the run's side, or None."""
         *_, last = walk(self.nodes[-1])
         return self.side.new.after(last)
 
 
 def order_runs(slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]) -> Iterator[TextNode]:
-    """Put the runs in `slots` in order, and yield the nodes of those that have no right place."""
+    """Reorder `slots` in place so that the blocks each side inserted at a position stay together.
+
+    Yield the nodes of the insertions for which no order is right, and which must therefore
+    conflict. The reordering happens only as the generator is consumed.
+    """
     sizes, seen = _subtree_sizes(slots), set[_Slot]()
     for start in range(len(slots)):
         runs: dict[int, _Run] = {}
@@ -116,13 +131,17 @@ def order_runs(slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]) -> I
 
 
 def _is_new_block(slot: _Slot) -> bool:
+    """Return whether the slot is a block that only one side added, and that is not in conflict.
+
+    Sections and attribute lines do not count.
+    """
     nodes = [node for node in slot.nodes if node]
     is_added_once = len(nodes) == 1 and not (slot.nodes[BASE] or slot.dispute)
     return is_added_once and not (nodes[0].is_section or nodes[0].attribute)
 
 
 def _subtree_sizes(slots: list[_Slot]) -> dict[_Slot, int]:
-    """Count, for each slot, itself and the slots right after it that are below it."""
+    """Map each slot to the size of its subtree: itself and the descendants right after it."""
     sizes = dict.fromkeys(slots, 1)
     open_slots: list[_Slot] = []
     for slot in slots:
@@ -135,5 +154,6 @@ def _subtree_sizes(slots: list[_Slot]) -> dict[_Slot, int]:
 
 
 def _indent(node: TextNode) -> int:
+    """Return the width of the spaces, tabs and quote signs that a block starts with."""
     line = node.text.expandtabs(4)
     return len(line) - len(line.lstrip(" >"))

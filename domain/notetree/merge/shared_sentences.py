@@ -1,4 +1,4 @@
-"""Keep both sides of a conflict in one paragraph or item, with what they share standing once.
+"""Keep both sides of a conflict in one paragraph or item, without repeating shared sentences.
 
 ours:   We keep hens. Buy ash. They sleep.
 theirs: We keep hens. Buy elm. They sleep.      -> We keep hens. Buy ash. Buy elm. They sleep.
@@ -24,7 +24,8 @@ _RUNNING_TEXT = (
     *(BlockKind.PARAGRAPH, BlockKind.ITEM, BlockKind.TASK),
     *(BlockKind.QUOTE, BlockKind.CALLOUT),
 )
-# A table's row, a callout's title, and a field or a flashcard, which has one value to a line.
+# Matches text that must not be joined by sentences: a table row, a callout's title, and a field or
+# a flashcard, which has one value on each line.
 _NO_SENTENCES = r"(?m)^[ \t>]*+(?:\||\[!)|::"
 _ENDS_IN_STOP = r"[.!?…؟।。！？](?:[\"'”’)\]*_」』）]|\[\^[^\]\s]+\])*+\Z"
 _PAIRED_SIGNS = ("**", "*", "__", "==", "~~", "%%", "`", '"')
@@ -32,12 +33,18 @@ _BRACKETS = ("()", "[]", "“”", ("<!--", "-->"))
 
 
 class _Sentence(NamedTuple):
+    """One sentence of a block, with the white space before it."""
+
     gap_before: str
     text: str
 
 
 def joined_conflicts(pieces: Sequence[Piece]) -> dict[int, str]:
-    """Return, by their places, the text of each conflict whose sides can become one block."""
+    """Combine both sides of each conflict within one paragraph or item into a single block.
+
+    Return a map from the conflict's index in `pieces` to the combined text, in which shared
+    sentences appear once. Conflicts that cannot be combined safely are left out.
+    """
     joined = {
         k: text
         for k, piece in enumerate(pieces)
@@ -45,7 +52,8 @@ def joined_conflicts(pieces: Sequence[Piece]) -> dict[int, str]:
     }
     if not joined:
         return joined
-    # Lines do not show whether they stand in code or a table, so the whole note is asked.
+    # A conflict's own lines do not show whether they are in code or a table, so the whole note is
+    # parsed.
     for side in SIDES:
         texts = [join_pieces([piece], side) for piece in pieces]
         offsets = [*accumulate(map(len, texts), initial=0)]
@@ -59,7 +67,10 @@ def joined_conflicts(pieces: Sequence[Piece]) -> dict[int, str]:
 
 
 def _running_text(text: str) -> Iterator[range]:
-    """Yield the offsets of each paragraph and item of a note. One past a limit has none."""
+    """Yield the character range of each paragraph, list item, quote and callout in the note `text`.
+
+    Yield nothing if the note is too large or too complex to parse.
+    """
     try:
         check_merge_work(text)
         note = parse_note(text)
@@ -75,59 +86,75 @@ def _running_text(text: str) -> Iterator[range]:
 
 
 def _joined(ours: str, theirs: str) -> str | None:
-    """Join two sides by lines, and then by sentences. Return None to have both kept whole."""
+    """Combine two versions of a block so that the lines and sentences that they share appear once.
+
+    Return None if that is not safe. The caller then keeps both versions whole.
+    """
     ending, ours, theirs = usual_ending(ours), with_lf(ours), with_lf(theirs)
     both = f"{ours}\n{theirs}"
     if not (ours.strip() and theirs.strip()) or re.search(_NO_SENTENCES, both):
         return None
     if any(attribute for _, attribute in attribute_lines(both)):
         return None
-    own, other = (split_lines(text.strip("\n") + "\n") for text in (ours, theirs))
-    if _opening(own[0]) != _opening(other[0]):
+    our_lines, their_lines = (split_lines(text.strip("\n") + "\n") for text in (ours, theirs))
+    if _opening(our_lines[0]) != _opening(their_lines[0]):
         return None
     stretches = []
-    shares_a_line = not set(own).isdisjoint(other)
-    for own_run, other_run, shared in _aligned(own, other):
-        one, two = "".join(own[own_run]), "".join(other[other_run])
-        # The first lines of an item must become one, or the lines below would belong to only one.
-        is_marked = bool(split_block(one).marker)
-        text = _by_sentences(one, two, must_share=not (is_marked and shares_a_line))
+    shares_a_line = not set(our_lines).isdisjoint(their_lines)
+    for our_run, their_run, shared in _aligned(our_lines, their_lines):
+        our_text, their_text = "".join(our_lines[our_run]), "".join(their_lines[their_run])
+        # The two first lines of an item must be joined, or the lines below would belong to only the
+        # second.
+        is_marked = bool(split_block(our_text).marker)
+        text = _by_sentences(our_text, their_text, must_share=not (is_marked and shares_a_line))
         if text is None and (is_marked or not shares_a_line):
             return None
-        stretches += [text or one + two, *own[shared]]
+        stretches += [text or our_text + their_text, *our_lines[shared]]
     lead = "\n" * max(len(text) - len(text.lstrip("\n")) for text in (ours, theirs))
     trail = "\n" * max(len(text) - len(text.rstrip("\n")) for text in (ours, theirs))
     return (lead + "".join(stretches).rstrip("\n") + trail).replace("\n", ending)
 
 
 def _opening(line: str) -> tuple[str, str, str]:
+    """Return the indent, the bullet and the checkbox with which `line` starts."""
     parts = split_block(line)
     return parts.indent, parts.marker, parts.state
 
 
-def _aligned(own: Sequence[str], other: Sequence[str]) -> Iterator[tuple[slice, slice, slice]]:
-    """Yield each run that only `own` has, the run of `other` there, and the next shared member."""
+def _aligned(ours: Sequence[str], theirs: Sequence[str]) -> Iterator[tuple[slice, slice, slice]]:
+    """Align two sequences, and yield three slices for each shared element and for the end.
+
+    The slices select the unshared run before the element in `ours`, the unshared run in `theirs`,
+    and the element itself in `ours`.
+    """
     i = j = 0
-    for a, b in (*equal_pairs(own, other), (len(own), len(other))):
+    for a, b in (*equal_pairs(ours, theirs), (len(ours), len(theirs))):
         yield slice(i, a), slice(j, b), slice(a, a + 1)
         i, j = a + 1, b + 1
 
 
 def _by_sentences(ours: str, theirs: str, *, must_share: bool) -> str | None:
-    """Join lines so that each shared sentence stands once. Return None if that is not safe."""
+    """Combine two versions of a block's text so that each shared sentence appears once, ours first.
+
+    Return None if that is not safe, or if `must_share` is set and they share no complete sentence.
+    """
     parts, other_parts = split_block(ours), split_block(theirs)
     if not (ours and theirs) or parts._replace(words="") != other_parts._replace(words=""):
         return None
-    own, other = _sentences(parts.words), _sentences(other_parts.words)
-    keys = [[" ".join(one.text.split()) for one in side] for side in (own, other)]
+    our_sentences, their_sentences = _sentences(parts.words), _sentences(other_parts.words)
+    keys = [
+        [" ".join(part.text.split()) for part in side] for side in (our_sentences, their_sentences)
+    ]
     kept: list[_Sentence] = []
     shares = False
-    for own_run, other_run, shared in _aligned(*keys):
-        if not all(map(_is_balanced, (own[own_run], other[other_run]))):
+    for our_run, their_run, shared in _aligned(*keys):
+        if not all(map(_is_balanced, (our_sentences[our_run], their_sentences[their_run]))):
             return None
-        kept += [*own[own_run], *other[other_run], *own[shared]]
-        shares = shares or any(re.search(_ENDS_IN_STOP, one.text) for one in own[shared])
-    if not (own and other) or (must_share and not shares):
+        kept += [*our_sentences[our_run], *their_sentences[their_run], *our_sentences[shared]]
+        shares = shares or any(
+            re.search(_ENDS_IN_STOP, part.text) for part in our_sentences[shared]
+        )
+    if not (our_sentences and their_sentences) or (must_share and not shares):
         return None
     words = kept[0].text
     for before, sentence in pairwise(kept):
@@ -145,13 +172,14 @@ def _by_sentences(ours: str, theirs: str, *, must_share: bool) -> str | None:
 
 
 def _sentences(text: str) -> list[_Sentence]:
+    """Split `text` into its sentences, each with the white space before it."""
     nodes = sentence_tree(text.strip(), wrapped=is_wrapped(text)).children
     gaps = ["", *(node.gap_after for node in nodes)]
     return [_Sentence(gap, node.text) for gap, node in zip(gaps, nodes, strict=False)]
 
 
 def _is_balanced(sentences: Sequence[_Sentence]) -> bool:
-    """Say whether some sentences close all the emphasis, quotes and brackets that they open."""
-    text = " ".join(one.text for one in sentences)
+    """Return whether `sentences` close all the emphasis, quotes and brackets that they open."""
+    text = " ".join(sentence.text for sentence in sentences)
     is_closed = all(text.count(pair[0]) == text.count(pair[1]) for pair in _BRACKETS)
     return is_closed and not any(text.count(sign) % 2 for sign in _PAIRED_SIGNS)

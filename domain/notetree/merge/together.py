@@ -1,8 +1,8 @@
-"""Merge several notes as one tree, so that a move between two is a move like any other.
+"""Merge several notes as one tree, so that a move between two notes is a move like any other.
 
 (forest)
-  (frame)        one for each note. It is always there, so no text can drift across it
-    (note)       the preamble, which a side that deleted the note lacks
+  (frame)        one for each note. Every version has it, so no text drifts between notes
+    (note)       the note's root, which a side that deleted the note lacks
       ## Plan
 """
 
@@ -26,18 +26,26 @@ from notetree.records.rules import Rules
 from notetree.threeway import Piece, Sides, is_clean, join_pieces
 from notetree.tree.node import BASE, SIDES, Matching, Traits, walk
 
+# The levels of the artificial nodes, which are above a note's root at level 0.
 _FOREST, _FRAME = -2, -1
 
 
 def frame_of(note: Note | None) -> TextNode:
+    """Return an artificial parent node for the tree of `note`. It has no child if `note` is None.
+
+    When several notes are merged as one tree, this frame marks the note's position in every
+    version.
+    """
     return _holder(_FRAME, [tree_of(note.root)] if note else [])
 
 
 def forest_of(frames: Sequence[TextNode]) -> TextNode:
+    """Return an artificial root node that joins the `frames` of several notes into one tree."""
     return _holder(_FOREST, list(frames))
 
 
 def _holder(level: int, children: list[TextNode]) -> TextNode:
+    """Return an artificial section node at `level` that has no text, only `children`."""
     return TextNode("", Traits("section"), children=children, level=level, kind=BlockKind.HEADING)
 
 
@@ -48,31 +56,36 @@ def merge_together(
     rules: Rules,
     renamed: Container[int],
 ) -> list[list[Piece]] | None:
-    """Return the pieces of each note, or None if they fail the check.
+    """Merge several notes that exchanged text, and return the texts and conflicts of each note.
 
-    `ours` and `theirs` match the base's forest to each side's. `renamed` holds the indexes in
-    `notes` of those that one side renamed and the other deleted.
+    Return None if the result fails its check. `ours` and `theirs` match one tree of all base notes
+    with one tree of each side's notes. `renamed` holds the indexes in `notes` of the notes that one
+    side renamed and the other side deleted.
     """
     slots = place_nodes(ours, theirs)
     fit_to_places(slots)
     starts = [k for k, slot in enumerate(slots) if (n := slot.nodes[BASE]) and n.level == _FRAME]
     results, bodies, superseded = [], [], []
     for number, (start, end) in enumerate(pairwise([*starts, len(slots)])):
-        note, own = notes[number], slots[start + 1 : end]
+        note, note_slots = notes[number], slots[start + 1 : end]
         frames = [*filter(None, slots[start].nodes)]
         blocks = BlockMerger(rules, has_base=bool(note.base.root.text.strip()))
         last_nodes = Sides(*([*walk(frame)][-1] for frame in frames))
-        head = merge_frontmatter(Sides(*(one.frontmatter for one in note)), rules).pieces
-        body = join_decisions(decide(own, blocks), last_nodes)
+        head = merge_frontmatter(Sides(*(item.frontmatter for item in note)), rules).pieces
+        body = join_decisions(decide(note_slots, blocks), last_nodes)
         result = head + body
         is_deleted = not all(frame.children for frame in frames)
         has_remains = any(join_pieces(result, side).strip() for side in SIDES)
         if is_deleted and (has_remains or number in renamed):
             # One conflict holds the frontmatter and all unmoved text, so that keeping the note
             # keeps both. A body that is in conflict has all of its unmoved text already.
-            body = join_decisions([dispute_deletion(own)], last_nodes) if is_clean(body) else body
+            body = (
+                join_decisions([dispute_deletion(note_slots)], last_nodes)
+                if is_clean(body)
+                else body
+            )
             whole = (
-                one.frontmatter.text + join_pieces(body, side) for side, one in enumerate(note)
+                item.frontmatter.text + join_pieces(body, side) for side, item in enumerate(note)
             )
             result = dispute_deleted_text(Sides(*whole))
         results.append(result)
@@ -86,20 +99,25 @@ def merge_together(
     check.excuse("\n".join(superseded))
     is_faulty = (
         check.fault([*_in_a_row(bodies)])
-        or any(_is_unsound_alone(*one, rules) for one in zip(notes, results, strict=True))
+        or any(_is_unsound_alone(*item, rules) for item in zip(notes, results, strict=True))
         or (all(map(is_clean, results)) and _rebinds_a_label(notes, results))
     )
     return None if is_faulty else results
 
 
 def _in_a_row(bodies: Sequence[Sequence[Piece]]) -> Iterator[Piece]:
+    """Yield the pieces of several notes' bodies as one long note, with a heading above each."""
     for number, body in enumerate(bodies):
         yield f"\n# notetree{number}\n\n"
         yield from body
 
 
 def _is_unsound_alone(versions: Sides[Note], pieces: list[Piece], rules: Rules) -> bool:
-    """What holds for each note by itself: its frontmatter, and one definition for a label."""
+    """Return whether one merged note has wrong frontmatter, or a doubled block id or label.
+
+    A block id must not be newly repeated, and a footnote's or link's label must not be defined more
+    often than on both sides.
+    """
     merged = parse_note(join_pieces(pieces))
     frontmatters = Sides(*(note.frontmatter for note in versions))
     if is_clean(pieces) and has_misplaced_value(frontmatters, merged.frontmatter, rules):
@@ -107,20 +125,23 @@ def _is_unsound_alone(versions: Sides[Note], pieces: list[Piece], rules: Rules) 
     ours, theirs = (_labels(versions[side]) for side in SIDES)
     # An id may have come along with its block, but not to a note that has it already.
     ids, had = _block_ids(merged), _block_ids(versions.ours) | _block_ids(versions.theirs)
-    is_doubled = is_clean(pieces) and any(ids[one] > max(had[one], 1) for one in ids)
+    is_doubled = is_clean(pieces) and any(ids[block_id] > max(had[block_id], 1) for block_id in ids)
     return is_doubled or bool(_labels(merged) - (ours | theirs))
 
 
 def _rebinds_a_label(notes: Sequence[Sides[Note]], results: Sequence[list[Piece]]) -> bool:
-    """Labels belong to their note. A use that one side added, and the other side's move carried
-    to another note, must find the same definition there."""
+    """Return whether a citation was carried to another note, where its label means something else.
+
+    Footnote and link labels are local to a note. This happens if one side adds a citation to text
+    that the other side moves to another note. A missing definition counts as different.
+    """
     left, found = defaultdict[str, set[str | None]](set), defaultdict[str, set[str | None]](set)
     for versions, pieces in zip(notes, results, strict=True):
         merged = parse_note(join_pieces(pieces))
-        # How many more uses it has than the two sides' own edits account for.
+        # How many more citations of each label the note has than the two sides' own edits explain.
         surplus = _uses(merged) + _uses(versions.base)
         surplus.subtract(_uses(versions.ours) + _uses(versions.theirs))
-        ours, theirs, now = (dict(_definitions(one)) for one in (*versions[1:], merged))
+        ours, theirs, now = (dict(_definitions(note)) for note in (*versions[1:], merged))
         for label in -surplus:
             left[label] |= {side[label] for side in (ours, theirs) if label in side}
         for label in +surplus:
@@ -129,19 +150,27 @@ def _rebinds_a_label(notes: Sequence[Sides[Note]], results: Sequence[list[Piece]
 
 
 def _uses(note: Note) -> Counter[str]:
-    """Of anything in brackets, since what is no label in one note may be one in another."""
-    return Counter(label_of(f"{one}:") for one in re.findall(r"\[[^][]+\](?!:)", note.root.text))
+    """Count the possible citations in a note's body, by label.
+
+    Any text in square brackets counts, since it may be a label in another note.
+    """
+    return Counter(label_of(f"{use}:") for use in re.findall(r"\[[^][]+\](?!:)", note.root.text))
 
 
 def _block_ids(note: Note) -> Counter[str]:
+    """Count the `^block-id`s in a note's body, in lower case."""
     anchors = NoteScan(note.root.text, OBSIDIAN).anchors
-    return Counter(one.name.lower() for one in anchors if one.name.startswith("^"))
+    return Counter(anchor.name.lower() for anchor in anchors if anchor.name.startswith("^"))
 
 
 def _labels(note: Note) -> Counter[str]:
+    """Count how often `note` defines each footnote or link label."""
     return Counter(label for label, _ in _definitions(note))
 
 
 def _definitions(note: Note) -> Iterator[tuple[str, str]]:
+    """Yield (label, whole text) for each footnote and link definition in `note`."""
     blocks = (block for section in note.walk() for block in section.blocks)
-    return ((label_of(one.text), one.text.strip()) for one in blocks if one.kind in DEFINITIONS)
+    return (
+        (label_of(found.text), found.text.strip()) for found in blocks if found.kind in DEFINITIONS
+    )

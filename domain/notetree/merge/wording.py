@@ -1,6 +1,7 @@
-"""Judge a change of wording: is it only layout, only links, or a replacement?
+"""Classify an edit of a sentence or a block: only layout, only links, or a replacement.
 
-A change of layout or of links is the only kind that combines with another change to its sentence.
+A change of layout or of links is the only kind that is merged with another edit of the same
+sentence. Layout means wrapping, spacing and list numbers.
 """
 
 import re
@@ -25,7 +26,7 @@ from notetree.threeway import Sides, changed, is_trivial_merge
 _QUOTE_SIGNS = re.compile(r"(?m)^[ \t>]+")
 _LIST_NUMBER = re.compile(r"\A([ \t>]*)\d+(?=[.)]\s)")
 
-# Each group is the words that a link shows.
+# In these two patterns, each group captures the words that a link displays.
 _WIKILINK = r"!?\[\[(?:[^\[\]|\n]*\|)?([^\[\]\n]*)\]\]"
 _LINK = rf"{_WIKILINK}|!?\[([^\[\]]*)\]\((?:[^()\n]|\([^()]*\))*\)|\[([^\[\]]*)\]\[[^\[\]]*\]"
 _TARGET = r"(?<=\[\[)[^\[\]|\n]+|(?<=\]\()[^()\n]+|(?<=\]\[)[^\[\]\n]+"
@@ -34,7 +35,11 @@ _LINK_OR_WORD = f"{_CODE_OR_MATH}|{_LINK}" + r"|(?s:[^\W\u3000-\u9fff]+|\s+|.)"
 
 
 class Wording:
-    """`gaps` holds the white space before each token, and at the end."""
+    """A text split into `tokens` (words and signs) and the `gaps` of white space around them.
+
+    `gaps[k]` comes before `tokens[k]`, and the last gap ends the text. Unless the text is
+    `verbatim`, like code, the quote signs of a wrapped line are part of the gap.
+    """
 
     def __init__(self, text: str, *, verbatim: bool) -> None:
         self.text = text
@@ -53,7 +58,10 @@ class Wording:
         self.gaps[-1] += text[len(text.rstrip()) :]
 
     def _carries_on(self, token: str) -> bool:
-        """`###`, `..`, `-6` and `C++` are one thing each, not more of `##`, `.`, `6` and `C`."""
+        """Return whether `token` forms one token with the token directly before it.
+
+        `###`, `..`, `-6` and `C++` are each one token, so they never match `##`, `.`, `6` or `C`.
+        """
         last = self.tokens[-1]
         is_sign = last == "-" and token[0].isdigit() and bool(self.gaps[-2])
         is_suffix = token in "+#" and last[0].isalnum() and len(last) < 7
@@ -61,9 +69,10 @@ class Wording:
 
 
 def differ_only_in_layout(base: str, side: str, *, verbatim: bool) -> bool:
-    """Whether a side changed no more than wrapping, spacing or the number of a list item.
+    """Return whether two texts differ at most in wrapping, spacing or the number of a list item.
 
-    In `verbatim` text that means trailing space and blank lines. A new indent there is an edit.
+    In `verbatim` text such as code, only trailing space and blank lines may differ. A new indent
+    there is an edit.
     """
     if base == side:
         return True
@@ -73,30 +82,44 @@ def differ_only_in_layout(base: str, side: str, *, verbatim: bool) -> bool:
 
 
 def line_marks(text: str) -> tuple[int, int]:
-    """What wrapping must not gain or lose: the depth of quoting, and hard breaks."""
+    """Return the greatest quote depth in `text`, and its number of hard line breaks.
+
+    Rewrapping a text must not change either.
+    """
     depth = max((signs.count(">") for signs in _QUOTE_SIGNS.findall(text)), default=0)
     return depth, _hard_breaks(text)
 
 
 def breaks(gap: str) -> int:
+    """Return the number of line breaks in the white space `gap`."""
     return gap.count("\n")
 
 
 def _hard_breaks(text: str) -> int:
+    """Count the Markdown hard line breaks in `text`: two spaces and a newline within text."""
     return len(re.findall(r"  \n[ \t>]*+\S", text))
 
 
 def _solid_lines(text: str) -> list[str]:
+    """Return the non-blank lines of `text`, without trailing white space."""
     return [line.rstrip() for line in text.split("\n") if line.strip()]
 
 
 def _content(text: str) -> list[str]:
+    """Split `text` at white space, ignoring its list number and the quote signs of later lines.
+
+    Two texts that differ only in layout give the same list.
+    """
     first, _, rest = _LIST_NUMBER.sub(r"\g<1>1", text).partition("\n")
     return chunks(f"{first}\n{_QUOTE_SIGNS.sub('', rest)}".replace("|", " | "))
 
 
 def merge_layout_and_words(texts: Sides[str], *, verbatim: bool) -> str | None:
-    """The one side's words in the other's white space. None if the rule does not fit."""
+    """Merge a change of only layout with the other side's edit: the edited words in the new layout.
+
+    Return None if neither side changed only layout, or if the two changes cannot be combined
+    safely.
+    """
     base, ours, theirs = (Wording(text, verbatim=verbatim) for text in texts)
     laid_out = [
         side
@@ -106,7 +129,7 @@ def merge_layout_and_words(texts: Sides[str], *, verbatim: bool) -> str | None:
     ]
     if not laid_out:
         return None
-    # If both did no more, the choice must not depend on which side is ours.
+    # If both sides changed only layout, the choice must not depend on which side is ours.
     layout = min(laid_out, key=lambda side: side.gaps)
     edited = theirs if layout is ours else ours
     pairs = [*equal_pairs(base.tokens, edited.tokens), (len(base.tokens), len(edited.tokens))]
@@ -114,27 +137,37 @@ def merge_layout_and_words(texts: Sides[str], *, verbatim: bool) -> str | None:
         return None
     gaps = _merged_gaps(base, layout, edited, pairs)
     text = "".join(gap + token for gap, token in zip(gaps, [*edited.tokens, ""], strict=True))
-    wanted = changed(*(line_marks(one.text) for one in (base, edited, layout)))
+    wanted = changed(*(line_marks(wording.text) for wording in (base, edited, layout)))
     return text if line_marks(text) == wanted else None
 
 
 def _breaks_amid_edits(base: Wording, layout: Wording, edited: Wording, pairs: list[Pair]) -> bool:
-    """A paragraph break is more than wrapping: among edits, nobody can tell where it belongs."""
-    was, now, beside = ([breaks(gap) > 1 for gap in one.gaps] for one in (base, layout, edited))
-    settled = {
+    """Return whether `layout` changed a paragraph break next to words that `edited` changed.
+
+    It is then unclear where the break belongs. `pairs` are the indexes of equal tokens in `base`
+    and `edited`.
+    """
+    was, now, beside = (
+        [breaks(gap) > 1 for gap in wording.gaps] for wording in (base, layout, edited)
+    )
+    certain = {
         i
         for before, (i, j) in pairwise([(-1, -1), *pairs])
         if before == (i - 1, j - 1) or now[i] == beside[j]
     }
-    return any(was[i] != now[i] and i not in settled for i in range(len(was)))
+    return any(was[i] != now[i] and i not in certain for i in range(len(was)))
 
 
 def _merged_gaps(base: Wording, layout: Wording, edited: Wording, pairs: list[Pair]) -> list[str]:
+    """Return the white space to put around the tokens of `edited` to apply `layout`.
+
+    `pairs` are the indexes of equal tokens in `base` and `edited`.
+    """
     # Line breaks from both sides would leave a paragraph ragged, so one side gives them all.
     editor_wraps = any({breaks(base.gaps[i]), breaks(edited.gaps[j])} == {0, 1} for i, j in pairs)
     gaps = list(edited.gaps)
     for (i_before, j_before), (i, j) in pairwise([(-1, -1), *pairs]):
-        # Replacing words stand in the gaps of the replaced, as far as there are any.
+        # New words take over the gaps of the words that they replace, as far as there are any.
         shared = range(1, min(i - i_before, j - j_before))
         for was, now in (*((i_before + k, j_before + k) for k in shared), (i, j)):
             gap = _merged_gap(base.gaps[was], layout.gaps[was], edited.gaps[now], editor_wraps)
@@ -144,6 +177,11 @@ def _merged_gaps(base: Wording, layout: Wording, edited: Wording, pairs: list[Pa
 
 
 def _merged_gap(base: str, layout: str, edited: str, editor_wraps: bool) -> str:
+    """Merge the white space at one position between words.
+
+    `layout` is from the side that changed only layout, and `edited` from the side that changed
+    words. If `editor_wraps`, the second side rewrapped too, and its line breaks win.
+    """
     if editor_wraps and {breaks(layout), breaks(edited)} == {0, 1}:
         return edited
     if is_trivial_merge(base, layout, edited):
@@ -152,7 +190,7 @@ def _merged_gap(base: str, layout: str, edited: str, editor_wraps: bool) -> str:
 
 
 def _must_open_line(wording: Wording, k: int) -> bool:
-    """Whether a token starts a line as the marker of a list, heading, table or fence."""
+    """Return whether token `k` starts a line as the marker of a list, heading, table or fence."""
     if not breaks(wording.gaps[k]) or k == len(wording.tokens):
         return False
     token, *following = wording.tokens[k : k + 3]
@@ -162,22 +200,27 @@ def _must_open_line(wording: Wording, k: int) -> bool:
 
 
 def merge_links_and_words(texts: Sides[str]) -> str | None:
-    """Return the text with both edits if one side changed only links. Otherwise return None.
+    """Merge two edits of a text word by word, if one side changed only links.
 
-    base: I met Bob today      ours: I met [[Bob]] today      theirs: I met Bob on Monday
+    Return None if both sides changed more than links, or if their edits overlap.
+
+      base: I met Bob today      ours: I met [[Bob]] today      theirs: I met Bob on Monday
+      result: I met [[Bob]] on Monday
     """
     base, *sides = ([found[0] for found in re.finditer(_LINK_OR_WORD, text)] for text in texts)
     edits = [
         [(h.old_start, h.old_end, side[h.new_start : h.new_end]) for h in hunks(base, side)]
         for side in sides
     ]
-    if not any(all(_is_relinked(base[i:j], new) for i, j, new in own) for own in edits):
+    if not any(
+        all(_is_relinked(base[i:j], new) for i, j, new in side_edits) for side_edits in edits
+    ):
         return None
     merged: list[str] = []
     done = 0
     for i, j, new in sorted([*edits[0], *(edit for edit in edits[1] if edit not in edits[0])]):
         if i < done:
-            # Both changed one link: one its target, perhaps, and the other its label.
+            # Both sides changed the same text. That can merge only if it is a single link.
             if (i + 1, j) != (done, done):
                 return None
             link = _label_and_target(base[i], merged[-1], "".join(new))
@@ -191,6 +234,10 @@ def merge_links_and_words(texts: Sides[str]) -> str | None:
 
 
 def _label_and_target(*links: str) -> str | None:
+    """Merge three versions of one link, base first, by merging its label and its target separately.
+
+    Return None if both sides changed the same part, or if a version is not a link with a label.
+    """
     versions = [
         re.fullmatch(r"(!?\[\[[^|\]]*)(\|[^\]]*\]\])|(!?\[[^\]]*\])(\(.*\))", link)
         for link in links
@@ -202,6 +249,7 @@ def _label_and_target(*links: str) -> str | None:
 
 
 def _is_relinked(old: list[str], new: list[str]) -> bool:
+    """Return whether replacing the tokens `old` with `new` changes nothing but links."""
     was, now = "".join(old), "".join(new)
     if any(re.fullmatch(_CODE_OR_MATH, token) and token not in old for token in new):
         return False
@@ -217,16 +265,17 @@ def _as_shown(text: str) -> str:
 
 
 def task_words(task: BlockParts) -> list[str]:
-    """Return the words of a task. Tags, ids, marked dates and link brackets are none."""
+    """Return the tokens that say what a task is, without tags, ids, marked dates or link syntax."""
     return tokens(_as_shown(without_task_marks(task.words)))
 
 
 def finishes_another_task(base: BlockParts, finisher: BlockParts, editor: BlockParts) -> bool:
-    """Say whether one side finished a task, and the other changed what it asks for.
+    """Return whether `finisher` completed a task while `editor` changed what the task asks for.
 
-    base: [ ] Pay March      finisher: [x] Pay March      editor: [ ] Pay April
+      base: [ ] Pay March      finisher: [x] Pay March      editor: [ ] Pay April
 
-    For a recurring task any edit counts, since its new open copy would not get that edit.
+    Merging the two would tick a task that nobody did. For a recurring task any edit counts, since
+    its new open copy would not get that edit.
     """
     if not is_finished(finisher.state) or finisher.state.strip() == base.state.strip():
         return False
@@ -234,12 +283,15 @@ def finishes_another_task(base: BlockParts, finisher: BlockParts, editor: BlockP
         return editor.words.split() not in (base.words.split(), finisher.words.split())
     is_reworded = task_words(editor) not in (task_words(base), task_words(finisher))
     was, now, seen = (set(re.findall(_TARGET, task.words)) for task in (base, editor, finisher))
-    leads_elsewhere = bool(was - now and now - was - seen)
-    return (is_reworded or leads_elsewhere) and editor.state.strip() != finisher.state.strip()
+    has_other_target = bool(was - now and now - was - seen)
+    return (is_reworded or has_other_target) and editor.state.strip() != finisher.state.strip()
 
 
 def finishes_another_row(base: list[str], finisher: list[str], editor: list[str]) -> bool:
-    """Say whether one side ticked a cell of a row, and the other reworded one that had text."""
+    """Return whether `finisher` ticked a cell of a table row while `editor` reworded another cell.
+
+    The arguments are the cells of each version. Filling in an empty cell is not a rewording.
+    """
     is_ticked = is_reworded = False
     for was, by_finisher, by_editor in zip(base, finisher, editor, strict=True):
         if is_tick(was) or is_tick(by_editor):
@@ -254,9 +306,12 @@ def finishes_another_row(base: list[str], finisher: list[str], editor: list[str]
 
 
 def is_other_block(was: TextNode, now: TextNode) -> bool:
-    """Whether new words took the place of half of the old ones, so that what the other side
-    attached to the block may not be meant for it. Long words count for more than short ones, and
-    links for nothing, since a rename changes those."""
+    """Return whether the prose block `now` replaces `was`, instead of being an edit of it.
+
+    It does if it has new words and lost at least half of the old words, by length. What the other
+    side attached to the block may then not be meant for it. Links are ignored, since renaming a
+    note changes them.
+    """
     if was.kind not in PROSE or was.heading == now.heading:
         return False
     texts = [gist(re.sub(rf"{_LINK}|{ADDRESS}", " ", node.body)).casefold() for node in (was, now)]

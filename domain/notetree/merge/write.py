@@ -1,4 +1,4 @@
-"""Write decisions as Markdown: the level or indent of each node, and the blank lines between."""
+"""Write a merge's result as Markdown: heading levels, indents, bullets and blank lines."""
 
 import re
 from collections import defaultdict
@@ -13,44 +13,53 @@ from notetree.threeway import Piece, Sides, changed, is_trivial_merge
 from notetree.tree.arrange import Slot
 from notetree.tree.node import BASE, OURS, THEIRS
 
-# Nodes of one version, in the order of the result.
+# Consecutive nodes of one version, in the order of the result.
 Run = Sequence[TextNode]
 _Slot = Slot[TextNode]
 
-# Without a blank line above them, these would read as a part of the text there.
+# Without a blank line above them, these blocks would be parsed as part of the text above.
 _RUN_ON = (BlockKind.PARAGRAPH, BlockKind.TABLE, BlockKind.RULE, *QUOTES)
-# How far back an item looks for one that its author saw.
+# How many items back to look for an item that the author of a new item saw.
 _NEAR_ITEMS = 50
 
 
 class TextDecision(NamedTuple):
-    """A stretch of the result, and the nodes of each version that it stands for."""
+    """The merged text or conflict for one part of a note.
+
+    `runs` are the nodes of base, ours and theirs that the part replaces. The blank lines around the
+    part are derived from them.
+    """
 
     pieces: list[Piece]
     runs: Sides[Run]
 
 
 class _Margin(NamedTuple):
+    """What precedes a block's text: its indent with any quote signs, and its bullet or number."""
+
     indent: str
     marker: str
 
 
 def fit_to_places(slots: Sequence[_Slot]) -> None:
-    """Give every version of each node the level, indent and bullet that its place calls for.
+    """Rewrite every node in `slots` with the level, indent and bullet of its merged position.
 
-    After that, moving or indenting a node is no change to its text, and cannot clash with one.
+    All three versions are changed in place. After that, moving or indenting a node is no change to
+    its text, and cannot conflict with an edit.
     """
     _Fitter(slots).run()
 
 
 class _Fitter:
+    """Works out the heading level, indent and bullet of each node at its merged position."""
+
     def __init__(self, slots: Sequence[_Slot]) -> None:
         self._slots = slots
         self._levels: dict[_Slot | None, int] = {}
         self._margins: dict[_Slot | None, _Margin] = {}
-        # As they were written, before any fitting.
+        # Each node's original margin, before its text was rewritten.
         self._written: dict[TextNode, _Margin] = {}
-        # For each parent, the items so far of the list that it is in the middle of.
+        # For each parent, the items seen so far of the list that is currently open under it.
         self._lists: dict[_Slot | None, list[_Slot]] = defaultdict(list)
         last: dict[_Slot | None, _Slot] = {}
         self._next_sibling: dict[_Slot | None, _Slot] = {}
@@ -59,6 +68,7 @@ class _Fitter:
             last[slot.parent] = slot
 
     def run(self) -> None:
+        """Rewrite the heading level, or the indent and bullet, in every version of each node."""
         for slot in self._slots[1:]:
             nodes = [node for node in slot.nodes if node]
             if nodes[0].is_section:
@@ -68,21 +78,24 @@ class _Fitter:
                         node.text = heading_at_level(node.text, node.level, level)
             elif any(slot.nodes[OURS:]):
                 margin = self._margins[slot] = self._margin(slot)
-                # Against a deletion, indenting a block is an edit, and must still show as one.
+                # If the other side deleted the block, indenting it is an edit. The base's version
+                # keeps its old indent, so that the edit still shows.
                 if slot.reparented_by and not slot.is_live:
                     nodes = nodes[1:]
                 for node in nodes:
-                    node.text = _with_margin(node.text, self._own(node), margin)
+                    node.text = _with_margin(node.text, self._original_margin(node), margin)
                 if slot.is_live and margin.marker:
                     self._lists[slot.parent].append(slot)
                 elif slot.is_live:
                     self._lists.pop(slot.parent, None)
 
     def _level(self, slot: _Slot) -> int:
-        """0 if the sides disagree. It follows a new level of its parent that its author never saw.
+        """Return the merged heading level of a section, or 0 for a conflict or the root.
 
-        base: # B      ours: ## B      theirs: # B       ->  ## B
-                                               ## New        ### New
+        If the parent has a level that the section's author never saw, the section shifts with it:
+
+          base: # B      ours: ## B      theirs: # B       ->  ## B
+                                                 ## New        ### New
         """
         base, ours, theirs = (node.level if node else 0 for node in slot.nodes)
         ours, theirs = ours or base, theirs or base
@@ -95,39 +108,48 @@ class _Fitter:
         return min(max(level + above - max(seen), 1), 6) if is_shifted else level
 
     def _margin(self, slot: _Slot) -> _Margin:
+        """Return the indent and the bullet that a block gets in the result."""
         margin = self._under_parent(slot)
         return self._in_list(slot, margin) if margin.marker and slot.is_live else margin
 
     def _under_parent(self, slot: _Slot) -> _Margin:
-        """That of the side which placed or indented it, shifted as its parent was."""
+        """Return a block's merged indent and bullet, without regard to the list around it.
+
+        The indent comes from the side that added, moved or indented the block, and shifts if the
+        parent's indent or bullet width changed.
+        """
         side = self._deciding_side(slot)
         node, parent = slot.nodes[side], slot.parent and slot.parent.nodes[side]
         assert node, "the deciding side has it"
-        indent = self._own(node).indent
+        indent = self._original_margin(node).indent
         if parent and slot.parent in self._margins:
-            was, now = self._own(parent), self._margins[slot.parent]
+            was, now = self._original_margin(parent), self._margins[slot.parent]
             if was.indent != now.indent or len(was.marker) != len(now.marker):
                 indent = _shifted(indent, was, now)
         return _Margin(indent, self._marker(slot))
 
     def _in_list(self, slot: _Slot, margin: _Margin) -> _Margin:
-        """An item takes on what the other side changed about its list. With the old bullet it would
-        start a second list, and with the old indent a nested one."""
+        """Return an item's `margin` adjusted to the indent and bullet of its merged list.
+
+        The other side may have changed those. With the old bullet the item would start a second
+        list, and with the old indent a nested list.
+        """
         (indent, marker), side = margin, self._deciding_side(slot)
         items, following = self._lists[slot.parent], self._next_sibling.get(slot)
-        model = next((one for one in reversed(items[-_NEAR_ITEMS:]) if one.nodes[side]), None)
+        model = next((item for item in reversed(items[-_NEAR_ITEMS:]) if item.nodes[side]), None)
         starts_list = not items and slot.placed_by
         if starts_list and following and None not in following.nodes and _is_item(following):
             model = following
         if model := model or next(reversed(items), None):
             written = model.nodes[side]
             now = self._margins.get(model) or self._under_parent(model)
-            was = self._own(written) if written else margin
+            was = self._original_margin(written) if written else margin
             if was.indent != now.indent and _is_in_same_quote(indent, now.indent) and now.marker:
                 indent = now.indent
             if slot.placed_by and was.marker == marker and _are_bullets(marker, now.marker):
                 marker = now.marker
-        # It has become its list's first, and only `1.` can start a list under a line of text.
+        # The item has become the first of its list, and only `1.` can start a list under a line of
+        # text.
         if (
             not items
             and marker[0].isdigit()
@@ -137,18 +159,31 @@ class _Fitter:
         return _Margin(indent, marker)
 
     def _deciding_side(self, slot: _Slot) -> int:
+        """Return the side whose indent a block gets: the side that added, moved or indented it.
+
+        If both sides did, ours wins.
+        """
         base, ours, theirs = slot.nodes
         if slot.placed_by or not (base and ours and theirs):
             return min(slot.placed_by or {OURS if ours else THEIRS})
-        # The side that gave it its parent, or else the one that changed its indent.
+        # Use the side that gave the block another parent, or else the side that changed its indent.
         if slot.reparented_by:
             return min(slot.reparented_by)
-        return THEIRS if self._own(ours).indent == self._own(base).indent else OURS
+        return (
+            THEIRS
+            if self._original_margin(ours).indent == self._original_margin(base).indent
+            else OURS
+        )
 
     def _marker(self, slot: _Slot) -> str:
-        """An item's bullet or number. It has none if the sides clash: one numbered what the other
-        gave bullets, or each gave its list another first number."""
-        base, ours, theirs = (self._own(node).marker if node else None for node in slot.nodes)
+        """Return the merged bullet or number of a list item. Other blocks and conflicts give "".
+
+        The sides conflict if one chose a number and the other a new bullet, or if they gave the
+        list different first numbers.
+        """
+        base, ours, theirs = (
+            self._original_margin(node).marker if node else None for node in slot.nodes
+        )
         markers = [marker for marker in (ours, theirs) if marker is not None]
         new = [marker for marker in markers if marker != base] or markers
         if all(new) and len({marker[0].isdigit() for marker in new}) > 1:
@@ -156,10 +191,12 @@ class _Fitter:
         numbers = {marker.strip(".) \t") for marker in new if marker[:1].isdigit()}
         if len(numbers) > 1 and not any(map(_follows_item, filter(None, slot.nodes))):
             return ""
-        # Numbers after the first do not show, so between two of those either would do.
+        # Only a list's first number affects the rendering, so for later items either number would
+        # do.
         return max(new, key=lambda marker: (marker[:-2] == "1", len(marker), marker))
 
-    def _own(self, node: TextNode) -> _Margin:
+    def _original_margin(self, node: TextNode) -> _Margin:
+        """Return the indent and bullet that `node` had before its text was rewritten."""
         if node not in self._written:
             parts = split_block(node.text)
             self._written[node] = _Margin(parts.indent, parts.marker if node.is_item else "")
@@ -167,14 +204,20 @@ class _Fitter:
 
 
 def _shifted(indent: str, was: _Margin, now: _Margin) -> str:
-    """A child's indent, after its parent's margin changed."""
+    """Return a child's `indent` after its parent's indent and bullet went from `was` to `now`."""
     if not indent.startswith(was.indent):
         return indent
-    own = indent[len(was.indent) :]
-    return now.indent + (own if "\t" in own or not own else own.ljust(len(now.marker)))
+    relative = indent[len(was.indent) :]
+    return now.indent + (
+        relative if "\t" in relative or not relative else relative.ljust(len(now.marker))
+    )
 
 
 def _with_margin(text: str, was: _Margin, now: _Margin) -> str:
+    """Return a block's `text` with its indent and bullet changed from `was` to `now`.
+
+    A bullet or a quote sign is never added or removed here.
+    """
     # Gaining or losing a marker or a quote sign is an edit, and is merged as one.
     marker = now.marker if was.marker and now.marker else was.marker
     if (was.indent, was.marker) == (now.indent, marker):
@@ -187,6 +230,7 @@ def _with_margin(text: str, was: _Margin, now: _Margin) -> str:
 
 
 def _follows_item(node: TextNode) -> bool:
+    """Return whether the previous sibling of `node` is a list item."""
     sibling = node.previous
     while sibling and sibling.level > node.level:
         sibling = sibling.previous
@@ -194,23 +238,30 @@ def _follows_item(node: TextNode) -> bool:
 
 
 def _is_item(slot: _Slot) -> bool:
+    """Return whether the slot's node is a list item in every version that has it."""
     return all(node.is_item for node in slot.nodes if node)
 
 
 def _is_in_same_quote(indent: str, other: str) -> bool:
+    """Return whether two indents have the same number of `>` quote signs."""
     return indent.count(">") == other.count(">")
 
 
 def _are_bullets(*markers: str) -> bool:
+    """Return whether all `markers` are bullets (`-`, `+` or `*`), and not numbers."""
     return all(marker[:1] in ("-", "+", "*") for marker in markers)
 
 
 def continues_list(node: TextNode) -> bool:
+    """Return whether `node` is an item or a definition that continues a list right above it."""
     return node.previous is not None and _is_next_in_list(node.previous, node)
 
 
 def _is_next_in_list(previous: TextNode, node: TextNode) -> bool:
-    """Whether a node would carry on a list that `previous` is a part of."""
+    """Return whether `node`, written right after `previous`, would continue the same list.
+
+    Consecutive footnotes or link definitions count as a list too.
+    """
     is_alike = previous.kind is node.kind or (previous.is_item and node.is_item)
     return (node.is_item or node.kind in DEFINITIONS) and (
         previous.level > node.level or (is_alike and previous.level == node.level)
@@ -218,7 +269,11 @@ def _is_next_in_list(previous: TextNode, node: TextNode) -> bool:
 
 
 def texts_of(runs: Sides[Run]) -> Sides[str]:
-    """With the gaps inside each run, and none around it."""
+    """Return the text of the base's, our and their run of nodes.
+
+    Each text has blank lines between its nodes as needed, but none before the first or after the
+    last.
+    """
     return Sides(*map(_run_text, runs))
 
 
@@ -231,7 +286,11 @@ def _run_text(run: Run) -> str:
 
 
 def join_decisions(decisions: Iterable[TextDecision], last_nodes: Sides[TextNode]) -> list[Piece]:
-    """The decisions' pieces, with the white space between them and at the end."""
+    """Return the pieces of all `decisions` in order, with white space between and after them.
+
+    `last_nodes` are the last nodes of the three versions, from which the final white space is
+    merged.
+    """
     pieces: list[Piece] = []
     before = None
     for decision in decisions:
@@ -241,19 +300,23 @@ def join_decisions(decisions: Iterable[TextDecision], last_nodes: Sides[TextNode
             before = decision
         pieces += decision.pieces
     endings = [node.gap_after for node in last_nodes]
-    own = {
+    candidates = {
         endings[side]
         for side in (OURS, THEIRS)
         if before and before.runs[side] and before.runs[side][-1] is last_nodes[side]
     } or set(endings[OURS:])
-    return [*pieces, _widest(own - {endings[BASE]} or own)]
+    return [*pieces, _widest(candidates - {endings[BASE]} or candidates)]
 
 
 def _gap(before: TextDecision, after: TextDecision) -> str:
-    """The gap of the versions in which the two are neighbours, merged three ways."""
+    """Return the white space to write between two consecutive parts of the result.
+
+    It is merged from the versions in which the two parts are neighbours. If they are neighbours on
+    neither side, it is derived from the white space that each part had.
+    """
     base, *sides = (
-        one[-1].gap_after if one and other and other[0].previous is one[-1] else None
-        for one, other in zip(before.runs, after.runs, strict=True)
+        above[-1].gap_after if above and below and below[0].previous is above[-1] else None
+        for above, below in zip(before.runs, after.runs, strict=True)
     )
     if gaps := {gap for gap in sides if gap is not None}:
         return _widest(gaps - {base} or gaps)
@@ -263,7 +326,11 @@ def _gap(before: TextDecision, after: TextDecision) -> str:
 
 
 def _between(lasts: list[TextNode], firsts: list[TextNode]) -> str:
-    """A gap for two nodes that may be neighbours in no version, from those that each had."""
+    """Return the white space to write between two nodes that may not be neighbours in any version.
+
+    `lasts` are the versions of the upper node, and `firsts` of the lower node. The choice keeps a
+    list tight or loose, and keeps blocks from running together.
+    """
     last, first = lasts[0], firsts[0]
     afters = {node.gap_after for node in lasts}
     befores = {node.gap_before for node in firsts if node.previous and node.previous.text}
@@ -299,4 +366,5 @@ def _between(lasts: list[TextNode], firsts: list[TextNode]) -> str:
 
 
 def _widest(gaps: set[str]) -> str:
+    """Return the white space in `gaps` that has the most newlines, and among those the longest."""
     return max(gaps, key=lambda gap: (gap.count("\n"), len(gap), gap))

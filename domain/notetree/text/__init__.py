@@ -1,1 +1,1 @@
-"""Plain text: encodings, lines, words, and aligning two sequences."""
+"""Helpers for plain text: encodings, lines, words, and the alignment of two sequences."""

@@ -1,4 +1,4 @@
-"""Align two sequences, at a cost that stays close to linear however long they are."""
+"""Find what two sequences have in common, at a cost that stays close to linear in their length."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -8,16 +8,22 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq, Levenshtein
 
+# An index in the old sequence, and the matching index in the new sequence.
 Pair = tuple[int, int]
 
-# An exact alignment costs the product of the lengths, so it is kept to runs of this length.
+# An exact alignment costs the product of the two lengths, so longer input is aligned in windows of
+# this many items.
 _WINDOW = 3000
-# Finding shared runs costs the length times the number of differences. This is about a second.
+# Finding shared runs costs the number of lines times the number of differences. This limit on that
+# product is about a second of work.
 _MAX_RUN_COST = 5_000_000_000
 
 
 class Hunk(NamedTuple):
-    """`old[old_start:old_end]` became `new[new_start:new_end]`."""
+    """One difference between two sequences, as index ranges.
+
+    `old[old_start:old_end]` became `new[new_start:new_end]`. Either range may be empty.
+    """
 
     old_start: int
     old_end: int
@@ -26,7 +32,10 @@ class Hunk(NamedTuple):
 
 
 def equal_pairs(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
-    """The positions of a longest common subsequence; for very long input, of a long one."""
+    """Return the ascending (old index, new index) pairs of a longest common subsequence.
+
+    For very long input the subsequence is long, but may not be the longest.
+    """
     numbers: dict[Hashable, int] = {}
     left = [numbers.setdefault(item, len(numbers)) for item in old]
     right = [numbers.setdefault(item, len(numbers)) for item in new]
@@ -41,9 +50,11 @@ def equal_pairs(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
 
 
 def shared_runs(texts: Sequence[str]) -> list[tuple[list[int], int]]:
-    """The runs of whole lines that all texts have: where each starts in each, and its length.
+    """Find the runs of whole lines that all of `texts` have in common.
 
-    Unlike `equal_pairs` it does no work in Python for each line, and gives up if most differ.
+    Each run is returned as (its start offset in each text, its length), in characters. Unlike
+    `equal_pairs` this does no work in Python for each line. It returns no runs if two texts differ
+    in too many lines to compare quickly.
     """
     first, runs = texts[0].split("\n"), [([0], len(texts[0]))]
     for text in texts[1:]:
@@ -52,17 +63,21 @@ def shared_runs(texts: Sequence[str]) -> list[tuple[list[int], int]]:
 
 
 def _equal_blocks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
-    """Each as its start in either text and its length, all in characters."""
-    most = _MAX_RUN_COST // max(len(old), len(new))
-    distance = Levenshtein.distance(old, new, score_cutoff=most, score_hint=64)
-    if distance > most:
+    """Yield each run of equal lines as (old offset, new offset, length), all in characters.
+
+    Yield nothing if the two lists of lines differ too much to compare quickly.
+    """
+    max_distance = _MAX_RUN_COST // max(len(old), len(new))
+    distance = Levenshtein.distance(old, new, score_cutoff=max_distance, score_hint=64)
+    if distance > max_distance:
         return
     old_done = new_done = old_offset = new_offset = 0
     for i, j, count in Levenshtein.editops(old, new, score_hint=distance).as_matching_blocks():
         old_offset += sum(map(len, old[old_done:i])) + i - old_done
         new_offset += sum(map(len, new[new_done:j])) + j - new_done
         old_done, new_done, lines = i, j, old[i : i + count]
-        # The library compares hashes. What follows the last line end is no whole line.
+        # rapidfuzz compares only hashes, so the lines themselves are compared here. The text after
+        # the last newline is not a whole line, and is left out.
         if lines and lines == new[j : j + count]:
             whole = lines[:-1] if i + count == len(old) or j + count == len(new) else lines
             yield old_offset, new_offset, sum(map(len, whole)) + len(whole)
@@ -71,6 +86,11 @@ def _equal_blocks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, in
 def _overlaps(
     runs: list[tuple[list[int], int]], blocks: list[tuple[int, int, int]]
 ) -> Iterator[tuple[list[int], int]]:
+    """Yield the parts of `runs` that one more text has too, adding their offset in that text.
+
+    A run is (its start offset in each text so far, its length). A block is (offset in the first
+    text, offset in the further text, length) of lines that those two texts share.
+    """
     k = 0
     for starts, length in runs:
         while k < len(blocks) and blocks[k][0] < starts[0] + length:
@@ -84,12 +104,15 @@ def _overlaps(
 
 
 def hunks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Hunk]:
-    """The runs in which two sequences differ."""
+    """Return the differences between two sequences in order, like a diff's hunks."""
     return list(gaps(equal_pairs(old, new), len(old), len(new)))
 
 
 def gaps(pairs: Sequence[Pair], old_length: int, new_length: int) -> Iterator[Hunk]:
-    """The runs that ascending `pairs` leave out."""
+    """Yield the unmatched index ranges before, between and after the matched `pairs`.
+
+    `pairs` are (old index, new index) in ascending order.
+    """
     old_start = new_start = 0
     for i, j in (*pairs, (old_length, new_length)):
         if i > old_start or j > new_start:
@@ -98,10 +121,14 @@ def gaps(pairs: Sequence[Pair], old_length: int, new_length: int) -> Iterator[Hu
 
 
 def heaviest_ascending(values: Sequence[int], weights: Sequence[int]) -> set[int]:
-    """The positions of the ascending subsequence of distinct `values` that weighs most."""
+    """Return the indexes of the increasing subsequence of `values` with the greatest total weight.
+
+    The values must be distinct. With equal weights this is a longest increasing subsequence.
+    """
     if all(map(lt, values, values[1:])):
         return set(range(len(values)))
-    # tops[k] ends the best run so far that ends at or below it; both lists ascend.
+    # `best[k]` is (total weight, last index) of the best subsequence so far that ends with the
+    # value `tops[k]`. The values and the totals both ascend.
     tops: list[int] = []
     best: list[tuple[int, int]] = []
     previous: list[int] = []
@@ -122,6 +149,7 @@ def heaviest_ascending(values: Sequence[int], weights: Sequence[int]) -> set[int
 
 
 def _exact_pairs(old: list[int], new: list[int]) -> list[Pair]:
+    """Return the index pairs of a longest common subsequence, at quadratic cost."""
     return [
         (block.a + step, block.b + step)
         for block in LCSseq.editops(old, new).as_matching_blocks()
@@ -130,7 +158,10 @@ def _exact_pairs(old: list[int], new: list[int]) -> list[Pair]:
 
 
 def _unique_pairs(old: list[int], new: list[int]) -> list[Pair]:
-    """Items that occur once on each side and keep their order, as in patience diff."""
+    """Return (old index, new index) for items that are unique in each list and keep their order.
+
+    These are the anchors of a patience diff.
+    """
     old_counts, new_counts = Counter(old), Counter(new)
     place = {item: j for j, item in enumerate(new) if new_counts[item] == 1 == old_counts[item]}
     pairs = [(i, place[item]) for i, item in enumerate(old) if item in place]
@@ -138,7 +169,11 @@ def _unique_pairs(old: list[int], new: list[int]) -> list[Pair]:
 
 
 def _windowed_pairs(old: list[int], new: list[int]) -> list[Pair]:
-    """Align a window at a time. Only its first half is trusted: the rest lacks what follows."""
+    """Return the (old index, new index) pairs of a common subsequence, found one window at a time.
+
+    Only the first half of each window's pairs is kept, since the later pairs were chosen without
+    seeing the items after the window.
+    """
     pairs: list[Pair] = []
     i = j = 0
     while (len(old) - i) * (len(new) - j) > _WINDOW**2:

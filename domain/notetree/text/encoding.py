@@ -1,4 +1,4 @@
-"""Turn a file's bytes into text, or say why they are not text."""
+"""Decode a note's bytes as UTF-8 or UTF-16, refuse anything else, and encode text again."""
 
 import codecs
 
@@ -9,20 +9,31 @@ BOM = "\ufeff"
 
 
 def encoding_of(data: bytes) -> str:
-    """The codec for `data`. Each keeps a BOM in the text, so encoding again gives the bytes."""
+    """Return the codec for `data`: UTF-16 if it starts with a UTF-16 BOM, and otherwise UTF-8.
+
+    Each of these codecs keeps a BOM in the decoded text, so encoding again gives the same bytes.
+    """
     if data.startswith(codecs.BOM_UTF16_LE):
         return "utf-16-le"
     return "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else "utf-8"
 
 
 def encoded(text: str, encoding: str) -> bytes:
+    """Return `text` as bytes in `encoding`. UTF-16 always gets a BOM.
+
+    A character that cannot be encoded, such as a lone surrogate, becomes a backslash escape.
+    """
     # UTF-16 cannot be read back without its BOM.
     text = text if encoding == "utf-8" else BOM + text.removeprefix(BOM)
     return text.encode(encoding, "backslashreplace")
 
 
 def decode_note(data: bytes) -> str:
-    """Read UTF-8, or UTF-16 with a BOM. Other encodings are refused: a guess garbles text."""
+    """Return the text of a file that is UTF-8, or UTF-16 with a BOM. A BOM stays in the text.
+
+    Raise NotTextError for binary data and for other encodings, since a wrong guess garbles text.
+    Data above the size limit for notes raises an error too.
+    """
     check_note_size(len(data))
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         raise NotTextError("the file is UTF-32; save it as UTF-8")
@@ -44,6 +55,9 @@ def decode_note(data: bytes) -> str:
 
 
 def _is_bare_utf16(data: bytes) -> bool:
-    """Latin text in UTF-16 has its NUL bytes all at even, or all at odd, offsets."""
+    """Return whether `data` looks like UTF-16 without a BOM.
+
+    Latin text in UTF-16 has many NUL bytes, nearly all at even or nearly all at odd offsets.
+    """
     fewer, more = sorted((data[0:4096:2].count(0), data[1:4096:2].count(0)))
     return more * 4 > len(data[:4096]) and fewer * 10 < more

@@ -1,11 +1,14 @@
-"""Lines as Markdown counts them (only LF, CRLF and CR end one), and a line safe to show."""
+"""Split and normalise lines as Markdown does, and format short texts for output.
+
+In Markdown only LF, CRLF and CR end a line.
+"""
 
 import re
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LEADING_BLANK_LINES = re.compile(r"\A[ \t\n]*\n")
 
-# Controls can drive a terminal, and invisible characters can make text read as other text.
+# Control characters can send commands to a terminal, and invisible characters can disguise text.
 _UNSAFE = (
     "[\0-\x08\n-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
     "\U000e0000-\U000e007f]"
@@ -15,43 +18,54 @@ _UNSAFE = (
 
 
 def split_lines(text: str) -> list[str]:
-    """The lines of `text`, each with its own ending."""
-    # Python's own way is far quicker, but it ends lines at more characters than Markdown does.
+    """Split `text` at LF, CRLF and CR. Each line keeps its line ending."""
+    # `str.splitlines` is far quicker, but it also ends a line at each of these characters.
     if len(text) > 1000 and not any(sign in text for sign in "\v\f\x1c\x1d\x1e\x85\u2028\u2029"):
         return text.splitlines(keepends=True)
     return _LINE.findall(text)
 
 
 def with_lf(text: str) -> str:
+    """Return `text` with every CRLF and CR turned into LF."""
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def line_endings(text: str) -> dict[str, int]:
-    """How often each ending occurs, for those that do."""
+    """Count the LF, CRLF and CR line endings in `text`. Endings that do not occur are left out."""
     crlf = text.count("\r\n")
     counts = {"\n": text.count("\n") - crlf, "\r\n": crlf, "\r": text.count("\r") - crlf}
     return {ending: count for ending, count in counts.items() if count}
 
 
 def usual_ending(text: str) -> str:
+    """Return the most common line ending in `text`, or LF if the text has no line ending."""
     endings = line_endings(text)
     return max(endings, key=endings.__getitem__, default="\n")
 
 
 def trimmed(text: str) -> str:
-    """`text` with LF endings and no blank lines around it. The first line keeps its indent."""
+    """Return `text` with LF endings, and without leading blank lines or trailing white space.
+
+    The first line keeps its indent.
+    """
     return _LEADING_BLANK_LINES.sub("", with_lf(text).rstrip(" \t\n"))
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with each unsafe character spelled out, as in `\\x1b`."""
+    r"""Return `text` as one line that is safe to print in a terminal.
+
+    Newlines, control characters and invisible characters become escapes, such as `\x1b`.
+    """
     if text.isascii() and text.isprintable():
         return text
     return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1], text)
 
 
 def to_json(value: object) -> str:
-    """One compact line. Only lone surrogates are escaped, since UTF-8 cannot carry them."""
+    """Return `value` as one line of compact JSON.
+
+    Non-ASCII characters stay as they are, except lone surrogates, which UTF-8 cannot encode.
+    """
     # Imported only now, as the merge driver has no use for it.
     import json
 
@@ -60,6 +74,6 @@ def to_json(value: object) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as `1 note` or `2,000 notes`."""
+    """Return a count with its noun in the singular or plural, such as `1 note` or `2,000 notes`."""
     plural = noun.replace(" or ", "s or ") + ("es" if noun.endswith("s") else "s")
     return f"{count:,} {noun if count == 1 else plural}"

@@ -24,9 +24,10 @@ def plain(text: str) -> str:
 
 
 def name_pattern(name: str) -> str:
-    """Return a regular expression that finds a whole name in `plain` text.
+    """Return a regular expression that finds `name` as a whole, whatever joins its words.
 
-    It finds `what's new` also as `whats-new`, but not in `whats-newer` or `whats-new-here`.
+    The pattern is for text that `plain()` has normalised. It finds `what's new` also as
+    `whats-new`, but not in `whats-newer` or `whats-new-here`.
     """
     joined = r"(?:[^\w\n]|_){0,5}".join(WORD.findall(name)) or "(?!)"
     # `plain` turns the `\n` and `\t` of a JSON string into `/n` and `/t`.
@@ -35,7 +36,10 @@ def name_pattern(name: str) -> str:
 
 
 def _unescaped(found: re.Match[str]) -> str:
-    """Return the text that an escape stands for, with a space for any line break."""
+    """Decode one matched percent escape, Unicode escape or HTML entity.
+
+    Any white space in the result becomes a plain space.
+    """
     if found[0][0] == "\\":
         text = bytes.fromhex(found[0].lower().replace("\\u", "")).decode("utf-16-be", "replace")
     else:

@@ -1,1 +1,1 @@
-"""The engine that matches and compares trees. It names no format."""
+"""Match and merge trees of nodes, independently of any file format."""

@@ -1,7 +1,9 @@
-"""Merge the shapes of two trees that came from one: which nodes there are, and in what order.
+"""Merge the structure of two edited trees: which nodes the result has, in what order, under whom.
 
-A node that was moved, or that both sides added, is cut out with all below it, and put back where
-the side that placed it has it. The other nodes keep the base's order.
+The result is a list of slots. A `Slot` is one node of the result, with its base, our and their
+version. A node that was moved, or that both sides added, is "cut out": it is taken with its
+descendants and inserted where the side that placed it has it. The other nodes keep the base's
+order. A node that cannot go where a side put it gets a `Dispute`, which later becomes a conflict.
 """
 
 from collections import defaultdict, deque
@@ -26,11 +28,12 @@ from notetree.tree.node import (
     other_side,
 )
 
+# One dispute can cause others. If they still do after this many rounds, all nodes are disputed.
 _MAX_ROUNDS = 8
 
 
 class Dispute(Enum):
-    """Why a node cannot stand where one side put it."""
+    """The reason why a merge cannot put a node where one side put it, which leads to a conflict."""
 
     MOVED_APART = "the sides moved it, or what is around it, in ways that exclude each other"
     DELETED = "the other side deleted it"
@@ -42,41 +45,49 @@ class Dispute(Enum):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Slot(Generic[N]):
-    """One node of the result: its base, our and their version, where it has them.
+    """One node of a merge's result, with its base, our and their version in `nodes`.
 
-    A disputed node has a slot for each version, in that version's place. So whichever side is
-    chosen in all disputes, the node stands once.
+    A version is None where that tree lacks the node. If the node's position is in conflict
+    (`dispute`), each version gets a separate slot at its own position. So the node appears once,
+    whichever side is chosen in all conflicts.
     """
 
     nodes: list[N | None]
     moved_by: set[int] = field(default_factory=set)
-    # The sides on which it has another parent than in the base, moved or not.
+    # The sides on which the node has another parent than in the base, whether or not it moved.
     reparented_by: set[int] = field(default_factory=set)
     dispute: Dispute | None = None
     parent: "Slot[N] | None" = None
-    # Whether the base has the node, even if this slot is only one side's disputed version of it.
+    # True if the base has the node, even if this slot holds only one side's disputed version.
     is_old: bool = False
 
     @property
     def is_shared_addition(self) -> bool:
+        """Return whether both sides added this node, which the base lacks."""
         return self.nodes[BASE] is None and None not in self.nodes[OURS:]
 
     @property
     def is_cut_out(self) -> bool:
+        """Return whether the node is positioned separately from its parent's other descendants.
+
+        That is so for a node that was moved, that both sides added, or that is one side's version
+        in a conflict over position. The node's descendants go with it.
+        """
         is_disputed_version = self.dispute is not None and self.nodes[BASE] is None
         return bool(self.moved_by) or self.is_shared_addition or is_disputed_version
 
     @property
     def is_live(self) -> bool:
-        """Whether it is neither deleted nor disputed."""
+        """Return whether the node is in the result: it is neither deleted nor in conflict."""
         return not self.dispute and (self.nodes[BASE] is None or None not in self.nodes)
 
     @property
     def placed_by(self) -> set[int]:
-        """The sides that added or moved it."""
+        """Return the sides that added or moved this node."""
         return self.moved_by if self.nodes[BASE] else {s for s in SIDES if self.nodes[s]}
 
 
+# For a slot of the base, the slots that each side inserted right after it.
 _Placed = dict[Slot[N], dict[int, list[Slot[N]]]]
 
 
@@ -88,10 +99,12 @@ def arrange(
     disputes: Mapping[N, Dispute] | None = None,
     rank: Callable[[N], int] = attrgetter("level"),
 ) -> list[Slot[N]]:
-    """Every node of the three trees, in the order of the result, starting with the root.
+    """Merge the structure of two trees, and return a slot for each node in the order of the result.
 
-    `shared` pairs our and their version of what both added, if ids and headings cannot tell. Of
-    siblings that the sides put at one place, those of higher `rank` go first, and else ours.
+    `ours` and `theirs` match the base with each side. The root comes first, and deleted nodes are
+    included. `shared` pairs our and their version of nodes that both sides added; if it is None,
+    ids and headings decide. `disputes` are nodes already known to be in conflict. Of siblings that
+    both sides put at one position, a higher `rank` goes first, and on a tie ours does.
     """
     moved = moved_nodes(ours) | moved_nodes(theirs)
     found, pairs = dict(disputes or {}), None if shared is None else list(shared)
@@ -100,8 +113,8 @@ def arrange(
         arrangement = _Arrangement(ours, theirs, moved, found, pairs, rank)
         if more := arrangement.find_disputes():
             found |= more
-        elif strayed := set(arrangement.out_of_order()):
-            moved |= strayed
+        elif out_of_order := set(arrangement.out_of_order()):
+            moved |= out_of_order
         else:
             return list(arrangement.slots_in_order())
     everything = dict.fromkeys((*ours.new.nodes[1:], *theirs.new.nodes[1:]), Dispute.MOVED_APART)
@@ -111,14 +124,18 @@ def arrange(
 def _spread(
     disputes: dict[N, Dispute], ours: Matching[N], theirs: Matching[N], shared: list[tuple[N, N]]
 ) -> dict[N, Dispute]:
-    """A dispute takes in all below the node, and the other side's version of each of those."""
+    """Return `disputes` extended to all descendants, and to the other side's version of each node.
+
+    `disputes` maps nodes whose position is in conflict to the reason. `shared` pairs our and their
+    version of nodes that both sides added.
+    """
     if not disputes:
         return {}
     pairs = [
         *shared,
         *((ours.new_of[n], theirs.new_of[n]) for n in ours.new_of if n in theirs.new_of),
     ]
-    counterpart = dict(pairs) | {other: one for one, other in pairs}
+    counterpart = dict(pairs) | {their_node: our_node for our_node, their_node in pairs}
     found, pending = dict(disputes), list(disputes)
     while pending:
         node = pending.pop()
@@ -130,6 +147,12 @@ def _spread(
 
 
 class _Arrangement(Generic[N]):
+    """One attempt to order the nodes of a merge, given the moves and conflicts known so far.
+
+    It builds a slot for each node of the result, and can report further conflicts and moves, after
+    which the caller makes a new attempt.
+    """
+
     def __init__(
         self,
         ours: Matching[N],
@@ -158,6 +181,10 @@ class _Arrangement(Generic[N]):
     def _add_side(
         self, side: int, matching: Matching[N], moved: set[N], disputes: dict[N, Dispute]
     ) -> None:
+        """Put each node of `side` into its base node's slot, and record moves and new parents.
+
+        A node that is new, or is among the `disputes`, gets a new slot instead.
+        """
         for node in matching.new.nodes:
             before = matching.old_of.get(node)
             is_old = before is not None
@@ -172,48 +199,77 @@ class _Arrangement(Generic[N]):
                 slot.reparented_by.add(side)
 
     def _pair_additions(self) -> None:
-        """Both added one node if it has one id, or one heading and parent and is no repeat."""
-        for name in (self._id_of, self._place_of):
+        """Find the nodes that both sides added, and give each pair a single slot.
+
+        Two additions are the same node if they have the same id, or else the same heading and
+        parent. A heading that ours has more than once under that parent does not count.
+        """
+        for key_of in (self._id_of, self._place_of):
             added: dict[Hashable, list[N]] = defaultdict(list)
             for node in self._trees[OURS].nodes[1:]:
-                added[name(node, OURS)].append(node)
+                added[key_of(node, OURS)].append(node)
             for node in self._trees[THEIRS].nodes[1:]:
-                namesakes = added[key] if (key := name(node, THEIRS)) else []
-                if len(namesakes) == 1:
-                    self._share(namesakes[0], node)
+                candidates = added[key] if (key := key_of(node, THEIRS)) else []
+                if len(candidates) == 1:
+                    self._share(candidates[0], node)
 
     def _share(self, ours: N, theirs: N) -> None:
-        one, other = self._slot[ours], self._slot[theirs]
-        alone = one.nodes.count(None) == other.nodes.count(None) == 2
-        if alone and not (one.dispute or other.dispute):
-            one.nodes[THEIRS], self._slot[theirs] = theirs, one
+        """Put our and their new node into one slot, as a single node that both sides added.
+
+        Do nothing if either node already has another version, or is in conflict.
+        """
+        our_slot, their_slot = self._slot[ours], self._slot[theirs]
+        are_additions = our_slot.nodes.count(None) == their_slot.nodes.count(None) == 2
+        if are_additions and not (our_slot.dispute or their_slot.dispute):
+            our_slot.nodes[THEIRS], self._slot[theirs] = theirs, our_slot
 
     def _id_of(self, node: N, _side: int) -> Hashable:
+        """Return the id by which to pair `node` with the other side's addition.
+
+        Return None if the node has no id, or only a position-based id.
+        """
         return None if node.traits.trust is Trust.HINT else node.traits.identity
 
     def _place_of(self, node: N, side: int) -> Hashable:
+        """Return the parent, kind and text by which to pair `node` with the other side's addition.
+
+        Return None if only the node's id can identify it.
+        """
         kind, trust, fingerprint = node.traits.kind, node.traits.trust, node.traits.fingerprint
-        # Their ids differ, and a default text is common, so more must agree.
+        # The two nodes have different reliable ids, and an editor's default label is common. So the
+        # labels of their children must agree too.
         below = tuple(child.heading for child in node.children) if trust is Trust.STRONG else ()
         place = self._parent(node, side), kind, node.heading, fingerprint, below
         return None if trust is Trust.SOLE else place
 
     def _parent(self, node: N | None, side: int) -> Slot[N] | None:
+        """Return the slot of the parent of `node` on `side`, or None if there is no parent."""
         parent = self._trees[side].parent.get(node) if node else None
         return self._slot[parent] if parent else None
 
     def _merged_parent(self, slot: Slot[N]) -> Slot[N] | None:
+        """Return the slot that is the parent of `slot` in the result, or None for the root.
+
+        A side that moved the node decides, ours first. Otherwise a side that gave it another parent
+        does.
+        """
         if slot.nodes[BASE] and not (slot.reparented_by or slot.moved_by):
             return self._parent(slot.nodes[BASE], BASE)
         base, *sides = (self._parent(node, side) for side, node in enumerate(slot.nodes))
-        movers = [sides[side - 1] for side in sorted(slot.moved_by)]
-        adopters = dict.fromkeys(parent for parent in sides if parent and parent is not base)
-        # If each side gave it another parent without moving it, it stays where the base has it.
-        chosen = movers or (adopters if len(adopters) == 1 or base is None else ())
+        moved_under = [sides[side - 1] for side in sorted(slot.moved_by)]
+        new_parents = dict.fromkeys(parent for parent in sides if parent and parent is not base)
+        # If the sides gave the node two different parents without moving it, the base's parent
+        # stays.
+        chosen = moved_under or (new_parents if len(new_parents) == 1 or base is None else ())
         return next(iter(chosen), base)
 
     def _find_tops(self) -> dict[Slot[N], Slot[N] | None]:
-        """For each slot, the nearest one at or above it that is cut out. None within a cycle."""
+        """Map each slot to the root of the subtree with which it is positioned.
+
+        That is the nearest slot at or above it that was moved, added by both sides or put in
+        conflict, or else the tree's root. A slot whose chain of parents leads into a cycle maps to
+        None.
+        """
         children: dict[Slot[N] | None, list[Slot[N]]] = defaultdict(list)
         for slot in self._slots:
             children[slot.parent].append(slot)
@@ -226,7 +282,10 @@ class _Arrangement(Generic[N]):
         return tops
 
     def _members_by_top(self, side: int) -> dict[Slot[N] | None, list[Slot[N]]]:
-        """What stands in each cut-out piece on one side. A moved slot counts where it was put."""
+        """Map the root of each separately positioned subtree to its slots, ordered as on `side`.
+
+        A moved slot is listed only for the sides that moved it.
+        """
         members: dict[Slot[N] | None, list[Slot[N]]] = defaultdict(list)
         for node in self._trees[side].nodes[1:]:
             slot = self._slot[node]
@@ -235,6 +294,11 @@ class _Arrangement(Generic[N]):
         return members
 
     def find_disputes(self) -> dict[N, Dispute]:
+        """Return the nodes that cannot go where their side put them, each with the reason.
+
+        The other side deleted the moved node or its new parent, or moved it elsewhere, or the moves
+        form a cycle.
+        """
         found: dict[N, Dispute] = {}
         deleted = {side: self._deleted_whole(side) for side in SIDES}
         places = [self._places(side) for side in SIDES]
@@ -263,7 +327,10 @@ class _Arrangement(Generic[N]):
         return found
 
     def _deleted_whole(self, side: int) -> set[Slot[N]]:
-        """The nodes that a side deleted with all below them, and not just by their heading."""
+        """Return the slots of the base nodes that `side` deleted with all their descendants.
+
+        A section that lost only its heading is not among them.
+        """
         deleted: set[Slot[N]] = set()
         for node in reversed(self._trees[BASE].nodes):
             slot = self._slot[node]
@@ -272,7 +339,11 @@ class _Arrangement(Generic[N]):
         return deleted
 
     def _places(self, side: int) -> dict[Slot[N], Slot[N] | None]:
-        """The slot that each placed one follows, among those that all three keep in order."""
+        """Map each moved slot to the nearest earlier slot on `side` that nobody moved or deleted.
+
+        The value is None if there is no such slot in its subtree. Comparing these maps shows
+        whether both sides moved a node to the same position.
+        """
         places: dict[Slot[N], Slot[N] | None] = {}
         for members in self._members[side].values():
             follows = None
@@ -284,7 +355,7 @@ class _Arrangement(Generic[N]):
         return places
 
     def out_of_order(self) -> Iterator[N]:
-        """Nodes that a side took out of the base's order, though they seemed not to have moved."""
+        """Yield the nodes that a side has out of the base's order, but not yet marked as moved."""
         for side in SIDES:
             for members in self._members[side].values():
                 fixed = [(s.nodes[BASE], s.nodes[side]) for s in members if not s.moved_by]
@@ -295,6 +366,7 @@ class _Arrangement(Generic[N]):
                 yield from (node for k, (_, node) in enumerate(pairs) if k not in in_order)
 
     def slots_in_order(self) -> Iterator[Slot[N]]:
+        """Yield all slots in the document order of the result, starting with the root."""
         pending = [self._root]
         while pending:
             yield (slot := pending.pop())
@@ -302,9 +374,15 @@ class _Arrangement(Generic[N]):
                 pending += reversed(self._merged_members(slot))
 
     def _merged_members(self, top: Slot[N]) -> list[Slot[N]]:
+        """Return the slots of the subtree under `top`, in merged order.
+
+        Unmoved slots keep the base's order, and an added or moved slot follows the unmoved slot
+        that it follows on its side. The contents of nested subtrees that are positioned separately
+        are left out.
+        """
         fixed = self._members[BASE][top]
         known = set(fixed)
-        # What each side put after each of those, and after the top.
+        # What each side inserted after each unmoved slot, and right after `top`.
         placed: _Placed[N] = defaultdict(lambda: {OURS: [], THEIRS: []})
         for side in SIDES:
             follows = top
@@ -313,20 +391,24 @@ class _Arrangement(Generic[N]):
                     follows = slot
                 else:
                     placed[follows][side].append(slot)
-        self._meet_across_deletions([top, *fixed], placed)
+        self._shift_past_deletions([top, *fixed], placed)
         merged: list[Slot[N]] = []
         for slot, following in zip([top, *fixed], [*fixed, None], strict=True):
             if slot is not top:
                 merged.append(slot)
             if slot in placed:
                 merged += self._interleaved(placed[slot][OURS], placed[slot][THEIRS], following)
-        # A slot that both sides placed stands at the first of the two places.
+        # A slot that both sides placed keeps the first of its two positions.
         return list(dict.fromkeys(merged))
 
     def _interleaved(
         self, ours: list[Slot[N]], theirs: list[Slot[N]], following: Slot[N] | None
     ) -> list[Slot[N]]:
-        """A deeper node goes before a shallower one, which would adopt it."""
+        """Merge into one list the slots that the two sides inserted at the same position.
+
+        Each side's order is kept. A deeper node goes before a shallower node, which would otherwise
+        become its parent. `following` is the base's slot after that position.
+        """
         if not (ours and theirs):
             return ours + theirs
         # If ours replaced the next node, what theirs put before that node comes first.
@@ -343,24 +425,35 @@ class _Arrangement(Generic[N]):
         return merged
 
     def _goes_before(self, theirs: Slot[N], ours: Slot[N], *, on_a_tie: bool) -> bool:
+        """Return whether their slot goes before our slot, where both were put at the same position.
+
+        An order that both sides agree on is kept. Otherwise the deeper or higher-ranked node goes
+        first, and `on_a_tie` is the answer if they are equal.
+        """
         # Two moved siblings keep their order if they are siblings in that order on both sides.
         orders = {self._precedes_as_sibling(theirs, ours, side) for side in SIDES}
         if orders in ({True}, {False}):
             return True in orders
-        one, other = self._precedence(theirs, THEIRS), self._precedence(ours, OURS)
-        return on_a_tie if one == other else one > other
+        their_precedence, our_precedence = (
+            self._precedence(theirs, THEIRS),
+            self._precedence(ours, OURS),
+        )
+        return on_a_tie if their_precedence == our_precedence else their_precedence > our_precedence
 
     def _precedes_as_sibling(self, first: Slot[N], second: Slot[N], side: int) -> bool | None:
-        """Return whether `first` comes before `second` on `side`. None if they are no siblings."""
+        """Return whether `first` comes before `second` on `side`, or None if not siblings there."""
         a, b = first.nodes[side], second.nodes[side]
         if not (a and b and self._parent(a, side) is self._parent(b, side)):
             return None
         return self._trees[side].position[a] < self._trees[side].position[b]
 
-    def _meet_across_deletions(self, anchors: list[Slot[N]], placed: _Placed[N]) -> None:
-        """What a side put in the place of deleted nodes does not part the other's from them.
+    def _shift_past_deletions(self, anchors: list[Slot[N]], placed: _Placed[N]) -> None:
+        """Shift insertions in `placed` past deleted nodes, so that the other side's go first.
 
-        base: a b      ours: a HEADING      theirs: a b c      ->      a c HEADING
+        What one side put in the place of deleted nodes must not separate the other side's insertion
+        from its context. `anchors` are the base's slots in order.
+
+          base: a b      ours: a HEADING      theirs: a b c      ->      a c HEADING
         """
         for side, other in SIDE_AND_OTHER:
             run: list[Slot[N]] = []
@@ -368,20 +461,34 @@ class _Arrangement(Generic[N]):
                 if anchor.nodes[side] or anchor is anchors[0]:
                     run = placed[anchor][side] if anchor in placed else []
                 elif run and anchor in placed and placed[anchor][other]:
-                    rival = placed[anchor][other][0]
-                    weaker = (k for k, slot in enumerate(run) if self._yields(slot, rival, side))
-                    cut = next(weaker, len(run))
+                    others_first = placed[anchor][other][0]
+                    later = (
+                        k
+                        for k, slot in enumerate(run)
+                        if self._must_follow(slot, others_first, side)
+                    )
+                    cut = next(later, len(run))
                     placed[anchor][side] = moved = run[cut:]
                     del run[cut:]
                     run = moved
 
-    def _yields(self, slot: Slot[N], rival: Slot[N], side: int) -> bool:
-        """Among siblings of one kind, their places in the base count for more than their ranks."""
+    def _must_follow(self, slot: Slot[N], rival: Slot[N], side: int) -> bool:
+        """Return whether `slot`, which `side` inserted, must follow the other side's `rival`.
+
+        It must if it is shallower. At the same depth a lower rank counts only between nodes of
+        different kinds, and nodes of one kind keep their positions relative to the base.
+        """
         kinds = {node.traits.kind for node in (*slot.nodes, *rival.nodes) if node}
-        own, rivals = self._precedence(slot, side), self._precedence(rival, other_side(side))
-        return own < rivals if len(kinds) > 1 else own[0] < rivals[0]
+        precedence, rival_precedence = (
+            self._precedence(slot, side),
+            self._precedence(rival, other_side(side)),
+        )
+        return (
+            precedence < rival_precedence if len(kinds) > 1 else precedence[0] < rival_precedence[0]
+        )
 
     def _precedence(self, slot: Slot[N], side: int) -> tuple[int, int]:
+        """Return (depth in the result, rank) of a slot. At one position, the greater goes first."""
         node, depth, above = slot.nodes[side], 0, slot.parent
         while above:
             depth, above = depth + 1, above.parent

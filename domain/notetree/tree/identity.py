@@ -1,8 +1,12 @@
-"""Which nodes of two maps or graphs may be one node, by their ids and their labels.
+"""Rules for which nodes of two versions of a mind map or a graph may be the same node.
 
-The matcher proposes pairs, and these rules can refuse them. A label is short and often repeated,
-so where ids do not decide, it proves less than a section's text does. A refused pair reads as a
-deletion and an addition, which at worst is a conflict.
+The matcher proposes pairs, and these rules can refuse them. A label (a node's text) is short and
+often repeated, so where ids do not decide, it proves less than a section's text does. A refused
+pair is treated as a deletion and an addition, which at worst causes a conflict.
+
+Generated mind maps have positional ids (`Trust.HINT`), which are derived from where a node is. An
+editor keeps each id on its node, but regenerating the map hands the ids out anew. In the examples,
+`A > B` means that B is a child of A.
 """
 
 import re
@@ -16,22 +20,27 @@ from typing import Generic
 from notetree.text.words import best_pairs, is_respelled, likeness, overlap, shingles, words
 from notetree.tree.node import Identity, Matching, N, NodeLike, Tree, Trust
 
+# The `likeness` from which two labels, or the bodies of two nodes, count as similar.
 _ALIKE = 0.5
 
 
 class _Numbering(Enum):
-    """What became of the ids that count position."""
+    """Whether a mind map's position-based ids still name the same nodes in its new version."""
 
-    # Each is still on its node, as an editor keeps them.
+    # Each id is still on its node, as it is after a change in an editor.
     KEPT = auto()
-    # The map was made again, so they say nothing.
+    # The map was regenerated, so the ids prove nothing.
     RENEWED = auto()
-    # Labels changed ids, and an editor was used. It may have done that, as by renumbering days.
+    # Some labels have other ids now, but an editor saved the file. A person may have changed those
+    # labels, for example by renumbering days.
     UNSURE = auto()
 
 
 class IdentityRules(Generic[N]):
-    """For a `matching` under way. Equal subtrees have one number in `subtree`."""
+    """Decides from ids and labels whether an old and a new map or graph node may be matched.
+
+    The rules read the `matching` while it grows. `subtree` gives equal subtrees the same number.
+    """
 
     def __init__(self, matching: Matching[N], subtree: Mapping[N, int]) -> None:
         self._old, self._new, self._subtree = matching.old, matching.new, subtree
@@ -39,36 +48,49 @@ class IdentityRules(Generic[N]):
         self._grown: dict[tuple[N, N], dict[N, N]] = {}
 
     def has_id(self, node: N) -> bool:
-        """Whether it has one that is worth hearing."""
+        """Return whether `node` has an id that can be used for matching.
+
+        A position-based id cannot be used if the map was regenerated.
+        """
         trust = node.traits.trust
-        return bool(trust) and (trust is not Trust.HINT or not self._is(_Numbering.RENEWED))
+        return bool(trust) and (trust is not Trust.HINT or not self._ids_are(_Numbering.RENEWED))
 
     def allow(self, before: N, after: N) -> bool:
-        one, other = before.traits, after.traits
-        if not one.names_parent or (one.is_singular and other.is_singular):
+        """Return whether the ids and labels of the nodes `before` and `after` allow a match.
+
+        Markdown sections are always allowed, since the rules are only for maps and graphs.
+        """
+        was, now = before.traits, after.traits
+        if not was.names_parent or (was.is_singular and now.is_singular):
             return True
-        trusts, is_same_id = {one.trust, other.trust}, one.identity == other.identity
-        if Trust.SOLE in trusts or (is_same_id and one.trust is Trust.STRONG):
+        trusts, is_same_id = {was.trust, now.trust}, was.identity == now.identity
+        if Trust.SOLE in trusts or (is_same_id and was.trust is Trust.STRONG):
             return is_same_id
-        if Trust.HINT in trusts and self._is(_Numbering.UNSURE):
+        if Trust.HINT in trusts and self._ids_are(_Numbering.UNSURE):
             return self._is_corroborated(before, after)
-        if Trust.HINT in trusts and self._is(_Numbering.KEPT):
+        if Trust.HINT in trusts and self._ids_are(_Numbering.KEPT):
             if is_same_id:
                 return not self._is_all_new(before, after)
-            if one.identity in self._hinted[1] or other.identity in self._hinted[0]:
+            if (
+                was.identity in self._by_positional_id[1]
+                or now.identity in self._by_positional_id[0]
+            ):
                 return False
         if before.heading == after.heading:
-            return self._may_be_namesakes(before, after)
+            return self._may_match_by_label(before, after)
         # Cutting and pasting gives a node another id, but leaves its label.
         if self.has_id(before) and self.has_id(after) and self._shares_ids:
             return False
-        is_made_again = Trust.HINT in trusts and self._is(_Numbering.RENEWED)
-        return self._may_be_relabelled(before, after, is_made_again)
+        is_regenerated = Trust.HINT in trusts and self._ids_are(_Numbering.RENEWED)
+        return self._may_be_relabelled(before, after, is_regenerated)
 
     def grown_labels(self, old_parent: N, new_parent: N) -> dict[N, N]:
-        """Children whose label only gained or lost words, in its place, and is like no other.
+        """Map each child of `old_parent` whose label only gained or lost words to its new version.
 
-        Passport, Map      ->      Sunscreen, Passport and visa, Map
+        The child must have kept its position, and neither label may fit a second node. Here
+        "Passport" maps to "Passport and visa":
+
+          Passport, Map      ->      Sunscreen, Passport and visa, Map
         """
         if (key := (old_parent, new_parent)) not in self._grown:
             old, new = _differing(old_parent.children, new_parent.children)
@@ -80,17 +102,18 @@ class IdentityRules(Generic[N]):
         return self._grown[key]
 
     def lookalikes(self) -> list[tuple[list[N], list[N]]]:
-        """Where ids count position: unmatched old nodes, with new ones that they may have become.
+        """Return groups of (unmatched old nodes, unmatched new nodes that they may have become).
 
-        Those have their id or, if ids shifted, their first word or their place.
+        The nodes of a group share their id or, if the ids have shifted, their label's first word or
+        their position. There are no groups unless the old map has position-based ids.
         """
-        if not self._hinted[0]:
+        if not self._by_positional_id[0]:
             return []
         groups: dict[object, tuple[list[N], list[N]]] = defaultdict(lambda: ([], []))
         sides = ((self._old, self._new_of), (self._new, self._old_of))
         for side, (tree, paired) in enumerate(sides):
             for node, place in self._unmatched_places(tree, paired).items():
-                if self._is(_Numbering.KEPT):
+                if self._ids_are(_Numbering.KEPT):
                     clues: list[object] = [node.traits.identity or node]
                 else:
                     clues = [node.heading.partition(" ")[0], place]
@@ -99,7 +122,11 @@ class IdentityRules(Generic[N]):
         return [group for group in groups.values() if all(group)]
 
     def _unmatched_places(self, tree: Tree[N], paired: Container[N]) -> dict[N, object]:
-        """The matched node that each comes right under or after. A branch has one place."""
+        """Map each node of `tree` that is not in `paired` to a key for its position.
+
+        The key is ("under" or "after", the nearest matched node), and is comparable between the two
+        trees. All nodes of an unmatched branch get the same key.
+        """
         places: dict[N, object] = {}
         for parent in tree.nodes:
             place = places.get(parent, ("under", self._new_of.get(parent, parent)))
@@ -110,67 +137,98 @@ class IdentityRules(Generic[N]):
                     places[node] = place
         return places
 
-    def _may_be_namesakes(self, before: N, after: N) -> bool:
-        """For two nodes of one label, which no id joins."""
-        if self._shared_marks(before, after):
+    def _may_match_by_label(self, before: N, after: N) -> bool:
+        """Return whether two nodes with the same label may be one node, where no id proves it."""
+        if self._shared_content(before, after):
             return True
         if self._is_in_shifted_series(before):
             return False
-        if not self._are_siblings(before, after):
+        if not self._have_same_parent(before, after):
             return self._may_have_moved(before, after)
-        # Meeting > budget, Meeting > hiring      ->      Meeting > hiring, Meeting > kickoff
-        is_twin = self._counts[0][self._old.parent[before], before.heading] > 1
-        one, other = _labels_below(before), _labels_below(after)
-        return not (is_twin and one and other and one.isdisjoint(other))
+        # Siblings that repeat a label are told apart by their children. Here one Meeting was
+        # deleted and another was added:
+        #   Meeting > budget, Meeting > hiring      ->      Meeting > hiring, Meeting > kickoff
+        is_repeated = self._counts[0][self._old.parent[before], before.heading] > 1
+        old_labels, new_labels = _labels_below(before), _labels_below(after)
+        return not (is_repeated and old_labels and new_labels and old_labels.isdisjoint(new_labels))
 
     def _may_have_moved(self, before: N, after: N) -> bool:
-        """Alice > Todo, Bob > Todo      ->      Bob > Todo, Zoe > Todo      is no move of a Todo"""
+        """Return whether two nodes with the same label but different parents may be one moved node.
+
+        The label or the whole subtree must be unique. Here no Todo has moved from Alice to Zoe:
+
+          Alice > Todo, Bob > Todo      ->      Bob > Todo, Zoe > Todo
+        """
         was, now = self._old.parent[before], self._new.parent[after]
         if was in self._new_of and before in self.grown_labels(was, self._new_of[was]):
             return False
         subtree = self._subtree[before]
         has_content = before.children or before.body or before.traits.fingerprint
-        is_own_subtree = has_content and subtree == self._subtree[after] and self._is_sole(subtree)
-        if not (is_own_subtree or self._is_sole(before.heading)):
+        is_unique_subtree = (
+            has_content and subtree == self._subtree[after] and self._is_unique(subtree)
+        )
+        if not (is_unique_subtree or self._is_unique(before.heading)):
             return False
-        # Under a parent that went and an unlike one that came, it may be a part of a template.
-        is_renamed_parent = self._is(_Numbering.KEPT) and self._shared_marks(was, now) > 1
-        return is_renamed_parent or not self._are_strangers(was, now)
+        # If the old parent was deleted and the new parent is new, the node may just be part of a
+        # template that both parents use.
+        is_renamed_parent = self._ids_are(_Numbering.KEPT) and self._shared_content(was, now) > 1
+        return is_renamed_parent or not self._are_both_unmatched(was, now)
 
-    def _may_be_relabelled(self, before: N, after: N, is_made_again: bool) -> bool:
-        if self._is_still_there(before.heading) or self._is_still_there(after.heading):
+    def _may_be_relabelled(self, before: N, after: N, is_regenerated: bool) -> bool:
+        """Return whether the new node `after` may be the old node `before` with a changed label.
+
+        The evidence is a label that only gained or lost words, the same neighbours, or the same
+        children or body. A regenerated map needs more evidence.
+        """
+        if self._is_once_in_each_tree(before.heading) or self._is_once_in_each_tree(after.heading):
             return False
         parents = self._old.parent[before], self._new.parent[after]
-        if self._are_siblings(before, after) and self.grown_labels(*parents).get(before) is after:
+        if (
+            self._have_same_parent(before, after)
+            and self.grown_labels(*parents).get(before) is after
+        ):
             return True
-        neighbours, marks = self._same_neighbours(before, after), self._shared_marks(before, after)
-        if not is_made_again:
-            return neighbours > 0 or marks > 1
+        neighbours, evidence = (
+            self._same_neighbours(before, after),
+            self._shared_content(before, after),
+        )
+        if not is_regenerated:
+            return neighbours > 0 or evidence > 1
         labels = before.heading, after.heading
         is_typo = is_respelled(*labels) and _unnumbered(labels[0]) != _unnumbered(labels[1])
-        return neighbours == 2 and (marks > 1 or is_typo)
+        return neighbours == 2 and (evidence > 1 or is_typo)
 
     def _is_corroborated(self, before: N, after: N) -> bool:
-        """Where neither ids nor labels can be trusted alone, two clues must agree."""
+        """Return whether at least two clues agree that `before` and `after` are the same node.
+
+        The clues are the id, the label, the parent and unique content. This is for maps in which
+        neither ids nor labels can be trusted alone.
+        """
         is_same_id = before.traits.identity == after.traits.identity
         is_same_label = before.heading == after.heading
-        if self._shared_marks(before, after):
+        if self._shared_content(before, after):
             return is_same_id or is_same_label
-        are_siblings = self._are_siblings(before, after)
+        are_siblings = self._have_same_parent(before, after)
         if is_same_id:
-            return is_same_label and (are_siblings or self._is_sole(before.heading))
-        id_holder = self._hinted[1].get(before.traits.identity)
+            return is_same_label and (are_siblings or self._is_unique(before.heading))
+        id_holder = self._by_positional_id[1].get(before.traits.identity)
         if not (is_same_label and are_siblings) or (
-            id_holder and self._shared_marks(before, id_holder)
+            id_holder and self._shared_content(before, id_holder)
         ):
             return False
-        # People pass a numbered label on from node to node, and seldom any other.
+        # People move a numbered label such as "Day 2" from node to node, but seldom any other
+        # label.
         was, now = self._old.parent[before], self._new.parent[after]
-        is_plain = _unnumbered(before.heading) == before.heading and self._is_sole(before.heading)
-        return is_plain or was.traits.identity != now.traits.identity
+        is_unique_label = _unnumbered(before.heading) == before.heading and self._is_unique(
+            before.heading
+        )
+        return is_unique_label or was.traits.identity != now.traits.identity
 
     def _is_all_new(self, before: N, after: N) -> bool:
-        """A rename leaves something: some words, the children, or for a leaf its parent."""
+        """Return whether two nodes with the same id share too little to be one renamed node.
+
+        A rename keeps something: some words, the children or, for a leaf, the parent.
+        """
         if before.heading == after.heading or _words_around(before) & _words_around(after):
             return False
         if overlap(shingles(before.heading), shingles(after.heading)) == 1:
@@ -178,25 +236,35 @@ class IdentityRules(Generic[N]):
         if any(child in self._new_of for child in before.children):
             return False
         parents = self._old.parent[before], self._new.parent[after]
-        return bool(before.children) or self._are_strangers(*parents)
+        return bool(before.children) or self._are_both_unmatched(*parents)
 
     def _is_in_shifted_series(self, before: N) -> bool:
-        """Day 1 > Louvre      ->      Day 1 > Arrive, Day 2 > Louvre"""
+        """Return whether a child of the numbered old node `before` is now under another number.
+
+        The numbers have then shifted, and an equal label proves nothing:
+
+          Day 1 > Louvre      ->      Day 1 > Arrive, Day 2 > Louvre
+        """
         if (stem := _unnumbered(before.heading)) == before.heading:
             return False
-        homes = (self._new_homes.get(label, "") for label in _labels_below(before))
-        return any(home != before.heading and _unnumbered(home) == stem for home in homes)
+        parents = (self._new_parent_labels.get(label, "") for label in _labels_below(before))
+        return any(parent != before.heading and _unnumbered(parent) == stem for parent in parents)
 
-    def _are_siblings(self, before: N, after: N) -> bool:
+    def _have_same_parent(self, before: N, after: N) -> bool:
+        """Return whether the parents of the old node `before` and the new `after` are matched."""
         return self._new_of.get(self._old.parent[before]) is self._new.parent[after]
 
-    def _are_strangers(self, before: N, after: N) -> bool:
-        """Whether neither has a version in the other tree, as far as is known."""
+    def _are_both_unmatched(self, before: N, after: N) -> bool:
+        """Return whether the old node `before` and the new node `after` are both unmatched."""
         return before not in self._new_of and after not in self._old_of
 
     def _same_neighbours(self, before: N, after: N) -> int:
-        """On how many of their two sides they have the same sibling, or none."""
-        if not self._are_siblings(before, after):
+        """Count the directions, 0 to 2, in which `before` and `after` have the same neighbour.
+
+        Having no sibling in a direction counts if both have none. Nodes with different parents give
+        0.
+        """
+        if not self._have_same_parent(before, after):
             return 0
         return sum(
             (self._new_of.get(beside[before], before) if before in beside else None)
@@ -204,30 +272,42 @@ class IdentityRules(Generic[N]):
             for beside in self._neighbours
         )
 
-    def _shared_marks(self, before: N, after: N) -> int:
-        """How much they have in common that no other node has: children, and a note as two."""
-        has_like_note = likeness(shingles(before.body), shingles(after.body)) >= _ALIKE
-        is_own_note = has_like_note and self._is_sole((before.body,))
-        labels = _labels_below(before) & _labels_below(after)
-        return sum(map(self._is_sole, labels)) + (2 if is_own_note else 0)
+    def _shared_content(self, before: N, after: N) -> int:
+        """Score the content that `before` and `after` share and that no other node has.
 
-    def _is_still_there(self, label: str) -> bool:
+        Each unique label among the children of both counts 1, and a similar, unique body counts 2.
+        """
+        has_similar_body = likeness(shingles(before.body), shingles(after.body)) >= _ALIKE
+        is_unique_body = has_similar_body and self._is_unique((before.body,))
+        labels = _labels_below(before) & _labels_below(after)
+        return sum(map(self._is_unique, labels)) + (2 if is_unique_body else 0)
+
+    def _is_once_in_each_tree(self, label: str) -> bool:
+        """Return whether `label` occurs exactly once in the old tree and once in the new."""
         return all(counts[label] == 1 for counts in self._counts)
 
-    def _is_sole(self, mark: object) -> bool:
-        return all(counts[mark] <= 1 for counts in self._counts)
+    def _is_unique(self, feature: object) -> bool:
+        """Return whether `feature` occurs at most once in each of the two trees.
 
-    def _is(self, numbering: _Numbering) -> bool:
+        A feature is a label, the number of a subtree, or a node's body inside a tuple.
+        """
+        return all(counts[feature] <= 1 for counts in self._counts)
+
+    def _ids_are(self, numbering: _Numbering) -> bool:
+        """Return whether the map's position-based ids are in the state `numbering`."""
         return self._numbering is numbering
 
     @cached_property
     def _counts(self) -> list[Counter[object]]:
-        """In each tree: how often each label, label under one parent, subtree and note stands."""
+        """Count the features of nodes in the old tree and in the new tree.
+
+        The keys are labels, (parent, label) pairs, the numbers of subtrees, and `(body,)` tuples.
+        """
         return [
             Counter(
-                mark
+                feature
                 for node, parent in tree.parent.items()
-                for mark in (
+                for feature in (
                     node.heading,
                     (parent, node.heading),
                     self._subtree[node],
@@ -238,21 +318,24 @@ class IdentityRules(Generic[N]):
         ]
 
     @cached_property
-    def _new_homes(self) -> dict[str, str]:
-        """For each label that stands once, its parent's in the new tree."""
+    def _new_parent_labels(self) -> dict[str, str]:
+        """Map each unique label to the label of its node's parent in the new tree."""
         parents = self._new.parent.items()
-        return {n.heading: parent.heading for n, parent in parents if self._is_sole(n.heading)}
+        return {n.heading: parent.heading for n, parent in parents if self._is_unique(n.heading)}
 
     @cached_property
     def _neighbours(self) -> tuple[dict[N, N], dict[N, N]]:
-        """Each node's next sibling, and its previous one."""
+        """Return two maps over both trees: node to next sibling, and node to previous sibling."""
         parents = (*self._old.nodes, *self._new.nodes)
         following = dict(pair for parent in parents for pair in pairwise(parent.children))
         return following, {later: earlier for earlier, later in following.items()}
 
     @cached_property
     def _shares_ids(self) -> bool:
-        """Not so where two people opened a map that had none."""
+        """Return whether the old and the new tree have any usable id in common.
+
+        They have none if two people each opened a map without ids, and their editors made some up.
+        """
         old, new = (
             {node.traits.identity for node in tree.nodes if self.has_id(node)}
             for tree in (self._old, self._new)
@@ -260,8 +343,8 @@ class IdentityRules(Generic[N]):
         return not old.isdisjoint(new)
 
     @cached_property
-    def _hinted(self) -> list[dict[Identity | None, N]]:
-        """In each tree, the nodes whose ids count position."""
+    def _by_positional_id(self) -> list[dict[Identity | None, N]]:
+        """Return a map from each position-based id to its node, for the old and the new tree."""
         return [
             {node.traits.identity: node for node in tree.nodes if node.traits.trust is Trust.HINT}
             for tree in (self._old, self._new)
@@ -269,8 +352,12 @@ class IdentityRules(Generic[N]):
 
     @cached_property
     def _numbering(self) -> _Numbering:
-        """An editor makes no such id, and leaves each where it is when its node moves."""
-        old, new = self._hinted
+        """Judge whether the position-based ids were kept, were regenerated, or cannot be relied on.
+
+        An editor never creates a position-based id, and leaves an id on its node when the node
+        moves. So new ids, or labels that changed ids, point to a regenerated map.
+        """
+        old, new = self._by_positional_id
         if not (old and new):
             return _Numbering.KEPT
         if new.keys() - old.keys():
@@ -282,7 +369,7 @@ class IdentityRules(Generic[N]):
         )
         if not self._new.root.traits.is_generated:
             return _Numbering.UNSURE if has_shifted else _Numbering.KEPT
-        # A, B      ->      X      may be B under a new label, in the place of the deleted A
+        # In `A, B -> X`, X may be B with a new label, which has taken the id of the deleted A.
         next_siblings = {self._neighbours[0].get(old[name]) for name in relabelled}
         is_replaced = any(self._is_other_branch(old[name], new[name]) for name in relabelled)
         if has_shifted or is_replaced or not next_siblings.isdisjoint(lost):
@@ -290,42 +377,58 @@ class IdentityRules(Generic[N]):
         return _Numbering.KEPT
 
     def _is_other_branch(self, before: N, after: N) -> bool:
-        """Alice > Todo, Bob > Todo      ->      Zoe > Todo, Bob > Todo"""
+        """Return whether the id of the parent node `before` now seems to name another branch.
+
+        That is so if `after` shares neither the label's words nor any unique content, as with Alice
+        and Zoe here:
+
+          Alice > Todo, Bob > Todo      ->      Zoe > Todo, Bob > Todo
+        """
         is_grown = overlap(shingles(before.heading), shingles(after.heading)) == 1
-        return bool(before.children) and not (is_grown or self._shared_marks(before, after))
+        return bool(before.children) and not (is_grown or self._shared_content(before, after))
 
 
 def _has_shifted_label(gone: Sequence[NodeLike], came: Sequence[NodeLike]) -> bool:
-    """Whether a label that left one id is most like one that came to another."""
+    """Return whether a label moved from one id to another id, perhaps with a small edit.
+
+    `gone` are the old nodes whose id lost its label, and `came` the new nodes whose id got another
+    label.
+    """
     was, now = ([shingles(node.heading) for node in nodes] for nodes in (gone, came))
 
     def score(i: int, j: int) -> float:
+        """Rate how similar two labels are, with a bonus for the same id. 0 forbids the pair."""
         alike = likeness(was[i], now[j]) + (gone[i].heading == came[j].heading)
         is_like = alike >= _ALIKE or overlap(was[i], now[j]) == 1
         is_same_id = gone[i].traits.identity == came[j].traits.identity
         return is_like + alike + is_same_id / 4 if is_like or is_same_id else 0
 
-    # Among many, `best_pairs` passes over labels that are common.
+    # In long lists `best_pairs` skips common labels, so equal labels are looked for separately.
     return not {node.heading for node in gone}.isdisjoint(node.heading for node in came) or any(
         gone[i].traits.identity != came[j].traits.identity for i, j in best_pairs(was, now, score)
     )
 
 
 def _unnumbered(label: str) -> str:
+    """Return `label` without its digits."""
     return re.sub(r"\d+", "", label)
 
 
 def _labels_below(node: NodeLike) -> set[str]:
+    """Return the labels of a node's direct children."""
     return {child.heading for child in node.children}
 
 
 def _words_around(node: NodeLike) -> frozenset[str]:
-    """Those of its note and of its children."""
+    """Return the words and word pairs of a node's body, and of its children's labels and bodies."""
     return shingles(node.body).union(*(shingles(f"{c.heading} {c.body}") for c in node.children))
 
 
 def _differing(old: Sequence[N], new: Sequence[N]) -> Iterator[dict[N, int]]:
-    """For each side, the nodes whose label the other lacks, with how many shared ones precede."""
+    """Yield, for `old` and then for `new`, the nodes whose label the other list lacks.
+
+    Each dict maps those nodes to their position, counted in preceding nodes with a shared label.
+    """
     shared = {node.heading for node in old} & {node.heading for node in new}
     for nodes in (old, new):
         counts = accumulate(int(node.heading in shared) for node in nodes)
@@ -333,7 +436,10 @@ def _differing(old: Sequence[N], new: Sequence[N]) -> Iterator[dict[N, int]]:
 
 
 def _contained(nodes: list[N], others: list[N]) -> Iterator[tuple[N, N]]:
-    """Each node, with up to two of the others whose label has all of its words."""
+    """Yield (node, other) where the label of one of `others` has all words of the node's label.
+
+    At most two pairs are yielded for each node, which is enough to detect ambiguity.
+    """
     holders: dict[str, dict[N, None]] = defaultdict(dict)
     for other in others:
         for word in words(other.heading.casefold()):

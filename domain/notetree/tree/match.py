@@ -1,8 +1,8 @@
-"""Decide which node of a new tree is which node of an old one.
+"""Decide which section or map node of a new tree is a version of which node of an old tree.
 
-Evidence is tried from strong to weak, and each new pair has its children matched before weaker
-evidence is heard. `match_trees` gives the order for nodes that have headings, and `match_blocks`
-that for nodes which have only their text.
+Rules are tried from the strongest evidence to the weakest. The children of each new pair are
+matched before a weaker rule is tried. Blocks, which have no headings, are matched in
+`match_blocks.py`.
 """
 
 import re
@@ -30,32 +30,44 @@ from notetree.tree.node import Matching, N, NodeLike, Trust
 
 
 def match_trees(old: N, new: N) -> Matching[N]:
-    """First by id. Then among the children of a pair: an equal subtree, an equal heading over
-    related text, equal content, an equal heading. Then anywhere: equal text, matched children,
-    similar text, an id that is only a hint. Last, the same place between matched siblings."""
+    """Match the nodes of two versions of a tree of sections, or of a mind map or a graph.
+
+    Evidence is tried in this order:
+    - An equal id.
+    - Among the children of a matched pair: an equal subtree, an equal heading over related text,
+      equal content under another heading, an equal heading.
+    - Anywhere in the tree: equal text, matched children, similar text, an equal heading, an id that
+      is derived from a position.
+    - The same position between matched siblings.
+    """
     return _HeadingMatcher(old, new).run()
 
 
 def match_across_trees(old: Sequence[N], new: Sequence[N], common: Container[N]) -> dict[N, N]:
-    """Pair nodes that left some trees with nodes that entered others, by their content alone.
+    """Find the sections that moved between notes, and return a map from new node to old node.
 
-    Both lists must have parents before their children. A `common` node proves nothing by its
-    content, and pairs only by coming along with its parent. The result maps new nodes to old.
+    `old` are the nodes that left some trees and `new` those that entered others, each with parents
+    before children. They are matched by content. A `common` node has content that proves nothing,
+    so it is matched only if it moved along with its parent.
     """
-    marks: ShingleCache[N] = ShingleCache()
+    cache: ShingleCache[N] = ShingleCache()
 
-    def score(one: N, other: N) -> float:
-        own, others = marks.own(one), marks.own(other)
-        if one.heading == other.heading:
-            alike = likeness(marks.wider(one), marks.wider(other))
+    def score(before: N, after: N) -> float:
+        """Rate how similar the content of two nodes is, with a bonus for an equal heading.
+
+        0 means that the nodes must not be matched.
+        """
+        was, now = cache.of_body(before), cache.of_body(after)
+        if before.heading == after.heading:
+            alike = likeness(cache.with_children(before), cache.with_children(after))
             return 1 + alike if alike >= SIMILAR else 0
-        alike = likeness(own, others)
-        return (
-            alike if alike >= SIMILAR and min(len(own), len(others)) >= DISTINCTIVE_SHINGLES else 0
-        )
+        alike = likeness(was, now)
+        return alike if alike >= SIMILAR and min(len(was), len(now)) >= DISTINCTIVE_SHINGLES else 0
 
     olds, news = ([node for node in nodes if node not in common] for nodes in (old, new))
-    old_of = {after: before for before, after in best_node_pairs(olds, news, marks.wider, score)}
+    old_of = {
+        after: before for before, after in best_node_pairs(olds, news, cache.with_children, score)
+    }
     free = set(old) - set(old_of.values())
     for parent in new:
         if parent in old_of:
@@ -67,29 +79,33 @@ def match_across_trees(old: Sequence[N], new: Sequence[N], common: Container[N])
 
 
 class _HeadingMatcher(Matcher[N]):
+    """Matches two trees whose nodes have headings: a note's sections, or the nodes of a map."""
+
     def __init__(self, old: N, new: N) -> None:
         super().__init__(old, new)
         self._identities = IdentityRules(self._matching, self._subtree)
 
     def run(self) -> Matching[N]:
+        """Apply all matching rules, and return the finished matching."""
         self._apply_rules()
         self._matching.lookalikes = self._identities.lookalikes()
         return self._matching
 
     def _apply_rules(self) -> None:
+        """Add pairs to the matching by each rule in turn, strongest evidence first."""
         trees = self._matching.old.nodes, self._matching.new.nodes
-        self._by_id(*trees, hints=False)
+        self._match_by_id(*trees, hints=False)
         old, new = ([node for node in nodes if node.traits.is_singular] for nodes in trees)
         self._pair_unique(old, new, lambda _: None)
         self._match_children()
         for rule in (
-            self._equal_anywhere,
-            self._by_children,
-            self._similar_anywhere,
-            self._by_children,
-            self._only_heading,
-            self._by_id,
-            self._by_longer_heading,
+            self._match_equal_anywhere,
+            self._match_by_children,
+            self._match_similar_anywhere,
+            self._match_by_children,
+            self._match_unique_headings,
+            self._match_by_id,
+            self._match_by_longer_heading,
         ):
             old, new = self._unmatched(*trees)
             if not (old and new):
@@ -102,108 +118,135 @@ class _HeadingMatcher(Matcher[N]):
                 if node.traits.names_parent:
                     for pair in self._identities.grown_labels(before, node).items():
                         self._pair(*pair)
-                self._same_place(before.children, node.children, self._may_be_renamed)
+                self._match_by_position(before.children, node.children, self._may_be_renamed)
                 self._match_children()
         # A change of level gives a node other siblings, but leaves it in place in the text.
-        self._same_place(*trees, self._same_text)
+        self._match_by_position(*trees, self._have_same_body)
         self._match_children()
 
     def _match_children(self) -> None:
-        while self._fresh:
-            before, after = self._fresh.pop()
-            rules = self._equal, self._related, self._renumbered, self._retitled, self._only_heading
+        """Match the children of each pair that is waiting in the queue, and then their children."""
+        while self._pending:
+            before, after = self._pending.pop()
+            rules = (
+                self._match_equal,
+                self._match_related,
+                self._match_renumbered,
+                self._match_retitled,
+                self._match_unique_headings,
+            )
             for rule in rules:
                 old, new = self._unmatched(before.children, after.children)
                 if not (old and new):
                     break
                 rule(old, new)
             else:
-                # Only like-named twins pair by place yet; a rename waits for better evidence.
-                self._same_place(before.children, after.children, lambda *_: False)
+                # For now, position only pairs nodes with equal headings. A renamed node waits,
+                # since a later rule may find better evidence.
+                self._match_by_position(before.children, after.children, lambda *_: False)
 
-    def _by_id(self, old: list[N], new: list[N], *, hints: bool = True) -> None:
-        """Until `hints` are heard, one counts only together with an equal heading."""
+    def _match_by_id(self, old: list[N], new: list[N], *, hints: bool = True) -> None:
+        """Match the old and new nodes that share an id.
+
+        If `hints` is False, an id that is derived from a position counts only with an equal
+        heading.
+        """
 
         def key(node: N) -> Hashable:
+            """Return what two nodes must share: the id, and the heading if the id is weak."""
             is_enough = hints or node.traits.trust is not Trust.HINT
             return node.traits.identity, is_enough or node.heading
 
         has_id = self._identities.has_id
         self._pair_unique([*filter(has_id, old)], [*filter(has_id, new)], key)
 
-    def _equal(self, old: list[N], new: list[N]) -> None:
-        """Equal subtrees. Of several alike, those that keep their order go first."""
+    def _match_equal(self, old: list[N], new: list[N]) -> None:
+        """Match old and new nodes whose whole subtrees are equal.
+
+        Among several equal copies, the copies that keep their order are matched first.
+        """
         subtree = self._subtree
         self._pair_in_order(old, new, subtree.__getitem__)
         for olds, news in grouped_by(*self._unmatched(old, new), subtree.__getitem__):
             for before, after in zip(olds, news, strict=False):
                 self._pair(before, after)
 
-    def _related(self, old: list[N], new: list[N]) -> None:
-        """The same heading over text that has something in common."""
-        wider = self._marks.wider
+    def _match_related(self, old: list[N], new: list[N]) -> None:
+        """Match old and new nodes that have the same heading and share enough of their text."""
+        with_children = self._shingles.with_children
 
-        def score(one: N, other: N) -> float:
-            related = overlap(wider(one), wider(other)) >= SIMILAR
-            return likeness(wider(one), wider(other)) if related else 0
+        def score(before: N, after: N) -> float:
+            """Rate two nodes' texts by similarity, or 0 if under half the shorter is shared."""
+            related = overlap(with_children(before), with_children(after)) >= SIMILAR
+            return likeness(with_children(before), with_children(after)) if related else 0
 
         for olds, news in grouped_by(old, new, lambda node: node.heading):
-            for before, after in best_node_pairs(olds, news, wider, score):
+            for before, after in best_node_pairs(olds, news, with_children, score):
                 self._pair(before, after)
 
-    def _renumbered(self, old: list[N], new: list[N]) -> None:
-        """Pair sections by their titles where a number has gone from one title to another.
+    def _match_renumbered(self, old: list[N], new: list[N]) -> None:
+        """Match sections by title, and not by number, where a number has passed to another title.
 
-        ## 1. Beans      ->      ## 1. Kale / ## 2. Beans
+        ## 1. Beans      ->      ## 1. Kale / ## 2. Beans      matches "1. Beans" with "2. Beans"
         """
-        own = self._marks.own
-        old_numbers, holders = set(map(_numbers, old)), {_numbers(node): node for node in new}
+        of_body = self._shingles.of_body
+        old_numbers, by_number = set(map(_numbers, old)), {_numbers(node): node for node in new}
         for before, after in _same_titles(old, new):
             was, now = _numbers(before), _numbers(after)
-            if not (was and now and was != now and (was in holders or now in old_numbers)):
+            if not (was and now and was != now and (was in by_number or now in old_numbers)):
                 continue
-            # The section may instead have kept its number, and a new one have taken its title.
-            is_retitled = (holder := holders.get(was)) is not None and (
-                _is_extended(before, holder)
-                or likeness(own(before), own(holder)) > likeness(own(before), own(after))
+            # The section may instead have kept its number, while a new section took its title.
+            is_retitled = (number_holder := by_number.get(was)) is not None and (
+                _is_extended(before, number_holder)
+                or likeness(of_body(before), of_body(number_holder))
+                > likeness(of_body(before), of_body(after))
             )
             if not is_retitled:
                 self._pair_with_subsections(before, after)
 
     def _pair_with_subsections(self, before: N, after: N) -> None:
-        """Pair two sections, and then their subsections by title, since `1.1` becomes `2.1`."""
+        """Match two sections, and their subsections by title, since `1.1` becomes `2.1`."""
         self._pair(before, after)
         if self._matching.new_of.get(before) is after:
             for pair in _same_titles(before.children, after.children):
                 self._pair_with_subsections(*pair)
 
-    def _retitled(self, old: list[N], new: list[N]) -> None:
-        """The same content under another heading, as when numbered steps shift by one.
+    def _match_retitled(self, old: list[N], new: list[N]) -> None:
+        """Match nodes that have the same content under different headings, as renamed nodes.
 
-        In these two it is the text that has another heading, and not the section:
+        That happens when numbered steps shift by one. No pair is made where only the text moved to
+        another section:
           ## Doing / - card / ## Done      ->      ## Doing / ## Done / - card
           ## Unreleased / - entry          ->      ## Unreleased / ## 2.1 / - entry
         """
-        lasting = {node.heading for node in old} & {node.heading for node in new}
-        are_apart = _have_other_namesakes(old, new)
+        on_both_sides = {node.heading for node in old} & {node.heading for node in new}
+        is_moved_text = _moved_text_test(old, new)
         for olds, news in grouped_by(old, new, self._content):
             before, after = olds[0], news[0]
             if (
                 len(olds) == len(news) == 1
-                and len(self._marks.wider(before)) >= DISTINCTIVE_SHINGLES
+                and len(self._shingles.with_children(before)) >= DISTINCTIVE_SHINGLES
             ):
                 headings = {before.heading, after.heading}
                 above = self._matching.new.nodes[self._matching.new.position[after] - 1]
                 is_put_between = above.heading == before.heading and not self._body[above]
-                is_moved = headings <= lasting or are_apart(before, after) or is_put_between
-                stays = is_moved and series_of(before.heading) != series_of(after.heading)
-                if before.traits.names_parent or not stays:
+                is_moved = (
+                    headings <= on_both_sides or is_moved_text(before, after) or is_put_between
+                )
+                only_text_moved = is_moved and series_of(before.heading) != series_of(after.heading)
+                if before.traits.names_parent or not only_text_moved:
                     self._pair(before, after)
 
-    def _only_heading(self, old: list[N], new: list[N]) -> None:
+    def _match_unique_headings(self, old: list[N], new: list[N]) -> None:
+        """Match an old and a new node if they are the only unmatched nodes with their heading."""
         self._pair_unique(old, new, lambda node: node.heading)
 
-    def _equal_anywhere(self, old: list[N], new: list[N]) -> None:
+    def _match_equal_anywhere(self, old: list[N], new: list[N]) -> None:
+        """Match nodes with equal content, wherever they are in the two trees.
+
+        Equal subtrees go first, then an equal heading and body, then an equal body that is long
+        enough to be distinctive.
+        """
         self._pair_unique(old, new, self._subtree.__getitem__)
         self._match_children()
         for olds, news in grouped_by(*self._unmatched(old, new), self._subtree.__getitem__):
@@ -211,117 +254,163 @@ class _HeadingMatcher(Matcher[N]):
                 for before, after in zip(olds, news, strict=True):
                     self._pair(before, after)
         self._pair_unique(old, new, lambda node: (node.heading, self._body[node]))
-        telling = [node for node in old if len(self._marks.own(node)) >= DISTINCTIVE_SHINGLES]
-        self._pair_unique(telling, new, self._body.__getitem__)
+        distinctive = [
+            node for node in old if len(self._shingles.of_body(node)) >= DISTINCTIVE_SHINGLES
+        ]
+        self._pair_unique(distinctive, new, self._body.__getitem__)
 
-    def _by_children(self, old: list[N], new: list[N]) -> None:
-        """Two nodes that share most of their children are one, unless both texts say otherwise."""
+    def _match_by_children(self, old: list[N], new: list[N]) -> None:
+        """Match an old and a new node if most of their children are matched with each other.
+
+        No pair is made if the headings differ and the two nodes have unrelated bodies.
+        """
         new_of, parent = self._matching.new_of, self._matching.new.parent
         for before in reversed(old):
-            homes = Counter(parent[new_of[child]] for child in before.children if child in new_of)
-            for after, shared in homes.most_common(1):
-                own, other = self._marks.own(before), self._marks.own(after)
-                agree = not (own and other) or likeness(own, other) >= RELATED
+            new_parents = Counter(
+                parent[new_of[child]] for child in before.children if child in new_of
+            )
+            for after, shared in new_parents.most_common(1):
+                was, now = self._shingles.of_body(before), self._shingles.of_body(after)
+                agree = not (was and now) or likeness(was, now) >= RELATED
                 if 4 * shared > len(before.children) + len(after.children) and (
                     agree or before.heading == after.heading
                 ):
                     self._pair(before, after)
 
-    def _similar_anywhere(self, old: list[N], new: list[N]) -> None:
-        own, matching = self._marks.own, self._matching
-        are_apart = _have_other_namesakes(old, new)
+    def _match_similar_anywhere(self, old: list[N], new: list[N]) -> None:
+        """Match nodes whose bodies are similar, anywhere in the two trees, best pairs first."""
+        of_body, matching = self._shingles.of_body, self._matching
+        is_moved_text = _moved_text_test(old, new)
 
-        def score(one: N, other: N) -> float:
-            alike = likeness(own(one), own(other))
-            siblings = matching.new_of.get(matching.old.parent[one]) is matching.new.parent[other]
-            if one.heading == other.heading:
+        def score(before: N, after: N) -> float:
+            """Rate two nodes by their bodies' similarity, or return 0 if they must not be matched.
+
+            An equal heading lowers the threshold and adds a bonus. The same parent adds a small
+            bonus.
+            """
+            alike = likeness(of_body(before), of_body(after))
+            siblings = (
+                matching.new_of.get(matching.old.parent[before]) is matching.new.parent[after]
+            )
+            if before.heading == after.heading:
                 return alike + 0.25 + siblings / 10 if alike >= RELATED else 0
-            telling = min(len(own(one)), len(own(other))) >= DISTINCTIVE_SHINGLES
-            fits = alike >= SIMILAR and telling and not are_apart(one, other)
+            is_distinctive = min(len(of_body(before)), len(of_body(after))) >= DISTINCTIVE_SHINGLES
+            fits = alike >= SIMILAR and is_distinctive and not is_moved_text(before, after)
             return alike + siblings / 10 if fits else 0
 
-        for before, after in best_node_pairs(old, new, own, score):
+        for before, after in best_node_pairs(old, new, of_body, score):
             self._pair(before, after)
 
-    def _same_place(self, old: Sequence[N], new: Sequence[N], fits: Callable[[N, N], bool]) -> None:
+    def _match_by_position(
+        self, old: Sequence[N], new: Sequence[N], fits: Callable[[N, N], bool]
+    ) -> None:
+        """Match the leftover nodes that lie between the same two matched neighbours.
+
+        Nodes with equal headings are matched first. Any other pair must pass the test `fits`.
+        """
         for olds, news in self._gaps(old, new):
             self._pair_in_order(olds, news, lambda node: node.heading)
             olds, news = self._unmatched(olds, news)
             if len(olds) == len(news):
-                twins = [pair for pair in zip(olds, news, strict=True) if fits(*pair)]
+                pairs = [pair for pair in zip(olds, news, strict=True) if fits(*pair)]
             else:
-                twins = best_node_pairs(
-                    olds, news, self._marks.own, partial(self._same_body, fits=fits)
+                pairs = best_node_pairs(
+                    olds, news, self._shingles.of_body, partial(self._score_equal_bodies, fits=fits)
                 )
-            for one, other in twins:
-                self._pair(one, other)
+            for before, after in pairs:
+                self._pair(before, after)
 
-    def _by_longer_heading(self, old: list[N], new: list[N]) -> None:
-        """A section whose heading gained or lost words at its end, if its text allows that."""
+    def _match_by_longer_heading(self, old: list[N], new: list[N]) -> None:
+        """Match sections whose heading only gained or lost text at its end: "Trip", "Trip plans".
+
+        The two bodies must be equal, or one of the sections must be empty.
+        """
         old, new = ([n for n in nodes if not n.traits.names_parent] for nodes in (old, new))
         for olds, news in grouped_by(old, new, _first_word):
             if len(olds) == len(news) == 1:
                 before, after = olds[0], news[0]
                 is_empty = any(not (self._body[n] or n.children) for n in (before, after))
-                if _is_extended(before, after) and (is_empty or self._same_text(before, after)):
+                if _is_extended(before, after) and (
+                    is_empty or self._have_same_body(before, after)
+                ):
                     self._pair(before, after)
 
-    def _same_body(self, one: N, other: N, fits: Callable[[N, N], bool]) -> float:
-        if not (self._same_text(one, other) and fits(one, other)):
+    def _score_equal_bodies(self, before: N, after: N, fits: Callable[[N, N], bool]) -> float:
+        """Rate two nodes that have equal bodies by how similar their headings are.
+
+        Return 0 if the bodies differ, or if `fits` refuses the pair.
+        """
+        if not (self._have_same_body(before, after) and fits(before, after)):
             return 0
         # The title decides. The number only breaks ties.
-        titles = likeness(*(shingles(series_of(node.heading)) for node in (one, other)))
-        headings = likeness(shingles(one.heading), shingles(other.heading))
-        return bool(self._body[one]) + titles + headings / 10
+        titles = likeness(*(shingles(series_of(node.heading)) for node in (before, after)))
+        headings = likeness(shingles(before.heading), shingles(after.heading))
+        return bool(self._body[before]) + titles + headings / 10
 
-    def _same_text(self, one: N, other: N) -> bool:
-        return self._body[one] == self._body[other]
+    def _have_same_body(self, before: N, after: N) -> bool:
+        """Return whether two nodes have the same body, ignoring white space."""
+        return self._body[before] == self._body[after]
 
-    def _may_be_renamed(self, one: N, other: N) -> bool:
-        wider = self._marks.wider
+    def _may_be_renamed(self, before: N, after: N) -> bool:
+        """Return whether `after` could be `before` under a new heading.
+
+        It could if their texts are equal or related, or if one heading contains the other's words.
+        """
+        with_children = self._shingles.with_children
         return (
-            self._same_text(one, other)
-            or likeness(wider(one), wider(other)) >= RELATED
-            or overlap(shingles(one.heading), shingles(other.heading)) == 1
+            self._have_same_body(before, after)
+            or likeness(with_children(before), with_children(after)) >= RELATED
+            or overlap(shingles(before.heading), shingles(after.heading)) == 1
         )
 
     def _content(self, node: N) -> Hashable:
+        """Return a key that is equal for nodes with the same body and children."""
         return self._body[node], *(self._subtree[child] for child in node.children)
 
     def _may_pair(self, before: N, after: N) -> bool:
+        """Return whether two nodes are of one kind, and their ids and labels allow a match."""
         return super()._may_pair(before, after) and self._identities.allow(before, after)
 
 
-def _have_other_namesakes(old: list[N], new: list[N]) -> Callable[[N, N], bool]:
-    """A test of whether like text went from a section that is still there to a renamed one.
+def _moved_text_test(old: list[N], new: list[N]) -> Callable[[N, N], bool]:
+    """Return a predicate for whether the section `after` only received the text of `before`.
 
-    ## Travel / ## Notes / text      ->      ## Travel in May / text / ## Notes
+    The predicate is true if the heading of `before` still exists, and `after` looks like a third
+    section whose heading was lengthened or shortened. Here the text moved from Notes to Travel:
+
+      ## Travel / ## Notes / text      ->      ## Travel in May / text / ## Notes
     """
     headings = {node.heading for node in new}
     gone = {_first_word(node): node for node in old if node.heading not in headings}
 
     def test(before: N, after: N) -> bool:
-        namesake = None if before.traits.names_parent else gone.get(_first_word(after))
-        return before.heading in headings and namesake is not None and _is_extended(namesake, after)
+        """Return whether `before` still has its heading, and `after` is another section renamed."""
+        renamed = None if before.traits.names_parent else gone.get(_first_word(after))
+        return before.heading in headings and renamed is not None and _is_extended(renamed, after)
 
     return test
 
 
 def _numbers(node: NodeLike) -> tuple[str, ...]:
+    """Return the runs of digits in a node's heading, such as ("1", "2") for "1.2 Soil"."""
     return tuple(re.findall(r"\d+", node.heading))
 
 
 def _same_titles(old: Sequence[N], new: Sequence[N]) -> Iterator[tuple[N, N]]:
-    """Pair nodes whose headings are equal apart from ordinals, if each side has one such."""
+    """Yield the (old, new) nodes whose headings are equal apart from ordinal numbers.
+
+    A title counts only if it has letters and occurs once in each list.
+    """
     for olds, news in grouped_by(old, new, lambda node: series_of(node.heading)):
         if len(olds) == len(news) == 1 and any(map(str.isalpha, olds[0].heading)):
             yield olds[0], news[0]
 
 
 def _first_word(node: NodeLike) -> str:
+    """Return the first word of a node's heading."""
     return node.heading.partition(" ")[0]
 
 
-def _is_extended(one: NodeLike, other: NodeLike) -> bool:
-    """Whether one heading is the other with more at its end."""
-    return one.heading.startswith(other.heading) or other.heading.startswith(one.heading)
+def _is_extended(first: NodeLike, second: NodeLike) -> bool:
+    """Return whether the heading of either node starts with the whole heading of the other node."""
+    return first.heading.startswith(second.heading) or second.heading.startswith(first.heading)

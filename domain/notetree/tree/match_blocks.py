@@ -29,54 +29,61 @@ from notetree.tree.matcher import (
 )
 from notetree.tree.node import Matching, N, Trust
 
-# Likeness from which a block that is both moved and reworded is surely the same block.
+# From this `likeness` on, an edited block is surely the same block, even if it also moved.
 _CERTAIN = 0.7
-# So many shingles of one block, found in its neighbour, show that text went from one to the other.
+# If this many of the shingles that a block lost are in a neighbour, the block was split.
 _SPLIT_SHINGLES = 4
 
 
 def match_blocks(
     old: N, new: N, gist: Callable[[str], str], known: Iterable[tuple[N, N]] = ()
 ) -> Matching[N]:
-    """Match what is below `known` pairs. First equal text among the children of a pair, then
-    anywhere: equal text, similar text. Last, among siblings: the same name, the same place.
+    """Match the blocks of two versions of a tree, given the `known` (old, new) pairs of sections.
 
-    Similarity is judged by the `gist` of two bodies.
+    Equal text under a matched parent is matched first. Then comes equal text, and then similar
+    text, anywhere in the tree. Last, siblings are matched by key and by position. `gist` reduces a
+    block's body to the text by which similarity is judged.
     """
     return _BlockMatcher(old, new, gist).run(known)
 
 
 class _BlockMatcher(Matcher[N]):
-    """Here a node's heading is its whole text, and its body the same with white space."""
+    """Matches two trees of blocks, lines or sentences, which have only their text to go by.
+
+    Here a node's `heading` is its whole text without white space, and its `body` keeps the white
+    space.
+    """
 
     # Nodes of the root's kind, which are sections, are paired by `known` alone.
-    _settled_kinds: Container[str] = ()
+    _section_kinds: Container[str] = ()
 
     def run(self, known: Iterable[tuple[N, N]]) -> Matching[N]:
+        """Match the `known` (old, new) pairs, apply all block rules, and return the matching."""
         for pair in known:
             self._pair(*pair)
-        self._settled_kinds = {self._matching.old.root.traits.kind}
+        self._section_kinds = {self._matching.old.root.traits.kind}
         self._match_children()
         matching = self._matching
-        for rule in (self._equal_anywhere, self._similar_anywhere):
+        for rule in (self._match_equal_anywhere, self._match_similar_anywhere):
             old, new = self._unmatched(matching.old.nodes, matching.new.nodes)
             if not (old and new):
                 return matching
-            rule(*([node for node in nodes if self._is_telling(node)] for nodes in (old, new)))
+            rule(*([node for node in nodes if self._has_words(node)] for nodes in (old, new)))
             self._match_children()
-        self._beside_neighbours()
+        self._match_beside_neighbours()
         for after in matching.new.nodes:
             if after.children and (before := matching.old_of.get(after)):
-                self._by_name(before.children, after.children)
+                self._match_by_key(before.children, after.children)
                 for gap in self._gaps(before.children, after.children):
-                    self._same_place(*gap)
+                    self._match_by_position(*gap)
                 self._match_children()
         return matching
 
     def _match_children(self) -> None:
+        """Match the children that have equal text, under each pair that is waiting in the queue."""
         subtree, text = self._subtree.__getitem__, attrgetter("heading")
-        while self._fresh:
-            before, after = self._fresh.pop()
+        while self._pending:
+            before, after = self._pending.pop()
             old, new = before.children, after.children
             if not (old and new):
                 continue
@@ -84,38 +91,48 @@ class _BlockMatcher(Matcher[N]):
                 for pair in zip(old, new, strict=True):
                     self._pair(*pair)
                 continue
-            # What stands once on each side is a pair wherever it stands. Repeats go by their place.
-            telling = [*filter(self._is_telling, old)], [*filter(self._is_telling, new)]
+            # A text that occurs once on each side is matched wherever it is. Repeated texts are
+            # matched by position.
+            worded = [*filter(self._has_words, old)], [*filter(self._has_words, new)]
             for key in (text, subtree):
-                for olds, news in grouped_by(*telling, key):
+                for olds, news in grouped_by(*worded, key):
                     if len(olds) == len(news) == 1:
                         self._pair(olds[0], news[0])
             for olds, news in self._gaps(old, new):
                 if [*map(text, olds)] != [*map(text, news)]:
                     self._pair_in_order(olds, news, subtree)
-                    self._by_like_children(olds, news)
+                    self._match_by_children(olds, news)
                 self._pair_in_order(olds, news, text)
 
-    def _by_like_children(self, old: list[N], new: list[N]) -> None:
-        """Pair nodes that have one text, as records have, by the text of their children."""
-        wider = self._marks.wider
+    def _match_by_children(self, old: list[N], new: list[N]) -> None:
+        """Among blocks with identical text, match the blocks whose children are most similar.
+
+        That tells apart records that all start with the same line, such as `- Meeting`.
+        """
+        with_children = self._shingles.with_children
         old, new = ([n for n in nodes if n.children] for nodes in self._unmatched(old, new))
         for olds, news in grouped_by(old, new, attrgetter("heading")):
-            for pair in best_node_pairs(olds, news, wider, lambda *two: likeness(*map(wider, two))):
+            for pair in best_node_pairs(
+                olds, news, with_children, lambda *nodes: likeness(*map(with_children, nodes))
+            ):
                 self._pair(*pair)
 
-    def _beside_neighbours(self) -> None:
-        """Pair a node without words, such as a rule, if it came along with the node beside it."""
+    def _match_beside_neighbours(self) -> None:
+        """Match each block without words, such as `---`, that kept one of its neighbours."""
         old, new, old_of = self._matching.old, self._matching.new, self._matching.old_of
         for step in (1, -1):
             for neighbour, node in pairwise(new.nodes[::step]):
-                if node in old_of or neighbour not in old_of or self._is_telling(node):
+                if node in old_of or neighbour not in old_of or self._has_words(node):
                     continue
                 at = old.position[old_of[neighbour]] + step
                 if 0 < at < len(old.nodes) and old.nodes[at].heading == node.heading != "":
                     self._pair(old.nodes[at], node)
 
-    def _equal_anywhere(self, old: list[N], new: list[N]) -> None:
+    def _match_equal_anywhere(self, old: list[N], new: list[N]) -> None:
+        """Match blocks with equal text anywhere, if only one old and one new block have that text.
+
+        The match is marked as doubtful if the old tree had that text more than once.
+        """
         matching = self._matching
         counts = Counter(node.heading for node in matching.old.nodes)
         for key in (self._subtree.__getitem__, attrgetter("heading")):
@@ -126,8 +143,9 @@ class _BlockMatcher(Matcher[N]):
                         matching.doubtful.add(news[0])
                     self._match_children()
 
-    def _similar_anywhere(self, old: list[N], new: list[N]) -> None:
-        matching, own = self._matching, self._marks.own
+    def _match_similar_anywhere(self, old: list[N], new: list[N]) -> None:
+        """Match blocks with similar text as edits of each other, anywhere, best pairs first."""
+        matching, of_body = self._matching, self._shingles.of_body
         # Old and new nodes between the same two matched siblings get the same number.
         gap_of: dict[N, int] = {}
         for parent in dict.fromkeys(matching.new.parent[node] for node in new):
@@ -135,84 +153,124 @@ class _BlockMatcher(Matcher[N]):
                 for olds, news in self._gaps(matching.old_of[parent].children, parent.children):
                     gap_of |= dict.fromkeys(olds + news, matching.new.position[news[0]])
 
-        def score(one: N, other: N) -> float:
-            alike = likeness(own(one), own(other))
-            if alike < SIMILAR or not self._may_be_edit(one, other):
-                return 0
-            in_place = gap_of.get(one, -1) == gap_of.get(other)
-            is_namesake = (
-                one.traits.trust is Trust.STRONG and one.traits.identity == other.traits.identity
-            )
-            return 0 if self._is_boilerplate(one, other) else alike + in_place / 4 + is_namesake / 2
+        def score(before: N, after: N) -> float:
+            """Rate two blocks by similarity, with bonuses for the same position and key.
 
-        for pair in best_node_pairs(old, new, own, score):
+            0 means that the blocks must not be matched.
+            """
+            alike = likeness(of_body(before), of_body(after))
+            if alike < SIMILAR or not self._may_be_edit(before, after):
+                return 0
+            in_place = gap_of.get(before, -1) == gap_of.get(after)
+            has_same_key = (
+                before.traits.trust is Trust.STRONG
+                and before.traits.identity == after.traits.identity
+            )
+            return (
+                0
+                if self._is_boilerplate(before, after)
+                else alike + in_place / 4 + has_same_key / 2
+            )
+
+        for pair in best_node_pairs(old, new, of_body, score):
             self._pair_edited(*pair)
 
-    def _by_name(self, old: Sequence[N], new: Sequence[N]) -> None:
-        """Pair the siblings that alone have some name, such as a key or a footnote's label."""
+    def _match_by_key(self, old: Sequence[N], new: Sequence[N]) -> None:
+        """Match an old and a new sibling if only they have some key, such as a footnote label."""
         old, new = ([node for node in nodes if node.traits.identity] for nodes in (old, new))
         for olds, news in grouped_by(old, new, lambda node: node.traits.identity):
             if len(olds) == len(news) == 1 and all(self._unmatched(olds, news)):
                 self._pair_edited(olds[0], news[0])
 
-    def _same_place(self, old: list[N], new: list[N]) -> None:
-        own, wider = self._marks.own, self._marks.wider
+    def _match_by_position(self, old: list[N], new: list[N]) -> None:
+        """Match the leftover blocks between the same two matched neighbours as edits of each other.
+
+        The shared position lets less similar text count. The pairs keep their order.
+        """
+        of_body, with_children = self._shingles.of_body, self._shingles.with_children
 
         def score(i: int, j: int) -> float:
-            one, other = old[i], new[j]
-            alike = max(likeness(own(one), own(other)), likeness(wider(one), wider(other)))
-            is_grown = overlap(own(one), own(other)) >= 0.8
-            in_step = len(old) == len(new) and i == j
-            # A fence or a table is the same one whatever was written in it. Prose is not.
-            is_alone = len(old) == len(new) == 1 and not one.traits.is_replaceable
+            """Rate `new[j]` as an edit of `old[i]` by similarity. 0 forbids the pair."""
+            before, after = old[i], new[j]
+            alike = max(
+                likeness(of_body(before), of_body(after)),
+                likeness(with_children(before), with_children(after)),
+            )
+            is_grown = overlap(of_body(before), of_body(after)) >= 0.8
+            is_same_index = len(old) == len(new) and i == j
+            # A code block or a table in the same position is the same block, whatever it holds now.
+            # Prose is not.
+            is_alone = len(old) == len(new) == 1 and not before.traits.is_replaceable
             # Text in the same place is likelier an edit, but a few common words do not show it.
-            is_akin = alike >= RELATED_BLOCKS and bool(one.children) == bool(other.children)
+            is_related = alike >= RELATED_BLOCKS and bool(before.children) == bool(after.children)
             fits = alike >= SIMILAR or (alike >= RELATED and is_grown) or is_alone
-            fits = fits or (in_step and (is_akin or is_respelled(one.heading, other.heading)))
-            return alike + 0.01 if fits and self._may_be_edit(one, other) else 0
+            fits = fits or (
+                is_same_index and (is_related or is_respelled(before.heading, after.heading))
+            )
+            return alike + 0.01 if fits and self._may_be_edit(before, after) else 0
 
-        found = best_pairs([*map(own, old)], [*map(own, new)], score)
-        weights = [len(own(old[i])) + 1 for i, _ in found]
+        found = best_pairs([*map(of_body, old)], [*map(of_body, new)], score)
+        weights = [len(of_body(old[i])) + 1 for i, _ in found]
         for k in heaviest_ascending([j for _, j in found], weights):
             self._pair_edited(old[found[k][0]], new[found[k][1]])
 
     def _pair_edited(self, before: N, after: N) -> None:
+        """Match a block with its edited version, marking the match as doubtful for a large edit.
+
+        Replacing a link, a number or a name also makes the match doubtful.
+        """
         self._pair(before, after)
-        one, other = self._marks.own(before), self._marks.own(after)
-        is_much_changed = likeness(one, other) < _CERTAIN and overlap(one, other) < 1
+        old_shingles, new_shingles = self._shingles.of_body(before), self._shingles.of_body(after)
+        is_much_changed = (
+            likeness(old_shingles, new_shingles) < _CERTAIN
+            and overlap(old_shingles, new_shingles) < 1
+        )
         was, now = (set(re.findall(SPECIFIC, node.body)) for node in (before, after))
         if is_much_changed or (was - now and now - was):
             self._matching.doubtful.add(after)
 
     def _may_be_edit(self, before: N, after: N) -> bool:
-        """A paragraph that was split or joined is no one block: an edit may be in either half."""
-        matching, own = self._matching, self._marks.own
+        """Return whether `after` may be an edit of `before`, and not part of a split or a join.
+
+        If many of the words that one version lacks are in unmatched blocks next to it, the
+        paragraph was split or joined. It stays unmatched, since the other side's edit could belong
+        in either half.
+        """
+        matching, of_body = self._matching, self._shingles.of_body
         for tree, node, partner, paired in (
             (matching.new, after, before, matching.old_of),
             (matching.old, before, after, matching.new_of),
         ):
-            missing, at = own(partner) - own(node), tree.position[node]
+            missing, at = of_body(partner) - of_body(node), tree.position[node]
             beside = (n for n in tree.nodes[max(at - 2, 1) : at + 3] if n not in paired)
             if len(missing) >= _SPLIT_SHINGLES:
-                found = frozenset().union(*(own(n) & missing for n in beside))
+                found = frozenset().union(*(of_body(n) & missing for n in beside))
                 if len(found) >= max(_SPLIT_SHINGLES, len(missing) / 2):
                     return False
         return self._may_pair(before, after)
 
     def _may_pair(self, before: N, after: N) -> bool:
-        return super()._may_pair(before, after) and before.traits.kind not in self._settled_kinds
+        """Return whether two nodes are of one kind, and are not sections."""
+        return super()._may_pair(before, after) and before.traits.kind not in self._section_kinds
 
-    def _is_telling(self, node: N) -> bool:
-        """A rule or an empty bullet could be any other, so it is matched only where it stands."""
+    def _has_words(self, node: N) -> bool:
+        """Return whether a block has any letter or digit.
+
+        A rule or an empty bullet looks like every other, so it is matched only by its position.
+        """
         return any(map(str.isalnum, node.heading))
 
     def _is_boilerplate(self, before: N, after: N) -> bool:
-        """A word or two, such as "done", under an item that went and an unlike one that came."""
+        """Return whether two blocks are only the same short stock text under unrelated parents.
+
+        An example is "done" under a deleted item and under a different, new item. That is not a
+        move.
+        """
         matching = self._matching
         was, now = matching.old.parent[before], matching.new.parent[after]
-        is_strange = was not in matching.new_of and now not in matching.old_of
+        are_parents_unmatched = was not in matching.new_of and now not in matching.old_of
         return (
-            is_strange
+            are_parents_unmatched
             and was.traits.is_replaceable
-            and len(self._marks.own(before)) < DISTINCTIVE_SHINGLES
+            and len(self._shingles.of_body(before)) < DISTINCTIVE_SHINGLES
         )

@@ -17,47 +17,57 @@ from notetree.text.words import (
 )
 from notetree.tree.node import Matching, N, Tree
 
-# Likeness at which two texts are versions of one, and at which they are so given a second clue.
+# Two texts with a `likeness` of at least SIMILAR count as versions of each other. RELATED is enough
+# if there is a second clue, such as the same heading or position.
 SIMILAR = 0.5
 RELATED = 0.25
-# The second figure for blocks, which are short, and share "the" and "to" by chance.
+# The counterpart of RELATED for blocks, which are short and share "the" and "to" by chance.
 RELATED_BLOCKS = 0.3
-# A text with fewer shingles ("TBD", "None yet") says too little to name its section.
+# A text with fewer shingles than this ("TBD", "None yet") is too common to identify its node.
 DISTINCTIVE_SHINGLES = 7
-# A link, a number or a name. With another in its place, like text may be about another thing.
+# Matches a wikilink, a number or a capitalised name. Two similar texts that differ in one of these
+# may be about different things.
 SPECIFIC = r"\[\[[^\]]*|\d[\d.:/-]*|(?<=[a-z,] )[A-Z]\w+"
 
 
 class ShingleCache(Generic[N]):
-    """What nodes are recognised by, worked out once and only when asked for."""
+    """Computes each node's shingles (its words and word pairs) on first use, and caches them.
+
+    `gist` is applied to a node's body first, to remove text that should not be compared.
+    """
 
     def __init__(self, gist: Callable[[str], str] = str) -> None:
         self._gist = gist
-        self._own: dict[N, Shingles] = {}
-        self._wider: dict[N, Shingles] = {}
+        self._of_body: dict[N, Shingles] = {}
+        self._with_children: dict[N, Shingles] = {}
 
-    def own(self, node: N) -> Shingles:
-        if node not in self._own:
-            self._own[node] = shingles(self._gist(node.body))
-        return self._own[node]
+    def of_body(self, node: N) -> Shingles:
+        """Return the words and word pairs of the node's own body."""
+        if node not in self._of_body:
+            self._of_body[node] = shingles(self._gist(node.body))
+        return self._of_body[node]
 
-    def wider(self, node: N) -> Shingles:
-        """With the children's text, since many a parent has none of its own."""
-        if node not in self._wider:
-            parts = (self.own(child) | shingles(child.heading) for child in node.children)
-            self._wider[node] = self.own(node).union(*parts)
-        return self._wider[node]
+    def with_children(self, node: N) -> Shingles:
+        """Return the words and word pairs of the node's body and of its direct children.
+
+        The children are included because many parents have no text of their own.
+        """
+        if node not in self._with_children:
+            parts = (self.of_body(child) | shingles(child.heading) for child in node.children)
+            self._with_children[node] = self.of_body(node).union(*parts)
+        return self._with_children[node]
 
 
 class Matcher(Generic[N]):
-    """A matching under way, and the ways to add pairs to it."""
+    """The base class of the tree matchers: a matching in progress, and ways to add pairs."""
 
     def __init__(self, old: N, new: N, gist: Callable[[str], str] = str) -> None:
         self._matching = matching = Matching(Tree(old), Tree(new))
-        self._marks: ShingleCache[N] = ShingleCache(gist)
+        self._shingles: ShingleCache[N] = ShingleCache(gist)
         # The pairs whose children have yet to be matched.
-        self._fresh = [(matching.old.root, matching.new.root)]
-        # Numbers stand for texts and subtrees. Levels and white space play no part in them.
+        self._pending = [(matching.old.root, matching.new.root)]
+        # Equal bodies get the same number, and so do equal subtrees, which makes them quick to
+        # compare. Levels and the white space in bodies are ignored. An empty body is 0.
         numbers: dict[Hashable, int] = {"": 0}
         self._body: dict[N, int] = {}
         self._subtree: dict[N, int] = {}
@@ -72,11 +82,16 @@ class Matcher(Generic[N]):
             self._subtree[node] = numbers.setdefault(subtree, len(numbers))
 
     def _pair_unique(self, old: list[N], new: list[N], key: Callable[[N], Hashable]) -> None:
+        """Match an unmatched old and new node if only they have a certain value of `key`."""
         for olds, news in grouped_by(*self._unmatched(old, new), key):
             if len(olds) == len(news) == 1:
                 self._pair(olds[0], news[0])
 
     def _pair(self, before: N, after: N) -> None:
+        """Match the old node `before` with the new node `after`, and queue their children.
+
+        Do nothing if either node is already matched, or if `_may_pair` refuses the pair.
+        """
         matching = self._matching
         if (
             before not in matching.new_of
@@ -84,12 +99,14 @@ class Matcher(Generic[N]):
             and self._may_pair(before, after)
         ):
             matching.new_of[before], matching.old_of[after] = after, before
-            self._fresh.append((before, after))
+            self._pending.append((before, after))
 
     def _may_pair(self, before: N, after: N) -> bool:
+        """Return whether two nodes may be versions of each other. Here, the kind must match."""
         return before.traits.kind == after.traits.kind
 
     def _pair_in_order(self, old: list[N], new: list[N], key: Callable[[N], Hashable]) -> None:
+        """Match unmatched old and new nodes that have an equal `key`, keeping their order."""
         old, new = self._unmatched(old, new)
         if not (old and new):
             return
@@ -97,7 +114,10 @@ class Matcher(Generic[N]):
             self._pair(old[i], new[j])
 
     def _gaps(self, old: Sequence[N], new: Sequence[N]) -> Iterator[tuple[list[N], list[N]]]:
-        """The nodes that are left over between the same two matched neighbours, on both sides."""
+        """Yield (old nodes, new nodes) for each gap between the same two matched neighbours.
+
+        Only unmatched nodes are listed, and a gap is skipped unless both lists have some.
+        """
         if not all(self._unmatched(old, new)):
             return
         new_of = self._matching.new_of
@@ -109,6 +129,7 @@ class Matcher(Generic[N]):
                 yield left_over
 
     def _unmatched(self, old: Sequence[N], new: Sequence[N]) -> tuple[list[N], list[N]]:
+        """Return the nodes of `old`, and the nodes of `new`, that have no match yet."""
         new_of, old_of = self._matching.new_of, self._matching.old_of
         return [n for n in old if n not in new_of], [n for n in new if n not in old_of]
 
@@ -116,7 +137,7 @@ class Matcher(Generic[N]):
 def grouped_by(
     old: Sequence[N], new: Sequence[N], key: Callable[[N], Hashable]
 ) -> Iterator[tuple[list[N], list[N]]]:
-    """The nodes of each side, for each key that both sides have."""
+    """Yield (old nodes, new nodes) for each value of `key` that occurs in both lists."""
     groups: dict[Hashable, tuple[list[N], list[N]]] = defaultdict(lambda: ([], []))
     for side, nodes in enumerate((old, new)):
         for node in nodes:
@@ -127,10 +148,17 @@ def grouped_by(
 def best_node_pairs(
     old: Sequence[N],
     new: Sequence[N],
-    marks: Callable[[N], Shingles],
+    shingles_of: Callable[[N], Shingles],
     score: Callable[[N, N], float],
 ) -> list[tuple[N, N]]:
+    """Return one-to-one (old node, new node) pairs, chosen greedily by the highest `score`.
+
+    A score of 0 forbids a pair. In long lists, only nodes whose `shingles_of` share a rare word or
+    word pair are scored.
+    """
     if not (old and new):
         return []
-    pairs = best_pairs([*map(marks, old)], [*map(marks, new)], lambda i, j: score(old[i], new[j]))
+    pairs = best_pairs(
+        [*map(shingles_of, old)], [*map(shingles_of, new)], lambda i, j: score(old[i], new[j])
+    )
     return [(old[i], new[j]) for i, j in pairs]

@@ -1,11 +1,17 @@
-"""Which matched nodes were moved or re-levelled, as opposed to carried along or shifted."""
+"""Tell which matched nodes were really moved or given another level.
+
+A node that only went along with its parent, or was shifted by an insertion, does not count.
+"""
 
 from notetree.text.align import heaviest_ascending
 from notetree.tree.node import Matching, N
 
 
 def moved_nodes(matching: Matching[N]) -> set[N]:
-    """The fewest nodes of the new tree whose moves explain its order."""
+    """Return the fewest nodes of the new tree whose moves explain its new order.
+
+    The descendants that went along with a moved node are not included.
+    """
     old, new, old_of = matching.old, matching.new, matching.old_of
     parents = (parent for parent in old_of if len(parent.children) > 1)
     moved = {node for parent in parents for node in _reordered(matching, parent)}
@@ -16,47 +22,54 @@ def moved_nodes(matching: Matching[N]) -> set[N]:
     # A node can get another parent without moving, when a heading above it comes, goes or changes
     # level. It has moved only if it is also out of order among the nodes that kept their place.
     carried: set[N] = set()
-    adopted: set[N] = set()
-    settled = {new.root}
+    reparented: set[N] = set()
+    unmoved = {new.root}
     weights: dict[N, int] = {}
     for node in new.nodes[1:]:
         parent = new.parent[node]
         if node not in old_of:
             continue
         if old_of.get(parent) is not old.parent[old_of[node]]:
-            adopted.add(node)
-            # One that kept its level is the likelier to have stayed where it was.
+            reparented.add(node)
+            # A node that kept its level is more likely to have stayed where it was.
             weights[node] = 3 if node.level == old_of[node].level else 2
         elif node in moved or parent in carried:
             carried.add(node)
-        elif parent in settled:
-            # Its place is already known to be the same, so it outweighs all the others.
-            settled.add(node)
+        elif parent in unmoved:
+            # This node is known not to have moved, so it outweighs all reparented nodes.
+            unmoved.add(node)
             weights[node] = 3 * len(new.nodes)
     in_order = heaviest_ascending(
         [old.position[old_of[node]] for node in weights], [*weights.values()]
     )
-    strayed = {n for k, n in enumerate(weights) if n in adopted and k not in in_order}
-    if not strayed:
+    out_of_order = {n for k, n in enumerate(weights) if n in reparented and k not in in_order}
+    if not out_of_order:
         return moved
-    return moved | (strayed - _behind_parent(matching))
+    return moved | (out_of_order - _still_following_parent(matching))
 
 
 def is_releveled(before: N, after: N, parents: tuple[N, N] | None) -> bool:
-    """`parents` is the old and new parent, if they are one node; its shift is not listed again."""
+    """Return whether a section's heading level changed, other than along with its parent.
+
+    `parents` is the old and the new version of the parent, or None if the section changed parents.
+    """
     shift = after.level - before.level
     return shift != 0 and (parents is None or shift != parents[1].level - parents[0].level)
 
 
 def _reordered(matching: Matching[N], parent: N) -> list[N]:
-    """The children that were `parent`'s before, and are out of order."""
+    """Return the children of the new node `parent` that were reordered among their siblings.
+
+    As few as possible are returned. Children that are new, or came from another parent, never are.
+    """
     old, old_of = matching.old, matching.old_of
 
     def was_child(node: N) -> bool:
+        """Return whether the new `node` was a child of `parent` in the old tree."""
         return node in old_of and old.parent[old_of[node]] is old_of[parent]
 
-    # When two siblings swap, either could have moved. Blame the one that also changed otherwise,
-    # or that is out of order with a sibling since pushed down a level.
+    # When two siblings swap, either could have moved. Pick the sibling that also changed in another
+    # way, or that is out of order with a former sibling which is now one level deeper.
     weights: dict[N, int] = {}
     for child in filter(was_child, parent.children):
         before = old_of[child]
@@ -70,8 +83,11 @@ def _reordered(matching: Matching[N], parent: N) -> list[N]:
     return [node for k, node in enumerate(weights) if k not in in_order and node in children]
 
 
-def _behind_parent(matching: Matching[N]) -> set[N]:
-    """The nodes that follow their old or new parent through the same nodes as before."""
+def _still_following_parent(matching: Matching[N]) -> set[N]:
+    """Return the new nodes that follow their old or new parent across the same nodes as before.
+
+    Only matched nodes count. A node in the result has not moved, even if it has another parent now.
+    """
     kept = (node for node in matching.old.nodes if node in matching.new_of)
     rank: dict[N | None, int] = {node: position for position, node in enumerate(kept)}
     found = set()
