@@ -17,20 +17,21 @@ from notetree.text.lines import split_lines, trimmed
 from notetree.tree.node import walk
 
 _BULLETS = ("-", "*", "+")
-# The `#` of `Log#Monday` parts two headings. Those of `C# tips` and `Ideas #new` do not.
+# The `#` of `Log#Monday` separates two headings. Those of `C# tips` and `Ideas #new` do not.
 _BETWEEN_HEADINGS = re.compile(r"(?<=\S)#(?=\w)")
 _DEEPEST = 6
-# A line that belongs to the table or list above it: its id, or a formula of Advanced Tables.
+# A blank line, or one that belongs to the table or list above it: `^id`, or a formula of Advanced
+# Tables, `<!-- TBLFM: … -->`.
 _TRAILER = re.compile(r"\s*(?:\^[\w-]+|<!--\s*TBLFM:.*-->)?\s*")
-# What may hold a `|` that does not end a cell.
+# An escape, a wikilink or a code span. A `|` inside these does not end a table cell.
 _IN_A_CELL = re.compile(r"\\.|\[\[.*?\]\]|`.*?`")
 
 
 def appended(note: Note, text: str, heading: str, dialect: Dialect) -> str:
-    """Return a note with `text` at the end of the section `heading`, or without one at its own end.
+    """Return the text of `note` with `text` added at the end of the section `heading`.
 
-    Text goes above the section's subsections, unless it starts with a heading itself.
-    A heading that the note lacks is made.
+    With an empty `heading`, add it at the end of the note. A missing heading is created. The text
+    goes above the section's subsections, unless it starts with a heading itself.
     """
     target = NoteLines(note, dialect)
     if not (text := trimmed(text)).strip():
@@ -38,19 +39,22 @@ def appended(note: Note, text: str, heading: str, dialect: Dialect) -> str:
     section, missing = locate(note, heading)
     headings = _new_headings(note, section, missing, heading)
     level = len(headings[-1].partition(" ")[0]) if headings else section.level
-    if any(one.level <= level for one in _parsed(text).sections):
+    if any(part.level <= level for part in _parsed(text).sections):
         raise InputError(f"a heading in the text would end the section; start below level {level}")
     added = _parsed(_with_free_labels("\n\n".join([*headings, text]), target))
     if added.sections and not (section.level and added.preamble.strip()):
         section = [*walk(section)][-1]
     elif not section.level:
-        # A last section such as "Footnotes" is there for its definitions alone.
-        section = [note.root, *(one for one in note.walk() if not _only_defines(one))][-1]
+        # Append above a last section, such as "Footnotes", that holds only definitions.
+        section = [note.root, *(part for part in note.walk() if not _only_defines(part))][-1]
     return note.bom + _inserted(target, section, added)
 
 
 def locate(note: Note, heading: str) -> tuple[Section, list[str]]:
-    """Return the section that `heading` names, or else its nearest parent and the missing names."""
+    """Return the deepest existing section on the path `heading`, and the missing headings below it.
+
+    If the note has `Log` but no `Log#Monday`, that is the section `Log` and `["Monday"]`.
+    """
     if not (name := re.sub(r"\A#+ ?", "", " ".join(heading.split()))):
         return note.root, []
     addresses, names = Addresses(note), _BETWEEN_HEADINGS.split(name)
@@ -61,15 +65,16 @@ def locate(note: Note, heading: str) -> tuple[Section, list[str]]:
 
 
 def _new_headings(note: Note, parent: Section, names: list[str], given: str) -> list[str]:
-    """Return the lines of the headings to make.
+    """Return the Markdown lines that create the nested headings `names` under `parent`.
 
-    A name given with `#` marks keeps that level; otherwise it takes its siblings' level.
+    `given` is the heading as the user wrote it. If it starts with `#` marks they set the level.
+    Otherwise the first new heading gets the level of its siblings.
     """
     if not names:
         return []
     if re.search(r"\[\d+\]\Z", names[-1]):
         raise InputError("the note has no section of that number")
-    has_title = parent is note.root and [one.level for one in note.sections] == [1]
+    has_title = parent is note.root and [top.level for top in note.sections] == [1]
     siblings = (note.sections[0] if has_title else parent).children
     level = siblings[-1].level if siblings else max(parent.level, 1) + 1
     if parent is note.root and (marks := re.match(r"\s*(#+) ", given)):
@@ -80,19 +85,23 @@ def _new_headings(note: Note, parent: Section, names: list[str], given: str) -> 
 
 
 def _parsed(text: str) -> Note:
-    """Parse text that is to be added. A blank line above keeps it from being frontmatter."""
+    """Parse `text` as a note's body, with a blank line above so that it cannot be frontmatter."""
     return parse_note(f"\n{text}\n")
 
 
 def _with_free_labels(text: str, target: NoteLines) -> str:
-    """Rename the footnotes and link labels that `text` defines, if the note has them already."""
-    own, taken = NoteLines(_parsed(text), target.dialect).scan, target.scan.definitions.keys()
-    labels = free_labels(own.definitions.keys() & taken, {*own.definitions, *taken})
-    return trimmed(relabelled(own, labels))
+    """Return `text` with its footnote and link labels renamed if `target` defines them too."""
+    scan, taken = NoteLines(_parsed(text), target.dialect).scan, target.scan.definitions.keys()
+    labels = free_labels(scan.definitions.keys() & taken, {*scan.definitions, *taken})
+    return trimmed(relabelled(scan, labels))
 
 
 def _inserted(target: NoteLines, section: Section, added: Note) -> str:
-    """Return the note, less its BOM, with `added` after the last block of a section's own text."""
+    """Return the text of `target`, without BOM, with `added` at the end of the body of `section`.
+
+    A list or table is continued without a blank line, and closing definitions stay last. Raise
+    InputError if the addition would change how other text is parsed.
+    """
     blocks, end = _top_blocks(section), target.own(section).stop - 1
     # Definitions stay last, and so does a rule that sets them or the next section apart.
     while blocks:
@@ -126,7 +135,7 @@ def _inserted(target: NoteLines, section: Section, added: Note) -> str:
 
 
 def _may_go_above_definitions(section: Section, added: Note, target: NoteLines) -> bool:
-    """Say whether the text may go above a section's closing definitions.
+    """Return whether `added` may go above the footnotes and link definitions that end `section`.
 
     Text with a heading may do so only in the note's last section.
     """
@@ -137,23 +146,27 @@ def _may_go_above_definitions(section: Section, added: Note, target: NoteLines) 
 
 
 def _only_defines(section: Section) -> bool:
+    """Return whether the body of `section` consists of footnotes and link definitions alone."""
     blocks = _top_blocks(section)
-    return bool(blocks) and all(one.kind in DEFINITIONS for one in blocks)
+    return bool(blocks) and all(block.kind in DEFINITIONS for block in blocks)
 
 
 def _top_blocks(section: Section) -> list[Block]:
-    """Return a section's outermost blocks, each with the text of all that it holds."""
+    """Return a section's outermost blocks, each with the text of its nested blocks included."""
     groups: list[list[Block]] = []
     for block in section.blocks:
         if groups and (block.outer_depth or block.kind is BlockKind.BLANK):
             groups[-1].append(block)
         elif block.kind is not BlockKind.BLANK:
             groups.append([block])
-    return [Block(group[0].kind, "".join(one.text for one in group), 0) for group in groups]
+    return [Block(group[0].kind, "".join(member.text for member in group), 0) for group in groups]
 
 
 def _continuing(above: Sequence[Block], added: Note) -> tuple[str, bool]:
-    """Return the text to add, and whether it goes on with the list or table `above` at once."""
+    """Return the text of `added`, and whether to join it to the blocks `above` with no blank line.
+
+    That is so if it continues a table or a tight list. Its bullets are changed to match the list's.
+    """
     text, blocks = trimmed(added.text), _top_blocks(added.root)
     if not (above and blocks):
         return text, False
@@ -161,7 +174,7 @@ def _continuing(above: Sequence[Block], added: Note) -> tuple[str, bool]:
     if last.kind is BlockKind.TABLE:
         is_row = text.lstrip().startswith("|") or _cells(text) == _cells(last.text) > 1
         return text, first.kind is BlockKind.PARAGRAPH and is_row
-    old, new = (split_block(one.text).marker.strip() for one in (last, first))
+    old, new = (split_block(part.text).marker.strip() for part in (last, first))
     if last.kind not in ITEMS or not new:
         return text, False
     if text[0] in " \t":
@@ -169,10 +182,10 @@ def _continuing(above: Sequence[Block], added: Note) -> tuple[str, bool]:
     if old in _BULLETS and new in _BULLETS:
         # Another bullet would start another list.
         items = (
-            old + one.text[1:] if one.kind in ITEMS and one.text[0] == new else one.text
-            for one in blocks
+            old + part.text[1:] if part.kind in ITEMS and part.text[0] == new else part.text
+            for part in blocks
         )
-        text = trimmed("".join(items) + "".join(one.text for one in added.sections))
+        text = trimmed("".join(items) + "".join(part.text for part in added.sections))
     elif old in _BULLETS or new in _BULLETS:
         return text, False
     is_loose = len(above) > 1 and above[-2].kind in ITEMS and _ends_blank(above[-2])
@@ -185,36 +198,42 @@ def _cells(text: str) -> int:
 
 
 def _continued_above_trailers(blocks: Sequence[Block], added: Note) -> list[Block]:
-    """Return the blocks up to a table or list that `added` continues, if only trailers follow it.
+    """Return `blocks` up to the table or list that `added` continues, if an `^id` follows it.
 
-    Return no blocks if it has no trailers, or if `added` is other text.
+    A table's formula comment counts like an id. New rows or items must go above such lines. Return
+    [] if there are none, or if `added` does not continue the table or list.
     """
-    own, new = [*blocks], _top_blocks(added.root)
-    while own and all(map(_TRAILER.fullmatch, split_lines(own[-1].text))):
-        own.pop()
-    if not (own and new):
+    upper, new = [*blocks], _top_blocks(added.root)
+    while upper and all(map(_TRAILER.fullmatch, split_lines(upper[-1].text))):
+        upper.pop()
+    if not (upper and new):
         return []
-    if own[-1].kind is not BlockKind.TABLE:
-        are_items = all(one.kind in ITEMS for one in (own[-1], *new)) and not added.sections
-        is_alike = len(
-            {split_block(one.text).marker.strip() in _BULLETS for one in (own[-1], *new)}
+    if upper[-1].kind is not BlockKind.TABLE:
+        are_items = all(block.kind in ITEMS for block in (upper[-1], *new)) and not added.sections
+        kinds_of_list = len(
+            {split_block(block.text).marker.strip() in _BULLETS for block in (upper[-1], *new)}
         )
-        return own if are_items and is_alike == 1 and len(own) < len(blocks) else []
+        return upper if are_items and kinds_of_list == 1 and len(upper) < len(blocks) else []
     # An id on the very next line is read as a row.
     last = split_lines(trimmed(blocks[-1].text))[-1]
-    if not (_TRAILER.fullmatch(last) and _continuing(own, added)[1]):
+    if not (_TRAILER.fullmatch(last) and _continuing(upper, added)[1]):
         return []
     if len(new) > 1 or added.sections:
         raise InputError("the table has an id or a formula below it; append its rows by themselves")
-    return own
+    return upper
 
 
 def _ends_blank(block: Block) -> bool:
+    """Return whether the last line of `block` is blank."""
     return not split_lines(block.text)[-1].strip()
 
 
 def _require_apart(target: NoteLines, above: str, text: str, below: str) -> None:
-    """Refuse text that would land inside a fence or a comment, or that leaves one open."""
+    """Raise InputError if `text` cannot safely be inserted between the texts `above` and `below`.
+
+    It must not land in an open code fence or comment, leave one open, or follow a plugin's data at
+    the end of the note.
+    """
     fields = target.scan.frontmatter.values
     if not below.strip() and any(key.endswith("-plugin") for key in fields):
         raise InputError("a plugin keeps its data at the end of this note; name an earlier heading")
@@ -227,9 +246,12 @@ def _require_apart(target: NoteLines, above: str, text: str, below: str) -> None
 
 
 def _require_same_outline(old: Note, new: Note) -> None:
-    """Refuse a result in which the fields, or the place of an earlier section, have changed."""
+    """Raise InputError if `new` has other frontmatter than `old`, or has lost one of its sections.
+
+    Every heading path of `old` must still be there, in the same order.
+    """
     if old.frontmatter.text.rstrip() != new.frontmatter.text.rstrip():
         raise InputError("that text would be read as frontmatter; set fields with write")
-    paths = (one.heading_path for one in new.walk())
-    if not all(one.heading_path in paths for one in old.walk()):
+    paths = (section.heading_path for section in new.walk())
+    if not all(section.heading_path in paths for section in old.walk()):
         raise InputError("that text would change other sections; check its heading levels")

@@ -1,4 +1,4 @@
-"""Arrange the nodes of a tree when only some of its changes are made."""
+"""Work out the shape of a tree of sections or blocks when only some changes are applied to it."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -11,16 +11,17 @@ INSEPARABLE = "the chosen changes do not fit the headings or blocks beside them;
 
 
 class Arrangement(Generic[N]):
-    """The tree that results from some of the additions, removals and moves of a matching.
+    """The tree that results from applying only some of the changes between two trees.
 
-    A node goes by its new version, or by its old one if it has no other. `placed` holds the nodes
-    that were added or given another place. `made` holds those of them, and those of the removed
-    nodes, whose change is chosen.
+    A node is represented by its new version, or by its old one if it was removed. `placed` holds
+    the nodes that were added or moved. `made` holds the placed or removed nodes whose change is to
+    be applied. The result is in `parent` and `children`. Raise InputError if it is not a tree.
     """
 
     def __init__(self, matching: Matching[N], placed: Container[N], made: Container[N]) -> None:
         self.matching, self.placed, self.made = matching, placed, made
-        # The old version of each node that has one, in the old order.
+        # Maps each node of the old tree, as it is represented here, to its old version, in the old
+        # order.
         self.old = {matching.new_of.get(node, node): node for node in matching.old.nodes}
         self._kept = {
             *(node for node in self.old if node in matching.new.position or node not in made),
@@ -41,11 +42,13 @@ class Arrangement(Generic[N]):
             pending += ((child, depth + 1) for child in reversed(self.children[node]))
 
     def _parent(self, node: N) -> N:
+        """Return the parent of `node` in the result. Raise InputError if the parent is left out."""
         new, old = self.matching.new.parent.get(node), self._old_parent(node)
         if node in self.placed:
             is_under_new = node in self.made
         else:
-            # A node that comes, goes or changes level above it gives it another parent.
+            # An unmoved node gets another parent if a node above it is added, removed or
+            # relevelled.
             is_under_new = new in self._kept and (new in self.made or old in self.made)
         parent = new if is_under_new else old
         if parent is None or parent not in self._kept:
@@ -53,17 +56,19 @@ class Arrangement(Generic[N]):
         return parent
 
     def _old_parent(self, node: N) -> N | None:
+        """Return the parent that `node` had in the old tree, in its new version if any, or None."""
         parent = self.matching.old.parent.get(self.old[node]) if node in self.old else None
         return parent and self.matching.new_of.get(parent, parent)
 
     def _arrives(self, node: N) -> bool:
+        """Return whether `node` gets a new place: it is added, moved or re-parented."""
         is_put = node in self.placed and node in self.made
         return is_put or self.parent[node] is not self._old_parent(node)
 
     def _order_children(self) -> None:
-        """Order each node's children. Those that stay keep their order.
+        """Fill `children` with each node's children in the result. Unmoved nodes keep their order.
 
-        One that arrives goes before the next sibling that has its place in both versions.
+        An added or moved node goes before its next unmoved sibling in the new tree:
 
             old: a b d      new: a c d      adding c, and not removing b: a b c d
         """

@@ -1,4 +1,4 @@
-"""Put a whole note at the end of another: its text as one section, its fields among the other's."""
+"""Join two notes: append one's text to the other as a section, and combine their frontmatter."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +18,7 @@ from notetree.records.values import Scalar, Value, texts
 from notetree.text.lines import split_lines, with_lf
 from notetree.threeway import Conflict, Sides
 
-# These give a note's address on a site. In the other note they would change that one's address.
+# These fields set a note's URL on a site. In the target note they would change that note's URL.
 _ADDRESS_KEYS = ("id", "slug", "permalink", "url")
 # These fields describe one note's text, so different values in the two notes are no conflict.
 _DESCRIBING_KEYS = (
@@ -48,23 +48,25 @@ _JSON_FIELDS = re.compile(r'\{\s*"[^"\n]+"\s*:')
 
 
 class _Fields(NamedTuple):
-    """The frontmatter of a note that is merged away, sorted by where each part goes."""
+    """The frontmatter of a note being joined into another, divided by where each part goes."""
 
-    # These join the other note's fields.
+    # The fields that are merged into the target note's frontmatter.
     shared: Frontmatter
-    # This becomes the heading above the note's text.
+    # The title, which becomes the heading above the joined text.
     title: str
-    # These lines are kept in a code block below that heading.
+    # The lines of the fields that describe only this note. They go in a code block below that
+    # heading.
     own: str
 
 
 def joined_notes(
     source: NoteLines, target: NoteLines, rules: Rules, now: float
 ) -> tuple[list[SourceLine], int]:
-    """Return `target` with all of `source` in it, and the line of the heading above that text.
+    """Append all of `source` to `target` as one section, and merge their frontmatter.
 
-    The line is 0 if `source` has nothing but fields that join those of `target`.
-    `now`, in seconds since 1970, tells whether a post is due.
+    Return the resulting lines, and the line number of the added heading, or 0 if `source` had only
+    fields. Raise InputError if fields conflict or the join could publish or hide text. `now`, in
+    seconds since 1970, is used to detect posts that are dated in the future.
     """
     _require_readable_fields(source, target)
     fields = _sorted_fields(source.scan.frontmatter, target.scan.frontmatter.values)
@@ -90,22 +92,26 @@ def joined_notes(
 
 
 def _require_readable_fields(source: NoteLines, target: NoteLines) -> None:
-    """Refuse notes whose fields we cannot read, or that keep them in two different forms."""
+    """Raise InputError if the metadata of the two notes cannot be combined.
+
+    That is so if a plugin lays out either note, if either has JSON frontmatter, or if they use
+    different forms, such as YAML and TOML.
+    """
     for note in (source, target):
         if key := next((k for k in note.scan.frontmatter.values if k.endswith("-plugin")), None):
             raise InputError(f"{note.note.path} is laid out by a plugin ('{key}'); merge by hand")
         if _JSON_FIELDS.match(note.scan.body) and not note.scan.frontmatter.text:
             raise InputError(f"{note.note.path} has its fields in JSON; merge by hand")
-    added, own = map(_form_of_fields, (source, target))
-    if added and own and added != own:
+    source_form, target_form = map(_form_of_fields, (source, target))
+    if source_form and target_form and source_form != target_form:
         raise InputError(
-            f"{source.note.path} has {added} and {target.note.path} has {own}; "
+            f"{source.note.path} has {source_form} and {target.note.path} has {target_form}; "
             "give both the same form first"
         )
 
 
 def _form_of_fields(note: NoteLines) -> str:
-    """Return the form of a note's fields for a message, or an empty text if it has none."""
+    """Return "YAML frontmatter", "TOML frontmatter", "page properties" or "", as `note` has it."""
     frontmatter = note.scan.frontmatter
     if frontmatter.source.strip():
         return "TOML frontmatter" if frontmatter.is_toml else "YAML frontmatter"
@@ -113,37 +119,56 @@ def _form_of_fields(note: NoteLines) -> str:
 
 
 def _audience_keys(source: NoteLines, target: NoteLines, now: float) -> list[str]:
-    """Return the keys by which a merge would publish or hide the text of either note."""
-    added, own = _values(source), _values(target)
-    keys = [key for key in added | own if _audience(key, added) != _audience(key, own)]
-    # Any other switch that is on only in the source would come to hold for the target's text.
-    keys += [key for key, text in added.items() if text == "true" and own.get(key) != "true"]
+    """Return the fields, such as `draft`, by which joining two notes could publish or hide text.
+
+    `date` is among them if a site would withhold either note because its date is after `now`.
+    """
+    source_values, target_values = _values(source), _values(target)
+    keys = [
+        key
+        for key in source_values | target_values
+        if _audience(key, source_values) != _audience(key, target_values)
+    ]
+    # Any other flag that is true only in the source would come to apply to the target's text.
+    keys += [
+        key
+        for key, text in source_values.items()
+        if text == "true" and target_values.get(key) != "true"
+    ]
     # A site shows no page before its date.
-    if source.dialect.other_site and added.get("date") != own.get("date"):
-        keys += ["date" for one in (added, own) if (instant(one.get("date", "")) or 0) > now]
+    if source.dialect.other_site and source_values.get("date") != target_values.get("date"):
+        keys += [
+            "date"
+            for values in (source_values, target_values)
+            if (instant(values.get("date", "")) or 0) > now
+        ]
     return keys
 
 
 def _values(note: NoteLines) -> dict[str, str]:
-    """Return each field and page property as text. A switch such as `True` is lowercased."""
+    """Map each frontmatter field and Logseq page property of `note` to its value as text.
+
+    Booleans such as `True` and `Yes` are put in lower case.
+    """
     fields = note.scan.frontmatter.values.items()
     found = {key: " ".join(texts(value)) for key, value in fields}
-    found |= {key: one.value for key, one in page_properties(note).items()}
+    found |= {key: prop.value for key, prop in page_properties(note).items()}
     return {key: text.lower() if text.lower() in _SWITCH else text for key, text in found.items()}
 
 
 def _audience(key: str, values: Mapping[str, str]) -> str:
-    """Return the value of `key` if it bears on who sees the note, and else an empty text."""
+    """Return the value of `key` if that field controls who can see the note, and otherwise ""."""
     text = values.get(key, "")
     if text in _ON and _PUBLISHING_WORD.search(key):
         return text
     # `published` counts only as a switch, since a clipped article keeps its date there.
-    bears = _VISIBILITY_KEY.fullmatch(key) or (key == "published" and text in _SWITCH)
+    controls_access = _VISIBILITY_KEY.fullmatch(key) or (key == "published" and text in _SWITCH)
     # `draft: false` means the same as no `draft` field.
-    return text if bears and (key, text) != ("draft", "false") else ""
+    return text if controls_access and (key, text) != ("draft", "false") else ""
 
 
 def _clash(source: NoteLines, target: NoteLines, keys: Iterable[str | None]) -> InputError:
+    """Return the error which says that two notes cannot be joined because they differ in `keys`."""
     what = ", ".join(f"'{key}'" for key in dict.fromkeys(keys) if key) or "their frontmatter"
     return InputError(
         f"{source.note.path} and {target.note.path} differ in {what}; "
@@ -152,45 +177,49 @@ def _clash(source: NoteLines, target: NoteLines, keys: Iterable[str | None]) -> 
 
 
 def _head_size(note: NoteLines) -> int:
-    """Count a note's lines up to the end of its frontmatter and its page properties."""
-    numbers = (one.line.number for one in page_properties(note).values())
+    """Return how many lines the frontmatter and the Logseq page properties take at a note's top."""
+    numbers = (prop.line.number for prop in page_properties(note).values())
     return max(numbers, default=len(split_lines(note.scan.frontmatter.text)))
 
 
 def _sorted_fields(frontmatter: Frontmatter, others: Mapping[str, Value]) -> _Fields:
-    """Divide a merged note's fields by where each goes. `others` are the target's fields.
+    """Divide a joined note's `frontmatter` into fields to merge, a title and fields to quote.
 
-    An approval's stamps are dropped, as they tell of an edit to a file that is then gone.
+    `others` are the target note's fields. The keys that record an approval are dropped, because
+    they describe an edit to a file that will be gone.
     """
     shared, title, kept = frontmatter.lead, "", ""
     for field in frontmatter.fields:
-        key, value, (own, comments) = field.key, field.value, own_lines(field.text)
-        is_own = key in _ADDRESS_KEYS or (key in _DESCRIBING_KEYS and key in others)
+        key, value, (field_text, comments) = field.key, field.value, own_lines(field.text)
+        is_note_specific = key in _ADDRESS_KEYS or (key in _DESCRIBING_KEYS and key in others)
         # A field with a link is not put into the code block, where the link would stop working.
-        is_own &= others.get(key) != value and not (is_unfilled(value) or re.search(r"\][](]", own))
+        is_note_specific &= others.get(key) != value and not (
+            is_unfilled(value) or re.search(r"\][](]", field_text)
+        )
         if frontmatter.error:
-            shared += own
+            shared += field_text
         elif key == "title" and isinstance(value, Scalar):
             title = " ".join(value.text.split())
-            alone = _read(frontmatter.opening + own + frontmatter.closing)
+            alone = _read(frontmatter.opening + field_text + frontmatter.closing)
             shared += "".join(f"{comment}\n" for comment in comments_of(alone))
-        elif is_own:
-            kept += own
+        elif is_note_specific:
+            kept += field_text
         elif key not in PROVENANCE_KEYS:
-            shared += own
+            shared += field_text
         shared += comments
     return _Fields(_read(frontmatter.opening + shared + frontmatter.closing), title, kept)
 
 
 def _read(text: str) -> Frontmatter:
-    """Return the frontmatter in `text`, with each of its lines ending in LF."""
+    """Parse the frontmatter at the start of `text`, with its line ends converted to LF."""
     return split_frontmatter(with_lf(text) + "\n", toml=True)[0]
 
 
 def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> list[SourceLine]:
-    """Return a note's body under one heading that `target` lacks, so that links can name it.
+    """Return the body of `source` as one section, under a heading that `target` does not have.
 
-    That is its own top heading if it will do. Otherwise its title or its name is put above it.
+    The heading must be unique so that links can name it. It is the note's top heading if that is
+    suitable, or else a new one from its title or file name. `fields.own` goes below it as code.
     """
     filled = (n for n in source.numbers[_head_size(source) :] if source.lines[n - 1].text.strip())
     start, tops = next(filled, source.numbers.stop), source.note.sections
@@ -211,12 +240,12 @@ def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> li
         )
         if not (above or fields.own):
             return top + below
-        rest = [above, [*dropwhile(lambda one: not one.text.strip(), below)]]
+        rest = [above, [*dropwhile(lambda item: not item.text.strip(), below)]]
     else:
         names = chain([name], (f"{name} ({number})" for number in count(2)))
-        heading = next(one for one in names if heading_key(one) not in taken)
-        shift = any(one.level == 1 for one in tops)
-        levels = {one: one.level + shift for one in source.note.walk() if one.level}
+        heading = next(text for text in names if heading_key(text) not in taken)
+        shift = any(section.level == 1 for section in tops)
+        levels = {part: part.level + shift for part in source.note.walk() if part.level}
         top, rest = (
             [SourceLine(f"# {heading}{source.newline}")],
             [source.picked(numbers, levels, {})],
@@ -229,45 +258,53 @@ def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> li
 
 
 def _headings(note: NoteLines) -> list[str]:
+    """Return the Markdown text of every heading in `note`, without its `#` marks."""
     return [anchor.name for anchor in note.scan.anchors if anchor.level]
 
 
 def _joined_head(
     source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules, clashing: list[str]
 ) -> list[SourceLine]:
-    """Return the target's frontmatter with `fields` in it, and the properties of both pages.
+    """Return the top lines of the joined note: its merged frontmatter and Logseq page properties.
 
-    Raise one error for all keys that cannot be joined, with those already known to be `clashing`.
+    `fields` are those of `source` that are to be merged. Raise one InputError that names every
+    conflicting key, including the keys already known to be `clashing`.
     """
-    added, own = page_properties(source), page_properties(target)
+    added, existing = page_properties(source), page_properties(target)
     added.pop("title", None)
-    in_both = (key for key in added if key in own and key not in LIST_KEYS)
-    keys = [*clashing, *(key for key in in_both if added[key].value != own[key].value)]
-    frontmatter = target.lines[: _head_size(target) - len(own)]
+    in_both = (key for key in added if key in existing and key not in LIST_KEYS)
+    keys = [*clashing, *(key for key in in_both if added[key].value != existing[key].value)]
+    frontmatter = target.lines[: _head_size(target) - len(existing)]
     if fields.source.strip():
         frontmatter = [*_joined_fields(source, fields, target, rules, keys)]
     if keys:
         raise _clash(source, target, keys)
-    properties = [*joined_properties(added, own, target.newline)]
+    properties = [*joined_properties(added, existing, target.newline)]
     return spaced([frontmatter, properties], target.newline, is_tight=True)
 
 
 def _joined_fields(
     source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules, clashing: list[str]
 ) -> Iterator[SourceLine]:
-    """Yield the lines of frontmatter that has both `fields` and those of `target`."""
-    own, paths = _read(target.scan.frontmatter.text), f"{source.note.path} and {target.note.path}"
-    if error := fields.error or own.error:
+    """Merge `fields` into the frontmatter of `target`, and yield the resulting lines.
+
+    Raise InputError if they conflict. Its message also names the keys in `clashing`.
+    """
+    existing, paths = (
+        _read(target.scan.frontmatter.text),
+        f"{source.note.path} and {target.note.path}",
+    )
+    if error := fields.error or existing.error:
         raise InputError(f"the fields of {paths} cannot be joined, as {error}")
-    pieces = merge_frontmatter(Sides(_read(""), own, fields), rules).pieces
-    if keys := [one.field for one in pieces if isinstance(one, Conflict)]:
+    pieces = merge_frontmatter(Sides(_read(""), existing, fields), rules).pieces
+    if keys := [piece.field for piece in pieces if isinstance(piece, Conflict)]:
         raise _clash(source, target, [*clashing, *keys])
     origins = {
         line.text.rstrip("\r\n"): line
         for note in (source, target)
         for line in note.lines[: _head_size(note)]
     }
-    for text in "".join(one for one in pieces if isinstance(one, str)).split("\n")[:-1]:
+    for text in "".join(piece for piece in pieces if isinstance(piece, str)).split("\n")[:-1]:
         yield origins.get(text, SourceLine("", target.note.path))._replace(
             text=text + target.newline
         )

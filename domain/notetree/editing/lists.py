@@ -11,12 +11,12 @@ from notetree.tree.node import walk
 
 
 def blocks_of(body: str) -> TextNode:
-    """Return the tree of a section's body. A blank line above keeps it from being frontmatter."""
+    """Parse a section's `body` into a tree of blocks, never taking its start for frontmatter."""
     return tree_of(parse_note(f"\n{body}").root)
 
 
 def with_even_lists(body: str, versions: Sequence[str]) -> str:
-    """Return a body whose lists are as regular as those of the `versions` that it was made from.
+    """Return `body`, mixed from several `versions`, with list numbers and bullets made consistent.
 
     Numbers count up from 1 if they do in all versions. If each version has one kind of bullet, all
     items get the first version's, since another bullet would start another list.
@@ -27,14 +27,17 @@ def with_even_lists(body: str, versions: Sequence[str]) -> str:
         for number, node in [*_numbered(root)]:
             _set_marker(node, str(number))
     bullets = [{_marker(node) for node in walk(tree) if _has_bullet(node)} for tree in trees]
-    if all(len(some) == 1 for some in bullets):
+    if all(len(kinds) == 1 for kinds in bullets):
         for node in filter(_has_bullet, walk(root)):
             _set_marker(node, *bullets[0])
     return "".join(node.source + node.gap_after for node in walk(root)).removeprefix("\n")
 
 
 def list_markers(text: str) -> list[str]:
-    """Return the marker of each top block in a text, and then the numbers of nested items."""
+    """Return the bullet or number of each top-level block in `text`, then nested items' numbers.
+
+    A top-level block that is not a list item gives "".
+    """
     tops = blocks_of(dedent(text)).children
     nested = (_marker(node) for top in tops for node in walk(top) if node is not top)
     return [*map(_marker, tops), *filter(str.isdigit, nested)]
@@ -49,6 +52,7 @@ def _numbered(root: TextNode) -> Iterator[tuple[int, TextNode]]:
 
 
 def _has_bullet(node: TextNode) -> bool:
+    """Return whether `node` is a list item that starts with `-`, `*` or `+`."""
     return _marker(node) in ("-", "*", "+")
 
 
@@ -58,6 +62,7 @@ def _marker(node: TextNode) -> str:
 
 
 def _set_marker(node: TextNode, marker: str) -> None:
+    """Replace the bullet or number of `node` with `marker`, unless that breaks its indent."""
     # A wider number would need a deeper indent for all that is below it.
     is_one_line = not node.children and node.text.count("\n") <= 1
     if is_one_line or len(_marker(node)) == len(marker):

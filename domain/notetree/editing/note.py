@@ -1,4 +1,7 @@
-"""Replace a note's body, fields or one section, as a client that sees parsed values means it."""
+"""Replace a note's body, fields or one section on behalf of an API client, keeping all else.
+
+Clients see parsed and trimmed values, so whatever they send back unchanged keeps its exact text.
+"""
 
 import re
 from bisect import bisect_right
@@ -20,20 +23,24 @@ from notetree.text.encoding import BOM
 from notetree.text.lines import line_endings, trimmed, usual_ending, with_lf
 from notetree.tree.node import HeadingPath, walk
 
-# Hugo's and Pandoc's, which we read as text, and which must stay at the top.
+# Frontmatter that is read as body text here, but must stay at the top: Hugo's `+++`, and Pandoc's
+# `---` that ends with `...`.
 _OTHER_FRONTMATTER = re.compile(
     r"\+\+\+[ \t]*[\r\n]|---[ \t]*[\r\n](?s:.*?)[\r\n]\.\.\.[ \t]*(?![^\r\n])"
 )
 
 PREAMBLE = "preamble"
-# Before a body, it keeps a rule at the body's top from being taken for frontmatter.
+# Empty frontmatter. Put before a body, it keeps a rule at the body's top from being read as a
+# fence.
 _NO_FIELDS = "---\n---\n"
 
 
 def revised(text: str, body: str | None, fields: Mapping[str, object]) -> str:
-    """A missing body or key stays, and None removes a key. The note keeps its own line ends.
+    """Return the note `text` with its body replaced by `body`, and with `fields` set.
 
-    A body that starts with frontmatter is a whole file, and that frontmatter is taken as written.
+    If `body` is None the old body stays. Keys not in `fields` stay, and a value of None removes a
+    key. The note keeps its line ends. If `body` starts with frontmatter, it is taken as a whole
+    file, and that frontmatter replaces the old.
     """
     bom = BOM if text.startswith(BOM) else ""
     frontmatter, old_body = split_frontmatter(text[len(bom) :])
@@ -44,7 +51,7 @@ def revised(text: str, body: str | None, fields: Mapping[str, object]) -> str:
         body = body.lstrip(BOM)
         body = with_lf(body).replace("\n", newline) if len(line_endings(text)) == 1 else body
         lead, rest = split_frontmatter(body)
-        if _is_meant_as_fields(lead, frontmatter) and not _starts_alike(old_body):
+        if _is_meant_as_fields(lead, frontmatter) and not _starts_with_frontmatter(old_body):
             frontmatter, body = lead, rest
         body = _with_ending(body.rstrip(WHITESPACE), old_body, newline)
     head = frontmatter.text
@@ -58,19 +65,28 @@ def revised(text: str, body: str | None, fields: Mapping[str, object]) -> str:
     return bom + head + (newline if body and head[-1:] not in "\r\n" else "") + body
 
 
-def _is_meant_as_fields(lead: Frontmatter, own: Frontmatter) -> bool:
-    """Between two rules there is a blank line first, or nothing that looks like a key."""
-    if not lead.opening or not lead.source.strip() or lead.source == own.source:
+def _is_meant_as_fields(lead: Frontmatter, current: Frontmatter) -> bool:
+    """Return whether `lead`, a `---` block at the top of a new body, is meant as frontmatter.
+
+    It is text between two horizontal rules if it starts with a blank line or has no key, unless it
+    is empty or equals `current`, the note's present frontmatter.
+    """
+    if not lead.opening or not lead.source.strip() or lead.source == current.source:
         return bool(lead.opening)
     return bool(lead.fields) and bool(with_lf(lead.source).partition("\n")[0].strip())
 
 
-def _starts_alike(body: str) -> bool:
+def _starts_with_frontmatter(body: str) -> bool:
+    """Return whether `body` starts with a block between `---` lines, as frontmatter does."""
     return bool(split_frontmatter(body)[0].opening)
 
 
 def _with_ending(body: str, old: str, newline: str) -> str:
-    """Clients trim the body, so what followed it is put back. Blanks go with their own line."""
+    """Return the trimmed new `body` with the trailing white space of the `old` body restored.
+
+    Clients trim a body. Spaces at the end of the last line come back only if that line is
+    unchanged.
+    """
     trimmed = old.rstrip(WHITESPACE)
     ending = old[len(trimmed) :]
     if body == trimmed:
@@ -84,7 +100,10 @@ def _with_ending(body: str, old: str, newline: str) -> str:
 
 
 class SplitBody(NamedTuple):
-    """A section with its subsections, between the rest of the body."""
+    """A note's body split around one section: the text before it, its own text, and the text after.
+
+    `text` includes the section's heading and subsections.
+    """
 
     before: str
     text: str
@@ -97,11 +116,19 @@ class SplitBody(NamedTuple):
 
 
 def find_section(path: str, body: str, section_id: str) -> SplitBody:
+    """Split a note's `body` around the section with Knowtation's id `section_id`, or "preamble".
+
+    Raise NotFoundError for an unknown id, and InputError for a heading that starts no section.
+    """
     sections = _sections(body)
     if section_id == PREAMBLE:
         return SplitBody("", sections[0].body, body[len(sections[0].body) :], sections[0])
     listed = section_source(path, _NO_FIELDS + body).sections
-    numbers = [n for n, one in enumerate(listed) if section_id in (one.section_id, one.heading_id)]
+    numbers = [
+        n
+        for n, section in enumerate(listed)
+        if section_id in (section.section_id, section.heading_id)
+    ]
     if not numbers:
         raise NotFoundError("the note has no section of that id now; list them again")
     position = _positions(body, sections)[numbers[0]]
@@ -109,29 +136,36 @@ def find_section(path: str, body: str, section_id: str) -> SplitBody:
         raise InputError(
             "that heading is inside a quote, list or comment; use the section around it"
         )
-    before = "".join(one.heading_source + one.body for one in sections[:position])
+    before = "".join(section.heading_source + section.body for section in sections[:position])
     text = sections[position].text
     return SplitBody(before, text, body[len(before) + len(text) :], sections[position])
 
 
 def section_ids(note: Note) -> dict[Section, str]:
-    """What `find_section` takes. The contract has no id for a section that is past its limits."""
+    """Map each section of `note` to its id in Knowtation's API, which `find_section` accepts.
+
+    Sections beyond that API's limits have no id, and are left out.
+    """
     body, sections = note.root.text, [*note.walk()]
     ids = {note.root: PREAMBLE}
     with suppress(InputError):
         listed = section_source(note.path, _NO_FIELDS + body).sections
-        for one, position in zip(listed, _positions(body, sections), strict=False):
+        for entry, position in zip(listed, _positions(body, sections), strict=False):
             if position:
-                ids[sections[position]] = one.section_id
+                ids[sections[position]] = entry.section_id
     return ids
 
 
 def _positions(body: str, sections: list[Section]) -> list[int | None]:
-    """For each heading of the contracts, the section that it starts, if it starts one."""
+    """Return, for each heading that Knowtation finds in `body`, its index in `sections`.
+
+    The index is None for a heading that starts no section for us, such as one inside a quote.
+    """
     sizes = (len(to_bytes(section.heading_source + section.body)) for section in sections)
     starts = [*accumulate(sizes, initial=0)][:-1]
 
     def position(offset: int) -> int | None:
+        """Return the index of the section whose heading contains the byte `offset`, or None."""
         found = bisect_right(starts, offset) - 1
         is_heading = offset < starts[found] + len(to_bytes(sections[found].heading_source))
         return found if is_heading else None
@@ -140,7 +174,11 @@ def _positions(body: str, sections: list[Section]) -> list[int | None]:
 
 
 def with_section(excerpt: SplitBody, text: str) -> str:
-    """The body with `text` in the excerpt's place. Text that lacks the heading goes under it."""
+    """Return the note's body with `text` in place of the section that `excerpt` singles out.
+
+    If `text` does not start with a heading of that level, the old heading is kept above it. An
+    empty `text` deletes the section. Raise InputError if other sections would change.
+    """
     before, old, after, section = excerpt
     first, *headed = _sections(text := trimmed(text))
     has_heading = not first.body.strip() and headed and headed[0].level <= section.level
@@ -156,13 +194,13 @@ def with_section(excerpt: SplitBody, text: str) -> str:
         gap = newline * 2
     new = text.replace("\n", newline) + gap if text else ""
     body, old_body = before + new + after, before + old + after
-    if _starts_alike(body) and not _starts_alike(old_body):
+    if _starts_with_frontmatter(body) and not _starts_with_frontmatter(old_body):
         raise InputError(
             "that text would be read as frontmatter; start it with something other than ---"
         )
     sizes = len(before), len(after)
     changes_others = _around(body, *sizes) != _around(old_body, *sizes)
-    if changes_others or any(one.level < section.level for one in headed):
+    if changes_others or any(heading.level < section.level for heading in headed):
         raise InputError(
             "that text would change other sections; check its heading levels and code fences"
         )
@@ -170,14 +208,19 @@ def with_section(excerpt: SplitBody, text: str) -> str:
 
 
 def _sections(body: str) -> list[Section]:
+    """Parse `body`, and return its preamble and all its sections from top to bottom."""
     return list(walk(parse_note(_NO_FIELDS + body).root))
 
 
 def _around(body: str, lead: int, tail: int) -> list[HeadingPath]:
-    """The sections that start in the first `lead` or the last `tail` characters."""
+    """Return the heading paths in the first `lead` and the last `tail` characters of `body`."""
     sections = _sections(body)
-    starts = accumulate((len(one.heading_source + one.body) for one in sections), initial=0)
+    starts = accumulate(
+        (len(section.heading_source + section.body) for section in sections), initial=0
+    )
     placed = zip(sections, starts, strict=False)
     return [
-        one.heading_path for one, at in placed if one.level and not lead <= at < len(body) - tail
+        section.heading_path
+        for section, at in placed
+        if section.level and not lead <= at < len(body) - tail
     ]

@@ -8,40 +8,48 @@ from typing import NamedTuple
 from notetree.editing.sections import NoteLines, SourceLine
 from notetree.text.lines import split_lines
 
+# Captures the bullet or indent, the key and the value of `- key:: value`.
 _PROPERTY = re.compile(r"(- |  )?([^\s:]+)::(?:[ \t]+(.*?))?\s*")
 # A comma inside a wikilink does not end a member.
 _MEMBER = re.compile(r"(?=[^,\s])(?:\[\[[^\[\]]*+\]\]|[^,])++")
+# The properties whose values are lists, which are combined when two pages are joined.
 LIST_KEYS = ("tags", "alias")
 
 
 class Property(NamedTuple):
+    """The value of a Logseq page property, `key:: value`, and the line on which it is written."""
+
     value: str
     line: SourceLine
 
 
 def page_properties(note: NoteLines) -> dict[str, Property]:
-    """Return the properties of a page by their keys in lower case. Only Logseq has any.
+    """Return the `key:: value` properties at the top of a Logseq page, by lower-case key.
 
-    If the first block has text below its properties, they are that block's and not the page's.
+    Other dialects have none. If the first list item has text below its properties, they belong to
+    that item and not to the page, and the result is empty.
     """
     if not note.dialect.has_pages:
         return {}
     found: dict[str, Property] = {}
     body = note.lines[len(split_lines(note.scan.frontmatter.text)) :]
-    for line in dropwhile(lambda one: not one.text.strip(), body):
-        one = _PROPERTY.fullmatch(line.text)
-        if not one and _is_item(found) and re.match(r"  (?!\s*(?:-\s|-?\Z))", line.text):
+    for line in dropwhile(lambda line: not line.text.strip(), body):
+        match = _PROPERTY.fullmatch(line.text)
+        if not match and _is_item(found) and re.match(r"  (?!\s*(?:-\s|-?\Z))", line.text):
             return {}
-        if not one or (found and one[1] == "- ") or one[2].lower() in found:
+        if not match or (found and match[1] == "- ") or match[2].lower() in found:
             break
-        found[one[2].lower()] = Property(one[3] or "", line)
+        found[match[2].lower()] = Property(match[3] or "", line)
     return found
 
 
 def joined_properties(
     added: Mapping[str, Property], own: Mapping[str, Property], newline: str
 ) -> Iterator[SourceLine]:
-    """Yield the lines of a page's `own` properties with the `added` ones. Lists are joined."""
+    """Yield the property lines of a Logseq page after the `added` properties join its `own`.
+
+    New keys go last, and `tags` and `alias` gain the new members. Other keys keep their own value.
+    """
     for key, (value, line) in own.items():
         text = line.text.rstrip("\r\n")
         if key in LIST_KEYS and key in added:
@@ -60,8 +68,10 @@ def joined_properties(
 
 
 def _is_item(properties: Mapping[str, Property]) -> bool:
-    return any(one.line.text.startswith("- ") for one in properties.values())
+    """Return whether a page's `properties` are written as a list item, starting with `- `."""
+    return any(prop.line.text.startswith("- ") for prop in properties.values())
 
 
 def _page_name(member: str) -> str:
+    """Normalise a `member` of `tags::` or `alias::`, so that `#Garden` equals `[[garden]]`."""
     return member.strip(" #[]").casefold()

@@ -13,30 +13,34 @@ from notetree.text.lines import with_lf
 
 
 class SectionText(NamedTuple):
-    """What a section is to say, apart from its subsections."""
+    """The heading and the body to write for one section, without its subsections."""
 
     heading_source: str
     # The level at which `heading_source` is written.
     level: int
     body: str
-    # Whether the blank lines after it are rather those of the new version.
+    # Whether to prefer the new version's blank lines after the section to the old version's.
     is_new: bool
 
 
 def with_newlines(text: str, newline: str) -> str:
-    """Return a text with each of its line ends replaced by `newline`."""
+    """Return `text` with each of its line ends replaced by `newline`."""
     return with_lf(text).replace("\n", newline)
 
 
 def with_final_newline(text: str, newline: str) -> str:
-    """Return a text that ends with a line end, unless it is empty."""
+    """Return `text` with `newline` appended, unless it is empty or already ends in a line break."""
     return text if text[-1:] in "\r\n" else text + newline
 
 
 def with_fields_of(
     kept: Frontmatter, other: Frontmatter, keys: Collection[str], newline: str
 ) -> str:
-    """Return the text of `kept`, with the fields `keys` as `other` writes them or lacks them."""
+    """Return the text of the frontmatter `kept`, with the fields `keys` taken from `other`.
+
+    A key that `other` lacks is removed. Raise InputError if the result would not parse to those
+    values.
+    """
     if not keys:
         return kept.text
     taken = {
@@ -57,20 +61,23 @@ def with_fields_of(
     fence = f"{'+++' if other.is_toml else '---'}{newline}"
     text = (kept.opening or fence) + kept.lead + "".join(written) + (kept.closing or fence)
     built = split_frontmatter(text, toml=True)[0]
-    own, others, result = (
-        {f.key: f.value for f in one.fields} if one.is_toml else one.values
-        for one in (kept, other, built)
+    kept_values, other_values, result = (
+        {f.key: f.value for f in version.fields} if version.is_toml else version.values
+        for version in (kept, other, built)
     )
-    wanted = {key: value for key, value in own.items() if key not in keys}
-    if built.error or result != wanted | {key: others[key] for key in keys if key in others}:
+    wanted = {key: value for key, value in kept_values.items() if key not in keys}
+    if built.error or result != wanted | {
+        key: other_values[key] for key in keys if key in other_values
+    }:
         raise InputError("these fields cannot be chosen one by one; choose all, or none")
     return text
 
 
 class PartialBody:
-    """The body of a note whose sections stand as `arrangement` says, and read as `texts` say.
+    """Builds a note's body in `text` when only some of the changes to its sections are applied.
 
-    `moved` holds the sections that the diff calls moved. Only those may end up out of order.
+    `arrangement` gives the order and nesting of the sections, and `texts` their content. `moved`
+    holds the sections that the diff reports as moved. Only those may end up out of their old order.
     """
 
     def __init__(
@@ -89,7 +96,10 @@ class PartialBody:
         )
 
     def require_outline(self) -> None:
-        """Raise unless the text reads back as the planned sections, with none out of order."""
+        """Raise InputError unless the text parses back to the planned levels and nesting.
+
+        Also raise if a section whose move was not chosen has left its old order.
+        """
         plan = self._plan
         in_place = [
             plan.matching.old.position[plan.old[node]]
@@ -102,7 +112,10 @@ class PartialBody:
             raise InputError(INSEPARABLE)
 
     def require_headings(self) -> None:
-        """Raise if a heading is not read as one, as when a person's wording opens a code fence."""
+        """Raise InputError if a planned heading does not parse as a heading in the built text.
+
+        That happens when a person's own wording leaves a code fence open.
+        """
         found = (section.heading_source.strip() for section in self._parsed()[1:])
         if not all(
             self._heading(node, level).strip() in found for node, level, _ in self._sections[1:]
@@ -113,13 +126,18 @@ class PartialBody:
             )
 
     def _parsed(self) -> list[Section]:
+        """Parse the built text, and return its preamble and all its sections from top to bottom."""
         return [*parse_note("\n" + self.text).walk()]
 
     def _heading(self, node: Section, level: int) -> str:
+        """Return the Markdown heading of the section `node`, written at `level`."""
         return heading_at_level(self._texts[node].heading_source, self._texts[node].level, level)
 
     def _walk(self, node: Section, level: int, depth: int) -> Iterator[tuple[Section, int, int]]:
-        """Yield each section with its depth and level, which is that of one of its two versions."""
+        """Yield (section, heading level, depth) for `node` and each planned section below it.
+
+        A section's level is that of its old or its new version, whichever fits its planned parent.
+        """
         yield node, level, depth
         plan = self._plan
         for child in plan.children[node]:
@@ -131,13 +149,13 @@ class PartialBody:
             yield from self._walk(child, version.level, depth + 1)
 
     def _travels(self, node: Section | None) -> bool:
-        """Say whether a section is moved, by itself or with one above it."""
+        """Return whether the section `node` or an ancestor has a move that is applied."""
         while node and not (node in self._moved and node in self._plan.made):
             node = self._plan.parent.get(node)
         return node is not None
 
     def _text(self, node: Section, level: int, following: Section | None) -> str:
-        """Return a section's text, with the blank lines that belong before `following`."""
+        """Return a section's heading and body, and the blank lines before section `following`."""
         heading, (*_, body, is_new) = self._heading(node, level), self._texts[node]
         text = _without_gap(
             (with_final_newline(heading, self._newline) if body else heading) + body
@@ -153,13 +171,14 @@ class PartialBody:
         ]
         if is_new:
             models.reverse()
-        for tree, one, other in models:
-            if one and one in tree.position and tree.after(one) is other:
-                model = one.heading_source + one.body
+        for tree, version, successor in models:
+            if version and version in tree.position and tree.after(version) is successor:
+                model = version.heading_source + version.body
                 if model.strip():
                     return text + with_newlines(model[len(_without_gap(model)) :], self._newline)
         return text + self._newline * (2 if following else 1)
 
 
 def _without_gap(text: str) -> str:
+    """Return `text` without its trailing line breaks."""
     return text.rstrip("\r\n")

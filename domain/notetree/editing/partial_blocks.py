@@ -15,17 +15,17 @@ from notetree.markdown.tree import BLOCK_LEVEL, TextNode
 from notetree.text.lines import split_lines
 from notetree.tree.node import Tree, place
 
-# The acts that give a block another place.
+# The kinds of change that give a block another place.
 PLACING = frozenset((Act.MOVED, Act.REORDERED, Act.INDENTED, Act.OUTDENTED))
 # One version of a block, with its depth from 1.
 _Planned = tuple[TextNode, int]
 
 
 class PartialBlocks:
-    """The blocks of a comparison, when some of their changes are made.
+    """Builds the bodies of sections when only some of the changes to their blocks are applied.
 
-    `is_made` says of each changed block whether its change is chosen. It names a block by its new
-    version, or by its old one if it is gone.
+    `is_made` maps each changed block to whether its change is applied. A block is represented by
+    its new version, or by its old one if it was removed.
     """
 
     def __init__(self, comparison: BlockComparison, is_made: Mapping[TextNode, bool]) -> None:
@@ -35,13 +35,15 @@ class PartialBlocks:
     def body(
         self, section: Section, newline: str, *, is_new: bool, wording: Mapping[TextNode, str]
     ) -> str:
-        """Return a section's body. What no change names has its new format if `is_new`.
+        """Return the body of `section` with only the chosen changes to its blocks applied.
 
-        A block in `wording` gets that text. If that is empty, the block is left out.
+        Unchanged blocks get their new formatting if `is_new`. `wording` maps a block to a person's
+        replacement text, and an empty text removes it. Raise InputError if the result would not
+        parse as planned.
         """
         old, new = self._comparison.excerpts[section]
         preferred_first = (new, old) if is_new else (old, new)
-        excerpts = [one for one in preferred_first if one]
+        excerpts = [excerpt for excerpt in preferred_first if excerpt]
         planned = [*self._versions((new or excerpts[0]).top, is_new)]
         if wording:
             text = self._reworded(planned, wording)
@@ -50,20 +52,24 @@ class PartialBlocks:
             if _read_back(text) != _expected(planned):
                 raise InputError(INSEPARABLE).about(place(section.heading_path))
         if not text:
-            return next((one.section.body for one in excerpts if not one.spans), "")
-        above, below = _surroundings(next(one for one in excerpts if one.spans))
+            return next((excerpt.section.body for excerpt in excerpts if not excerpt.spans), "")
+        above, below = _surroundings(next(excerpt for excerpt in excerpts if excerpt.spans))
         text = above + text + below
         # The numbers and bullets that a person typed stay as they are.
         if all(
-            list_markers(own) in ([], list_markers(node.source)) for node, own in wording.items()
+            list_markers(reworded) in ([], list_markers(node.source))
+            for node, reworded in wording.items()
         ):
-            text = with_even_lists(text, [one.section.body for one in excerpts])
+            text = with_even_lists(text, [excerpt.section.body for excerpt in excerpts])
         return with_newlines(text, newline)
 
     def _joined(
         self, planned: Sequence[_Planned], wording: Mapping[TextNode, str], *, apart: bool = False
     ) -> str:
-        """Return the text of some blocks. With `apart`, blank lines surround a reworded one."""
+        """Join the `planned` blocks into one text, with replacement texts from `wording`.
+
+        With `apart`, a blank line is forced before and after each replaced block.
+        """
         nodes = [node for node, _ in planned if wording.get(node, node.source).strip()]
         gaps = []
         for above, below in pairwise(nodes):
@@ -73,8 +79,11 @@ class PartialBlocks:
         return "".join(gap + text for gap, text in zip(["", *gaps], texts, strict=False))
 
     def _reworded(self, planned: Sequence[_Planned], wording: Mapping[TextNode, str]) -> str:
-        """Return the text of some blocks with a person's wording, if the others read as before."""
-        others = _expected([one for one in planned if one[0] not in wording])
+        """Join the `planned` blocks into one text, with a person's replacements from `wording`.
+
+        Raise InputError if that would change how any of the other blocks is parsed.
+        """
+        others = _expected([entry for entry in planned if entry[0] not in wording])
         emptied = (node for node, text in wording.items() if not text.strip())
         has_orphans = any(self._arrangement.children[node] for node in emptied)
         if not has_orphans:
@@ -91,14 +100,15 @@ class PartialBlocks:
 
     @cached_property
     def _arrangement(self) -> Arrangement[TextNode]:
+        """Return the order and nesting of the blocks once the chosen changes are applied."""
         matching, changes = self._matching, self._comparison.changes.values()
         placed = {node for node in matching.new.nodes if node not in matching.old_of}
         # Whether a section is there at all is not decided here.
         tops = {node for node in placed if node.is_section}
         placed |= {
             change.new_nodes[0]
-            for some in changes
-            for change in some
+            for group in changes
+            for change in group
             if not PLACING.isdisjoint(change.acts)
         }
         chosen = (node for node, is_made in self._is_made.items() if is_made)
@@ -106,9 +116,10 @@ class PartialBlocks:
         return Arrangement(matching, placed, made | tops)
 
     def _versions(self, top: TextNode, is_new: bool) -> Iterator[_Planned]:
-        """Yield the version that each block below `top` has, with the block's depth.
+        """Yield (old or new version, depth) for each block below `top` in the result.
 
-        A block that no change names has the version of its parent, whose indent it must fit.
+        A block gets its new version if its change is applied. An unchanged block follows its
+        parent, whose indent it must fit, and `is_new` decides for the blocks directly under `top`.
         """
         plan, has_new_version = self._arrangement, {top: is_new}
         for node, depth in plan.below(top):
@@ -132,15 +143,18 @@ class PartialBlocks:
         return below.gap_before if below.attribute or below.level > BLOCK_LEVEL else "\n"
 
     def _like_versions(self, node: TextNode) -> list[TextNode]:
+        """Return the block `node` and its other version, unless only one of them is a list item."""
         other = self._matching.new_of.get(node) or self._matching.old_of.get(node)
         return [node, other] if other and other.is_item == node.is_item else [node]
 
     def _next(self, node: TextNode) -> TextNode | None:
+        """Return the node that follows `node` in the text of its own version, or None."""
         tree = self._matching.new if node in self._matching.new.position else self._matching.old
         return tree.after(node)
 
 
 def _is_in_list(node: TextNode | None) -> bool:
+    """Return whether `node` is a list item or a nested block, other than a table row."""
     return node is not None and not node.is_row and (node.is_item or node.level > BLOCK_LEVEL)
 
 
@@ -162,4 +176,5 @@ def _read_back(text: str) -> list[tuple[str, int]]:
 
 
 def _expected(planned: Sequence[_Planned]) -> list[tuple[str, int]]:
+    """Return the (source, depth) pairs that parsing the `planned` blocks should give."""
     return [(node.source.rstrip(), depth) for node, depth in planned]

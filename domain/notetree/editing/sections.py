@@ -1,7 +1,7 @@
-"""Rename a section, move it to another note, or put back an earlier version of it.
+"""Rename a section, move it to another note, or restore an earlier version of it.
 
-A section takes along the footnotes and link definitions that it needs. Each line of a result says
-where it came from, so that links and anchors can be followed.
+A section takes along the footnotes and link definitions that it needs. Each line of a result
+records where it came from, so that links and anchors can be traced.
 """
 
 import re
@@ -25,18 +25,24 @@ _DEEPEST = 6
 
 
 class SourceLine(NamedTuple):
+    """One line of text, with the path of the note that it came from and its line number there."""
+
     text: str
-    # The note that it is from, and its number there. A line that was put in has neither.
+    # A newly inserted line has no path, and the number 0.
     path: str = ""
     number: int = 0
 
 
 def join_lines(lines: Iterable[SourceLine]) -> str:
+    """Concatenate the text of `lines`, which include their line ends."""
     return "".join(line.text for line in lines)
 
 
 class NoteLines:
-    """A note as numbered lines, without its BOM."""
+    """A note as a list of numbered lines, with look-ups for its sections, links and footnotes.
+
+    Lines count from 1 and exclude the BOM. `starts` maps each section to its first line's number.
+    """
 
     def __init__(self, note: Note, dialect: Dialect) -> None:
         text = note.text.removeprefix(note.bom)
@@ -47,23 +53,31 @@ class NoteLines:
         self.numbers = range(1, len(self.lines) + 1)
 
     def numbered(self, text: str) -> list[SourceLine]:
-        return [SourceLine(one, self.note.path, n) for n, one in enumerate(split_lines(text), 1)]
+        """Split `text` into lines that are numbered from 1 and marked with this note's path."""
+        return [SourceLine(line, self.note.path, n) for n, line in enumerate(split_lines(text), 1)]
 
     def own(self, section: Section) -> range:
+        """Return the line numbers of a section's heading and body, without its subsections."""
         start = self.starts[section]
         return range(start, start + len(split_lines(section.heading_source + section.body)))
 
     def extent(self, section: Section) -> range:
+        """Return the line numbers of `section`, including all its subsections."""
         return range(self.starts[section], self.own([*walk(section)][-1]).stop)
 
     def defined_in(self, numbers: Collection[int]) -> set[str]:
-        return {key for key, one in self.scan.definitions.items() if one.lines.start in numbers}
+        """Return the footnote and link labels whose definitions start on the lines `numbers`."""
+        return {key for key, label in self.scan.definitions.items() if label.lines.start in numbers}
 
     def defining(self, keys: Iterable[str]) -> set[int]:
+        """Return the numbers of all lines that define the footnote or link labels `keys`."""
         return {number for key in keys for number in self.scan.definitions[key].lines}
 
     def needed_by(self, numbers: Iterable[int]) -> set[str]:
-        """Return the labels that are used on these lines, and those that their definitions use."""
+        """Return the defined footnote and link labels that the lines `numbers` use.
+
+        Labels that those definitions use in turn are included.
+        """
         keys, lines = set[str](), set(numbers)
         while used := {use.key for use in self.scan.uses if use.lines.start in lines} - keys:
             keys |= used
@@ -71,16 +85,24 @@ class NoteLines:
         return keys & self.scan.definitions.keys()
 
     def needed_by_text(self, numbers: Iterable[int]) -> set[str]:
-        """Return the labels that these lines need, leaving aside any definitions among them."""
+        """Return the footnote and link labels that the lines `numbers` need, even indirectly.
+
+        Lines that are themselves definitions are not counted as a starting point.
+        """
         return self.needed_by(set(numbers) - self.defining(self.scan.definitions))
 
     def definition(self, key: str) -> str:
+        """Return the definition of the footnote or link label `key`, with each line stripped."""
         return "\n".join(self.lines[n - 1].text.strip() for n in self.scan.definitions[key].lines)
 
     def picked(
         self, numbers: Iterable[int], levels: Mapping[Section, int], labels: Mapping[str, str]
     ) -> list[SourceLine]:
-        """Return some lines in their order, with some heading levels and labels changed."""
+        """Return the lines `numbers` in ascending order, with heading levels and labels changed.
+
+        `levels` maps sections to new levels, and `labels` maps footnote and link labels to new
+        ones.
+        """
         texts = {line.number: line for line in self.numbered(relabelled(self.scan, labels))}
         for section, level in levels.items():
             if level > _DEEPEST:
@@ -95,7 +117,10 @@ class NoteLines:
 
 
 def renamed_heading(source: NoteLines, section: Section, heading: str) -> list[SourceLine]:
-    """Return a note with the Markdown `heading` for a section. Its level and any id stay."""
+    """Return the lines of `source` with the heading text of `section` replaced by `heading`.
+
+    The heading keeps its level, and any `{#id}` or `^id`.
+    """
     start = source.starts[section]
     if start not in source.scan.heading_spans or not section.heading:
         raise InputError("that heading cannot be renamed; edit it by hand")
@@ -114,7 +139,11 @@ def renamed_heading(source: NoteLines, section: Section, heading: str) -> list[S
 def moved_section(
     source: NoteLines, section: Section, target: NoteLines
 ) -> tuple[list[SourceLine], list[SourceLine]]:
-    """Return the lines of both notes, after the section has gone to the end of `target`."""
+    """Move `section` to the end of `target`, and return the new lines of `source` and of `target`.
+
+    Each note gets the footnotes and link definitions that it needs, relabelled if they collide.
+    Raise InputError if the move would change how any text is parsed.
+    """
     extent = source.extent(section)
     edges = (source, extent.start), (source, extent.stop), (target, target.numbers.stop)
     if any(note.scan.starts_in_comment(line) for note, line in edges):
@@ -130,8 +159,8 @@ def moved_section(
     has_title = len(tops) == 1 and tops[0].level == 1
     last = (tops[0].children if has_title else tops)[-1:]
     # It must not become a part of the section that happens to be last.
-    level = min([section.level, *(one.level for one in last)])
-    own = set(extent) - source.defining(source.defined_in(extent) - travelling)
+    level = min([section.level, *(sibling.level for sibling in last)])
+    moving_lines = set(extent) - source.defining(source.defined_in(extent) - travelling)
     defined = travelling & target.scan.definitions.keys()
     # A relative link in a definition means something else in each note.
     linking = {link.line for link in source.scan.links}
@@ -141,7 +170,9 @@ def moved_section(
         if source.definition(key) == target.definition(key)
         and linking.isdisjoint(source.defining([key]))
     }
-    moved = _passage(source, section, level, own, travelling, target, shared, defined - shared)
+    moved = _passage(
+        source, section, level, moving_lines, travelling, target, shared, defined - shared
+    )
 
     kept = rest - source.defining(source.defined_in(rest) - staying)
     left = _with_gaps(source, kept | source.defining(staying), {})
@@ -167,20 +198,22 @@ def moved_section(
 def restored_section(
     old: NoteLines, was: Section, current: NoteLines, matching: Matching[Section]
 ) -> str:
-    """Return `current` with the section as it was, subsections included. All else stays.
+    """Return the text of `current` with the section `was`, from the version `old`, restored.
 
-    was: A        current: A (edited)      result: A
-         - A1              - new                   - A1
-         B                 - B                     B
+    Its subsections are restored too, and all else stays. `matching` pairs the versions' sections.
+
+        was: A        current: A (edited)      result: A
+             - A1              - new                   - A1
+             B                 - B                     B
     """
     earlier, now = set(walk(was)), matching.new_of.get(was)
-    dropped = {matching.new_of[one] for one in earlier if one in matching.new_of}
+    dropped = {matching.new_of[node] for node in earlier if node in matching.new_of}
     if now:
         for section in walk(now):
             if section in dropped:
-                dropped.update(one for one in section.children if one not in matching.old_of)
+                dropped.update(node for node in section.children if node not in matching.old_of)
     at, level = _place(was, current, matching)
-    levels = _levels_of_strangers(dropped, matching, level - was.level)
+    levels = _levels_of_adopted_sections(dropped, matching, level - was.level)
 
     extent = old.extent(was)
     rest = set(current.numbers).difference(*map(current.own, dropped))
@@ -188,7 +221,7 @@ def restored_section(
     still_needed = current.needed_by(rest) - current.defined_in(rest) - old.defined_in(extent)
     defined = current.defined_in(rest) | still_needed
     travelling = old.defined_in(extent) | old.needed_by(extent)
-    # Today's definition stands, unless its label has since been given to something else.
+    # The current definition is kept, unless its label has since been reused for something else.
     reused = current.needed_by(rest) - current.needed_by(set(current.numbers) - rest)
     clashing = {
         key
@@ -204,7 +237,7 @@ def restored_section(
 
     before = current.picked([n for n in rest if n < at], levels, {})
     after = current.picked([n for n in rest if n >= at], levels, {})
-    # Where it stood directly under the text above it or over the next heading, it does so again.
+    # If the section had no blank line above or below it, it gets none now.
     was_last = extent.stop > len(old.lines)
     is_tight_above = now is not None or (
         extent.start > 1 and not _is_blank(old.lines[extent.start - 2])
@@ -221,22 +254,34 @@ def restored_section(
     return current.note.bom + join_lines(_checked(lines, size, problem))
 
 
-def _levels_of_strangers(
+def _levels_of_adopted_sections(
     dropped: set[Section], matching: Matching[Section], shift: int
 ) -> dict[Section, int]:
-    """Return the old levels of the sections that came under the restored one from elsewhere."""
+    """Return heading levels for the sections that were moved under a section now being restored.
+
+    They survive when the `dropped` sections are replaced, and get their old level plus `shift`.
+    """
     levels: dict[Section, int] = {}
-    for child in (one for parent in dropped for one in parent.children if one not in dropped):
+    for child in (
+        section for parent in dropped for section in parent.children if section not in dropped
+    ):
         if was := matching.old_of.get(child):
             change = was.level + shift - child.level
-            levels |= {one: max(one.level + change, 1) for one in walk(child) if one not in dropped}
+            levels |= {
+                section: max(section.level + change, 1)
+                for section in walk(child)
+                if section not in dropped
+            }
     return levels
 
 
 def _require_not_swallowed(
     old: NoteLines, was: Section, current: NoteLines, matching: Matching[Section], dropped: set[int]
 ) -> None:
-    """Refuse if a fence that is never closed has made later sections a part of this one."""
+    """Raise InputError if restoring the section `was` would also delete another section's text.
+
+    That happens if an unclosed code fence has made a later heading part of the `dropped` lines.
+    """
     others = set(old.starts) - set(walk(was)) - matching.new_of.keys()
     texts = {
         current.lines[number - 1].text.strip() for number in dropped - set(current.starts.values())
@@ -251,7 +296,11 @@ def _require_not_swallowed(
 
 
 def _place(was: Section, current: NoteLines, matching: Matching[Section]) -> tuple[int, int]:
-    """Return the line before which a section goes back, and its level there."""
+    """Return the line of `current` before which the old section `was` is restored, and its level.
+
+    That is where the section is now, or else beside a surviving sibling, or else at the end of its
+    nearest surviving ancestor.
+    """
     now, top = matching.new_of.get(was), was
     # If its parent is gone too, it takes that one's place.
     while (above := matching.old.parent[top]) not in matching.new_of:
@@ -261,11 +310,11 @@ def _place(was: Section, current: NoteLines, matching: Matching[Section]) -> tup
     if now:
         return current.starts[now], level if top is was and now in walk(parent) else now.level
     number = above.children.index(top)
-    places = [(one, True) for one in above.children[:number][::-1]]
-    for sibling, is_earlier in places + [(one, False) for one in above.children[number:]]:
-        if (one := matching.new_of.get(sibling)) and matching.new.parent[one] is parent:
-            level = one.level if sibling.level == top.level else level
-            return current.extent(one).stop if is_earlier else current.starts[one], level
+    places = [(node, True) for node in above.children[:number][::-1]]
+    for sibling, is_earlier in places + [(node, False) for node in above.children[number:]]:
+        if (node := matching.new_of.get(sibling)) and matching.new.parent[node] is parent:
+            level = node.level if sibling.level == top.level else level
+            return current.extent(node).stop if is_earlier else current.starts[node], level
     return current.extent(parent).stop, level if current.note.sections else was.level
 
 
@@ -279,12 +328,14 @@ def _passage(
     shared: set[str],
     clashing: set[str],
 ) -> list[SourceLine]:
-    """Return the lines `own` and the definitions that travel, as they are to stand in `target`.
+    """Return the lines of `section` to insert into `target`, at `level` and with their definitions.
 
-    `target` has the `shared` definitions already, and gives the `clashing` labels other meanings.
+    `own` has the section's line numbers, and `travelling` the footnote and link labels that go with
+    it. Labels in `shared` are left out, as `target` defines them already. Labels in `clashing` mean
+    something else there, and are renamed.
     """
     labels = free_labels(clashing, {*source.scan.definitions, *target.scan.definitions})
-    levels = {one: one.level + level - section.level for one in walk(section)}
+    levels = {part: part.level + level - section.level for part in walk(section)}
     lines = source.picked(own - source.defining(shared), levels, labels)
     # Where a definition is left out, one of the blank lines around it goes too.
     text = lines[:1] + [
@@ -300,7 +351,10 @@ def _passage(
 
 
 def _with_gaps(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) -> list[SourceLine]:
-    """Return some lines, with a blank line wherever others are left out."""
+    """Return the lines `numbers` of `source`, with a blank line wherever lines are skipped.
+
+    `labels` renames footnote and link labels.
+    """
     picked = enumerate(source.picked(numbers, {}, labels))
     runs = [[line for _, line in run] for _, run in groupby(picked, lambda p: p[1].number - p[0])]
     for number, run in enumerate(runs[1:], 1):
@@ -324,6 +378,7 @@ def spaced(
 
 
 def _trimmed(lines: list[SourceLine]) -> list[SourceLine]:
+    """Return `lines` without the blank lines at their end."""
     end = len(lines)
     while end and _is_blank(lines[end - 1]):
         end -= 1
@@ -335,6 +390,10 @@ def _is_blank(line: SourceLine) -> bool:
 
 
 def _checked(lines: list[SourceLine], sections: int, problem: str) -> list[SourceLine]:
+    """Return `lines` if they parse into exactly `sections` sections, counting the preamble.
+
+    Otherwise raise InputError with the message `problem`.
+    """
     if len([*parse_note(join_lines(lines)).walk()]) != sections:
         raise InputError(problem)
     return lines

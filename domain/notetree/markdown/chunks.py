@@ -1,4 +1,7 @@
-"""A note cut at its headings, and cut again after an edit by parsing only what changed."""
+"""Split a note at its headings into chunks, and update those after an edit without a full parse.
+
+A section's `log` does this for every commit, which is much faster than parsing each version.
+"""
 
 import re
 from itertools import pairwise
@@ -13,45 +16,57 @@ from notetree.records.frontmatter import body_of
 from notetree.text.encoding import BOM
 from notetree.text.lines import with_lf
 
-# All that can be a heading, hide the next one or define a link: text without these needs no parse.
+# Matches anything that could start a heading, hide the next one or define a link: a line that
+# starts with `#`, `<` or a fence, a `===` underline, `]:`, `$$` or `%%`. Other text needs no parse.
 _STRUCTURE = re.compile(r"[\r\n][ \t]*+(?:[#<]|```|~~~|[=-]++\s*?(?:[\r\n]|\Z))|\]:|\$\$|%%")
+# A `# Heading` line, which is a heading even directly below a paragraph.
 _INTERRUPTS_ANY_PROSE = re.compile(r"\n#{1,6} ")
 # In characters. Folding a shorter section saves less than it costs.
 _LONG = 10_000
+# The kinds of block that can hide a heading, or change how it reads.
 _FRAMING = (*VERBATIM, BlockKind.DEFINITION)
 
 
 class Chunk(NamedTuple):
-    """A heading and its own text. The first chunk of a note is its preamble."""
+    """One section of a note without its subsections: the heading and the text up to the next one.
+
+    `text` includes the heading's line. A note's first chunk is the text above its first heading.
+    """
 
     level: int
     heading: str
     heading_source: str
     text: str
-    # Its link definitions, which count throughout the note.
+    # The chunk's link definitions (`[label]: url`), which apply to the whole note.
     definitions: str
-    # For the preamble, what stands above it: a BOM and the frontmatter.
+    # In the first chunk only: the note's BOM and frontmatter.
     head: str = ""
 
 
 class Recut(NamedTuple):
-    """The first `same_start` chunks and the last `same_end` ones are as they were."""
+    """The chunks (flat sections) of a note after an edit, and how many of them did not change.
+
+    The first `same_start` chunks and the last `same_end` chunks have the same text as before.
+    """
 
     chunks: list[Chunk]
     same_start: int
     same_end: int
-    # If the one chunk between those is long: its two versions, with what they share folded away.
+    # If just one long chunk changed: its text after and before the edit, with long unchanged
+    # passages replaced by placeholder lines.
     folded: tuple[str, str] | None = None
 
 
 def chunks_of(note: Note) -> list[Chunk]:
+    """Return `note` as a flat list with one chunk for the preamble and one for each heading."""
     return _with_head([*map(_chunk, note.walk())], note.bom + note.frontmatter.text)
 
 
 def recut(chunks: list[Chunk], text: str) -> Recut | None:
-    """The chunks of `text`, given those of a like text. None if the edit may reach further.
+    """Split `text` into chunks, parsing only what differs from the `chunks` of another version.
 
-    A heading closes every block before it, so the text between two headings parses by itself.
+    A heading closes every block before it, so the text between two headings can be parsed alone.
+    Return None if the edit may affect text further away, so that a full parse is needed.
     """
     body = body_of(text.removeprefix(BOM))
     found = _recut_body(chunks, body)
@@ -59,10 +74,15 @@ def recut(chunks: list[Chunk], text: str) -> Recut | None:
 
 
 def _with_head(chunks: list[Chunk], head: str) -> list[Chunk]:
+    """Return `chunks` with `head`, the note's BOM and frontmatter, stored in the first chunk."""
     return chunks if chunks[0].head == head else [chunks[0]._replace(head=head), *chunks[1:]]
 
 
 def _recut_body(chunks: list[Chunk], body: str) -> Recut | None:
+    """Split a note's `body` into chunks, reusing the unchanged `chunks` at its start and end.
+
+    Only the text in between is parsed. Return None if that could differ from a full parse.
+    """
     start = first = 0
     for chunk, following in pairwise(chunks):
         end = start + len(chunk.text)
@@ -120,10 +140,12 @@ def _needs_a_full_parse(chunks: list[Chunk], body: str, was: str, now: str) -> b
 
 
 def definitions_in(chunks: list[Chunk]) -> str:
+    """Return the source of all link definitions (`[label]: url`) in `chunks`, as one text."""
     return "".join([chunk.definitions for chunk in chunks])
 
 
 def _chunk(section: Section | FlatSection) -> Chunk:
+    """Convert a parsed section, without its subsections, to a `Chunk`."""
     source, blocks = section.heading_source, section.blocks
     text = source + "".join([block.text for block in blocks])
     defining = (block.text + "\n\n" for block in blocks if block.kind is BlockKind.DEFINITION)
@@ -133,16 +155,19 @@ def _chunk(section: Section | FlatSection) -> Chunk:
 
 
 def _has_bracketed_heading(chunks: list[Chunk]) -> bool:
+    """Return whether the heading of any chunk contains a `[`."""
     return any("[" in chunk.heading_source for chunk in chunks)
 
 
 def _folded_edit(chunk: Chunk, text: str, next_heading: str) -> tuple[str, str] | None:
-    """`text` and the chunk's own, folded. None if the edit may change how a fold's lines are read.
+    """Return `text` and `chunk.text`, with the long passages that they share replaced by one line.
 
-    It cannot if the headings, and the blocks that can hide a heading, are the same in both.
+    Return None if that saves less than half, or if the edit may change how the hidden lines parse.
+    That is ruled out if both texts have the same headings, code, math, HTML and definitions.
     """
 
     def frame(version: str) -> list[object]:
+        """Return each heading of `version`, with the code, math, HTML and definitions under it."""
         return [
             (section.heading_source, [b.text for b in section.blocks if b.kind in _FRAMING])
             for section in read_sections(version + with_lf(next_heading))[0]
@@ -150,12 +175,16 @@ def _folded_edit(chunk: Chunk, text: str, next_heading: str) -> tuple[str, str] 
 
     if not text.startswith(chunk.heading_source):
         return None
-    one, other = Folded([with_lf(text), with_lf(chunk.text)]).texts
-    return (one, other) if len(one) < len(text) / 2 and frame(one) == frame(other) else None
+    new, old = Folded([with_lf(text), with_lf(chunk.text)]).texts
+    return (new, old) if len(new) < len(text) / 2 and frame(new) == frame(old) else None
 
 
 def _is_prose_under(chunk: Chunk, text: str, next_heading: str) -> bool:
-    """Whether `text`, which starts with the chunk's heading, is plainly that one section."""
+    """Return whether `text` is certainly a single section, judging without a parse.
+
+    `text` is an edit of `chunk` and starts with the same heading. It must contain nothing that
+    could start a heading, define a link or hide `next_heading`.
+    """
     return (
         chunk.heading_source.endswith("\n")
         and not chunk.definitions
@@ -165,7 +194,10 @@ def _is_prose_under(chunk: Chunk, text: str, next_heading: str) -> bool:
 
 
 def _ends_math(before: str, heading: str) -> bool:
-    """Math and comments can span a heading, but not one that follows a blank line."""
+    """Return whether `heading` would end any `$$` or `%%` block left open in the text `before`.
+
+    Math and comments can span a heading, but not a `# Heading` that follows a blank line.
+    """
     return (
         before.endswith(("\n\n", "\n\r\n"))
         and heading.startswith("#")

@@ -1,4 +1,7 @@
-"""Tell what a change has broken in the code of an MDX, Quarto or R Markdown note."""
+"""Detect what an edit or a merge would break in the code of an MDX, Quarto or R Markdown note.
+
+Examples are an unclosed tag, a doubled import, and a component that has lost its import.
+"""
 
 import re
 from collections import Counter
@@ -9,25 +12,29 @@ from posixpath import splitext
 from notetree.errors import InputError
 from notetree.markdown.embedded import Code, code_in, runs_code
 
+# The start of code that Quarto and R Markdown run: "```{r}", "`r x`" or a "{{< shortcode".
 _CHUNK = r"[^`]*`+(?:r |\{\w)|\{\{<"
-# For each kind of note, matches the start of the code that it runs. MDX does not run `{#id}`.
+# By file suffix, matches the start of code that such a note runs. For MDX that is `import`,
+# `export`, `{x}`, `<Tabs` or `<a href={x}`, but not a heading's `{#id}`.
 _RUNS = {".mdx": r"import|export|\{(?!#)|<[A-Z]|<[^>]*\{", ".qmd": _CHUNK, ".rmd": _CHUNK}
 # Strings and comments, whose words are not variables or props.
 _NO_NAMES = r"""(?s)"[^"]*"|'[^'\n]*'|/\*.*?\*/"""
+# Captures `plot` in "```{r plot}", "```{r, label='plot'}" and "#| label: plot".
 _CHUNK_LABEL = r"""(?x) \A\s*`+\{\w+[ ,]+ (?:label[ ]*=[ ]*)? ['"]? ([\w.-]++) (?![ ]*=)
     | \n\s*\#\|[ ]*label:[ ]* ['"]? ([\w.-]+)"""
+# Captures `x` in `export const x` and `export function x`, and `default` in `export default`.
 _EXPORTED = r"\Aexport +(?:async +)?(?:(?:const|let|var|function|class) +|(?=default))([\w$]+)"
 # Only so many of the innermost open tags and divs are tracked, which bounds the work.
 _DEEPEST = 100
 _VOID_TAGS = ("br", "hr", "img", "input", "source", "col", "meta", "link", "wbr", "embed")
-# A comment, an address in angle brackets, or a tag that is never closed.
+# HTML that MDX rejects: `<!-- comment`, `<https://example.org>`, or `<br>` without its slash.
 _NO_MDX = rf"<!--|<https?://|<(?:{'|'.join(_VOID_TAGS)})\b[^<>]*+(?<!/)>"
 
 
 def nested(pieces: Sequence[Code]) -> Iterator[tuple[Code, tuple[Code, ...] | None]]:
-    """Yield each piece with the tags and divs that are open after it.
+    """Yield each piece of code with the stack of JSX tags and `:::` divs that are open after it.
 
-    A piece that closes anything but the innermost open one is yielded with None.
+    The stack is None for a closing tag or div that does not match the innermost open one.
     """
     stack: tuple[Code, ...] = ()
     for code in pieces:
@@ -41,7 +48,10 @@ def nested(pieces: Sequence[Code]) -> Iterator[tuple[Code, tuple[Code, ...] | No
 
 
 def _wrapper_name(code: Code) -> str | None:
-    """Return the name that an opening tag or div shares with its closing one."""
+    """Return the name that pairs an opening tag or div with its closing one: `<Tabs>` or `:::`.
+
+    Return None for code that encloses nothing, such as `<br>`, `<Icon />` or an import.
+    """
     if code.kind == "div":
         return ":::"
     is_self_closing = code.text.endswith("/>") and code.text != "</>"
@@ -52,27 +62,38 @@ def _wrapper_name(code: Code) -> str | None:
 
 
 def lines_of_code(text: str) -> Counter[str]:
+    """Count how often each non-empty line of embedded code (JSX, imports, fences) is in `text`."""
     return Counter(line for code in code_in(text) for line in code.text.split("\n") if line)
 
 
 def new_flaws(results: Iterable[str], sources: Sequence[str]) -> list[str]:
-    """Describe what is broken in some texts, but in none of the `sources` they were made from."""
-    read = [[*code_in(text)] for text in sources]
-    names = {name for code in chain.from_iterable(read) for name in _defined_by(code)}
-    had = Counter[str]()
-    for pieces in read:
-        had |= _flaws(pieces, names)
-    return [flaw for text in results for flaw in _flaws([*code_in(text)], names) - had]
+    """Return a message for each flaw in the embedded code of `results` that no source text has.
+
+    `sources` are the texts from which the results were made. A flaw is, say, an unclosed tag.
+    """
+    source_code = [[*code_in(text)] for text in sources]
+    names = {name for code in chain.from_iterable(source_code) for name in _defined_by(code)}
+    known_flaws = Counter[str]()
+    for pieces in source_code:
+        known_flaws |= _flaws(pieces, names)
+    return [flaw for text in results for flaw in _flaws([*code_in(text)], names) - known_flaws]
 
 
 def require_working_code(path: str, result: str, *sources: str) -> None:
-    """Refuse a new text for a note if its code has a flaw that none of the `sources` has."""
+    """Raise InputError if the embedded code of `result` has a flaw that none of `sources` has.
+
+    `result` is the new text for `path`. Only MDX, Quarto and R Markdown notes are checked.
+    """
     if runs_code(path) and (flaws := new_flaws([result], sources)):
         raise InputError(f"that would break the code in {path}: {flaws[0]}")
 
 
 def require_same_language(passage: str, source: str, target: str) -> None:
-    """Refuse to move a passage between two kinds of note if only one would run a part of it."""
+    """Raise InputError if `passage` would change meaning by moving from `source` to `target`.
+
+    Those are paths. If their suffixes differ, the passage may hold no code that MDX, Quarto or R
+    Markdown would run in either note, nor HTML that an MDX target rejects.
+    """
     suffixes = {splitext(path)[1].lower() for path in (source, target)}
     patterns = [_RUNS[suffix] for suffix in suffixes if suffix in _RUNS and len(suffixes) > 1]
     if any(re.match(pattern, code.text) for pattern in patterns for code in code_in(passage)):
@@ -82,7 +103,10 @@ def require_same_language(passage: str, source: str, target: str) -> None:
 
 
 def _flaws(pieces: Sequence[Code], known_names: set[str]) -> Counter[str]:
-    """Count a note's flaws. Only `known_names` need an import, as a site supplies others."""
+    """Count the flaws in a note's pieces of code, such as unclosed tags, keyed by their message.
+
+    Only `known_names` are flagged when used without an import, as a site supplies other names.
+    """
     defined = Counter(name for code in pieces for name in _defined_by(code))
     flaws = Counter({f"'{name}' would be defined twice": n - 1 for name, n in defined.items()})
     still_open: tuple[Code, ...] = ()
@@ -109,14 +133,14 @@ def _defined_by(code: Code) -> list[str]:
 
 
 def _used_by(code: Code) -> set[str]:
-    """Return the words of some JavaScript or JSX that may be variables."""
+    """Return the words in a piece of JavaScript or JSX that may refer to variables."""
     if code.kind not in ("tag", "expression", "statement") or code.text.startswith("import"):
         return set()
     return set(re.findall(r"(?<![\w$])[\w$]++(?!=)", re.sub(_NO_NAMES, "", code.text)))
 
 
 def _options_of(code: Code) -> list[str]:
-    """Return the names of a chunk's `#|` options, or of a tag's props."""
+    """Return the names of a tag's props, or of the `#| name: value` options in a code fence."""
     if code.kind == "tag":
         return re.findall(r"\s([\w-]+)=", re.sub(_NO_NAMES, "", code.text))
     return re.findall(r"(?m)^[ \t]*#\| ?([\w.-]+):", code.text)

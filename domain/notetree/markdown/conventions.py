@@ -1,7 +1,8 @@
-"""What editors and plugins write in and around a block: its marker, its state, its attributes.
+"""Recognise what editors and plugins write in and around a block.
 
-An attribute is a line that names or annotates a block. It travels with that block, and a block
-has one value for each attribute's key.
+That is list markers, task states and dates, changelog headings, and attributes. An attribute is a
+line that names or annotates a block, such as `^id` or `key:: value`. It moves with its block, and a
+block has one value for each attribute key.
 """
 
 import re
@@ -9,51 +10,71 @@ from typing import NamedTuple
 
 
 class Attribute(NamedTuple):
+    """Describes a line that annotates a block, such as `^id`, `key:: value` or a caption.
+
+    `key` names the annotation. The flags say which neighbouring text the line belongs to.
+    """
+
     key: str
-    # Whether it stands above the block that it is about. Most stand below.
+    # Whether the line is written above its block. Most attributes are written below.
     is_above: bool = False
-    # Whether it counts only under an image, a table or a fence. Elsewhere it is ordinary text.
+    # Whether the line is an attribute only below an image, a table or a code fence.
     needs_figure: bool = False
-    # Whether it is about the line above it alone, as when each line is a flashcard or an image.
+    # Whether it annotates only the line above, as when each line is a flashcard or an image.
     is_of_line: bool = False
 
 
-# Each line as a pattern, without its indent. Where that has a group, the group is the key.
+# Each pattern matches a whole line without its indent. If it has a group, that group is the key.
 _ATTRIBUTES = {
+    # `^a1b2`
     r"\^[A-Za-z0-9-]+": Attribute("^id"),
+    # `rating:: 4`, `**Mood**:: good`
     r"[*_]*+(\w[\w -]*+)[*]*::(?:\s.*)?": Attribute("field"),
     r"(SCHEDULED|DEADLINE|CLOSED):.*": Attribute("planning"),
     r"(:LOGBOOK:|:END:|CLOCK: .{0,27}).*": Attribute("logbook"),
     r"<!--\s*(SR|TBLFM):.*-->": Attribute("plugin data", is_of_line=True),
+    # `{: .note #intro}`
     r"\{:\s*[.#\w].*\}": Attribute("attribute list"),
+    # `*A caption*`, `<figcaption>…`, `Table: Prices`, `Figure 2. A bed`, `/// caption … ///`
     r"\*[^*\s][^*]*\*|_[^_\s][^_]*_|<(?:em|i|sub|small|figcaption)>.*>|(?:Table)?: .*"
     r"|\**(?:Figure|Fig\.|Table|Listing) \d+[.:].*"
     r"|(?s:/// [\w-]*caption.*///)": Attribute("caption", needs_figure=True, is_of_line=True),
+    # `<a id="intro"></a>`
     r"<(?:a|span|div) (?:id|name)=[^<>]*(?:/>|>\s*</\w+>)": Attribute("anchor", is_above=True),
+    # MyST's `(intro)=`
     r"\([\w:./ -]+\)=": Attribute("label", is_above=True),
+    # `<!-- prettier-ignore -->`, `{/* markdownlint-disable-next-line MD013 */}`
     r"(?:<!--|\{/\*)\s*([\w-]+[- :](?:ignore|skip|(?:disable|ignore)-next[\w-]*))(?:\s.*)?"
     r"(?:-->|\*/\})": Attribute("directive", is_above=True),
 }
-# Every pattern above needs one of these. Most lines have none, and are passed over quickly.
+# A quick filter: every attribute contains `::` or starts with one of these. Most lines do not.
 _ATTRIBUTE_SIGN = re.compile(r"(?m)::|^[ \t>]*+(?:[\^<{(*_:/]|[A-Z]{5,9}:|Table|Fig|Listing)")
 
 _KEYWORDS = "TODO|DOING|DONE|NOW|LATER|WAITING|WAIT|CANCELL?ED|IN-PROGRESS"
+# Captures the indent, list marker and task state of a block, as in `  - [x] ` or `1. TODO `.
 _OPENING = re.compile(
     r"([ \t>]*+)((?:[-+*]|\d{1,9}[.)])(?:[ \t]+|(?=\n)|\Z))?"
     rf"(?(2)((?:\[.\]|{_KEYWORDS})(?:[ \t]+|(?=\n)|\Z))?)"
 )
+# The marker and task state at the start of any line, such as `- [x] `. The group is the indent.
 _LIST_SYNTAX = re.compile(
     rf"(?m)^([ \t>]*+)(?:[-+*]|\d{{1,9}}[.)])(?:[ \t]+(?:\[.\]|{_KEYWORDS})(?!\S))?(?:[ \t]+|$)"
 )
-# When a task was done or given up, as the Tasks, Dataview and Kanban plugins write it.
+# The date on which a task was done or cancelled, as the Tasks, Dataview and Kanban plugins write
+# it: ` ✅ 2031-04-07`, ` [completion:: 2031-04-07]`, ` @done(2031-04-07)`.
 _DONE_STAMP = (
     r"(?<![ \t])[ \t]++(?:[✅❌]\ufe0f? ?\d{4}-\d\d-\d\d"
     r"|\[(?:completion|cancelled):: ?[^\]\n]*\]|@done\([^)\n]*\))"
 )
+# The ` ^a1` at the end of `Some words ^a1`.
 _TRAILING_ID = r"(?m)(?<=[^\s>])[ \t]+\^[A-Za-z0-9-]+$"
+# `2031-04-07`, `2031/4/7`, `7.4.2031`
 DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[/.]\d\d?[/.]\d{4}"
+# `#garden/beds`, but not `#12` or the end of `page#part`.
 HASHTAG = r"#(?<!\S#)[^\W\d][\w/-]*"
+# A hashtag, a date, or an inline field such as `[due:: soon]`.
 _TAGS_AND_DATES = re.compile(rf"{HASHTAG}|{DATE}|\[[\w -]+::[^\]\n]*\]")
+# A URL, such as `https://example.org/a`.
 ADDRESS = r"(?<!\w)\w++://[^\s)>\]]*"
 
 # A date or an id that a plugin has marked as a task's: `📅 2031-04-07`, `[due:: 2031-04-07]`.
@@ -67,8 +88,11 @@ MONTH = (
     "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
+# `Apr 7th, 2031`, `7 April`
 MONTH_AND_DAY = rf"(?:{MONTH}\.? \d\d?(?:st|nd|rd|th)?|\d\d? {MONTH})\b(?:,? \d{{4}})?"
+# `[x]`, `✅`, `done`, `completed`
 _TICK = r"(?i)(?:(?:- )?\[x\]|[✅✓✔☑]\ufe0f?|done|completed?| )+"
+# `Unreleased`, `Upcoming`, `1.2.0 (draft)`, `1.2.0-SNAPSHOT`
 _UNRELEASED = (
     r"(?i)\b(?:unreleased|not (?:yet )?released|next|upcoming|in development)\b"
     r"|\d\.\d.*\b(?:dev\d*|snapshot|wip|draft|in progress|tbd)\b"
@@ -78,13 +102,17 @@ _PRERELEASE = (
     r"(?i)(?:\d\.\d+|\bv\d+)(?:[ab]\d|-[a-z]+\.?\d|[] .(-]*+"
     r"(?:alpha|beta|rc|pre(?:view|-?release)?|release candidate)(?!-?[a-z]))"
 )
+# `1.2`, `v3`, `Release 4`
 _VERSION = r"\d\.\d|\b[vV]\d|(?i:\b(?:version|release) \d)"
 _ANY_DATE = rf"{DATE}|\b{MONTH}\.? \d|\d {MONTH}\b"
 
 
 class BlockParts(NamedTuple):
-    """A block taken apart, so that each part can change by itself. In `- [x] Pay ✅ 2031-04-07 ^a1`
-    the marker is `- `, the state `[x] `, the words `Pay`, and then come a stamp and an id."""
+    """A block's text split into the parts that are merged separately.
+
+    In `- [x] Pay ✅ 2031-04-07 ^a1` the marker is `- `, the state is `[x] `, the words are `Pay`,
+    the done stamp is ` ✅ 2031-04-07` and the block id is ` ^a1`.
+    """
 
     indent: str
     marker: str
@@ -96,7 +124,11 @@ class BlockParts(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Put together again. The stamp ends the first line, and the id the last line of words."""
+        """Return the block's text, reassembled from its parts.
+
+        The done stamp ends the first line. The id ends the last line that is neither blank nor an
+        attribute such as `key:: value`.
+        """
         lines = self.words.split("\n")
         lines[0] += self.done_stamp
         worded = (k for k, line in enumerate(lines) if line.strip() and not attribute_of(line))
@@ -107,6 +139,10 @@ class BlockParts(NamedTuple):
 
 
 def split_block(text: str) -> BlockParts:
+    """Split a block's `text` into indent, list marker, task state, words, done date and `^id`.
+
+    Joining the parts gives `text` again.
+    """
     opening = _OPENING.match(text)
     assert opening, "every part of it is optional"
     indent, marker, state = opening.groups("")
@@ -117,17 +153,22 @@ def split_block(text: str) -> BlockParts:
         words, block_id = words[: found.start()] + words[found.end() :], found[0]
     parts = BlockParts(indent, marker, state, words, stamp, block_id)
     if (stamp or block_id) and parts.text != text:
-        # They stand amid the words, and are merged with those.
+        # The stamp or the id is in the middle of the words, so it is merged as a part of them.
         return BlockParts(indent, marker, state, text[opening.end() :], "", "")
     return parts
 
 
 def without_list_syntax(text: str) -> str:
-    """Without the items' markers and states, which are no words of theirs."""
+    """Return `text` without the bullets, numbers, checkboxes and task keywords of its items."""
     return _LIST_SYNTAX.sub(r"\1", text)
 
 
 def attribute_of(line: str, *, under_figure: bool = False) -> Attribute | None:
+    """Return the kind of block annotation that `line` is, or None if it is ordinary text.
+
+    Examples are `^id` and `key:: value`. A caption counts only if `under_figure` says that the line
+    follows an image, a table or a code fence.
+    """
     if _ATTRIBUTE_SIGN.search(line):
         line = line.lstrip(" \t>").rstrip()
         for pattern, attribute in _ATTRIBUTES.items():
@@ -139,12 +180,15 @@ def attribute_of(line: str, *, under_figure: bool = False) -> Attribute | None:
 
 
 def has_attributes(text: str) -> bool:
-    """A quick look, which is never wrong when it says no."""
+    """Return whether `text` may contain a block annotation such as `^id` or `key:: value`.
+
+    This is a quick filter: False is certain, and True is not.
+    """
     return "^" in text or _ATTRIBUTE_SIGN.search(text) is not None
 
 
 def attribute_lines(text: str) -> list[tuple[str, Attribute | None]]:
-    """Each line of a block's text, with the attribute that it is, if it is one."""
+    """Return each line of `text` with the annotation that it is (such as `^id`), or with None."""
     lines = text.split("\n")
     if not _ATTRIBUTE_SIGN.search(text):
         return [(line, None) for line in lines]
@@ -155,47 +199,61 @@ def attribute_lines(text: str) -> list[tuple[str, Attribute | None]]:
 
 
 def is_image(text: str) -> bool:
+    """Return whether `text` starts with an image: `![…`, `[![…` or `<img`."""
     return text.lstrip(" \t>").startswith(("![", "[![", "<img"))
 
 
 def gist(text: str) -> str:
-    """What tells a block from its neighbours, which may well have the same tags and dates."""
+    """Return a block's `text` without hashtags, dates and `[key:: value]` fields, for comparing.
+
+    Unrelated neighbours often share those. They are kept if the block has no other words.
+    """
     if "://" in text:
-        # Addresses share many words, so each counts as one.
+        # URLs share many words, so each URL is collapsed to a single word.
         text = re.sub(ADDRESS, lambda address: "".join(filter(str.isalnum, address[0])), text)
     without = _TAGS_AND_DATES.sub("", text)
     return without if any(map(str.isalnum, without)) else text
 
 
 def is_finished(state: str) -> bool:
-    """Say whether a task's checkbox or keyword means that nothing is left to do."""
+    """Return whether a task's checkbox or keyword, such as `[x]` or `DONE`, marks it as closed."""
     return state.strip() not in _OPEN_STATES
 
 
 def is_tick(cell: str) -> bool:
-    """Say whether a table's cell does nothing but mark its row as done."""
+    """Return whether a table cell only marks its row as done, as `✅`, `[x]` and `done` do."""
     return re.fullmatch(_TICK, cell.strip(" \n*_")) is not None
 
 
 def is_recurring(task: str) -> bool:
-    """Say whether the Tasks plugin writes an open copy of this task when it is ticked."""
+    """Return whether `task` repeats, so that the Tasks plugin adds an open copy when it is done."""
     return "🔁" in task or "repeat::" in task
 
 
 def without_task_marks(words: str) -> str:
-    """Return a task's words without its tags, ids, marked dates and lines of attributes."""
+    """Return a task's `words` without hashtags, task ids, and dates such as `📅 2031-04-07`.
+
+    Later lines that only annotate the task, such as `key:: value`, are removed too.
+    """
     first, _, rest = words.partition("\n")
     lines = [first, *(line for line, attribute in attribute_lines(rest) if not attribute)]
     return re.sub(f"{HASHTAG}|{_TASK_MARKS}", " ", "\n".join(lines))
 
 
 def prompt_of(text: str) -> tuple[str, str]:
-    """The prompt of a template's line and its answer, as in `**Weather:** rain`. Else no prompt."""
+    """Split a labelled line such as `**Weather:** rain` into `("weather", "rain")`.
+
+    For text without such a label, return "" and the stripped text.
+    """
     found = re.match(r"[ \t>*_]*([^\W\d][^:\n]{0,30}?)[*_]*:[*_]*(?:\s|\Z)", text)
     return (found[1].casefold(), text[found.end() :].strip()) if found else ("", text.strip())
 
 
 def heading_at_level(source: str, was: int, level: int) -> str:
+    """Return the Markdown `source` of a heading, changed from the level `was` to `level`.
+
+    An underlined heading is rewritten with `#` signs if its level changes.
+    """
     if level == was:
         return source
     if re.match(r" {0,3}#{1,6}(?:\s|\Z)", source):
@@ -206,15 +264,20 @@ def heading_at_level(source: str, was: int, level: int) -> str:
 
 
 def is_unreleased(heading: str) -> bool:
+    """Return whether a changelog heading stands for changes that are not yet released."""
     return re.search(_UNRELEASED, heading) is not None
 
 
 def has_date(heading: str) -> bool:
+    """Return whether `heading` contains a date, such as `2031-04-07` or `7 April`."""
     return re.search(_ANY_DATE, heading) is not None
 
 
 def is_release(before: str, after: str) -> bool:
-    """Say whether a heading's change means that what is under it has shipped."""
+    """Return whether renaming a changelog heading from `before` to `after` marks a release.
+
+    Examples are `Unreleased` to `1.2.0`, `1.2.0-rc1` to `1.2.0`, and a heading that gains a date.
+    """
     if is_unreleased(after):
         return False
     # Any remark that a version loses counts, since it may mean "unreleased" in another language.

@@ -1,4 +1,7 @@
-"""How each tool reads links. Wikilinks follow Obsidian everywhere but in Logseq."""
+"""The rules by which Obsidian, Logseq, MkDocs and GitHub read links and make heading anchors.
+
+Wikilinks follow Obsidian's rules in every dialect except Logseq's.
+"""
 
 import re
 import unicodedata
@@ -8,7 +11,7 @@ from typing import NamedTuple
 from notetree.markdown.sites import Site, Sites, UrlLayout
 from notetree.text.words import nfc
 
-# In MDX a component holds Markdown, which may be indented.
+# The start of a component's tag, `<Tabs` or `</Tabs`. In MDX it may hold indented Markdown.
 _MDX_ELEMENT = rb"(?m)^[ \t]*+(<[A-Z]|</(?=[A-Z]))"
 # Imports and exports, comments other than a heading's `{/* #id */}`, and the values of props.
 _MDX_CODE = (
@@ -18,8 +21,10 @@ _MDX_CODE = (
 
 
 class Dialect(NamedTuple):
+    """The rules by which one tool, such as Obsidian or MkDocs, reads and resolves links."""
+
     name: str
-    # What in a vault's root shows that it is this tool's.
+    # Files or folders in a vault's root that show that the vault uses this tool.
     signs: tuple[str, ...] = ()
     # An editor finds a file by its name in any case, and offers to create a note that is missing.
     # Otherwise the notes are web pages, whose Markdown links must be exact.
@@ -42,7 +47,7 @@ class Dialect(NamedTuple):
     site: str = ""
     # Whether that site has a folder for each page.
     has_folder_addresses: bool = False
-    # The tool's own folder, whose files are no notes.
+    # The tool's internal folders, whose files are not notes.
     own_folder: tuple[str, ...] = ()
     # Finds the sites in the vault that other tools build.
     other_sites: Sites | None = None
@@ -50,21 +55,26 @@ class Dialect(NamedTuple):
     other_site: Site | None = None
 
     def at(self, path: str) -> "Dialect":
-        """Return the dialect in which the note at `path` is read."""
-        own = self if path.startswith(self.site) else GITHUB
+        """Return this dialect as it applies to the note at `path`.
+
+        A note outside the site's folder gets GitHub's rules. The result also records which other
+        site generator builds the note, and whether the note is MDX.
+        """
+        dialect = self if path.startswith(self.site) else GITHUB
         if self.other_sites and (site := self.other_sites.of(path)):
-            own = own._replace(other_site=site)
+            dialect = dialect._replace(other_site=site)
         if path[-4:].lower() == ".mdx":
-            own = own._replace(container=_MDX_ELEMENT, code=_MDX_CODE)
-        return own
+            dialect = dialect._replace(container=_MDX_ELEMENT, code=_MDX_CODE)
+        return dialect
 
     @property
     def layout(self) -> UrlLayout:
+        """Return how the site generator of this note, if it has one, maps files to URLs."""
         return self.other_site.tool.layout if self.other_site else UrlLayout.FILES
 
     @property
     def has_label_first(self) -> bool:
-        """Say whether a wikilink is `[[label|note]]`."""
+        """Return whether wikilinks are written `[[label|note]]` instead of `[[note|label]]`."""
         return bool(self.other_site and self.other_site.tool.has_label_first and not self.is_editor)
 
 
@@ -90,12 +100,15 @@ MKDOCS = Dialect(
     site="docs/",
     has_folder_addresses=True,
 )
-# The first whose sign is there is taken.
+# In order of precedence: a vault gets the first dialect whose `signs` it has.
 DIALECTS = {dialect.name: dialect for dialect in (OBSIDIAN, LOGSEQ, MKDOCS, GITHUB)}
 
 
 def mkdocs_dialect(settings: str) -> Dialect:
-    """Return the dialect that a `mkdocs.yml` sets up. Only MkDocs can load it, so we search it."""
+    """Return the link rules for a MkDocs site, given the text of its `mkdocs.yml`.
+
+    The text is searched and not parsed, because it may use YAML tags that only MkDocs can load.
+    """
     settings = re.sub(r"(?m)(?:^|\s)#.*", "", settings)
     folder = re.search(r"""(?m)^docs_dir:[ \t]*["']?(?:\./)?([^"'\r\n]*)""", settings)
     site = folder[1].strip().rstrip("/") if folder else "docs"
@@ -109,7 +122,7 @@ def mkdocs_dialect(settings: str) -> Dialect:
 
 
 class Slugs:
-    """Gives the headings of one note their anchors, in the order of the text."""
+    """Generates the URL anchors for one note's headings, numbering repeats: `a`, `a-1`, `a-2`."""
 
     def __init__(self, dialect: Dialect) -> None:
         self._is_ascii = dialect.has_ascii_slugs
@@ -117,6 +130,7 @@ class Slugs:
         self._repeats: dict[str, int] = {}
 
     def next(self, heading: str) -> str:
+        """Return a unique anchor for `heading`. Call this for each heading, from top to bottom."""
         slug = plain = _ascii_slug(heading) if self._is_ascii else _github_slug(heading)
         while slug in self._repeats or (self._is_ascii and not slug):
             self._repeats[plain] = self._repeats.get(plain, 0) + 1
@@ -126,7 +140,7 @@ class Slugs:
 
 
 def has_one_slug(heading: str) -> bool:
-    """Say whether a heading is so plain that every site's tool gives it the same anchor."""
+    """Return whether `heading` is so plain that all site generators give it the same anchor."""
     words = unicodedata.normalize("NFKD", heading.replace("`", "").rstrip("?!.:"))
     return re.fullmatch(r"(?!\d)[^\W_]+(?:[ -][^\W_]+)*", words) is not None
 
@@ -137,20 +151,27 @@ def undecorated_slug(heading: str) -> str:
 
 
 def _github_slug(heading: str) -> str:
+    """Return GitHub's anchor for `heading`: `What's new?` gives `whats-new`."""
+
     def if_mark(found: re.Match[str]) -> str:
+        """Keep a matched character if it is a combining mark, such as an accent. Else drop it."""
         return found[0] if unicodedata.category(found[0])[0] == "M" else ""
 
     return re.sub(r"[^\w -]", if_mark, nfc(heading).lower()).replace(" ", "-")
 
 
 def _ascii_slug(heading: str) -> str:
+    """Return Python-Markdown's anchor for `heading`: `Café menu` gives `cafe-menu`."""
     plain = unicodedata.normalize("NFKD", heading).encode("ascii", "ignore").decode()
     return re.sub(r"[-\s]+", "-", re.sub(r"[^\w\s-]", "", plain).strip().lower())
 
 
 @lru_cache(maxsize=1 << 14)
 def heading_key(source: str) -> str:
-    """Return the key by which Obsidian matches a heading's source with a wikilink's anchor."""
+    """Return a heading or a wikilink's anchor, normalised as Obsidian does to compare the two.
+
+    The result is in lower case, and most punctuation is replaced by single spaces.
+    """
     return " ".join(
         re.sub(r"""[!"#$%&()*+,.:;<=>?@^`{|}~/\[\]\\]""", " ", nfc(source)).split()
     ).lower()

@@ -13,8 +13,11 @@ from typing import NamedTuple
 
 CODE_SUFFIXES = (".mdx", ".qmd", ".rmd")
 
+# The start of `import Tabs from 'x'`, `import {a} from 'x'` or `export const x`.
 _STATEMENT = r"""(?:import[ ]+(?:type[ ]+)?(?:['"{*]|[\w$]+\s*(?:,|from\s+['"]))
     | export[ ]+(?:[{*]|(?:default|const|let|var|function|class|async)\b))"""
+# Finds the start of the next piece of code, and names its kind by a group. Escapes, HTML comments
+# and ordinary code spans (`ticks`) are matched only so that they are skipped.
 _START = rf"""(?mx) \\. | <!--(?s:.*?)(?:-->|\Z)
     | (?P<fence> ^[ \t>]*+(?:[-+*][ ]|\d+[.)][ ])?(?P<signs>`{{3,}}+|~{{3,}}+)[^`\n]*$
         (?s:.*?) (?:^[ \t>]*+(?P=signs)[`~]*+[ \t\r]*$|\Z) )
@@ -22,10 +25,13 @@ _START = rf"""(?mx) \\. | <!--(?s:.*?)(?:-->|\Z)
     | (?<!`)(?P<ticks>`++) (?:[^`\n]++|\n(?!\s*\n)|`++)+? (?P=ticks)(?!`)
     | (?P<div> ^[ \t]*+:::.* ) | (?P<statement> ^{_STATEMENT} ) | (?P<expression> \{{ )
     | (?P<tag> </?(?:[A-Za-z][\w.-]*+(?=[\s>]|/>)|(?=>)) )"""
+# The tokens that decide where JavaScript or JSX ends: braces, `>`, and a code fence. Comments and
+# strings are matched only so that the brackets in them are skipped.
 _TOKEN = r"""(?mx) (?P<fence> \n[ \t>]*+(?:```|~~~) ) | \\. | (?<![\w:])//.*
     | /\*(?s:.*?)(?:\*/|\Z) | `(?:\\(?s:.)|[^`\\])*+`
     | (?<![\w)}])(?:'(?:\\.|[^'\\\n])*+' | "(?:\\.|[^"\\\n])*+")
     | (?P<opens> [{] ) | (?P<closes> [}] ) | (?P<tag> > )"""
+# A statement ends before a blank line, another statement, or a line that looks like Markdown.
 _STATEMENT_END = r"| (?P<statement> (?=\r?\n(?:[ \t\r]*$|import[ ]|export[ ]|[-#=*])|\Z) )"
 # The JavaScript whose lines can look like Markdown: an export, a comment and a template string.
 # It is looked for in every note, so it must have a form that prose does not have by chance.
@@ -45,7 +51,12 @@ _PROSE = r"\n#+ |\n[-=]+\r?\n|\n\r?\n[^\s<)}\]]|`|\{/\*"
 
 
 class Code(NamedTuple):
-    # The name of a group in `_START`.
+    """A piece of code in a note, such as an import, a JSX tag or a fence, at the offset `start`.
+
+    `is_closed` is False if a bracket or a tag's `>` is missing, so that no end was found.
+    """
+
+    # "fence", "inline", "div", "statement", "expression" or "tag".
     kind: str
     text: str
     start: int
@@ -53,12 +64,15 @@ class Code(NamedTuple):
 
 
 def runs_code(path: str) -> bool:
-    """Say whether a note is of a kind that is run as a program when its site is built."""
+    """Return whether `path` is an MDX, Quarto or R Markdown note, whose code runs in a build."""
     return path.lower().endswith(CODE_SUFFIXES)
 
 
 def code_in(text: str) -> Iterator[Code]:
-    """Yield each piece of code. One that is never closed reaches to the next fence, or the end."""
+    """Yield each piece of code in `text`: fences, inline R, `:::` lines, imports, JSX and `{…}`.
+
+    JavaScript or JSX that is never closed extends to the next fence, or to the end of the text.
+    """
     position, start = 0, re.compile(_START)
     while found := start.search(text, position):
         kind, position, is_closed = found.lastgroup, found.end(), True
@@ -69,7 +83,7 @@ def code_in(text: str) -> Iterator[Code]:
 
 
 def _end_of(kind: str, text: str, start: int) -> tuple[int, bool]:
-    """Return where a piece of JavaScript or JSX ends, and whether it is closed there."""
+    """Return the end offset of the JavaScript or JSX at `start`, and whether it is closed."""
     tokens, depth = _TOKEN, 0
     # The group of the token that ends this kind of code.
     last = "closes" if kind == "expression" else kind
@@ -85,9 +99,10 @@ def _end_of(kind: str, text: str, start: int) -> tuple[int, bool]:
 
 
 def scripts_in(text: str) -> list[range]:
-    """Return the spans of JavaScript that have a blank line, or a line that looks like Markdown.
+    """Return the character ranges of multi-line MDX JavaScript that could be misread as Markdown.
 
-    Code that was pasted without its end is no script, even if a bracket in later prose closes it.
+    Such a script contains a blank line, or a line that looks like a heading or a list item. Code
+    that was pasted without its end does not count, even if a bracket in later prose closes it.
     """
     if not any(sign in text for sign in _SCRIPT_SIGNS):
         return []

@@ -1,24 +1,30 @@
-"""Find the signs that may open in one block and close in a later one, as a `%%` comment's do."""
+"""Find unbalanced delimiters that can span several blocks: `%%`, `$$`, `:::`, `<!--`, `<div>`."""
 
 import re
 from collections import Counter
 from typing import NamedTuple
 
+# A code fence or a code span.
 _CODE = re.compile(r"(?ms)^[ \t>]*(```|~~~).*?(?:^[ \t>]*\1|\Z)|`[^`\n]*`")
-# These have the same sign at both ends.
+# Delimiters that are the same at both ends, each with its pattern.
 _TOGGLES = {"%%": r"%%", "$$": r"(?m)^[ \t>]*\$\$[ \t]*$", ":::": r"(?m)^[ \t>]*:::"}
 _TAG = re.compile(r"(?i)(?<!\\)<(/?)(details|div|figure|section|table|blockquote|center|aside)\b")
 
 
 class Sign(NamedTuple):
+    """A delimiter that opens or closes a region of text, such as `%%`, `<!--` or a `div` tag."""
+
     name: str
-    # Both are true if the same sign does either.
+    # Both are true for a delimiter such as `%%`, which can do either.
     opens: bool
     closes: bool
 
 
 def unmatched_signs(text: str) -> Counter[Sign]:
-    """Count the signs outside code that have no partner in `text`."""
+    """Count the delimiters in `text`, such as `%%` or `<div>`, that lack their other half.
+
+    Delimiters inside code are ignored.
+    """
     text = _CODE.sub("", text)
     depths = Counter({"<!--": text.count("<!--") - text.count("-->")})
     for slash, tag in _TAG.findall(text):

@@ -33,21 +33,28 @@ _DISPLAY = pyromark.Markdown(
 )
 
 _RAW_TAGS = rb"(?:pre|script|style|textarea)"
+# A lone UTF-16 surrogate, encoded as three bytes. The parser accepts only valid UTF-8.
 _SURROGATE = rb"\xed[\xa0-\xbf][\x80-\xbf]"
 
+# A line that starts with `$$` or `%%` and does not close it.
 _OPENING = re.compile(rb"(?m)^[ \t>]*+(\$\$|%%)(?![^\n]*\1)([^\n]*)\n")
 # A code fence, or a heading after a blank line, shows that the opening was never closed.
 _GIVE_UP = rb"|^[ \t>]*+(?:```|~~~)|^\r?\n#{1,6} "
+# Captures a line's indent and quote markers, and then the rest of the line.
 _CONTENT = re.compile(rb"(?m)^([ \t>]*+)([^\r\n]+)")
 
 
 def _as_end_of_pre(tag: re.Match[bytes]) -> bytes:
-    """Not in a heading, where the padding would read as text."""
+    """Return `</pre>`, padded to the same length, to replace a closing tag such as `</script>`.
+
+    A tag in a heading is left unchanged, because the padding would be read as text there.
+    """
     line = tag.string[max(tag.start() - 500, 0) : tag.start()].rpartition(b"\n")[2]
     return tag[0] if re.match(rb" {0,3}#{1,6} ", line) else b"</pre>".ljust(len(tag[0]))
 
 
 def _untabbed(match: re.Match[bytes]) -> bytes:
+    """Return the matched bytes with each tab replaced by a space."""
     return match[0].replace(b"\t", b" ")
 
 
@@ -70,15 +77,20 @@ _REPAIRS: tuple[tuple[bytes, bytes, Callable[[re.Match[bytes]], bytes]], ...] = 
 
 
 def to_bytes(text: str) -> bytes:
+    """Encode `text` as UTF-8, allowing lone surrogates."""
     return text.encode("utf-8", "surrogatepass")
 
 
 def to_text(data: bytes) -> str:
+    """Decode UTF-8 `data`, allowing lone surrogates."""
     return data.decode("utf-8", "surrogatepass")
 
 
 def repaired(source: bytes) -> bytes:
-    """A copy of `source`, of the same length, that the parser reads as CommonMark says to."""
+    """Return a copy of `source` that avoids the parser's deviations from CommonMark.
+
+    The copy has the same length, so offsets into it also fit `source`.
+    """
     for sign, departure, stand_in in _REPAIRS:
         if sign in source:
             source = re.sub(departure, stand_in, source)
@@ -86,12 +98,19 @@ def repaired(source: bytes) -> bytes:
 
 
 def events(source: bytes, copy: bytes, *, extensions: bool) -> Iterator[Event]:
-    """Parse `copy`, a repaired `source`. Leaves get the text that they have in `source`."""
+    """Parse Markdown, and yield an `(action, name, start, end, value)` tuple for each element.
+
+    The parser reads `copy`, which is `source` with same-length workarounds, but text values come
+    from `source`. `extensions` enables tables, footnotes, math and wikilinks.
+    """
     return _events(_NOTES if extensions else _COMMONMARK, source, copy, merges_text=extensions)
 
 
 def display_events(source: bytes) -> Iterator[Event]:
-    """Parse with the syntax that matters only to how a note looks. Its lines must end in LF."""
+    """Yield the parser's events for rendering `source`, with strikethrough and checkboxes enabled.
+
+    The lines of `source` must end in LF.
+    """
     # Of the repairs, only this one is needed. Others would cut the text of a tag short.
     copy = re.sub(_SURROGATE, "\ufffd".encode(), source)
     return _events(_DISPLAY, source, masked(copy)[0], merges_text=False)
@@ -100,6 +119,10 @@ def display_events(source: bytes) -> Iterator[Event]:
 def _events(
     parser: pyromark.Markdown, source: bytes, copy: bytes, *, merges_text: bool
 ) -> Iterator[Event]:
+    """Run `parser` on `copy`, and yield its events as flat tuples with the text of `source`.
+
+    `copy` is `source` with same-length workarounds. Raise InputError if the parser crashes.
+    """
     altered = copy != source
     try:
         stream: Iterator[tuple[Any, Any]] = parser.events_with_range(
@@ -135,16 +158,23 @@ def _events(
 
 
 def link_definitions(copy: bytes) -> dict[str, tuple[str, int, int]]:
-    """The destination, start and end of the definition that counts for each label."""
+    """Map each label defined as `[label]: url` to its destination, start offset and end offset.
+
+    If a label is defined twice, the first definition is used.
+    """
     found = _NOTES.reference_definitions(copy.decode()).items() if b"]:" in copy else ()
-    return {label: (one["dest"], one["span"]["start"], one["span"]["end"]) for label, one in found}
+    return {
+        label: (entry["dest"], entry["span"]["start"], entry["span"]["end"])
+        for label, entry in found
+    }
 
 
 def undefined_references(copy: bytes) -> list[tuple[str, int]]:
-    """The label and start of each `[text][label]` and `[label][]` that has no definition."""
+    """Return the label and the offset of each `[text][label]` or `[label][]` with no definition."""
     found = []
 
     def note(link: Any) -> None:
+        """Record a broken link that the parser reports, unless it is only `[text]` in brackets."""
         if link["link_type"] != "Shortcut":
             found.append((link["reference"], link["span"]["start"]))
 
@@ -154,6 +184,11 @@ def undefined_references(copy: bytes) -> list[tuple[str, int]]:
 
 
 def _opening_value(name: str, value: Any) -> object:
+    """Return the simplified payload of the parser's start event for the element `name`.
+
+    That is a heading's level, a link's (style, destination, title, label), or a fence's language.
+    Other payloads are returned unchanged.
+    """
     if name == "Heading":
         return int(value["level"][1])
     if name in ("Link", "Image"):
@@ -164,14 +199,16 @@ def _opening_value(name: str, value: Any) -> object:
 
 
 def _original_text(name: str, source: bytes) -> str:
+    """Return the text of a leaf element from its `source`. A code span loses its backticks."""
     return to_text(source.strip(b"`") if name == "Code" else source)
 
 
 def masked(source: bytes, *, keeps_comments: bool = False) -> tuple[bytes, list[range]]:
-    """Return a copy with some lines blotted out, and the spans of its scripts and formulas.
+    """Return `source` with math, comments and MDX scripts masked, and the math and script ranges.
 
-    The lines are those inside MDX's scripts, and between `$$` or `%%` fences. Otherwise a line of
-    `=` in a formula would make a heading, and `- x` a list.
+    The lines inside a script, or between `$$` or `%%` lines, are overwritten with as many `x`.
+    Otherwise a line of `=` in a formula would make a heading, and `- x` a list. With
+    `keeps_comments`, the text between `%%` stays.
     """
     # Latin-1 keeps the offsets of the bytes.
     if scripts := scripts_in(source.decode("latin-1")):
@@ -202,11 +239,12 @@ def masked(source: bytes, *, keeps_comments: bool = False) -> tuple[bytes, list[
 
 
 def _blotted(line: re.Match[bytes]) -> bytes:
+    """Return a matched line with everything after its indent and quote markers replaced by `x`."""
     return line[1] + b"x" * len(line[2])
 
 
 def without_conflicts(copy: bytes) -> bytes:
-    """`copy` with a rule in place of each marker of a merge's conflicts, unless it is in code.
+    """Return `copy` with git's conflict markers, outside code, overwritten by underscores.
 
     Otherwise `=======` would make a heading of the text above it, and `>>>>>>>` a quote.
     """
@@ -230,15 +268,19 @@ def without_conflicts(copy: bytes) -> bytes:
 
 
 def has_line_outside_code(text: str, pattern: str) -> bool:
+    """Return whether `pattern` matches a whole line of `text` outside code, math and comments.
+
+    Lines inside raw HTML such as `<pre>` do not count either.
+    """
     starts = [found.start() for found in re.finditer(f"(?m)^(?:{pattern})$", text)]
     return starts[:1] == [0] or bool(outside_code(text + "\n", starts))
 
 
 def outside_code(text: str, offsets: list[int]) -> set[int]:
-    """Those of some ascending starts of lines that are in no fence, formula, comment or HTML.
+    """Return those `offsets` that are outside every code fence, formula, comment and HTML block.
 
-    A heading is put before each, and the parser is asked which of them came out as headings.
-    That makes no events, and is several times as fast as reading them.
+    `offsets` are starts of lines in `text`, in ascending order. A heading is inserted at each, and
+    the result says which came out as headings in HTML. That is much faster than reading events.
     """
     if not offsets:
         return set()

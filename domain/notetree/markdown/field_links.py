@@ -10,7 +10,9 @@ from notetree.markdown.queries import Span
 from notetree.records.frontmatter import Frontmatter
 from notetree.records.values import Value, texts
 
+# A comment that fills a line or a value (`key: # text`), or follows a quoted link (`"[[a]]" # x`).
 _YAML_COMMENT = rb"(?m)^[ \t]*+(?:[\w-]+: +)?# [^\r\n]*|(?<=\]\][\"'] )#[^\r\n]*"
+# Captures `Note` in `[[Note|label]]`, or `a.md` in a value that is nothing but `[text](a.md)`.
 _FIELD_LINK = re.compile(
     r"\[\[\s*+([^\[\]|\n]++)(?:\|[^\[\]\n]*+)?\]\]|\A\[[^\[\]]*\]\(([^\s<>]+)\)\Z"
 )
@@ -19,7 +21,10 @@ _Found = tuple[Span, LinkKind, str]
 
 
 def field_links(frontmatter: Frontmatter) -> Iterator[_Found]:
-    """Yield the place, kind and destination of each link. Offsets count back from the body."""
+    """Yield the byte span, the kind and the destination of each link in `frontmatter`.
+
+    Offsets are relative to the start of the note's body, so they are negative.
+    """
     start = -len(to_bytes(frontmatter.text[len(frontmatter.opening + frontmatter.lead) :]))
     for field in frontmatter.fields:
         source = to_bytes(field.text)
@@ -30,9 +35,10 @@ def field_links(frontmatter: Frontmatter) -> Iterator[_Found]:
 
 
 def _placed(value: Value, source: bytes, start: int) -> Iterator[_Found]:
-    """Yield each link in a field's value, with its place in the field's source.
+    """Yield the byte span, kind and destination of each link in a frontmatter field's `value`.
 
-    If YAML spells one in a way that we cannot rewrite, it and all later ones get an empty span.
+    `source` is the field's raw text, which begins at the offset `start`. If YAML spells a link in a
+    way that cannot be rewritten, that link and all later ones get an empty span.
     """
     position = 0
     for wiki, inline in chain.from_iterable(map(_FIELD_LINK.findall, texts(value))):
@@ -44,7 +50,10 @@ def _placed(value: Value, source: bytes, start: int) -> Iterator[_Found]:
 
 
 def _quoted_in_any_way(destination: str) -> bytes:
-    """Return a pattern for a link in YAML, where a quote may be escaped and a line folded."""
+    """Return a regex that finds a link to `destination` in raw YAML, and captures the destination.
+
+    It allows for escaped quotes, and for a line break in place of a space.
+    """
     forms = {"'": "''?", '"': r'\\?"', " ": r"\s+"}
     spelled = "".join(forms.get(sign) or re.escape(sign) for sign in destination)
     return to_bytes(rf"(?:\[\[\s*|\]\()({spelled})\s*[|\])]")

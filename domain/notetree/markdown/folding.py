@@ -1,7 +1,7 @@
-"""Fold away long stretches that all versions of a note have alike, so that cost follows the change.
+"""Hide long passages that are equal in all versions of a note, so a small edit is cheap to merge.
 
-As in an editor, a fold is one line that stands for many. What is left reads as the note does:
-some text around each change stays, and so do the headings that it is under.
+As in an editor, a fold is one placeholder line that stands for many. What remains parses as the
+note does: some text around each change stays, and so do the headings above it.
 """
 
 import re
@@ -14,25 +14,33 @@ from notetree.markdown.events import outside_code
 from notetree.records.frontmatter import body_of
 from notetree.text.align import shared_runs
 
-# In characters: what stays in view beside a change, and the least that is worth a fold.
+# In characters: the text that stays visible beside a change, and the least that is worth folding.
 _CONTEXT, _SHORTEST_FOLD = 1000, 2000
 # How many lines or blocks at each end of a stretch are searched for a place to fold it.
 _NEAR = 50
+# The level given to a line that is not a heading.
 _NO_HEADING = 7
 
+# The line break before unindented text that follows a blank line, or before a `# Heading`.
 _MAY_START_BLOCK = r"\n(?:(?<=\n\n)(?=[^\s$%])|(?=#{1,6} ))"
+# `## Title`, or a line that is underlined with `===` or `---`.
 _HEADING = re.compile(r"(#{1,6}) .*\n|.++\n(?:(=+)|-+) *\n")
 # A line that can change how the lines after it are read: a fence, a heading, a table's dashes.
 _STRUCTURAL = (
     r"(?m)^[ \t>]*+(?:(?:[-+*]|\d+[.)]) +)?"
     r"(?:```|~~~|\$\$|%%|#{1,6}\s|<[!?]|</?(?i:pre|script|style|textarea)|[-=|: ]++$).*\n"
 )
+# The end of a comment, a formula or raw HTML, anywhere in a line.
 _BLOCK_END = r"-->|\$\$|%%|</(?i:pre|script|style|textarea)>"
+# What precedes a line's words: its indent, and then `- `, `1. ` or `|`.
 _PREFIX = re.compile(r"[ \t>]*+(?:[-+*] |\d+[.)] |\|)?")
 
 
 class _Fold(NamedTuple):
-    """`text[start:end]` gives way to a line that holds the fold's name, between these two."""
+    """A passage, `text[start:end]`, that is to be replaced by one placeholder line.
+
+    `before` and `after` surround the placeholder, so that it still parses as an item or a row.
+    """
 
     start: int
     end: int
@@ -41,14 +49,18 @@ class _Fold(NamedTuple):
 
 
 class Folded:
-    """`texts` are the versions with their folds. They must have LF line ends, and no BOM."""
+    """Versions of a note in which long passages that all share are replaced by placeholder lines.
+
+    `texts` holds the shortened versions, and `unfolded` restores the hidden text. The versions must
+    have LF line ends and no BOM.
+    """
 
     def __init__(self, versions: Sequence[str]) -> None:
         self._name = "fold"
         while any(self._name in text for text in versions):
             self._name += "x" * len(self._name)
         self._hidden: dict[str, str] = {}
-        # Each shared stretch that has folds, as it now reads.
+        # The text of each shared passage that contains folds, with its placeholders.
         self._stretches: list[str] = []
         pieces: list[list[str]] = [[] for _ in versions]
         done = [0 for _ in versions]
@@ -61,16 +73,21 @@ class Folded:
         self.texts = ["".join([*pieces[k], text[done[k] :]]) for k, text in enumerate(versions)]
 
     def is_intact(self, text: str) -> bool:
-        """Whether a text made from the versions has each folded stretch once, and in one piece."""
+        """Return whether `text`, a merge of the folded versions, can safely be unfolded.
+
+        It must contain each shared passage that has placeholders exactly once, and in one piece.
+        """
         return all(text.count(stretch) == 1 for stretch in self._stretches)
 
     def unfolded(self, text: str) -> str:
+        """Return `text` with each placeholder line replaced by the passage that it hides."""
         if not self._hidden:
             return text
         line = rf"(?m)^.*{self._name}\d+e.*\n"
         return re.sub(line, lambda found: self._hidden.get(found[0], found[0]), text)
 
     def _fold(self, text: str, span: range, folds: list[_Fold]) -> str:
+        """Return the `span` of `text` with a placeholder for each fold, storing what it hides."""
         pieces, done = [], span.start
         for start, end, before, after in folds:
             line = f"{before}{self._name}{len(self._hidden)}e{after}\n"
@@ -81,7 +98,11 @@ class Folded:
 
 
 def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], range, list[_Fold]]]:
-    """Where each shared stretch starts in each version; in the first, its middle and its folds."""
+    """Yield `(starts, span, folds)` for each long passage that all versions share and can fold.
+
+    `starts` has the passage's offset in each version. `span` is the part that is far from any
+    change, and `folds` are the pieces to hide. Both refer to the first version.
+    """
     text = versions[0]
     stretches = list(_shared_stretches(versions)) if len(text) > _SHORTEST_FOLD else []
     candidates = [_likely_block_starts(text, start, end) for _, start, end in stretches]
@@ -96,7 +117,11 @@ def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], rang
 
 
 def _shared_stretches(versions: Sequence[str]) -> Iterator[tuple[list[int], int, int]]:
-    """Each with the part of it, in the first version, that is far enough from any change."""
+    """Yield `(starts, start, end)` for each long passage that the bodies of all versions share.
+
+    `starts` has the passage's offset in each version. `start` and `end` delimit, in the first
+    version, the whole lines that are far enough from any change to be hidden.
+    """
     text, bodies = versions[0], [*map(body_of, versions)]
     heads = [len(version) - len(body) for version, body in zip(versions, bodies, strict=True)]
     for offsets, length in shared_runs(bodies):
@@ -110,18 +135,23 @@ def _shared_stretches(versions: Sequence[str]) -> Iterator[tuple[list[int], int,
 
 
 def _likely_block_starts(text: str, start: int, end: int) -> list[int]:
-    """Those near either end, and the headings that may stay open, each with the start after it."""
+    """Return offsets between `start` and `end` where a block seems to start and a fold could end.
+
+    To bound the work, only the first and last 50 of each heading level, and of other blocks, are
+    kept, with all level 1 headings and the block that follows each of these.
+    """
     starts = [found.end() for found in re.compile(_MAY_START_BLOCK).finditer(text, start, end - 1)]
     by_level: dict[int, list[int]] = defaultdict(list)
     for k, offset in enumerate(starts):
         by_level[_level_at(text, offset)].append(k)
     near = {k for found in by_level.values() for k in (*found[:_NEAR], *found[-_NEAR:])}
-    # Any number of these may be comments in code.
+    # Keep every `# Heading`, since any number of them may turn out to be comments in code.
     near.update(by_level[1])
     return [starts[k] for k in sorted(near | {k + 1 for k in near}) if k < len(starts)]
 
 
 def _level_at(text: str, offset: int) -> int:
+    """Return the level of the heading that starts at `offset`, or 7 if no heading starts there."""
     heading = _HEADING.match(text, offset)
     if not heading:
         return _NO_HEADING
@@ -131,7 +161,10 @@ def _level_at(text: str, offset: int) -> int:
 
 
 def _block_folds(text: str, block_starts: list[int]) -> Iterator[_Fold]:
-    """Fold whole blocks and sections, but for the first heading and those that stay open."""
+    """Yield folds that hide runs of whole blocks and sections between the offsets `block_starts`.
+
+    The first heading stays visible, and so do the headings whose sections continue past the end.
+    """
     levels = {offset: _level_at(text, offset) for offset in block_starts}
     kept = {next((offset for offset in levels if levels[offset] != _NO_HEADING), None)}
     open_level = _NO_HEADING
@@ -151,7 +184,10 @@ def _block_folds(text: str, block_starts: list[int]) -> Iterator[_Fold]:
 
 
 def _line_folds(text: str, start: int, end: int) -> Iterator[_Fold]:
-    """Fold inside a list, a table, a paragraph or a fence, between lines that start alike."""
+    """Yield folds that hide lines inside a long list, table, paragraph or code fence.
+
+    No fold covers a line that affects how later lines parse, such as a fence or a heading.
+    """
     if end - start <= _SHORTEST_FOLD:
         return
     structural = [found.span() for found in re.compile(_STRUCTURAL).finditer(text, start, end)]
@@ -165,6 +201,10 @@ def _line_folds(text: str, start: int, end: int) -> Iterator[_Fold]:
 
 
 def _between_like_lines(text: str, start: int, end: int) -> _Fold | None:
+    """Return a fold over most of `text[start:end]`, whose first and last line have one prefix.
+
+    The prefix is a line's indent and list marker. Return None if no such fold is long enough.
+    """
     firsts: dict[str, tuple[int, str]] = {}
     lasts: dict[str, int] = {}
     low, high = start, end
@@ -186,7 +226,10 @@ def _between_like_lines(text: str, start: int, end: int) -> _Fold | None:
 
 
 def _prefix(text: str, line: int) -> tuple[str, str] | None:
-    """What stands before a line's words, without any number and with it. None if it is blank."""
+    """Return the indent and marker of the line at offset `line`, as (without digits, as written).
+
+    Return None if nothing else is on the line.
+    """
     found = _PREFIX.match(text, line)
     if not found or text[found.end()] == "\n":
         return None

@@ -15,18 +15,23 @@ _LINK_KINDS = {
     "Autolink": LinkKind.URL,
     "Email": LinkKind.URL,
 }
-# Without a label of their own, these show their destination.
+# Links of these kinds display their destination, unless they are given a label.
 _SELF_NAMED = (LinkKind.WIKI, LinkKind.EMBED, LinkKind.URL)
 ATTACHMENT = re.compile(
     r"(?i)\.(?:avif|bmp|gif|heic|jpe?g|png|svg|tiff?|webp|mkv|mov|mp4|ogv|webm"
     r"|3gp|flac|m4a|mp3|ogg|opus|wav|pdf|epub|docx?|xlsx?|pptx?|zip)$"
 )
 _URL_OPENING = re.compile(rb"https?://")
+# A URL in running text, without the punctuation that follows it.
 _BARE_URL = re.compile(rb"https?://[!#-;=?-Z^-{}~]*[\w/]")
+# Captures the destination and the label of `[[Note|label]]`.
 _WIKILINK = re.compile(r"\[\[([^\[\]|\n]+)(?:\|([^\[\]\n]*))?\]\]")
+# Obsidian's size at the end of an image's label, as in `![[a.png|300x200]]`.
 _DISPLAY_SIZE = re.compile(r"(?:^|\|)\s*\d+(?:x\d+)?$")
+# A next line that is all in italics, such as `*The north bed*` below an image.
 _ITALIC_LINE = re.compile(rb"[ \t]*\r?\n[ \t>]*([*_])(?!\1|\s)([^\r\n]+)\1[ \t]*(?:\r?\n|\Z)")
-# Few notes hold HTML, so these are compiled only if one does.
+# Few notes hold HTML, so these patterns are compiled only when needed. The first captures the name
+# and attributes of a tag such as `<img src="a.png">`, or the text of a `<figcaption>`.
 _HTML = (
     r"(?i)<(a|img|video|audio|source|iframe|embed)\s([^<>]*)>"
     r"|<figcaption[^<>]*>((?:[^<]++|<(?!/?fig))*+)"
@@ -40,7 +45,10 @@ _MAX_CAPTION = 2000
 
 @dataclass(slots=True, eq=False, repr=False)
 class Mention:
-    """A link or a piece of media, while the heading path of its section is still unknown."""
+    """A link or an image that the parser has found, before it becomes a `Link` and a `Media`.
+
+    The heading path of its section is not yet known. `shown` is true for an image or an embed.
+    """
 
     kind: LinkKind
     destination: str
@@ -52,6 +60,10 @@ class Mention:
     caption_origin: Origin = Origin.AUTHORED
 
     def placed(self, heading_path: HeadingPath) -> tuple[Link, Media | None]:
+        """Return the finished `Link` in the section `heading_path`, and its `Media` or None.
+
+        It has a `Media` if it is an image, or if it points to an attachment such as a PDF.
+        """
         target, _, anchor = self.destination.partition("#")
         target, label = target.strip(), " ".join(self.label.split())
         if self.shown:
@@ -65,11 +77,16 @@ class Mention:
 
 
 def wikilinks_in(text: str) -> list[Mention]:
-    """The wikilinks in text that is not Markdown, such as a frontmatter value."""
+    """Return the wikilinks in plain `text` that is not Markdown, such as a frontmatter value."""
     return [Mention(LinkKind.WIKI, *found) for found in _WIKILINK.findall(text)]
 
 
 class Inlines:
+    """Consumes the parser's inline events to collect links, images and the text of headings.
+
+    Each link or image is appended to the list `mentions`.
+    """
+
     def __init__(self, source: bytes, mentions: list[Mention]) -> None:
         self.mentions = mentions
         # The number of open headings and links, whose text is wanted.
@@ -80,12 +97,15 @@ class Inlines:
         self._open: list[tuple[Mention, int]] = []
 
     def start_heading(self) -> None:
+        """Start collecting the plain text of a heading."""
         self.collecting += 1
 
     def end_heading(self) -> str:
+        """Stop collecting a heading's text, and return it without markup or surplus white space."""
         return nfc(" ".join(self._text_from(0).split()))
 
     def read(self, action: int, name: str, start: int, end: int, value: Any) -> None:
+        """Process one inline parser event, recording any link, image or heading text in it."""
         if name == "Text" and self._open:
             self._pieces.append(value)
         elif name in ("Link", "Image"):
@@ -111,6 +131,7 @@ class Inlines:
                 self._read_bare_urls(start, end)
 
     def read_html(self, html: str) -> None:
+        """Record the links and media in raw `html`. A `<figcaption>` captions the last image."""
         for tag, attributes, caption in re.findall(_HTML, html):
             if tag:
                 found = {
@@ -124,7 +145,10 @@ class Inlines:
                 self.mentions[-1].caption = " ".join(re.sub(_TAG, "", caption).split())
 
     def _read_bare_urls(self, start: int, end: int) -> None:
-        """Read them from the source, because the parser cuts text at each `_` and `&`."""
+        """Record each plain `http://` or `https://` URL that starts between two byte offsets.
+
+        URLs are read from the source, because the parser splits text at each `_` and `&`.
+        """
         position = max(start, self._url_end)
         while opening := _URL_OPENING.search(self._source, position, end):
             url = _BARE_URL.match(self._source, opening.start())
@@ -133,6 +157,7 @@ class Inlines:
                 self.mentions.append(Mention(LinkKind.URL, to_text(url[0]), origin=Origin.INFERRED))
 
     def _open_link(self, value: LinkValue, *, shown: bool) -> None:
+        """Record a link or image that starts here, and begin collecting the text of its label."""
         style, destination, title, _ = value
         kind = _LINK_KINDS.get(style, LinkKind.REFERENCE)
         if kind is LinkKind.WIKI:
@@ -146,6 +171,7 @@ class Inlines:
         self.collecting += 1
 
     def _close_link(self, start: int, end: int) -> None:
+        """Finish the innermost open link: set its label, and an image's italic caption below."""
         mention, first_piece = self._open.pop()
         too_deep = len(self._open) >= _MAX_LABEL_DEPTH
         label = self._text_from(len(self._pieces) if too_deep else first_piece)
@@ -157,10 +183,12 @@ class Inlines:
             mention.caption, mention.caption_origin = to_text(line[2]), Origin.INFERRED
 
     def _collect(self, text: str) -> None:
+        """Add `text` to the open heading or link label, if there is one."""
         if self.collecting:
             self._pieces.append(text)
 
     def _text_from(self, first_piece: int) -> str:
+        """End a heading or link label, and return the text collected since piece `first_piece`."""
         text = "".join(self._pieces[first_piece:])
         self.collecting -= 1
         if not self.collecting:

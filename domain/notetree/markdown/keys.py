@@ -1,4 +1,4 @@
-"""Find the keys of entries: what tells an item, a row, a paragraph or a section from its siblings.
+"""Find keys: the leading text that identifies an item, row, paragraph or section among siblings.
 
 - [mulch](mulch.md) is a loose cover      a link         ## D-2 · Buy a kiln      an id
 - `--force` skips the question            a code span    ## [1.4.0] - 2031-03-09  a version
@@ -14,25 +14,31 @@ from notetree.markdown.conventions import DATE, MONTH_AND_DAY
 
 
 class Key(NamedTuple):
-    """A candidate for a key. `unique_keys` says which candidates do tell siblings apart."""
+    """Text that may identify a list item, row or section, such as its leading link, id or label.
+
+    It is only a candidate: `unique_keys` decides which ones do distinguish siblings.
+    """
 
     kind: str
     value: str
 
     @property
     def is_note_wide(self) -> bool:
-        """Say whether the key must be unique in the whole note, as `D-2` must."""
+        """Return whether this key is an id such as `D-2`, which must be unique in the note."""
         return self.kind == "id" and not re.fullmatch(_MAY_REPEAT, self.value)
 
 
 Keys = tuple[Key, ...]
 
+# `D-2`, `ADR-0007`, `REQ1.2a`, `bug-12`, `#12`, `007`
 _ID = r"(?:[A-Z][A-Za-z]*+[-_])*[A-Z]++[-_]?\d+(?:\.\d+)*[a-z]?|[^\W\d_]++-\d+|#\d+|0\d\d+(?! \d\d)"
-# Ids such as `#12`, `007` and `Q3`.
+# Ids that may recur in other parts of a note, such as `#12`, `007` and `Q3`.
 _MAY_REPEAT = r"[#0].*|[A-Z]\d\d?"
 # As in `[[D-2 Buy a kiln]]` and `[0002-kiln](0002-kiln.md)`.
 _NUMBER_IN_LINK = r"(?:(?:[A-Za-z]+-)++\d+|[A-Z]{3,}+\d+|0\d\d+)\b(?![.#]\w)"
 _PUNCTUATION = r"(?:[^\w\[`#!\n]|_)*+"
+# After any punctuation, one of: `[[page]]`, `[shown](target)`, a URL, a date or time, an id, a code
+# span, or a version such as `v1.4.0`.
 _REFERENCE = re.compile(
     rf"{_PUNCTUATION}(?:!?\[\[(?P<page>[^\]|\n]+?)(?:\\?\|[^\]\n]*)?\]\]"
     r"|(?:!\[[^\[\]]*|\[(?P<shown>[^\[\]]*))\]\((?P<target>[^()]+)\)|(?P<address>\w++://\S+)"
@@ -40,6 +46,7 @@ _REFERENCE = re.compile(
     rf"|[\[`]?(?P<id>{_ID})(?![\w/-]|\.\w)[\]`]?|`(?P<code>[^`\n]+)`"
     r"|\[?[vV]?(?P<version>\d+(?:\.\d+)+[\w+-]*+))"
 )
+# Captures `Hotel` at the start of `**Hotel** x`, `Hotel: x`, `Hotel:: x` or `Hotel - x`.
 _LABEL = re.compile(
     r"[^\w*\n]*+(?:(?:\*\*|__)(?P<bold>[^*\n]{1,80}?)[:：]?(?:\*\*|__)"
     r"|[*_]?(?P<plain>\w(?:[^:：\n.!?]|\.\S){0,60}?)[*_]?(?:::?[*_]?(?:\s|\Z)|：|\s[-–—=]+\s))"
@@ -53,9 +60,10 @@ _MAX_REFERENCES = 5
 
 
 def opening_keys(text: str) -> Keys:
-    """Return the candidates that a line opens with. `text` has no bullet or checkbox.
+    """Return the dates, links, ids and labels at the start of a line that could identify it.
 
-    After a date comes what tells that day's entries apart. An id may follow any other key.
+    `text` has no bullet or checkbox. A key that follows a date is prefixed with that date, since it
+    only distinguishes the entries of one day. An id may follow any other key.
     """
     keys: list[Key] = []
     day, position = "", 0
@@ -82,17 +90,20 @@ def opening_keys(text: str) -> Keys:
 
 
 def heading_keys(text: str) -> Keys:
-    """Return a heading's candidates. Its number counts as one, unlike a list item's."""
+    """Return the ids, dates, links or number at the start of a heading that could identify it.
+
+    Unlike a list item's number, a heading's counts: `3. Soil` has the key `3`.
+    """
     keys = opening_keys(text)
     if all(key.kind in ("label", "number") for key in keys) and (numbered := _NUMBERED.match(text)):
         return (Key("number", _folded(numbered[0])),)
-    # `### Fixed:` is no label of a value, but an ordinary heading.
+    # `### Fixed:` labels no value. It is an ordinary heading, with no key.
     is_bare_label = _LABEL.fullmatch(text.rstrip()) is not None
     return () if is_bare_label else keys
 
 
 def row_keys(cells: Sequence[str]) -> Keys:
-    """Return the candidates of a row: its first cell, and each other that is a link or an id."""
+    """Return what could identify a table row: its first cell, and any cell that is a link or id."""
     first, *others = (cell.strip() for cell in cells)
     # A first column of dates is a key only if no date in it repeats.
     keys = [
@@ -110,10 +121,11 @@ def row_keys(cells: Sequence[str]) -> Keys:
 
 
 def unique_keys(siblings: Iterable[Keys]) -> set[str]:
-    """Return the values that each identify one of the siblings, in one version of a note.
+    """Return the key values that occur in exactly one of `siblings`, and so identify that entry.
 
-    A value that repeats, such as the scope in `- fix: a crash` and `- fix: a typo`, is no key.
-    A date that opens a line is no key. Nor is any cell of a column that has a repeated value.
+    Each sibling is given as its candidate keys. A value that repeats, such as `fix` in `- fix: a
+    crash` and `- fix: a typo`, is left out. So are a date that starts a line, and every cell of a
+    column that has a repeated value.
     """
     entries = list(siblings)
     holders = Counter(value for keys in entries for value in {key.value for key in keys})
@@ -127,7 +139,10 @@ def unique_keys(siblings: Iterable[Keys]) -> set[str]:
 
 
 def open_differently(one: Keys, other: Keys) -> bool:
-    """Say whether two entries open with different links, code, ids, versions or dates."""
+    """Return whether two entries start with different links, code, ids, versions or dates.
+
+    Each entry is given as its keys. Only kinds of key that both entries have are compared.
+    """
     for kind in ("link", "code", "id", "version", "date"):
         first, second = ({key.value for key in keys if key.kind == kind} for keys in (one, other))
         if first and second and first.isdisjoint(second):
@@ -136,7 +151,10 @@ def open_differently(one: Keys, other: Keys) -> bool:
 
 
 def _references(found: re.Match[str]) -> Iterator[Key]:
-    """Yield the keys of a code span, a version or a link: its text, its target and any number."""
+    """Yield the keys for a matched link, code span or version number.
+
+    A link gives its text, its target and any id at the start of its text.
+    """
     for group in ("page", "shown"):
         if found[group]:
             yield Key("link", _folded(found[group]))
@@ -151,9 +169,10 @@ def _references(found: re.Match[str]) -> Iterator[Key]:
 
 
 def _date_in(name: str | None) -> str | None:
-    """Return a name if it is nothing but a date."""
+    """Return `name` if all of it is a date, and otherwise None."""
     return name if name and re.fullmatch(DATE, name) else None
 
 
 def _folded(name: str) -> str:
+    """Return `name` casefolded, without surrounding emphasis or backticks, and single-spaced."""
     return " ".join(name.strip("*_` ").casefold().split())

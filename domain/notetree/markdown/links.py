@@ -1,4 +1,4 @@
-"""Where links lead: to which file of a vault, and to which heading or block in it."""
+"""Resolve links: find the file of the vault, and the heading or block in it, that a link means."""
 
 import posixpath
 import re
@@ -16,6 +16,7 @@ from notetree.markdown.parse import NOTE_SUFFIXES, is_note_path
 from notetree.markdown.sites import Site, UrlLayout
 from notetree.text.words import nfc
 
+# The start of an external destination: `https:`, `mailto:`, `C:`, `//`, `\`, `~/`, `www.x/`.
 _OUTSIDE = re.compile(r"(?i)[a-z][a-z0-9+.-]*:(?! )|//|\\|~(?:[/\\]|\Z)|www\.[^/#]*/")
 # What a template or a site generator fills in later.
 PLACEHOLDER = re.compile(r"\{\{|\{%|<%|\$\{|%7B%7B")
@@ -28,6 +29,8 @@ _PAGE_SUFFIXES = (*NOTE_SUFFIXES, ".org", ".edn")
 
 
 class LinkRole(StrEnum):
+    """Where a link is written, which decides how it is resolved, checked and rewritten."""
+
     TEXT = "text"
     FIELD = "field"
     # The file of a canvas's card, which is always a whole path.
@@ -36,14 +39,16 @@ class LinkRole(StrEnum):
     QUERY = "query"
     # Logseq's `#tag`, which needs no page.
     TAG = "tag"
-    # In a comment, excused by one, or a definition that nothing uses. It is repaired, not checked.
+    # A link that is repaired but never reported: in a comment, under a `notetree-disable`
+    # directive, or a definition that nothing uses.
     SILENT = "silent"
 
 
 class WrittenLink(NamedTuple):
-    """A destination inside the vault, at the place that spells it: for a reference, its definition.
+    """A link to something inside the vault, with the line on which its destination is written.
 
-    Unlike a `Link` it holds no text of the note.
+    For `[text][label]` that is the line of the definition. Unlike a `Link`, it holds no label or
+    other text of the note.
     """
 
     kind: LinkKind
@@ -57,6 +62,7 @@ class WrittenLink(NamedTuple):
 
     @property
     def destination(self) -> str:
+        """Return the target with its anchor, as in `Trip#Route`."""
         return f"{self.target}#{self.anchor}" if self.anchor else self.target
 
 
@@ -64,22 +70,23 @@ class Anchor(NamedTuple):
     """What a link can name in a note: a heading, a block's id, or an explicit id."""
 
     line: int
-    # A heading's. It is 0 for an id.
+    # A heading's level, or 0 for an id.
     level: int
-    # A heading's source, or an id. A block's starts with `^`.
+    # A heading's Markdown text, or the id. A block's id starts with `^`.
     name: str
     # What follows `#` in a web page's address.
     slug: str
 
 
 def is_wiki(link: Link | WrittenLink) -> bool:
+    """Return whether `link` is a `[[wikilink]]` or an `![[embed]]`."""
     return link.kind in _WIKI_KINDS
 
 
 def is_outside(destination: str, kind: LinkKind) -> bool:
-    """Say whether a destination is a web address, or a path from elsewhere on the machine.
+    """Return whether `destination` is a URL, or a path to another place on the machine.
 
-    `[[~Inbox]]`, `[[www.shop]]` and `[shop](www.shop.md)` name notes.
+    `[[~Inbox]]`, `[[www.shop]]` and `[shop](www.shop.md)` are not: they name notes.
     """
     if destination[:4].lower() == "www." and kind not in _WIKI_KINDS:
         return "/" in destination or not is_note_path(destination.partition("#")[0])
@@ -87,7 +94,10 @@ def is_outside(destination: str, kind: LinkKind) -> bool:
 
 
 def split_query(target: str) -> tuple[str, str]:
-    """Return a Markdown link's path, and its query with the `?`. `Why?.md` has no query."""
+    """Split a Markdown link's `target` into its path and its `?query`, which may be "".
+
+    A question mark in a file name, as in `Why?.md`, starts no query.
+    """
     path, sign, rest = target.partition("?")
     is_name = sign and not re.search(r"\.[a-zA-Z]\w{1,7}\Z", path) and "=" not in rest
     if is_name and (not rest or is_note_path(rest) or ATTACHMENT.search(rest)):
@@ -96,35 +106,45 @@ def split_query(target: str) -> tuple[str, str]:
 
 
 def file_named(link: Link | WrittenLink) -> str:
+    """Return the file name or path in `link`. A Markdown link's is URL-decoded and has no query."""
     return link.target if link.kind in _WIKI_KINDS else unquote(split_query(link.target)[0])
 
 
 def anchor_named(link: WrittenLink) -> str:
+    """Return the heading or id after the `#` of `link`. A Markdown link's is URL-decoded."""
     # What follows `:~:` is text for a browser to highlight.
     return link.anchor if is_wiki(link) else nfc(unquote(link.anchor.partition(":~:")[0]))
 
 
 def path_beside(note_path: str, relative: str) -> str:
+    """Return the normalised path that `relative` leads to from the folder of `note_path`."""
     return posixpath.normpath(posixpath.join(posixpath.dirname(note_path), relative))
 
 
 def base_of(link: WrittenLink, note_path: str, dialect: Dialect) -> str:
-    """Return the page from which a relative link starts.
+    """Return the path of the page against which the relative `link` in `note_path` is resolved.
 
-    MkDocs leaves HTML as it is, and serves `a/b.md` as `a/b/index.html`.
+    That is the note itself, except for an HTML link on a MkDocs site. MkDocs leaves HTML as it is,
+    and serves `a/b.md` as `a/b/index.html`.
     """
     is_address = link.kind == LinkKind.HTML and dialect.at(note_path).has_folder_addresses
     return as_folder_page(note_path) if is_address else note_path
 
 
 def as_folder_page(note_path: str) -> str:
-    """Return a note's place on a site that has a folder for each page."""
+    """Return the page that a site with a folder per page builds: `a/b.md` gives `a/b/index.html`.
+
+    The path of an index page or a README is returned unchanged.
+    """
     stem = note_path.rpartition(".")[0]
     return note_path if INDEX_PAGE.search(stem) else f"{stem}/index.html"
 
 
 def public_destination(link: Link | WrittenLink, note_path: str) -> str | None:
-    """Return the destination for a body-free report, or None unless it is inside the vault."""
+    """Return the destination of `link` for a report that must reveal none of a note's text.
+
+    Return None if it may point outside the vault. A query or a quoted text fragment is removed.
+    """
     target = file_named(link).replace("\\", "/")
     folder, _, name = target.rpartition("/")
     # Without a scheme, `example.org/a` and `ann@example.org` still name something outside.
@@ -145,25 +165,29 @@ def public_destination(link: Link | WrittenLink, note_path: str) -> str | None:
 
 @lru_cache(maxsize=1 << 16)
 def file_key(path: str) -> str:
-    """Return what links call a file: its name in lower case, without a note's extension."""
+    """Return the key under which links to `path` are indexed: its file name in lower case.
+
+    A note's extension is removed, so `Trips/Rome.md` gives `rome`.
+    """
     name = _folded(path.rpartition("/")[2]).strip()
     return name.rpartition(".")[0] if is_note_path(name) else name
 
 
 def page_name(path: str) -> str:
-    """Return Logseq's name for a page. `garden___beds.md` holds `garden/beds`."""
+    """Return the Logseq page name for the file `path`: `garden___beds.md` gives `garden/beds`."""
     return unquote(path.rpartition("/")[2].rpartition(".")[0].replace("___", "/"))
 
 
 def _folded(name: str) -> str:
+    """Normalise `name` for comparing file names: lower case, NFC, and no non-breaking spaces."""
     return name.lower() if name.isascii() else nfc(name).lower().replace("\xa0", " ")
 
 
 class FileIndex:
-    """Finds the file that a link names.
+    """An index of a vault's paths that finds the file to which a link points.
 
-    `titles` gives the other names of Logseq's pages. `has_own_address` says whether a note's
-    fields set its address on a site.
+    `titles` returns a map from the titles and aliases of Logseq pages to their paths.
+    `has_own_address` says whether a note's frontmatter sets its URL on a site.
     """
 
     def __init__(
@@ -178,6 +202,7 @@ class FileIndex:
         self._nearest: dict[str, dict[str, str]] = {}
 
     def resolve(self, link: WrittenLink, note_path: str) -> str | None:
+        """Return the path that `link` in `note_path` points to, or None if no file matches."""
         if not link.target:
             return note_path
         if link.role == LinkRole.CARD and not self._dialect.has_several_vaults:
@@ -188,9 +213,10 @@ class FileIndex:
         return self._plain_names.get(link.target) or self._resolve(link, note_path)
 
     def exactly(self, link: WrittenLink, note_path: str) -> str | None:
-        """Return the file that a browser would find, from the note's folder or the site's root.
+        """Resolve `link` as a browser would, from the note's folder or the site's root.
 
-        The case must be right, but a note's extension may be left out, as on many sites.
+        The case must match, but a note's extension may be left out, as on many sites. Return the
+        file's path, or None if there is no such file.
         """
         name, dialect = nfc(file_named(link)), self._dialect.at(note_path)
         site = dialect.other_site
@@ -212,33 +238,38 @@ class FileIndex:
         """Return every file that a wikilink with this name could mean."""
         forms = self._spellings(name)
         whole = filter(None, map(self._in_any_case, forms))
-        ending = (one for form in forms for one in self._by_ending.get(_folded(form), ()))
+        ending = (path for form in forms for path in self._by_ending.get(_folded(form), ()))
         page = self._page(name) if self._dialect.has_pages else None
         return list(dict.fromkeys([*whole, *ending, *filter(None, [page])]))
 
     def page_at(self, place: str) -> str | None:
-        """Return the file from which most sites would build the page at a place in the vault.
+        """Return the file from which most sites would build the URL path `place`, or None.
 
         For `guide`, `guide.html` and `guide/index.html` that is `guide.md` or `guide/index.md`.
         """
         return self._by_address.get(_address(place.removesuffix(".html")))
 
     def is_folder(self, path: str) -> bool:
+        """Return whether `path` is a folder that contains a file of the vault. The root is "."."""
         return path in self._folders
 
     def is_below_a_file(self, path: str) -> bool:
-        """Say whether a path leads through a symlink, or a submodule that is not checked out."""
+        """Return whether a parent folder of `path` is listed in the vault as a file.
+
+        That happens with a symlink, or with a submodule that is not checked out.
+        """
         return any(folder[:-1] in self._paths for folder in folder_prefixes(path))
 
     def _at_address(self, name: str, path: str, note_path: str, site: Site | None) -> str | None:
-        """Return the note that a link without an extension means, or None if that is in doubt.
+        """Return the note that a link without a file extension means, or None if that is uncertain.
 
-        The link spells `name` in the note `note_path`, and read as a path it leads to `path`.
+        The link is written as `name` in the note `note_path`, and read as a path it gives `path`.
+        The answer depends on how `site` maps files to URLs.
         """
         found = self._by_stem.get(path)
         if site and site.tool.layout is UrlLayout.FLAT:
             name = name.removeprefix("./")
-            pages = [one for one in self.named(name) if one.startswith(site.folder)]
+            pages = [page for page in self.named(name) if page.startswith(site.folder)]
             return pages[0] if len(pages) == 1 and "/" not in name else None
         if found and site and site.tool.layout is UrlLayout.FOLDERS:
             by_address = self._by_stem.get(path_beside(as_folder_page(note_path), name), found)
@@ -247,6 +278,11 @@ class FileIndex:
         return found
 
     def _resolve(self, link: WrittenLink, note_path: str) -> str | None:
+        """Return the file that `link` in `note_path` points to, or None, trying every rule.
+
+        An editor tries a Logseq page name, then a path in any letter case, and then any file whose
+        path ends in the link's target.
+        """
         folder = note_path[: note_path.rfind("/") + 1]
         dialect, name = self._dialect.at(note_path), file_named(link)
         if not (is_wiki(link) or dialect.is_editor):
@@ -268,16 +304,21 @@ class FileIndex:
         return None
 
     def _spellings(self, name: str) -> list[str]:
-        """Return a name with and without a note's extension, the likelier first."""
+        """Return `name` with each note extension and without any, the likeliest file name first."""
         suffixes = _MARKDOWN_SUFFIXES if self._dialect.is_editor else NOTE_SUFFIXES
         notes = [name + suffix for suffix in suffixes]
         return [name, *notes] if name.rfind(".") > name.rfind("/") else [*notes, name]
 
     def _in_any_case(self, path: str) -> str | None:
+        """Return the vault's file at `path`, ignoring case if nothing matches exactly, or None."""
         return path if path in self._paths else self._by_folded.get(_folded(path))
 
     def _namesake(self, ending: str, folder: str) -> str:
-        """Return the shortest path with this ending, in the nearest folder that has one."""
+        """Choose among the files whose paths end in `ending`, for a link in `folder`.
+
+        Return the shortest path below `folder`, or else, if the dialect allows, below its nearest
+        ancestor that has one. Failing that, return the shortest path of all.
+        """
         if len(paths := self._by_ending[ending]) == 1:
             return paths[0]
         if ending not in self._nearest:
@@ -288,11 +329,15 @@ class FileIndex:
         return next(filter(None, map(self._nearest[ending].get, near)), paths[0])
 
     def _page(self, name: str) -> str | None:
+        """Return the path of the Logseq page called `name`, ignoring case, or None."""
         return self._pages.get(_folded(name))
 
     @cached_property
     def _plain_names(self) -> dict[str, str]:
-        """The wikilinks that mean one note wherever they stand, spelled as its file is."""
+        """Map wikilink targets that mean the same note from anywhere to that note's path.
+
+        This is a shortcut for notes with a unique file name, spelled exactly and without `.md`.
+        """
         if self._dialect.has_pages:
             return {}
         names = {path: path.rpartition("/")[2] for path in self._paths}
@@ -307,31 +352,36 @@ class FileIndex:
 
     @cached_property
     def _pages(self) -> dict[str, str]:
+        """Map each Logseq page name, title and alias, in lower case, to the page's path."""
         pages = sorted(path for path in self._paths if path.lower().endswith(_PAGE_SUFFIXES))
         # Older graphs write a dot for the slash of a namespace.
         dotted = {page_name(path).replace(".", "/"): path for path in pages}
         names = (dotted, self._titles(), {page_name(path): path for path in pages})
-        return {_folded(name): path for some in names for name, path in some.items()}
+        return {_folded(name): path for by_name in names for name, path in by_name.items()}
 
     @cached_property
     def _by_stem(self) -> dict[str, str]:
-        """Each note by its path without the extension. `a.md` wins over `a.mdx` and `a.Rmd`."""
+        """Map each note's path without its extension to its path. `a.md` wins over `a.mdx`."""
         notes = sorted(filter(is_note_path, self._paths), key=str.lower, reverse=True)
         return {path.rpartition(".")[0]: path for path in notes}
 
     @cached_property
     def _by_address(self) -> dict[str, str]:
-        """Each file that may be a page, by its address. A note wins over `a.rst` or `a.vue`."""
+        """Map the URL path of each possible site page to its file. A note wins over `a.rst`."""
         pages = sorted(path for path in self._paths if not ATTACHMENT.search(path))
         return {_address(posixpath.splitext(p)[0]): p for p in sorted(pages, key=is_note_path)}
 
     @cached_property
     def _by_folded(self) -> dict[str, str]:
+        """Map each path in lower case to the real path, shortest paths first."""
         return {_folded(path): path for path in sorted(sorted(self._paths), key=len)}
 
     @cached_property
     def _by_ending(self) -> dict[str, Sequence[str]]:
-        """Each way in which a path ends, with the paths that end so, shortest first."""
+        """Map each lower-case path suffix, such as `b/c.md` for `a/b/c.md`, to the paths with it.
+
+        The paths are sorted shortest first. A whole path is not a suffix of itself.
+        """
         endings: dict[str, list[str]] = defaultdict(list)
         for ending, path in self._by_folded.items():
             while ending := ending.partition("/")[2]:
@@ -340,17 +390,18 @@ class FileIndex:
 
     @cached_property
     def _folders(self) -> set[str]:
+        """Return every folder that contains a file at any depth, and "." for the root."""
         parents = {path[: path.rfind("/") + 1] for path in self._paths}
         return {".", *(folder[:-1] for parent in parents for folder in folder_prefixes(parent))}
 
 
 def _address(stem: str) -> str:
-    """Return a page's path without its extension, or its folder if it is an index page."""
+    """Return the URL path of a page, given its path without extension: `a/index` gives `a`."""
     return posixpath.normpath(INDEX_PAGE.sub("", stem))
 
 
 def folder_prefixes(path: str) -> Iterator[str]:
-    """Yield the folders above a path, the nearest first. Each ends in a slash."""
+    """Yield the folders that contain `path`, nearest first: `a/b/c.md` gives `a/b/` and `a/`."""
     end = len(path)
     while (end := path.rfind("/", 0, end)) > 0:
         yield path[: end + 1]
@@ -366,20 +417,21 @@ class Fit(IntEnum):
 
 
 def _letters(slug: str) -> str:
+    """Return only the letters and digits of `slug`."""
     return re.sub(r"[\W_]", "", slug)
 
 
 class AnchorIndex:
-    """Finds what a link names in one note."""
+    """An index of one note's headings and ids that finds the one which a link's `#anchor` means."""
 
     def __init__(self, anchors: Sequence[Anchor]) -> None:
         self._anchors = anchors
 
     def find(self, link: WrittenLink, *, is_loose: bool, has_wiki_slugs: bool) -> Anchor | None:
-        """Return the heading or the id that a link names.
+        """Return the heading or id that the anchor of `link` points to, or None if there is none.
 
-        If `is_loose`, a Markdown link may give a heading's words. If `has_wiki_slugs`, a wikilink
-        may give its slug.
+        With `is_loose`, a Markdown link may give a heading's text in place of its URL slug. With
+        `has_wiki_slugs`, a wikilink may give the slug in place of the text.
         """
         name = anchor_named(link)
         if name.startswith("^"):
@@ -392,23 +444,30 @@ class AnchorIndex:
         return self._slugs.get(name) or self._slugs.get(name.removeprefix("user-content-"))
 
     def fit_on_a_site(self, link: WrittenLink) -> Fit:
-        """Say how well a link that `find` cannot follow fits a heading by some site's own rules."""
+        """Return how closely a link's anchor matches some heading, allowing for unknown slug rules.
+
+        This is for a link that `find` cannot resolve, but that may still work on a generated site.
+        """
         if (name := anchor_named(link)) in self._undecorated:
             return Fit.WHOLE
         return Fit.LETTERS if _letters(name) in self._heading_letters else Fit.NONE
 
     def _heading(self, name: str) -> Anchor | None:
-        """`Trip#Route` is the first `Route` that follows `Trip` and is of a deeper level."""
+        """Return the heading that a wikilink's anchor `name` points to, or None.
+
+        `Trip#Route` means the first `Route` that follows `Trip` and has a deeper level.
+        """
         found = None
         for key in map(heading_key, filter(None, name.split("#"))):
             line, level = (found.line, found.level) if found else (0, 0)
-            later = (one for one in self._headings.get(key, ()) if one.line > line)
-            if not (found := next((one for one in later if one.level > level), None)):
+            later = (anchor for anchor in self._headings.get(key, ()) if anchor.line > line)
+            if not (found := next((anchor for anchor in later if anchor.level > level), None)):
                 break
         return found or next(iter(self._headings.get(heading_key(name), ())), None)
 
     @cached_property
     def _headings(self) -> dict[str, list[Anchor]]:
+        """Map each normalised heading text to the headings that have it, from top to bottom."""
         headings = defaultdict(list)
         for anchor in self._anchors:
             if anchor.level:
@@ -417,16 +476,22 @@ class AnchorIndex:
 
     @cached_property
     def _undecorated(self) -> set[str]:
-        return {undecorated_slug(one.name) for one in self._anchors if one.level}
+        """Return the slugs of all headings, made without their `{.class}`, tags and `:emoji:`."""
+        return {undecorated_slug(anchor.name) for anchor in self._anchors if anchor.level}
 
     @cached_property
     def _heading_letters(self) -> set[str]:
+        """Return the slugs of all headings, reduced to their letters and digits."""
         return {*map(_letters, self._undecorated)}
 
     @cached_property
     def _ids(self) -> dict[str, Anchor]:
-        return {one.name.lower(): one for one in reversed(self._anchors) if not one.level}
+        """Map each block id and explicit id, in lower case, to its first occurrence."""
+        return {
+            anchor.name.lower(): anchor for anchor in reversed(self._anchors) if not anchor.level
+        }
 
     @cached_property
     def _slugs(self) -> dict[str, Anchor]:
-        return {one.slug: one for one in reversed(self._anchors) if one.slug}
+        """Map each URL slug to the first heading or id that has it."""
+        return {anchor.slug: anchor for anchor in reversed(self._anchors) if anchor.slug}

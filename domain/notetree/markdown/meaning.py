@@ -1,7 +1,7 @@
-"""Tell an edit from a change of format.
+"""Decide whether two Markdown texts differ in content, or only in formatting.
 
-A change is one of format if both texts render alike and it is outside code, math and HTML.
-Editors and site generators read more than CommonMark does, so in doubt it is an edit.
+A change is only formatting if both texts render alike and it is outside code, math and HTML.
+Editors and site generators read more syntax than CommonMark, so a doubtful change is an edit.
 """
 
 import re
@@ -33,7 +33,8 @@ _OWN_LINE = re.compile(
     )"""
 )
 _INDENTS_ITS_BODY = ("!!!", "???", "===")
-# Code and math that the parser takes for prose, and escapes that only an editor heeds.
+# Code and math that the parser takes for prose, such as `\(x\)`, `\begin{…}`, `<% … %>`, `{{ … }}`
+# and `<code>…`. Also wikilinks, odd checkboxes, and escapes such as `\#` that only an editor heeds.
 _VERBATIM = re.compile(
     rb"""(?xs) \\\( .*? (?:\\\)|\n\n|\Z) | \\\[ .*? (?:\\\]|\n\n|\Z)
     | \\begin\{ .*? (?:\\end\{|\Z)
@@ -44,18 +45,23 @@ _VERBATIM = re.compile(
 )
 _RAW = ("Code", "InlineMath", "DisplayMath", "InlineHtml")
 _CONTAINERS = ("List", "Item", "BlockQuote", "FootnoteDefinition", "Table")
-# The offset of a token that stands between blocks, and is a part of none.
+# The offset given to a token that lies between blocks, such as the start of a list.
 _BETWEEN = -1
 
 
 class _Token(NamedTuple):
+    """One unit of a text's meaning, such as a run of prose or a heading, at a byte offset.
+
+    Two texts differ only in formatting if their tokens have equal names and values.
+    """
+
     offset: int
     name: str
     value: Any = None
 
 
 def same_meaning(one: str, other: str) -> bool:
-    """Whether two pieces of Markdown differ only in wrapping, spacing or choice of markers."""
+    """Return whether two Markdown texts differ only in wrapping, spacing or choice of markers."""
     one, other = with_lf(one).strip("\n"), with_lf(other).strip("\n")
     return one == other or (
         same_words(one, other)
@@ -64,14 +70,15 @@ def same_meaning(one: str, other: str) -> bool:
 
 
 def same_words(one: str, other: str) -> bool:
-    """The numbers of a list's items are no words."""
+    """Return whether two texts have the same words in the same order, ignoring list numbers."""
     return words(nfc(_LIST_NUMBER.sub("", one))) == words(nfc(_LIST_NUMBER.sub("", other)))
 
 
 def meaning_by_line(text: str) -> dict[int, list[object]]:
-    """What starts on each line, counted from 0, so that blocks can be compared in their context.
+    """Map each line number of `text`, from 0, to the content tokens that start on that line.
 
-    It does not tell how the blocks are nested.
+    Tokens leave out formatting, so blocks with equal tokens mean the same, as parsed in their
+    context. The tokens do not record how blocks are nested.
     """
     ends = [*accumulate(len(line) + 1 for line in to_bytes(text).split(b"\n"))]
     found: dict[int, list[object]] = defaultdict(list)
@@ -82,7 +89,11 @@ def meaning_by_line(text: str) -> dict[int, list[object]]:
 
 
 def wraps_freely(one: str, other: str) -> bool:
-    """Whether, in two versions of a block, no choice between a space and a line break matters."""
+    """Return whether two versions of a block can be compared with line breaks read as spaces.
+
+    That is not so if either has a hard break, a code block or several paragraphs or items, or if
+    white space differs inside inline code or math.
+    """
     if not any(sign in text for text in (one, other) for sign in ("\n", "\t", "  ")):
         return True
     verbatim = []
@@ -99,7 +110,10 @@ def wraps_freely(one: str, other: str) -> bool:
 
 
 def _tokens(text: str) -> Iterator[_Token]:
-    """All that counts of a text with LF line ends. Offsets are in bytes."""
+    """Yield the tokens that make up the meaning of Markdown `text`, leaving out mere formatting.
+
+    `text` must have LF line ends. Offsets are in bytes.
+    """
     source = to_bytes(text + "\n")
     copy, math = masked(repaired(source))
     yield from _Reader(source).read(copy)
@@ -109,13 +123,14 @@ def _tokens(text: str) -> Iterator[_Token]:
 
 
 def _lines(source: bytes, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """Yield the offset and the bytes of each line in `source[start:end]`."""
     for line in source[start:end].splitlines(keepends=True):
         yield start, line
         start += len(line)
 
 
 class _Reader:
-    """Turns the parser's events into tokens that leave out what is only format."""
+    """Converts the Markdown parser's events into tokens of content that leave out formatting."""
 
     def __init__(self, source: bytes) -> None:
         self._source = source
@@ -128,6 +143,10 @@ class _Reader:
         self._previous = (OPEN, "")
 
     def read(self, copy: bytes) -> Iterator[_Token]:
+        """Parse `copy`, the source as prepared for the parser, and yield its tokens of content.
+
+        Adjacent text and soft line breaks become one token, so that wrapping makes no difference.
+        """
         prose: list[str] = []
         prose_start, in_code = 0, False
         for action, name, start, end, value in events(self._source, copy, extensions=True):
@@ -151,6 +170,7 @@ class _Reader:
         yield from self._passed_over(len(self._source))
 
     def _event(self, action: int, name: str, start: int, end: int, value: Any) -> Iterator[_Token]:
+        """Yield the tokens of content for one parser event that is not plain prose."""
         if name == "Paragraph":
             # Only a break between paragraphs counts, so that loose and tight lists are alike.
             if self._previous == (CLOSE, "Paragraph"):
@@ -182,7 +202,11 @@ class _Reader:
             yield _Token(start, name, None if is_own_heading else value)
 
     def _row_at(self, offset: int, *, is_header: bool) -> object:
-        """Unlike others, our parser forgives surplus cells, an indent and gaps in the dashes."""
+        """Return a comparable summary of the table row at `offset`, for use as a token's value.
+
+        It holds each cell's words, whether the row is indented, and whether the dashes below a
+        header have gaps. Our parser forgives surplus cells, indents and gaps, but others do not.
+        """
         line, below = self._lines_at(offset)
         row = [cell.replace("*", "_").split() for cell in cells(line.strip(" \t>|"))]
         return (
@@ -192,13 +216,17 @@ class _Reader:
         )
 
     def _lines_at(self, offset: int) -> tuple[str, str]:
-        """The line that holds an offset, and the next."""
+        """Return the line that contains the byte `offset`, and the line after it."""
         source, end = self._source, self._source.find(b"\n", offset)
         start, next_end = source.rfind(b"\n", 0, end) + 1, source.find(b"\n", end + 1)
         return to_text(source[start:end]), to_text(source[end + 1 : next_end])
 
     def _break_at(self, offset: int) -> str:
-        """The line break and the indent that counts, if a line beside it must stay a line."""
+        """Return the soft line break at `offset` if it matters to some tool, and otherwise "".
+
+        It matters beside a line such as a callout's title or `key:: value`. After an admonition's
+        title, the result also includes the next line's indent.
+        """
         above, below = self._lines_at(offset)
         if above.lstrip(" \t>").startswith(_INDENTS_ITS_BODY):
             return "\n" + below.removesuffix(below.lstrip(" \t>"))
@@ -206,7 +234,10 @@ class _Reader:
         return "\n" if matters else ""
 
     def _passed_over(self, offset: int) -> Iterator[_Token]:
-        """Link definitions make no events."""
+        """Yield tokens for the link definitions between the last parser event and `offset`.
+
+        The parser emits no events for definitions, so they are read from the source.
+        """
         if self._source.find(b"]:", self._reach, offset) >= 0:
             for start, line in _lines(self._source, self._reach, offset):
                 if line.strip():

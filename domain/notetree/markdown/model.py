@@ -1,4 +1,4 @@
-"""The parsed note. Its pieces are slices of the source, and join back to it."""
+"""The types of a parsed note. Its pieces are slices of the source, and join back to it exactly."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ class Origin(StrEnum):
 
 
 class BlockKind(StrEnum):
+    """The type of a Markdown block. DEFINITION is `[label]: url`, and RULE is a horizontal rule."""
+
     PARAGRAPH = "paragraph"
     ITEM = "item"
     TASK = "task"
@@ -35,6 +37,12 @@ class BlockKind(StrEnum):
 
 
 class LinkKind(StrEnum):
+    """The syntax in which a link is written.
+
+    INLINE is `[text](target)`, REFERENCE `[text][label]`, WIKI `[[note]]`, EMBED `![[note]]`, URL
+    an autolink or a bare URL, and HTML an `href` or `src` attribute.
+    """
+
     INLINE = "inline"
     REFERENCE = "reference"
     WIKI = "wiki"
@@ -45,22 +53,25 @@ class LinkKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """Whole lines of a section, with the blank lines after them.
+    """A paragraph, list item, table or other block: its whole lines and the blank lines after them.
 
-    Blocks are a flat list. A list item, quote or footnote lends its kind to its first paragraph,
-    and `depth` counts how many of those enclose the block, its own included.
+    A section's blocks are a flat list. The first paragraph of a list item, quote or footnote has
+    that container's kind. `depth` counts the containers around the block, including its own.
     """
 
     kind: BlockKind
     text: str
     depth: int
-    # How many of those began before its first line.
+    # How many of the containers around the block began before its first line.
     outer_depth: int = field(default=0, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """`[[Trip#Route|the way]]` has the target `Trip`, the anchor `Route` and a label."""
+    """A link in a note, with the heading path of the section that contains it.
+
+    `[[Trip#Route|the way]]` has the target `Trip`, the anchor `Route` and the label `the way`.
+    """
 
     kind: LinkKind
     target: str
@@ -72,16 +83,18 @@ class Link:
 
     @property
     def destination(self) -> str:
+        """Return the target with its anchor, as in `Trip#Route`."""
         return f"{self.target}#{self.anchor}" if self.anchor else self.target
 
     @property
     def block_id(self) -> str | None:
+        """Return `abc` for a link to the block `#^abc`, and None for any other link."""
         return self.anchor[1:] if self.anchor.startswith("^") else None
 
 
 @dataclass(frozen=True, slots=True)
 class Media:
-    """An image, video or attachment, and its labels as the note writes them."""
+    """An image, video or attachment that a note shows or links to, with alt text and caption."""
 
     link: Link
     caption: str = ""
@@ -96,6 +109,7 @@ class Media:
 
     @property
     def alt(self) -> str:
+        """Return the alt text, which is the label of the link."""
         return self.link.label
 
     @property
@@ -104,6 +118,7 @@ class Media:
 
     @property
     def file_name(self) -> str:
+        """Return the last part of the target's path, without any `?query`."""
         return self.link.target.partition("?")[0].rpartition("/")[2]
 
 
@@ -119,9 +134,10 @@ class Facet:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Section:
-    """A heading with all that is under it. The preamble is the section of level 0.
+    """A heading with its text and its subsections. The preamble is the root section, of level 0.
 
-    Sections compare by identity, because two of them may read the same.
+    `body` is the text up to the next heading. Sections compare by identity, because two of them may
+    have equal text.
     """
 
     level: int
@@ -139,12 +155,13 @@ class Section:
 
     @property
     def text(self) -> str:
+        """Return the section's Markdown source, including its heading and all subsections."""
         return "".join(section.heading_source + section.body for section in walk(self))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Note:
-    """A whole note. `root` is the preamble, and its children are the top sections."""
+    """A parsed note. `root` is the text above the first heading, with the sections as children."""
 
     path: str
     bom: str
@@ -154,30 +171,34 @@ class Note:
     # Headings inside a quote or a list start no section, but links can point at them.
     nested_headings: tuple[str, ...]
     field_links: tuple[Link, ...]
-    # The file, if it is a mind map or a graph. Its sections are then no slices of it.
+    # The file's text if it is a mind map or a graph, whose sections are not slices of that text.
     source: str | None = None
 
     @property
     def text(self) -> str:
+        """Return the exact text from which the note was parsed."""
         return self.source or self.bom + self.frontmatter.text + self.root.text
 
     @property
     def preamble(self) -> str:
+        """Return the text between the frontmatter and the first heading."""
         return self.root.body
 
     @property
     def sections(self) -> tuple[Section, ...]:
-        """The top sections."""
+        """Return the top-level sections. Deeper ones are their children."""
         return self.root.children
 
     @property
     def links(self) -> tuple[Link, ...]:
+        """Return all links in the note, those in the frontmatter first."""
         return self.field_links + tuple(link for section in self.walk() for link in section.links)
 
     @property
     def media(self) -> tuple[Media, ...]:
+        """Return the images, videos and attachments of all sections."""
         return tuple(media for section in self.walk() for media in section.media)
 
     def walk(self) -> Iterator[Section]:
-        """The preamble, then every section in the order of the text."""
+        """Yield the preamble, and then every section at any depth, from top to bottom."""
         return walk(self.root)

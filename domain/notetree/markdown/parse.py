@@ -1,4 +1,4 @@
-"""Text in, `Note` out. A body is cut into headings and blocks, always at the start of a line."""
+"""Parse Markdown text into a `Note`, cutting it into sections and blocks at starts of lines."""
 
 import re
 from bisect import bisect_right
@@ -41,9 +41,12 @@ _LEAVES = {
 }
 # Inline events that say nothing outside a heading or a link, unless they hold a bare URL.
 _PLAIN = frozenset(("Text", "SoftBreak", "Code", "Emphasis", "Strong", "TableCell", "TableRow"))
+# The `[label]:` that starts a link definition.
 _DEFINITION = re.compile(rb"(?m)^[ \t>]*+\[(?:[^\[\]\\]|\\.)++\]:")
 _SHORTEST_DEFINITION = len("[a]:")
+# `- [ ] ` or `1. [x] `
 _TASK = re.compile(rb"\s*(?:[-+*]|\d+[.)])[ \t]+\[.\](?:\s|$)")
+# `> [!note]`
 _CALLOUT = re.compile(rb">[ \t]*\[![\w-]+\]")
 
 NOTE_SUFFIXES = (".md", ".markdown", *CODE_SUFFIXES)
@@ -61,14 +64,22 @@ class FlatSection:
 
 
 def read_sections(body: str, *, reads_links: bool = True) -> tuple[list[FlatSection], list[str]]:
-    """The preamble and the sections of `body`, and the headings inside its quotes and lists."""
+    """Parse `body`, and return a flat list of its sections and a list of its nested headings.
+
+    The first section is the preamble. Nested headings are inside quotes or lists, and start no
+    section. Without `reads_links`, most links are skipped to save time.
+    """
     reader = _Reader(to_bytes(body))
     reader.read(reads_links=reads_links)
     return reader.sections, reader.nested_headings
 
 
 class _Reader:
-    """Ends that the parser reports are unreliable, so each block runs until the next begins."""
+    """Cuts a note's body into sections and blocks, following the Markdown parser's events.
+
+    The end offsets that the parser reports are unreliable, so each block runs until the next
+    begins.
+    """
 
     def __init__(self, source: bytes) -> None:
         self.sections = [FlatSection()]
@@ -80,6 +91,7 @@ class _Reader:
         self._kind = BlockKind.BLANK
 
     def read(self, *, reads_links: bool) -> None:
+        """Parse the source, and fill `sections` and `nested_headings`."""
         depth = reach = 0
         in_leaf = in_code = False
         inlines = self._inlines
@@ -113,6 +125,7 @@ class _Reader:
         self._cut(len(self._source))
 
     def _container_kind(self, name: str, start: int) -> BlockKind:
+        """Return the block kind of the item, task, quote, callout or footnote at `start`."""
         if name == "Item" and _TASK.match(self._copy, start):
             return BlockKind.TASK
         if name == "BlockQuote" and _CALLOUT.match(self._copy, start):
@@ -120,7 +133,11 @@ class _Reader:
         return _CONTAINERS[name]
 
     def _begin(self, kind: BlockKind, offset: int, reach: int, depth: int, opened: int = 0) -> None:
-        """Start a block on the line of `offset`. The block before it reached to `reach`."""
+        """End the current block, and start a block of `kind` on the line that contains `offset`.
+
+        If the current block starts on that same line, only its kind and depth are updated. `reach`
+        is where the parsed content so far ends, and `opened` is 1 if a container starts here.
+        """
         copy = self._copy
         while offset < len(copy) and copy[offset] in b"\r\n":
             offset += 1
@@ -136,6 +153,7 @@ class _Reader:
         self._depth = depth
 
     def _read_heading(self, action: int, end: int, level: int, depth: int) -> None:
+        """Handle the start or end of a heading: begin a section, or record a nested heading."""
         if action == OPEN:
             if not depth:
                 self.sections.append(FlatSection(level))
@@ -150,7 +168,10 @@ class _Reader:
             self._start, self._line_end, self._kind = end, end, BlockKind.BLANK
 
     def _cut_definitions(self, start: int, end: int) -> None:
-        """Link definitions make no events, so they are found in the gaps between blocks."""
+        """Start a block at each link definition between the offsets `start` and `end`.
+
+        The parser emits no events for definitions, so they are found in the gaps between blocks.
+        """
         start = max(start, self._line_end)
         if self._copy.find(b"]:", start, end) >= 0:
             for found in _DEFINITION.finditer(self._copy, start, end):
@@ -158,6 +179,10 @@ class _Reader:
                 self._kind, self._depth, self._outer_depth = BlockKind.DEFINITION, 0, 0
 
     def _cut(self, end: int) -> None:
+        """End the current block at the offset `end`, and append it to the current section.
+
+        Nothing happens if the block would be empty, or if `end` is inside an MDX script.
+        """
         if end > self._start:
             kind = self._kind
             if self._masked and (span := self._masked_before(end)):
@@ -174,19 +199,21 @@ class _Reader:
             self._start = end
 
     def _masked_before(self, end: int) -> range | None:
-        """Return the first formula or script that reaches into the block which ends at `end`."""
+        """Return the range of the first formula or MDX script in the block up to `end`, or None."""
         k = bisect_right(self._masked, self._start, key=lambda span: span.stop)
         return next((span for span in self._masked[k : k + 1] if span.start < end), None)
 
 
 def is_note_path(path: str) -> bool:
+    """Return whether `path` ends in `.md`, `.markdown`, `.mdx`, `.qmd` or `.rmd`, in any case."""
     return path.lower().endswith(NOTE_SUFFIXES)
 
 
 def parse_note(text: str, path: str = "note.md", *, reads_links: bool = True) -> Note:
-    """Parse any text without loss: `note.text == text`. Raises `NotetreeError` past a limit.
+    """Parse Markdown `text` into a `Note`, without loss: `note.text == text`.
 
-    A caller that has no use for the links and media of the body saves time by not reading them.
+    Raise `NotetreeError` if the text exceeds a limit. A caller that does not need the links and
+    media of the body can save time with `reads_links=False`.
     """
     check_note_size(len(text) if text.isascii() else len(to_bytes(text)))
     bom = BOM if text.startswith(BOM) else ""
@@ -205,7 +232,10 @@ def parse_note(text: str, path: str = "note.md", *, reads_links: bool = True) ->
 
 
 def _nest(flat: FlatSection, following: list[FlatSection], heading_path: HeadingPath) -> Section:
-    """Build a section, taking its descendants off the end of `following`."""
+    """Build the `Section` for `flat` with all its subsections, which it pops from `following`.
+
+    `following` holds the later sections in reverse order.
+    """
     children = []
     while following and following[-1].level > flat.level:
         child = following.pop()
@@ -230,7 +260,7 @@ def _nest(flat: FlatSection, following: list[FlatSection], heading_path: Heading
 
 
 def section_lines(note: Note) -> dict[Section, int]:
-    """The number of the line on which each section starts, from 1."""
+    """Map each section of `note` to the number of its first line, counted from 1."""
     lines, line = {}, 1 + len(split_lines(note.frontmatter.text))
     for section in note.walk():
         lines[section] = line
@@ -239,6 +269,7 @@ def section_lines(note: Note) -> dict[Section, int]:
 
 
 def _field_links(frontmatter: Frontmatter) -> tuple[Link, ...]:
+    """Return the wikilinks in the values of `frontmatter`."""
     links: list[Link] = []
     for entry in frontmatter.fields:
         if "[[" in entry.text:
@@ -248,6 +279,10 @@ def _field_links(frontmatter: Frontmatter) -> tuple[Link, ...]:
 
 
 def facets_of(frontmatter: Frontmatter, path: str) -> tuple[Facet, ...]:
+    """Return the values that classify a note: its tags, aliases and the like, project and folder.
+
+    Without a `project` field, the project is inferred from a path such as `projects/NAME/a.md`.
+    """
     facets = [
         Facet(field.key, member, Origin.AUTHORED)
         for field in frontmatter.fields
@@ -266,7 +301,10 @@ def facets_of(frontmatter: Frontmatter, path: str) -> tuple[Facet, ...]:
 
 
 def title_of(note: Note, *, by_heading: bool = True) -> str:
-    """Its `title` field, else its first top heading, else its file's name."""
+    """Return a note's title: its `title` field, else its first level 1 heading, else its file name.
+
+    With `by_heading=False`, headings are not considered.
+    """
     title = note.frontmatter.values.get("title")
     if isinstance(title, Scalar) and title.text:
         return title.text

@@ -1,4 +1,4 @@
-"""Find the links that are no Markdown: those in queries, and Logseq's tags."""
+"""Find links that are not Markdown syntax: those in Dataview and Bases queries, and Logseq tags."""
 
 import re
 from collections.abc import Iterator
@@ -6,26 +6,31 @@ from collections.abc import Iterator
 from notetree.markdown.events import to_bytes, to_text
 from notetree.records.values import texts
 
+# A start and an end offset, in bytes.
 Span = tuple[int, int]
 
-# YAML may have escaped the quotes, as in `"link(\"Books\")"` and `'link(''Books'')'`.
+# Captures `Books` in `link("Books")` or `link("[[Books]]", …)`. YAML may have escaped the quotes,
+# as in `"link(\"Books\")"` and `'link(''Books'')'`.
 _LINK_CALL = re.compile(
     rb"""(?<![\w.])link\(\s*+(?:\\?"(?:\[\[)?([^"\\\n\[\]|]++)(?:\]\])?\\?"|"""
     rb"""''?(?:\[\[)?([^'"\\\n\[\]|]++)(?:\]\])?''?)\s*+[,)]"""
 )
-# Brackets around a quote are no link: `"[[" + file.path + "]]"`. In a table the bar is escaped.
+# Captures `Note` in `[[Note|label]]`, whose bar is escaped in a table. Brackets around a quotation
+# mark, as in `"[[" + file.path + "]]"`, are not a link.
 _WIKILINK = re.compile(rb'\[\[ *+([^\[\]|"\n]*[^\[\]|"\s\\]) *+(?:\\?\|[^\[\]\n]*+)?\]\]')
+# What may follow the `#` of a Logseq tag, such as `compost` or `garden/beds`.
 _TAG_NAME = r"""[^\s#,;:!?'"()\[\]`*+][^\s#,;:!?'"()\[\]`*]*(?<!\.)"""
 # Punctuation ends a tag only before a space: `#std::vector` is not the tag `std`.
 _TAG_END = r"""(?=[.;:!?'")\]*]*+(?![^\s,]))"""
 # A wikilink is matched too, so that a `#` inside one is passed over.
 _TAG = re.compile(rf"\[\[[^\[\]\n]*+\]\]|(?<![^\s,])#({_TAG_NAME}){_TAG_END}".encode())
 _TAGS_PROPERTY = re.compile(rb"(?im)^[ \t]*+(?:- )?tags:: ([^\r\n]*)")
+# One member of `tags:: compost, [[leaves, dry]]`. A comma inside a wikilink does not end it.
 _TAGS_MEMBER = re.compile(rb"(?=[^,\s])(?:\[\[[^\[\]]*+\]\]|[^,])++")
 
 
 def link_calls(source: bytes, start: int, end: int) -> Iterator[tuple[Span, str]]:
-    """Yield the place and the text of the name in each `link("…")` between two offsets."""
+    """Yield the byte span and text of the name in each `link("name")` in `source[start:end]`."""
     for found in _LINK_CALL.finditer(source, start, end):
         group = found.lastindex or 0
         # In `"link(" + path + ")"` what stands between the quotes is code.
@@ -34,9 +39,10 @@ def link_calls(source: bytes, start: int, end: int) -> Iterator[tuple[Span, str]
 
 
 def count_base_links(base: str) -> int | None:
-    """Count the `link("…")` in a base as YAML reads it. Return None if it is not valid.
+    """Count the `link("…")` calls in the YAML of an Obsidian base. Return None if it is invalid.
 
-    A name may hold a character that ends a value there, as a comma does in `[link("a, b")]`.
+    This shows whether a rewrite broke a link: a name may hold a character that ends a YAML value,
+    as the comma does in `[link("a, b")]`.
     """
     # Imported only now, as PyYAML starts slowly.
     from notetree.records.yaml_reader import InvalidYamlError, read_value
@@ -48,14 +54,20 @@ def count_base_links(base: str) -> int | None:
 
 
 def query_language(event: str, value: str) -> str:
-    """Return the language of a fence. To Dataview, a code span that starts with `=` is a query."""
+    """Return the language of a code fence in lower case, or "dataview" for an inline `=query`.
+
+    `event` and `value` are a parser event's name and value. For any other event, return "".
+    """
     if event == "Code":
         return "dataview" if re.match("=(?![=>~])", value) else ""
     return value.strip().lower() if event == "CodeBlock" else ""
 
 
 def query_links(source: bytes, start: int, end: int, language: str) -> Iterator[tuple[Span, str]]:
-    """Yield the place and the destination of each link in some code, if that is a query."""
+    """Yield the byte span and the destination of each link in the code `source[start:end]`.
+
+    Only code whose `language` is "base" or "dataview" has links.
+    """
     if language in ("base", "dataview"):
         yield from link_calls(source, start, end)
     if language != "dataview":
@@ -66,7 +78,7 @@ def query_links(source: bytes, start: int, end: int, language: str) -> Iterator[
 
 
 def logseq_tags(source: bytes) -> Iterator[Span]:
-    """Yield the place of each page's name in `#tag` and in `tags:: one, other`."""
+    """Yield the byte span of each page name written as `#tag`, or listed in `tags:: one, other`."""
     yield from (found.span(1) for found in _TAG.finditer(source) if found[1])
     for line in _TAGS_PROPERTY.finditer(source):
         for member in _TAGS_MEMBER.finditer(source, *line.span(1)):
@@ -76,5 +88,5 @@ def logseq_tags(source: bytes) -> Iterator[Span]:
 
 
 def as_tag(page: str) -> str:
-    """Return a page's name as a tag must spell it: `compost`, but `[[leaf mould]]`."""
+    """Return a page name as it is written after a Logseq `#`: `compost`, but `[[leaf mould]]`."""
     return page if re.fullmatch(_TAG_NAME, page) else f"[[{page}]]"

@@ -1,4 +1,4 @@
-"""Give links other destinations, each in the form in which it was written."""
+"""Rewrite the destinations and labels of links, keeping the style in which each was written."""
 
 import itertools
 import posixpath
@@ -24,16 +24,20 @@ from notetree.markdown.parse import is_note_path
 from notetree.markdown.queries import Span, as_tag, count_base_links
 from notetree.markdown.scan import NoteScan
 
+# A complete quoted YAML value: `'it''s'` or `"a \"b\""`.
 _QUOTED = rb"(?<![^\s\[{,])(?:'(?:[^']|'')*+'|\"(?:[^\"\\]|\\.)*+\")"
 # How far back the opening quote of a value is looked for, in bytes.
 _LONGEST_VALUE = 1000
 
-# Gives a link with the target and the anchor that are to be written, or None to leave it.
+# A function that returns a link with its new target and anchor, or None to leave it unchanged.
 Retarget = Callable[[WrittenLink], WrittenLink | None]
 
 
 def retargeted(text: str, dialect: Dialect, retarget: Retarget) -> str:
-    """Return a note with other destinations for some links, or unchanged if they would break it."""
+    """Return a note's `text` with each link's destination replaced as `retarget` says.
+
+    Return `text` unchanged if the new destinations would break a link or the frontmatter.
+    """
     scan = NoteScan(text, dialect)
     edits = {
         span: as_written(new, scan.source, span)
@@ -48,12 +52,12 @@ def retargeted(text: str, dialect: Dialect, retarget: Retarget) -> str:
     is_sound = len(scan.links) == len(after.links) and (
         scan.frontmatter.error or not after.frontmatter.error
     )
-    counts = [[*map(count_base_links, one.bases)] for one in (scan, after)]
+    counts = [[*map(count_base_links, version.bases)] for version in (scan, after)]
     return result if is_sound and counts[0] == counts[1] else text
 
 
 def free_labels(clashing: Iterable[str], taken: Container[str]) -> dict[str, str]:
-    """Return a label that is not `taken` for each that is: `^1` becomes `^1-2`."""
+    """Map each `clashing` footnote or link label to a new one not in `taken`: `^1` to `^1-2`."""
     return {
         key: next(label for n in itertools.count(2) if (label := f"{key}-{n}") not in taken)
         for key in clashing
@@ -61,13 +65,21 @@ def free_labels(clashing: Iterable[str], taken: Container[str]) -> dict[str, str
 
 
 def relabelled(scan: NoteScan, labels: Mapping[str, str]) -> str:
-    """Return a note with other labels for some footnotes and links, where defined and used."""
-    spelled = (*scan.uses, *scan.definitions.values())
-    edits = {one.span: one.form.format(labels[one.key]) for one in spelled if one.key in labels}
+    """Return the scanned note's text with footnote and link labels renamed wherever they occur.
+
+    `labels` maps each old label to its new one.
+    """
+    occurrences = (*scan.uses, *scan.definitions.values())
+    edits = {
+        label.span: label.form.format(labels[label.key])
+        for label in occurrences
+        if label.key in labels
+    }
     return spliced(scan.source, edits)
 
 
 def spliced(source: bytes, edits: Mapping[Span, str]) -> str:
+    """Return `source` as text, with each byte span in `edits` replaced by its new text."""
     parts, done = [], 0
     for (start, end), new in sorted(edits.items()):
         parts += [to_text(source[done:start]), new]
@@ -76,7 +88,11 @@ def spliced(source: bytes, edits: Mapping[Span, str]) -> str:
 
 
 def as_written(link: WrittenLink, source: bytes, span: Span) -> str:
-    """Return what is to replace `span`. In YAML, the quote that the value stands in is escaped."""
+    """Return the destination of `link`, escaped so that it can replace the `span` of `source`.
+
+    Inside a quoted YAML value that quote is escaped, and a Logseq tag gets brackets if it needs
+    them.
+    """
     if link.role == LinkRole.TAG:
         return as_tag(link.destination)
     if link.role not in (LinkRole.FIELD, LinkRole.QUERY) or not re.search(
@@ -93,10 +109,11 @@ def as_written(link: WrittenLink, source: bytes, span: Span) -> str:
 def target_forms(
     link: WrittenLink, was: tuple[str, str], now: tuple[str, str], dialect: Dialect, is_unique: bool
 ) -> list[str]:
-    """Return the targets that might name a file, starting with the one most like `link`.
+    """Return candidate spellings for the target of `link` after a move, the most similar first.
 
-    `was` and `now` each hold the note with the link and the linked file. `is_unique` says that no
-    other file has that file's name.
+    `was` and `now` are (path of the linking note, path of the linked file) before and after the
+    move. `is_unique` says that no other file has the linked file's name. The caller must check
+    which candidate resolves.
     """
     (old_note, old_file), (note, file), written = was, now, file_named(link)
     old_note, note = base_of(link, old_note, dialect), base_of(link, note, dialect)
@@ -125,12 +142,15 @@ def target_forms(
 
 
 def with_path(link: WrittenLink, path: str) -> WrittenLink:
-    """Return a Markdown link to another path, with the same query and anchor."""
+    """Return the Markdown `link` pointing to `path`, URL-escaped, keeping query and anchor."""
     return link._replace(target=_escaped(path, link) + split_query(link.target)[1])
 
 
 def path_from_note(file: str, note_path: str) -> str:
-    """Return the way from a note's folder to `file`, which may lie above the vault's root."""
+    """Return the relative path from the folder of `note_path` to `file`.
+
+    `file` may start with `../`, and so lie above the vault's root.
+    """
     root = "/" + "_/" * file.count("../")
     return posixpath.relpath(root + file, root + posixpath.dirname(note_path))
 
@@ -138,7 +158,11 @@ def path_from_note(file: str, note_path: str) -> str:
 def anchor_forms(
     link: WrittenLink, was: Anchor, now: Anchor, anchors: Sequence[Anchor], dialect: Dialect
 ) -> Iterator[str]:
-    """Yield ways to name `now`, one of `anchors`, as `link` named `was`: by words or by slug."""
+    """Yield candidate anchors with which `link`, which pointed to `was`, can point to `now`.
+
+    `anchors` are all headings and ids of the note that has `now`. The style that `link` used, slug
+    or heading text, comes first. Nothing is yielded if a site's slug cannot be predicted.
+    """
     if not now.level:
         yield now.name
         return
@@ -154,7 +178,7 @@ def anchor_forms(
     for above in reversed(anchors):
         if above.line < now.line and 0 < above.level < level:
             names, level = [_linkable(above.name), *names], above.level
-    # As many parents as it had, or as tell it from another heading of its name.
+    # Start with as many ancestors as the link had. More may be needed among equal headings.
     fewest = min(len([*filter(None, link.anchor.split("#"))]) or 1, len(names))
     for count in range(fewest, len(names) + 1):
         yield "#".join(_escaped(name, link) for name in names[-count:])
@@ -162,10 +186,15 @@ def anchor_forms(
 
 
 def _linkable(heading: str) -> str:
+    """Return `heading` with spaces in place of the characters that a wikilink cannot contain."""
     return " ".join(re.sub(r"[#|^:\[\]\\]|%%", " ", heading).split())
 
 
 def _escaped(text: str, link: WrittenLink) -> str:
+    """Percent-encode a path or anchor for use in `link`, in the style that `link` already has.
+
+    Text for a wikilink is returned unchanged.
+    """
     if is_wiki(link):
         return text
     # Only between angle brackets or quotes can a destination have held a space.

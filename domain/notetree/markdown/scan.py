@@ -1,7 +1,7 @@
-"""Find where a note spells its links, anchors and labels, as one tool would read it.
+"""Find the positions of a note's links, anchors and labels, by the rules of one tool.
 
-`parse_note` cuts a note into sections, alike for every tool. This keeps positions instead, so that
-a link can be reported on its line and rewritten in place. They count the bytes of the text's UTF-8.
+`parse_note` cuts a note into sections, alike for every tool. This module keeps positions instead,
+so that a link can be reported on its line and rewritten in place. Offsets count UTF-8 bytes.
 """
 
 import html
@@ -37,63 +37,90 @@ from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 
 _CONTAINERS = frozenset(("Item", "BlockQuote", "FootnoteDefinition"))
+# Parser events for code and math, in which link syntax is plain text.
 _LITERAL = frozenset(("CodeBlock", "Code", "InlineMath", "DisplayMath"))
 _READ = _CONTAINERS | _LITERAL | {"Heading", "Link", "Image", "HtmlBlock", "InlineHtml"}
 _READ |= {"FootnoteReference"}
 
+# A destination without angle brackets. It may hold balanced parentheses: `a_(b).md`.
 _BARE = rb"(?:\\.|[^\s()]|\((?:\\.|[^\s()]|\([^\s()]*+\))*+\))*+"
+# Captures the destination in `](a.md)`, `](<a b.md>)` or `]: a.md`.
 _DESTINATION = re.compile(rb"\][(:][ \t]*+(?:\r?\n[ \t>]*+)?(?:<((?:\\.|[^<>\n])*+)>|(%b))" % _BARE)
+# These capture `Note` in `[[Note|label` and in `[[label|Note`.
 _WIKILINK = re.compile(rb"!?\[\[\s*+([^|]*+)")
 _LABEL_FIRST_WIKILINK = re.compile(rb"!?\[\[(?:[^|]*+\|)?\s*+([^|]*+)")
+# Brackets that look like program code: `x[[1]]` or `[[ -f x ]]`.
 _NO_WIKILINK = re.compile(rb"(?<=[a-zA-Z0-9)])\[|\[\[ ")
 # `[[paper]](address)`, `[[2]][label]` and `[[2]]`, which may be CommonMark links.
 _BRACKETED_TEXT = rb'\[\[([^\[\]\n]++)\]\](\(%b(?:\s+"[^"\n]*")?\)|\[[^\[\]\n]++\])?' % _BARE
+# An HTML comment, or a `<script>` or `<style>` element.
 _HTML_COMMENT = rb"(?s)<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1|\Z)"
 _TAG = re.compile(rb"(?i)<([a-z][\w-]*+)([^<>]*+)>")
+# Captures the name and the value of ` src="a"`, ` src='a'` or ` src=a`.
 _ATTRIBUTE = re.compile(rb"""\s([\w-]++)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+?)(?=\s|/?\Z))""")
-_TELLING_HTML = re.compile(rb"(?i)\s(?:id|name|src|href|srcset|poster)\s*=|</h[1-6]")
+# A quick test for HTML that may hold a link, an id or a heading.
+_RELEVANT_HTML = re.compile(rb"(?i)\s(?:id|name|src|href|srcset|poster)\s*=|</h[1-6]")
 _LINKING_ATTRIBUTES = (b"href", b"src", b"srcset", b"poster")
 _LINKING_TAGS = (b"a", b"img", b"video", b"audio", b"source", b"iframe", b"embed")
+# Captures the level and the content of `<h2>Title</h2>`.
 _HTML_HEADING = rb"(?is)<h([1-6])\b[^<>]*+>((?:(?!</?h[1-6]).)*+)</h"
+# `^a1b2` at the end of a line.
 _BLOCK_ID = rb"(?m)\^(?<![^\s\]]\^)[A-Za-z0-9-]++(?=[ \t]*\r?$)"
+# Captures `intro` in `{#intro}`, `{: .wide #intro}` or `{id="intro"}`.
 EXPLICIT_ID = r"\{(?=[^{}\n]*+\}):?(?:[^{}\n#]*?\s)??(?:#|id=[\"']?)([^\s{}#\"']++)[^{}\n]*+\}"
 # MyST's `(name)=`, above what it names.
 _TARGET_LINE = rb"(?m)^[ \t]*+\(([^()\n]++)\)=[ \t]*\r?$"
-# What Templater runs when it fills in a template.
+# A Templater script, `<% … %>`, which runs when a template is filled in.
 SCRIPT = r"(?s)<%(?:(?!<%|%>).)*+%>"
-# `[^a-z]` is more likely a pattern than a footnote.
+# Captures `1` in the footnote reference `[^1]`. `[^a-z]` and `[^x]+` are more likely regexes.
 _FOOTNOTE = rb"\[\^(?<!\\\[\^)(?!\w-\w(?:\w-\w|[_\]]))([\w\x80-\xff-]++)\](?![(*+{])"
-_EXCUSE = rb"(?:<!--|%%|\{/\*)\s*notetree-(disable-next-line|disable-line|disable|enable)(?!-\w)\b"
-# A page that takes in other text when it is built, whose headings we cannot know.
+# A comment that turns link checks off or on, such as `<!-- notetree-disable-next-line -->`.
+_DIRECTIVE = (
+    rb"(?:<!--|%%|\{/\*)\s*notetree-(disable-next-line|disable-line|disable|enable)(?!-\w)\b"
+)
+# A line that includes other text when a site is built, such as `--8<-- "a.md"`, `::: my.module` or
+# `{% include a.md %}`. The headings in that text are unknown to us.
 _INCLUDE = (
     rb"(?m)^[ \t]*+(?:-+8<-+|::: +[\w.-]+\s*$|::include\{|\{[%!]-?\s*include|\{!|\{\{ *#include)"
 )
+# A line `[label]: url "title"`, even where CommonMark would take it for part of a paragraph.
 _LATE_DEFINITION = rb"(?m)^\[([^\[\]^\n]++)\]: ++<?([^\s<>]++)>?(?: +\"[^\"\n]*\")?\s*?$"
+# Captures the key and the value of `title:: Beds` or `alias: a, b`.
 _PAGE_NAMES = r"(?im)^(?:- )?(title|alias)::? +(.+)"
 
 
 class WrittenLabel(NamedTuple):
-    """The definition or a use of a link's label, or of a footnote's, whose key starts with `^`."""
+    """One place where the label of a reference link or a footnote is defined or used.
+
+    `key` is the normalised label, and starts with `^` for a footnote.
+    """
 
     key: str
     lines: range
-    # The bytes that another label would replace, and how it would be written there.
+    # The bytes to replace when the label is renamed, and a format string for the new label.
     span: Span
     form: str = "{}"
 
 
 def label_key(label: str) -> str:
+    """Normalise a link or footnote label for comparison: casefolded, and with single spaces."""
     return " ".join(label.casefold().split())
 
 
 class NoteScan:
+    """The links, headings, ids and labels of one note with their positions, as `dialect` reads it.
+
+    `links` has the links into the vault, and `spans` the bytes of each destination in `source`.
+    `anchors` are the headings and ids. `definitions` and `uses` are link and footnote labels.
+    """
+
     def __init__(self, text: str, dialect: Dialect) -> None:
         self.source = to_bytes(text)
         check_note_size(len(self.source))
         self.frontmatter, self.body = split_frontmatter(text.removeprefix(BOM), toml=True)
         self.anchors: list[Anchor] = []
         self.heading_paths: list[HeadingPath] = [()]
-        # The text of each heading, by its line.
+        # The byte span of each heading's text, by line number.
         self.heading_spans: dict[int, Span] = {}
         self.definitions: dict[str, WrittenLabel] = {}
         self.uses: list[WrittenLabel] = []
@@ -115,14 +142,17 @@ class NoteScan:
         self._read_definitions()
         self._read_ids()
         self._read_tags()
-        self._found = sorted(one for one in self._found if not self._is_in_script(one[0][0]))
+        self._found = sorted(link for link in self._found if not self._is_in_script(link[0][0]))
         self.anchors.sort(key=lambda anchor: anchor.line)
         self.spans = [(start + self._head, end + self._head) for (start, end), *_ in self._found]
         self.links = [self._link(span[0], *rest) for span, *rest in self._found]  # type: ignore[arg-type]
 
     @property
     def has_other_anchors(self) -> bool:
-        """Say whether the note has anchors that we cannot see: a drawing, or an included page."""
+        """Return whether the note may have anchors that a scan cannot see.
+
+        That is so for an Excalidraw drawing, and for a page that includes other files in a build.
+        """
         if "excalidraw-plugin" in self.frontmatter.values:
             return True
         if self._dialect.is_editor or not any(sign in self._copy for sign in (b"8<", b"::", b"{")):
@@ -131,12 +161,12 @@ class NoteScan:
 
     @property
     def has_own_address(self) -> bool:
-        """Say whether a field gives the note's address on a site, whatever its file is called."""
+        """Return whether a frontmatter field such as `slug` sets the note's URL on a site."""
         return not self.frontmatter.values.keys().isdisjoint(("id", "slug", "permalink", "url"))
 
     @property
     def titles(self) -> list[str]:
-        """Return the names of a Logseq page, other than its file's."""
+        """Return the `title` and `alias` names of a Logseq page. Other dialects have none."""
         if not self._dialect.has_pages:
             return []
         top = self.frontmatter.source + re.split(r"\n[ \t]*+- |\n#+ ", self.body, maxsplit=1)[0]
@@ -146,7 +176,10 @@ class NoteScan:
         return [name.strip(' \r"[]') for name in names]
 
     def undefined_labels(self) -> Iterator[tuple[str, int]]:
-        """Yield each label that has no definition, with its line. A footnote's starts with `^`."""
+        """Yield each link or footnote label that is used but not defined, with its line number.
+
+        A footnote's label starts with `^`. Uses in code, comments and templates are skipped.
+        """
         references = undefined_references(self._copy) if self._dialect.needs_definitions else []
         found = [
             (label, start)
@@ -156,27 +189,37 @@ class NoteScan:
             if not (re.match(rb"\[[\d ,-]+\]", self._copy[start : start + 20]) or label[:1] == "^")
         ]
         found += [
-            (f"^{to_text(one[1])}", one.start()) for one in self._outside_code(_FOOTNOTE, b"^")
+            (f"^{to_text(match[1])}", match.start())
+            for match in self._outside_code(_FOOTNOTE, b"^")
         ]
         for label, start in found:
             is_known = label_key(label) in self.definitions or PLACEHOLDER.search(label)
-            is_excused = self._is_in_script(start) or self._is_silent(start, LinkKind.REFERENCE)
-            if not (is_known or is_excused):
+            is_exempt = self._is_in_script(start) or self._is_silent(start, LinkKind.REFERENCE)
+            if not (is_known or is_exempt):
                 yield label, self._line(start)
 
     def starts_in_comment(self, line: int) -> bool:
-        """Say whether a line starts between two `%%`. It may be the one after the note's last."""
+        """Return whether line number `line` starts inside a `%%` comment.
+
+        `line` may be one past the note's last line.
+        """
         offset = self._line_starts[line - 1] - self._head
         return bisect_left(self._comment_edges, offset) % 2 == 1
 
     def starts_in_script(self, line: int) -> bool:
+        """Return whether line number `line` starts inside a Templater script, `<% … %>`."""
         return self._is_in_script(self._line_starts[line - 1] - self._head)
 
     def section_at(self, line: int) -> int:
+        """Return the index of the section that contains line number `line`. The preamble is 0."""
         return bisect_right(self._section_lines, line) - 1
 
     def _as_read(self, body: bytes) -> bytes:
-        """Return a copy of equal length, in which the parser finds what the dialect's tool does."""
+        """Return a same-length copy of `body` that our parser reads as the dialect's tool would.
+
+        For example, the opening of a MkDocs admonition becomes a bullet, so that the indented text
+        below it is not taken for code.
+        """
         dialect = self._dialect
         copy, _ = masked(without_conflicts(repaired(body)), keeps_comments=True)
         if dialect.container:
@@ -191,6 +234,10 @@ class NoteScan:
             labels = set(map(label_key, link_definitions(copy)))
 
             def as_commonmark(found: re.Match[bytes]) -> bytes:
+                """Rewrite a matched `[[text]]` as a CommonMark link of equal length, if it is one.
+
+                It is one if `(url)` follows, or if its label is defined.
+                """
                 text, rest = found.groups(b"")
                 if rest[:1] == b"(" or label_key(to_text(rest[1:-1])) in labels:
                     return b"[(%b)]%b" % (text, rest)
@@ -202,6 +249,7 @@ class NoteScan:
         return copy
 
     def _read_events(self) -> None:
+        """Parse the body, and record its links, headings, footnotes, code ranges and HTML."""
         depth = reach = 0
         heading: _Heading | None = None
         links: list[LinkValue] = []
@@ -229,6 +277,10 @@ class NoteScan:
             reach = end
 
     def _read_leaf(self, name: str, start: int, end: int, value: str) -> None:
+        """Record what one footnote reference, piece of code, formula or piece of HTML contains.
+
+        That is a label's use, the links in a query or in HTML, and the range that counts as code.
+        """
         if name == "FootnoteReference":
             self.uses.append(
                 WrittenLabel(
@@ -244,13 +296,17 @@ class NoteScan:
         if language == "base":
             fenced = self._body[start:end].partition(b"\n")[2].rstrip().rstrip(b"`~")
             self.bases.append(to_text(re.sub(rb"(?m)^[ \t>]++", _blanked, fenced)))
-        if name not in _LITERAL and _TELLING_HTML.search(self._copy, start, end):
+        if name not in _LITERAL and _RELEVANT_HTML.search(self._copy, start, end):
             self._read_html(start, end)
         # In a block of HTML an id or a comment still counts.
         if name != "HtmlBlock" or self._copy.startswith((b"<pre", b"<!--"), start):
             self._literal.append((start, end))
 
     def _read_link(self, value: LinkValue, start: int, text_end: int, end: int) -> None:
+        """Record a parsed link or image: its destination, or for `[text][label]` the label's use.
+
+        The link spans the offsets `start` to `end`, and its visible text ends at `text_end`.
+        """
         style, destination, _, label = value
         if style == "WikiLink":
             pattern = _LABEL_FIRST_WIKILINK if self._dialect.has_label_first else _WIKILINK
@@ -279,7 +335,11 @@ class NoteScan:
             self.uses.append(WrittenLabel(label_key(label), self._lines(start), span, "[{}]"))
 
     def _read_definitions(self) -> None:
-        used = {use.key for use in self.uses if use.lines.start not in self._excused}
+        """Record the label and the destination of each link definition, `[label]: url`.
+
+        The destination of a definition that nothing uses is marked as not to be checked.
+        """
+        used = {use.key for use in self.uses if use.lines.start not in self._disabled_lines}
         found = link_definitions(self._copy)
         # To Python-Markdown a definition may follow a paragraph's last line.
         if self._dialect.site:
@@ -291,6 +351,7 @@ class NoteScan:
             self._add_destination(start, LinkKind.REFERENCE, destination, role)
 
     def _define(self, label: str, start: int, end: int) -> None:
+        """Record that `label` is defined between two offsets, unless it was defined earlier."""
         last = start + len(self._copy[start:end].rstrip()) - 1
         opening = self._copy.find(b"[", start) + 1
         span = opening + self._head, self._copy.find(b"]:", opening) + self._head
@@ -300,6 +361,7 @@ class NoteScan:
     def _add_destination(
         self, start: int, kind: LinkKind, destination: str, role: LinkRole = LinkRole.TEXT
     ) -> None:
+        """Record a Markdown link whose `destination` is at the next `](` or `]:` from `start`."""
         if not (found := _DESTINATION.search(self._copy, start)):
             return
         begin, end = found.span(found.lastindex or 0)
@@ -311,6 +373,7 @@ class NoteScan:
             self._add((begin, end), kind, destination, role)
 
     def _read_html(self, start: int, end: int) -> None:
+        """Record the links, ids and headings in the HTML between two offsets, skipping comments."""
         markup = self._copy[start:end]
         if b"<!--" in markup or b"<s" in markup:
             markup = re.sub(_HTML_COMMENT, _blanked, markup)
@@ -320,6 +383,7 @@ class NoteScan:
             self._read_html_headings(markup, start)
 
     def _read_html_attributes(self, markup: bytes, start: int) -> None:
+        """Record the ids and links in the tags of `markup`, which begins at the offset `start`."""
         for tag in _TAG.finditer(markup):
             for found in _ATTRIBUTE.finditer(markup, *tag.span(2)):
                 name, (begin, stop) = found[1].lower(), found.span(found.lastindex or 0)
@@ -330,18 +394,27 @@ class NoteScan:
                     self._add_addresses(start + begin, start + stop, is_set=name == b"srcset")
 
     def _read_html_headings(self, markup: bytes, start: int) -> None:
+        """Record an anchor for each `<h1>` to `<h6>` in `markup`, found at the offset `start`."""
         for found in re.finditer(_HTML_HEADING, markup):
             text = html.unescape(re.sub(r"<[^<>]*>", "", to_text(found[2])))
             slug = self._slugs.next(text.strip())
             self.anchors.append(Anchor(self._line(start + found.start()), 0, slug, slug))
 
     def _add_addresses(self, start: int, end: int, *, is_set: bool) -> None:
-        """Add the address in an HTML attribute, or each in a set such as `a.png 1x, b.png 2x`."""
+        """Record the URL in the HTML attribute value between two offsets as a link.
+
+        With `is_set` the value is a `srcset` such as `a.png 1x, b.png 2x`, and each URL is
+        recorded.
+        """
         pattern = rb"([^\s,]\S*?)(?:,?\Z|,\s|\s[^,]*+)" if is_set else rb"(?s)(.+)"
         for found in re.compile(pattern).finditer(self._copy, start, end):
             self._add(found.span(1), LinkKind.HTML, html.unescape(to_text(found[1])))
 
     def _add_heading(self, heading: "_Heading", *, is_nested: bool) -> None:
+        """Record `heading` as an anchor, and as the start of a section unless it `is_nested`.
+
+        A nested heading is inside a list, a quote or a footnote.
+        """
         line, (start, end) = self._line(heading.line_start), heading.span
         source, shown = to_text(self._body[start:end]), "".join(heading.shown)
         # MkDocs gives a heading that has an id no other anchor.
@@ -358,6 +431,7 @@ class NoteScan:
             self._section_lines.append(line)
 
     def _read_ids(self) -> None:
+        """Record an anchor for each `^block-id`, `{#id}` and MyST `(target)=` outside code."""
         for found in self._outside_code(_BLOCK_ID, b"^"):
             self.anchors.append(Anchor(self._line(found.start()), 0, to_text(found[0]), ""))
         ids = self._outside_code(EXPLICIT_ID.encode(), b"{")
@@ -367,6 +441,7 @@ class NoteScan:
             self.anchors.append(Anchor(self._line(found.start()), 0, name, nfc(name)))
 
     def _read_tags(self) -> None:
+        """Record each Logseq tag outside code as a link to its page. Other dialects have none."""
         if not self._dialect.has_pages:
             return
         for start, end in logseq_tags(self._copy):
@@ -374,7 +449,7 @@ class NoteScan:
                 self._add((start, end), LinkKind.WIKI, to_text(self._body[start:end]), LinkRole.TAG)
 
     def _read_scripts(self) -> None:
-        """Note where Templater's scripts start and end, in the frontmatter too."""
+        """Record where each Templater script, `<% … %>`, starts and ends, even in frontmatter."""
         if b"<%" not in self.source:
             return
         for script in re.finditer(SCRIPT.encode(), self.source):
@@ -384,17 +459,20 @@ class NoteScan:
                 self._script_edges += start, end
 
     def _is_in_script(self, offset: int) -> bool:
+        """Return whether `offset` is inside a Templater script, `<% … %>`."""
         return bisect_right(self._script_edges, offset) % 2 == 1
 
     def _add(
         self, span: Span, kind: LinkKind, destination: str, role: LinkRole = LinkRole.TEXT
     ) -> None:
+        """Record a link, unless `destination` is empty, external or has a template placeholder."""
         is_page = self._dialect.has_pages and kind == LinkKind.WIKI
         is_away = "://" in destination if is_page else is_outside(destination, kind)
         if destination.strip("# ") and not (is_away or PLACEHOLDER.search(destination)):
             self._found.append((span, kind, destination, role))
 
     def _link(self, start: int, kind: LinkKind, destination: str, role: LinkRole) -> WrittenLink:
+        """Build the `WrittenLink` for a `destination` found at the offset `start`."""
         is_page = self._dialect.has_pages and kind == LinkKind.WIKI
         target, _, anchor = (destination, "", "") if is_page else destination.partition("#")
         line = self._line(start)
@@ -402,10 +480,16 @@ class NoteScan:
         return WrittenLink(kind, target.strip(), anchor.strip(), line, self.section_at(line), role)
 
     def _is_silent(self, offset: int, kind: LinkKind) -> bool:
-        """Say whether a link is excused or between `%%`, which on the web hides only wikilinks."""
+        """Return whether the link at `offset` is exempt from checks, by a directive or a comment.
+
+        The directive is `notetree-disable`. A `%%` comment exempts any link in an editor, but on
+        the web only wikilinks.
+        """
         has_comments = self._dialect.is_editor or kind in (LinkKind.WIKI, LinkKind.EMBED)
         is_comment = has_comments and bisect_right(self._comment_edges, offset) % 2 == 1
-        return is_comment or (bool(self._excused) and self._line(offset) in self._excused)
+        return is_comment or (
+            bool(self._disabled_lines) and self._line(offset) in self._disabled_lines
+        )
 
     @cached_property
     def _comment_edges(self) -> list[int]:
@@ -420,13 +504,13 @@ class NoteScan:
         return edges
 
     @cached_property
-    def _excused(self) -> set[int]:
-        """The lines whose links a comment excuses."""
+    def _disabled_lines(self) -> set[int]:
+        """Return the line numbers on which a `notetree-disable` comment turns checks off."""
         lines: set[int] = set()
         since = None
         if b"notetree-" not in self._copy:
             return lines
-        for found in re.finditer(_EXCUSE, self._copy):
+        for found in re.finditer(_DIRECTIVE, self._copy):
             line, code = self._line(found.start()), self._code_around(found.start())
             if code and code[0] != found.start():
                 continue
@@ -445,7 +529,7 @@ class NoteScan:
         return lines
 
     def _outside_code(self, pattern: bytes, signs: bytes) -> Iterator[re.Match[bytes]]:
-        """Yield the matches of `pattern` outside code and scripts.
+        """Yield the matches of `pattern` in the body that are outside code and Templater scripts.
 
         Every match must contain one of the bytes in `signs`. A note without any is not searched.
         """
@@ -457,22 +541,30 @@ class NoteScan:
         )
 
     def _code_around(self, offset: int) -> Span | None:
+        """Return the span of the code, math or raw HTML that contains `offset`, or None."""
         after = bisect_right(self._literal, (offset, len(self._copy)))
         return self._literal[after - 1] if after and offset < self._literal[after - 1][1] else None
 
     def _line(self, offset: int) -> int:
+        """Return the note's line number, from 1, for a byte `offset` into the body."""
         return bisect_right(self._line_starts, offset + self._head)
 
     def _lines(self, first: int, last: int | None = None) -> range:
+        """Return the numbers of the lines from the body offset `first` through any `last`."""
         return range(self._line(first), self._line(last or first) + 1)
 
     @cached_property
     def _line_starts(self) -> list[int]:
+        """Return the byte offset of the start of each line, and then the note's length."""
         return [*accumulate(map(len, self.source.splitlines(keepends=True)), initial=0)]
 
 
 class _Heading:
-    """Collects a heading's `words`, as a section is named, and the text that a web page shows."""
+    """Collects the position and the text of one heading from the parser's events.
+
+    `words` is the text by which its section is named. `shown` is the text from which a web page
+    makes its slug, with wikilinks left as written and without the alt text of images.
+    """
 
     def __init__(self, body: bytes, start: int, level: int) -> None:
         self.line_start, self.level, self.span = start, level, (start, start)
@@ -483,6 +575,7 @@ class _Heading:
         self._hidden_until = 0
 
     def read(self, action: int, name: str, start: int, end: int, value: LinkValue | str) -> None:
+        """Extend the heading's span and text by one inline event of the parser."""
         # The parser leaves the backslash out of an escaped first character.
         first = start - (self._body[start - 1 : start] == b"\\")
         low, high = self.span
@@ -500,8 +593,10 @@ class _Heading:
 
 
 def _blanked(found: re.Match[bytes]) -> bytes:
+    """Return as many spaces as the match has bytes."""
     return b" " * len(found[0])
 
 
 def _as_bullet(found: re.Match[bytes]) -> bytes:
+    """Return the match with its final group replaced by a `-` bullet, padded to the same length."""
     return found[0].removesuffix(found[1]) + b"-".ljust(len(found[1]))

@@ -1,4 +1,4 @@
-"""Cut one block into a small tree of its sentences or its lines."""
+"""Split one block into a small tree of sentences or lines, so that it can be merged finely."""
 
 import re
 from collections.abc import Iterator
@@ -15,13 +15,16 @@ _MARKER = re.compile(
     r"[ \t>]*+(?:(?:[-+*]|\d{1,9}[.)])(?:[ \t]+\[.\])?|\[![\w-]+\][-+]?|\[\^[^\]\n]+\]:)(?=\s)"
     r"|[ \t>]*>"
 )
+# A possible end of a sentence: a `stop` such as `."` or `。`, or the end of a `line`.
 _BOUNDARY = re.compile(
     # No sentence ends inside code, a link or a formula.
     r"`[^`\n]{1,500}`|\[\[[^\[\]\n]*\]\]|\[[^\[\]]{0,500}\]\([^()\s]*\)|\$[^$\s][^$\n]{0,200}\$"
     r"|(?P<stop>[.!?…؟।](?:[\"'”’)\]*_]|\[\^[^\]\s]+\])*+(?=\s)|[。！？][」』”’）]*+)"
     r"|(?P<line>(?=\n))"
 )
+# The white space between two sentences, with the quote markers of any new line.
 _GAP = re.compile(r"[ \t]*(?:\n[ \t>]*+)*")
+# Text after which a full stop ends no sentence: an initial, `..`, `Dr`, `etc`.
 _ABBREVIATION = (
     r"(?i)(?:\b[^\W\d_]|\.\."
     r"|\b(?:mrs?|ms|dr|prof|st|mt|vs|etc|cf|fig|no|vol|approx|inc|jr|sra?|ca|bzw"
@@ -29,17 +32,21 @@ _ABBREVIATION = (
     # A German ordinal, as in "am 3. Mai".
     r"|\b(?:am|ab|bis|de[mnr]|im|vom|zum) \d\d?)\Z"
 )
-# Wrapped prose fills its lines. These widths tell it from lines that were ended on purpose.
+# Wrapped prose fills its lines. These widths distinguish it from lines that were ended on purpose.
 _FULL_LINE, _LONG_LINE, _SHORT_LINE = range(55, 121), 40, 20
+# Closing punctuation at the end of a text, as in `done.` or `done!"`.
 _ENDS_IN_STOP = r"[.!?…؟।。！？:][\W_]*\Z"
-# A line that ends so was broken off in the middle of a sentence.
+# A line that ends in a comma or a word such as `the`, and so breaks in the middle of a sentence.
 _UNFINISHED = r"(?m)(?:,|\b(?:a|an|and|are|at|by|for|in|is|of|on|or|that|the|to|with))$\n[ \t>]*\w"
 # A callout's title, a flashcard and a line of hashtags end with their line, as attributes do.
 _OWN_LINE = r"[ \t>]*+(?:\[![\w-]+\]|[\w -]++::|(?:#[^\s#]+[ ,]*)+$)"
 
 
 def is_wrapped(text: str) -> bool:
-    """Whether a paragraph is running text. If not, each of its lines was ended on purpose."""
+    """Return whether a paragraph looks like running prose that was wrapped over several lines.
+
+    False means that it has a single line, or that each line break seems deliberate.
+    """
     lines = [line for line, attribute in attribute_lines(text.rstrip()) if not attribute]
     text = "\n".join(lines)
     is_filled = all(len(line) in _FULL_LINE for line in lines[:-1]) and re.search(r"[.!?] ", text)
@@ -48,13 +55,17 @@ def is_wrapped(text: str) -> bool:
 
 
 def line_tree(text: str, kind: BlockKind) -> TextNode:
-    """For code, math and HTML."""
+    """Return a root node with one child for each line of `text`, a block of code, math or HTML."""
     lines = [text_node(line, kind, line, "line") for line in split_lines(text)]
     return _root_over(lines, "")
 
 
 def sentence_tree(text: str, *, wrapped: bool, by_lines: bool = False) -> TextNode:
-    """Sentences, attribute lines, and the markers of callouts and footnotes."""
+    """Return a root node with one child for each sentence of the block `text`.
+
+    Markers such as `[!note]` and annotation lines such as `^id` become nodes too. If `wrapped`, a
+    sentence may continue over a line break. With `by_lines`, each line is one node.
+    """
     lead = text[: len(text) - len(text.lstrip())]
     attributes = {
         line.lstrip(" \t>").rstrip(): found for line, found in attribute_lines(text) if found
@@ -78,6 +89,7 @@ def sentence_tree(text: str, *, wrapped: bool, by_lines: bool = False) -> TextNo
 
 
 def _root_over(nodes: list[TextNode], lead: str) -> TextNode:
+    """Return a new root whose children are `nodes`, with the white space `lead` before them."""
     root = text_node("", BlockKind.BLANK, "", "root")
     root.children, root.gap_after = nodes, lead
     return link_in_order([*walk(root)])[0]
@@ -86,7 +98,10 @@ def _root_over(nodes: list[TextNode], lead: str) -> TextNode:
 def _sentences(
     text: str, start: int, wrapped: bool, by_lines: bool
 ) -> Iterator[tuple[int, int, int, bool]]:
-    """Each as its start, its end, the end of the gap after it, and whether it is a marker."""
+    """Yield `(start, end, next_start, is_marker)` for each sentence of `text` from `start` on.
+
+    The numbers are offsets. A marker is a line's prefix, such as a bullet or `[!note]`.
+    """
     position = start
     while start < len(text):
         line_start = text.rfind("\n", max(start - 200, 0), start) + 1
@@ -112,6 +127,11 @@ def _sentences(
 
 
 def _ends_sentence(text: str, boundary: re.Match[str], following: int, wrapped: bool) -> bool:
+    """Return whether `boundary`, a matched full stop or line end, really ends a sentence.
+
+    `following` is the offset of the next text. `wrapped` says that the paragraph is wrapped prose,
+    in which most line ends are only spaces.
+    """
     start, end = boundary.span()
     upcoming, breaks = text[following : following + 1], text.count("\n", end, following)
     if not upcoming or breaks > 1 or (breaks and not wrapped):
@@ -139,5 +159,6 @@ def _ends_sentence(text: str, boundary: re.Match[str], following: int, wrapped: 
 
 
 def _line_from(text: str, start: int) -> str:
+    """Return `text` from the offset `start` to the end of that line, without the newline."""
     end = text.find("\n", start)
     return text[start:end] if end >= 0 else text[start:]

@@ -1,7 +1,7 @@
-"""Sites that a tool builds from notes, by rules for links that we do not know.
+"""Detect static site generators, such as Hugo or Docusaurus, whose link rules we know only partly.
 
-We know only the files that show such a tool, and the few ways in which its rules would make a link
-wrong if we wrote it as for GitHub.
+We know the files that reveal each tool, and the few ways in which its rules would make a link wrong
+if we wrote it as for GitHub.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,7 +13,7 @@ from notetree.paths import moved_path
 
 
 class UrlLayout(Enum):
-    """The address that a site gives to the page in `guide/01-setup.md`."""
+    """How a site generator maps files to URLs. Each member shows the URL of `guide/01-setup.md`."""
 
     # `guide/01-setup`
     FILES = auto()
@@ -26,8 +26,10 @@ class UrlLayout(Enum):
 
 
 class SiteTool(NamedTuple):
+    """A static site generator: the files that reveal it, and how its links differ from GitHub's."""
+
     name: str
-    # What the tool keeps in the site's root. A sign of two words needs both of those names.
+    # Names of files that the tool keeps in the site's root. `"a b"` requires both names.
     signs: tuple[str, ...]
     layout: UrlLayout = UrlLayout.FILES
     # Whether a wikilink is `[[label|note#slug]]`.
@@ -37,12 +39,15 @@ class SiteTool(NamedTuple):
 
 
 class Site(NamedTuple):
+    """A folder of the vault from which a static site generator builds a site."""
+
     tool: SiteTool
     # The site's root in the vault. It ends in a slash, unless it is empty.
     folder: str
 
 
 def _script_names(stem: str) -> tuple[str, ...]:
+    """Return `stem` with each JavaScript and TypeScript extension, such as `stem.mjs`."""
     return tuple(f"{stem}.{extension}" for extension in ("js", "mjs", "cjs", "ts", "mts"))
 
 
@@ -74,26 +79,32 @@ _TOOLS = (
     SiteTool("GitHub's wiki", _WIKI_SIGNS, UrlLayout.FLAT, has_label_first=True),
 )
 _SIGNS = [(set(sign.split()), tool) for tool in _TOOLS for sign in tool.signs]
-# No site is deeper, but a path that a client sends may be.
+# No real site has more levels of folders, but a path that a client sends may.
 _MOST_FOLDERS = 100
 _TOOLS_BY_SUFFIX = {"mdx": "MDX", "qmd": "Quarto", "rmd": "R Markdown"}
 
 
 def tool_of_suffix(path: str) -> str | None:
-    """Return the name of the tool that a note is written for, if its suffix alone shows that."""
+    """Return "MDX", "Quarto" or "R Markdown" if `path` has that tool's extension, else None."""
     return _TOOLS_BY_SUFFIX.get(path.rpartition(".")[2].lower())
 
 
 @dataclass(frozen=True)
 class Sites:
-    """Finds the site that a note belongs to. `names_in` lists a folder of the vault."""
+    """Finds and caches the generated site that a note belongs to, by looking for config files.
+
+    `names_in` returns the file names in a folder of the vault.
+    """
 
     names_in: Callable[[str], Iterable[str]]
     _found: dict[str, Site | None] = field(default_factory=dict, compare=False, repr=False)
     _moved: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def of(self, path: str) -> Site | None:
-        """Return the site of the nearest folder above `path` that has a tool's sign."""
+        """Return the site whose root is the nearest folder above `path` with a generator's config.
+
+        Return None if there is no such folder.
+        """
         folder = path[: path.rfind("/") + 1]
         if folder not in self._found:
             if folder.count("/") > _MOST_FOLDERS:
@@ -104,17 +115,18 @@ class Sites:
         return self._found[folder]
 
     def expect_move(self, old: str, new: str) -> None:
-        """Take the folder `new`, which is not there yet, to have the signs that `old` has."""
+        """Prepare to move the folder `old` to `new`: treat `new` as having the files of `old`."""
         self._moved[new] = old
         self._found.clear()
 
     def _tool_in(self, folder: str) -> SiteTool | None:
+        """Return the site generator whose config files are directly in `folder`, or None."""
         for new, old in self._moved.items():
             folder = moved_path(folder, new, old)
         names = set(self.names_in(folder))
         return next((tool for sign, tool in _SIGNS if sign <= names), None)
 
     def _tool_beside(self, folder: str) -> SiteTool | None:
-        """Return the tool in `website`, if `folder` is the `docs` beside it."""
+        """Return the generator in the sibling folder `website` if `folder` is `docs`, or None."""
         is_docs = f"/{folder}".endswith("/docs/")
         return self._tool_in(folder.removesuffix("docs/") + "website/") if is_docs else None

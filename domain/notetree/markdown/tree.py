@@ -1,4 +1,4 @@
-"""A note as one tree down to the block, and the matching of two such trees.
+"""Build a tree of a note's sections and blocks, and match the blocks of two such trees.
 
     ## Plan                 section
     - Buy wood                item
@@ -31,30 +31,33 @@ QUOTES = (BlockKind.QUOTE, BlockKind.CALLOUT)
 PROSE = (BlockKind.PARAGRAPH, *ITEMS, *QUOTES, BlockKind.FOOTNOTE)
 DEFINITIONS = (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
 VERBATIM = (BlockKind.CODE, BlockKind.MATH, BlockKind.HTML)
-# Levels go on below the six of headings. A block directly under a heading has this one.
+# The level of a block directly under a heading. Headings have 1 to 6, and nested blocks 8 and more.
 BLOCK_LEVEL = 7
 
 _PIPE = re.compile(r"(?<!\\)\|")
+# Captures `label` in the definition `[label]: url`, and `^1` in the footnote `[^1]: text`.
 _LABEL = re.compile(r"[ \t>]*\[([^\]]+)\]:")
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class TextNode(Node):
-    """A section's heading, a block or a table's row; inside a block, a line or a sentence.
+    """A node in a note's tree: a heading, a block or a table row, or a block's line or sentence.
 
-    The matcher knows a block by `heading`, which is its text without marker, state, attributes or
-    white space, and by `body`, which keeps the white space. A section's `raw` is its `Section`.
+    A block is matched by `heading`, which is its text without list marker, task state, annotation
+    lines or white space, and by `body`, which keeps the white space. A section's `raw` is its
+    `Section`.
     """
 
     kind: BlockKind = BlockKind.PARAGRAPH
-    # Its own lines, and the attributes above them. Its children's are not among them.
+    # The node's own lines, without its children's, and the attribute lines written above them.
     text: str = ""
     above: str = ""
     # The white space between it and the next node of the text.
     gap_after: str = ""
     previous: "TextNode | None" = None
     heading_path: HeadingPath = ()
-    # Its key, if the whole node is an attribute of its parent, or of the list before it.
+    # If the whole node is an attribute of its parent or of the list before it: that attribute's
+    # key.
     attribute: str = ""
     # For a table and its rows, the names in the header.
     columns: tuple[str, ...] = ()
@@ -62,36 +65,46 @@ class TextNode(Node):
 
     @property
     def source(self) -> str:
+        """Return the node's own Markdown, with annotation lines above it but no children."""
         return self.above + self.text
 
     @property
     def state(self) -> str:
-        """A task's checkbox or keyword."""
+        """Return a task's checkbox or keyword, such as `[x]` or `TODO`, or "" for other nodes."""
         return self.traits.fingerprint
 
     @property
     def gap_before(self) -> str:
+        """Return the white space, such as blank lines, between the previous node and this one."""
         return self.previous.gap_after if self.previous else ""
 
     @property
     def is_section(self) -> bool:
+        """Return whether the node is a heading or the note's root, and not a block."""
         return self.level < BLOCK_LEVEL
 
     @property
     def is_item(self) -> bool:
+        """Return whether the node is a list item or a task."""
         return self.kind in ITEMS
 
     @property
     def is_row(self) -> bool:
+        """Return whether the node is a table row below the header."""
         return self.traits.kind == "row"
 
     @property
     def is_comment(self) -> bool:
+        """Return whether the block opens a `%%` comment that continues past its first line."""
         return self.traits.kind == "comment"
 
 
 def tree_of(root: Section, unread: Container[str] = ()) -> TextNode:
-    """With LF line ends. A section whose text is among the `unread` has its body as one node."""
+    """Build the tree of sections and nested blocks under `root`, with LF line ends.
+
+    To save time, a section whose text is in `unread` (see `untouched_sections`) gets its whole body
+    as a single node.
+    """
     flat: list[tuple[TextNode, int]] = []
     for section in walk(root):
         flat.append((_section_node(section), 0))
@@ -105,10 +118,10 @@ def tree_of(root: Section, unread: Container[str] = ()) -> TextNode:
 
 
 def untouched_sections(roots: Iterable[Section]) -> set[str]:
-    """Return the texts of the sections that all versions have alike, and equally often.
+    """Return the heading and body text of each section that is unchanged in all versions of a note.
 
-    A section is left out if the versions have its heading unequally often, since its text may then
-    belong to a new section.
+    `roots` are the versions. Each must have the text equally often, and also the heading, since
+    otherwise the text may belong to a new section.
     """
     versions = [list(walk(root)) for root in roots]
     texts = [Counter(_own_text(s) for s in sections if _stands_alone(s)) for sections in versions]
@@ -124,34 +137,42 @@ def untouched_sections(roots: Iterable[Section]) -> set[str]:
 
 
 def _name_of(section: Section) -> HeadingPath:
-    """Return a section's heading, or its whole path if it has a digit.
+    """Return the name by which a section is counted: its heading, or its path if that has a digit.
 
-    Renumbering the sections above it changes which one `1.1 Tasks` is.
+    Renumbering the sections above it changes which section `1.1 Tasks` is.
     """
     is_numbered = any(map(str.isdigit, section.heading))
     return section.heading_path if is_numbered else (section.heading,)
 
 
 def _stands_alone(section: Section) -> bool:
-    """It does not end in an attribute of the next heading."""
+    """Return whether `section` has a heading and text, and its last line cannot belong to the next.
+
+    A last line such as an HTML comment or an anchor may annotate the following heading.
+    """
     last_line = section.body.rstrip().rpartition("\n")[2]
     is_attribute = last_line.startswith("<!--") or attribute_of(last_line)
     return bool(section.level and last_line) and not is_attribute
 
 
 def _own_text(section: Section) -> str:
+    """Return a section's heading and body as one text, without subsections or trailing space."""
     return f"{section.heading}\n{section.body.rstrip()}"
 
 
 def match_notes(sections: Matching[Section], old: TextNode, new: TextNode) -> Matching[TextNode]:
-    """Match the blocks of two notes whose sections are matched already."""
+    """Match the blocks of the trees `old` and `new`, given the matching of their `sections`."""
     olds, news = ({node.raw: node for node in walk(root) if node.is_section} for root in (old, new))
     known = [(olds[before], news[after]) for before, after in sections.new_of.items()]
     return match_blocks(old, new, gist, known)
 
 
 def text_node(text: str, kind: BlockKind, words: str, family: str, state: str = "") -> TextNode:
-    """Only nodes of one `family` can be versions of each other."""
+    """Create the node for a block, row, line or sentence whose Markdown source is `text`.
+
+    `words` is the text by which it is matched, and `state` a task's checkbox or keyword. Only nodes
+    of the same `family`, such as "prose" or "row", can be matched with each other.
+    """
     return TextNode(
         "".join(words.split()),
         _traits(family, state),
@@ -163,46 +184,54 @@ def text_node(text: str, kind: BlockKind, words: str, family: str, state: str = 
 
 
 def link_in_order(nodes: list[TextNode]) -> list[TextNode]:
+    """Set each node's `previous` to the node before it in `nodes`, and return the list."""
     for before, node in pairwise(nodes):
         node.previous = before
     return nodes
 
 
 def cells(row: str) -> list[str]:
-    """They join back with `|`. An escaped pipe, as in a wikilink's label, is no boundary."""
+    """Split a table `row` at each `|` that is not escaped. Joining with `|` restores the row."""
     return _PIPE.split(row)
 
 
 def have_same_columns(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    """Whether the rows of one header fit the other: columns may be renamed, but not moved."""
+    """Return whether two table headers have the same columns, maybe renamed but not reordered."""
     renamed = [(was, now) for was, now in zip(one, other, strict=False) if was != now]
     return len(one) == len(other) and not {was for was, _ in renamed} & {now for _, now in renamed}
 
 
 def is_label(node: TextNode) -> bool:
-    """Say whether a block only names what follows it, as `**Suggested changes:**` does."""
+    """Return whether a block only introduces what follows: it ends in a colon or is all bold."""
     return re.fullmatch(r".*:[*_]*|\*\*[^*\n]+\*\*", node.body.strip()) is not None
 
 
 def label_of(definition: str) -> str:
-    """The label that a footnote or a link definition defines, as links are compared with it."""
+    """Return the normalised label of a link definition or a footnote, or "" for other text."""
     return " ".join(found[1].casefold().split()) if (found := _LABEL.match(definition)) else ""
 
 
 @cache
 def _traits(family: str, state: str) -> Traits:
+    """Return the cached matching traits for nodes of one `family` and task `state`."""
     return Traits(family, fingerprint=state, is_replaceable=family in ("prose", "row", "attribute"))
 
 
 def with_name(node: TextNode, name: str) -> TextNode:
-    """A name is a hint of which node it is, when the rest of its text has changed."""
+    """Give `node` the `name` as a weak id for matching, and return the node.
+
+    The name helps to pair a node whose other text has changed. A name without letters is ignored.
+    """
     if any(map(str.isalpha, name)):
         node.traits = node.traits._replace(identity=Identity(name, Trust.HINT))
     return node
 
 
 def with_keys(node: TextNode, keys: Keys) -> TextNode:
-    """Give a node its candidates for a key. The first that is no date serves as its name."""
+    """Store `keys`, such as a leading link or label, on `node`, and return the node.
+
+    The first key that is not a date also becomes the node's id for matching.
+    """
     node.keys = keys
     if key := next((key for key in keys if key.kind != "date" and key.value), None):
         # After a renumbering the same number names another entry, so it is only a hint.
@@ -213,6 +242,7 @@ def with_keys(node: TextNode, keys: Keys) -> TextNode:
 
 
 def _section_node(section: Section) -> TextNode:
+    """Create the tree node for the heading of `section`, without children."""
     return TextNode(
         section.heading,
         _traits("section", ""),
@@ -226,9 +256,10 @@ def _section_node(section: Section) -> TextNode:
 
 
 def _add_block(block: Block, heading_path: HeadingPath, flat: list[tuple[TextNode, int]]) -> None:
-    """Each node goes into `flat` with the depth of the container that it opens, or 0.
+    """Append the nodes of `block` to `flat`, each with the depth of the container it opens, or 0.
 
-    Until they are nested, a node's level counts the containers that were open before it.
+    A container is a list item, quote or footnote. Trailing blank lines become the last node's gap.
+    Until the nodes are nested, a node's level counts the containers that were open before it.
     """
     source = with_lf(block.text)
     # In a quote, a blank line holds a `>`.
@@ -246,6 +277,11 @@ def _add_block(block: Block, heading_path: HeadingPath, flat: list[tuple[TextNod
 
 
 def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNode]:
+    """Yield the tree nodes for `block`, whose source without trailing blank lines is `text`.
+
+    Most blocks give one node, and a table gives one for each row. An annotation line directly below
+    prose gives none: it is appended to the node `previous`.
+    """
     kind, opens = block.kind, block.depth > block.outer_depth
     if kind is BlockKind.TABLE:
         yield from _table_nodes(split_lines(text))
@@ -292,7 +328,10 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
 
 
 def _block_keys(words: str, kind: BlockKind) -> Keys:
-    """Return the keys of a block's first line, or of all lines if each is an entry by itself."""
+    """Return the keys, such as a leading link or label, that could identify a paragraph or item.
+
+    They come from its first line, or from all lines of a paragraph in which each line has some.
+    """
     # In a list of definitions, the colon after a term starts the next line.
     first, *others = words.strip().replace("\n: ", ": ", 1).split("\n")
     # In an outline, an item can be a heading.
@@ -302,6 +341,7 @@ def _block_keys(words: str, kind: BlockKind) -> Keys:
 
 
 def _table_nodes(lines: list[str]) -> Iterator[TextNode]:
+    """Yield a node for a table's header and dashes, then one for each row or annotation line."""
     columns = tuple(cell.strip() for cell in cells(lines[0].strip(" \t\n>|")))
     header = text_node("".join(lines[:2]), BlockKind.TABLE, " | ".join(columns), "table")
     header.columns = columns
@@ -318,13 +358,17 @@ def _table_nodes(lines: list[str]) -> Iterator[TextNode]:
 
 
 def _attribute_node(text: str, key: str) -> TextNode:
+    """Create the node for a line that annotates a block, such as `^id` or a caption."""
     node = with_name(text_node(text, BlockKind.PARAGRAPH, text.lstrip(" \t>"), "attribute"), key)
     node.attribute = key
     return node
 
 
 def _with_attributes_above(flat: list[tuple[TextNode, int]]) -> list[tuple[TextNode, int]]:
-    """Fold each attribute that stands above a node into that node."""
+    """Return `flat` with each annotation that precedes a node moved into that node's `above` text.
+
+    Examples are `<a id="x"></a>` and `<!-- prettier-ignore -->`.
+    """
     kept: list[tuple[TextNode, int]] = []
     for node, opens in flat:
         while len(kept) > 1 and _is_about(node, kept[-1][0], kept[-2][0]):
@@ -335,17 +379,25 @@ def _with_attributes_above(flat: list[tuple[TextNode, int]]) -> list[tuple[TextN
 
 
 def _is_about(node: TextNode, above: TextNode, before_that: TextNode) -> bool:
+    """Return whether the node `above` is an annotation of `node`, which directly follows it.
+
+    `before_that` precedes `above`, and may be the node that the annotation belongs to instead.
+    """
     if above.kind is BlockKind.HTML and node.raw and not above.gap_after:
         # Any comment that sits right on a heading.
         return bool(before_that.gap_after and re.fullmatch(r"<!--.*-->\n", above.text))
     attribute = above.attribute and attribute_of(above.text)
     # An anchor right under a heading, with a blank line after it, is that heading's.
-    clings = before_that.text and above.gap_after and not before_that.gap_after
+    belongs_to_previous = before_that.text and above.gap_after and not before_that.gap_after
     # Above a list it is about the whole list, and stays a node by itself.
-    return bool(attribute and attribute.is_above and not clings and not node.is_item)
+    return bool(attribute and attribute.is_above and not belongs_to_previous and not node.is_item)
 
 
 def _nest(flat: list[tuple[TextNode, int]]) -> None:
+    """Link the nodes of `flat` into a tree under its first node, setting children and levels.
+
+    Each node comes with the depth of the list item, quote or footnote that it opens, or 0.
+    """
     sections = [flat[0][0]]
     # The open items, quotes and footnotes, each with its depth.
     containers: list[tuple[TextNode, int]] = []
@@ -369,7 +421,11 @@ def _nest(flat: list[tuple[TextNode, int]]) -> None:
 
 
 def _belongs_to(node: TextNode, sibling: TextNode) -> bool:
-    """A row is its table's, and an attribute its block's. Under a list it is the whole list's."""
+    """Return whether `node` should become a child of the preceding `sibling`.
+
+    A row belongs to its table, and an annotation such as `^id` to the block above it. Below a list
+    item, an annotation is about the whole list and stays a sibling.
+    """
     if not node.attribute:
         return node.is_row
     attribute = attribute_of(node.text)

@@ -1,4 +1,4 @@
-"""Check a merged value against its three inputs, knowing nothing of how it was merged."""
+"""Verify a merged YAML or TOML value against base, ours and theirs, independently of the merge."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
@@ -18,16 +18,17 @@ from notetree.threeway import Sides, changed, is_trivial_merge
 
 # How many of a side's records are tried as the origin of a merged one.
 _ORIGINS = 3
-# A field that more records than this have says nothing of where one came from.
+# A field that more records than this share is no evidence of which record a merged one came from.
 _COMMON = 50
 
 
 def is_misplaced(
     versions: Sides[Value | None], merged: Value | None, rules: Rules, key: str = ""
 ) -> bool:
-    """Whether `merged` has a value where no side put it, or lacks one that a side set.
+    """Return whether `merged` is an invalid merge of the three `versions` of a frontmatter value.
 
-    None is a value that is absent.
+    It is invalid if, at any depth, it has a value where neither side put it or lacks one that a
+    side set. None stands for an absent value. `key` selects the field's rule in `rules`.
     """
     base, ours, theirs = versions
     if key in PROVENANCE_KEYS:
@@ -44,8 +45,8 @@ def is_misplaced(
             return False
         base = base if type(base) is type(merged) else None
     if rule is FieldRule.SET and (sets := _sets(key, [base or [], ours, theirs, merged])):
-        was, one, other, now = sets
-        return now != (one & other) | ((one | other) - was)
+        base_set, our_set, their_set, merged_set = sets
+        return merged_set != (our_set & their_set) | ((our_set | their_set) - base_set)
     if isinstance(ours, dict) and isinstance(theirs, dict) and isinstance(merged, dict):
         old = base if isinstance(base, dict) else {}
         return any(
@@ -59,16 +60,20 @@ def is_misplaced(
 
 
 def _sets(key: str, values: list[Value]) -> list[set[str]] | None:
+    """Return each of `values` as a set of normalised members, or None if any is not set-like."""
     found = [members for value in values if (members := set_members(value)) is not None]
     names = [{member_name(key, member) for member in members} for members in found]
     return names if len(names) == len(values) else None
 
 
 def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules: Rules) -> bool:
-    """Each member is one side's, or combines the two sides' edits of one member.
+    """Return whether the list `merged` has lost a member, or has one that `lists` do not explain.
 
-    base: [Ann]   ours: [Ann, Bob]   theirs: [Ann in room 12]
-    "Bob in room 12" is no such combination, as ours did not edit Ann: it still has her.
+    Each member must come from one side, or combine the two sides' edits of the same member:
+
+        base: [Ann]   ours: [Ann, Bob]   theirs: [Ann in room 12]
+
+    "Bob in room 12" is no such combination, because ours did not edit Ann: it still has her.
     """
     value_of = {_frozen(member): member for members in (*lists, merged) for member in members}
     base, ours, theirs, now = (Counter(map(_frozen, members)) for members in (*lists, merged))
@@ -77,27 +82,33 @@ def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules:
     kept = base & ours & theirs
     least = base - (base - ours) - (base - theirs) + (added[0] | added[1])
     missing, surplus = least - now, now - (kept + added[0] + added[1])
-    olds, ones, others = map(_Pool, (gone, *added))
+    removed_pool, our_pool, their_pool = map(_Pool, (gone, *added))
     for member in surplus.elements():
-        choices = [*olds.closest(member), None], ones.closest(member), others.closest(member)
-        for was, one, other in product(*choices):
-            versions = Sides(value_of.get(was), value_of[one], value_of[other])
+        choices = (
+            [*removed_pool.closest(member), None],
+            our_pool.closest(member),
+            their_pool.closest(member),
+        )
+        for was, our_member, their_member in product(*choices):
+            versions = Sides(value_of.get(was), value_of[our_member], value_of[their_member])
             is_one_record = was is not None or (
-                isinstance(one, frozenset) and not one.isdisjoint(_parts(other))
+                isinstance(our_member, frozenset)
+                and not our_member.isdisjoint(_parts(their_member))
             )
             if is_one_record and not is_misplaced(versions, value_of[member], rules):
-                missing.subtract((one, other))
+                missing.subtract((our_member, their_member))
                 break
         else:
             return True
 
     def is_contained_in_a_kept_edit(member: Hashable) -> bool:
-        other_side = others if member in added[0] else ones
-        for other in other_side.closest(member):
-            if other not in now:
+        """Return whether a missing `member` is subsumed by a kept edit of the other side."""
+        other_side = their_pool if member in added[0] else our_pool
+        for edit in other_side.closest(member):
+            if edit not in now:
                 continue
-            whole = value_of[other]
-            for was in [*olds.closest(member), None]:
+            whole = value_of[edit]
+            for was in [*removed_pool.closest(member), None]:
                 versions = Sides(value_of.get(was), value_of[member], whole)
                 if not is_misplaced(versions, whole, rules):
                     return True
@@ -107,7 +118,7 @@ def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules:
 
 
 class _Pool:
-    """Members, to be looked up by what they have in common with another."""
+    """An index of list members that finds those which share the most fields with a given member."""
 
     def __init__(self, members: Iterable[Hashable]) -> None:
         self._holders: dict[Hashable, list[Hashable]] = defaultdict(list)
@@ -117,19 +128,21 @@ class _Pool:
                 self._holders[part].append(member)
 
     def closest(self, member: Hashable) -> list[Hashable]:
+        """Return up to 3 indexed members that share the most fields with `member`, best first."""
         holders = (self._holders.get(part, ()) for part in _parts(member))
         votes = Counter(other for found in holders if len(found) <= _COMMON for other in found)
         return sorted(votes, key=lambda other: (-votes[other], self._place[other]))[:_ORIGINS]
 
 
 def _parts(member: Hashable) -> set[Hashable]:
-    """A record's fields and their keys, or a list's members."""
+    """Return the elements of a frozen value: a mapping's pairs and keys, or a list's members."""
     if isinstance(member, frozenset):
         return {*member, *(key for key, _ in member)}
     return set(member) if type(member) is tuple else set()
 
 
 def _frozen(value: Value) -> Hashable:
+    """Return a hashable copy of `value`, with frozensets for mappings and tuples for lists."""
     if isinstance(value, dict):
         return frozenset((key, _frozen(member)) for key, member in value.items())
     return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""Set and remove keys in YAML, as a client asks. Only the entries that change are written again."""
+"""Set and remove keys in YAML text, rewriting only the entries that change."""
 
 import json
 import re
@@ -14,18 +14,24 @@ from notetree.records.values import Scalar, Value, plain_scalar
 from notetree.records.yaml_reader import InvalidYamlError, comments_in, read_mapping, read_spans
 from notetree.text.lines import split_lines, usual_ending, with_lf
 
+# YAML anchors and tags at the end of a key's text, as in `key: &name !!str`.
 _ANCHOR = re.compile(r"(?: +[&!]\S+)+$")
 
 # Text that needs no quotes, in a block or between brackets.
 _BARE = re.compile(r"\w(?:[\w ./()+@'!?-]|:(?=[\w/]))*(?<! )")
 # YAML 1.1, which some tools still read, takes these for booleans and numbers.
 _OLD_TYPES = re.compile(r"(?i)y|n|yes|no|on|off|[\d:._]+")
+# How many old mappings a changed list member is compared with.
 _MAX_CANDIDATES = 50
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 def with_fields(source: str, fields: Mapping[str, object]) -> str:
-    """`source` is a YAML mapping. `fields` are JSON values, and None removes a key."""
+    """Return the YAML mapping `source` with `fields` set, keeping all other text as it is.
+
+    `fields` holds JSON values, and None removes a key. Raise InputError if the YAML is invalid, or
+    if the result would not read back as intended.
+    """
     try:
         values = read_mapping(with_lf(source))[1]
     except InvalidYamlError as error:
@@ -46,8 +52,8 @@ def with_fields(source: str, fields: Mapping[str, object]) -> str:
         kept = all(now.get(key) == value for key, value in values.items() if key not in changes)
         texts = ((now.get(key), value) for key, value in changes.items() if isinstance(value, str))
         is_set = all(
-            isinstance(one, Scalar) and (one.type == "timestamp" or one.text == text)
-            for one, text in texts
+            isinstance(parsed, Scalar) and (parsed.type == "timestamp" or parsed.text == text)
+            for parsed, text in texts
         )
         if kept and is_set and now.keys() == wanted.keys():
             return result
@@ -57,25 +63,33 @@ def with_fields(source: str, fields: Mapping[str, object]) -> str:
 
 
 def _spliced(source: str, old: dict[str, Value], new: dict[str, object]) -> str:
-    """Fields that do not change keep their own line ends as well."""
+    """Return the YAML `source` edited so that its values, `old`, become `new`.
+
+    Unchanged fields keep their exact text, including their line ends. New fields go last.
+    """
     text = with_lf(source)
     text += "\n" if text[-1:] not in "\n" else ""
     root, lines = cut_into_entries(text, read_spans(text)), iter(split_lines(source))
     newline, parts = usual_ending(source), []
     for field in root.members:
-        above, own = ("".join(islice(lines, t.count("\n"))) for t in (field.above, field.text))
+        above, field_text = (
+            "".join(islice(lines, t.count("\n"))) for t in (field.above, field.text)
+        )
         if field.key in old and field.key not in new:
-            own = ""
+            field_text = ""
         elif field.key in old and not is_same(old[field.key], new[field.key]):
             rewritten = _rewritten(field, old[field.key], new[field.key])
-            own = _with_comments(field.text, rewritten, root.column).replace("\n", newline)
-        parts += [above, own]
+            field_text = _with_comments(field.text, rewritten, root.column).replace("\n", newline)
+        parts += [above, field_text]
     text, added = "".join([*parts, *lines]), _added(root, old, new).replace("\n", newline)
     return text + (newline if added and text[-1:] not in "\r\n" else "") + added
 
 
 def _rewritten(entry: Entry, old: Value, new: object) -> str:
-    """An entry in its own style, with the members that stay as they are."""
+    """Return the YAML text of `entry` with its value changed from `old` to `new`.
+
+    The entry keeps its style, and its unchanged members keep their text.
+    """
     if is_same(old, new):
         return entry.text
     is_block = entry.layout is Layout.BLOCK
@@ -87,9 +101,11 @@ def _rewritten(entry: Entry, old: Value, new: object) -> str:
             for member, p in zip(new, origins(old, new), strict=True)
         ]
         return "".join(headed(entry.head, [*parts, entry.tail]))
-    # A mapping that takes in another by `<<` is written out whole.
-    is_own = isinstance(old, dict) and [member.key for member in entry.members] == list(old)
-    if is_block and new and is_own and isinstance(old, dict) and isinstance(new, dict):
+    # A mapping that inherits keys through `<<` is rewritten as a whole.
+    spells_all_keys = isinstance(old, dict) and [member.key for member in entry.members] == list(
+        old
+    )
+    if is_block and new and spells_all_keys and isinstance(old, dict) and isinstance(new, dict):
         parts = [
             m.above + (_rewritten(m, old[m.key], new[m.key]) if m.key in new else "")
             for m in entry.members
@@ -102,18 +118,24 @@ def _rewritten(entry: Entry, old: Value, new: object) -> str:
 
 
 def _added(entry: Entry, old: dict[str, Value], new: dict[str, object]) -> str:
-    """The keys that a mapping gains. One that it had only by `<<` must now be written out."""
-    own = {member.key for member in entry.members}
+    """Return indented YAML lines for the keys of `new` that the mapping `entry` does not yet spell.
+
+    A key that was only inherited through `<<` is included if its value changes.
+    """
+    written_keys = {member.key for member in entry.members}
     fields = (
         block(key, value)
         for key, value in new.items()
-        if key not in own and not (key in old and is_same(old[key], value))
+        if key not in written_keys and not (key in old and is_same(old[key], value))
     )
     return re.sub(r"(?m)^(?=.)", " " * entry.column, "".join(fields))
 
 
 def _with_comments(old: str, new: str, column: int = 0) -> str:
-    """A comment whose line is gone is put below, since it may be about what is left."""
+    """Return the YAML text `new`, followed by each comment of `old` that it lacks.
+
+    Such a comment is kept, indented by `column`, because it may be about what remains.
+    """
     had, has = (
         Counter(comment.rstrip() for _, comment in comments_in(text)) for text in (old, new)
     )
@@ -121,7 +143,10 @@ def _with_comments(old: str, new: str, column: int = 0) -> str:
 
 
 def is_same(value: Value, wanted: object) -> bool:
-    """Whether a client that sends `wanted` means `value`, which it may have seen rounded."""
+    """Return whether the JSON value `wanted`, sent by a client, equals the YAML `value`.
+
+    The client may have seen `value` after conversion to JSON, with large numbers rounded.
+    """
     if isinstance(value, dict) and isinstance(wanted, dict):
         return value.keys() == wanted.keys() and all(is_same(value[k], wanted[k]) for k in value)
     if isinstance(value, list) and isinstance(wanted, list):
@@ -133,7 +158,10 @@ def is_same(value: Value, wanted: object) -> bool:
 
 
 def origins(old: list[Value], new: list[object]) -> list[int | None]:
-    """For each new member, the old one that it is, or else the old mapping that it is most like."""
+    """Return for each member of the list `new` the index of its version in `old`, or None.
+
+    That is an equal member, or else the mapping with which it shares the most fields.
+    """
     free: dict[str, list[int]] = defaultdict(list)
     for position in reversed(range(len(old))):
         free[canonical_json(json_of(old[position]))].append(position)
@@ -145,8 +173,8 @@ def origins(old: list[Value], new: list[object]) -> list[int | None]:
         if found[position] is None and isinstance(member, dict):
             candidates = islice(left.items(), _MAX_CANDIDATES)
             shared = {
-                p: sum(k in member and is_same(v, member[k]) for k, v in one.items())
-                for p, one in candidates
+                p: sum(k in member and is_same(v, member[k]) for k, v in candidate.items())
+                for p, candidate in candidates
             }
             if any(shared.values()):
                 found[position] = best = max(shared, key=shared.__getitem__)
@@ -155,7 +183,10 @@ def origins(old: list[Value], new: list[object]) -> list[int | None]:
 
 
 def inline(value: object, was: Value | None = None) -> str:
-    """On one line. What is as it `was` keeps its spelling, and a date stays a date."""
+    """Return the JSON `value` as YAML on one line, such as `[a, b]` or `{k: 1}`.
+
+    `was` is the previous value. Unchanged parts keep their spelling, and a date stays a date.
+    """
     if isinstance(value, list):
         old = was if isinstance(was, list) else []
         members = zip(value, origins(old, value), strict=True)
@@ -183,7 +214,7 @@ def inline(value: object, was: Value | None = None) -> str:
 
 
 def block(key: str, value: object) -> str:
-    """A whole field, with a line for each member of a list or mapping."""
+    """Return the YAML lines for `key: value`, with a line for each member of a list or mapping."""
     if isinstance(value, list) and value:
         return f"{_text(key)}:\n" + "".join(f"  - {inline(member)}\n" for member in value)
     if isinstance(value, dict) and value:
@@ -193,6 +224,7 @@ def block(key: str, value: object) -> str:
 
 
 def _text(text: str) -> str:
+    """Return `text` as a YAML string, quoted unless every YAML reader would take it for text."""
     is_bare = _BARE.fullmatch(text) and not _OLD_TYPES.fullmatch(text)
     if is_bare and plain_scalar(text).type == "str":
         return text

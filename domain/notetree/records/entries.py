@@ -1,4 +1,4 @@
-"""YAML or TOML cut into entries at every depth, each with its own bytes and comments.
+"""Cut YAML or TOML into a tree of entries, each with its exact source text and comments.
 
     # Who is coming     above
     people: [           head, and the opening of the body
@@ -20,7 +20,7 @@ _LINE_END = r"[ \t]*+(?:#[^\n]*+)?\n"
 
 
 class Layout(Enum):
-    """How a value's members are written."""
+    """How the members of a YAML or TOML value are laid out in the source text."""
 
     SCALAR = auto()
     # A set in one scalar: `a, b`.
@@ -34,11 +34,15 @@ class Layout(Enum):
 
 
 class Entry(NamedTuple):
-    """A key with its value, or a list's member, whose key is ""."""
+    """One YAML or TOML key with its value, or one list member, with its exact source text.
+
+    `head + body + tail` is that text: the key or dash, the value, and the rest of the line.
+    `members` are the nested entries. A list member's key is "".
+    """
 
     key: str
     value: Value
-    # Whole lines of comments, or blank ones.
+    # The comment lines and blank lines above the entry.
     above: str
     # `key: ` or `- ` with its indent, or the whole line if the members start below it.
     head: str
@@ -48,7 +52,8 @@ class Entry(NamedTuple):
     members: tuple["Entry", ...] = ()
     # The indent of the members that start a line.
     column: int = 0
-    # Between brackets: what stands before the first member, between two, and after the last.
+    # For a bracketed value: the text before the first member, between two members, and after the
+    # last.
     opening: str = ""
     separator: str = ", "
     last_comma: str = ""
@@ -56,29 +61,36 @@ class Entry(NamedTuple):
 
     @property
     def text(self) -> str:
+        """Return the entry's source text, without the comment lines above it."""
         return self.head + self.body + self.tail
 
     @property
     def is_table(self) -> bool:
-        """Whether it is a TOML table or an array of them, which takes in all pairs below it."""
+        """Return whether this is a TOML `[table]` or `[[array]]`, which owns all pairs below it."""
         return self.layout is Layout.BLOCK and self.text.lstrip().startswith("[")
 
 
 def cut_into_entries(
     source: str, span: ValueSpan, is_set: Callable[[str], bool] = lambda _: False
 ) -> Entry:
-    """The entry of a whole document. A scalar under a key that `is_set` is read as a list."""
+    """Return the YAML or TOML document `source` as a tree of entries, given its root `span`.
+
+    A scalar under a key for which `is_set` is true, such as `tags: a, b`, is read as a list.
+    """
     return _Cutter(source, is_set).on_lines(span, 0, len(source))
 
 
 class _Cutter:
+    """Builds the tree of `Entry` objects for a YAML or TOML text from the offsets of its values."""
+
     def __init__(self, source: str, is_set: Callable[[str], bool]) -> None:
         self._source, self._is_set = source, is_set
 
     def on_lines(self, span: ValueSpan, start: int, end: int) -> Entry:
-        """The entry that fills the whole lines from `start` to `end`."""
+        """Return the entry for `span`, which occupies the whole lines between two offsets."""
         source = self._source
-        # In `- name: Ann`, the dash is the outer entry's, and for the inner one only an indent.
+        # In `- name: Ann` the dash belongs to the outer entry. For the inner one it counts as
+        # indent.
         margin = source[start : span.start] if "\n" not in source[start : span.start] else ""
         head_from = start + len(margin)
         if isinstance(span.empty, Scalar) or span.inside is not None:
@@ -105,7 +117,10 @@ class _Cutter:
         return Entry(span.key, value, "", head, body, tail, Layout.BLOCK, (*members,), column)
 
     def _own_end(self, span: ValueSpan, limit: int) -> int:
-        """Comments below an entry are about what follows, unless they are indented further."""
+        """Return the offset, at most `limit`, at which the lines that belong to `span` end.
+
+        Blank lines and comments below an entry belong to the next one, unless indented further.
+        """
         column, last = span.start - self._line_start(span.start), span
         while last.members and last.inside is None:
             last = last.members[-1]
@@ -117,7 +132,10 @@ class _Cutter:
         return limit
 
     def _in_line(self, span: ValueSpan, head: str) -> Entry:
-        """A scalar, or what is between brackets. It is left to the caller to find its tail."""
+        """Return the entry for a scalar or a bracketed value, whose key or dash is `head`.
+
+        The caller adds the entry's tail, which is the rest of its last line.
+        """
         source = self._source
         body = source[span.value_start : span.end]
         if span.inside is None:
@@ -156,27 +174,36 @@ class _Cutter:
         )
 
     def _line_start(self, position: int) -> int:
+        """Return the offset of the start of the line that contains `position`."""
         return self._source.rfind("\n", 0, position) + 1
 
     def _past_line_end(self, position: int) -> int:
+        """Return the start of the next line if only a comment or spaces follow `position`.
+
+        Otherwise return `position`.
+        """
         found = re.compile(_LINE_END).match(self._source, position)
         return found.end() if found else position
 
 
 def _value_of(span: ValueSpan, members: list[Entry]) -> Value:
+    """Return the values of `members` as a list or a dict, whichever `span` is."""
     if isinstance(span.empty, list):
         return [member.value for member in members]
     return {member.key: member.value for member in members}
 
 
 def _as_list(entry: Entry) -> Entry:
-    """`tags: a, b` as a list of two, and `tags:` as a list of none."""
+    """Return a scalar `entry` as a list: `tags: a, b` has two members, and `tags:` has none.
+
+    The entry is returned unchanged if it cannot be split safely.
+    """
     if entry.value == NULL:
         return entry._replace(value=[])
     assert isinstance(entry.value, Scalar)
     text = entry.value.text
     quote = entry.body[0] if entry.body != text else ""
-    # Some editors part such names by spaces and others do not, so it stays one value.
+    # Some editors split `tags: a b` at the space and others do not, so it stays one value.
     is_unclear = entry.key.lower() in ("tags", "cssclasses") and " " in text and "," not in text
     if entry.body != quote + text + quote or entry.value.type in ("invalid", "alias") or is_unclear:
         return entry
@@ -193,7 +220,11 @@ def _as_list(entry: Entry) -> Entry:
 
 
 def headed(head: str, members: list[str]) -> list[str]:
-    """A block's head, and then its members. A dash shares its line with the first of them."""
+    """Return a YAML block's `head` and the texts of its `members`, as pieces to concatenate.
+
+    A head such as `key:` has its own line. A dash instead replaces the first member's indent, and
+    the first piece is then "".
+    """
     if head.endswith("\n") or not head:
         return [head, *members]
     for position, text in enumerate(members):
@@ -204,9 +235,10 @@ def headed(head: str, members: list[str]) -> list[str]:
 
 
 def restyled(entry: Entry, model: Entry) -> list[Entry]:
-    """The members of `entry`, written as they would be among those of `model`.
+    """Return the members of `entry`, rewritten in the layout and indent of `model`.
 
-    That is not always possible, so what is made of them has to be read back.
+    For example, those of `[a, b]` become `- a` and `- b`. That cannot always be done correctly, so
+    the caller must parse the result to check it.
     """
     if entry.layout is model.layout:
         shift = model.column - entry.column if model.layout is Layout.BLOCK else 0
@@ -225,9 +257,13 @@ def restyled(entry: Entry, model: Entry) -> list[Entry]:
 
 
 def _shifted(entry: Entry, by: int, starts_line: bool = True) -> Entry:
-    """Indented by so many more spaces, or fewer."""
+    """Return `entry` with its lines indented `by` more spaces, or fewer if that is negative.
+
+    Without `starts_line`, the entry begins in the middle of a line, and that line is left alone.
+    """
 
     def shift(text: str, first_too: bool) -> str:
+        """Change the indent of each line in `text`, skipping the first unless `first_too`."""
         start = r"(?m)^" if first_too else r"(?<=\n)"
         return re.sub(rf"{start}(?=.) {{0,{max(-by, 0)}}}", " " * by, text)
 

@@ -1,4 +1,4 @@
-"""The filters of Obsidian's bases.
+"""Detect filters of Obsidian's bases that are invalid, or that a merge would make wrong.
 
 A filter is a condition, or a group: one of `and`, `or` and `not`, over a list of filters.
 Obsidian rejects a *mixed* group, which has more than one of those operators.
@@ -13,28 +13,30 @@ OPERATORS = ("and", "or", "not")
 
 
 def would_mix_operators(groups: Sides[dict[str, Value]]) -> bool:
-    """Return whether a merge by key would mix operators that neither side has together.
+    """Return whether merging a filter by key would combine operators that no side has together.
 
     base: and: [a]      ours: or: [a]      theirs: and: [a, b]      -> `and` beside `or`
     """
     lists = {name: Sides(*(group.get(name) for group in groups)) for name in OPERATORS}
     kept = {
         name
-        for name, one in lists.items()
-        if not is_trivial_merge(*one) or changed(*one) is not None
+        for name, versions in lists.items()
+        if not is_trivial_merge(*versions) or changed(*versions) is not None
     }
     return len(kept) > 1 and not any(kept <= side.keys() for side in (groups.ours, groups.theirs))
 
 
 def would_confuse_groups(filters: Sides[list[Value]]) -> bool:
-    """Return whether both sides changed the groups of one operator, and one changed their number.
+    """Return whether a list of filters is unsafe to merge member by member.
 
-    A group has no name but its operator. Two new `or` groups would become one, which lets more
-    notes pass, and a group with a new operator would stand beside the other side's edit of it.
+    It is if both sides changed the groups of one operator (`and`, `or`, `not`), and one changed
+    their count. Groups have no names, so two new `or` groups would become one, which lets more
+    notes pass, and a group with a new operator would end up beside the other side's edit of it.
     """
     for name in OPERATORS:
         groups = [
-            [one for one in side if isinstance(one, dict) and name in one] for side in filters
+            [group for group in side if isinstance(group, dict) and name in group]
+            for side in filters
         ]
         if not is_trivial_merge(*groups) and len(set(map(len, groups))) > 1:
             return True
@@ -42,7 +44,10 @@ def would_confuse_groups(filters: Sides[list[Value]]) -> bool:
 
 
 def mixed_groups(base: Mapping[str, Value]) -> Iterator[str]:
-    """Describe each mixed group in the fields of a base, without quoting any value."""
+    """Yield a message for each filter in an Obsidian `base` that has several operators at once.
+
+    Obsidian rejects, say, `and` beside `or`. The messages quote no value.
+    """
     views = base.get("views")
     owners: list[tuple[str, object]] = [("the base", base)]
     if isinstance(views, list):
@@ -54,6 +59,7 @@ def mixed_groups(base: Mapping[str, Value]) -> Iterator[str]:
 
 
 def _mixed_operators(filters: Value | None) -> Iterator[str]:
+    """Yield a phrase such as `'and' beside 'or'` for each nested filter with several operators."""
     if isinstance(filters, list):
         for member in filters:
             yield from _mixed_operators(member)

@@ -1,4 +1,4 @@
-"""The YAML or TOML block at the top of a note, cut into fields that keep their source lines."""
+"""Find the YAML or TOML block at the top of a note, and cut it into fields with their source."""
 
 import re
 from collections.abc import Mapping
@@ -13,22 +13,25 @@ from notetree.text.lines import split_lines, with_lf
 
 _OPENING = re.compile(r"---[ \t]*(?:\r\n?|\n)")
 _CLOSING = re.compile(r"---(?<=[\r\n]---)[ \t]*(?:\r\n?|\n|\Z)")
-# `+++` also parts the cells of a notebook, so a key or a table must follow it.
+# Captures the opening `+++` line, the TOML, and the closing line. `+++` also separates the cells of
+# a notebook, so a `key =` or a `[table]` must follow it.
 _TOML = (
     r"(\+\+\+[ \t]*(?:\r\n?|\n))(?=(?:\s|#[^\r\n]*+)*+(?:[\w\"'. \t-]+=|\[[^\r\n]+\]\s))"
     r"((?s:.*?)[\r\n])(\+\+\+[ \t]*(?:\r\n?|\n|\Z))"
 )
+# A top-level YAML key at the start of a line: `title:` or `"a key":`.
 _KEY = re.compile(r"""("[^"]*"|'[^']*'|[^\s#:'"\[{-][^:]*):(?:\s|\Z)""")
 
-# Each top key with its value and its line; the values; and what is wrong, if anything.
+# (key, value, line) for each top-level key; the values by key; and an error message or None.
 _Read = tuple[list[tuple[str, Value, int]], dict[str, Value], str | None]
 
 
 @dataclass(frozen=True, slots=True)
 class Field:
-    """A top-level key. `text` is its lines, with the comments and blank lines after them.
+    """One top-level key of the frontmatter, with its parsed value and its source lines.
 
-    In TOML each table is one, and `[a.b]` has the key `a.b`.
+    `text` includes the comments and blank lines after the value. In TOML each table is one field,
+    and `[a.b]` has the key `a.b`.
     """
 
     key: str
@@ -38,10 +41,11 @@ class Field:
 
 @dataclass(frozen=True, slots=True)
 class Frontmatter:
-    """All of its texts are empty in a note without any.
+    """A note's parsed frontmatter, with its exact source. All texts are empty if there is none.
 
-    If it is invalid, `error` says why and `values` is empty, while `fields` still holds
-    each key that can be told apart, so that one bad line does not hide changes to the others.
+    `opening` and `closing` are the fence lines, and `lead` is the text before the first field. If
+    it is invalid, `error` says why and `values` is empty. `fields` then still holds each key that
+    can be recognised, so that one bad line does not hide changes to the others.
     """
 
     opening: str
@@ -53,11 +57,12 @@ class Frontmatter:
 
     @property
     def source(self) -> str:
-        """The text between the fences."""
+        """Return the text between the `---` or `+++` fences."""
         return self.lead + "".join(field.text for field in self.fields)
 
     @property
     def text(self) -> str:
+        """Return the whole source text, including both fences."""
         return self.opening + self.source + self.closing
 
     @property
@@ -66,14 +71,15 @@ class Frontmatter:
 
 
 def body_of(text: str) -> str:
-    """What follows the YAML or TOML, without reading that."""
+    """Return a note's `text` without its YAML or TOML frontmatter, which is not parsed."""
     return text[sum(map(len, _fenced(text, toml=True))) :]
 
 
 def split_frontmatter(text: str, *, toml: bool = False) -> tuple[Frontmatter, str]:
-    """The frontmatter and the body of a note that has no BOM.
+    """Split a note's `text`, which must have no BOM, into its parsed frontmatter and its body.
 
-    To Knowtation a block between `+++` is body text, and so it is here unless `toml` is set.
+    A TOML block between `+++` counts as frontmatter only with `toml`, since Knowtation takes it for
+    body text.
     """
     opening, source, closing = _fenced(text, toml)
     if not opening:
@@ -90,6 +96,7 @@ def split_frontmatter(text: str, *, toml: bool = False) -> tuple[Frontmatter, st
 
 
 def comments_of(frontmatter: Frontmatter) -> list[str]:
+    """Return the text of each `#` comment in `frontmatter`."""
     if "#" not in (source := with_lf(frontmatter.source)):
         return []
     if frontmatter.is_toml:
@@ -100,15 +107,17 @@ def comments_of(frontmatter: Frontmatter) -> list[str]:
 
 
 def entries_of(frontmatter: Frontmatter, rules: Rules | None = None) -> Entry | None:
-    """It all as one entry. None if a key stands twice, none can be told apart, or a line has a CR.
+    """Return `frontmatter` as a tree of entries that keep their source text, for merging.
 
-    With `rules`, the value of a key that merges as a set is a list however it is written.
+    Return None if a key occurs twice, if no key can be recognised, or if the text has a CR. With
+    `rules`, the value of a key that merges as a set is a list, even if written as `a, b`.
     """
     source, fields = frontmatter.source, frontmatter.fields
     if (frontmatter.error and not fields) or "\r" in source:
         return None
 
     def is_set(key: str) -> bool:
+        """Return whether the value of `key` is merged as a set."""
         return rules is not None and bool(key) and rule_of(key, rules) is FieldRule.SET
 
     if frontmatter.is_toml:
@@ -121,23 +130,27 @@ def entries_of(frontmatter: Frontmatter, rules: Rules | None = None) -> Entry | 
 
 
 def _has_doubled_key(span: ValueSpan) -> bool:
+    """Return whether any mapping in `span`, at any depth, has the same key twice."""
     keys = [member.key for member in span.members] if isinstance(span.empty, dict) else []
     return len(set(keys)) < len(keys) or any(map(_has_doubled_key, span.members))
 
 
 def _yaml_spans(frontmatter: Frontmatter) -> ValueSpan:
+    """Return the offsets of all keys and values in YAML `frontmatter`, even if it is invalid."""
     from notetree.records.yaml_reader import InvalidYamlError, read_spans
 
     with suppress(InvalidYamlError):
         if isinstance((root := read_spans(frontmatter.source)).empty, dict):
             return root
-    # Each field is read by itself, and one that is invalid is a scalar.
+    # The whole is invalid, so read each field alone. An invalid field becomes a scalar.
     root, start = ValueSpan("", 0, 0, 0, {}), len(frontmatter.lead)
     if re.search(r"(?m)^ *[^\s#]", stray := frontmatter.lead.rstrip()):
         root.members.append(ValueSpan("", 0, 0, len(stray), Scalar("invalid", stray)))
     for field in frontmatter.fields:
-        own = own_lines(field.text)[0].rstrip()
-        span = ValueSpan(field.key, start, start, start + len(own), Scalar("invalid", own))
+        field_text = own_lines(field.text)[0].rstrip()
+        span = ValueSpan(
+            field.key, start, start, start + len(field_text), Scalar("invalid", field_text)
+        )
         with suppress(InvalidYamlError, ValueError):
             (alone,) = read_spans(field.text, start).members
             span = span if _has_doubled_key(alone) else alone
@@ -147,7 +160,10 @@ def _yaml_spans(frontmatter: Frontmatter) -> ValueSpan:
 
 
 def own_lines(field: str) -> tuple[str, str]:
-    """A field's text, and the comments and blank lines after it, which are about what follows."""
+    """Split the text of a `field` into its own lines, and the comments and blank lines after them.
+
+    Those trailing lines are taken to belong to the next field.
+    """
     lines = split_lines(field)
     end = len(lines)
     while end > 1 and lines[end - 1][:1] in "#\r\n":
@@ -156,7 +172,10 @@ def own_lines(field: str) -> tuple[str, str]:
 
 
 def _fenced(text: str, toml: bool) -> tuple[str, ...]:
-    """The opening fence, what is between the fences, and the closing one; or three empty texts."""
+    """Return the opening fence, the content and the closing fence of the frontmatter in `text`.
+
+    All three are "" if there is none. `+++` fences count only with `toml`.
+    """
     if toml and text.startswith("+++") and (found := re.match(_TOML, text)):
         return found.groups()
     opening = _OPENING.match(text)
@@ -166,6 +185,7 @@ def _fenced(text: str, toml: bool) -> tuple[str, ...]:
 
 
 def _read_toml(source: str) -> _Read:
+    """Parse TOML frontmatter into (key, value, line) triples, a dict of values, and any error."""
     # Each reader is imported only when a note needs it, because they start slowly.
     from notetree.records.toml_reader import read_spans, read_toml
 
@@ -179,12 +199,16 @@ def _read_toml(source: str) -> _Read:
 
 
 def _read_yaml(lines: list[str]) -> _Read:
+    """Parse YAML frontmatter into (key, value, line) triples, a dict of values, and any error.
+
+    If the YAML is invalid, the dict is empty and each recognisable field is parsed separately.
+    """
     from notetree.records.yaml_reader import InvalidYamlError, read_mapping
 
     try:
         entries, values = read_mapping(with_lf("".join(lines)))
     except InvalidYamlError as error:
-        # Past a blank line may be the body, taken in by a forgotten fence. It has no keys.
+        # Look for keys only up to a blank line. If a fence was forgotten, the body follows there.
         unbroken = takewhile(str.strip, lines)
         starts = [number for number, line in enumerate(unbroken) if _KEY.match(line)]
         spans = pairwise([*starts, len(lines)])
@@ -194,7 +218,10 @@ def _read_yaml(lines: list[str]) -> _Read:
 
 
 def _read_alone(source: str) -> tuple[str, Value]:
-    """One field of invalid frontmatter. If it is invalid itself, its value is its text."""
+    """Parse one field of invalid frontmatter, and return its key and its value.
+
+    If this field is invalid too, the value is its raw text, with the type "invalid".
+    """
     from notetree.records.yaml_reader import InvalidYamlError, read_mapping
 
     source = with_lf(source)

@@ -1,4 +1,4 @@
-"""Fields in a note's body: a line `key:: value`, and a line of nothing but hashtags."""
+"""Merge fields in a note's body: a `key:: value` line, or a line of nothing but hashtags."""
 
 import re
 from collections.abc import Callable
@@ -13,16 +13,23 @@ from notetree.records.rules import (
 )
 from notetree.threeway import Rule, Sides, changed, is_trivial_merge, merged_order
 
+# A line's indent, quote markers and list marker.
 _MARGIN = r"[ \t>]*+(?:(?:[-+*]|\d+[.)])[ \t]++)?"
+# Captures the margin, key, space, value and trailing space of `- key:: value`.
 _FIELD = rf"({_MARGIN})([^:\n]+)::([ \t]*+)(.*\S|)([ \t]*)\n"
+# `#garden` or `#[[leaf mould]]`, but not `#12`.
 _HASHTAG = r"#\[\[[^\]\n]+\]\]|#(?!\d+(?![^\s,]))[^\s#,.;:!?()\[\]]+"
+# Captures the margin, the tags and the trailing space of `- #a, #b`.
 _HASHTAGS = rf"({_MARGIN})((?:{_HASHTAG})(?:[ \t,]++(?:{_HASHTAG}))*+)([ \t]*)\n"
-# A comma inside a link or quotes parts nothing.
+# One member of `a, [[b, c]], "d, e"`. A comma inside a link or quotes does not end it.
 _MEMBER = r'(?:\[\[.*?\]\]|"[^"]*"|[^,\s])(?:\s*+(?:\[\[.*?\]\]|[^,\s]))*+'
 
 
 def merge_inline_field(texts: Sides[str], rules: Rules) -> tuple[str, Rule] | None:
-    """Three versions of a line `key:: value`, of which the base may be "". None is a conflict."""
+    """Merge three versions of a `key:: value` line. Return the line and the rule that was used.
+
+    The base may be "". Return None for a conflict, or if a version is not such a line.
+    """
     base, ours, theirs = (re.fullmatch(_FIELD, text) for text in texts)
     if not (ours and theirs) or (texts.base and not base):
         return None
@@ -41,7 +48,10 @@ def merge_inline_field(texts: Sides[str], rules: Rules) -> tuple[str, Rule] | No
 
 
 def merge_hashtags(texts: Sides[str]) -> str | None:
-    """Three versions of a line of hashtags, as a set. None if one is anything else."""
+    """Merge three versions of a line of hashtags as a set, and return the merged line.
+
+    Return "" if no tag is left, and None if a version is not such a line or the indents conflict.
+    """
     base, ours, theirs = (re.fullmatch(_HASHTAGS, text) for text in texts)
     if not (ours and theirs) or (texts.base and not base):
         return None
@@ -55,6 +65,10 @@ def merge_hashtags(texts: Sides[str]) -> str | None:
 
 
 def _merge_value(key: str, values: Sides[str], rules: Rules) -> tuple[str, Rule] | None:
+    """Merge three values of the inline field `key`. Return the value and the rule that was used.
+
+    Sets are combined, timestamps compared, and real text beats a placeholder. None is a conflict.
+    """
     if is_trivial_merge(*values):
         return changed(*values), Rule.LAYOUT_AND_WORDS
     # Logseq says `alias` for Obsidian's `aliases`.
@@ -68,7 +82,7 @@ def _merge_value(key: str, values: Sides[str], rules: Rules) -> tuple[str, Rule]
         if all(not value or re.fullmatch(_HASHTAGS, value + "\n") for value in values):
             return _merge_set(values, _HASHTAG, _page_name), Rule.SET_MERGE
         if any(re.search(r"[^,\s]\s+#|\]\]\s+\[\[|\s\^\w|^\[[^\[]", value) for value in values):
-            # Commas are not what parts these members, or more than members is on the line.
+            # These members are not separated by commas, or the line holds more than members.
             return None
         name = _page_name if key.lower() == "tags" else lambda member: member_name(key, member)
         return _merge_set(values, _MEMBER, name), Rule.SET_MERGE
@@ -78,8 +92,12 @@ def _merge_value(key: str, values: Sides[str], rules: Rules) -> tuple[str, Rule]
 
 
 def _merge_set(texts: Sides[str], member: str, name: Callable[[str], str]) -> str:
+    """Merge three texts that each list the members of a set, and return the merged list as text.
+
+    The regex `member` finds the members, and `name` normalises one for comparison.
+    """
     found = [list(re.finditer(member, text)) for text in texts]
-    spellings = Sides(*({name(one[0]): one[0] for one in side} for side in found))
+    spellings = Sides(*({name(match[0]): match[0] for match in side} for side in found))
     gaps = (side[0].string[side[0].end() : side[1].start()] for side in found if len(side) > 1)
     separator = next(gaps, " " if member == _HASHTAG else ", ")
     merged = (
@@ -91,5 +109,5 @@ def _merge_set(texts: Sides[str], member: str, name: Callable[[str], str]) -> st
 
 
 def _page_name(tag: str) -> str:
-    """In Logseq `#garden`, `[[Garden]]` and `garden` are one tag."""
+    """Normalise a Logseq tag, so that `#garden`, `[[Garden]]` and `garden` are equal."""
     return member_name("tags", tag).removeprefix("[[").removesuffix("]]")

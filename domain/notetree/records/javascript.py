@@ -1,4 +1,4 @@
-"""JavaScript's ideas of white space, length and values, which the contracts inherit."""
+"""Reproduce JavaScript's handling of strings, numbers, dates and JSON, for Knowtation's API."""
 
 import json
 import math
@@ -16,30 +16,37 @@ _WHITESPACE_RUN = re.compile(f"[{WHITESPACE}]+")
 
 
 def trim(text: str) -> str:
+    """Strip white space from both ends of `text`, as JavaScript's `trim()` does."""
     return text.strip(WHITESPACE)
 
 
 def collapse(text: str) -> str:
+    """Trim `text`, and replace each run of JavaScript's white space with one space."""
     return trim(_WHITESPACE_RUN.sub(" ", text))
 
 
 def length(text: str) -> int:
-    """In UTF-16 code units."""
+    """Return the length of `text` as JavaScript counts it, in UTF-16 code units."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
 def truncate(text: str, units: int) -> str:
+    """Return the first `units` UTF-16 code units of `text`, like JavaScript's `slice(0, units)`."""
     return text.encode("utf-16-le", "surrogatepass")[: units * 2].decode(
         "utf-16-le", "surrogatepass"
     )
 
 
 def slug(text: str) -> str:
+    """Return `text` in lower case, with a hyphen for each inner run of anything but a-z and 0-9."""
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")
 
 
 def to_string(value: Value) -> str:
-    """`String(value)`, except that null is empty and a date stays as it was written."""
+    """Convert a YAML `value` to text, as JavaScript's `String(value)` does.
+
+    Unlike there, null gives "" and a date stays as it was written.
+    """
     if isinstance(value, dict):
         return "[object Object]"
     if isinstance(value, list):
@@ -50,7 +57,10 @@ def to_string(value: Value) -> str:
 
 
 def json_of(value: Value) -> object:
-    """A YAML value after a trip through JavaScript and JSON: a date is text, and `.inf` null."""
+    """Convert a YAML `value` to the plain data that JavaScript would give after a JSON round trip.
+
+    A date becomes an ISO string, and `.inf` and `.nan` become None.
+    """
     if isinstance(value, dict):
         return {key: json_of(member) for key, member in value.items()}
     if isinstance(value, list):
@@ -68,7 +78,7 @@ def json_of(value: Value) -> object:
 
 
 def canonical_json(value: object) -> str:
-    """Compact, with keys in JavaScript's order and numbers in its form."""
+    """Return `value` as compact JSON, with keys sorted and numbers written as JavaScript does."""
     if isinstance(value, dict):
         keys = sorted(value, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
         return "{" + ",".join(f"{canonical_json(k)}:{canonical_json(value[k])}" for k in keys) + "}"
@@ -82,7 +92,10 @@ def canonical_json(value: object) -> str:
 
 
 def iso_date(scalar: Scalar) -> str:
-    """`toISOString()` of a YAML timestamp. As in `Date.UTC`, parts that overflow roll on."""
+    """Return a YAML timestamp as JavaScript's `toISOString()` does: `2031-04-07T00:00:00.000Z`.
+
+    As in `Date.UTC`, a part that is out of range carries over, so April 31 is May 1.
+    """
     parts = re.fullmatch(TIMESTAMP, scalar.text)
     assert parts, "only timestamps have this type"
     year, month, day, hour, minute, second = (int(part or 0) for part in parts.groups()[:6])
@@ -101,6 +114,7 @@ def iso_date(scalar: Scalar) -> str:
 
 
 def _number(text: str) -> float:
+    """Parse a YAML number, such as `1_000`, `0x1f` or `.inf`, into a float."""
     text = text.replace("_", "").lower()
     if text.lstrip("+-")[:2] not in ("0b", "0o", "0x"):
         return float(text.replace(".inf", "inf").replace(".nan", "nan"))
@@ -111,6 +125,7 @@ def _number(text: str) -> float:
 
 
 def _number_text(number: float) -> str:
+    """Format `number` as JavaScript does: `1` and not `1.0`, `1e+21`, `NaN`, `Infinity`."""
     if math.isnan(number):
         return "NaN"
     if math.isinf(number):

@@ -12,13 +12,13 @@ from notetree.text.encoding import BOM
 from notetree.text.lines import usual_ending
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-# It only has to find where a value ends.
+# A decoder that is used only to find where a value ends, so it does not convert numbers.
 _SKIPPER = json.JSONDecoder(parse_float=len, parse_int=len)
 
 
 @dataclass(frozen=True, slots=True)
 class Number:
-    """Exact, and unlike Python's own never equal to `true`."""
+    """A JSON number that keeps its exact value and its spelling. Unlike 1, it never equals True."""
 
     value: Decimal
     text: str = field(compare=False)
@@ -28,10 +28,15 @@ class Number:
 
 
 def number(text: object) -> Number:
+    """Return the exact JSON `Number` for a Python number or its text."""
     return Number(Decimal(str(text)), str(text))
 
 
 def load(text: str) -> Any:
+    """Parse JSON `text` without loss, giving each number as a `Number`.
+
+    Raise InputError if it is invalid or repeats a key, and LimitError if it is nested too deeply.
+    """
     try:
         value = _DECODER.decode(text.removeprefix(BOM))
     except json.JSONDecodeError as error:
@@ -48,28 +53,32 @@ def load(text: str) -> Any:
 
 
 def is_deeper_than(value: object, depth: int) -> bool:
+    """Return whether `value` has more than `depth` levels. A scalar has one, and `[1]` has two."""
     level = [value]
     while level and (depth := depth - 1) >= 0:
         inner = (
-            one.values() if isinstance(one, dict) else one
-            for one in level
-            if isinstance(one, dict | list)
+            item.values() if isinstance(item, dict) else item
+            for item in level
+            if isinstance(item, dict | list)
         )
         level = [member for members in inner for member in members]
     return bool(level)
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Return a JSON object's `pairs` as a dict. Raise InputError if a key occurs twice."""
     if len(found := dict(pairs)) < len(pairs):
         raise InputError("a key stands twice in one JSON object, so one value would be lost")
     return found
 
 
 def _no_constant(_: str) -> None:
+    """Reject `NaN` and `Infinity`, which Python's decoder accepts but JSON does not allow."""
     raise ArithmeticError
 
 
 def _too_deep() -> NotetreeError:
+    """Return the error for JSON that is nested deeper than the limit."""
     return LimitError(f"the JSON is nested deeper than the limit of {MAX_JSON_DEPTH} levels")
 
 
@@ -79,7 +88,11 @@ _DECODER = json.JSONDecoder(
 
 
 class _Member(NamedTuple):
-    """`gap` is what stands before it, after the bracket or the comma."""
+    """The location of one member of a JSON object or array in the source text.
+
+    `gap` is the white space before it, `key` the text `"name": ` (or "" in an array), and `start`
+    and `end` are the offsets of its value.
+    """
 
     gap: str
     key: str
@@ -88,39 +101,53 @@ class _Member(NamedTuple):
 
 
 def rewritten(source: str, old: Any, new: Any) -> str:
+    """Return the JSON text `source`, whose value is `old`, edited so that its value is `new`.
+
+    Unchanged parts keep their exact text, and new parts follow the file's style.
+    """
     start, end = len(source) - len(source.lstrip("\ufeff \t\r\n")), len(source.rstrip(" \t\r\n"))
     return source[:start] + _Writer(source).value(start, end, old, new) + source[end:]
 
 
 def dumped(value: Any, indent: str = "", line: str = "\n", colon: str = ":") -> str:
-    """Without `indent`, on one line. `line` is the line break with the present indent."""
+    """Return `value` as JSON text, on one line unless `indent` is given.
+
+    `line` is a line break followed by the current indent, and `colon` is what follows each key.
+    """
     if not (value and isinstance(value, dict | list)):
         return str(value) if isinstance(value, Number) else _scalar(value)
     inner = line + indent if indent else ""
     if isinstance(value, dict):
         members = [
-            f"{_scalar(key)}{colon}{dumped(one, indent, inner, colon)}"
-            for key, one in value.items()
+            f"{_scalar(key)}{colon}{dumped(member, indent, inner, colon)}"
+            for key, member in value.items()
         ]
     else:
-        members = [dumped(one, indent, inner, colon) for one in value]
+        members = [dumped(member, indent, inner, colon) for member in value]
     opening, closing = "{}" if isinstance(value, dict) else "[]"
     comma = "," + (inner or colon[1:])
     return opening + inner + comma.join(members) + (line if indent else "") + closing
 
 
 def _scalar(value: object) -> str:
+    """Return a string, boolean, null or empty container as JSON, escaping lone surrogates."""
     text = json.dumps(value, ensure_ascii=False)
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 class _Writer:
+    """Writes a changed JSON value, reusing the text and the formatting of the original `source`."""
+
     def __init__(self, source: str) -> None:
         self._source, self._newline = source, usual_ending(source)
         self._indent = found[1] if (found := re.search(r"[\r\n]([ \t]+)\S", source)) else ""
         self._colon = ": " if re.match(r'\W*"[^"]*": ', source) else ":"
 
     def value(self, start: int, end: int, old: Any, new: Any) -> str:
+        """Return the JSON text for `new`, to replace `old`, which is at `source[start:end]`.
+
+        Members that did not change keep their text.
+        """
         if old == new:
             return self._source[start:end]
         if not (old and new and type(old) is type(new) and isinstance(new, dict | list)):
@@ -147,6 +174,7 @@ class _Writer:
         return self._source[start] + ",".join(parts) + self._source[members[-1].end : end]
 
     def _members(self, start: int, count: int) -> list[_Member]:
+        """Locate the `count` members of the JSON object or array that opens at `start`."""
         source, members, position = self._source, [], start + 1
         for _ in range(count):
             opening = low = self._skip_space(position)
@@ -158,7 +186,10 @@ class _Writer:
         return members
 
     def _like(self, value: Any, sibling: _Member, siblings_value: Any) -> str:
-        """A record goes on one line if its sibling is on one, as the cards of a canvas are."""
+        """Return a new member's `value` as JSON, formatted like its existing `sibling`.
+
+        It goes on one line if the sibling is an object on one line, as the cards of a canvas are.
+        """
         written = self._source[sibling.start : sibling.end]
         is_record = siblings_value and isinstance(siblings_value, dict)
         if is_record and self._newline not in written:
@@ -166,7 +197,7 @@ class _Writer:
         return self._fresh(value, sibling.start)
 
     def _fresh(self, value: Any, near: int) -> str:
-        """At the indent of the line that `near` is on."""
+        """Return `value` as new JSON text, indented like the line that holds the offset `near`."""
         margin = ""
         if self._indent:
             line = self._source.rfind(self._newline[-1], 0, near) + 1
@@ -174,12 +205,17 @@ class _Writer:
         return dumped(value, self._indent, self._newline + margin, self._colon)
 
     def _skip_space(self, position: int) -> int:
+        """Return the first offset from `position` on that is not white space."""
         found = _SPACE.match(self._source, position)
         return found.end() if found else position
 
 
 def _aligned(old: list[Any], new: list[Any]) -> list[int | None]:
-    """The old member to write each new one over. Any choice is right; this one keeps most bytes."""
+    """Return for each member of `new` the index of the `old` member whose text it reuses, or None.
+
+    An equal tail is paired first, and the rest by position. Any pairing gives correct JSON, and
+    this one keeps most of the text.
+    """
     tail = 0
     while tail < min(len(old), len(new)) and old[-1 - tail] == new[-1 - tail]:
         tail += 1

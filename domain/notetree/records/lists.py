@@ -1,4 +1,4 @@
-"""Say which members of three versions of a list are the same member, by matching them as nodes."""
+"""Match the members of three versions of a YAML or TOML list, to merge it member by member."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -15,23 +15,30 @@ from notetree.tree.match import match_trees
 from notetree.tree.matcher import SIMILAR
 from notetree.tree.node import BASE, OURS, THEIRS, Matching, Node, Traits
 
-# Keys that name the record that holds them, the surest first.
+# Keys whose value identifies the mapping that holds them, the most reliable first.
 _IDS = ("id", "uid", "uuid", "identifier", "key", "slug")
 NAMING_KEYS = (*_IDS, "name", "title", "label", "url", "path")
 _NUMBERS = ("int", "float")
 
 
 class MatchedLists(NamedTuple):
-    """Each member of each version has a name, which the versions of one member share."""
+    """The result of matching the members of a list's base, our and their version.
+
+    `names` gives each member of each version an id, which is equal for versions of the same member.
+    `order` has all ids in their merged order.
+    """
 
     names: Sides[list[Hashable]]
     order: list[Hashable]
-    # Members whose versions may be different things in one place, so that edits must not be mixed.
+    # Ids whose versions may really be different things, so that their edits must not be combined.
     doubtful: set[Hashable]
 
 
 def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
-    """None if the lists cannot be merged member by member."""
+    """Work out which members of three versions of a list are the same, and their merged order.
+
+    Return None if the lists cannot safely be merged member by member.
+    """
     if _goes_by_position(lists):
         return None
     label = _label_key(lists)
@@ -47,7 +54,7 @@ def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
         node: number for number, slot in enumerate(slots) for node in slot.nodes if node
     }
     names: Sides[list[Hashable]] = Sides(*([name[n] for n in root.children] for root in roots))
-    # One side turned a member into what the other side added, so it would stand twice.
+    # Give up if one side turned a member into what the other side added, as it would be doubled.
     ours, theirs = (Counter(node.heading for node in root.children) for root in roots[OURS:])
     kept = Counter(node.heading for slot in slots if (node := _surviving(*slot.nodes)))
     if kept - (ours | theirs):
@@ -80,9 +87,11 @@ def _surviving(base: Node | None, ours: Node | None, theirs: Node | None) -> Nod
 
 
 def _goes_by_position(lists: Sides[list[Value]]) -> bool:
-    """Whether members are told apart only by where they stand.
+    """Return whether only their positions identify the members, so that matching them is unsafe.
 
-    base: [3, 4]   ours: [4, 5]   theirs: [3, 6]   is a pair of numbers, and no 4 has moved
+    That is so for a tuple of numbers, and if a side changed one of several equal members:
+
+        base: [3, 4]   ours: [4, 5]   theirs: [3, 6]   is a pair of numbers, and no 4 has moved
     """
     base, ours, theirs = lists
     if is_trivial_merge(*lists):
@@ -92,20 +101,31 @@ def _goes_by_position(lists: Sides[list[Value]]) -> bool:
         if not base or (len(ours) == len(theirs) and not stays_in_place):
             return True
     # Of several equal members, nothing says which one a side removed or changed.
-    was, one, other = (Counter(map(spelled, members)) for members in lists)
-    return any(count > 1 and min(one[text], other[text]) < count for text, count in was.items())
+    base_counts, our_counts, their_counts = (Counter(map(spelled, members)) for members in lists)
+    return any(
+        count > 1 and min(our_counts[text], their_counts[text]) < count
+        for text, count in base_counts.items()
+    )
 
 
 def _label_key(lists: Sides[list[Value]]) -> str | None:
-    """A key whose value differs from record to record. Numbers come last: steps get renumbered."""
+    """Return the key that best identifies the mappings in three versions of a list, or None.
+
+    Its value must be unique within each version. Keys such as `id` and `name` are preferred, and
+    then text over numbers, since steps get renumbered.
+    """
     records = [[member for member in members if isinstance(member, dict)] for members in lists]
     first = next((side[0] for side in records if side), {})
 
     def tells_apart(key: str) -> bool:
-        found = ({v for one in side if isinstance(v := one.get(key), Scalar)} for side in records)
+        """Return whether, in each version, every mapping has a different scalar under `key`."""
+        found = (
+            {v for record in side if isinstance(v := record.get(key), Scalar)} for side in records
+        )
         return all(len(values) == len(side) for values, side in zip(found, records, strict=True))
 
     def rank(key: str) -> tuple[int, bool]:
+        """Return a sort key that puts keys such as `id` first, and then keys with text values."""
         is_name = key.lower() in NAMING_KEYS
         position = NAMING_KEYS.index(key.lower()) if is_name else len(NAMING_KEYS)
         return position, not _is_text(first[key])
@@ -114,16 +134,24 @@ def _label_key(lists: Sides[list[Value]]) -> str | None:
 
 
 def _is_text(value: Value) -> bool:
+    """Return whether `value` is a string, and not a number, a date or a collection."""
     return isinstance(value, Scalar) and value.type == "str"
 
 
 def _has_sole_keys(members: list[Value]) -> bool:
-    """Whether each record is one key of its own, as in a menu: `- Home: …`, `- Guides: …`."""
+    """Return whether each mapping in `members` has just one key, which no other has.
+
+    A site's menu is such a list: `- Home: …`, `- Guides: …`.
+    """
     keys = [tuple(member) for member in members if isinstance(member, dict)]
     return all(len(key) == 1 for key in keys) and len(set(keys)) == len(keys)
 
 
 def _node(member: Value, label: str | None, is_keyed: bool) -> Node:
+    """Wrap a list `member` in a tree node for the matcher, with its identifying text as heading.
+
+    For a mapping that is the value of the key `label`, or its only key if `is_keyed`.
+    """
     if not isinstance(member, dict):
         return Node(spelled(member).casefold(), Traits(type(member).__name__), {}, member)
     rest = {key: member[key] for key in sorted(member) if key != label}
@@ -133,20 +161,22 @@ def _node(member: Value, label: str | None, is_keyed: bool) -> Node:
 
 
 def _are_replaced_apart(ours: Matching[Node], theirs: Matching[Node]) -> bool:
-    """Whether a member is gone from both sides, and they put different things in its place.
+    """Return whether both sides removed one list member, and put different things in its place.
 
     base: [a, b]   ours: [a, c, d]   theirs: [a]   may be an edit of what theirs deleted
     """
-    one, other = dict(_replacements(ours)), dict(_replacements(theirs))
-    return any(one[node] != other[node] for node in one.keys() & other.keys())
+    by_ours, by_theirs = dict(_replacements(ours)), dict(_replacements(theirs))
+    return any(by_ours[node] != by_theirs[node] for node in by_ours.keys() & by_theirs.keys())
 
 
 def _has_near_copies(ours: list[Node], theirs: list[Node]) -> bool:
-    """Whether the sides added what may be one thing in two wordings. Links name two things.
+    """Return whether a member that ours added and one that theirs added are nearly the same text.
 
-    base: []   ours: [Key question]   theirs: [Key question (draft)]
+    They may then be one thing in two wordings. Wikilinks are exempt, as they name distinct notes.
+
+        base: []   ours: [Key question]   theirs: [Key question (draft)]
     """
-    one, other = (
+    our_words, their_words = (
         [
             frozenset(chunk.strip(".,:;!?()@").casefold() for chunk in chunks(node.heading))
             for node in nodes
@@ -154,10 +184,15 @@ def _has_near_copies(ours: list[Node], theirs: list[Node]) -> bool:
         ]
         for nodes in (ours, theirs)
     )
-    return bool(best_pairs(one, other, lambda i, j: likeness(one[i], other[j]) > SIMILAR))
+    return bool(
+        best_pairs(
+            our_words, their_words, lambda i, j: likeness(our_words[i], their_words[j]) > SIMILAR
+        )
+    )
 
 
 def _replacements(matching: Matching[Node]) -> Iterator[tuple[Node, list[Value]]]:
+    """Yield each list member that a side removed, with the values that it added in that place."""
     old, new = matching.old.root.children, matching.new.root.children
     place = {matching.old_of.get(node): j for j, node in enumerate(new)}
     kept = [(i, place[node]) for i, node in enumerate(old) if node in place]
@@ -168,26 +203,36 @@ def _replacements(matching: Matching[Node]) -> Iterator[tuple[Node, list[Value]]
 
 
 class _Evidence:
-    """Whether the versions of a record that the matcher paired are surely one record."""
+    """Judges whether mappings that were matched across versions of a list are really one record.
+
+    `label` is the key that identifies the mappings, if there is one.
+    """
 
     def __init__(self, lists: Sides[list[Value]], label: str | None) -> None:
         self._label = label or ""
         self._counts = [Counter(f for m in members for f in _fields(m)) for members in lists]
 
     def is_doubtful(self, versions: Sides[Value | None]) -> bool:
+        """Return whether three matched `versions` of a list member may be different records.
+
+        If so, the two sides' edits must not be combined field by field.
+        """
         base, ours, theirs = versions
         if not (isinstance(ours, dict) and isinstance(theirs, dict)) or is_trivial_merge(*versions):
             return False
         if isinstance(base, dict):
             return not (self._is_edit(base, ours, OURS) and self._is_edit(base, theirs, THEIRS))
         # Both added it. Two entries of one date, say, may well be two things.
-        one, other = _fields(ours), _fields(theirs)
-        return self._label.lower() not in NAMING_KEYS and not (one <= other or other <= one)
+        our_fields, their_fields = _fields(ours), _fields(theirs)
+        return self._label.lower() not in NAMING_KEYS and not (
+            our_fields <= their_fields or their_fields <= our_fields
+        )
 
     def _is_edit(self, old: dict[str, Value], new: dict[str, Value], side: int) -> bool:
-        """Whether `new` is `old` edited, and not another record in its place.
+        """Return whether `new`, on `side`, is an edit of the mapping `old` and not another record.
 
-        base: {name: Bob, role: dev}   ours: {name: Cy, role: dev}   theirs: Bob gets a room
+            base: {name: Bob, role: dev}   ours: {name: Cy, role: dev}   theirs: Bob gets a room
+
         Cy must not get that room. A rename needs more proof than one word in common.
         """
         label, counts = self._label, self._counts
@@ -198,18 +243,18 @@ class _Evidence:
             return False
         had, has = _fields(old), _fields(new)
         is_named = is_same_label and _is_text(old[label])
-        telling = {
+        distinctive = {
             (key, text)
             for key, text in had
             if counts[BASE][key, text] == counts[side][key, text] == 1
             and text.lower() not in ("", "true", "false")
             and not (is_named and text.isdigit())
         }
-        if len(telling - has) >= len(telling & has):
-            # As much of what was its own is now another record's.
+        if len(distinctive - has) >= len(distinctive & has):
+            # At least half of the fields that were unique to `old` are gone, or it had none.
             return had <= has
-        if not is_same_label and label.lower() in NAMING_KEYS and len(telling & has) < 2:
-            ((_, shared),) = telling & has
+        if not is_same_label and label.lower() in NAMING_KEYS and len(distinctive & has) < 2:
+            ((_, shared),) = distinctive & has
             is_alike = (
                 Indel.normalized_similarity(spelled(old[label]), spelled(new[label])) >= SIMILAR
             )
@@ -219,4 +264,5 @@ class _Evidence:
 
 
 def _fields(member: Value) -> set[tuple[str, str]]:
+    """Return a mapping's (key, value as text) pairs, or an empty set for any other `member`."""
     return {(k, spelled(v)) for k, v in member.items()} if isinstance(member, dict) else set()

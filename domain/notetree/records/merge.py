@@ -1,4 +1,7 @@
-"""Merge values, of JSON or frontmatter, by a table of policies. None is a value that is absent."""
+"""Merge three versions of a JSON or frontmatter value, following a policy for each part.
+
+Throughout this module, None stands for an absent value.
+"""
 
 import re
 from collections import Counter
@@ -33,66 +36,83 @@ from notetree.tree.node import OURS, THEIRS
 
 
 class Simple(Enum):
+    """The merge policies that take no parameters. Each says how one value's versions are merged."""
+
     # Two different changes are a conflict.
     WHOLE = auto()
     # Markdown, merged as a note is.
     TEXT = auto()
-    # No edit of a person's: it never conflicts, and is no reason to keep a deleted node.
+    # Not a person's edit: it never conflicts, and is no reason to keep a deleted node.
     QUIET = auto()
-    # Likewise, and the later time or higher version stands.
+    # Like QUIET, and the later time or the higher version wins.
     HIGHEST = auto()
     # An edit, but one that only the format can merge, as it writes the result.
     DEFERRED = auto()
-    # That side's version stands, even if only the other side changed it.
+    # That side's version wins, even if only the other side changed the value.
     OURS = auto()
     THEIRS = auto()
-    # No text of a person's, such as a card's position: in a clash ours stands, and that is told.
+    # Not a person's text, such as a card's position. In a conflict ours wins, and that is reported.
     PREFERRED = auto()
-    # Two spellings of one member of a set.
+    # Two spellings of one member of a set. Ours wins.
     RESPELLED = auto()
 
 
 class ByKey(NamedTuple):
-    """A mapping, key by key."""
+    """A policy that merges a mapping key by key, with the policies in `named`, or else `others`."""
 
     named: Mapping[str, "Policy"] = {}
     others: "Policy" = Simple.WHOLE
-    # One side's deleting it conflicts with any edit. Otherwise that only deletes its keys.
+    # If true, deleting the mapping conflicts with any edit of it. If false, each key is just
+    # deleted.
     is_record: bool = False
 
     def of(self, key: object) -> "Policy":
+        """Return the merge policy for the value under `key`."""
         return self.named.get(key, self.others) if isinstance(key, str) else self.others
 
 
 class Members(NamedTuple):
-    """A list whose members are told apart by `name`."""
+    """A policy that merges a list member by member, each with the policy `each`.
+
+    `name` returns the id by which a member is matched across versions.
+    """
 
     name: Callable[[Any], Hashable]
     each: "Policy" = Simple.WHOLE
-    # Otherwise a list in which two members have one name is only taken whole.
+    # If false, a list in which two members have the same name can only be taken as a whole.
     may_repeat: bool = False
 
 
 class Stages(NamedTuple):
-    """A state that goes one way. If both sides moved it on, the further one stands."""
+    """A merge policy for a status that only advances. If both sides advanced it, the further wins.
+
+    `rank` maps each status to its position in the sequence.
+    """
 
     rank: Mapping[str, int]
 
 
 class ByValue(NamedTuple):
-    """For data of no known shape. `of` gives the policy for three versions that do not agree."""
+    """A merge policy for data of unknown shape, which picks another policy from the values.
+
+    `of` is called with the three versions, if both sides changed the value differently.
+    """
 
     of: Callable[[Sides[Any]], "Policy"]
 
 
 class ByRule(NamedTuple):
-    """A value in frontmatter: by the rule for its key, or else by its shape, at every depth."""
+    """The policy for a frontmatter value: merge by the rule for its `key`, or else by its shape.
+
+    It applies at every depth of the value.
+    """
 
     rules: Rules
     key: str = ""
 
     @property
     def rule(self) -> FieldRule | None:
+        """Return the configured or default merge rule for `key`, or None if there is none."""
         return rule_of(self.key, self.rules) if self.key else None
 
 
@@ -100,14 +120,21 @@ Policy: TypeAlias = Simple | ByKey | Members | Stages | ByValue | ByRule
 
 
 class SideChoice(NamedTuple):
-    """The side whose version stands, and the rule that set the other's change aside, if any."""
+    """The decision to take one side's version of a value as a whole.
+
+    `rule` is the rule that overrode the other side's change, if one is to be reported.
+    """
 
     side: int
     rule: Rule | None = None
 
 
 class MemberPlan(NamedTuple):
-    """Three versions of a mapping or a list, to be merged member by member."""
+    """How to merge three versions of a mapping or a list member by member.
+
+    `order` has the members' names in the merged order, `policy` returns the policy for a name, and
+    `rule` is the rule to report.
+    """
 
     # For each version, a name for each of its members.
     names: Sides[list[Hashable]]
@@ -117,20 +144,25 @@ class MemberPlan(NamedTuple):
 
 
 class Clash(NamedTuple):
-    """`is_marked` if the merged value shows both sides already."""
+    """A conflict over the value called `name`, with its base, our and their version.
+
+    `is_marked` is true if it comes from a text merge, whose result has the conflict markers
+    already.
+    """
 
     name: str
     reason: Reason
     versions: Sides[Any]
     is_marked: bool = False
-    # Otherwise `versions` only say what each side did, such as "deleted".
+    # If false, `versions` only describe what each side did, such as "deleted".
     holds_values: bool = False
 
 
 class AppliedRule(NamedTuple):
-    """A decision on the value called `name`. A choice has the clash that it settled.
+    """A record that `rule` decided the merge of the value called `name`.
 
-    If that clash `is_marked`, it comes from the merge of a text, and ours is this device's in it.
+    If one side was chosen over the other, `clash` is the conflict that this resolved. If that clash
+    `is_marked`, it comes from a text merge, and its "ours" is always this device's version.
     """
 
     name: str
@@ -139,7 +171,10 @@ class AppliedRule(NamedTuple):
 
 
 def significant(value: Any, policy: Policy) -> Any:
-    """`value` without what is quiet in it."""
+    """Return `value` without the parts that `policy` says are not a person's content.
+
+    Those are parts such as timestamps and positions. Return None if the whole value is one.
+    """
     if policy in (Simple.QUIET, Simple.HIGHEST, Simple.PREFERRED):
         return None
     if isinstance(policy, ByKey) and isinstance(value, dict):
@@ -151,7 +186,10 @@ def significant(value: Any, policy: Policy) -> Any:
 
 
 def chosen(versions: Sides[Any], policy: Policy) -> SideChoice | None:
-    """The version to take whole, if there is one."""
+    """Return which side's version of a value to take as a whole under `policy`.
+
+    Return None if neither can be taken, so that the value must be merged in parts or conflicts.
+    """
     base, ours, theirs = versions
     if policy in (Simple.OURS, Simple.THEIRS) and ours != theirs:
         return SideChoice(OURS if policy is Simple.OURS else THEIRS, Rule.LATER_INSTANT)
@@ -184,7 +222,10 @@ def chosen(versions: Sides[Any], policy: Policy) -> SideChoice | None:
 
 
 def plan_members(versions: Sides[Any], policy: Policy) -> MemberPlan | None:
-    """None if the versions can only be taken whole."""
+    """Return how to merge three `versions` of a mapping or list member by member under `policy`.
+
+    Return None if the versions can only be taken as a whole.
+    """
     if isinstance(policy, ByRule):
         return _parts_by_rule(versions, policy)
     present = [value for value in versions if value is not None]
@@ -200,6 +241,10 @@ def plan_members(versions: Sides[Any], policy: Policy) -> MemberPlan | None:
 
 
 def _parts_by_rule(versions: Sides[Any], policy: ByRule) -> MemberPlan | None:
+    """Return how to merge three `versions` of a frontmatter mapping or list member by member.
+
+    Return None if the versions differ in shape, or if merging their members would be unsafe.
+    """
     base, ours, theirs = versions
     shape, rule = type(ours), policy.rule
     if shape not in (dict, list) or not isinstance(theirs, shape) or rule is FieldRule.CONFLICT:
@@ -231,15 +276,17 @@ def _parts_by_rule(versions: Sides[Any], policy: ByRule) -> MemberPlan | None:
 
 
 def _named(names: list[list[Hashable]], policy: Callable[[Hashable], Policy]) -> MemberPlan:
+    """Return the plan for merging members, given their `names` in base, ours and theirs."""
     return MemberPlan(Sides(*names), merged_order(Sides(*names)), policy)
 
 
 def _set_names(key: str, members: list[Value]) -> list[Hashable]:
+    """Return a unique, normalised name for each member of the set-valued field `key`."""
     return _numbered([member_name(key, "".join(texts(member))) for member in members])
 
 
 def _numbered(names: list[Hashable]) -> list[Hashable]:
-    """A name that stands twice is told from its repeat by a count."""
+    """Make `names` unique by pairing each with its count so far: `a, a` gives `(a, 1), (a, 2)`."""
     seen: Counter[Hashable] = Counter()
     numbered: list[Hashable] = []
     for name in names:
@@ -249,7 +296,11 @@ def _numbered(names: list[Hashable]) -> list[Hashable]:
 
 
 class ValueMerge:
-    """In a clash the version of `side` stands. By default ours, or theirs if we have none."""
+    """Merges three versions of a value, and collects the conflicts and the rules that it applied.
+
+    Those are in `clashes` and `rules`. In a conflict the result has the version of `side`: by
+    default ours, or theirs if ours is absent. `merge_text` merges values that are Markdown.
+    """
 
     def __init__(
         self,
@@ -261,6 +312,10 @@ class ValueMerge:
         self.rules: list[AppliedRule] = []
 
     def merged(self, versions: Sides[Any], policy: Policy, name: str = "") -> Any:
+        """Return the merge of three `versions` of a value under `policy`, or None if it is deleted.
+
+        Any conflict is appended to `clashes`, labelled with `name`, the value's dotted path.
+        """
         base, ours, theirs = versions
         if isinstance(policy, ByValue) and not is_trivial_merge(*versions):
             policy = policy.of(versions)
@@ -271,12 +326,14 @@ class ValueMerge:
             return versions[choice.side]
         if parts := plan_members(versions, policy):
             return self._by_member(versions, parts, name)
-        if is_trivial_merge(*(meant := Sides(*(significant(value, policy) for value in versions)))):
-            return theirs if meant.ours == meant.base else ours
+        if is_trivial_merge(
+            *(content := Sides(*(significant(value, policy) for value in versions)))
+        ):
+            return theirs if content.ours == content.base else ours
         is_text = all(isinstance(value, str | None) for value in versions)
         if policy is Simple.TEXT and is_text and self._merge_text:
             result = self._merge_text(base or "", ours or "", theirs or "")
-            self.clashes += [_clash_in_text(name, one) for one in result.conflicts]
+            self.clashes += [_clash_in_text(name, conflict) for conflict in result.conflicts]
             for step in result.resolutions:
                 choices = [
                     AppliedRule(name, step.rule, _clash_in_text(name, c)) for c in step.settled
@@ -289,6 +346,7 @@ class ValueMerge:
         return theirs if ours is None else ours
 
     def _by_member(self, versions: Sides[Any], parts: MemberPlan, name: str) -> Any:
+        """Merge three versions of a list or mapping member by member, as `parts` plans."""
         is_list = any(isinstance(value, list) for value in versions)
         if parts.rule is Rule.SET_MERGE:
             self.rules.append(AppliedRule(name, parts.rule))
@@ -307,16 +365,21 @@ class ValueMerge:
 
 
 def _clash_of(name: str, versions: Sides[Any]) -> Clash:
+    """Return the conflict for a value that both sides changed, or one deleted and one changed."""
     reason = Reason.DELETED_AND_CHANGED if None in versions[OURS:] else Reason.BOTH_CHANGED
     return Clash(name, reason, versions, holds_values=True)
 
 
 def _clash_in_text(name: str, conflict: Conflict) -> Clash:
+    """Convert a `conflict` from merging the text value `name` into a `Clash`."""
     versions = Sides(conflict.base, conflict.ours, conflict.theirs)
     return Clash(name, conflict.reason, versions, is_marked=True, holds_values=True)
 
 
 def _height(value: object) -> tuple[float, list[tuple[int, str]]]:
-    """By time, or else as a version: `0.14.0-fix.3` is above `0.14.0`, and that above `0.9.0`."""
+    """Return a sort key that orders timestamps by time, and other values as version numbers.
+
+    `0.14.0-fix.3` is above `0.14.0`, which is above `0.9.0`.
+    """
     parts = re.findall(r"\d+|\D+", str(value))
     return instant(str(value)) or 0, [(len(part) if part.isdigit() else 0, part) for part in parts]

@@ -1,4 +1,4 @@
-"""What a field's name and value say about merging it: sets, stamps and placeholders."""
+"""Rules for merging frontmatter fields: which are sets or timestamps, and what is a placeholder."""
 
 import re
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ class FieldRule(StrEnum):
 
 Rules = Mapping[str, FieldRule]
 
-# The members of these are facets, and so appear in body-free output. Add none lightly.
+# The members of these fields appear in reports that hide a note's text, so add none lightly.
 SET_FIELDS = ("tags", "aliases", "entity", "categories", "topics", "terms")
 
 
@@ -44,7 +44,7 @@ DEFAULT_RULES: Rules = {
     **dict.fromkeys(("createdate", "createtime"), FieldRule.EARLIEST),
 }
 
-# The Knowtation Hub stamps these together, so they describe one edit and are never mixed.
+# The Knowtation Hub sets these together. They describe one edit, so all come from the same side.
 EDITED_AT = "knowtation_edited_at"
 PROVENANCE_KEYS = (
     EDITED_AT,
@@ -54,7 +54,8 @@ PROVENANCE_KEYS = (
     "knowtation_approved_by",
 )
 
-# Blanks to write on, "to be decided", or a variable that no template engine replaced.
+# An empty text, a blank to fill in (`___`, `???`, `TBD`, `YYYY-MM-DD`, `[[]]`), or a variable that
+# no template engine replaced (`{{date}}`, `<% x %>`, `${x}`).
 _PLACEHOLDER = (
     r"(?i)|_{2,}|\.{3,}|…+|\?+|x{3,}|tb[acd]\.?|y{4}-mm-dd|hh:mm|\[\[ *\]\]|\[\]|\"\"|''"
     # With an argument, as in `{{embed [[Plan]]}}`, it is a macro that somebody wrote.
@@ -65,16 +66,20 @@ _MILLISECONDS_FROM = 1e11
 
 
 def rule_of(key: str, rules: Rules) -> FieldRule | None:
-    """The rule that `rules` give this very key, else the default for any spelling of it."""
+    """Return the merge rule for the field `key`: from `rules`, else the default, else None.
+
+    `rules` must have the exact key. The defaults ignore case, spaces, `_` and `-`.
+    """
     return rules.get(key) or DEFAULT_RULES.get(re.sub("[ _-]", "", key.lower()))
 
 
 def is_placeholder(text: str) -> bool:
-    """Whether `text` is only what a template left to be filled in."""
+    """Return whether `text` is empty or a template's blank, such as `TBD`, `___` or `{{date}}`."""
     return re.fullmatch(_PLACEHOLDER, text.strip()) is not None
 
 
 def is_unfilled(value: Value) -> bool:
+    """Return whether a YAML `value` is empty, or holds only placeholders such as `TBD`."""
     if isinstance(value, Scalar):
         return is_placeholder(value.text)
     if isinstance(value, list):
@@ -84,7 +89,10 @@ def is_unfilled(value: Value) -> bool:
 
 
 def set_members(value: Value) -> list[str] | None:
-    """A list's members, or a scalar's parts between commas. None for any other shape."""
+    """Return the distinct members of a set-like `value`: a list, or a scalar such as `a, b`.
+
+    Return None for a mapping, an invalid value, or a list with nested collections.
+    """
     if isinstance(value, dict) or (isinstance(value, Scalar) and value.type == "invalid"):
         return None
     if link := as_wikilink(value):
@@ -99,13 +107,19 @@ def set_members(value: Value) -> list[str] | None:
 
 
 def member_name(key: str, member: str) -> str:
-    """What tells the members of a set apart. `Garden` and `#garden` are one tag."""
+    """Normalise a `member` of the set-valued field `key` for comparison.
+
+    For `tags`, case and a leading `#` are ignored, so `Garden` equals `#garden`.
+    """
     member = nfc(member.strip())
     return member.casefold().removeprefix("#") if key.lower() == "tags" else member
 
 
 def chosen_stamp(one: str, other: str, rule: FieldRule) -> str | None:
-    """The later or the earlier of two stamps. None if `rule` asks for neither, or it is unsure."""
+    """Return the later or the earlier of two timestamp texts, as `rule` says.
+
+    Return None if `rule` is neither LATEST nor EARLIEST, or if their order is uncertain.
+    """
     if rule not in (FieldRule.LATEST, FieldRule.EARLIEST):
         return None
     choose = max if rule is FieldRule.LATEST else min
@@ -120,7 +134,10 @@ def chosen_stamp(one: str, other: str, rule: FieldRule) -> str | None:
 
 
 def instant(text: str) -> float | None:
-    """Seconds since 1970, for an ISO 8601 date or time, or an epoch number. No zone means UTC."""
+    """Parse an ISO 8601 date or time, or an epoch number, into seconds since 1970, or return None.
+
+    A time without a zone is taken as UTC.
+    """
     text = text.strip()
     if re.fullmatch(r"\d{9,13}(?:\.\d+)?", text, re.ASCII):
         number = float(text)
@@ -133,7 +150,11 @@ def instant(text: str) -> float | None:
 
 
 def _readings(one: str, other: str) -> list[tuple[float | None, float | None]]:
-    """Both stamps read month first, and both read day first, since 01/02/2031 could be either."""
+    """Return the two timestamps in seconds, as one pair read month first and one read day first.
+
+    01/02/2031 could be either. An unreadable timestamp is None. Return no pairs if the two name
+    different time zones.
+    """
     # A name such as IST stands for several zones, so it is only comparable with itself.
     zones = [set(re.findall(r"\b(?!GMT|SAT|OCT)[A-Z]{2,4}T\b(?!\))", s)) for s in (one, other)]
     if zones[0] != zones[1]:
@@ -142,10 +163,13 @@ def _readings(one: str, other: str) -> list[tuple[float | None, float | None]]:
 
 
 def _written_out(text: str, day_first: bool) -> float | None:
-    """A stamp such as `Monday, April 7th 2031, 9:00 am`. It must name its year, month and day."""
+    """Parse a date such as `Monday, April 7th 2031, 9:00 am` into seconds since 1970.
+
+    Return None unless it gives year, month and day. `day_first` decides how 01/02/2031 is read.
+    """
     if (known := instant(text)) is not None:
         return known
-    # A year of two digits would be read by the clock.
+    # Require a year of four digits, as the century of a shorter one would depend on today's date.
     if len(text) > 100 or not re.search(r"(?<![\d+])(?:19|2\d)\d\d", text):
         return None
     # Imported only now, because few stamps need it and it starts slowly.
@@ -155,7 +179,7 @@ def _written_out(text: str, day_first: bool) -> float | None:
     text = re.sub(r"(?:GMT|UTC)(?=[-+]\d)|\(.*\)|\[\[|\]\]", " ", text).strip()
     text = re.sub("[年月]", "-", text).replace("日", " ")
     try:
-        # What a stamp leaves out is taken from the default, so two defaults show it up.
+        # Missing parts are taken from the default, so parsing with two defaults reveals them.
         first, second = (
             parse(
                 text,

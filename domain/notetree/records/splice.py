@@ -1,7 +1,7 @@
-"""Write a merge of values with the sides' own bytes, so that comments, quoting and layout stay.
+"""Write merged YAML or TOML from the sides' source text, so that comments, quotes and layout stay.
 
-Each step asks `records.merge` what to do, and only finds the text for it. Where the sides clash,
-the text has three readings: as the base has it, as ours does, and as theirs does.
+`records.merge` decides each value, and this module only finds the text for it. Where the sides
+conflict, a piece of text has three versions: the base's, ours and theirs.
 """
 
 import re
@@ -16,13 +16,16 @@ from notetree.text.lines import split_lines
 from notetree.threeway import Piece, Rule, Sides, changed, is_clean, is_trivial_merge
 from notetree.tree.node import BASE, OURS, THEIRS
 
-# Text in stretches. In one that is not in conflict, the three readings are equal.
+# Merged text as a list of pieces, each in three versions. They differ only in a conflict.
 Draft: TypeAlias = list[Sides[str]]
 _Entries: TypeAlias = Sides[Entry | None]
 
 
 class SplicedField(NamedTuple):
-    """`key` is None for what belongs to no one field."""
+    """The merged source text of one frontmatter field, and the merge rules that produced it.
+
+    `key` is None for text that belongs to no single field, such as the closing comments.
+    """
 
     key: str | None
     draft: Draft
@@ -30,11 +33,16 @@ class SplicedField(NamedTuple):
 
 
 def reading(draft: Draft, side: int) -> str:
+    """Return the text of `draft`, with each conflict in the version of `side`."""
     return "".join(stretch[side] for stretch in draft)
 
 
 class Splicer:
-    """`read` cuts a document, or gives None. `comments` finds what is text but no value in one."""
+    """Merges three YAML or TOML documents, reusing their source text for the result.
+
+    `read` parses a document, or returns None. `comments` returns a document's comments, and
+    `merge_lines` merges three texts line by line.
+    """
 
     def __init__(
         self,
@@ -47,30 +55,43 @@ class Splicer:
         self._merge_lines = merge_lines
         self._lines = [Counter(map(str.strip, root.text.split("\n"))) for root in roots]
         self._rules: list[Rule] = []
-        # The text of the values that a policy dropped or respelled.
+        # The source text of the values that a merge rule dropped or respelled.
         self.superseded: list[str] = []
 
     def fields(self, policy: Policy) -> Iterator[SplicedField]:
+        """Merge the documents under `policy`, and yield the merged text of each top-level field.
+
+        The trailing comments come last. If the fields cannot be merged separately, the whole
+        document is yielded as one.
+        """
         roots: _Entries = Sides(*self._roots)
         parts = plan_members(_values(roots), policy)
         if parts is None or any(root.layout is not Layout.BLOCK for root in self._roots):
             yield self._checked(None, roots, policy)
             return
         members = _members(roots, _model(roots), parts)
-        fields = [self._checked(str(k), one, parts.policy(k)) for k, one in members.items()]
+        fields = [
+            self._checked(str(k), versions, parts.policy(k)) for k, versions in members.items()
+        ]
         aboves = self._aboves(members.values(), [field.draft for field in fields])
         for field, above in zip(fields, aboves, strict=True):
             yield field._replace(draft=[above, *field.draft])
         yield SplicedField(None, [self._comment_lines(roots, lambda root: root.tail)], [])
 
     def loses_comments(self, texts: Sides[str], draft: Draft) -> bool:
-        """Whether a comment that neither side removed is in neither reading."""
+        """Return whether the merged `draft` lacks a comment of `texts` that neither side removed.
+
+        A comment counts as kept if it is on either side of a conflict.
+        """
         results = reading(draft, OURS), reading(draft, THEIRS)
         base, ours, theirs, *now = (Counter(self._comments(text)) for text in (*texts, *results))
         return bool(((ours - (base - theirs)) | (theirs - (base - ours))) - (now[0] | now[1]))
 
     def _checked(self, key: str | None, entries: _Entries, policy: Policy) -> SplicedField:
-        """One field. Unless it reads back as the merged value, it is in conflict as a whole."""
+        """Merge the text of the field `key`, and verify that it parses back to the merged value.
+
+        If it does not, or if a comment would be lost, the whole field is returned as a conflict.
+        """
         self._rules = []
         texts = _texts(entries)
         draft = self._entry(entries, policy)
@@ -93,11 +114,12 @@ class Splicer:
         return SplicedField(key, draft, self._rules if ours == theirs else [])
 
     def _has_new_comment(self, entries: _Entries) -> bool:
+        """Return whether a version of an entry has a comment above it that the base lacks."""
         lines = (line for entry in entries if entry for line in entry.above.split("\n"))
         return any("#" in line and not self._lines[BASE][line.strip()] for line in lines)
 
     def _entry(self, entries: _Entries, policy: Policy) -> Draft:
-        """An entry's text, without the comments above it."""
+        """Return the merged text of three versions of an entry, without the comments above it."""
         texts, values = _texts(entries), _values(entries)
         choice = chosen(values, policy)
         if is_trivial_merge(*texts) and not (choice and choice.rule):
@@ -120,7 +142,12 @@ class Splicer:
     def _block(
         self, entries: _Entries, model: Entry, members: dict[Hashable, _Entries], parts: MemberPlan
     ) -> Draft:
-        drafts = [self._entry(one, parts.policy(name)) for name, one in members.items()]
+        """Return the merged text of a list or mapping that has its members on separate lines.
+
+        `members` holds the versions of each member, and `model` is the version whose layout is
+        used.
+        """
+        drafts = [self._entry(versions, parts.policy(name)) for name, versions in members.items()]
         aboves = self._aboves(members.values(), drafts)
         body = [s for above, draft in zip(aboves, drafts, strict=True) for s in (above, *draft)]
         alike = _like(entries, model)
@@ -133,13 +160,18 @@ class Splicer:
     def _flow(
         self, entries: _Entries, model: Entry, members: dict[Hashable, _Entries], parts: MemberPlan
     ) -> Draft:
-        # A comma goes between a member and its tail, so the two are merged apart.
+        """Return the merged text of a comma-separated value: `[a, b]`, `{k: v}` or `a, b`.
+
+        `members` holds the versions of each member, and `model` is the version whose layout is
+        used.
+        """
+        # A comma goes between a member and its trailing comment, so the two are merged separately.
         drafts = [
-            self._entry(Sides(*(e and e._replace(tail="") for e in one)), parts.policy(name))
-            for name, one in members.items()
+            self._entry(Sides(*(e and e._replace(tail="") for e in versions)), parts.policy(name))
+            for name, versions in members.items()
         ]
         aboves = self._aboves(members.values(), drafts)
-        tails = [_part(one, lambda e: e.tail) for one in members.values()]
+        tails = [_part(versions, lambda e: e.tail) for versions in members.values()]
         alike = _like(entries, model)
         before = _part(alike, lambda e: e.head), _part(alike, lambda e: e.opening)
         after = _part(alike, lambda e: e.closing), _part(alike, lambda e: e.tail)
@@ -147,6 +179,7 @@ class Splicer:
             model = max(filter(None, alike), key=lambda entry: len(entry.members))
 
         def written(side: int) -> str:
+            """Return the whole value's text, with each conflict in the version of `side`."""
             texts = (reading(draft, side) for draft in drafts)
             rows = [
                 (a[side], text, t[side]) for a, text, t in zip(aboves, texts, tails, strict=True)
@@ -159,11 +192,13 @@ class Splicer:
         return [Sides(*map(written, (BASE, OURS, THEIRS)))]
 
     def _aboves(self, members: Iterable[_Entries], drafts: list[Draft]) -> Draft:
-        """The comments above each member. One that came to stand above another is kept once.
+        """Return the merged comment lines above each of `members`, whose merged texts are `drafts`.
 
-        base: # Who       ours: # Who        theirs: # Who
-              ann: 1            bob: 2               cy: 3
-                                ann: 1               ann: 1
+        A comment that ended up above a different member on each side is kept only once:
+
+            base: # Who       ours: # Who        theirs: # Who
+                  ann: 1            bob: 2               cy: 3
+                                    ann: 1               ann: 1
         """
         seen: list[set[str]] = [set(), set(), set()]
         aboves = []
@@ -178,13 +213,22 @@ class Splicer:
             aboves.append(Sides(*texts))
         return aboves
 
-    def _comment_lines(self, entries: _Entries, text_of: Callable[[Entry], str]) -> Sides[str]:
-        texts = _part(entries, text_of)
+    def _comment_lines(self, entries: _Entries, get_text: Callable[[Entry], str]) -> Sides[str]:
+        """Merge, by lines, the comments that `get_text` extracts from each version of an entry.
+
+        Return three equal texts if they merge cleanly, and otherwise the conflicting versions.
+        """
+        texts = _part(entries, get_text)
         if texts.ours != texts.theirs and is_clean(pieces := self._merge_lines(texts)):
             return _agreed("".join(piece for piece in pieces if isinstance(piece, str)))[0]
         return texts
 
     def _stays(self, line: str, seen: set[str], is_agreed: bool) -> bool:
+        """Return whether to keep the comment `line` above a member, and add it to `seen`.
+
+        A line that the base has once is kept only at its first place, and is dropped if a side
+        deleted it, unless the member is in conflict (not `is_agreed`).
+        """
         base, ours, theirs = (counts[line] for counts in self._lines)
         if not line or base != 1 or max(ours, theirs) > 1:
             return True
@@ -194,10 +238,14 @@ class Splicer:
 
 
 def _model(entries: _Entries) -> Entry:
-    """The version whose layout the result gets: the side's that changed it, if that has members."""
+    """Return our or their version of an entry, whichever's layout the merged entry should get.
+
+    A version with members is preferred, then any list over `a, b`, and then a changed layout.
+    """
     base = entries.base
 
     def weight(entry: Entry) -> tuple[object, ...]:
+        """Return a sort key that is highest for the version whose layout should be used."""
         is_new = base is not None and (entry.layout, entry.column) != (base.layout, base.column)
         return bool(entry.members), entry.layout is not Layout.COMMAS, is_new, entry.layout.value
 
@@ -205,9 +253,13 @@ def _model(entries: _Entries) -> Entry:
 
 
 def _like(entries: _Entries, model: Entry) -> _Entries:
-    """Those that have the model's layout, so that their brackets and heads can be merged."""
+    """Return `entries` with None for each version that is laid out differently from `model`.
+
+    Only versions with the same layout can have their brackets and keys merged as text.
+    """
 
     def style(entry: Entry) -> tuple[object, ...]:
+        """Return the features of an entry's layout that must agree."""
         if entry.layout is Layout.FLOW:
             return (entry.layout,)
         return entry.layout, entry.opening[:1], entry.head.endswith("\n"), entry.column
@@ -217,7 +269,10 @@ def _like(entries: _Entries, model: Entry) -> _Entries:
 
 
 def _members(entries: _Entries, model: Entry, parts: MemberPlan) -> dict[Hashable, _Entries]:
-    """The versions of each member, in the order of the result and the layout of `model`."""
+    """Map each member's name to its three versions, rewritten in the layout of `model`.
+
+    The members are in the merged order, except that TOML tables go last.
+    """
     named = [
         dict(zip(names, restyled(entry, model) if entry else (), strict=True))
         for entry, names in zip(entries, parts.names, strict=True)
@@ -227,22 +282,25 @@ def _members(entries: _Entries, model: Entry, parts: MemberPlan) -> dict[Hashabl
 
 
 def _taken(entries: _Entries, side: int) -> Draft:
-    """One side's value. A comment behind it merges like any other text."""
+    """Return the text of an entry with the value of `side`, and its trailing comment merged."""
     if (entry := entries[side]) is None:
         return []
-    # Where both have that value, the spelling is the new one.
+    # If both sides have that value, prefer a spelling that differs from the base's.
     spellings = (e for e in entries[OURS:] if e and e.value == entry.value)
     entry = max(spellings, key=lambda e: not entries.base or e.body != entries.base.body)
-    if not all(one.tail.endswith("\n") for one in entries if one):
+    if not all(version.tail.endswith("\n") for version in entries if version):
         return _agreed(entry.text)
     return [Sides(*(entry.head + entry.body + tail for tail in _part(entries, lambda e: e.tail)))]
 
 
-def _part(entries: _Entries, text_of: Callable[[Entry], str]) -> Sides[str]:
-    """The readings of one part of an entry, such as its tail. White space alone never clashes."""
-    bare = (text for entry in entries if entry and "#" not in (text := text_of(entry)))
-    base = text_of(entries.base) if entries.base else next(bare, "")
-    texts = Sides(base, *(text_of(entry) if entry else base for entry in entries[OURS:]))
+def _part(entries: _Entries, get_text: Callable[[Entry], str]) -> Sides[str]:
+    """Merge the text that `get_text` extracts from each version of an entry, such as its comment.
+
+    Return three equal texts, or the versions if they conflict. White space alone never conflicts.
+    """
+    bare = (text for entry in entries if entry and "#" not in (text := get_text(entry)))
+    base = get_text(entries.base) if entries.base else next(bare, "")
+    texts = Sides(base, *(get_text(entry) if entry else base for entry in entries[OURS:]))
     if is_trivial_merge(*texts):
         return _agreed(changed(*texts))[0]
     words = Sides(*(text.split() for text in texts))
@@ -252,7 +310,10 @@ def _part(entries: _Entries, text_of: Callable[[Entry], str]) -> Sides[str]:
 
 
 def _listed(text: str, rows: list[tuple[str, str, str]], model: Entry) -> str:
-    """`text`, followed by members with commas. A row is what is above one, itself, and its tail."""
+    """Return `text` followed by the members in `rows`, separated by commas as in `model`.
+
+    A row is (the comment lines above a member, the member, the rest of its line).
+    """
     for position, (above, member, tail) in enumerate(rows, 1):
         margin = " " * model.column if (above or text).endswith("\n") else ""
         if position == len(rows):
@@ -266,7 +327,10 @@ def _listed(text: str, rows: list[tuple[str, str, str]], model: Entry) -> str:
 
 
 def _emptied(head: str, value: Value) -> str:
-    """The head of a block that has no member left. In YAML it would read as null."""
+    """Return the YAML line `head`, such as `tags:`, with `[]` or `{}` for an emptied `value`.
+
+    Without the brackets, a block that has lost all its members would read as null.
+    """
     found = re.fullmatch(r"([^#\[]*?[:-])[ \t]*?((?: +#.*)?)\n?", head)
     if not found:
         return head
@@ -275,12 +339,15 @@ def _emptied(head: str, value: Value) -> str:
 
 
 def _agreed(text: str) -> Draft:
+    """Return `text` as a draft without a conflict: one piece that is equal in all versions."""
     return [Sides(text, text, text)]
 
 
 def _texts(entries: _Entries) -> Sides[str]:
+    """Return the source text of each version of an entry, or "" where it is absent."""
     return Sides(*(entry.text if entry else "" for entry in entries))
 
 
 def _values(entries: _Entries) -> Sides[Value | None]:
+    """Return the value of each version of an entry, or None where it is absent."""
     return Sides(*(entry.value if entry else None for entry in entries))

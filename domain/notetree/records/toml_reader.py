@@ -1,4 +1,4 @@
-"""Read TOML. `tomllib` gives the values, and a scan of strings and brackets gives their places."""
+"""Read TOML. `tomllib` gives the values, and a scan of strings and brackets gives their offsets."""
 
 import re
 import tomllib
@@ -10,18 +10,25 @@ from notetree.errors import LimitError, NotetreeError
 from notetree.limits import MAX_YAML_DEPTH
 from notetree.records.values import Scalar, Value, ValueSpan
 
+# A string in any of TOML's four kinds of quotes.
 _STRING = r'''"""(?:[^\\]|\\.)*?"{3,5}|\'\'\'.*?'{3,5}|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\''''
+# A string, a comment, a bare word, or any other single character but a space or a tab.
 _TOKEN = re.compile(rf"{_STRING}|#[^\n]*|[^\s\"'#,\[\]{{}}]+|[^ \t]", re.DOTALL)
 _GAP = re.compile(r"(?:[\s,]|#[^\n]*)*+")
+# A key, which may be dotted or quoted: `a."b c"`.
 _KEY = r"""(?:[\w. \t-]|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')++"""
 _PAIR = re.compile(rf"({_KEY})=[ \t]*")
+# Captures the opening brackets and the key of `[table]` or `[[array]]`.
 _HEADER = re.compile(rf"(\[\[?)({_KEY})\]\]?")
 
 
 def read_toml(source: str) -> tuple[dict[str, Value], int | None]:
-    """The values; or none, and the line of the fault, counted from 0."""
+    """Parse TOML, and return its values by key and None.
+
+    If it is invalid, return an empty dict and the line of the error, counted from 0.
+    """
     try:
-        return {key: _value(one, 1) for key, one in tomllib.loads(source).items()}, None
+        return {key: _value(value, 1) for key, value in tomllib.loads(source).items()}, None
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
@@ -30,14 +37,15 @@ def read_toml(source: str) -> tuple[dict[str, Value], int | None]:
 
 
 def comments_in(source: str) -> list[tuple[int, str]]:
-    """Each comment with its offset."""
+    """Return the offset and the text of each comment in the TOML `source`."""
     return [(token.start(), token[0]) for token in _TOKEN.finditer(source) if token[0][0] == "#"]
 
 
 def read_spans(source: str) -> ValueSpan:
-    """The pairs and tables as written: `[a.b]` is the key `a.b`, beside `[a]` and not inside it.
+    """Return a tree with the offsets of each pair and table in the TOML `source`.
 
-    Only the members of an array of tables hold further tables, as nothing else says whose they are.
+    Tables stay as written: `[a.b]` has the key `a.b`, and is beside `[a]` and not inside it. Only a
+    member of an array of tables contains further tables, as nothing else says whose they are.
     """
     root = table = ValueSpan("", 0, 0, len(source), {})
     open_arrays: list[ValueSpan] = []
@@ -59,7 +67,10 @@ def read_spans(source: str) -> ValueSpan:
 
 
 def _statements(source: str) -> Iterator[tuple[ValueSpan, str]]:
-    """Each pair, and each header with its opening brackets. Other lines go with the one above."""
+    """Yield (span, brackets) for each TOML pair or table header. Other lines are skipped.
+
+    `brackets` is "[" or "[[" for a header, and "" for a `key = value` pair.
+    """
     position = 0
     while (position := _skip(source, position)) < len(source):
         if header := _HEADER.match(source, position):
@@ -71,6 +82,10 @@ def _statements(source: str) -> Iterator[tuple[ValueSpan, str]]:
 
 
 def _span(source: str, key: str, start: int, value_start: int, depth: int) -> ValueSpan:
+    """Return the offsets of the TOML value at `value_start`, and of its members at any depth.
+
+    `start` is where its key begins. A value that does not parse gets the type "invalid".
+    """
     if depth > MAX_YAML_DEPTH:
         raise _too_deep()
     end = _value_end(source, value_start)
@@ -89,6 +104,7 @@ def _span(source: str, key: str, start: int, value_start: int, depth: int) -> Va
 
 
 def _value_end(source: str, start: int) -> int:
+    """Return the offset at which the TOML value that begins at `start` ends."""
     depth, end = 0, start
     for token in _TOKEN.finditer(source, start):
         sign = token[0][0]
@@ -101,11 +117,13 @@ def _value_end(source: str, start: int) -> int:
 
 
 def _skip(source: str, position: int) -> int:
+    """Return the first offset from `position` on that is past white space, commas and comments."""
     gap = _GAP.match(source, position)
     return gap.end() if gap else position
 
 
 def _name(key: str) -> str:
+    """Return a TOML `key` without quotes and spacing: `a . "b c"` gives `a.b c`."""
     parts = []
     with suppress(ValueError, RecursionError):
         level = tomllib.loads(f"{key} = 0")
@@ -116,6 +134,7 @@ def _name(key: str) -> str:
 
 
 def _value(value: object, depth: int) -> Value:
+    """Convert a value from `tomllib` to our `Value`. Raise LimitError if it nests too deeply."""
     if depth > MAX_YAML_DEPTH:
         raise _too_deep()
     if isinstance(value, dict):
@@ -133,6 +152,7 @@ def _value(value: object, depth: int) -> Value:
 
 
 def _too_deep() -> NotetreeError:
+    """Return the error for TOML that is nested deeper than the limit."""
     return LimitError(
         f"the frontmatter's TOML nesting is deeper than the limit of {MAX_YAML_DEPTH} levels; "
         "flatten it"

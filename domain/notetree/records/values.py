@@ -11,6 +11,8 @@ ScalarType = Literal[
 
 
 class Scalar(NamedTuple):
+    """A single YAML or TOML value, such as a string or a number, as its type and its text."""
+
     type: ScalarType
     text: str
 
@@ -19,7 +21,10 @@ Value: TypeAlias = Scalar | list["Value"] | dict[str, "Value"]
 
 
 class ValueSpan:
-    """Where a key with its value, or a list's member, stands. The numbers are offsets."""
+    """The offsets of a key with its value, or of a list member, in YAML or TOML source.
+
+    `start` is where the key or dash begins, and `members` are the spans of nested values.
+    """
 
     __slots__ = ("empty", "end", "inside", "key", "members", "start", "value_start")
 
@@ -43,12 +48,14 @@ class ValueSpan:
 
     @property
     def value(self) -> Value:
+        """Return the whole value at this span, including all nested members."""
         if isinstance(self.empty, dict):
             return {member.key: member.value for member in self.members}
         return self.empty if isinstance(self.empty, Scalar) else [m.value for m in self.members]
 
 
 NULL = Scalar("null", "")
+# `2031-04-07` or `2031-04-07T09:30:00.5+02:00`. Each number, and the zone's sign, is a group.
 TIMESTAMP = (
     r"(\d{4})-(?=\d\d-\d\d\Z|\d\d?-\d\d?[Tt \t])(\d\d?)-(\d\d?)"
     r"(?:(?:[Tt]|[ \t]+)(\d\d?):(\d\d):(\d\d)(?:\.(\d*))?"
@@ -68,7 +75,7 @@ _WORDS = ("null", "true", "false")
 
 
 def plain_scalar(text: str) -> Scalar:
-    """The type of an unquoted scalar follows from its spelling."""
+    """Return unquoted YAML `text` as a scalar, with the type that its spelling implies."""
     # Most values are words, which need not wait for the patterns of numbers to compile.
     if text[:1].isalpha() and text.lower() not in _WORDS:
         return Scalar("str", text)
@@ -79,11 +86,18 @@ def plain_scalar(text: str) -> Scalar:
 
 
 def is_spelled_as(name: ScalarType, text: str) -> bool:
+    """Return whether `text` is a valid spelling for the YAML type `name`, such as "int".
+
+    Types without a fixed syntax, such as "str", accept any text.
+    """
     return name not in _TYPES or re.fullmatch(_TYPES[name], text, re.ASCII) is not None
 
 
 def spelled(value: Value) -> str:
-    """`value` on one line, for reading. Text is quoted where it would pass for another type."""
+    """Return `value` as one line of YAML-like text, for display and comparison.
+
+    A string is quoted only if it would otherwise look like another type, as `"007"` would.
+    """
     if isinstance(value, list):
         return f"[{', '.join(map(spelled, value))}]"
     if isinstance(value, dict):
@@ -93,14 +107,17 @@ def spelled(value: Value) -> str:
 
 
 def as_wikilink(value: Value) -> str | None:
-    """YAML reads an unquoted wikilink as a list in a list."""
+    """Return `[[Note]]` if `value` is an unquoted wikilink, and otherwise None.
+
+    YAML reads such a link as a list that holds a list with one scalar.
+    """
     if isinstance(value, list) and len(value) == 1 and isinstance(inner := value[0], list):
         return f"[[{inner[0].text}]]" if len(inner) == 1 and isinstance(inner[0], Scalar) else None
     return None
 
 
 def texts(value: Value) -> Iterator[str]:
-    """The text of every scalar in `value`, at any depth."""
+    """Yield the text of every scalar in `value`, at any depth. An unquoted wikilink is one text."""
     if isinstance(value, Scalar):
         yield value.text
     elif link := as_wikilink(value):

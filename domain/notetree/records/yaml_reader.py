@@ -1,4 +1,4 @@
-"""Read YAML from PyYAML's events, so that depth and aliases are bounded before they cost."""
+"""Read YAML from PyYAML's events, so that limits on depth and aliases apply before expansion."""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ from notetree.records.values import (
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _COMMENT = re.compile(r"(?<!\S)#.*")
+# A line up to the last dash that opens a list member, as in `  - -`.
 _DASHES = re.compile(r"[ :?-]*-")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _COLLECTION_TAGS = (None, "!", *(_STANDARD_TAG + n for n in ("seq", "map", "set", "omap", "pairs")))
@@ -35,7 +36,7 @@ _ORIGINALS = {hidden: shown for shown, hidden in _STAND_INS.items()} | {ord(_BAC
 
 
 class InvalidYamlError(Exception):
-    """The message quotes none of the text. `line` counts from 0."""
+    """Raised for invalid YAML. The message quotes none of the text, and `line` counts from 0."""
 
     def __init__(self, problem: str, line: int) -> None:
         super().__init__(problem)
@@ -43,7 +44,7 @@ class InvalidYamlError(Exception):
 
 
 class TopKey(NamedTuple):
-    """A key of the top mapping, with the line that it starts on."""
+    """A top-level key of a YAML document, with its value and its line number, counted from 0."""
 
     key: str
     value: Value
@@ -51,7 +52,10 @@ class TopKey(NamedTuple):
 
 
 def read_mapping(source: str) -> tuple[list[TopKey], dict[str, Value]]:
-    """The top mapping as written, and as it reads once `<<` keys are merged in."""
+    """Parse a YAML mapping. Return its top-level keys as written, and its values as a dict.
+
+    In the dict, `<<` merge keys are expanded. Raise InvalidYamlError for anything but a mapping.
+    """
     entries, value, line = _read(source)
     if not isinstance(value, dict):
         raise InvalidYamlError("YAML that is not a mapping of fields", line)
@@ -59,11 +63,15 @@ def read_mapping(source: str) -> tuple[list[TopKey], dict[str, Value]]:
 
 
 def read_value(source: str) -> Value:
+    """Parse the YAML document `source` into a value of any shape, or raise InvalidYamlError."""
     return _read(source)[1]
 
 
 def read_spans(source: str, offset: int = 0) -> ValueSpan:
-    """Where each value stands, if `source` is at `offset`. An alias needs no anchor here."""
+    """Return a tree with the offsets of each key and value in the YAML `source`, plus `offset`.
+
+    Aliases are not expanded, so they need no anchor. Raise InvalidYamlError for invalid YAML.
+    """
     with _events(source) as events:
         pending = [root := _Locator(source, events).document()]
     while offset and pending:
@@ -77,12 +85,17 @@ def read_spans(source: str, offset: int = 0) -> ValueSpan:
 
 
 def _read(source: str) -> tuple[list[TopKey], Value, int]:
+    """Parse YAML, and return its top-level keys, its value, and the line where that starts."""
     with _events(source) as events:
         return _Reader(events).document()
 
 
 @contextmanager
 def _events(source: str) -> Iterator[Iterator[Any]]:
+    """Provide PyYAML's events for `source`, and convert its errors to ours inside the `with` block.
+
+    Characters that YAML 1.1 reads differently from YAML 1.2 are hidden from PyYAML meanwhile.
+    """
     hidden = re.sub(r"\\\\|\\(?=u[dD][89a-fA-F]\w\w)", _hide_escape, source.translate(_STAND_INS))
     try:
         events = yaml.parse(hidden, Loader=_LOADER)
@@ -98,12 +111,16 @@ def _events(source: str) -> Iterator[Iterator[Any]]:
 
 
 class _Anchored(NamedTuple):
+    """The value of a YAML `&anchor`, with its expanded size in characters and its nesting depth."""
+
     value: Value
     size: int
     height: int
 
 
 class _Reader:
+    """Builds a value from PyYAML's events, enforcing the limits on nesting and alias expansion."""
+
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
         self._anchors: dict[str, _Anchored] = {}
@@ -111,7 +128,7 @@ class _Reader:
         self._size = self._expansion = self._deepest = 0
 
     def document(self) -> tuple[list[TopKey], Value, int]:
-        """The top entries, the whole value, and the line that it starts on."""
+        """Read the document. Return its top-level keys, its value, and the value's first line."""
         next(self._events)
         if isinstance(next(self._events), yaml.StreamEndEvent):
             return [], {}, 0
@@ -123,6 +140,7 @@ class _Reader:
         return self._top, value, first.start_mark.line
 
     def _value(self, event: Any, depth: int) -> Value:
+        """Read the whole value that starts with `event`, and store it if it has an anchor."""
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
         size, deepest = self._size, self._deepest
@@ -144,6 +162,7 @@ class _Reader:
         return value
 
     def _alias(self, event: Any, depth: int) -> Value:
+        """Return the value of an `*alias`. Raise LimitError if aliases expand too far."""
         if event.anchor not in self._anchors:
             raise _invalid("an unknown alias", event)
         value, size, height = self._anchors[event.anchor]
@@ -158,8 +177,9 @@ class _Reader:
         return value
 
     def _mapping(self, depth: int) -> dict[str, Value]:
-        own: dict[str, Value] = {}
-        merged: dict[str, Value] = {}
+        """Read the rest of a mapping, expanding `<<` keys and rejecting a key that occurs twice."""
+        written: dict[str, Value] = {}
+        inherited: dict[str, Value] = {}
         for event in self._members():
             key = self._value(event, depth + 1)
             value = self._value(next(self._events), depth + 1)
@@ -169,36 +189,44 @@ class _Reader:
                 for source in sources:
                     if not isinstance(source, dict):
                         raise _invalid("a merge key without a mapping", event)
-                    merged |= {k: v for k, v in source.items() if k not in merged}
-            elif name in own:
+                    inherited |= {k: v for k, v in source.items() if k not in inherited}
+            elif name in written:
                 raise _invalid("a doubled key", event)
             else:
-                own[name] = value
+                written[name] = value
             if not depth:
                 self._top.append(TopKey(name, value, event.start_mark.line))
-        return merged | own
+        return inherited | written
 
     def _members(self) -> Iterator[Any]:
+        """Yield the first event of each list member or key, until the open collection ends."""
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
 
 class _Locator:
+    """Builds a tree with the offsets of a YAML text's keys and values, from PyYAML's events."""
+
     def __init__(self, source: str, events: Iterator[Any]) -> None:
         self._source, self._events = source, events
         self._lines = [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
 
     def document(self) -> ValueSpan:
+        """Read the whole document, and return the span of its root value."""
         next(self._events)
         if isinstance(next(self._events), yaml.StreamEndEvent):
             return ValueSpan("", 0, 0, 0, {})
         root = self._span(next(self._events), "", 0, 0, 0)
-        # To the end, so that any fault after the value is raised.
+        # Read to the end, so that any error after the value is raised.
         if len(rest := list(self._events)) > 2:
             raise _invalid("a second YAML document", rest[1])
         return root
 
     def _span(self, event: Any, key: str, start: int, head_end: int, depth: int) -> ValueSpan:
+        """Read the value that starts with `event`, and return its span with those of its members.
+
+        `start` and `head_end` are the offsets at which its key or dash begins and ends.
+        """
         _checked_depth(depth)
         begin, end = self._offset(event.start_mark), self._offset(event.end_mark)
         if isinstance(event, yaml.AliasEvent):
@@ -225,7 +253,7 @@ class _Locator:
         return span
 
     def _dash(self, mark: Any) -> int:
-        """The offset of the dash before a list's member, which may be on a line above."""
+        """Return the offset of the dash before the list member at `mark`, on any line."""
         end = self._offset(mark)
         for line in range(mark.line, -1, -1):
             if dashes := _DASHES.match(self._source, self._lines[line], end):
@@ -233,10 +261,12 @@ class _Locator:
         return end
 
     def _offset(self, mark: Any) -> int:
+        """Convert PyYAML's line and column `mark` to an offset in the source."""
         return min(self._lines[int(mark.line)] + int(mark.column), len(self._source))
 
 
 def _key_name(key: Value) -> str:
+    """Return a YAML mapping's `key` as a string, even if it is null, a list or a mapping."""
     # A template's `{{title}}` is a mapping whose key is a mapping.
     if not isinstance(key, Scalar):
         return spelled(key)
@@ -244,6 +274,7 @@ def _key_name(key: Value) -> str:
 
 
 def _unhidden(event: Any) -> Any:
+    """Return `event` with the characters that were hidden from PyYAML restored in its scalar."""
     if isinstance(event, yaml.ScalarEvent):
         text = event.value
         if event.style == '"' and _BACKSLASH in text:
@@ -254,6 +285,7 @@ def _unhidden(event: Any) -> Any:
 
 
 def _scalar(event: Any) -> Scalar:
+    """Return the typed scalar for a PyYAML `event`. Raise InvalidYamlError for an unfit tag."""
     text: str = event.value
     if event.tag is None and not event.style:
         return plain_scalar(text)
@@ -268,12 +300,14 @@ def _scalar(event: Any) -> Scalar:
 
 
 def _checked_depth(depth: int) -> int:
+    """Return `depth`, or raise LimitError if it exceeds the limit on YAML nesting."""
     if depth > MAX_YAML_DEPTH:
         raise _too_deep()
     return depth
 
 
 def _too_deep() -> NotetreeError:
+    """Return the error for YAML that is nested deeper than the limit."""
     return LimitError(
         f"the frontmatter's YAML nesting is deeper than the limit of {MAX_YAML_DEPTH} levels; "
         "flatten it"
@@ -281,15 +315,20 @@ def _too_deep() -> NotetreeError:
 
 
 def _hide_escape(match: re.Match[str]) -> str:
+    """Return a stand-in for the backslash of a surrogate escape. A doubled backslash is kept."""
     return _BACKSLASH if match[0] == "\\" else match[0]
 
 
 def _invalid(problem: str, event: Any) -> InvalidYamlError:
+    """Return the error that reports `problem` on the line of the PyYAML `event`."""
     return InvalidYamlError(problem, event.start_mark.line)
 
 
 def comments_in(source: str) -> list[tuple[int, str]]:
-    """Each comment with its offset: a `#` after white space, outside every scalar."""
+    """Return the offset and the text of each comment in YAML `source`, or [] on a scan error.
+
+    A comment is a `#` at the start of a line or after white space, outside every scalar.
+    """
     if "#" not in source:
         return []
     spans = []

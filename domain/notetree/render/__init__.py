@@ -1,1 +1,1 @@
-"""Diffs and merges as people and programs read them: rows, summaries and JSON."""
+"""Present diffs and merges to people and programs: as rows, summaries, Markdown, HTML and JSON."""

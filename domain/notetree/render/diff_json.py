@@ -1,4 +1,4 @@
-"""A diff as JSON: `notetree.diff/v1`."""
+"""Convert a diff to its JSON form, `notetree.diff/v1`, and define that schema's models."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -24,16 +24,21 @@ from notetree.wire import WireModel
 
 
 class _Open(WireModel):
-    """Later releases may add keys, so the published schema allows them."""
+    """The base of the diff's JSON models. Their schema allows extra keys, for later releases."""
 
     model_config = ConfigDict(json_schema_extra={"additionalProperties": True})
 
 
+# The docstrings of these models would appear in the published schema, so they have comments.
+
+
+# One run of a word diff: text that is equal, deleted or inserted.
 class Edit(_Open):
     op: Operation
     text: str
 
 
+# What happened to one paragraph, item, row or other block of a section.
 class ReportedBlock(_Open):
     type: str = Field(description="Such as paragraph, item, task, row or code.")
     acts: list[Act]
@@ -46,6 +51,7 @@ class ReportedBlock(_Open):
     edits: list[Edit] | None = Field(None, description="Word by word. Only with --text.")
 
 
+# One change to a note: of a section, a field, a tag, a link, media or the note's format.
 class ReportedChange(_Open):
     kind: ChangeKind
     heading_path: list[str] = Field(description="Empty for the preamble and the frontmatter.")
@@ -67,6 +73,7 @@ class ReportedChange(_Open):
     )
 
 
+# A section that moved from this note to another.
 class MovedOut(_Open):
     heading_path: list[str]
     path: str = Field(description="The note that lists the move among its changes.")
@@ -88,6 +95,7 @@ class ReportedWarning(_Open):
     message: str
 
 
+# Text that the old version had, and that is nowhere in the new one.
 class ReportedLoss(_Open):
     path: str
     heading_path: list[str]
@@ -96,6 +104,7 @@ class ReportedLoss(_Open):
     text: str | None = Field(None, description="Only with --text.")
 
 
+# A file that could not be searched for lost text.
 class UncheckedFile(_Open):
     path: str
     reason: Unchecked
@@ -116,7 +125,10 @@ class DiffReport(_Open):
 def diff_report(
     diff: VaultDiff, *, with_text: bool = False, lost: LostText | None = None
 ) -> dict[str, Any]:
-    """Return the wire form of a diff. It is body-free unless `with_text` is set."""
+    """Return `diff` as the JSON object of `notetree diff --json`, with any `lost` text listed.
+
+    It names headings and keys, but includes the notes' text only if `with_text` is set.
+    """
     warnings = [
         ReportedWarning(
             code=w.code, path=w.path, target=w.target, message=without_position(w.message)
@@ -131,7 +143,7 @@ def diff_report(
 
 
 def lost_report(lost: LostText, *, with_text: bool = False) -> dict[str, Any]:
-    """Return the wire form of a diff that has only the lost text."""
+    """Return a diff's JSON object with only the lost text and the files not checked for it."""
     report = diff_report(VaultDiff(())) | {
         "lost": _losses(lost, with_text),
         "unchecked": [UncheckedFile(path=path, reason=reason) for path, reason in lost.unchecked],
@@ -140,6 +152,7 @@ def lost_report(lost: LostText, *, with_text: bool = False) -> dict[str, Any]:
 
 
 def _losses(lost: LostText, with_text: bool) -> list[ReportedLoss]:
+    """Convert each piece of lost text to its JSON model, with the text only if `with_text`."""
     return [
         ReportedLoss(
             path=loss.path,
@@ -153,12 +166,15 @@ def _losses(lost: LostText, with_text: bool) -> list[ReportedLoss]:
 
 
 def change_report(change: Change) -> dict[str, Any]:
-    """One change, body-free."""
+    """Return one `change` as a JSON object, without the note's text."""
     return _change(change, with_text=False).model_dump(exclude_none=True)
 
 
 def typed_note_report(note: NoteDiff) -> dict[str, Any]:
-    """A note's entry in the body-free report. It and each change also have a type and an origin."""
+    """Return one note's diff as a JSON object without text, with `type` and `origin` keys added.
+
+    The note and each of its changes get those keys. A type is "node", "facet", "link" or "label".
+    """
     report = _note(note, with_text=False).model_dump(mode="json", exclude_none=True)
     for change, reported in zip(note.changes, report["changes"], strict=True):
         reported |= {"type": _type_of(change), "origin": change.origin.value}
@@ -166,6 +182,10 @@ def typed_note_report(note: NoteDiff) -> dict[str, Any]:
 
 
 def _type_of(change: Change) -> Literal["node", "facet", "link", "label"]:
+    """Classify a change as "facet" (a field or tag), "link", "label" (a link's text) or "node".
+
+    Media count as links, and their alt text, title and caption as labels.
+    """
     if change.kind.subject in ("field", "tag"):
         return "facet"
     if change.kind.subject in ("link", "media"):
@@ -174,6 +194,7 @@ def _type_of(change: Change) -> Literal["node", "facet", "link", "label"]:
 
 
 def _note(note: NoteDiff, with_text: bool) -> ReportedNote:
+    """Convert one note's diff to its JSON model, with the changed text only if `with_text`."""
     moved_out = [
         MovedOut(heading_path=list(entry.heading_path), path=entry.moved_to)
         for entry in note.outline
@@ -190,16 +211,18 @@ def _note(note: NoteDiff, with_text: bool) -> ReportedNote:
 
 
 def _change(change: Change, with_text: bool) -> ReportedChange:
+    """Convert one change to its JSON model, with texts and word edits only if `with_text`."""
     values = _values(change, ReportedChange, with_text)
     if change.kind is ChangeKind.SECTION_EDITED:
         values["edits"] = _edits(_section_words(change)) if with_text else None
     blocks = change.blocks
-    if change.kind is ChangeKind.SECTION_EDITED or any(Act.MOVED in one.acts for one in blocks):
+    if change.kind is ChangeKind.SECTION_EDITED or any(Act.MOVED in part.acts for part in blocks):
         values["blocks"] = [_block(block, with_text) for block in blocks] or None
     return ReportedChange.model_validate(values)
 
 
 def _block(block: BlockChange, with_text: bool) -> ReportedBlock:
+    """Convert one block's change to its JSON model, including text only if `with_text`."""
     values = _values(block, ReportedBlock, with_text)
     if with_text and block.old_text and block.new_text and block.old_text != block.new_text:
         values["edits"] = _edits(diff_words(block.old_text, block.new_text, exact=block.is_exact))
@@ -207,6 +230,10 @@ def _block(block: BlockChange, with_text: bool) -> ReportedBlock:
 
 
 def _values(source: object, model: type[_Open], with_text: bool) -> dict[str, Any]:
+    """Return the attributes of `source` that `model` has fields for, except `edits` and `blocks`.
+
+    `old_text` and `new_text` are included only if `with_text`.
+    """
     left_out = {"edits", "blocks"}
     if not with_text:
         left_out |= {"old_text", "new_text"}
@@ -214,16 +241,21 @@ def _values(source: object, model: type[_Open], with_text: bool) -> dict[str, An
 
 
 def _edits(segments: list[Segment]) -> list[Edit]:
+    """Convert the segments of a word diff to their JSON models."""
     return [Edit(op=operation, text=text) for operation, text in segments]
 
 
 def _section_words(change: Change) -> list[Segment]:
-    """Words are marked inside each block that was edited in its place, and whole lines between."""
+    """Return the diff of an edited section's text, as equal, deleted and inserted segments.
+
+    A block that was edited in place is compared word by word, and the rest line by line.
+    """
     if not change.blocks:
         return diff_words(change.old_text or "", change.new_text or "")
     old, new = (text.split("\n") if text else [] for text in (change.old_text, change.new_text))
 
     def segments() -> Iterator[Segment]:
+        """Yield a word diff for each block edited in place, and a line diff for the rest."""
         i = j = 0
         for block in change.blocks:
             was, now = block.old_lines, block.lines

@@ -1,6 +1,7 @@
-"""A diff as Markdown, for a pull request's comment.
+"""Format a diff as Markdown, for a comment on a pull request.
 
-All that comes from a note stands in code, so it can neither format the comment nor mention anyone.
+All text from a note is put in code spans or fences, so it cannot format the comment or mention
+anyone.
 """
 
 import re
@@ -28,21 +29,27 @@ _LONGEST_LINE = 500
 
 
 def diff_markdown(diff: VaultDiff, *, brief: bool = False, lost: LostText | None = None) -> str:
-    """Return a comment that shows a diff. Its first line counts the `lost` text."""
-    notes = (NoteRows(one.path, note_summary(one), note_rows(one)) for one in diff.notes)
+    """Return a pull request comment that shows `diff`. With `brief`, the changed lines are omitted.
+
+    If `lost` is given, the first line also counts the text that the change lost.
+    """
+    notes = (NoteRows(note.path, note_summary(note), note_rows(note)) for note in diff.notes)
     return _comment(
         vault_summary(diff, lost), [*map(warning_sentence, diff.warnings)], notes, brief
     )
 
 
 def lost_markdown(lost: LostText, *, brief: bool = False) -> str:
-    """Return a comment that shows only the lost text."""
+    """Return a pull request comment that shows only the text which a change lost."""
     return _comment(lost_summary(lost), unchecked_sentences(lost), lost_notes(lost), brief)
 
 
 def _comment(summary: str, sentences: list[str], notes: Iterable[NoteRows], brief: bool) -> str:
-    """Return a comment. A note that does not fit is shown without its text, or only counted."""
-    warnings = [f"- {code_span(one)}" for one in sentences[:_MOST_WARNINGS]]
+    """Assemble a comment from a `summary` line, the warning `sentences` and each note's changes.
+
+    To fit GitHub's size limit, a note is shown without its text, or else only counted.
+    """
+    warnings = [f"- {code_span(sentence)}" for sentence in sentences[:_MOST_WARNINGS]]
     if more := len(sentences) - len(warnings):
         warnings.append(f"- and {more:,} more")
     parts = [f"**notetree:** {summary}"]
@@ -74,6 +81,7 @@ def _comment(summary: str, sentences: list[str], notes: Iterable[NoteRows], brie
 
 
 def _note(note: NoteRows, brief: bool) -> str:
+    """Return the Markdown for one note: its path and summary, and its changes in a `diff` fence."""
     summary = note.summary
     shown = summary if re.fullmatch("[a-z0-9, ]+", summary) else code_span(summary)
     title = f"**{code_span(note.path)}** {shown}"
@@ -83,12 +91,17 @@ def _note(note: NoteRows, brief: bool) -> str:
 
 
 def _lines(note: NoteRows, brief: bool) -> Iterator[str]:
-    """GitHub colours a line by its first character."""
+    """Yield the lines of the `diff` fence for one note. With `brief`, its text is left out.
+
+    GitHub colours each line by its first character: `+`, `-` or `!`.
+    """
     for row, _, _ in pruned(note.rows):
         indent = "  " * (row.depth - 1)
         sign = "! " if row.mark in ("changed", "moved") else SIGNS[row.mark] or "  "
         yield f"{sign}{indent}{printable(row.title)}  {printable(row.summary)}"
-        yield from (f"    {indent}{printable(label)}: {_words(one)}" for label, one in row.details)
+        yield from (
+            f"    {indent}{printable(label)}: {_words(value)}" for label, value in row.details
+        )
         if brief:
             continue
         for line in row.lines:
@@ -100,11 +113,13 @@ def _lines(note: NoteRows, brief: bool) -> Iterator[str]:
 
 
 def _words(line: Line) -> str:
+    """Return `line` as plain text, with changes marked as `[-deleted-]` and `{+inserted+}`."""
     forms = WORD_MARKS | {"remark": "  ({})"}
     return "".join(forms.get(style, "{}").format(printable(text)) for style, text in line)
 
 
 def code_span(text: str) -> str:
+    """Return `text` as Markdown inline code, made printable and cut off at 500 characters."""
     text = _cut(printable(text))
     ticks = _ticks(text, fewest=1)
     gap = " " if "`" in text else ""
@@ -112,8 +127,10 @@ def code_span(text: str) -> str:
 
 
 def _cut(text: str) -> str:
+    """Return `text`, cut off with an ellipsis if it is longer than 500 characters."""
     return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]} ⋯"
 
 
 def _ticks(text: str, fewest: int) -> str:
+    """Return a run of at least `fewest` backticks that is longer than any such run in `text`."""
     return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,7 +1,7 @@
-"""Read a note's body as the blocks that a reader sees, each with its styled text.
+"""Parse a note's body into blocks of styled text, for rendering as HTML.
 
 The blocks are a flat list, and each knows the lists and quotes around it. So two versions can be
-compared block by block, even where an item went to another depth.
+compared block by block, even where an item moved to another depth.
 """
 
 import re
@@ -19,15 +19,20 @@ _CONTAINERS = ("List", "Item", "BlockQuote", "FootnoteDefinition")
 _KINDS = {"Paragraph": "paragraph", "HtmlBlock": "HTML", "Table": "table", "Rule": "rule"}
 _BLOCKS = (*_KINDS, "Heading", "CodeBlock")
 _ROWS = ("TableHead", "TableRow")
+# `> [!note]`
 _CALLOUT = re.compile(rb"> *\[![\w-]+\]")
+# The indent, quote markers and list markers at the start of a line, as in `> 1. - `.
 _CONTAINER_MARKERS = re.compile(r"(?m)^(?:[ \t>]|(?:[-+*]|\d+[.)])(?!\S))++")
 _DELIMITERS = "![]<>*_~`$"
+# A body may have this many parser events, and one more for every two characters.
 _FREE_EVENTS = 10_000
 # Text that is nested more deeply would be squeezed off the screen.
 _MOST_DEPTH = 40
 
 
 class RunRole(Enum):
+    """Whether a run of characters is visible text, or Markdown syntax that is normally hidden."""
+
     TEXT = auto()
     # Such as the stars around bold text. The style of that text shows that they are there.
     DELIMITER = auto()
@@ -36,10 +41,11 @@ class RunRole(Enum):
 
 
 class Run(NamedTuple):
-    """A stretch of text in one style."""
+    """A piece of a block's text that has one style throughout, such as bold or code."""
 
     text: str
-    # The parser's names, outermost first. "Source" is for text that Markdown would not show.
+    # The parser's names for the styles, outermost first. "Source" marks text that Markdown would
+    # hide.
     styles: tuple[str, ...] = ()
     role: RunRole = RunRole.TEXT
 
@@ -49,7 +55,7 @@ Cell = list[Run]
 
 @dataclass(eq=False, slots=True)
 class Container:
-    """A list, an item, a quote or a footnote."""
+    """A list, list item, quote or footnote that encloses blocks. `name` says which of these."""
 
     name: str
     # The position of the first block in it.
@@ -61,10 +67,15 @@ class Container:
 
 @dataclass(eq=False, slots=True)
 class DisplayBlock:
+    """A paragraph, heading, table or other block to render, with its styled text in `runs`.
+
+    `position` is its index among the note's blocks, and `level` is a heading's level or 0.
+    """
+
     # In a reader's words: "paragraph", "heading", "code", "definition" and so on.
     kind: str
     position: int
-    # Outermost first.
+    # The lists, items, quotes and footnotes around the block, outermost first.
     containers: tuple[Container, ...]
     level: int = 0
     runs: list[Run] = field(default_factory=list)
@@ -73,32 +84,33 @@ class DisplayBlock:
     alignments: tuple[str, ...] = ()
 
     def starts(self, container: Container) -> bool:
+        """Return whether this is the first block inside `container`."""
         return container.first == self.position
 
 
 def display_blocks(body: str) -> list[DisplayBlock]:
-    """Return the blocks of a body whose lines end in LF.
+    """Parse a note's `body`, whose lines end in LF, into a flat list of blocks to render.
 
-    Raise InputError if it is nested too deeply to draw, or has far more markup than text, as when
-    a wide table's rows leave out their cells.
+    Raise InputError if it is nested too deeply to draw, or has far more markup than text, as when a
+    wide table's rows leave out their cells.
     """
     source, most = to_bytes(body), _FREE_EVENTS + len(body) // 2
     if len(events := [*islice(display_events(source), most)]) == most:
         raise InputError("the note has too much markup to be rendered")
     for k in range(1, len(events)):
-        # In a loose list, a task's box is told of inside the paragraph that it stands before.
+        # In a loose list the parser reports a checkbox inside the paragraph. Move it before that.
         if events[k][1] == "TaskListMarker" and events[k - 1][1] == "Paragraph":
             events[k - 1], events[k] = events[k], events[k - 1]
     return _Reader(source).read(events)
 
 
 def text_of_runs(runs: list[Run]) -> str:
-    """Return the text of some runs, with their delimiters and syntax."""
+    """Concatenate the text of `runs`, including Markdown syntax such as the stars around bold."""
     return "".join([run.text for run in runs])
 
 
 class _Reader:
-    """Sorts the parser's events into blocks, with the source that lies between the events."""
+    """Builds display blocks from the parser's events, keeping the source between events too."""
 
     def __init__(self, source: bytes) -> None:
         self._source = source
@@ -114,10 +126,12 @@ class _Reader:
         self._is_verbatim = False
         # The column at which the open block's text began. None until it has.
         self._column: int | None = None
-        # A footnote's label or a task's box, which waits for the text that it stands before.
+        # A footnote's label or a task's checkbox, which is held until the block that it precedes
+        # starts.
         self._lead: list[Run] = []
 
     def read(self, events: list[Event]) -> list[DisplayBlock]:
+        """Process all `events`, and return the blocks. Raise InputError if nesting is too deep."""
         for action, name, start, end, value in events:
             if name in _CONTAINERS or name in _BLOCKS:
                 self._structure(action, name, start, end, value)
@@ -136,11 +150,12 @@ class _Reader:
         return self._blocks
 
     def _take(self, until: int) -> str:
-        """Return the source up to an offset that nothing has accounted for yet."""
+        """Consume and return the source text from the current position up to the offset `until`."""
         start, self._done = self._done, max(self._done, until)
         return to_text(self._source[start:until])
 
     def _structure(self, action: int, name: str, start: int, end: int, value: Any) -> None:
+        """Handle the parser event that opens or closes a block, list, item, quote or footnote."""
         if action == CLOSE and name in _BLOCKS:
             self._close_block(name, end)
             return
@@ -154,13 +169,20 @@ class _Reader:
             self._open_block(name, start, end, value)
 
     def _between_blocks(self, until: int) -> None:
-        """End the open text. Link definitions make no events, and become a block here."""
+        """End the open block, and add any link definitions before the offset `until` as a block.
+
+        The parser emits no events for definitions, so they are read from the source.
+        """
         self._runs = self._column = None
         lines = _CONTAINER_MARKERS.sub("", self._take(until)).split("\n")
         if text := "\n".join(filter(None, lines)):
             self._add_block("definition").runs.append(Run(text, ("Source",)))
 
     def _add_block(self, kind: str, level: int = 0) -> DisplayBlock:
+        """Append and return a new block in the open containers, starting with any pending checkbox.
+
+        A pending footnote label is used in the same way.
+        """
         containers = tuple(self._containers)
         if containers and containers[-1].name == "List":
             # The parser counts a definition after an empty item as the list's.
@@ -171,11 +193,12 @@ class _Reader:
         return block
 
     def _keep_marker(self) -> None:
-        """Give an empty block to a container that has none yet, so that its marker is drawn."""
+        """Add an empty block if a container has none yet, so that its bullet or label is drawn."""
         if self._lead or (self._containers and self._containers[-1].first == len(self._blocks)):
             self._add_block("paragraph")
 
     def _open_container(self, name: str, start: int, value: Any) -> None:
+        """Start a list, item, quote or footnote, recording its number, callout flag or label."""
         parent = self._containers[-1] if self._containers else None
         if self._lead or (parent and parent.name == "Item"):
             self._keep_marker()
@@ -193,6 +216,7 @@ class _Reader:
         self._containers.append(container)
 
     def _open_block(self, name: str, start: int, end: int, value: Any) -> None:
+        """Start a new paragraph, heading, code block, table, rule or HTML block."""
         if self._lead and name != "Paragraph":
             self._keep_marker()
         self._is_verbatim = name in ("CodeBlock", "HtmlBlock")
@@ -204,7 +228,7 @@ class _Reader:
             if is_fenced and (language := self._take(self._source.find(b"\n", start)).lstrip("`~")):
                 self._runs += [Run(language.strip(), ("Source",)), Run("\n")]
         elif name == "Table":
-            self._add_block("table").alignments = tuple(one.lower() for one in value)
+            self._add_block("table").alignments = tuple(alignment.lower() for alignment in value)
         elif name == "Rule":
             self._add_block("rule")
             self._take(end)
@@ -212,6 +236,7 @@ class _Reader:
             self._runs = self._add_block(_KINDS[name]).runs
 
     def _close_block(self, name: str, end: int) -> None:
+        """End the open block, adding the source up to `end` that no parser event has covered."""
         rest = self._take(end)
         if self._runs is not None and not self._is_verbatim:
             markers = " \t\n>#=-" if name == "Heading" else " \t\n>"
@@ -219,6 +244,7 @@ class _Reader:
         self._runs, self._column, self._is_verbatim = None, None, False
 
     def _table_part(self, action: int, name: str, start: int, end: int) -> None:
+        """Handle the parser event that opens or closes a row or a cell of the current table."""
         rows, self._runs = self._blocks[-1].rows, None
         if action == OPEN:
             self._take(start)
@@ -232,6 +258,7 @@ class _Reader:
             rows[-1][-1].append(Run(f" | {surplus}", ("Source",)))
 
     def _task_box(self, start: int, end: int) -> None:
+        """Read the checkbox at `start`, and hold it as ☐ or ☑ for the start of the next block."""
         self._between_blocks(start)
         state = self._take(end).strip(" \t[]")
         box = [Run(TICKED if state else UNTICKED), Run(" ")]
@@ -240,6 +267,7 @@ class _Reader:
         self._lead += box
 
     def _inline(self, action: int, name: str, start: int, end: int, value: Any) -> None:
+        """Handle an inline parser event: open or close a style such as bold, or add text."""
         if self._column is None:
             self._begin_text(start)
         self._add_unshown(self._take(end if action == CLOSE else start))
@@ -251,7 +279,10 @@ class _Reader:
             self._add_leaf(name, self._unindented(self._take(end)), value)
 
     def _begin_text(self, start: int) -> None:
-        """Pass over the markers before a block's first text, which may begin with a backslash."""
+        """Skip the markers before a block's first text at `start`, and record that text's column.
+
+        A backslash just before `start` is part of the text. A paragraph is opened if no block is.
+        """
         start -= self._source.endswith(b"\\", self._done, start)
         if self._runs is None:
             # The text of an item in a tight list is in no paragraph.
@@ -261,14 +292,19 @@ class _Reader:
         self._column = start - self._source.rfind(b"\n", 0, start) - 1
 
     def _unindented(self, text: str) -> str:
-        """Return some source without the containers' indent on each line after its first."""
+        """Return `text` without the indent and quote markers on each line after its first."""
         return re.sub(rf"\n[ \t>]{{0,{self._column}}}", "\n", text) if "\n" in text else text
 
     def _add(self, text: str, *styles: str, role: RunRole = RunRole.TEXT) -> None:
+        """Append `text` to the open block or cell as a run, with the open styles and `styles`."""
         if text and self._runs is not None:
             self._runs.append(Run(text, self._styles + styles, role))
 
     def _add_leaf(self, name: str, source: str, value: str) -> None:
+        """Append the runs for one inline element, such as text, a line break, code or math.
+
+        `source` is its Markdown and `value` its content. Delimiters such as backticks get runs too.
+        """
         if name.endswith("Break") or (name == "InlineHtml" and re.fullmatch("<br ?/?>", source)):
             self._add(source.removesuffix("\n"), role=RunRole.SYNTAX)
             self._add("\n")
@@ -285,7 +321,11 @@ class _Reader:
             self._add(after, name, role=RunRole.DELIMITER)
 
     def _add_unshown(self, source: str) -> None:
-        """Add the source between two events. What is more than syntax is shown small."""
+        """Append `source`, Markdown that lies between two parser events and is normally hidden.
+
+        Pure syntax gets a hidden role. Anything more, such as a link's target, is shown in small
+        type.
+        """
         if not source:
             return
         if self._source.endswith(b"\n", 0, self._done - len(to_bytes(source))):

@@ -1,4 +1,4 @@
-"""The lines that show a change of text: what changed, and enough around it to tell where."""
+"""Pick the lines to display for a text change: the changed lines, and a little context."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,7 +14,11 @@ _CONTEXT_CHARACTERS = 70
 
 
 class Span(NamedTuple):
-    """A piece of a line. A "remark" is ours, not the note's: it tells where a block went."""
+    """A piece of a displayed diff line, with its style, such as "equal", "insert" or "delete".
+
+    "moved" and "left" mark a block that moved here or away. A "remark" is notetree's own comment on
+    such a move, and not the note's text.
+    """
 
     style: Operation | Literal["moved", "left", "remark"]
     text: str
@@ -25,35 +29,47 @@ Line = list[Span]
 
 @dataclass(slots=True)
 class _Line:
+    """One line of a diff, with the flags that decide whether an excerpt shows it."""
+
     spans: Line = field(default_factory=list)
     is_changed: bool = False
-    # It is shown even if it is far from any change, as a table's header is.
+    # Whether the line is shown even if it is far from any change, as a table's header is.
     is_context: bool = False
 
 
 def marked_words(old: str | None, new: str | None, *, exact: bool = False) -> list[Segment]:
-    """As `diff_words`, with a few words in place of any encoded data."""
+    """Return the word diff of `old` and `new`, with a label in place of data such as base64.
+
+    With `exact`, changes in wrapping are marked even beside other changes.
+    """
     return diff_words(*without_encoded_data(old or "", new or ""), exact=exact)
 
 
 def is_data_change(segments: list[Segment]) -> bool:
-    """Whether all that `marked_words` found is other encoded data."""
+    """Return whether the only change in a word diff is to encoded data, such as a base64 image."""
     changed = {segment for segment in segments if segment.operation != "equal"}
     return changed == {("insert", CHANGED)} and any("⟨encoded" in text for _, text in segments)
 
 
 def text_excerpt(segments: Iterable[Segment]) -> list[Line | None]:
-    """Each changed line with its neighbours in the paragraph. None stands for lines left out."""
+    """Return the lines to display for a word diff: each changed line and its non-blank neighbours.
+
+    None in the result marks a place where lines are left out.
+    """
     return _excerpt(_lines(segments))
 
 
 def block_excerpt(change: Change, marked: list[list[Segment]]) -> list[Line | None]:
-    """The same for a section, block by block. `marked` has the words of each changed block."""
+    """Return the lines to display for a section's `change`: its changed blocks, with some context.
+
+    `marked` has the word diff of each block in `change.blocks`. None marks omitted lines.
+    """
     texts = change.new_text.split("\n") if change.new_text else []
     old_texts = (change.old_text or "").split("\n")
     context = {number for block in change.blocks for number in block.context}
 
     def unchanged(start: int, end: int) -> Iterator[_Line]:
+        """Yield the new text's lines from the index `start` up to `end`, marked as unchanged."""
         for number, text in enumerate(texts[start:end], start):
             yield _Line([Span("equal", text)] if text else [], is_context=number in context)
 
@@ -70,6 +86,7 @@ def block_excerpt(change: Change, marked: list[list[Segment]]) -> list[Line | No
 
 
 def block_words(block: BlockChange) -> list[Segment]:
+    """Return the word diff of a changed `block`. A block that only moved shows as unchanged."""
     if block.moved_to is not None:
         return marked_words(block.old_text, block.old_text, exact=True)
     # What a move does to a block's indent and number is no change of its text.
@@ -79,7 +96,7 @@ def block_words(block: BlockChange) -> list[Segment]:
 
 
 def acts_phrase(block: BlockChange, home: HeadingPath) -> str:
-    """Return what was done to a block in the section `home`: "moved from Today, and ticked"."""
+    """Describe what happened to `block` in the section `home`: "moved from Today, and ticked"."""
     first, *rest = ("changed" if act is Act.EDITED else act.value for act in block.acts)
     if block.moved_from is not None:
         first += f" from {_other_end(block.moved_from_note, block.moved_from, home)}"
@@ -89,7 +106,10 @@ def acts_phrase(block: BlockChange, home: HeadingPath) -> str:
 
 
 def _other_end(note: str | None, section: HeadingPath, home: HeadingPath) -> str:
-    """Return the name of the place that a block came from or went to."""
+    """Return a short name for the `note` and `section` that a block moved from or to.
+
+    The parent heading is added if `section` has the same heading as `home`, the section shown.
+    """
     names = section[-2:] if section[-1:] == home[-1:] and not note else section[-1:]
     name = " > ".join(filter(None, names))
     name = name[:_CONTEXT_CHARACTERS] + ("…" if len(name) > _CONTEXT_CHARACTERS else "")
@@ -97,6 +117,10 @@ def _other_end(note: str | None, section: HeadingPath, home: HeadingPath) -> str
 
 
 def _block_lines(block: BlockChange, segments: list[Segment], home: HeadingPath) -> list[_Line]:
+    """Return the display lines for one changed `block`, given its word diff `segments`.
+
+    A moved block is styled as moved, and gets a remark on where it came from or went.
+    """
     lines = _lines(segments)
     if block.acts[0] in (Act.MOVED, Act.REORDERED, Act.INDENTED, Act.OUTDENTED):
         style: Literal["left", "moved"] = "moved" if block.moved_to is None else "left"
@@ -113,7 +137,10 @@ def _block_lines(block: BlockChange, segments: list[Segment], home: HeadingPath)
 
 
 def _lines(segments: Iterable[Segment]) -> list[_Line]:
-    """A changed line break is marked, unless it comes or goes with a whole line of text."""
+    """Split the `segments` of a word diff into display lines.
+
+    A changed line break is shown as ↵ or ¶, unless it comes or goes with a whole line of text.
+    """
     lines = [_Line()]
     for operation, text in segments:
         for number, part in enumerate(text.split("\n")):
@@ -130,19 +157,24 @@ def _lines(segments: Iterable[Segment]) -> list[_Line]:
 
 
 def _append(line: _Line, operation: Operation, text: str) -> None:
+    """Add `text`, unless empty, to `line`, and flag the line if `text` is inserted or deleted."""
     if text:
         line.spans.append(Span(operation, text))
         line.is_changed |= operation != "equal"
 
 
 def _visible(text: str) -> str:
-    """White space that changed by itself."""
+    """Return `text` unchanged, or if it is all white space, as visible symbols such as · and ⇥."""
     if text.strip():
         return text
     return "".join({" ": "·", "\t": "⇥"}.get(sign) or ascii(sign)[1:-1] for sign in text)
 
 
 def _excerpt(lines: list[_Line]) -> list[Line | None]:
+    """Select the changed `lines` and their context for display, and shorten long unchanged text.
+
+    In the result, None stands for omitted text and an empty line for omitted blank lines.
+    """
     changed = {k for k, line in enumerate(lines) if line.is_changed}
     shown: list[Line | None] = []
     has_gap = has_skipped = False
@@ -160,6 +192,10 @@ def _excerpt(lines: list[_Line]) -> list[Line | None]:
 
 
 def _shortened(line: _Line, *, is_before_change: bool) -> Line:
+    """Return the spans of `line`, with long unchanged text cut down to an ellipsis and its ends.
+
+    `is_before_change` says that the next line is changed, so that the end of this one matters.
+    """
     shortened = []
     for k, (style, text) in enumerate(line.spans):
         if style == "equal" and len(text) > 3 * _CONTEXT_CHARACTERS:
@@ -173,7 +209,7 @@ def _shortened(line: _Line, *, is_before_change: bool) -> Line:
 
 
 def one_line(segments: Iterable[Segment]) -> Line:
-    """A value, whose line breaks show only where they changed."""
+    """Return the word diff of a value as one display line, with changed line breaks shown as ↵."""
     return [
         Span(operation, text.replace("\n", " "))
         if operation == "equal"

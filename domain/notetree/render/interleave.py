@@ -1,7 +1,8 @@
-"""Lay two versions of a sequence over each other: a note's blocks, or a table's rows or columns.
+"""Combine the old and the new version of a sequence into one list, to display both at once.
 
-The result has every old entry in the old order and every new one in the new order. So an entry
-that moved is there twice: where it left, and where it arrived.
+The entries are a note's blocks, or a table's rows or columns. The result has every old entry in the
+old order and every new one in the new order. So an entry that moved is there twice: where it left,
+and where it arrived.
 """
 
 from collections import Counter, defaultdict, deque
@@ -20,6 +21,12 @@ _FEW_SHINGLES = 5
 
 
 class Fate(StrEnum):
+    """What happened to a block, row or column between the old version and the new.
+
+    KEPT means that it kept its place, though its text may have changed. An entry that moved is LEFT
+    at its old place and ARRIVED at its new one.
+    """
+
     KEPT = "kept"
     ADDED = "added"
     REMOVED = "removed"
@@ -28,7 +35,10 @@ class Fate(StrEnum):
 
 
 class OverlayStep(NamedTuple):
-    """One place in the result, with the entry's position in each version that has it."""
+    """One entry in the combined display of two versions: its fate, and its old and new index.
+
+    An index is None if that version lacks the entry.
+    """
 
     fate: Fate
     old: int | None
@@ -36,7 +46,7 @@ class OverlayStep(NamedTuple):
 
     @property
     def is_gone(self) -> bool:
-        """Whether only the old version has the entry at this place."""
+        """Return whether the entry was removed from this place, or moved away from it."""
         return self.fate in (Fate.REMOVED, Fate.LEFT)
 
     def css_class(self, is_changed: bool) -> str:
@@ -48,7 +58,7 @@ class OverlayStep(NamedTuple):
 
 @dataclass(frozen=True)
 class Clues:
-    """What an entry is recognised by."""
+    """The features by which a block, row or column is matched with its other version."""
 
     # Equal for entries that did not change.
     content: Hashable
@@ -57,16 +67,20 @@ class Clues:
     text: str
     # Entries of different families are never versions of each other.
     family: str = ""
-    # Where a landmark and other entries change places, it is the others that moved.
+    # True for a heading. If a landmark and other entries swap places, the others count as moved.
     is_landmark: bool = False
 
     @cached_property
     def shingles(self) -> Shingles:
+        """Return the words and adjacent word pairs of `text`, by which similarity is measured."""
         return shingles(self.text)
 
 
 def interleaved(old: Sequence[Clues], new: Sequence[Clues]) -> list[OverlayStep]:
-    """Return the steps that show both versions. At each place, what went precedes what came."""
+    """Match the entries of `old` and `new`, and return one sequence that shows both versions.
+
+    Between two kept entries, those that were removed or moved away come before those that arrived.
+    """
     pairing = _Pairing(old, new)
     new_of, kept = pairing.new_of, pairing.kept()
     old_of = {j: i for i, j in new_of.items()}
@@ -83,9 +97,10 @@ def interleaved(old: Sequence[Clues], new: Sequence[Clues]) -> list[OverlayStep]
 
 
 def move_remarks(steps: Sequence[OverlayStep], ways: tuple[str, str]) -> list[str]:
-    """Return a remark for each step, which is empty unless a run of moved entries starts there.
+    """Return a label such as "moved up" or "moved here" for each step, or "" if it needs none.
 
-    `ways` names the two directions, the one towards the start first.
+    Only the first of consecutive moved entries gets one. `ways` names the two directions, such as
+    ("up", "down").
     """
     backward, forward = ways
     remarks, passed = [], 0
@@ -103,7 +118,10 @@ def move_remarks(steps: Sequence[OverlayStep], ways: tuple[str, str]) -> list[st
 
 
 class _Pairing:
-    """Pairs the entries by evidence, strongest first."""
+    """Matches old entries with new ones: by equal content, then name, similar text, and position.
+
+    `new_of` maps each matched old index to its new index.
+    """
 
     def __init__(self, old: Sequence[Clues], new: Sequence[Clues]) -> None:
         self._old, self._new = old, new
@@ -121,34 +139,42 @@ class _Pairing:
             self._pair_short(*place)
 
     def kept(self) -> list[Pair]:
-        """Return the most pairs that keep their order. The others have moved."""
+        """Return the matched (old, new) index pairs that did not move, in order.
+
+        They are the largest set that keeps its order, with landmarks such as headings preferred.
+        """
         pairs = sorted(self.new_of.items())
         weights = [len(pairs) if self._new[j].is_landmark else 1 for _, j in pairs]
         ascending = heaviest_ascending([j for _, j in pairs], weights)
         return [pairs[k] for k in sorted(ascending)]
 
     def _pair(self, i: int, j: int) -> None:
+        """Record that the old entry `i` matches the new entry `j`."""
         self.new_of[i] = j
         self._taken.add(j)
 
     def _unpaired(self, old: range, new: range) -> tuple[list[int], list[int]]:
+        """Return the indexes in `old`, and those in `new`, that are not yet matched."""
         return [i for i in old if i not in self.new_of], [j for j in new if j not in self._taken]
 
     def _places(self) -> Iterator[tuple[list[int], list[int]]]:
-        """Yield the unpaired entries between each two kept pairs."""
+        """Yield the unmatched old indexes and new indexes in each gap between unmoved entries."""
         for i, i_end, j, j_end in gaps(self.kept(), len(self._old), len(self._new)):
             yield self._unpaired(range(i, i_end), range(j, j_end))
 
     def _pair_equal(self, gone: list[int], come: list[int]) -> None:
+        """Match old entries in `gone` with new ones in `come` of equal, non-blank content."""
         waiting = defaultdict[Hashable, deque[int]](deque)
         for j in come:
             waiting[self._new[j].content].append(j)
         for i in gone:
-            # A rule that went here and one that came there are no move.
+            # A horizontal rule that was removed here and one that was added elsewhere are not a
+            # move.
             if self._old[i].text.strip() and (equal := waiting[self._old[i].content]):
                 self._pair(i, equal.popleft())
 
     def _pair_named(self, gone: list[int], come: list[int]) -> None:
+        """Match each old entry in `gone` with the new one in `come` that alone shares its name."""
         old_counts = Counter(self._old[i].name for i in gone)
         new_counts = Counter(self._new[j].name for j in come)
         named = {self._new[j].name: j for j in come}
@@ -159,11 +185,13 @@ class _Pairing:
                 self._pair(i, named[name])
 
     def _pair_alike(self, gone: list[int], come: list[int], least: float) -> None:
+        """Match old entries in `gone` with new ones in `come` that are at least `least` similar."""
         if not (gone and come):
             return
         old, new = [self._old[i] for i in gone], [self._new[j] for j in come]
 
         def score(i: int, j: int) -> float:
+            """Return the similarity of two entries, or 0 if it is too low or families differ."""
             alike = likeness(old[i].shingles, new[j].shingles)
             return alike if alike >= least and old[i].family == new[j].family else 0
 
@@ -175,6 +203,7 @@ class _Pairing:
             self._pair(gone[i], come[j])
 
     def _pair_short(self, gone: list[int], come: list[int]) -> None:
+        """Match very short entries by position, if `gone` and `come` are equally long."""
         if len(gone) != len(come):
             return
         for i, j in zip(gone, come, strict=True):

@@ -1,4 +1,4 @@
-"""Lost text arranged for people to read. The terminal, the page and Markdown all draw this."""
+"""Arrange the text that a change lost as rows and summaries, for people to read."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ _WARNINGS = {
 
 
 def lost_notes(lost: LostText) -> Iterator[NoteRows]:
-    """Yield each note that lost text, with a row for each place in it."""
+    """Yield the display rows for each note that lost text, one for each affected section."""
     for path, group in groupby(lost.losses, attrgetter("path")):
         losses = list(group)
         rows = [_row(title, list(here)) for title, here in groupby(losses, _title)]
@@ -40,7 +40,7 @@ def lost_summary(lost: LostText) -> str:
     """Return one line that counts the lost text, and the files that could not be checked."""
     reasons = Counter(reason for _, reason in lost.unchecked)
     unchecked = ", ".join(
-        counted(reasons[one], _UNCHECKED[one]) for one in Unchecked if reasons[one]
+        counted(reasons[kind], _UNCHECKED[kind]) for kind in Unchecked if reasons[kind]
     )
     if not lost.losses:
         found = "No text was lost" + (" in what was compared" if unchecked else "")
@@ -56,7 +56,7 @@ def unchecked_sentences(lost: LostText) -> list[str]:
     """Return warnings that name the first unreadable notes and deleted attachments."""
     sentences = []
     for reason, message in _WARNINGS.items():
-        paths = [path for path, one in lost.unchecked if one is reason]
+        paths = [path for path, cause in lost.unchecked if cause is reason]
         sentences += [printable(f"{path}: {message}") for path in paths[:_MOST_NAMED]]
         if more := len(paths[_MOST_NAMED:]):
             sentences.append(f"and {counted(more, f'more {_UNCHECKED[reason]}')}")
@@ -64,6 +64,7 @@ def unchecked_sentences(lost: LostText) -> list[str]:
 
 
 def _title(loss: Loss) -> str:
+    """Return the row title that says where `loss` was: a heading, "(frontmatter)" or "(file)"."""
     if loss.type == "note":
         return "(file)"
     if not loss.heading_path and is_data_file(loss.path):
@@ -74,11 +75,12 @@ def _title(loss: Loss) -> str:
 
 
 def _row(title: str, losses: list[Loss]) -> Row:
+    """Return the display row that counts and quotes the `losses` at the place called `title`."""
     is_whole = losses[0].type in ("note", "section") and len(losses) == 1
     summary = f"the whole {losses[0].type}" if is_whole else counted_losses(losses)
     lines: list[Line] = []
     for loss_type, run in groupby(losses, attrgetter("type")):
-        texts = [one.text if one.field is None else f"{one.field}: {one.text}" for one in run]
+        texts = [loss.text if loss.field is None else f"{loss.field}: {loss.text}" for loss in run]
         if loss_type == "line":
             texts = ["\n".join(texts)]
         for text in texts:
@@ -88,6 +90,7 @@ def _row(title: str, losses: list[Loss]) -> Row:
 
 
 def _first_lines(text: str) -> list[Line]:
+    """Return the first non-blank lines of `text`, styled as deleted, and a count of the rest."""
     text = without_encoded_data(with_lf(text), "")[0]
     lines = [[Span("delete", line)] for line in text.split("\n") if line.strip()]
     if len(lines) <= _MOST_LINES + 1:

@@ -1,4 +1,4 @@
-"""A merge's outcome, in one line for people and as JSON for programs."""
+"""Describe the result of a merge, in one line for people and as JSON for programs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -22,10 +22,10 @@ ASTRAY_ADVICE = (
 
 
 def summary(result: MergeResult, *, quotes: bool = True, owners: tuple[str, str] = OWNERS) -> str:
-    """Describe a merge in one line that quotes what was in dispute.
+    """Describe a merge in one line: its conflicts or the rules it used, any choices, and warnings.
 
-    Without `quotes` the line is body-free: it names headings and keys, but no text or value.
-    `owners` are the words for our version and for theirs, as in "kept the copy's".
+    The line quotes the conflicting text. Without `quotes` it names only headings and keys. `owners`
+    are the words for our version and for theirs, as in "kept the copy's".
     """
     verbs = {
         Rule.KEPT_OURS: f"kept {owners[0]}",
@@ -48,7 +48,10 @@ def summary(result: MergeResult, *, quotes: bool = True, owners: tuple[str, str]
 def outcome_summary(
     outcome: "FileOutcome", *, quotes: bool = True, owners: tuple[str, str] = OWNERS
 ) -> str:
-    """Describe one file of a vault merge, as `summary` does."""
+    """Describe in one line how one file of a vault was merged, or that it was deleted or failed.
+
+    Without `quotes` no text is quoted. `owners` are the words for our version and for theirs.
+    """
     line = summary(outcome.result, quotes=quotes, owners=owners)
     if outcome.problem:
         return outcome.problem if outcome.result.clean else f"{outcome.problem}; {line}"
@@ -56,15 +59,22 @@ def outcome_summary(
 
 
 def _conflicts(conflicts: Sequence[Conflict], quotes: bool) -> str:
+    """Return a phrase that counts `conflicts` and describes the first three, quoted if `quotes`."""
     count = f"{len(conflicts)} conflict{'s' if len(conflicts) > 1 else ''}"
     if quotes and any(map(_sides, conflicts)):
         places = _first_few(map(_quoted_conflict, conflicts))
         return f"{count}{' ' if places[0].startswith('in ') else ': '}{'; '.join(places)}"
-    places = _first_few(f"{_place(one)} ({REASONS[one.reason]})" for one in conflicts)
+    places = _first_few(
+        f"{_place(conflict)} ({REASONS[conflict.reason]})" for conflict in conflicts
+    )
     return f"{count}: {'; '.join(places)}"
 
 
 def _quoted_conflict(conflict: Conflict) -> str:
+    """Describe one conflict with its two sides quoted, as in `in Plan: "red" against "blue"`.
+
+    If the sides cannot be quoted, give only the place and the reason.
+    """
     place, reason = _place(conflict, ""), f" ({REASONS[conflict.reason]})"
     if not (sides := _sides(conflict)):
         return (f"in {place}" if place else _place(conflict)) + reason
@@ -76,7 +86,10 @@ def _quoted_conflict(conflict: Conflict) -> str:
 
 
 def _choices(result: MergeResult, verbs: Mapping[Rule, str]) -> Iterator[str]:
-    """Name every place where one version was chosen over another."""
+    """Yield phrases such as "kept this device's Plan" that name where a side was chosen.
+
+    There is one phrase for each kind of choice, worded by `verbs`. No text is quoted.
+    """
     for rule in CHOICES:
         steps = (step for step in result.resolutions if step.rule is rule)
         if places := dict.fromkeys(_place(step, "version") for step in steps):
@@ -84,6 +97,7 @@ def _choices(result: MergeResult, verbs: Mapping[Rule, str]) -> Iterator[str]:
 
 
 def _quoted_choices(result: MergeResult, verbs: Mapping[Rule, str]) -> list[str]:
+    """Return phrases that quote the first three choices: `kept this device's "A" over "B"`."""
     return _first_few(
         f"{verbs[step.rule]} {_what_was_chosen(step, conflict)}"
         for step in result.resolutions
@@ -93,7 +107,10 @@ def _quoted_choices(result: MergeResult, verbs: Mapping[Rule, str]) -> list[str]
 
 
 def _what_was_chosen(step: Resolution, conflict: Conflict | None) -> str:
-    """Return the words that follow "kept this device's", such as `folder "A" over "B"`."""
+    """Describe what the choice `step` kept in `conflict`, such as `folder "A" over "B"`.
+
+    The result is meant to follow words such as "kept this device's".
+    """
     if conflict is None or not (sides := _sides(conflict)):
         return _place(step, "version")
     kept, other = sides[::-1] if step.rule is Rule.KEPT_THEIRS else sides
@@ -112,6 +129,7 @@ def _what_was_chosen(step: Resolution, conflict: Conflict | None) -> str:
 
 
 def _sides(conflict: Conflict) -> tuple[str, str] | None:
+    """Return short quotes of our and their side of `conflict`, or None if it cannot be quoted."""
     # Imported only now, as most runs of the merge driver have nothing to quote.
     from notetree.render.quotes import quoted_sides
 
@@ -119,7 +137,10 @@ def _sides(conflict: Conflict) -> tuple[str, str] | None:
 
 
 def _is_deletion(conflict: Conflict) -> bool:
-    """Say whether an empty side of a conflict deleted the text. It may also have moved it."""
+    """Return whether an empty side of `conflict` means that this side deleted the text.
+
+    Otherwise that side may have moved the text, or never had it.
+    """
     was_there = conflict.reason is Reason.BOTH_CHANGED and bool(conflict.base.strip())
     return was_there or conflict.reason in _DELETIONS
 
@@ -136,7 +157,7 @@ def _first_few(phrases: Iterable[str]) -> list[str]:
 
 
 def merge_report(result: MergeResult) -> dict[str, Any]:
-    """`notetree.merge/v1`. It holds the text."""
+    """Return a merge's `result` as the JSON object `notetree.merge/v1`, with the merged text."""
     return {
         "schema": "notetree.merge/v1",
         "clean": result.clean,
@@ -152,9 +173,14 @@ def merge_report(result: MergeResult) -> dict[str, Any]:
 
 
 def _where(step: Conflict | Resolution) -> dict[str, Any]:
+    """Return the JSON keys `heading_path` and `field` that locate a conflict or a resolution."""
     return {"heading_path": list(step.heading_path), "field": step.field}
 
 
 def _place(step: Conflict | Resolution, nowhere: str = "above the first heading") -> str:
+    """Return where a conflict or resolution is, as in `Trip > Route` or `field tags`.
+
+    Return `nowhere` if it has neither a heading nor a field.
+    """
     field = [f"field {step.field}"] if step.field else []
     return " > ".join([*step.heading_path, *field]) or nowhere

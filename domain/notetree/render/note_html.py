@@ -1,4 +1,4 @@
-"""A note's body as HTML, with what changed in it marked.
+"""Render a note's body as HTML, with the changes between two versions marked.
 
 Both versions are read as blocks, and each block is drawn from its own version. Without what is
 marked as gone the HTML reads as the new note, and without what is marked as new, as the old one.
@@ -30,22 +30,25 @@ from notetree.render.text_html import compared_html, remarks_html, shared_length
 
 _VERBATIM = ("code", "indented code", "HTML")
 _CONTAINER_TAGS = {"Item": "li", "BlockQuote": "blockquote", "FootnoteDefinition": "aside"}
-# The page's own headings stand above the note's.
+# A note's `#` becomes `<h3>`, since the review page uses the first two levels itself.
 _HEADING_SHIFT = 2
 _ONLY_LAYOUT = '<p class="remark">only spacing or markers changed</p>'
 
 
 class RenderedNote(NamedTuple):
+    """A note's body as HTML with its changes marked, and the element ids for jumping to them."""
+
     html: str
     # The id of the first change under each heading.
     anchors: list[str]
 
 
 def rendered_note(old: str, new: str, id_prefix: str) -> RenderedNote | None:
-    """Return the body of `new`, with each change from `old` marked. The page shows frontmatter.
+    """Render the body of the note `new` as HTML, with each change from `old` marked.
 
-    If `old` is empty, the note is marked as a whole, so that it is easy to read. Return None if
-    a version cannot be drawn, as when it has far more markup than text.
+    Frontmatter is left out. If `old` is empty, the note is marked as added as a whole, so that it
+    is easy to read. Return None if a version cannot be drawn, as when it has far more markup than
+    text. Element ids start with `id_prefix`.
     """
     was, now = without_encoded_data(*(body_of(without_envelope(text)) for text in (old, new)))
     try:
@@ -62,6 +65,8 @@ def rendered_note(old: str, new: str, id_prefix: str) -> RenderedNote | None:
 
 
 class _Writer:
+    """Writes the old and the new blocks of a note as one HTML document, with the changes marked."""
+
     def __init__(self, old: list[DisplayBlock], new: list[DisplayBlock], id_prefix: str) -> None:
         self._old, self._new, self._id_prefix = old, new, id_prefix
         self._steps = interleaved([*map(_clues, old)], [*map(_clues, new)])
@@ -74,21 +79,24 @@ class _Writer:
         self._successors: dict[Container, Container] = {}
         for fate, i, j in self._steps:
             if fate is Fate.KEPT and i is not None and j is not None:
-                self._note_successors(old[i], new[j])
+                self._record_successors(old[i], new[j])
 
     def html(self) -> str:
+        """Return the HTML for all blocks of both versions, and fill `anchors`. Call it once."""
         for position in range(len(self._steps)):
             self._write_step(position)
         self._close_containers(0)
         return "".join(self._out)
 
-    def _note_successors(self, old: DisplayBlock, new: DisplayBlock) -> None:
+    def _record_successors(self, old: DisplayBlock, new: DisplayBlock) -> None:
+        """Record which lists, items and quotes around a kept block correspond across versions."""
         for was, now in zip(old.containers, new.containers, strict=False):
             is_same_item = old.starts(was) and new.starts(now)
             if _tag(was) == _tag(now) and (was.name != "Item" or is_same_item):
                 self._successors.setdefault(was, now)
 
     def _write_step(self, position: int) -> None:
+        """Append the HTML for the block at `position` in the combined sequence of both versions."""
         step = self._steps[position]
         old = None if step.old is None else self._old[step.old]
         new = None if step.new is None or step.is_gone else self._new[step.new]
@@ -107,7 +115,10 @@ class _Writer:
         self._out.append(_element(block, mark, self._anchor() if mark else "", html, remarks))
 
     def _regrouping(self, position: int, old: DisplayBlock, new: DisplayBlock) -> str:
-        """Return a remark if a list or a quote was cut in two above a block, or two were joined."""
+        """Return a remark if a list or quote was split, or two were joined, just above a block.
+
+        Otherwise return "". `old` and `new` are the versions of the block at `position`.
+        """
         if not position or self._steps[position - 1][1:] != (old.position - 1, new.position - 1):
             return ""
         old_above, new_above = self._old[old.position - 1], self._new[new.position - 1]
@@ -118,6 +129,7 @@ class _Writer:
         return "joined to the above" if now > was else "split from the above"
 
     def _anchor(self) -> str:
+        """Return a new element id for the first change under the current heading, and then ""."""
         if self._has_anchor:
             return ""
         self._has_anchor = True
@@ -125,41 +137,47 @@ class _Writer:
         return self.anchors[-1]
 
     def _enter_containers(self, block: DisplayBlock) -> None:
-        """Close and open lists, items and quotes, until just those around a block are open."""
-        wanted = [self._successors.get(one, one) for one in block.containers]
+        """Close and open HTML tags until just the lists, items and quotes of `block` are open."""
+        wanted = [self._successors.get(outer, outer) for outer in block.containers]
         self._close_containers(shared := shared_length(self._open, wanted))
-        for own in block.containers[shared:]:
-            attributes = ' class="callout"' if own.is_callout else ""
-            if own.name == "Item" and not block.starts(own):
+        for container in block.containers[shared:]:
+            attributes = ' class="callout"' if container.is_callout else ""
+            if container.name == "Item" and not block.starts(container):
                 # A removed block interrupted the item, which has had its bullet.
                 attributes = ' class="continued"'
-            elif own.name == "Item" and own.number is not None:
-                attributes = f' value="{own.number:d}"'
+            elif container.name == "Item" and container.number is not None:
+                attributes = f' value="{container.number:d}"'
             # The outermost one takes its direction from its text, and the others follow it.
-            if own is block.containers[0]:
+            if container is block.containers[0]:
                 attributes += ' dir="auto"'
-            self._out.append(f"<{_tag(own)}{attributes}>")
+            self._out.append(f"<{_tag(container)}{attributes}>")
         self._open = wanted
 
     def _close_containers(self, depth: int) -> None:
+        """Write closing tags for the open lists, items and quotes, until only `depth` are left."""
         while len(self._open) > depth:
             self._out.append(f"</{_tag(self._open.pop())}>")
 
 
 def _tag(container: Container) -> str:
+    """Return the HTML tag name for `container`: ul, ol, li, blockquote, or aside for a footnote."""
     return _CONTAINER_TAGS.get(container.name) or ("ul" if container.number is None else "ol")
 
 
 def _place(block: DisplayBlock) -> tuple[tuple[str, ...], bool]:
-    """Return the tags around a block, and whether it has a bullet or a number of its own."""
+    """Return a block's nesting: the HTML tags around it, and whether it starts a list item."""
     return tuple(map(_tag, block.containers)), _is_item(block)
 
 
 def _is_item(block: DisplayBlock) -> bool:
-    return any(one.name == "Item" and block.starts(one) for one in block.containers)
+    """Return whether `block` is the first block of a list item, and so has a bullet or a number."""
+    return any(
+        container.name == "Item" and block.starts(container) for container in block.containers
+    )
 
 
 def _clues(block: DisplayBlock) -> Clues:
+    """Return the features of `block` by which it is matched with its other version."""
     lines = [" | ".join(map(text_of_runs, row)) for row in block.rows] or [text_of_runs(block.runs)]
     text = "\n".join(lines)
     family = block.kind
@@ -172,7 +190,10 @@ def _clues(block: DisplayBlock) -> Clues:
 
 
 def _content(old: DisplayBlock | None, new: DisplayBlock | None) -> tuple[str, bool]:
-    """Return the HTML inside a block, and whether anything in it is marked."""
+    """Return the inner HTML for a block with its changes marked, and whether any are marked.
+
+    `old` is None for an added block, and `new` is None for a removed one.
+    """
     if (old and old.rows) or (new and new.rows):
         return table_html(old, new)
     if old and new:
@@ -183,6 +204,10 @@ def _content(old: DisplayBlock | None, new: DisplayBlock | None) -> tuple[str, b
 
 
 def _element(block: DisplayBlock, mark: str, anchor: str, html: str, remarks: list[str]) -> str:
+    """Wrap `html` in the element for `block`, with the CSS class `mark` and the id `anchor`.
+
+    `remarks` are added as small labels.
+    """
     attributes = f' class="{mark}"' if mark else ""
     if anchor:
         attributes += f' id="{anchor}"'
@@ -199,7 +224,7 @@ def _element(block: DisplayBlock, mark: str, anchor: str, html: str, remarks: li
 
 
 def _remarks(old: DisplayBlock, new: DisplayBlock) -> Iterator[str]:
-    """Yield a few words for each change of a block that is no change of its text."""
+    """Yield a label, such as "ticked" or "was heading 2", for each non-text change to a block."""
     boxes = tuple(block.runs[0].text if block.runs else "" for block in (old, new))
     if boxes in ((UNTICKED, TICKED), (TICKED, UNTICKED)):
         yield "ticked" if boxes[1] == TICKED else "unticked"
@@ -213,8 +238,11 @@ def _remarks(old: DisplayBlock, new: DisplayBlock) -> Iterator[str]:
 
 
 def _nesting_remarks(old: DisplayBlock, new: DisplayBlock) -> Iterator[str]:
+    """Yield a label, such as "indented" or "quoted", for each change in what encloses a block."""
+
     def named(block: DisplayBlock, name: str) -> list[Container]:
-        return [one for one in block.containers if one.name == name]
+        """Return the containers around `block` that are of the kind `name`, such as "List"."""
+        return [container for container in block.containers if container.name == name]
 
     for name, more, fewer in (
         ("BlockQuote", "quoted", "unquoted"),

@@ -14,9 +14,9 @@ _SECRET_PAIR = rf"""(?i)(?:{_SECRET_NAME})[\w-]{{,40}}+["'*]*+ ?[:=]"""
 
 
 def quoted_sides(conflict: Conflict) -> tuple[str, str] | None:
-    """Return ours and theirs in quotation marks, cut to where they differ. An empty side is "".
+    """Return short quotes of our and their side of `conflict`, cut to where the two differ.
 
-    Return None if the sides may hold a secret, or if they would read alike.
+    An empty side is "". Return None if the sides may hold a secret, or if they would read alike.
     """
     if not conflict.is_quotable or _may_hold_a_secret(conflict):
         return None
@@ -30,23 +30,28 @@ def quoted_sides(conflict: Conflict) -> tuple[str, str] | None:
 
 
 def _may_hold_a_secret(conflict: Conflict) -> bool:
+    """Return whether a conflict's field, or a `name: value` in its text, is named like a secret."""
     has_pair = re.search(_SECRET_PAIR, f"{conflict.ours}\n{conflict.theirs}")
     return bool(has_pair or re.search(_SECRET_NAME, conflict.field or "", re.IGNORECASE))
 
 
 def _without_key(text: str, key: str | None) -> str:
-    """Return only the value, if the text is one line of frontmatter such as `key: "value"`."""
+    """Return just the value if `text` is the single line `key: value`, and otherwise `text`."""
     line = re.fullmatch(rf"""{re.escape(key)}(?::| =) (["']?)(.+)\1\n""", text) if key else None
     return line[2] if line else text
 
 
 def _shared_length(one: str, other: str) -> int:
+    """Return the length of the common prefix of two strings."""
     differing = (k for k, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
 
 
 def _quoted(text: str, start: int, end: int) -> str:
-    """Quote `text[start:end]` with some context, and cut between words where that is possible."""
+    """Return `text[start:end]` in quotation marks, with context, cut to about 60 characters.
+
+    The text is cut between words where possible, and an ellipsis marks each cut.
+    """
     first = start - _CONTEXT if start > _CONTEXT and len(text) > _LONGEST // 2 else 0
     if first and (space := text.find(" ", first - 1, start)) >= 0:
         first = space + 1

@@ -1,4 +1,4 @@
-"""A diff arranged for people to read. The terminal and the HTML page both draw this."""
+"""Arrange a diff as rows and sentences for people, for the terminal, HTML and Markdown to draw."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -41,16 +41,19 @@ from notetree.tree.node import place
 Mark = Literal["added", "removed", "moved", "changed", "unchanged"]
 
 SIGNS = {"added": "+ ", "removed": "- ", "moved": "> ", "changed": "~ ", "unchanged": ""}
-# Where there is no colour to show changed words.
+# Format strings that mark changed words where there is no colour.
 WORD_MARKS = {"delete": "[-{}-]", "insert": "{{+{}+}}"}
-# Of these, the words that came and went are counted. Of others, the blocks.
+# For these kinds of block a summary counts changed words. For other kinds it counts blocks.
 _PROSE = ("paragraph", "quote", "callout", "footnote", "heading")
 _IN_CONFLICT = "unresolved conflict"
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """A field or a section: its name, what happened to it in words, and the lines that show it."""
+    """One row of a displayed diff, for a section or the frontmatter.
+
+    It has a title, a `summary` of what happened in words, and the changed `lines` to show.
+    """
 
     depth: int
     title: str
@@ -62,12 +65,12 @@ class Row:
     lines: tuple[Line | None, ...] = ()
     # Its position in the diff's outline. None for the frontmatter.
     position: int | None = None
-    # Its parent's heading, if another section has its own.
+    # The parent's heading, if another section has the same heading as this one.
     within: str = ""
 
 
 class NoteRows(NamedTuple):
-    """A note as it is drawn: its path, what happened to it in words, and its rows."""
+    """One note of a displayed diff: its path, a summary such as "modified", and its rows."""
 
     path: str
     summary: str
@@ -75,7 +78,7 @@ class NoteRows(NamedTuple):
 
 
 def note_rows(note: NoteDiff) -> list[Row]:
-    """The frontmatter, if it changed, and then every section."""
+    """Return the display rows for a note's diff: the frontmatter if changed, then every section."""
     rows = [_header_row(note.header)] if note.header else []
     whole = note.status in (Status.ADDED, Status.REMOVED)
     top = "(file)" if is_data_file(note.path) else "(preamble)"
@@ -94,6 +97,10 @@ def note_rows(note: NoteDiff) -> list[Row]:
 
 
 def note_summary(note: NoteDiff) -> str:
+    """Return a note's status in words, such as "modified" or "renamed from a.md".
+
+    Any sections that still hold conflict markers are named too.
+    """
     status = f"renamed from {note.old_path}" if note.status is Status.RENAMED else note.status
     if note.in_conflict:
         return f"{status}, with an {_IN_CONFLICT} in {', '.join(map(place, note.in_conflict))}"
@@ -101,9 +108,9 @@ def note_summary(note: NoteDiff) -> str:
 
 
 def vault_summary(diff: VaultDiff, lost: LostText | None = None) -> str:
-    """Return one line that counts the files and warnings, and the `lost` text if that is given.
+    """Return one line that counts a diff's files and warnings, such as "2 notes modified".
 
-    With `lost`, it also counts the blocks that moved between notes.
+    If `lost` is given, it also counts the lost text and the blocks that moved between notes.
     """
     counts = Counter((_noun(note), note.status) for note in diff.notes)
     parts = [
@@ -123,18 +130,25 @@ def vault_summary(diff: VaultDiff, lost: LostText | None = None) -> str:
 
 
 def exchanges(note: NoteDiff, direction: Literal["from", "to"]) -> list[str]:
-    """Return the other note's path for each block that came "from" another or went "to" one."""
+    """Return the other note's path for each block that moved into or out of `note`.
+
+    `direction` is "from" for blocks that came from another note, and "to" for blocks that left.
+    """
     blocks = (block for change in note.changes for block in change.blocks)
-    paths = (one.moved_to_note if direction == "to" else one.moved_from_note for one in blocks)
+    paths = (
+        moved.moved_to_note if direction == "to" else moved.moved_from_note for moved in blocks
+    )
     return [path for path in paths if path]
 
 
 def warning_sentence(warning: DiffWarning) -> str:
+    """Return `warning` as one printable line: `path → target: message`, or `path: message`."""
     where = f"{warning.path} → {warning.target}" if warning.target else warning.path
     return printable(f"{where}: {warning.message}")
 
 
 def _noun(note: NoteDiff) -> str:
+    """Return a file's type: "note", "attachment", "canvas", "base" or "map or graph"."""
     if note.is_attachment:
         return "attachment"
     suffix = note.path.lower().rpartition(".")[2]
@@ -144,6 +158,7 @@ def _noun(note: NoteDiff) -> str:
 
 
 def _header_row(changes: tuple[Change, ...]) -> Row:
+    """Return the display row for the `changes` to a note's frontmatter and file format."""
     formats = [change for change in changes if change.kind is ChangeKind.NOTE_REFORMATTED]
     fields = [change for change in changes if change.kind is not ChangeKind.NOTE_REFORMATTED]
     details = [
@@ -161,10 +176,12 @@ def _header_row(changes: tuple[Change, ...]) -> Row:
 
 
 def _spaced(lines: Iterable[Line]) -> Line:
+    """Join display `lines` into one, with a space between them."""
     return [span for line in lines for span in (Span("equal", " "), *line)][1:]
 
 
 def _value_line(change: Change) -> Line:
+    """Return the display line for a changed field, tag, link or heading, such as `old → new`."""
     if change.members:
         return _spaced(_replacement(old, new) for old, new in change.members)
     if change.kind.subject != "tag":
@@ -175,6 +192,10 @@ def _value_line(change: Change) -> Line:
 
 
 def _replacement(old: str | None, new: str | None) -> Line:
+    """Return a display line that shows `old → new`, or only one of them if the other is None.
+
+    If both have more than three words, the line is a word diff instead.
+    """
     # A long value, such as a description, is worth reading word by word.
     if old and new and min(len(old.split()), len(new.split())) > 3:
         return one_line(marked_words(old, new, exact=True))
@@ -190,6 +211,11 @@ def _replacement(old: str | None, new: str | None) -> Line:
 
 
 def _section_row(entry: OutlineEntry, whole_note: bool, top: str) -> Row:
+    """Return the display row for one section of a diff, with its summary and its changed lines.
+
+    `whole_note` says that the entire note was added or removed, which is then not repeated for each
+    section. `top` is the title for the text above the first heading.
+    """
     title = _name(entry.heading_path) if entry.depth else top
     phrases = [f"moved to {entry.moved_to}"] if entry.moved_to else []
     verbs = {c.kind.verb for c in entry.changes if c.kind.subject == "section"}
@@ -227,13 +253,13 @@ def _section_row(entry: OutlineEntry, whole_note: bool, top: str) -> Row:
 
 
 def _hides_markup(rename: Change) -> bool:
-    """Whether either heading holds more than the words by which the rename is told."""
+    """Return whether the old or new heading in `rename` has markup that its plain text omits."""
     sides = (rename.old_text, rename.old_heading_path or ()), (rename.new_text, rename.heading_path)
     return not all(is_plain_heading(source or path[-1], path[-1]) for source, path in sides)
 
 
 def _shown_text(change: Change) -> tuple[str, list[Line | None]]:
-    """What happened to a section's text, in words and in lines."""
+    """Return a summary phrase and the display lines for an added, removed or edited section."""
     is_edit = change.kind is ChangeKind.SECTION_EDITED
     if not change.blocks:
         segments = marked_words(change.old_text, change.new_text)
@@ -244,7 +270,10 @@ def _shown_text(change: Change) -> tuple[str, list[Line | None]]:
 
 
 def _blocks_phrase(change: Change, marked: list[list[Segment]]) -> str:
-    """Such as "1 task moved from Today, and ticked; 2 rows added; 1 word changed"."""
+    """Summarise a section's changed blocks, as in "1 task moved from Today; 2 words changed".
+
+    `marked` has the word diff of each block in `change.blocks`.
+    """
     counts: Counter[tuple[str, str]] = Counter()
     worded: list[Segment] = []
     for block, segments in zip(change.blocks, marked, strict=True):
@@ -263,11 +292,14 @@ def _blocks_phrase(change: Change, marked: list[list[Segment]]) -> str:
 def _moves_phrases(change: Change) -> list[str]:
     """Return phrases for the blocks that moved into a new section, or out of a removed one."""
     moved = (block for block in change.blocks if Act.MOVED in block.acts)
-    counts = Counter((block_noun(one.type), acts_phrase(one, change.heading_path)) for one in moved)
+    counts = Counter(
+        (block_noun(item.type), acts_phrase(item, change.heading_path)) for item in moved
+    )
     return [f"{counted(count, noun)} {done}" for (noun, done), count in counts.items()]
 
 
 def _words_phrase(segments: list[Segment]) -> str:
+    """Summarise a word diff, as in "2 words changed" or "3 words added, 1 removed"."""
     deleted, inserted = count_words(segments)
     if deleted == inserted:
         return f"{counted(deleted, 'word')} changed" if deleted else "punctuation or markup changed"
@@ -277,6 +309,11 @@ def _words_phrase(segments: list[Segment]) -> str:
 
 
 def structure_phrase(change: Change, verbs: set[str]) -> str:
+    """Describe a section's rename, move or change of level, as in "renamed from Stuff".
+
+    Any other change gives just its verb. `verbs` names all changes to the section. If it has
+    "moved", a change of level does not mention the new parent again.
+    """
     old, new = change.old_heading_path or (), change.heading_path
     place = f"under {_name(new[:-1])}" if new[:-1] else "to the top level"
     if change.kind is ChangeKind.SECTION_RENAMED:
@@ -294,16 +331,21 @@ def structure_phrase(change: Change, verbs: set[str]) -> str:
 
 
 def _name(heading_path: tuple[str, ...]) -> str:
+    """Return the last heading in `heading_path`, or "(empty heading)" if that has no text."""
     return heading_path[-1] or "(empty heading)"
 
 
 def sentence(change: Change) -> str:
-    """Such as `Trip > Packing list: renamed from Stuff`, or `tags: +herbs`."""
+    """Describe `change` in one printable line, such as `Trip > Packing: renamed from Stuff`.
+
+    An added tag gives `tags: +herbs`.
+    """
     owner = f"{place(change.heading_path)}: " if change.field and change.heading_path else ""
     return printable(owner + _sentence(change))
 
 
 def _sentence(change: Change) -> str:
+    """Describe `change` in one line, such as `tags: +herbs`, with control characters left in."""
     subject, verb = change.kind.subject, change.kind.verb
     if subject == "note":
         return f"{change.aspect} changed"
@@ -325,13 +367,17 @@ def _sentence(change: Change) -> str:
 
 
 def _link_name(change: Change) -> str:
+    """Return words that name the link or media in `change`, such as "the link to Trip"."""
     if change.kind.subject == "media":
         return change.target or "outside media"
     return f"the link to {change.target}" if change.target else "an outside link"
 
 
 def pruned(rows: list[Row]) -> list[tuple[Row, bool, bool]]:
-    """The changed rows and their ancestors: each with whether it is a last child, and a parent."""
+    """Return the changed `rows` and their ancestors, for drawing as a tree.
+
+    Each comes as (row, whether it is its parent's last shown child, whether it has shown children).
+    """
     kept: list[tuple[Row, bool, bool]] = []
     depths_below: set[int] = set()
     for row in reversed(rows):

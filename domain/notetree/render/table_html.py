@@ -1,4 +1,4 @@
-"""Two versions of a table as one, in which each row, column and cell that changed is marked."""
+"""Render two versions of a table as one HTML table, with changed rows, columns and cells marked."""
 
 from html import escape
 
@@ -15,24 +15,27 @@ _COLUMN_WIDTHS = (4, 8, 12, 16)
 _TABLE_WIDTHS = (30, 45, 60, 75, 90)
 _CELL_PADDING = 2
 _LONGEST_LABEL = 30
-# How many times the cells of its two versions a table may have. Moves alone give two.
+# The combined table may have this many times the cells of both versions. Moves alone give two.
 _MOST_GROWTH = 8
 
 
 def table_html(old: DisplayBlock | None, new: DisplayBlock | None) -> tuple[str, bool]:
-    """Return the table, and whether anything in it is marked. A version may be missing.
+    """Return one HTML table that shows both `old` and `new`, and whether it marks any change.
 
-    Raise InputError if the versions are so unlike in shape that one table would be mostly holes.
+    One of the versions may be None. Raise InputError if they differ so much in shape that the
+    combined table would be mostly empty.
     """
     return _Table(old, new).html()
 
 
 class _Table:
+    """Matches the rows and columns of two versions of a table, and renders one HTML table."""
+
     def __init__(self, old: DisplayBlock | None, new: DisplayBlock | None) -> None:
         self._old, self._new = (block.rows if block else [] for block in (old, new))
         self._old_alignments, self._alignments = (b.alignments if b else () for b in (old, new))
         self._columns = interleaved(_column_clues(self._old), _column_clues(self._new))
-        # Rows are told apart by the columns that both versions have.
+        # Rows are matched by their cells in the columns that both versions have.
         shared = [(i, j) for fate, i, j in self._columns if fate in (Fate.KEPT, Fate.ARRIVED)]
         body = interleaved(
             _row_clues(self._old[1:], [i for i, _ in shared if i is not None]),
@@ -53,6 +56,7 @@ class _Table:
             raise InputError("the two versions of a table are too unlike to be rendered")
 
     def html(self) -> tuple[str, bool]:
+        """Return the combined `<table>` element, and whether it marks any change."""
         labels = [*map(self._label, self._columns)]
         widths = [*map(self._width, self._columns)]
         rows, is_marked = [], False
@@ -79,12 +83,12 @@ class _Table:
             rows.append((f'<tr class="{mark}">' if mark else "<tr>") + "".join(cells) + "</tr>")
             is_marked |= bool(mark)
         needed = sum(widths) + _CELL_PADDING * len(widths)
-        width = next((str(one) for one in _TABLE_WIDTHS if needed <= one), "more")
+        width = next((str(limit) for limit in _TABLE_WIDTHS if needed <= limit), "more")
         opening = f'<table data-width="{width}">' if is_marked else "<table>"
         return f"{opening}{''.join(rows)}</table>", is_marked
 
     def _cell(self, row: OverlayStep, column: OverlayStep) -> tuple[str, str]:
-        """Return the content of the cell where a row and a column cross, and its mark."""
+        """Return the inner HTML and the CSS class of the cell where `row` and `column` cross."""
         old = None if row.old is None or column.old is None else self._old[row.old][column.old]
         new = None if row.new is None or column.new is None else self._new[row.new][column.new]
         fates = {row.fate, column.fate}
@@ -101,6 +105,7 @@ class _Table:
         return html, "changed" if is_changed else ""
 
     def _column_remarks(self, number: int) -> list[str]:
+        """Return the labels, such as "moved left", for the header of the column at `number`."""
         column = self._columns[number]
         remarks = [self._column_moves[number]]
         if not (column.is_gone or column.old is None or column.new is None):
@@ -110,6 +115,7 @@ class _Table:
         return remarks
 
     def _alignment(self, column: OverlayStep) -> str:
+        """Return the CSS class for the new alignment of `column`, such as "align-right", or ""."""
         alignment = "none" if column.new is None else self._alignments[column.new]
         return "" if alignment == "none" else f"align-{alignment}"
 
@@ -119,33 +125,48 @@ class _Table:
         return [_visible(row[k]) for rows, k in sides if k is not None for row in rows]
 
     def _label(self, column: OverlayStep) -> str:
+        """Return the header text of `column`, shortened and escaped for an HTML attribute."""
         header = self._texts(column)[0]
         if len(header) > _LONGEST_LABEL:
             header = header[:_LONGEST_LABEL] + "…"
         return escape(printable(header))
 
     def _width(self, column: OverlayStep) -> int:
+        """Return the narrowest preset width, in characters, that fits the longest word in `column`.
+
+        If none fits, return the widest.
+        """
         longest = max(map(len, chunks(" ".join(self._texts(column)))), default=0)
-        return next((one for one in _COLUMN_WIDTHS if longest <= one), _COLUMN_WIDTHS[-1])
+        return next((width for width in _COLUMN_WIDTHS if longest <= width), _COLUMN_WIDTHS[-1])
 
 
 def _visible(cell: Cell) -> str:
+    """Return the text of `cell` without Markdown syntax, such as the stars around bold."""
     return text_of_runs([run for run in cell if run.role is RunRole.TEXT])
 
 
 def _below_header(position: int | None) -> int | None:
+    """Convert an index among a table's body rows to one that counts the header too. None stays."""
     return None if position is None else position + 1
 
 
 def _clues(cells: list[Cell]) -> Clues:
-    """Return the clues to a row or a column, whose first cell is its name."""
+    """Return the features for matching the row or column `cells` with its other version.
+
+    Its first cell serves as its name.
+    """
     texts = tuple(map(text_of_runs, cells))
     return Clues(texts, texts[0] if texts else "", " ".join(texts))
 
 
 def _column_clues(rows: list[list[Cell]]) -> list[Clues]:
+    """Return for each column of a table the features by which it is matched across versions."""
     return [_clues([*column]) for column in zip(*rows, strict=True)]
 
 
 def _row_clues(rows: list[list[Cell]], columns: list[int]) -> list[Clues]:
+    """Return for each row the features by which it is matched, using only the cells in `columns`.
+
+    If `columns` is empty, all cells are used.
+    """
     return [_clues([row[k] for k in columns] or row) for row in rows]

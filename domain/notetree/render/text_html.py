@@ -1,4 +1,4 @@
-"""The text of one block or cell as HTML, with the words that changed in it marked."""
+"""Render the styled text of one block or table cell as HTML, with changed words marked."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -30,14 +30,15 @@ _Marked = tuple[str, Run]
 
 
 def text_html(runs: list[Run], mark: str = "") -> str:
-    """Return one version of a text. `mark` is the tag, "del" or "ins", for all of it."""
+    """Return the visible text of `runs` as HTML, inside `mark` tags if that is "del" or "ins"."""
     return _html([(mark, run) for run in runs if run.role is RunRole.TEXT])
 
 
 def compared_html(old: list[Run], new: list[Run], *, is_verbatim: bool = False) -> tuple[str, bool]:
-    """Return both versions of a text in one, and whether anything in it is marked.
+    """Return HTML that shows the word changes from `old` to `new`, and whether it marks any.
 
-    Beside other changes, a new wrapping of prose is left unmarked.
+    Rewrapped lines are marked only if nothing else changed, or if the text `is_verbatim`, as code
+    is.
     """
     if old == new:
         return text_html(new), False
@@ -51,18 +52,22 @@ def compared_html(old: list[Run], new: list[Run], *, is_verbatim: bool = False) 
 
 
 def remarks_html(remarks: Sequence[str]) -> str:
-    """Return the labels for changes that no word shows, such as an indent."""
-    return "".join(f'<span class="remark">{escape(one)}</span>' for one in remarks if one)
+    """Return each non-empty remark, such as "indented", as a small HTML label."""
+    return "".join(f'<span class="remark">{escape(remark)}</span>' for remark in remarks if remark)
 
 
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
-    """Return how many entries two sequences have in common at their start."""
+    """Return the length of the common prefix of two sequences."""
     pairs = enumerate(zip(one, other, strict=False))
     return next((k for k, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def _compared(old: list[Run], new: list[Run], was: str, now: str) -> Iterator[_Marked]:
-    """Cut the runs where their texts differ. Equal text in another style counts as replaced."""
+    """Yield (tag, run) for both versions of a text, where the tag is "del", "ins" or "" if equal.
+
+    `was` and `now` are the plain texts of the runs `old` and `new`, which are split where those
+    differ. Equal text in another style counts as replaced.
+    """
     olds, news = deque(old), deque(new)
     for operation, text in diff_words(was, now, exact=True):
         left = len(text)
@@ -81,7 +86,7 @@ def _compared(old: list[Run], new: list[Run], was: str, now: str) -> Iterator[_M
 
 
 def _cut(runs: deque[Run], most: int) -> Run:
-    """Remove and return the first run, or its first `most` characters."""
+    """Remove and return the first of `runs`, or its first `most` characters if it is longer."""
     run = runs.popleft()
     if len(run.text) > most:
         runs.appendleft(run._replace(text=run.text[most:]))
@@ -89,18 +94,18 @@ def _cut(runs: deque[Run], most: int) -> Run:
 
 
 def _drawn(marked: list[_Marked]) -> Iterator[_Marked]:
-    """Yield the runs to draw. In each change, all that went precedes all that came.
+    """Yield the (tag, run) pairs of `marked` that are to be visible, deletions before insertions.
 
-    Markdown's own signs, and a sign for a line's end, are drawn only where a change would otherwise
-    not be seen.
+    Markdown syntax, and ↵ for a line break, are shown only where a change would otherwise not be
+    seen.
     """
-    for is_change, group in groupby(marked, key=lambda one: bool(one[0])):
-        stretch = sorted(group, key=lambda one: one[0])
+    for is_change, group in groupby(marked, key=lambda pair: bool(pair[0])):
+        stretch = sorted(group, key=lambda pair: pair[0])
         roles = {RunRole.TEXT}
         if is_change:
             has_text = any(run.role is RunRole.TEXT and run.text.strip() for _, run in stretch)
             roles = {RunRole.TEXT, RunRole.SYNTAX} if has_text else {*RunRole}
-        for mark, runs in groupby(stretch, key=lambda one: one[0]):
+        for mark, runs in groupby(stretch, key=lambda pair: pair[0]):
             drawn = [run for _, run in runs if run.role in roles]
             is_blank = bool(mark) and text_of_runs(drawn).isspace()
             for run in drawn:
@@ -110,9 +115,12 @@ def _drawn(marked: list[_Marked]) -> Iterator[_Marked]:
 
 
 def _html(marked: list[_Marked]) -> str:
+    """Return (tag, run) pairs as HTML, with elements for their styles and for "del" and "ins"."""
     out: list[str] = []
     opened: tuple[str, ...] = ()
-    looks = groupby(marked, key=lambda one: (one[0], one[1].styles, one[1].role is RunRole.TEXT))
+    looks = groupby(
+        marked, key=lambda pair: (pair[0], pair[1].styles, pair[1].role is RunRole.TEXT)
+    )
     for (mark, styles, is_text), group in looks:
         shared = shared_length(opened, styles)
         out += [_STYLE_TAGS[style][1] for style in reversed(opened[shared:])]
@@ -123,6 +131,10 @@ def _html(marked: list[_Marked]) -> str:
 
 
 def _words_html(text: str, mark: str, *, is_text: bool) -> str:
+    """Return `text` escaped for HTML, and wrapped in the tag `mark` if that is "del" or "ins".
+
+    Unless `is_text`, that tag gets the class "syntax".
+    """
     html = escape("\n".join(map(printable, text.split("\n"))))
     if not mark:
         return html
