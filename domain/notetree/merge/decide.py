@@ -414,7 +414,7 @@ def _is_fenced_in(slots: _Slots, side: int, other: int) -> bool:
 
 
 def _is_moved_and_edited(slot: Slot[TextNode]) -> bool:
-    """Return whether one side moved a section or changed its heading, and the other its body."""
+    """Return whether one side moved or retitled a section, and the other side edited its body."""
     base = slot.nodes[BASE]
     for side, other in SIDE_AND_OTHER:
         moved, edited = slot.nodes[side], slot.nodes[other]

@@ -206,9 +206,10 @@ def _is_reworded(before: str, after: str) -> bool:
 
 
 def _old_and_changed_labels(texts: Sides[str]) -> Sides[set[str]]:
-    """Return the labels that the base defines, and those whose definitions each side changed.
+    """Return the footnote and link labels that the base defines, and that each side redefined.
 
-    This reads lines without parsing them, so it is quick, and also counts definitions in code.
+    A side's set has each label whose definition it added, changed or removed. The lines are not
+    parsed, so this is quick, but also counts definitions inside code.
     """
 
     def definitions(text: str) -> set[tuple[str, str]]:

@@ -15,7 +15,10 @@ _MARKER = re.compile(r"(?m)^(<{3,}|\|{3,}|={3,}|>{3,})(?: .*)?$")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Markers:
-    """Labels and size, as for `git merge-file`. With `diff3`, the base is shown as well."""
+    """The style of conflict markers: their labels and their length, as for `git merge-file`.
+
+    With `diff3`, each conflict shows the base's text as well.
+    """
 
     ours: str = "ours"
     base: str = "base"

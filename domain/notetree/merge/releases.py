@@ -127,7 +127,7 @@ def _subsections(slots: list[_Slot], parent: _Slot | None, start: int, end: int)
 
 
 def _sections_above(node: TextNode, side: Matching[TextNode]) -> list[TextNode]:
-    """Return the sections around a node, outermost first, or none if its parent is a block."""
+    """Return the sections that contain `node`, outermost first, or [] if its parent is a block."""
     above: list[TextNode] = []
     while node in side.new.parent:
         above.insert(0, node := side.new.parent[node])

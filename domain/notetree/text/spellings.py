@@ -16,7 +16,10 @@ _ESCAPE = re.compile(r"(?:%[\da-f]{2})+|(?:\\u[\da-f]{4})+|&#?\w{1,32};", re.I)
 
 
 def plain(text: str) -> str:
-    """Return the text in lower case, without escapes and accents. Each line keeps its number."""
+    """Return `text` in lower case, with escapes decoded and accents removed, ready for searching.
+
+    The result has as many lines as `text`, so line numbers stay valid.
+    """
     text = _ESCAPE.sub(_unescaped, with_lf(text))
     # A backslash before a word is taken for Windows's slash, and any other for an escape.
     text = re.sub(r"\\(?=[^\W_])", "/", text).replace("\\", "").lower()
