@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from notetree.editing.proposed import with_provenance_of
+from notetree.editing.note import with_provenance_of
 from notetree.errors import ConflictError, InputError, InvalidPathError
 from notetree.paths import vault_path
 from notetree.text.encoding import BOM, decode_note

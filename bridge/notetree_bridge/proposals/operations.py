@@ -5,7 +5,7 @@ from contextlib import suppress
 from posixpath import basename
 from unicodedata import normalize
 
-from notetree.editing.proposed import with_provenance_of, written
+from notetree.editing.note import proposed_text, with_provenance_of
 from notetree.errors import InputError, NotetreeError
 from notetree.limits import check_note_size
 from notetree.markdown.embedded import runs_code
@@ -65,7 +65,7 @@ class ChangeSet:
         self._announce_bases([write])
         data = self._bases.as_read(path, data)
         self._check_base(file := DraftFile(None if data is None else path, path, data, data), write)
-        text = written(decode_note(file.data or b""), write.body, write.frontmatter or {})
+        text = proposed_text(decode_note(file.data or b""), write.body, write.frontmatter or {})
         parse_note(text)
         self._put(file, text)
         return (file.edit(),)
@@ -171,9 +171,11 @@ class ChangeSet:
         if file.data is None and operation.body is None and not operation.frontmatter:
             raise note_not_found(file.path)
         old = decode_note(file.data or b"")
-        text = written(old, operation.body, operation.frontmatter or {})
+        text = proposed_text(old, operation.body, operation.frontmatter or {})
         if operation.body is not None:
-            self._bases.check_frontmatter(file.old_path, old, written(old, operation.body, {}))
+            self._bases.check_frontmatter(
+                file.old_path, old, proposed_text(old, operation.body, {})
+            )
         added, removed = operation.add or {}, operation.remove or {}
         for key in {**added, **removed}:
             text = _with_members(text, key, added.get(key, []), removed.get(key, []))
@@ -229,4 +231,4 @@ def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> 
         for member, name in zip(typed, had, strict=True)
         if member_name(key, name) not in gone
     ]
-    return written(text, None, {key: kept + [new[name] for name in new if name not in known]})
+    return proposed_text(text, None, {key: kept + [new[name] for name in new if name not in known]})

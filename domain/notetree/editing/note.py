@@ -18,7 +18,9 @@ from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import parse_note
 from notetree.records.edit import with_fields
 from notetree.records.frontmatter import Frontmatter, split_frontmatter
-from notetree.records.javascript import WHITESPACE
+from notetree.records.javascript import WHITESPACE, json_of
+from notetree.records.rules import PROVENANCE_KEYS
+from notetree.records.values import NULL
 from notetree.text.encoding import BOM
 from notetree.text.lines import line_endings, trimmed, usual_ending, with_lf
 from notetree.tree.node import HeadingPath, walk
@@ -97,6 +99,30 @@ def _with_ending(body: str, old: str, newline: str) -> str:
     if is_same_line:
         return body + ending
     return body + ending.lstrip(" \t") if newline in ending else body
+
+
+def proposed_text(base: str, body: str | None, fields: dict[str, object]) -> str:
+    """Return the note `base` with a proposal's new `body` and `fields` applied.
+
+    The keys that record who edited and approved the note keep the values that they have in `base`.
+    """
+    allowed = {key: value for key, value in fields.items() if key not in PROVENANCE_KEYS}
+    return with_provenance_of(base, revised(base, body, allowed))
+
+
+def with_provenance_of(base: str, text: str) -> str:
+    """Return the note `text` with its provenance keys reset to their values in the note `base`.
+
+    Those are the frontmatter keys, such as `knowtation_approved_by`, that a proposer may not set.
+    """
+    old, new = (split_frontmatter(version.removeprefix(BOM))[0] for version in (base, text))
+    if with_lf(new.source) == with_lf(old.source) or not (
+        new.fields or "knowtation_" in new.source
+    ):
+        return text
+    # The client wrote this YAML. Its provenance keys are replaced, and invalid YAML is refused
+    # here.
+    return revised(text, None, {key: json_of(old.values.get(key, NULL)) for key in PROVENANCE_KEYS})
 
 
 class SplitBody(NamedTuple):

@@ -1,6 +1,7 @@
 """Quote the two sides of a conflict, briefly enough for a message of one line."""
 
 import re
+from posixpath import commonprefix
 
 from notetree.diff.encoded import without_encoded_data
 from notetree.text.lines import printable
@@ -24,8 +25,8 @@ def quoted_sides(conflict: Conflict) -> tuple[str, str] | None:
     ours, theirs = (" ".join(text.split()) for text in without_encoded_data(*texts))
     if ours == theirs:
         return None
-    start = _shared_length(ours, theirs)
-    tail = _shared_length(ours[start:][::-1], theirs[start:][::-1])
+    start = len(commonprefix([ours, theirs]))
+    tail = len(commonprefix([ours[start:][::-1], theirs[start:][::-1]]))
     return _quoted(ours, start, len(ours) - tail), _quoted(theirs, start, len(theirs) - tail)
 
 
@@ -39,12 +40,6 @@ def _without_key(text: str, key: str | None) -> str:
     """Return just the value if `text` is the single line `key: value`, and otherwise `text`."""
     line = re.fullmatch(rf"""{re.escape(key)}(?::| =) (["']?)(.+)\1\n""", text) if key else None
     return line[2] if line else text
-
-
-def _shared_length(one: str, other: str) -> int:
-    """Return the length of the common prefix of two strings."""
-    differing = (k for k, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
 
 
 def _quoted(text: str, start: int, end: int) -> str:

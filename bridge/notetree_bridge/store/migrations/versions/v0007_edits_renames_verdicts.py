@@ -5,7 +5,7 @@ import json
 import sqlalchemy as sa
 from alembic import op
 
-from notetree.editing.proposed import written
+from notetree.editing.note import proposed_text
 from notetree.errors import InputError
 from notetree.text.encoding import decode_note, encoded, encoding_of
 
@@ -37,7 +37,7 @@ def _store_edits_of_plain_proposals(connection: sa.Connection) -> None:
     for proposal_id in connection.execute(sa.text(f"SELECT id {plain}")).scalars().all():
         path, base, body, fields = connection.execute(read, this := {"id": proposal_id}).one()
         try:
-            text = written(decode_note(base or b""), body, json.loads(fields))
+            text = proposed_text(decode_note(base or b""), body, json.loads(fields))
             new = encoded(text, encoding_of(base or b""))
         except InputError:
             # An earlier release accepted what this one refuses. It can be read, but not approved.
