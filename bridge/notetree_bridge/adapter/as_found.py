@@ -1,6 +1,7 @@
-"""Plan the commit of an approval that has no journal entry, such as a Hub's.
+"""Plan the commit of an approval that has no journal entry, such as a Knowtation Hub's.
 
-Its change is known only by a hash or a stamp, so its files are committed as they were found.
+Its change is known only by a hash in its log or by the approval time in a note's frontmatter (its
+*stamp*), so its files are committed whole, as they were found.
 """
 
 from collections import defaultdict
@@ -14,17 +15,18 @@ from notetree_bridge.errors import ApiError
 from notetree_bridge.lineage.reasons import NoRefReason
 from notetree_plugin.history.approval_logs import ApprovalLog
 
-# For each file, the waiting logs that name it, each with its name for the file.
+# By path, the uncommitted logs that name the file, each with the name that it uses.
 _Sharing = Mapping[str, list[tuple[ApprovalLog, str]]]
 
 
 def plan_as_found(
     branch: AdapterBranch, log: ApprovalLog, waiting: Iterable[ApprovalLog]
 ) -> tuple[list[ApprovalLog], Contents]:
-    """Return the approvals that are to share a commit, the oldest first, and its files.
+    """Plan the commit of an approval that has no journal entry, and so commits whole files.
 
-    A file cannot be taken apart, so those of the `waiting` approvals that changed it come along.
-    Raise an `ApiError` that says why, if `log` cannot be committed.
+    Return the logs that share the commit, oldest first, and the files' bytes by path. The
+    uncommitted approvals in `waiting` that changed the same files are included, since a file cannot
+    be split. Raise an `ApiError` with the reason if `log` cannot be committed.
     """
     sharing = defaultdict(list)
     for other in waiting:
@@ -47,9 +49,13 @@ def plan_as_found(
 
 
 def _files(branch: AdapterBranch, log: ApprovalLog, sharing: _Sharing) -> Contents:
-    """Return an approval's uncommitted files, as the next approval found them or as they are."""
+    """Return the bytes to commit for each uncommitted file of the approval `log`, by path.
+
+    They are the file on disk, or its version just before the next approval in the journal. Raise an
+    `ApiError` if no file shows the approved change, or a commit would undo newer commits.
+    """
     files, at = Contents(), log.approved_at or 0
-    # Whether some file has the hash or the stamp; whether some file would undo newer commits.
+    # `is_proven`: a file has the log's hash or stamp. `is_outdated`: one would undo newer commits.
     is_proven, is_outdated = not log.hashes, False
     for name, path in branch.logs.paths_in(log).items():
         following, committed = next(branch.journaled.after(path, at), None), branch.committed(path)

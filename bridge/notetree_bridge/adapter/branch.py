@@ -1,4 +1,4 @@
-"""The branch that the adapter commits to, and why it may refuse to."""
+"""The branch that the adapter commits to, and the error for an approval that has no commit."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from notetree_plugin.history.approvals import ApprovalHistory
 from notetree_plugin.journal.entries import JournalEntry
 from notetree_plugin.repository import Commit, StagedTextError, Trailer
 
-# What each of some files is to hold, by its path from the top of the repository. None is no file.
+# The bytes to commit, by path from the top of the repository. None deletes the file.
 Contents = dict[str, bytes | None]
 
 _STATUSES = {
@@ -26,16 +26,16 @@ _CODES = {404: "NOT_FOUND", 409: "CONFLICT", 500: "RUNTIME_ERROR", 503: "UNAVAIL
 
 
 def no_ref_error(reason: NoRefReason) -> ApiError:
-    """Return the adapter's answer for an approval that has no ref."""
+    """Return the HTTP error with which the adapter says why an approval has no commit."""
     status = _STATUSES.get(reason, 409)
     return ApiError(status, _CODES[status], explained(reason), reason=reason)
 
 
 @dataclass
 class OwnCommits:
-    """The commits that this adapter has made in a row. They spare it a walk through history."""
+    """A cache of the consecutive commits that this adapter has made, to avoid walking history."""
 
-    # The commit before the first of them, and the last of them.
+    # The parent of the first of these commits, and the last of these commits.
     start: str | None = None
     head: str | None = None
     ids: set[str] = field(default_factory=set)
@@ -46,7 +46,10 @@ class OwnCommits:
 
 
 class AdapterBranch:
-    """The checked-out branch during one lookup. Paths start at the top of the repository."""
+    """Reads and commits files on the checked-out branch, during one lookup of an approval's commit.
+
+    Paths start at the top of the repository.
+    """
 
     def __init__(self, history: ApprovalHistory, logs: LogFolder, own: OwnCommits) -> None:
         self.history, self.logs, self.own = history, logs, own
@@ -54,22 +57,25 @@ class AdapterBranch:
 
     @property
     def head(self) -> str | None:
+        """Return the id of the branch's latest commit, or None if it has no commit yet."""
         return self.own.head
 
     def committed(self, path: str) -> bytes | None:
+        """Return the bytes of `path` in the branch's latest commit, or None if there is none."""
         return self.history.content(self.head, path)
 
     def on_disk(self, path: str) -> bytes | None:
+        """Return the bytes of `path` in the working tree, or None if there is no such file."""
         file = on_disk(self.repository.root, path)
         return read_note_bytes(file) if file.is_file() else None
 
     def missing(self, path: str) -> ApiError:
-        """Return the refusal for a file that no longer has an approval's change."""
+        """Return the error for a file that has lost an approved change, or is itself gone."""
         is_there = self.on_disk(path) is not None
         return no_ref_error(NoRefReason.CHANGE_MISSING if is_there else NoRefReason.NOTE_MISSING)
 
     def time_of(self, proposal_id: str) -> float | None:
-        """Return when a proposal was approved, by the journal or else by its log."""
+        """Return when a proposal was approved, in Unix seconds, by journal or log, or None."""
         if self.journaled.has(proposal_id):
             return self.journaled.time_of(proposal_id)
         log = self.logs.of(proposal_id)
@@ -78,7 +84,11 @@ class AdapterBranch:
     def commit(
         self, files: Mapping[str, bytes | None], message: str, author: str | None, agent: str = ""
     ) -> str:
-        """Commit these files, and return the commit. With no `author` it is the owner's."""
+        """Commit `files` (bytes by path, None to delete) on the branch, and return the commit's id.
+
+        If `author` is None, the repository's configured user is the author. `agent` is the
+        proposer.
+        """
         # The disk cannot tell in which Unicode form a file was named once it is gone.
         named = {
             self.history.stored_name(self.head, path) if data is None else path: data
@@ -92,15 +102,16 @@ class AdapterBranch:
         return self.own.head
 
     def remember(self, commit: str, proposal_ids: Iterable[str]) -> None:
-        """Note that a commit was made for some approvals."""
+        """Cache that `commit` holds the approvals of `proposal_ids`."""
         for proposal_id in proposal_ids:
             self.own.by_proposal[proposal_id] = commit
             self.own.newest = max(self.own.newest, self.time_of(proposal_id) or 0)
 
     def is_unchanged_since(self, entry: JournalEntry, path: str) -> bool:
-        """Say whether only earlier approvals' commits have changed a file since this approval.
+        """Return whether no person has committed a change to `path` since the approval `entry`.
 
-        If not, a person has committed or pulled a change of the file since.
+        A pulled change counts too, but not the adapter's commits for earlier approvals. Return
+        False if the history cannot tell.
         """
         head_then, start = entry.heads.get(self.repository.kind), self.head
         if self.own.newest < entry.at:
@@ -128,7 +139,10 @@ class AdapterBranch:
         return version_then is None
 
     def _is_for_earlier_approvals(self, commit: Commit, entry: JournalEntry) -> bool:
-        """Say whether an adapter made a commit for earlier approvals, or as this one's base."""
+        """Return whether `commit` is an adapter's, for approvals before `entry` or preparing it.
+
+        A preparing commit holds the uncommitted edits that an approval builds on.
+        """
         bases = commit.values_of(Trailer.BASE_OF)
         times = [*map(self.time_of, commit.proposal_ids + bases)]
         is_earlier = bool(times) and all(at is not None and at < entry.at for at in times)

@@ -1,4 +1,4 @@
-"""Commit approvals one by one and in their order, each under its own names.
+"""Commit approvals one by one and in order, each in the name of its approver and proposer.
 
 Nothing here writes to the vault's files.
 """
@@ -27,10 +27,10 @@ _AS_FOUND = (
 
 
 class Committer:
-    """Makes the commits of one lookup.
+    """Commits one requested approval, and first the earlier approvals that are still uncommitted.
 
-    `waiting` has the logs that HEAD lacks. `refused` gathers, from lookup to lookup, the ids of
-    the approvals that could not be committed. Those are left to their own lookups.
+    `waiting` has the approval logs that HEAD lacks. `refused` collects, across lookups, the ids of
+    the approvals that could not be committed, which are then only retried when they are requested.
     """
 
     def __init__(
@@ -40,10 +40,10 @@ class Committer:
         self._waiting = sorted(waiting, key=self._time_of)
 
     def commit(self, asked: ApprovalLog) -> str:
-        """Commit the approvals that wait before this one, and then this one. Return its commit.
+        """Commit the earlier uncommitted approvals and then `asked`, and return its commit's id.
 
-        Raise an `ApiError` with the reason if it cannot be committed. An earlier one that cannot
-        is passed over.
+        Raise an `ApiError` with the reason if `asked` cannot be committed. An earlier approval that
+        cannot be committed is skipped.
         """
         for log in self._earlier(asked):
             with suppress(ApiError, InputError, RepositoryError):
@@ -51,9 +51,10 @@ class Committer:
         return self._commit_one(asked)
 
     def _earlier(self, asked: ApprovalLog) -> list[ApprovalLog]:
-        """Return the approvals to commit before `asked`, the oldest first.
+        """Return the uncommitted approvals to commit before `asked`, the oldest first.
 
-        One with no journal entry is among them only if it shares a file with another.
+        An approval with no journal entry is included only if it shares a file with a later one of
+        them.
         """
         found, paths, at = {}, set(self._paths(asked)), self._time_of(asked)
         for log in reversed(self._waiting):
@@ -72,10 +73,11 @@ class Committer:
         return sorted(found.values(), key=self._time_of)
 
     def _uncommitted_before(self, path: str, at: float, known: set[str]) -> Iterator[ApprovalLog]:
-        """Yield a file's last approvals before `at` that have no commit, except those in `known`.
+        """Yield the uncommitted approvals of `path` before the time `at`, except ids in `known`.
 
-        A person may have committed only their logs. One that was refused gets another try, since
-        the next may build on it.
+        This walks back to the last committed approval, and finds those of which a person committed
+        only the log. An approval that failed before gets another try, since the next may build on
+        it.
         """
         branch = self._branch
         for proposal_id in self._journaled.ids_before(path, at):
@@ -95,7 +97,7 @@ class Committer:
                 return
 
     def _commit_one(self, log: ApprovalLog) -> str:
-        """Commit one approval, unless it has come along with another. Return its commit."""
+        """Commit one approval, unless this adapter already has, and return the id of its commit."""
         if log.proposal_id not in self._branch.own.by_proposal:
             try:
                 self._plan_and_commit(log)
@@ -106,6 +108,10 @@ class Committer:
         return self._branch.own.by_proposal[log.proposal_id]
 
     def _plan_and_commit(self, log: ApprovalLog) -> None:
+        """Commit one approval: just its change if the journal has that, or else its whole files.
+
+        Any uncommitted edits of a person's that the change builds on get a separate commit first.
+        """
         branch = self._branch
         if entry := self._journaled.of(log.proposal_id):
             edits_first, files, checksum, is_half_of_a_move = plan_from_journal(branch, entry)
@@ -130,14 +136,14 @@ class Committer:
             self._commit_with_logs(logs, files, is_as_found=bool(files))
 
     def _was_edited_since(self, log: ApprovalLog, files: Contents) -> bool:
-        """Say whether a log's hashes show that one of these files is no longer as approved."""
+        """Return whether any of `files` differs from its hash in the approval `log`."""
         return any(
             log.hashes[name] and path in files and not log.is_approved_file(name, files[path])
             for name, path in self._branch.logs.paths_in(log).items()
         )
 
     def _require_committable(self, log: ApprovalLog, files: Contents) -> None:
-        """Refuse files that are ignored, or whose folder would replace a file that HEAD has."""
+        """Raise if the log or a file is ignored, or a new folder would replace a file in HEAD."""
         branch = self._branch
         if branch.repository.ignored([log.path, *files]):
             raise no_ref_error(NoRefReason.IGNORED)
@@ -153,7 +159,10 @@ class Committer:
         *,
         is_as_found: bool = False,
     ) -> None:
-        """Commit files with their approvals' logs, under those names that the logs agree on."""
+        """Make one commit of `files` and the approval `logs`, with trailers naming the proposals.
+
+        The approver is the author, and the proposer the agent, only if all logs agree on them.
+        """
         trailers = [Trailer.PROPOSAL.line(printable(log.proposal_id)) for log in logs]
         trailers += [Trailer.CHANGE.line(checksum)] if checksum else []
         trailers += [Trailer.AS_FOUND.line("as found")] if is_as_found else []
@@ -172,6 +181,7 @@ class Committer:
         self._branch.remember(commit, (log.proposal_id for log in logs))
 
     def _subject(self, logs: Sequence[ApprovalLog], files: Contents) -> str:
+        """Return the subject line for a commit of `files` and the approval `logs`."""
         names = [name for log in logs for name in self._file_names(log)]
         if not names:
             return "Record an approval that changed no note"
@@ -182,21 +192,22 @@ class Committer:
         return f"Approve {'a change' if len(logs) == 1 else f'{len(logs)} changes'} to {what}"
 
     def _file_names(self, log: ApprovalLog) -> list[str]:
-        """Return the files that a log names, leaving out the old name of each renamed one."""
+        """Return the paths that an approval's log lists, without the old paths of renamed files."""
         entry = self._journaled.of(log.proposal_id)
         changes = entry.change.files.items() if entry else ()
         left = {nfc(path) for path, file in changes if file.after is None and not file.is_same_file}
         return [name for name in log.hashes if nfc(log.from_top(name)) not in left]
 
     def _time_of(self, log: ApprovalLog) -> float:
+        """Return an approval's time in Unix seconds, by journal or log, or 0 if unknown."""
         return self._journaled.time_of(log.proposal_id) or log.approved_at or 0
 
     def _paths(self, log: ApprovalLog) -> list[str]:
-        """Return the files of an approval, from the top of the repository."""
+        """Return the paths that an approval changed, from the top of the repository."""
         journaled = self._journaled.paths_of(log.proposal_id)
         return journaled or [*self._branch.logs.paths_in(log).values()]
 
 
 def _anonymous(log: ApprovalLog) -> ApprovalLog:
-    """Return a log without its approver and agent, for a commit that holds others' text too."""
+    """Return `log` without its approver and proposer, for a commit that has others' text too."""
     return log._replace(approved_by=_NOBODY, proposed_by="")

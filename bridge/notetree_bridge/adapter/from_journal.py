@@ -2,7 +2,8 @@
 
     the file in the new commit = merge(base: before the approval, ours: HEAD's, theirs: after it)
 
-So a person's uncommitted edits stay uncommitted, unless the approval builds on them.
+So a person's uncommitted edits stay uncommitted, unless the approval builds on them. A *stamp* is
+the provenance that an approval writes into a note's frontmatter, with the time of the approval.
 """
 
 import os
@@ -33,17 +34,22 @@ from notetree_plugin.journal.guards import require_like_filters
 
 
 class Plan(NamedTuple):
+    """What to commit for one approval: its files, and any edits of a person's to commit first."""
+
     # A person's uncommitted edits that the approval needs. They get a commit of their own first.
     edits_first: Contents
     files: Contents
-    # The `change_checksum` of the commit's change, if that is all of the approval's.
+    # The `change_checksum` of the commit's change. None unless that is the whole approved change.
     checksum: str | None
     # Whether a person has committed the removal of moved text, so that this only adds it again.
     is_half_of_a_move: bool
 
 
 def plan_from_journal(branch: AdapterBranch, entry: JournalEntry) -> Plan:
-    """Return what to commit for an approval, or raise an `ApiError` that says why nothing is."""
+    """Return the files to commit for the approval `entry`, leaving out unrelated uncommitted edits.
+
+    Raise an `ApiError` with the reason if it cannot be committed.
+    """
     sources = {source for source, _ in entry.change.flows()}
     changes: dict[str, FileChange] = {}
     edits_first = Contents()
@@ -65,8 +71,9 @@ def plan_from_journal(branch: AdapterBranch, entry: JournalEntry) -> Plan:
 
 
 class _File:
-    """One file of an approval. `committed` is HEAD's version, and `is_source` says that the
-    approval moves text out of it.
+    """Works out what to commit for one file of an approval.
+
+    `committed` is the file in HEAD, and `is_source` says that the approval moves text out of it.
     """
 
     def __init__(
@@ -83,9 +90,10 @@ class _File:
         self._change = entry.change.files[path]
 
     def plan(self) -> tuple[FileChange, bool] | None:
-        """Return the change to commit, and whether its `before` must be committed first.
+        """Return (this file's change to commit, whether its `before` must be committed first).
 
-        Return None if a person has committed the change of this file already.
+        Return None if a person has already committed the change. Raise an `ApiError` if the change
+        was undone on disk, or conflicts with newer commits.
         """
         change, committed = self._change, self._committed
         is_unchanged = committed == change.before or self._branch.is_unchanged_since(
@@ -114,7 +122,7 @@ class _File:
         return merged, False
 
     def _on_disk(self) -> bytes | None:
-        """Return the file as it is on disk, under its new name if a person has renamed it."""
+        """Return the file's bytes on disk, under its new name if it was renamed, or None."""
         branch, root = self._branch, self._branch.repository.root
         if (data := branch.on_disk(self._path)) is not None or self._last_change().after is None:
             return data
@@ -132,14 +140,15 @@ class _File:
         return branch.on_disk(name) if name else None
 
     def _last_change(self) -> FileChange:
-        """Return what the newest approval of this file did to it."""
+        """Return this file's bytes before and after the newest approval that changed it."""
         return (self._journaled.last(self._path) or self._entry).change.files[self._path]
 
     def _has_change(self, version: bytes | None) -> bool:
+        """Return whether `version` of this file contains the approved change."""
         return self._journaled.is_in_version(self._entry, self._path, version)
 
     def _is_discarded(self, on_disk: bytes | None) -> bool:
-        """Say whether a person has taken the change away whole, stamps and all, as by a stash."""
+        """Return whether a person has removed the approved change from disk, as by a stash."""
         entry, path = self._entry, self._path
         if self._journaled.found_discarded_by(entry, path):
             # It counts as restored if the disk has it, unless a later approval wrote that text.
@@ -160,10 +169,11 @@ class _File:
         return all(was_discarded(on_disk, path, change) for change in (last, self._change))
 
     def _rebased(self, version: bytes | None) -> FileChange | None:
-        """Return the approval's change of this file, rebased onto a version.
+        """Return the approval's change of this file, rebased onto `version`.
 
         Return None if the two conflict, or if the result would credit the approval with a person's
-        words. A source must lose in that version all that it lost on disk.
+        words. If the approval moves text out of the file, all of that text must also leave
+        `version`.
         """
         change, path = self._change, self._path
         if version == change.before:
@@ -181,7 +191,7 @@ class _File:
         if result and after and is_stamped and not self._has_later_stamp(version):
             result = with_stamps_of(after, result)
         if not self._has_change(result):
-            # A later lookup would not know the commit again.
+            # A later lookup would not recognise the commit as this approval's.
             return None
         merged = FileChange(version, result)
         made, approved = merged.changed_words(), change.changed_words()
@@ -189,12 +199,15 @@ class _File:
         return merged if is_faithful else None
 
     def _has_later_stamp(self, version: bytes | None) -> bool:
-        """Say whether a version was stamped by an approval that came after this one."""
+        """Return whether `version` of the file has the timestamp of a later approval."""
         stamp = stamp_of(version)
         return stamp != stamp_of(self._change.before) and (stamp or 0) > self._entry.at
 
     def _on_top_of_needed_edits(self, committed: bytes | None) -> FileChange:
-        """Return the approval's change, starting from HEAD plus the uncommitted edits it needs."""
+        """Return the approval's change, starting from HEAD plus the uncommitted edits it needs.
+
+        Raise an `ApiError` if those edits may belong to an earlier approval that is not committed.
+        """
         change = self._change
         if committed and not self._is_source and (start := with_needed_edits(committed, change)):
             change = self._rebased(start) or change
@@ -203,7 +216,7 @@ class _File:
         return change
 
     def _has_uncommitted_approval(self, edit: FileChange) -> bool:
-        """Say whether what seems a person's edit may be an earlier approval's, in whole or part."""
+        """Return whether `edit`, seemingly a person's, may hold an earlier uncommitted approval."""
         journaled, path, (removed, added) = self._journaled, self._path, changed_sentences(edit)
         ids = journaled.ids_before(path, self._entry.at)
         for earlier in filter(None, map(journaled.of, ids)):
@@ -222,11 +235,12 @@ class _File:
         return self._committed is not None
 
     def _has_commit(self, proposal_id: str) -> bool:
+        """Return whether a commit on this branch holds the approval of `proposal_id`."""
         return self._branch.history.search(self._branch.head, proposal_id)[0] is not None
 
 
 def _old_names(branch: AdapterBranch, entry: JournalEntry, edits: Contents) -> Iterable[str]:
-    """Return the names in HEAD of the files that a person's edits bring under a new name.
+    """Return the old paths, in HEAD, of the files in `edits` that a person has renamed on disk.
 
     Both halves of a rename must be in one commit, or the note's history would end there.
     """

@@ -1,4 +1,4 @@
-"""Read the logs that a vault has in `approvals/`."""
+"""Read the approval logs in a vault's folder `approvals/`."""
 
 import os
 from collections.abc import Container
@@ -12,32 +12,38 @@ from notetree_plugin.journal.place import list_folder
 
 
 class LogFolder:
-    """The logs on disk of a vault whose repository starts at `top`."""
+    """Reads and caches the approval logs on disk of a vault, whose repository's root is `top`."""
 
     def __init__(self, vault: Vault, top: Path) -> None:
         self._vault, self._top = vault, top
-        # Each file that was read, with its time and size then. A backlog is thus read only once.
+        # By path: the file's (mtime, size) when it was read, and its log. So each is read only
+        # once.
         self._known: dict[str, tuple[object, ApprovalLog | None]] = {}
 
     def of(self, proposal_id: str) -> ApprovalLog | None:
+        """Return the approval log of `proposal_id`, or None if there is none on disk."""
         logs = (self._read(path) for path in self._paths() if is_log_of(path, proposal_id))
         return next((log for log in logs if log and log.proposal_id == proposal_id), None)
 
     def uncommitted(self, committed: Container[str]) -> list[ApprovalLog]:
-        """Return the logs whose paths in the vault are not among the `committed` ones."""
+        """Return the approval logs on disk whose vault paths are not in `committed`."""
         logs = (self._read(path) for path in self._paths() if path not in committed)
         return [*filter(None, logs)]
 
     def paths_in(self, log: ApprovalLog) -> dict[str, str]:
-        """Return the path from the top for each name in a log. Refuse one that is no note's."""
+        """Map each vault path that `log` lists to its path from the top of the repository.
+
+        Raise if a path is not valid for a note or attachment.
+        """
         files = {name: self._vault.for_path(name).locate(name) for name in log.hashes}
         return {name: file.relative_to(self._top).as_posix() for name, file in files.items()}
 
     def _paths(self) -> list[str]:
+        """Return the vault path of every entry in `approvals/`."""
         return [f"{FOLDER}/{name}" for name in list_folder(self._vault.root / FOLDER)]
 
     def _read(self, path: str) -> ApprovalLog | None:
-        """Return the log at a path of the vault, or None for whatever else people keep there."""
+        """Return the approval log at `path`, cached, or None if it is missing or is no log."""
         with suppress(FileNotFoundError):
             status = os.stat(f"{self._vault.root}/{path}")  # noqa: PTH116 - several times as fast
             state = status.st_mtime_ns, status.st_size
@@ -47,6 +53,7 @@ class LogFolder:
         return None
 
     def _parse(self, path: str) -> ApprovalLog | None:
+        """Read and parse the approval log at `path`. Return None if the file is no valid log."""
         try:
             file, data = self._vault.read_for_writing(path)
         except ReadError:

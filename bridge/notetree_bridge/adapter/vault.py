@@ -1,4 +1,4 @@
-"""Answer lookups for one vault in git or Muse."""
+"""Answer the adapter's requests for one vault in git or Muse: refs, diffs and history."""
 
 import threading
 from collections.abc import Iterator
@@ -40,7 +40,10 @@ _REASONS = {
 
 
 class VersionedVault:
-    """A vault and its history. With `may_commit` off, it only finds commits that others made."""
+    """Finds or makes the commit of each approval in one vault, and reads its diffs and history.
+
+    Without `may_commit`, it only finds commits that others made.
+    """
 
     def __init__(self, root: Path, *, may_commit: bool) -> None:
         self._vault, self._may_commit = Vault(root, FileFilter(())), may_commit
@@ -54,7 +57,10 @@ class VersionedVault:
         self._own, self._refused = OwnCommits(), set[str]()
 
     def ref(self, proposal_id: str) -> str:
-        """Return an approval's ref, or raise an `ApiError` with the reason why it has none."""
+        """Return `git:ID` or `muse:ID` for an approval's commit, committing it if allowed.
+
+        Raise an `ApiError` with the reason if there is no such commit.
+        """
         try:
             self._vault.require_present()
             with self._locked(), open_vault_history(self._vault.root, ()) as states:
@@ -70,7 +76,7 @@ class VersionedVault:
             raise no_ref_error(_REASONS[error.code]) from None
 
     def diff(self, ref: str) -> dict[str, Any]:
-        """Return what a commit changed against its first parent, body-free."""
+        """Return the JSON diff of the commit `ref` against its first parent, without note text."""
         self._vault.require_present()
         with open_vault_history(self._vault.root, self._closed) as states:
             commit = next(states.repository.commits(require_commit(states.repository, ref)))
@@ -79,6 +85,7 @@ class VersionedVault:
             return found | {"ref": f"{states.repository.kind}:{commit.id}"}
 
     def history(self, target: str, limit: int) -> dict[str, Any]:
+        """Return a JSON log of up to `limit` commits that changed the note or section `target`."""
         self._vault.require_present()
         with open_vault_history(self._vault.root, self._closed) as states:
             found = find_target(states, require_commit(states.repository, "HEAD"), target)
@@ -86,11 +93,15 @@ class VersionedVault:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
+        """Hold this vault's thread lock and, if the adapter may commit, the branch's file lock."""
         with self._threads, self._processes if self._may_commit else nullcontext():
             yield
 
     def _find_or_commit(self, states: States, proposal_id: str) -> str:
-        """Return an approval's commit on this branch, else a new one, else another branch's."""
+        """Return an approval's commit id on this branch, else a new one, else another branch's.
+
+        Raise if there is none, and none can be made.
+        """
         repository = states.repository
         head, is_ready = repository.find_commit("HEAD"), repository.is_ready_to_commit()
         if self._may_commit and not is_ready:

@@ -1,4 +1,4 @@
-"""Ask Muse where an approval is in version history. These names are the public interface."""
+"""Ask Muse, or our adapter, which commit holds an approval. These names are public."""
 
 from notetree_bridge.lineage.client import (
     LineageClient,

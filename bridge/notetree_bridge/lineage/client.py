@@ -1,4 +1,7 @@
-"""The two calls to Muse: the lookup, which never raises, and the read-only proxy."""
+"""The HTTP client for Muse: it looks up an approval's ref, and proxies read-only requests.
+
+A *ref* is the `external_ref` of a proposal: a string that names the commit of its approval.
+"""
 
 import json
 import re
@@ -13,7 +16,7 @@ from notetree_bridge.lineage.settings import LineageSettings
 from notetree_bridge.outbound import TIMEOUT, TOO_LARGE, CallError, HttpReply, Outbound
 
 _MAX_LOOKUP_BYTES = 1024 * 1024
-# A shorter key turns up in ordinary text, so it is hidden only after "Bearer".
+# A shorter API key occurs in ordinary text by chance, so it is redacted only after "Bearer".
 _MIN_DISTINCT_KEY = 6
 _MAX_UNITS = 512
 _FORBIDDEN = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
@@ -21,9 +24,11 @@ _FORBIDDEN = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
-    """`none` is Muse's last word. After `failed`, asking again may help.
+    """The result of asking Muse for an approval's ref, which names its commit.
 
-    `reason` is for people and `code` for programs. Neither holds anything that Muse wrote.
+    `outcome` is "resolved" with a `ref`, "none" if Muse answered without one, "failed" if a retry
+    may help, and "off" if no Muse is configured. `reason` is for people and `code` for programs.
+    Neither quotes anything that Muse sent.
     """
 
     outcome: Literal["off", "resolved", "none", "failed"]
@@ -35,13 +40,15 @@ class Lookup:
 
 @dataclass(frozen=True, slots=True)
 class ProxyReply:
+    """Muse's reply to a proxied request, with the API key redacted."""
+
     status: int
     content_type: str
     body: bytes
 
 
 class ProxyError(Exception):
-    """With the status and the code to answer."""
+    """A proxied request was refused or failed. It has the status and code to reply with."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
@@ -49,7 +56,10 @@ class ProxyError(Exception):
 
 
 class LineageClient:
-    """With None for `settings` the bridge is off, and makes no call. They can be set later."""
+    """An async HTTP client that asks Muse for the commit of an approval, and proxies GETs to it.
+
+    While `settings` is None it makes no calls. They can be set later.
+    """
 
     def __init__(self, settings: LineageSettings | None) -> None:
         self.settings = settings
@@ -62,6 +72,10 @@ class LineageClient:
         await self._outbound.aclose()
 
     async def lookup(self, proposal_id: str, vault_id: str = "default") -> Lookup:
+        """Ask Muse for the ref that names the commit of an approved proposal.
+
+        This never raises: a failure is logged, and reported in the result.
+        """
         if (settings := self.settings) is None:
             return Lookup("off")
         query = urlencode({"proposal_id": proposal_id, "vault_id": vault_id}, errors="replace")
@@ -82,7 +96,10 @@ class LineageClient:
         return found
 
     async def proxy(self, path: str) -> ProxyReply:
-        """GET an allowed path. Any 2xx becomes 200, and no header but the type comes back."""
+        """GET `path` from Muse and return the reply. Any 2xx status becomes 200.
+
+        Raise `ProxyError` if no Muse is configured, the path is not allowed, or the call fails.
+        """
         if (settings := self.settings) is None:
             raise ProxyError(404, "NOT_FOUND", "Not found")
         if (target := proxy_target(path, settings.prefixes)) is None:
@@ -104,6 +121,7 @@ class LineageClient:
     async def _get(
         self, settings: LineageSettings, target: str, accept: str, max_bytes: int
     ) -> HttpReply:
+        """Send Muse a GET for `target` (a path and query), with the API key and the limits."""
         key = {"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
         headers = {"Accept": accept, "Accept-Encoding": "gzip", **key}
         seconds = settings.timeout_ms / 1000
@@ -113,11 +131,12 @@ class LineageClient:
 
 
 def _parse_reply(reply: HttpReply, settings: LineageSettings) -> Lookup:
+    """Convert Muse's HTTP reply to a `Lookup`. A ref that contains the API key is invalid."""
     status = reply.status
     try:
         parsed = None if status == 204 else json.loads(reply.body)
     except (ValueError, RecursionError):
-        # A login page, or another server under a wrong URL, is not Muse's word.
+        # This may be a login page, or another server at a wrong URL, so a retry may help.
         return _failed(status, "the reply is no JSON", "NOT_JSON")
     fields = parsed if isinstance(parsed, dict) else {}
     if not _is_success(status):
@@ -130,6 +149,7 @@ def _parse_reply(reply: HttpReply, settings: LineageSettings) -> Lookup:
 
 
 def _after_error(error: CallError) -> Lookup:
+    """Convert a failed HTTP call to a `Lookup`. Only a JSON success that is too large is final."""
     if error.status is None:
         code = "TIMEOUT" if str(error) == TIMEOUT else "UNREACHABLE"
         return Lookup("failed", "", None, str(error), code)
@@ -139,7 +159,10 @@ def _after_error(error: CallError) -> Lookup:
 
 
 def _failed(status: int, reason: str, code: str) -> Lookup:
-    """For a body that cannot be read. A status that is no success says more than that."""
+    """Return a failed `Lookup` for a reply with an unreadable body.
+
+    If `status` is not 2xx, it is reported in place of `reason` and `code`.
+    """
     if not _is_success(status):
         reason, code = f"status {status}", f"HTTP_{status}"
     return Lookup("failed", "", status, reason, code)
@@ -150,7 +173,10 @@ def _is_success(status: int) -> bool:
 
 
 def _without_key(data: bytes, settings: LineageSettings) -> bytes:
-    """An error page may quote the request's headers, as they are or in JSON or a URL."""
+    """Return `data` with the API key replaced by `[redacted]`, also in JSON or URL encoding.
+
+    An error page may quote the request's headers.
+    """
     if not settings.api_key:
         return data
     key = (
@@ -166,6 +192,10 @@ def _without_key(data: bytes, settings: LineageSettings) -> bytes:
 
 
 def normalize_external_ref(value: object) -> str:
-    """The trimmed ref, or "" if it is none. A long one is not cut: it would name something else."""
+    """Return `value` trimmed if it is a valid ref (a string that names a commit), and otherwise "".
+
+    It must have no control characters and at most 512 UTF-16 units. A longer ref is not truncated,
+    since it would then name something else.
+    """
     ref = javascript.trim(value) if isinstance(value, str) else ""
     return "" if _FORBIDDEN.search(ref) or javascript.length(ref) > _MAX_UNITS else ref

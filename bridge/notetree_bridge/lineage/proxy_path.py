@@ -1,4 +1,4 @@
-"""The one form of a proxied path: what is checked is what is sent."""
+"""Check and normalise a path to proxy to Muse, so that the path that is sent is the one checked."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,10 @@ _ESCAPE = re.compile("%([0-9a-fA-F]{2})")
 
 
 def proxy_target(path: str, prefixes: Iterable[str]) -> str | None:
-    """The path and query to send, in ASCII, or None if that is not allowed."""
+    """Return `path` and its query normalised to ASCII, or None if it may not be proxied to Muse.
+
+    It must be below one of `prefixes`, and have no `..`, backslash or control character.
+    """
     path = trim(path)
     if (
         len(path) > _MAX_LENGTH
@@ -29,7 +32,10 @@ def proxy_target(path: str, prefixes: Iterable[str]) -> str | None:
 
 
 def _has_forbidden(path: str) -> bool:
-    """Whether it holds something refused at any depth of encoding, as a server may decode twice."""
+    """Return whether `path` has `..`, a backslash, a control character or invalid UTF-8.
+
+    Every depth of percent-encoding is checked, since a server may decode twice.
+    """
     try:
         while not _REFUSED.search(path):
             if (decoded := unquote(path, errors="strict")) == path:
@@ -41,7 +47,10 @@ def _has_forbidden(path: str) -> bool:
 
 
 def _normalized(text: str) -> str:
+    """Return `text` with needless percent-escapes decoded, and unsafe characters escaped."""
+
     def unescaped(escape: re.Match[str]) -> str:
+        """Return the character for a `%XX` match if it needs no escape, or else the match."""
         character = chr(int(escape[1], 16))
         return character if re.fullmatch(r"[A-Za-z0-9._~-]", character) else escape[0]
 

@@ -1,4 +1,4 @@
-"""Why a lookup gives no ref."""
+"""Report why a lookup of an approval's commit failed: codes, their meanings, and log warnings."""
 
 from enum import StrEnum
 
@@ -6,7 +6,7 @@ import structlog
 
 
 class NoRefReason(StrEnum):
-    """Our adapter answers with one of these as `reason`."""
+    """Why our adapter has no commit for an approval. Its error reply has this as `reason`."""
 
     NO_LOG = "NO_LOG"
     NOT_COMMITTED = "NOT_COMMITTED"
@@ -20,11 +20,11 @@ class NoRefReason(StrEnum):
     VAULT_MISSING = "VAULT_MISSING"
 
 
-# A person took the change or its log away, perhaps for good.
+# A person removed the change or its log, perhaps for good.
 UNDONE = (NoRefReason.NO_LOG, NoRefReason.CHANGE_MISSING, NoRefReason.NOTE_MISSING)
-# With these it has searched every branch, so a ref that it gave earlier is false now.
+# With these the adapter has searched every branch, so any ref that it gave earlier is now wrong.
 NO_COMMIT_HOLDS_IT = (NoRefReason.NOT_COMMITTED, *UNDONE)
-# No approval has this id, so a lookup of it commits nothing.
+# A proposal id for testing the connection. No approval has it, so its lookup commits nothing.
 PROBE = "notetree-probe"
 
 _MEANINGS: dict[str, str] = {
@@ -49,15 +49,22 @@ _MEANINGS: dict[str, str] = {
 
 
 def explained(code: str) -> str:
-    """The code of a lookup that gave no ref, in words."""
+    """Return a phrase that explains the error `code` of a failed lookup to a person."""
     return _MEANINGS.get(code, "what answers at the URL is not Muse, or is failing")
 
 
 def probe_fault(code: str) -> str | None:
-    """Our adapter says that it has no such log. A bare 404 may as well be a wrong URL."""
+    """Return the error `code` of a test lookup if it shows a broken connection, and otherwise None.
+
+    The test uses an unknown id, so our adapter's NO_LOG is a success. A bare 404 may be a wrong
+    URL.
+    """
     return None if code in ("", "NO_REF", "TOO_LARGE", NoRefReason.NO_LOG) else code
 
 
 def warn(what: str, **facts: object) -> None:
-    """`facts` are ids, codes and counts: never a key, a URL or anything that Muse sent."""
+    """Log a warning about Muse, with the prefix that operators of a Knowtation Hub watch for.
+
+    `facts` must be ids, codes and counts: never a key, a URL or anything that Muse sent.
+    """
     structlog.get_logger().warning(f"[knowtation:muse-bridge] {what}", **facts)

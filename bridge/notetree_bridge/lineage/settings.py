@@ -1,4 +1,4 @@
-"""The bridge's settings, with the names and meanings that the Knowtation Hub gives them."""
+"""The settings for calls to Muse, with the variable names and meanings of a Knowtation Hub."""
 
 import os
 import re
@@ -17,6 +17,8 @@ _MIB = 1024 * 1024
 
 @dataclass(frozen=True, slots=True)
 class LineageSettings:
+    """How to call Muse: URL, API key, timeout, and the proxy's size limit and allowed paths."""
+
     base_url: str
     api_key: str = field(default="", repr=False)
     timeout_ms: int = 5000
@@ -25,7 +27,10 @@ class LineageSettings:
 
     @classmethod
     def from_env(cls, env: Mapping[str, str] | None = None, url: str = "") -> Self | None:
-        """None if the bridge is off. `url` counts only where `MUSE_URL` is not set."""
+        """Read the settings from the `MUSE_*` variables. Return None without a valid URL.
+
+        `url` is used only if `MUSE_URL` is not set.
+        """
         env = os.environ if env is None else env
         if not (given := trim(env.get("MUSE_URL", "")) or trim(url)):
             return None
@@ -46,7 +51,10 @@ URL_RULE = "it must start with http:// or https://, and hold no password, query 
 
 
 def valid_url(text: str) -> str | None:
-    """A base URL without its trailing slashes."""
+    """Return `text` without trailing slashes if it is a valid base URL, and otherwise None.
+
+    It must be http or https, with no user, password, query or fragment.
+    """
     url = trim(text).rstrip("/")
     if len(url) > _MAX_URL or not re.fullmatch(r"https?://[^\s\0-\x1f\x7f?#\\]+", url):
         return None
@@ -59,6 +67,9 @@ def valid_url(text: str) -> str | None:
 
 
 def _bounded(text: str, default: int, minimum: int, maximum: int) -> int:
-    """The leading integer, as JavaScript's `parseInt` reads it."""
+    """Return the positive integer at the start of `text`, clamped to the range, or else `default`.
+
+    Trailing text is ignored, as by JavaScript's `parseInt`.
+    """
     digits = re.match(r"\+?0*([1-9][0-9]{0,11})", trim(text))
     return min(max(int(digits[1]), minimum), maximum) if digits else default

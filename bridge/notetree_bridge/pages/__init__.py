@@ -1,1 +1,1 @@
-"""HTML pages, rendered on our side with nothing loaded from outside."""
+"""The HTML pages: Jinja templates and the data that they show. No page loads outside resources."""

@@ -1,4 +1,4 @@
-"""What a reviewer is shown of the attachments in a proposal."""
+"""Prepare the type, size and preview image of each attachment in a proposal, for its page."""
 
 from base64 import b64encode
 from collections.abc import Iterable
@@ -13,16 +13,18 @@ _MOST_IMAGE_BYTES = 2 * MAX_BYTES
 
 
 class ShownAttachment(NamedTuple):
+    """What the review page shows of one attachment: its type, size and perhaps the image."""
+
     media_type: str
     size: str
     # True if the suffix says image but the bytes do not.
     is_false_image: bool
-    # A `data:` address, if it is a new plain image that the page has room for.
+    # A `data:` URL, if the file is a new raster image and the page has room for it.
     image: str | None
 
 
 def shown_attachments(edits: Iterable[FileEdit], with_images: bool) -> dict[str, ShownAttachment]:
-    """Return what to show of each attachment among the edits, by its path."""
+    """Return the type, size and, `with_images`, preview of each attachment in `edits`, by path."""
     shown, room = {}, _MOST_IMAGE_BYTES if with_images else 0
     for edit in (edit for edit in edits if suffix_of(edit.name) in TYPES):
         data, named = edit.proposed or edit.base or b"", TYPES[suffix_of(edit.name)]
@@ -36,6 +38,7 @@ def shown_attachments(edits: Iterable[FileEdit], with_images: bool) -> dict[str,
 
 
 def _size(count: int) -> str:
+    """Format `count` bytes for people, as "12 bytes", "34 kB" or "5.6 MB"."""
     if count < 1024:
         return counted(count, "byte")
     return f"{count / 1024:,.0f} kB" if count < 1024**2 else f"{count / 1024**2:.1f} MB"

@@ -1,8 +1,8 @@
-"""What the form of a proposal's page sends back: ticks, rewordings, settled conflicts, a button.
+"""Read the form of a proposal's page: ticked boxes, rewordings, resolved conflicts and the button.
 
-Each control is named by a key that tells of its text. So a browser that goes back, and a page that
-is shown again after its note has changed, can only put a tick on the change that it was given to.
-Its value is the id that the part had in the state that was looked at.
+Each control's name has a *key*, a hash of the text that it belongs to. So after Back, or when the
+page is shown again for a changed note, a tick can only land on the change that it was given to. A
+box's value is the id that the part had in the version that the reviewer saw.
 """
 
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -20,12 +20,12 @@ _BOXES = ("note", "field", "section", "block")
 
 
 class ProposalForm:
-    """What the reviewer sent. If that is refused, the page is shown again with all of it.
+    """The submitted form of a proposal's review page. After an error, it fills in the page again.
 
-    `extent` is the button: "all", "chosen" for the ticked parts, or "rest" for all but the
-    conflicts that are not settled. With "!" after it, the reviewer was asked and is sure. After
-    that may come the key of a preview that they accept. "preview" only shows what would be written,
-    and among conflicts the Enter key sends "none".
+    `extent` is the button that was pressed: "all", "chosen" for the ticked parts, or "rest" for all
+    but the unresolved conflicts. A "!" after it means that the reviewer was asked and has
+    confirmed, and may be followed by the key of a preview that they accept. "preview" only shows
+    what would be written. On a page with conflicts, the Enter key sends "none".
     """
 
     def __init__(self, form: Mapping[str, Sequence[str]]) -> None:
@@ -37,6 +37,7 @@ class ProposalForm:
         self._is_confirmed, self.is_preview = bool(sure), self.extent == "preview"
         if self.is_preview:
             self.extent, self._is_confirmed = "chosen" if self.ticked else "rest", True
+        # The key of each conflict's controls, by the conflict's id.
         self._conflicts = dict(value.partition(" ")[::2] for value in form.get("conflict", ()))
 
     def _named(self, prefix: str) -> dict[str, str]:
@@ -47,11 +48,17 @@ class ProposalForm:
         }
 
     def value(self, name: str) -> str:
+        """Return the first value of form field `name`, with LF line endings, or "" if absent."""
         return with_lf(self._form.get(name, [""])[0])
 
     @property
     def question(self) -> Literal["enter", "ticked", "unticked"] | None:
-        """Return what to ask first, where the button and the boxes disagree."""
+        """Return which confirmation the reviewer must be asked for before approving, or None.
+
+        "enter": Enter was pressed on a page with conflicts. "ticked": boxes are ticked, but the
+        button approves everything. "unticked": the button approves the ticked parts, and only
+        conflicts are chosen.
+        """
         if self.extent == "none":
             return "enter"
         if self._is_confirmed:
@@ -63,7 +70,7 @@ class ProposalForm:
 
     @property
     def rewordings(self) -> dict[str, str]:
-        """Return each part's text that the reviewer has changed, by the part's key."""
+        """Return the text of each block or field that the reviewer edited, by its control's key."""
         return {
             key: text
             for key, given in self._named("proposed").items()
@@ -72,17 +79,20 @@ class ProposalForm:
 
     @property
     def own_texts(self) -> dict[str, str]:
-        """Return all that the reviewer wrote for parts and for conflicts, by their keys."""
+        """Return all that the reviewer typed, as rewordings or to resolve conflicts, by key."""
         keys = (key for key in self._conflicts.values() if self.value(f"take-{key}") == "text")
         return self.rewordings | {key: self.value(f"text-{key}") for key in keys}
 
     def stranded_texts(self, keys: Container[str]) -> list[str]:
-        """Return what was typed for anything but these keys, now or before earlier refusals."""
+        """Return the typed texts whose control is not among `keys`, so the page can show them.
+
+        A control disappears when its note changes. Texts that were stranded earlier are included.
+        """
         typed = [text for key, text in self.own_texts.items() if key not in keys and text.strip()]
         return [*map(with_lf, self._form.get("stranded", ())), *typed]
 
     def has_approved(self, proposal: Proposal) -> bool:
-        """Say whether a proposal was approved just as this form asks, as after a double click."""
+        """Return whether `proposal` was approved with just these choices, as on a double click."""
         stored = (proposal.texts and proposal.texts.verdict) or {}
         try:
             key = verdict_key(self.verdict())
@@ -93,6 +103,7 @@ class ProposalForm:
         )
 
     def verdict(self) -> Verdict:
+        """Convert the form to the API's approve request. Raise a 400 if the form is incomplete."""
         ticks = {kind: [*values.values()] for kind, values in self._ticks.items()}
         parts: dict[str, Any] = {
             "notes": [*map(unquote, ticks["note"])],
@@ -105,7 +116,7 @@ class ProposalForm:
             raise bad_request("tick at least one note, section, field or block")
         ids = {key: given.partition(" ")[2] for key, given in self._named("proposed").items()}
         return Verdict.model_construct(
-            # What was not looked at is never approved.
+            # Without a state id, use one that matches nothing: unseen text is never approved.
             base_state_id=self.value("state") or "unseen",
             resolutions=dict(self._resolutions()),
             edits={ids[key]: text for key, text in self.rewordings.items()},
@@ -113,6 +124,10 @@ class ProposalForm:
         )
 
     def _resolutions(self) -> Iterator[tuple[str, ConflictResolution]]:
+        """Yield (conflict id, resolution) for each conflict. The default keeps the current text.
+
+        If the button approves everything, an unanswered conflict raises a 400 instead.
+        """
         takes = [self.value(f"take-{key}") for key in self._conflicts.values()]
         if self.extent == "all" and (left := [str(n) for n, t in enumerate(takes, 1) if not t]):
             which = (
@@ -127,6 +142,6 @@ class ProposalForm:
 
 
 def _field_named(value: str) -> NoteField:
-    """Return the field of a box, whose value is a path, a space and a key, both escaped."""
+    """Parse a field checkbox's `value`: a note's path, a space and a key, URL-escaped."""
     path, _, key = value.rpartition(" ")
     return NoteField.model_construct(path=unquote(path), field=unquote(key))

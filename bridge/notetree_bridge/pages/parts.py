@@ -1,4 +1,4 @@
-"""The controls beside each part on a proposal's page: a box to tick, and its text to reword."""
+"""Build the controls beside each change on a proposal's page: a checkbox and a text area."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -25,27 +25,29 @@ Address = tuple[str, int | str | None]
 
 
 class Box(NamedTuple):
+    """A checkbox with which a reviewer chooses a note, field, section or block for approval."""
+
     name: str
     value: str
     is_ticked: bool
-    # Why it cannot be taken alone, if it cannot.
+    # A label that says why the part cannot be approved alone, or None if it can.
     tie: str | None
     # Whether it is not ticked, although a ticked part needs it.
     is_needed: bool
 
 
 class Editor(NamedTuple):
-    """A part's text, which the reviewer may change."""
+    """A text area in which a reviewer can reword the proposed text of a block, heading or field."""
 
     key: str
-    # The key of the proposed text, by which a change is noticed, and the part's id.
+    # A hidden value: the proposed text's hash, to detect a change, then a space and the part's id.
     proposed: str
     text: str
     is_changed: bool
 
 
 class BlockRow(NamedTuple):
-    """One changed block, or its section's heading."""
+    """The row for one changed block or heading on a proposal's page: its excerpt and controls."""
 
     part: Part
     lines: list[Line | None]
@@ -56,9 +58,9 @@ class BlockRow(NamedTuple):
 
 
 class Controls:
-    """The controls for the parts of `choices`, filled in from `form`.
+    """The checkboxes and text areas for the parts of a proposal, filled in from a submitted `form`.
 
-    Without `has_boxes` there is only one thing to approve, which can still be reworded.
+    Without `has_boxes` there is only one thing to approve, so there are only text areas.
     """
 
     def __init__(self, choices: Choices, form: ProposalForm, *, has_boxes: bool) -> None:
@@ -83,14 +85,14 @@ class Controls:
 
     @cached_property
     def keys(self) -> set[str]:
-        """Return the key of every control."""
+        """Return the key (the hash in its name) of every checkbox and text area."""
         rows = [row for rows in self.blocks.values() for row in rows]
         boxes = (*self.boxes.values(), *(row.box for row in rows))
         editors = (*self.field_editors.values(), *(row.editor for row in rows))
         return {box.name.partition("-")[2] for box in boxes if box} | {e.key for e in editors if e}
 
     def ticked_whole_and_in_part(self) -> Iterator[str]:
-        """Yield the name of each note or section that is ticked whole, and in only some parts."""
+        """Yield the name of each note or section that is ticked while only some parts are."""
         inner = {address: [row.box for row in rows] for address, rows in self.blocks.items()}
         for (path, key), box in self.boxes.items():
             if key is not None:
@@ -103,9 +105,10 @@ class Controls:
 
     @cached_property
     def _keys(self) -> dict[Part, str]:
-        """Return for each part, section and file a name that changes with what it would write.
+        """Map each part, section and file to the hash that names its form controls.
 
-        A note counts by its number, so that the names outlast its rename.
+        A part's or section's hash changes with its text. Notes count by number, so a rename changes
+        none.
         """
         choices, seen = self._choices, Counter[str]()
         keys = {Part(path, PartKind.FILE): key_of(n) for path, n in choices.numbers.items()}
@@ -121,14 +124,14 @@ class Controls:
         return keys
 
     def _parts_of(self, part: Part) -> list[Part]:
-        """Return the parts that a box stands for."""
+        """Return the smallest parts that ticking `part` chooses, such as a section's blocks."""
         if part.kind is PartKind.FILE:
             return self._choices.parts.of_file.get(part.path, [])
         return self._choices.offered.get(part, [part])
 
     @cached_property
     def _needed(self) -> set[Part]:
-        """Return the parts that are not ticked, and that a ticked one needs."""
+        """Return the unticked parts on which a ticked part depends, directly or indirectly."""
         ticked = (part for part, key in self._keys.items() if key in self._form.ticked)
         chosen = {member for part in ticked for member in self._parts_of(part)}
         pending, needed = [*chosen], set[Part]()
@@ -139,6 +142,7 @@ class Controls:
         return needed
 
     def _box(self, part: Part) -> Box:
+        """Build the checkbox for `part`, which is a file, field, section, heading or block."""
         choices, key, members = self._choices, self._keys[part], {*self._parts_of(part)}
         if part.kind is PartKind.FILE:
             name, value = "note", quote(part.path)
@@ -163,12 +167,14 @@ class Controls:
         return Box(f"{name}-{key}", value, key in self._form.ticked, tie, is_needed)
 
     def _editor(self, part: Part) -> Editor | None:
+        """Build the text area for rewording `part`, or return None if it has no proposed text."""
         if (text := self._choices.parts.notes[part.path].proposed_text(part)) is None:
             return None
         key, proposed = self._keys[part], f"{key_of(text)} {self._choices.id(part)}"
         return Editor(key, proposed, self._rewordings.get(key, text), key in self._rewordings)
 
     def _row(self, part: Part, has_box: bool) -> BlockRow:
+        """Build the row for a changed block or heading, with its text area and any checkbox."""
         box = self._box(part) if has_box and self._has_boxes else None
         return block_row(self._choices, part)._replace(box=box, editor=self._editor(part))
 

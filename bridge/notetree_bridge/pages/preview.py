@@ -1,4 +1,4 @@
-"""Show a reviewer what is about to be written, if they ask or if it may not be what they meant."""
+"""Show a reviewer what an approval would write, on request or if it may not be what they intend."""
 
 from typing import NamedTuple
 
@@ -11,19 +11,21 @@ from notetree_bridge.proposals.verdicts import plan_approval, verdict_key, warne
 
 
 class Preview(NamedTuple):
-    # With the warnings for just this.
+    """What an approval with the reviewer's choices would write, shown for them to confirm."""
+
+    # The diff of what would be written, with its warnings.
     diff: VaultDiff
     # What else to tell the reviewer.
     remarks: list[str]
-    # What the form sends back once the reviewer has accepted just this.
+    # A hash of the choices and warnings, which the form sends back to confirm this very preview.
     key: str
 
 
 def preview_of(review: Review, form: ProposalForm) -> Preview | None:
-    """Return what to show before a form's verdict is carried out, or None if there is no need.
+    """Return the preview that the reviewer must confirm before `form` is approved, or None.
 
-    A warning that the page gave for the whole proposal is not given again. Once there was a
-    preview, a choice or a warning that is not as it showed them brings another.
+    One is needed on request, or if the choices cause a remark or a warning that the page did not
+    show. After a preview, any change of the choices or warnings needs another.
     """
     verdict = form.verdict()
     if not (form.is_preview or form.accepted or verdict_key(verdict)):

@@ -1,4 +1,4 @@
-"""What the page of a proposal shows beside its diff: conflicts, stamps and marks."""
+"""Prepare what a proposal's page shows beside its diff: conflicts, provenance fields and badges."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,38 +23,48 @@ from notetree_bridge.proposals.review import Review
 from notetree_bridge.store.records import FileEdit
 
 ConflictKind = Literal["text", "gone", "deleted", "blocked"]
+# The badge for a resolved conflict, by the side that was taken. None is the reviewer's own text.
 _SETTLED = {
     "current": "conflict left out",
     "proposed": "conflict taken",
     None: "conflict rewritten",
 }
-# Of the notes on one page, before and after.
+# The most bytes of notes, old and new versions together, that one page's Rendered view draws.
 _MOST_RENDERED_BYTES = 1_000_000
 
 
 class Stamp(NamedTuple):
+    """One frontmatter field that approval sets to record provenance, with its old and new value."""
+
     key: str
     old: str | None
     new: str
 
 
 class ConflictBox(NamedTuple):
+    """Everything that the review page shows for one conflict, with the reviewer's answer so far."""
+
     found: OpenConflict
     key: str
     kind: ConflictKind
     why: str
     words: list[Segment]
+    # The numbers of the conflicts at the other end of the same move of text.
     other_ends: list[int]
+    # The other files that are skipped if this file is.
     tied_files: list[str]
     # What the reviewer has chosen and typed so far.
     take: str
     text: str
-    # Of a note that is gone, what the proposer changed in it.
+    # If the note is gone, the diff of what the proposer changed in it.
     proposed: NoteDiff | None
 
 
 class ProposalPage:
-    """What the template of a proposal needs. `approver` is None for one who may only read."""
+    """The data for the template of a proposal's page: its diff, conflicts, controls and badges.
+
+    `approver` is the viewer's account, or None if they may not approve.
+    """
 
     def __init__(self, review: Review, form: ProposalForm, approver: str | None) -> None:
         self.review, self._form, proposal = review, form, review.proposal
@@ -69,7 +79,7 @@ class ProposalPage:
         self.is_all_rendered = len(self.rendered) == len(note_edits)
         names = (proposal.proposed_by, approver or "whoever approves")
         self.stamps = {e.name: _stamps(e, *names) for e in note_edits if review.is_approvable}
-        # For the notes that change only if a conflict is settled that way.
+        # The same for the notes that change only if a conflict is resolved for the proposal.
         disputed = {conflict.path for conflict in review.conflicts.listed} - self.stamps.keys()
         self.conflict_stamps = {
             edit.name: _stamps(replace(edit, base=review.merged.current.get(edit.name)), *names)
@@ -90,8 +100,8 @@ class ProposalPage:
         self.stranded_texts = form.stranded_texts(keys)
         self.dropped_ticks = len(form.ticked - keys) if self.may_approve else 0
 
-        # Once it is approved in part: what became of each part, and of the blocks of each section
-        # of which only some were taken.
+        # After a partial approval: the badge of each part, and for each section that was approved
+        # only in part, its blocks with whether each was taken.
         self.taken: dict[Address, str] = {}
         self.divided = defaultdict[Address, list[tuple[BlockRow, bool]]](list)
         if proposal.parts and proposal.texts and proposal.texts.taken:
@@ -102,6 +112,7 @@ class ProposalPage:
                 self._resolutions[path].append(resolution)
 
     def _mark_parts(self, choices: Choices, taken: Mapping[str, bool]) -> None:
+        """Fill in `self.taken` and `self.divided` from `taken`, a partial approval's choices."""
         for part, key in (item for item in choices.keys.items() if item[1] in taken):
             address = part.path, part.key
             if part in choices.offered:
@@ -111,7 +122,11 @@ class ProposalPage:
                 self.divided[address].append((block_row(choices, part), taken[key]))
 
     def marks(self, note: NoteDiff, key: int | str | None) -> list[str]:
-        """Return what became of a part of an approved proposal, or with None of the whole file."""
+        """Return the badges, such as "taken" or "left out", for one part of an approved proposal.
+
+        `key` is a section's index in the note's outline, a frontmatter key, or None for the whole
+        file.
+        """
         resolutions = [*self._resolutions[note.path], *self._resolutions[note.old_path]]
         name = list(note.outline[key].heading_path) if isinstance(key, int) else key
         settled = [
@@ -129,6 +144,7 @@ class ProposalPage:
         return [*dict.fromkeys(settled)]
 
     def _conflict(self, found: OpenConflict) -> ConflictBox:
+        """Build what the page shows for the conflict `found`, with any answer from the form."""
         conflicts, conflict = self.review.conflicts, found.conflict
         key, sides = conflicts.keys[found], (conflict.ours, conflict.theirs)
         take = self._form.value(f"take-{key}")
@@ -149,7 +165,11 @@ class ProposalPage:
 
 
 def _kind(found: OpenConflict) -> tuple[ConflictKind, str]:
-    """Return a conflict's kind, and its cause in words."""
+    """Return which kind of box the page shows for a conflict, and the conflict's cause in words.
+
+    The kinds are "text", "gone" (the note is), "deleted" (by the proposal) and "blocked" (skip
+    only).
+    """
     if not found.obstacle.is_whole_file:
         return "text", REASONS[found.conflict.reason]
     if found.obstacle.must_be_skipped:
@@ -160,6 +180,7 @@ def _kind(found: OpenConflict) -> tuple[ConflictKind, str]:
 
 
 def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, RenderedNote]]:
+    """Yield (path, the note as HTML with changes marked) for each edit that fits the page."""
     room = _MOST_RENDERED_BYTES
     for number, edit in enumerate(edits):
         if (size := len(edit.base or b"") + len(edit.proposed or b"")) <= room:
@@ -170,7 +191,7 @@ def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, RenderedNote]]:
 
 
 def _stamps(edit: FileEdit, proposer: str, approver: str) -> list[Stamp]:
-    """Return the provenance keys that approval would write, with what they replace."""
+    """Return the provenance fields that approval would write into a note, with their old values."""
     if not edit.is_stamped or stamped(edit.proposed, proposer, approver, 0) == edit.proposed:
         return []
     had = split_frontmatter((decoded_or_none(edit.base) or "").removeprefix(BOM))[0].values

@@ -1,4 +1,4 @@
-"""Fill a template. Everything is escaped, and nothing but our one style sheet may load."""
+"""Render the HTML templates. Values are escaped, and the only style is our inline style sheet."""
 
 from base64 import b64encode
 from functools import cache
@@ -16,24 +16,32 @@ from notetree_bridge.pages.attachments import shown_attachments
 
 
 def render(template: str, **values: object) -> str:
+    """Render the Jinja template called `template` with `values`, and return the HTML."""
     return _environment().get_template(template).render(values, policy=security_policy(template))
 
 
 @cache
 def security_policy(template: str) -> str:
-    """Return a page's policy. Only a proposal's page has images, and those lie in the page."""
+    """Return the Content-Security-Policy for a template, which allows only our inline style sheet.
+
+    A proposal's page may also show images from `data:` URLs.
+    """
     digest = b64encode(sha256(_style().encode()).digest()).decode()
     images = "; img-src data:" if template == "proposal.html" else ""
     return f"default-src 'none'; style-src 'sha256-{digest}'{images}"
 
 
 def _style() -> str:
+    """Return the CSS that is inlined into every page."""
     sheets = (files(__package__).joinpath(name) for name in ("style.css", "rendered.css"))
     return "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
 
 
 def _shown(value: object) -> object:
-    """Controls and invisible characters are spelled out, so that no text can pass for another."""
+    """Return a template's output `value` with control and invisible characters spelled out.
+
+    So no text can pass for another. Markup, and values that are not strings, are left unchanged.
+    """
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
     return "\n".join(map(printable, value.split("\n")))
@@ -41,6 +49,7 @@ def _shown(value: object) -> object:
 
 @cache
 def _environment() -> Environment:
+    """Return the cached Jinja environment, with escaping on and the helpers that templates call."""
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,

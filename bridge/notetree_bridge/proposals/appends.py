@@ -1,4 +1,4 @@
-"""Make the appends of a change set: when it is proposed, and anew if the note has changed since.
+"""Apply a proposal's append operations: when it is made, and again if the note has changed since.
 
 Appends are redone and not merged, because a merge keeps only one of two equal lines and reports
 similar lines as a conflict.
@@ -48,12 +48,12 @@ _NO_TEMPLATE = (
     "this daily note starts without its template, "
     "which is closed, missing or encrypted, or needs Obsidian to fill it"
 )
-# An operation as the record has it.
+# An operation as the JSON object that is stored with the proposal.
 _StoredOperation = Mapping[str, object]
 
 
 class Appender:
-    """Makes the appends of one new proposal."""
+    """Applies the append operations of one new proposal to the notes' texts in memory."""
 
     def __init__(self, index: VaultIndex, now: datetime, may_read: bool) -> None:
         self._index, self._now, self._may_read = index, now, may_read
@@ -62,7 +62,11 @@ class Appender:
         self._failed = set[str]()
 
     def resolved(self, operations: Sequence[Operation]) -> list[Operation]:
-        """Return the operations, with the path of today's note in place of `daily`."""
+        """Return `operations` with the path `daily` replaced by the path of today's daily note.
+
+        Raise if a note gets too many appends, or if a caller who may not read both appends to a
+        note and changes it in another way.
+        """
         found = [*operations]
         for number, operation in enumerate(operations):
             if isinstance(operation, AppendOperation) and operation.path == DAILY:
@@ -85,7 +89,7 @@ class Appender:
         return found
 
     def text_after(self, append: AppendOperation, file: DraftFile) -> str:
-        """Return the text of a note once `append` is made.
+        """Return the text of `file` with `append` applied. A new daily note uses its template.
 
         An error would reveal the note's text. So for a caller who may not read, a failed append
         leaves the note unchanged, and the reviewer sees the error later.
@@ -97,7 +101,7 @@ class Appender:
             text = self._daily.template or ""
         if self._may_read:
             return _with_appends(text, file.path, [append], dialect)
-        # What is wrong with the text itself can be said.
+        # An error in the appended text itself reveals nothing, so let that one be raised.
         _with_appends("", file.path, [append.model_copy(update={"heading": ""})], dialect)
         if file.path not in self._failed:
             try:
@@ -115,9 +119,11 @@ def merged_with_appends(
     dialect: Dialect,
     merge: Callable[[list[FileEdit], Contents], MergedProposal],
 ) -> MergedProposal:
-    """Merge the edits with the `current` files, and make each append on its note as that is now.
+    """Merge `edits` with the `current` files, redoing each append on the note's current text.
 
-    Where its heading has moved, an append is left to `merge`, which follows such moves.
+    `merge` does the three-way merge of everything else. It also gets an append whose heading has
+    moved, since it follows such moves. `followed` maps renamed notes' old paths to their current
+    ones.
     """
     operations = operations_of(proposal)
     by_note = _by_note(operations, followed)
@@ -192,9 +198,10 @@ def _appended_base(
     operations: Sequence[_StoredOperation],
     dialect: Dialect,
 ) -> bytes | None:
-    """Return the proposed note as it would be with its appends alone, or None if that is unknown.
+    """Return the base of `edit` with only its appends applied, or None if that cannot be derived.
 
-    `own` are the operations that name the note.
+    `note_operations` are the operations that name this note, and `operations` all of the
+    proposal's.
     """
     proposed, others = (
         _parsed(edit.proposed),
@@ -225,7 +232,7 @@ def _appended_base(
 def _would_mix_sections(
     edit: FileEdit, now: bytes | None, note_operations: Sequence[_StoredOperation]
 ) -> bool:
-    """Say whether a person changed a section whose heading the set gives to a new one.
+    """Return whether an append would go into a new section that reuses a changed one's heading.
 
     base: Week: a      now: Week: a, b      proposed: Done: a, Week: NEW      -> b belongs to Done
     """
@@ -251,17 +258,18 @@ def _with_redone(
     redone: Mapping[int, _Redone],
     merge: Callable[[list[FileEdit], Contents], MergedProposal],
 ) -> list[FileEdit]:
-    """Return the edits, with each redone one rebased onto its note's current text.
+    """Return `edits`, with those whose index is in `redone` rebased onto their note's current text.
 
-    What else the set does to the note is merged in. All three sides of that merge have the appended
-    text, so it cannot be taken for a line that came since:
+    The proposal's other changes to such a note are merged in. All three sides of that merge have
+    the appended text, so it cannot be mistaken for a line that was added since:
 
-    base: - a, - NEW      now: - a, - b, - NEW      proposed: tag, - a, - NEW
+        base: - a, - NEW      now: - a, - b, - NEW      proposed: tag, - a, - NEW
 
-    If that merge is not clean, the edits that need it are returned as they were.
+    If that merge is not clean, the edits that need it are returned unchanged.
     """
 
     def rebased(edit: FileEdit, data: bytes | None) -> FileEdit:
+        """Return `edit` changed to go from its note's current bytes to `data`."""
         now = current[_current_path(edit)]
         return replace(
             edit, old_path=None if now is None else _current_path(edit), base=now, proposed=data
@@ -278,7 +286,7 @@ def _with_redone(
             present[_current_path(edit)] = now
     if not present:
         return found
-    # The other notes are taken to be unchanged, so that their conflicts do not count yet.
+    # Treat the other notes as unchanged, so that their conflicts do not count yet.
     merged = merge([*staged.values()], {**before_and_after(staged.values())[0], **present})
     if merged.obstacles or merged.destinations:
         return found
@@ -298,9 +306,10 @@ def _duplicate_line_obstacles(
     current: Contents,
     destinations: Sequence[str],
 ) -> Iterator[Obstacle]:
-    """Yield an obstacle where an appended line equals one added since, as a merge keeps only one.
+    """Yield an obstacle for each note whose appended line equals a line added since the proposal.
 
-    Those lines may be in the note, in another that the set moves text from, or in the `homes`.
+    A merge would keep only one of the two. The added line may be in the note, in another that the
+    proposal moves text from, or in `destinations`, the notes to which a person has moved text.
     """
     if not by_note:
         return
@@ -318,28 +327,30 @@ def _duplicate_line_obstacles(
 
 
 def _line_counts(texts: Iterable[bytes | None]) -> Counter[str]:
-    """Count the lines of some notes by their words, whatever their layout and link targets."""
+    """Count the non-blank lines of `texts` by their words, ignoring layout and link targets."""
     lines = (line for data in texts for line in _as_text(data).splitlines() if line.strip())
     return Counter(bare_words(line) or line.strip() for line in lines)
 
 
 def _as_text(data: bytes | None) -> str:
-    """Return a note's text, or "" for a file that is no text."""
+    """Decode a note's bytes. Return "" for a missing file or one that is not text."""
     with suppress(InputError):
         return decode_note(data or b"")
     return ""
 
 
 def _current_path(edit: FileEdit) -> str:
-    """Return the path at which an edit's note is now, if it exists."""
+    """Return the path at which to read the note of `edit`: its old path, or else its new one."""
     return edit.old_path or edit.name
 
 
 def _parsed(data: bytes | None) -> Note:
+    """Parse a note's bytes, treating None as an empty note."""
     return parse_note(decode_note(data or b""))
 
 
 def _appends(operations: Iterable[_StoredOperation]) -> list[AppendOperation]:
+    """Return the appends among the stored `operations`, as models."""
     return [
         AppendOperation.model_validate(operation)
         for operation in operations
@@ -350,7 +361,7 @@ def _appends(operations: Iterable[_StoredOperation]) -> list[AppendOperation]:
 def _bytes_with_appends(
     data: bytes | None, path: str, operations: Iterable[_StoredOperation], dialect: Dialect
 ) -> bytes:
-    """Return a note's bytes with the appends among `operations` made."""
+    """Return the note `data` with the appends among `operations` applied, in the same encoding."""
     text = _with_appends(decode_note(data or b""), path, _appends(operations), dialect)
     return encoded(text, encoding_of(data or b""))
 
@@ -358,7 +369,10 @@ def _bytes_with_appends(
 def new_note_warnings(
     index: VaultIndex, proposal: Proposal, edits: Sequence[FileEdit]
 ) -> Iterator[DiffWarning]:
-    """Warn of each note that an append makes, if it has another's name or lacks its template."""
+    """Yield warnings about the notes that the proposal's appends would create.
+
+    One is for a name that another note already has, and one for a daily note without its template.
+    """
     by_note, today = _by_note(operations_of(proposal), {}), None
     made = [
         edit.name
@@ -380,7 +394,7 @@ def new_note_warnings(
 def _headings_unchanged(
     appends: Iterable[AppendOperation], base: bytes | None, now: bytes | None
 ) -> bool:
-    """Say whether each heading that the appends found in `base` names the same section `now`."""
+    """Return whether each heading of `appends` found in `base` names the same section in `now`."""
     old, new = _parsed(base), _parsed(now)
     for heading in {append.heading for append in appends}:
         (was, was_missing), (section, missing) = locate(old, heading), locate(new, heading)
@@ -394,6 +408,7 @@ def _headings_unchanged(
 def _with_appends(
     text: str, path: str, appends: Iterable[AppendOperation], dialect: Dialect
 ) -> str:
+    """Return the note `text` with each of `appends` applied in order."""
     for append in appends:
         text = appended(parse_note(text, path), append.text, append.heading, dialect)
     return text
@@ -402,7 +417,10 @@ def _with_appends(
 def _by_note(
     operations: Iterable[_StoredOperation], followed: Mapping[str, str]
 ) -> dict[str, list[_StoredOperation]]:
-    """Group the operations that have a `path` by the path that their note has now."""
+    """Group the operations that have a `path` by their note's current path.
+
+    `followed` maps the old paths of renamed notes to their current ones.
+    """
     found = defaultdict(list)
     for operation in operations:
         if path := _clean_path(str(operation.get("path", ""))):
@@ -411,7 +429,7 @@ def _by_note(
 
 
 def _clean_path(given: str) -> str:
-    """Return a path as the edits spell it, or "" if it is invalid."""
+    """Return `given` as a normalised vault path, or "" if it is invalid."""
     with suppress(InputError):
         return nfc(vault_path(given))
     return ""

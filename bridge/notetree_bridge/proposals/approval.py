@@ -1,10 +1,10 @@
-"""Approve or discard a proposal.
+"""Approve, discard or reopen a proposal. An approval has these steps:
 
     merge -> store the decision -> write the files -> write the log -> store "approved"
 
 One approval at a time runs in a vault. Whoever takes its lock first finishes any decision that a
-crash left behind, by the same steps, so each of them can safely be done twice. A log that could
-not be written holds nothing up: it is owed, and whoever takes the lock tries it again.
+crash left behind, by the same steps, so each of them can safely be done twice. A log that cannot be
+written blocks nothing: it is stored as pending, and the next holder of the lock retries it.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -49,7 +49,10 @@ from notetree_plugin.journal.writer import Writer, Writing, folders_above, remov
 
 
 class Approvals:
-    """Carries out decisions. `owes_lookup` says whether a lookup is to follow an approval."""
+    """Approves, discards and reopens proposals, one at a time in each vault, and recovers crashes.
+
+    `needs_lookup` says whether the commit of an approval is to be looked up afterwards.
+    """
 
     def __init__(
         self,
@@ -63,7 +66,11 @@ class Approvals:
         self._data_folder = data_folder
 
     def approve(self, proposal: Proposal, verdict: Verdict, approver: str) -> PendingLookup | None:
-        """Approve a proposal. Return the lookup to start, if one is owed."""
+        """Merge a proposal into the vault, write its approval log, and store it as approved.
+
+        `verdict` is the approve request. Return the queued lookup of the approval's commit, which
+        the caller should start, or None if none is needed.
+        """
         with self._locked_vault(proposal.vault_id) as vault:
             proposal = self._reload(proposal.id)
             if proposal.status != ProposalStatus.PROPOSED:
@@ -81,13 +88,14 @@ class Approvals:
             return lookup
 
     def discard(self, proposal: Proposal, actor: str, reason: str | None) -> None:
+        """Mark a proposal as discarded by `actor`. Raise a 400 if it is already approved."""
         with self._locked_vault(proposal.vault_id):
             if self._reload(proposal.id, with_text=False).status == ProposalStatus.APPROVED:
                 raise bad_request("the proposal is approved already")
             self._store.mark_discarded(proposal, actor, reason)
 
     def reopen(self, proposal: Proposal, actor: str) -> None:
-        """Take back a discard."""
+        """Make a discarded proposal open again. Raise if it is approved, or its text was purged."""
         with self._locked_vault(proposal.vault_id):
             proposal = self._reload(proposal.id, with_text=False)
             if proposal.status == ProposalStatus.APPROVED:
@@ -98,12 +106,14 @@ class Approvals:
                 raise ApiError(410, "GONE", "the text of this proposal was purged")
 
     def recover(self) -> None:
+        """Finish the interrupted approvals, and write the pending approval logs, of every vault."""
         for vault_id, vault in self._vaults.items():
             try:
                 has_work = self._store.unfinished(vault_id) or self._store.oldest_pending_log(
                     vault_id
                 )
                 if has_work and vault.is_present():
+                    # Taking the lock does the work.
                     with self._locked_vault(vault_id):
                         pass
             except Exception as error:
@@ -113,16 +123,18 @@ class Approvals:
                 )
 
     def tidy_journals(self) -> None:
+        """Delete the expired entries from the journal of each vault that is present."""
         for vault in self._vaults.values():
             if vault.is_present():
                 tidy_journal(self._writer(vault).journal)
 
     def _writer(self, vault: Vault) -> Writer:
-        """Return a vault's writer. It is made anew each time, as a repository may come or go."""
+        """Return a new `Writer` for `vault`. None is cached, as a repository may come or go."""
         return Writer(vault.root, self._data_folder)
 
     @contextmanager
     def _locked_vault(self, vault_id: str) -> Iterator[Vault]:
+        """Take the vault's approval lock, finish work that a crash left, and yield the vault."""
         if (vault := self._vaults.get(vault_id)) is None:
             raise not_found("that vault is not served here")
         with self._store.database.vault_lock(vault_id):
@@ -165,7 +177,12 @@ class Approvals:
         *,
         is_resumed: bool = False,
     ) -> PendingLookup | None:
-        """Write a decision and its log, and record the approval; or take it back and raise."""
+        """Store `decision`, write its files and its log, and mark the proposal as approved.
+
+        If the files cannot be written, roll them back and raise. `is_resumed` means that the
+        decision was stored before a crash. Return the queued lookup of the approval's commit, or
+        None.
+        """
         vault, index = self._vaults[proposal.vault_id], self._indexes[proposal.vault_id]
         decided = DecidedChange(self._store, index, decision, proposal.proposed_by)
         with writer.locked(sparing=proposal.id):
@@ -174,7 +191,8 @@ class Approvals:
                 adopt_released_scratch(entry, writer.journal)
                 entry = decided.resumed(entry, writer.journal)
             else:
-                # Only with the lock held, so that a busy vault leaves no decision behind.
+                # Store it only with the writer's lock held, so that a busy vault leaves none
+                # behind.
                 self._store.decide(decision)
             writing = Writing(writer.journal, entry, is_resumed=is_resumed)
             if not writing.is_made():
@@ -208,13 +226,14 @@ class Approvals:
         return lookup
 
     def _write_files(self, vault: Vault, writing: Writing, decided: DecidedChange) -> None:
+        """Write the decision's files. On failure, roll back, delete the decision and raise."""
         proposal_id = decided.decision.proposal_id
         try:
             if decided.decision.is_undoing:
                 raise conflict_error(NOTE_CHANGED)
             writing.make(decided.rebase)
         except (ApiError, NotetreeError):
-            # If any of this fails too, the decision stays, and the next to take the lock goes on.
+            # If the rollback fails too, the decision stays, and the lock's next holder continues.
             vault.require_present()
             self._store.mark_undoing(proposal_id)
             writing.take_back()
@@ -222,7 +241,10 @@ class Approvals:
             raise
 
     def _write_pending_logs(self, vault: Vault, vault_id: str) -> None:
-        """Write the owed logs, the oldest first. Stop at a failure, which was logged earlier."""
+        """Write the approval logs that could not be written earlier, oldest first, until one fails.
+
+        That failure is not reported, since it was logged the first time.
+        """
         with suppress(NotetreeError):
             while log := self._store.oldest_pending_log(vault_id):
                 _write_log(vault, self._reload(log.proposal_id, with_text=False), log)
@@ -230,6 +252,7 @@ class Approvals:
                 structlog.get_logger().info("an owed log was written", proposal_id=log.proposal_id)
 
     def _reload(self, proposal_id: str, *, with_text: bool = True) -> Proposal:
+        """Load a proposal from the store again, as it may have changed before the lock was won."""
         proposal = self._store.get(proposal_id, with_text=with_text)
         assert proposal, "proposals are never deleted"
         return proposal
@@ -290,7 +313,7 @@ def _make_decision(
 
 
 def _vacated_folders(root: Path, proposal: Proposal, decision: Decision) -> Iterator[str]:
-    """Yield the folders out of which the move of a folder, or a revert, has taken files."""
+    """Yield the folders out of which an approved folder move, or a revert, has moved files."""
     sources = (str(operation.get("from")) for operation in operations_of(proposal))
     moved = (
         ("",)
@@ -303,7 +326,7 @@ def _vacated_folders(root: Path, proposal: Proposal, decision: Decision) -> Iter
 
 
 def why_paused(command: str) -> str:
-    """Return why nothing is approved while a git command has stopped, and what to do."""
+    """Return the message that approvals are paused by an unfinished git `command`, like rebase."""
     return (
         f"a git {command} has stopped in the vault, and aborting it would erase an approval; "
         f"finish it with git {command} --continue, or give it up with git {command} --abort"
@@ -313,7 +336,10 @@ def why_paused(command: str) -> str:
 def _try_to_write_log(
     vault: Vault, proposal: Proposal, decision: Decision, log: PendingLog
 ) -> bool:
-    """Say whether the log could be written. The files are by now, so the approval stands anyway."""
+    """Write the approval's log, and return whether that worked.
+
+    A failure is only logged: the files are already written, so the approval is valid anyway.
+    """
     approved = replace(
         proposal,
         decided_by=decision.approved_by,
@@ -333,8 +359,8 @@ def _try_to_write_log(
 
 
 def _write_log(vault: Vault, approved: Proposal, log: PendingLog) -> None:
-    """Write an approval's log. One that is there already was written before a crash."""
+    """Create an approval's log in `approvals/`, unless it exists from an attempt before a crash."""
     vault.require_present()
-    # The settings may close the folder to readers.
+    # Use no filter, since the settings may make `approvals/` a closed folder.
     file, _ = Vault(vault.root, FileFilter(())).read_for_writing(log_path(log))
     create_if_missing(file, log_text(approved, log).encode(), approved.id)

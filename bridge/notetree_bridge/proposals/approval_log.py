@@ -1,6 +1,6 @@
-"""Write the note in `approvals/` that records an approval.
+"""Build the name and text of the note in `approvals/` that records an approval.
 
-`notetree_plugin.history.approval_logs` reads it.
+`notetree_plugin.history.approval_logs` reads such notes.
 """
 
 import os
@@ -19,9 +19,9 @@ _MAX_INTENT = 400
 
 
 def pending_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> PendingLog:
-    """Return the log of a decision that was written, with the hash of each file as approved.
+    """Return the data for an approval's log, with the hash of each file as `entry` wrote it.
 
-    The files are listed under `files`, unless the only one is the note that the proposal names.
+    The hashes are listed under `files`, unless the only file is the note that the proposal names.
     """
     hashes = {nfc(path): file_hash(file.after) for path, file in entry.change.files.items()}
     evidence: dict[str, object] = {
@@ -37,18 +37,26 @@ def pending_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> 
 
 
 def log_path(approval: Decision | PendingLog) -> str:
+    """Return the vault path of an approval's log, which is made from its date and proposal id."""
     return log_name(iso(approval.approved_ms)[:10], approval.proposal_id)
 
 
 def has_log(root: Path, proposal: Proposal) -> bool:
-    """A log is named by its day. There are far fewer days to try than logs to list."""
+    """Return whether the vault at `root` has an approval log for `proposal`.
+
+    A log's name has its date, so each day since the proposal is tried. That beats listing all logs.
+    """
     days = range(proposal.created_ms // DAY_MS, now_ms() // DAY_MS + 1)
     names = (log_name(iso(day * DAY_MS)[:10], proposal.id) for day in days)
     return any(os.path.isfile(root / name) for name in names)  # noqa: PTH113 - never raises
 
 
 def log_text(approved: Proposal, log: PendingLog) -> str:
-    """Unlike the Hub's, it has no excerpt: that would outlive the note, and every purge."""
+    """Return the Markdown of an approval's log: who proposed and approved it, why, and file hashes.
+
+    Unlike a Knowtation Hub's log it quotes no note, as a quote would outlive the note and every
+    purge.
+    """
     intent = _unlinked((approved.texts and approved.texts.intent) or "")
     if len(intent) > _MAX_INTENT:
         intent = intent[:_MAX_INTENT] + "…"
@@ -71,5 +79,8 @@ def log_text(approved: Proposal, log: PendingLog) -> str:
 
 
 def _unlinked(text: str) -> str:
-    """Return text without links. One in a log would be a backlink, and break on a move."""
+    """Return `text` with its link syntax broken up.
+
+    A link in an approval log would count as a backlink, and break when its target moves.
+    """
     return re.sub(r"\[\[+|\]\]+|(?<=\])(?=\()", lambda found: found[0][:1] or " ", text.strip())

@@ -1,4 +1,4 @@
-"""Add an attachment to a change set."""
+"""Add an attachment to a new proposal, and check that it captures no links to another file."""
 
 import binascii
 import re
@@ -22,7 +22,7 @@ _TAKEN = "a file has that name already, and attach never replaces one; choose an
 
 
 def attach(files: DraftFiles, operation: AttachOperation) -> None:
-    """Put an attachment's bytes at a path that is free."""
+    """Add an attachment to `files`. Raise if its type is not allowed or its path is taken."""
     kinds = [kind for kind in TYPES if kind not in _MAY_RUN]
     if (suffix := suffix_of(vault_path(operation.path))) in _MAY_RUN:
         raise invalid_path(f"a .{suffix} file can hold code; convert it, as to PNG or PDF")
@@ -39,9 +39,9 @@ def attach(files: DraftFiles, operation: AttachOperation) -> None:
 
 
 def require_no_links_taken(index: VaultIndex, edits: Sequence[FileEdit], may_read: bool) -> None:
-    """Refuse a new attachment that notes would show in the place of another of its name.
+    """Raise if a new attachment would capture existing links to another file of the same name.
 
-    The links in notes are their text, so a caller who may not read is refused any namesake.
+    Links are part of a note's text, so for a caller who may not read, any file of that name raises.
     """
     leaving = {edit.old_path for edit in edits if edit.path != edit.old_path}
     for path in (
@@ -55,13 +55,16 @@ def require_no_links_taken(index: VaultIndex, edits: Sequence[FileEdit], may_rea
 
 
 def namesakes(index: VaultIndex, path: str) -> set[str]:
-    """Return the open files, in any folder, that have the name of the file `path`."""
+    """Return the paths of all files that have the file name of `path`, ignoring case.
+
+    Closed folders are not searched.
+    """
     named = index.named(name_keys(path, index.dialect))
     return {other for other in named if caseless(basename(other)) == caseless(basename(path))}
 
 
 def _decoded(text: str) -> bytes:
-    """Decode base64. It may be wrapped into lines, as the command `base64` writes it."""
+    """Decode base64, which may span lines. Raise if it is empty, invalid or too large."""
     text = re.sub(r"[ \r\n]+", "", text).rstrip("=")
     if len(text) * 3 // 4 > MAX_BYTES:
         raise LimitError(TOO_LARGE)

@@ -1,7 +1,7 @@
 """Decide who may see the text that a proposal stores.
 
-That text repeats its notes. So, beyond admins and its proposer, it is only for those who may read
-each of these notes now, or could once it is created. A note that is gone counts as closed.
+That text repeats its notes. So, apart from admins and its proposer, it is only for those who may
+read each of these notes now, or could once it is created. A note that is gone counts as closed.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -24,11 +24,12 @@ from notetree_bridge.store import events
 from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import BaseKind, FileEdit, Proposal, ProposalStatus
 
-# A note that has another name now is searched for by so many of its lines.
+# A renamed note is searched for by this many of its longest lines.
 _SEARCHED_LINES = 3
 
 
 def require_not_withheld(proposal: Proposal) -> None:
+    """Raise a 403 if the text of `proposal` was withheld from the caller for whom it was loaded."""
     if proposal.withheld:
         raise forbidden(
             "a note of this proposal is closed or gone, so it is only for admins and its proposer"
@@ -36,7 +37,7 @@ def require_not_withheld(proposal: Proposal) -> None:
 
 
 class Audience:
-    """Withholds the text of proposals from the callers who may not see it."""
+    """Removes the text of proposals for the callers who may not read the notes concerned."""
 
     def __init__(
         self,
@@ -47,11 +48,12 @@ class Audience:
         self._store, self._indexes, self._histories = store, indexes, histories
 
     def as_seen_by(self, caller: Caller, proposals: list[Proposal]) -> list[Proposal]:
-        """Return the proposals, each whole or with its text withheld."""
+        """Return `proposals`, with the text removed from those that `caller` may not see."""
         closed_notes = cache(lambda vault_id: ClosedNotes(self._indexes[vault_id].vault))
         removed = cache(lambda vault_id: self._histories[vault_id].ever_removed())
 
         def may_see(proposal: Proposal) -> bool:
+            """Return whether the caller may see the text of `proposal`. An error counts as no."""
             if (
                 caller.may(Action.ADMINISTER)
                 or proposal.proposed_by == caller.sub
@@ -72,7 +74,11 @@ class Audience:
     def _is_open(
         self, listed: Proposal, closed: ClosedNotes, ever_removed: Callable[[], Collection[str]]
     ) -> bool:
-        """Say whether each file of a proposal can be read now, or could once it is created."""
+        """Return whether each file of proposal `listed` is readable now, or would be once created.
+
+        Return False if a file is gone, is in a closed folder, or its text seems to have moved to
+        one.
+        """
         # A proposal from a list comes without its edits.
         proposal = listed if listed.texts and listed.texts.edits else self._store.get(listed.id)
         if not (proposal and proposal.texts):
@@ -108,9 +114,10 @@ class Audience:
         return True
 
     def _as_decided(self, proposal: Proposal) -> Iterator[FileEdit]:
-        """Yield the edits. For an approved one, `old_path` and `base` are what approval wrote.
+        """Yield the proposal's edits, adjusted to say where each file's text should be found now.
 
-        So an approved deletion has no path at all. A note that was merged into another is left out.
+        For an approved proposal, `old_path` and `base` are what the approval wrote. So an approved
+        deletion has no path at all, and a note that was merged into another is left out.
         """
         edits = edits_of(proposal)
         if proposal.status != ProposalStatus.APPROVED:
@@ -133,11 +140,11 @@ class Audience:
 
 
 def _content_now(later: LaterChanges, edit: FileEdit, *, is_pending: bool) -> bytes | None:
-    """Return what the file at an edit's `old_path` holds now, or None if it is closed or gone.
+    """Return the current bytes of the file that was at `edit.old_path`, or None if closed or gone.
 
-    The file of a pending proposal is followed as its approval would follow it. That walks the
-    history, which would be too slow for a list of old ones. So for a decided proposal, the journal
-    is asked, or else a note must have all of the stored lines.
+    For an open proposal (`is_pending`), renames are followed as its approval would follow them.
+    That walks the history, which is too slow for a list of old proposals. So for a decided one,
+    only the journal is used, or else a note that has all of the stored lines.
     """
     path, then, vault = edit.old_path or "", edit.base or b"", later.index.vault
     name, now = later.journal.last_name(path), vault.for_path(path).read_for_writing(path)[1]

@@ -1,6 +1,7 @@
-"""Find the text that a proposal's author read, if the note has changed since.
+"""Find the version of a note that a proposer read, to use as the proposal's merge base.
 
-The proposal is merged from that text. Taken from the note as it is, it would undo the later edits.
+If the note has changed since and its current text were the base, the proposal would undo the later
+edits. A *state id* is the hash by which a client names the version that it read.
 """
 
 import threading
@@ -30,15 +31,17 @@ _COMMITS, _BYTES = 200, 4_000_000
 
 
 class EarlierText(NamedTuple):
+    """The text of an earlier version of a note, and when the note had it."""
+
     text: str
     # A time at which the note held it.
     at_ms: int
-    # If it comes from history: its commit, under the key `git` or `muse`.
+    # If the text comes from history, its commit id under the key `git` or `muse`.
     heads: dict[str, str] | None = None
 
 
 class _Read(NamedTuple):
-    """An account's last reading of a path."""
+    """When an account last read a note, and the id of the version that it got."""
 
     at_ms: int
     # Empty once the account has made a proposal from it.
@@ -46,7 +49,7 @@ class _Read(NamedTuple):
 
 
 class KnownVersions:
-    """The known texts of one vault's notes: those lately served, in memory, and those in history.
+    """Finds earlier versions of one vault's notes: recently served texts in memory, or in history.
 
     A served text is found again only for the account that read it, which has it anyway.
     """
@@ -57,10 +60,10 @@ class KnownVersions:
         self._last_reads = OrderedDict[tuple[str, str], _Read]()
 
     def remember(self, account: str, path: str, state_id: str, text: str) -> None:
-        """Record that an account is being served the text which a note holds now.
+        """Cache the `text` that `account` is being served, as a base for a later proposal.
 
-        An id ignores YAML comments and spellings, so several texts can share one. The first is
-        kept: a copy of it, if merged from a later one, would undo the edit between them.
+        A `state_id` ignores YAML comments and spellings, so several texts can share one. The first
+        text is kept: a copy of it, if merged from a later base, would undo the edit between them.
         """
         key, served = (account, path, state_id), EarlierText(text, now_ms())
         with self._lock:
@@ -75,29 +78,37 @@ class KnownVersions:
                 self._last_reads.popitem(last=False)
 
     def has_served(self, account: str, path: str, state_id: str) -> bool:
+        """Return whether the cache has the text that `account` was served under `state_id`."""
         return (account, path, state_id) in self._served
 
     def forget_read(self, account: str, path: str) -> int | None:
-        """Return when an account last read a path, if it did, and forget that. The text is kept."""
+        """Forget that `account` read `path`, and return the time of that read in ms, or None.
+
+        The text itself stays in the cache.
+        """
         with self._lock:
             read = self._last_reads.pop((account, path), None)
         return read.at_ms if read else None
 
     def unused_read(self, account: str, path: str) -> EarlierText | None:
-        """Return the text that an account last read at a path, unless it has proposed since."""
+        """Return the text that `account` last read at `path`.
+
+        Return None if that is unknown, or if the account has proposed a change to the note since.
+        """
         read = self._last_reads.get((account, path))
         return self._served.get((account, path, read.state_id)) if read else None
 
     def use_reads(self, account: str, paths: Iterable[str]) -> None:
-        """Record that an account has proposed changes to some notes, and so knows newer texts."""
+        """Record that `account` has proposed changes to `paths`, so its reads are outdated."""
         with self._lock:
             for key in {(account, path) for path in paths} & self._last_reads.keys():
                 self._last_reads[key] = self._last_reads[key]._replace(state_id="")
 
     def find(self, account: str, path: str, state_id: str, now: str | None) -> EarlierText | None:
-        """Return the text with this id, or None if that is unknown or is the note's text `now`.
+        """Return the earlier version of the note at `path` whose id is `state_id`.
 
-        A served text comes first even if the id fits `now`, since an id ignores YAML comments.
+        Return None if it is unknown or equals the current text, `now`. A text that `account` was
+        served wins even if the id also matches `now`, since an id ignores YAML comments.
         """
         if served := self._served.get((account, path, state_id)):
             return None if served.text == now else served
@@ -107,6 +118,7 @@ class KnownVersions:
         return None
 
     def _committed(self, path: str, state_id: str) -> EarlierText | None:
+        """Return the version of `path` with `state_id` from the recent commits, or None."""
         with self._history.states() as states:
             repository, seen, size = states.repository, set[str](), 0
             head = repository.find_commit("HEAD")
@@ -125,36 +137,41 @@ class KnownVersions:
 
 
 class ProposalBases:
-    """The states that the operations of one proposal name, and the texts found for them.
+    """Chooses the merge base of each note in one new proposal: the version that its author read.
 
-    If `is_strict`, the author is known to read notes through this server, so what it was served
-    tells what it knows.
+    `is_strict` means that the author reads notes only through this server, so the texts that were
+    served to them are all that they know.
     """
 
     def __init__(self, versions: KnownVersions, account: str, *, is_strict: bool) -> None:
         self._versions, self._account, self._is_strict = versions, account, is_strict
+        # By path: the state id that was named, a body sent without one, and the text found.
         self._named: dict[str, str] = {}
         self._bodies: dict[str, str] = {}
         self._found: dict[str, EarlierText] = {}
+        # The result of each check of a named version. One False makes the proposal stale.
         self._matches: list[bool] = []
 
     def expect(self, path: str, state_id: str) -> None:
-        """Announce a note's state before any operation opens it. The first for a path counts."""
+        """Register that the author read version `state_id` of `path`. Call this before `as_read`.
+
+        Only the first version that is registered for a path counts.
+        """
         if not matches_state_id(state_id, None):
             self._named.setdefault(path, state_id)
 
     def expect_body(self, path: str, body: str) -> None:
-        """Announce a new body for which no state is named."""
+        """Register a new `body` for `path` that came without a version, to infer its base from."""
         self._bodies.setdefault(path, body)
 
     def as_read(self, path: str, data: bytes | None) -> bytes | None:
-        """Return a note as its author read it, if that is known. Otherwise return its `data`."""
+        """Return a note's bytes as the proposer read them, if known, or else its current `data`."""
         found = None
         if path in self._named and is_note_path(path):
             now = None if data is None else decode_note(data)
             found = self._versions.find(self._account, path, self._named[path], now)
         elif path in self._bodies and (read := self._versions.unused_read(self._account, path)):
-            # A body that has none of the lines which came since that reading was written from it.
+            # If the body has none of the lines added since that read, it was written from it.
             gained = lines_of(data).keys() - lines_of(read.text.encode()).keys()
             found = (
                 read
@@ -167,16 +184,20 @@ class ProposalBases:
         return encoded(found.text, encoding_of(data or b""))
 
     def check(self, state_id: str, base: bytes | None) -> None:
-        """Record whether a state that an operation names is the `base` which its note got."""
+        """Record whether `state_id`, from an operation, matches `base`, its note's merge base.
+
+        A mismatch makes the proposal stale.
+        """
         self._matches.append(
             matches_state_id(state_id, None if base is None else decode_note(base))
         )
 
     def check_frontmatter(self, path: str | None, old: str, new: str) -> None:
-        """Keep a body from undoing an edit of YAML comments or spellings, which an id ignores.
+        """Stop a new body from undoing a person's edit of YAML comments or spellings in `path`.
 
-        If the served text is not kept, any change of the YAML makes the proposal stale. Even if it
-        is, the body may be from a reading before a restart, so one that would undo them is refused.
+        A state id ignores those edits. If the served text is no longer cached, any change of the
+        YAML from `old` to `new` makes the proposal stale. If it is cached, the body may still come
+        from a read before a restart, so raise if it drops a comment or respells a value.
         """
         if not (self._is_strict and path and path in self._named):
             return
@@ -196,9 +217,9 @@ class ProposalBases:
             )
 
     def require_none_gone(self, edits: Sequence[FileEdit], index: VaultIndex) -> None:
-        """Refuse to create a note at a path where the author has read one that is now gone.
+        """Raise a 409 if `edits` create a note where the author read one that is now gone.
 
-        It is refused only once, so that a new note of that name can still be made.
+        This raises only once for each read, so that a new note of that name can still be made.
         """
         if not self._is_strict:
             return
@@ -218,15 +239,17 @@ class ProposalBases:
 
     @property
     def base_kind(self) -> BaseKind:
+        """Return ASSUMED if no version was named, NAMED if all were found, and else STALE."""
         if not self._matches:
             return BaseKind.ASSUMED
         return BaseKind.NAMED if all(self._matches) else BaseKind.STALE
 
     def earliest(self, edits: Iterable[FileEdit], renames: JournaledRenames) -> EarlierText | None:
-        """Return the oldest text that was found. The merge follows what has moved since its time.
+        """Return the oldest earlier version that is used as a base, or None if there is none.
 
-        Return None if another note of the set has a path that was renamed away since then. The
-        merge would follow that rename to the wrong note.
+        The merge follows the renames since that version's time. So also return None if the path of
+        another edited note was renamed away since then: the merge would follow it to the wrong
+        note.
         """
         if not self._found:
             return None
@@ -237,7 +260,10 @@ class ProposalBases:
 
 
 def _where_it_went(index: VaultIndex, path: str, at_ms: int) -> str:
-    """Return what became of a note that is gone, as "moved to B.md". No closed path is named."""
+    """Return "moved to B.md" or "moved or gone" for a note that has left `path` since `at_ms`.
+
+    A path in a closed folder is never named.
+    """
     name = index.renames.since(at_ms / 1000).last_name(path)
     try:
         index.vault.read_note(name)

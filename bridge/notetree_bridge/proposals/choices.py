@@ -1,6 +1,7 @@
-"""The parts of a proposal as they are offered to a reviewer: their ids, keys and ties.
+"""Offer a proposal's parts to a reviewer for partial approval: their ids and what each needs.
 
-What the parts are, and which of them need each other, is for `notetree.vault.parts` to say.
+A *part* is the smallest change that can be approved alone: a file's name, a field, a heading or a
+block. `notetree.vault.parts` finds the parts, and the *ties* that say which of them need others.
 """
 
 from collections import Counter, defaultdict
@@ -26,9 +27,10 @@ PlaceInNote = tuple[str, HeadingPath | str]
 
 
 class Choices:
-    """The parts of some `edits`. Notes that only have links repaired have none.
+    """The parts of `edits` (files, fields, sections, blocks) that a reviewer can approve alone.
 
-    A `disputed` place has a conflict. It can be named even if it has no other change.
+    A note that only has its links repaired has no parts. `disputed` lists the sections and fields
+    with a conflict, which a reviewer can name even if they have no other change.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class Choices:
         )
         # Each name that a changed file has or had, with the number that it has in ids.
         self.numbers = {name: number for number, name in enumerate(names)}
+        # For each of those names, the path under which the diff lists the file.
         self.listed = {name: path for path in parts.of_file for name in parts.names(path) if name}
         # The diff may pair files otherwise than the operations did, as when two swap their names.
         self._indivisible = set[str]()
@@ -54,6 +57,7 @@ class Choices:
             if any(parts.names(path) != (edit.old_path, edit.path) for path in self.files_of(edit)):
                 self._indivisible.update(self.files_of(edit))
                 parts.tie(self.parts_of(edit))
+        # The parts that each move operation changes, by its number. They are approved together.
         self.moves = defaultdict[str, list[Part]](list)
         for edit in main_edits:
             for move, places in edit.moves.items():
@@ -78,12 +82,16 @@ class Choices:
                 self.parts.tie_links(self.moves[move], needed)
 
     def files_of(self, edit: FileEdit) -> list[str]:
-        """Return the paths under which the diff lists the names of an edit."""
+        """Return the paths under which the diff lists the old and the new file of `edit`."""
         names = (name for name in (edit.path, edit.old_path) if name in self.listed)
         return [*dict.fromkeys(self.listed[name] for name in names)]
 
     def files_with(self, name: str) -> set[str]:
-        """Return the file that has or had a name, and those whose renames share a name with it."""
+        """Return the diff's paths for the files that are approved when a reviewer chooses `name`.
+
+        That is the file with this old or new path, and any that cannot be separated from it, as in
+        a swap.
+        """
         files = {self.listed[name]} if name in self.listed else set()
         while files & self._indivisible:
             touching = (
@@ -97,11 +105,15 @@ class Choices:
         return files
 
     def parts_of(self, edit: FileEdit) -> list[Part]:
-        """Return all parts of the files that an edit touches."""
+        """Return all separately approvable parts of the files that `edit` touches."""
         return [part for path in self.files_of(edit) for part in self.parts.of_file[path]]
 
     def _changed_by_move(self, edit: FileEdit, places: Sequence[list[str] | str]) -> list[Part]:
-        """Return the parts of a file that an operation of moving changed, by its own record."""
+        """Return the parts of the file of `edit` that one move operation changed.
+
+        `places` are the heading paths and field keys that the move recorded. If they cannot be
+        found any more, return all of the file's parts.
+        """
         changed = {place if isinstance(place, str) else tuple(place) for place in places}
         names = {part: self._names_of(part) for part in self.parts_of(edit)}
         found = changed & set[object]().union(*names.values())
@@ -115,7 +127,7 @@ class Choices:
         ]
 
     def _names_of(self, part: Part) -> set[object]:
-        """Return a field's key, or the heading paths that a part's section has and had."""
+        """Return a part's field key, or the old and new heading paths of its section."""
         if not part.section:
             return {part.key}
         entry = self.parts.notes[part.path].entry_of(part)
@@ -123,9 +135,9 @@ class Choices:
 
     @cached_property
     def offered(self) -> dict[Part, list[Part]]:
-        """Return each field and section that can be chosen, with the parts that it stands for.
+        """Map each field and section that a reviewer can choose to its smallest parts.
 
-        A file that has neither stands for all of its parts.
+        A file that has neither, or cannot be divided, is one entry with all of its parts.
         """
         offered = defaultdict[Part, list[Part]](list)
         for path, parts in self.parts.of_file.items():
@@ -137,10 +149,13 @@ class Choices:
         return dict(offered)
 
     def id(self, part: Part) -> str:
-        """Return a part's id. It names the state too, as a position means another part in another.
+        """Return the id by which a reviewer's request names `part`.
 
-        3@STATE a section      3.h@STATE its heading      3.b0@STATE its first block
-        f0@STATE a field       In a change set the number of the note comes first, as in 1.3@STATE
+        The id ends with a hash of the notes' version, since a position means another part in
+        another one.
+
+            3@STATE  a section      3.h@STATE  its heading      3.b0@STATE  its first block
+            f0@STATE a field        In a change set the note's number comes first, as in 1.3@STATE
         """
         if part.kind is PartKind.FIELD:
             name = f"f{self.parts.notes[part.path].header.index(part)}"
@@ -153,21 +168,24 @@ class Choices:
 
     @cached_property
     def _by_id(self) -> dict[str, Part]:
+        """Return every field, section, heading and block that can be chosen, by its id."""
         named = (part for whole, members in self.offered.items() for part in (whole, *members))
         return {self.id(part): part for part in named if self._has_id(part)}
 
     def _has_id(self, part: Part) -> bool:
+        """Return whether `part` has an id, as the parts inside a divisible file do."""
         return part.key is not None and part.path not in self._indivisible
 
     @cached_property
     def keys(self) -> dict[Part, str]:
-        """Return for each part and section a name that it keeps while the rest of its note changes.
+        """Map each part and section to a hash that is stable when the rest of its note changes.
 
-        A block's key depends on its text, and a section's only on its place.
+        A block's hash depends on its text, and a section's only on its path and headings.
         """
         keys, seen = dict[Part, str](), Counter[object]()
 
         def add(part: Part, name: object) -> None:
+            """Give `part` a key made from `name`, and from a count in case the name repeats."""
             seen[name] += 1
             keys[part] = key_of(name, seen[name])
 
@@ -183,18 +201,18 @@ class Choices:
 
     @cached_property
     def needs(self) -> dict[Part, dict[Part, TieReason]]:
-        """Return for each part the others that must be chosen with it, each with the reason."""
+        """Map each part to the other parts that must be approved with it, each with the reason."""
         needs = defaultdict[Part, dict[Part, TieReason]](dict)
         for part, needed, reason in self.parts.ties:
             is_own_file = part.path == needed.path and PartKind.FILE in (part.kind, needed.kind)
             is_own_heading = needed.kind is PartKind.HEADING and part.section == needed.section
-            # Those two come along unasked.
+            # A part's file, and a new section's heading, are included automatically.
             if not (is_own_file or (is_own_heading and self.parts.is_new_section(part))):
                 needs[part].setdefault(needed, reason)
         return dict(needs)
 
     def report(self, with_text: bool) -> dict[str, object]:
-        """Return the `choices` of a proposal's diff."""
+        """Return JSON that lists the notes, sections, blocks and fields for partial approval."""
         fields = defaultdict[str, dict[object, str]](dict)
         for part in (part for part in self.offered if part.kind is PartKind.FIELD):
             fields[part.path][part.key] = self.id(part)
@@ -213,6 +231,7 @@ class Choices:
         }
 
     def _block(self, part: Part, with_text: bool) -> dict[str, object]:
+        """Return JSON for a changed block or heading: its id, place, changes and dependencies."""
         note = self.parts.notes[part.path]
         before, _ = note.versions_of(note.entry_of(part).node)
         old = before.heading_source.strip() if before else None
@@ -237,7 +256,7 @@ class Choices:
         } | {name: text for name, text in texts.items() if with_text and text is not None}
 
     def _together(self) -> list[list[Part]]:
-        """Return the groups of files, fields and sections among whose parts there are ties."""
+        """Return the groups of files, fields and sections that have dependencies among them."""
         groups: dict[Part, dict[Part, None]] = {}
         for part, needed in ((p, needed) for p, needs in self.needs.items() for needed in needs):
             ends = (self._whole_of(part), self._whole_of(needed))
@@ -250,12 +269,13 @@ class Choices:
         return [sorted(group, key=lambda p: order.get(p, -1)) for group in distinct.values()]
 
     def _whole_of(self, part: Part) -> Part:
-        """Return the section, field or file as which a part is offered."""
+        """Return the section, field or file under which `part` is offered to the reviewer."""
         if not self._has_id(part):
             return Part(part.path, PartKind.FILE)
         return part.section or part
 
     def _reference(self, part: Part) -> dict[str, object]:
+        """Return JSON that refers to `part`: its path, and any field key, section or block id."""
         if not self._has_id(part):
             return {"path": part.path}
         if part.kind is PartKind.FIELD:
@@ -264,19 +284,19 @@ class Choices:
         return {"path": part.path, name: self.id(part)}
 
     def place_of(self, part: Part) -> PlaceInNote | None:
-        """Return the section or field that a part is in, or None if it is about a whole file."""
+        """Return (note path, heading path or field key) for `part`, or None for a whole file."""
         if part.section:
             return part.path, self.parts.notes[part.path].entry_of(part).heading_path
         return None if part.key is None else (part.path, str(part.key))
 
     def whereabouts(self, part: Part) -> dict[str, object]:
-        """Return a part's place as JSON."""
+        """Return where `part` is, as JSON with `path` and either `field` or `heading_path`."""
         path, inside = self.place_of(part) or (part.path, ())
         named = {"field": inside} if isinstance(inside, str) else {"heading_path": [*inside]}
         return {"path": path, **named}
 
     def find_note(self, path: str) -> str:
-        """Return a path if it names a changed or disputed note. Otherwise it is a 400."""
+        """Return `path` if the proposal changes that note or conflicts in it, or raise a 400."""
         if path not in self.numbers and all(path != place for place, _ in self.disputed):
             is_repair = any(edit.path == path for edit in self.edits)
             why = (
@@ -288,14 +308,21 @@ class Choices:
         return path
 
     def find_part(self, given_id: str, noun: str) -> Part:
-        """Return the part or section with an id. `noun` is what a 400 calls it."""
+        """Return the part or section whose id is `given_id`.
+
+        Raise a 409 if the id is for another version of the notes, and a 400 that uses `noun` if
+        unknown.
+        """
         require_state(given_id, self._state_id)
         if given_id not in self._by_id:
             raise bad_request(f"'{given_id}' names no {noun}; use an id from the diff's choices")
         return self._by_id[given_id]
 
     def find_fields(self, name: str | NoteField) -> Sequence[Part | PlaceInNote]:
-        """Return the changed or disputed fields that a verdict means by a name."""
+        """Return the changed frontmatter fields that `name` refers to, or else conflicting ones.
+
+        A bare key matches in every note. Raise a 400 if nothing matches.
+        """
         if isinstance(name, str):
             key, path = name, None
         else:
@@ -305,7 +332,11 @@ class Choices:
         raise bad_request(f"the proposal does not change the field '{key}'")
 
     def find_sections(self, name: str | list[str] | NoteSection) -> Sequence[Part | PlaceInNote]:
-        """Return the one changed section that a verdict means, or else the disputed ones."""
+        """Return the one changed section that `name`, an id or heading path, refers to, as a list.
+
+        If no changed section matches, return the conflicting ones. Raise a 400 for none, or for
+        ambiguity.
+        """
         if isinstance(name, str):
             return [self.find_part(name, "changed section")]
         if isinstance(name, list):
@@ -321,7 +352,10 @@ class Choices:
         return found
 
     def _at(self, path: str | None, key: HeadingPath | str) -> Sequence[Part | PlaceInNote]:
-        """Return what is offered at a place, in one note or in any, or else what is disputed."""
+        """Return the changed sections or fields at `key`, or else the conflicting ones.
+
+        `key` is a heading path or a field's key. If `path` is None, all notes are searched.
+        """
         offered = [part for part in self._by_inside.get(key, ()) if path in (None, part.path)]
         return offered or [
             place for place in self.disputed if path in (None, place[0]) and place[1] == key
@@ -329,6 +363,7 @@ class Choices:
 
     @cached_property
     def _by_inside(self) -> dict[HeadingPath | str, list[Part]]:
+        """Group the sections and fields that can be chosen by their heading path or field key."""
         found = defaultdict(list)
         for part in self.offered:
             if where := self.place_of(part):
@@ -337,18 +372,21 @@ class Choices:
 
 
 def require_state(given_id: str, state_id: str) -> None:
-    """Raise unless the id of a part or a conflict ends with the state that the notes have now."""
+    """Raise a 409 if the id of a part or conflict ends in another `@STATE` than `state_id`.
+
+    That means that the notes have changed since the reviewer got the id.
+    """
     if "@" in given_id and not given_id.endswith(f"@{state_id}"):
         raise conflict_error(NOTE_CHANGED)
 
 
 def key_of(*values: object) -> str:
-    """Return a short name for some values, which is safe in a page."""
+    """Return a 16-digit hex hash of `values`, which is safe to use in HTML."""
     return sha256(to_json(values).encode()).hexdigest()[:16]
 
 
 def _is_within(place: HeadingPath | str, places: AbstractSet[object]) -> bool:
-    """Say whether `places` has a field, or a section or one above it, the preamble aside."""
+    """Return whether `places` has `place` (a field key or heading path) or a parent section."""
     if isinstance(place, str):
         return place in places
     # The empty heading path is the text before the first heading, and no section's ancestor.

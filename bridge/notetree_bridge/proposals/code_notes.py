@@ -1,6 +1,6 @@
-"""Keep proposals out of the notes that are run as code when their site is built.
+"""Stop proposals from writing into MDX, Quarto and R Markdown notes, which are run as code.
 
-Code can stand anywhere in such a note, even in its frontmatter, and a reviewer reads it as prose.
+Code can be anywhere in such a note, even in its frontmatter, and a reviewer would read it as prose.
 """
 
 import re
@@ -22,7 +22,11 @@ _SIGNS = r"""[`{}"'\n]|(?<!\]\()<"""
 
 
 def require_no_code_written(edits: Iterable[FileEdit]) -> None:
-    """Refuse edits that do more to a note with code than rename it or repair its links."""
+    """Raise if `edits` could add code to an MDX, Quarto or R Markdown note.
+
+    Renaming or deleting such a note is allowed, and so are link repairs that add no code
+    characters.
+    """
     for edit in edits:
         old, new = (splitext(path or "")[1].lower() for path in (edit.old_path, edit.path))
         if edit.is_noop or not (runs_code(old) or runs_code(new)):

@@ -1,7 +1,7 @@
-"""Find today's note, and what it starts with, by Obsidian's settings in the vault.
+"""Find the path and template of today's daily note, from Obsidian's settings in the vault.
 
-The settings have formats of moment.js. Python's date libraries that imitate those differ from it
-in some tokens and pass unknown ones through, which would give a wrong name with no error.
+The settings use date formats of moment.js. Python's libraries that imitate those differ in some
+tokens and pass unknown ones through, which would give a wrong name with no error.
 """
 
 import os
@@ -69,13 +69,18 @@ _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*(?::([^{}]*))?\}\}")
 
 
 class DailyNote(NamedTuple):
+    """The path of one day's daily note, and the text with which to create it."""
+
     path: str
-    # The text that it starts with, if it is not there yet. None if its template cannot be used.
+    # The filled template. "" if none is set, and None if it cannot be used.
     template: str | None
 
 
 def daily_note(vault: Vault, now: datetime) -> DailyNote:
-    """Return the note of the day `now`, or raise if the settings do not surely name it."""
+    """Return the path and filled template of the daily note for the day `now`.
+
+    Raise if its folder is closed, or if Obsidian's settings leave its name in doubt.
+    """
     settings = daily_settings(vault.root)
     settings = settings._replace(format=settings.format or _DEFAULT_FORMAT)
     if not vault.scope.holds(path := _path(settings, now)):
@@ -89,12 +94,16 @@ def daily_note(vault: Vault, now: datetime) -> DailyNote:
 
 
 def _path(settings: PeriodSettings, day: datetime) -> str:
+    """Return the vault path of the daily note for `day`."""
     name = _formatted(settings.format, day, _NUMBERS | _WORDS).removesuffix(".md")
     return nfc(vault_path(f"{settings.folder or '.'}/{name}.md"))
 
 
 def _formatted(form: str, at: datetime, tokens: _Tokens) -> str:
+    """Format the time `at` by the moment.js format `form`. Raise on a token that `tokens` lacks."""
+
     def filled(found: re.Match[str]) -> str:
+        """Return the text for one token, bracketed literal or escaped character of the format."""
         if found[3] and found[3] not in tokens:
             raise InputError(f"'{found[3]}' in the date format of daily notes is not supported")
         return str(tokens[found[3]](at)) if found[3] else found[1] or found[2] or ""
@@ -105,7 +114,10 @@ def _formatted(form: str, at: datetime, tokens: _Tokens) -> str:
 def _is_named_in_english(
     vault: Vault, settings: PeriodSettings, now: datetime, tokens: set[str]
 ) -> bool:
-    """Say whether a note of the past year has an English name. No setting gives the language."""
+    """Return whether a daily note of the past year has English month or day names in its path.
+
+    No setting gives the language, so this is the only evidence.
+    """
     has_only_months = tokens.isdisjoint(["dddd", "ddd", "Do"])
     days = (now - timedelta(days) for days in range(367))
     return any(
@@ -117,11 +129,15 @@ def _is_named_in_english(
 
 
 def _template(vault: Vault, settings: PeriodSettings, now: datetime, path: str) -> str | None:
-    """Return the filled template, or None if it is closed, missing, encrypted or needs Obsidian."""
+    """Return the daily note's template with its variables filled in, or "" if none is set.
+
+    Return None if the template is closed, missing or encrypted, or only Obsidian can fill it.
+    """
     values = {"title": path.rpartition("/")[2].removesuffix(".md")}
     forms = {"date": _DEFAULT_FORMAT, "time": "HH:mm"}
 
     def filled(found: re.Match[str]) -> str:
+        """Return the value of one `{{variable}}`, or its source text if the variable is unknown."""
         if (name := found[1].lower()) in forms:
             return _formatted((found[2] or forms[name]).strip(), now, _NUMBERS | _WORDS | _TIMES)
         return values.get(name, found[0])

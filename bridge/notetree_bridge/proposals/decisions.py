@@ -1,4 +1,4 @@
-"""Turn a stored decision into a change for the writer, and fit it to what people save meanwhile."""
+"""Turn a stored `Decision` into a journal entry, and merge in what people save during the write."""
 
 from dataclasses import replace
 from itertools import takewhile
@@ -27,7 +27,11 @@ _SKEW_SECONDS = 3600
 
 
 class DecidedChange:
-    """The change of one decision. Merging an edit into it replaces and stores `decision`."""
+    """Prepares the file changes of one approval (a `Decision`) for the journal's writer.
+
+    If a person saves one of the files meanwhile, `rebase` merges that in, and updates `decision`
+    here and in the store.
+    """
 
     def __init__(
         self, store: ProposalStore, index: VaultIndex, decision: Decision, proposed_by: str
@@ -37,7 +41,7 @@ class DecidedChange:
         self._on_disk = {path: self._real_path(path) for path in decision.change.files}
 
     def _real_path(self, path: str) -> str:
-        """Return a path as the disk spells it. A proposal may name a note through a symlink."""
+        """Return `path` as the disk spells it, resolving a symlink that stays inside the vault."""
         file = on_disk(self._root, path)
         real = followed(file)
         return (
@@ -45,6 +49,7 @@ class DecidedChange:
         )
 
     def entry(self) -> JournalEntry:
+        """Return a new journal entry with the approval's file changes, for the writer to apply."""
         decision, names = self.decision, self._on_disk
         files = {
             names[path]: replace(file, sources=tuple(names[source] for source in file.sources))
@@ -68,12 +73,15 @@ class DecidedChange:
             token=decision.proposal_id,
             log=log_path(decision),
             repairs=tuple(repairs),
-            # Only the server knows whether an approval is still wanted, and it makes that anew.
+            # Only the server knows whether an approval is still wanted, and it redoes that itself.
             after_crash=Recovery.TAKE_BACK,
         )
 
     def resumed(self, entry: JournalEntry, journal: Journal) -> JournalEntry:
-        """Return `entry` with its number, if an earlier attempt has recorded it in the journal."""
+        """Return the journal's entry from an interrupted attempt at this approval, or else `entry`.
+
+        The recorded entry gets the file changes of `entry`, which may be newer.
+        """
         recent = takewhile(lambda other: other.at > entry.at - _SKEW_SECONDS, journal.entries())
         found = next(
             (
@@ -92,14 +100,19 @@ class DecidedChange:
         return entry
 
     def rebase(self, stale: Files) -> Files:
-        """Merge a person's edits into the changes of some files, or raise if they do not merge."""
+        """Return the approval's changes of the `stale` files, with a person's new edits merged in.
+
+        The writer calls this for files that changed after the merge. The updated decision is
+        stored. Raise a 409 if an edit does not merge.
+        """
         fitted, files = {}, dict(self.decision.change.files)
         for path, name in self._on_disk.items():
             if name not in stale:
                 continue
             file, data = stale[name], read_current(self._index.vault, path, stale[name].before)
             if self._has_stamp(path, data):
-                # It was written and then edited, and its receipt did not outlast a power cut.
+                # The file was written and then edited, and a power cut lost the record of the
+                # write.
                 fitted[name] = replace(file, after=data)
             elif data not in (file.before, file.after):
                 fitted[name] = files[path] = self._merged(path, file, data)
@@ -108,6 +121,10 @@ class DecidedChange:
         return fitted
 
     def _merged(self, path: str, file: FileChange, data: bytes | None) -> FileChange:
+        """Return the change `file` rebased onto `data`, which a person has just saved at `path`.
+
+        Raise a 409 on a conflict, or if the reviewer approved only the exact version that they saw.
+        """
         decision = self.decision
         if decision.is_pinned:
             raise conflict_error(NOTE_CHANGED)
@@ -127,6 +144,7 @@ class DecidedChange:
         return replace(file, before=data, after=after)
 
     def _has_stamp(self, path: str, data: bytes | None) -> bool:
+        """Return whether `data` has this approval's timestamp, which proves that it was written."""
         stamp = iso(self.decision.approved_ms).encode()
         before = self.decision.change.files[path].before
         # Without its zero bytes, a note in UTF-16 spells the time as UTF-8 does.
@@ -135,14 +153,14 @@ class DecidedChange:
 
 
 def adopt_released_scratch(entry: JournalEntry, journal: Journal) -> None:
-    """Move the scratch files that a crash of version 0.1.0 left to where the writer looks for them.
+    """Move the temporary files that a crash of version 0.1.0 left to where the writer looks now.
 
-    They lie beside their notes, and say in the same way which files were written.
+    That version kept them beside their notes. They show which files were already written.
     """
     steps = Steps(entry, journal).replacements.values()
     for number, step in enumerate(steps):
         name = f".notetree-{entry.token}-{number}" if number else f".notetree-{entry.token}"
-        # The receipt goes last: without its scratch file, it would say that the step is made.
+        # Move the receipt last: without its scratch file, it would say that the step was done.
         goals = {
             ".old": step.scratch.with_suffix(".old"),
             ".tmp": step.scratch,

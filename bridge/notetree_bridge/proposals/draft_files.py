@@ -22,7 +22,10 @@ MOST_BYTES = 64 * 1024 * 1024
 
 
 def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None]:
-    """Return a clean path, its file and its bytes, or raise if a proposal may not name it."""
+    """Return the normalised path, the file on disk and the bytes (None if missing) for `given`.
+
+    Raise if a proposal may not name that path, as for an approval log or a file in a closed folder.
+    """
     path = nfc(vault_path(given))
     file, data = vault.read_for_writing(path)
     if is_log_path(path) or is_log_path(file.relative_to(vault.root).as_posix()):
@@ -33,7 +36,11 @@ def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None
 
 
 def open_for_change_set(vault: Vault, path: str) -> bytes | None:
-    """Return the bytes at a clean path, or raise if a change set may not name it."""
+    """Return the bytes at the normalised `path`, or None if there is no file.
+
+    Raise if a proposal's operations may not name it. This adds to the checks of `open_for_proposal`
+    that it must be no settings file and involve no symlink.
+    """
     _, real, data = open_for_proposal(vault.for_path(path), path)
     if is_settings_path(path):
         raise invalid_path("config/ holds the vault's settings")
@@ -44,7 +51,11 @@ def open_for_change_set(vault: Vault, path: str) -> bytes | None:
 
 @dataclass(slots=True, eq=False)
 class DraftFile:
-    """One file as the operations have left it. `data` is None if it is deleted or not yet made."""
+    """One file in memory, with the operations of a new proposal applied so far.
+
+    `base` is its original bytes, and `data` its current ones: None if it is deleted or not yet
+    created. The other fields are as in `FileEdit`.
+    """
 
     old_path: str | None
     path: str
@@ -56,9 +67,11 @@ class DraftFile:
 
     @property
     def is_changed(self) -> bool:
+        """Return whether the operations have created, edited, renamed or deleted this file."""
         return self.data != self.base or (self.data is not None and self.path != self.old_path)
 
     def edit(self) -> FileEdit:
+        """Return the `FileEdit` that leads from this file's original state to its current one."""
         path = None if self.data is None else self.path
         is_stamped = self.is_stamped and self.data is not None
         return FileEdit(
@@ -67,7 +80,7 @@ class DraftFile:
 
 
 class DraftFiles:
-    """The files that the operations have opened so far."""
+    """The in-memory copies of all files that a new proposal's operations have opened so far."""
 
     def __init__(self, vault: Vault, bases: ProposalBases) -> None:
         self._vault, self._bases, self._bytes_read = vault, bases, 0
@@ -76,6 +89,11 @@ class DraftFiles:
         self.at: dict[str, DraftFile] = {}
 
     def open(self, given: str) -> DraftFile:
+        """Return the in-memory file at the path `given`, which is loaded on first use.
+
+        A note is loaded as the proposer read it, if that version is known. Raise if too much is
+        opened.
+        """
         if (path := nfc(vault_path(given))) not in self.at:
             data = self._bases.as_read(path, open_for_change_set(self._vault, path))
             self._bytes_read += len(data or b"")
@@ -85,27 +103,34 @@ class DraftFiles:
         return self.at[path]
 
     def add(self, file: DraftFile) -> None:
+        """Register `file` under its current path."""
         self.all.append(file)
         self.at[file.path] = file
 
     def contents(self) -> Contents:
+        """Return each opened file's current bytes by its path, with None for a missing file."""
         return {path: file.data for path, file in self.at.items()}
 
 
 def operation_error(error: NotetreeError, number: int, op: str) -> ApiError:
+    """Convert `error` to an API error that says which operation (`number`, from 1) failed."""
     cause = as_api_error(InputError(str(error)) if isinstance(error, UsageError) else error)
     message = f"operation {number} ({op}): {cause}"
     return ApiError(cause.status, cause.code, message, operation=number)
 
 
 def too_large() -> NotetreeError:
+    """Return the error for a proposal that touches too many files or bytes."""
     return LimitError(
         f"with its repairs, a set may touch {MOST_FILES:,} files and {MOST_BYTES >> 20} MiB"
     )
 
 
 def changed_places(old: bytes | None, new: bytes | None) -> list[list[str] | str]:
-    """Return the heading paths of the sections that differ, and the keys of the fields that do."""
+    """Return what differs between two versions of a note: sections and frontmatter fields.
+
+    A section is given as its heading path (a list), and a field as its key (a string).
+    """
     notes = (parse_note(decode_note(data or b"")) for data in (old, new))
     before, after = (
         Counter[tuple[tuple[str, ...] | str, str]](

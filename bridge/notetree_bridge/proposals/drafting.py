@@ -1,4 +1,4 @@
-"""Turn what a client sent into a proposal, or refuse it."""
+"""Turn a client's request into a new proposal, or reject the request."""
 
 import hashlib
 import json
@@ -60,8 +60,12 @@ def draft_proposal(
     key: str | None = None,
     local_time: datetime | None = None,
 ) -> Proposal:
-    """Return a proposal that is checked as far as it can be without being stored."""
-    # What changed before the proposal must not be taken for a later change.
+    """Validate `draft`, apply it in memory to the vault's files, and return an unstored proposal.
+
+    `key` is the idempotency key to store, and `local_time` decides which note is today's daily
+    note.
+    """
+    # Update the index first, so that earlier changes are not mistaken for later ones.
     index.read_recent()
     root = index.vault.root
     now, proposal_id = now_ms(), str(uuid.uuid4())
@@ -74,13 +78,13 @@ def draft_proposal(
             raise forbidden(
                 "replace, move, add and remove tell of a note's text, and need notes:read"
             )
-        # That a write changes nothing would tell of the text too.
+        # Rejecting a write that changes nothing would reveal the note's text too.
         edits = changes.apply_all(operations, keeps_noops=not may_read)
         _require_like_filters(index.vault, edits, changes.mover.flows, may_read)
     else:
         default_path = f"{index.inbox()}/proposal-{now}-{proposal_id[:8]}.md"
         edits = changes.apply_alone(draft.as_write(default_path))
-        # To say that a value is the note's own would let a caller who may not read it guess it.
+        # A caller who may not read must not learn that a guessed value equals the note's.
         is_same = may_read and decoded_or_none(edits[0].proposed) == (
             decoded_or_none(edits[0].base) or ""
         )
@@ -122,6 +126,7 @@ def draft_proposal(
 
 
 def _refuse_misspelt(draft: Draft, changes_nothing: bool) -> None:
+    """Raise a 400 if `draft` has unknown keys and proposes no change, which suggests a typo."""
     if draft.ignored_keys and (changes_nothing or (draft.body is None and not draft.frontmatter)):
         raise ApiError(
             400,
@@ -135,9 +140,9 @@ def _refuse_misspelt(draft: Draft, changes_nothing: bool) -> None:
 def _require_like_filters(
     vault: Vault, edits: Sequence[FileEdit], moved: list[tuple[str, str]], may_read: bool
 ) -> None:
-    """Refuse a set that moves text between paths with different git filters.
+    """Raise if `edits` move text between paths with different git filters, such as git-crypt's.
 
-    `moved` has the paths of its `move` operations, each pair as (from, to).
+    `moved` has a (from, to) pair of paths for each `move` operation.
     """
     if may_read:
         notes = (note_change(edit.old_path, edit.path) for edit in edits)
@@ -148,19 +153,21 @@ def _require_like_filters(
         flows = [(notes_named[0], name) for name in notes_named[1:]]
 
     def spelled(path: str) -> str:
+        """Return `path` as the disk spells it, relative to the vault."""
         return on_disk(vault.root, path).relative_to(vault.root).as_posix()
 
     require_like_filters(vault.root, [(spelled(source), spelled(other)) for source, other in flows])
 
 
 def _reveals_text(operation: Operation) -> bool:
+    """Return whether the success or failure of `operation` reveals something of a note's text."""
     if isinstance(operation, WriteOperation):
         return bool(operation.add or operation.remove)
     return isinstance(operation, ReplaceOperation | MoveOperation)
 
 
 def _described(operation: Operation) -> str:
-    """In Markdown, for a client that knows nothing of change sets and shows the body."""
+    """Describe `operation` in Markdown, for clients that can only show a proposal's body."""
     if isinstance(operation, MoveOperation):
         names = map(code_span, (operation.source, operation.to))
         what = "Merge {} into {}" if operation.merge else "Move {} to {}"
@@ -190,6 +197,7 @@ def _described(operation: Operation) -> str:
 
 
 def _as_code(text: str) -> str:
+    """Return `text` as an indented Markdown code block."""
     return "".join(f"    {line}\n" for line in with_lf(text or "(nothing)").split("\n"))
 
 
@@ -202,7 +210,11 @@ def create(
     author: Caller,
     key: str | None,
 ) -> Proposal:
-    """With an idempotency key, the same request again gives the first one's proposal."""
+    """Make a proposal from `draft`, store it and return it.
+
+    If `key`, the idempotency key, was used before, return the proposal from that request instead,
+    or raise a 409 if the two requests differ.
+    """
     local_time = local_now()
     # On another day, the same request means another note.
     if key and draft.appends_to(DAILY):
@@ -221,16 +233,21 @@ def create(
 
 
 def stored_key(vault_id: str, author: Caller, key: str) -> str:
-    """Return an idempotency key as it is stored, which no other account or vault can have."""
+    """Return a hash of an idempotency key, its account and its vault, so keys never collide."""
     return _hash([vault_id, author.sub, key])
 
 
 def _request_hash(draft: Draft) -> str:
-    """It is stored, so a key that a request lacks must not change it."""
+    """Return a hash of `draft`, to tell whether a repeated idempotency key has the same request.
+
+    Older releases stored such hashes, so the fields that were added since count only if they are
+    set.
+    """
     later = {"operations": operations_as_sent(draft.operations or []), "sources": draft.sources}
     request = {name: getattr(draft, name) for name in Draft.model_fields if name not in later}
     return _hash(request | {name: value for name, value in later.items() if value})
 
 
 def _hash(value: object) -> str:
+    """Return the SHA-256 of `value` as JSON with sorted keys, in hex."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""The edits that a proposal means, the files that they meet, and the change that they come to."""
+"""Helpers for a proposal's list of `FileEdit`s, and the types for the result of merging them."""
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -31,37 +31,46 @@ _OBSTACLES_SHOWN = 3
 
 
 class Obstacle(NamedTuple):
-    """Why a proposal cannot be approved. Without a path, it is about the whole."""
+    """One reason why a proposal cannot be approved as it is, with any merge conflicts behind it.
+
+    `path` is the file concerned, or None if the reason applies to the whole proposal.
+    """
 
     message: str
     path: str | None = None
     conflicts: tuple[Conflict, ...] = ()
-    # Whether its one conflict is over the whole file: a side has none, or its name is taken.
+    # True if the only conflict is about the whole file: a side lacks it, or its name is taken.
     is_whole_file: bool = False
-    # Whether the file can only be left as it is, since the change has nowhere to go.
+    # True if the edit cannot be applied anywhere, so the reviewer can only leave the file as it is.
     must_be_skipped: bool = False
 
     @property
     def is_unmergeable(self) -> bool:
-        """Whether the note is gone or its name is taken, so that it cannot be merged at all."""
+        """Return whether the edit cannot be merged at all: its note is gone or its name taken."""
         return self.must_be_skipped or (self.is_whole_file and not self.conflicts[0].ours)
 
 
 @dataclass(frozen=True, slots=True)
 class MergedProposal:
-    """Each edit leads from a file as it is now. With obstacles, they are as they were proposed."""
+    """The result of merging a proposal with the vault's current files.
+
+    After a clean merge, each of the `edits` goes from a file's current bytes to its merged bytes.
+    If there are `obstacles` (reasons why it cannot be approved), the edits are still the unmerged
+    ones.
+    """
 
     edits: Sequence[FileEdit]
     obstacles: Sequence[Obstacle] = ()
-    # What the merge was made with.
+    # The current bytes of each file that the merge used, by path. None for a missing file.
     current: Contents = field(default_factory=dict)
-    # The path that each renamed note has now, by the path that the proposal gave.
+    # The current path of each note that was renamed since, by the path that the proposal gave.
     followed: Mapping[str, str] = field(default_factory=dict)
-    # The other notes into which the edits have followed some text.
+    # Other notes that the merge included, because edited text has since been moved into them.
     destinations: Sequence[str] = ()
 
     @property
     def obstacle(self) -> str | None:
+        """Return one message with the first three reasons that block approval, or None if clean."""
         shows_paths = len(self.edits) > 1 or any(edit.moves for edit in self.edits)
         messages = [
             f"{path}: {message}" if path and shows_paths else message
@@ -73,6 +82,7 @@ class MergedProposal:
         return "; ".join(shown) or None
 
     def places(self) -> list[dict[str, object]]:
+        """Return the location and reason of every merge conflict, as JSON for an error reply."""
         return [
             conflict_location(obstacle.path, conflict)
             for obstacle in self.obstacles
@@ -80,10 +90,14 @@ class MergedProposal:
         ]
 
     def conflict_error(self) -> ApiError:
+        """Return the 409 error that says why the proposal is blocked, and lists its conflicts."""
         return ApiError(409, "CONFLICT", str(self.obstacle), conflicts=self.places())
 
     def state_id(self, proposal: Proposal) -> str:
-        """Return an id for the files as the merge found them, which a rename changes too."""
+        """Return a hash of the current files that the merge used. An edit or a rename changes it.
+
+        A reviewer sends this id back with an approval, to prove which version they looked at.
+        """
         if not (is_plain(proposal) and len(self.current) == 1):
             return f"{SET_STATE}{digest_of(self.current)}"
         if proposal.path in self.current:
@@ -91,18 +105,23 @@ class MergedProposal:
         return f"kn1_{digest_of(self.current)}"
 
     def is_state(self, named: str, proposal: Proposal) -> bool:
-        """Say whether `named` is the state id. A Hub's client may work out its own for a note."""
+        """Return whether the id `named`, from a client, matches the files as the merge found them.
+
+        For a single note, the id that a Knowtation Hub's client computes by itself also matches.
+        """
         if is_plain(proposal) and self.current.keys() == {proposal.path}:
             return matches_state_id(named, decoded_or_none(self.current[proposal.path]))
         return named == self.state_id(proposal)
 
 
 def digest_of(contents: Contents) -> str:
+    """Return a 16-digit hash of the paths and bytes in `contents`."""
     files = [(path, data and sha256(data).digest()) for path, data in sorted(contents.items())]
     return sha256(repr(files).encode()).hexdigest()[:16]
 
 
 def conflict_location(path: str | None, conflict: Conflict) -> dict[str, object]:
+    """Return a conflict's path, heading path, frontmatter field and reason as a JSON object."""
     return {
         "path": path,
         "heading_path": list(conflict.heading_path),
@@ -112,21 +131,30 @@ def conflict_location(path: str | None, conflict: Conflict) -> dict[str, object]
 
 
 def conflict_error(message: str) -> ApiError:
+    """Return a 409 CONFLICT error with `message` and an empty list of conflicts."""
     return MergedProposal((), [Obstacle(message)]).conflict_error()
 
 
 def decoded_or_none(data: bytes | None) -> str | None:
+    """Decode a note's bytes to text. Return None if `data` is None, which means a missing file."""
     return None if data is None else decode_note(data)
 
 
 def edits_of(proposal: Proposal) -> tuple[FileEdit, ...]:
-    """Return a proposal's edits. Those of an approved one have the names that it found."""
+    """Return a proposal's file edits. Its text must not have been purged.
+
+    If it is approved, a note that was renamed before the approval has its new path.
+    """
     assert proposal.texts, "it is not purged"
     return tuple(with_current_paths(proposal.texts.edits, proposal.followed or {}))
 
 
 def with_current_paths(edits: Iterable[FileEdit], followed: Mapping[str, str]) -> list[FileEdit]:
-    """Return the edits for files that have other names by now. An edit's own rename stays."""
+    """Return `edits` with the paths updated for files that were renamed after the proposal.
+
+    `followed` maps each old path to the current path. An edit that renames its file keeps its
+    target.
+    """
     results = []
     for edit in edits:
         redirects = {followed.get(old, old): new for old, new in edit.redirects.items()}
@@ -139,7 +167,10 @@ def with_current_paths(edits: Iterable[FileEdit], followed: Mapping[str, str]) -
 
 
 def before_and_after(edits: Iterable[FileEdit]) -> tuple[Contents, Contents]:
-    """The files before and after. Both have every path, with None where there is no file."""
+    """Return two dicts of bytes by path: the files before `edits`, and the files after them.
+
+    Both dicts have every path, with None where there is no file.
+    """
     before, after = dict[str, bytes | None](), dict[str, bytes | None]()
     for edit in edits:
         if edit.old_path:
@@ -151,11 +182,15 @@ def before_and_after(edits: Iterable[FileEdit]) -> tuple[Contents, Contents]:
 
 
 def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
-    """A 409 if no note can be read or put there now."""
+    """Return the bytes of the file at `path`, or None if it is missing.
+
+    If the file looks like a truncated `base`, an editor may be saving it, so wait briefly and read
+    again. Raise a 409 if the path cannot be read or written as a note now.
+    """
     vault, base = vault.for_path(path), base or b""
     try:
         file, data = vault.read_for_writing(path)
-        # A save in place that is under way looks like the start of the old text.
+        # A file that is being saved in place looks like the start of its old text.
         if data is not None and data != base and base.startswith(data):
             with suppress(OSError):
                 remaining = file.stat().st_mtime + _SAVE_SECONDS - time.time()
@@ -173,10 +208,11 @@ def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
 def paths_to_check(
     index: VaultIndex, edits: Sequence[FileEdit]
 ) -> tuple[set[str], list[str], set[str]]:
-    """Return the arguments of `require_free` for some edits: taken, wanted and leaving paths.
+    """Return the paths that are needed to check the new file names in `edits` for clashes.
 
-    Of the taken paths, only those that could be in the way are listed. A wanted path is given as
-    it will be on disk, since a plain proposal may lead through a symlink.
+    They are the arguments of `require_free`: existing paths that could clash, new paths, and paths
+    that the edits vacate. New paths have symlinks resolved, since a single-note proposal may use
+    one.
     """
     vault, moved = index.vault, [edit for edit in edits if edit.path != edit.old_path]
     files = (vault.for_path(edit.path).locate(edit.path) for edit in moved if edit.path)
@@ -190,10 +226,10 @@ def paths_to_check(
 
 
 def name_clash(index: VaultIndex, edits: Sequence[FileEdit]) -> Obstacle | None:
-    """Return an obstacle if a path that the edits add clashes with the name of a file.
+    """Return an obstacle if a path that `edits` add clashes with an existing file, or else None.
 
-    A folder in another case is no obstacle: no disk loses a file by it, and proposals were stored
-    for `inbox/` in vaults that have `Inbox/`.
+    `a.md` clashes with `A.md`. A folder that differs only in case is no clash: no disk loses a file
+    by that, and proposals were stored for `inbox/` in vaults that have `Inbox/`.
     """
     if any(edit.path not in (None, edit.old_path) for edit in edits):
         index.catch_up()
@@ -209,6 +245,7 @@ def name_clash(index: VaultIndex, edits: Sequence[FileEdit]) -> Obstacle | None:
 
 
 def provenance(proposed_by: str, approved_by: str, at_ms: int) -> dict[str, str]:
+    """Return the frontmatter fields that record who proposed and approved a change, and when."""
     return {
         "author_kind": "agent",
         "knowtation_edited_at": iso(at_ms),
@@ -219,7 +256,10 @@ def provenance(proposed_by: str, approved_by: str, at_ms: int) -> dict[str, str]
 
 
 def stamped(data: bytes | None, proposed_by: str, approved_by: str, at_ms: int) -> bytes | None:
-    """Return a note with the provenance keys. Frontmatter that is not valid YAML stays as it is."""
+    """Return the note `data` with frontmatter fields that say who proposed and approved it when.
+
+    Frontmatter that is not valid YAML is left unchanged. Return None if `data` is None.
+    """
     if data is None:
         return None
     text = decode_note(data)
@@ -231,14 +271,21 @@ def stamped(data: bytes | None, proposed_by: str, approved_by: str, at_ms: int) 
 
 
 def change_of(edits: Iterable[FileEdit]) -> VaultChange:
-    """Return what some edits do to each path. A renamed file leaves one and comes to another."""
+    """Convert `edits` to a `VaultChange`, which has each path's bytes before and after.
+
+    A rename becomes a creation and a deletion. Creations come first, and deletions last.
+    """
     before, after = before_and_after(edit for edit in edits if not edit.is_noop)
     paths = sorted(before, key=lambda path: (before[path] is not None, after[path] is None))
     return VaultChange({path: FileChange(before[path], after[path]) for path in paths})
 
 
 def with_sources(change: VaultChange, notes: Iterable[Mapping[str, str]]) -> VaultChange:
-    """Add where each file's text comes from. `notes` tell of the renames, as `note_change` does."""
+    """Return `change` with each file's `sources` set: the other paths from which it takes text.
+
+    `notes` are dicts from `note_change`, and give the renames. Other moved text is found by
+    content.
+    """
     files = dict(change.files)
     for note in notes:
         if old_path := note.get("old_path"):

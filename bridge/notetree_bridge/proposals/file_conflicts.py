@@ -1,4 +1,4 @@
-"""Find and settle the edits whose file is gone, or whose new name is taken."""
+"""Find and resolve conflicts about whole files: an edit's file is gone, or its name is taken."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,15 +18,15 @@ from notetree_bridge.proposals.moved_text import destination_names
 from notetree_bridge.search.neighbourhood import Contents
 from notetree_bridge.store.records import FileEdit
 
-# For an obstacle, an answer to each of its conflicts.
+# For each obstacle, the reviewer's answers to its conflicts, in order.
 Answers = Mapping[Obstacle, Sequence[Answer]]
 _GONE = "the note was deleted or renamed since the proposal"
 
 
 def file_obstacles(edits: Sequence[FileEdit], current: Contents) -> dict[int, Obstacle]:
-    """Return the obstacle of each edit that cannot be merged at all, by the edit's position.
+    """Return an obstacle for each edit whose file is gone or whose new name is taken, by its index.
 
-    A file that cannot move is in the way of one that wants its name.
+    If a file cannot be renamed, any edit that wants its old name is blocked too.
     """
     found: dict[int, Obstacle] = {}
     movers = {edit.old_path for edit in edits if edit.old_path}
@@ -70,6 +70,7 @@ def file_obstacles(edits: Sequence[FileEdit], current: Contents) -> dict[int, Ob
 
 
 def _name_taken(edit: FileEdit, current: Contents) -> Obstacle:
+    """Return the obstacle for an edit whose new path has been taken by another file."""
     both = whole_file_conflict(
         Reason.BOTH_INSERTED, edit.name, None, current[edit.name], edit.proposed
     )
@@ -80,7 +81,11 @@ def _name_taken(edit: FileEdit, current: Contents) -> Obstacle:
 def answered_edit(
     edit: FileEdit, obstacle: Obstacle, current: Contents, answers: Answers
 ) -> FileEdit | None:
-    """Return what its answer makes of the edit of a note that is gone, or None to leave it out."""
+    """Apply the reviewer's answer to an edit whose note is gone, and return the edit to write.
+
+    The answer may recreate the note, with the proposed text or the reviewer's. Return None to skip
+    the edit, which is the default.
+    """
     (answer,) = answers.get(obstacle, [Take.OURS])
     old, path, data = edit.old_path, edit.path, edit.proposed
     if answer == Take.OURS or obstacle.must_be_skipped or not old:
@@ -97,7 +102,10 @@ def answered_edit(
 
 
 def whole_file_conflict(reason: Reason, path: str, *versions: bytes | None) -> Conflict:
-    """Return a conflict over a whole file. It shows no text of a file that is no note."""
+    """Return a conflict whose three sides are whole files. `versions` are base, ours and theirs.
+
+    For a file that is not a note, the sides are empty.
+    """
     texts = (
         without_envelope(decoded_or_none(data) or "") if is_note_path(path) else ""
         for data in versions

@@ -1,8 +1,8 @@
-"""What is known of a vault's past, from the moment at which a proposal read its notes.
+"""Find out what has changed in a vault since a proposal's *base time*, when its notes were read.
 
-No copy of the vault is kept from then. The journal, the history and the index each know a part.
-The index forgets its part when the server stops. The times of files are never asked, since
-checkouts, sync tools and copies set them freely.
+No copy of the vault is kept from that time. The journal, the history and the search index each know
+a part, and the index forgets its part when the server stops. Modification times are never used,
+since checkouts, sync tools and copies set them freely.
 """
 
 import threading
@@ -35,14 +35,17 @@ from notetree_plugin.journal.renames import RecordedChanges
 T = TypeVar("T")
 # A search for some lines asks for about this many phrases at most, each of this many words.
 _PHRASES, _PHRASE_WORDS = 300, 3
-# So many sections are taken for each phrase, and so many notes for the whole search.
+# The most sections that one phrase may find, and the most notes that a whole search returns.
 _HITS, _NOTES = 12, 40
 # A git that hangs must not hold up an approval.
 _PATIENCE_SECONDS = 5
 
 
 class LaterChanges:
-    """What has happened since a proposal's base, for one request. Nothing is read until asked."""
+    """Answers questions about what has changed in the vault since a proposal's notes were read.
+
+    It reads lazily and caches the answers, so use one instance for only one request.
+    """
 
     def __init__(self, index: VaultIndex, proposal: Proposal) -> None:
         self.index, self._root = index, index.vault.root
@@ -55,11 +58,11 @@ class LaterChanges:
 
     @cached_property
     def journal(self) -> RecordedChanges:
-        """Return the changes that commands and approvals have made since."""
+        """Return the journal's record of what commands and approvals changed since the proposal."""
         return self.index.renames.since(self._at_ms / 1000)
 
     def read(self, path: str) -> bytes | None:
-        """Return a file as it is now, or None if it is not there or no proposal may name it."""
+        """Return the current bytes at `path`, or None if missing or off limits to proposals."""
         if path not in self._texts:
             self._texts[path] = None
             with suppress(InputError):
@@ -67,7 +70,10 @@ class LaterChanges:
         return self._texts[path]
 
     def may_follow(self, old: str, new: str) -> bool:
-        """Say whether an edit of `old` may be written to `new`, and a reply may name `new`."""
+        """Return whether an edit of `old` may be redirected to `new`, and a reply may name `new`.
+
+        It may not if proposals cannot name `new`, as in a closed folder, or the git filters differ.
+        """
         with suppress(InputError, ConflictError):
             open_for_change_set(self.index.vault, new)
             was, now = (on_disk(self._root, path).relative_to(self._root) for path in (old, new))
@@ -76,9 +82,10 @@ class LaterChanges:
         return False
 
     def notes_with(self, lines: Iterable[str], except_path: str) -> list[str]:
-        """Return the notes other than `but` that have the most of some lines.
+        """Search the index for the notes that contain the most of `lines`, and return their paths.
 
-        Nothing is searched if only `but` has changed. It is a 503 while the index is being built.
+        `except_path` is left out, and nothing is searched if no other note has changed since the
+        proposal. Raise a 503 while the index is being built.
         """
         if self._sightings is not None and all(
             path == except_path or is_log_path(path) for path in self._sightings
@@ -97,14 +104,17 @@ class LaterChanges:
         ]
 
     def changed_among(self, paths: Collection[str]) -> list[str]:
-        """Return those notes that may have come or changed since."""
+        """Return those of `paths` that may have been created or changed since the proposal."""
         if self._sightings is not None:
             return [path for path in paths if path in self._sightings]
         committed = self._in_first_commit(paths)
         return [path for path in paths if committed.get(path) != self.read(path)]
 
     def maybe_new_among(self, paths: Collection[str]) -> list[str]:
-        """Return those notes that are not known to have been there, under any recorded name."""
+        """Return those of `paths` that are not known to have existed when the proposal was made.
+
+        A note that existed under another name, by the journal's renames, is not new.
+        """
         sightings = self._sightings
         names = {
             path: self.journal.first_name(path)
@@ -116,7 +126,11 @@ class LaterChanges:
         return [path for path, name in names.items() if committed.get(name) is None]
 
     def is_new(self, path: str) -> bool:
-        """Say whether a note is known to be new, or the new name of one of the proposal's own."""
+        """Return whether the note at `path` is surely new, or is a renamed note of the proposal.
+
+        "New" means created after the proposal. Return False if it could be some other note that was
+        renamed by hand.
+        """
         if self._sightings is None or not self.maybe_new_among([path]):
             return False
         if not self.index.vault.scope.holds(self.journal.first_name(path)):
@@ -133,17 +147,21 @@ class LaterChanges:
             if listed and is_note_path(name) and name not in known and not self.is_there(name)
         }
         if found in map(self._listed_then, filter(None, self._edited_paths)):
-            # It has the very bytes of one of the proposal's notes, so only a twin leaves a doubt.
+            # It has exactly the bytes of a proposal's note, so only an identical note leaves a
+            # doubt.
             return vanished.isdisjoint((found, found._replace(checksum=None)))
         unexplained = vanished.difference(present.values())
         return not any(found.size / 2 <= listed.size <= found.size * 2 for listed in unexplained)
 
     def is_there(self, path: str) -> bool:
-        """Say whether a path has a file now, even in a closed folder."""
+        """Return whether a file exists at `path` now, even in a closed folder."""
         return on_disk(self._root, path).is_file()
 
     def earlier_texts(self, paths: Collection[str]) -> dict[str, bytes]:
-        """Return what some notes held then, where that is known. One that `is_new` held nothing."""
+        """Return the bytes that each of `paths` had when the proposal was made, where known.
+
+        A note that was surely created later maps to b"".
+        """
         names = {path: self.journal.first_name(path) for path in paths}
         committed = self._in_first_commit(names.values())
         found = {path: b"" for path in paths if self.is_new(path)}
@@ -154,14 +172,21 @@ class LaterChanges:
         return found
 
     def had(self, path: str, data: bytes) -> bool:
-        """Say whether a note that has changed since is known to have held these bytes then."""
+        """Return whether `path` surely held `data` when the proposal was made.
+
+        This is known only for a file that the index has seen change since.
+        """
         listed = self._listed_then(self.journal.first_name(path))
         return listed == (len(data), checksum_of(data))
 
     def last_committed(self, path: str, base: bytes) -> tuple[str, bytes] | None:
-        """Return the name and text that HEAD has for the file which held `base` at `path`."""
+        """Follow the file that held `base` at `path` through renames committed since the proposal.
+
+        Return its path and bytes in HEAD, or None if it is gone or the history cannot tell.
+        """
 
         def ask(states: States, first: str, head: str) -> tuple[str, bytes] | None:
+            """Follow the file from commit `first` to `head`, and return its path and bytes."""
             name, is_found, route = path, False, route_between(states.repository, first, head)
             for old, new in pairwise([*route, head]):
                 if not (version := states.version(old, name)):
@@ -178,13 +203,17 @@ class LaterChanges:
         return self._ask_history(ask)
 
     def committed_then(self, path: str) -> bytes | None:
-        """Return what HEAD then had at a path, even a closed one."""
+        """Return the bytes that HEAD had at `path` when the proposal was made, or None.
+
+        This also reads closed folders.
+        """
         return self._in_first_commit([path]).get(path)
 
     def was_removed(self, path: str) -> bool:
-        """Say whether a commit has since removed the file at a path, whatever is there now."""
+        """Return whether any commit since the proposal removed `path`, even if it is back now."""
 
         def ask(states: States, first: str, head: str) -> bool:
+            """Return whether a commit between `first` and `head` removed the file."""
             route = [*route_between(states.repository, first, head), head]
             versions = (states.version(commit, path) for commit in route)
             return any(old and not new for old, new in pairwise(versions))
@@ -193,16 +222,26 @@ class LaterChanges:
 
     @cached_property
     def _sightings(self) -> dict[str, ListedFile | None] | None:
+        """Map each path that the index saw change since the proposal to its old size and checksum.
+
+        A path that had no file maps to None. Return None if the index does not remember that far
+        back.
+        """
         return self.index.changes_since(self._at_ms)
 
     def _listed_then(self, path: str) -> ListedFile | None:
-        """Return the file that a changed path is known to have had then."""
+        """Return the size and checksum that a since-changed file had at proposal time, or None."""
         return (self._sightings or {}).get(path)
 
     def _in_first_commit(self, paths: Iterable[str]) -> dict[str, bytes | None]:
-        """Return what HEAD then had at each path asked for so far. Empty without a history."""
+        """Return the bytes by path in the commit that was HEAD when the proposal was made.
+
+        The dict is a cache, with `paths` and all paths from earlier calls. It is empty without a
+        history.
+        """
 
         def ask(states: States, first: str, _head: str) -> dict[str, bytes | None]:
+            """Return the bytes of each wanted path in commit `first`, None where it is missing."""
             versions = {path: states.version(first, path) for path in wanted}
             return {
                 path: states.content(version, path) if version else None
@@ -214,11 +253,16 @@ class LaterChanges:
         return self._committed
 
     def _ask_history(self, ask: Callable[[States, str, str], T]) -> T | None:
-        """Call `ask` with the commits that HEAD was on then and is on now, if they can be read."""
+        """Return `ask(states, first, head)`, with HEAD's commit at proposal time and now.
+
+        Return None if the history cannot be read or takes too long. After a timeout it is not tried
+        again.
+        """
         answers: list[T] = []
 
         def run() -> None:
-            # Closed folders are seen here, so that a move into one is not taken for a deletion.
+            """Open the history and append the result of `ask` to `answers`. Runs in a thread."""
+            # Include closed folders, so that a move into one is not mistaken for a deletion.
             with suppress(NotetreeError, OSError), open_vault_history(self._root, ()) as states:
                 repository = states.repository
                 recorded = (self._heads or {}).get(repository.kind)
@@ -234,14 +278,17 @@ class LaterChanges:
 
 
 def _is_similar(path: str, first: bytes, second: bytes) -> bool:
-    """Say whether two versions of a file have much in common, an approval's provenance aside."""
+    """Return whether two versions of a file share much content, ignoring provenance fields."""
     if is_note_path(path):
         first = with_stamps_of(second, first)
     return not is_started_anew(MemorySnapshot({path: first}), MemorySnapshot({path: second}), path)
 
 
 def _phrases(lines: Iterable[str]) -> list[str]:
-    """Return queries for runs of words from all over the lines. A small edit spoils only a few."""
+    """Return full-text queries for three-word phrases, sampled evenly from `lines`.
+
+    A small edit of the lines spoils only a few of the phrases.
+    """
     runs = [
         " ".join(found[start : start + _PHRASE_WORDS])
         for found in map(index_words, lines)

@@ -1,4 +1,8 @@
-"""Get each approval its ref: at once if Muse answers, and otherwise later."""
+"""Look up each approval's *ref*, the id of the commit that holds it, and retry until there is one.
+
+The lookup goes to Muse or to our adapter. `retry`, for `notetree lineage --retry`, also asks again
+for the refs that are missing or wrong.
+"""
 
 import asyncio
 import re
@@ -22,28 +26,37 @@ from notetree_plugin.history.approvals import ApprovalHistory
 _WEEK_MS = 7 * DAY_MS
 _FIRST_DELAY_MS, _LONGEST_DELAY_MS = 1000, 600_000
 _MAX_CONCURRENT = 8
-# What our adapter gives. Nothing can be said against a ref of another form.
+# The form of our adapter's refs. A ref of another form cannot be checked, and counts as valid.
 _COMMIT_REF = re.compile(r"(?:git|muse):(?P<commit>(?:sha256:)?[0-9a-f]{40,64})")
 _PAGE = 500
 
 
 class Lookups:
+    """Runs the queued lookups of approvals' refs (commit ids), and stores the answers."""
+
     def __init__(self, outbox: Outbox, client: LineageClient) -> None:
         self._outbox, self._client = outbox, client
         self._running: dict[tuple[str, int], asyncio.Task[Lookup | None]] = {}
         self._known: LineageSettings | None = None
-        # Since this process started.
+        # How many lookups have had each outcome since this process started.
         self.outcomes = Counter(resolved=0, none=0, failed=0)
 
     def start(self, lookup: PendingLookup) -> asyncio.Task[Lookup | None]:
-        """It goes on when the request that started it has been answered."""
+        """Start `lookup` as a background task, unless it is already running, and return the task.
+
+        The task continues after the request that started it has been answered.
+        """
         if (key := (lookup.proposal_id, lookup.created_ms)) not in self._running:
             self._running[key] = task = asyncio.create_task(self._attempt(lookup))
             task.add_done_callback(lambda _: self._running.pop(key))
         return self._running[key]
 
     async def ask_again(self, proposal: Proposal) -> Lookup | None:
-        """Now. If that fails, it is owed anew, unless it was given up and is still undone."""
+        """Look up an approval's ref (commit id) again now, and queue retries in case that fails.
+
+        None are queued if the lookup was given up because a person undid the change, and it is
+        still undone. Return the answer, or None if lookups are off or the attempt raised.
+        """
         if proposal.lineage == Lineage.NONE and proposal.lookup_error in UNDONE:
             found = await self._client.lookup(proposal.id, proposal.vault_id)
             if found.code in UNDONE:
@@ -52,9 +65,10 @@ class Lookups:
         return await self._attempt(lookup)
 
     async def start_due(self) -> None:
-        """A few at a time, so that a Muse which is back is not met by a week of them.
+        """Start the queued lookups that are due, a few at a time, up to a concurrency limit.
 
-        A start, or a new URL, makes every lookup due.
+        The limit spares a server that is back after an outage. The first call, or a change of the
+        settings, makes every lookup due.
         """
         if (settings := self._client.settings) != self._known:
             await in_thread(self._outbox.make_all_due)
@@ -67,15 +81,21 @@ class Lookups:
             await asyncio.wait([self.start(lookup) for lookup in due], timeout=POLL_SECONDS)
 
     async def aclose(self) -> None:
+        """Cancel the running lookups, and wait for them to end."""
         for task in (tasks := list(self._running.values())):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _lease_ms(self) -> int:
+        """Return for how many ms a started lookup is reserved, before a worker may retry it."""
         return 2000 + (settings.timeout_ms if (settings := self._client.settings) else 0)
 
     async def _attempt(self, lookup: PendingLookup) -> Lookup | None:
-        """None if there is nothing to show for it. It falls due again when its lease ends."""
+        """Ask once for an approval's ref, store the answer, and return it.
+
+        Return None if lookups are off or an error occurred. The lookup is then retried when its
+        lease ends.
+        """
         try:
             found = await self._client.lookup(lookup.proposal_id, lookup.vault_id)
             if found.outcome == "off":
@@ -89,7 +109,10 @@ class Lookups:
 
 
 def _delay_ms(lookup: PendingLookup, found: Lookup) -> int | None:
-    """Until the next attempt. None if there will be none."""
+    """Return the ms until `lookup` is retried after the answer `found`, or None for no retry.
+
+    Only a failure is retried, with exponential backoff, for up to a week.
+    """
     if found.outcome != "failed":
         return None
     if now_ms() - lookup.created_ms > _WEEK_MS:
@@ -99,12 +122,17 @@ def _delay_ms(lookup: PendingLookup, found: Lookup) -> int | None:
 
 
 class Retried(NamedTuple):
+    """An approved proposal before and after its ref (commit id) was looked up again."""
+
     before: Proposal
     after: Proposal
 
 
 async def retry(store: ProposalStore, settings: LineageSettings) -> AsyncIterator[Retried]:
-    """Oldest first. Once Muse cannot be reached, the rest are left for a server to ask."""
+    """Look up again every approval whose ref (commit id) is missing or wrong, and yield results.
+
+    The oldest in each vault comes first. Once Muse cannot be reached, the rest are only queued.
+    """
     outbox, is_reachable = Outbox(store.database), True
     async with LineageClient(settings) as client:
         lookups = Lookups(outbox, client)
@@ -119,6 +147,7 @@ async def retry(store: ProposalStore, settings: LineageSettings) -> AsyncIterato
 
 
 def _approvals(store: ProposalStore, vault_id: str) -> Iterator[Proposal]:
+    """Yield a vault's approved proposals, except those whose ref was supplied by the approver."""
     wanted, cursor = Filter(vault_id=vault_id, status=ProposalStatus.APPROVED), "0"
     while cursor:
         page = store.page(wanted, int(cursor), 0, _PAGE)
@@ -127,6 +156,7 @@ def _approvals(store: ProposalStore, vault_id: str) -> Iterator[Proposal]:
 
 
 def _needing_lookup(root: Path, approvals: list[Proposal]) -> list[Proposal]:
+    """Return those of `approvals` whose ref is missing or names no valid commit, oldest first."""
     sound = {
         p.id
         for p in approvals
@@ -137,10 +167,10 @@ def _needing_lookup(root: Path, approvals: list[Proposal]) -> list[Proposal]:
 
 
 def ids_with_valid_commit(root: Path, approvals: list[Proposal]) -> set[str]:
-    """Return the ids of the approvals whose ref a lookup gave, and the vault's branch bears out.
+    """Return the ids of the `approvals` whose looked-up ref names a commit on the current branch.
 
-    The commit must be on the branch, and hold the change if the journal still has that. Of a
-    repository that is out of reach, only the adapter knows.
+    The commit must also contain the approved change, if the journal still has that to compare. If
+    the repository cannot be read here, the set is empty.
     """
     held: set[str] = set()
     with suppress(RepositoryError, InputError, OSError), open_vault_history(root, ()) as states:

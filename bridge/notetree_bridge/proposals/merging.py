@@ -57,7 +57,11 @@ _STALE = "the proposal was made from a state of the note that is not known here;
 
 
 def merge_proposal(index: VaultIndex, proposal: Proposal) -> MergedProposal:
-    """Merge a proposal with the vault, following the notes and the text that have moved since."""
+    """Three-way merge a proposal with the vault's current files, in memory.
+
+    Edits follow the notes that were renamed, and the text that was moved, since the proposal.
+    Conflicts are returned as the result's `obstacles`.
+    """
     edits: Sequence[FileEdit] = edits_of(proposal)
     current: dict[str, bytes | None] = {}
     if unusable := _read_into(current, index.vault, edits):
@@ -87,7 +91,10 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> MergedProposal:
 def _read_into(
     current: dict[str, bytes | None], vault: Vault, edits: Sequence[FileEdit]
 ) -> Obstacle | None:
-    """Add the files of the edits to `current`. Return why, if one cannot be used."""
+    """Read the files that `edits` touch into `current`, skipping the paths that it already has.
+
+    Return an obstacle for the first file that cannot be used, or None.
+    """
     for path, base in before_and_after(edits)[0].items():
         if path in current:
             continue
@@ -101,7 +108,10 @@ def _read_into(
 def _merge_following_text(
     later: LaterChanges, edits: list[FileEdit], current: Contents
 ) -> MergedProposal:
-    """Merge the edits with their own notes, and with those to which their text has surely gone."""
+    """Merge `edits` with the `current` files, following text that has since moved to other notes.
+
+    This also sets `moved_lines` on the items of the list `edits`.
+    """
     index, destinations = later.index, dict[str, bytes]()
     merged = merge_edits(index, edits, current)
     disputed = {obstacle.path for obstacle in merged.obstacles}
@@ -134,7 +144,10 @@ def _merge_with_destinations(
     current: Contents,
     destinations: Mapping[str, bytes],
 ) -> MergedProposal:
-    """Merge edits whose text has departed. `homes` has the earlier text of the notes it went to."""
+    """Merge `edits` together with the notes to which a person has moved some of the edited text.
+
+    `destinations` has those notes' bytes from before the move, by path.
+    """
     index = later.index
     merged = merge_edits(index, edits, current)
     if not destinations:
@@ -144,7 +157,7 @@ def _merge_with_destinations(
     together = merge_edits(index, [*edits, *idle], wider)
     if any(edit.moved_lines and current[edit.old_path or ""] is None for edit in edits):
         together = _merge_deleted_notes(index, edits, destinations, wider) or merged
-    # A home that makes no difference is left out, so that it is no part of the state id.
+    # Destinations that make no difference are left out, so that the state id does not cover them.
     reached = {obstacle.path for obstacle in together.obstacles}
     reached |= {edit.path for edit in together.edits if not edit.is_noop}
     if reached.isdisjoint(destinations) and together.obstacles == merged.obstacles:
@@ -158,7 +171,11 @@ def _merge_deleted_notes(
     destinations: Mapping[str, bytes],
     current: Contents,
 ) -> MergedProposal | None:
-    """Merge the edits of notes that were split up or joined. None unless all reach the `homes`."""
+    """Merge the edits of deleted notes into `destinations`, the notes that now have their text.
+
+    That happens when a note was split up or joined to another. Return None unless every such edit
+    merges cleanly into those notes.
+    """
     gone = [edit for edit in edits if edit.moved_lines and current[edit.old_path or ""] is None]
     if any(edit.path != edit.old_path for edit in gone):
         return None
@@ -177,6 +194,7 @@ def _merge_deleted_notes(
 
 
 def _options(vault: Vault) -> MergeOptions:
+    """Return the merge options for proposals: the vault's field rules, templates and link guard."""
     settings = load_merge_options(vault.root)
     return MergeOptions(
         field_rules=settings.field_rules,
@@ -188,13 +206,13 @@ def _options(vault: Vault) -> MergeOptions:
 def merge_edits(
     index: VaultIndex, edits: Sequence[FileEdit], current: Contents, answers: Answers | None = None
 ) -> MergedProposal:
-    """Merge some edits with the `current` files, which include each of their paths.
+    """Three-way merge `edits` with the `current` files, which must include each of their paths.
 
-    Where they move text, a person's edit follows it, and links that were written since are
-    repaired. `answers` are for the obstacles that the same call has without any.
+    Where the edits move text, a person's edit follows it, and links that were written since are
+    repaired. `answers` resolve the conflicts that the same call reports without them.
     """
     vault, answers, options = index.vault, answers or {}, _options(index.vault)
-    # A repair that no longer fits is made anew, like that of a link which was written since.
+    # A link repair that no longer merges is dropped here, and redone below like that of a new link.
     fitting = [
         edit for edit in edits if not edit.is_repair or _still_merges(edit, current, options)
     ]
@@ -229,6 +247,7 @@ def merge_edits(
     }
 
     def is_kept(edit: FileEdit) -> bool:
+        """Return whether `edit` belongs to no move that was dropped."""
         dropped = unmade_moves | moves_without_target if edit.is_repair else unmade_moves
         return dropped.isdisjoint(edit.moves)
 
@@ -255,7 +274,11 @@ def merge_edits(
 
 
 def _nearby_files(index: VaultIndex, edits: Sequence[FileEdit], *states: Contents) -> Nearby:
-    """Return the files near some edits, with the notes that may link to a folder that they move."""
+    """Return the files that are needed to resolve and repair links when `edits` are merged.
+
+    They are the link neighbours of the files in `states`, and the notes that link to a moved
+    folder.
+    """
     near = Neighbourhood(index)
     files, linking = near.around(*states, has_backlinks=_moves_something(edits))
     folders = {basename(old[:-1]) for edit in edits for old in edit.redirects if old[-1] == "/"}
@@ -265,14 +288,15 @@ def _nearby_files(index: VaultIndex, edits: Sequence[FileEdit], *states: Content
 
 
 def _moves_something(edits: Iterable[FileEdit]) -> bool:
+    """Return whether any edit is part of a move, or touches a note that text was moved out of."""
     return any(edit.moves or edit.moved_lines for edit in edits)
 
 
 def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
-    """Say whether merging some edits with the `present` files could mislead a link.
+    """Return whether merging `edits` with the `present` files could break a link.
 
-    It could if the edits move something, or if they add a link to a heading and one of their
-    notes has changed since the proposal.
+    It could if something moves, or if the edits add a link to a heading and one of their notes has
+    changed since the proposal.
     """
     if _moves_something(edits):
         return True
@@ -284,7 +308,7 @@ def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
 
 
 def _anchor_links(data: bytes | None) -> Counter[str]:
-    """Count the destinations of a note's links that name a heading or an id."""
+    """Count the destinations of a note's links that point to a heading or a block id."""
     return Counter(
         link.destination for link in parse_note(decoded_or_none(data) or "").links if link.anchor
     )
@@ -299,10 +323,11 @@ def _rebase_edits(
     answers: Mapping[str, Sequence[Answer]],
     disputed: Collection[str] = (),
 ) -> tuple[list[FileEdit], list[Obstacle]]:
-    """Return the edits as changes of the `present` files, or else what stands in their way.
+    """Run the vault merge, and return (`edits` rebased onto the `present` files, obstacles).
 
-    Links are repaired as they resolve among these and the `nearby` files. `disputed` has the
-    moves that touch a note in which a reviewer settled a conflict.
+    If there are obstacles, the list of edits is empty. Links are resolved among these files and the
+    `nearby` ones. `answers` resolve conflicts, by path, and `disputed` has the numbers of the moves
+    that touch a note with such an answer.
     """
     if not edits:
         return [], []
@@ -342,7 +367,10 @@ def _rebase_edits(
     contents = merged.files
 
     def result(edit: FileEdit, old_path: str | None) -> FileEdit:
-        """Return a merged edit. A note that was to be deleted stays if answers leave text in it."""
+        """Return `edit` rebased to go from the current file at `old_path` to the merged content.
+
+        A note that was to be deleted stays if the reviewer's answers leave text in it.
+        """
         is_spared = edit.name in answers and proposed[edit.name] is None
         path = edit.name if edit.name in contents and (edit.path or is_spared) else None
         return replace(
@@ -351,7 +379,7 @@ def _rebase_edits(
             path=path,
             base=present[old_path] if old_path else None,
             proposed=merged.sources[path].content_of(contents[path]) if path else None,
-            # A deletion is never stamped, but a note that is spared one has new text.
+            # A deletion gets no provenance fields, but a note that survives one has new text.
             is_stamped=bool(path) and (edit.is_stamped or not edit.path),
         )
 
@@ -360,7 +388,10 @@ def _rebase_edits(
 
 
 def merge_versions(path: str, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
-    """Merge one file, with ours as it is now. No rule of the settings may drop a side here."""
+    """Three-way merge one file, where ours is its current content and theirs the proposed one.
+
+    Unlike in a sync, no rule of the settings may discard one side.
+    """
     try:
         if not is_note_path(path):
             return FileOutcome(*merge_bytes(versions, path, options))
@@ -371,6 +402,7 @@ def merge_versions(path: str, versions: Sides[bytes], options: MergeOptions) -> 
 
 
 def _merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
+    """Merge one file that both sides changed. If the proposal deletes it, return a conflict."""
     versions = file.read()
     if file.paths.theirs:
         return merge_versions(file.path, versions, options)
@@ -379,6 +411,7 @@ def _merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
 
 
 def _obstacle(file: VaultFile, outcome: FileOutcome, moved_lines: Sequence[MovedLine]) -> Obstacle:
+    """Return the obstacle for a file that did not merge cleanly, naming where its text moved."""
     if outcome.problem:
         return Obstacle(outcome.problem, file.path)
     changed, result = "the note has changed since the proposal", outcome.result
@@ -397,6 +430,7 @@ def _obstacle(file: VaultFile, outcome: FileOutcome, moved_lines: Sequence[Moved
 
 
 def _still_merges(repair: FileEdit, current: Contents, options: MergeOptions) -> bool:
+    """Return whether a link repair's note still exists, and merges cleanly with the repair."""
     if (data := current[repair.name]) == repair.base or not data:
         return bool(data)
     versions = Sides(repair.base or b"", data, repair.proposed or b"")
@@ -404,9 +438,10 @@ def _still_merges(repair: FileEdit, current: Contents, options: MergeOptions) ->
 
 
 def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> set[str]:
-    """Return the moves that cannot be made without the `left_out` edits.
+    """Return the numbers of the move operations that must be dropped with the `left_out` edits.
 
-    A move is made in all of its files or in none, and a file's edit is left out whole.
+    A move is made in all of its files or in none, and a file's edit is dropped whole, so this
+    spreads.
     """
     moves = {move for edit in left_out for move in edit.moves}
     moves_by_edit = [edit.moves.keys() for edit in edits if not edit.is_repair]
@@ -424,7 +459,10 @@ def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> se
 
 
 def _moves_without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str]:
-    """Yield the moves whose new heading or note the answers took away. No link may follow them."""
+    """Yield the numbers of the moves in `edit` whose new heading or note is missing from `results`.
+
+    A reviewer's answer has removed that target, so no link may be redirected to it.
+    """
     result = next((other.proposed for other in results if other.path == edit.name), None)
     was, proposed, now = (
         {section.heading for section in parse_note(decoded_or_none(data) or "").walk()}
@@ -436,6 +474,7 @@ def _moves_without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterat
 
 
 def _read_all(vault: Vault, paths: Iterable[str]) -> dict[str, bytes]:
+    """Return the bytes of each of `paths`, skipping missing, empty and unusable files."""
     found = {}
     for path in paths:
         with suppress(ApiError):

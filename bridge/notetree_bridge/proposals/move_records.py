@@ -1,4 +1,7 @@
-"""Record which moves of a change set caused each link repair, and where folders and notes went."""
+"""Record which move operation caused each link repair, and where folders and merged notes went.
+
+A partial approval needs the first, and links that are written after the proposal need the second.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -22,14 +25,14 @@ class QueuedMove(NamedTuple):
 
     old: str
     new: str
-    # The number of its operation.
+    # The operation's position in the proposal, from 1.
     number: int
-    # Plans the move of text. The rename of a file has none.
+    # Plans the move of text. None for the rename of a file.
     plan: Callable[[Snapshot], TextMove] | None
 
 
 def are_independent(batch: Sequence[QueuedMove], contents: Contents, near: Neighbourhood) -> bool:
-    """Say whether no note of one move in `batch` links to a note of another move."""
+    """Return whether no note of one move in `batch` links to a note of another move."""
     keys = [
         (move.number, near.keys(path, contents[path]))
         for move in batch
@@ -47,10 +50,10 @@ def are_independent(batch: Sequence[QueuedMove], contents: Contents, near: Neigh
 def causes_of(
     change: VaultChange, batch: Sequence[QueuedMove], before: Contents, near: Neighbourhood
 ) -> dict[str, set[int]]:
-    """Return the numbers of the operations behind each file's change, by its new path.
+    """Map each changed file's new path to the numbers of the moves in `batch` that changed it.
 
-    A reviewer may approve some moves of a batch, and gets only the repairs that belong to those.
-    A relative link between two files that both move needs both renames, even if it is unchanged.
+    A reviewer may approve only some moves, and then gets only their link repairs. A relative link
+    between two files that both move needs both renames, even if it is unchanged.
     """
     by_name, causes = defaultdict[str, set[int]](set), {move.new: {move.number} for move in batch}
     for old, new, number, _ in batch:
@@ -65,8 +68,8 @@ def causes_of(
         now = near.links(path, change.files[path].after) if path in change.files else was
         pairs = zip(was, now, strict=True)
         keys = {link_key(a) for a, b in pairs if a != b or (known_causes and spells_path(a))}
-        # Repairing a link inside a heading renames that heading, and so changes links to it.
-        # No name tells which move caused such a change, so all of them count.
+        # Repairing a link inside a heading renames that heading, and so changes links to it. Such a
+        # change cannot be traced to one move, so it counts for all of them.
         causes[path] = known_causes.union(*(by_name[key] for key in keys)) or {
             move.number for move in batch
         }
@@ -74,9 +77,10 @@ def causes_of(
 
 
 def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -> MovedPlace:
-    """Return where each path leads once the `moved` files have gone from the folder `old` to `new`.
+    """Return a function that maps a path to its new path after the folder `old` moves to `new`.
 
-    A set leaves some files behind, so a subfolder of which nothing moves stays where it is.
+    Only the `moved` files go. Closed paths, and subfolders of which nothing moves, map to
+    themselves.
     """
     staying = with_folders(index.below(old)) - with_folders(moved)
     holds = index.vault.scope.holds
@@ -84,9 +88,9 @@ def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -
 
 
 def record_folder_move(file: DraftFile, old: str, new: str, place: MovedPlace) -> None:
-    """Record in a file's redirects that the folder `old` becomes `new`.
+    """Record in `file.redirects` that its folder `old` moves to `new`, so later links can follow.
 
-    The key is the folder's path before the whole set, even if an earlier operation moved it too.
+    The key is the folder's original path, even if an earlier operation has moved it too.
     """
     earlier = {was: now for was, now in file.redirects.items() if was.endswith("/")}
     file.redirects |= {was: place(now) for was, now in earlier.items()}
@@ -98,9 +102,10 @@ def record_folder_move(file: DraftFile, old: str, new: str, place: MovedPlace) -
 def record_text_move(
     files: Mapping[str, DraftFile], move: TextMove, before: LinkIndex, after: LinkIndex
 ) -> None:
-    """Record in the redirects the heading under which each merged note's text now stands.
+    """Record, for each note that `move` merges into another, the heading that now holds its text.
 
-    A move can rename or carry off the heading of an earlier merge, so those are updated too.
+    This goes into the target file's `redirects`. A move can rename or move the heading of an
+    earlier merge, so those entries are updated too.
     """
     places = {files[path].old_path or path: goal for path, goal in move.merged.items()}
     line_now = {
@@ -129,9 +134,10 @@ def record_text_move(
 def redirects_of(
     index: VaultIndex, edits: Sequence[FileEdit], disputed: Collection[str]
 ) -> Redirects:
-    """Return the moves of folders, notes and sections that some edits have recorded.
+    """Return where `edits` move folders, merged notes and sections, for repairing newer links.
 
-    The sections of the `disputed` moves are left out, as a reviewer's answer may have dropped them.
+    `disputed` has the numbers of the moves in which a reviewer resolved a conflict. Their sections
+    are left out, since the resolution may have dropped them.
     """
     merged, folders = {}, defaultdict[tuple[str, str], list[str]](list)
     deleted = {edit.old_path for edit in edits if not edit.path}
@@ -151,9 +157,9 @@ def redirects_of(
 
 
 def _moved_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> dict[str, set[str]]:
-    """Map each note to the headings of the sections that moves may have taken from it or to it.
+    """Map each note's path to the headings of the sections that moves may have taken in or out.
 
-    A heading counts if moves changed it in at least two notes.
+    A heading counts if moves changed it in at least two notes. The `disputed` moves are skipped.
     """
     changed = [
         (
@@ -174,5 +180,5 @@ def _moved_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> dic
 
 
 def headings_at(places: Iterable[list[str] | str]) -> set[str]:
-    """Return the headings of the sections among the places that a move changed."""
+    """Return the last heading of each heading path (a list) in `places`, skipping field keys."""
     return {place[-1] for place in places if place and not isinstance(place, str)}

@@ -1,7 +1,9 @@
 """Find the text that a person has moved out of a proposal's notes, and keep it from coming back.
 
-base: Farm: Two hives      now: Bees: Two hives      proposed: Farm: Three hives
--> Bees: Three hives if the move is sure, and never Farm: Three hives beside Bees: Two hives
+    base: Farm: Two hives      now: Bees: Two hives      proposed: Farm: Three hives
+
+If the move is certain, the result is "Bees: Three hives". It is never "Farm: Three hives" beside
+"Bees: Two hives".
 """
 
 import re
@@ -28,8 +30,10 @@ _SAME_LINE = 0.6
 
 
 class MovedText(NamedTuple):
+    """The lines that a person has moved out of one note since the proposal, and where they went."""
+
     lines: tuple[MovedLine, ...] = ()
-    # The notes into which the edit may follow those lines, each as it was before it got them.
+    # The notes into which the edit may follow those lines: their bytes before the move, by path.
     destinations: Mapping[str, bytes] = {}
 
 
@@ -41,10 +45,10 @@ def find_moved_text(
     *,
     conflicts: bool,
 ) -> MovedText:
-    """Return the lines that have gone from an edit's note, which now holds `data`, to others.
+    """Find the lines that were moved from the note of `edit` to other notes since the proposal.
 
-    `edits` are all of the proposal's. Nothing is searched unless the edit touches a line that has
-    gone, or `conflicts` with the note.
+    `data` is the note's current content, and `edits` are all of the proposal's. Nothing is searched
+    unless the edit touches a line that is gone, or `conflicts` with the note.
     """
     path, base, now = edit.old_path or "", note_lines(edit.base), note_lines(data)
     left = base.keys() - now.keys()
@@ -77,7 +81,7 @@ def find_moved_text(
         other: note_lines(earlier.get(other)) if other in changed else lines[other]
         for other in holders
     }
-    # What another note had all along may have come from a template, and not have moved at all.
+    # A line that another note already had may come from a template, and not have moved at all.
     common = {line for had_lines in had.values() for line in left & had_lines.keys()}
     arrived = {other: _paired(left, lines[other] - had[other], _SAME_LINE) for other in changed}
     claims = Counter(line for pairs in arrived.values() for line in pairs)
@@ -91,7 +95,7 @@ def find_moved_text(
     found, destinations = list[MovedLine](), {}
     for destination, pairs in arrived.items():
         moved_here = sorted(pairs.keys() - common)
-        # Headings are alike by chance, and so is one word.
+        # Headings match by chance, and so does a single word.
         if all(map(_is_heading, moved_here)) or len(words(" ".join(moved_here))) < 2:
             continue
         name = destination if later.may_follow(path, destination) else OUT_OF_REACH
@@ -105,7 +109,7 @@ def find_moved_text(
 
 
 def _edited_lines(edit: FileEdit) -> set[str]:
-    """Return the lines that an edit changes, and those between which it inserts others."""
+    """Return the lines of its base that `edit` changes, and those around its insertions."""
     old, new = (
         [line for line in _body(data).splitlines() if line.strip()]
         for data in (edit.base, edit.proposed)
@@ -117,7 +121,7 @@ def _edited_lines(edit: FileEdit) -> set[str]:
 
 
 def destination_names(moved_lines: Iterable[MovedLine]) -> str:
-    """Return the first few notes that some lines went to, for a message."""
+    """Return "A.md and B.md" for a message: up to three notes to which `moved_lines` went."""
     return " and ".join([*dict.fromkeys(moved.destination for moved in moved_lines)][:3])
 
 
@@ -126,7 +130,10 @@ def duplicated_text(
     results: Sequence[FileEdit],
     answers: Mapping[Obstacle, Sequence[Answer]],
 ) -> Iterator[Obstacle]:
-    """Yield an obstacle for each of the `edits` whose departed text the `results` write again."""
+    """Yield an obstacle for each of `edits` that would write back text which moved to another note.
+
+    `results` are the merged edits, and `answers` the reviewer's resolutions of conflicts.
+    """
     if not any(edit.moved_lines for edit in edits):
         return
     gains = _gains(results)
@@ -144,7 +151,10 @@ def duplicated_text(
 
 
 def missed_removals(edits: Sequence[FileEdit], results: Sequence[FileEdit]) -> Iterator[Obstacle]:
-    """Yield an obstacle for each edit that removes departed text which the `results` keep."""
+    """Yield an obstacle for each of `edits` that deletes text which survives in another note.
+
+    A person moved that text since the proposal, and the merged edits, `results`, do not remove it.
+    """
     gains = _gains(results)
     for edit in edits:
         removed = (moved for moved in edit.moved_lines if moved.is_removed)
@@ -155,7 +165,7 @@ def missed_removals(edits: Sequence[FileEdit], results: Sequence[FileEdit]) -> I
 
 
 def _gains(edits: Iterable[FileEdit]) -> Counter[str]:
-    """Count how often each line is added by some edits, less how often it is removed."""
+    """Count for each line how often `edits` add it, minus how often they remove it."""
     gains = Counter[str]()
     for edit in (other_edit for other_edit in edits if is_note_path(other_edit.name)):
         gains.update(note_lines(edit.proposed))
@@ -166,7 +176,10 @@ def _gains(edits: Iterable[FileEdit]) -> Counter[str]:
 def _written_for(
     edit: FileEdit, answers: Mapping[Obstacle, Sequence[Answer]]
 ) -> Mapping[MovedLine, set[str]]:
-    """Return the lines that the answers put into the edit's own note for each departed one."""
+    """Map each line that was moved out of the note of `edit` to the lines that replace it there.
+
+    Those are the lines that the reviewer's `answers` to conflicts write into the note.
+    """
     written = defaultdict[MovedLine, set[str]](set)
     for obstacle in (
         obstacle for obstacle in answers if obstacle.path in (edit.old_path, edit.path)
@@ -183,29 +196,36 @@ def _written_for(
 
 
 def note_lines(data: bytes | None) -> Counter[str]:
-    """Count the lines of a note's body. Headings of any level count as the same line."""
+    """Count how often each line with words occurs in a note's body, ignoring heading levels."""
     return _lines(_body(data))
 
 
 def _body(data: bytes | None) -> str:
+    """Return a note's text without its frontmatter and BOM, and with line endings normalised."""
     return split_frontmatter(without_envelope(decoded_or_none(data) or ""))[1]
 
 
 def _lines(text: str) -> Counter[str]:
+    """Count how often each line with words occurs in `text`. Every heading gets a single `#`."""
     return Counter(re.sub("^#+ ", "# ", line) for line in worded_lines(text).elements())
 
 
 def _is_heading(line: str) -> bool:
+    """Return whether `line`, as `_lines` normalises it, is a heading."""
     return line.startswith("# ")
 
 
 def _paired(old: Collection[str], new: Collection[str], min_likeness: float) -> dict[str, str]:
-    """Pair each of the old lines with an equal new one, or else with the one most like it."""
+    """Map each line of `old` to an equal line of `new`, or else to the most similar one.
+
+    A line with no match of at least `min_likeness` (0 to 1) is left out.
+    """
     equal = {*old} & {*new}
     olds, news = (sorted({*lines} - equal) for lines in (old, new))
     before, after = ([*map(shingles, lines)] for lines in (olds, news))
 
     def score(i: int, j: int) -> float:
+        """Return the likeness of old line `i` and new line `j`, or 0 if it is below the minimum."""
         return alike if (alike := likeness(before[i], after[j])) >= min_likeness else 0
 
     pairs = best_pairs(before, after, score)

@@ -1,4 +1,4 @@
-"""Make the moves of a change set with their link repairs, several in one pass where possible."""
+"""Apply a new proposal's move operations and repair links, several moves at once where possible."""
 
 import re
 import time
@@ -50,7 +50,10 @@ _SECTION = re.compile(f"(?is)(.*?(?:{'|'.join(map(re.escape, NOTE_SUFFIXES))}))#
 
 
 class Mover:
-    """Collects consecutive move operations and makes them together. Call `finish` at the end."""
+    """Queues a proposal's consecutive move operations, and applies them together in memory.
+
+    Call `finish` before any other operation, and at the end.
+    """
 
     def __init__(self, index: VaultIndex, files: DraftFiles) -> None:
         self._index, self._vault, self._files = index, index.vault, files
@@ -60,7 +63,10 @@ class Mover:
         self.flows: list[tuple[str, str]] = []
 
     def add(self, move: MoveOperation, number: int, check: Callable[[DraftFile], None]) -> None:
-        """Queue one move, or make a folder's move at once. `check` is given the file to move."""
+        """Queue the move of a file, section or heading. The move of a folder is applied at once.
+
+        `number` is the operation's position, from 1. `check` is called with the file to be moved.
+        """
         given, heading = split_heading(move.source)
         if given.endswith("/"):
             self.finish()
@@ -81,6 +87,7 @@ class Mover:
 
     @cached_property
     def _near(self) -> Neighbourhood:
+        """Return the helper that finds the files which link to, or are linked from, a file."""
         return Neighbourhood(self._index)
 
     def _text_plan(
@@ -91,7 +98,11 @@ class Mover:
         new_heading: str | None,
         merges: bool,
     ) -> Callable[[Snapshot], TextMove] | None:
-        """Return a function that plans a move of text, or None if a whole file is renamed."""
+        """Return a function that plans a move of text, or None if a whole file is only renamed.
+
+        The move joins `source` into `target` if `merges`, renames `heading` if `new_heading` is
+        given, and otherwise moves the section `heading` to `target`.
+        """
         scanner, path, to = self._near.scanner, source.path, target.path
         if merges and (heading, new_heading) != (None, None):
             raise InputError("merge takes two whole notes; a section is moved without it")
@@ -110,13 +121,17 @@ class Mover:
         return lambda files: rename_heading(files, scanner, path, heading, new_heading)
 
     def _move_folder(self, move: MoveOperation, number: int) -> None:
-        """Move those files of a folder that a change set may name, and never mention the others."""
+        """Move a folder's notes and attachments in memory, and repair the links to them.
+
+        Files that a proposal may not name, such as closed ones, stay behind and are never
+        mentioned.
+        """
         old, new = (nfc(vault_path(given)) for given in (move.source, move.to))
         if move.merge or move.base_state_id:
             raise InputError("merge and base_state_id are for a note, and not for a folder")
         near = self._near
         is_vacated = any(path.startswith(f"{new}/") for path in self._files.at)
-        # The disk is not asked, as that would give away a folder which holds only closed files.
+        # Use the index: the disk would reveal a folder that holds only closed files.
         if self._files_in(new) or (self._index.below(new) and not is_vacated):
             new = f"{new}/{basename(old)}"
         if not (renames := folder_renames(self._files_in(old), old, new)):
@@ -131,6 +146,7 @@ class Mover:
             record_folder_move(self._files.at[path], old, new, place)
 
         def plan(files: Snapshot) -> VaultChange:
+            """Plan the folder's renames and their link repairs, on the snapshot `files`."""
             require_new_names(files.versions, renames)
             return move_files(files, near.scanner, renames, place)
 
@@ -139,11 +155,12 @@ class Mover:
         self._apply(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
 
     def _require_still_hidden(self, renames: Mapping[str, str]) -> None:
+        """Raise if `renames` (old path to new) would take a file out from under an ignore rule."""
         root = self._vault.root
         require_still_hidden(root, as_on_disk(root, VaultChange(renames=renames)).renames)
 
     def _files_in(self, folder: str) -> list[str]:
-        """Return the notes and attachments in a folder, as the operations so far have left it."""
+        """Return the note and attachment paths below `folder`, after the operations so far."""
         kinds = self._index.below(folder).items()
         paths = {
             p for p, kind in kinds if kind == "note" or (kind == "other" and is_linked_file(p))
@@ -154,13 +171,13 @@ class Mover:
         )
 
     def finish(self) -> None:
-        """Make the queued moves."""
+        """Apply all queued moves to the files in memory."""
         waiting, self._queued = [*dict.fromkeys(self._queued.values())], {}
         for _, batch in groupby(waiting, key=lambda move: move.plan is None):
             self._move_in_halves([*batch])
 
     def _move_in_halves(self, batch: list[QueuedMove]) -> None:
-        """Make moves in one pass. If they fail or depend on each other, try each half by itself."""
+        """Apply the moves in one pass. If that fails or they interact, recurse on each half."""
         try:
             if not batch[0].plan:
                 return self._rename(batch)
@@ -173,9 +190,11 @@ class Mover:
         return self._move_in_halves(batch[len(batch) // 2 :])
 
     def _rename(self, batch: list[QueuedMove]) -> None:
+        """Rename the files of `batch` in memory in one pass, and repair the links to them."""
         renames = {move.old: move.new for move in batch}
 
         def plan(files: Snapshot) -> VaultChange:
+            """Plan the renames and their link repairs, on the snapshot `files`."""
             require_new_names(files.versions, renames)
             return move_files(files, self._near.scanner, renames)
 
@@ -183,6 +202,7 @@ class Mover:
         self._apply(change, causes_of(change, batch, self._files.contents(), self._near))
 
     def _move_text(self, batch: list[QueuedMove]) -> None:
+        """Apply section moves, heading renames and note merges in one pass, and repair links."""
         near, ends = self._near, {path for move in batch for path in (move.old, move.new)}
         files = self._around(ends, {}, ())
         moves = [move.plan(files) for move in batch if move.plan]
@@ -207,9 +227,11 @@ class Mover:
         leaving: Iterable[str],
         folders: Collection[str] = (),
     ) -> VaultChange:
-        """Run `plan` on the `touched` files, their neighbours, and those that link to `folders`.
+        """Return the change that `plan` makes when it is shown all the files that it needs.
 
-        A repair can change a heading, so it is run again with the notes that it repaired.
+        Those are the `touched` files, their link neighbours, and the notes that link to `folders`.
+        A link repair can change a heading, so `plan` is run again with each note that it repaired,
+        which is added to `touched`. `leaving` are the paths that the move vacates.
         """
         gone = dict.fromkeys(leaving)
         while more := (change := plan(self._around(touched, gone, folders))).files.keys() - touched:
@@ -217,7 +239,10 @@ class Mover:
         return change
 
     def _apply(self, change: VaultChange, causes: Mapping[str, Iterable[int]]) -> None:
-        """Make a planned change, and record in each file the operations that are its `causes`."""
+        """Apply `change` to the files in memory, and record in each file which moves changed it.
+
+        `causes` maps each file's new path to the numbers of those operations.
+        """
         self.flows += change.flows()
         for old, new in change.renames.items():
             self._files.at[new] = self._files.at[old]
@@ -233,7 +258,10 @@ class Mover:
                 file.data = data
 
     def _around(self, touched: set[str], leaving: Contents, folders: Collection[str]) -> Snapshot:
-        """Return the neighbourhood of these files, as the operations so far have left it."""
+        """Return a snapshot of the `touched` files and their link neighbours, as edited so far.
+
+        It also has the notes that link to the `leaving` paths or into `folders`.
+        """
         near, contents = self._near, {path: self._files.at[path].data for path in touched}
         on_disk = near.around(contents, leaving).files | self._index.linking(folders)
         keys = [near.keys(path, data) for path, data in contents.items()]
@@ -248,7 +276,10 @@ class Mover:
 
 
 def _target_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
-    """Return the path that a move goes to and any new heading. Refuse another kind of file."""
+    """Return the path to which `move` takes the file `source`, and the new heading or None.
+
+    Raise if a note would stop being a note, or an attachment would change its extension.
+    """
     given, heading = (source, move.to[1:]) if move.to.startswith("#") else split_heading(move.to)
     if given.endswith("/") and not move.merge and split_heading(move.source)[1] is None:
         given += basename(source)
@@ -260,6 +291,9 @@ def _target_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
 
 
 def split_heading(name: str) -> tuple[str, str | None]:
-    """Return a path and the heading after it, if any. The path itself may hold a `#`."""
+    """Split `A.md#Heading` into the path and the heading, which is None if there is none.
+
+    The path itself may contain a `#`.
+    """
     found = _SECTION.fullmatch(name)
     return (found[1], found[2]) if found else (name, None)

@@ -47,16 +47,16 @@ from notetree_plugin.disk.vault import is_linked_file, note_not_found
 
 
 class ChangeSet:
-    """Turns the operations of one proposal into file edits."""
+    """Applies a new proposal's operations to files in memory, and returns the resulting edits."""
 
     def __init__(self, index: VaultIndex, bases: ProposalBases, appender: Appender) -> None:
         self._vault, self._bases, self._files = index.vault, bases, DraftFiles(index.vault, bases)
         self._index, self.mover, self._appender = index, Mover(index, self._files), appender
 
     def apply_alone(self, write: WriteOperation) -> tuple[FileEdit]:
-        """Return the edit of a write that is all of its proposal.
+        """Return the one edit of a proposal that was sent as a single note's body and frontmatter.
 
-        As on the Hub, it may name any note that can be read, and it may change nothing.
+        As on a Knowtation Hub, it may name any note that can be read, and it may change nothing.
         """
         path, real, data = open_for_proposal(self._vault, write.path)
         # It may be a symlink with another suffix.
@@ -71,13 +71,17 @@ class ChangeSet:
         return (file.edit(),)
 
     def apply_all(self, operations: list[Operation], *, keeps_noops: bool) -> tuple[FileEdit, ...]:
-        """Return the edits of the files that the operations name, and then the repairs."""
+        """Apply `operations` in order, and return an edit for each changed file, link repairs last.
+
+        With `keeps_noops`, a note that was written but is unchanged gets an edit too. Raise if
+        there are no edits, or too many.
+        """
         self._announce_bases(operations)
         for number, operation in enumerate(operations, 1):
             try:
                 self._apply(operation, number)
             except NotetreeError as error:
-                # An earlier operation's fault is told first.
+                # Make the queued moves, so that an error in an earlier operation is reported first.
                 self.mover.finish()
                 raise operation_error(error, number, operation.op) from None
         self.mover.finish()
@@ -95,6 +99,7 @@ class ChangeSet:
         return tuple(sorted(edits, key=lambda edit: edit.is_repair))
 
     def _apply(self, operation: Operation, number: int) -> None:
+        """Apply one operation in memory, or queue it if it is a move. `number` is from 1."""
         if isinstance(operation, MoveOperation):
             self.mover.add(operation, number, lambda file: self._check_base(file, operation))
             return
@@ -124,9 +129,10 @@ class ChangeSet:
             file.data = None
 
     def _announce_bases(self, operations: Sequence[Operation]) -> None:
-        """Tell the bases of each operation's state, since an earlier operation may open its note.
+        """Register which version of each note the operations say was read, before any is opened.
 
-        A state belongs to the file, so it is announced under the path from before the set.
+        An earlier operation may open a note for which only a later one names the version. Each
+        version is registered under the file's path from before the proposal's renames.
         """
         renames: list[tuple[str, str]] = []
         for operation in operations:
@@ -160,10 +166,12 @@ class ChangeSet:
         return nfc(vault_path(f"{move.to.rstrip('/')}/{basename(path)}" if is_into else move.to))
 
     def _check_base(self, file: DraftFile, operation: NoteOperation) -> None:
+        """Record whether the version that `operation` names, if any, is the base of `file`."""
         if state := (operation.base_state_id or "").strip():
             self._bases.check(state, file.base)
 
     def _write(self, file: DraftFile, operation: WriteOperation) -> None:
+        """Apply a write operation to `file`: set its body and fields, and edit its lists."""
         changes = (operation.frontmatter, operation.add, operation.remove)
         if operation.body is None and not any(changes):
             raise InputError("give a body, frontmatter, add or remove")
@@ -182,20 +190,25 @@ class ChangeSet:
         self._put(file, text)
 
     def _put(self, file: DraftFile, text: str) -> None:
+        """Set the text of `file`, keeping its encoding, and mark it to get provenance fields."""
         data = encoded(text, encoding_of(file.data or b""))
         check_note_size(len(data))
         file.data, file.is_stamped = data, True
 
 
 def _original_path(path: str, renames: Sequence[tuple[str, str]]) -> str:
-    """Return the path that a file had before these renames of files and folders."""
+    """Return the path that the file at `path` had before `renames`, which are (old, new) pairs."""
     for old, new in reversed(renames):
         path = moved_path(path, new, old)
     return path
 
 
 def _replaced(text: str, old: str, new: str) -> str:
-    """Return a note with its one `old` text replaced. It keeps its own line ends."""
+    """Return `text` with `old` replaced by `new`. Raise unless `old` occurs exactly once.
+
+    Line endings and Unicode form need not match. The note keeps its line endings and provenance
+    fields.
+    """
     if len(line_endings(text)) == 1 or old not in text:
         old, new = (with_lf(spelling).replace("\n", usual_ending(text)) for spelling in (old, new))
     old = next(
@@ -209,6 +222,7 @@ def _replaced(text: str, old: str, new: str) -> str:
 
 
 def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> str:
+    """Return the note `text` with names added to and removed from the frontmatter list `key`."""
     values = split_frontmatter(text.removeprefix(BOM))[0].values
     # `Tags` is the field `tags`, so it must not get a second one.
     key = (

@@ -1,7 +1,7 @@
 """Follow the notes of a proposal through the renames that were made since.
 
-The journal is asked first, then the history, and last the notes that are new. A wrong answer would
-put an edit into another note, so whatever is in doubt is not followed.
+The evidence is the journal first, then the history, and last the content of new notes. A wrong
+answer would put an edit into another note, so a doubtful rename is not followed.
 """
 
 from collections import Counter
@@ -27,10 +27,10 @@ OUT_OF_REACH = "a place that proposals cannot follow it to"
 def follow_notes(
     later: LaterChanges, edits: Sequence[FileEdit], current: Contents
 ) -> tuple[list[FileEdit], dict[str, str]]:
-    """Return the edits under the names that their notes have now, and each new name by the old.
+    """Return `edits` updated for notes renamed since the proposal, and a map of old path to new.
 
-    An edit whose note has gone where it cannot be followed gets a `hindrance`. A note that only
-    has its links repaired is not followed, since the merge repairs it anew.
+    An edit whose note has gone where it cannot be followed gets a `follow_problem`. A note that
+    only has its links repaired is not followed, since the merge repairs it again.
     """
     by_path = {edit.old_path: edit for edit in edits if edit.old_path and not edit.is_repair}
     found = {}
@@ -46,7 +46,7 @@ def follow_notes(
             problems[old] = f"the note has moved to {OUT_OF_REACH}"
         elif current[old] is not None:
             problems[old] = f"the note is now {new}, and another note has its old name"
-        # No other file may want the new name, but this edit may rename its note to it too.
+        # No other file may claim the new name, though this edit may rename its note to it too.
         elif claims[new] > 1 + (by_path[old].path == new) or format_by_name(
             old
         ) is not format_by_name(new):
@@ -65,11 +65,11 @@ def follow_notes(
 
 
 def _undoes_rename(edit: FileEdit, now: str) -> bool:
-    """Say whether an edit's rename would undo that of a person, who has moved the file to `now`.
+    """Return whether the rename in `edit` would undo that of a person, who moved the file to `now`.
 
     It would, unless the edit gives the file a new name and the person left it in its folder.
 
-    proposed: F/b.md to X/b.md      now: F/c.md      -> X/b.md would bring back the old name
+        proposed: F/b.md to X/b.md      now: F/c.md      -> X/b.md would bring back the old name
     """
     if not (edit.old_path and edit.path) or edit.path in (edit.old_path, now):
         return False
@@ -77,9 +77,9 @@ def _undoes_rename(edit: FileEdit, now: str) -> bool:
 
 
 def name_now(later: LaterChanges, path: str, base: bytes, data: bytes | None) -> str | None:
-    """Return the name that the file has now which held `base` at `path`, or None if unknown.
+    """Return the current path of the file that held `base` at `path`, or None if that is unknown.
 
-    `data` is what `path` holds now.
+    `data` is what `path` holds now. The result is `path` itself if the file was not renamed.
     """
     name, known = later.journal.last_name(path), [(path, base)]
     if data is None and not later.is_there(name) and (last := later.last_committed(path, base)):
@@ -103,8 +103,8 @@ def name_now(later: LaterChanges, path: str, base: bytes, data: bytes | None) ->
             if len(found) == 1 and later.is_new(found[0]):
                 return found[0]
         return None
-    # The note may have been renamed by hand, and another one made under its name. It has only
-    # given text away if it keeps a line that the other note lacks.
+    # The note may have been renamed by hand, and another one created under its name. But if `path`
+    # keeps an old line that the other note lacks, only some text was moved.
     before, after = (MemorySnapshot({name: version}) for version in (base, data))
     kept = lines_of(base).keys() & lines_of(data)
     if is_started_anew(before, after, name):
@@ -115,7 +115,10 @@ def name_now(later: LaterChanges, path: str, base: bytes, data: bytes | None) ->
 
 
 def _successors(later: LaterChanges, path: str, base: bytes) -> list[str]:
-    """Return the notes that may be new, and by text and name are the one that held `base`."""
+    """Return the possibly new notes whose text and name suggest that they are `path`, renamed.
+
+    `base` is the text that `path` had.
+    """
     if not (alike := later.notes_with(lines_of(base), except_path=path)):
         return []
     near = Neighbourhood(later.index)
@@ -127,7 +130,7 @@ def _successors(later: LaterChanges, path: str, base: bytes) -> list[str]:
     lasting = {name: kind for name, kind in files.items() if name not in new}
     before = near.snapshot(lasting, {path: base})
     together = Successors(before, near.snapshot(lasting, new))
-    # Taken together, two copies of the note would seem to be made from one template.
+    # Test each new note alone: together, two copies would seem to be made from one template.
     alone = (Successors(before, near.snapshot(lasting, {name: new[name]})) for name in new)
     found = {successors.file(path) for successors in alone}
     same = [name for name in new if name in found or together.is_same_file(path, name)]
@@ -137,9 +140,9 @@ def _successors(later: LaterChanges, path: str, base: bytes) -> list[str]:
 def _relinked(
     later: LaterChanges, edits: Sequence[FileEdit], followed: Mapping[str, str]
 ) -> list[FileEdit]:
-    """Return the edits with their links as `mv` would have left them, had it made these renames.
+    """Return `edits` with their links repaired for the renames in `followed` (old path to new).
 
-    If the note's own links were not repaired, its base keeps the old ones. The repair is then a
+    If a note's links on disk were not repaired, its base keeps the old links. The repair is then a
     part of the proposed change.
     """
     staying = {edit.path for edit in edits if edit.path == edit.old_path}
@@ -153,6 +156,7 @@ def _relinked(
     )
 
     def relinked(edit: FileEdit) -> FileEdit:
+        """Return `edit` with links repaired in its proposed text and, if on disk too, its base."""
         base = bases[edit.old_path] if edit.old_path else None
         now = later.read(followed.get(edit.old_path, edit.old_path)) if edit.old_path else None
         is_unrepaired = (lines_of(edit.base) - lines_of(base)) & lines_of(now)
@@ -168,9 +172,9 @@ def _relinked(
 def _moved(
     later: LaterChanges, files: Contents, renames: Mapping[str, str], absent: Iterable[str]
 ) -> Contents:
-    """Return some files, by their old paths, with the links that they need after the renames.
+    """Return `files`, still keyed by their old paths, with their links repaired for `renames`.
 
-    The `absent` paths are taken to have no file yet.
+    The `absent` paths are treated as having no file yet.
     """
     near, files = Neighbourhood(later.index), {**dict.fromkeys(absent), **files}
     nearby = near.around(files)

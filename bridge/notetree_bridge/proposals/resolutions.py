@@ -1,7 +1,7 @@
-"""A proposal's conflicts with the vault, and what is written once a reviewer has settled them.
+"""List a proposal's conflicts with the vault, and apply a reviewer's resolutions of them.
 
-The *rest* of a proposal is all that does not conflict: its merge, with the note's own text in the
-place of each conflict. The parts that can be approved by themselves are those of the rest.
+The *rest* of a proposal is all that does not conflict: its merge, with the note's current text kept
+at each conflict. The parts that can be approved separately are those of the rest.
 """
 
 import re
@@ -48,7 +48,10 @@ _FENCE = re.compile(r"(?m)^(---|\+\+\+)\s*$")
 
 @dataclass(frozen=True, eq=False)
 class OpenConflict:
-    """A conflict to settle. Its ours is the note as it is now, and its theirs was proposed."""
+    """One conflict between a proposal and the vault, with the number and id that a reviewer sees.
+
+    In `conflict`, ours is the note's current text and theirs is the proposed text.
+    """
 
     number: int
     id: str
@@ -61,23 +64,29 @@ class OpenConflict:
 
     @property
     def place(self) -> PlaceInNote:
+        """Return the conflict's note path, and its frontmatter key or else its heading path."""
         return self.path, self.conflict.field or self.conflict.heading_path
 
     @property
     def name(self) -> str:
+        """Return the conflict's location for a message, such as "'Hives' in Bees.md"."""
         inside = self.conflict.field or self.conflict.heading_path
         if not inside:
             return self.path
         return f"'{inside if isinstance(inside, str) else place(inside)}' in {self.path}"
 
     def report(self, with_text: bool) -> dict[str, object]:
+        """Return the conflict as the API's JSON. `with_text` adds its current and proposed text."""
         sides = {"current": self.conflict.ours, "proposed": self.conflict.theirs}
         shown = {"id": self.id, **conflict_location(self.path, self.conflict)}
         return shown | {"whole_file": self.obstacle.is_whole_file} | (sides if with_text else {})
 
 
 class Conflicts:
-    """The conflicts of a merged proposal, whose notes have the state `state_id`."""
+    """Lists the conflicts of a merged proposal, and applies a reviewer's resolutions to them.
+
+    `state_id` is the hash of the notes' current version, and is part of each conflict's id.
+    """
 
     def __init__(self, index: VaultIndex, merged: MergedProposal, state_id: str) -> None:
         self._index, self._merged, self._state_id = index, merged, state_id
@@ -91,14 +100,17 @@ class Conflicts:
 
     @cached_property
     def rest(self) -> MergedProposal:
-        """Return the merge of the rest. It has the obstacles that nobody can settle, if any."""
+        """Return the proposal merged with the note's current text kept at every conflict.
+
+        If the result still has obstacles, no resolution can make the proposal approvable.
+        """
         if not (self.listed and all(obstacle.conflicts for obstacle in self._merged.obstacles)):
             return self._merged
         return self._merged_with({})
 
     @cached_property
     def keys(self) -> dict[OpenConflict, str]:
-        """Return for each conflict a name that it keeps while other parts of its note change."""
+        """Map each conflict to a hash that stays the same when other parts of its note change."""
         keys, seen = {}, Counter[object]()
         for item in self.listed:
             seen[name := (item.path, item.conflict.ours, item.conflict.theirs)] += 1
@@ -107,7 +119,7 @@ class Conflicts:
 
     @cached_property
     def other_ends(self) -> dict[OpenConflict, list[OpenConflict]]:
-        """Return for each conflict the others that hold the other end of a move."""
+        """Map each conflict about moved text to the conflicts at the other end of that move."""
         in_text = [
             item for item in self.listed if not (item.obstacle.is_whole_file or item.conflict.field)
         ]
@@ -119,7 +131,11 @@ class Conflicts:
         return dict(ends)
 
     def tied_files(self, item: OpenConflict) -> list[str]:
-        """Return the other files whose edits are left out if a gone or blocked file's edit is."""
+        """Return the other files that are skipped if the file of the conflict `item` is.
+
+        They share a move with that file. The list is empty unless the file is gone or its name is
+        taken.
+        """
         edits = self._merged.edits
         file_edits = (edit for edit in edits if item.path in (edit.old_path, edit.path))
         moves = moves_tied_to(file_edits, edits) if item.obstacle.is_unmergeable else set()
@@ -128,7 +144,7 @@ class Conflicts:
 
     @cached_property
     def choices(self) -> Choices:
-        """Return the parts of the rest."""
+        """Return the parts of the non-conflicting changes that a reviewer can approve alone."""
         near, edits = Neighbourhood(self._index), self.rest.edits
         repairs = {edit.name for edit in edits if edit.is_repair}
         old, new = near.states(*before_and_after(edits))
@@ -138,6 +154,11 @@ class Conflicts:
         )
 
     def answers(self, resolutions: Resolutions) -> dict[OpenConflict, Answer]:
+        """Validate the reviewer's `resolutions`, keyed by conflict id, and return them by conflict.
+
+        Raise a 409 if the notes have changed since the ids were given, and a 400 for an invalid
+        resolution.
+        """
         by_id, answers = {item.id: item for item in self.listed}, dict[OpenConflict, Answer]()
         for name, given in resolutions.items():
             require_state(name, self._state_id)
@@ -152,7 +173,10 @@ class Conflicts:
         return answers
 
     def _require_answers_to_count(self, answers: Mapping[OpenConflict, Answer]) -> None:
-        """Raise if an answer would be dropped with a move. With none, the note's text stays."""
+        """Raise a 400 if an answer would be ignored, as its file shares a move with a skipped one.
+
+        A conflict without an answer keeps the note's current text.
+        """
         left_out = (item for item in self.listed if _is_left_out(answers.get(item, Take.OURS)))
         causes = {path: item for item in left_out for path in self.tied_files(item)}
         for item, answer in answers.items():
@@ -163,6 +187,7 @@ class Conflicts:
                 )
 
     def require_settled(self, needed: Sequence[OpenConflict], given: Resolutions) -> None:
+        """Raise a 409 that lists the `needed` conflicts which have no resolution in `given`."""
         left = defaultdict[Obstacle, list[Conflict]](list)
         for item in (item for item in needed if item.id not in given):
             left[item.obstacle].append(item.conflict)
@@ -173,7 +198,11 @@ class Conflicts:
     def settled(
         self, answers: Mapping[OpenConflict, Answer], chosen: ChosenParts | None
     ) -> Sequence[FileEdit]:
-        """Return the edits with these answers, and with just the `chosen` part of the rest."""
+        """Return the edits to write, with the reviewer's `answers` to the conflicts applied.
+
+        With `chosen`, only those of the non-conflicting changes are included. Raise if the result
+        would break the frontmatter, or lose or duplicate text.
+        """
         whole = self.rest if {*answers.values()} <= {Take.OURS} else self._merged_with(answers)
         if whole.obstacle:
             raise whole.conflict_error()
@@ -191,7 +220,7 @@ class Conflicts:
         return edits
 
     def recorded(self, given: Resolutions) -> list[dict[str, object]]:
-        """Return each settled conflict as the proposal's record shows it."""
+        """Return each conflict that `given` resolves, with its resolution, as JSON to store."""
         records = []
         for item in self.listed:
             if resolution := given.get(item.id):
@@ -202,12 +231,14 @@ class Conflicts:
         return records
 
     def _merged_with(self, answers: Mapping[OpenConflict, Answer]) -> MergedProposal:
+        """Merge again with `answers`. An unanswered conflict keeps the current text."""
         by_obstacle = defaultdict[Obstacle, list[Answer]](list)
         for item in self.listed:
             by_obstacle[item.obstacle].append(answers.get(item, Take.OURS))
         return merge_edits(self._index, self._merged.edits, self._merged.current, dict(by_obstacle))
 
     def _check_fields(self, edits: Sequence[FileEdit]) -> None:
+        """Raise a 400 if resolving conflicts made frontmatter invalid, or repeated a key in it."""
         proposed, disputed = (
             before_and_after(self._merged.edits)[1],
             {item.path for item in self.listed},
@@ -221,10 +252,12 @@ class Conflicts:
                 )
 
     def _require_whole(self, edits: Sequence[FileEdit], rewritten: Sequence[str]) -> None:
-        """Raise if text that both sides keep is lost or doubled, unless it is among `rewritten`.
+        """Raise a 400 if `edits` lose or duplicate text that both sides keep.
 
-        base: A has x      now: A has x, B is gone      proposed: x moved from A to B
-        -> leaving B gone, and taking the rest, would lose x
+        Text in `rewritten`, which the reviewer replaced or wrote, is exempt.
+
+            base: A has x      now: A has x, B is gone      proposed: x moved from A to B
+            -> leaving B gone, and taking the rest, would lose x
         """
         current = self._merged.current
         states = (*before_and_after(self._merged.edits), current, before_and_after(edits)[1])
@@ -236,20 +269,23 @@ class Conflicts:
 
 
 def _answer(given: ConflictResolution) -> Answer:
+    """Convert an API resolution to the merge's form: a side to take, or the reviewer's text."""
     return _SIDES[given.take] if given.take else OwnText(given.text or "")
 
 
 def _is_left_out(answer: Answer) -> bool:
-    """Say whether an answer leaves a whole file's edit out. A blank text makes no note."""
+    """Return whether an answer to a whole-file conflict skips the file: ours, or a blank text."""
     return not answer.text.strip() if isinstance(answer, OwnText) else answer == Take.OURS
 
 
 def _combined(
     rest: Sequence[FileEdit], chosen: Sequence[FileEdit], whole: Sequence[FileEdit]
 ) -> Iterator[FileEdit]:
-    """Yield the edits that have both the choice of `chosen` and the answers of `whole`.
+    """Yield edits that combine a reviewer's choice of parts with their resolutions of conflicts.
 
-    Each of those two differs from `rest` in just that.
+    This is a three-way merge. Its base is `rest`, all the changes that do not conflict. `chosen` is
+    that with only some parts, and `whole` is that plus the resolutions. Raise a 400 if the two
+    clash.
     """
     # A new file may take the name that another one leaves.
     sides = [
@@ -279,5 +315,6 @@ def _combined(
 
 
 def _has_sound_fields(data: bytes | None) -> bool:
+    """Return whether the note `data` has no frontmatter, or a valid one with no repeated key."""
     frontmatter = split_frontmatter(without_envelope(decoded_or_none(data) or ""), toml=True)[0]
     return not frontmatter.opening or not (frontmatter.error or entries_of(frontmatter) is None)

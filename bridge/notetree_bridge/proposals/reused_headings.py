@@ -1,9 +1,9 @@
-"""Keep a person's change to a section from reaching another one that has taken its heading.
+"""Stop a person's change to a section from being merged into another one that took its heading.
 
-The merge pairs sections by their headings, so it takes the newcomer for the old one, rewritten.
+The merge pairs sections by heading, so it would mistake the new section for the old one, rewritten.
 
-base: G#Notes: gutters      now: G#Log: gutters      proposed: R#Notes: gutters, G#Notes: cellar
--> a conflict, and not G#Log: cellar
+    base: G#Notes: gutters      now: G#Log: gutters      proposed: R#Notes: gutters, G#Notes: cellar
+    -> a conflict, and not G#Log: cellar
 """
 
 from collections import Counter
@@ -22,10 +22,10 @@ from notetree_bridge.store.records import FileEdit, Proposal
 def reused_heading_obstacles(
     proposal: Proposal, edits: Sequence[FileEdit], current: Contents
 ) -> Iterator[Obstacle]:
-    """Yield an obstacle if the proposal replaces a section by a namesake, and a person changed it.
+    """Yield an obstacle where the proposal gives a since-changed section's heading to another one.
 
-    Any change to the note's headings counts too, since the person may have moved the section or
-    given it a subsection.
+    Any change to the note's headings counts as a change of the section, since the person may have
+    moved it or given it a subsection.
     """
     moved = _moved_headings(proposal, edits)
     for edit in edits:
@@ -49,7 +49,7 @@ def reused_heading_obstacles(
 
 
 def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, set[str]]:
-    """Return for each note the keys of the headings that moves took from it or gave to it.
+    """Map each note's path to the normalised headings that move operations took in or out of it.
 
     A move's record also lists the sections in which it only repaired links. To leave those out, a
     heading counts only if the move changed it in two notes, or renamed a section from or to it.
@@ -76,16 +76,17 @@ def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, 
 
 
 def _only_respells(source: str, goal: str) -> bool:
-    """Say whether a move changes only a heading's case or punctuation, which brings no namesake."""
+    """Return whether moving `source` to `goal` changes only a heading's case or punctuation."""
     old, new = (heading_key(end.partition("#")[2]) for end in (source, goal))
     return "#" in goal and old == new
 
 
 def _sections(data: bytes | None) -> list[Section]:
+    """Return all sections of the note `data` that have a heading, in order."""
     return [section for section in parse_note(decoded_or_none(data) or "").walk() if section.level]
 
 
 def _missing(sections: Sequence[Section], others: Sequence[Section]) -> list[Section]:
-    """Return the sections whose text none of the `others` has."""
+    """Return those of `sections` whose text equals that of none of `others`."""
     texts = {section.text.strip() for section in others}
     return [section for section in sections if section.text.strip() not in texts]

@@ -1,4 +1,4 @@
-"""Draft the proposal that takes an approval back."""
+"""Draft the proposal that reverts an approved one."""
 
 import uuid
 from collections.abc import Iterator
@@ -44,9 +44,10 @@ from notetree_plugin.journal.entries import JournalEntry
 def draft_revert(
     approved: Proposal, index: VaultIndex, data_folder: Path, author: str, key: str | None
 ) -> Proposal:
-    """Return an open proposal with the inverse of an approval's change. It is not stored yet.
+    """Return a new, unstored proposal with the inverse of what `approved` changed.
 
-    It starts from the files as the approval left them, so later edits merge as with any other.
+    Its base is the files as the approval left them, so later edits merge as with any other
+    proposal.
     """
     if approved.status != ProposalStatus.APPROVED:
         raise bad_request("only an approved proposal can be reverted")
@@ -88,7 +89,11 @@ def draft_revert(
 
 
 def _approved_change(approved: Proposal, vault: Vault, entry: JournalEntry | None) -> Files:
-    """Return what an approval did: from the journal, else from its commit, else as proposed."""
+    """Return each file's bytes before and after an approval, by path.
+
+    They come from its journal `entry`, else its commit, else the proposal. Raise a 409 if none
+    serves.
+    """
     if entry:
         return {nfc(path): change for path, change in entry.change.files.items()}
     if (committed := _committed_change(approved, vault)) is not None:
@@ -104,7 +109,10 @@ def _approved_change(approved: Proposal, vault: Vault, entry: JournalEntry | Non
 
 
 def _committed_change(approved: Proposal, vault: Vault) -> Files | None:
-    """Return the change of the approval's commit, or None unless that is all of it and no more."""
+    """Return each file's bytes before and after the commit of an approval, by path.
+
+    Return None unless there is a commit that has exactly the approved change, no more and no less.
+    """
     with suppress(NoRepositoryError, InputError), open_repository(vault.root) as repository:
         commit = next(repository.commits(commit_of_approval(repository, approved.id)))
         if (changes := ApprovalHistory(repository).exact_change(commit)) is None:
@@ -123,7 +131,7 @@ def _committed_change(approved: Proposal, vault: Vault) -> Files | None:
 
 
 def _proposed_change(approved: Proposal, vault: Vault) -> Files:
-    """Return what a proposal proposed, with the stamps that its approval added."""
+    """Rebuild what an approval wrote from the proposal's edits, adding the provenance fields."""
     at_ms = approved.updated_ms
     with suppress(InputError):
         log = read_log("", read_note_bytes(vault.root / (approved.approval_log_path or "")))
@@ -138,7 +146,7 @@ def _proposed_change(approved: Proposal, vault: Vault) -> Files:
 
 
 def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
-    """Yield the edits that lead back from a change. A file that it renamed gets its name again."""
+    """Yield the edits that undo `files`, an approval's change. Renamed files are renamed back."""
     followed = approved.followed or {}
     moved = {
         note["path"]: followed.get(note["old_path"], note["old_path"])
@@ -158,7 +166,7 @@ def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
 
 
 def _renamed_since(approved: Proposal, edits: list[FileEdit], index: VaultIndex) -> dict[str, str]:
-    """Return the names that later approvals or `mv` have given to the files of some edits."""
+    """Map each path in `edits` with a journaled rename since the approval to its new path."""
     later = index.renames.since(approved.updated_ms / 1000)
     names = {edit.old_path: later.last_name(edit.old_path) for edit in edits if edit.old_path}
     # A person may have taken a rename back by hand.
@@ -167,10 +175,13 @@ def _renamed_since(approved: Proposal, edits: list[FileEdit], index: VaultIndex)
 
 
 def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | None) -> FileEdit:
-    """Return the edit from a file as approved to the file as it was, stamps aside."""
+    """Return the edit from an approved file (`path`, `after`) back to (`old_path`, `before`).
+
+    The provenance fields keep their approved values, since approving the revert sets them again.
+    """
     is_stamped = before is not None and is_note_path(old_path) and not runs_code(old_path)
     if is_stamped and before is not None and after is not None:
-        # An unchanged stamp means a rename or a repair of links, unless the note cannot be stamped.
+        # Unchanged provenance means a rename or a link repair, unless the note cannot take any.
         is_stamped = stamp_of(after) != stamp_of(before) or stamped(after, "", "", 0) == after
         before = with_stamps_of(after, before)
     paths = None if after is None else path, None if before is None else old_path
@@ -178,7 +189,7 @@ def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | No
 
 
 def _as_one_move(edits: list[FileEdit]) -> list[FileEdit]:
-    """Return the edits, with repairs last. If any text or name moves, they all become one move.
+    """Return `edits` with link repairs last, all marked as one move if any text or file moves.
 
     So a reviewer cannot approve half of a move, and links that were written since are repaired.
     """

@@ -1,4 +1,4 @@
-"""What approving a proposal would do to the vault as it is now."""
+"""Work out what approving a proposal would do to the vault now: its diff, warnings and summary."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -39,42 +39,53 @@ from notetree_bridge.store.proposals import ProposalStore
 from notetree_bridge.store.records import BaseKind, FileEdit, Proposal, ProposalStatus
 from notetree_plugin.disk.vault import Vault
 
-# In a summary.
+# The most notes that a summary lists, and the most changes for each note.
 _MOST_NOTES, _MOST_CHANGES = 100, 20
 _CACHE_SIZE = 10_000
 
 
 @dataclass(frozen=True)
 class Review:
+    """A proposal merged with the current vault, with its diff and conflicts for a reviewer."""
+
     index: VaultIndex
     proposal: Proposal
     merged: MergedProposal
-    # Of what was looked at. None if the proposal is closed, or a note unreadable.
+    # A hash of the files that were merged. None if the proposal is decided, or a note unreadable.
     state_id: str | None
     # Only an approver is warned of what happens in closed folders.
     is_for_approver: bool = False
 
     @property
     def is_mergeable(self) -> bool:
+        """Return whether the proposal is open and merges with the vault without any conflict."""
         return self.state_id is not None and not self.merged.obstacle
 
     @cached_property
     def conflicts(self) -> Conflicts:
+        """Return the proposal's conflicts with the vault, as an object that can resolve them."""
         return Conflicts(self.index, self.merged, self.state_id or "")
 
     @property
     def is_approvable(self) -> bool:
-        """As it is, or once its conflicts are settled."""
+        """Return whether the proposal can be approved, as it is or once conflicts are resolved."""
         return self.state_id is not None and not self.conflicts.rest.obstacle
 
     @cached_property
     def diff(self) -> VaultDiff:
-        """If it is closed or cannot be merged, this is what was proposed, against its own base."""
+        """Return the diff that approval would make to the vault's current files.
+
+        If the proposal is decided or does not merge cleanly, return its diff against its own base
+        instead.
+        """
         return self.rest_diff if self.is_mergeable else plain_diff(self.index.vault, self.merged)
 
     @cached_property
     def rest_diff(self) -> VaultDiff:
-        """Return the diff of all that does not conflict, with warnings. It must be approvable."""
+        """Return the diff of the proposal's changes that do not conflict, with warnings.
+
+        Use this only if `is_approvable`.
+        """
         diff = warned_diff(self.index, edits := self.conflicts.rest.edits)
         made = new_note_warnings(self.index, self.proposal, edits)
         diff = replace(diff, warnings=(*diff.warnings, *made))
@@ -83,14 +94,18 @@ class Review:
 
     @cached_property
     def choices(self) -> Choices | None:
+        """Return the parts that can be approved separately, or None if nothing can be approved."""
         if not (self.is_approvable and self.rest_diff.notes):
             return None
         return self.conflicts.choices
 
     @property
     def unknown_bases(self) -> list[str]:
-        """The notes whose whole body was written from a state that is not known. There, a later
-        edit shows as undone, and cannot be told from the proposer's changes."""
+        """Return the notes whose whole body the proposal replaces from an unknown version.
+
+        In such a note, a person's later edit shows as undone, and looks like one of the proposer's
+        changes.
+        """
         bases, found = before_and_after(edits_of(self.proposal))[0], []
         for write in (
             operation
@@ -106,7 +121,11 @@ class Review:
 
 
 def review(index: VaultIndex, proposal: Proposal, *, is_for_approver: bool = False) -> Review:
-    """Merge a proposal with the vault as it is now. It must have its text."""
+    """Merge a proposal with the vault's current files, and return the result for a reviewer.
+
+    A decided proposal is not merged. Raise a 403 if its text is withheld, and a 410 if it was
+    purged.
+    """
     require_not_withheld(proposal)
     if proposal.texts is None:
         raise ApiError(410, "GONE", "the text of this proposal was purged")
@@ -118,20 +137,21 @@ def review(index: VaultIndex, proposal: Proposal, *, is_for_approver: bool = Fal
 
 
 class QueueBadges:
-    """Whether open proposals conflict, at a cost that suits a list of them.
+    """Finds which open proposals are stale or in conflict, cheaply enough for the review queue.
 
-    Only one whose notes have changed is merged, and only once for each state of those. If it
-    conflicts or has followed something, any note can change that, so it is merged for each state
-    of the vault.
+    A proposal is merged only if its notes have changed, and only once for each version of them. If
+    it conflicts or follows a move, any note can change the result, so it is merged again whenever
+    the vault changes.
     """
 
     def __init__(self, store: ProposalStore, indexes: Mapping[str, VaultIndex]) -> None:
         self._store, self._indexes = store, indexes
         self._outcome = lru_cache(_CACHE_SIZE)(self._merge)
-        # The digest of the notes with which each proposal last merged in place.
+        # By proposal id, the digest of its notes when it last merged cleanly and followed no move.
         self._clean = dict[str, str]()
 
     def of(self, proposal: Proposal) -> Literal["stale", "conflict"] | None:
+        """Return "stale" if a proposal's base is unknown, "conflict" if blocked, else None."""
         if proposal.base == BaseKind.STALE:
             return "stale"
         index, bases = self._indexes[proposal.vault_id], self._store.bases(proposal)
@@ -152,7 +172,11 @@ class QueueBadges:
         return "conflict" if is_blocked else None
 
     def _merge(self, proposal_id: str, _state: str, _vault: object) -> tuple[bool, bool]:
-        """Say whether a proposal has an obstacle, and whether its own notes are all it needs."""
+        """Merge a proposal, and return (is_blocked, is_in_place).
+
+        `is_in_place` means that the merge followed no renamed note and no moved text. `_state` and
+        `_vault` only serve as keys for the cache around this method.
+        """
         proposal = self._store.get(proposal_id)
         if not (proposal and proposal.texts):
             return False, False
@@ -161,13 +185,17 @@ class QueueBadges:
 
 
 def plain_diff(vault: Vault, merged: MergedProposal) -> VaultDiff:
-    """Of the edited files alone, so it needs no index."""
+    """Return the diff of the edited files alone, without link warnings, which needs no index."""
     old, new = (PartialSnapshot(vault, {}, side) for side in before_and_after(merged.edits))
     return diff_vault(old, new)
 
 
 def review_report(found: Review, with_text: bool) -> dict[str, Any]:
-    """`notetree.diff/v1`, with further keys."""
+    """Return the API's JSON for a proposal's diff.
+
+    It is `notetree.diff/v1`, with further keys for the conflicts, the parts to choose and a
+    summary.
+    """
     return diff_report(found.diff, with_text=with_text) | {
         "path": found.merged.followed.get(found.proposal.path, found.proposal.path),
         "followed": dict(found.merged.followed),
@@ -182,11 +210,15 @@ def review_report(found: Review, with_text: bool) -> dict[str, Any]:
 
 
 def feedback(found: Review) -> dict[str, Any]:
-    """For the proposer. It is body-free."""
+    """Return the summary and warnings that a proposer gets back, which quote no note's body."""
     return {"summary": summary_of(found), "warnings": warnings_report(found.diff)}
 
 
 def summary_of(found: Review) -> dict[str, Any]:
+    """Return a JSON summary of a proposal's diff: one line, and each note's changes in words.
+
+    Long lists are cut, and `omitted` counts what was left out.
+    """
     repairs = {edit.path for edit in found.merged.edits if edit.is_repair}
     notes = sorted(found.diff.notes, key=lambda note: note.path in repairs)
     listed, omitted = [], {"notes": len(notes[_MOST_NOTES:]), "changes": 0}
@@ -205,6 +237,7 @@ def summary_of(found: Review) -> dict[str, Any]:
 
 
 def _sentences(note: NoteDiff) -> list[str]:
+    """Return one sentence for each change in a note, starting with the sections that moved out."""
     left = [
         f"{place(section.heading_path)}: moved to {section.moved_to}"
         for section in note.outline
@@ -214,7 +247,7 @@ def _sentences(note: NoteDiff) -> list[str]:
 
 
 def closed_links_warning(index: VaultIndex, edits: Sequence[FileEdit]) -> DiffWarning | None:
-    """Return a warning with the number of links in closed folders that some edits would break."""
+    """Return a warning that counts the links in closed folders which `edits` break, or None."""
     near, sides, notes = Neighbourhood(index), before_and_after(edits), ClosedNotes(index.vault)
 
     def targets(path: str | None, data: bytes | None) -> set[object]:

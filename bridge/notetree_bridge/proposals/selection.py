@@ -1,4 +1,4 @@
-"""Turn what a verdict chooses and rewords into the edits that make just that."""
+"""Reduce a proposal's edits to the parts that a reviewer chose, with the reviewer's rewordings."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
@@ -17,24 +17,27 @@ from notetree_bridge.store.records import FileEdit
 
 
 class ChosenParts(NamedTuple):
-    """What a reviewer chose and reworded."""
+    """The result of a partial or reworded approval: the edits to write, and what to record."""
 
-    # With just the chosen changes, in the reviewer's wording.
+    # The edits with only the chosen changes, in the reviewer's wording.
     edits: list[FileEdit]
-    # The record's `partial`, which lists them. None if the reviewer only reworded some.
+    # The API record's `partial`, which lists the chosen parts. None if parts were only reworded.
     partial: dict[str, object] | None
-    # Whether each part was chosen, by its key.
+    # Whether each part was chosen, by its key in `Choices.keys`.
     taken: dict[str, bool]
     # The places of the conflicts that lie in what was chosen.
     disputed: set[PlaceInNote]
     # The place and the text of each rewording, as the record shows them.
     rewordings: list[dict[str, object]]
-    # The texts of those rewordings, and the proposed texts in whose place they stand.
+    # The reviewer's texts, and the proposed texts that they replace.
     rewritten: list[str]
 
 
 def select(choices: Choices, verdict: Verdict) -> ChosenParts:
-    """Return what a verdict chooses and rewords. It is a 400 if that cannot be made."""
+    """Return the edits for just the parts that the approve request `verdict` chooses or rewords.
+
+    Raise a 400 if it chooses nothing, or if the chosen parts cannot be applied without others.
+    """
     wording = _wording(choices, verdict.edits or {})
     whole = {*map(choices.find_note, verdict.notes or ())}
     named = {member for name in verdict.sections or () for member in choices.find_sections(name)}
@@ -70,6 +73,10 @@ def select(choices: Choices, verdict: Verdict) -> ChosenParts:
 
 
 def _wording(choices: Choices, edits: Mapping[str, str]) -> dict[Part, str]:
+    """Convert the reviewer's `edits`, which are texts by part id, to texts by part.
+
+    Raise a 400 if a part has no proposed text, or is reworded along with its whole section.
+    """
     wording = {choices.find_part(name, "part"): text for name, text in edits.items()}
     for part in wording:
         note = choices.parts.notes[part.path]
@@ -83,7 +90,10 @@ def _wording(choices: Choices, edits: Mapping[str, str]) -> dict[Part, str]:
 def _reworded(
     choices: Choices, proposed: Sequence[FileEdit], parts: AbstractSet[Part], wording: Wording
 ) -> list[FileEdit]:
-    """Return the `proposed` edits in the reviewer's wording. Links follow a new heading."""
+    """Return the edits for the chosen `parts`, with the reviewer's texts from `wording` put in.
+
+    `proposed` are the same edits without them. Links to a reworded heading are repaired.
+    """
     edits, old = [*_edits_with(choices, parts, wording)], choices.parts.states[OLD]
     before, after = (ChangedSnapshot(old, change_of(version)) for version in (proposed, edits))
     paths = [edit.path for edit in edits if edit.path]
@@ -92,7 +102,10 @@ def _reworded(
 
 
 def _edits_with(choices: Choices, parts: AbstractSet[Part], wording: Wording) -> Iterator[FileEdit]:
-    """Yield each edit with only the chosen `parts`."""
+    """Yield the proposal's edits reduced to the chosen `parts`, with the texts of `wording` put in.
+
+    A link repair is yielded only if all the moves that caused it are chosen.
+    """
     change = choices.parts.making(parts, wording)
     made = {move for move, moved in choices.moves.items() if not parts.isdisjoint(moved)}
     for edit in choices.edits:
@@ -112,7 +125,10 @@ def _edits_with(choices: Choices, parts: AbstractSet[Part], wording: Wording) ->
 
 
 def _taken(choices: Choices, parts: AbstractSet[Part]) -> dict[Part, bool]:
-    """Say whether each file, field and section is chosen; or each block, if only some are."""
+    """Map each file, field and section to whether it is among the chosen `parts`.
+
+    A section of which only some blocks are chosen gets an entry for each block instead.
+    """
     taken: dict[Part, bool] = {}
     for whole, members in choices.offered.items():
         answers = {part: part in parts for part in members}
@@ -128,7 +144,10 @@ def _approved(
     *,
     names_notes: bool,
 ) -> dict[str, object]:
-    """Return the record's `partial`."""
+    """Return the JSON that lists the sections, fields and blocks which a partial approval took.
+
+    With `names_notes` it lists their notes too. This is the `partial` of the proposal's API record.
+    """
     chosen = [part for part, is_taken in taken.items() if is_taken]
     blocks = [part for part in chosen if part not in choices.offered]
     places = [

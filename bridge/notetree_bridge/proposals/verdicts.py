@@ -1,4 +1,4 @@
-"""Work out what a reviewer's verdict on a proposal would write, and what to warn them of."""
+"""Work out what an approve request (a `Verdict`) would write, and what to warn the reviewer of."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -33,17 +33,23 @@ _CLOSED_LINK_CHANGES = (
 
 
 class ApprovalPlan(NamedTuple):
-    """What a verdict comes to."""
+    """The edits that an approval would write to the current files, and what to record."""
 
     edits: list[FileEdit]
-    # None if it takes the proposal's parts as they are.
+    # The parts that the reviewer chose or reworded. None if all are approved as proposed.
     selection: ChosenParts | None
+    # How each conflict was resolved, as JSON for the record.
     resolutions: list[dict[str, object]]
+    # The current path of each note that was renamed since, by the path that the proposal gave.
     followed: Mapping[str, str]
 
 
 def plan_approval(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> ApprovalPlan:
-    """Return the edits that a verdict would write now, or raise the reason why it is refused."""
+    """Merge `proposal` with the vault, apply the reviewer's choices, and return the edits to write.
+
+    `verdict` is the approve request. Nothing is stored or written. Raise if conflicts are
+    unresolved, if the notes have changed since the reviewer saw them, or if the request is invalid.
+    """
     merged = merge_proposal(index, proposal)
     if not merged.current and merged.obstacle:
         raise merged.conflict_error()
@@ -83,10 +89,10 @@ def plan_approval(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Ap
 
 
 def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -> None:
-    """Refuse edits that move a link to a closed file, so that it would find another file or none.
+    """Raise a 409 if a move in `edits` would change where a link into a closed folder leads.
 
-    An editor looks for `Private/k.md` beside the note, in the root, and then anywhere. A repair
-    would show the proposer where that file is, so only the approver is told.
+    An editor looks for `Private/k.md` beside the note, in the root, and then anywhere. Repairing
+    the link would show the proposer where that file is, so only the approver is told.
     """
     moved = [edit for edit in edits if edit.moves and not edit.is_repair]
     if not (moved and (closed := ClosedNotes(index.vault).paths)):
@@ -112,7 +118,7 @@ def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -
 
 
 def warned_diff(index: VaultIndex, edits: Sequence[FileEdit]) -> VaultDiff:
-    """Return the diff of some edits, with warnings of broken links, lost text and other slips."""
+    """Return the diff of `edits`, with warnings of broken links, lost text and likely mistakes."""
     near = Neighbourhood(index)
     old, new = near.states(*before_and_after(edits))
     diff = diff_vault(old, new, links=LinkContext(near.scanner, unversioned=tuple))
@@ -133,13 +139,16 @@ def warned_diff(index: VaultIndex, edits: Sequence[FileEdit]) -> VaultDiff:
 
 
 def warnings_report(diff: VaultDiff) -> list[dict[str, Any]]:
-    """Return a diff's warnings as JSON. They are body-free."""
+    """Return the warnings of `diff` as JSON objects, which quote no note's body."""
     report: list[dict[str, Any]] = diff_report(VaultDiff((), diff.warnings))["warnings"]
     return report
 
 
 def verdict_key(verdict: Verdict) -> str | None:
-    """Return a name for what a verdict chooses, settles and rewords. None if it does none of it."""
+    """Return a hash of the parts, resolutions and rewordings in the approve request `verdict`.
+
+    Return None if it has none, and so approves the proposal as it is.
+    """
     if not (verdict.is_partial or verdict.resolutions or verdict.edits):
         return None
     names = {"notes", "sections", "fields", "blocks", "resolutions", "edits"}
@@ -149,7 +158,10 @@ def verdict_key(verdict: Verdict) -> str | None:
 def verdict_record(
     index: VaultIndex, verdict: Verdict, outcome: ApprovalPlan
 ) -> dict[str, Any] | None:
-    """Return what is stored of a verdict that does not take the proposal just as it is."""
+    """Return JSON to store of an approve request: its hash, rewordings and resulting warnings.
+
+    Return None if the request approves the proposal as it is.
+    """
     if (key := verdict_key(verdict)) is None:
         return None
     return {

@@ -1,4 +1,8 @@
-"""Proposals on the wire, in the Hub's shapes."""
+"""The JSON requests and replies of the proposal API, compatible with a Knowtation Hub's.
+
+A *plain* proposal has the Hub's form: one note's path, body and frontmatter. A *change set* has a
+list of operations on any number of files.
+"""
 
 import json
 from typing import Annotated, Any, Literal, Self, get_args
@@ -9,20 +13,21 @@ from notetree_bridge.clock import iso
 from notetree_bridge.errors import Text
 from notetree_bridge.store.records import Event, Proposal
 
-# Of a change set: its operations, and the files that they touch.
+# The most operations in a change set, and the most files that they may touch.
 MOST_FILES = 2000
 MAX_REASON = 20_000
-# How the state id of a change set starts. The ids of its choices then number their notes.
+# The prefix of a change set's state id. With it, the id of each part starts with its note's number.
 SET_STATE = "set1_"
 _MOST_KEYS, _MAX_KEY = 32, 64
 _MOST_SOURCES, _MAX_SOURCE = 32, 2000
-# The path of an `append` that means today's note.
+# The path by which an `append` names today's daily note.
 DAILY = "daily"
-# The `source` of a proposal from our own tools. Its author has read notes only through this server.
+# The `source` of a proposal from our MCP tools, whose author reads notes only through this server.
 MCP_SOURCE = "mcp"
 
 
 def _plain_json(value: dict[str, Any]) -> dict[str, Any]:
+    """Return `value` unchanged. Raise ValueError if it holds NaN, infinity or invalid Unicode."""
     try:
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except ValueError:
@@ -31,7 +36,10 @@ def _plain_json(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def _inline(kinds: Any) -> WithJsonSchema:
-    """A schema without references, which OpenAPI and some MCP clients could not follow."""
+    """Return a JSON schema for the union of models `kinds`, with each model written out in full.
+
+    OpenAPI and some MCP clients could not follow a `$ref` here.
+    """
     return WithJsonSchema({"anyOf": [kind.model_json_schema() for kind in get_args(kinds)]})
 
 
@@ -44,11 +52,15 @@ Members = dict[Text, list[Text]]
 
 
 class _Request(BaseModel):
+    """The base of all request bodies: immutable, and validated without type coercion."""
+
     model_config = ConfigDict(strict=True, frozen=True)
 
 
 class _Operation(_Request):
-    # A misspelt key must not be passed over.
+    """The base of the operations on a note, which may each name the version that was read."""
+
+    # A misspelt key must be an error, and not be ignored.
     model_config = ConfigDict(extra="forbid")
 
     base_state_id: Text | None = Field(
@@ -124,11 +136,15 @@ Operations = Annotated[
 
 
 def operations_as_sent(operations: list[Operation]) -> list[dict[str, object]]:
+    """Return `operations` as JSON objects, with only the keys that the client set."""
     return [operation.model_dump(by_alias=True, exclude_unset=True) for operation in operations]
 
 
 def operations_for_record(operations: list[Operation]) -> list[dict[str, object]]:
-    """Return the operations for the record. An attachment's bytes are kept only in its edit."""
+    """Return `operations` as JSON objects to store with the proposal, without attachment data.
+
+    An attachment's bytes are stored only once, in its `FileEdit`.
+    """
     return [
         {key: operation[key] for key in operation if key != "base64"}
         for operation in operations_as_sent(operations)
@@ -136,7 +152,10 @@ def operations_for_record(operations: list[Operation]) -> list[dict[str, object]
 
 
 class Draft(_Request):
-    """Unknown keys are passed over, as on the Hub, and the reply names them."""
+    """A request to create a proposal: one note's path, body and frontmatter, or `operations`.
+
+    Unknown keys are ignored, as on a Knowtation Hub, and the reply lists them.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -152,7 +171,7 @@ class Draft(_Request):
     sources: Sources | None = Field(None, description="URLs, repositories or vault paths used.")
 
     def appends_to(self, path: str | None = None) -> bool:
-        """Say whether it has an append to `path`, or to any note if none is given."""
+        """Return whether the draft has an append to `path`, or to any note if `path` is None."""
         return any(
             operation.op == "append" and path in (None, operation.path)
             for operation in self.operations or ()
@@ -160,15 +179,17 @@ class Draft(_Request):
 
     @property
     def ignored_keys(self) -> list[str]:
+        """Return the request's unknown keys, sorted, and limited in number and length."""
         return [key[:_MAX_KEY] for key in sorted(self.model_extra or ())[:_MOST_KEYS]]
 
     def as_write(self, default_path: str) -> WriteOperation:
-        """Return the one operation that a draft without `operations` means."""
+        """Convert a draft without `operations` to the equivalent single write operation."""
         given = {name: getattr(self, name) for name in ("body", "frontmatter", "base_state_id")}
         return WriteOperation(op="write", path=self.path or default_path, **given)
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
+        """Reject a draft with both `operations` and a top-level path, body, fields or state id."""
         is_one_write = self.path or self.body or self.frontmatter or self.base_state_id
         if self.operations and is_one_write:
             raise ValueError(
@@ -177,16 +198,19 @@ class Draft(_Request):
         return self
 
 
+# A frontmatter field of one note, as a partial approval names it.
 class NoteField(_Request):
     path: Text
     field: Text
 
 
+# A section of one note, as a partial approval names it.
 class NoteSection(_Request):
     path: Text
     heading_path: list[Text]
 
 
+# The body of a request to discard a proposal.
 class Discard(_Request):
     reason: Text | None = Field(
         None, max_length=MAX_REASON, description="The proposer can read it."
@@ -203,13 +227,17 @@ class ConflictResolution(_Request):
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
+        """Reject a resolution unless it has exactly one of `take` and `text`."""
         if (self.take is None) == (self.text is None):
             raise ValueError("give either take or text")
         return self
 
 
 class Verdict(_Request):
-    """With `notes`, `sections`, `fields` or `blocks`, only those are approved."""
+    """The body of a request to approve a proposal. An empty one approves everything.
+
+    With `notes`, `sections`, `fields` or `blocks`, only the listed parts are approved.
+    """
 
     # A misspelt `sections` must not approve everything.
     model_config = ConfigDict(extra="forbid")
@@ -245,13 +273,16 @@ class Verdict(_Request):
 
     @property
     def seen_state(self) -> str:
+        """Return the id of the notes' version that the reviewer saw, or "" if none was sent."""
         return (self.base_state_id or "").strip()
 
     @property
     def is_partial(self) -> bool:
+        """Return whether the request approves only listed notes, sections, fields or blocks."""
         return bool({"notes", "sections", "fields", "blocks"} & self.model_fields_set)
 
 
+# The state of the lookups for an approved proposal's ref.
 class LineageDetail(BaseModel):
     attempts: int
     next_at: str | None = Field(description="When the next lookup is due, if one is owed.")
@@ -259,7 +290,7 @@ class LineageDetail(BaseModel):
 
 
 class Record(BaseModel):
-    """A key that is unset is left out."""
+    """A proposal as the API returns it. Keys without a value are left out."""
 
     proposal_id: str
     path: str
@@ -315,6 +346,7 @@ class Record(BaseModel):
     )
 
 
+# One page of a list of proposals.
 class Page(BaseModel):
     proposals: list[Record]
     total: int
@@ -322,12 +354,15 @@ class Page(BaseModel):
 
 
 def is_plain(proposal: Proposal) -> bool:
-    """Say whether a proposal came in the Hub's shape for one note, which its ids and log keep."""
+    """Return whether a proposal was sent as one note's body and frontmatter, without operations.
+
+    That is a Knowtation Hub's form, and its state id and approval log keep the Hub's form too.
+    """
     return proposal.files is None
 
 
 def operations_of(proposal: Proposal) -> list[dict[str, object]]:
-    """Return the operations that were sent. A plain proposal is one write."""
+    """Return a proposal's operations as JSON objects. A single-note proposal gives one write."""
     texts = proposal.texts
     assert texts, "it is not purged"
     write = {"path": proposal.path, "body": texts.body, "base_state_id": proposal.base_state_id}
@@ -337,9 +372,11 @@ def operations_of(proposal: Proposal) -> list[dict[str, object]]:
 def record_of(
     proposal: Proposal, *, with_text: bool = True, may_read: bool = True
 ) -> dict[str, Any]:
-    """Return a proposal's record.
+    """Return a proposal as the JSON object that the API sends.
 
-    Its files are left out if it is withheld or the caller may not read.
+    Without `with_text`, its body, frontmatter, operations and the reviewer's texts are left out.
+    Its list of files is left out if the proposal is withheld from the caller, or `may_read` is
+    false.
     """
     texts, is_approved = proposal.texts, proposal.status == "approved"
     verdict = (texts and texts.verdict) or {}
@@ -383,6 +420,7 @@ def record_of(
 
 
 def event_of(event: Event) -> dict[str, Any]:
+    """Return an event, such as a proposal's creation or approval, as the API's JSON object."""
     return {
         "id": str(event.seq),
         "type": event.type,

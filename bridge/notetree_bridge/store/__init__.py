@@ -1,1 +1,1 @@
-"""Proposals and all that goes with them, in SQLite or PostgreSQL."""
+"""The server's database, in SQLite or PostgreSQL: proposals, events, sessions and settings."""

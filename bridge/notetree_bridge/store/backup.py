@@ -1,4 +1,4 @@
-"""A consistent copy of the store, while servers go on using it.
+"""Make a consistent copy of the database while servers go on using it.
 
 The database is not migrated first, so this can be the step before an upgrade.
 """
@@ -23,7 +23,10 @@ from notetree_plugin.settings.programs import find_program, program_environment
 
 
 def back_up(settings: ServerSettings, file: Path) -> None:
-    """The file is whole or absent, and for its owner alone."""
+    """Copy the server's database to the new `file`, atomically and readable only by its owner.
+
+    Raise if `file` exists or is inside a vault.
+    """
     url = database_url(settings, must_exist=True)
     if os.path.lexists(file):
         raise ConflictError(f"{file} exists already; name a new file")
@@ -43,6 +46,7 @@ def back_up(settings: ServerSettings, file: Path) -> None:
 
 
 def _roots(url: sa.URL) -> list[str]:
+    """Return the folder of each vault that is registered in the database at `url`."""
     engine = engine_for_backup(url)
     try:
         with engine.connect() as connection:
@@ -54,12 +58,13 @@ def _roots(url: sa.URL) -> list[str]:
 
 
 def _is_in_vault(file: Path, roots: Iterable[str]) -> bool:
+    """Return whether `file` is below one of `roots`, or below a folder that looks like a vault."""
     signs = (above / sign for above in file.parents for sign in VAULT_SIGNS)
     return any(map(file.is_relative_to, roots)) or any(map(os.path.exists, signs))
 
 
 def _copy_sqlite(url: sa.URL, file: Path) -> None:
-    """Recent writes are in a journal beside the database, which a plain copy would miss."""
+    """Copy an SQLite database to `file`, including recent writes that a plain copy would miss."""
     try:
         with closing(sqlite3.connect(str(url.database), timeout=60)) as source:
             source.execute("VACUUM INTO ?", [str(file.absolute())])
@@ -68,6 +73,7 @@ def _copy_sqlite(url: sa.URL, file: Path) -> None:
 
 
 def _dump_postgresql(url: sa.URL, file: Path) -> None:
+    """Dump a PostgreSQL database to `file` by running `pg_dump`."""
     # Other users can see a command's arguments, and cannot see its environment.
     password = url.password or url.query.get("password")
     bare = url._replace(drivername="postgresql", password=None).difference_update_query(

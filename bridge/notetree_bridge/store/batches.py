@@ -1,4 +1,4 @@
-"""The results of deciding several proposals at once, so that any replica can show them."""
+"""Store the results of bulk approvals and discards, for any replica to show."""
 
 import secrets
 from collections.abc import Sequence
@@ -11,27 +11,32 @@ from notetree_bridge.store.schema import batches
 
 
 class BatchOutcome(NamedTuple):
-    """What a batch did with one proposal. With a `problem`, it left it as it was."""
+    """What happened to one proposal when several were approved or discarded at once.
+
+    `problem` says why it was left unchanged, and is None on success.
+    """
 
     proposal_id: str
     problem: str | None = None
-    # The warnings that it had at its turn, if it was left because of them.
+    # The proposal's warnings when its turn came, if it was skipped because of them.
     warnings: Sequence[str] = ()
 
 
 class BatchResult(NamedTuple):
+    """The result of a bulk approval or discard of proposals: the wanted status and each outcome."""
+
     goal: ProposalStatus
     outcomes: list[BatchOutcome]
 
 
 class Batches:
-    """Keeps each result for a day, for the account that decided."""
+    """Stores each result of a bulk approval or discard for a day, for the account behind it."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, account: str, result: BatchResult) -> str:
-        """Store a result, and return its id."""
+        """Store the `result` of a bulk approval or discard, and return its new id."""
         batch_id, now = secrets.token_hex(8), now_ms()
         row = {"id": batch_id, "account": account, "created_ms": now, **result._asdict()}
         with self._database.writing() as connection:
@@ -40,6 +45,7 @@ class Batches:
         return batch_id
 
     def get(self, account: str, batch_id: str) -> BatchResult | None:
+        """Return a stored result, or None if it is unknown, expired, or is another account's."""
         query = batches.select().where(
             batches.c.id == batch_id,
             batches.c.account == account,

@@ -1,4 +1,4 @@
-"""Open the database, keep its tables current, and lock a vault across threads and replicas."""
+"""Open the database, migrate its tables, and lock a vault across threads and replicas."""
 
 import hashlib
 import sqlite3
@@ -27,6 +27,12 @@ _POOL_WAIT_MS = 10_000
 
 
 class Database:
+    """The server's SQLite or PostgreSQL database, with transactions and a lock for each vault.
+
+    Opening it migrates its tables, or without `may_migrate` raises if they are out of date. With
+    `must_exist`, the SQLite file in the data folder is not created.
+    """
+
     def __init__(
         self, settings: ServerSettings, *, must_exist: bool = False, may_migrate: bool = True
     ) -> None:
@@ -50,7 +56,10 @@ class Database:
         self._engine.dispose()
 
     def is_present(self) -> bool:
-        """An open SQLite file still answers after it was deleted, or its volume detached."""
+        """Return whether the database answers a query and, for SQLite, its file still exists.
+
+        An open SQLite file still answers after it was deleted, or its volume detached.
+        """
         with suppress(sa.exc.DBAPIError, OSError):
             if self.is_sqlite:
                 Path(str(self._engine.url.database)).stat()
@@ -60,11 +69,12 @@ class Database:
         return False
 
     def reading(self) -> AbstractContextManager[sa.Connection]:
+        """Return a connection for queries, to be used in a `with` block."""
         return self._engine.connect()
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        """One transaction, durable once the block ends."""
+        """Yield a connection in a write transaction, which is committed when the block ends."""
         if not self.is_sqlite:
             with self._engine.begin() as connection:
                 yield connection
@@ -76,7 +86,10 @@ class Database:
 
     @contextmanager
     def vault_lock(self, vault_id: str) -> Iterator[None]:
-        """The system or the database releases it if its holder dies."""
+        """Hold an exclusive lock for one vault, across all threads, processes and replicas.
+
+        The operating system or the database releases the lock if its holder dies.
+        """
         key = _lock_key(f"vault {vault_id}")
         # Threads wait here first, so that they do not hold every connection while they wait.
         with self._thread_lock(f"vault {vault_id}"):
@@ -89,7 +102,7 @@ class Database:
                     yield
 
     def scrub(self) -> None:
-        """Have deleted rows leave the files too."""
+        """Erase deleted rows from the database's files too, so that purged text is really gone."""
         with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             if not self.is_sqlite:
                 connection.exec_driver_sql("VACUUM FULL texts, edits, decisions, writes, batches")
@@ -99,15 +112,16 @@ class Database:
                 )
 
     def _thread_lock(self, name: str) -> threading.Lock:
+        """Return this process's lock called `name`, creating it on first use."""
         return self._thread_locks.setdefault(name, threading.Lock())
 
     @contextmanager
     def _pool_lock(self) -> Iterator[sa.Connection]:
-        """Begin a transaction that holds the lock which all replicas share behind a pooler.
+        """Yield a transaction that holds one global lock, for use with a pooler such as PgBouncer.
 
-        A vault's lock keeps one of the pooler's connections, and its holder works on a second.
-        If holders and waiters could keep them all, nobody would get that second one. So there is
-        one holder for all vaults, and a waiter gives its connection back between tries.
+        A vault's lock keeps one of the pooler's connections, and its holder works on a second. If
+        holders and waiters could keep them all, nobody would get that second connection. So there
+        is one holder for all vaults, and a waiter gives its connection back between tries.
         """
         take_turn = sa.select(sa.func.pg_try_advisory_xact_lock(_lock_key("pool")))
         with self._thread_lock("pool"):
@@ -119,7 +133,7 @@ class Database:
                 time.sleep(_LOCK_POLL_SECONDS)
 
     def _require_two_connections(self) -> None:
-        """Refuse a pooler that cannot lend two connections at once, as each approval needs."""
+        """Raise if the connection pooler cannot lend two connections at once, as approvals need."""
         with self._pool_lock() as first:
             # With a pool of one, the second query waits until PostgreSQL ends the first session.
             first.exec_driver_sql(
@@ -136,6 +150,7 @@ class Database:
             )
 
     def _require_current(self) -> None:
+        """Raise if the database's tables are from another release than this one."""
         with self.reading() as connection:
             revision = MigrationContext.configure(connection).get_current_revision()
         if revision != ScriptDirectory.from_config(_alembic_config()).get_current_head():
@@ -145,6 +160,7 @@ class Database:
             )
 
     def _migrate(self) -> None:
+        """Upgrade the tables to this release's schema. Raise if they are from a later release."""
         config = _alembic_config()
         with self.writing() as connection:
             if not self.is_sqlite:
@@ -159,6 +175,10 @@ class Database:
 
 
 def database_url(settings: ServerSettings, must_exist: bool) -> sa.URL:
+    """Return the URL from NOTETREE_DATABASE_URL, or else of the SQLite file in the data folder.
+
+    A missing file is created, unless `must_exist`, which raises instead.
+    """
     if not (given := settings.notetree_database_url.get_secret_value()):
         if (
             must_exist
@@ -183,10 +203,11 @@ def database_url(settings: ServerSettings, must_exist: bool) -> sa.URL:
 
 
 def engine_for_backup(url: sa.URL) -> sa.Engine:
-    """Return an engine for a backup. Refuse a URL that leads to a pooler in transaction mode.
+    """Return an engine for a backup. Raise if `url` leads to a pooler in transaction mode.
 
     `pg_dump` empties its session's `search_path`. Such a pooler would lend that session to the
-    servers, which then find no table, and may run the dump in another, which spoils the dump.
+    servers, which then find no table, and may run the dump in another session, which spoils the
+    dump.
     """
     engine = _engine(url)
     try:
@@ -204,16 +225,19 @@ def engine_for_backup(url: sa.URL) -> sa.Engine:
 
 
 def cannot_open(error: sa.exc.DBAPIError) -> NotetreeError:
+    """Convert a driver's `error` to a one-line "cannot open the database" error for the user."""
     reason = str(error.orig).strip().partition("\n")[0]
     return SettingsError(f"cannot open the database: {reason}")
 
 
 def is_disk_full(error: sa.exc.DBAPIError) -> bool:
+    """Return whether `error`, from SQLite or PostgreSQL, says that the disk is full."""
     codes = (getattr(error.orig, name, None) for name in ("sqlite_errorname", "sqlstate"))
     return not {"SQLITE_FULL", "53100"}.isdisjoint(codes)
 
 
 def _alembic_config() -> Config:
+    """Return an Alembic configuration that points to this package's migrations."""
     config = Config()
     folder = str(Path(__file__).with_name("migrations"))
     config.set_main_option("script_location", folder.replace("%", "%%"))
@@ -221,28 +245,31 @@ def _alembic_config() -> Config:
 
 
 def _engine(url: sa.URL) -> sa.Engine:
+    """Create the SQLAlchemy engine for an SQLite or PostgreSQL `url`."""
     return _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url)
 
 
 def _is_transaction_pooled(engine: sa.Engine) -> bool:
     """Return whether a pooler, such as PgBouncer, lends sessions for one transaction at a time.
 
-    Without one, each of two connections always meets the same process, and not the other's.
+    Without a pooler, each of two connections always reaches its own server process.
     """
     if engine.name == "sqlite":
         return False
 
     def process_of(connection: sa.Connection) -> object:
+        """Return the id of the PostgreSQL process that runs a new transaction on `connection`."""
         with connection.begin():
             return connection.scalar(sa.select(sa.func.pg_backend_pid()))
 
     with engine.connect() as first, engine.connect() as second:
-        # Asking one twice in a row finds a pooler that lends two sessions by turns.
+        # Asking twice in a row detects a pooler that alternates between two sessions.
         seen = {(connection, process_of(connection)) for connection in (first, first, second) * 5}
     return len(seen) != 2 or len({process for _, process in seen}) != 2
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:
+    """Create an SQLite engine with durable writes, secure deletion and a Unicode `lower()`."""
     # Parameters are note text, and must not reach an error message.
     engine = sa.create_engine(
         url, hide_parameters=True, max_overflow=-1, connect_args={"timeout": 60}
@@ -250,15 +277,17 @@ def _sqlite(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def prepare(connection: sqlite3.Connection, _: object) -> None:
+        """Set the pragmas of a new SQLite connection, and give it a Unicode `lower()`."""
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
-        # Its own knows only ASCII.
+        # SQLite's built-in `lower` handles only ASCII.
         connection.create_function("lower", 1, lambda text: text and text.lower())
 
     return engine
 
 
 def _postgresql(url: sa.URL) -> sa.Engine:
+    """Create a PostgreSQL engine that works through a pooler. Raise if the driver is missing."""
     try:
         return sa.create_engine(
             url,
@@ -276,4 +305,5 @@ def _postgresql(url: sa.URL) -> sa.Engine:
 
 
 def _lock_key(name: str) -> int:
+    """Return the integer for the lock `name`, as used in an advisory lock or a lock file's name."""
     return int.from_bytes(hashlib.sha256(f"notetree {name}".encode()).digest()[:7])

@@ -1,6 +1,6 @@
-"""The events of a vault. Each is written in the transaction that it tells of.
+"""Record and list a vault's events. Each is written in the same transaction as its change.
 
-A restored database gives out its lost numbers again, so a cursor names its event twice:
+A restored database reuses the numbers that it lost, so a cursor also has its event's checksum:
 
     1 0000000042 7305186
       number     checksum of the event
@@ -19,6 +19,7 @@ from notetree_bridge.store.database import Database
 from notetree_bridge.store.records import Event, EventType, ProposalStatus
 from notetree_bridge.store.schema import events, proposals, vaults
 
+# How each kind of event changes the vault's count of proposals in each status.
 _COUNT_CHANGES = {
     EventType.CREATED: {ProposalStatus.PROPOSED: 1},
     EventType.APPROVED: {ProposalStatus.PROPOSED: -1, ProposalStatus.APPROVED: 1},
@@ -33,6 +34,8 @@ _BEFORE_APPROVAL = (EventType.CREATED, EventType.DISCARDED, EventType.REOPENED)
 
 
 class EventPage(NamedTuple):
+    """One page of a vault's events, and the cursor from which to ask for the next."""
+
     events: list[Event]
     next_cursor: str
 
@@ -46,10 +49,11 @@ def record(
     external_ref: str | None = None,
     notes: list[dict[str, str]] | None = None,
 ) -> None:
-    """Call it before a proposal is inserted.
+    """Insert an event, and update the vault's counts of proposals, in the caller's transaction.
 
-    The vault's row stays locked until the commit, so numbers are given out in the order in which
-    they become visible, and a cursor never passes one that is still to come.
+    For a new proposal, call this before inserting it. The vault's row stays locked until the
+    commit, so numbers are given out in the order in which they become visible, and a cursor never
+    skips one.
     """
     tallies = {
         status.value: vaults.c[status] + step for status, step in _COUNT_CHANGES[kind].items()
@@ -61,9 +65,10 @@ def record(
 
 
 def events_after(database: Database, vault_id: str, cursor: str, limit: int) -> EventPage:
-    """Return the events that follow `cursor`. Refuse a cursor whose own event is not there.
+    """Return up to `limit` of a vault's events after `cursor`, and the cursor for the next page.
 
-    A bare number can only be checked for naming some event of this vault.
+    Raise a 410 if the cursor's event is not there, as after a restore. A cursor that is a bare
+    number can only be checked for naming some event of this vault.
     """
     is_bare = len(cursor) <= _NUMBER_DIGITS + _CHECKSUM_DIGITS
     number = int(cursor or 0) if is_bare else int(cursor[1:-_CHECKSUM_DIGITS])
@@ -83,7 +88,10 @@ def events_after(database: Database, vault_id: str, cursor: str, limit: int) -> 
 
 
 def approvals_in(database: Database, place: str, among: sa.ColumnElement[bool]) -> list[str]:
-    """Return the ids of those proposals whose approval wrote a note, or one in a folder."""
+    """Return the ids of the proposals that match `among` and whose approval wrote to `place`.
+
+    `place` is the path of a note, or of a folder that contains the written note.
+    """
     query = sa.select(proposals.c.id, events.c.notes).select_from(_WITH_PROPOSALS).where(among)
     with database.reading() as connection:
         return [
@@ -94,20 +102,21 @@ def approvals_in(database: Database, place: str, among: sa.ColumnElement[bool]) 
 
 
 def written_by(database: Database, proposal_id: str) -> list[dict[str, str]]:
-    """Return what an approval did to each file, as `note_change` tells it."""
+    """Return a `{path, change, old_path}` dict for each file that a proposal's approval wrote."""
     is_its_approval = (events.c.proposal_id == proposal_id) & (events.c.type == EventType.APPROVED)
     with database.reading() as connection:
         return connection.execute(sa.select(events.c.notes).where(is_its_approval)).scalar() or []
 
 
 def _cursor_of(event: Event) -> str:
-    """Return the cursor that follows `event`. Clients keep these, so the recipe must not change."""
+    """Return the cursor for the events after `event`. Clients keep it, so its form is fixed."""
     identity = f"{event.seq} {event.type} {event.proposal_id} {event.at_ms}"
     checksum = int.from_bytes(hashlib.sha256(identity.encode()).digest()) % 10**_CHECKSUM_DIGITS
     return f"1{event.seq:0{_NUMBER_DIGITS}}{checksum:0{_CHECKSUM_DIGITS}}"
 
 
 def _events_from(database: Database, vault_id: str, first: int, limit: int) -> list[Event]:
+    """Return up to `limit` of a vault's events, in order, starting at the number `first`."""
     query = (
         sa.select(events, proposals.c.path, proposals.c.followed)
         .select_from(_WITH_PROPOSALS)
@@ -120,6 +129,9 @@ def _events_from(database: Database, vault_id: str, first: int, limit: int) -> l
 
 
 def _event(path: str, followed: dict[str, str] | None, **row: Any) -> Event:
-    """Return an event. From the approval on, it names a renamed note as that approval found it."""
+    """Build an `Event` from a row. From the approval on, it has a renamed note's new path.
+
+    `followed` maps the proposal's paths to those that its approval found.
+    """
     names = {} if row["type"] in _BEFORE_APPROVAL else followed or {}
     return Event(**row, path=names.get(path, path))

@@ -1,4 +1,7 @@
-"""The lookups that are still owed. A worker takes one by moving its time ahead."""
+"""The queue of approvals whose ref (commit id) is still to be looked up.
+
+A worker reserves a lookup by moving its due time ahead.
+"""
 
 from dataclasses import asdict
 from typing import NamedTuple
@@ -15,10 +18,10 @@ from notetree_bridge.store.schema import outbox, owed_logs, proposals
 
 
 class Backlog(NamedTuple):
-    """The approvals that wait for a ref, or under `serve --commit` for their commit."""
+    """Statistics on the approvals that still wait for a ref (commit id), a commit or a log file."""
 
     pending: int
-    # How many of them last failed with each code.
+    # For each error code, how many of the pending lookups last failed with it.
     errors: dict[str, int]
     # When the earliest was approved.
     oldest_ms: int | None
@@ -26,11 +29,16 @@ class Backlog(NamedTuple):
 
 
 class Outbox:
+    """The stored queue of approvals whose ref (commit id) is still to be looked up."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def take_due(self, limit: int, lease_ms: int) -> list[PendingLookup]:
-        """If the worker dies, they fall due again when the lease ends."""
+        """Reserve up to `limit` lookups that are due for `lease_ms`, and return them.
+
+        If the worker dies, they fall due again when that time ends.
+        """
         now = now_ms()
         is_due = outbox.c.due_ms <= now
         due = sa.select(outbox.c.proposal_id).where(is_due).order_by(outbox.c.due_ms).limit(limit)
@@ -49,11 +57,16 @@ class Outbox:
             ]
 
     def make_all_due(self) -> None:
+        """Make every queued lookup due now."""
         with self._database.writing() as connection:
             connection.execute(outbox.update().values(due_ms=now_ms()))
 
     def requeue(self, proposal: Proposal, lease_ms: int) -> PendingLookup:
-        """Its ref, if any, stays until an answer comes. The caller has `lease_ms` to get one."""
+        """Queue a new lookup of an approval's ref, replacing any queued one, and return it.
+
+        The caller has `lease_ms` before a worker may take it. An existing ref stays until an answer
+        comes.
+        """
         assert proposal.lineage != Lineage.CLIENT, "a client's ref is never replaced"
         now = now_ms()
         old_row = outbox.delete().where(outbox.c.proposal_id == proposal.id)
@@ -68,7 +81,11 @@ class Outbox:
         return lookup
 
     def record(self, lookup: PendingLookup, answer: Lookup, retry_in_ms: int | None) -> None:
-        """Of two answers the first one stands, and one to an earlier request does not count."""
+        """Store a lookup's `answer` on its proposal, and dequeue the lookup or schedule its retry.
+
+        With `retry_in_ms` None there is no retry. Do nothing if the lookup was finished or replaced
+        meanwhile. Record an event if the looked-up ref changed.
+        """
         is_this_lookup = (outbox.c.proposal_id == lookup.proposal_id) & (
             outbox.c.created_ms == lookup.created_ms
         )
@@ -91,13 +108,14 @@ class Outbox:
                 lookup_attempts=proposals.c.lookup_attempts + 1,
                 lookup_error=answer.code or None,
             )
-            # A proposer's ref is never told in an event, as nothing vouches for it.
+            # An event never carries a proposer's ref, since nothing has verified it.
             was, now = (old if had_ref else None), (ref if lineage == Lineage.RESOLVED else None)
             if now != was:
                 kind = EventType.RESOLVED if now else EventType.WITHDRAWN
                 events.record(connection, kind, lookup.vault_id, lookup.proposal_id, None, now)
 
     def backlog(self) -> Backlog:
+        """Count the approvals that still wait for a ref, by last error, and the unwritten logs."""
         query = (
             sa.select(
                 proposals.c.lookup_error, sa.func.count(), sa.func.min(proposals.c.updated_ms)
@@ -121,7 +139,10 @@ class Outbox:
 def _ref_after(
     ref: str | None, lineage: str, answer: Lookup, *, is_retried: bool
 ) -> tuple[str | None, str]:
-    """Return a record's ref and lineage after an answer, given what they were before."""
+    """Return a proposal's new (ref, lineage status) after `answer`, given the two old values.
+
+    `is_retried` says that another lookup will follow.
+    """
     if lineage == Lineage.CLIENT:
         # The lookup was only made to have the approval committed.
         return ref, lineage
@@ -134,9 +155,9 @@ def _ref_after(
 
 
 def _locked_ref(connection: sa.Connection, proposal_id: str) -> tuple[str | None, str]:
-    """Lock a proposal, and return its ref and its lineage.
+    """Lock a proposal's row, and return its (ref, lineage status).
 
-    Every writer locks the proposal before its lookup, so that no two wait for each other.
+    Every writer locks the proposal before its lookup's row, so that no two deadlock.
     """
     query = sa.select(proposals.c.external_ref, proposals.c.lineage)
     row = connection.execute(query.where(proposals.c.id == proposal_id).with_for_update()).one()
@@ -144,4 +165,5 @@ def _locked_ref(connection: sa.Connection, proposal_id: str) -> tuple[str | None
 
 
 def _update(connection: sa.Connection, proposal_id: str, **values: object) -> None:
+    """Set the columns in `values` on one proposal's row."""
     connection.execute(proposals.update().where(proposals.c.id == proposal_id).values(values))

@@ -1,4 +1,4 @@
-"""Store, find and close proposals."""
+"""Store, find and update proposals, and the decisions of approvals that are being written."""
 
 import json
 import re
@@ -46,12 +46,13 @@ _EDIT = ("old_path", "path", "base", "proposed", "is_stamped", "moves", "redirec
 _LARGE_TEXTS = ("body", "frontmatter", "operations", "resolutions", "taken", "verdict")
 _BATCH_CHARACTERS = 1_000_000
 _SAMPLED = 2000
-# A proposal's id, anywhere in a word such as an address; or a word that is the start of one.
-# Fewer than eight characters would fit ids by chance.
+# Matches a proposal's id anywhere in a word, such as a URL, or a word that is the start of an id.
+# Fewer than eight characters would match ids by chance.
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|^[0-9a-f]{8}[0-9a-f-]*$")
 
 
 def _select(*left_out: str) -> sa.Select[Any]:
+    """Return the query for proposals with their texts, with NULL for the columns `left_out`."""
     columns = (sa.null().label(name) if name in left_out else texts.c[name] for name in _TEXTS)
     return (
         sa.select(proposals, outbox.c.due_ms.label("lookup_due_ms"), *columns)
@@ -65,36 +66,45 @@ _WHOLE, _WITHOUT_TEXT = _select(), _select(*_LARGE_TEXTS)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Filter:
+    """The conditions and order for a list of proposals. A condition that is unset matches all."""
+
     vault_id: str
     status: str | None = None
     lineage: str | None = None
     label: str | None = None
     source: str | None = None
     path_prefix: str | None = None
-    # In `path_prefix`.
+    # Whether `path_prefix` ignores case.
     ignores_case: bool = False
     proposed_by: str | None = None
-    # Each must name the id, or be in a path, the intent, the text, a field, the reason, a label
-    # or the proposer's name.
+    # Each word must match the id, or occur in a path, the intent, the text, a field, the reason for
+    # a discard, a label or the proposer's name.
     words: tuple[str, ...] = ()
     ids: Collection[str] | None = None
     newest_first: bool = False
 
 
 class Listing(NamedTuple):
-    # Of their texts, only the intent and the reason are loaded.
+    """One page of proposals, the total that match, and the next page's cursor or None."""
+
+    # Their large texts, such as bodies and edits, are not loaded.
     proposals: list[Proposal]
-    # Of all that fit the filter.
     total: int
     next_cursor: str | None
 
 
 class ProposalStore:
+    """Reads and writes proposals in the database, with the state of approvals in progress."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
 
     def register_vault(self, vault_id: str, root: Path) -> None:
-        """Two vaults that share a data folder and an id would get each other's proposals."""
+        """Record that the vault `vault_id` is in the folder `root`.
+
+        Raise if another existing folder has proposals under that id: the two would get each
+        other's.
+        """
         with self.database.vault_lock(vault_id), self.database.writing() as connection:
             is_this_vault = vaults.c.id == vault_id
             if (known := connection.execute(vaults.select().where(is_this_vault)).first()) is None:
@@ -114,18 +124,22 @@ class ProposalStore:
             connection.execute(vaults.update().where(is_this_vault).values(root=str(root)))
 
     def roots(self) -> dict[str, Path]:
-        """Where each vault was when a server last started."""
+        """Return each vault's folder by its id, as of the last time that a server started."""
         with self.database.reading() as connection:
             return {row.id: Path(row.root) for row in connection.execute(vaults.select())}
 
     def count(self, status: ProposalStatus, vault_id: str | None = None) -> int:
+        """Return how many proposals have `status`, in one vault or in all."""
         query = sa.select(sa.func.sum(vaults.c[status]))
         query = query.where(vaults.c.id == vault_id) if vault_id else query
         with self.database.reading() as connection:
             return int(connection.execute(query).scalar() or 0)
 
     def add(self, proposal: Proposal) -> Proposal:
-        """If its idempotency key is taken, the proposal that has it is returned instead."""
+        """Insert a new proposal, and return it with its sequence number.
+
+        If its idempotency key is taken, return the proposal that has the key instead.
+        """
         assert proposal.texts, "a new proposal has its text"
         row = {name: getattr(proposal, name) for name in proposals.c.keys() if name != "seq"}  # noqa: SIM118 - not a dict
         text = {name: getattr(proposal.texts, name) for name in _TEXTS}
@@ -156,13 +170,15 @@ class ProposalStore:
         return replace(proposal, seq=seq)
 
     def get(self, proposal_id: str, *, with_text: bool = True) -> Proposal | None:
+        """Return a proposal, or None. Without `with_text`, its edits and bodies are not loaded."""
         return self._load(proposals.c.id == proposal_id, with_text)
 
     def by_key(self, key: str | None) -> Proposal | None:
+        """Return the proposal that was created with the idempotency key `key`, or None."""
         return self._load(proposals.c.idempotency_key == key, with_text=True) if key else None
 
     def revert_of(self, proposal_id: str) -> Proposal | None:
-        """Return a proposal that reverts this one: an approved one, else an open one."""
+        """Return an approved proposal that reverts `proposal_id`, else an open one, else None."""
         reverts = proposals.c.reverts == proposal_id
         approved, still_open = (
             reverts & (proposals.c.status == status)
@@ -171,6 +187,11 @@ class ProposalStore:
         return self._load(approved, with_text=False) or self._load(still_open, with_text=False)
 
     def page(self, wanted: Filter, cursor: int, offset: int, limit: int) -> Listing:
+        """Return up to `limit` proposals that match `wanted`, without their large texts.
+
+        The page starts after the sequence number `cursor` (0 for the start), and skips `offset`
+        more.
+        """
         basic = [proposals.c.vault_id == wanted.vault_id]
         if wanted.status:
             basic.append(proposals.c.status == wanted.status)
@@ -200,7 +221,10 @@ class ProposalStore:
             return Listing(found[:limit], connection.execute(count).scalar() or 0, next_cursor)
 
     def authors_and_labels(self, vault_id: str, status: str) -> tuple[list[str], list[str]]:
-        """Of the newest proposals, so that the cost does not grow as they gather."""
+        """Return (proposers, lower-case labels), both sorted, of a vault's proposals with `status`.
+
+        Only the newest proposals are read, so that the cost does not grow with their number.
+        """
         query = (
             sa.select(proposals.c.proposed_by, proposals.c.labels)
             .where(proposals.c.vault_id == vault_id, proposals.c.status == status)
@@ -213,7 +237,10 @@ class ProposalStore:
         return sorted({row.proposed_by for row in rows}), sorted(named)
 
     def bases(self, proposal: Proposal) -> dict[str, bytes | None]:
-        """What each of its paths held when it was made. The proposed text is not loaded."""
+        """Return the base bytes of each file in `proposal` by path, with None for a new file.
+
+        The proposed texts are not loaded.
+        """
         with self.database.reading() as connection:
             files = sa.select(edits.c.path, edits.c.old_path, edits.c.base)
             rows = connection.execute(files.where(edits.c.proposal_id == proposal.id)).all()
@@ -221,7 +248,7 @@ class ProposalStore:
         return absent | {row.old_path: row.base for row in rows if row.old_path}
 
     def with_texts(self, listed: list[Proposal]) -> Iterator[list[Proposal]]:
-        """With their bodies and frontmatter, about a megabyte at a time."""
+        """Yield the `listed` proposals with bodies and frontmatter loaded, about 1 MB at a time."""
         length = sa.func.length(texts.c.frontmatter) + sa.func.coalesce(
             sa.func.length(texts.c.body), 0
         )
@@ -241,7 +268,10 @@ class ProposalStore:
             yield [replace(proposal, texts=loaded[proposal.id]) for proposal in batch]
 
     def decide(self, decision: Decision, *, is_revised: bool = False) -> None:
-        """Store a decision. One that `is_revised` takes the place of the stored one."""
+        """Store `decision`, with its files, so that the approval can be finished after a crash.
+
+        With `is_revised`, it replaces the proposal's stored decision.
+        """
         with self.database.writing() as connection:
             if is_revised:
                 _delete_decision(connection, decision.proposal_id)
@@ -259,15 +289,18 @@ class ProposalStore:
             _insert_files(connection, writes, decision.proposal_id, rows)
 
     def mark_undoing(self, proposal_id: str) -> None:
+        """Record that a proposal's approval failed, and its files are being rolled back."""
         with self.database.writing() as connection:
             is_this_decision = decisions.c.proposal_id == proposal_id
             connection.execute(decisions.update().where(is_this_decision).values(is_undoing=True))
 
     def drop_decision(self, proposal_id: str) -> None:
+        """Delete a proposal's stored decision after a rollback, which leaves the proposal open."""
         with self.database.writing() as connection:
             _delete_decision(connection, proposal_id)
 
     def unfinished(self, vault_id: str) -> list[Decision]:
+        """Return a vault's stored decisions: the approvals that have begun but are not finished."""
         with self.database.reading() as connection:
             rows = connection.execute(decisions.select().where(decisions.c.vault_id == vault_id))
             return [_decision(connection, row) for row in rows.mappings().all()]
@@ -279,9 +312,11 @@ class ProposalStore:
         log: str | PendingLog,
         lookup: PendingLookup | None,
     ) -> None:
-        """Record that a decision is written. `log` is the log's path, or the log if it is owed.
+        """Mark a proposal as approved, delete its decision, record the event and queue `lookup`.
 
-        An approver's ref is final. A proposer's stands only until a lookup gives another.
+        All that is one transaction. `log` is the approval log's path, or the log itself if it is
+        still to be written. A ref from the approver is final, while a lookup may replace the
+        proposer's.
         """
         ref = decision.client_ref or proposal.external_ref
         lineage = Lineage.PENDING if lookup else Lineage.OFF
@@ -323,13 +358,17 @@ class ProposalStore:
                     connection.execute(owed_logs.insert(), asdict(log))
 
     def oldest_pending_log(self, vault_id: str) -> PendingLog | None:
+        """Return the oldest approval log of a vault that could not be written yet, or None."""
         query = owed_logs.select().where(owed_logs.c.vault_id == vault_id)
         with self.database.reading() as connection:
             rows = connection.execute(query.order_by(owed_logs.c.approved_ms).limit(1))
             return next((PendingLog(**row) for row in rows.mappings().all()), None)
 
     def mark_logged(self, proposal_id: str, log_path: str) -> None:
-        """Its lookup could only fail until now, so that falls due."""
+        """Record that a proposal's pending approval log is now written, at `log_path`.
+
+        The lookup of its ref could only fail without the log, so that is made due now.
+        """
         with self.database.writing() as connection:
             for statement in (
                 proposals.update()
@@ -341,6 +380,7 @@ class ProposalStore:
                 connection.execute(statement)
 
     def mark_discarded(self, proposal: Proposal, actor: str, reason: str | None) -> None:
+        """Mark an open proposal as discarded, and record the event. Ignore any other proposal."""
         values = {"status": ProposalStatus.DISCARDED, "decided_by": actor, "updated_ms": now_ms()}
         with self.database.writing() as connection:
             if _close(connection, proposal.id, values):
@@ -351,7 +391,7 @@ class ProposalStore:
                 connection.execute(texts.update().where(is_its_text).values(reason=reason))
 
     def reopen(self, proposal: Proposal, actor: str) -> bool:
-        """Of a discarded one. False if its text is purged."""
+        """Reopen a discarded proposal. Return False if its text has been purged."""
         values = {"status": ProposalStatus.PROPOSED, "decided_by": None, "updated_ms": now_ms()}
         with self.database.writing() as connection:
             connection.execute(
@@ -367,7 +407,11 @@ class ProposalStore:
         return True
 
     def purge(self, path: str | None, before_ms: int | None) -> int:
-        """Erase the text of closed proposals. `path` is a note, or a folder of them."""
+        """Erase the text of approved and discarded proposals, and return how many were erased.
+
+        `path` limits this to those that touch a note or folder, and `before_ms` to those decided by
+        then.
+        """
         closed = sa.select(proposals.c.id).where(proposals.c.status != ProposalStatus.PROPOSED)
         if path:
             named = _touches(f"{path}/", ending="/")
@@ -384,12 +428,13 @@ class ProposalStore:
             ).rowcount
             kept = sa.select(texts.c.proposal_id)
             connection.execute(edits.delete().where(edits.c.proposal_id.not_in(kept)))
-            # Their warnings name headings and the targets of links.
+            # The warnings in stored batch results name headings and the targets of links.
             connection.execute(batches.delete())
         self.database.scrub()
         return count
 
     def _load(self, which: sa.ColumnElement[bool], with_text: bool) -> Proposal | None:
+        """Return the first proposal that matches `which`, or None. `with_text` loads its edits."""
         query = (_WHOLE if with_text else _WITHOUT_TEXT).where(which)
         with self.database.reading() as connection:
             if (row := connection.execute(query).mappings().first()) is None:
@@ -422,9 +467,10 @@ def _further_conditions(wanted: Filter) -> list[sa.ColumnElement[bool]]:
 
 
 def _touches(prefix: str, ending: str = "", ignores_case: bool = False) -> sa.ColumnElement[bool]:
-    """Whether one of a proposal's paths, with `ending` after it, starts so."""
+    """Return the SQL condition that any path of a proposal, plus `ending`, starts with `prefix`."""
 
     def fits(column: sa.Column[str]) -> sa.ColumnElement[bool]:
+        """Return the SQL condition that `column`, plus the ending, starts with the prefix."""
         if ignores_case:
             return (column + ending).istartswith(prefix, autoescape=True)
         return sa.func.substr(column + ending, 1, len(prefix)) == prefix
@@ -434,9 +480,10 @@ def _touches(prefix: str, ending: str = "", ignores_case: bool = False) -> sa.Co
 
 
 def _mentions(word: str) -> sa.ColumnElement[bool]:
-    """Return the condition that a search for `word` finds a proposal."""
+    """Return the SQL condition that `word` is in a proposal's id, paths, labels, author or text."""
 
     def has(*columns: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+        """Return the SQL condition that any of `columns` contains the word, ignoring case."""
         return sa.or_(*(column.icontains(word, autoescape=True) for column in columns))
 
     text_row = texts.alias()
@@ -469,18 +516,21 @@ def _insert_files(
     proposal_id: str,
     files: Iterable[Mapping[str, object]],
 ) -> None:
+    """Insert a row into `table` for each of `files`, with the proposal's id and a position."""
     rows = [{**file, "proposal_id": proposal_id, "number": n} for n, file in enumerate(files)]
     if rows:
         connection.execute(table.insert(), rows)
 
 
 def _edits(connection: sa.Connection, proposal_id: str) -> tuple[FileEdit, ...]:
+    """Load a proposal's file edits, in their order."""
     query = sa.select(*(edits.c[name] for name in _EDIT))
     query = query.where(edits.c.proposal_id == proposal_id).order_by(edits.c.number)
     return tuple(FileEdit(*row) for row in connection.execute(query))
 
 
 def _decision(connection: sa.Connection, row: sa.RowMapping) -> Decision:
+    """Build a `Decision` from its `row`, loading its files from the table `writes`."""
     query = writes.select().where(writes.c.proposal_id == row["proposal_id"])
     files = connection.execute(query.order_by(writes.c.number)).all()
     change = VaultChange({file.path: FileChange(file.expected, file.result) for file in files})
@@ -489,21 +539,24 @@ def _decision(connection: sa.Connection, row: sa.RowMapping) -> Decision:
 
 
 def _delete_decision(connection: sa.Connection, proposal_id: str) -> None:
+    """Delete a proposal's stored decision and its files."""
     for table in (decisions, writes):
         connection.execute(table.delete().where(table.c.proposal_id == proposal_id))
 
 
 def _close(connection: sa.Connection, proposal_id: str, values: Mapping[str, object]) -> bool:
+    """Set `values` on a proposal's row if the proposal is still open, and return whether it was."""
     is_open = (proposals.c.id == proposal_id) & (proposals.c.status == ProposalStatus.PROPOSED)
     return bool(connection.execute(proposals.update().where(is_open).values(dict(values))).rowcount)
 
 
 def _proposal(row: sa.RowMapping) -> Proposal:
+    """Build a `Proposal` from a query's `row`. Its file edits are not loaded."""
     return Proposal(**{name: row[name] for name in row if name not in _TEXTS}, texts=_texts(row))
 
 
 def _texts(row: sa.RowMapping) -> ProposalTexts | None:
-    """None once they are purged."""
+    """Build a proposal's texts from a query's `row`, or return None if they were purged."""
     if row["request_hash"] is None:
         return None
     values = {name: row[name] for name in _TEXTS}

@@ -1,4 +1,4 @@
-"""What is stored, as values."""
+"""The values in the database: proposals, their edits, decisions, events and queued work."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -8,13 +8,19 @@ from notetree.vault.change import VaultChange
 
 
 class ProposalStatus(StrEnum):
+    """Whether a proposal is still open (PROPOSED), approved or discarded."""
+
     PROPOSED = "proposed"
     APPROVED = "approved"
     DISCARDED = "discarded"
 
 
 class BaseKind(StrEnum):
-    """How the text that a proposal starts from is known."""
+    """How a proposal's merge base was chosen.
+
+    NAMED: the proposer named the versions that they read, and those were found. ASSUMED: they named
+    none. STALE: a named version is unknown, so the proposal cannot be approved.
+    """
 
     NAMED = "named"
     ASSUMED = "assumed"
@@ -22,6 +28,12 @@ class BaseKind(StrEnum):
 
 
 class Lineage(StrEnum):
+    """The status of a proposal's `external_ref`, which names the commit that holds its approval.
+
+    OFF: no lookup is made. CLIENT: a client supplied the ref. PENDING: a lookup is queued.
+    RESOLVED: a lookup gave the ref. NONE: the lookups have ended without one.
+    """
+
     OFF = "off"
     CLIENT = "client"
     PENDING = "pending"
@@ -30,6 +42,8 @@ class Lineage(StrEnum):
 
 
 class EventType(StrEnum):
+    """The kinds of event in a vault's feed. The last two say that a ref was found or withdrawn."""
+
     CREATED = "proposal.created.v1"
     APPROVED = "proposal.approved.v1"
     DISCARDED = "proposal.discarded.v1"
@@ -51,58 +65,66 @@ class MovedLine(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class FileEdit:
-    """What a proposal does to one file. On a side that lacks the file, path and bytes are None."""
+    """What a proposal does to one file: from `base` at `old_path`, to `proposed` at `path`.
+
+    For a new file the first two are None, and for a deleted file the last two.
+    """
 
     old_path: str | None
     path: str | None
     base: bytes | None = field(repr=False)
     proposed: bytes | None = field(repr=False)
-    # Whether approval writes the provenance keys into it.
+    # Whether approval stamps it: writes frontmatter fields that say who proposed and approved it.
     is_stamped: bool = True
-    # Each move that touched it, by its number, with the heading paths and keys that it changed.
+    # For each move operation that touched it, by number: the heading paths and field keys changed.
     moves: dict[str, list[list[str] | str]] = field(default_factory=dict)
     # Where links that are written after the proposal must lead. `{"F/": "archive/F"}` says that
     # this file's folder moved, and `{"A.md": "Bees"}` that A.md is now its section "Bees".
     redirects: dict[str, str] = field(default_factory=dict)
-    # The next two are not stored, but found when the edit meets the vault as it is now.
-    # Why it can only be left out, since its note is elsewhere.
+    # The next two fields are not stored. The merge with the current vault sets them.
+    # Why the edit cannot follow its renamed note, and so can only be skipped.
     follow_problem: str | None = field(default=None, compare=False)
+    # The lines that a person has moved from this note to others since the proposal.
     moved_lines: tuple[MovedLine, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def name(self) -> str:
+        """Return the file's new path, or its old path if the edit deletes it."""
         return self.path or self.old_path or ""
 
     @property
     def is_noop(self) -> bool:
+        """Return whether the edit changes neither the file's path nor its bytes."""
         return self.path == self.old_path and self.proposed == self.base
 
     @property
     def is_repair(self) -> bool:
-        """Whether only its links changed, because something else moved."""
+        """Return whether the edit only repairs the file's links, because something else moved."""
         return self.path == self.old_path and not self.is_stamped
 
 
 @dataclass(frozen=True, slots=True)
 class ProposalTexts:
-    """What `purge` erases. The `edits` are what is reviewed and approved.
+    """The parts of a proposal that can quote notes, and that `notetree purge` erases.
 
-    `body`, `frontmatter` and `operations` are only for the record, which repeats what was sent.
+    The `edits` are what is reviewed and approved. `body`, `frontmatter` and `operations` only
+    repeat the request, for the API's replies.
     """
 
     intent: str | None
     body: str | None
     frontmatter: dict[str, object]
+    # For telling whether a repeated idempotency key comes with the same request.
     request_hash: str
     operations: list[dict[str, object]] | None = None
     # Why it was discarded.
     reason: str | None = None
-    # How its conflicts were settled, as the record shows it.
+    # How its conflicts were resolved, as the API shows it.
     resolutions: list[dict[str, Any]] | None = None
-    # After a partial approval, whether each part was taken, by its name in `Choices.keys`.
+    # After a partial approval, whether each part was approved, by its key in `Choices.keys`.
     taken: dict[str, bool] | None = None
-    # If the reviewer chose, settled or reworded anything: that verdict's `key`, their `edits`, and
-    # the `warnings` for what was written.
+    # If the reviewer chose, resolved or reworded anything: the hash of their request (`key`), their
+    # rewordings (`edits`), and the `warnings` for what was written.
     verdict: dict[str, Any] | None = None
     # Where the proposer says that its content came from.
     sources: list[str] | None = None
@@ -111,6 +133,8 @@ class ProposalTexts:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Proposal:
+    """A proposed change to a vault's files, as it is stored: its author, status, ref and texts."""
+
     seq: int = 0
     id: str
     vault_id: str
@@ -118,13 +142,14 @@ class Proposal:
     status: str = ProposalStatus.PROPOSED
     labels: list[str] = field(default_factory=list)
     source: str | None = None
+    # A `BaseKind`.
     base: str
     base_state_id: str | None = None
-    # When its notes held their base, if that was before it was made.
+    # When its notes had their base texts, if that was before the proposal was made.
     base_ms: int | None = None
-    # The commit that HEAD was on then, by `git` or `muse`. None if that was not recorded.
+    # HEAD's commit id at that time, under the key `git` or `muse`. None if it was not recorded.
     base_heads: dict[str, str] | None = None
-    # Once it is approved, the name that each renamed note had by then, by the proposal's name.
+    # Once it is approved: the new path of each note renamed before then, by the proposal's path.
     followed: dict[str, str] | None = None
     external_ref: str | None = None
     lineage: str = Lineage.OFF
@@ -136,9 +161,9 @@ class Proposal:
     # The sections and fields that were approved, if not all were.
     parts: dict[str, object] | None = None
     reviewer_edited: bool | None = None
-    # The id of the approval that it takes back.
+    # The id of the approved proposal that this one reverts.
     reverts: str | None = None
-    # For the record of a change set: what it does to each file, as `note_change` tells it.
+    # What its operations do to each file, from `note_change`. None for a single-note proposal.
     files: list[dict[str, str]] | None = None
     idempotency_key: str | None = None
     lookup_attempts: int = 0
@@ -152,7 +177,11 @@ class Proposal:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Decision:
-    """An approval that is to be written."""
+    """An approval that is merged and ready to write, with each file's bytes before and after.
+
+    It is stored before the first file is written and deleted after the last, so that any replica
+    can finish the approval after a crash.
+    """
 
     proposal_id: str
     vault_id: str
@@ -161,30 +190,33 @@ class Decision:
     # The ref that the approver gave, or "".
     client_ref: str
     parts: dict[str, object] | None
-    # The approver named the state that they saw, so a later edit is theirs to look at.
+    # True if the approver saw one exact version, so that a later edit must not be merged in.
     is_pinned: bool
     change: VaultChange
-    # The paths that get the provenance keys.
+    # The paths whose frontmatter gets the fields that say who proposed and approved the change.
     stamped: frozenset[str]
-    # What the change amounts to, as `note_change` tells it.
+    # What happens to each file, from `note_change`.
     notes: list[dict[str, str]] | None
-    # It could not be written whole, and what was written is being taken back.
+    # True if writing failed, and the files that were written are being rolled back.
     is_undoing: bool = False
     followed: dict[str, str] | None = None
-    # For the proposal's `Texts`.
+    # These three are copied to the proposal's `ProposalTexts`.
     resolutions: list[dict[str, Any]] | None = None
     taken: dict[str, bool] | None = None
     verdict: dict[str, Any] | None = None
 
     @property
     def is_edited(self) -> bool:
-        """Say whether the reviewer settled a conflict or reworded a part."""
+        """Return whether the reviewer resolved a conflict or reworded a part."""
         return bool(self.resolutions or (self.verdict and self.verdict["edits"]))
 
 
 @dataclass(frozen=True, slots=True)
 class PendingLog:
-    """A log that is still to be written. `evidence` has its keys that hold hashes."""
+    """An approval log that is still to be written.
+
+    `evidence` has the log's frontmatter fields for the approved files' paths and hashes.
+    """
 
     proposal_id: str
     vault_id: str
@@ -194,7 +226,10 @@ class PendingLog:
 
 @dataclass(frozen=True, slots=True)
 class PendingLookup:
-    """`attempts` and `created_ms` start again when someone asks for the ref anew."""
+    """A queued request for the ref (commit id) of an approval, with its retry state.
+
+    `attempts` and `created_ms` start again when someone asks for the ref anew.
+    """
 
     proposal_id: str
     vault_id: str
@@ -205,6 +240,8 @@ class PendingLookup:
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """One entry of a vault's event feed, such as the creation or approval of a proposal."""
+
     seq: int
     type: str
     vault_id: str
@@ -217,6 +254,10 @@ class Event:
 
 
 def note_change(old_path: str | None, path: str | None) -> dict[str, str]:
+    """Return the API's dict for what happened to a file: created, changed, moved or deleted.
+
+    Its keys are `path` and `change`, and for a move `old_path`. None as a path means no file.
+    """
     if old_path and path and old_path != path:
         return {"path": path, "change": "moved", "old_path": old_path}
     if old_path == path:

@@ -1,4 +1,4 @@
-"""Tokens that no longer count. Every request asks, so a revocation holds at once."""
+"""Store which access tokens are revoked. Every request checks, so a revocation applies at once."""
 
 import sqlalchemy as sa
 import structlog
@@ -10,17 +10,21 @@ from notetree_bridge.store.schema import revocations
 
 
 class Revocations:
+    """The stored list of revoked tokens, and of accounts whose earlier tokens are all revoked."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def revoke_token(self, claims: Claims) -> None:
+        """Revoke the one token that has these `claims`."""
         self._revoke(f"token:{claims.fingerprint}")
 
     def revoke_account(self, sub: str) -> None:
-        """Its tokens until now. One that is minted later works."""
+        """Revoke every token issued to the account `sub` until now. Later tokens will work."""
         self._revoke(f"sub:{sub}")
 
     def is_revoked(self, claims: Claims) -> bool:
+        """Return whether the token with these `claims` was revoked, alone or with its account."""
         subjects = (token := f"token:{claims.fingerprint}", f"sub:{claims.sub}")
         with self._database.reading() as connection:
             found = connection.execute(
@@ -29,12 +33,13 @@ class Revocations:
             return any(subject == token or claims.issued_ms <= at for subject, at in found.all())
 
     def since(self, after_ms: int) -> dict[str, int]:
-        """Each `token:FINGERPRINT` or `sub:ACCOUNT` that was revoked later, and when."""
+        """Map each `token:FINGERPRINT` or `sub:ACCOUNT` revoked after `after_ms` to its time."""
         with self._database.reading() as connection:
             rows = connection.execute(revocations.select().where(revocations.c.at_ms > after_ms))
             return {row.subject: row.at_ms for row in rows}
 
     def _revoke(self, subject: str) -> None:
+        """Store and log that `subject`, a `token:FINGERPRINT` or `sub:ACCOUNT`, is revoked now."""
         with self._database.writing() as connection:
             connection.execute(revocations.delete().where(revocations.c.subject == subject))
             connection.execute(revocations.insert(), {"subject": subject, "at_ms": now_ms()})
@@ -42,4 +47,5 @@ class Revocations:
 
 
 def log_revocation(subject: str) -> None:
+    """Write a line to the server's log that the token or account `subject` was revoked."""
     structlog.get_logger().info("revoked", subject=subject)

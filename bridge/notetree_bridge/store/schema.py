@@ -1,8 +1,8 @@
-"""The tables as they are today. A change needs a migration, and a test holds the two together."""
+"""The database's current tables. A change needs a migration, and a test checks that both agree."""
 
 import sqlalchemy as sa
 
-# SQLite counts up only a column of exactly this type.
+# SQLite auto-increments only a column of exactly the type INTEGER.
 SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 metadata = sa.MetaData()
 
@@ -41,7 +41,7 @@ proposals = sa.Table(
     sa.Index("proposals_by_reverted", "reverts"),
     sa.Index("proposals_by_author", "vault_id", "proposed_by", "seq"),
 )
-# The text of a proposal, apart so that `purge` only has to delete rows.
+# The texts of a proposal, in a separate table so that `purge` only has to delete rows.
 texts = sa.Table(
     "texts",
     metadata,
@@ -71,14 +71,14 @@ edits = sa.Table(
     sa.Column("moves", sa.JSON, nullable=False),
     sa.Column("redirects", sa.JSON, nullable=False, server_default="{}"),
 )
-# Each label in lower case, for finding.
+# Each proposal's labels in lower case, for searching.
 labels = sa.Table(
     "labels",
     metadata,
     sa.Column("label", sa.Text, primary_key=True),
     sa.Column("proposal_seq", sa.BigInteger, primary_key=True),
 )
-# Counting rows would make a list slower as proposals gather.
+# Each vault's folder and its number of proposals by status. Counting rows would be slower.
 vaults = sa.Table(
     "vaults",
     metadata,
@@ -117,7 +117,7 @@ writes = sa.Table(
     sa.Column("result", sa.LargeBinary),
     sa.Column("is_stamped", sa.Boolean, nullable=False),
 )
-# A lookup that is still owed.
+# The queue of approvals whose ref is still to be looked up.
 outbox = sa.Table(
     "outbox",
     metadata,
@@ -151,21 +151,21 @@ events = sa.Table(
     sa.Column("notes", sa.JSON(none_as_null=True)),
     sa.Index("events_by_vault", "vault_id", "seq"),
 )
-# `token:FINGERPRINT`, or `sub:ACCOUNT` for all of its tokens until then.
+# Revoked tokens. A subject is `token:FINGERPRINT`, or `sub:ACCOUNT` for all tokens until `at_ms`.
 revocations = sa.Table(
     "revocations",
     metadata,
     sa.Column("subject", sa.Text, primary_key=True),
     sa.Column("at_ms", sa.BigInteger, nullable=False),
 )
-# A browser that is signed in. Neither its cookie nor its token can be got from this.
+# The browsers that are signed in. No cookie or token can be recovered from a row.
 sessions = sa.Table(
     "sessions",
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("claims", sa.JSON, nullable=False),
     sa.Column("expires_ms", sa.BigInteger, nullable=False),
-    # The fingerprint of the sign-in link that started it, which can start no other.
+    # The fingerprint of the sign-in link that started the session, so that a link works only once.
     sa.Column("link", sa.Text, unique=True),
 )
 # What became of several proposals that were decided at once. `purge` deletes these too.

@@ -1,7 +1,7 @@
-"""The browsers that are signed in. Every request asks, so all replicas agree at once.
+"""Store the sessions of signed-in browsers. Every request checks, so all replicas agree at once.
 
 A session is stored under a hash of its cookie, made with the key that signed its token. So the
-store holds nothing to sign in with, and a session ends when that key is given up.
+database holds nothing to sign in with, and a session ends when that key is retired.
 """
 
 import secrets
@@ -19,6 +19,8 @@ _LONGEST_MS = 7 * DAY_MS
 
 
 class Sessions:
+    """Starts, checks and ends the sessions of signed-in browsers, each known by its cookie."""
+
     def __init__(self, database: Database, keys: tuple[str, ...]) -> None:
         self._database, self._keys = database, keys
         store = SavedSettings(database).get("store")
@@ -28,7 +30,10 @@ class Sessions:
         self.cookie_name = f"notetree_session_{store['id']}"
 
     def start(self, claims: Claims, *, is_link: bool = False) -> str:
-        """Start a session, and return the value of its cookie."""
+        """Start a session with a token's `claims`, and return the value of its cookie.
+
+        With `is_link` the token is a one-time sign-in link, and a second use raises a 401.
+        """
         cookie, now = secrets.token_urlsafe(32), now_ms()
         sets = {"scopes": claims.scopes, "vaults": claims.vaults}
         row = {
@@ -45,7 +50,7 @@ class Sessions:
         }
         try:
             with self._database.writing() as connection:
-                # An ended one stays for a while, so that its link cannot be used again.
+                # An ended session stays for a day, so that its link cannot be used again.
                 connection.execute(sessions.delete().where(sessions.c.expires_ms < now - DAY_MS))
                 connection.execute(sessions.insert(), row)
         except sa.exc.IntegrityError:
@@ -53,7 +58,10 @@ class Sessions:
         return cookie
 
     def claims(self, cookie: str) -> Claims:
-        """Those that it was started with. They may have been revoked since."""
+        """Return the claims with which the session of `cookie` was started, or raise a 401 if none.
+
+        This does not check whether they have been revoked since.
+        """
         keys = {_id(key, cookie): key for key in self._keys}
         query = sessions.select().where(sessions.c.id.in_(keys), sessions.c.expires_ms > now_ms())
         with self._database.reading() as connection:
@@ -65,6 +73,7 @@ class Sessions:
         return Claims(**stored, expires_ms=row.expires_ms, key=keys[row.id])
 
     def end(self, cookie: str) -> None:
+        """End the session of `cookie`, by marking it as expired."""
         is_this_session = sessions.c.id.in_([_id(key, cookie) for key in self._keys])
         with self._database.writing() as connection:
             # Well before now, as another replica's clock may be behind.
@@ -73,4 +82,5 @@ class Sessions:
 
 
 def _id(key: str, cookie: str) -> str:
+    """Return the id under which a session is stored: a hash of `cookie`, keyed with `key`."""
     return keyed(key, f"session {cookie}")

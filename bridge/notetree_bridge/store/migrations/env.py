@@ -1,4 +1,4 @@
-"""Alembic's entry. The caller brings the connection, and has locked it."""
+"""Run the migrations for Alembic, on the connection that `Database` has opened and locked."""
 
 from alembic import context
 

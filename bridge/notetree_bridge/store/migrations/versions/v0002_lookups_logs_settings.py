@@ -1,4 +1,4 @@
-"""Why a lookup is late, the logs that are still to be written, and what admins have set."""
+"""Add lookup attempts and errors, the approval logs still to be written, and saved settings."""
 
 import sqlalchemy as sa
 from alembic import op

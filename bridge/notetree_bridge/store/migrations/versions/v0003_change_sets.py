@@ -1,4 +1,4 @@
-"""Proposals and decisions of several files, and why a proposal was discarded."""
+"""Add proposals and decisions of several files, and the reason why a proposal was discarded."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Browsers' sessions, and what a reviewer settled and chose."""
+"""Add browser sessions, and a reviewer's resolutions of conflicts and choice of parts."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Proposals that revert an approval, and owed logs with no trace of the text that was replaced."""
+"""Add proposals that revert an approval, and drop hashes of replaced text from unwritten logs."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -17,7 +17,7 @@ def upgrade() -> None:
 
 
 def _kept(value: object) -> object:
-    """Return a log's evidence without the keys against which a reader could test a guess."""
+    """Return a log's JSON `value` without the hashes against which a reader could test a guess."""
     if isinstance(value, dict):
         dropped = ("replaced_sha256", "added", "removed")
         return {key: _kept(one) for key, one in value.items() if key not in dropped}

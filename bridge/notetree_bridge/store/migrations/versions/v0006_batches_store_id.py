@@ -1,4 +1,4 @@
-"""The results of batches, an id for the store, and proposed fields in a form that can be found."""
+"""Add the results of bulk decisions and a store id, and make proposed frontmatter searchable."""
 
 import json
 import secrets
@@ -27,7 +27,7 @@ def upgrade() -> None:
 
 
 def _respell_fields() -> None:
-    """Rewrite stored fields as new ones are written: compact, with "é" for its JSON escape."""
+    """Rewrite each stored frontmatter as compact JSON, with "é" in place of its escape."""
     texts = sa.table("texts", sa.column("proposal_id"), sa.column("frontmatter"))
     connection = op.get_bind()
     with_fields = sa.select(texts.c.proposal_id).where(texts.c.frontmatter != "{}")

@@ -1,4 +1,4 @@
-"""Stored edits for every proposal, the renames that it followed, and its reviewer's verdict."""
+"""Store file edits for every proposal, the renames that it followed, and its approve request."""
 
 import json
 
@@ -29,7 +29,7 @@ def upgrade() -> None:
 
 
 def _store_edits_of_plain_proposals(connection: sa.Connection) -> None:
-    """Give each proposal for one note its edit. Only one text is in memory at a time."""
+    """Compute and insert the `edits` row of each single-note proposal, one text at a time."""
     plain = "FROM texts JOIN proposals ON id = proposal_id WHERE files IS NULL"
     read = sa.text(f"SELECT path, base_text, body, frontmatter {plain} AND id = :id")
     add = sa.text("INSERT INTO edits VALUES (:id, 0, :old_path, :path, :base, :new, true, '{}')")

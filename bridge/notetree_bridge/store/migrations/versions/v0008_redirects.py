@@ -1,4 +1,4 @@
-"""Keep where a proposal moves folders and merges notes, so that later links can follow."""
+"""Add a column for where a proposal moves folders and merges notes, so later links can follow."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Keep where a proposal's content came from."""
+"""Add a column for the sources that a proposer gives for a proposal's content."""
 
 import sqlalchemy as sa
 from alembic import op
