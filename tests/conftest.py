@@ -2,6 +2,8 @@ import gc
 import json
 import os
 import subprocess
+import tempfile
+from itertools import count
 from typing import NamedTuple
 
 import pytest
@@ -24,12 +26,52 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_collection_finish():
-    """Spare the garbage collector from walking the imported libraries again and again."""
-    # At its first run Hypothesis looks for what refers to its generator, which freezing would hide.
-    given(strategies.none())(lambda _: None)()
-    gc.collect()
-    gc.freeze()
+MEMORY_FOLDER = "/dev/shm"
+# Git's automatic upkeep finds nothing to do in repositories this small, but it would start one more
+# process after each commit, merge, fetch and push.
+GITCONFIG = """\
+[user]
+name = T
+email = t@example.org
+[init]
+defaultBranch = main
+[maintenance]
+auto = false
+[receive]
+autogc = false
+"""
+_folder_numbers = count()
+
+
+def pytest_configure():
+    """Keep temporary files in memory, if there is room for them and `TMPDIR` names no other place.
+
+    The tests write and sync many thousands of small files. Some are hooks, which must be runnable.
+    """
+    if "TMPDIR" in os.environ or not os.access(MEMORY_FOLDER, os.W_OK):
+        return
+    disk = os.statvfs(MEMORY_FOLDER)
+    if disk.f_bavail * disk.f_frsize > 2**30 and not disk.f_flag & os.ST_NOEXEC:
+        os.environ["TMPDIR"] = tempfile.tempdir = MEMORY_FOLDER
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collect the tests with the garbage collector off, and then exempt what was loaded from it.
+
+    Otherwise it would walk the imported libraries and the test cases again and again.
+    """
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        # At its first run Hypothesis looks for what refers to its generator, which freezing hides.
+        given(strategies.none())(lambda _: None)()
+        gc.collect()
+        gc.freeze()
+        # The threshold of notetree's own servers.
+        gc.set_threshold(50_000)
+        gc.enable()
 
 
 class Result(NamedTuple):
@@ -40,6 +82,17 @@ class Result(NamedTuple):
     @property
     def json(self):
         return json.loads(self.out)
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """Give a temporary folder whose path no earlier test had, so that no cache can know it.
+
+    Pytest deletes the folder of a test that passed, and then uses its name again.
+    """
+    folder = tmp_path / str(next(_folder_numbers))
+    folder.mkdir()
+    return folder
 
 
 @pytest.fixture
@@ -64,7 +117,7 @@ def here(tmp_path, monkeypatch):
         ):
             monkeypatch.delenv(name)
     home, folder = tmp_path / "home", tmp_path / "my vault"
-    write(home, {".gitconfig": "[user]\nname=T\nemail=t@example.org\n[init]\ndefaultBranch=main\n"})
+    write(home, {".gitconfig": GITCONFIG})
     folder.mkdir()
     for name in ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
         monkeypatch.setenv(name, str(home))

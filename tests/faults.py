@@ -23,7 +23,7 @@ _KINDS = {
     "os.rmdir": "folder",
 }
 # What is no part of a change: caches, locks, the watcher's markers, and the null device.
-_UNWATCHED = ("/cache", "__pycache__", ".lock", "notetree-watch-", "/tidied", "/dev/")
+_UNWATCHED = ("/cache", "__pycache__", ".lock", "notetree-watch-", "/tidied", "/dev/null")
 _listeners, _git_listeners, _local = [], [], threading.local()
 
 

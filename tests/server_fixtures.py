@@ -1,21 +1,27 @@
 """Fixtures that start our servers. `conftest.py` loads them."""
 
 import os
+import shutil
 import uuid
 from contextlib import ExitStack, closing
+from unittest import mock
 
 import pytest
 import sqlalchemy as sa
 
+from faults import unwatched
 from notetree_bridge.adapter.vault import VersionedVault
+from notetree_bridge.http import self_hosted
 from notetree_bridge.http.adapter import adapter_app, own_adapter
-from notetree_bridge.http.self_hosted import self_hosted_app
+from notetree_bridge.http.base import finish_app
 from notetree_bridge.hub import Hub
 from notetree_bridge.settings import ServerSettings
+from notetree_bridge.store.database import Database
 from notetree_cli.servers import log_to_stderr
 from servers import SECRET, Peer, running
 
 POSTGRESQL = os.environ.get("NOTETREE_TEST_POSTGRESQL")
+_built_apps = []
 
 
 @pytest.fixture
@@ -55,16 +61,48 @@ def muse(data, monkeypatch):
         yield peer
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """Return a SQLite store that has all tables, to be copied instead of running the migrations."""
+    folder = tmp_path_factory.mktemp("store")
+    Database(ServerSettings.model_construct(notetree_data_dir=folder)).close()
+    return folder / "notetree.sqlite3"
+
+
+def _app_with_shared_routes(hub):
+    """Return `self_hosted_app(hub)`, with the routes that FastAPI built for the first such app.
+
+    Building them takes longer than most tests. They hold no state: each request finds its hub
+    through its own app.
+    """
+
+    def share_routes(app):
+        if not _built_apps:
+            _built_apps.append(finish_app(app))
+        app.router.routes = [*_built_apps[0].router.routes]
+        return app
+
+    with mock.patch.object(self_hosted, "finish_app", share_routes):
+        return self_hosted.self_hosted_app(hub)
+
+
 @pytest.fixture
-def serve(here, data):
-    """Start a server on this folder. Settings are read from the environment at that moment."""
+def serve(here, data, empty_store):
+    """Give a function that starts a self-hosted server on `here` and returns an admin's client.
+
+    Settings are read from the environment at that call. `commit` stands for `serve --commit`, and
+    other keywords name further vaults.
+    """
     with ExitStack() as stack:
 
         def start(commit=False, **others):
+            if not (os.environ.get("NOTETREE_DATABASE_URL") or (data / empty_store.name).exists()):
+                with unwatched():
+                    shutil.copy(empty_store, data)
             own, roots = stack.enter_context(ExitStack()), {"default": here, **others}
             inner = own.enter_context(own_adapter(roots)) if commit else None
             hub = Hub(ServerSettings.load(), roots, inner)
-            client = own.enter_context(running(self_hosted_app(hub)))
+            client = own.enter_context(running(_app_with_shared_routes(hub)))
             client.stop = own.close
             client.hub, client.base_url = hub, f"{client.origin}/api/v1"
             client.propose = lambda **draft: (

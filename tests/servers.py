@@ -1,5 +1,6 @@
 """Real servers on loopback: ours in a thread, and a scripted stand-in for its peers."""
 
+import asyncio
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -61,24 +63,50 @@ def eventually(check):
     return found
 
 
+class _PromptServer(uvicorn.Server):
+    """A uvicorn server that starts and stops at once, without uvicorn's pauses of 0.1 seconds."""
+
+    def __init__(self, app):
+        super().__init__(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+        self.listening, self.stopping = Future(), Future()
+
+    async def main_loop(self):
+        # This sets the `Date` and `Server` headers.
+        await self.on_tick(0)
+        self.listening.set_result(None)
+        await asyncio.wrap_future(self.stopping)
+
+    async def shutdown(self, sockets=None):
+        for server in self.servers:
+            server.close()
+        state = self.server_state
+        # A connection that has just been accepted is listed only a moment later.
+        await asyncio.sleep(0.001)
+        while state.connections or state.tasks:
+            for connection in [*state.connections]:
+                connection.shutdown()
+            await asyncio.sleep(0.001)
+        await self.lifespan.shutdown()
+
+
 @contextmanager
 def running(app, port=0):
-    """A client of `app`, signed in as an admin."""
+    """Serve `app` in a thread, and yield an HTTP client of it that is signed in as an admin."""
     with socket.create_server(("127.0.0.1", port)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+        server = _PromptServer(app)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            eventually(lambda: server.started)
+            server.listening.result(timeout=30)
             with httpx.Client(
                 base_url=url, headers=bearer(), trust_env=False, timeout=60, verify=False
             ) as client:
                 client.origin = url
                 yield client
         finally:
-            server.should_exit = True
+            server.stopping.set_result(None)
             thread.join()
 
 
