@@ -1,1 +1,1 @@
-"""Where notes live: vault folders and repositories."""
+"""Read and write notes where they are stored: in a vault's folder, in git or in Muse."""

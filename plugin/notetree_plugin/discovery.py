@@ -1,4 +1,4 @@
-"""Open the repository around a folder, and the vault or the history in it."""
+"""Find and open the git or Muse repository around a folder, and the vault or history in it."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_repository(folder: Path) -> Iterator[Repository]:
+    """Open the Muse or git repository that contains `folder`, and close it when the block ends.
+
+    Raise `NoRepositoryError` if there is neither.
+    """
     root = muse_root(folder)
     with closing(MuseRepository(root) if root else GitRepository(folder)) as repository:
         yield repository
@@ -32,7 +36,11 @@ def open_repository(folder: Path) -> Iterator[Repository]:
 
 @contextmanager
 def open_vault(root: Path, *, in_git: bool = False) -> Iterator[LinkedVault]:
-    """It needs no repository, unless it must be `in_git`."""
+    """Open the vault in the folder `root`, together with its repository if it has one.
+
+    With `in_git`, only a git repository is considered, and an error is raised unless it contains
+    `root`.
+    """
     with ExitStack() as stack:
         repository: Repository | None = None
         if in_git:
@@ -50,7 +58,10 @@ def open_vault(root: Path, *, in_git: bool = False) -> Iterator[LinkedVault]:
 
 @contextmanager
 def open_vault_history(vault: Path, ignored: Iterable[str]) -> Iterator["States"]:
-    """Open a vault's history. If the vault is a folder of its repository, only that is seen."""
+    """Open the commit history of the vault in the folder `vault`, without the `ignored` paths.
+
+    If the vault is a subfolder of its repository, files outside that subfolder are hidden.
+    """
     # Imported only now, so that a command which reads no history starts sooner.
     from notetree_plugin.history.states import vault_states
 
@@ -60,7 +71,10 @@ def open_vault_history(vault: Path, ignored: Iterable[str]) -> Iterator["States"
 
 @contextmanager
 def open_own_history() -> Iterator["States"]:
-    """Open the history around the working directory, as the vault's owner sees it."""
+    """Open the commit history of the repository that contains the working directory.
+
+    Files are filtered as for the vault's owner, and not as for an agent.
+    """
     from notetree_plugin.history.states import States
 
     with open_repository(Path.cwd()) as repository:
@@ -68,7 +82,11 @@ def open_own_history() -> Iterator["States"]:
 
 
 def heads_of(vault: Path, git_head: str | None) -> dict[str, str]:
-    """Return `JournalEntry.heads` for a vault, given git's HEAD. It runs no program."""
+    """Return the commit that HEAD is on in each system, by the keys "git" and "muse".
+
+    The result is for `JournalEntry.heads`. A system that the vault lacks has no key. Git's HEAD is
+    passed in and Muse's is read from its files, so no program is run.
+    """
     heads = {} if git_head is None else {"git": git_head}
     with suppress(NotetreeError, OSError):
         if root := find_root(vault):
@@ -77,9 +95,14 @@ def heads_of(vault: Path, git_head: str | None) -> dict[str, str]:
 
 
 def tidy_journal(journal: "Journal") -> None:
-    """Remove a journal's old entries if that is due, but keep the approvals that await a commit."""
+    """Delete a journal's old entries if a clean-up is due, but keep uncommitted approvals."""
 
     def has_commit(approval: "JournalEntry") -> bool:
+        """Return whether an approval no longer awaits a commit, so that its entry may be deleted.
+
+        That is so if HEAD contains its log file, if that file is gone, or if there is no
+        repository.
+        """
         log = approval.root / (approval.log or "")
         try:
             with open_repository(approval.root) as repository:
@@ -93,9 +116,12 @@ def tidy_journal(journal: "Journal") -> None:
 
 
 def muse_root(folder: Path) -> Path | None:
-    """The nearer repository wins. In one folder with git, Muse wins only with our domain.
+    """Return the root of the Muse repository to use for `folder`, or None to use git instead.
 
-    A Muse repository of a later format gives way to a git repository that has its files.
+    If both systems contain `folder`, the nearer root wins. If they share a root, Muse wins only if
+    it is set up with notetree's domain plugin. A Muse repository in a format too new for us loses
+    to a git repository that tracks its files. `MUSE_REPO_ROOT` forces Muse; failing that, `GIT_DIR`
+    forces git.
     """
     root = find_root(folder)
     if root is None or os.environ.get("MUSE_REPO_ROOT"):
@@ -113,5 +139,9 @@ def muse_root(folder: Path) -> Path | None:
 
 
 def _git_tracks(folder: Path) -> bool:
-    """A vault may just lie inside another project, and must never be committed to that."""
+    """Return whether git tracks any file in `folder`.
+
+    A vault may merely lie inside another project's repository, and must never be committed to that
+    project.
+    """
     return bool(try_git(folder, "ls-files").stdout)

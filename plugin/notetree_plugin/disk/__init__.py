@@ -1,1 +1,1 @@
-"""Read files from the disk, say which of them belong to a vault, and give them as snapshots."""
+"""Read and write files on disk, decide which belong to a vault, and list them as snapshots."""

@@ -1,4 +1,4 @@
-"""Which files belong to a vault, and under which names."""
+"""Decide which files belong to a vault, and map its paths to their stored spellings."""
 
 import fnmatch
 import re
@@ -10,16 +10,17 @@ from unicodedata import normalize
 from notetree.paths import is_dotted
 from notetree.text.words import nfc
 
-# What Knowtation leaves alone when its settings name nothing.
+# The folders that Knowtation ignores when its settings list none.
 KNOWTATION_IGNORE = ("templates", "meta", "node_modules")
 _STORES = (".git", ".muse")
 _MAX_SPELLINGS = 256
 
 
 class FileFilter:
-    """`ignored` holds names, paths and globs. Each matches at any depth and in any case.
+    """Decides which paths belong to a vault: all but dot-files, dot-folders and ignored paths.
 
-    `folder` is where the vault lies in its repository, if not at the root.
+    `ignored` holds names, paths and globs, each of which matches at any depth and in any case.
+    `folder` is the vault's path inside its repository, if the vault is not at the root.
     """
 
     def __init__(self, ignored: Iterable[str], folder: str = ".") -> None:
@@ -35,46 +36,53 @@ class FileFilter:
         self._path_globs = [_compiled(f"*{glob}*") for glob in globs if glob.count("/") > 2]
 
     def at(self, folder: str) -> "FileFilter":
-        """Return the same filter for a vault that lies in this folder of its repository."""
+        """Return a filter with the same ignore list, for a vault in `folder` of its repository."""
         return FileFilter(self._ignored, folder)
 
     def with_tracked_dot_files(self) -> "FileFilter":
-        """Return a filter that also holds the dot-files and dot-folders that a repository tracks.
+        """Return a filter that also accepts the dot-files and dot-folders that a repository tracks.
 
-        It is for the vault's owner, and never for the server or an agent.
+        Use it only for the vault's owner, and never for the server or an agent.
         """
         return _WithTrackedDotFiles([*self._ignored, *_STORES], self._prefix[:-1] or ".")
 
     def holds(self, path: str) -> bool:
-        """Say whether a path belongs to the vault. Dot-files and what is ignored do not."""
+        """Return whether `path` belongs to the vault. Dot-files and ignored paths do not."""
         return not is_dotted(path) and not self.ignores(path)
 
     def holds_untracked(self, path: str) -> bool:
-        """Say whether a path belongs to the vault even if the repository does not track it."""
+        """Return whether `path` belongs to the vault, when the repository does not track it."""
         return self.holds(path)
 
     def ignores(self, path: str) -> bool:
+        """Return whether `path`, or a folder above it, matches an entry of the ignore list."""
         rooted = f"/{folded(path)}/"
         return any(map(rooted.__contains__, self._names)) or (
             bool(self._path_globs or self._name_globs) and self._fits_a_glob(rooted)
         )
 
     def _fits_a_glob(self, rooted: str) -> bool:
+        """Return whether a case-folded path, given as `/folder/name/`, matches an ignored glob."""
         return any(glob.match(rooted) for glob in self._path_globs) or any(
             glob.match(name) for glob in self._name_globs for name in rooted.split("/")
         )
 
     def spellings(self, path: str) -> Iterable[str]:
-        """How a vault's path may be stored: each folder and name in either Unicode form."""
+        """Return the repository paths under which the vault's `path` may be stored.
+
+        Each folder and file name may be as given or in decomposed Unicode (NFD), so the
+        combinations are listed, up to a limit.
+        """
         parts = (self._prefix + path).split("/")
         forms = (dict.fromkeys((part, normalize("NFD", part))) for part in parts)
         return map("/".join, islice(product(*forms), _MAX_SPELLINGS))
 
     def names(self, stored_paths: Iterable[str]) -> dict[str, str]:
-        """The vault's paths, each with its stored spelling.
+        """Map the path of each of the vault's files to its spelling among `stored_paths`.
 
-        macOS stores `é` as two characters and others as one, so paths are named in NFC, unless
-        two files would then share a name.
+        Files outside the vault and files that this filter rejects are left out. macOS stores `é` as
+        two characters and other systems as one, so the keys are in NFC, unless two files would then
+        share a key.
         """
         depth = self._prefix.count("/")
         stored = {
@@ -86,6 +94,8 @@ class FileFilter:
 
 
 class _WithTrackedDotFiles(FileFilter):
+    """A `FileFilter` that also accepts dot-files and dot-folders, if the repository tracks them."""
+
     def holds(self, path: str) -> bool:
         # A damaged commit may name a path outside the vault.
         return "/../" not in f"/{path}/" and not self.ignores(path)
@@ -95,18 +105,24 @@ class _WithTrackedDotFiles(FileFilter):
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ only in case or Unicode form."""
+    """Return `name` normalised, so names that differ only in case or Unicode form are equal."""
     return normalize("NFKC", normalize("NFKD", name).casefold())
 
 
 def bare_pattern(entry: str) -> str:
-    """`./Private/`, `Private\\*` and `**/Private/**` all give `private`."""
+    r"""Return an ignore entry in lower case, without leading and trailing slashes or wildcards.
+
+    `./Private/`, `Private\*` and `**/Private/**` all give `private`.
+    """
     path = normpath(folded(entry).replace("\\", "/"))
     return re.sub(r"\A(?:(?:\**|\.)(?:/|\Z))+|(?:/(?:\**|\*?\.\*))+\Z", "", path)
 
 
 def _choices(entry: str) -> Iterator[str]:
-    """`entry`, and what `{a,b}` and `/**/` in it stand for. In `fnmatch`, `*` matches slashes."""
+    """Yield an ignore entry, and then each pattern that its `{a,b}` and `/**/` expand to.
+
+    `/**/` expands to `/` and `/*/`, since in `fnmatch` a `*` matches slashes too.
+    """
     yield entry
     if found := re.search(r"\{([^{}]*,[^{}]*)\}|[/\\]\*\*[/\\]", entry):
         choices = found[1].split(",") if found[1] else ["/", "/*/"]

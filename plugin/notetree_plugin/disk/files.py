@@ -1,6 +1,6 @@
-"""Read and write single files, turning the system's errors into ours.
+"""Read and write single files, and turn each `OSError` into one of notetree's errors.
 
-The merge driver imports this, and so it does without `pathlib`, which is slow to load.
+The git merge driver imports this module, which therefore avoids `pathlib`, as that is slow to load.
 """
 
 import errno
@@ -49,7 +49,10 @@ _WRITE_FAILURES = {
 
 
 def read_note_bytes(path: AnyPath) -> bytes:
-    """At most a note's worth of bytes is read, whatever the file's size. Pipes work too."""
+    """Return the bytes of a file or a pipe. Raise `TooLargeError` above the size limit for notes.
+
+    A huge file is refused without being read.
+    """
     try:
         with open(path, "rb", 0) as file:
             size = os.fstat(file.fileno()).st_size
@@ -67,7 +70,7 @@ def read_note_bytes(path: AnyPath) -> bytes:
 
 
 def read_file(path: AnyPath) -> bytes:
-    """Whatever its size, as for an attachment of which one version is to be kept."""
+    """Return all the bytes of a file, with no size limit. Raise `ReadError` if that fails."""
     try:
         with open(path, "rb") as file:
             return file.read()
@@ -76,7 +79,10 @@ def read_file(path: AnyPath) -> bytes:
 
 
 def read_named_note(path: AnyPath, name: str) -> bytes:
-    """The bytes of a file that must be a note. An error says which file it is about."""
+    """Return the bytes of a note, after checking that they are within the size limit and are text.
+
+    Otherwise raise an `InputError` whose message calls the file `name`.
+    """
     try:
         data = read_note_bytes(path)
         decode_note(data)
@@ -86,7 +92,11 @@ def read_named_note(path: AnyPath, name: str) -> bytes:
 
 
 def write_atomically(path: AnyPath, data: bytes) -> None:
-    """A reader, or a crash, finds the old content or the new and never a part of either."""
+    """Write `data` to `path` through a temporary file and a rename.
+
+    So a reader, or a crash, finds the old content or the new, and never a part. An existing file
+    keeps its permissions. A device or a pipe is appended to instead.
+    """
     try:
         mode = os.stat(path).st_mode if os.path.exists(path) else None
         # `/dev/stdout` may lead to a file that the shell is still writing.
@@ -112,9 +122,10 @@ def write_atomically(path: AnyPath, data: bytes) -> None:
 
 
 def patiently(step: Callable[..., object], *paths: AnyPath) -> None:
-    """Rename or remove a file, and wait up to a second if Windows says that it is in use.
+    """Call `step(*paths)` to rename or delete a file, and retry while Windows says it is in use.
 
-    A virus scanner, a sync client and our own server each open a file briefly when it changes.
+    The retries take up to a second. A virus scanner, a sync client and our own server each open a
+    file briefly when it changes.
     """
     for pause in (0.01, 0.04, 0.15, 0.3, 0.5, None):
         try:
@@ -127,7 +138,7 @@ def patiently(step: Callable[..., object], *paths: AnyPath) -> None:
 
 
 def remove_file(path: AnyPath) -> None:
-    """Remove a file, even a read-only one on Windows."""
+    """Delete a file, even a read-only file on Windows."""
     if os.name == "nt" and not os.access(path, os.W_OK):
         os.chmod(path, stat.S_IWRITE)
     patiently(os.unlink, path)
@@ -146,14 +157,18 @@ def relative_path(path: AnyPath, start: AnyPath = ".") -> str:
 
 
 def read_error(what: str, error: OSError) -> ReadError:
-    """Make the error for a failed read. It is a `BusyError` if a later try may succeed."""
+    """Return the error to raise for a failed read, with a message that starts with `what`.
+
+    The result is a `BusyError` if a retry may succeed, as for a locked file, and otherwise a plain
+    `ReadError`.
+    """
     maybe_locked = _OR_IN_USE if error.errno == errno.EACCES else ""
     kind = BusyError if maybe_locked or error.errno in _PASSING_FAILURES else ReadError
     return kind(f"{what}: {error.strerror}{maybe_locked}")
 
 
 def write_error(name: object, error: OSError | WriteError) -> WriteError:
-    """Make the error that says why `name` could not be written, and what to do about it."""
+    """Return a `WriteError` that says why `name` could not be written, and what to do about it."""
     if isinstance(error, WriteError):
         return WriteError(name, error.cause)
     if _windows_code(error) == _SHARING_VIOLATION:
@@ -163,6 +178,7 @@ def write_error(name: object, error: OSError | WriteError) -> WriteError:
 
 
 def read_yaml_file(path: AnyPath) -> dict[str, Value]:
+    """Return the top-level mapping of a YAML settings file, or raise `SettingsError`."""
     # Imported here so that a command with no settings file does not pay for PyYAML.
     from notetree.records.yaml_reader import InvalidYamlError, read_mapping
 
@@ -178,5 +194,6 @@ def read_yaml_file(path: AnyPath) -> dict[str, Value]:
 
 
 def invalid_settings(path: AnyPath, problem: str) -> NotetreeError:
+    """Return the `SettingsError` which says that the settings file at `path` has `problem`."""
     name = os.fspath(path).replace(os.sep, "/")
     return SettingsError(f"cannot use the settings in {name}: {problem}")

@@ -1,4 +1,7 @@
-"""A snapshot whose content is in a repository's store."""
+"""Snapshots of a repository's stored files, of a folder on disk and of a single note.
+
+A snapshot has `versions`, which maps each path to an id of its content, and reads files on demand.
+"""
 
 import hashlib
 import os
@@ -10,14 +13,18 @@ from notetree.formats.registry import is_document_path
 from notetree_plugin.disk.file_filter import FileFilter
 from notetree_plugin.disk.files import read_error, read_note_bytes
 
-# A symlink's version gets this ending, which tells it from a note's.
+# The suffix of a symlink's content id, which distinguishes it from a regular file's.
 LINK = " symlink"
-# Takes a version and the path under which it is stored.
+# Takes a content id and the path under which it is stored, and returns the file's bytes.
 ReadFile = Callable[[str, str], bytes]
 
 
 class StoredSnapshot:
-    """Without a scope it holds every file, under the name that is stored."""
+    """A read-only view of files in a repository's object store, such as the files of one commit.
+
+    `stored` maps each path to its content id. `scope` selects the vault's files and normalises
+    their paths. If it is None, every file is included under its stored path.
+    """
 
     def __init__(
         self, stored: Mapping[str, str], read_file: ReadFile, scope: FileFilter | None
@@ -27,16 +34,22 @@ class StoredSnapshot:
         self.versions = {path: stored[name] for path, name in self.stored_names.items()}
 
     def is_note(self, path: str) -> bool:
+        """Return whether `path` has the suffix of a format notetree parses, and is no symlink."""
         return is_document_path(path) and not self.versions[path].endswith(LINK)
 
     def read(self, path: str) -> bytes:
+        """Return the bytes of the file at `path`. Raise `NotTextError` for a symlink."""
         if self.versions[path].endswith(LINK):
             raise NotTextError("it is a symlink")
         return self._read_file(self.versions[path], self.stored_names[path])
 
 
 class FolderSnapshot:
-    """The files below a folder. As in git, a symlink is listed and by default not followed."""
+    """A read-only view of the files on disk below `root` that pass the filter `scope`.
+
+    As in git, a symlink is listed but not followed, unless `follows_links` is set. `version_of`
+    computes a file's content id from its path on disk, in place of the default SHA-256.
+    """
 
     def __init__(
         self,
@@ -60,6 +73,7 @@ class FolderSnapshot:
             )
 
     def is_note(self, path: str) -> bool:
+        """Return whether `path` has the suffix of a format notetree parses, and is no symlink."""
         return is_document_path(path) and path not in self._links
 
     def read(self, path: str) -> bytes:
@@ -67,7 +81,7 @@ class FolderSnapshot:
 
 
 class NoteSnapshot:
-    """One note, whatever its file is called."""
+    """A snapshot of one in-memory file, which counts as a note whatever its name."""
 
     def __init__(self, path: str, data: bytes) -> None:
         self._data = data
@@ -81,13 +95,21 @@ class NoteSnapshot:
 
 
 def walk_files(root: Path, enters: Callable[[str], bool], prefix: str = "") -> Iterator[str]:
-    """Files and symlinks. `enters` is asked about each folder, whose path ends in a slash."""
+    """Yield the path, relative to `root`, of each file and symlink below `root / prefix`.
+
+    A subfolder is searched only if `enters` returns True for its path. That path ends in a slash,
+    as must a `prefix`.
+    """
     return (path for path, _ in _entries(root, enters, prefix))
 
 
 def _entries(
     root: Path, enters: Callable[[str], bool], prefix: str
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Yield the relative path and the `DirEntry` of each file and symlink below `root / prefix`.
+
+    A subfolder is searched only if `enters` returns True for its path, which ends in a slash.
+    """
     try:
         with os.scandir(root / prefix) as found:
             entries = list(found)
@@ -102,6 +124,10 @@ def _entries(
 
 
 def content_version(path: Path) -> str:
+    """Return an id for a file's content: its SHA-256, or a text that names a symlink's target.
+
+    A file that cannot be read gets an id that equals no other file's.
+    """
     try:
         if path.is_symlink():
             return f"symlink {path.readlink()}"

@@ -1,4 +1,4 @@
-"""The encoding of the standard streams."""
+"""Set the encoding of standard input, output and error when they are redirected."""
 
 import io
 import os

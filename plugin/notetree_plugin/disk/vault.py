@@ -1,4 +1,4 @@
-"""Reach one note of a vault folder on behalf of a caller who is not trusted with the rest."""
+"""Open a vault's files by path for untrusted callers, refusing paths that are not to be read."""
 
 import os
 import re
@@ -29,7 +29,11 @@ IS_WINDOWS = os.name == "nt"
 def checked_note_path(
     path: str, scope: FileFilter, is_kind: Callable[[str], bool] = is_note_path
 ) -> str:
-    """The clean form of `path`, if it could name a note. No file is touched."""
+    """Return `path` normalised, or raise `InvalidPathError` if it may not be read as a note.
+
+    A path is refused if it leaves the vault, fails the filter `scope`, or fails `is_kind`. No file
+    is touched.
+    """
     require_plain_names(cleaned := vault_path(path))
     if not scope.holds(cleaned):
         raise invalid_path(
@@ -41,10 +45,10 @@ def checked_note_path(
 
 
 def require_plain_names(path: str) -> None:
-    """On Windows, refuse a path that would lead to another file, a stream or a device.
+    """On Windows, raise `InvalidPathError` for a path that would open another file or a device.
 
-    There `Private./a.md` is `Private/a.md`, `a.md:b.md` lies inside `a.md`, and `CON.md` may be the
-    console.
+    There `Private./a.md` is `Private/a.md`, `a.md:b.md` is a stream inside `a.md`, and `CON.md` may
+    be the console.
     """
     if IS_WINDOWS and (
         re.search(r'[\\:*?"<>|]|[. ](?:/|\Z)', path)
@@ -54,17 +58,21 @@ def require_plain_names(path: str) -> None:
 
 
 def followed(file: Path) -> Path:
-    """Resolve symlinks and Windows' short names. A path that has neither keeps the case given."""
+    """Return `file` with symlinks and Windows' short names resolved.
+
+    If there are none, the same object is returned, so the path keeps the case that it was given in.
+    """
     real = os.path.realpath(file)
     return file if real == str(file) or Path(real) == file else Path(real)
 
 
 def is_linked_file(path: str) -> bool:
-    """Whether it is no note, but of a kind that notes show or link to."""
+    """Return whether `path` names an attachment, a canvas or a base, judging by its suffix."""
     return bool(ATTACHMENT.search(path)) or path.lower().endswith((".canvas", ".base"))
 
 
 def not_a_note() -> NotetreeError:
+    """Return the error that refuses a path because it lacks a note's suffix."""
     return invalid_path("only notes (.md, .markdown, .mdx, .qmd or .Rmd) are read")
 
 
@@ -73,7 +81,11 @@ def note_not_found(path: str) -> NotetreeError:
 
 
 class Vault:
-    """`is_kind` says by their names which files may be opened."""
+    """A vault's folder, which opens files by untrusted paths and refuses the forbidden paths.
+
+    A path must stay inside `root`, even through symlinks, and pass the filter `scope`. It must also
+    pass `is_kind`, which by default accepts only the names of notes.
+    """
 
     def __init__(
         self, root: Path, scope: FileFilter, is_kind: Callable[[str], bool] = is_note_path
@@ -82,30 +94,43 @@ class Vault:
             raise SettingsError(f"the vault {root} is not a folder")
         self.root, self.scope, self._is_kind = root.resolve(), scope, is_kind
         self._at_start = self.root.stat()
-        # A person may delete their only note, but all that a vault holds does not go at once.
+        # If a vault had two entries or more and is empty later, its mount is taken to be lost. A
+        # person may delete their only note, but does not delete everything at once.
         self.is_never_empty = self.count_entries(up_to=2) == 2
 
     def for_path(self, path: str) -> "Vault":
-        """This vault, able to open `path` if that is a canvas, a base or an attachment."""
+        """Return this vault if `path` names a note, and otherwise a copy that opens linked files.
+
+        The copy accepts canvases, bases and attachments instead of notes.
+        """
         if is_note_path(path):
             return self
-        other = copy(self)
-        other._is_kind = is_linked_file
-        return other
+        for_linked_files = copy(self)
+        for_linked_files._is_kind = is_linked_file
+        return for_linked_files
 
     def without_closed_folders(self) -> "Vault":
-        """Return this vault as its owner has it. Nothing that is read from that may be served."""
+        """Return a copy of this vault that can also read the folders which are closed to agents.
+
+        Nothing that is read through the copy may be served.
+        """
         whole = copy(self)
         whole.scope = FileFilter(["node_modules"])
         return whole
 
     def count_entries(self, up_to: int) -> int:
+        """Count the files and folders directly in the root, stopping at `up_to`. Return 0 on an
+        error.
+        """
         with suppress(OSError), os.scandir(self.root) as entries:
             return len([*islice(entries, up_to)])
         return 0
 
     def is_present(self) -> bool:
-        """A mount that is lost leaves no folder, or another folder that is empty."""
+        """Return whether the vault's folder is still available, and has not been unmounted.
+
+        A lost mount leaves no folder, or a different folder that is empty.
+        """
         if self.count_entries(up_to=1):
             return True
         with suppress(OSError):
@@ -113,10 +138,14 @@ class Vault:
         return False
 
     def require_present(self) -> None:
+        """Raise `UnavailableError` if the vault's folder has gone, as when it is unmounted."""
         if not self.is_present():
             raise UnavailableError("the vault's folder is gone, or is empty now")
 
     def read_note(self, path: str) -> str:
+        """Return the text of the note at `path`. Raise if the path is forbidden or the note is
+        missing.
+        """
         file = self.locate(path)
         if not os.path.isfile(file):  # noqa: PTH113 - never raises
             self.require_present()
@@ -124,7 +153,10 @@ class Vault:
         return decode_note(read_note_bytes(file))
 
     def locate(self, path: str) -> Path:
-        """Where the note is on disk, or would be."""
+        """Return the real path on disk for the vault's `path`, whether or not a file exists there.
+
+        Raise `InvalidPathError` if the path, or the target of a symlink on it, is forbidden.
+        """
         try:
             found = on_disk(self.root, checked_note_path(path, self.scope, self._is_kind))
             real = followed(found)
@@ -139,7 +171,11 @@ class Vault:
         return real
 
     def read_for_writing(self, path: str) -> tuple[Path, bytes | None]:
-        """The note's file, and its bytes if it exists. Refuses a path where no note can be put."""
+        """Return a note's path on disk and its current bytes, which are None if it does not exist
+        yet.
+
+        Raise `InvalidPathError` if no note can be written there, as when `path` is a folder.
+        """
         file = self.locate(path)
         try:
             if not stat.S_ISREG(file.stat().st_mode):
@@ -161,9 +197,10 @@ class Vault:
 def as_on_disk(
     root: Path, change: VaultChange, names: Mapping[str, str] | None = None
 ) -> VaultChange:
-    """Return a change with each path in the Unicode form that the disk has it in.
+    """Return `change` with each path respelled in the Unicode form that it has on disk.
 
-    A file that is not there yet is spelled as in `names`, if that has its path.
+    `names` gives the spelling to try first for some paths. A file that does not exist yet keeps
+    that spelling.
     """
 
     def spelled(path: str) -> str:
@@ -177,13 +214,14 @@ def as_on_disk(
 
 
 def on_disk(root: Path, path: str) -> Path:
+    """Return `root / path`, with each name in the Unicode form that exists on disk, if any does."""
     # ASCII has only one Unicode form, so the disk need not be asked.
     return root / f"./{path}" if path.isascii() else reduce(_entry, path.split("/"), root)
 
 
 def _entry(folder: Path, name: str) -> Path:
-    """The entry called `name`, in whichever Unicode form the disk has it."""
+    """Return `folder / name` in the Unicode form that exists on disk, or as given if none does."""
     # Without the dot, Windows would take `a:b.md` for a path on the drive A.
     names = dict.fromkeys((name, nfc(name), unicodedata.normalize("NFD", name)))
-    forms = [folder / f"./{one}" for one in names]
+    forms = [folder / f"./{form}" for form in names]
     return next(filter(os.path.lexists, forms), forms[0])

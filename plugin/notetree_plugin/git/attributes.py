@@ -1,6 +1,7 @@
-"""Tell without running git whether a filter may apply.
+"""Check, without running git, whether a git filter such as git-crypt may apply to a path.
 
-This is apart from `filters.py` because the merge driver imports it, and must not load `subprocess`.
+This is separate from `filters.py` because the merge driver imports it, and must not load
+`subprocess`.
 """
 
 import os
@@ -10,16 +11,17 @@ from notetree_plugin.disk.files import read_file
 
 
 def may_name_a_filter(top: str, paths: Iterable[str]) -> bool:
-    """Say whether one of the usual attribute files for these paths names any filter.
+    """Return whether any of the usual git attribute files for `paths` contains `filter=`.
 
-    `top` is the top of the working tree, and the paths start there.
+    This is a quick guess that runs no git. It is always True in a linked working tree. `paths` are
+    relative to `top`, the root of the working tree.
     """
     folders = {path[:k] for path in paths for k, sign in enumerate(f"/{path}") if sign == "/"}
-    own = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     places = [
         *(f"{top}/{folder}.gitattributes" for folder in folders),
         f"{top}/.git/info/attributes",
-        f"{own}/git/attributes",
+        f"{config_home}/git/attributes",
     ]
     # A linked working tree keeps its `info/attributes` elsewhere.
     return os.path.isfile(f"{top}/.git") or any(

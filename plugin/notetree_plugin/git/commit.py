@@ -1,6 +1,7 @@
-"""Commit a few files, leaving all other edits and staged work as they are.
+"""Commit a few files, and leave all other edits and staged work as they are.
 
-Git's plumbing runs no commit hook, which could add files or wait for a person.
+The commit is made with git's plumbing commands, so no commit hook can add files or wait for a
+person.
 """
 
 import os
@@ -37,7 +38,12 @@ def commit_files(
     message: str,
     author: str | None,
 ) -> str:
-    """Commit files on top of `head`, and return the commit; or `head`, if it has them already."""
+    """Commit `files` on top of `head`, update the index and HEAD, and return the new commit's id.
+
+    `files` maps each path to its content, or to None to delete the file. If `head` has those
+    contents already, return `head`. Raise `ConflictError` if HEAD has moved or another git is at
+    work.
+    """
     if unmerged(root):
         raise ConflictError("git's index has conflicts, as after a stash was applied")
     with tempfile.TemporaryDirectory() as scratch:
@@ -45,7 +51,7 @@ def commit_files(
         git(root, "read-tree", head or "--empty", env=index)
         committed = _entries(root, files, index)
         new = {
-            path: f"{committed.get(path, '100644')[:6]} {_stored(root, path, data)} 0"
+            path: f"{committed.get(path, '100644')[:6]} {_store_blob(root, path, data)} 0"
             for path, data in files.items()
             if data is not None
         }
@@ -57,15 +63,15 @@ def commit_files(
     names = identity_env(root, author)
     commit = line(git(root, "commit-tree", *parent, tree, stdin=message.encode(), env=names))
     staged = _entries(root, files, {})
-    brought_along = {}
+    new_staged = {}
     for path in files:
         entries = Sides(committed.get(path), new.get(path), staged.get(path))
         if entry := _staged_after(root, path, entries, files):
-            brought_along[path] = entry
+            new_staged[path] = entry
     _require_idle(root, head)
     try:
         # The index goes first: left behind HEAD, it would undo this commit with the next one.
-        _set_entries(root, staged, brought_along, {})
+        _set_entries(root, staged, new_staged, {})
         git(root, "update-ref", "-m", "notetree: approval", "HEAD", commit, head or "")
     except RepositoryError as error:
         _require_idle(root, head)
@@ -75,7 +81,11 @@ def commit_files(
 
 
 def identity_env(root: Path, author: str | None) -> dict[str, str]:
-    """Return the environment that names a commit's author, and notetree where git has no user."""
+    """Return the environment variables that set a commit's author and committer.
+
+    A given `author` becomes the author's name. If git has no user configured, "notetree" fills the
+    remaining names.
+    """
     names = {}
     if try_git(root, "var", "GIT_COMMITTER_IDENT").returncode:
         names = {"AUTHOR": "notetree", "COMMITTER": "notetree"}
@@ -89,41 +99,48 @@ def identity_env(root: Path, author: str | None) -> dict[str, str]:
 def _staged_after(
     root: Path, path: str, entries: Sides[str | None], files: Mapping[str, bytes | None]
 ) -> str | None:
-    """Return what the index is to have for a path, so that a person's staged work stays staged.
+    """Return the index entry that `path` should have after a commit, so staged work stays staged.
 
-    `entries` are the path's in the old commit, the new commit and the index. None is no file.
-    `files` is all that is committed, to which a removed file's staged text may have moved.
+    `entries` are the path's "MODE ID STAGE" in the old commit, the new commit and the index. None,
+    there and in the result, means no file. `files` is all that is being committed, since a deleted
+    file's staged text may have moved there. Raise `StagedTextError` if staged text would be lost.
     """
     old, new, staged = entries
     if staged in (old, new):
         return new
     if staged is None or (new and hash_files(root, [path])[path] == staged.split()[1]):
         return staged
-    base, committed, own = (
-        git(root, "cat-file", "blob", one.split()[1]) if one else b"" for one in entries
+    base, committed, in_index = (
+        git(root, "cat-file", "blob", entry.split()[1]) if entry else b"" for entry in entries
     )
-    if new and has_change(committed, path, FileChange(base, own)):
+    if new and has_change(committed, path, FileChange(base, in_index)):
         return new
-    if new and (merged := _merged_entry(root, path, new, Sides(base, committed, own), None)):
+    if new and (merged := _merged_entry(root, path, new, Sides(base, committed, in_index), None)):
         return merged
-    # The two conflict. Left as it is, the index would undo this commit with the next one.
+    # The staged edit conflicts with the commit. Left as it is, the index would make the next commit
+    # revert this commit.
     on_disk = read_note_bytes(root / path) if (root / path).is_file() else None
-    elsewhere = {one for data in (on_disk, *files.values()) for one in file_sentences(data)}
-    if not changed_sentences(FileChange(base, own))[1] <= elsewhere:
+    elsewhere = {text for data in (on_disk, *files.values()) for text in file_sentences(data)}
+    if not changed_sentences(FileChange(base, in_index))[1] <= elsewhere:
         raise StagedTextError(
             "the index has the only copy of a text that this commit would replace"
         )
-    return new and (_merged_entry(root, path, new, Sides(base, committed, own), Take.OURS) or new)
+    return new and (
+        _merged_entry(root, path, new, Sides(base, committed, in_index), Take.OURS) or new
+    )
 
 
 def _merged_entry(
     root: Path, path: str, new: str, versions: Sides[bytes], take: Take | None
 ) -> str | None:
-    """Merge a file and return its entry, with the mode of `new`. Return None on a conflict."""
+    """Merge three versions of a file, store the result in git, and return its index entry.
+
+    The entry gets the file mode of the entry `new`. Return None if the merge conflicts or fails.
+    """
     with suppress(InputError):
         merged, result = merge_bytes(versions, path, MergeOptions(take=take))
         if result.clean:
-            return f"{new[:6]} {_stored(root, path, merged)} 0"
+            return f"{new[:6]} {_store_blob(root, path, merged)} 0"
     return None
 
 
@@ -139,30 +156,36 @@ def _require_idle(root: Path, head: str | None) -> None:
 
 
 def _running_commands(root: Path) -> Iterator[str]:
-    """Yield the git commands that are running in `root`.
+    """Yield the subcommand, such as `commit`, of each git process that is running in `root`.
 
-    `git commit` holds no lock while it waits for an editor, and fails if HEAD has moved.
+    Lock files alone would not do: `git commit` holds no lock while it waits for an editor, and
+    fails if HEAD has moved.
     """
-    # Only the adapter commits, so only the server extra brings this.
+    # Imported only now: psutil comes with the server extra, and only a server gets here.
     import psutil
 
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.name() in ("git", "git.exe") and root.samefile(process.cwd()):
-                # Only git's own options, some with a value, stand before the command.
+                # The subcommand is the first word that is neither an option nor an option's value.
                 for before, word in pairwise(process.cmdline()):
                     if not word.startswith("-") and before not in _OPTIONS_WITH_VALUE:
                         yield word
                         break
 
 
-def _stored(root: Path, path: str, data: bytes) -> str:
+def _store_blob(root: Path, path: str, data: bytes) -> str:
+    """Store `data` as a git blob, through any filter for `path`, and return the blob's id."""
     return line(git(root, "hash-object", "-w", "--stdin", f"--path={path}", stdin=data))
 
 
 def _entries(
     root: Path, files: Mapping[str, bytes | None], env: Mapping[str, str]
 ) -> dict[str, str]:
+    """Map each path of `files` that is in git's index to its entry, "MODE ID STAGE".
+
+    `env` may select another index with `GIT_INDEX_FILE`.
+    """
     paths = (f":(literal){path}" for path in files)
     listing = records(git(root, "ls-files", "--stage", "-z", "--", *paths, env=env))
     entries = (record.partition("\t") for record in listing)
@@ -172,7 +195,10 @@ def _entries(
 def _set_entries(
     root: Path, old: Mapping[str, str], new: Mapping[str, str], env: Mapping[str, str]
 ) -> None:
-    """Put the entries `new` in the place of the entries `old` of an index."""
+    """Remove the `old` entries from git's index and add the `new` entries, each given by its path.
+
+    `env` may select another index with `GIT_INDEX_FILE`.
+    """
     # The mode 0 removes an entry.
     entries = {path: f"0 {entry[7:]}" for path, entry in old.items()} | {**new}
     listing = "".join(f"{entry}\t{path}\0" for path, entry in entries.items())

@@ -1,7 +1,8 @@
-"""The merge driver. Git starts it once for each file, so it imports as little as it can.
+"""The entry point of the git merge driver. Git starts it once per file, so it imports little.
 
-Its answers are exit codes that nothing else gives: a missing or broken Python exits with 0, 1 or
-127, and the shell command around it (see `install.py`) then runs `git merge-file` instead.
+It answers with the exit codes 100 to 102, which nothing else gives. A missing or broken Python
+exits with 0, 1 or 127, and the shell command around it (see `install.py`) then runs `git
+merge-file` instead.
 """
 
 import gc
@@ -15,7 +16,12 @@ CLEAN, CONFLICT, DECLINED = 100, 101, 102
 LABELS = {"base": "%S", "ours": "%X", "theirs": "%Y"}
 
 
-def main(base: str, ours: str, theirs: str, size: str, path: str, *given: str) -> int:
+def main(base: str, ours: str, theirs: str, size: str, path: str, *given_labels: str) -> int:
+    """Merge one file for git, and return the exit code `CLEAN`, `CONFLICT` or `DECLINED`.
+
+    `base`, `ours` and `theirs` name git's temporary files, and the result is written over `ours`.
+    `size` is the length of a conflict marker, and `path` is the file's path in the repository.
+    """
     # Most of this short process is imports, and collecting garbage would only slow them.
     gc.disable()
     from notetree.merge.markers import Markers
@@ -24,7 +30,7 @@ def main(base: str, ours: str, theirs: str, size: str, path: str, *given: str) -
 
     labels = {
         side: side if label == placeholder else label
-        for (side, placeholder), label in zip(LABELS.items(), given, strict=True)
+        for (side, placeholder), label in zip(LABELS.items(), given_labels, strict=True)
     }
     markers = Markers(size=int(size), diff3=False, **labels)
     is_clean = merge_for_driver(Sides(base, ours, theirs), path, markers)

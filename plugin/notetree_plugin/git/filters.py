@@ -1,7 +1,7 @@
-"""What git does to a file between its store and the disk, as the file's attributes say.
+"""Ask git about a path's attributes and ignore rules, and run its filters on file contents.
 
-notetree reads a file's *content*: what is stored, with a clean filter (git-crypt, LFS) undone.
-So a `working-tree-encoding` is no part of it, as git stores such a file as UTF-8.
+notetree reads a file's *content*, which is the stored blob with any clean filter (git-crypt, LFS)
+undone. A `working-tree-encoding` is not applied to content, since git stores such a file as UTF-8.
 """
 
 import os
@@ -18,7 +18,10 @@ _NAMES = (FILTER, ENCODING, "merge", "conflict-marker-size")
 
 
 def filters_of(folder: Path, paths: Iterable[str], timeout: float) -> dict[str, str]:
-    """Return the name of the filter of each path that has one. The paths start at `folder`."""
+    """Map each of `paths` that has a git filter to that filter's name, such as `git-crypt`.
+
+    The paths are relative to `folder`.
+    """
     names = b"".join(os.fsencode(f"./{path}\0") for path in paths)
     found = records(
         git(folder, "check-attr", "--stdin", "-z", FILTER, stdin=names, timeout=timeout)
@@ -31,7 +34,10 @@ def filters_of(folder: Path, paths: Iterable[str], timeout: float) -> dict[str, 
 
 
 def ignored_among(folder: Path, paths: Iterable[str], *, even_if_tracked: bool) -> set[str]:
-    """Return those of some paths that git's ignore rules fit."""
+    """Return the `paths` that match git's ignore rules. They are relative to `folder`.
+
+    A tracked file is returned only with `even_if_tracked`.
+    """
     options = ["--no-index"] if even_if_tracked else []
     found = _check_ignore(folder, paths, *options)
     return {path.removeprefix("./") for path in found}
@@ -47,9 +53,9 @@ def ignored_places(folder: Path) -> list[str]:
 
 
 def ignoring_files(folder: Path, paths: Iterable[str]) -> dict[str, str]:
-    """Map each untracked path that git ignores to the file whose rule ignores it.
+    """Map each untracked path that git ignores to the file, such as `.gitignore`, with the rule.
 
-    That file's path starts at the top of the repository.
+    That file's path is relative to the top of the repository.
     """
     found = _check_ignore(folder, paths, "--verbose")
     rules = zip(found[::4], found[2::4], found[3::4], strict=True)
@@ -57,6 +63,7 @@ def ignoring_files(folder: Path, paths: Iterable[str]) -> dict[str, str]:
 
 
 def _check_ignore(folder: Path, paths: Iterable[str], *options: str) -> list[str]:
+    """Run `git check-ignore` with `options` on `paths`, and return the fields of its output."""
     names = b"".join(os.fsencode(f"./{path}\0") for path in paths)
     found = try_git(folder, "check-ignore", *options, "--stdin", "-z", stdin=names, timeout=10)
     if found.returncode > 1:
@@ -73,9 +80,10 @@ def checked_out_files(
     *,
     by_own_attributes: bool = False,
 ) -> dict[str, bytes]:
-    """Return some files of a commit, whatever their size, as git would write them to the disk.
+    """Return the bytes that a checkout of `commit` would write to each of `paths`, by path.
 
-    A `.gitattributes` on disk counts before the commit's, unless it is `by_own_attributes`.
+    They are checked out below `scratch`, with no size limit. A `.gitattributes` in the working tree
+    takes precedence over the commit's, unless `by_own_attributes` is set.
     """
     folder = Path(tempfile.mkdtemp(dir=scratch))
     env = {**(env or {}), "GIT_INDEX_FILE": f"{folder}.index"}
@@ -89,7 +97,10 @@ def checked_out_files(
 
 
 class Filters:
-    """Paths are from the root. `close` ends the process that answers for attributes."""
+    """Looks up git attributes, and converts files between their stored and checked-out forms.
+
+    Paths are relative to the repository's `root`. Call `close` to end the `git check-attr` process.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -100,7 +111,10 @@ class Filters:
         self._pipe.close()
 
     def attributes(self, path: str) -> dict[str, str]:
-        """Those that are specified. A value may be `set` or `unset`."""
+        """Return the filter, encoding, merge and marker-size attributes of `path`, by their names.
+
+        Unspecified attributes are left out. A value may be git's word `set` or `unset`.
+        """
         if path not in self._known:
             answers, answer = self._pipe.ask(os.fsencode(path) + b"\0"), b""
             while answer.count(b"\0") < 3 * len(_NAMES):
@@ -113,35 +127,49 @@ class Filters:
         return self._known[path]
 
     def has(self, path: str, name: str) -> bool:
+        """Return whether the attribute `name` has a value for `path`, as in `filter=git-crypt`."""
         return self.attributes(path).get(name, "unset") not in ("set", "unset")
 
     def marker_size(self, path: str) -> int:
+        """Return the length of conflict markers for `path`: its `conflict-marker-size`, or 7."""
         size = self.attributes(path).get("conflict-marker-size", "")
         return int(size) if size.isdigit() and int(size) else 7
 
     def are_alike(self, paths: Iterable[str]) -> bool:
-        """If not, text that goes from one of them to another may lose its encryption."""
+        """Return whether all `paths` have the same git filter, or all have none.
+
+        If they do not, text that moves between them may lose its encryption.
+        """
         return len({self.has(p, FILTER) and self.attributes(p)[FILTER] for p in paths}) < 2
 
     def checked_out(self, path: str, version: str) -> bytes:
-        """A stored version, as git would write it to the disk."""
+        """Return the blob with the id `version` as a checkout would write it to `path`."""
         return git(self._root, "cat-file", "--filters", f"--path={path}", version)
 
     def as_checked_out(self, path: str, content: bytes) -> bytes:
-        """Return a file's content as git would write it to the disk."""
+        """Return `content` as a checkout would write it to `path`. This also stores a blob."""
         return self.checked_out(path, self.store(path, content))
 
     def smudged(self, path: str, version: str) -> bytes:
-        """The content of a version of a file that has a filter."""
+        """Return the blob `version` with the filter for `path` undone, as by decrypting it.
+
+        Raise `TooLargeError` if the result is above the size limit for notes.
+        """
         check_note_size(len(data := self.checked_out(path, version)))
         return data
 
     def store(self, path: str, content: bytes) -> str:
-        """Returns its version."""
+        """Store `content` as a git blob, through the filter for `path` if any, and return the blob
+        id.
+        """
         how = f"--path={path}" if self.has(path, FILTER) else "--no-filters"
         return line(git(self._root, "hash-object", "-w", "--stdin", how, stdin=content))
 
     def content_of(self, path: str, on_disk: bytes) -> bytes:
+        """Convert a file's bytes `on_disk` from their `working-tree-encoding` to UTF-8.
+
+        A file that lacks that attribute, or that has a filter, is returned unchanged.
+        """
         if self.has(path, FILTER) or not self.has(path, ENCODING):
             return on_disk
         # Git converts only as it stores, so it is given a store that is thrown away.

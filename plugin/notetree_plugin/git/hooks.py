@@ -1,7 +1,8 @@
-"""The hooks by which git tells notetree of a pull, and how they are added and removed.
+"""Install and remove the git hooks that run notetree at the end of each pull.
 
-A hook that was there before moves to a folder beside `hooks`, and ours runs it first. It keeps its
-name and its depth, and links lead to its old neighbours, so it finds all that it found before.
+An existing hook is moved to a folder beside `hooks`, and notetree's hook runs it first. The moved
+hook keeps its name and its depth, and symlinks lead to its old neighbours, so its relative paths
+still work.
 """
 
 import os
@@ -15,7 +16,8 @@ from notetree_plugin.git.process import config_value, git, line
 _KEPT = "hooks-before-notetree"
 _SHEBANG = b"#!/bin/sh\n"
 _BLOCK = re.compile(rb"(?ms)^# notetree: begin\n.*?^# notetree: end\n")
-# The manual once told people to write this hook. Ours does its work, so it is kept but not run.
+# A hook that people wrote by hand to run `notetree solve`. Ours does the same, so such a hook is
+# kept but not run.
 _HAND_MADE = re.compile(rb'#!/bin/sh\n("[^"\n]*notetree"|\S*notetree) solve\n?')
 
 # A rebase that only fast-forwards runs neither post-merge nor post-rewrite. It runs post-checkout,
@@ -56,30 +58,34 @@ test $status = 0 || exit $status
 
 
 def obstacle(root: Path) -> str | None:
-    """Say why a repository can get no hooks, if so: other repositories or people may share them."""
+    """Return the reason why notetree must not install hooks in this repository, or None if it may.
+
+    The reason is always that other repositories or people may share the hooks folder.
+    """
     if (path := config_value(root, "core.hooksPath")) is not None:
         return f"core.hooksPath is set to {path}"
-    if (folder := _folder(root)).is_symlink():
+    if (folder := _hooks_folder(root)).is_symlink():
         return f"{folder} is a link to another folder"
     return None
 
 
 def install_hooks(root: Path, command: str) -> list[Path]:
-    """Have git run the shell's `command` at the end of each pull.
+    """Install the git hooks that run the shell's `command` at the end of each pull.
 
-    Return the hooks that were left alone, as they replaced ours while an older one was kept.
+    An existing hook is moved aside, and is still run. Return the hooks that were skipped because an
+    older hook of that name has been moved aside already.
     """
-    folder, left = _folder(root), []
+    folder, skipped = _hooks_folder(root), []
     folder.mkdir(exist_ok=True)
     for name, condition in _CONDITIONS.items():
         hook, kept = folder / name, folder.with_name(_KEPT) / name
         if os.path.lexists(hook) and not _is_ours(hook):
             if os.path.lexists(kept):
-                left.append(hook)
+                skipped.append(hook)
                 continue
-            _keep(hook, kept)
+            _move_aside(hook, kept)
         is_run = kept.is_file() and not _HAND_MADE.fullmatch(read_file(kept))
-        path = _from_a_hook(name) if is_run else ""
+        path = _kept_hook_path(name) if is_run else ""
         block = _SCRIPT.format(
             name=name, folder=_KEPT, kept=path, condition=condition, command=command
         )
@@ -88,12 +94,12 @@ def install_hooks(root: Path, command: str) -> list[Path]:
         if (new := above + os.fsencode(block) + below) != old:
             write_atomically(hook, new)
         hook.chmod(0o755)
-    return left
+    return skipped
 
 
 def uninstall_hooks(root: Path) -> None:
-    """Remove our hooks, and put back those that were there before."""
-    folder = _folder(root)
+    """Remove notetree's git hooks, and restore the hooks that they had replaced."""
+    folder = _hooks_folder(root)
     store = folder.with_name(_KEPT)
     for name in _CONDITIONS:
         hook, kept = folder / name, store / name
@@ -103,7 +109,7 @@ def uninstall_hooks(root: Path) -> None:
                 hook.unlink()
             else:
                 # Somebody has added lines to ours. They stay, and so does the call of the old hook.
-                call = f'"{_from_a_hook(name)}" "$@"\n' if os.access(kept, os.X_OK) else ""
+                call = f'"{_kept_hook_path(name)}" "$@"\n' if os.access(kept, os.X_OK) else ""
                 write_atomically(hook, above + call.encode() + below)
         if os.path.lexists(kept) and not os.path.lexists(hook):
             kept.rename(hook)
@@ -114,8 +120,11 @@ def uninstall_hooks(root: Path) -> None:
             store.rmdir()
 
 
-def _keep(hook: Path, kept: Path) -> None:
-    """Move a hook out of the way, and link to the files beside it, which it may use."""
+def _move_aside(hook: Path, kept: Path) -> None:
+    """Move an existing `hook` to the path `kept`, and symlink its old neighbours beside it.
+
+    The hook may use those files by relative paths.
+    """
     kept.parent.mkdir(exist_ok=True)
     hook.rename(kept)
     for other in hook.parent.iterdir():
@@ -124,15 +133,16 @@ def _keep(hook: Path, kept: Path) -> None:
                 (kept.parent / other.name).symlink_to(Path("..", "hooks", other.name))
 
 
-def _from_a_hook(name: str) -> str:
-    """Return the path of a kept hook, as a script in `hooks` spells it."""
+def _kept_hook_path(name: str) -> str:
+    """Return a shell expression for the path of the moved-aside hook `name`, for our script."""
     return f"${{0%/*}}/../{_KEPT}/{name}"
 
 
 def _is_ours(hook: Path) -> bool:
+    """Return whether `hook` is a regular file that contains notetree's block of shell code."""
     return hook.is_file() and not hook.is_symlink() and bool(_BLOCK.search(read_file(hook)))
 
 
-def _folder(root: Path) -> Path:
-    """Return the repository's own folder of hooks, which all its working trees share."""
+def _hooks_folder(root: Path) -> Path:
+    """Return the repository's `.git/hooks` folder, which all its working trees share."""
     return root / line(git(root, "rev-parse", "--git-common-dir")) / "hooks"

@@ -1,4 +1,4 @@
-"""Conflicts in git's index: read them, and change them together with the files."""
+"""Read the conflicts in git's index, and plan, apply and revert changes to the index."""
 
 import os
 from collections import defaultdict
@@ -12,19 +12,19 @@ from notetree_plugin.git.process import detached_git, git, line, records, writin
 
 _FILE_MODES = ("100644", "100755")
 
-# What the index has for one path, each row as "MODE VERSION STAGE". With none it is not tracked.
+# The index entries of one path, each as "MODE BLOB-ID STAGE". An empty list means untracked.
 Rows = list[str]
 
 
 class IndexEntry(NamedTuple):
-    """One stage of a path in the index."""
+    """The file mode and object id that git's index, or a git tree, holds for one path."""
 
     mode: str
     version: str
 
     @property
     def is_file(self) -> bool:
-        """Not a symlink or a submodule."""
+        """Return whether the entry is a regular file, and not a symlink or a submodule."""
         return self.mode in _FILE_MODES
 
     @property
@@ -36,6 +36,10 @@ Unmerged = Mapping[str, Sides[IndexEntry | None]]
 
 
 def unmerged(root: Path) -> Unmerged:
+    """Map each path that is in conflict in git's index to its base, ours and theirs entries.
+
+    A version that lacks the file is None.
+    """
     stages: dict[str, list[IndexEntry | None]] = defaultdict(lambda: [None] * 3)
     for record in records(git(root, "ls-files", "--unmerged", "-z")):
         columns, _, path = record.partition("\t")
@@ -45,13 +49,16 @@ def unmerged(root: Path) -> Unmerged:
 
 
 def resolved_by_hand(root: Path) -> set[str]:
-    """The paths that were in conflict, and have been staged since."""
+    """Return the paths that were in conflict in git's index, and have been staged since."""
     listing = records(git(root, "ls-files", "--resolve-undo", "-z"))
     return {record.partition("\t")[2] for record in listing}
 
 
 def stage_link(root: Path, path: str, entry: IndexEntry | None) -> None:
-    """Put a symlink or a submodule into the index, and the former onto the disk."""
+    """Stage the symlink or submodule `entry` at `path`, and check it out.
+
+    If `entry` is None, remove the path from the index, and delete any symlink there.
+    """
     if entry is None:
         git(root, "update-index", "--force-remove", "--", path)
         if (root / path).is_symlink():
@@ -62,37 +69,46 @@ def stage_link(root: Path, path: str, entry: IndexEntry | None) -> None:
 
 
 def conflict_rows(versions: Sides[str | None]) -> Rows:
-    """Return the rows that put a path into conflict, so that git refuses to commit it as it is."""
+    """Return index entries that mark a path as conflicted between the blob ids `versions`.
+
+    Git then refuses to commit until the path is resolved.
+    """
     return [f"100644 {version} {stage}" for stage, version in enumerate(versions, 1) if version]
 
 
 class IndexChange(NamedTuple):
-    """What a change of files does to git's index, and to the branch."""
+    """A planned change of git's index, and optionally a fast-forward of the branch.
 
-    # It names HEAD, and the merge that git was in the middle of.
+    A journal entry stores it with a change of files, so that both are applied or reverted together.
+    """
+
+    # The ids of HEAD, MERGE_HEAD and the like when the change was planned.
     state: str
     before: Mapping[str, Rows]
     # None means: stage the file as it is on disk, or its deletion if it is gone.
     after: Mapping[str, Rows | None]
-    # The commit that the branch then moves on to. Git itself checks out what else differs between
-    # the tree `start` and that commit.
+    # The commit to fast-forward the branch to, if any. Git itself checks out whatever else differs
+    # between the tree `start` and that commit.
     commit: str | None = None
     start: str | None = None
 
     @property
     def head(self) -> str:
-        """Return the commit that HEAD was on, or "" before the first."""
+        """Return HEAD's commit from when this change was planned, or "" if there was none."""
         return self.state.split()[0].removeprefix("HEAD")
 
     def is_current(self, root: Path) -> bool:
-        """Say whether git is still on the same commit, and in the same merge."""
+        """Return whether git has the same HEAD and merge in progress as when this change was
+        planned.
+        """
         return _state(root) == self.state
 
     def is_untouched(self, root: Path) -> bool:
-        """Say whether the index still has the rows that this change starts from."""
+        """Return whether this change's paths still have the index entries from before it."""
         return _rows_of(root, self.before) == self.before
 
     def make(self, root: Path) -> None:
+        """Apply this change to git's index, and fast-forward the branch if a `commit` is set."""
         staged = [path for path, rows in self.after.items() if rows is None]
         _update_index(root, "--add", "--remove", "--stdin", lines=staged)
         _set_rows(root, {path: rows for path, rows in self.after.items() if rows is not None})
@@ -100,6 +116,10 @@ class IndexChange(NamedTuple):
             self._fast_forward(root, self.commit)
 
     def _fast_forward(self, root: Path, commit: str) -> None:
+        """Have git check out the rest of `commit`, and move the branch to that commit.
+
+        Do nothing if HEAD has moved since this change was planned.
+        """
         head = self.head
         try:
             if self.is_current(root):
@@ -114,33 +134,44 @@ class IndexChange(NamedTuple):
                 raise
 
     def take_back(self, root: Path) -> None:
+        """Restore the index entries that this change's paths had before it. The branch is not
+        moved.
+        """
         present = _rows_of(root, self.before)
         _set_rows(root, {path: rows for path, rows in self.before.items() if rows != present[path]})
 
     def inverse(self, root: Path) -> "IndexChange | None":
-        """Return the change that leads back from the index as it is now, if any is needed."""
+        """Plan the index change that undoes this change, or return None if it is undone already."""
         return None if self.is_untouched(root) else index_change(root, self.before)
 
 
 def index_change(root: Path, after: Mapping[str, Rows | None]) -> IndexChange | None:
-    """Plan to give some paths other rows in the index. Return None if there are no paths."""
+    """Plan to give each path of `after` those entries in git's index. Return None if it is empty.
+
+    A value of None means that the file is to be staged as it is on disk.
+    """
     return IndexChange(_state(root), _rows_of(root, after), after) if after else None
 
 
 def fast_forwarding(
     root: Path, after: Mapping[str, Rows | None], commit: str, start: str | None
 ) -> IndexChange:
-    """Plan to give some paths other rows in the index, and then to move on to `commit`."""
+    """Plan to set the index entries `after`, and then to fast-forward the branch to `commit`.
+
+    Git is to check out the remaining differences between the tree `start` and `commit`.
+    """
     return IndexChange(_state(root), _rows_of(root, after), after, commit, start)
 
 
 def _state(root: Path) -> str:
+    """Return one string with the ids of HEAD, MERGE_HEAD and the like, to detect any change."""
     names = b"HEAD\nMERGE_HEAD\nREBASE_HEAD\nCHERRY_PICK_HEAD\nREVERT_HEAD\n"
     answers = git(root, "cat-file", "--batch-check=%(objectname)", stdin=names)
     return " ".join(answers.decode().splitlines())
 
 
 def _rows_of(root: Path, paths: Iterable[str]) -> dict[str, Rows]:
+    """Map each of `paths` to its entries in git's index. An untracked path gets an empty list."""
     rows: dict[str, Rows] = {path: [] for path in paths}
     for record in records(git(root, "ls-files", "--stage", "-z")):
         row, _, path = record.partition("\t")
@@ -150,21 +181,23 @@ def _rows_of(root: Path, paths: Iterable[str]) -> dict[str, Rows]:
 
 
 def _set_rows(root: Path, rows: Mapping[str, Rows]) -> None:
+    """Replace all index entries of each path in `rows` by the given entries."""
     if not rows:
         return
     # The mode 0 removes all of a path's rows. Git wants an id of the right length beside it.
     removal = f"0 {line(git(root, 'hash-object', '--stdin'))}"
-    lines = [f"{row}\t{path}" for path, some in rows.items() for row in (removal, *some)]
+    lines = [f"{row}\t{path}" for path, path_rows in rows.items() for row in (removal, *path_rows)]
     _update_index(root, "--index-info", lines=lines)
     _refresh(root)
 
 
 def _update_index(root: Path, *options: str, lines: list[str]) -> None:
+    """Run `git update-index` with `options`, feeding it `lines`. Do nothing if there are none."""
     if lines:
-        listing = os.fsencode("".join(f"{one}\0" for one in lines))
+        listing = os.fsencode("".join(f"{text}\0" for text in lines))
         writing_git(root, "update-index", "-z", *options, stdin=listing)
 
 
 def _refresh(root: Path) -> None:
-    """Give the index the files' times, without which git takes the files for edited."""
+    """Refresh the file times in git's index, without which git would treat the files as edited."""
     detached_git(root, "update-index", "-q", "--unmerged", "--refresh")

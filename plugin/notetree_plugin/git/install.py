@@ -1,4 +1,4 @@
-"""Register the merge driver and the difftool with git, and take them out again."""
+"""Register notetree's merge driver and difftool with git, and unregister them."""
 
 import os
 import re
@@ -25,7 +25,8 @@ from notetree_plugin.git.process import config_value, git, line, records, try_gi
 _BEGIN, _END = b"# notetree: begin\n", b"# notetree: end\n"
 _BLOCK = re.compile(rb"(?ms)^# notetree: begin\r?\n.*?^# notetree: end\r?\n")
 _SECTIONS = ("merge.notetree", "difftool.notetree")
-# A driver gets neither `-X ours` nor `-X theirs`, so no file is claimed that may be another's.
+# The patterns that get our driver. Git passes neither `-X ours` nor `-X theirs` to a driver, so no
+# pattern is listed that may match another tool's files.
 _BY_NAME = (
     *(
         "*" + re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", suffix)
@@ -39,15 +40,20 @@ _BY_NAME = (
 
 
 def python_command(module: str) -> str:
-    """An absolute path, since editors start git with a PATH of their own.
+    """Return the shell command that runs `module` with the current Python interpreter.
 
-    `-P` keeps the repository's files off the import path.
+    The interpreter's path is absolute, since editors start git with a different PATH. `-P` keeps
+    the repository's files off the import path.
     """
     return f"{shlex.quote(Path(sys.executable).as_posix())} -P -m {module}"
 
 
 def driver_command(program: str) -> str:
-    """Git keeps our side alone, with no markers, if a driver fails. So the shell falls back."""
+    """Return the shell command for git's `merge.notetree.driver` setting, which runs `program`.
+
+    If `program` fails or declines, the command runs `git merge-file`. Otherwise git would keep only
+    our side, with no markers.
+    """
     return (
         'if test "$NOTETREE" != 0; then '
         f"{program.replace('%', '%%')} %O %A %B %L %P {' '.join(LABELS.values())}; "
@@ -57,9 +63,11 @@ def driver_command(program: str) -> str:
 
 
 def install(root: Path | None, diff_command: str, globs: Iterable[str]) -> tuple[Path, int]:
-    """For the repository at `root`, or for the user. `globs` are those that have a `files` rule.
+    """Register the merge driver and difftool in the repository at `root`, or globally if None.
 
-    Returns the attributes file, and how many notes keep a merge rule of their own.
+    `globs` are further patterns to send to the driver, from the `files` rules in the settings.
+    Return the git attributes file that was written, and the number of files that keep a different
+    `merge` attribute.
     """
     claimed, released = _by_content(root) if root else ([], [])
     claimed += (pattern for glob in globs for pattern in _patterns_of(glob))
@@ -85,6 +93,7 @@ def install(root: Path | None, diff_command: str, globs: Iterable[str]) -> tuple
 
 
 def uninstall(root: Path | None) -> None:
+    """Remove notetree's git settings and attributes for the clone `root`, or globally if None."""
     path = _attributes_file(root)
     _write(path, _BLOCK.sub(b"", _read(path)))
     for section in _SECTIONS:
@@ -95,15 +104,20 @@ def uninstall(root: Path | None) -> None:
 
 
 def is_installed(folder: Path) -> bool:
+    """Return whether git's settings in `folder` define notetree's merge driver."""
     return config_value(folder, "merge.notetree.driver") is not None
 
 
 def _scope(root: Path | None) -> str:
+    """Return the `git config` option for one repository, or for the user if `root` is None."""
     return "--local" if root else "--global"
 
 
 def _attributes_file(root: Path | None) -> Path:
-    """A file outside the working tree, so that installing changes nothing that is shared."""
+    """Return the git attributes file to edit for the repository `root`, or for the user if None.
+
+    The file is outside the working tree, so that installing changes nothing that is shared.
+    """
     if root:
         return root / line(git(root, "rev-parse", "--git-path", "info/attributes"))
     named = config_value(Path(), "core.attributesFile", "--global", "--includes", "--type=path")
@@ -112,7 +126,11 @@ def _attributes_file(root: Path | None) -> Path:
 
 
 def _by_content(root: Path) -> tuple[list[str], list[str]]:
-    """Patterns for the files that are ours though no name says so; and rules for namesakes."""
+    """Find the data files whose content shows that their name misleads about their format.
+
+    Return two lists: attribute patterns for files that are in a format of notetree's though their
+    name does not say so, and `!merge` rules for files that only share a suffix with such a format.
+    """
     claimed, released = [], []
     listing = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     for path in filter(is_data_file, dict.fromkeys(records(listing))):
@@ -127,7 +145,10 @@ def _by_content(root: Path) -> tuple[list[str], list[str]]:
 
 
 def _patterns_of(glob: str) -> list[str]:
-    """In `.gitignore`, but not among attributes, a folder's pattern is for all that is in it."""
+    """Convert a `.gitignore`-style glob to the git attribute patterns that match the same files.
+
+    In `.gitignore` a folder's pattern covers all its files, but among attributes it does not.
+    """
     name = glob.rstrip("/")
     anchored = name if "/" in name else f"**/{name}"
     patterns = [_quoted(f"{anchored}/**")]
@@ -137,6 +158,7 @@ def _patterns_of(glob: str) -> list[str]:
 
 
 def _has_our_format(root: Path, path: str) -> bool:
+    """Return whether the file at `path` is, by its content, in a format that notetree merges."""
     try:
         identify(path, decode_note(read_note_bytes(root / path)))
     except InputError as error:
@@ -145,12 +167,18 @@ def _has_our_format(root: Path, path: str) -> bool:
 
 
 def has_own_rule(merge_attribute: str | None) -> bool:
-    """LFS sets `merge=lfs` for all that it tracks, though it installs no such driver."""
+    """Return whether a file's `merge` attribute is specified as something other than notetree.
+
+    `lfs` does not count: LFS sets `merge=lfs` for all that it tracks, but installs no such driver.
+    """
     return merge_attribute not in (None, "unspecified", "notetree", "lfs")
 
 
 def _exceptions(root: Path) -> list[str]:
-    """Files that have a merge rule of their own keep it, though `info/attributes` outranks it."""
+    """Return attribute lines that repeat each tracked note's existing `merge` attribute.
+
+    Without them, notetree's rules in `info/attributes` would override what `.gitattributes` says.
+    """
     tracked = dict.fromkeys(records(git(root, "ls-files", "-z")))
     notes = (path for path in tracked if is_document_path(path) or is_per_device(path))
     listing = b"".join(os.fsencode(path) + b"\0" for path in notes)
@@ -164,18 +192,24 @@ def _exceptions(root: Path) -> list[str]:
 
 
 def _pattern(path: str) -> str:
+    """Return a quoted git attribute pattern that matches exactly the file `path`."""
     return _quoted("/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path))
 
 
 def _quoted(pattern: str) -> str:
+    """Return `pattern` in double quotes, escaped as a git attributes file requires."""
     return '"' + re.sub(r'[\\"]', r"\\\g<0>", pattern).replace("\n", "\\n") + '"'
 
 
 def _read(path: Path) -> bytes:
+    """Return a file's bytes, or empty bytes if it does not exist."""
     return read_file(path) if path.exists() else b""
 
 
 def _write(path: Path, content: bytes) -> None:
+    """Write `content` to `path` if it differs. Empty content deletes the file, unless it is a
+    symlink.
+    """
     if content == _read(path):
         return
     if content or path.is_symlink():

@@ -1,4 +1,4 @@
-"""Read git's commits as a stream."""
+"""Read the metadata of git commits as a stream, from `git rev-list`."""
 
 import re
 from collections.abc import Iterator
@@ -18,9 +18,10 @@ _LARGEST_BATCH = 64
 
 
 def read_commits(root: Path, start: str) -> Iterator[list[Commit]]:
-    """In batches, so that the caller can read ahead.
+    """Yield the commit `start` and its ancestors, newest first, in batches that double in size.
 
-    They start small: a short walk wastes little, even in a clone that must fetch each file.
+    Batches let the caller read ahead. They start small so that a short walk wastes little, even in
+    a partial clone that must fetch each file.
     """
     # Unlike `git log`, `rev-list` is not changed by the user's settings.
     arguments = ("--date-order", "--encoding=UTF-8", f"--format={'%x00'.join(_FIELDS)}", start)
@@ -31,16 +32,21 @@ def read_commits(root: Path, start: str) -> Iterator[list[Commit]]:
         size = 1
         while batch := [*map(_commit, islice(rows, size))]:
             size = min(2 * size, _LARGEST_BATCH)
-            yield [replace(one, is_cut_off=True) if one.id in cut_off else one for one in batch]
+            yield [
+                replace(commit, is_cut_off=True) if commit.id in cut_off else commit
+                for commit in batch
+            ]
         if pipe.has_failed():
             raise corruption_error(f"the history of {start[:12]}")
 
 
 def corruption_error(what: str) -> NotetreeError:
+    """Return the error which says that `what` is missing from git's store or is corrupt."""
     return RepositoryError(f"{what} is missing or corrupt; run git fsck")
 
 
 def _commit(row: bytes) -> Commit:
+    """Parse one line of `git rev-list`, whose fields are separated by NUL, into a `Commit`."""
     fields = row.decode(errors="replace").rstrip("\n").split("\0")
     commit, parents, author, authored, committed, subject, trailers = fields
     entered = datetime.fromtimestamp(min(int(committed or 0), 2**35), UTC)
@@ -49,11 +55,11 @@ def _commit(row: bytes) -> Commit:
     except ValueError:
         written = entered
     pairs = [(key.lower(), value) for key, value in re.findall(r"([\w-]+) *: ([^\x1f]*)", trailers)]
-    said = dict(pairs)
+    by_key = dict(pairs)
     agent = Agent(
-        next((said[key] for key in _AGENT_TRAILERS if key in said), ""),
-        said.get("model-id", ""),
-        said.get("toolchain-id", ""),
+        next((by_key[key] for key in _AGENT_TRAILERS if key in by_key), ""),
+        by_key.get("model-id", ""),
+        by_key.get("toolchain-id", ""),
     )
     return Commit(
         id=commit,

@@ -1,6 +1,7 @@
-"""Look up and read git's files, many to a question where a walk is about to need them.
+"""Look up and read git blobs through long-running `git cat-file` processes, reading ahead.
 
-Waiting for an answer costs several times what git takes to find it.
+Requests are sent in batches, since a round trip costs several times what git takes to find an
+object.
 """
 
 import os
@@ -15,13 +16,17 @@ from notetree.limits import MAX_NOTE_BYTES, check_note_size
 from notetree_plugin.git.log import corruption_error
 from notetree_plugin.git.process import Pipe
 
-# No answer is read until all is asked, so more than the smallest pipe holds could block both ends.
+# The most bytes of requests in one batch. No answer is read until all requests are written, so more
+# than the smallest pipe buffer holds could deadlock both ends.
 _MOST_ASKED = 4096
 _LARGEST_READ_AHEAD = 100_000
 
 
 class Objects:
-    """What is read ahead may never be needed, so a fault in it waits until it is asked for."""
+    """Looks up blob ids and reads blobs from git, prefetching for the commits of a history walk.
+
+    A prefetched object may never be needed, so an error in it is raised only when it is requested.
+    """
 
     def __init__(self, root: Path) -> None:
         self._ids = Pipe(root, "cat-file", "--batch-check")
@@ -33,13 +38,17 @@ class Objects:
         self._blobs.close()
 
     def expect(self, commits: Iterable[str]) -> None:
-        """A path that is looked up in one of these will be looked up in those after it."""
+        """Set the `commits` that a history walk will visit next, and empty the caches.
+
+        Looking up a path in any of these commits then prefetches it for the commits that follow.
+        """
         self._commits = dict.fromkeys(commits)
         self._versions: dict[tuple[str, str], str | None] = {}
         self._unread: dict[str, None] = {}
         self._contents: dict[str, bytes] = {}
 
     def version(self, commit: str, path: str) -> str | None:
+        """Return the blob id of `path` in `commit`, or None if that commit has no such file."""
         if commit in self._commits and (commit, path) not in self._versions:
             with suppress(RepositoryError, TooLargeError):
                 self._look_ahead(commit, path)
@@ -48,6 +57,7 @@ class Objects:
         return self._found(self._ids.ask(_question(commit, path)), commit)[0]
 
     def read(self, version: str) -> bytes:
+        """Return the bytes of the blob `version`. Raise if it is missing or too large."""
         if version in self._unread:
             with suppress(RepositoryError, TooLargeError):
                 self._read_ahead(version)
@@ -56,6 +66,10 @@ class Objects:
         return self._content(self._blobs.ask(_question(version)), version)
 
     def _look_ahead(self, first: str, path: str) -> None:
+        """Cache the blob id of `path` in the commit `first` and in the next expected commits.
+
+        Small blobs are queued to be prefetched.
+        """
         unknown = (commit for commit in self._commits if (commit, path) not in self._versions)
         commits = _batch(unknown, first, len(_question(first, path)))
         answers = self._ids.ask(b"".join([_question(commit, path) for commit in commits]))
@@ -66,6 +80,7 @@ class Objects:
                 self._unread[version] = None
 
     def _read_ahead(self, first: str) -> None:
+        """Read the blob `first`, and the blobs queued after it, into the cache with one request."""
         versions = _batch(self._unread, first, len(_question(first)))
         for version in versions:
             del self._unread[version]
@@ -74,6 +89,10 @@ class Objects:
         self._contents |= {version: self._content(answers, version) for version in versions}
 
     def _found(self, answers: IO[bytes], commit: str) -> tuple[str | None, int]:
+        """Read one answer of `git cat-file --batch-check`, and return the blob's id and size.
+
+        Return `(None, 0)` if the object is missing or is no blob.
+        """
         answer = answers.readline().split()
         if not answer:
             self._ids.close()
@@ -82,6 +101,7 @@ class Objects:
         return (answer[0].decode(), int(answer[-1])) if is_file else (None, 0)
 
     def _content(self, answers: IO[bytes], version: str) -> bytes:
+        """Read one answer of `git cat-file --batch`, and return the bytes of the blob `version`."""
         header = answers.readline().split()
         size = int(header[2]) if len(header) == 3 and header[0] == version.encode() else -1
         data = answers.read(size + 1) if 0 <= size <= MAX_NOTE_BYTES else b""
@@ -94,8 +114,10 @@ class Objects:
 
 
 def _question(*name: str) -> bytes:
+    """Return a request line for `git cat-file`, made of a blob id or of a commit and a path."""
     return os.fsencode(":".join(name) + "\n")
 
 
 def _batch(names: Iterable[str], first: str, question_size: int) -> list[str]:
+    """Return the `names` from `first` onwards, as many as fit into one write to git's pipe."""
     return [*dropwhile(first.__ne__, names)][: _MOST_ASKED // question_size]

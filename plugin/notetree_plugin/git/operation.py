@@ -1,6 +1,6 @@
-"""Which merge git is in the middle of, and which of its sides is this device's.
+"""Find the merge, rebase or stash pop that git is in, and which side is this device's work.
 
-Git calls "ours" whatever HEAD is. In a rebase or a stash pop that is the other device's work.
+Git calls whatever HEAD is "ours". In a rebase or a stash pop, that is the other device's work.
 """
 
 import os
@@ -28,17 +28,23 @@ _OTHER_SIDES = ("MERGE_HEAD", "CHERRY_PICK_HEAD")
 
 
 class Operation(NamedTuple):
-    """The base is None where the sides have no common ancestor."""
+    """One three-way merge by git, as part of a merge, rebase, cherry-pick, revert or stash pop."""
 
+    # The base is None if the sides have no common ancestor.
     commits: Sides[str | None]
+    # The side, OURS or THEIRS, that holds this device's work.
     device: int
-    # The commit or the tree that holds what git made of it, if git kept that.
+    # The commit or tree that holds git's own merge result, if git kept that.
     written: str | None
     is_stash: bool = False
 
 
 def stopped_operation(root: Path, unmerged: Unmerged) -> Operation | None:
-    """Only the versions of the `unmerged` files tell which stash was applied."""
+    """Return the merge, rebase, cherry-pick, revert or stash pop that git has stopped in, or None.
+
+    Git does not record which stash it applied, so the stash is found by the blobs of the `unmerged`
+    files.
+    """
     head, written = rev_parse(root, "HEAD"), rev_parse(root, "AUTO_MERGE")
     # While git runs its hooks, the merge is committed and still has its MERGE_HEAD.
     if (other := rev_parse(root, "MERGE_HEAD")) and other != rev_parse(root, "HEAD^2"):
@@ -59,7 +65,7 @@ def stopped_operation(root: Path, unmerged: Unmerged) -> Operation | None:
 
 
 def rebase_under_way(root: Path) -> tuple[str, str] | None:
-    """Return the commit that a rebase builds on, and the tip that the branch had before it."""
+    """Return a running rebase's `onto` commit and the branch's tip before the rebase, or None."""
     if folder := _rebase_folder(root):
         onto, before = ((folder / name).read_text().strip() for name in ("onto", "orig-head"))
         return onto, before
@@ -71,13 +77,16 @@ def rebase_under_way(root: Path) -> tuple[str, str] | None:
 
 
 def autostash(root: Path) -> str | None:
-    """Return the stash that git will apply when the merge or rebase under way ends."""
+    """Return the stash commit that git will apply after the current merge or rebase, or None."""
     named = (_read_state(root, f"{folder}/autostash") for folder in _REBASE_FOLDERS)
     return next(filter(None, named), None) or rev_parse(root, "MERGE_AUTOSTASH")
 
 
 def pending_autostash(root: Path) -> list[str]:
-    """Return the files that an autostash is about to change. It fails if they change meanwhile."""
+    """Return the paths that git's autostash will change when the current merge or rebase ends.
+
+    Applying the stash fails if those files are edited first. With no autostash, the list is empty.
+    """
     if not (stash := autostash(root)):
         return []
     paths = _changed_paths(root, f"{stash}^", stash)
@@ -88,7 +97,11 @@ def pending_autostash(root: Path) -> list[str]:
 
 
 def options_for_driver(root: Path, their_file: str, options: MergeOptions) -> MergeOptions:
-    """Git tells a driver nothing of the operation, and has not recorded it yet."""
+    """Return `options` with this device's side and the marker labels set, for the merge driver.
+
+    Git tells a driver nothing about the operation, and has not recorded it yet. So it is inferred
+    from the environment, a rebase's folder, and whether a stash holds the content of `their_file`.
+    """
     merging = _commits_being_merged()
     version = line(try_git(root, "hash-object", "--no-filters", "--", their_file).stdout)
     stashes = filter(None, [rev_parse(root, "MERGE_AUTOSTASH")]) if merging else _stashes(root)
@@ -100,9 +113,9 @@ def options_for_driver(root: Path, their_file: str, options: MergeOptions) -> Me
 
 
 def is_changed_by_a_side(root: Path, path: str, *, if_unknown: bool) -> bool:
-    """Say whether a side of the merge under way has changed a file.
+    """Return whether either side of the merge or rebase in progress has changed the file `path`.
 
-    The answer is `if_unknown` where git names no other side, as in a stash pop.
+    Return `if_unknown` where git names no other side, as in a stash pop.
     """
     folder = _rebase_folder(root)
     rebased = [(folder / "orig-head").read_text().strip()] if folder else []
@@ -114,12 +127,16 @@ def is_changed_by_a_side(root: Path, path: str, *, if_unknown: bool) -> bool:
 
 
 def _commits_being_merged() -> list[str]:
-    """Return the commits that `git merge` names to the drivers which it runs."""
+    """Return the commits that a running `git merge` names in `GITHEAD_*` environment variables."""
     return [name.removeprefix("GITHEAD_") for name in os.environ if name.startswith("GITHEAD_")]
 
 
 def options_for(root: Path, operation: Operation | None, options: MergeOptions) -> MergeOptions:
-    """With no operation, as after `git checkout --merge`, nothing says whose each side is."""
+    """Return `options` with this device's side and the conflict marker labels set for `operation`.
+
+    If `operation` is None, as after `git checkout --merge`, nothing says whose each side is, so
+    only the user's conflict style is applied.
+    """
     if operation is None:
         return options._replace(markers=replace(options.markers, diff3=shows_base(root)))
     other = operation.commits[other_side(operation.device)]
@@ -127,38 +144,48 @@ def options_for(root: Path, operation: Operation | None, options: MergeOptions) 
 
 
 def commit_label(root: Path, commit: str) -> str:
-    """A branch that is at it; or, as a remote one says little, its author and time too."""
-    said = ("rev-list", "--max-count=1", "--format=%aN, %ad", "--date=format:%Y-%m-%d %H:%M")
-    who = line(try_git(root, *said, commit, "--").stdout).partition("\n")[2]
+    """Return a label for `commit`, such as `drafts` or `origin/main (Ann, 2031-04-07 09:36)`.
+
+    The label is another local branch that points at the commit. Failing that it is the author and
+    time, after the name of any remote branch there.
+    """
+    showing = ("rev-list", "--max-count=1", "--format=%aN, %ad", "--date=format:%Y-%m-%d %H:%M")
+    who = line(try_git(root, *showing, commit, "--").stdout).partition("\n")[2]
     pointing = ("for-each-ref", f"--points-at={commit}", "--format=%(refname)")
     refs = os.fsdecode(try_git(root, *pointing, "refs/heads", "refs/remotes").stdout).split()
-    own = current_branch(root)
-    ref = next((ref for ref in refs if ref != own and not ref.endswith("/HEAD")), "")
+    checked_out = current_branch(root)
+    ref = next((ref for ref in refs if ref != checked_out and not ref.endswith("/HEAD")), "")
     if ref.startswith("refs/heads/"):
         return ref.removeprefix("refs/heads/")
     return f"{ref.removeprefix('refs/remotes/')} ({who})" if ref else who
 
 
 def _labelled(root: Path, options: MergeOptions, device: int, other: str | None) -> MergeOptions:
+    """Return `options` with the side `device` set as this device's, and labels for both sides.
+
+    This device's side is labelled with its branch, and the other side after the commit `other`.
+    """
     branch = current_branch(root)
     if folder := _rebase_folder(root):
         branch = (folder / "head-name").read_text("utf-8", "replace").strip()
         other = (folder / "onto").read_text().strip()
-    own = f"{branch.removeprefix('refs/heads/') or 'HEAD'} (this device)"
+    device_label = f"{branch.removeprefix('refs/heads/') or 'HEAD'} (this device)"
     if device == OURS:
-        ours, theirs = own, commit_label(root, other) if other else options.markers.theirs
+        ours, theirs = device_label, commit_label(root, other) if other else options.markers.theirs
     else:
-        ours, theirs = commit_label(root, other or "HEAD"), own
+        ours, theirs = commit_label(root, other or "HEAD"), device_label
     markers = replace(options.markers, ours=ours, theirs=theirs, diff3=shows_base(root))
     return options._replace(markers=markers, device=device)
 
 
 def _stash_operation(root: Path, stash: str) -> Operation:
+    """Return the `Operation` of applying the commit `stash` to HEAD."""
     commits = Sides(rev_parse(root, f"{stash}^"), rev_parse(root, "HEAD"), stash)
     return Operation(commits, THEIRS, rev_parse(root, "AUTO_MERGE"), is_stash=True)
 
 
 def _stashes(root: Path) -> list[str]:
+    """Return the commit ids of all stashes, the newest first."""
     return try_git(root, "rev-list", "--walk-reflogs", "refs/stash", "--").stdout.decode().split()
 
 
@@ -168,26 +195,30 @@ def _changed_paths(root: Path, old: str, new: str, *options: str) -> list[str]:
     return records(try_git(root, *listing, old, new, "--").stdout)
 
 
-def _versions_in(root: Path, new: str) -> set[str]:
-    """The versions that a commit brought."""
-    listing = try_git(root, "diff-tree", "-r", "-z", f"{new}^", new, "--").stdout
+def _versions_in(root: Path, commit: str) -> set[str]:
+    """Return the blob ids of the files that `commit` added or changed against its first parent."""
+    listing = try_git(root, "diff-tree", "-r", "-z", f"{commit}^", commit, "--").stdout
     return {header.split()[3] for header in records(listing)[::2] if not header.endswith("D")}
 
 
 def _has_rebase_stopped(root: Path) -> bool:
-    """Say whether a rebase waits at a commit. REBASE_HEAD may be left from an earlier one."""
+    """Return whether a rebase is paused at a commit.
+
+    REBASE_HEAD alone does not show that, since an earlier rebase may have left it behind.
+    """
     if not (folder := _rebase_folder(root)) or current_branch(root):
         return False
     return folder.name == "rebase-apply" or (folder / "stopped-sha").exists()
 
 
 def _read_state(root: Path, name: str) -> str:
-    """Return the text of a file in git's private folder, which is empty if there is none."""
+    """Return the stripped text of the file `name` in the `.git` folder, or "" if it is missing."""
     file = root / line(try_git(root, "rev-parse", "--git-path", name).stdout)
     return file.read_text().strip() if file.is_file() else ""
 
 
 def _rebase_folder(root: Path) -> Path | None:
+    """Return the folder in `.git` that holds a running rebase's state, or None if there is none."""
     private = line(try_git(root, "rev-parse", "--absolute-git-dir").stdout)
     folders = (Path(private, name) for name in _REBASE_FOLDERS if private)
     # `git am` uses one of these folders too, and has no `onto`.

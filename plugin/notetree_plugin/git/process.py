@@ -1,4 +1,4 @@
-"""Run git."""
+"""Run git as a subprocess, parse its output, and turn its failures into notetree's errors."""
 
 import os
 import re
@@ -27,11 +27,18 @@ def git(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
 ) -> bytes:
-    """Git's output. A failure is a `RepositoryError` with git's own reason."""
+    """Run git in `folder`, and return its standard output.
+
+    If git fails, raise `RepositoryError` with the first line of git's message.
+    """
     return _output(try_git(folder, *arguments, stdin=stdin, env=env, timeout=timeout))
 
 
 def _output(done: subprocess.CompletedProcess[bytes]) -> bytes:
+    """Return a finished git's standard output, or raise `RepositoryError` if it failed.
+
+    The error is a `LockedError` if the cause was a lock file.
+    """
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         # Git exits alike for every failure, and names the lock file in every language.
@@ -43,9 +50,10 @@ def _output(done: subprocess.CompletedProcess[bytes]) -> bytes:
 def writing_git(
     folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
 ) -> bytes:
-    """Run a git command that takes one of git's locks, as `detached_git` does. Return its output.
+    """Run a git command that takes a lock, with no terminal, and return its standard output.
 
-    An editor's git often holds a lock briefly, so this waits for that.
+    An editor's git often holds a lock briefly, so a locked command is retried for two seconds
+    before `ConflictError` is raised.
     """
     deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
     while True:
@@ -68,10 +76,10 @@ def detached_git(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run git in a session of its own.
+    """Run git in a new process session, and return the finished process even if git failed.
 
-    It has no terminal to ask questions on. And if this process is killed, git still ends its step,
-    and so leaves no lock file behind.
+    Git then has no terminal to prompt on. And if this process is killed, git still completes its
+    command, so it leaves no lock file behind.
     """
     pipe = subprocess.PIPE
     with (
@@ -89,7 +97,7 @@ def detached_git(
         try:
             output, errors = process.communicate(stdin, timeout)
         except BaseException:
-            # Asked in this way, git removes its lock files. Its group has any ssh that it started.
+            # On SIGTERM git removes its lock files. Its process group includes any ssh it started.
             with suppress(OSError):
                 getattr(os, "killpg", os.kill)(process.pid, signal.SIGTERM)
             raise
@@ -103,6 +111,7 @@ def try_git(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
+    """Run git in `folder`, and return the finished process even if its exit code is not zero."""
     with _starting(arguments[0]):
         return subprocess.run(
             [find_program("git", folder), *arguments],
@@ -117,7 +126,7 @@ def try_git(
 
 @contextmanager
 def _starting(command: str) -> Iterator[None]:
-    """Turn the ways in which git can fail to run into our errors."""
+    """Turn git's timeout, or failure to start, inside the block into a `RepositoryError`."""
     try:
         yield
     except subprocess.TimeoutExpired:
@@ -129,14 +138,20 @@ def _starting(command: str) -> Iterator[None]:
 
 
 class Pipe:
-    """A git command that keeps running, to answer many questions. It starts at the first."""
+    """A long-running git process, such as `git cat-file --batch`, that answers many requests.
+
+    The process is started by the first call of `ask`.
+    """
 
     def __init__(self, folder: Path, *arguments: str) -> None:
         self._folder, self._arguments = folder, arguments
         self._process: subprocess.Popen[bytes] | None = None
 
     def ask(self, question: bytes = b"") -> IO[bytes]:
-        """The stream of answers. If git has died, it is at its end."""
+        """Write `question` to git's input, and return git's output stream to read the answer from.
+
+        If git has died, the stream is at its end.
+        """
         if self._process is None:
             self._process = subprocess.Popen(
                 [find_program("git", self._folder), *self._arguments],
@@ -154,7 +169,10 @@ class Pipe:
         return self._process.stdout
 
     def has_failed(self) -> bool:
-        """For a command that ends by itself, once its output is read."""
+        """Wait for git to exit, and return whether it failed.
+
+        Call this only for a command that ends by itself, after reading all its output.
+        """
         return self._process is not None and self._process.wait() != 0
 
     def close(self) -> None:
@@ -165,12 +183,13 @@ class Pipe:
 
 
 def config_value(folder: Path, key: str, *options: str) -> str | None:
+    """Return the value of git's setting `key`, or None if it is not set."""
     found = try_git(folder, "config", *options, "--get", key)
     return None if found.returncode else line(found.stdout)
 
 
 def rev_parse(folder: Path, name: str) -> str | None:
-    """Of the object that a revision names, if there is one."""
+    """Return the id of the git object that the revision `name` refers to, or None."""
     if "\0" in name:
         return None
     found = try_git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", name)
@@ -178,23 +197,25 @@ def rev_parse(folder: Path, name: str) -> str | None:
 
 
 def merge_base(folder: Path, one: str, other: str) -> str | None:
+    """Return the best common ancestor of two commits, or None if they have none."""
     return line(try_git(folder, "merge-base", one, other).stdout) or None
 
 
 def current_branch(folder: Path) -> str:
-    """As `refs/heads/NAME`. Empty if HEAD is on none."""
+    """Return the checked-out branch as `refs/heads/NAME`, or "" if HEAD is detached."""
     return line(try_git(folder, "symbolic-ref", "--quiet", "HEAD").stdout)
 
 
 def shows_base(folder: Path) -> bool:
-    """Whether the user has asked git to show the base in conflicts."""
+    """Return whether git's `merge.conflictStyle` asks for the base to be shown in conflicts."""
     return config_value(folder, "merge.conflictStyle") in ("diff3", "zdiff3")
 
 
 def records(output: bytes) -> list[str]:
-    """The records of a command that was given `-z`."""
+    """Split the NUL-terminated output of a git command that was given `-z` into strings."""
     return os.fsdecode(output).split("\0")[:-1]
 
 
 def line(output: bytes) -> str:
+    """Decode git's output, and drop the final newline."""
     return os.fsdecode(output).removesuffix("\n")

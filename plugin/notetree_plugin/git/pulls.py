@@ -1,7 +1,8 @@
-"""The record of what pulls have brought, from which `solve` learns what to look at.
+"""Record the merges, rebases and autostashes of recent pulls, for `solve` to check afterwards.
 
-Git keeps no account of a finished merge or rebase that a program can rely on. So the hooks write
-one, in `.git/notetree/pulls.json`. Each working tree has its own.
+Git keeps no reliable account of a finished merge or rebase. So the hooks write one, in
+`.git/notetree/pulls.json`, for each working tree. An operation there is "open" until `solve` finds
+nothing to repair in it, and is then "closed".
 """
 
 import json
@@ -28,8 +29,8 @@ _KEPT_ARRIVALS = 5000
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
-class _Entry(NamedTuple):
-    """One operation. Its sides are as git calls them, and `result` is the commit it ended at."""
+class _RecordedOperation(NamedTuple):
+    """A finished merge, rebase or autostash: its kind, git's two sides, and the result commit."""
 
     kind: str
     ours: str
@@ -39,16 +40,19 @@ class _Entry(NamedTuple):
 
 @dataclass
 class _Record:
+    """The content of `pulls.json`: recent merge operations, and what this clone had before each."""
+
     # For each operation, oldest first: the commit at which it was closed, or None while it is open.
-    operations: dict[_Entry, str | None] = field(default_factory=dict)
-    # The answers of `newest_known_commit`, other than None.
+    operations: dict[_RecordedOperation, str | None] = field(default_factory=dict)
+    # By merge commit, the result of `newest_known_commit`, unless that is None.
     had: dict[str, str] = field(default_factory=dict)
 
 
 def record_pull(root: Path, before: str, after: str = "HEAD") -> None:
-    """Record a pull from `before` to `after`, and open an operation for each merge that it brings.
+    """Record each merge commit that a pull from `before` to `after` brings, for `solve` to check.
 
-    The merges of `notetree sync` get none, since it has merged the whole vault already.
+    The merges of `notetree sync` need no check, since it merges the whole vault. For every merge,
+    also record which commit of its second side this clone had already.
     """
     if not (start := rev_parse(root, f"{before}^{{commit}}")):
         return
@@ -56,15 +60,19 @@ def record_pull(root: Path, before: str, after: str = "HEAD") -> None:
     if not any(len(parents) == 2 for parents in arrived.values()):
         return
     record = _load(root)
-    for merge, had in _had_of_each(root, after, arrived).items():
+    for merge, had in _newest_known_commits(root, after, arrived).items():
         record.had.setdefault(merge, had)
     for merge, (ours, theirs) in merges_by_git(root, start, after).items():
-        record.operations.setdefault(_Entry(_MERGE, ours, theirs, merge), None)
+        record.operations.setdefault(_RecordedOperation(_MERGE, ours, theirs, merge), None)
     _save(root, record)
 
 
 def merges_by_git(root: Path, start: str | None, end: str) -> dict[str, list[str]]:
-    """Return the newest merges between two commits that no sync made, each with its parents."""
+    """Map the newest merge commits in `start..end` that `notetree sync` did not make to their
+    parents.
+
+    If `start` is None, all ancestors of `end` are searched.
+    """
     not_by_sync = ("--invert-grep", f"--grep=^{Trailer.DEVICE}: ")
     merges = ("--min-parents=2", "--max-parents=2", f"--max-count={_MERGES_PER_PULL}")
     revisions = [end, f"^{start}"] if start else [end]
@@ -72,72 +80,79 @@ def merges_by_git(root: Path, start: str | None, end: str) -> dict[str, list[str
 
 
 def record_last_pull(root: Path, *, is_ending: bool = False) -> None:
-    """Record the pull that git is ending or made last, as far as git's own files still tell.
+    """Record the pull that git is finishing or made last, as far as git's own files still show it.
 
-    A rebase and an autostash can be seen only from a hook. `is_ending` says that a rebase under
-    way has made its last commit, even though HEAD is not yet back on its branch.
+    A rebase and an autostash can be seen only from a hook. `is_ending` says that a running rebase
+    has made its last commit, even though HEAD is not yet back on its branch.
     """
     if not (head := rev_parse(root, "HEAD")):
         return
     if rebase := rebase_under_way(root):
         if not (is_ending or current_branch(root)):
             return
-        _note_rebase(root, *rebase, head)
+        _record_rebase(root, *rebase, head)
     elif (before := rev_parse(root, "ORIG_HEAD")) and merge_base(root, before, head) == before:
         record_pull(root, before)
     if stash := autostash(root):
         record = _load(root)
-        record.operations.setdefault(_Entry(_STASH, head, stash, head), None)
+        record.operations.setdefault(_RecordedOperation(_STASH, head, stash, head), None)
         _save(root, record)
 
 
-def _note_rebase(root: Path, onto: str, before: str, tip: str) -> None:
+def _record_rebase(root: Path, onto: str, before: str, tip: str) -> None:
+    """Record, for `solve` to check, that the branch at `before` was rebased on `onto` to give
+    `tip`.
+    """
     record_pull(root, before)
     record = _load(root)
-    # A rebase replaces the commits that closed earlier operations, but it keeps their mends.
+    # A rebase replaces the commits at which earlier operations were closed, but keeps their
+    # repairs. So those operations now count as closed at `tip`.
     closings = set(filter(None, record.operations.values()))
     replaced = _outside(root, tip, closings) - _outside(root, before, closings)
-    record.operations |= {one: tip for one, at in record.operations.items() if at in replaced}
+    record.operations |= {entry: tip for entry, at in record.operations.items() if at in replaced}
     if tip != onto and merge_base(root, onto, before) not in (onto, before):
-        record.operations.setdefault(_Entry(_REBASE, onto, before, tip), None)
+        record.operations.setdefault(_RecordedOperation(_REBASE, onto, before, tip), None)
     _save(root, record)
 
 
 def newest_known_commit(root: Path, merge: str) -> str | None:
-    """Return the newest commit on the second parent's side that was here before `merge` came.
+    """Return the newest commit on the second side of `merge` that this clone had before pulling it.
 
-    Return None if this clone had nothing of that side, made the merge, or has no record of it.
+    A result shows that this device's work is the merge's second parent. Return None if this clone
+    had nothing of that side, made the merge itself, or has no record of it.
     """
     had = _load(root).had.get(merge)
     return had and rev_parse(root, f"{had}^{{commit}}")
 
 
 def was_checked_out(root: Path, commit: str | None) -> bool:
-    """Say whether HEAD has ever been on a commit in this clone, as far as git remembers."""
+    """Return whether HEAD has ever been on `commit` in this clone, according to the reflog."""
     return (
         commit in try_git(root, "rev-list", "--walk-reflogs", "HEAD", "--").stdout.decode().split()
     )
 
 
 def committed_merge(root: Path, commit: str) -> Operation | None:
-    """Return the operation that made a merge commit, or None unless it has two parents."""
+    """Return the `Operation` for the merge `commit`, or None unless it has two parents."""
     parents = git(root, "rev-parse", f"{commit}^@").decode().split()
     if len(parents) != 2:
         return None
-    # Whoever pulls has their own work as the first parent, so the other device has ours second.
+    # The device that merges has its work as the first parent. So if another device merged this
+    # device's work, that work is the second parent.
     device = THEIRS if newest_known_commit(root, commit) else OURS
     return Operation(Sides(merge_base(root, *parents), *parents), device, commit)
 
 
 def open_operations(root: Path) -> list[Operation]:
-    """Return the finished operations of this branch that may need mending, the newest first.
+    """Return this branch's recorded merges, rebases and autostashes that `solve` has yet to check.
 
-    A closed one is open again if a reset has taken away the commit at which it was closed.
+    The newest is first. An operation that was checked counts again if a reset has removed the
+    commit at which it was checked. Obsolete operations are dropped from the record.
     """
     record = _load(root)
     if not (record.operations and (head := rev_parse(root, "HEAD"))):
         return []
-    named = {name for one, at in record.operations.items() for name in (*one[1:], at) if name}
+    named = {name for entry, at in record.operations.items() for name in (*entry[1:], at) if name}
     existing = _existing(root, named)
     in_head = existing - _outside(root, head, existing)
     found, pending = [], autostash(root)
@@ -156,7 +171,7 @@ def open_operations(root: Path) -> list[Operation]:
 
 
 def close_operation(root: Path, operation: Operation) -> None:
-    """Record that, as of HEAD, an operation has nothing left to mend."""
+    """Record that, as of HEAD, `solve` has nothing left to repair in a finished `operation`."""
     record, head = _load(root), rev_parse(root, "HEAD")
     for entry in record.operations:
         if (entry.ours, entry.theirs) == (operation.commits.ours, operation.commits.theirs):
@@ -166,8 +181,11 @@ def close_operation(root: Path, operation: Operation) -> None:
         _save(root, record)
 
 
-def _is_in_effect(entry: _Entry, head: str, in_head: set[str]) -> bool:
-    """Say whether HEAD still has what an operation made."""
+def _is_in_effect(entry: _RecordedOperation, head: str, in_head: set[str]) -> bool:
+    """Return whether HEAD still contains the result of a recorded merge, rebase or autostash.
+
+    `in_head` holds the recorded commits that are HEAD or its ancestors.
+    """
     if entry.kind != _REBASE:
         return entry.result in in_head
     # A later rebase or an amend may have replaced its commits, which undoes nothing. A reset does.
@@ -175,10 +193,12 @@ def _is_in_effect(entry: _Entry, head: str, in_head: set[str]) -> bool:
 
 
 def _is_on_a_branch(root: Path, commit: str) -> bool:
+    """Return whether any local branch contains `commit`."""
     return bool(git(root, "for-each-ref", "--count=1", f"--contains={commit}", "refs/heads"))
 
 
-def _operation(root: Path, entry: _Entry, head: str) -> Operation | None:
+def _operation(root: Path, entry: _RecordedOperation, head: str) -> Operation | None:
+    """Convert a recorded merge, rebase or autostash to an `Operation`, by finding its base."""
     kind, ours, theirs, result = entry
     if kind == _MERGE:
         return committed_merge(root, result)
@@ -189,11 +209,12 @@ def _operation(root: Path, entry: _Entry, head: str) -> Operation | None:
     return Operation(commits, THEIRS, written, is_stash=True)
 
 
-def _had_of_each(root: Path, tip: str, arrived: dict[str, list[str]]) -> dict[str, str]:
-    """Work out `newest_known_commit` for each merge that arrived, in one walk.
+def _newest_known_commits(root: Path, tip: str, arrived: dict[str, list[str]]) -> dict[str, str]:
+    """Map each pulled merge commit to the newest commit on its second side that was here before.
 
-    The answer is always one of the old commits on which the new ones stand. Each of those gets a
-    bit, the newest the highest, and every commit gets the bits of all that it contains.
+    `arrived` maps each pulled commit to its parents. The answer is always an old parent of a pulled
+    commit. So that one walk serves all merges, each such parent gets a bit, the newest the highest,
+    and every commit gets the bits of its ancestors.
     """
     old = {parent for parents in arrived.values() for parent in parents} - arrived.keys()
     floor = line(try_git(root, "merge-base", "--octopus", *old).stdout) if old else ""
@@ -215,35 +236,40 @@ def _had_of_each(root: Path, tip: str, arrived: dict[str, list[str]]) -> dict[st
 
 
 def _graph(root: Path, *selection: str) -> dict[str, list[str]]:
-    """Return the parents of each selected commit, with parents before their children."""
+    """Map each commit that the `git rev-list` arguments select to its parents, oldest first."""
     rows = git(root, "rev-list", "--parents", "--date-order", "--reverse", *selection, "--")
     return {commit: parents for commit, *parents in map(str.split, rows.decode().splitlines())}
 
 
 def _existing(root: Path, commits: Iterable[str]) -> set[str]:
+    """Return the `commits` that exist in the repository."""
     return _listed(root, commits, "--no-walk")
 
 
 def _outside(root: Path, tip: str, commits: set[str]) -> set[str]:
-    """Return those of the commits that exist and that `tip` does not contain."""
+    """Return the `commits` that exist, and are neither `tip` nor its ancestors."""
     return commits & _listed(root, [*commits, f"^{tip}"])
 
 
 def _listed(root: Path, revisions: Iterable[str], *options: str) -> set[str]:
+    """Return the commits that `git rev-list` lists for `revisions`, skipping missing revisions."""
     stdin = "".join(f"{revision}\n" for revision in revisions).encode()
     found = git(root, "rev-list", "--ignore-missing", *options, "--stdin", stdin=stdin)
     return set(found.decode().split())
 
 
 def _file(root: Path) -> Path:
+    """Return the path of this working tree's record of pulls, `.git/notetree/pulls.json`."""
     return Path(line(git(root, "rev-parse", "--absolute-git-dir")), "notetree", "pulls.json")
 
 
 def _load(root: Path) -> _Record:
-    """Read this clone's record of pulls. A missing or damaged one counts as empty."""
+    """Read this working tree's record of pulls. A missing or damaged file counts as empty."""
     with suppress(OSError, ValueError, TypeError, KeyError):
         stored = json.loads(_file(root).read_bytes())
-        operations = {_Entry(*entry): closed_at for *entry, closed_at in stored["operations"]}
+        operations = {
+            _RecordedOperation(*entry): closed_at for *entry, closed_at in stored["operations"]
+        }
         had = dict(stored["had"])
         commits = [name for entry in operations for name in entry[1:]]
         commits += [*filter(None, operations.values()), *had, *had.values()]
@@ -253,7 +279,7 @@ def _load(root: Path) -> _Record:
 
 
 def _save(root: Path, record: _Record) -> None:
-    """Write the newest part of the record, unless it is unchanged."""
+    """Write the record of pulls, without its oldest items. Do nothing if it is unchanged."""
     if record == _load(root):
         return
     still_open = [entry for entry, closed_at in record.operations.items() if not closed_at]

@@ -1,4 +1,4 @@
-"""The reader of a git repository."""
+"""The git implementation of the `Repository` interface, whose docstrings describe its methods."""
 
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
@@ -33,12 +33,16 @@ from notetree_plugin.git.snapshots import (
 from notetree_plugin.git.state import git_state
 from notetree_plugin.repository import Commit, not_ready_error
 
-# Git echoes a line that names no commit. No record starts with a slash, so it ends the answer.
+# `git diff-tree --stdin` echoes a line that names no commit. No record starts with a slash, so this
+# line marks the end of an answer.
 _END = b"/\n"
 
 
 class GitRepository:
-    """`close` ends the processes that serve it."""
+    """The git repository that contains `folder`, behind the `Repository` interface.
+
+    It keeps git processes running to answer queries, so call `close` when done.
+    """
 
     kind = "git"
 
@@ -77,6 +81,7 @@ class GitRepository:
         return StoredSnapshot(self.files(commit) if commit else {}, self.read_file, scope)
 
     def index_snapshot(self, scope: FileFilter) -> StoredSnapshot:
+        """Return a snapshot of the files staged in git's index that pass the filter `scope`."""
         return StoredSnapshot(staged_versions(self.root), self.read_file, scope)
 
     def working_snapshot(self, scope: FileFilter) -> StoredSnapshot:
@@ -113,7 +118,9 @@ class GitRepository:
 
     @cached_property
     def _has_filters(self) -> bool:
-        """An attribute that names no filter of git's settings does nothing."""
+        """Return whether git's settings define any filter. If not, `filter` attributes have no
+        effect.
+        """
         return not try_git(self.root, "config", "--get-regexp", r"^filter\.").returncode
 
     def as_checked_out(self, path: str, content: bytes) -> bytes:
@@ -127,6 +134,7 @@ class GitRepository:
         return path in self._executables(commit)
 
     def _list_executables(self, commit: str) -> set[str]:
+        """Return the paths of the files that are marked as executable in `commit`."""
         rows = records(git(self.root, "ls-tree", "-r", "-z", commit))
         return {row.partition("\t")[2] for row in rows if row.startswith("100755")}
 
@@ -138,10 +146,17 @@ class GitRepository:
 
     @cached_property
     def _any_id(self) -> str:
+        """Return the id of the empty blob, whose length shows whether git uses SHA-1 or SHA-256
+        here.
+        """
         return line(git(self.root, "hash-object", "--stdin"))
 
     def absent_snapshot(self, scope: FileFilter) -> StoredSnapshot:
-        """What the index has and the disk may lack: sparse files, and submodules as symlinks."""
+        """Return a snapshot of the index entries that are not checked out.
+
+        These are the files that a sparse checkout skips, and uninitialised submodules, which are
+        listed as symlinks.
+        """
         return StoredSnapshot(not_checked_out(self.root), self.read_file, scope)
 
     def private_folder(self) -> Path:
@@ -177,5 +192,5 @@ class GitRepository:
         return commit_files(self.root, parent, files, message + trailer, author)
 
     def files(self, commit: str) -> dict[str, str]:
-        """The version of every file of a commit or a tree."""
+        """Map the path of every file and symlink in a commit or a tree to its blob id."""
         return parse_versions(git(self.root, "ls-tree", "-r", "-z", commit), id_column=2)

@@ -1,4 +1,4 @@
-"""Git's listings and its working tree. Versions are git's blob ids."""
+"""List the files of git's working tree, index and trees, each with its blob id."""
 
 import hashlib
 import os
@@ -18,9 +18,10 @@ _ABSENT, _SYMLINK, _SUBMODULE = "000000", "120000", "160000"
 
 
 class WorkingSnapshot(StoredSnapshot):
-    """The files on disk, with those that git neither tracks nor ignores.
+    """A snapshot of git's working tree: the tracked files, and untracked files that are not
+    ignored.
 
-    Only the files that git finds touched are hashed.
+    Only files that are untracked, or that git reports as modified, are hashed.
     """
 
     def __init__(
@@ -45,6 +46,10 @@ class WorkingSnapshot(StoredSnapshot):
         super().__init__(stored | hash_files(root, files), read_file, scope)
 
     def read(self, path: str) -> bytes:
+        """Return a file's bytes from disk, with git's conversions of encoding and line ends undone.
+
+        An unmodified file that is not on disk, as in a sparse checkout, is read from git's store.
+        """
         name, version = self.stored_names[path], self.versions[path]
         if version.endswith(LINK):
             return super().read(path)
@@ -65,7 +70,11 @@ class WorkingSnapshot(StoredSnapshot):
 
 
 def staged_versions(root: Path) -> dict[str, str]:
-    """Without the files of `git add -N`, which the index lists as empty and a commit leaves out."""
+    """Map each path in git's index to its blob id.
+
+    Files added with `git add -N` are left out: the index lists them as empty, and a commit omits
+    them.
+    """
     versions = parse_versions(git(root, "ls-files", "--stage", "-z"), id_column=1)
     any_version = next(iter(versions.values()), "")
     blank = blob_id(b"", any_version)
@@ -74,10 +83,16 @@ def staged_versions(root: Path) -> dict[str, str]:
     no_tree = line(git(root, "hash-object", "-t", "tree", "--stdin"))
     listing = ("diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "-z", no_tree)
     added = set(records(git(root, *listing)))
-    return {name: one for name, one in versions.items() if one != blank or name in added}
+    return {
+        name: version for name, version in versions.items() if version != blank or name in added
+    }
 
 
 def not_checked_out(root: Path) -> dict[str, str]:
+    """Map each path that a sparse checkout skips, and each uninitialised submodule, to its id.
+
+    A submodule's id gets the suffix that marks a symlink.
+    """
     listing = b"\0" + git(root, "ls-files", "-t", "--stage", "-z")
     versions = {}
     for mode, version, name in re.findall(
@@ -91,6 +106,10 @@ def not_checked_out(root: Path) -> dict[str, str]:
 
 
 def parse_versions(listing: bytes, id_column: int) -> dict[str, str]:
+    """Parse the `-z` output of `git ls-tree` or `git ls-files --stage` into blob ids by path.
+
+    `id_column` is the index of the column with the id. Submodules are left out.
+    """
     versions = {}
     for record in records(listing):
         header, _, name = record.partition("\t")
@@ -101,13 +120,20 @@ def parse_versions(listing: bytes, id_column: int) -> dict[str, str]:
 
 
 def file_version(mode: str, object_id: str) -> str | None:
+    """Return a git entry's id as snapshots use it, with the suffix `LINK` if `mode` is a symlink's.
+
+    Return None for a submodule, or for the mode of an absent file.
+    """
     if mode in (_ABSENT, _SUBMODULE):
         return None
     return object_id + LINK if mode == _SYMLINK else object_id
 
 
 def hash_files(root: Path, names: list[str], *, write: bool = False) -> dict[str, str]:
-    """The ids that the files would get, after git's filters. `write` stores them too."""
+    """Map each file in `names` to the blob id that git would give it, after git's filters.
+
+    With `write`, the blobs are stored too. A file that cannot be read gets the id "unreadable".
+    """
     versions: dict[str, str] = {}
     options = ["-w"] if write else []
     while len(versions) < len(names):
@@ -115,16 +141,21 @@ def hash_files(root: Path, names: list[str], *, write: bool = False) -> dict[str
         listing = b"".join(_quoted(name) + b"\n" for name in pending)
         done = try_git(root, "hash-object", *options, "--stdin-paths", stdin=listing)
         ids = done.stdout.decode().split()
-        # Git stops at a file that it cannot read. That one then counts as changed.
+        # Git stops at a file that it cannot read. That file then counts as changed.
         versions |= zip(pending, [*ids, "unreadable"], strict=False)
     return versions
 
 
 def _quoted(name: str) -> bytes:
+    """Return a file name in C-style quotes, as `git hash-object --stdin-paths` reads it."""
     escaped = os.fsencode(name).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
     return b'"' + escaped.replace(b"\n", b"\\n") + b'"'
 
 
 def blob_id(data: bytes, like: str) -> str:
+    """Compute git's blob id for `data` without running git.
+
+    `like` is any id from the same repository, whose length selects SHA-1 or SHA-256.
+    """
     algorithm = hashlib.sha256 if len(like.removesuffix(LINK)) == 64 else hashlib.sha1
     return algorithm(b"blob %d\0" % len(data) + data).hexdigest()

@@ -1,7 +1,7 @@
-"""Read from git's own files which commit a working tree is on, and which command has stopped.
+"""Read from the `.git` folder which commit HEAD is on, and which git command is in progress.
 
-An approval asks this, and a git that hangs must not hold it up. So git is run only for a
-repository that keeps its refs in reftable, and then only for a moment.
+An approval needs this, and a git that hangs must not hold it up. So git is run only for a
+repository that keeps its refs in reftable, and then with a short timeout.
 """
 
 import os
@@ -14,7 +14,7 @@ from notetree.errors import RepositoryError
 
 # The seconds that an approval waits for one answer of git's.
 APPROVALS_PATIENCE = 0.1
-# The file or folder that each command keeps while it has stopped. The first that exists counts.
+# The file or folder in `.git` that shows each command to be in progress. The first match counts.
 _SIGNS = {
     "rebase-apply/applying": "am",
     "rebase-apply": "rebase",
@@ -24,12 +24,14 @@ _SIGNS = {
     "REVERT_HEAD": "revert",
     "sequencer/todo": "cherry-pick",
 }
-# In git's folder, the file that the adapter and `sync` lock while they move the branch.
+# The file in `.git` that the server which commits approvals, and `sync`, lock to move the branch.
 BRANCH_LOCK = "notetree.lock"
 _ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class GitState(NamedTuple):
+    """The commit that git's HEAD is on, and the command, such as a rebase, that is in progress."""
+
     # The commit of HEAD. It is "" before the first commit, and None if it is not known.
     head: str | None = None
     # The command that waits for `--continue` or `--abort`, such as `rebase`.
@@ -37,13 +39,16 @@ class GitState(NamedTuple):
 
 
 def working_tree_top(folder: Path) -> Path | None:
-    """Return the top of the git working tree around `folder`, if there is one."""
-    top = next((one for one in (folder, *folder.parents) if os.path.exists(one / ".git")), None)  # noqa: PTH110 - never raises
+    """Return the root of the git working tree that contains `folder`, or None if there is none."""
+    folders = (folder, *folder.parents)
+    top = next((above for above in folders if os.path.exists(above / ".git")), None)  # noqa: PTH110 - never raises
     return top or (folder if os.environ.get("GIT_DIR") else None)
 
 
 def git_folder(top: Path) -> Path:
-    """Return where git keeps its files for the working tree `top`. Its `.git` may name that."""
+    """Return the git directory of the working tree `top`: `.git`, or the folder that this file
+    names.
+    """
     named = top / ".git"
     if named.is_file():
         return top / os.fsdecode(named.read_bytes()).removeprefix("gitdir:").strip()
@@ -51,7 +56,11 @@ def git_folder(top: Path) -> Path:
 
 
 def git_state(folder: Path, patience: float = APPROVALS_PATIENCE) -> GitState:
-    """Return what can be found out about the git repository around `folder`. It never raises."""
+    """Return HEAD's commit and any git command in progress, for the repository around `folder`.
+
+    This never raises: a field that cannot be found out is None. If git must be run, it gets
+    `patience` seconds.
+    """
     with suppress(OSError):
         if top := working_tree_top(folder):
             private = top / (os.environ.get("GIT_DIR") or git_folder(top))
@@ -60,14 +69,19 @@ def git_state(folder: Path, patience: float = APPROVALS_PATIENCE) -> GitState:
             else:
                 head, refs = _read_head(private), set()
             found = (
-                one for sign, one in _SIGNS.items() if sign in refs or (private / sign).exists()
+                command
+                for sign, command in _SIGNS.items()
+                if sign in refs or (private / sign).exists()
             )
             return GitState(head, next(found, None))
     return GitState()
 
 
 def _read_head(private: Path) -> str | None:
-    """Return HEAD's commit as `GitState` has it, from a loose ref or a packed one."""
+    """Return HEAD's commit from the loose or packed refs in the git directory `private`.
+
+    Return "" before the first commit, and None if the ref holds no valid id.
+    """
     value = _text(private / "HEAD")
     if value.startswith("ref: "):
         branch, common = value.removeprefix("ref: "), private / _text(private / "commondir")
@@ -78,7 +92,11 @@ def _read_head(private: Path) -> str | None:
 
 
 def _ask_reftable(top: Path, patience: float) -> tuple[str | None, set[str]]:
-    """Return HEAD's commit as `GitState` has it, and those of the signs that exist as refs."""
+    """Run git to get HEAD's commit, and which of HEAD, CHERRY_PICK_HEAD and REVERT_HEAD exist.
+
+    The commit is "" before the first commit, and None if git fails or takes over `patience`
+    seconds.
+    """
     # Imported only now, as every command loads this module and `subprocess` starts slowly.
     from notetree_plugin.git.process import git
 
@@ -96,6 +114,7 @@ def _ask_reftable(top: Path, patience: float) -> tuple[str | None, set[str]]:
 
 
 def _text(file: Path) -> str:
+    """Return a file's stripped text, or "" if the file does not exist."""
     with suppress(FileNotFoundError):
         return os.fsdecode(file.read_bytes()).strip()
     return ""

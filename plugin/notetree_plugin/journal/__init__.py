@@ -1,1 +1,4 @@
-"""Write a vault's files, all or none, and record each change so that it can be undone."""
+"""Write a vault's files, all or none, and record each change in a journal so it can be undone.
+
+Start reading at `writer.py`.
+"""

@@ -1,4 +1,4 @@
-"""Find the approvals in a repository's journal, and say which versions have their changes."""
+"""Index the approvals in a journal, and check whether a file's version contains their changes."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -15,16 +15,19 @@ from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
 
 
 class _Summary(NamedTuple):
+    """What the index keeps of one approval: its journal entry's number, its time and its paths."""
+
     number: int
     at: float
     paths: list[str]
 
 
 class JournaledApprovals:
-    """An index of the approvals in the journal of `root`, which is a repository's top or a vault.
+    """An index, by proposal id and by path, of the approvals in the journal of the folder `root`.
 
-    In the entries that it gives, paths start at `root`, and times rise from each to the next even
-    if the clock was set back. It keeps no text in memory.
+    `root` is a repository's top or a vault. In the entries that the index returns, paths are
+    relative to `root`, and times strictly increase even if the clock was set back. No note text is
+    kept in memory.
     """
 
     def __init__(self, root: Path, data: Path | None = None) -> None:
@@ -32,7 +35,9 @@ class JournaledApprovals:
         self._forget()
 
     def refresh(self) -> None:
-        """Read the entries that were added since the last call. Call this before asking."""
+        """Index the journal entries that were added since the last call. Call this before any
+        query.
+        """
         numbers, newest = self._journal.numbers(), max(self._tokens, default=0)
         # A journal that was deleted gives out its numbers anew.
         is_same = (entry := self._journal.get(newest)) and entry.token == self._tokens.get(newest)
@@ -51,42 +56,49 @@ class JournaledApprovals:
                     self._by_path[path].append(entry.token)
 
     def has(self, proposal_id: str) -> bool:
+        """Return whether the journal has the approval of the proposal `proposal_id`."""
         return proposal_id in self._by_id
 
     def of(self, proposal_id: str) -> JournalEntry | None:
-        """Return the entry of a proposal's approval, or None if the journal has none."""
+        """Return the journal entry of a proposal's approval, or None if the journal has none."""
         summary = self._by_id.get(proposal_id)
         if summary and (entry := self._journal.get(summary.number)):
             return replace(self._from_root(entry), at=summary.at)
         return None
 
     def with_stamp(self, stamp: float | None) -> str | None:
-        """Return the id of the approval that wrote this stamp, if the journal has it."""
+        """Return the id of the proposal that was approved at the time `stamp`, or None.
+
+        An approval writes that time into the frontmatter of the notes that it changes.
+        """
         return self._by_stamp.get(stamp)
 
     def time_of(self, proposal_id: str) -> float | None:
+        """Return the Unix time when a proposal was approved, or None if the journal lacks it."""
         return self._by_id[proposal_id].at if self.has(proposal_id) else None
 
     def paths_of(self, proposal_id: str) -> list[str]:
+        """Return the paths that a proposal's approval changed, or none if the journal lacks it."""
         return self._by_id[proposal_id].paths if self.has(proposal_id) else []
 
     def after(self, path: str, at: float) -> Iterator[JournalEntry]:
-        """Yield the approvals that changed a file after the time `at`, the oldest first."""
+        """Yield the entries of approvals that changed `path` after the time `at`, oldest first."""
         return filter(None, map(self.of, self._ids_after(path, at)))
 
     def ids_before(self, path: str, at: float) -> list[str]:
-        """Return the approvals that changed a file before the time `at`, the newest first."""
+        """Return the proposal ids of approvals that changed `path` before `at`, newest first."""
         ids = self._by_path.get(path, [])
-        return ids[: bisect_left(ids, at, key=lambda one: self._by_id[one].at)][::-1]
+        return ids[: bisect_left(ids, at, key=lambda token: self._by_id[token].at)][::-1]
 
     def last(self, path: str) -> JournalEntry | None:
-        """Return the newest approval that changed a file."""
+        """Return the journal entry of the newest approval that changed `path`, or None."""
         return next(filter(None, map(self.of, reversed(self._by_path.get(path, [])))), None)
 
     def is_in_version(self, entry: JournalEntry, path: str, version: bytes | None) -> bool:
-        """Say whether a version of a file has an approval's change, or a later one that rewrote it.
+        """Return whether `version`, some content of `path`, contains the approval `entry`'s change.
 
-        With north -A-> south -B-> west, "west" counts for A if B found "south" in the file.
+        A later approval that rewrote that change counts too. If approval A made "north" into
+        "south", and B then found "south" and made it "west", a version with "west" contains A.
         """
         after = entry.change.files[path].after
         stamp = math.inf if version is None else (stamp_of(version) or 0)
@@ -101,13 +113,14 @@ class JournaledApprovals:
         while later := self._rewrite_of(entry, path, stamp):
             rewrites.append(later)
             entry = later
-        return any(_has_own_change(one, path, version) for one in reversed(rewrites))
+        return any(_has_own_change(rewrite, path, version) for rewrite in reversed(rewrites))
 
     def found_discarded_by(self, entry: JournalEntry, path: str) -> JournalEntry | None:
-        """Return the first later approval that found this one's change of a file discarded.
+        """Return the first later approval that found `entry`'s change missing from `path`, or None.
 
-        A stash takes all uncommitted approvals at once. So look only at the approvals that found
-        their predecessor discarded.
+        A change goes missing when a person stashes or resets it. A stash takes all uncommitted
+        approvals at once, so only approvals that also found their direct predecessor missing are
+        considered.
         """
         for pair in pairwise([entry.token, *self._ids_after(path, entry.at)]):
             if (*pair, path) not in self._discards:
@@ -117,7 +130,11 @@ class JournaledApprovals:
         return None
 
     def _found_discarded(self, earlier_id: str, later_id: str, path: str) -> bool:
-        """Say whether one approval found an earlier one's change of a file discarded."""
+        """Return whether, when the later approval was made, `path` had lost the earlier approval's
+        change.
+
+        A change counts as lost if it was removed whole, as by a stash, and not merely edited.
+        """
         earlier, later = self.of(earlier_id), self.of(later_id)
         if not (earlier and later):
             return False
@@ -125,9 +142,10 @@ class JournaledApprovals:
         return found != change.after and was_discarded(found, path, change)
 
     def _rewrite_of(self, entry: JournalEntry, path: str, stamp: float) -> JournalEntry | None:
-        """Return the first later approval that rewrote this one's text in a file, if any did.
+        """Return the first later approval that overwrote the text which `entry` wrote in `path`, or
+        None.
 
-        Those that stamped the file later than `stamp` are left out.
+        Approvals whose time, as written into the file's frontmatter, is after `stamp` are left out.
         """
         cached = self.of(self._rewrites.get((entry.token, path), ""))
         candidates = [cached] if cached else self.after(path, entry.at)
@@ -143,34 +161,42 @@ class JournaledApprovals:
         return None
 
     def _ids_after(self, path: str, at: float) -> list[str]:
+        """Return the proposal ids of the approvals that changed `path` after `at`, oldest first."""
         ids = self._by_path.get(path, [])
-        return ids[bisect_right(ids, at, key=lambda one: self._by_id[one].at) :]
+        return ids[bisect_right(ids, at, key=lambda token: self._by_id[token].at) :]
 
     def _forget(self) -> None:
+        """Reset the index and its caches to empty."""
         # The token of every entry that was read, by its number.
         self._tokens: dict[int, str] = {}
         self._by_id: dict[str, _Summary] = {}
         self._by_stamp: dict[float | None, str] = {}
         self._by_path: dict[str, list[str]] = defaultdict(list)
-        # The answers of `_rewrite_of` and of `_found_discarded`, which never change.
+        # Cached results of `_rewrite_of` and of `_found_discarded`, which never change.
         self._rewrites: dict[tuple[str, str], str] = {}
         self._discards: dict[tuple[str, str, str], bool] = {}
 
     def _from_root(self, entry: JournalEntry) -> JournalEntry:
-        """Return the entry of a vault in a subfolder with its paths from `root`."""
+        """Return `entry` with its paths made relative to the journal's root.
+
+        They differ if the entry is from a vault in a subfolder of the repository.
+        """
         if entry.root == self._journal.root:
             return entry
         folder = entry.root.relative_to(self._journal.root).as_posix()
         files = {
-            f"{folder}/{path}": replace(one, sources=tuple(f"{folder}/{s}" for s in one.sources))
-            for path, one in entry.change.files.items()
+            f"{folder}/{path}": replace(file, sources=tuple(f"{folder}/{s}" for s in file.sources))
+            for path, file in entry.change.files.items()
         }
         repairs = tuple(f"{folder}/{path}" for path in entry.repairs)
         return replace(entry, root=self._journal.root, change=VaultChange(files), repairs=repairs)
 
 
 def _has_own_change(entry: JournalEntry, path: str, version: bytes | None) -> bool:
-    """Say whether applying an approval's change to a version of one file would change nothing."""
+    """Return whether `version`, some content of `path`, already has the approval `entry`'s change.
+
+    Later approvals that rewrote the change are not considered.
+    """
     change = entry.change.files[path]
     if not change.is_same_file and change.sources:
         # A renamed file is to be compared with what it was under its old name.

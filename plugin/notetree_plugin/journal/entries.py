@@ -1,10 +1,10 @@
-"""The journal on disk: what an entry holds, and when an entry goes.
+"""Store, read and expire the journal's entries, each of which records one change of a vault.
 
     journal-UID/
         12              an entry: one line of JSON, and then the bytes of each version in it
         last            the number of the newest entry
         unfinished/     the entries of the changes that are under way, with names such as `13.open`
-        settled/        an empty file for each settled dispute that the notes would not show as such
+        settled/        an empty file for each resolved conflict whose notes do not show it resolved
         tidied          an empty file, whose time says when old entries were last removed
 
 Adding an entry lists no folder of entries, so its cost does not grow with their number.
@@ -33,8 +33,8 @@ _DAY = 86_400
 KEPT_DAYS, MOST_BYTES = 30, 512 * 1024 * 1024
 # Each entry counts as at least this size, so that the size limit also caps their number.
 _LEAST_BYTES = 16 * 1024
-# Tidying looks at every entry. So it is due only once a day, after so many entries, or after one
-# of this size.
+# Tidying looks at every entry. So it is due only once a day, after `_TIDY_EVERY` entries, or after
+# an entry larger than `_TIDY_AFTER_BYTES`.
 _TIDY_EVERY, _TIDY_AFTER_BYTES = 256, 256 * 1024
 _SLOWEST_WRITE_SECONDS = 600
 _FORMAT = 1
@@ -47,16 +47,16 @@ APPROVAL, MERGE = "approval", "merge"
 
 
 class Progress(StrEnum):
-    """How far an unfinished change has come."""
+    """The state of an unfinished journal entry: being applied, being reverted, or fully applied."""
 
     OPEN = "open"
     UNDOING = "undoing"
-    # All of its steps are made, and only its scratch files are left.
+    # All steps are applied, and only the scratch files remain to be deleted.
     MADE = "made"
 
 
 class Recovery(StrEnum):
-    """What the next writer is to do with a change that a crash has left open."""
+    """Whether the next writer should finish or revert a change that a crash has interrupted."""
 
     FINISH_IF_BEGUN = "finish if begun"
     FINISH = "finish"
@@ -64,6 +64,7 @@ class Recovery(StrEnum):
 
 
 def _login() -> str:
+    """Return the current user's login name, or "unknown"."""
     with suppress(KeyError, OSError):
         return getpass.getuser()
     return "unknown"
@@ -71,57 +72,67 @@ def _login() -> str:
 
 @dataclass(frozen=True, slots=True)
 class JournalEntry:
-    """The record of one change. Its paths start at `root`, and are spelled as on disk."""
+    """The journal's record of one change: each file's bytes before and after, and who made it why.
+
+    It holds all that is needed to apply the change, recover it after a crash, or undo it. Its paths
+    are relative to `root`, in the Unicode form that they have on disk.
+    """
 
     root: Path
-    # Such as `mv` or `check --fix`; or `APPROVAL`; or `MERGE`, which only sets versions aside.
+    # The command that made the change, such as `mv`, `check --fix` or `APPROVAL`. An entry of
+    # `MERGE` changes nothing, and only has `set_aside`.
     command: str
     change: VaultChange = field(default_factory=VaultChange)
     # What the command was about, for a person.
     subject: str = ""
-    # The versions that a merge left out.
+    # By path, the content of a version that a merge discarded, kept so that it can be recovered.
     set_aside: Mapping[str, bytes] = field(default_factory=dict, repr=False)
-    # For a version that is set aside, what was decided against it.
+    # By path, a line that says why the version in `set_aside` was discarded.
     remarks: Mapping[str, str] = field(default_factory=dict, repr=False)
-    # By its key, each dispute that the change settles (True) or opens again (False), where the
-    # files alone would not show that.
+    # By its key, each conflict that the change resolves (True) or reopens (False), where the files
+    # alone would not show that.
     settles: Mapping[str, bool] = field(default_factory=dict)
     index: IndexChange | None = None
     who: str = field(default_factory=_login)
     at: float = field(default_factory=time.time)
-    # It names the change's scratch files. An approval's token is the id of its proposal.
+    # A unique id, which also names the scratch folders. An approval uses its proposal's id.
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     # The path of an approval's log.
     log: str | None = None
-    # The commit that HEAD was on at an approval, by `git` or `muse`. Before the first, it is "".
+    # For an approval: HEAD's commit, by the key "git" or "muse". It is "" before the first commit.
     heads: Mapping[str, str] = field(default_factory=dict)
     # The files in which an approval only repaired links.
     repairs: tuple[str, ...] = ()
     after_crash: Recovery = Recovery.FINISH_IF_BEGUN
-    # If not, as for a checkout, the entry is removed as soon as its change is made.
+    # If False, as for a checkout, the entry is deleted as soon as its change is applied.
     is_kept: bool = True
     # The folders that the change has to create.
     new_folders: tuple[str, ...] = ()
-    # The new path of a folder that moves in one step. The change's renames are then its files'.
+    # For a folder that is renamed in one step: its new path, by its old path. `change.renames` then
+    # lists that folder's files.
     folders: Mapping[str, str] = field(default_factory=dict)
-    # It is 0 until the entry is in the journal.
+    # The entry's serial number, or 0 until the entry is stored.
     number: int = 0
 
     @property
     def is_checkout(self) -> bool:
-        """Say whether it moves git's branch on to a commit, whose files it writes."""
+        """Return whether this entry fast-forwards git's branch to a commit and writes its files."""
         return bool(self.index and self.index.commit)
 
     @property
     def paths(self) -> set[str]:
+        """Return every path that this entry writes, renames from or to, or keeps a discarded
+        version of.
+        """
         renames = self.change.renames
         return {*self.change.files, *renames, *renames.values(), *self.set_aside}
 
 
 class Journal:
-    """One user's journal for the vault in `root`.
+    """One user's on-disk log of the changes to the vault in `root`, for undo and crash recovery.
 
-    The vaults of one repository share a journal, and so do all vaults that have no repository.
+    The vaults of one repository share a journal. So do all vaults that have no repository, in the
+    folder `data`.
     """
 
     def __init__(self, root: Path, data: Path | None = None) -> None:
@@ -129,7 +140,7 @@ class Journal:
         self.folder, self.top, self._base = place_of_journal(self.root, data)
 
     def add(self, entry: JournalEntry, progress: Progress = Progress.OPEN) -> JournalEntry:
-        """Store an entry durably as an unfinished one, and return it with its number."""
+        """Write `entry` durably to the journal as unfinished, and return it with its new number."""
         data = _packed(entry, self._base)
         try:
             number, file = self._create_next(progress)
@@ -149,7 +160,9 @@ class Journal:
         return replace(entry, number=number)
 
     def add_finished(self, entry: JournalEntry) -> JournalEntry:
-        """Store an entry that has no step left to make. This needs no lock."""
+        """Write an entry that has nothing to apply, and return it with its number. This needs no
+        lock.
+        """
         entry = self.add(entry, Progress.MADE)
         # If this fails, the next writer does it.
         with suppress(OSError):
@@ -157,19 +170,27 @@ class Journal:
         return entry
 
     def set_aside(self, versions: Mapping[str, bytes], remarks: Mapping[str, str]) -> JournalEntry:
-        """Keep the versions that a merge left out, with a line on what was decided in each."""
+        """Save the file contents that a merge discarded as a new journal entry, and return that
+        entry.
+
+        Both arguments are by path. `remarks` says why each version was discarded.
+        """
         return self.add_finished(
             JournalEntry(self.root, MERGE, set_aside=versions, remarks=remarks)
         )
 
     def settled(self, days_ago: int = 0) -> set[str]:
-        """Return the keys of the disputes that were settled at least `days_ago` days ago."""
+        """Return the keys of the conflicts that were recorded as resolved at least `days_ago` days
+        ago.
+        """
         folder, latest = self.folder / SETTLED, time.time() - days_ago * _DAY
         keys = list_folder(folder)
         return {key for key in keys if not days_ago or (folder / key).stat().st_mtime < latest}
 
     def record_settled(self, settles: Mapping[str, bool]) -> None:
-        """Record each dispute as settled, or with False forget that it is."""
+        """Record each conflict key in `settles` as resolved if True, and delete that record if
+        False.
+        """
         try:
             for key, is_settled in settles.items():
                 (self.folder / SETTLED).mkdir(exist_ok=True)
@@ -182,7 +203,7 @@ class Journal:
             raise write_error("the journal", error) from None
 
     def save(self, entry: JournalEntry) -> None:
-        """Store an unfinished entry anew, in one step."""
+        """Atomically overwrite the stored form of an unfinished entry with `entry`."""
         try:
             write_atomically(self._file(entry.number), _packed(entry, self._base))
         except WriteError as error:
@@ -190,7 +211,7 @@ class Journal:
         sync_folder(self.folder / UNFINISHED)
 
     def get(self, number: int) -> JournalEntry | None:
-        """Return an entry, or None if it is gone, damaged or about another vault."""
+        """Return entry `number`, or None if it is missing, damaged or about another vault."""
         entry = self._read(number)
         is_ours = entry and (self._base == self.top or self.root.is_relative_to(entry.root))
         return entry if is_ours else None
@@ -205,26 +226,30 @@ class Journal:
         return {*self.unfinished(), *self._finished()}
 
     def unfinished(self) -> dict[int, Progress]:
-        """Return how far each unfinished change has come, by its number, the newest first."""
+        """Map the number of each unfinished entry to its `Progress`, the newest entry first."""
         names = (name.partition(".") for name in list_folder(self.folder / UNFINISHED))
         found = {int(n): Progress(how) for n, _, how in names if n.isdigit() and how in [*Progress]}
         return dict(sorted(found.items(), reverse=True))
 
     def is_made(self, number: int) -> bool:
-        """Say whether an entry is finished, or has only its scratch files left to remove."""
-        return any(self._name(number, one).exists() for one in (Progress.MADE, None))
+        """Return whether entry `number` was fully applied, even if its scratch files are still
+        there.
+        """
+        return any(self._path_for(number, progress).exists() for progress in (Progress.MADE, None))
 
     def mark(self, number: int, progress: Progress | None) -> None:
-        """Note how far an unfinished change has come, or with None that it is finished."""
+        """Set the progress of the unfinished entry `number`. None marks it as finished."""
         if (old := self.unfinished().get(number)) not in (None, progress):
-            patiently(self._name(number, old).rename, self._name(number, progress))
+            patiently(self._path_for(number, old).rename, self._path_for(number, progress))
 
     def remove(self, number: int) -> None:
+        """Delete the entry `number` from the journal, if it exists."""
         with suppress(FileNotFoundError):
             remove_file(self._file(number))
 
     def tidy(self, has_commit: Callable[[JournalEntry], bool]) -> None:
-        """If it is time to, remove the entries that are too old, and then any past the size limit.
+        """If a clean-up is due, delete expired entries, and then more until the journal is small
+        enough.
 
         An expired approval is kept until `has_commit` returns True for it. This needs no lock.
         """
@@ -236,36 +261,40 @@ class Journal:
             self._remove_leftovers()
             sizes = {}
             for number in self._finished():
-                status = self._name(number, None).stat()
+                status = self._path_for(number, None).stat()
                 if now - status.st_mtime > KEPT_DAYS * _DAY and self._may_go(number, has_commit):
                     self.remove(number)
                 else:
                     sizes[number] = max(status.st_size, _LEAST_BYTES)
             excess = sum(sizes.values()) - MOST_BYTES
-            # The newest stays. Huge ones go first, so that a video does not push out all notes.
-            for number in sorted([*sizes][:-1], key=lambda one: sizes[one] < MOST_BYTES // 10):
+            # The newest entry stays. Huge entries go first, so that a video evicts no notes.
+            for number in sorted(
+                [*sizes][:-1], key=lambda candidate: sizes[candidate] < MOST_BYTES // 10
+            ):
                 if excess <= 0:
                     break
                 self.remove(number)
                 excess -= sizes[number]
 
     def purge(self, path: str | None, before: float | None) -> int:
-        """Erase the finished entries up to the time `before` that touch a note or a folder.
+        """Delete the finished entries that touch the note or folder `path`, and return their
+        number.
 
-        With no `path`, that is any of the vault. Older entries about a note's earlier names are
-        erased too. Return how many entries were erased.
+        With no `path`, any entry of the vault matches. Older entries about a note's earlier names
+        match too. If `before` is given, entries after that time are kept.
         """
         unfinished, count = self.unfinished(), 0
         wanted = {_in_nfc(self.root / (path or ""))}
 
         def is_wanted(file: Path) -> bool:
+            """Return whether `file` is, or lies below, one of the paths that are being purged."""
             file = _in_nfc(file)
             return not wanted.isdisjoint([file, *file.parents])
 
         for entry in self.entries():
             # An entry's paths may start at the top of a repository, above the vault.
             root = entry.root
-            is_about = any(is_wanted(root / one) for one in entry.paths)
+            is_about = any(is_wanted(root / name) for name in entry.paths)
             renames = entry.change.whole_moves()
             wanted |= {_in_nfc(root / was) for was, now in renames if is_wanted(root / now)}
             if is_about and entry.number not in unfinished and entry.at <= (before or entry.at):
@@ -275,11 +304,14 @@ class Journal:
         return count
 
     def _may_go(self, number: int, has_commit: Callable[[JournalEntry], bool]) -> bool:
+        """Return whether an expired entry may be deleted. An approval may only if `has_commit` says
+        so.
+        """
         entry = self._read(number)
         return entry is None or entry.command != APPROVAL or has_commit(entry)
 
     def _remove_leftovers(self) -> None:
-        """Remove the entries that a crash left half written. No step of theirs was made."""
+        """Delete the entry files that a crash left half written. Their changes were never begun."""
         for file in (self.folder / UNFINISHED).glob("*"):
             if time.time() - file.stat().st_mtime > _SLOWEST_WRITE_SECONDS:
                 try:
@@ -293,7 +325,11 @@ class Journal:
                     file.unlink()
 
     def _create_next(self, progress: Progress) -> tuple[int, Path]:
-        """Create the empty file of the next entry. Two processes never get one number."""
+        """Reserve the next entry number by creating an empty file, and return the number and the
+        file.
+
+        Two processes never get the same number.
+        """
         if not (self.folder / UNFINISHED).is_dir():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # `.muse` and the data folder may lie in a git working tree.
@@ -309,10 +345,14 @@ class Journal:
             with os.fdopen(os.open(counter, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as opened:
                 opened.write(b"%12d" % number)
             with suppress(FileExistsError):
-                (file := self._name(number, progress)).touch(mode=0o600, exist_ok=False)
+                (file := self._path_for(number, progress)).touch(mode=0o600, exist_ok=False)
                 # Another process may hold this number under another name. The names are checked
                 # in the order in which an entry gets them, so that none is missed.
-                names = (self._name(number, one) for one in (*Progress, None) if one != progress)
+                names = (
+                    self._path_for(number, state)
+                    for state in (*Progress, None)
+                    if state != progress
+                )
                 if not any(name.exists() for name in names):
                     return number, file
                 file.unlink()
@@ -321,13 +361,20 @@ class Journal:
         """Return the numbers of the finished entries, the oldest first."""
         return sorted(int(name) for name in list_folder(self.folder) if name.isdecimal())
 
-    def _name(self, number: int, progress: Progress | None) -> Path:
+    def _path_for(self, number: int, progress: Progress | None) -> Path:
+        """Return the path that entry `number` has in the state `progress`, where None means
+        finished.
+        """
         return self.folder / (f"{UNFINISHED}/{number}.{progress}" if progress else str(number))
 
     def _file(self, number: int) -> Path:
-        return self._name(number, self.unfinished().get(number))
+        """Return the current path of the file of entry `number`, whether it is finished or not."""
+        return self._path_for(number, self.unfinished().get(number))
 
     def _read(self, number: int) -> JournalEntry | None:
+        """Read entry `number`, whichever vault it is about. Return None if it is missing or
+        damaged.
+        """
         try:
             with self._file(number).open("rb") as file:
                 return _unpacked(file, number, self._base)
@@ -340,10 +387,14 @@ def _in_nfc(path: Path) -> Path:
 
 
 def _packed(entry: JournalEntry, base: Path) -> bytes:
+    """Serialise a journal entry: one line of JSON, followed by the bytes of each file version.
+
+    The entry's root is stored relative to `base`.
+    """
     versions: list[bytes] = []
 
     def size(version: bytes | None) -> int | None:
-        """Queue a version to follow the header, and return its length for the header."""
+        """Queue `version` to follow the JSON header, and return its length, or None for no file."""
         versions.append(version or b"")
         return None if version is None else len(version)
 
@@ -357,8 +408,8 @@ def _packed(entry: JournalEntry, base: Path) -> bytes:
         "index": entry.index,
         "renames": entry.change.renames,
         "files": {
-            path: [size(one.before), size(one.after), one.sources, one.is_same_file, one.mode]
-            for path, one in entry.change.files.items()
+            path: [size(file.before), size(file.after), file.sources, file.is_same_file, file.mode]
+            for path, file in entry.change.files.items()
         },
         "set_aside": {path: size(version) for path, version in entry.set_aside.items()},
     }
@@ -366,11 +417,16 @@ def _packed(entry: JournalEntry, base: Path) -> bytes:
 
 
 def _unpacked(file: BinaryIO, number: int, base: Path) -> JournalEntry:
+    """Parse a journal entry from `file`. Its stored root is relative to `base`.
+
+    Raise `ValueError` if the entry is truncated, and `LookupError` if its format is unknown.
+    """
     header: dict[str, Any] = json.loads(file.readline())
     if header["format"] != _FORMAT:
         raise LookupError("a later notetree wrote this entry")
 
     def version(size: int | None) -> bytes | None:
+        """Read the next `size` bytes as one version of a file. A size of None means no file."""
         data = None if size is None else file.read(size)
         if data is not None and len(data) != size:
             raise ValueError("the entry is cut short")

@@ -1,4 +1,7 @@
-"""Move a folder in one step, which keeps its permissions, symlinks and empty folders."""
+"""Rename a whole folder in one step, and refuse renames that would expose ignored files.
+
+A single rename keeps the folder's permissions, symlinks and empty subfolders.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,12 +17,15 @@ from notetree_plugin.settings.museignore import ignore_rule
 
 
 class FolderRename(Rename):
-    """The step that gives a folder another name. A failure is an `OSError`."""
+    """The step of a journaled change that renames a whole folder. Its methods raise `OSError`."""
 
     def _exists(self, path: Path) -> bool:
         return path.is_dir()
 
     def was_tried(self) -> bool:
+        """Return whether the rename was started, and a folder with files now has exactly the new
+        name.
+        """
         is_there = super().was_tried() and _is_listed(self.file)
         return is_there and any(walk_files(self.file, lambda _: True))
 
@@ -29,17 +35,22 @@ class FolderRename(Rename):
 
 
 def _is_listed(folder: Path) -> bool:
-    """Say whether a folder is there under exactly this name, even on a disk that ignores case."""
-    return folder.is_dir() and any(one.name == folder.name for one in folder.parent.iterdir())
+    """Return whether `folder` exists under exactly this name, even on a disk that ignores case."""
+    return folder.is_dir() and any(entry.name == folder.name for entry in folder.parent.iterdir())
 
 
 def files_below(root: Path, folder: str) -> list[str]:
-    """Return the path of every file and symlink in a folder, whether the vault holds it or not."""
+    """Return the sorted paths of all files and symlinks below `folder`, even hidden or ignored
+    files.
+    """
     return sorted(walk_files(root, lambda _: True, f"{folder}/"))
 
 
 def can_move_back(root: Path, old: str, new: str, files: Iterable[str]) -> bool:
-    """Say whether the name `new` is free, and the folder `old` holds just these `files`."""
+    """Return whether the folder `old` can be renamed whole to `new`, to undo a move.
+
+    It can if the name `new` is free, and `old` contains exactly the given `files`.
+    """
     is_free = not os.path.lexists(root / new) or (
         (root / new).is_dir() and not _is_listed(root / new)
     )
@@ -47,9 +58,10 @@ def can_move_back(root: Path, old: str, new: str, files: Iterable[str]) -> bool:
 
 
 def require_still_hidden(root: Path, renames: Mapping[str, str], whole: str | None = None) -> None:
-    """Refuse renames that take a file out from under a rule which ignores or closes it.
+    """Raise `ConflictError` if a rename would make an ignored or closed file shared or readable.
 
-    `whole` is a folder that moves with all its files, and so takes its own `.gitignore` along.
+    `renames` maps old paths to new paths. `whole` is a folder that moves with all its files, and so
+    takes its own `.gitignore` along.
     """
     if found := next(_exposed(root, renames, whole), None):
         path, rule = found
@@ -62,7 +74,11 @@ def require_still_hidden(root: Path, renames: Mapping[str, str], whole: str | No
 def _exposed(
     root: Path, renames: Mapping[str, str], whole: str | None
 ) -> Iterator[tuple[str, str]]:
-    """Yield each file that would no longer be hidden, with the kind of rule that hides it."""
+    """Yield each file that git, Muse or the settings hide now, but would not hide after `renames`.
+
+    Each item is the old path and a phrase such as "ignored by git". `whole` is a folder that moves
+    with its own `.gitignore`.
+    """
     inside = root / whole if whole else None
     if top := working_tree_top(root):
         rules = ignoring_files(root, renames)
@@ -72,7 +88,7 @@ def _exposed(
     # Any folder above a file may be the root of a vault, with settings of its own.
     moved = [whole] if whole else renames
     above = {parent for path in moved for parent in (root / path).parents}
-    for folder in sorted(one for one in above if one.is_relative_to(root)):
+    for folder in sorted(parent for parent in above if parent.is_relative_to(root)):
         start = f"{folder.relative_to(root).as_posix()}/".removeprefix("./")
         kinds = {"ignored by Muse": ignore_rule(folder)} if (folder / ".muse").is_dir() else {}
         # Only what the user listed counts. A folder that is closed by default is theirs to rename.

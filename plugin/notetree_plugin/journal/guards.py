@@ -1,4 +1,4 @@
-"""What the writer refuses to write, whoever asks."""
+"""Checks that refuse a write which would leave the vault, or leak encrypted or closed text."""
 
 import os
 from collections.abc import Container, Sequence
@@ -18,12 +18,12 @@ from notetree_plugin.git.state import working_tree_top
 from notetree_plugin.settings.local import closed_in, closing_rule
 from notetree_plugin.settings.museignore import ignore_rule
 
-# The seconds that git gets to name a filter, where no usual attribute file has one.
+# The timeout in seconds for asking git about filters, if no usual attribute file names a filter.
 PATIENCE = 1
 
 
 def require_inside(root: Path, change: VaultChange) -> None:
-    """Refuse a change with a path that leads out of the vault, or through a symlink."""
+    """Raise `InvalidPathError` if a path of `change` leaves the vault or follows a symlink."""
     is_link = cache(lambda path: os.path.islink(root / path))  # noqa: PTH114 - never raises
     for path in (*change.files, *change.renames, *change.renames.values()):
         pure = PurePosixPath(path)
@@ -40,7 +40,10 @@ def require_inside(root: Path, change: VaultChange) -> None:
 
 
 def require_safe_moves(root: Path, change: VaultChange, patience: float = PATIENCE) -> None:
-    """Refuse a change that moves text between two paths with different git filters."""
+    """Raise `ConflictError` if `change` moves text between two paths with different git filters.
+
+    Such text could lose its encryption. `patience` is the timeout for git, in seconds.
+    """
     copied = {source for source, _ in change.flows()}.difference(change.files, change.renames)
     require_like_filters(root, [*change.flows()], copied, patience)
 
@@ -51,10 +54,10 @@ def require_like_filters(
     copied: Container[str] = (),
     patience: float = PATIENCE,
 ) -> None:
-    """Refuse unless both paths of each (from, to) pair have the same filter in git.
+    """Raise `ConflictError` unless both paths of each (from, to) pair have the same git filter.
 
     Text that left a folder which git-crypt encrypts would be committed in the clear. A source that
-    is only `copied`, as from history, may lead anywhere if it has no filter.
+    is in `copied`, such as a file restored from history, may go anywhere if it has no filter.
     """
     if not flows:
         return
@@ -69,9 +72,10 @@ def require_like_filters(
 
 
 def require_name_stays_closed(root: Path, change: VaultChange, file: str) -> None:
-    """Refuse a change whose repairs write a closed file's name or heading into an open note.
+    """Raise `ConflictError` if `change` repairs a link in an open note to the closed `file`.
 
-    Only the user's `ignore` setting counts. `templates`, though closed by default, is no secret.
+    The link would show agents that file's name or heading. Only the user's `ignore` setting counts:
+    `templates`, though closed by default, is no secret.
     """
     if not (repaired := _repaired(change, file)):
         return
@@ -85,7 +89,9 @@ def require_name_stays_closed(root: Path, change: VaultChange, file: str) -> Non
 
 
 def require_folder_stays_closed(root: Path, change: VaultChange) -> None:
-    """Refuse renames whose repairs write the name of a closed folder into an open note."""
+    """Raise `ConflictError` if a move's link repairs write a closed folder's name into an open
+    note.
+    """
     repaired = {path: file for path, file in change.files.items() if file.before and file.after}
     if not (repaired and change.renames):
         return
@@ -100,7 +106,7 @@ def require_folder_stays_closed(root: Path, change: VaultChange) -> None:
     if not names:
         return
     for path, file in sorted(repaired.items()):
-        was, now = (nfc(unquote(decode_note(one or b""))) for one in (file.before, file.after))
+        was, now = (nfc(unquote(decode_note(data or b""))) for data in (file.before, file.after))
         if not is_closed(path) and any(now.count(f"{n}/") > was.count(f"{n}/") for n in names):
             raise ConflictError(
                 f"the repaired link in {path} would give away the name of a folder that is closed "
@@ -109,7 +115,11 @@ def require_folder_stays_closed(root: Path, change: VaultChange) -> None:
 
 
 def require_heading_stays_encrypted(root: Path, change: VaultChange, file: str) -> None:
-    """Refuse a change whose repairs write a heading of an encrypted note into a plain one."""
+    """Raise `ConflictError` if `change` repairs a link to the encrypted `file` in a plain note.
+
+    The link would show the new heading in the clear. A note under a different git filter counts as
+    plain.
+    """
     linking = _repaired(change, file)
     filters = _filters(root, [file, *linking]) if linking else {}
     plain = (path for path in linking if filters.get(path) != filters.get(file))
@@ -121,17 +131,21 @@ def require_heading_stays_encrypted(root: Path, change: VaultChange, file: str) 
 
 
 def _repaired(change: VaultChange, file: str) -> list[str]:
-    """Return the files whose links a move to `file` repairs, without the two ends of the move."""
+    """Return the paths in which `change` repairs links, when it moves text into `file`.
+
+    These are all the files that it writes, except `file` and the sources of the moved text.
+    """
     ends = {file}
     if file in change.files:
         ends.update(change.files[file].sources)
-    return sorted(path for path, one in change.files.items() if path not in ends and one.after)
+    return sorted(path for path, edit in change.files.items() if path not in ends and edit.after)
 
 
 def is_treated_alike(root: Path, path: str, copy: str) -> bool:
-    """Say whether the name `copy` is filtered, ignored and closed to agents just as `path` is.
+    """Return whether `copy` has the same git filter, ignore status and closed status as `path`.
 
-    Return False if that cannot be found out.
+    If so, the text of `path` can be written to `copy` without leaking. Return False if that cannot
+    be found out.
     """
     try:
         filters = _filters(root, [path, copy])
@@ -140,9 +154,10 @@ def is_treated_alike(root: Path, path: str, copy: str) -> bool:
         if filters.get(path) != filters.get(copy) or (path in ignored) != (copy in ignored):
             return False
         # Any folder above the file may be the root of a Muse repository.
-        for folder in (one for one in (root / path).parents if (root / copy).is_relative_to(one)):
-            one, other = ((root / name).relative_to(folder).as_posix() for name in (path, copy))
-            if (rule := ignore_rule(folder))(one) != rule(other):
+        for folder in filter((root / copy).is_relative_to, (root / path).parents):
+            names = [(root / name).relative_to(folder).as_posix() for name in (path, copy)]
+            is_ignored = ignore_rule(folder)
+            if is_ignored(names[0]) != is_ignored(names[1]):
                 return False
         return closed_in(root, path) == closed_in(root, copy)
     except (NotetreeError, OSError):
@@ -150,18 +165,21 @@ def is_treated_alike(root: Path, path: str, copy: str) -> bool:
 
 
 class LinkGuard:
-    """Says which links a repair may write. It remembers its answers, so make one for each job."""
+    """Decides whether a link repair may point a note at a target without leaking private names.
+
+    It caches what it reads of the settings and git's filters, so make a new guard for each job.
+    """
 
     def __init__(self, root: Path) -> None:
         self._filter = cache(lambda path: _filters(root, [path]).get(path))
         self._closed_in = cache(lambda path: set(closed_in(root, path)))
 
     def may_link(self, note: str, target: str, *, adds_anchor: bool = True) -> bool:
-        """Say whether a link in `note` may be led to `target`, without giving anything away.
+        """Return whether a link in `note` may be pointed at `target` without leaking anything.
 
-        An open note may not name a closed one. A plain note may name one that git encrypts, but not
-        its headings or ids, so pass `adds_anchor=False` if the link gains neither.
-        Return False if the settings or git's filters cannot be read.
+        An open note may not name a closed note. A plain note may name a note that git encrypts, but
+        not its headings or ids, so pass `adds_anchor=False` if the link gains neither. Return False
+        if the settings or git's filters cannot be read.
         """
         try:
             # Each filter costs a git process, so the note's is read only if the target has one.
@@ -173,9 +191,10 @@ class LinkGuard:
 
 
 def _filters(root: Path, paths: list[str], patience: float = PATIENCE) -> dict[str, str]:
-    """Return the filter of each path that has one.
+    """Map each of `paths` that has a git filter to the filter's name. Outside git, return nothing.
 
-    If no usual attribute file names a filter, git gets `patience` seconds to say otherwise.
+    If no usual attribute file names a filter, git gets only `patience` seconds, and its failure
+    counts as no filters. Otherwise its failure raises `ConflictError`.
     """
     if (top := working_tree_top(root)) is None:
         return {}

@@ -17,10 +17,12 @@ _PATIENCE_SECONDS = 30
 
 @contextmanager
 def vault_lock(top: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[None]:
-    """Hold the lock of the folder `top`. The system lets go of it if this process dies.
+    """Hold an exclusive lock on the folder `top`, or raise `UnavailableError` after `patience`
+    seconds.
 
-    It locks the folder and not a file, so that all users share one lock whatever their data folder.
-    Ctrl-C or a closed terminal takes effect afterwards, where the system can hold it back.
+    The folder itself is locked, so that all users share one lock whatever their data folder. The
+    system releases it if this process dies. Except on Windows, Ctrl-C and a closed terminal take
+    effect only after the block.
     """
     if sys.platform == "win32":
         # Windows locks no folders.
@@ -54,7 +56,9 @@ def vault_lock(top: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[None]
 
 @contextmanager
 def interruptions(*, are_held: bool) -> Iterator[None]:
-    """Hold back Ctrl-C and a closed terminal until the block ends, or let them through in it."""
+    """Defer SIGINT, SIGTERM and SIGHUP until the block ends if `are_held`, or else allow them in
+    it.
+    """
     if sys.platform == "win32":
         yield
         return
@@ -67,9 +71,11 @@ def interruptions(*, are_held: bool) -> Iterator[None]:
 
 
 def _try_to_lock(descriptor: int) -> bool:
+    """Try to lock an open folder without waiting. Return False only if it is already locked."""
     import fcntl
 
-    # On a disk that has no locks, each file is still replaced only if it is as it was read.
+    # A disk without locks is still safe: a file is replaced only if it is unchanged since it was
+    # read.
     with suppress(OSError):
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -79,4 +85,5 @@ def _try_to_lock(descriptor: int) -> bool:
 
 
 def _busy() -> UnavailableError:
+    """Return the error which says that another notetree holds the vault's lock."""
     return UnavailableError("another notetree is writing to the vault; try again when it is done")

@@ -1,4 +1,4 @@
-"""Where a vault's journal lives. Commands that only read ask this too, so it loads little."""
+"""Find the folder of a vault's journal. Read-only commands use this too, so it imports little."""
 
 import os
 from contextlib import suppress
@@ -12,6 +12,8 @@ UNFINISHED, SETTLED = "unfinished", "settled"
 
 
 class JournalPlace(NamedTuple):
+    """Where a vault's journal is: its folder, the folder to lock, and the base of its paths."""
+
     folder: Path
     # The folder whose lock guards the vault: the top of its repository, or else its root.
     top: Path
@@ -21,7 +23,11 @@ class JournalPlace(NamedTuple):
 
 
 def place_of_journal(root: Path, data: Path | None = None) -> JournalPlace:
-    """Find this user's journal: in the vault's repository if that is writable, else in `data`."""
+    """Return where this user's journal for the vault in `root` is stored.
+
+    That is inside the repository's `.git` or `.muse` folder if that is writable. Otherwise it is in
+    `data`, or by default the user's data folder.
+    """
     top, private = _repository_around(root)
     name = f"journal-{os.geteuid()}" if hasattr(os, "geteuid") else "journal"
     if top and private:
@@ -32,17 +38,17 @@ def place_of_journal(root: Path, data: Path | None = None) -> JournalPlace:
 
 
 def has_unfinished_change(root: Path) -> bool:
-    """Say whether any change in the vault's journal is under way, or was interrupted."""
+    """Return whether the vault's journal has a change that is in progress or was interrupted."""
     with suppress(OSError):
         return bool(list_folder(place_of_journal(root).folder / UNFINISHED))
     return False
 
 
 def _repository_around(root: Path) -> tuple[Path, Path] | tuple[None, None]:
-    """Find the top of the nearest working tree, and its `.git` or `.muse` folder.
+    """Return the top of the nearest working tree and its `.git` or `.muse` folder, or two Nones.
 
-    No program is run, so a git that hangs holds up no write. A repository that belongs to neither
-    this user nor the vault's owner is passed over, as its owner could read the journal.
+    No program is run, so a git that hangs blocks no write. A repository that belongs to neither
+    this user nor the vault's owner is skipped, since its owner could read the journal.
     """
     for top in (root, *root.parents):
         with suppress(OSError):
@@ -55,11 +61,13 @@ def _repository_around(root: Path) -> tuple[Path, Path] | tuple[None, None]:
 
 
 def _is_trusted(folder: Path, root: Path) -> bool:
+    """Return whether `folder` is owned by the current user or by the owner of the folder `root`."""
     user = os.geteuid() if hasattr(os, "geteuid") else None
     return folder.stat().st_uid in (user, root.stat().st_uid)
 
 
 def list_folder(folder: Path) -> list[str]:
+    """Return the names of the entries in `folder`, or an empty list if there is no such folder."""
     with suppress(FileNotFoundError, NotADirectoryError):
         return os.listdir(folder)  # noqa: PTH208 - several times as fast
     return []

@@ -1,4 +1,4 @@
-"""Follow a file through the changes that the journal has recorded since some time."""
+"""Follow a file through the renames and moves of text that the journal has recorded."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,10 +11,12 @@ from notetree_plugin.journal.entries import Journal, JournalEntry
 
 
 class _Summary(NamedTuple):
+    """The time, renames and moves of text of one journal entry, without any file contents."""
+
     at: float
     number: int
     token: str
-    # Each new path, by the old one.
+    # Maps each old path to its new path.
     renames: dict[str, str]
     # The paths whose content changed, each with its spelling in the entry.
     written: dict[str, str]
@@ -23,10 +25,11 @@ class _Summary(NamedTuple):
 
 
 class JournaledRenames:
-    """The renames in the vault `root`, by paths from there. It keeps no text in memory.
+    """A cached reader of the renames and moves of text in the journal of the vault `root`.
 
-    If the vault has no repository, a server records in its `data` folder and commands in the
-    user's, so both journals are read.
+    Paths are relative to `root`, and no note text is kept in memory. If the vault has no
+    repository, a server keeps its journal in `data` and commands keep theirs in the user's data
+    folder, so both are read.
     """
 
     def __init__(self, root: Path, data: Path | None = None) -> None:
@@ -34,17 +37,16 @@ class JournaledRenames:
         self._known: dict[Path, dict[int, _Summary]] = {}
 
     def since(self, at: float) -> "RecordedChanges":
-        """Return the changes that were made after the time `at`."""
-        journals = {
-            one.folder: one for one in (Journal(self._root, self._data), Journal(self._root))
-        }
-        found = [
-            (one, journal) for journal in journals.values() for one in self._after(journal, at)
-        ]
+        """Return the journal's changes that were applied after the Unix time `at`."""
+        both = Journal(self._root, self._data), Journal(self._root)
+        journals = {journal.folder: journal for journal in both}.values()
+        found = [(summary, journal) for journal in journals for summary in self._after(journal, at)]
         return RecordedChanges(sorted(found, key=lambda pair: pair[0][:2]))
 
     def _after(self, journal: Journal, at: float) -> Iterator[_Summary]:
-        """Yield the entries that were carried out after a time, the newest first."""
+        """Yield a summary of each entry of `journal` that was applied after the time `at`, newest
+        first.
+        """
         known = self._known.get(journal.folder, {}).copy()
         # A journal that was deleted gives out its numbers anew.
         newest = journal.get(max(known)) if known else None
@@ -61,13 +63,13 @@ class JournaledRenames:
 
 
 class RecordedChanges:
-    """Some entries, the oldest first, each with its journal."""
+    """A sequence of journal entries, oldest first, through which files and text can be followed."""
 
     def __init__(self, entries: list[tuple[_Summary, Journal]]) -> None:
         self._entries = entries
 
     def last_name(self, path: str) -> str:
-        """Return the name that these changes gave to the file which had the name `path`."""
+        """Return the path that the file which was at `path` has after all these changes."""
         for summary, _ in self._entries:
             path = summary.renames.get(path, path)
         return path
@@ -79,9 +81,10 @@ class RecordedChanges:
         return path
 
     def takers_from(self, path: str) -> Iterator[tuple[str, FileChange]]:
-        """Yield each file that got text from the one now at `path`, even by way of another.
+        """Yield each file to which these changes moved text from the file that is now at `path`.
 
-        Each comes under its last name, with the change that gave it the text. The oldest is first.
+        Text that went by way of a third file counts too. Each item is the receiver's current path
+        and the `FileChange` that gave it the text. The oldest is first.
         """
         givers = {self.first_name(path)}
         for number, (summary, journal) in enumerate(self._entries):
@@ -90,14 +93,16 @@ class RecordedChanges:
                 for was, to in summary.flows
                 if was in givers and to in summary.written and summary.renames.get(was) != to
             ]
-            givers = {summary.renames.get(one, one) for one in givers} | {*takers}
+            givers = {summary.renames.get(giver, giver) for giver in givers} | {*takers}
             if takers and (entry := journal.get(summary.number)):
                 later = RecordedChanges(self._entries[number + 1 :])
-                for one in takers:
-                    yield later.last_name(one), entry.change.files[summary.written[one]]
+                for taker in takers:
+                    yield later.last_name(taker), entry.change.files[summary.written[taker]]
 
 
 def _summary(entry: JournalEntry, root: Path) -> _Summary:
+    """Return the renames and moves of text in a journal `entry`, with paths relative to `root`."""
+
     def from_root(path: str) -> str:
         return nfc(relative_path(entry.root / path, root))
 

@@ -1,4 +1,4 @@
-"""Change one file only if it is still as it was read, though an editor may save at any moment.
+"""Replace or rename one file without losing a save that an editor makes at the same moment.
 
 Checking and then renaming leaves a gap. So the new file is swapped with the old one, and the old
 one is checked afterwards, when nothing can reach it by name. If it had changed, it is put back.
@@ -27,27 +27,31 @@ from typing import Any, NamedTuple
 from notetree_plugin.disk.file_filter import folded
 from notetree_plugin.disk.files import patiently, remove_file, write_error
 
-# It is called with a version that was swapped out and cannot be put back.
+# Is called to preserve the bytes of a file that was swapped out and cannot be put back.
 Rescue = Callable[[bytes], None]
 
 ACL = "system.posix_acl_access"
 _AT_CWD = -100
-# Each flag as Linux and as macOS have it.
+# The rename flags, each as (Linux's value, macOS's value).
 _SWAP, _NO_REPLACE = (2, 2), (1, 4)
 _SYSTEM: Any = ctypes.CDLL(None) if os.name == "posix" else None
 
 
 def scratch_folder(beside: Path, token: str) -> Path:
-    """Return the folder in `beside` for the scratch files of the change that `token` names.
+    """Return the folder inside `beside` for the temporary files of the change with the id `token`.
 
-    It is on the same disk as the files there, which a swap needs. Git and Muse never enter a
-    folder called `.git`, so neither can commit what a crash leaves in it.
+    It is on the same disk as the files there, which an atomic swap needs. Git and Muse never enter
+    a folder called `.git`, so neither can commit what a crash leaves in it.
     """
     return beside / f".notetree-{token}" / ".git"
 
 
 class Replacement(NamedTuple):
-    """The step that writes, creates or removes one file. A failure is an `OSError`."""
+    """The step of a journaled change that writes, creates or deletes one file.
+
+    `after` is first written to the temporary file `scratch`, which is then swapped with `file` if
+    that still holds `before`. None means no file. The methods raise `OSError`.
+    """
 
     file: Path
     before: bytes | None
@@ -57,17 +61,20 @@ class Replacement(NamedTuple):
 
     @property
     def receipt(self) -> Path:
-        """Return the empty file that says that `after` was staged whole."""
+        """Return the path of the empty marker file which shows that the new content was fully
+        staged.
+        """
         return self.scratch.with_suffix(".done")
 
     def present(self) -> bytes | None:
-        """Return what the file holds now, or None if there is none."""
+        """Return the bytes that the target file holds now, or None if it does not exist."""
         return content_of(self.file)
 
     def stage(self, like: Iterable[Path] = (), mode: int | None = None) -> None:
-        """Write the new content to the scratch file.
+        """Write the new content to the scratch file, ready to be swapped in.
 
-        It gets the owner and the permissions of the most private file in `like`, and then `mode`.
+        It gets the owner and permissions of the most private file in `like`. A given `mode`
+        overrides those permissions.
         """
         self.scratch.parent.mkdir(parents=True, exist_ok=True)
         self.forget()
@@ -80,16 +87,24 @@ class Replacement(NamedTuple):
         self.receipt.touch()
 
     def make(self) -> bool:
-        """Put the staged version in place. Return False if the file is not as expected."""
+        """Swap the staged content into place, or remove the file if this step is a deletion.
+
+        Return False if the file no longer holds the expected old content.
+        """
         return self._exchange(self.before, self.after) and self.is_made()
 
     def take_back(self) -> bool:
-        """Undo a step that was made. Return False if the file is no longer as the step left it."""
+        """Swap the old content back into place. Return False if the file has changed since this
+        step.
+        """
         is_at_hand = content_of(self.scratch) == self.before
         return is_at_hand and self._exchange(self.after, self.before) and not self.is_made()
 
     def is_made(self) -> bool:
-        """Say whether the step is made, after giving back any save that it swapped out."""
+        """Return whether this step has been applied, judging by its scratch files.
+
+        If the swap displaced an editor's concurrent save, that save is restored first.
+        """
         if self._holds_a_save():
             self._give_back()
         if self.after is None:
@@ -97,13 +112,21 @@ class Replacement(NamedTuple):
         return is_file(self.receipt) and content_of(self.scratch) != self.after
 
     def forget(self) -> None:
-        """Remove the step's scratch files, after which it counts as not made."""
+        """Delete this step's scratch files, after rescuing any editor's save that they hold.
+
+        The step then counts as not applied.
+        """
         if self._holds_a_save():
             self._rescue()
         _remove(self.receipt)
         _remove(self.scratch)
 
     def _exchange(self, present: bytes | None, wanted: bytes | None) -> bool:
+        """Exchange the target file with the scratch file, if the target holds the bytes `present`.
+
+        `wanted` is what the target is to hold. None, for either, means no file. Return whether the
+        exchange was made.
+        """
         if present is None:
             return _place_if_free(self.scratch, self.file)
         if self.present() != present:
@@ -113,12 +136,13 @@ class Replacement(NamedTuple):
         return _swap(self.scratch, self.file, self.rescue)
 
     def _holds_a_save(self) -> bool:
-        """Say whether the scratch file holds what an editor saved just as it was swapped out."""
+        """Return whether the scratch file holds what an editor saved just before the swap."""
         settle_swap(self.scratch, self.file, self.rescue)
         is_whole = self.after is None or is_file(self.receipt)
         return is_whole and content_of(self.scratch) not in (None, self.before, self.after)
 
     def _give_back(self) -> None:
+        """Move an editor's displaced save from the scratch file back into place, or rescue it."""
         if (present := self.present()) is None:
             is_back = _place_if_free(self.scratch, self.file)
         else:
@@ -130,20 +154,23 @@ class Replacement(NamedTuple):
             self._rescue()
 
     def _rescue(self) -> None:
+        """Pass the scratch file's bytes to the `rescue` callback to be preserved, and delete that
+        file.
+        """
         self.rescue(self.scratch.read_bytes())
         _remove(self.scratch)
 
 
 class Rename(NamedTuple):
-    """The step that gives one file another name. A failure is an `OSError`."""
+    """The step of a journaled change that renames the file `old` to `file`. It raises `OSError`."""
 
     old: Path
     file: Path
-    # An empty file that says that the step may have been made.
+    # An empty marker file, created just before the rename is attempted.
     receipt: Path
 
     def make(self) -> bool:
-        """Return False if the file is gone, or another has its new name."""
+        """Rename the file. Return False if it is gone, or another file has the new name."""
         self.receipt.parent.mkdir(parents=True, exist_ok=True)
         self.receipt.touch()
         if self._is_one_file():
@@ -155,39 +182,47 @@ class Rename(NamedTuple):
         return False
 
     def take_back(self) -> bool:
-        """Return False if another file has taken the old name."""
+        """Rename the file back to its old name. Return False if another file has that name."""
         if self._is_one_file():
             self._respell((new, old) for old, new in self._respelled())
             return True
         return self.is_made() and move_if_free(self.file, self.old)
 
     def is_made(self) -> bool:
+        """Return whether the rename was started, and the file now has the new name only."""
         return self.was_tried() and not self._has_old_name()
 
     def was_tried(self) -> bool:
-        """Say whether the step may have been made, and a file has the new name."""
-        self._settle()
+        """Return whether the rename was started, and a file now has the new name."""
+        self._recover_temporary_names()
         return is_file(self.receipt) and self._exists(self.file)
 
     def respell_if_all_in(self, moved: set[Path]) -> None:
-        """Give the file's folders their new case, unless they hold a file that was not `moved`."""
-        self._settle()
+        """Change the letter case of the file's folders to match its new path, on a case-blind disk.
+
+        Do nothing if those folders hold a file that is not in `moved`.
+        """
+        self._recover_temporary_names()
         if self._is_one_file() and not _is_listed(top := self._respelled()[-1][1]):
             held = (path for path in top.rglob("*") if ".git" not in path.relative_to(top).parts)
             if all(path in moved for path in held if is_file(path)):
                 self._respell(self._respelled())
 
     def _exists(self, path: Path) -> bool:
+        """Return whether `path` is a file. The subclass that renames folders tests for a folder."""
         return is_file(path)
 
     def _has_old_name(self) -> bool:
+        """Return whether a file still exists under the old path, in exactly the old letter case."""
         places = [old for old, _ in self._respelled()] or [self.old]
         return is_file(self.old) and all(map(_is_listed, places))
 
     def _respelled(self) -> list[tuple[Path, Path]]:
-        """Return the old and new path of each name that changes only its case or Unicode form.
+        """Return the old and new path of each name that this rename changes only in case or Unicode
+        form.
 
-        `House/Roof.md` to `house/roof.md` gives two pairs, the file's first. A real move has none.
+        `House/Roof.md` to `house/roof.md` gives two pairs, the file's first. A real move gives
+        none.
         """
         if folded(str(self.old)) != folded(str(self.file)):
             return []
@@ -195,36 +230,42 @@ class Rename(NamedTuple):
         return [(old, new) for old, new in pairs if old.name != new.name]
 
     def _is_one_file(self) -> bool:
-        """Say whether both paths name the same file, as they can on a disk that ignores case."""
+        """Return whether both paths of the rename name one file, as on a disk that ignores case."""
         pairs = self._respelled()
         is_there = bool(pairs) and self._exists(self.old) and self._exists(self.file)
         return is_there and not any(_is_listed(old) and _is_listed(new) for old, new in pairs)
 
     def _respell(self, pairs: Iterable[tuple[Path, Path]]) -> None:
+        """Rename each (old, new) pair of paths that differ only in case or Unicode form."""
         for was, now in pairs:
             if not _is_listed(now):
                 patiently(was.rename, now)
             # Some disks do nothing when they are asked to rename a file to itself.
             if not _is_listed(now):
-                patiently(was.rename(self._aside(was)).rename, now)
+                patiently(was.rename(self._temporary_name(was)).rename, now)
 
-    def _settle(self) -> None:
+    def _recover_temporary_names(self) -> None:
         """Restore the old name of a file or folder that a crash left under a temporary name."""
         for old, _ in self._respelled():
-            if os.path.lexists(self._aside(old)):
-                self._aside(old).rename(old)
+            if os.path.lexists(self._temporary_name(old)):
+                self._temporary_name(old).rename(old)
 
-    def _aside(self, place: Path) -> Path:
+    def _temporary_name(self, place: Path) -> Path:
         """Return the temporary name that `place` has while its case is being changed."""
         mark = zlib.crc32(os.fsencode(folded(place.name)))
         return place.with_name(f"{self.receipt.parent.parent.name}-{mark:x}")
 
     def forget(self) -> None:
+        """Delete the marker file, after which this rename counts as not started."""
         _remove(self.receipt)
 
 
 def create_if_missing(file: Path, data: bytes, token: str) -> None:
-    """Create a file whole, unless it exists, and clear up after any earlier try with `token`."""
+    """Atomically create `file` with `data`, unless it exists.
+
+    `token` names the temporary folder, which is deleted along with anything that an earlier attempt
+    left there.
+    """
     folder = scratch_folder(file.parent, token)
     scratch = folder / "new"
     try:
@@ -241,7 +282,10 @@ def create_if_missing(file: Path, data: bytes, token: str) -> None:
 
 
 def move_if_free(old: Path, new: Path) -> bool:
-    """Rename a file, unless `new` exists."""
+    """Rename `old` to `new` unless `new` exists, and return whether that was done.
+
+    Missing parent folders are created, and empty folders at `new` are removed.
+    """
     new.parent.mkdir(parents=True, exist_ok=True)
     if _system_rename(old, new, *_NO_REPLACE):
         return True
@@ -265,7 +309,9 @@ def content_of(file: Path) -> bytes | None:
 
 
 def is_file(path: Path) -> bool:
-    """Say whether `path` is a file. Return False if the name is too long for the disk."""
+    """Return whether `path` is a file. A name that is too long for the disk gives False, not an
+    error.
+    """
     try:
         return path.is_file()
     except OSError as error:
@@ -275,17 +321,20 @@ def is_file(path: Path) -> bool:
 
 
 def _is_listed(path: Path) -> bool:
-    """Say whether its folder has it under exactly this name."""
+    """Return whether the parent folder lists `path` in exactly this case and Unicode form."""
     return any(entry.name == path.name for entry in path.parent.iterdir())
 
 
 def _remove(scratch: Path) -> None:
+    """Delete a scratch file if it exists."""
     if is_file(scratch):
         remove_file(scratch)
 
 
 def sync_folder(folder: Path) -> None:
-    """Make the renames in a folder outlast a power cut, on the systems that can be asked to."""
+    """Flush a folder to disk with `fsync`, so that renames in it survive a power cut. Ignore
+    errors.
+    """
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -295,7 +344,11 @@ def sync_folder(folder: Path) -> None:
 
 
 def _write(new: Path, data: bytes, mode: int | None = None, model: Path | None = None) -> None:
-    """Create a file durably. It gets its permissions before it holds any text."""
+    """Create the file `new` with `data`, and flush it to disk.
+
+    Before it holds any text, it gets the owner and permissions of the file `model`, and then
+    `mode`.
+    """
     with new.open("xb") as file:
         if model:
             # On Linux, the model's ACL and other extended attributes replace the folder's defaults.
@@ -314,10 +367,11 @@ def _write(new: Path, data: bytes, mode: int | None = None, model: Path | None =
 
 
 def _swap(scratch: Path, path: Path, rescue: Rescue) -> bool:
-    """Exchange two files. Return False if `path` is gone, or was saved anew meanwhile.
+    """Exchange the files `scratch` and `path`. Return False if `path` is gone or was just
+    recreated.
 
-    Without the system's swap, the file steps aside for an instant. To rename over it instead would
-    overwrite a save that an editor renames into its place at that moment.
+    Without the system's atomic swap, the old file is moved aside for an instant. Renaming over it
+    instead could overwrite a save that an editor makes at that moment.
     """
     if _system_rename(scratch, path, *_SWAP):
         return True
@@ -332,7 +386,7 @@ def _swap(scratch: Path, path: Path, rescue: Rescue) -> bool:
 
 
 def _place_if_free(scratch: Path, path: Path) -> bool:
-    """Move a scratch file to `path`, unless a file is there or comes there at this very moment."""
+    """Move `scratch` to `path` and return True, unless a file is there or appears just then."""
     if _system_rename(scratch, path, *_NO_REPLACE):
         return True
     if os.name == "nt":
@@ -348,7 +402,12 @@ def _place_if_free(scratch: Path, path: Path) -> bool:
 
 
 def settle_swap(scratch: Path, path: Path, rescue: Rescue) -> None:
-    """Finish a swap by hand if its new file is in place, and else put the old one back."""
+    """Complete or roll back a non-atomic swap of `scratch` and `path` that may have been
+    interrupted.
+
+    The swap is completed if the new file is in place. Otherwise the old file is put back, or passed
+    to `rescue` if another file has taken its name.
+    """
     if is_file(scratch) and is_file(path) and scratch.samefile(path):
         _remove(scratch)
     if not is_file(old := scratch.with_suffix(".old")):
@@ -362,10 +421,13 @@ def settle_swap(scratch: Path, path: Path, rescue: Rescue) -> None:
 
 
 def _system_rename(old: Path, new: Path, linux_flag: int, macos_flag: int) -> bool:
-    """Rename with a flag that Python lacks. Return False if that failed, or cannot be done here."""
-    # Audit hooks hear of this as they do of Python's own renames.
+    """Rename `old` to `new` by `renameat2` or `renamex_np`, with a flag that Python does not offer.
+
+    Return False if that failed, or if the system has neither call.
+    """
+    # Raise the audit event that Python's own renames raise, for the tests that inject faults.
     sys.audit("os.rename", old, new, -1, -1)
-    one, other = os.fsencode(old), os.fsencode(new)
+    source, target = os.fsencode(old), os.fsencode(new)
     if hasattr(_SYSTEM, "renameat2"):
-        return not _SYSTEM.renameat2(_AT_CWD, one, _AT_CWD, other, linux_flag)
-    return hasattr(_SYSTEM, "renamex_np") and not _SYSTEM.renamex_np(one, other, macos_flag)
+        return not _SYSTEM.renameat2(_AT_CWD, source, _AT_CWD, target, linux_flag)
+    return hasattr(_SYSTEM, "renamex_np") and not _SYSTEM.renamex_np(source, target, macos_flag)

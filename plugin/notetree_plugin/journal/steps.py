@@ -1,7 +1,7 @@
-"""Carry out one change file by file, or take it back.
+"""Apply one journal entry's change file by file, or revert it.
 
-A person may edit the files at any moment, and the process may die at any step. So each step is
-first asked whether it was made already, and any method here can be called again after a crash.
+A person may edit the files at any moment, and the process may die at any step. So each step first
+checks whether it was applied already, and any method here can be called again after a crash.
 """
 
 import os
@@ -39,7 +39,10 @@ ATTEMPTS = 5
 
 
 def merge_later_edits(root: Path, files: Files) -> Files:
-    """Fit the changes of some files to what those hold now, or raise `ConflictError`."""
+    """Return the planned changes `files`, each merged with any edit that its file has had on disk.
+
+    Raise `ConflictError` if a change conflicts with such an edit.
+    """
     # Imported only now, as most writes meet no edit and the merge is slow to load.
     from notetree.vault.rebase import rebased
 
@@ -47,7 +50,10 @@ def merge_later_edits(root: Path, files: Files) -> Files:
 
 
 class Steps:
-    """The steps of one entry's change, as they stand on disk."""
+    """Applies or reverts the file writes and renames of one journal entry, in a crash-safe order.
+
+    Which steps have been applied is read from scratch files on disk, so another process can resume.
+    """
 
     def __init__(self, entry: JournalEntry, journal: Journal) -> None:
         self._journal = journal
@@ -58,17 +64,18 @@ class Steps:
         self._sources = {source for file in self._files.values() for source in file.sources}
         created = [path for path, file in self._files.items() if file.before is None]
         removed = [path for path, file in self._files.items() if file.after is None]
-        # These must wait for each other, as when a file gives way to a folder of its name.
+        # Deletions that must come first, and the creations that wait for them, as when a folder
+        # replaces a file of the same name.
         self._in_the_way, self._blocked = _clashing(removed, created), _clashing(created, removed)
         self.replacements = {
             path: Replacement(
                 self._root / path,
-                one.before,
-                one.after,
+                change.before,
+                change.after,
                 self._scratch(path, n),
-                partial(self._keep, path),
+                partial(self._preserve, path),
             )
-            for n, (path, one) in enumerate(self._files.items())
+            for n, (path, change) in enumerate(self._files.items())
         }
         step = FolderRename if entry.folders else Rename
         self._renames = {
@@ -80,7 +87,9 @@ class Steps:
         self.recovered: list[str] = []
 
     def _rank(self, path: str) -> tuple[int, ...]:
-        """Order the files so that text which moves arrives before it leaves."""
+        """Return the sort key that orders the writes, so that moved text is added before it is
+        removed.
+        """
         file = self._files[path]
         return (
             path not in self._in_the_way,
@@ -92,44 +101,56 @@ class Steps:
         )
 
     def _scratch(self, path: str, name: object) -> Path:
+        """Return the path of the temporary file called `name` for a step on the vault's file
+        `path`.
+        """
         # The scratch folder must lie above any parent that the change moves, or turns from a folder
         # into a file or back.
         parents = PurePosixPath(path).parents
-        above = (one for one in parents if str(one) in self._files or str(one) in self._folders)
+        above = (
+            parent
+            for parent in parents
+            if str(parent) in self._files or str(parent) in self._folders
+        )
         beside = next(above, PurePosixPath(path)).parent
         return scratch_folder(self._root / beside, self._token) / str(name)
 
     def has_begun(self) -> bool:
-        for path, step in self._all():
+        """Return whether any write or rename of the change has been applied."""
+        for path, step in self._all_steps():
             with _writing(path):
                 if step.is_made():
                     return True
         return False
 
     def require_reachable(self) -> None:
-        """Raise `WriteError` if one of the paths cannot be examined, as in an unsearchable folder.
+        """Raise `WriteError` if a path of the change cannot be examined, as in an unsearchable
+        folder.
 
-        Such a change could not be taken back either, so this is called before it is recorded.
+        Such a change could not be reverted either, so this is called before it is recorded.
         """
-        for path, step in self._all():
+        for path, step in self._all_steps():
             with _writing(path):
                 is_file(step.file)
                 is_file(step.receipt)
 
     def has_pending(self) -> bool:
+        """Return whether any write or rename of the change has yet to be applied."""
         is_renamed = all(rename.is_made() for rename in self._renames.values())
         return not is_renamed or any(map(self._is_pending, self._files))
 
     def is_reverted(self) -> bool:
-        """Say whether someone has put back a file that was written, as `git reset` does."""
-        is_back = any(one.was_tried() and not one.is_made() for one in self._renames.values())
+        """Return whether someone has undone an applied write or rename, as `git reset` does."""
+        is_back = any(step.was_tried() and not step.is_made() for step in self._renames.values())
         return is_back or any(map(self._is_reverted, self._files))
 
     def stale(self) -> dict[str, FileChange]:
-        """Return the changes yet to be made whose files are no longer as they were read."""
+        """Return, by path, the pending file changes whose files have been edited since they were
+        planned.
+        """
         found, is_way_clear = {}, not any(map(self._is_pending, self._in_the_way))
         for path in filter(self._is_pending, self._files):
-            folder = next((one for one in self._folders if path.startswith(f"{one}/")), None)
+            folder = next((moved for moved in self._folders if path.startswith(f"{moved}/")), None)
             rename, file = self._renames.get(folder or path), self._files[path]
             is_waiting = (rename and not rename.is_made()) or (
                 path in self._blocked and not is_way_clear
@@ -140,21 +161,24 @@ class Steps:
         return found
 
     def forget(self, paths: Iterable[str]) -> None:
-        """Remove what is staged for some files whose steps are not made."""
+        """Delete the staged scratch files of `paths`, whose writes have not been applied."""
         for path in paths:
             with _writing(path):
                 self.replacements[path].forget()
 
     def make(self) -> bool:
-        """Make the steps that are still to be made. Return False at a file that is not as expected.
+        """Apply all pending renames and writes. Return False if a file has been edited meanwhile.
 
-        All new content is staged first, so a full disk stops this before it has changed anything.
+        All new content is first written to scratch files, so a full disk stops this before it has
+        changed anything.
         """
         pending = [path for path in self._order if path in self._blocked or self._is_pending(path)]
         for path in pending:
             with _writing(path):
-                if not self._stands(path):
-                    self.replacements[path].stage(self._models(path), self._files[path].mode)
+                if not self._is_in_effect(path):
+                    self.replacements[path].stage(
+                        self._permission_sources(path), self._files[path].mode
+                    )
         for path, rename in self._renames.items():
             old = self._folders.get(path) or self._old_path(path)
             with _writing(f"{old} as {path}"):
@@ -164,7 +188,7 @@ class Steps:
             with _writing(path):
                 if self._is_pending(path) and not self.replacements[path].make():
                     return False
-        for folder in {step.file.parent for _, step in self._all()}:
+        for folder in {step.file.parent for _, step in self._all_steps()}:
             sync_folder(folder)
         # An editor that had a file open may have written into the version that was swapped out.
         if any(map(self._is_pending, pending)):
@@ -174,22 +198,27 @@ class Steps:
         return True
 
     def _is_pending(self, path: str) -> bool:
+        """Return whether `path` is yet to be written: its step is not in effect, and it differs."""
         step = self.replacements[path]
         with _writing(path):
-            return not self._stands(path) and step.present() != step.after
+            return not self._is_in_effect(path) and step.present() != step.after
 
-    def _stands(self, path: str) -> bool:
+    def _is_in_effect(self, path: str) -> bool:
+        """Return whether the write of `path` was applied, and nobody has reverted it since."""
         return self.replacements[path].is_made() and not self._is_reverted(path)
 
     def _is_reverted(self, path: str) -> bool:
+        """Return whether the write of `path` was applied, but the file is back as it was."""
         step = self.replacements[path]
         # On a disk that ignores case, a removed name may lead to the file that has taken its place.
         if path in self._in_the_way or step.before in (None, step.after):
             return False
         return step.is_made() and step.present() == step.before
 
-    def _models(self, path: str) -> list[Path]:
-        """Return the files that the new content of `path` must be no less private than."""
+    def _permission_sources(self, path: str) -> list[Path]:
+        """Return the files whose permissions the new content of `path` may inherit. The strictest
+        wins.
+        """
         file = self._files[path]
         names = [path, self._old_path(path)]
         if file.before is None or not file.is_same_file:
@@ -197,16 +226,20 @@ class Steps:
         return [self._root / name for name in names]
 
     def _require_arrived(self) -> None:
-        """Refuse if moved text is gone from its new place, as after a save of an older copy."""
+        """Raise `ConflictError` if moved text is missing from its destination file.
+
+        That happens when an editor saves an older copy over the file.
+        """
         for path, file in self._files.items():
             present = self.replacements[path].present() if file.sources else file.after
             if present != file.after and not file.gained() <= lines_of(present).keys():
                 raise ConflictError(f"{path} was edited while text was being moved into it")
 
     def take_back(self, *, after_crash: bool) -> None:
-        """Undo the steps that were made, the last first. A person's edits stay.
+        """Revert the applied writes and renames, the last first, and keep any edits made since.
 
-        A failure stops this, so moved text never leaves its new place before it is back in the old.
+        A failure stops this at once, so moved text never leaves its new place before it is back in
+        the old place. Pass `after_crash` if another process began the change.
         """
         has_begun = self.has_begun()
         self._rescue_from_extras()
@@ -222,7 +255,7 @@ class Steps:
                     and file.before is None
                     and step.present()
                 ):
-                    # A new file that may be ours, with an edit, is not removed on a guess.
+                    # This new file may be ours with an edit, or a person's, so it is only reported.
                     self.recovered.append(path)
                 is_source = has_begun and path in self._sources
                 # A checkout rescues only files that it wrote. A change to any other is a person's.
@@ -230,7 +263,7 @@ class Steps:
                 if is_at_risk and self._lacks_text(
                     path, was_made=was_made, is_source=is_source, after_crash=after_crash
                 ):
-                    self._keep(path, file.before or b"")
+                    self._preserve(path, file.before or b"")
                 step.forget()
         for path, rename in reversed(self._renames.items()):
             with _writing(path):
@@ -240,10 +273,11 @@ class Steps:
                 rename.forget()
 
     def _lacks_text(self, path: str, *, was_made: bool, is_source: bool, after_crash: bool) -> bool:
-        """Say whether lines that the change removed are still missing after it was taken back.
+        """Return whether lines that the change removed from `path` are still missing after the
+        revert.
 
         The file may have been moved away meanwhile. After a crash, someone may also have found
-        moved text in two places and removed it from this one, or deleted the scratch files.
+        moved text in two places and removed it from this file, or deleted the scratch files.
         """
         file, present = self._files[path], self.replacements[path].present()
         is_gone = present is None and (was_made or is_source)
@@ -251,7 +285,10 @@ class Steps:
         return (is_gone or is_doubtful) and not file.lost() <= lines_of(present).keys()
 
     def _merge_back(self, path: str) -> None:
-        """Take a change out of a file that was edited since. If that clashes, keep both."""
+        """Revert the change of `path` by a merge, because the file was edited after it was written.
+
+        If that merge conflicts, restore the old content and preserve the edited content as a copy.
+        """
         step, file = self.replacements[path], self._files[path]
         inverse = VaultChange({path: file}).inverse().files
         for _ in range(ATTEMPTS):
@@ -260,22 +297,23 @@ class Steps:
             assert present is not None
             if file.after is None:
                 # Another file has taken the name of the one that was removed.
-                self._keep(path, file.before or b"")
+                self._preserve(path, file.before or b"")
                 return
             try:
                 fitted = merge_later_edits(self._root, inverse)[path]
             except ConflictError:
-                self._keep(path, present)
+                self._preserve(path, present)
                 fitted = replace(file, before=present, after=file.before)
             if fitted.after == present or self._replace_once(path, step.file, fitted):
                 return
         raise ConflictError(f"{path} keeps changing")
 
-    def _keep(self, path: str, version: bytes) -> None:
-        """Keep a version of a file that may still be wanted.
+    def _preserve(self, path: str, version: bytes) -> None:
+        """Save `version`, some content of `path` that would otherwise be lost, as a "recovered"
+        copy.
 
-        It goes beside the file, unless git or the server would not guard it there as they do the
-        file. It is then set aside in the journal.
+        The copy goes beside the file, unless its name would be filtered, ignored or closed
+        differently. The content is then stored in the journal.
         """
         pure, created = PurePosixPath(path), FileChange(None, version, mode=self._files[path].mode)
         for number in count(1):
@@ -298,7 +336,11 @@ class Steps:
                 return
 
     def _rescue_from_extras(self) -> None:
-        """Clear up after any `_replace_once` that was cut short, and keep a save that it held."""
+        """Delete the scratch files of interrupted recovery writes, and preserve any save that they
+        hold.
+
+        These are the `extra-*` files that `_replace_once` creates.
+        """
         paths = [*self._files]
         folders = {step.scratch.parent for step in self.replacements.values()}
         for folder in filter(os.path.isdir, folders):
@@ -313,30 +355,34 @@ class Steps:
                     if extra.suffix == ".done" or not is_whole:
                         continue
                     if _digest(held := extra.read_bytes()) not in expected:
-                        self._keep(paths[int(number)], held)
+                        self._preserve(paths[int(number)], held)
                 for extra in folder.glob("extra-*"):
                     remove_file(extra)
 
     def _replace_once(self, path: str, file: Path, change: FileChange) -> bool:
-        """Write a file on behalf of the step for `path`. Return False if it is not as expected."""
-        own = self.replacements[path]
-        # The journal does not know these two versions, so the scratch file's name tells them.
-        name = f"extra-{own.scratch.name}-{_digest(change.before)}-{_digest(change.after)}"
+        """Apply `change` to `file` as an extra, unjournaled write, while recovering the step for
+        `path`.
+
+        Return False if `file` does not hold the expected old content.
+        """
+        main_step = self.replacements[path]
+        # The journal lacks these two versions, so the scratch file's name records their hashes.
+        name = f"extra-{main_step.scratch.name}-{_digest(change.before)}-{_digest(change.after)}"
         step = Replacement(
-            file, change.before, change.after, own.scratch.with_name(name), own.rescue
+            file, change.before, change.after, main_step.scratch.with_name(name), main_step.rescue
         )
-        step.stage([own.file, own.scratch], change.mode)
+        step.stage([main_step.file, main_step.scratch], change.mode)
         is_made = step.make()
         step.forget()
         return is_made
 
     def clear_up(self) -> None:
-        """Remove the scratch files. After this, it can no longer be told which steps were made."""
+        """Delete the change's scratch files. After this, nothing shows which steps were applied."""
         self._rescue_from_extras()
-        folders = {step.receipt.parent.parent for _, step in self._all()}
+        folders = {step.receipt.parent.parent for _, step in self._all_steps()}
         if self._log:
             folders.add(self._scratch(self._log, 0).parent.parent)
-        for path, step in self._all():
+        for path, step in self._all_steps():
             with _writing(path):
                 step.forget()
         for folder in filter(os.path.isdir, folders):
@@ -344,9 +390,10 @@ class Steps:
                 shutil.rmtree(folder)
 
     def respell_folders(self) -> None:
-        """Give a folder its new case, if all of its files were removed and made anew under that.
+        """Fix the letter case of a folder whose files were all deleted and recreated in another
+        case.
 
-        A disk that ignores case has put the new files into the folder as it was spelled before.
+        A disk that ignores case puts the new files into the folder under its old spelling.
         """
         created = {folded(path): path for path in self._blocked}
         moved = {self._root / path for path in self._blocked}
@@ -355,19 +402,25 @@ class Steps:
                 rename = Rename(self._root / was, self._root / now, self._scratch(was, 0))
                 rename.respell_if_all_in(moved)
 
-    def _all(self) -> Iterator[tuple[str, Replacement | Rename]]:
+    def _all_steps(self) -> Iterator[tuple[str, Replacement | Rename]]:
+        """Yield the path and the step of each rename, and then of each file write."""
         yield from self._renames.items()
         yield from self.replacements.items()
 
 
 def _digest(data: bytes | None) -> str:
+    """Return a short hash of `data` for use in a file name, or "none" for None."""
     return "none" if data is None else sha256(data).hexdigest()[:16]
 
 
 def _clashing(paths: list[str], others: list[str]) -> set[str]:
-    """Return the `paths` that a disk may be unable to hold together with one of the `others`."""
+    """Return the `paths` that may be unable to exist on disk together with one of `others`.
+
+    Two paths clash if they are equal but for case, or if either is a folder above the other.
+    """
 
     def folders(path: str) -> set[str]:
+        """Return the case-folded paths of all folders above `path`."""
         return {*map(str, PurePosixPath(folded(path)).parents)}
 
     if not (paths and others):
@@ -379,6 +432,7 @@ def _clashing(paths: list[str], others: list[str]) -> set[str]:
 
 @contextmanager
 def _writing(path: str) -> Iterator[None]:
+    """Turn an `OSError` in the block into a `WriteError` that names `path`."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Undo a change of the journal, and keep what was edited since."""
+"""Plan the undoing of a journal entry's change, keeping any edits that were made since."""
 
 import os
 from itertools import islice
@@ -13,16 +13,20 @@ from notetree_plugin.journal.folders import can_move_back
 from notetree_plugin.journal.replace import content_of
 from notetree_plugin.settings.merging import load_merge_settings
 
-# The commands of which `undo` takes the last, if it is given no number.
+# Given no number, `undo` picks the newest entry of one of these commands.
 _BY_DEFAULT = ("mv", "restore", "check --fix", "solve", "undo")
 # How many recent entries `paths_put_back` searches.
 _RECENT = 100
 
 
 def find_entry(journal: Journal, number: int | None) -> JournalEntry:
-    """Return the entry with that number, or with None the last that one of the commands made."""
+    """Return the journal entry that `undo` is to revert, or raise `NotFoundError`.
+
+    If `number` is None, that is the newest `mv`, `restore`, `check --fix`, `solve` or `undo`.
+    """
     if number is None:
-        if last := next((one for one in journal.entries() if one.command in _BY_DEFAULT), None):
+        undoable = (entry for entry in journal.entries() if entry.command in _BY_DEFAULT)
+        if last := next(undoable, None):
             return last
         raise NotFoundError(
             f"the journal has no {', '.join(_BY_DEFAULT[:-1])} or undo to take back"
@@ -36,9 +40,10 @@ def find_entry(journal: Journal, number: int | None) -> JournalEntry:
 
 
 def undoing(entry: JournalEntry) -> JournalEntry:
-    """Plan the change that undoes `entry` in the vault as it is now. It is empty if that is done.
+    """Return a new, unwritten journal entry that undoes `entry` in the vault as it is now.
 
-    Raise `ConflictError` if later edits clash with it.
+    Its change is empty if `entry` is undone already. Raise `ConflictError` if later edits conflict
+    with the undo, and `UsageError` for an approval or an entry that changed nothing.
     """
     root, number, inverse = entry.root, entry.number, entry.change.inverse()
     show = f"notetree undo --show {number}"
@@ -64,7 +69,7 @@ def undoing(entry: JournalEntry) -> JournalEntry:
         advice = f"nothing was changed; notetree undo --list {number} shows what it did"
         raise error.about(f"cannot undo {number}").adding(advice) from None
     change = VaultChange(
-        {path: one for path, one in files.items() if one.before != one.after}, renames
+        {path: file for path, file in files.items() if file.before != file.after}, renames
     )
     subject = f"{number} ({entry.command})"
     settled = Journal(root).settled()
@@ -76,7 +81,7 @@ def undoing(entry: JournalEntry) -> JournalEntry:
 
 
 def paths_put_back(root: Path) -> set[str]:
-    """Return the paths whose rows in git's index an undo has put back, during the present merge."""
+    """Return the paths whose git index entries `notetree undo` restored in the current merge."""
     paths: set[str] = set()
     for entry in islice(Journal(root).entries(), _RECENT):
         if entry.index and not entry.index.is_current(root):
@@ -87,7 +92,7 @@ def paths_put_back(root: Path) -> set[str]:
 
 
 def _is_merge_over(entry: JournalEntry) -> bool:
-    """Say whether the entry belongs to a merge of git's or Muse's that has ended."""
+    """Return whether `entry` was made during a git or Muse merge that has since ended."""
     if entry.index:
         return not entry.index.is_current(entry.root)
     return any(
@@ -96,7 +101,10 @@ def _is_merge_over(entry: JournalEntry) -> bool:
 
 
 def _still_to_rename(entry: JournalEntry, inverse: VaultChange) -> dict[str, str]:
-    """Return the renames that lead back, less those that someone has made already."""
+    """Return the renames of `inverse`, which undoes `entry`, that nobody has made by hand already.
+
+    Raise `ConflictError` if a file is gone, or another file has taken its old name.
+    """
     renames = {}
     for now, was in inverse.renames.items():
         file, goal = entry.root / now, entry.root / was

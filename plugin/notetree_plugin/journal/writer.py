@@ -2,8 +2,8 @@
 
     lock -> guards -> record -> stage -> swap each file -> git's index -> clear up
 
-A failure takes the earlier steps back. After a crash, the next writer finishes the change or takes
-it back.
+A failure reverts the earlier steps. After a crash, the next writer finishes the change or reverts
+it. `Writer.write` takes the lock, `Writing.make` runs the steps, and `steps.py` moves the files.
 """
 
 import os
@@ -24,14 +24,16 @@ from notetree_plugin.journal.lock import interruptions, vault_lock
 from notetree_plugin.journal.replace import ACL
 from notetree_plugin.journal.steps import ATTEMPTS, Steps, merge_later_edits
 
-# Takes the changes of the files that were edited meanwhile, and fits them to those files or raises.
+# Takes the planned changes of files that were edited meanwhile, and merges in those edits or
+# raises.
 Rebase = Callable[[Files], Files]
 
 
 class Writer:
-    """Writes the vault in `root`. `tell` hears what became of a change that was interrupted.
+    """Applies changes to the vault in `root` atomically, under its lock and through its journal.
 
-    `data` is the folder for the journal of a vault that has no repository.
+    `tell` is called with a message about each interrupted change or rescued save. `data` is the
+    folder for the journal of a vault that has no repository.
     """
 
     def __init__(
@@ -43,10 +45,11 @@ class Writer:
         self.written: list[JournalEntry] = []
 
     def write(self, entry: JournalEntry) -> JournalEntry:
-        """Make all of an entry's change, and return the entry with its number; or none, and raise.
+        """Apply all of `entry`'s change and return the entry with its number, or apply none and
+        raise.
 
-        An entry with nothing in it is not recorded, and keeps the number 0. Of one that is not
-        `is_kept`, only what it sets aside stays in the journal once it is written.
+        An empty entry is not recorded, and keeps the number 0. If the entry is not `is_kept`, only
+        its `set_aside` versions stay in the journal afterwards.
         """
         if entry.set_aside and not entry.is_kept:
             self.written.append(
@@ -67,18 +70,27 @@ class Writer:
         return writing.entry
 
     def _close(self, writing: "Writing") -> None:
+        """Clean up after an applied change, and report any editor's save that had to be kept as a
+        copy.
+        """
         writing.close()
-        if beside := _beside(writing.steps.recovered):
+        if beside := _recovery_remark(writing.steps.recovered):
             self._tell(f"a save in an editor clashed with {writing.entry.command}{beside}")
 
     def recover(self) -> None:
-        """Finish or take back what a crash has left. Call this before planning a change."""
+        """Finish or revert each change that a crash interrupted.
+
+        Call this before planning a new change.
+        """
         if self.journal.unfinished():
             with self.locked():
                 pass
 
     def interrupted(self) -> list[JournalEntry]:
-        """Return the changes that a crash has left half made. This writes nothing."""
+        """Return the journal entries of the changes that a crash left half applied. Write nothing.
+
+        The list is empty while another process holds the vault's lock.
+        """
         with suppress(UnavailableError, WriteError):
             if self.journal.unfinished():
                 with vault_lock(self.journal.top, patience=0):
@@ -87,7 +99,11 @@ class Writer:
 
     @contextmanager
     def locked(self, sparing: str | None = None) -> Iterator[None]:
-        """Hold the vault's lock, with no change unfinished but the one whose token is `sparing`."""
+        """Hold the vault's lock for the block, after finishing or reverting all interrupted
+        changes.
+
+        The change whose token is `sparing` is left as it is, for the caller to resume.
+        """
         with vault_lock(self.journal.top):
             for entry, progress in self._unfinished():
                 if entry.token != sparing:
@@ -95,6 +111,7 @@ class Writer:
             yield
 
     def _unfinished(self) -> Iterator[tuple[JournalEntry, Progress]]:
+        """Yield each unfinished journal entry that this vault's lock covers, with its progress."""
         for number, progress in self.journal.unfinished().items():
             entry = self.journal.get(number)
             # Skip other vaults' entries: we do not hold their lock, so they may still be running.
@@ -102,6 +119,10 @@ class Writer:
                 yield entry, progress
 
     def _recover(self, writing: "Writing", progress: Progress) -> None:
+        """Finish one interrupted change if that is safe, and otherwise revert it.
+
+        If someone has used git on its files since, they are left as they are.
+        """
         entry, root = writing.entry, writing.entry.root
         name = f"an interrupted {entry.command}"
         if writing.is_made():
@@ -127,28 +148,39 @@ class Writer:
             self._tell(f"left the files of {name} as they are, as git has been used on them since")
             return
         try:
-            self._tell(f"took back {name}{_beside(writing.take_back())}")
+            self._tell(f"took back {name}{_recovery_remark(writing.take_back())}")
         except NotetreeError as error:
             raise error.about(f"{name} must be taken back first") from None
 
 
 class Writing:
-    """One change on its way into the vault. Use it only with the vault's lock held."""
+    """One attempt to apply a journal entry's change, with the means to revert it or clean up.
+
+    Use it only while the vault's lock is held.
+    """
 
     def __init__(self, journal: Journal, entry: JournalEntry, *, is_resumed: bool = False) -> None:
-        """Pass `is_resumed` if another replica may have written some of the files already."""
+        """Prepare to apply `entry`. Pass `is_resumed` if another server may have written part of
+        it.
+        """
         self._journal, self.entry, self.steps = journal, entry, Steps(entry, journal)
         self._is_resumed = is_resumed or bool(entry.number)
 
     def is_made(self) -> bool:
-        """Say whether all steps are known to have been made, whatever became of the files since."""
+        """Return whether the change is known to have been fully applied, even if files changed
+        since.
+        """
         entry = self.entry
         # An approval's log is written last, perhaps by a replica with a journal of its own.
         has_log = entry.log is not None and os.path.isfile(entry.root / entry.log)  # noqa: PTH113 - never raises
         return has_log or (entry.number > 0 and self._journal.is_made(entry.number))
 
     def is_worth_finishing(self) -> bool:
-        """Say whether the entry asks to be finished, and nobody has reverted any of its steps."""
+        """Return whether an interrupted change should be finished rather than reverted.
+
+        That depends on the entry's `after_crash`, on how far it got, and on whether someone has
+        reverted any of its steps.
+        """
         if self.entry.after_crash is Recovery.TAKE_BACK:
             return False
         with suppress(OSError, WriteError):
@@ -157,9 +189,10 @@ class Writing:
         return False
 
     def make(self, rebase: Rebase | None = None) -> None:
-        """Record the change if it is new, and make what is left of it.
+        """Check the change, record it in the journal if it is new, and apply what is left of it.
 
-        With no `rebase`, a file that was edited meanwhile is a `ConflictError`.
+        The files are written first, and then git's index. A file that was edited meanwhile is
+        passed to `rebase` to be merged. With no `rebase`, it raises `ConflictError`.
         """
         root = self.entry.root
         change = self.entry.change
@@ -192,7 +225,10 @@ class Writing:
         raise ConflictError("a file keeps changing, or something else is in its place; try again")
 
     def close(self) -> None:
-        """Finish a change that is made. If clearing up fails, the next writer does it."""
+        """Delete the scratch files of an applied change, and mark its journal entry as finished.
+
+        An entry that is not `is_kept` is deleted. If this fails, the next writer does it.
+        """
         with suppress(WriteError, OSError):
             self._mark(Progress.MADE)
             self.steps.respell_folders()
@@ -203,7 +239,10 @@ class Writing:
                 self._journal.remove(self.entry.number)
 
     def take_back(self) -> list[str]:
-        """Undo what was made, and forget the entry. Return the files that were put beside notes."""
+        """Revert whatever was applied, and delete the journal entry.
+
+        Return the names of the files that were left behind so that no text is lost.
+        """
         if not (self.entry.number or self._is_resumed):
             return []
         # The index goes first, so that from then on any change of it is known to be a person's.
@@ -219,7 +258,7 @@ class Writing:
         return self.steps.recovered
 
     def discard(self) -> None:
-        """Remove the scratch files, the new folders and the entry of a change that is not made."""
+        """Delete the scratch files, new folders and journal entry of an unapplied change."""
         self.steps.clear_up()
         remove_if_empty(self.entry.root, self.entry.new_folders)
         try:
@@ -228,9 +267,11 @@ class Writing:
             raise write_error("the journal", error) from None
 
     def abandon(self, error: NotetreeError) -> NotetreeError:
-        """Take the change back, and return `error` with a word on how that left the vault."""
+        """Revert the change after a failure, and return `error` extended with the vault's resulting
+        state.
+        """
         try:
-            beside = _beside(self.take_back())
+            beside = _recovery_remark(self.take_back())
         except NotetreeError:
             return error.adding(
                 "the change is half made, and no text is lost; "
@@ -241,11 +282,13 @@ class Writing:
         )
 
     def _adopt(self, entry: JournalEntry) -> None:
+        """Switch to an updated `entry` and rebuild its steps, keeping the recovered files."""
         recovered = self.steps.recovered
         self.entry, self.steps = entry, Steps(entry, self._journal)
         self.steps.recovered = recovered
 
     def _mark(self, progress: Progress | None) -> None:
+        """Record the change's progress in the journal, where None means finished."""
         try:
             self._journal.mark(self.entry.number, progress)
         except OSError as error:
@@ -253,7 +296,7 @@ class Writing:
 
 
 def remove_if_empty(root: Path, folders: Iterable[str]) -> None:
-    """Remove those of some folders that hold no file, unless one is the working directory."""
+    """Delete each of the `folders` below `root` that is empty, except the working directory."""
     for folder in sorted(folders, reverse=True):
         with suppress(OSError):
             if not (root / folder).samefile("."):
@@ -261,11 +304,12 @@ def remove_if_empty(root: Path, folders: Iterable[str]) -> None:
 
 
 def folders_above(paths: Iterable[str]) -> set[str]:
+    """Return every folder above any of the relative `paths`: `a/b/c.md` gives `a` and `a/b`."""
     return {str(folder) for path in paths for folder in PurePosixPath(path).parents[:-1]}
 
 
 def _with_state_of_disk(entry: JournalEntry) -> JournalEntry:
-    """Add what an undo needs besides the files' content: modes, and which folders are new."""
+    """Return `entry` with what a revert needs from the disk: deleted files' modes, new folders."""
     root, files = entry.root, dict(entry.change.files)
     for path, file in entry.change.files.items():
         with suppress(OSError):
@@ -277,7 +321,7 @@ def _with_state_of_disk(entry: JournalEntry) -> JournalEntry:
 
 
 def _mode_of(file: Path) -> int:
-    """Return permission bits that give nobody more access than they have to this file."""
+    """Return the permission bits for recreating `file` so that nobody gains access to it."""
     mode = stat.S_IMODE(file.stat().st_mode)
     with suppress(AttributeError, OSError):
         # With an ACL, the group's bits are its mask and not the group's rights, so drop them.
@@ -286,5 +330,6 @@ def _mode_of(file: Path) -> int:
     return mode
 
 
-def _beside(recovered: list[str]) -> str:
+def _recovery_remark(recovered: list[str]) -> str:
+    """Return a clause for a message that lists the `recovered` files, or "" if there are none."""
     return f"; to lose no text, it left {', '.join(recovered)}" if recovered else ""

@@ -1,4 +1,4 @@
-"""Merge a file that is of no format of ours as git does, by lines."""
+"""Merge a file line by line with `git merge-file`, for files in no format that notetree knows."""
 
 import tempfile
 from pathlib import Path
@@ -15,9 +15,10 @@ from notetree_plugin.git.process import try_git
 def merged_by_lines(
     root: Path, file: VaultFile, options: MergeOptions, favour: str | None
 ) -> bytes | None:
-    """Merge a text file by lines. Return None if it conflicts, or must only be taken whole.
+    """Merge a text file line by line as git would, and return the bytes.
 
-    `favour` is git's way to settle a conflict: `ours`, `theirs` or `union`.
+    Return None if it conflicts, would break valid JSON, or must never be merged by lines. `favour`
+    is how git is to resolve conflicts: `ours`, `theirs`, `union`, or None for not at all.
     """
     is_whole = is_plugin_code(file.path) or is_obsidian_data_file(file.path)
     if is_whole or options.rule_for(file.path) is FileRule.CONFLICT or not all(file.versions[1:]):
@@ -35,9 +36,9 @@ def merged_by_lines(
 
 
 def line_merge(root: Path, files: Sides[bytes], *flags: str) -> tuple[bytes | None, int]:
-    """Return what git writes by itself, and its number of conflicts.
+    """Run `git merge-file` on three versions, and return its output and the number of conflicts.
 
-    The first is None for what git takes for binary, which UTF-16 is too.
+    The output is None for files that git treats as binary, which includes UTF-16 text.
     """
     with tempfile.TemporaryDirectory() as scratch:
         for name, data in files._asdict().items():

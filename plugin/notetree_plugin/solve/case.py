@@ -1,4 +1,7 @@
-"""What git, Muse, a sync and a conflict copy each hand to `solve`: files, and how they merge."""
+"""The types that `solve` works with: a `Case` of files to resolve, and the outcome for each.
+
+Git, Muse, a sync and conflict copies each supply cases in this one form.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,34 +24,40 @@ SOLVE = "notetree solve"
 
 
 class Choice(NamedTuple):
-    """A person's decision on a case: one `take` for all of it, or an answer to each conflict."""
+    """A user's decision on some conflicts: one side for all, or an answer for each conflict.
+
+    `answers` has, by path, an answer to each of that file's conflicts. `Choice()` decides nothing.
+    """
 
     take: Take | None = None
     answers: Mapping[str, Sequence[Answer]] = {}
 
 
 class MergedFile(NamedTuple):
+    """The result of merging one file, together with the three versions that it was merged from."""
+
     outcome: FileOutcome
-    # The versions that it was merged from, if it has any.
+    # None if the result does not come from three versions, as when markers were read back.
     file: VaultFile | None = None
 
 
+# Merges some files under a user's choice, and returns the result for each path.
 Merge = Callable[[Choice], Mapping[str, MergedFile]]
 
 
 class ShownConflict(NamedTuple):
-    """One conflict, as it is shown to a person."""
+    """One conflict as it is shown to the user: where it is, why, and the text of each side."""
 
     # The file, and the headings or the field in it.
     place: str
     why: str
-    # This device's text and the other's, each with a word on whose it is. None if it is no text.
+    # This device's text and the other side's, or None if they cannot be shown. `names` labels them.
     texts: tuple[str, str] | None
     names: tuple[str, str]
 
 
 class SolveOutcome(NamedTuple):
-    """What `solve` plans for one path, and says about it."""
+    """The result of `solve` for one path: whether it is solved, a message, and what to write."""
 
     path: str
     solved: bool
@@ -56,30 +65,33 @@ class SolveOutcome(NamedTuple):
     # If it is not solved: the commands that would settle it, each without the path.
     remedies: tuple[str, ...] = ()
     disputes: Sequence[ShownConflict] = ()
-    # What is to be written, and the versions that this leaves out.
+    # By path: the changes to write, and the discarded versions to keep in the journal.
     files: Mapping[str, FileChange] = {}
     set_aside: Mapping[str, bytes] = {}
     # The rows that git's index is to have. None stages a file as it will be on disk.
     rows: Mapping[str, Rows | None] = {}
-    # The keys under which the journal is to record it as settled.
+    # The keys of the conflicts that the journal is to record as resolved.
     settles: tuple[str, ...] = ()
     # What is to be done once all of that is written.
     afterwards: Callable[[], None] | None = None
 
     def staged(self) -> "SolveOutcome":
-        """Return this outcome with its files staged, unless it has other rows for them."""
+        """Return this outcome with its files marked to be staged in git, unless `rows` has them."""
         return self._replace(rows={**dict.fromkeys([self.path, *self.files]), **self.rows})
 
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """Files that are settled together."""
+    """One or more conflicted files that `solve` must resolve together, and how to merge them.
+
+    `disks` are the files as they are now, and `merge` merges them under a user's choice.
+    """
 
     disks: Sequence[DiskFile]
     options: MergeOptions
-    # `merge` gives an outcome for each path. A file of `disks` that gets none is to go.
+    # `merge` gives a result for each path. A file of `disks` that gets none is to be deleted.
     merge: Merge
-    # `conclude` adds the source's own records to the plan, such as the rows of git's index.
+    # `conclude` adds what the case's source must record, such as entries of git's index.
     conclude: Callable[[list[SolveOutcome], Choice], list[SolveOutcome]] = lambda outcomes, _: (
         outcomes
     )
@@ -95,9 +107,15 @@ class Case:
 def single_file_merge(
     file: VaultFile, options: MergeOptions, merge: Callable[[MergeOptions], FileOutcome]
 ) -> Merge:
-    """Return the `Merge` of a single file, given the function that merges it with some options."""
+    """Adapt `merge`, which merges one `file` under some options, to take a user's `Choice`.
+
+    The returned function gives the result by path, as `Case.merge` requires.
+    """
 
     def merged(choice: Choice) -> dict[str, MergedFile]:
+        """Merge the file with the side or the answers in `choice`, and return the result by its
+        path.
+        """
         outcome = merge(options._replace(take=choice.take))
         if answers := choice.answers.get(file.path):
             outcome = answered_file(file, outcome, answers, options)
@@ -112,9 +130,10 @@ def single_file_merge(
 
 
 def merge_of_markers(disk: DiskFile, inputs: Sides[str], options: MergeOptions) -> Merge | None:
-    """Return the `Merge` of a file that was edited since a merge of `inputs` marked it.
+    """Return a function that resolves the conflict markers in the file `disk` by a user's `Choice`.
 
-    Its markers are then all that is known of the two sides. Return None if they cannot be read.
+    This is for a file that was edited after a merge of `inputs` wrote the markers, so that only the
+    markers show the two sides. Return None if they cannot be parsed.
     """
     if not (disk.content and disk.text):
         return None
@@ -127,6 +146,7 @@ def merge_of_markers(disk: DiskFile, inputs: Sides[str], options: MergeOptions) 
         return None
 
     def merged(choice: Choice) -> dict[str, MergedFile]:
+        """Resolve the file's conflict markers by `choice`, and return the result by its path."""
         chosen = options.for_note(disk.path)._replace(take=choice.take)
         result = settle_markers(text, chosen, quoted, choice.answers.get(disk.path))
         if result is None or breaks_json(inputs, result.text):
@@ -140,22 +160,26 @@ def merge_of_markers(disk: DiskFile, inputs: Sides[str], options: MergeOptions) 
 
 
 def combine_outcomes(outcomes: Sequence[SolveOutcome], path: str, message: str) -> SolveOutcome:
-    """Return the first of some outcomes under another path and message, with all their files."""
-    files = {name: file for one in outcomes for name, file in one.files.items()}
+    """Return the first of `outcomes` with a new `path` and `message`, and the writes of all."""
+    files = {name: file for outcome in outcomes for name, file in outcome.files.items()}
     return outcomes[0]._replace(path=path, message=message, files=files)
 
 
 def orphaned_copy_outcome(copy: str, original: str) -> SolveOutcome:
-    """Return the outcome of a copy that has no file to be merged into."""
+    """Return the unsolved outcome for a conflict `copy` whose `original` file no longer exists."""
     message = f"a copy of {original}, which is gone, or has become something else"
     return SolveOutcome(copy, False, f"{message}; rename or delete it")
 
 
 def misdirected_link_outcome(path: str, problem: str) -> SolveOutcome:
-    """Return the outcome of a file with a link that leads astray. It offers no sides."""
+    """Return the unsolved outcome for a file in which a merge made a link point at the wrong text.
+
+    There are no two sides to choose from, so the only remedy offered is to keep the file.
+    """
     remedy = f"or keep it as it is: {SOLVE} --ours"
     return SolveOutcome(path, False, f"{problem}; {ASTRAY_ADVICE}", (remedy,))
 
 
 def no_conflict_error(path: str) -> NotetreeError:
+    """Return the error which says that nothing is in conflict at `path`."""
     return NotFoundError(f"nothing is in conflict at '{path}'")

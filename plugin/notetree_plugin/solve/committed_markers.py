@@ -1,4 +1,4 @@
-"""Find the files that a merge committed with their markers, and merge them again."""
+"""Find the files that a merge committed with conflict markers, and merge them again."""
 
 import re
 from collections import Counter
@@ -34,14 +34,17 @@ from notetree_plugin.solve.case import Case, Choice, Merge, SolveOutcome, single
 from notetree_plugin.solve.disk_file import WorkingFile
 from notetree_plugin.solve.git_files import GitFiles
 
-# How many merges are searched for files that are no notes.
+# How many recent merges are searched for marked files that are not notes.
 _RECENT_MERGES = 20
 _PLACES = {OURS: "upper", THEIRS: "lower"}
 _OPENING = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?<{7,}(?: |\r?$)")
 
 
 class CommittedMarkers(NamedTuple):
-    """A file that still holds the markers which `merge` committed."""
+    """A file that still has the conflict markers which the git merge `merge` committed.
+
+    `file` has the three versions that were merged, and `disk` is the file as it is now.
+    """
 
     merge: Operation
     files: GitFiles
@@ -49,7 +52,11 @@ class CommittedMarkers(NamedTuple):
     disk: WorkingFile
 
     def case(self) -> Case | SolveOutcome:
-        """Return the case that merges it again, or why there is none. Nothing of it is staged."""
+        """Return the `Case` that merges this file again, or an outcome that says why that is
+        impossible.
+
+        The case stages nothing in git.
+        """
         _, files, file, disk = self
         if self._is_untouched():
             return Case([disk], files.options, files.merge_of(file, disk), self._concluded)
@@ -60,10 +67,11 @@ class CommittedMarkers(NamedTuple):
 
     @property
     def _old_path(self) -> str:
-        """Return the name that the file had in the merge."""
+        """Return the path that the file had in the merge, before any later rename."""
         return self.file.paths.ours or self.file.paths.theirs or self.file.path
 
     def _is_untouched(self) -> bool:
+        """Return whether the file is still what the merge wrote, with no edits by a person."""
         _, files, file, disk = self
         results = files.automatic_results(file)
         # Nobody edits what a merge by lines made of a binary file.
@@ -72,7 +80,11 @@ class CommittedMarkers(NamedTuple):
         return files.is_untouched(disk, results, [file])
 
     def _with_later_edits(self) -> Merge | None:
-        """Return the merge of the two sides of its markers, if those are all the merge's own."""
+        """Return a function that merges again a file that was edited around its committed markers.
+
+        Each side of the markers, with those edits, is merged against the original base. Return None
+        if that is unsafe, as when text between the markers was edited.
+        """
         _, files, file, disk = self
         text, written = disk.text or "", disk.decode(files.written(self._old_path)) or ""
         inputs = "\n".join(disk.decode(version) or "" for version in file.versions[1:])
@@ -89,7 +101,9 @@ class CommittedMarkers(NamedTuple):
             pieces = read_markers(decode_note(content).removeprefix(BOM))
             bom = BOM if text.startswith(BOM) else ""
             texts = (bom + join_pieces(pieces, side) for side in SIDES)
-            sides = Sides(file.read().base, *(encoded(one, encoding_of(content)) for one in texts))
+            sides = Sides(
+                file.read().base, *(encoded(side_text, encoding_of(content)) for side_text in texts)
+            )
             # This raises unless they can be merged.
             merged = merged_content(file, sides, files.unchosen)
         except InputError:
@@ -100,7 +114,10 @@ class CommittedMarkers(NamedTuple):
         return single_file_merge(edited, files.options, partial(merged_content, edited, sides))
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Say whose each side is. The other device may have merged, so ours need not be first."""
+        """Reword the outcome to say that markers were committed, and which side of them is ours.
+
+        The other device may have made the merge, so ours need not be the upper side.
+        """
         (outcome,), root, device = outcomes, self.files.repository.root, self.merge.device
         if outcome.solved:
             return [outcome._replace(message=f"committed with markers; now {outcome.message}")]
@@ -120,9 +137,10 @@ def committed_markers(
     commit: str | None = None,
     side_of: Callable[[str], int] | None = None,
 ) -> Iterator[CommittedMarkers]:
-    """Yield such files of the working tree, or of a `commit`.
+    """Yield each file that has conflict markers which a merge committed.
 
-    `side_of` a merge is the parent that is to count as ours. By default that is this device's.
+    The working tree is searched, or `commit` if that is given. `side_of` returns the parent of a
+    merge that is to count as ours. By default that is the parent with this device's work.
     """
     root, tip = repository.root, commit or "HEAD"
     recent = _written_by_recent_merges(root, tip)
@@ -133,8 +151,8 @@ def committed_markers(
                 continue
             merges = git(root, "rev-list", "--merges", tip, "--", f":(literal){path}").decode()
             # The file may have had another name in the merge.
-            renamed = (one for one in recent if not repository.version(tip, one[1]))
-            for merge, name in chain(((one, path) for one in merges.split()), renamed):
+            renamed = (pair for pair in recent if not repository.version(tip, pair[1]))
+            for merge, name in chain(((merge_id, path) for merge_id in merges.split()), renamed):
                 operation = committed_merge(root, merge)
                 if operation and (versions := _marked_by(operation, name, disk, repository)):
                     device = side_of(merge) if side_of else operation.device
@@ -145,6 +163,7 @@ def committed_markers(
 
 
 def _notes_with_markers(root: Path, commit: str | None) -> list[str]:
+    """Return the paths of notes that contain `<<<<<<<`, in `commit` or else the working tree."""
     notes = (f":(icase)*{suffix}" for suffix in DOCUMENT_SUFFIXES)
     search = ("grep", "-lzF", "--no-color", "--no-recurse-submodules", "<" * 7)
     found = records(try_git(root, *search, *filter(None, [commit]), "--", *notes).stdout)
@@ -152,7 +171,9 @@ def _notes_with_markers(root: Path, commit: str | None) -> list[str]:
 
 
 def _written_by_recent_merges(root: Path, tip: str) -> list[tuple[str, str]]:
-    """Return each recent merge with each path at which it differs from both of its parents."""
+    """Return a (merge commit, path) pair for each file in which a recent merge differs from both
+    parents.
+    """
     recent = try_git(
         root, "rev-list", "--merges", f"--max-count={_RECENT_MERGES}", tip, "--"
     ).stdout
@@ -169,7 +190,10 @@ def _written_by_recent_merges(root: Path, tip: str) -> list[tuple[str, str]]:
 def _marked_by(
     merge: Operation, name: str, disk: WorkingFile, repository: GitRepository
 ) -> Sides[str | None] | None:
-    """Return the versions of the file `name` in a merge, if that left the markers in `disk`."""
+    """Return the base, our and their blob ids of the file `name`, if `merge` left its markers.
+
+    Return None if the markers in `disk`, the file as it is now, did not come from that merge.
+    """
     *versions, result = (c and repository.version(c, name) for c in (*merge.commits, merge.written))
     if None in versions:
         versions = [*_versions_through_renames(merge, name, repository)] or versions
@@ -181,9 +205,9 @@ def _marked_by(
     if is_trivial_merge(*versions) or written <= ours + theirs - base:
         return None
     older = (_parts(disk.decode(version) or "") for version in versions[1:])
-    own = _parts(disk.decode(result) or "").difference(*older)
+    from_merge = _parts(disk.decode(result) or "").difference(*older)
     # Any two files may have the same markers, so under another name their texts must agree.
-    shared = own & _parts(disk.text or "")
+    shared = from_merge & _parts(disk.text or "")
     if name != disk.path:
         shared -= {*marker_lines(disk.text or "")}
     if not (shared or disk.holds(result)):
@@ -192,7 +216,10 @@ def _marked_by(
 
 
 def _versions_through_renames(merge: Operation, name: str, repository: GitRepository) -> list[str]:
-    """Return the three versions of a file that a side renamed to `name`, or none."""
+    """Return the base, our and their blob ids of a file that one side of `merge` renamed to `name`.
+
+    Return an empty list if there is no such file.
+    """
     trees = [repository.files(commit) if commit else {} for commit in merge.commits]
     snapshots = Sides[Snapshot](*(StoredSnapshot(t, repository.read_file, None) for t in trees))
     for paths in corresponding_paths(snapshots):
@@ -202,17 +229,22 @@ def _versions_through_renames(merge: Operation, name: str, repository: GitReposi
 
 
 def _parts(text: str) -> set[str]:
-    """The markers of a text, and each version that stands between them."""
+    """Return the conflict marker lines in `text`, and each side's text between those markers."""
     text = text.removeprefix(BOM)
     conflicts = (piece for piece in read_markers(text) if isinstance(piece, Conflict))
-    versions = (version for one in conflicts for version in (one.base, one.ours, one.theirs))
+    versions = (
+        version
+        for conflict in conflicts
+        for version in (conflict.base, conflict.ours, conflict.theirs)
+    )
     return {*marker_lines(text), *versions} - {""}
 
 
 def _doubles_a_new_line(merged: str, marked: str, inputs: str) -> bool:
-    """Say whether `merged` repeats a line that was typed into `marked`, and is not in `inputs`.
+    """Return whether `merged` duplicates a line that someone typed into the file with markers.
 
-    Such a line stands in both sides of the markers, and a merge may take it for two additions.
+    `marked` is that file's text, and `inputs` is the text of the original sides. A typed line
+    belongs to both sides of the markers, so a merge may take it for two additions.
     """
     counts = Counter(marked.splitlines())
     typed = {line for line in counts.keys() - inputs.splitlines() if line.strip()}

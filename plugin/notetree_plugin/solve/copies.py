@@ -1,4 +1,4 @@
-"""`solve --copies`: merge the conflict copies of a sync tool back into their files."""
+"""`solve --copies`: merge the conflict copies that a sync tool left back into their originals."""
 
 import os
 import re
@@ -59,15 +59,20 @@ _COMMAND = "notetree solve --copies"
 _NAMES, _OWNERS = ("the file", "the copy"), ("the file's", "the copy's")
 # How far back history is searched: commits, versions of the file among them, and their bytes.
 _COMMITS, _VERSIONS, _BYTES = 2000, 300, 5_000_000
-# A named file is merged if its name and its text together give this many signs of a copy.
+# A file that the user names is merged if its name and text give this many signs of being a copy.
 _ENOUGH_SIGNS = 2
 
 
 def _files_in(root: Path) -> list[str]:
-    """Return the paths of the notes, the attachments and Obsidian's settings."""
+    """Return the paths of the vault's files and Obsidian's settings, except symlinks and ignored
+    files.
+    """
     scope = owner_scope(root)
 
     def holds(path: str) -> bool:
+        """Return whether `path` is in the vault or in Obsidian's settings folder, and is not
+        ignored.
+        """
         return scope.holds(path) or bool(
             re.match(OBSIDIAN_FOLDER, path) and not scope.ignores(path)
         )
@@ -76,9 +81,10 @@ def _files_in(root: Path) -> list[str]:
 
 
 def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | SolveOutcome]:
-    """Yield the copies to merge, and an outcome for each possible copy that is left alone.
+    """Yield each conflict copy to merge, and an outcome for each possible copy that is skipped.
 
-    If `within` names any paths, a copy counts only if it or its original is at or below one.
+    If `within` names any paths, a copy counts only if it or its original is at or below such a
+    path.
     """
     files, names = _files_in(solver.root), {*map(nfc, within)}
     copies, scopes, by_name = [*find_copies(files)], {*map(Path, names)}, defaultdict(list)
@@ -86,18 +92,26 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | S
         by_name[caseless(path)].append(path)
     for copy in copies:
         places = (Path(nfc(copy.path)), Path(nfc(copy.original)))
-        if names and all(scopes.isdisjoint([one, *one.parents]) for one in places):
+        if names and all(scopes.isdisjoint([place, *place.parents]) for place in places):
             continue
         if copy.is_sure:
             yield copy
-        elif nfc(copy.path) in names and not _is_swept_up(solver, copy.path, copy.original, names):
+        elif nfc(copy.path) in names and not _may_be_named_by_a_glob(
+            solver, copy.path, copy.original, names
+        ):
             # `Plan-LAPTOP-ANNSWORK.md` may be a copy of `Plan-LAPTOP.md`, if that is no copy.
             others = possible_originals(copy.path, by_name)
             longer = [path for path in others if len(path) > len(copy.original)]
             longer = [path for path in longer if Copy(path, copy.original, False) not in copies]
-            yield _in_doubt(solver, copy.path, [copy.original, *longer]) if longer else copy
+            yield (
+                _ambiguous_copy_outcome(solver, copy.path, [copy.original, *longer])
+                if longer
+                else copy
+            )
         else:
-            yield _reported(copy.path, f"{likely_tool(copy.path)}'s copy of {copy.original}")
+            yield _possible_copy_outcome(
+                copy.path, f"{likely_tool(copy.path)}'s copy of {copy.original}"
+            )
     rest = names - {nfc(copy.path) for copy in copies}
     named = {path: possible_originals(path, by_name) for path in files if nfc(path) in rest}
     for name in sorted(rest - {*map(nfc, named)}):
@@ -106,20 +120,25 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | S
     yield from _named_copies(solver, named, {copy.original for copy in copies}, names)
 
 
-def _is_swept_up(solver: Solver, copy: str, original: str, names: set[str]) -> bool:
-    """Say whether `copy` may be among the `names` only because a pattern such as `*.md` fits it.
+def _may_be_named_by_a_glob(solver: Solver, copy: str, original: str, names: set[str]) -> bool:
+    """Return whether the user's `names` may include `copy` only because of a glob such as `*.md`.
 
-    Such a pattern names the original too. If just those two are named and their texts are alike,
+    Such a glob names the original too. If only those two files are named and their texts are alike,
     the user is taken to mean them.
     """
     return nfc(original) in names and (len(names) > 2 or not _signs(solver, copy, original))
 
 
 def _signs(solver: Solver, copy: str, original: str) -> int | None:
+    """Count the signs in the text that `copy` is a copy of `original`. None means it is not."""
     return signs_of_copy(solver.read(original) or b"", solver.read(copy) or b"", original)
 
 
-def _reported(path: str, what: str) -> SolveOutcome:
+def _possible_copy_outcome(path: str, what: str) -> SolveOutcome:
+    """Return an outcome that changes nothing, and tells the user that `path` may be a copy.
+
+    `what` is a phrase such as "a copy of Plan.md".
+    """
     message = f"may be {what}, or a note of its own"
     return SolveOutcome(path, True, message, (f"if it is a copy: {_COMMAND}",))
 
@@ -127,10 +146,11 @@ def _reported(path: str, what: str) -> SolveOutcome:
 def _named_copies(
     solver: Solver, named: dict[str, dict[str, int]], with_copies: set[str], names: set[str]
 ) -> Iterator[Copy | SolveOutcome]:
-    """Yield for each of the `named` files the copy to merge, or the reason why it is left alone.
+    """Yield, for each file that the user named, the `Copy` to merge or an outcome that skips it.
 
-    Each file comes with its `possible_originals`. One that has copies of its own is skipped, as the
-    user means those copies, unless its own name is plainly that of a copy.
+    `named` maps each file to its possible originals and their signs of a match. A file that has
+    copies itself is passed over, since the user means those copies, unless its name is clearly that
+    of a copy.
     """
     with_copies = with_copies.union(*named.values())
     merged, are_all_copies = set[str](), all(map(named_original, named))
@@ -141,19 +161,25 @@ def _named_copies(
             continue
         if not originals:
             yield _without_original(path, are_all_copies)
-        elif swept := [one for one in originals if _is_swept_up(solver, path, one, names)]:
-            yield _reported(path, f"a copy of {swept[0]}")
+        elif swept := [
+            name_of_original
+            for name_of_original in originals
+            if _may_be_named_by_a_glob(solver, path, name_of_original, names)
+        ]:
+            yield _possible_copy_outcome(path, f"a copy of {swept[0]}")
         elif original := _clear_original(solver, path, originals):
             merged.add(path)
             yield Copy(path, original, False)
         else:
-            yield _in_doubt(solver, path, [*originals])
+            yield _ambiguous_copy_outcome(solver, path, [*originals])
 
 
 def _without_original(path: str, are_all_copies: bool) -> SolveOutcome:
-    """Say why nothing is done with a named file that has neither copies nor an original.
+    """Return the outcome for a file that the user named, but that has neither copies nor an
+    original.
 
-    It is a failure only if all named files look like copies, as `*.md` also names `Chapter 2.md`.
+    It is a failure only if all named files look like copies, since `*.md` also names `Chapter
+    2.md`.
     """
     if original := named_original(path):
         message = f"left alone, as there is no {original}; if it is another file's copy"
@@ -163,9 +189,10 @@ def _without_original(path: str, are_all_copies: bool) -> SolveOutcome:
 
 
 def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str | None:
-    """Return the first of `originals` if `path` is clearly a copy of it, and of no other.
+    """Return the first of `originals` if `path` is clearly a copy of it and of no other, else None.
 
-    A name alone seldom tells: `Plan-B.md` and `2031-04-07.md` extend `Plan.md` and `2031-04.md`.
+    `originals` maps each candidate to the signs of a copy in the name. The text is compared too,
+    since `Plan-B.md` and `2031-04-07.md` need not be copies of `Plan.md` and `2031-04.md`.
     """
     signs = []
     for name, in_name in originals.items():
@@ -176,20 +203,25 @@ def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str
     return first if is_clear and is_treated_alike(solver.root, first, path) else None
 
 
-def _in_doubt(solver: Solver, path: str, originals: list[str]) -> SolveOutcome:
+def _ambiguous_copy_outcome(solver: Solver, path: str, originals: list[str]) -> SolveOutcome:
+    """Return an unsolved outcome for a file that may or may not be a copy of some `originals`."""
     message = f"left alone, as it may be a copy of {' or '.join(originals)}, or a file of its own"
     return SolveOutcome(
-        path, False, message, tuple(_command_into(solver, one) for one in originals)
+        path, False, message, tuple(_command_into(solver, original) for original in originals)
     )
 
 
 def _command_into(solver: Solver, original: str) -> str:
+    """Return the command `notetree solve --copies --into ORIGINAL`, to suggest to the user."""
     name = Path(os.path.relpath(solver.root / original)).as_posix()
     return f"{_COMMAND} --into {shlex.quote(name)}"
 
 
 def _copies_of(root: Path, original: str, copies: Collection[str]) -> list[Copy]:
-    """Return the `copies` as copies of `original`, whatever they are called."""
+    """Return a `Copy` of `original` for each path in `copies`, as `--into` asks, whatever its name.
+
+    Raise if a file is missing, is in another format, or would lose its encryption.
+    """
     files = {nfc(path): path for path in _files_in(root)}
     for name in (original, *copies):
         if nfc(name) not in files:
@@ -206,9 +238,10 @@ def _copies_of(root: Path, original: str, copies: Collection[str]) -> list[Copy]
 def solve_copies(
     solver: Solver, within: Collection[str], into: str | None = None
 ) -> list[SolveOutcome]:
-    """Merge the copies at or below `within`, or all. A doubtful copy is merged if it is named.
+    """Merge conflict copies into their originals, write the result, and return the outcomes.
 
-    With `into`, each of `within` is a copy of that file.
+    Only copies at or below the paths `within` are merged, or all if it is empty. A doubtful copy is
+    merged only if it is named. With `into`, each of `within` is taken for a copy of that file.
     """
     root = solver.root
     options = load_merge_options(root)._replace(markers=Markers(ours=_NAMES[0], theirs=_NAMES[1]))
@@ -233,13 +266,14 @@ def solve_copies(
             elif into and copy.path in of_sync:
                 raise UsageError(f"sync knows what '{copy.path}' is a copy of, so leave out --into")
             elif copy.path in of_sync:
-                # Joined like any other copy, a text that moved could end up in two notes.
+                # Use sync's record: merged like any other copy, moved text could end up in two
+                # notes.
                 if (dispute := of_sync[copy.path]) not in done:
                     done.add(dispute)
-                    outcomes += _settled_dispute(solver, copy, dispute)
+                    outcomes += _solve_sync_dispute(solver, copy, dispute)
             else:
                 command = _command_into(solver, into) if into else _COMMAND
-                outcomes += _settled(solver, copy, repository, options, command)
+                outcomes += _solve_copy(solver, copy, repository, options, command)
     outcomes += _broken_links(solver)
     solver.write("--copies")
     return outcomes
@@ -256,7 +290,8 @@ def _broken_links(solver: Solver) -> list[SolveOutcome]:
     return warnings
 
 
-def _settled_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[SolveOutcome]:
+def _solve_sync_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[SolveOutcome]:
+    """Plan to resolve the conflict, recorded by `notetree sync`, to which `copy` belongs."""
     try:
         case = dispute.case(is_note_ours=True)
         if isinstance(case, SolveOutcome):
@@ -266,19 +301,25 @@ def _settled_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[S
         return [SolveOutcome(copy.path, False, f"left alone, as {error}")]
 
 
-def _settled(
+def _solve_copy(
     solver: Solver, copy: Copy, repository: Repository | None, options: MergeOptions, command: str
 ) -> list[SolveOutcome]:
-    """Plan to merge one copy. Its file may have several, so this builds on what is planned."""
+    """Plan to merge one conflict `copy` into its original and delete it. Return the outcome.
+
+    The original may have several copies, so this builds on what `solver` has planned already.
+    """
     name = copy.original
     try:
         original, copied = solver.read(name), solver.read(copy.path)
         if original is None or copied is None:
             return [orphaned_copy_outcome(copy.path, name)]
         file = file_with(name, Sides(None, original, copied))
-        earlier = cache(lambda: [*_earlier(repository, solver.root / name)])
+        earlier = cache(lambda: [*_earlier_versions(repository, solver.root / name)])
 
         def conclude(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
+            """Combine the outcomes of the original and its copy into one, reported under the copy's
+            path.
+            """
             message = outcomes[0].message
             if not outcomes[0].solved:
                 message = f"left alone, as it does not merge with {name}: {message}"
@@ -292,7 +333,7 @@ def _settled(
             DiskFile(name, original, file.content_of),
             DiskFile(copy.path, copied, file.content_of),
         ]
-        merge = single_file_merge(file, options, partial(_outcome, file, earlier))
+        merge = single_file_merge(file, options, partial(_merge_with_copy, file, earlier))
         can_keep_both = is_document_path(name)
         return solver.settle(
             Case(disks, options, merge, conclude, False, can_keep_both, command, _NAMES, _OWNERS)
@@ -301,9 +342,13 @@ def _settled(
         return [SolveOutcome(copy.path, False, f"left alone, as {error}")]
 
 
-def _outcome(
+def _merge_with_copy(
     file: VaultFile, earlier: Callable[[], list[str]], options: MergeOptions
 ) -> FileOutcome:
+    """Merge a file (ours) with its conflict copy (theirs), which have no known common base.
+
+    `earlier` returns the file's committed versions, newest first, from which a base is guessed.
+    """
     _, original, copy = versions = file.read()
     if original == copy:
         return FileOutcome(original)
@@ -318,10 +363,10 @@ def _outcome(
     return FileOutcome(original, problem=problem)
 
 
-def _earlier(repository: Repository | None, file: Path) -> Iterator[str]:
-    """Yield a file's committed versions that are text, the newest first.
+def _earlier_versions(repository: Repository | None, file: Path) -> Iterator[str]:
+    """Yield the text of each distinct committed version of `file`, newest first, up to a limit.
 
-    A rename is followed if the commit that made it left the file's content as it was.
+    A rename is followed if its commit left the file's content unchanged.
     """
     if not (repository and (head := repository.find_commit("HEAD"))):
         return

@@ -1,4 +1,4 @@
-"""A file of the vault, as `solve` reads it and plans to replace it."""
+"""A file's current content as `solve` sees it, to compare with merge results and to replace."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -17,7 +17,7 @@ from notetree_plugin.git.repository import GitRepository
 
 
 def read_unless_symlinked(root: Path, path: str) -> bytes | None:
-    """Return a file's bytes, or None if there is no file. Refuse one behind a symlink."""
+    """Return a file's bytes, or None if missing. Raise `InputError` if a symlink leads to it."""
     file = root / path
     if file.resolve() != file:
         raise InputError("it is now reached through a symlink")
@@ -25,38 +25,49 @@ def read_unless_symlinked(root: Path, path: str) -> bytes | None:
 
 
 class DiskFile:
-    """A path that holds `data`. It is replaced only if it stays so.
+    """A file's path and current bytes, which `solve` compares with merge results and replaces.
 
-    `read` gives the bytes of a stored version.
+    `data` is None if the file does not exist. `read` returns the bytes of a stored version by its
+    id.
     """
 
     def __init__(self, path: str, data: bytes | None, read: Callable[[str], bytes]) -> None:
         self.path, self.data, self._read_version = path, data, read
-        # As it is merged, which is not as it is on disk where git converts its encoding.
+        # The bytes to merge. They differ from `data` where git converts the file's encoding.
         self.content = data
 
     @property
     def text(self) -> str | None:
+        """Return the file as text with LF line ends, or None if it is missing or binary."""
         return _text(self.content)
 
     def holds(self, content: Content | None) -> bool:
+        """Return whether the file has `content`: bytes, a version's id, or None for no file."""
         return self.data == (None if content is None else self.checked_out(content))
 
     def checked_out(self, content: Content) -> bytes:
-        """Return some content as it is to be written to this path."""
+        """Return the bytes to write to this path for `content`: bytes, or a version's id."""
         return self._read_version(content) if isinstance(content, str) else content
 
     def decode(self, content: Content | None) -> str | None:
+        """Return `content`, bytes or a version's id, as text with LF line ends.
+
+        Return None if it is None, unreadable or binary.
+        """
         return _text(self._read(content) if isinstance(content, str) else content)
 
     def changed_to(self, content: Content | None) -> dict[str, FileChange]:
-        """Plan to give it that content. The plan is empty if it has that already."""
+        """Return the change, by path, that gives this file `content`, or deletes it for None.
+
+        The result is empty if the file has that content already.
+        """
         if self.holds(content):
             return {}
         after = None if content is None else self.checked_out(content)
         return {self.path: FileChange(self.data, after)}
 
     def _read(self, version: str) -> bytes | None:
+        """Return the bytes of the stored version with this id, or None if they cannot be read."""
         try:
             return self._read_version(version)
         except InputError:
@@ -64,7 +75,7 @@ class DiskFile:
 
 
 class WorkingFile(DiskFile):
-    """A file of git's working tree, which git may filter and convert."""
+    """A `DiskFile` in git's working tree, aware of git's filters, encodings and line ends."""
 
     def __init__(self, repository: GitRepository, path: str, data: bytes | None) -> None:
         super().__init__(path, data, lambda version: repository.read_file(version, path))
@@ -83,11 +94,15 @@ class WorkingFile(DiskFile):
 
     @cached_property
     def _version(self) -> str:
+        """Return the blob id that git would give this file's current bytes."""
         hashing = ("hash-object", "--stdin", f"--path={self.path}")
         return line(try_git(self._repository.root, *hashing, stdin=self.data or b"").stdout)
 
     def holds(self, content: Content | None) -> bool:
-        """Say whether it is that, but for the line ends that git may give it."""
+        """Return whether the file has `content`, bytes or a blob id, ignoring CRLF against LF.
+
+        None matches a missing file.
+        """
         if content is None or self.content is None:
             return content is self.content
         if isinstance(content, str):
@@ -105,19 +120,25 @@ class WorkingFile(DiskFile):
     def is_one_of(
         self, results: list[Content | None], inputs: Iterable[VaultFile], labels: Iterable[str]
     ) -> bool:
-        """Say whether a program wrote it and nobody edited it, whatever its markers' style."""
+        """Return whether the file equals one of the automatic merge `results`, so nobody has edited
+        it.
+
+        The style of the conflict markers may differ. `inputs` are the files that were merged, and
+        `labels` are the marker labels to expect.
+        """
         if any(map(self.holds, results)):
             return True
         if not (text := self.text) or "<<<" not in text:
             return False
-        versions = [Sides(*(self.decode(one) or "" for one in f.versions)) for f in inputs]
+        versions = [Sides(*(self.decode(version) or "" for version in f.versions)) for f in inputs]
         marked = MarkedFile(text, Sides(*map("\n".join, zip(*versions, strict=True))))
         return marked.is_one_of([*filter(None, map(self.decode, results))], labels)
 
 
 def _text(content: bytes | None) -> str | None:
+    """Decode `content` to text with LF line ends. Return None if it is None or binary."""
     try:
         return None if content is None else with_lf(decode_note(content))
     except InputError:
-        # Git marks text of any encoding, and Latin-1 carries any bytes.
+        # Git writes markers into text of any encoding, and Latin-1 can decode any bytes.
         return None if not content or b"\0" in content else with_lf(content.decode("latin-1"))

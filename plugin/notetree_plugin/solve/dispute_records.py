@@ -1,4 +1,7 @@
-"""What a commit of `sync` records about its device, and about the disputes that it kept apart.
+"""Write and read the commit trailers in which `sync` records its unresolved conflicts.
+
+Such a conflict is a "dispute". One version stays in the note, and the other usually goes into a
+conflict copy:
 
     Dispute: [{"path":"Plan.md","copy":"Plan (conflicted copy phone 2031-04-07 0936).md"}]
 
@@ -24,24 +27,31 @@ _OUTSIDE_THE_VAULT = r"(?i)\0|(?:\A|[/\\])(?:\.\.|\.git|\.muse|)(?:[/\\]|\Z)"
 
 
 class ApartFile(NamedTuple):
+    """The record of one conflicted file in a sync commit's `Dispute` trailer: its path and its
+    copy.
+    """
+
     path: str
-    # Where the other version stands, if it was given a copy.
+    # The path of the conflict copy that holds the other version, if one was made.
     copy: str | None = None
     # Its paths in the merge's base and its two parents, unless all are `path`.
     names: Sequence[str | None] = ()
-    # For markers that were mended later, the merge that had left them.
+    # If sync repaired committed conflict markers: the merge commit that had left them.
     merge: str | None = None
-    # The merge's parent whose version stands at `path`.
+    # The parent of the merge whose version is in the file at `path`.
     side: int = OURS
 
     @property
     def paths(self) -> Sides[str | None]:
+        """Return the file's path in the merge's base and in its two parents. None means absent."""
         return Sides(*(self.names or [self.path] * 3))
 
 
 class RecordedDispute(NamedTuple):
+    """One unresolved conflict that a sync's commit recorded, with the files to resolve together."""
+
     commit: str
-    # It tells this dispute from all others, on every device.
+    # The dispute's unique id, which is the same on every device.
     key: str
     # The device that made the commit.
     device: str
@@ -49,25 +59,30 @@ class RecordedDispute(NamedTuple):
 
 
 def device_name(configured: str | None) -> str:
-    """Return the value of git's setting `notetree.device`, or else the computer's own name."""
+    """Return this device's name: `configured`, from git's `notetree.device`, or the host name."""
     return printable(configured or platform.node().partition(".")[0]).strip() or "device"
 
 
 def is_dispute_key(key: str) -> bool:
-    """Say whether a key from `Journal.settled` names a sync's dispute, and not a git merge's."""
+    """Return whether the key of a resolved conflict is from a sync, and not from a git merge."""
     return re.fullmatch(r"[0-9a-f]{12}-\d+", key) is not None
 
 
 def dispute_trailer(files: Sequence[ApartFile]) -> str:
+    """Return the commit message line `Dispute: [...]` that records conflicted `files` as JSON."""
     usual = ApartFile("")._asdict()
     records = [{k: v for k, v in file._asdict().items() if v != usual[k]} for file in files]
     text = to_json(records)
-    # A name that could drive a terminal, or that is no Unicode, is spelled out.
+    # A name with control characters or invalid Unicode is written with ASCII escapes.
     return Trailer.DISPUTE.line(text if printable(text) == text else json.dumps(records))
 
 
 def recorded_disputes(root: Path, commits: str = "HEAD") -> tuple[list[RecordedDispute], set[str]]:
-    """Return the disputes of some commits, the newest first, and the keys of the settled ones."""
+    """Read sync's conflict records from the messages of the revision range `commits`.
+
+    Return all the recorded conflicts, newest first, and the keys of the conflicts that those
+    commits mark as resolved. Malformed records are skipped.
+    """
     patterns = (f"--grep=^{key}: " for key in (Trailer.DISPUTE, Trailer.SETTLED))
     listing = try_git(
         root, "rev-list", *patterns, "--encoding=UTF-8", "--format=%B%x00", commits, "--"
@@ -79,7 +94,7 @@ def recorded_disputes(root: Path, commits: str = "HEAD") -> tuple[list[RecordedD
         settled.update(_values(lines, Trailer.SETTLED))
         for number, value in enumerate(_values(lines, Trailer.DISPUTE), 1):
             with suppress(ValueError, TypeError):
-                files = [ApartFile(**one) for one in json.loads(value)]
+                files = [ApartFile(**fields) for fields in json.loads(value)]
                 if files and all(map(_is_sound, files)):
                     disputes.append(
                         RecordedDispute(commit, f"{commit[:12]}-{number}", device, files)
@@ -88,11 +103,15 @@ def recorded_disputes(root: Path, commits: str = "HEAD") -> tuple[list[RecordedD
 
 
 def _values(lines: list[str], key: Trailer) -> Iterator[str]:
+    """Yield the value of each trailer with `key` among the `lines` of a commit message."""
     return (line.removeprefix(f"{key}: ") for line in lines if line.startswith(f"{key}: "))
 
 
 def _is_sound(file: ApartFile) -> bool:
-    """Say whether a record has the form that `sync` writes. Anyone can write a commit's message."""
+    """Return whether a file's record from a commit message is well formed, with paths in the vault.
+
+    Anyone can write a commit message, so it is not trusted.
+    """
     names = [name for name in (file.copy, file.merge, *file.paths) if name is not None]
     return file.side in SIDES and all(
         isinstance(name, str) and not re.search(_OUTSIDE_THE_VAULT, name)

@@ -1,7 +1,7 @@
-"""Merge the three files that git hands to a driver.
+"""The work of the git merge driver: merge the three temporary files that git passes to it.
 
-Asking git anything costs a process, and most files merge cleanly without. So what is needed only
-for a filter, a conflict or a choice of side is imported when it is.
+Asking git anything costs a process, and most files merge cleanly without that. So code that is
+needed only for a filter, a conflict or a choice of side is imported on demand.
 """
 
 import sys
@@ -29,17 +29,20 @@ from notetree_plugin.settings.merging import load_merge_options
 
 
 class _Merged(NamedTuple):
+    """The merge driver's result for one file: its bytes, whether it is clean, and a message."""
+
     content: bytes
     is_clean: bool
     message: str
-    # The side of which `content` does not show everything.
+    # The side of which some content was discarded, if any.
     left_out: int | None = None
 
 
 def merge_for_driver(names: Sides[str], path: str, markers: Markers) -> bool | None:
-    """Write the result over our file, and say whether it is clean. None leaves the merge to git.
+    """Merge git's three temporary files `names`, and write the result over our file.
 
-    `names` are git's temporary files, and `path` is the file's own in the repository.
+    Return True if the merge is clean, False on a conflict, and None to leave the merge to git.
+    `path` is the file's path in the repository.
     """
     try:
         files, clean = _unfiltered(Sides(*map(read_file, names)), path)
@@ -73,7 +76,10 @@ def merge_for_driver(names: Sides[str], path: str, markers: Markers) -> bool | N
 
 
 def _is_for_a_base(path: str, markers: Markers) -> bool:
-    """Whether git is merging two common ancestors into one. It asks for longer markers then."""
+    """Return whether git is merging two common ancestors into a virtual base.
+
+    That shows in the conflict markers, which git then asks to be longer.
+    """
     from contextlib import closing
     from pathlib import Path
 
@@ -84,6 +90,10 @@ def _is_for_a_base(path: str, markers: Markers) -> bool:
 
 
 def _options(path: str) -> MergeOptions:
+    """Load the vault's merge options for merging `path`.
+
+    If the settings are invalid, raise for a file that needs them, and otherwise use the defaults.
+    """
     try:
         return load_merge_options(".", _is_changed_by_a_side)
     except NotetreeError:
@@ -94,6 +104,7 @@ def _options(path: str) -> MergeOptions:
 
 
 def _is_changed_by_a_side(path: str) -> bool:
+    """Return whether either side of git's current merge changed `path`, or True if unknown."""
     from pathlib import Path
 
     from notetree_plugin.git.operation import is_changed_by_a_side
@@ -103,6 +114,10 @@ def _is_changed_by_a_side(path: str) -> bool:
 
 
 def _merge(files: Sides[bytes], path: str, options: MergeOptions) -> _Merged | None:
+    """Merge three versions of the file `path` by its format. Return None for an attachment.
+
+    If they cannot be merged, the error is raised for a note, and any other file becomes a conflict.
+    """
     try:
         content, result = merge_bytes(files, path, options)
     except NotetreeError as error:
@@ -119,6 +134,7 @@ def _merge(files: Sides[bytes], path: str, options: MergeOptions) -> _Merged | N
 
 
 def _side_by_side(files: Sides[bytes], markers: Markers) -> bytes:
+    """Return our whole file and their whole file as one conflict between markers."""
     # Latin-1 carries any bytes through unchanged.
     ours, theirs = (data.decode("latin-1").removesuffix("\n") + "\n" for data in files[1:])
     marked = with_markers([Conflict(Reason.BOTH_CHANGED, "", ours, theirs)], markers)
@@ -126,7 +142,10 @@ def _side_by_side(files: Sides[bytes], markers: Markers) -> bytes:
 
 
 def _unfiltered(stored: Sides[bytes], path: str) -> tuple[Sides[bytes], Callable[[bytes], bytes]]:
-    """The three contents, and the way from a content to what git stores."""
+    """Undo any git filter, such as git-crypt, on the three `stored` versions of `path`.
+
+    Return their contents, and a function that applies the filter again to the merged content.
+    """
     # A filter's stored form is often no text.
     if not (b"\0" in stored.ours or may_name_a_filter(".", [path])):
         return stored, bytes
@@ -141,17 +160,19 @@ def _unfiltered(stored: Sides[bytes], path: str) -> tuple[Sides[bytes], Callable
             return stored, bytes
 
     def smudged(data: bytes) -> bytes:
+        """Return stored `data` with the file's git filter undone, as by decrypting it."""
         version = line(git(Path(), "hash-object", "-w", "--stdin", "--no-filters", stdin=data))
         return filters.checked_out(path, version)
 
     def cleaned(content: bytes) -> bytes:
+        """Return `content` with the file's git filter applied, as by encrypting it."""
         return git(Path(), "cat-file", "blob", filters.store(path, content))
 
     return Sides(*(data and smudged(data) for data in stored)), cleaned
 
 
 def _set_aside(path: str, content: bytes, remark: str) -> str:
-    """Keep a version in the journal, and return the command that prints it."""
+    """Save a discarded version of `path` in the journal, and return the command that prints it."""
     from pathlib import Path
 
     from notetree_plugin.journal.entries import Journal
@@ -164,6 +185,7 @@ def _set_aside(path: str, content: bytes, remark: str) -> str:
 
 
 def _say(message: str) -> None:
+    """Print `message` to standard error, and ignore any failure to do so."""
     # The file may be written by now, so a closed stderr must not change the answer.
     with suppress(OSError, AttributeError):
         sys.stderr.write(f"notetree: {printable(message)}\n")

@@ -1,4 +1,7 @@
-"""Supply the disputes that a sync has kept apart, on whichever device it ran."""
+"""Find the conflicts that a sync left in conflict copies, and build the cases that resolve them.
+
+The sync may have run on any device.
+"""
 
 import posixpath
 from collections import defaultdict
@@ -57,14 +60,14 @@ from notetree_plugin.solve.dispute_records import (
 )
 from notetree_plugin.solve.solver import Solver
 
-# A note that shares less than this with its old self is taken for another of the same name.
+# A note less similar than this to its old text is taken for another note of the same name.
 _STILL_ALIKE = 0.3
 
 
 def open_disputes(
     repository: GitRepository, solver: Solver, options: MergeOptions
 ) -> list["SyncDispute"]:
-    """Return the disputes that nobody has settled, the oldest first."""
+    """Return the conflicts that syncs have recorded and nobody has resolved, the oldest first."""
     recorded, settled = recorded_disputes(repository.root)
     if not recorded:
         return []
@@ -93,7 +96,11 @@ def open_disputes(
 
 
 class SyncDispute:
-    """One recorded dispute. `copies` has, by its file's recorded path, each copy that is left."""
+    """One unresolved conflict that a sync recorded, matched to its files as they are now.
+
+    `copies` maps a file's recorded path to the current path of its conflict copy, if that still
+    exists.
+    """
 
     def __init__(
         self,
@@ -106,17 +113,18 @@ class SyncDispute:
         self._repository, self._solver, self._options = repository, solver, options
         self._record, self.copies = record, copies
         # Whoever deletes a copy has settled its file.
-        self._files = [one for one in record.files if one.path in copies or not one.copy]
+        self._files = [file for file in record.files if file.path in copies or not file.copy]
 
     @cached_property
     def paths(self) -> list[str]:
+        """Return the current paths of the conflicted files, followed by those of their copies."""
         return [*filter(None, map(self._path_now, self._files)), *self.copies.values()]
 
     def is_open_without_a_copy(self) -> bool:
-        """Say whether there is still something to decide about a file that got no copy.
+        """Return whether this conflict still needs a decision, though it has no conflict copy.
 
-        A version that is only in history waits for an answer. A dispute over a name or a deletion
-        ends as soon as someone edits, moves or deletes the file.
+        If the other version is only in history, it does while the file exists. A conflict over a
+        name or a deletion ends as soon as someone edits, moves or deletes the file.
         """
         for file in self._files:
             with suppress(InputError):
@@ -128,13 +136,15 @@ class SyncDispute:
         return False
 
     def case(self, *, is_note_ours: bool = False) -> Case | SolveOutcome:
-        """Return its case, or why there is none.
+        """Return the `Case` that resolves this conflict, or an outcome that says why that is
+        impossible.
 
-        Ours is this device's words wherever they stand, unless `is_note_ours`.
+        "Ours" is this device's text, whether it is in the note or in the copy. With `is_note_ours`,
+        it is always the note.
         """
         own_side = None if is_note_ours else self._own_side()
         # If this device had neither version, `--ours` keeps the file rather than deleting it.
-        is_kept_for_other = all(not (one.copy or one.paths[one.side]) for one in self._files)
+        is_kept_for_other = all(not (file.copy or file.paths[file.side]) for file in self._files)
         default_side = THEIRS if is_kept_for_other else OURS
         options = self._options._replace(device=own_side or default_side)
         disks, merges = [], []
@@ -142,11 +152,11 @@ class SyncDispute:
             path, copy = self._path_now(file), self.copies.get(file.path)
             if obstacle := copy and self._obstacle(file, path, copy, own_side):
                 return obstacle
-            note, *others = map(self._disk, filter(None, (path, copy)))
+            note, *others = map(self._working_file, filter(None, (path, copy)))
             if note.content is None:
                 continue
             if not copy and (name := self._other_name(file)):
-                others = [self._disk(name)]
+                others = [self._working_file(name)]
                 merges.append(_merge_of_names(note, others[0], options))
             else:
                 versions = self._versions(file, note, others[0].content if others else None)
@@ -156,59 +166,80 @@ class SyncDispute:
             disks += [note, *others]
 
         def merge(chosen: Choice) -> dict[str, MergedFile]:
-            return {path: one for part in merges for path, one in part(chosen).items()}
+            """Merge each file of the conflict under the choice `chosen`, and return the results by
+            path.
+            """
+            return {path: result for part in merges for path, result in part(chosen).items()}
 
         case = Case(disks, options, merge, self._concluded)
         if not self.copies:
             return case
-        own, other = ("the copy", "the note") if own_side == THEIRS else ("the note", "the copy")
-        names = f"{own} (this device)" if own_side else own, other
-        return replace(case, names=names, owners=(f"{own}'s", f"{other}'s"))
+        our_label, their_label = (
+            ("the copy", "the note") if own_side == THEIRS else ("the note", "the copy")
+        )
+        names = f"{our_label} (this device)" if own_side else our_label, their_label
+        return replace(case, names=names, owners=(f"{our_label}'s", f"{their_label}'s"))
 
     def _obstacle(
         self, file: ApartFile, path: str | None, copy: str, own_side: int | None
     ) -> SolveOutcome | None:
-        """Say why a file and its copy cannot be settled as asked, if there is a reason."""
+        """Return an outcome that says why a file and its copy cannot be resolved as asked, or None.
+
+        Either the file is gone, or `--ours` is ambiguous since this device wrote in both files.
+        """
         root = self._repository.root
-        if not path or any((root / one).is_symlink() for one in (path, copy)):
+        if not path or any((root / name).is_symlink() for name in (path, copy)):
             return orphaned_copy_outcome(copy, file.path)
         if own_side == THEIRS and self._options.take is Take.OURS and self._is_edited_here(path):
-            note = self._disk(path).content or b""
-            if is_edited_in_dispute(path, self._then(file), note, self._options):
+            note = self._working_file(path).content or b""
+            if is_edited_in_dispute(path, self._as_synced(file), note, self._options):
                 message = "this device's words are in the copy, but it has also edited the note's"
                 remedies = (f"{SOLVE} --copies --ours", f"{SOLVE} --copies --theirs")
                 return SolveOutcome(path, False, f"{message}; keep the note, or the copy", remedies)
         return None
 
     def _is_edited_here(self, path: str) -> bool:
-        """Say whether this device has changed a file since the dispute began."""
+        """Return whether this device has changed `path` since the sync recorded the conflict."""
         root, name = self._repository.root, f":(literal){path}"
-        own = ("--fixed-strings", f"--grep={Trailer.DEVICE}: {self._device}", "--no-merges")
+        by_this_device = (
+            "--fixed-strings",
+            f"--grep={Trailer.DEVICE}: {self._device}",
+            "--no-merges",
+        )
         return bool(
             git(root, "--no-optional-locks", "status", "--porcelain", "--", name)
-            or git(root, "rev-list", *own, f"{self._record.commit}..HEAD", "--", name)
+            or git(root, "rev-list", *by_this_device, f"{self._record.commit}..HEAD", "--", name)
         )
 
-    def _then(self, file: ApartFile) -> Pair:
-        """Return a file and its copy as the sync left them."""
-        note, copy = (self._stored(self._record.commit, one) for one in (file.path, file.copy))
+    def _as_synced(self, file: ApartFile) -> Pair:
+        """Return the bytes of a conflicted file and of its copy, as the sync committed them."""
+        note, copy = (self._stored(self._record.commit, path) for path in (file.path, file.copy))
         return note or b"", copy or b""
 
-    def _disk(self, path: str) -> WorkingFile:
+    def _working_file(self, path: str) -> WorkingFile:
+        """Return the file at `path` as it will be once the changes planned so far are written."""
         return WorkingFile(self._repository, path, self._solver.read(path))
 
     def _other_name(self, file: ApartFile) -> str | None:
+        """Return the other side's path for `file` if the two sides renamed it differently, else
+        None.
+        """
         _, ours, theirs = file.paths
         is_renamed_twice = ours and theirs and not is_trivial_merge(*file.paths)
         return theirs if is_renamed_twice else None
 
     def _versions(self, file: ApartFile, note: WorkingFile, copy: bytes | None) -> VaultFile:
-        """Return a file with the merge's base, with the note as ours, and the copy as theirs."""
-        commit, own = self._record.commit, note.content or b""
+        """Return the three versions to merge: the original base, `note` as ours, and `copy` as
+        theirs.
+
+        Edits made to either file since the sync are applied to both. If `copy` is None, theirs
+        comes from the merge's parents.
+        """
+        commit, current = self._record.commit, note.content or b""
         sides = Sides(*map(self._stored, self._commits, file.paths))
         base, kept, other = sides.base, sides[file.side], sides[other_side(file.side)]
         if copy is None and None in (kept, other):
-            return file_with(note.path, Sides(base, kept and own, other and own))
+            return file_with(note.path, Sides(base, kept and current, other and current))
         if copy is None:
             parents = file_with(file.path, Sides(base, kept, other))
             taken = merge_file(parents, self._options._replace(take=Take.THEIRS))
@@ -216,11 +247,13 @@ class SyncDispute:
         else:
             other = self._stored(commit, file.copy)
         then = self._stored(commit, file.path) or b"", other or b""
-        pair = with_later_edits(note.path, then, (own, copy), self._options)
+        pair = with_later_edits(note.path, then, (current, copy), self._options)
         return file_with(note.path, Sides(base, *pair))
 
     def _stored(self, commit: str | None, path: str | None) -> bytes | None:
-        """Return a file of a commit, whatever its size."""
+        """Return the bytes of `path` in `commit`, with no size limit, or None if there is no such
+        file.
+        """
         if not (commit and path and (version := self._repository.version(commit, path))):
             return None
         try:
@@ -230,11 +263,19 @@ class SyncDispute:
 
     @cached_property
     def _merge_commit(self) -> str:
+        """Return the merge in which the conflict arose: the sync's commit, or an earlier merge by
+        git.
+        """
         named = self._record.files[0].merge
         return (named and self._repository.find_commit(named)) or self._record.commit
 
     @cached_property
     def _commits(self) -> Sides[str | None]:
+        """Return the base and the two parents of the merge in which the conflict arose.
+
+        If this clone lacks that merge, all three are None, or `InputError` is raised if a file has
+        no copy.
+        """
         if merge := committed_merge(self._repository.root, self._merge_commit):
             return merge.commits
         if len(self.copies) < len(self._files):
@@ -242,9 +283,10 @@ class SyncDispute:
         return Sides(None, None, None)
 
     def _own_side(self) -> int | None:
-        """Return OURS if this device's words are in the note, THEIRS if in the other version.
+        """Return OURS if this device's text is in the note, and THEIRS if it is in the other
+        version.
 
-        Return None if it is not known to have had either.
+        Return None if this device is not known to have had either.
         """
         first = self._record.files[0]
         if (
@@ -262,12 +304,18 @@ class SyncDispute:
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
     def _is_from(self, had: str) -> bool:
-        """Say whether `had`, this device's commit from before the merge, has the second side."""
+        """Return whether the commit `had` contains the conflicting change of the merge's second
+        parent.
+
+        `had` is what this device had before it pulled the merge.
+        """
         version, (base, _, second) = self._repository.version, self._commits
         for file in self._record.files:
             for path in {*filter(None, file.paths)}:
-                was, then, last = (one and version(one, path) for one in (base, had, second))
-                pair = self._then(file) if file.side == OURS else self._then(file)[::-1]
+                was, then, last = (
+                    commit and version(commit, path) for commit in (base, had, second)
+                )
+                pair = self._as_synced(file) if file.side == OURS else self._as_synced(file)[::-1]
                 has_words = file.copy and has_words_of_copy(pair, self._stored(had, path) or b"")
                 if then != was and (then == last or has_words or not file.copy):
                     return True
@@ -275,10 +323,13 @@ class SyncDispute:
 
     @cached_property
     def _device(self) -> str:
+        """Return this device's name, as sync writes it into commits and the names of conflict
+        copies.
+        """
         return device_name(config_value(self._repository.root, "notetree.device"))
 
     def _path_now(self, file: ApartFile) -> str | None:
-        """Return where a disputed file is now, or None if it is gone."""
+        """Return a conflicted file's current path, following renames, or None if it is gone."""
         root, name = self._repository.root, posixpath.basename(file.path)
         if not (copy := self.copies.get(file.path)):
             return file.path
@@ -292,52 +343,66 @@ class SyncDispute:
         return found.file(file.path)
 
     def _is_another_note(self, file: ApartFile, path: str) -> bool:
-        """Say whether the note at `path` is like neither version, as when a name is used anew."""
+        """Return whether the note at `path` resembles neither version of `file`, as if its name
+        were reused.
+        """
         with suppress(InputError):
-            text = shingles(decode_note(self._disk(path).content or b""))
-            then = (shingles(decode_note(one)) for one in self._then(file))
-            return is_note_path(path) and all(overlap(one, text) < _STILL_ALIKE for one in then)
+            text = shingles(decode_note(self._working_file(path).content or b""))
+            then = (shingles(decode_note(version)) for version in self._as_synced(file))
+            return is_note_path(path) and all(
+                overlap(version, text) < _STILL_ALIKE for version in then
+            )
         return False
 
     @cached_property
     def _snapshots(self) -> tuple[Snapshot, Snapshot]:
-        """Return the vault as the sync left it and as it is now, without any copies."""
+        """Return snapshots of the vault as the sync committed it and as it is now, without conflict
+        copies.
+        """
         repository, everything = self._repository, FileFilter(())
         then = repository.snapshot(self._record.commit, everything)
         now = repository.working_snapshot(everything)
         for snapshot in (then, now):
-            for copy in [one.path for one in find_copies(snapshot.versions) if one.is_sure]:
+            for copy in [found.path for found in find_copies(snapshot.versions) if found.is_sure]:
                 del snapshot.versions[copy]
         return then, now
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Tell of each note and its copy in one line, and record a dispute that had no copy."""
-        if not all(one.solved for one in outcomes):
+        """Combine each resolved note's outcome with that of its copy or its new name, for one
+        message.
+
+        If a file had no copy, also have the journal record the conflict as resolved.
+        """
+        if not all(planned.solved for planned in outcomes):
             return outcomes
         keys = (self._record.key,) if len(self.copies) < len(self._files) else ()
-        said: list[SolveOutcome] = []
+        concluded: list[SolveOutcome] = []
         for outcome in outcomes:
             if outcome.path in self.copies.values():
-                note = said.pop()
-                said.append(
+                note = concluded.pop()
+                concluded.append(
                     combine_outcomes(
                         [note, outcome], note.path, f"{note.message}; the copy is removed"
                     )
                 )
             elif outcome.path in self.paths:
-                said.append(outcome._replace(settles=keys))
+                concluded.append(outcome._replace(settles=keys))
             elif outcome.files:
-                said.append(self._renamed(said.pop(), outcome))
-        return said
+                concluded.append(self._renamed(concluded.pop(), outcome))
+        return concluded
 
     def _renamed(self, old: SolveOutcome, new: SolveOutcome) -> SolveOutcome:
-        """Plan to repair the links to a file that gets its other name, as `mv` does."""
+        """Combine the outcomes that delete `old` and create `new` into one rename, with link
+        repairs.
+
+        If the links cannot be repaired, the message says to run `check --fix`.
+        """
         top = self._repository.root
-        root = max(vault_root((top / old.path).parent), top, key=lambda one: len(one.parts))
+        root = max(vault_root((top / old.path).parent), top, key=lambda outcome: len(outcome.parts))
         files, message = {**old.files, **new.files}, f"renamed to {new.path}"
         try:
             with open_vault(root) as vault:
-                was, now = (relative_path(top / one.path, root) for one in (old, new))
+                was, now = (relative_path(top / outcome.path, root) for outcome in (old, new))
                 # A device has given the file this name already, so the name is not judged.
                 change = move_files(vault.current, vault.scanner, {nfc(was): nfc(now)})
             for name, repair in as_on_disk(root, change).files.items():
@@ -354,11 +419,16 @@ class SyncDispute:
 
 
 def _merge_of_names(note: WorkingFile, other: WorkingFile, options: MergeOptions) -> Merge:
-    """Return the `Merge` of a file that one side named as `note` is, and the other as `other`."""
+    """Return a function that chooses, by the user's `Choice`, between two new names of one file.
+
+    The file is now at `note`, and the other side named it as `other`. Raise `ConflictError` if that
+    name is taken.
+    """
     if other.data is not None:
         raise ConflictError(f"another file has taken its other name, {other.path}")
 
     def merge(chosen: Choice) -> dict[str, MergedFile]:
+        """Put the file at the path that `chosen` selects, or report a conflict if none."""
         if not chosen.take:
             problem = f"the two sides renamed it, and its other name is {other.path}"
             return {note.path: MergedFile(FileOutcome(note.content, problem=problem))}

@@ -1,4 +1,4 @@
-"""Supply the versions of one file of a merge by git."""
+"""Merge single files of a git merge again, and build the cases of the files in conflict."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -44,32 +44,42 @@ _ANEW = "or discard the edits, then solve again: git checkout --merge"
 
 
 class GitFiles:
-    """The files of one operation, which is None if git has kept no record of it."""
+    """Merges single files of one git merge, rebase or stash pop, and builds their cases for
+    `solve`.
+
+    `operation` is None if git kept no record of it, as after `git checkout --merge`.
+    """
 
     def __init__(
         self, repository: GitRepository, operation: Operation | None, options: MergeOptions
     ) -> None:
         self.repository, self.operation = repository, operation
         self.options = options_for(repository.root, operation, options)
+        # The same options, without the user's choice of side.
         self.unchosen = self.options._replace(take=None)
 
     def has_own_rule(self, path: str) -> bool:
+        """Return whether git's `merge` attribute asks for `path` to be merged in some other way."""
         return asks_for_another_merge(self.repository.filters.attributes(path).get("merge"))
 
     def file_of(self, path: str, versions: Sides[str | None]) -> VaultFile:
+        """Return a `VaultFile` for `path` from its base, our and their blob ids. None is absent."""
         read = self.repository.read_file
-        snapshots = (StoredSnapshot({path: one} if one else {}, read, None) for one in versions)
+        snapshots = (StoredSnapshot({path: blob} if blob else {}, read, None) for blob in versions)
         return VaultFile(
-            path, Sides(*(one and path for one in versions)), Sides[Snapshot](*snapshots)
+            path, Sides(*(blob and path for blob in versions)), Sides[Snapshot](*snapshots)
         )
 
     def written(self, path: str) -> str | None:
-        """Return the version that git wrote."""
+        """Return the blob id of `path` in git's own merge result, or None if absent or unknown."""
         tree = self.operation and self.operation.written
         return self.repository.version(tree, path) if tree else None
 
     def automatic_results(self, file: VaultFile) -> list[Content | None]:
-        """Return what git, its driver or `solve` would have made of one file."""
+        """Return each content that git, the merge driver or `solve` could have written for `file`.
+
+        A file on disk that equals any of them has not been edited by a person.
+        """
         _, ours, theirs = file.versions
         results = [merge_file(file, self.unchosen).content]
         if is_trivial_merge(*file.versions):
@@ -82,15 +92,23 @@ class GitFiles:
     def is_untouched(
         self, disk: WorkingFile, results: list[Content | None], inputs: list[VaultFile]
     ) -> bool:
+        """Return whether `disk` equals one of the automatic merge `results`, so nobody has edited
+        it.
+
+        The style of the conflict markers may differ. `inputs` are the files that were merged.
+        """
         markers = self.options.markers
         return disk.is_one_of(results, inputs, ("HEAD", markers.ours, markers.theirs))
 
     def is_mergeable(self, file: VaultFile) -> bool:
-        """Say whether a format or a rule of ours applies to a file."""
+        """Return whether notetree can merge `file`, and no git attribute asks for another merge."""
         return not (merge_file(file, self.unchosen).problem or self.has_own_rule(file.path))
 
     def unmerged(self, path: str, stages: Sides[IndexEntry | None]) -> Case | SolveOutcome:
-        """Return the case of a path that git's index has in conflict, or why there is none."""
+        """Return the `Case` that resolves a path which is in conflict in git's index.
+
+        If edits made since the conflict rule that out, return an outcome that says so.
+        """
         if not all(entry.is_file for entry in stages if entry):
             return self._link(path, stages)
         file = self.file_of(path, Sides(*(entry and entry.version for entry in stages)))
@@ -103,7 +121,8 @@ class GitFiles:
         if self.is_untouched(disk, results, [file]) or disk.holds(outcome.content):
             return Case([disk], self.options, merge, _staged, writes_conflicts=not outcome.problem)
         if is_per_device(path) and disk.content and not marker_lines(disk.text or ""):
-            # The editor has written it again since, so this is the device's newest.
+            # The editor has rewritten this per-device file since, so the disk has the newest
+            # version.
             newest = MergedFile(outcome._replace(content=outcome.content and disk.content), file)
             return Case([disk], self.options, lambda _: {path: newest}, _staged)
         if by_markers := self.merge_of_markers(file, disk):
@@ -111,16 +130,25 @@ class GitFiles:
         return SolveOutcome(path, False, f"left alone, as {_EDITED}", (_BY_HAND, _ANEW))
 
     def merge_of(self, file: VaultFile, disk: WorkingFile) -> Merge:
+        """Return a function that merges the three versions of `file` under a user's `Choice`."""
         return single_file_merge(file, self._options_for(disk), partial(self._outcome, file))
 
     def merge_of_markers(self, file: VaultFile, disk: WorkingFile) -> Merge | None:
+        """Return a function that resolves the conflict markers in `disk` under a user's `Choice`.
+
+        Return None if a version of `file` is not text, or if the markers cannot be parsed.
+        """
         texts = [disk.decode(version or b"") for version in file.versions]
         if None in texts:
             return None
         return merge_of_markers(disk, Sides(*map(str, texts)), self.options)
 
     def _outcome(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
-        """Merge one file by itself. Where no format or rule of ours applies, go by lines."""
+        """Merge `file` without regard to other files, by its format if notetree knows that.
+
+        Any other file is merged by lines if the user has chosen a side, and is otherwise a
+        conflict.
+        """
         base, ours, theirs = file.versions
         if not (ours and theirs) and is_trivial_merge(base, ours, theirs):
             if base and (ours or theirs):
@@ -145,7 +173,10 @@ class GitFiles:
         return FileOutcome(merged, choice_result(options.taken_rule), left_out=left_out)
 
     def _options_for(self, disk: WorkingFile) -> MergeOptions:
-        """Where we cannot say whose each side is, the labels that git wrote are kept."""
+        """Return the merge options for the file `disk`, with the marker size that git uses for it.
+
+        If git's operation is unknown, the marker labels that git wrote into the file are kept.
+        """
         markers = replace(self.options.markers, size=self.repository.filters.marker_size(disk.path))
         labels = {line[0]: line.partition(" ")[2] for line in marker_lines(disk.text or "")}
         if self.operation is None and labels.keys() >= {"<", ">"}:
@@ -153,16 +184,24 @@ class GitFiles:
         return self.options._replace(markers=markers)
 
     def _link(self, path: str, stages: Sides[IndexEntry | None]) -> Case:
-        """Return the case of a symlink or a submodule. Git itself checks out the chosen side."""
+        """Return the `Case` of a conflicted symlink or submodule, for which git checks out one
+        side.
+        """
         root = self.repository.root
 
         def merge(chosen: Choice) -> dict[str, MergedFile]:
+            """Report the symlink or submodule as a conflict, unless `chosen` picks one side."""
             if self.options._replace(take=chosen.take).takes_one_side:
                 return {}
             problem = "it is a symlink or a submodule on one side"
             return {path: MergedFile(FileOutcome(None, problem=problem))}
 
         def conclude(unsettled: list[SolveOutcome], chosen: Choice) -> list[SolveOutcome]:
+            """Plan to have git check out the chosen side, saving any regular file there in the
+            journal.
+
+            If no side was chosen, return `unsettled` unchanged.
+            """
             if unsettled:
                 return unsettled
             side, file = self.options._replace(take=chosen.take).preferred, root / path
@@ -180,7 +219,11 @@ class GitFiles:
 def read_for_merge(
     repository: GitRepository, version: str, path: str, *, is_on_disk: bool
 ) -> bytes:
-    """Return a version's content. If it `is_on_disk`, no filter need be run for it."""
+    """Return the content of the blob `version` at `path`, with any git filter undone.
+
+    Pass `is_on_disk` if that blob is checked out. A filtered file is then read from disk, which
+    saves running the filter.
+    """
     if is_on_disk and repository.filters.has(path, FILTER):
         with suppress(InputError):
             return read_note_bytes(repository.root / path)
@@ -188,16 +231,18 @@ def read_for_merge(
 
 
 def asks_for_another_merge(merge_attribute: str | None) -> bool:
-    """Say whether a `merge` attribute asks for something other than a merge of the file's text."""
+    """Return whether a git `merge` attribute asks for neither notetree's nor git's text merge."""
     return has_own_rule(merge_attribute) and merge_attribute not in ("set", "text")
 
 
 def _staged(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-    return [one.staged() if one.solved else one for one in outcomes]
+    """Return `outcomes` with the files of each solved outcome marked to be staged in git."""
+    return [outcome.staged() if outcome.solved else outcome for outcome in outcomes]
 
 
 def _staged_after_edits(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
+    """Mark the solved `outcomes` for staging, and add "it was edited" to the others' messages."""
     return [
-        one.staged() if one.solved else one._replace(message=f"{_EDITED}; {one.message}")
-        for one in outcomes
+        each.staged() if each.solved else each._replace(message=f"{_EDITED}; {each.message}")
+        for each in outcomes
     ]

@@ -1,4 +1,4 @@
-"""`solve` in git: find what a stopped merge, a finished pull or a sync has left to settle."""
+"""`solve` in git: resolve what a stopped merge, a finished pull or a sync has left open."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
@@ -24,8 +24,10 @@ from notetree_plugin.solve.solver import Solver
 
 
 class _Job(NamedTuple):
+    """One unit of work for `solve`: some paths, and a function that builds their `Case`."""
+
     paths: Collection[str]
-    # It gives a case, or else says why there is none.
+    # Returns the case, or else outcomes that say why there is none.
     supply: Callable[[], Case | SolveOutcome | list[SolveOutcome]]
     # Once it has run: what to add to the messages of later jobs about these paths.
     remarks: Mapping[str, str] = {}
@@ -34,7 +36,7 @@ class _Job(NamedTuple):
 
 
 class GitSolving:
-    """Finds all that there is to settle in a git repository, and hands it to the solver."""
+    """One run of `notetree solve` in a git repository, which finds every conflict for `solver`."""
 
     def __init__(self, repository: GitRepository, solver: Solver) -> None:
         self._repository, self._root, self._solver = repository, repository.root, solver
@@ -43,16 +45,21 @@ class GitSolving:
         self._has_sync_disputes = False
 
     def solve(self, paths: list[str]) -> list[SolveOutcome]:
-        """Solve the `paths`, which are git's pathspecs from this folder, or with none solve all."""
+        """Resolve the conflicts in `paths`, or in all files if empty. Write them and return the
+        outcomes.
+
+        `paths` are git pathspecs, relative to the working directory. Raise `NotFoundError` if a
+        path has no conflict.
+        """
         listing = ("ls-files", "--cached", "--others", "--exclude-standard", "--full-name", "-z")
         named = {path: set(records(git(Path(), *listing, "--", path))) for path in paths}
         wanted, solver = set[str]().union(*named.values()), self._solver
         outcomes = self._settle_settings(may_choose=SETTINGS_FILE in wanted or not paths)
-        if not all(one.solved for one in outcomes):
+        if not all(settled.solved for settled in outcomes):
             return outcomes
         is_changed = partial(is_changed_by_a_side, self._root, if_unknown=bool(self._conflicts))
         jobs = [*self._jobs(load_merge_options(self._root, is_changed)._replace(take=solver.take))]
-        done, remarks = {one.path for one in outcomes}, dict[str, str]()
+        done, remarks = {settled.path for settled in outcomes}, dict[str, str]()
         for path, found in named.items():
             if found.isdisjoint(done) and all(found.isdisjoint(job.paths) for job in jobs):
                 raise no_conflict_error(path)
@@ -67,7 +74,9 @@ class GitSolving:
         return outcomes
 
     def next_step(self, *, has_changed: bool) -> str | None:
-        """Return what the owner has to do once nothing is left to settle, if there is anything."""
+        """Return what the user should do once all is solved, such as `git rebase --continue`, or
+        None.
+        """
         if not (self._stopped or self._conflicts):
             sharing = "run: notetree sync" if self._has_sync_disputes else "commit the changes"
             return sharing if has_changed else None
@@ -78,10 +87,15 @@ class GitSolving:
         return "commit the changes"
 
     def is_all_merged(self) -> bool:
+        """Return whether git's index has no conflicts left."""
         return not unmerged(self._root)
 
     def _settle_settings(self, *, may_choose: bool) -> list[SolveOutcome]:
-        """Settle `.notetree.yaml` first and by itself, as it says how all else is to be merged."""
+        """Resolve and write any conflict in `.notetree.yaml`, and return its outcome.
+
+        This comes first, since that file says how all others are merged. The user's choice of side
+        applies only if `may_choose`.
+        """
         if not (stages := self._conflicts.get(SETTINGS_FILE)):
             return []
         solver = self._solver if may_choose else self._solver.without_choice()
@@ -93,7 +107,9 @@ class GitSolving:
         return outcomes
 
     def _run(self, job: _Job, done: set[str]) -> list[SolveOutcome]:
-        """Plan a job, and add the paths that it has dealt with to `done`."""
+        """Plan the resolution of one job's files, add their paths to `done`, and return the
+        outcomes.
+        """
         try:
             found = job.supply()
             if isinstance(found, Case):
@@ -103,11 +119,16 @@ class GitSolving:
                 outcomes = self._solver.add([found] if isinstance(found, SolveOutcome) else found)
         except NotetreeError as error:
             outcomes = [SolveOutcome(path, False, f"left alone, as {error}") for path in job.paths]
-        done.update(one.path for one in outcomes)
+        done.update(outcome.path for outcome in outcomes)
         return outcomes
 
     def _jobs(self, options: MergeOptions) -> Iterator[_Job]:
-        """Yield groups of notes first, and then single files."""
+        """Yield a job for everything that `solve` has to resolve, groups of notes before single
+        files.
+
+        If git has stopped, these are its conflicts. Otherwise they come from recent pulls, from
+        committed markers, and from the conflicts that syncs recorded.
+        """
         repository, stopped = self._repository, self._stopped
         if stopped or self._conflicts:
             files = GitFiles(repository, stopped, options)
@@ -129,11 +150,16 @@ class GitSolving:
                 self._has_sync_disputes = True
                 yield _Job(dispute.paths, dispute.case, builds_on_others=True)
 
-    def _groups(self, mender: Remerger) -> list[_Job]:
-        groups = mender.groups(can_choose=self._solver.can_choose)
-        return [_Job(sorted(one), partial(mender.mend, one), mender.remarks) for one in groups]
+    def _groups(self, remerger: Remerger) -> list[_Job]:
+        """Return a job for each group of notes that `remerger` has to merge again together."""
+        groups = remerger.groups(can_choose=self._solver.can_choose)
+        return [
+            _Job(sorted(group), partial(remerger.case_for, group), remerger.remarks)
+            for group in groups
+        ]
 
 
 def _postponed(path: str) -> SolveOutcome:
+    """Return the outcome for a file with committed markers that must wait for git's autostash."""
     message = "committed with markers; left alone until git has put back your uncommitted changes"
     return SolveOutcome(path, False, message, (SOLVE,))

@@ -1,4 +1,4 @@
-"""Write out, finish or abort a merge or cherry-pick that Muse stopped on. Muse can do none."""
+"""Write out, finish or abort a merge or cherry-pick that Muse stopped on, as Muse itself cannot."""
 
 import json
 import re
@@ -57,7 +57,8 @@ from notetree_plugin.solve.case import (
 from notetree_plugin.solve.disk_file import DiskFile
 from notetree_plugin.solve.solver import Solver
 
-# Our key in Muse's state file: what `solve` wrote, so that it goes when that file goes.
+# The key in Muse's merge state file under which `solve` records what it wrote. The record is thus
+# deleted with that file.
 _OURS = "notetree.v1"
 _BY_HAND = "it was edited since, so finish it by hand"
 _DIVIDER = "======="
@@ -66,6 +67,11 @@ _IN_JSON = rf'"{CONFLICT_KEY}"|(?:"|\\n)<{{7,}} '
 
 
 class StoppedMerge:
+    """A Muse merge or cherry-pick that stopped on conflicts, to be solved, finished or aborted.
+
+    The constructor raises `NotFoundError` if none is in progress.
+    """
+
     def __init__(self, store: Store, host: Host, writer: Writer) -> None:
         if not is_stopped(store):
             raise NotFoundError("no merge or cherry-pick is in progress")
@@ -84,13 +90,14 @@ class StoppedMerge:
         self._merged = cache(self._merge)
 
     def solve(self, solver: Solver, within: Collection[str] = ()) -> list[SolveOutcome]:
-        """Write the merged tree, and settle the conflicts at or below `within`, or all.
+        """Write the merged files, resolve the conflicts at or below `within`, and return the
+        outcomes.
 
-        A second call overwrites no edit.
+        If `within` is empty, all conflicts are resolved. A second call overwrites no edit.
         """
         self._require_same_head()
         is_first = not self._plan.get("written")
-        said = self._plan_tree(solver) if is_first else {}
+        messages = self._plan_tree(solver) if is_first else {}
         conflicts = self._plan["conflicts"]
         for name in within:
             if not any(Path(path).is_relative_to(name) for path in conflicts):
@@ -100,9 +107,13 @@ class StoppedMerge:
         for path in sorted(wanted):
             if path in conflicts and path not in left and (case := self._case(solver, path)):
                 outcomes = solver.settle(case)
-                said |= {one.path: one.message for one in outcomes if one.solved and one.message}
-                left |= {one.path: one for one in outcomes if not one.solved}
-        if is_first or said:
+                messages |= {
+                    result.path: result.message
+                    for result in outcomes
+                    if result.solved and result.message
+                }
+                left |= {result.path: result for result in outcomes if not result.solved}
+        if is_first or messages:
             state = json.dumps(self._state | {_OURS: self._plan}, indent=2).encode() + b"\n"
             # Written in one change with the files, Muse's merge state always agrees with them.
             solver.add([SolveOutcome("", True, "", files=self._state_change(state))])
@@ -110,14 +121,17 @@ class StoppedMerge:
         return [
             *(
                 SolveOutcome(path, True, line)
-                for path, line in said.items()
+                for path, line in messages.items()
                 if path not in conflicts
             ),
             *(outcome for outcome in self._states(left) if outcome.path in wanted),
         ]
 
     def _states(self, left: Mapping[str, SolveOutcome]) -> list[SolveOutcome]:
-        """Say of each conflict whether it is still open, or a person has resolved it by hand."""
+        """Return an outcome for each of the merge's conflicts: still open, or resolved by hand.
+
+        `left` has, by path, the outcomes of the conflicts that this run could not resolve.
+        """
         open_paths, edits = self._unresolved(), self._plan["edits"]
         head = self._store.manifest(self._commits.ours)
         outcomes = []
@@ -134,7 +148,11 @@ class StoppedMerge:
         return outcomes
 
     def finish(self, message: str | None, author: str | None) -> str:
-        """Returns the commit's id."""
+        """Commit the working tree as the result of the merge or cherry-pick, and return the
+        commit's id.
+
+        Raise `ConflictError` if the merged files are not written yet, or if conflicts remain.
+        """
         self._require_same_head()
         if not self._plan.get("written"):
             raise ConflictError(f"their changes are not in the working tree yet; {WAY_OUT}")
@@ -160,7 +178,10 @@ class StoppedMerge:
         return commit
 
     def abort(self) -> list[str]:
-        """Undo what `solve` wrote. Return the files edited since, which the journal keeps."""
+        """Abort the merge, and restore the files that `solve` wrote to their state in HEAD.
+
+        Return the paths that had been edited since. The journal keeps their content.
+        """
         store, head = self._store, self._store.manifest(self._store.head())
         has_moved = (store.head() or "") != self._commits.ours
         written: Edits = {} if has_moved else self._plan.get("edits", {})
@@ -176,6 +197,9 @@ class StoppedMerge:
         return [*edited]
 
     def _options(self, take: Take | None = None) -> MergeOptions:
+        """Return the vault's merge options, with Muse's branches as marker labels and the side
+        `take`.
+        """
         store = self._store
         markers = Markers(
             ours=store.branch() or "ours", theirs=self._branch or self._commits.theirs[:8]
@@ -185,6 +209,9 @@ class StoppedMerge:
     def _merge(
         self, take: Take | None, answers: Mapping[str, Sequence[Answer]] | None = None
     ) -> MergedTree:
+        """Merge the three commits in memory, resolving conflicts by the side `take` or by
+        `answers`.
+        """
         store = self._store
         manifests = without_dropped_unshared(store, Sides(*map(store.manifest, self._commits)))
         return merge_manifests(
@@ -192,10 +219,16 @@ class StoppedMerge:
         )
 
     def _state_change(self, state: bytes | None) -> dict[str, FileChange]:
+        """Return the file change that replaces Muse's merge state with `state`, or deletes it for
+        None.
+        """
         return {f".muse/{MERGE_STATE}": FileChange(self._stored_state, state)}
 
     def _plan_tree(self, solver: Solver) -> dict[str, str]:
-        """Plan to write the merged tree. Return a line for each file that is worth one."""
+        """Add the merged files, with their conflicts, to what `solver` will write.
+
+        Return a message by path for each file that Muse had in conflict, or that lost a version.
+        """
         store, merged = self._store, self._merged(None)
         head = store.manifest(self._commits.ours)
         edits = sparing_device_files(store, edits_between(head, merged.manifest))
@@ -218,7 +251,10 @@ class StoppedMerge:
         return dict.fromkeys(sorted(self._state.get("conflict_paths", ())), "merged") | lines
 
     def _case(self, solver: Solver, path: str) -> Case | None:
-        """Return the case of a conflict, or None if a person's edits have left nothing to ask."""
+        """Return the `Case` that resolves the conflict at `path`, with any files that depend on it.
+
+        Return None if a person's edits have left no conflict markers that can be read.
+        """
         store, plan, options = self._store, self._plan, self._options()
         written = store.manifest(self._commits.ours) | plan["edits"]
         group = set(self._merged(None).vault.groups.get(path, [path]))
@@ -228,17 +264,20 @@ class StoppedMerge:
         }
 
         def merge(choice: Choice) -> dict[str, MergedFile]:
+            """Merge the vault under `choice`, and return the results for this conflict's files by
+            path.
+            """
             tree = (
                 self._merge(None, choice.answers) if choice.answers else self._merged(choice.take)
             )
             outcomes, sources = tree.vault.outcomes, tree.vault.sources
             # A second version has its own name among the outcomes already.
             return {
-                one: MergedFile(outcomes[one]._replace(rival=None), sources.get(one))
-                for one in sorted(group & outcomes.keys())
+                name: MergedFile(outcomes[name]._replace(rival=None), sources.get(name))
+                for name in sorted(group & outcomes.keys())
             }
 
-        if all(_id_of(disk.data) == written.get(one) for one, disk in disks.items()):
+        if all(_id_of(disk.data) == written.get(name) for name, disk in disks.items()):
             return Case([*disks.values()], options, merge, self._concluded)
         blobs = (store.manifest(commit).get(path) for commit in self._commits)
         inputs = Sides(*(disks[path].decode(blob) or "" for blob in blobs))
@@ -246,18 +285,26 @@ class StoppedMerge:
         return Case([disks[path]], options, by_markers, self._concluded) if by_markers else None
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Take what is settled out of the plan. Only what was in conflict is worth a line."""
-        plan, said = self._plan, []
-        for one in outcomes:
-            if one.solved:
-                plan["set_aside"].pop(one.path, None)
-                plan["edits"] |= {path: _id_of(file.after) for path, file in one.files.items()}
-            is_told = not one.solved or plan["conflicts"].pop(one.path, None) or one.set_aside
-            said.append(one if is_told else one._replace(message=""))
-        return said
+        """Record the solved `outcomes` in the merge state, and return all outcomes.
+
+        A file that had no conflict, and lost no version, gets an empty message.
+        """
+        plan, concluded = self._plan, []
+        for outcome in outcomes:
+            if outcome.solved:
+                plan["set_aside"].pop(outcome.path, None)
+                plan["edits"] |= {path: _id_of(file.after) for path, file in outcome.files.items()}
+            is_told = (
+                not outcome.solved or plan["conflicts"].pop(outcome.path, None) or outcome.set_aside
+            )
+            concluded.append(outcome if is_told else outcome._replace(message=""))
+        return concluded
 
     def _stored_tree(self) -> Manifest:
-        """The working tree, but for files that were untracked before the merge."""
+        """Store the working tree's files in Muse, and return their blob ids by path.
+
+        Files that were untracked before the merge are left out.
+        """
         store, files = self._store, self._host.walk(self._store.root)
         # A file that came with the merge belongs to it, even if our rules ignore it.
         brought = (p for p, blob in self._plan["edits"].items() if blob and p not in files)
@@ -272,10 +319,14 @@ class StoppedMerge:
         }
 
     def _unresolved(self) -> list[str]:
+        """Return the paths that still have conflict markers, or an "(other version)" file beside
+        them.
+        """
         store, plan, sides = self._store, self._plan, [*map(self._store.manifest, self._commits)]
         found = {path for spare, path in plan["set_aside"].items() if (store.root / spare).exists()}
 
         def quoted(*paths: str) -> Counter[str]:
+            """Count the marker lines already present in our and their versions of `paths`."""
             blobs = {side[path] for side in sides[1:] for path in paths if path in side}
             return sum((_marker_counts(store.blob_path(blob)) for blob in blobs), Counter())
 
@@ -293,6 +344,7 @@ class StoppedMerge:
         return sorted(found)
 
     def _require_same_head(self) -> None:
+        """Raise `ConflictError` if HEAD has moved since the merge began."""
         if (self._store.head() or "") != self._commits.ours:
             raise ConflictError(
                 "HEAD has moved since this merge began; run notetree muse merge --abort"
@@ -300,10 +352,15 @@ class StoppedMerge:
 
 
 def _id_of(data: bytes | None) -> str | None:
+    """Return Muse's blob id for `data`, or None for None."""
     return None if data is None else object_id(data)
 
 
 def _marker_counts(file: Path) -> Counter[str]:
+    """Count the conflict marker lines and JSON conflict entries in `file`, by their text.
+
+    A file that cannot be read as text has none.
+    """
     try:
         text = with_lf(decode_note(read_note_bytes(file)))
     except InputError:

@@ -1,4 +1,4 @@
-"""Show a case's conflicts, and turn a person's answers to them into a choice."""
+"""Describe a case's conflicts for the user, and turn the user's answers into a `Choice`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from notetree.vault.files import FileOutcome, VaultFile
 from notetree.vault.parts import tied_texts
 from notetree_plugin.solve.case import Case, Choice, MergedFile, ShownConflict
 
-# Each of these conflicts has a counterpart at the text's other place.
+# The kinds of conflict over moved text. Each has a counterpart at the text's other place.
 _OF_A_MOVE = (
     *(Reason.MOVED_APART, Reason.MOVED_AND_CHANGED),
     *(Reason.DELETED_AND_MOVED, Reason.DOUBLED),
@@ -21,7 +21,9 @@ _OF_A_MOVE = (
 
 
 class ConflictQuestion(NamedTuple):
-    """Disputes that take one answer."""
+    """One prompt of interactive `solve`: the conflicts that take one answer, and the allowed
+    answers.
+    """
 
     disputes: Sequence[ShownConflict]
     can_keep_both: bool
@@ -31,20 +33,24 @@ class ConflictQuestion(NamedTuple):
     total: int = 1
 
 
-# It returns None to leave the question's files for later.
+# Asks the user one question. It returns None to leave the question's files for later.
 Ask = Callable[[ConflictQuestion], Answer | None]
 
 
 def ask_for_choice(case: Case, unsettled: Mapping[str, MergedFile], ask: Ask) -> Choice:
-    """Ask about each conflict by itself, or about all at once if they depend on each other."""
-    disputes = [one for path in unsettled for one in shown_conflicts(case, path, unsettled[path])]
-    outcomes = [one.outcome for one in unsettled.values()]
+    """Ask the user how to resolve the conflicts in the files `unsettled`, and return the `Choice`.
+
+    Each conflict gets a question, unless they depend on each other and so share one. If the user
+    skips a question, the choice is empty.
+    """
+    disputes = [item for path in unsettled for item in shown_conflicts(case, path, unsettled[path])]
+    outcomes = [item.outcome for item in unsettled.values()]
     conflicts = [conflict for outcome in outcomes for conflict in outcome.result.conflicts]
     path = next(iter(unsettled))
     is_one_text = len(outcomes) == 1 and outcomes[0].takes_each_answer(path)
     if outcomes[0].problem or not is_one_text or _are_tied(conflicts):
         answer = ask(
-            ConflictQuestion(disputes, all(can_keep_both(case, one) for one in outcomes), False)
+            ConflictQuestion(disputes, all(can_keep_both(case, item) for item in outcomes), False)
         )
         return Choice(answer if isinstance(answer, Take) else None)
     answers: list[Answer] = []
@@ -63,22 +69,24 @@ def ask_for_choice(case: Case, unsettled: Mapping[str, MergedFile], ask: Ask) ->
 
 
 def can_keep_both(case: Case, outcome: FileOutcome) -> bool:
+    """Return whether "keep both sides" is valid for every conflict in a file's `outcome`."""
     return case.can_keep_both and all(map(_can_hold_both, outcome.result.conflicts))
 
 
 def _can_hold_both(conflict: Conflict) -> bool:
+    """Return whether both sides of `conflict` can be kept, as with text but not a field's value."""
     is_text = conflict.field in (None, "", "text") or conflict.reason is Reason.REMOVED
     return is_text and conflict.reason is not Reason.BROKEN_RULE
 
 
 def _are_tied(conflicts: Sequence[Conflict]) -> bool:
-    """Say whether different answers could drop a moved text from both its places, or double it."""
-    is_move = len(conflicts) > 1 and any(one.reason in _OF_A_MOVE for one in conflicts)
-    return is_move or bool(tied_texts([(one.ours, one.theirs) for one in conflicts]))
+    """Return whether `conflicts` need one common answer, lest moved text be lost or doubled."""
+    is_move = len(conflicts) > 1 and any(conflict.reason in _OF_A_MOVE for conflict in conflicts)
+    return is_move or bool(tied_texts([(conflict.ours, conflict.theirs) for conflict in conflicts]))
 
 
 def shown_conflicts(case: Case, path: str, merged: MergedFile) -> Iterator[ShownConflict]:
-    """Yield the disputes of one file, each with this device's text first."""
+    """Yield each conflict of the merged file `path` for display, with this device's text first."""
     (outcome, file), is_first = merged, case.options.device == OURS
     if outcome.problem:
         texts = None if outcome.result.conflicts or outcome.is_only_astray else _whole_texts(file)
@@ -99,6 +107,7 @@ def shown_conflicts(case: Case, path: str, merged: MergedFile) -> Iterator[Shown
 
 
 def _whole_texts(file: VaultFile | None) -> tuple[str, str] | None:
+    """Return the full text of our and their version of `file`, or None if equal or not text."""
     if not file:
         return None
     try:

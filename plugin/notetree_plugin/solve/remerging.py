@@ -1,8 +1,8 @@
-"""Apply to git's working tree what only a merge of the whole vault can see.
+"""Redo a git merge with the whole vault in view, and fix what merging file by file got wrong.
 
-Git and its driver take one file at a time. So they double a section that went to two notes, stop
-on an edit to one that went to another, and leave a link to what the other side renamed. Git also
-takes a new note for a deleted one if the two share a template.
+Git and its driver take one file at a time. So they duplicate a section that the sides moved to two
+notes, stop on an edit to a section that moved to another note, and leave a link to what the other
+side renamed. Git also mistakes a new note for a renamed note if the two share a template.
 """
 
 import hashlib
@@ -47,6 +47,7 @@ from notetree_plugin.solve.disk_file import WorkingFile
 from notetree_plugin.solve.dispute_records import recorded_disputes
 from notetree_plugin.solve.git_files import GitFiles, read_for_merge
 
+# Paths that must be merged together, as when text moved between them.
 Group = frozenset[str]
 _Disks = Mapping[str, WorkingFile]
 
@@ -54,9 +55,11 @@ _KEEP = "mend it by hand, or keep it as it is here: notetree solve --ours"
 
 
 class Remerger(ABC):
-    """Supplies a case for each group of notes that exchanged text in one merge.
+    """Redoes one git merge across the whole vault, and builds a `Case` for each group of related
+    notes.
 
-    If `commit` is given, files are read from that commit instead of from the disk.
+    Notes form a group if git could not merge them one at a time, as when text moved between them.
+    If `commit` is given, the current files are read from that commit instead of from the disk.
     """
 
     writes_conflicts: bool
@@ -67,12 +70,12 @@ class Remerger(ABC):
         self._commit = commit
         self._operation, self._files, self._unmerged = operation, files, unmerged
         self._repository, self._root = files.repository, files.repository.root
-        self._trees = [self._repository.files(one) if one else {} for one in operation.commits]
+        self._trees = [self._repository.files(item) if item else {} for item in operation.commits]
         self._untracked = self._untracked_notes() if operation.is_stash else {}
         self._trees[-1] |= self._untracked | self._newly_unmerged()
         # A conflict copy has its note's text, which would seem to have moved there.
         self._copies = copies = {
-            one.path for tree in self._trees for one in find_copies(tree) if one.is_sure
+            item.path for tree in self._trees for item in find_copies(tree) if item.is_sure
         }
         self._trees = [{p: v for p, v in tree.items() if p not in copies} for tree in self._trees]
         self._unstored = set(self._untracked)
@@ -84,7 +87,10 @@ class Remerger(ABC):
         self.remarks: dict[str, str] = {}
 
     def _untracked_notes(self) -> dict[str, str]:
-        """A stash leaves out new files, though a section may have been moved to one."""
+        """Map each untracked note on disk to the blob id that it would get.
+
+        A stash leaves out new files, though a section may have been moved to such a file.
+        """
         others = records(git(self._root, "ls-files", "--others", "--exclude-standard", "-z"))
         notes = [
             path
@@ -92,11 +98,15 @@ class Remerger(ABC):
             if not ((self._root / path).is_symlink() or any(path in tree for tree in self._trees))
         ]
         return {
-            path: one for path, one in hash_files(self._root, notes).items() if one != "unreadable"
+            path: blob
+            for path, blob in hash_files(self._root, notes).items()
+            if blob != "unreadable"
         }
 
     def _newly_unmerged(self) -> dict[str, str]:
-        """The untracked notes that an earlier `solve` has put into conflict."""
+        """Map to its blob id each untracked note that an earlier `solve` of a stash put into
+        conflict.
+        """
         return {
             path: stages.theirs.version
             for path, stages in self._unmerged.items()
@@ -105,6 +115,7 @@ class Remerger(ABC):
         }
 
     def _read(self, version: str, path: str) -> bytes:
+        """Return the content of the blob `version` at `path`, or of an untracked note on disk."""
         if path in self._unstored:
             return self._repository.filters.content_of(path, read_note_bytes(self._root / path))
         is_unchanged = all(tree.get(path) == version for tree in self._trees)
@@ -113,6 +124,7 @@ class Remerger(ABC):
     def _merge(
         self, take: Take | None, answers: Mapping[str, Sequence[Answer]] | None = None
     ) -> VaultMerge:
+        """Merge the whole vault in memory, resolving conflicts by the side `take` or `answers`."""
         options = self._files.options._replace(take=take, may_link=LinkGuard(self._root).may_link)
         dialect = merge_dialect(self._root, self._snapshots.ours.versions)
         return merge_vault(
@@ -125,13 +137,22 @@ class Remerger(ABC):
 
     @cached_property
     def _false_renames(self) -> list[VaultFile]:
-        """Find each new note into which git merged an edit to a note that was deleted."""
+        """Return each new note that git mistook for a renamed note, and merged that note's edit
+        into.
+        """
         return [file for side in SIDES for file in self._false_renames_by(side)]
 
     def _false_renames_by(self, side: int) -> Iterator[VaultFile]:
+        """Yield each note that `side` added, and that git mistook for a note which that side
+        deleted.
+
+        Git then merged the other side's edit of the deleted note into the new note.
+        """
         sources, files = self._merged(None).sources.values(), self._files
         deleted = [
-            one for one in sources if not (one.paths[side] or is_trivial_merge(*one.versions))
+            source
+            for source in sources
+            if not (source.paths[side] or is_trivial_merge(*source.versions))
         ]
         if not deleted:
             return
@@ -151,11 +172,14 @@ class Remerger(ABC):
                         yield file
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
-        """Yield the groups that are to be mended."""
+        """Yield each group of paths that is to be merged again as a whole."""
         return self.tied_files(can_choose=can_choose)
 
     def tied_files(self, *, can_choose: bool) -> Iterator[Group]:
-        """Yield each group of files whose merge git could not get right one file at a time."""
+        """Yield each group of paths that git could not merge correctly one file at a time.
+
+        A conflict over a file's name is usually left to git, unless the user `can_choose` a side.
+        """
         merged = self._merged(None)
         for file in self._false_renames:
             merged.join(*filter(None, file.paths))
@@ -172,10 +196,11 @@ class Remerger(ABC):
                 self._unstored -= group
                 yield group
 
-    def mend(self, group: Group) -> Case | list[SolveOutcome]:
-        """Return a group's case, or else what there is to say about it.
+    def case_for(self, group: Group) -> Case | list[SolveOutcome]:
+        """Return the `Case` that merges `group` again, or else outcomes that say why it is left
+        alone.
 
-        Paths that get neither are left to be settled one by one.
+        The list is empty if the files are right already, or are to be resolved one by one.
         """
         is_clean = self._is_clean(group, None)
         # A choice of side is only for what is in conflict.
@@ -190,6 +215,9 @@ class Remerger(ABC):
             return self._left_alone(disks)
 
         def merge(choice: Choice) -> dict[str, MergedFile]:
+            """Merge the vault under `choice`, and return the results for this group's files by
+            path.
+            """
             if choice.answers:
                 merged = self._merge(None, choice.answers)
             else:
@@ -198,6 +226,9 @@ class Remerger(ABC):
             return {path: MergedFile(merged.outcomes[path], merged.sources[path]) for path in paths}
 
         def conclude(outcomes: list[SolveOutcome], choice: Choice) -> list[SolveOutcome]:
+            """Keep the outcomes that change a file or were in conflict, and add what is to be
+            recorded.
+            """
             disputed = {
                 p for p in group if p in self._unmerged or not self._outcome(p, None).is_clean
             }
@@ -212,24 +243,38 @@ class Remerger(ABC):
     def _concluded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        """Add to a group's outcomes what git's index or the journal is to record."""
+        """Return a group's `outcomes` with what git's index or the journal is to record added."""
 
     @abstractmethod
-    def _may_be_gits(self, paths: Group) -> bool:
-        """False if git's own records show that a person has had a hand in one."""
+    def _has_no_manual_changes(self, paths: Group) -> bool:
+        """Return False if git's records show that a person resolved or changed any of `paths`."""
 
     def _written_by_git(self, path: str) -> list[str]:
+        """Return, as a list of at most one, the blob id that git's merge gave `path`, if that
+        counts.
+
+        It counts as an unedited result only while git is stopped, so this default returns none.
+        """
         return []
 
     def _has_unnoticed_names(self, file: VaultFile) -> bool:
-        """Say whether git has committed a note under both of its new names, without a conflict."""
+        """Return whether both sides renamed `file`, and git committed both names without a
+        conflict.
+        """
         return False
 
     def _is_on_disk(self, disks: _Disks, take: Take | None) -> bool:
+        """Return whether all `disks` already hold the result of the vault's merge with the side
+        `take`.
+        """
         return all(disk.holds(self._outcome(path, take).content) for path, disk in disks.items())
 
     def _is_as_git_left_it(self, disks: _Disks) -> bool:
-        """If a person has settled even one of them, they may have meant to drop the edit."""
+        """Return whether all `disks` are still as git's merge wrote them, with no change by a
+        person.
+
+        If a person has resolved even one of the files, they may have meant to drop the edit.
+        """
         files = self._files
         sources = [*self._sources(frozenset(disks)), *self._false_renames]
         for path, disk in disks.items():
@@ -237,28 +282,35 @@ class Remerger(ABC):
             # Git may have followed a rename or not, so the merged text may be under either name.
             renamed = [file for file in sources if path in file.paths and file.paths != alone.paths]
             results = [*files.automatic_results(alone), *self._written_by_git(path)]
-            results += (one for file in renamed for one in files.automatic_results(file) if one)
+            results += (
+                result for file in renamed for result in files.automatic_results(file) if result
+            )
             if any(file.path != path for file in renamed):
                 results.append(None)
             if not files.is_untouched(disk, results, [alone, *renamed]):
                 return False
-        return self._may_be_gits(frozenset(disks))
+        return self._has_no_manual_changes(frozenset(disks))
 
     def _left_alone(self, disks: _Disks) -> list[SolveOutcome]:
-        """Report notes that were edited since the merge, if they still have lines to be mended."""
+        """Return the outcomes for a group of notes that is not merged again, as it was edited
+        since.
+
+        A note is reported only if it still has lines or links that the new merge would fix. With
+        `--ours`, such notes are recorded as accepted.
+        """
         group = frozenset(disks)
         why = f"{' or '.join(disks)} was edited or settled since the merge"
         if len(self._sources(group)) > 1:
             self.remarks |= dict.fromkeys(group, f"text moved between notes, but {why}")
         if not group.isdisjoint(self._unmerged) or self._is_accepted(group):
             return []
-        stale = {path: self._stale_by(disk) for path, disk in disks.items()}
+        stale = {path: self._sides_with_stale_lines(disk) for path, disk in disks.items()}
         is_unmended = set().union(*stale.values()) == set(SIDES)
         paths = [path for path, sides in stale.items() if sides and is_unmended]
         left = {
             path: misdirected_link_outcome(path, astray_summary(lines))
             for path, disk in disks.items()
-            if (lines := self._still_astray(disk))
+            if (lines := self._misdirected_link_lines(disk))
         }
         for path in paths:
             wanted = outcome_summary(self._outcome(path, None))
@@ -266,12 +318,15 @@ class Remerger(ABC):
             left[path] = SolveOutcome(path, False, message, (_KEEP,))
         if self._files.options.take is Take.OURS:
             return [
-                SolveOutcome(p, True, "kept as it is", settles=(self._key(group),)) for p in left
+                SolveOutcome(p, True, "kept as it is", settles=(self._journal_key(group),))
+                for p in left
             ]
         return [*left.values()]
 
-    def _still_astray(self, disk: WorkingFile) -> list[int]:
-        """Return the numbers of a file's lines that still have a link which the merge misled."""
+    def _misdirected_link_lines(self, disk: WorkingFile) -> list[int]:
+        """Return the numbers of the lines in `disk` whose links the merge pointed at the wrong
+        text.
+        """
         if not (numbers := self._merged(None).astray.get(disk.path)):
             return []
         texts = disk.decode(self._outcome(disk.path, None).content), disk.text
@@ -279,58 +334,81 @@ class Remerger(ABC):
         lines = {line for number, line in enumerate(merged, 1) if number in numbers}
         return [number for number, line in enumerate(now, 1) if line in lines]
 
-    def _stale_by(self, disk: WorkingFile) -> set[int]:
-        """Return each side for which the file still has lines that mending would take out."""
+    def _sides_with_stale_lines(self, disk: WorkingFile) -> set[int]:
+        """Return each side from which `disk` still has lines that a merge of the whole vault
+        removes.
+        """
         if (file := self._merged(None).sources.get(disk.path)) is None:
             return set()
         outcomes = (
             merge_file(file, self._files.unchosen),
             self._outcome(disk.path, None),
         )
-        alone, mended = (without_markers(disk.decode(one.content) or "") for one in outcomes)
+        alone, mended = (
+            without_markers(disk.decode(outcome.content) or "") for outcome in outcomes
+        )
         stale = {side: _lines(alone[side]) - _lines(mended[side]) for side in SIDES}
         return {side for side, lines in stale.items() if lines and lines <= _lines(disk.text or "")}
 
     def _outcome(self, path: str, take: Take | None) -> FileOutcome:
+        """Return the result for `path` of the vault's merge with the side `take`."""
         return self._merged(take).outcomes.get(path, FileOutcome(None))
 
     def _is_clean(self, group: Group, take: Take | None) -> bool:
+        """Return whether every path in `group` merges without a conflict, given the side `take`."""
         return all(self._outcome(path, take).is_clean for path in group)
 
     def _sources(self, group: Group) -> list[VaultFile]:
+        """Return the merge's input (base, ours and theirs) for each path in `group`."""
         return [file for path in sorted(group) if (file := self._merged(None).sources.get(path))]
 
     def _has_two_names(self, group: Group) -> bool:
+        """Return whether both sides renamed a file of `group` differently, or one renamed and one
+        deleted it.
+        """
         return any(not is_trivial_merge(*file.paths) for file in self._sources(group))
 
     def _is_accepted(self, group: Group) -> bool:
-        """Say whether a person has chosen to have these notes as they are."""
-        return self._key(group) in Journal(self._root).settled()
+        """Return whether the journal records that the user chose to keep `group`'s notes as they
+        are.
+        """
+        return self._journal_key(group) in Journal(self._root).settled()
 
-    def _key(self, group: Group) -> str:
-        """Return the name under which the journal records a group as settled."""
+    def _journal_key(self, group: Group) -> str:
+        """Return the key under which the journal records `group` as resolved: a hash of its
+        versions.
+        """
         inputs = [(file.path, *file.versions) for file in self._sources(group)]
         return hashlib.sha256(repr(inputs).encode(errors="replace")).hexdigest()[:16]
 
-    def _recorded(
+    def _with_choice_recorded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        """Record a choice after which the notes alone would still look unmended."""
-        is_unseen = choice.take is Take.BOTH or not any(one.files for one in outcomes)
+        """Return `outcomes`, set to record `group` as resolved in the journal if its notes cannot
+        show it.
+
+        Otherwise the next `solve` would ask again, as after the user chose to keep both sides.
+        """
+        is_unseen = choice.take is Take.BOTH or not any(outcome.files for outcome in outcomes)
         is_unseen |= any(map(self._has_unnoticed_names, self._sources(group)))
         is_unseen |= not group.isdisjoint(self._merged(None).astray)
-        if choice != Choice() and is_unseen and all(one.solved for one in outcomes):
-            return [one._replace(settles=(self._key(group),)) for one in outcomes]
+        if choice != Choice() and is_unseen and all(outcome.solved for outcome in outcomes):
+            return [outcome._replace(settles=(self._journal_key(group),)) for outcome in outcomes]
         return outcomes
 
 
 class StoppedRemerger(Remerger):
-    """What is clean is staged. What is not gets markers, and is unmerged in git's index."""
+    """Redoes, across the whole vault, a merge that git has stopped in and not yet committed.
+
+    Clean results are staged. Conflicts get markers, and are marked as unmerged in git's index.
+    """
 
     writes_conflicts = True
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
-        """Yield the groups to be mended. Skip one if a person has accepted its misleading link."""
+        """Yield each group of paths to merge again, unless the user has accepted its misdirected
+        link.
+        """
         misled = self._merged(None).astray
         for group in self.tied_files(can_choose=can_choose):
             is_staged = group.isdisjoint(self._unmerged)
@@ -340,20 +418,27 @@ class StoppedRemerger(Remerger):
     def _concluded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        def with_rows(one: SolveOutcome) -> SolveOutcome:
-            if not one.solved and one.path not in self._unmerged:
-                rows = conflict_rows(self._merged(None).sources[one.path].versions)
-                return one._replace(rows={one.path: rows})
-            return one.staged() if one.solved and one.path not in self._untracked else one
+        def with_rows(outcome: SolveOutcome) -> SolveOutcome:
+            """Return `outcome` set to be staged if solved, and else to be a conflict in git's
+            index.
+            """
+            if not outcome.solved and outcome.path not in self._unmerged:
+                rows = conflict_rows(self._merged(None).sources[outcome.path].versions)
+                return outcome._replace(rows={outcome.path: rows})
+            return (
+                outcome.staged()
+                if outcome.solved and outcome.path not in self._untracked
+                else outcome
+            )
 
-        return [*map(with_rows, self._recorded(group, outcomes, choice))]
+        return [*map(with_rows, self._with_choice_recorded(group, outcomes, choice))]
 
-    def _may_be_gits(self, paths: Group) -> bool:
+    def _has_no_manual_changes(self, paths: Group) -> bool:
         return paths.isdisjoint(self._staged_by_hand)
 
     @cached_property
     def _staged_by_hand(self) -> set[str]:
-        """Return the paths that a person took out of conflict. Git counts those of an undo too."""
+        """Return the conflicted paths that a person staged, except those that `undo` restored."""
         staged = resolved_by_hand(self._root) - self._unmerged.keys()
         return staged and staged - paths_put_back(self._root)
 
@@ -362,33 +447,42 @@ class StoppedRemerger(Remerger):
 
 
 class FinishedRemerger(Remerger):
-    """Nothing is staged, and no marker is written: a sync tool would commit it unseen."""
+    """Redoes, across the whole vault, a merge, rebase or autostash that git has already finished.
+
+    Nothing is staged, and no conflict marker is written, since a sync tool would commit it unseen.
+    """
 
     writes_conflicts = False
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
+        """Return the groups of paths to merge again, except those that the user has accepted.
+
+        If nothing is left to check, record that, so that this merge is not examined again.
+        """
         revived = (frozenset([path]) for path in self._revived)
-        # What a sync has kept apart is settled through its copies.
-        records = (file for one in recorded_disputes(self._root)[0] for file in one.files)
+        # A conflict that a sync has recorded is resolved through its conflict copies instead.
+        records = (file for dispute in recorded_disputes(self._root)[0] for file in dispute.files)
         apart = {file.path for file in records if file.merge == self._operation.written}
         found = {*filter(apart.isdisjoint, self.tied_files(can_choose=can_choose)), *revived}
         # The merge stays open for a day after a group is accepted, so that `undo` can reopen it.
         for_good = Journal(self._root).settled(days_ago=1)
         self._open = {
-            one for one in found if not (self._key(one) in for_good and self._is_committed(one))
+            group
+            for group in found
+            if not (self._journal_key(group) in for_good and self._is_committed(group))
         }
         if not self._open:
             close_operation(self._root, self._operation)
-        return iter(sorted((one for one in found if not self._is_accepted(one)), key=sorted))
+        return iter(sorted((group for group in found if not self._is_accepted(group)), key=sorted))
 
-    def mend(self, group: Group) -> Case | list[SolveOutcome]:
+    def case_for(self, group: Group) -> Case | list[SolveOutcome]:
         path = min(group)
-        said = self._revived_case(path) if path in self._revived else super().mend(group)
-        if not said and not self._commit and self._is_committed(group):
+        found = self._revived_case(path) if path in self._revived else super().case_for(group)
+        if not found and not self._commit and self._is_committed(group):
             self._open.discard(group)
             if not self._open:
                 close_operation(self._root, self._operation)
-        return said
+        return found
 
     def _has_unnoticed_names(self, file: VaultFile) -> bool:
         if is_trivial_merge(*file.paths) or None in file.paths:
@@ -402,21 +496,29 @@ class FinishedRemerger(Remerger):
         return not all(git(self._root, *renames, base, side, "--", *names) for side in sides)
 
     def _is_committed(self, group: Group) -> bool:
+        """Return whether no path in `group` has uncommitted changes."""
         names = (f":(literal){path}" for path in group)
         return not git(self._root, "--no-optional-locks", "status", "--porcelain", "--", *names)
 
     def _revived_case(self, path: str) -> Case | list[SolveOutcome]:
+        """Return the `Case` that asks whether to keep a deleted file which the merge brought back.
+
+        Return an empty list if the file has been changed or deleted since.
+        """
         disk, options = WorkingFile.read(self._repository, path), self._files.options
         if not disk.holds(self._trees[0][path]):
             return []
         file = self._merged(None).sources[path]
         problem = "one side deleted or renamed it, and the merge brought it back"
         merge = single_file_merge(file, options, partial(whole_file_outcome, file, problem))
-        return Case([disk], options, merge, partial(self._recorded, frozenset([path])))
+        return Case([disk], options, merge, partial(self._with_choice_recorded, frozenset([path])))
 
     @cached_property
     def _revived(self) -> list[str]:
-        """The git in obsidian-git's phone app deletes no file in a merge that has a conflict."""
+        """Return the paths that one side deleted and the other left unchanged, but the merge kept.
+
+        The git in obsidian-git's phone app deletes no file in a merge that has a conflict.
+        """
         merged, (base, *sides) = self._merged(None), self._trees
         if self._operation.is_stash or not self._operation.written:
             return []
@@ -441,11 +543,13 @@ class FinishedRemerger(Remerger):
             for file in self._false_renames
         }
         return [
-            one if one.solved else one._replace(message=one.message + strayed.get(one.path, ""))
-            for one in self._recorded(group, outcomes, choice)
+            outcome
+            if outcome.solved
+            else outcome._replace(message=outcome.message + strayed.get(outcome.path, ""))
+            for outcome in self._with_choice_recorded(group, outcomes, choice)
         ]
 
-    def _may_be_gits(self, paths: Group) -> bool:
+    def _has_no_manual_changes(self, paths: Group) -> bool:
         if not paths.isdisjoint(self._autostashed):
             return False
         if self._operation.is_stash:
@@ -463,8 +567,10 @@ class FinishedRemerger(Remerger):
 
     @cached_property
     def _autostashed(self) -> list[str]:
+        """Return the paths that git's pending autostash is about to change."""
         return pending_autostash(self._root)
 
 
 def _lines(text: str) -> set[str]:
+    """Return the set of the lines of `text` that are not blank."""
     return {line for line in text.split("\n") if line.strip()}

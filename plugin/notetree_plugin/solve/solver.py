@@ -1,4 +1,4 @@
-"""The one way to finish a merge: merge a case, ask about what conflicts, and plan what to write."""
+"""The core of `solve`: merge each case, ask about its conflicts, and write all results at once."""
 
 import os
 from collections.abc import Iterable
@@ -25,7 +25,12 @@ from notetree_plugin.solve.questions import Ask, ask_for_choice, can_keep_both, 
 
 
 class Solver:
-    """Settles cases by `take`, or else by what `ask` answers, and writes them as one change."""
+    """Resolves cases of conflicted files, collects the planned writes, and applies them as one
+    change.
+
+    Conflicts are resolved by the side `take` if it is given, or else by asking the user through
+    `ask`.
+    """
 
     def __init__(self, writer: Writer, take: Take | None = None, ask: Ask | None = None) -> None:
         self.root, self.take = writer.root, take
@@ -35,21 +40,24 @@ class Solver:
 
     @property
     def can_choose(self) -> bool:
+        """Return whether conflicts can be decided, because a side was given or the user can be
+        asked.
+        """
         return bool(self.take or self._ask)
 
     @property
     def planned(self) -> VaultChange:
-        """Return the change that writing would make now."""
+        """Return the change to the vault's files that has been planned and not yet written."""
         return VaultChange(
-            {path: one for path, one in self._files.items() if one.before != one.after}
+            {path: file for path, file in self._files.items() if file.before != file.after}
         )
 
     def without_choice(self) -> "Solver":
-        """Return a solver of the same vault that takes no side, and asks nothing."""
+        """Return a new solver for the same vault that takes no side, and asks the user nothing."""
         return Solver(self._writer)
 
     def read(self, path: str) -> bytes | None:
-        """Return a file as it will be once all that is planned so far is written."""
+        """Return the bytes that `path` will have once the plan is written, or None for no file."""
         return (
             self._files[path].after
             if path in self._files
@@ -57,33 +65,40 @@ class Solver:
         )
 
     def settle(self, case: Case) -> list[SolveOutcome]:
-        """Plan a case, and return what there is to say about it."""
+        """Merge `case`, asking about conflicts if possible, add it to the plan, and return its
+        outcomes.
+
+        Nothing is written until `write` is called.
+        """
         choice = Choice(self.take)
         merged = case.merge(choice)
-        unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
-        if all(one.outcome.is_only_astray for one in unsettled.values()):
-            # A misled link has no sides to ask about or to mark, so the merged files are written.
+        unsettled = {path: file for path, file in merged.items() if not file.outcome.is_clean}
+        if all(file.outcome.is_only_astray for file in unsettled.values()):
+            # A misdirected link has no sides to ask about or to mark, so the merged files are
+            # written.
             unsettled = {}
         if unsettled and self._ask and not self.take:
             choice = ask_for_choice(case, unsettled, self._ask)
             merged = case.merge(choice)
-            unsettled = {path: one for path, one in merged.items() if not one.outcome.is_clean}
+            unsettled = {path: file for path, file in merged.items() if not file.outcome.is_clean}
         if unsettled and not case.writes_conflicts:
             # Nothing is written, so what a choice did settle is still open too.
             if choice != Choice():
                 merged = case.merge(Choice())
-            left = {path: one for path, one in merged.items() if not one.outcome.is_clean}
-            outcomes = [_described(case, path, one) for path, one in (left or unsettled).items()]
+            left = {path: file for path, file in merged.items() if not file.outcome.is_clean}
+            outcomes = [_described(case, path, file) for path, file in (left or unsettled).items()]
         else:
             gone = MergedFile(FileOutcome(None))
-            outcomes = [self._planned(case, one, merged.get(one.path, gone)) for one in case.disks]
+            outcomes = [
+                self._planned(case, disk, merged.get(disk.path, gone)) for disk in case.disks
+            ]
             require_safe_moves(
                 self.root, VaultChange({p: f for o in outcomes for p, f in o.files.items()})
             )
         return self.add(case.conclude(outcomes, choice))
 
     def add(self, outcomes: Iterable[SolveOutcome]) -> list[SolveOutcome]:
-        """Add outcomes to the plan, and return them. One may build on what an earlier one plans."""
+        """Add `outcomes` to the plan, and return them. Changes of one file are combined."""
         added = [*outcomes]
         for path, file in (item for outcome in added for item in outcome.files.items()):
             if earlier := self._files.get(path):
@@ -94,7 +109,10 @@ class Solver:
         return added
 
     def write(self, option: str = "") -> None:
-        """Write all that is planned, and remove the folders that this leaves empty."""
+        """Write all planned changes as one journal entry, and delete the folders that this empties.
+
+        `option` is a command-line option, such as `--copies`, to show in the journal.
+        """
         outcomes, files, change = self._outcomes, self._files, self.planned
         self._outcomes, self._files = [], {}
         entry = JournalEntry(
@@ -102,10 +120,12 @@ class Solver:
             "solve",
             change,
             f"{option} --{self.take}".strip() if self.take else option,
-            set_aside={path: data for one in outcomes for path, data in one.set_aside.items()},
-            remarks={path: one.message for one in outcomes for path in one.set_aside},
-            settles={key: True for one in outcomes for key in one.settles},
-            index=index_change(self.root, {p: r for one in outcomes for p, r in one.rows.items()}),
+            set_aside={path: data for each in outcomes for path, data in each.set_aside.items()},
+            remarks={path: each.message for each in outcomes for path in each.set_aside},
+            settles={key: True for each in outcomes for key in each.settles},
+            index=index_change(
+                self.root, {p: r for each in outcomes for p, r in each.rows.items()}
+            ),
         )
         self._writer.write(entry)
         remove_if_empty(self.root, folders_above(p for p in files if files[p].after is None))
@@ -114,20 +134,24 @@ class Solver:
                 outcome.afterwards()
 
     def _planned(self, case: Case, disk: DiskFile, merged: MergedFile) -> SolveOutcome:
-        """Plan to write one file's outcome, and to set aside the version that it leaves out."""
+        """Return the outcome that writes the merge result `merged` over the file `disk`.
+
+        A version that the merge discarded is kept in the journal, or in a second file if both are
+        wanted.
+        """
         (outcome, file), path = merged, disk.path
-        said, set_aside = _described(case, path, merged), {}
-        message = said.message
+        described, set_aside = _described(case, path, merged), {}
+        message = described.message
         if file and outcome.left_out and (version := file.versions[outcome.left_out]):
             set_aside[path] = disk.checked_out(version)
             message += f"; {SET_ASIDE}"
         if file and file.is_untracked_by_one and outcome.is_clean and outcome.content is None:
             message = "no longer tracked, as on one side; it stays on disk"
-            return said._replace(message=message, set_aside=set_aside, rows={path: []})
+            return described._replace(message=message, set_aside=set_aside, rows={path: []})
         files = disk.changed_to(outcome.content)
         if path in files and outcome.content is not None:
             # Any file of a case may take text from any other.
-            others = tuple(one.path for one in case.disks if one is not disk)
+            others = tuple(other.path for other in case.disks if other is not disk)
             files[path] = replace(files[path], sources=others)
         if outcome.rival:
             rival, names = disk.checked_out(outcome.rival), spare_names(path)
@@ -140,11 +164,14 @@ class Solver:
             else:
                 set_aside[path] = rival
                 message += f"; {SET_ASIDE}, as a new name would not be guarded like this one"
-        return said._replace(message=message, files=files, set_aside=set_aside)
+        return described._replace(message=message, files=files, set_aside=set_aside)
 
 
 def _described(case: Case, path: str, merged: MergedFile) -> SolveOutcome:
-    """Say what a merge made of a file; and if it conflicts, how that could be settled."""
+    """Return an outcome that describes one file's merge, with no writes planned.
+
+    For a conflict, it lists the conflicting texts and the commands that would resolve them.
+    """
     outcome = merged.outcome
     if outcome.is_clean:
         return SolveOutcome(path, True, outcome_summary(outcome, owners=case.owners))

@@ -1,4 +1,4 @@
-"""The steps of a sync that move the branch, each with the lines that tell of it."""
+"""The steps of a sync that move the local branch: commit, pull, and repair committed markers."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -20,18 +20,25 @@ from notetree_plugin.sync.markers import remerge_marked_files
 from notetree_plugin.sync.merging import Merger
 from notetree_plugin.sync.report import NewCommit
 
-_MENDED = "Mended the conflict markers that a merge had committed"
+_MARKERS_REPAIRED = "Mended the conflict markers that a merge had committed"
 
 
 class BranchUpdater:
-    """Moves the branch. Each method that does so returns the new HEAD."""
+    """Moves the local branch during a sync, by committing, pulling or repairing conflict markers.
+
+    Each of those methods returns the new HEAD, and reports what it did by calling `tell`.
+    """
 
     def __init__(self, clone: Clone, tell: Callable[[str], None]) -> None:
         self._clone, self._root, self._tell = clone, clone.root, tell
         self.writer = Writer(clone.root, tell=tell)
 
     def commit(self, theirs: str | None) -> str:
-        """Commit the vault's changes, and tell the other devices which disputes were settled."""
+        """Commit the vault's changes, and return the new HEAD.
+
+        The message's trailers tell other devices which sync conflicts were resolved here. `theirs`
+        is the upstream's commit, if that is known.
+        """
         keys = sorted(filter(is_dispute_key, self.writer.journal.settled()))
         trailers = [*map(Trailer.SETTLED.line, keys)]
         commit_changes(self._clone, self.writer, self._tell, trailers, theirs)
@@ -39,11 +46,16 @@ class BranchUpdater:
         return line(git(self._root, "rev-parse", "--verify", "HEAD"))
 
     def write_default_ignores(self) -> None:
-        """Have `.gitignore` list what must stay on each device, such as keys."""
+        """Add to `.gitignore` the patterns of files that must stay on each device, such as keys."""
         ignore_unshared(self._clone, self._tell)
 
     def pull(self, upstream: str, ours: str | None, theirs: str) -> str:
-        """Bring the upstream's commit `theirs` into the branch and the vault."""
+        """Merge the fetched commit `theirs` into HEAD, `ours`, check out the result, and return it.
+
+        This is a fast-forward if possible. Conflict markers that `theirs` brings are repaired
+        first. `upstream` is the remote branch's name for messages, and `ours` is None before the
+        first commit.
+        """
         base = ours and merge_base(self._root, ours, theirs)
         if ours and not base:
             raise ConflictError(
@@ -52,43 +64,48 @@ class BranchUpdater:
             )
         if ours and base == theirs:
             return ours
-        mended = merged = None
+        repaired = merged = None
         with self._clone.moving_branch() as scratch, closing(GitRepository(self._root)) as reader:
             if ours:
                 record_pull(self._root, ours, theirs)
             if merges_by_git(self._root, ours, theirs):
-                mended = remerge_marked_files(self._clone, reader, ours, theirs, theirs, scratch)
-            commit = mended.id if mended else theirs
+                repaired = remerge_marked_files(self._clone, reader, ours, theirs, theirs, scratch)
+            commit = repaired.id if repaired else theirs
             if ours and ours != base:
                 merged = Merger(self._clone, reader, ours, commit, scratch).merge(upstream)
                 commit = merged.id
             count = fast_forward(self._clone, self.writer, ours, commit, scratch, self._tell)
         changed = f"{upstream}: {counted(count, 'file')} changed here"
         self._report(f"Merged {changed}" if merged else f"Pulled {changed}", merged)
-        if mended:
-            self._report(_MENDED, mended)
+        if repaired:
+            self._report(_MARKERS_REPAIRED, repaired)
         return commit
 
     def repair_markers(self, head: str, since: str | None, theirs: str | None) -> str:
-        """Mend the markers that git's own merges have committed since the commit `since`."""
+        """Commit a repair of the markers that plain git merges have committed in `since..head`.
+
+        Return the new HEAD, which is `head` if there are none. `theirs` is the upstream's commit.
+        """
         if not merges_by_git(self._root, since and rev_parse(self._root, f"{since}^0"), head):
             return head
         with self._clone.moving_branch() as scratch, closing(GitRepository(self._root)) as reader:
             if (
-                mended := remerge_marked_files(self._clone, reader, head, head, theirs, scratch)
+                repaired := remerge_marked_files(self._clone, reader, head, head, theirs, scratch)
             ) is None:
                 return head
-            fast_forward(self._clone, self.writer, head, mended.id, scratch, self._tell)
-        self._report(_MENDED, mended)
-        return mended.id
+            fast_forward(self._clone, self.writer, head, repaired.id, scratch, self._tell)
+        self._report(_MARKERS_REPAIRED, repaired)
+        return repaired.id
 
     def _report(self, heading: str, merge: NewCommit | None) -> None:
-        """Tell what a merge decided, and keep in the journal the versions that it left out."""
+        """Print `heading` and what `merge` decided, and save the versions that it discarded in the
+        journal.
+        """
         self._tell(heading)
         if merge is None:
             return
-        for said in merge.lines:
-            self._tell(f"  {said}")
+        for text in merge.lines:
+            self._tell(f"  {text}")
         entry = JournalEntry(self._root, "sync", set_aside=merge.set_aside, remarks=merge.remarks)
         if number := self.writer.write(entry).number:
             tidy_journal(self.writer.journal)

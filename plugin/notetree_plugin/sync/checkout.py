@@ -1,8 +1,8 @@
-"""Move the branch and the vault on to a commit that descends from HEAD.
+"""Fast-forward the branch and the vault's files to a commit that descends from HEAD.
 
-Git's own fast-forward checks a file and then replaces it, so it loses a save that falls between.
-If it is killed, it leaves files missing that the next sync would commit as deleted. So notes go
-through the journal's writer, which has neither fault, and git gets only what is left.
+Git's own fast-forward checks a file and then replaces it, so it loses a save that falls between. If
+it is killed, it leaves files missing that the next sync would commit as deleted. So notes go
+through the journal's writer, which has neither fault, and git checks out only the rest.
 """
 
 import json
@@ -47,7 +47,11 @@ def fast_forward(
     scratch: Path,
     tell: Callable[[str], None],
 ) -> int:
-    """Check out `commit` in the place of `head`. Return how many files differ between the two."""
+    """Move the branch, index and files from `head` to `commit`. Return how many files differ.
+
+    Raise `OvertakenError` if a file or the branch has changed meanwhile. `head` is None before the
+    first commit, and `scratch` is a folder for temporary files.
+    """
     root = clone.root
     old, new = read_tree(root, head), read_tree(root, commit)
     changed = {path for path, _ in old.items() ^ new.items()}
@@ -91,6 +95,11 @@ def fast_forward(
 
 
 def _write(root: Path, writer: Writer, files: Mapping[str, FileChange], index: IndexChange) -> None:
+    """Apply a checkout's `files` and `index` change through the journal's writer.
+
+    Any `.gitattributes` is written first, so that no decrypted note is on disk before the attribute
+    that encrypts it. Raise `OvertakenError` if a file was edited meanwhile, or git fails.
+    """
     entry = JournalEntry(root, "sync", after_crash=Recovery.FINISH, is_kept=False)
     attributes = {path: file for path, file in files.items() if is_named(path, ATTRIBUTES)}
     others = {path: file for path, file in files.items() if path not in attributes}
@@ -105,7 +114,12 @@ def _write(root: Path, writer: Writer, files: Mapping[str, FileChange], index: I
 def _changes(
     root: Path, paths: set[str], old: Tree, contents: Mapping[str, bytes]
 ) -> dict[str, FileChange]:
-    """Plan to give some files their new contents. Refuse if one is not as `old` has it."""
+    """Plan to give `paths` their new `contents`, deleting a path that has none. Return the plan by
+    path.
+
+    Raise `OvertakenError` if a file has uncommitted edits against the tree `old`. An edited
+    per-device file, such as Obsidian's workspace, is skipped instead.
+    """
     files = {}
     for path in sorted(paths):
         before, after = content_of(root / path), contents.get(path)
@@ -123,7 +137,11 @@ def _changes(
 
 
 def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None]) -> None:
-    """See that no file which is ignored here comes to be shared through another device's rules."""
+    """Add to `.git/info/exclude` each ignored file that the incoming commit would stop ignoring.
+
+    So another device's `.gitignore` cannot get this device's private files shared. `new` is the
+    incoming tree, and `rules` is a repository with that tree's ignore rules.
+    """
     ignored = records(git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard"))
     exposed = {*ignored} - ignored_among(rules, ignored, even_if_tracked=True) - new.keys()
     if exposed:
@@ -142,12 +160,14 @@ def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None
 
 
 def _for_the_writer(root: Path, paths: set[str], old: Tree, new: Tree) -> set[str]:
-    """Return the paths that the writer is to change.
+    """Return the changed `paths` that the journal's writer is to check out, rather than git.
 
-    Git gets links and changes of mode, and the attachments that come or go, as those may be huge.
+    Git gets symlinks, submodules and changes of mode, and added or deleted attachments, which may
+    be huge.
     """
 
     def is_for_git(path: str) -> bool:
+        """Return whether git, rather than the journal's writer, should check out `path`."""
         modes = {tree[path].mode for tree in (old, new) if path in tree}
         if path in old and path in new:
             return len(modes) > 1 or not new[path].is_file or not (root / path).exists()
@@ -167,14 +187,17 @@ def _for_the_writer(root: Path, paths: set[str], old: Tree, new: Tree) -> set[st
 def _checked_out(
     clone: Clone, commit: str, paths: set[str], changed: set[str], scratch: Path
 ) -> dict[str, bytes]:
-    """Return some files of a commit as git would write them to the disk."""
+    """Return the bytes that a checkout of `commit` would write to each of `paths`, by path.
+
+    If a `.gitattributes` is among the `changed` paths, the commit's own attributes are used.
+    """
     is_new = any(is_named(path, ATTRIBUTES) for path in changed)
     env = clone.filter_env()
     return checked_out_files(clone.root, commit, paths, scratch, env, by_own_attributes=is_new)
 
 
 def _is_committed(root: Path, path: str, data: bytes | None, entry: IndexEntry | None) -> bool:
-    """Say whether a file's bytes are those of its entry in HEAD."""
+    """Return whether a file's bytes `data` match its `entry` in HEAD. None means no file."""
     if data is None or entry is None:
         return entry is None and data is None
     if blob_id(data, entry.version) == entry.version:
@@ -186,7 +209,10 @@ def _is_committed(root: Path, path: str, data: bytes | None, entry: IndexEntry |
 
 
 def _require_free(root: Path, old: Tree, arriving: set[str], contents: Mapping[str, bytes]) -> None:
-    """Refuse if a file that git does not track stands where a new one is to come."""
+    """Raise `ConflictError` if an `arriving` path would overwrite an untracked file on disk.
+
+    A file that has the incoming content already is no obstacle. `old` is HEAD's tree.
+    """
     tracked = {*map(folded, old)}
     for path in sorted(arriving):
         for other in _in_the_way(root, path):
@@ -215,7 +241,7 @@ def _require_free(root: Path, old: Tree, arriving: set[str], contents: Mapping[s
 
 
 def _in_the_way(root: Path, path: str) -> Iterator[str]:
-    """Yield the files on disk that a new file at `path` would replace."""
+    """Yield the existing files that block a new file at `path`: at it, above it, or inside it."""
     for name in (*sorted(folders_above([path])), path):
         file = root / name
         if file.is_symlink() or file.is_file():
@@ -227,7 +253,11 @@ def _in_the_way(root: Path, path: str) -> Iterator[str]:
 
 
 def _record_arrivals(clone: Clone, notes: Tree) -> None:
-    """Add the notes that a checkout is about to create to those of any unfinished earlier one."""
+    """Record the new `notes` that a checkout is about to create, in case it is killed and reverted.
+
+    A person may rename such a note before the next sync. Neither HEAD nor the merge's base has it
+    then, so without this record the next merge would keep it under both names.
+    """
     if notes:
         write_atomically(
             _arrivals_file(clone), json.dumps(_recorded_arrivals(clone) | dict(notes)).encode()
@@ -235,7 +265,10 @@ def _record_arrivals(clone: Clone, notes: Tree) -> None:
 
 
 def unfinished_arrivals(clone: Clone, *trees: Tree) -> dict[str, IndexEntry]:
-    """Return the recorded notes that none of the `trees` has, as far as git still stores them."""
+    """Return, by path, the new notes that an interrupted checkout was writing and no tree contains.
+
+    A note is left out if any of `trees` has its path, or if git no longer stores its blob.
+    """
     return {
         path: entry
         for path, entry in _recorded_arrivals(clone).items()
@@ -245,13 +278,15 @@ def unfinished_arrivals(clone: Clone, *trees: Tree) -> dict[str, IndexEntry]:
 
 
 def _recorded_arrivals(clone: Clone) -> dict[str, IndexEntry]:
+    """Return, by path, the new notes that interrupted checkouts have recorded, if any."""
     with suppress(OSError, ValueError):
         return {
-            path: IndexEntry(*one)
-            for path, one in json.loads(_arrivals_file(clone).read_bytes()).items()
+            path: IndexEntry(*fields)
+            for path, fields in json.loads(_arrivals_file(clone).read_bytes()).items()
         }
     return {}
 
 
 def _arrivals_file(clone: Clone) -> Path:
+    """Return the path of the file that lists the new notes which a checkout is writing."""
     return clone.private / "notetree" / "arrivals.json"

@@ -1,4 +1,4 @@
-"""The clone that is being synced: its settings, its state, and how git is run in it."""
+"""The git clone that is being synced: its settings, its status, its filters and its branch lock."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ UNATTENDED = {
     "GCM_INTERACTIVE": "never",
     "SSH_ASKPASS_REQUIRE": "never",
 }
-# How long git gets to answer a question, and the adapter to end a commit.
+# The timeout for a query to git, and for waiting until a server has committed an approval.
 PATIENCE_SECONDS = 60
 
 
@@ -31,6 +31,8 @@ class OvertakenError(ConflictError):
 
 
 class GitStatus(NamedTuple):
+    """The parsed output of `git status`: HEAD's commit, the branch's name and the changed files."""
+
     # It is None before the first commit.
     head: str | None
     branch: str
@@ -40,7 +42,10 @@ class GitStatus(NamedTuple):
 
 
 class Clone:
-    """The git repository around `folder`. Only the files of the vault in it are ever committed."""
+    """The git repository around `folder`, as `sync` uses it.
+
+    The vault may be a subfolder of the repository, and only the vault's files are ever committed.
+    """
 
     def __init__(self, folder: Path) -> None:
         found = try_git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir")
@@ -51,27 +56,29 @@ class Clone:
             )
         top, _, private = line(found.stdout).partition("\n")
         self.root, self.private = Path(top).resolve(), Path(private)
-        self.vault = max(vault_root(folder.resolve()), self.root, key=lambda one: len(one.parts))
+        self.vault = max(vault_root(folder.resolve()), self.root, key=lambda item: len(item.parts))
         # The pathspec of the vault, or none if that is the whole repository.
         inner = self.vault.relative_to(self.root).as_posix()
         self.pathspec = [] if inner == "." else [f":(literal){inner}"]
         listing = records(git(self.root, "config", "--list", "-z"))
-        self.config = {key: value for key, _, value in (one.partition("\n") for one in listing)}
+        self.config = {key: value for key, _, value in (item.partition("\n") for item in listing)}
 
     @property
     def device(self) -> str:
+        """Return this device's name: git's setting `notetree.device`, or else the host name."""
         return device_name(self.config.get("notetree.device"))
 
     def is_hidden(self, path: str) -> bool:
-        """Say whether a file, or a folder of the vault above it, has a name with a dot first."""
+        """Return whether `path` is a dot-file, or lies in a dot-folder inside the vault."""
         inner = self.vault.relative_to(self.root).as_posix()
         return "/." in f"/{path.removeprefix(f'{inner}/')}"
 
     def status(self) -> GitStatus:
-        """Return what is to be committed. Refuse a repository that is in no state to be synced.
+        """Return HEAD, the branch and the vault's uncommitted changes, from `git status`.
 
-        Other repositories are left out. A submodule that only lags behind a pull would otherwise
-        be committed as moved back.
+        Raise `ConflictError` during a merge or rebase, or with a detached HEAD. Nested repositories
+        are left out: a submodule that only lags behind a pull would otherwise be committed as moved
+        back.
         """
         if command := git_state(self.root, PATIENCE_SECONDS).stopped:
             raise ConflictError(
@@ -101,9 +108,10 @@ class Clone:
         return GitStatus(None if head == "(initial)" else head, branch, changes)
 
     def filter_env(self, paths: Iterable[str] = ()) -> dict[str, str]:
-        """Return the environment in which git fails if a filter does, and stores no plain text.
+        """Return environment variables that make git fail when a filter fails, and never prompt.
 
-        Refuse if the filter of a tracked file, or of one of `paths`, is locked.
+        Otherwise git would store plain text in place of encrypted text. Raise `ConflictError` if
+        the filter of a tracked file, or of one of `paths`, is locked or not set up.
         """
         tracked = records(git(self.root, "ls-files", "-z"))
         filters = filters_of(self.root, [*tracked, *paths], PATIENCE_SECONDS)
@@ -129,9 +137,10 @@ class Clone:
         return env
 
     def store_all(self, contents: Mapping[str, bytes], scratch: Path) -> dict[str, str]:
-        """Store some contents, each through its path's filter, and return their ids.
+        """Store each path's content as a git blob, through the path's filter. Return the ids by
+        path.
 
-        Those that have no filter share one git process.
+        All paths without a filter share one git process.
         """
         filters = filters_of(self.root, contents, PATIENCE_SECONDS)
         env = self.filter_env(filters) if filters else None
@@ -152,7 +161,11 @@ class Clone:
 
     @contextmanager
     def moving_branch(self) -> Iterator[Path]:
-        """Keep the adapter and any other sync from committing. Give an empty scratch folder."""
+        """Hold the lock for moving the branch, and yield an empty temporary folder.
+
+        The lock keeps any other sync, and the server that commits approvals, from committing
+        meanwhile.
+        """
         # Imported only now, as a sync with nothing to do has no use for it.
         from filelock import FileLock, Timeout
 

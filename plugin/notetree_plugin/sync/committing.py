@@ -1,4 +1,4 @@
-"""Commit what has changed in the vault."""
+"""Stage and commit the vault's uncommitted changes, and write the messages of sync's commits."""
 
 import codecs
 import os
@@ -25,7 +25,7 @@ from notetree_plugin.sync.clone import UNATTENDED, Clone, GitStatus
 from notetree_plugin.sync.rules import exclude_file, no_longer_shared, rules_folder
 from notetree_plugin.sync.trees import read_tree
 
-# How long approvals get to be committed by the adapter, each under its own names.
+# How long a sync waits for a server to commit new approvals, each with its own author.
 APPROVALS_WAIT_SECONDS = 15
 # How often the files are staged anew because they changed while they were being staged.
 _STAGINGS = 3
@@ -41,14 +41,18 @@ def commit_changes(
     trailers: Sequence[str],
     theirs: str | None,
 ) -> None:
-    """Commit all of the vault's changes, once waiting approvals have had time for their commits.
+    """Stage and commit all of the vault's changes.
 
-    With `trailers`, a commit is made even if no file has changed. `theirs` is the upstream's
-    commit, as far as it is known.
+    First wait a while for a server to commit any new approvals. Stage again if files changed during
+    staging. With `trailers`, a commit is made even if no file has changed. `theirs` is the
+    upstream's commit, if that is known.
     """
     deadline = time.monotonic() + APPROVALS_WAIT_SECONDS
 
     def is_waiting(status: GitStatus) -> bool:
+        """Return whether an approval's log file is still uncommitted, and the time to wait is not
+        over.
+        """
         new = (path for path, state in status.changes.items() if state[0] == "A" or "?" in state)
         return time.monotonic() < deadline and any(map(LOG_PATH.fullmatch, new))
 
@@ -84,7 +88,7 @@ def commit_changes(
 
 
 def _stage(clone: Clone, changes: Mapping[str, str], env: Mapping[str, str]) -> None:
-    """Stage some of the changes that `GitStatus` lists."""
+    """Stage `changes`, which maps each path to its two status letters from `git status`."""
     _unstage(clone, (path for path, state in changes.items() if state[1] == "D"))
     paths = _listing(path for path, state in changes.items() if state[1] not in ".D")
     options = ("--add", "--remove", "--replace", "-z", "--stdin")
@@ -92,19 +96,23 @@ def _stage(clone: Clone, changes: Mapping[str, str], env: Mapping[str, str]) -> 
 
 
 def _left_out(clone: Clone, status: GitStatus, theirs: str | None, scratch: Path) -> set[str]:
-    """Return the changed paths that git would commit, though they are not to be shared."""
+    """Return the changed paths that a sync must not commit, although git does not ignore them.
+
+    These are the paths that `.git/info/exclude` lists, and those that the upstream's commit
+    `theirs` has stopped sharing.
+    """
     root, left_out = clone.root, set[str]()
     # A `!` in `.gitignore`, which any device can add, overrules `info/exclude`. So the lines of
     # `info/exclude` that start with `/` or `!` are applied again, on their own.
     excludes = exclude_file(root)
     lines = read_file(excludes).splitlines() if excludes.is_file() else []
-    if paths := [one for one in lines if one.startswith((b"/", b"!"))]:
+    if paths := [pattern for pattern in lines if pattern.startswith((b"/", b"!"))]:
         (scratch / "paths").write_bytes(b"\n".join(paths))
         listing = ("ls-files", "-z", "--others", "--ignored", f"--exclude-from={scratch}/paths")
         left_out |= status.changes.keys() & records(git(root, *listing))
     if status.head and theirs and (base := merge_base(root, status.head, theirs)) != theirs:
-        own, was, now = (read_tree(root, commit) for commit in (status.head, base, theirs))
-        folders = [rules_folder(root, own, tree, scratch) for tree in (was, now)]
+        head_tree, was, now = (read_tree(root, commit) for commit in (status.head, base, theirs))
+        folders = [rules_folder(root, head_tree, tree, scratch) for tree in (was, now)]
         left_out |= no_longer_shared(status.changes, (was, folders[0]), (now, folders[1]))
     return left_out
 
@@ -118,7 +126,10 @@ def _commit_staged(
     *,
     is_first: bool,
 ) -> None:
-    """Commit through `git commit`, so that a person's own hooks, such as a scan for keys, run."""
+    """Commit the vault's staged files with a generated message, if there is anything to commit.
+
+    This runs `git commit`, so that the user's own hooks, such as a scan for keys, run too.
+    """
     listing = ("diff", "--cached", "--name-status", "--find-renames", "--no-relative", "-z", "--")
     staged = records(git(clone.root, *listing, *clone.pathspec))
     if not (staged or trailers or is_first):
@@ -146,18 +157,19 @@ def _commit_staged(
 
 
 def _unstage(clone: Clone, paths: Iterable[str]) -> None:
-    """Take some files out of the index."""
+    """Remove `paths` from git's index, and leave the files on disk."""
     writing_git(
         clone.root, "update-index", "--force-remove", "-z", "--stdin", stdin=_listing(paths)
     )
 
 
 def _listing(paths: Iterable[str]) -> bytes:
+    """Return `paths` as NUL-terminated bytes, for the input of a git command with `-z`."""
     return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
 def commit_tree(clone: Clone, tree: str, parents: Sequence[str], message: bytes) -> str:
-    """Make a commit to which no ref leads yet, and return it."""
+    """Create a commit of `tree`, signed if so configured, and return its id. Move no branch."""
     is_signed = config_value(clone.root, "commit.gpgSign", "--type=bool") == "true"
     options = ["-S"] if is_signed else []
     for parent in parents:
@@ -169,14 +181,16 @@ def commit_tree(clone: Clone, tree: str, parents: Sequence[str], message: bytes)
 def commit_message(
     clone: Clone, subject: str, lines: Sequence[str], trailers: Sequence[str]
 ) -> bytes:
-    """Return a commit's message, with a list as its body, and this device's name."""
-    body = "\n".join(printable(f"- {one}") for one in lines)
+    """Return a commit message: `subject`, `lines` as bullets, a `Device` trailer and `trailers`."""
+    body = "\n".join(printable(f"- {text}") for text in lines)
     footer = "".join([Trailer.DEVICE.line(clone.device), *trailers])
     return "\n\n".join(filter(None, (subject, body, footer))).encode()
 
 
 def _described(fields: list[str]) -> Iterator[str]:
-    """Yield a line for each file in the output of `git diff --name-status`."""
+    """Yield a line such as `Add Plan.md` for each file in the fields of `git diff --name-status
+    -z`.
+    """
     remaining = iter(fields)
     for state in remaining:
         paths = [next(remaining) for _ in range(2 if state.startswith("R") else 1)]
@@ -184,18 +198,25 @@ def _described(fields: list[str]) -> Iterator[str]:
 
 
 def _overview(lines: list[str]) -> str:
-    """Return a subject such as `Change 2 files, add 1 file`."""
-    verbs = Counter(one.partition(" ")[0] for one in lines)
+    """Summarise lines such as `Add Plan.md` as a commit subject such as `Change 2 files, add 1
+    file`.
+    """
+    verbs = Counter(text.partition(" ")[0] for text in lines)
     return ", ".join(f"{verb} {counted(n, 'file')}" for verb, n in verbs.most_common()).capitalize()
 
 
 def _shortened(lines: list[str]) -> list[str]:
+    """Return the first hundred `lines`, followed by a line that counts any others."""
     more = len(lines) - _MOST_LISTED
     return [*lines[:_MOST_LISTED], f"And {more:,} more"] if more > 0 else lines
 
 
 def _require_the_vault(clone: Clone, status: GitStatus) -> None:
-    """Refuse a vault of which most is gone, or one that only lies inside another project."""
+    """Raise `ConflictError` if committing looks like an accident.
+
+    That is so if over half of the tracked files are gone, or if the vault lies inside a repository
+    that has none of its files.
+    """
     if not status.head:
         return
     inner = clone.vault.relative_to(clone.root).as_posix()
@@ -208,7 +229,7 @@ def _require_the_vault(clone: Clone, status: GitStatus) -> None:
         )
     deleted = [path for path, state in status.changes.items() if "D" in state]
     # Settling disputes removes their copies, which in a small vault may be most of the files.
-    copies = {one.path for one in find_copies(deleted) if one.is_sure}
+    copies = {copy.path for copy in find_copies(deleted) if copy.is_sure}
     deleted = [path for path in deleted if path not in copies]
     if 2 * len(deleted) <= len(committed):
         return
@@ -225,12 +246,18 @@ def _require_the_vault(clone: Clone, status: GitStatus) -> None:
 
 
 def ignore_unshared(clone: Clone, tell: Callable[[str], None]) -> None:
-    """Put the patterns of the unshared files first in `.gitignore`, so that the owner's win."""
+    """Add the default patterns of per-device and secret files to `.gitignore`, and unstage such
+    files.
+
+    The patterns go first, so that the owner's own lines override them.
+    """
     file = clone.vault / ".gitignore"
-    own = read_file(file).removeprefix(codecs.BOM_UTF8) if file.exists() else b""
-    present = os.fsdecode(own).splitlines()
-    if missing := [one for one in (*UNSHARED_PATTERNS, *BUILT_IN_PATTERNS) if one not in present]:
-        write_atomically(file, "\n".join([_IGNORE_COMMENT, *missing, ""]).encode() + own)
+    existing = read_file(file).removeprefix(codecs.BOM_UTF8) if file.exists() else b""
+    present = os.fsdecode(existing).splitlines()
+    if missing := [
+        pattern for pattern in (*UNSHARED_PATTERNS, *BUILT_IN_PATTERNS) if pattern not in present
+    ]:
+        write_atomically(file, "\n".join([_IGNORE_COMMENT, *missing, ""]).encode() + existing)
         tell(
             "Wrote .gitignore: Obsidian's workspace, plugins' settings and keys stay on this device"
         )

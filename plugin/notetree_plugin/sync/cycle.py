@@ -1,7 +1,7 @@
-"""One sync: commit, fetch, merge, push.
+"""Run one sync: fetch, commit, merge and check out, repair committed markers, and push.
 
-A sync can be killed at any step. Each step leaves the repository whole, and the next sync starts
-again from the first.
+A sync can be killed at any step. Each step leaves the repository consistent, and the next sync
+starts again from the first step.
 """
 
 import random
@@ -28,22 +28,30 @@ from notetree_plugin.sync.upstream import UpstreamBranch
 if TYPE_CHECKING:
     from notetree_plugin.sync.branch import BranchUpdater
 
-# How often a sync starts over because another device pushed first, or a file was saved.
+# How many times a sync starts over because another device pushed first, or a file was saved.
 _ATTEMPTS = 10
 
 
 class Sync:
-    """Syncs the vault around `folder`. `tell` hears a line for each thing that is done."""
+    """One run of `notetree sync` for the vault around `folder`.
+
+    `tell` is called with a line for the user about each thing that is done.
+    """
 
     def __init__(self, folder: Path, tell: Callable[[str], None]) -> None:
         self._clone, self._tell = Clone(folder), tell
+        # This file holds the last commit that was searched for committed conflict markers.
         self._searched_file = self._clone.private / "notetree" / "synced"
         # This file exists until a new device's default ignore patterns are written, so that the
         # next sync writes them if this one is killed.
         self._newcomer_file = self._searched_file.with_name("newcomer")
 
     def run(self) -> str:
-        """Make the vault and its upstream agree, and return the upstream's name; or raise."""
+        """Sync the vault with its upstream branch, and return that branch's name, such as
+        `origin/main`.
+
+        If a file, the branch or the upstream changes meanwhile, start over, up to ten times.
+        """
         if has_unfinished_change(self._clone.root):
             self._branch.writer.recover()
         for attempt in range(_ATTEMPTS):
@@ -55,6 +63,10 @@ class Sync:
         raise overtaken.adding("the sync was tried several times; run it again")
 
     def _attempt(self) -> str:
+        """Fetch, commit, merge and push once, and return the upstream branch's name.
+
+        Raise `OvertakenError` if something changed meanwhile, so that the sync must start over.
+        """
         status = self._clone.status()
         upstream, theirs = self._fetch(status)
         if theirs and not status.head:
@@ -69,6 +81,10 @@ class Sync:
         return upstream.name
 
     def _fetch(self, status: GitStatus) -> tuple[UpstreamBranch, str | None]:
+        """Fetch, and return the upstream branch and its commit, which is None if it has none yet.
+
+        If that fails, as when offline, commit the local changes all the same before raising.
+        """
         upstream = None
         try:
             upstream = UpstreamBranch(self._clone, status.branch)
@@ -81,23 +97,33 @@ class Sync:
             raise
 
     def _pull_into_empty_clone(self, upstream: UpstreamBranch, theirs: str) -> None:
+        """Check out the upstream's commit `theirs` in a repository that has no commit yet."""
         self._newcomer_file.parent.mkdir(exist_ok=True)
         write_atomically(self._newcomer_file, b"")
         self._branch.pull(upstream.name, None, theirs)
 
     def _commit(self, status: GitStatus, theirs: str | None) -> str:
-        """Commit whatever there is to commit, and return HEAD."""
+        """Commit the vault's changes and newly resolved conflicts, if there are any, and return
+        HEAD.
+
+        `theirs` is the upstream's commit, if that is known.
+        """
         if status.head and self._newcomer_file.exists():
             if status.changes:
                 self._branch.write_default_ignores()
             self._newcomer_file.unlink(missing_ok=True)
-        if status.head and not (status.changes or self._has_answers_to_share()):
+        if status.head and not (status.changes or self._has_resolutions_to_share()):
             return status.head
         head = self._branch.commit(theirs)
         self._require_branch(status.branch, head)
         return head
 
     def _repair_markers(self, head: str, theirs: str | None) -> str:
+        """Merge again any file that a plain git merge committed with markers, and return the new
+        HEAD.
+
+        Only merges since the last such search are considered. `theirs` is the upstream's commit.
+        """
         searched = self._searched()
         if head != searched:
             head = self._branch.repair_markers(head, searched, theirs)
@@ -106,6 +132,9 @@ class Sync:
         return head
 
     def _push(self, upstream: UpstreamBranch, branch: str, head: str, theirs: str | None) -> None:
+        """Push the commit `head`. Raise `OvertakenError` if the upstream has moved on from
+        `theirs`.
+        """
         self._require_branch(branch, head)
         if refusal := upstream.push(head):
             if upstream.fetch() == theirs:
@@ -114,22 +143,28 @@ class Sync:
         self._tell(f"Pushed to {upstream.name}")
 
     def _require_branch(self, branch: str, head: str) -> None:
-        """Start over if someone has switched branches, so that none goes to another's upstream."""
+        """Raise `OvertakenError` unless `branch` is at the commit `head`.
+
+        Someone may have switched branches, and no commit must be pushed to another branch's
+        upstream.
+        """
         if rev_parse(self._clone.root, f"refs/heads/{branch}") != head:
             raise OvertakenError("the branch has moved")
 
-    def _has_answers_to_share(self) -> bool:
+    def _has_resolutions_to_share(self) -> bool:
+        """Return whether the journal has resolved sync conflicts that no commit announces yet."""
         keys = list_folder(place_of_journal(self._clone.root).folder / SETTLED)
         return any(map(is_dispute_key, keys))
 
     def _searched(self) -> str | None:
-        """Return the last commit that was searched for conflict markers."""
+        """Return the last commit that was searched for conflict markers, or None if unknown."""
         with suppress(OSError, ValueError):
             return self._searched_file.read_text("ascii")
         return None
 
     @cached_property
     def _branch(self) -> "BranchUpdater":
+        """Return the object that commits, merges and checks out, which is loaded on first use."""
         # Imported only now, as most syncs find nothing to do.
         from notetree_plugin.sync.branch import BranchUpdater
 

@@ -1,4 +1,4 @@
-"""Name the copies that hold the other versions of disputed files."""
+"""Name a sync's conflict copies, and detect conflicts that two devices resolved differently."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -24,21 +24,24 @@ from notetree_plugin.sync.rules import SideRules
 from notetree_plugin.sync.trees import Tree
 
 _WHO_AND_WHEN = f"--format=%(trailers:key={Trailer.DEVICE},valueonly,separator=%x20)%x00%aN%x00%aI"
-# A base that is no version of any file, and that no format can merge from.
+# A base that equals no version of any file and that no format can parse, so it forces a conflict.
 _UNLIKE_ANY = b"\0 settled in two ways"
 
 
 class CopyNames:
-    """Picks names for copies that none of the `taken` paths has."""
+    """Picks unused names for a sync's conflict copies, avoiding the `taken` paths and files on
+    disk.
+    """
 
     def __init__(self, clone: Clone, rules: SideRules, taken: Iterable[str]) -> None:
         self._clone, self._rules, self._taken = clone, rules, {*map(folded, taken)}
 
     def for_version(self, path: str, commit: str, name: str | None) -> str | None:
-        """Name a copy of `path` after the device and time of the last change to `name` in `commit`.
+        """Return an unused path for a conflict copy of `path`, named after a device and a time.
 
-        Return None for a hidden file, and if the copy would be filtered, ignored or closed
-        otherwise than the file.
+        They are those of the last change, up to `commit`, of the file called `name` there. Return
+        None if no copy may be made: for a dot-file, or if the copy would be filtered, ignored or
+        closed differently.
         """
         if self._clone.is_hidden(path):
             return None
@@ -53,6 +56,7 @@ class CopyNames:
 
 
 def _time(text: str) -> datetime:
+    """Parse an ISO 8601 time. Return the current time if `text` is invalid."""
     try:
         return datetime.fromisoformat(text)
     except ValueError:
@@ -66,11 +70,22 @@ def bases_for_differing_resolutions(
     read: Callable[[str, str], bytes],
     last_name: LastName,
 ) -> dict[str, bytes]:
-    """Return a new base for each file with two answers. `read` takes a version and its path."""
+    """Return, by path, a substitute merge base for each file whose conflict got two resolutions.
+
+    If two devices resolve an earlier sync's conflict differently, the device that kept the note's
+    text has not changed the file. A merge would then silently take the other's choice. The
+    substitute base differs from both, so the file conflicts again.
+
+    `tips` are our commit and theirs, and `read` takes a blob id and its path.
+    """
     base, ours, theirs = trees
 
     def entries_of(path: str) -> list[IndexEntry]:
-        """Return a file of the base as each side has it, under any name. A side may have none."""
+        """Return the entries that ours and theirs have for the base's file `path`, following
+        renames.
+
+        A side that deleted the file adds no entry.
+        """
         names = ((side, last_name(side, path)) for side in SIDES if path in base)
         return [trees[side][name] for side, name in names if name]
 
@@ -95,7 +110,10 @@ def bases_for_differing_resolutions(
 
 
 def _deletions_settled_by_both(root: Path, tips: tuple[str, str]) -> Iterator[str]:
-    """Yield each file whose deletion was in dispute, if both sides have settled that."""
+    """Yield each path whose delete-or-keep conflict was resolved on both sides of a merge.
+
+    `tips` are our commit and theirs.
+    """
     ours, theirs = tips
     _, settled_by_us = recorded_disputes(root, f"{theirs}..{ours}")
     _, settled_by_them = recorded_disputes(root, f"{ours}..{theirs}")

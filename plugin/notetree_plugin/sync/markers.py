@@ -1,4 +1,4 @@
-"""Mend the conflict markers that a merge by git, as on a phone, has committed."""
+"""Repair files that a plain git merge, as on a phone, has committed with conflict markers."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -30,15 +30,21 @@ def remerge_marked_files(
     pushed: str | None,
     scratch: Path,
 ) -> NewCommit | None:
-    """Commit, on top of `commit`, a new merge of each file that has committed markers.
+    """Create a commit on top of `commit` that merges again each file with committed conflict
+    markers.
 
-    What still conflicts is kept apart, as in a sync's own merge. Return None if there is no file.
-    `head` is what is checked out, and `pushed` is the upstream's commit.
+    What still conflicts goes into conflict copies, as in any merge by sync. No branch is moved.
+    Return None if there is no such file. `head` is the checked-out commit, and `pushed` is the
+    upstream's.
     """
     root = clone.root
 
     def side_of(merge: str) -> int:
-        """Say whose words stay in the note. All devices that may mend a merge must agree on it."""
+        """Return which parent of `merge` keeps its text in the note: THEIRS if it is pushed, else
+        OURS.
+
+        All devices that may repair the same merge must agree on this.
+        """
         return THEIRS if pushed and merge_base(root, merge, pushed) == merge else OURS
 
     tree = read_tree(root, commit)
@@ -46,6 +52,9 @@ def remerge_marked_files(
     names, report = CopyNames(clone, rules, tree), Report(clone, repository, rules)
 
     def put(path: str, content: Content, like: str) -> None:
+        """Put `content`, bytes or a blob id, into the new tree at `path`, with the file mode of
+        `like`.
+        """
         if isinstance(content, bytes):
             content = clone.store_all({path: content}, scratch)[path]
         tree[path] = IndexEntry(tree[like].mode if like in tree else PLAIN_FILE, content)
@@ -54,7 +63,10 @@ def remerge_marked_files(
     for marked, case in _cases(found, rules, commit):
         if (merged := _kept_apart(case, marked.file)) is None:
             continue
-        merge, in_dispute = marked.merge, {one.file.path for g in merged.disputes for one in g}
+        merge, in_dispute = (
+            marked.merge,
+            {disputed.file.path for files in merged.disputes for disputed in files},
+        )
         for disk in case.disks:
             if disk.path in merged.files:
                 put(disk.path, merged.files[disk.path], disk.path)
@@ -64,18 +76,18 @@ def remerge_marked_files(
             report.add_merged(merged.sources[path], merged.decided.get(path, FileOutcome(b"")))
         for group in merged.disputes:
             records = []
-            for one in group:
-                # In `one.side`, OURS means `merge.device`. Convert that to the parent's number.
-                side = merge.device if one.side == OURS else other_side(merge.device)
-                file, loser, copy = one.file, other_side(side), None
-                if one.other is not None:
+            for disputed in group:
+                # In `disputed.side`, OURS means `merge.device`. Convert it to the parent's number.
+                side = merge.device if disputed.side == OURS else other_side(merge.device)
+                file, loser, copy = disputed.file, other_side(side), None
+                if disputed.other is not None:
                     copy = names.for_version(
                         file.path, merge.commits[loser] or "", file.paths[loser]
                     )
                     if copy:
-                        put(copy, one.other, file.path)
+                        put(copy, disputed.other, file.path)
                 record = apart_file(file, copy, side)._replace(merge=merge.written)
-                records.append((one._replace(side=side), record))
+                records.append((disputed._replace(side=side), record))
             report.add_dispute(records)
     if not report.lines:
         return None
@@ -86,20 +98,23 @@ def remerge_marked_files(
 def _cases(
     found: Iterable[CommittedMarkers], rules: SideRules, commit: str
 ) -> Iterator[tuple[CommittedMarkers, Case]]:
-    """Yield a case for each marked file, together with any notes that its text moved to or from."""
-    menders: dict[Operation, tuple[FinishedRemerger, list[Group]]] = {}
+    """Yield each file with committed markers, paired with the `Case` that merges it again.
+
+    The case includes any notes that the file's text moved to or from, and no file is in two cases.
+    """
+    remergers: dict[Operation, tuple[FinishedRemerger, list[Group]]] = {}
     done = set[str]()
     for marked in found:
         if marked.file.path in done:
             continue
-        if marked.merge not in menders:
-            mender = FinishedRemerger(marked.merge, marked.files, {}, commit)
-            menders[marked.merge] = mender, [*mender.tied_files(can_choose=False)]
-        mender, groups = menders[marked.merge]
-        group = next((one for one in groups if marked.file.path in one), None)
+        if marked.merge not in remergers:
+            remerger = FinishedRemerger(marked.merge, marked.files, {}, commit)
+            remergers[marked.merge] = remerger, [*remerger.tied_files(can_choose=False)]
+        remerger, groups = remergers[marked.merge]
+        group = next((paths for paths in groups if marked.file.path in paths), None)
         case: Case | SolveOutcome | list[SolveOutcome] | None = None
         if group and done.isdisjoint(group) and rules.are_guarded_alike(group):
-            case = mender.mend(group)
+            case = remerger.case_for(group)
         if not isinstance(case, Case):
             case = marked.case()
         if isinstance(case, Case):
@@ -108,21 +123,32 @@ def _cases(
 
 
 def _kept_apart(case: Case, marked: VaultFile) -> ApartMerge | None:
-    """Merge a case with each side's answers. Return None if those do not settle it."""
-    unchosen, own, other = (case.merge(Choice(take)) for take in (None, Take.OURS, Take.THEIRS))
-    if all(one.outcome.is_clean for one in unchosen.values()):
-        own = other = unchosen
-    if not all(one.outcome.is_clean for side in (own, other) for one in side.values()):
+    """Merge `case` twice, taking ours and then theirs in each conflict, for a note and its copy.
+
+    `marked` is the file that had the markers. Return None if taking a side leaves a conflict.
+    """
+    unchosen, with_ours, with_theirs = (
+        case.merge(Choice(take)) for take in (None, Take.OURS, Take.THEIRS)
+    )
+    if all(file.outcome.is_clean for file in unchosen.values()):
+        with_ours = with_theirs = unchosen
+    if not all(
+        file.outcome.is_clean for side in (with_ours, with_theirs) for file in side.values()
+    ):
         return None
     merged = VaultMerge(
-        outcomes={path: one.outcome for path, one in unchosen.items()},
+        outcomes={path: file.outcome for path, file in unchosen.items()},
         sources={
-            p: marked if p == marked.path else one.file or marked for p, one in unchosen.items()
+            p: marked if p == marked.path else file.file or marked for p, file in unchosen.items()
         },
     )
     merged.join(*unchosen)
     contents = (
-        {path: one.outcome.content for path, one in side.items() if one.outcome.content is not None}
-        for side in (own, other)
+        {
+            path: file.outcome.content
+            for path, file in side.items()
+            if file.outcome.content is not None
+        }
+        for side in (with_ours, with_theirs)
     )
     return kept_apart(merged, *contents)

@@ -1,4 +1,4 @@
-"""Build the merge commit of two commits, apart from the working tree."""
+"""Build a sync's merge commit in git's object store, without touching the working tree."""
 
 import os
 from collections.abc import Mapping
@@ -43,23 +43,26 @@ from notetree_plugin.sync.trees import PLAIN_FILE, Tree, read_tree, store_tree
 
 
 class Merger:
-    """Merges the upstream's commit `theirs` into HEAD's, `ours`."""
+    """Builds the commit that merges the upstream's commit `theirs` into HEAD, `ours`.
+
+    Neither the working tree nor the branch is changed. `scratch` is a folder for temporary files.
+    """
 
     def __init__(
         self, clone: Clone, repository: GitRepository, ours: str, theirs: str, scratch: Path
     ) -> None:
         self._clone, self._repository, self._root = clone, repository, clone.root
         self._ours, self._theirs, self._scratch = ours, theirs, scratch
-        self._read = cache(self._read_anew)
+        self._read = cache(self._read_uncached)
         # This refuses a locked filter, before any file is read through it.
         clone.filter_env()
-        base, own = _base_tree(self._root, ours, theirs), read_tree(self._root, ours)
+        base, our_tree = _base_tree(self._root, ours, theirs), read_tree(self._root, ours)
         # A note that a killed sync brought, and that was renamed here, counts as one of the base.
-        arrived = unfinished_arrivals(clone, base, own)
-        since = Renames(repository, base | arrived, own, f"{theirs}..{ours}")
-        base |= {path: entry for path, entry in arrived.items() if since.last_name(path)}
-        self._trees = Sides[Tree](base, own, read_tree(self._root, theirs))
-        # For each side, a folder in which git answers by that side's rules.
+        arrived = unfinished_arrivals(clone, base, our_tree)
+        our_renames = Renames(repository, base | arrived, our_tree, f"{theirs}..{ours}")
+        base |= {path: entry for path, entry in arrived.items() if our_renames.last_name(path)}
+        self._trees = Sides[Tree](base, our_tree, read_tree(self._root, theirs))
+        # For the base and each side, a repository that has that version's ignore and filter rules.
         self._folders = Sides(
             *(rules_folder(self._root, self._trees.ours, tree, scratch) for tree in self._trees)
         )
@@ -79,6 +82,11 @@ class Merger:
         self._other_bases = clone.store_all(rivals, scratch) if rivals else {}
 
     def merge(self, upstream: str) -> NewCommit:
+        """Merge the two commits, and return the new merge commit, which no branch points to yet.
+
+        The result has no conflict markers: the other side of each conflict goes into a conflict
+        copy. `upstream` is the remote branch's name, for the message.
+        """
         self._require_same_filters()
         self._require_still_shared()
         merged = self._merged()
@@ -88,13 +96,19 @@ class Merger:
             report.add_merged(merged.sources[path], outcome)
         for path, lines in merged.astray.items():
             report.add_warning(path, f"{astray_summary(lines)}; {ASTRAY_ADVICE}")
-        tree = store_tree(self._root, self._stored(contents, sources), self._scratch)
+        tree = store_tree(self._root, self._store_blobs(contents, sources), self._scratch)
         subject = f"Merge {upstream} on {self._clone.device}"
         return report.committed(subject, tree, (self._ours, self._theirs))
 
     def _with_conflict_copies(
         self, merged: ApartMerge, report: Report
     ) -> tuple[dict[str, Content], dict[str, VaultFile]]:
+        """Add a conflict copy for each conflicted file of `merged`, and add each conflict to
+        `report`.
+
+        Return two dicts by path, for all files of the result: the content, and the file that it
+        came from.
+        """
         names = CopyNames(self._clone, self._rules, merged.files)
         contents, sources = dict(merged.files), dict(merged.sources)
         for group in merged.disputes:
@@ -116,25 +130,30 @@ class Merger:
         return contents, sources
 
     def _merged(self) -> ApartMerge:
-        """Merge the notes and the conflict copies separately.
+        """Merge the base, our and their trees in memory, keeping both versions of each conflict.
 
-        Otherwise a copy would look like text that was moved out of its note.
+        Existing conflict copies are merged separately from the notes. Otherwise a copy would look
+        like text that was moved out of its note.
         """
         versions = Sides(*({path: _version(e) for path, e in tree.items()} for tree in self._trees))
-        copies = {one.path for one in find_copies(set().union(*versions)) if one.is_sure}
+        copies = {copy.path for copy in find_copies(set().union(*versions)) if copy.is_sure}
         versions.base.update(self._other_bases)
         dialect = None
         with suppress(SettingsError):
             dialect = merge_dialect(self._root, self._trees.ours)
 
         def merge_part(*, are_copies: bool) -> ApartMerge:
+            """Merge only the existing conflict copies if `are_copies`, and otherwise only the other
+            files.
+            """
             parts = (
-                {p: v for p, v in one.items() if (p in copies) == are_copies} for one in versions
+                {p: v for p, v in files.items() if (p in copies) == are_copies}
+                for files in versions
             )
             return merge_apart(
                 Sides[Snapshot](*(StoredSnapshot(part, self._read, None) for part in parts)),
                 self._options,
-                self._settle,
+                self._merge_file,
                 lambda path: are_copies or path in self._other_bases or self._has_own_rule(path),
                 lambda paths: not are_copies and self._rules.are_guarded_alike(paths),
                 None if are_copies else dialect,
@@ -151,27 +170,37 @@ class Merger:
         )
 
     def _last_name(self, side: int, path: str) -> str | None:
+        """Return the path that the base's file `path` has on `side`, or None if that side deleted
+        it.
+        """
         return self._renames[side].last_name(path)
 
-    def _read_anew(self, version: str, path: str) -> bytes:
+    def _read_uncached(self, version: str, path: str) -> bytes:
+        """Return the content of the blob `version` at `path`, with any git filter undone."""
         return read_for_merge(
             self._repository, version, path, is_on_disk=not self._is_changed(path)
         )
 
     def _is_changed(self, path: str) -> bool:
+        """Return whether `path` differs between any two of the base, our and their trees."""
         return len({tree.get(path) for tree in self._trees}) > 1
 
     def _is_submodule(self, path: str) -> bool:
+        """Return whether `path` is a submodule in the base or on either side."""
         return any(tree[path].is_submodule for tree in self._trees if path in tree)
 
     def _merge_attribute(self, path: str) -> str | None:
+        """Return the value of git's `merge` attribute for `path`, or None if it is unspecified."""
         return self._repository.filters.attributes(path).get("merge")
 
     def _has_own_rule(self, path: str) -> bool:
+        """Return whether git's `merge` attribute asks for `path` to be merged in some other way."""
         return asks_for_another_merge(self._merge_attribute(path))
 
-    def _settle(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
-        """Merge a file that both sides changed: by its format, else by lines as git would."""
+    def _merge_file(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
+        """Merge a file that both sides changed: by its format if possible, else by lines as git
+        would.
+        """
         path = file.path
         for side in (OURS, THEIRS):
             if not file.paths[side] and ignored_among(
@@ -192,9 +221,11 @@ class Merger:
         return outcome if merged is None else FileOutcome(merged)
 
     def _require_still_shared(self) -> None:
-        """Refuse if an earlier sync has committed a file that the upstream now keeps out.
+        """Raise `ConflictError` if an unpushed sync commit has a file that the upstream now
+        ignores.
 
-        That happens when this device was offline. A person's own commits are as they meant them.
+        That happens when this device was offline. Commits that a person made by hand are not
+        checked.
         """
         root, unpushed = self._root, f"{self._theirs}..{self._ours}"
         by_sync = ("rev-list", "--no-merges", f"--grep=^{Trailer.DEVICE}: ", unpushed)
@@ -218,7 +249,11 @@ class Merger:
         )
 
     def _require_same_filters(self) -> None:
-        """Refuse if one side changed a file that the other has since put under another filter."""
+        """Raise `ConflictError` if one side changed a file that the other gave a different git
+        filter.
+
+        The merge could publish that file unencrypted.
+        """
         attributes = (path for tree in self._trees for path in tree if is_named(path, ATTRIBUTES))
         if not any(map(self._is_changed, attributes)):
             return
@@ -226,17 +261,26 @@ class Merger:
             paths = [path for path, _ in self._trees[side].items() - self._trees.base.items()]
             filters = [filters_of(folder, paths, PATIENCE_SECONDS) for folder in self._folders]
             for path in sorted(paths):
-                was, own, others = (filters[k].get(path) for k in (0, side, other))
-                if others not in (was, own):
+                was, this_side, other_side_has = (filters[k].get(path) for k in (0, side, other))
+                if other_side_has not in (was, this_side):
                     raise ConflictError(
                         f"one device changed {path}, and another gave it a different git filter; "
                         "a sync could publish it unencrypted, so merge this once by hand"
                     )
 
-    def _stored(self, contents: Mapping[str, Content], sources: Mapping[str, VaultFile]) -> Tree:
-        """Store the new contents, and return the tree that has all of them."""
+    def _store_blobs(
+        self, contents: Mapping[str, Content], sources: Mapping[str, VaultFile]
+    ) -> Tree:
+        """Store the merged `contents` in git, and return the mode and blob id of each, by path.
+
+        A content is new bytes or an existing blob's id. `sources` gives the files whose modes are
+        merged.
+        """
         links = {
-            _version(one): one for tree in self._trees for one in tree.values() if not one.is_file
+            _version(entry): entry
+            for tree in self._trees
+            for entry in tree.values()
+            if not entry.is_file
         }
         new = {path: data for path, data in contents.items() if isinstance(data, bytes)}
         versions = self._clone.store_all(new, self._scratch)
@@ -247,27 +291,28 @@ class Merger:
         return tree
 
     def _mode(self, file: VaultFile) -> str:
-        """Merge a file's permission to be run, like any other change."""
+        """Return the merged git file mode of `file`, where a change of the executable bit wins."""
         entries = (tree.get(path or "") for tree, path in zip(self._trees, file.paths, strict=True))
         base, ours, theirs = (entry.mode if entry and entry.is_file else None for entry in entries)
         return changed(base, ours or base, theirs or base) or PLAIN_FILE
 
 
 def _version(entry: IndexEntry) -> str:
+    """Return an entry's id as snapshots use it, ending in `LINK` for a symlink or submodule."""
     return entry.version if entry.is_file else entry.version + LINK
 
 
-def _base_tree(root: Path, one: str, other: str) -> dict[str, IndexEntry]:
-    """Return the tree from which two commits both started.
+def _base_tree(root: Path, first: str, second: str) -> dict[str, IndexEntry]:
+    """Return the files of the merge base of two commits, by path.
 
-    After merges that crossed there are several such commits. Where those disagree with each other,
-    their own base counts, so that neither side's change can seem to be the only one.
+    After criss-cross merges there are several bases, which are merged file by file. Where they
+    conflict, their own base counts, so that neither side's change can seem to be the only change.
     """
-    bases = try_git(root, "merge-base", "--all", one, other).stdout.decode().split()
+    bases = try_git(root, "merge-base", "--all", first, second).stdout.decode().split()
     tree = read_tree(root, next(iter(bases), None))
     for further in bases[1:]:
         trees = Sides(_base_tree(root, bases[0], further), tree, read_tree(root, further))
-        entries = {p: Sides(*(one.get(p) for one in trees)) for p in set().union(*trees)}
+        entries = {p: Sides(*(files.get(p) for files in trees)) for p in set().union(*trees)}
         chosen = {p: changed(*e) if is_trivial_merge(*e) else e.base for p, e in entries.items()}
         tree = {path: entry for path, entry in chosen.items() if entry}
     return tree

@@ -1,6 +1,6 @@
-"""Follow a file through the commits of one side of a merge.
+"""Follow a file's renames commit by commit, along one side of a merge.
 
-A note that was renamed on Monday and rewritten on Tuesday is no longer like its old self. But
+A note that was renamed on Monday and rewritten on Tuesday no longer resembles its base version. But
 Monday's commit shows the rename, with the text still the same.
 """
 
@@ -21,6 +21,8 @@ from notetree_plugin.sync.trees import Tree
 
 
 class _Step(NamedTuple):
+    """A non-merge commit together with its parent, so that the two can be compared."""
+
     parent: str
     commit: str
 
@@ -29,35 +31,43 @@ _StepsByPath = defaultdict[str, list[_Step]]
 
 
 class Renames:
-    """The renames of a side, whose range of `commits` leads from `base` to `tree`."""
+    """Finds the path that each file of a merge's `base` tree has in one side's `tree`.
+
+    `commits` is that side's revision range, such as `theirs..ours`.
+    """
 
     def __init__(self, repository: GitRepository, base: Tree, tree: Tree, commits: str) -> None:
         self._repository, self._base, self._tree, self._commits = repository, base, tree, commits
         self._successors = cache(self._read_step)
 
     def last_name(self, path: str) -> str | None:
-        """Return the name that a file of the base has on this side, or None if it seems gone."""
+        """Return the path that the base's file `path` has on this side, or None if it seems
+        deleted.
+        """
         if path in self._tree:
             return path
         # A conflict copy that is gone was settled, not renamed.
-        if any(one.is_sure for one in find_copies([path])):
+        if any(copy.is_sure for copy in find_copies([path])):
             return None
         names = (find(path) for find in (self._through_commits, self._overall.file))
         return next((name for name in names if name in self._tree), None)
 
     @cached_property
     def _overall(self) -> Successors:
-        """Compare the base with the tip, for a file that one commit deleted and another added."""
+        """Return a rename detector that compares the base directly with this side's last commit.
+
+        It finds a file that one commit deleted and another added under a new name.
+        """
         old, new = (
-            self._snapshot({path: one.version for path, one in tree.items() if one.is_file})
+            self._snapshot({path: entry.version for path, entry in tree.items() if entry.is_file})
             for tree in (self._base, self._tree)
         )
         return Successors(old, new)
 
     def _through_commits(self, path: str) -> str | None:
-        """Return the name at which a file's committed renames end.
+        """Follow the renames of `path` commit by commit, and return the file's final path.
 
-        Return None if the file was deleted, or if one of its names may also have been another's.
+        Return None if the file was deleted, or if another file may also have used one of its names.
         """
         added, removed, changed = self._steps_by_path
         if added[path]:
@@ -74,17 +84,19 @@ class Renames:
             path, previous = name, steps[0]
         return None
 
-    def _is_before(self, one: _Step, other: _Step) -> bool:
-        return self._repository.merge_base(one.commit, other.commit) == one.commit
+    def _is_before(self, first: _Step, second: _Step) -> bool:
+        """Return whether the commit of `first` is, or is an ancestor of, that of `second`."""
+        return self._repository.merge_base(first.commit, second.commit) == first.commit
 
     def _may_reuse_name(self, step: _Step, path: str) -> bool:
-        """Say whether what looks like an edit of `path` may have put another note in its place.
+        """Return whether a commit that seems to edit `path` may have put another note in its place.
 
-        That is so if hardly any of its text is left, or if the step adds a file like the old note.
+        That is so if hardly any of the old text is left, or if the commit adds a file that
+        resembles the old note.
         """
         old, new = self._repository.differences(*step)
         before, after = (self._snapshot({path: files[path]}) for files in (old, new))
-        was, now = (shingles(text_at(one, path) or "") for one in (before, after))
+        was, now = (shingles(text_at(snapshot, path) or "") for snapshot in (before, after))
         arrivals = self._snapshot({name: new[name] for name in new.keys() - old.keys()})
         return bool(was and overlap(was, now) < RELATED_BLOCKS) or bool(
             find_renames(before, arrivals)
@@ -92,7 +104,7 @@ class Renames:
 
     @cached_property
     def _steps_by_path(self) -> tuple[_StepsByPath, _StepsByPath, _StepsByPath]:
-        """Return, for each path, the steps that added it, that removed it, and that changed it."""
+        """Return three dicts from a path to the commits that added, deleted and changed it."""
         listing = ("rev-list", "--parents", "--min-parents=1", "--max-parents=1", self._commits)
         added, removed, changed = (defaultdict[str, list[_Step]](list) for _ in range(3))
         for row in git(self._repository.root, *listing, "--").decode().splitlines():
@@ -109,12 +121,16 @@ class Renames:
         return added, removed, changed
 
     def _read_step(self, step: _Step) -> Successors:
+        """Return a rename detector for the changes of one commit against its parent."""
         old, new = map(self._snapshot, self._repository.differences(*step))
         whole = cache(lambda: self._snapshot(self._repository.files(step.parent)))
         return Successors(old, new, whole)
 
     def _snapshot(self, files: dict[str, str]) -> StoredSnapshot:
-        """Return some files without the conflict copies, which would be taken for their notes."""
-        copies = {one.path for one in find_copies(files) if one.is_sure}
+        """Return a snapshot of `files`, blob ids by path, without any conflict copies.
+
+        A copy would be mistaken for its note under a new name.
+        """
+        copies = {copy.path for copy in find_copies(files) if copy.is_sure}
         rest = {path: version for path, version in files.items() if path not in copies}
         return StoredSnapshot(rest, self._repository.read_file, None)

@@ -1,4 +1,4 @@
-"""Gather what a sync decides as it builds a commit, for the commit's message and for the owner."""
+"""Collect what a sync's merge decided, for the commit's message, the journal and the terminal."""
 
 import posixpath
 from collections.abc import Sequence
@@ -21,12 +21,12 @@ from notetree_plugin.sync.rules import SideRules
 
 
 class NewCommit(NamedTuple):
-    """A commit to which no ref leads yet."""
+    """A commit that a sync has built but not yet checked out, with what to tell the user."""
 
     id: str
-    # A line for the owner about each dispute, and about each setting that was decided.
+    # The lines to print: one for each conflict, and for each setting that was decided.
     lines: list[str]
-    # The versions that are now only in history, and what was decided against each.
+    # By path: the discarded versions that are now only in history, and why each was discarded.
     set_aside: dict[str, bytes]
     remarks: dict[str, str]
     # Whether `solve` will list any of the disputes.
@@ -34,24 +34,33 @@ class NewCommit(NamedTuple):
 
 
 def apart_file(file: VaultFile, copy: str | None, side: int) -> ApartFile:
+    """Return the record of a conflicted `file` for the `Dispute` trailer of a sync's commit.
+
+    `copy` is the path of its conflict copy, if any, and `side` is the side that stays in the file.
+    """
     names = () if {*file.paths} == {file.path} else file.paths
     return ApartFile(file.path, copy, names, side=side)
 
 
 class Report:
-    """Collects the lines of a commit's message, and those that are printed for the owner.
+    """Collects the decisions of a sync's merge, and then creates the commit that lists them.
 
-    The message quotes nothing. What is printed may end up in a log, so it quotes no private file.
+    The commit's message quotes no note. Printed lines may end up in a log, so they quote no
+    encrypted or closed file.
     """
 
     def __init__(self, clone: Clone, repository: GitRepository, rules: SideRules) -> None:
         self._clone, self._filters, self._rules = clone, repository.filters, rules
         self.lines: list[str] = []
         self._trailers: list[str] = []
-        self._told = NewCommit("", [], {}, {}, has_open_disputes=False)
+        self._for_user = NewCommit("", [], {}, {}, has_open_disputes=False)
 
     def add_dispute(self, files: Sequence[tuple[Disputed, ApartFile]]) -> None:
-        """Add files that must be settled together, each with its record."""
+        """Report a group of conflicted files that must be resolved together, and add its trailer.
+
+        Each item is a file's merge result, paired with its record for the commit's `Dispute`
+        trailer.
+        """
         for (file, outcome, other, side), record in files:
             _, ours, theirs = file.paths
             if record.copy:
@@ -66,12 +75,14 @@ class Report:
             self.lines.append(f"{file.path}: {fate}")
             if outcome.result.conflicts and not self._rules.is_private(file.path):
                 fate = f"{summary(outcome.result)}; {fate}"
-            self._told.lines.append(f"{file.path}: {fate}")
+            self._for_user.lines.append(f"{file.path}: {fate}")
         if recorded := [record for _, record in files if not self._clone.is_hidden(record.path)]:
             self._trailers.append(dispute_trailer(recorded))
 
     def add_merged(self, file: VaultFile, outcome: FileOutcome) -> None:
-        """Add a file that merged, and name any setting of which only one value could stand."""
+        """Report a file that merged without a conflict, naming any setting for which one side's
+        value won.
+        """
         path, line = file.path, "merged"
         if outcome.left_out:
             self._set_aside(file, outcome, outcome.left_out)
@@ -84,21 +95,27 @@ class Report:
             whose = self._clone.device if outcome.left_out == THEIRS else "the upstream"
             line = f"kept {what} from {whose}"
         self.lines.append(f"{path}: {line}")
-        self._told.lines.append(
+        self._for_user.lines.append(
             f"{path}: {line if self._rules.is_private(path) else summary(outcome.result)}"
         )
 
     def add_warning(self, path: str, warning: str) -> None:
-        """Add something that the owner should look at in a file. It must quote no text."""
+        """Add a `warning` about `path` to the commit's message and the output. It must quote no
+        note.
+        """
         self.lines.append(f"{path}: {warning}")
-        self._told.lines.append(f"{path}: {warning}")
+        self._for_user.lines.append(f"{path}: {warning}")
 
     def committed(self, subject: str, tree: str, parents: Sequence[str]) -> NewCommit:
+        """Create a commit of `tree` whose message lists the collected decisions. Move no branch."""
         message = commit_message(self._clone, subject, self.lines, self._trailers)
         commit = commit_tree(self._clone, tree, parents, message)
-        return self._told._replace(id=commit, has_open_disputes=bool(self._trailers))
+        return self._for_user._replace(id=commit, has_open_disputes=bool(self._trailers))
 
     def _set_aside(self, file: VaultFile, outcome: FileOutcome, side: int) -> None:
+        """Keep the version of `file` from `side`, which the merge discarded, to be saved in the
+        journal.
+        """
         if (version := file.versions[side]) and not version.endswith(LINK):
-            self._told.set_aside[file.path] = self._filters.checked_out(file.path, version)
-            self._told.remarks[file.path] = outcome_summary(outcome)
+            self._for_user.set_aside[file.path] = self._filters.checked_out(file.path, version)
+            self._for_user.remarks[file.path] = outcome_summary(outcome)

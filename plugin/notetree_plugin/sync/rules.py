@@ -1,4 +1,4 @@
-"""The rules of the two sides of a merge: how files merge, and which of them are guarded."""
+"""Apply the ignore, filter, closed-folder and merge settings of commits not checked out."""
 
 import shutil
 import tempfile
@@ -19,10 +19,10 @@ from notetree_plugin.sync.trees import Tree
 
 
 class SideRules:
-    """Answers by the rules of both sides. Each of `folders` is one side's `rules_folder`.
+    """Answers questions about merge settings and privacy by the rules of both sides of a merge.
 
-    The first `.notetree.yaml` that can be read is used, so that a broken one cannot block the merge
-    that mends it.
+    Each of `folders` is a repository that has one side's `.gitignore`, `.gitattributes` and
+    settings files.
     """
 
     def __init__(self, clone: Clone, folders: Sequence[Path]) -> None:
@@ -30,6 +30,10 @@ class SideRules:
         self._guards = [*map(LinkGuard, self._folders)]
 
     def merge_options(self) -> MergeOptions:
+        """Return the merge options from the first side whose `.notetree.yaml` is valid.
+
+        So a broken settings file cannot block the merge that fixes it.
+        """
         for folder in self._folders:
             with suppress(SettingsError):
                 return load_merge_options(folder)._replace(may_link=self._may_link)
@@ -37,14 +41,20 @@ class SideRules:
         return load_merge_options(self._clone.root)
 
     def are_guarded_alike(self, paths: Collection[str]) -> bool:
-        """Say whether some paths are hidden, filtered, ignored and closed alike on each side."""
+        """Return whether all `paths` are equally hidden, filtered, ignored and closed, on each
+        side.
+
+        If so, text can move between them without leaking.
+        """
         first, *others = sorted(paths)
         return len({*map(self._clone.is_hidden, paths)}) == 1 and all(
             is_treated_alike(top, first, other) for top in self._folders for other in others
         )
 
     def is_private(self, path: str) -> bool:
-        """Say whether a side filters a file, or closes it to agents."""
+        """Return whether either side gives `path` a git filter or closes it to agents, or may do
+        so.
+        """
         with suppress(SettingsError):
             return any(
                 filters_of(top, [path], PATIENCE_SECONDS) or closed_in(top, path)
@@ -53,24 +63,28 @@ class SideRules:
         return True
 
     def _may_link(self, note: str, target: str) -> bool:
+        """Return whether both sides' rules let a link in `note` point at `target` without leaking
+        it.
+        """
         return all(guard.may_link(note, target) for guard in self._guards)
 
 
 def exclude_file(root: Path) -> Path:
-    """Return the file of the patterns that git ignores in this clone alone."""
+    """Return the path of `.git/info/exclude`, which holds this clone's private ignore patterns."""
     return root / line(git(root, "rev-parse", "--git-path", "info/exclude"))
 
 
-def rules_folder(root: Path, own: Tree, tree: Tree, scratch: Path) -> Path:
+def rules_folder(root: Path, checked_out: Tree, tree: Tree, scratch: Path) -> Path:
     """Return a repository in which paths are ignored, filtered and closed as they are in `tree`.
 
-    That is `root` itself, which has `own` checked out, unless the two differ in a file of rules.
+    That is `root` itself if its tree `checked_out` has the same `.gitignore`, `.gitattributes` and
+    settings files. Otherwise it is a new repository below `scratch` with only those files.
     """
-    rules, own_rules = (
-        {path: entry for path, entry in one.items() if path.endswith(RULE_FILES)}
-        for one in (tree, own)
+    rules, current_rules = (
+        {path: entry for path, entry in files.items() if path.endswith(RULE_FILES)}
+        for files in (tree, checked_out)
     )
-    if rules == own_rules:
+    if rules == current_rules:
         return root
     folder = Path(tempfile.mkdtemp(dir=scratch))
     git(folder, "init", "--quiet")
@@ -89,8 +103,8 @@ def no_longer_shared(
 ) -> set[str]:
     """Return the `paths` that the commit `after` has stopped sharing.
 
-    It ignores and does not track them, while `before` tracked them or did not ignore them.
-    Each of the two commits is given as its tree and its `rules_folder`.
+    `after` ignores them and does not track them, while `before` tracked them or did not ignore
+    them. Each commit is given as its tree and a repository that has its ignore rules.
     """
     absent = [path for path in paths if path not in after[0]]
     ignored_before, ignored_after = (

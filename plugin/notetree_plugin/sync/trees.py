@@ -1,4 +1,4 @@
-"""Read and write whole trees of git, apart from the working tree."""
+"""Read and write whole git trees as dicts by path, without touching the working tree."""
 
 import os
 import tempfile
@@ -14,7 +14,7 @@ PLAIN_FILE = "100644"
 
 
 def read_tree(root: Path, commit: str | None) -> dict[str, IndexEntry]:
-    """Return all that a commit has, symlinks and submodules too. None is an empty tree."""
+    """Map each path in `commit`, even symlinks and submodules, to its entry. None gives {}."""
     if not commit:
         return {}
     tree = {}
@@ -26,9 +26,9 @@ def read_tree(root: Path, commit: str | None) -> dict[str, IndexEntry]:
 
 
 def store_tree(root: Path, tree: Tree, scratch: Path) -> str:
-    """Store a tree, and return its id."""
+    """Write `tree`, entries by path, to git's object store, and return the tree's id."""
     index = {"GIT_INDEX_FILE": f"{tempfile.mkdtemp(dir=scratch)}/index"}
-    rows = "".join(f"{one.mode} {one.version}\t{path}\0" for path, one in tree.items())
+    rows = "".join(f"{entry.mode} {entry.version}\t{path}\0" for path, entry in tree.items())
     git(root, "update-index", "-z", "--index-info", stdin=os.fsencode(rows), env=index)
     written = line(git(root, "write-tree", env=index))
     # `update-index` skips an invalid or clashing path with only a warning.

@@ -15,7 +15,10 @@ _NO_SUCH_BRANCH = 2
 
 
 class UpstreamBranch:
-    """The remote branch that `branch` follows. Without one, this raises."""
+    """The remote branch that the local `branch` tracks, to fetch from and push to.
+
+    The constructor raises `UsageError` if no upstream is configured.
+    """
 
     def __init__(self, clone: Clone, branch: str) -> None:
         self._root = clone.root
@@ -33,10 +36,15 @@ class UpstreamBranch:
         self._tracking = f"refs/remotes/{self.name}"
 
     def last_fetched(self) -> str | None:
+        """Return the upstream's commit as of the last fetch, or None if it was never fetched."""
         return rev_parse(self._root, self._tracking)
 
     def fetch(self) -> str | None:
-        """Fetch the branch, and return its commit, or None if the remote has no such branch yet."""
+        """Fetch the upstream branch and return its commit, or None if the remote has no such branch
+        yet.
+
+        Raise if the remote cannot be reached, or if its history was rewritten.
+        """
         # With no plus before it, git refuses a history that was rewritten.
         refspec = f"{self._ref}:{self._tracking}"
         fetched = self._run("fetch", "--no-tags", "--refmap=", "--", self._remote, refspec)
@@ -67,7 +75,9 @@ class UpstreamBranch:
         raise RepositoryError(f"git fetch failed: {_reason(fetched)}")
 
     def push(self, commit: str) -> RepositoryError | None:
-        """Push a commit. Return the error if that fails, as when another device was first."""
+        """Push `commit` to the upstream branch. Return None on success, and otherwise the error,
+        unraised.
+        """
         pushed = self._run("push", "--porcelain", "--", self._remote, f"{commit}:{self._ref}")
         if not pushed.returncode:
             return None
@@ -76,12 +86,13 @@ class UpstreamBranch:
     def _run(
         self, command: str, *arguments: str, timeout: int = _SLOWEST_TRANSFER_SECONDS
     ) -> subprocess.CompletedProcess[bytes]:
+        """Run a git command that uses the network, with no prompts, and return its process."""
         return detached_git(
             self._root, command, "--quiet", *arguments, env=UNATTENDED, timeout=timeout
         )
 
 
 def _reason(done: subprocess.CompletedProcess[bytes]) -> str:
-    """Return the first line of git's complaint, less any password in an address."""
+    """Return the first line of git's error output, with any user and password removed from URLs."""
     first = done.stderr.decode(errors="replace").strip().partition("\n")[0].strip()
     return re.sub(r"(?<=://)[^/\s]*@", "", first.removeprefix("fatal: "))
