@@ -58,7 +58,8 @@ class BasesFormat:
         return replace(note, root=root, source=file.text)
 
     def read_at(self, file: File, moment: datetime) -> None:
-        return None
+        """Return None, as a base does not record its own history."""
+        return
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
         """Merge three versions of a `.base` file, in the same way as frontmatter.
@@ -87,6 +88,7 @@ class BasesFormat:
         return Scan(findings, [*_links(to_bytes(file.text)).values()], heading_paths=[()])
 
     def scan_change(self, old: File, new: File) -> list[Finding]:
+        """Return no findings, as a diff has no warnings that are specific to bases."""
         return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
@@ -106,7 +108,9 @@ class BasesFormat:
             if (new := retarget(link)) and new != link
         }
         text = spliced(source, edits)
-        before, after = (count_base_links(without_envelope(one)) for one in (file.text, text))
+        before, after = (
+            count_base_links(without_envelope(version)) for version in (file.text, text)
+        )
         return text if before == after else file.text
 
 

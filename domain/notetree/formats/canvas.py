@@ -71,8 +71,9 @@ def _by_id(document: Record, name: str) -> dict[str, Record]:
     Raise `InputError` unless every record has a unique id.
     """
     found = document.get(name) or []
-    records = [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
-    by_id = {one["id"]: one for one in records if isinstance(one.get("id"), str)}
+    members = found if isinstance(found, list) else []
+    records = [member for member in members if isinstance(member, dict)]
+    by_id = {record["id"]: record for record in records if isinstance(record.get("id"), str)}
     if not isinstance(found, list) or len(by_id) < len(found):
         raise InputError(f"one of the canvas's {name} has no id, or the id of another")
     return by_id
@@ -221,7 +222,7 @@ def _keep_edge(
         else:
             acts = ("gave it an edge" if name in side else "deleted" for side in sides[1:])
             clash = Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, Sides(None, *acts))
-            base_card = next(one for one in merged.versions if one.heading == name)
+            base_card = next(node for node in merged.versions if node.heading == name)
             merged.clashes.append((base_card, clash))
         cards[name] = card
     return True
@@ -254,7 +255,7 @@ def check(root: Node, _path: str, _: LintContext) -> Iterator[Finding]:
     """
     names = {card.heading for card in root.children}
     yield from (
-        conflict_finding((one.heading,)) for one in root.children if CONFLICT_KEY in one.raw
+        conflict_finding((card.heading,)) for card in root.children if CONFLICT_KEY in card.raw
     )
     for edge in root.fields["edges"]:
         if not names.issuperset(str(edge.get(end)) for end in _ENDS):

@@ -254,7 +254,7 @@ def write(merged: MergedItems) -> Record:
     merged.clashes.extend((root, clash) for clash in _new_violations(merged, document))
     if merged.clashes:
         earlier = members(document, CONFLICT_KEY)
-        document[CONFLICT_KEY] = [*earlier, *(_notice(*one) for one in merged.clashes)]
+        document[CONFLICT_KEY] = [*earlier, *(_notice(*pair) for pair in merged.clashes)]
     return in_order_of(root.raw, document)
 
 
@@ -289,8 +289,8 @@ def _settle_removed_records(merged: MergedItems, document: Record) -> None:
     """
     base, *sides = (_records(tree.root.raw) for tree in merged.trees)
     result = _records(document)
-    for (own, others), is_ours in ((sides, True), (sides[::-1], False)):
-        for name, record in own.items():
+    for (records, others), is_ours in ((sides, True), (sides[::-1], False)):
+        for name, record in records.items():
             is_hidden = result.get(name, {}).get("removedAt") and not record.get("removedAt")
             if not (is_hidden and _is_own_change(record, base.get(name), others.get(name))):
                 continue
@@ -309,7 +309,9 @@ def _records(document: Record) -> dict[str, Record]:
     """Return a graph's project, edges, APIs, bugs and seasons, keyed as "project"
     or like "bugs.<id>".
     """
-    found = {f"{kind}.{name}": one for kind in LISTS for name, one in by_id(document, kind).items()}
+    found = {
+        f"{kind}.{name}": record for kind in LISTS for name, record in by_id(document, kind).items()
+    }
     project = document.get("project")
     return found | {"project": project} if isinstance(project, dict) else found
 

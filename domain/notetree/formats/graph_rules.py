@@ -84,7 +84,9 @@ def nodes_of(document: Record) -> dict[str, Record]:
 def members(document: Record, name: str) -> list[Record]:
     """Return the JSON objects in the list `document[name]`, or [] if that is not a list."""
     found = document.get(name)
-    return [one for one in found if isinstance(one, dict)] if isinstance(found, list) else []
+    return (
+        [member for member in found if isinstance(member, dict)] if isinstance(found, list) else []
+    )
 
 
 def by_id(document: Record, name: str) -> dict[str, Record]:
@@ -92,7 +94,11 @@ def by_id(document: Record, name: str) -> dict[str, Record]:
 
     Records with no id are skipped.
     """
-    return {str(one["id"]): one for one in members(document, name) if one.get("id") is not None}
+    return {
+        str(record["id"]): record
+        for record in members(document, name)
+        if record.get("id") is not None
+    }
 
 
 def parent_of(node: Record) -> str | None:
@@ -107,7 +113,7 @@ def describe_partial_export(document: Record) -> str | None:
     """
     if "shape" in document:
         return "a summary, which leaves out removed nodes, metadata and long descriptions"
-    crossing = (one.get("boundary") for name in _ENDS for one in members(document, name))
+    crossing = (record.get("boundary") for name in _ENDS for record in members(document, name))
     is_slice = document.get("externalNodes") or any(crossing)
     return "a slice, which leaves out other nodes" if is_slice else None
 
@@ -164,18 +170,24 @@ def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Vi
 
     Two records that already shared a value, such as a bug number, count as known in either order.
     """
-    first = {(one.code, name): one.other for one in known for name in (one.id, one.other)}
+    first = {
+        (violation.code, name): violation.other
+        for violation in known
+        for name in (violation.id, violation.other)
+    }
     seen = set(known)
 
-    def is_known_repeat(one: Violation) -> bool:
+    def is_known_repeat(violation: Violation) -> bool:
         """Return whether a violation is about two records that were already known to
         share a value.
         """
-        return one.code in REPEATS and first.get((one.code, one.id), 0) == first.get(
-            (one.code, one.other)
-        )
+        return violation.code in REPEATS and first.get(
+            (violation.code, violation.id), 0
+        ) == first.get((violation.code, violation.other))
 
-    return [one for one in found if one not in seen and not is_known_repeat(one)]
+    return [
+        violation for violation in found if violation not in seen and not is_known_repeat(violation)
+    ]
 
 
 def _broken_references(document: Record) -> Iterator[Violation]:
@@ -187,7 +199,11 @@ def _broken_references(document: Record) -> Iterator[Violation]:
     nodes = nodes_of(document)
     removed = removed_nodes(nodes)
     ids = {
-        name: {str(one.get("id")) for one in members(document, name) if not one.get("removedAt")}
+        name: {
+            str(record.get("id"))
+            for record in members(document, name)
+            if not record.get("removedAt")
+        }
         for name in LISTS
     }
     yield from detached(nodes)
@@ -197,19 +213,19 @@ def _broken_references(document: Record) -> Iterator[Violation]:
             yield Violation("under-vein", "nodes", name, parent)
         if season and "seasons" in document and str(season) not in ids["seasons"]:
             yield Violation("unknown-season", "nodes", name, str(season))
-    for kind, one, target_kind, end in _pointers(document):
+    for kind, record, target_kind, end in _pointers(document):
         if target_kind in ids:
             code = "" if end in ids[target_kind] else "lost-reference"
         elif end in nodes:
-            code = "removed-end" if end in removed and not one.get("removedAt") else ""
+            code = "removed-end" if end in removed and not record.get("removedAt") else ""
         else:
             code = "dangling-link"
         if code:
-            yield Violation(code, kind, str(one.get("id")), end)
+            yield Violation(code, kind, str(record.get("id")), end)
     for kind, (start, stop) in _ENDS.items():
-        for one in members(document, kind):
-            if (end := str(one.get(start))) in nodes and end == str(one.get(stop)):
-                yield Violation("self-loop", kind, str(one.get("id")), end)
+        for record in members(document, kind):
+            if (end := str(record.get(start))) in nodes and end == str(record.get(stop)):
+                yield Violation("self-loop", kind, str(record.get("id")), end)
 
 
 def _pointers(document: Record) -> Iterator[tuple[str, Record, str, str]]:
@@ -218,8 +234,8 @@ def _pointers(document: Record) -> Iterator[tuple[str, Record, str, str]]:
     A reference is (name of the record's list, the record, name of the target's list, target id).
     """
     for kind, ends in _ENDS.items():
-        for one in members(document, kind):
-            yield from ((kind, one, "nodes", str(one.get(end))) for end in ends)
+        for record in members(document, kind):
+            yield from ((kind, record, "nodes", str(record.get(end))) for end in ends)
     for bug in members(document, "bugs"):
         target = bug.get("target")
         if isinstance(target, dict) and target.get("kind") in ("node", "edge", "api"):
@@ -244,7 +260,7 @@ def _season_states(document: Record) -> dict[str, Any]:
     keyed by id.
     """
     seasons = by_id(document, "seasons").items()
-    return {name: one.get("state") for name, one in seasons if not one.get("removedAt")}
+    return {name: season.get("state") for name, season in seasons if not season.get("removedAt")}
 
 
 def _locked_seasons(document: Record) -> set[str]:
@@ -285,9 +301,11 @@ def locked_changes(
     if not locked:
         return
     for name, node in nodes_of(side).items():
-        versions = [one for one in (old.get(name), others.get(name)) if one]
-        is_own = all(any(node.get(key) != one.get(key) for key in _LOCKED) for one in versions)
-        seasons = locked & {str(one.get("season")) for one in (node, *versions)}
+        versions = [version for version in (old.get(name), others.get(name)) if version]
+        is_own = all(
+            any(node.get(key) != version.get(key) for key in _LOCKED) for version in versions
+        )
+        seasons = locked & {str(version.get("season")) for version in (node, *versions)}
         if is_own and seasons:
             yield Violation("closed-season", "nodes", name, min(seasons))
 
@@ -301,8 +319,8 @@ def unknown_statuses(document: Record) -> Iterator[Finding]:
         ("bug", "status", tuple(BUG_STAGES), Severity.ERROR),
         ("season", "state", _SEASON_STATES, Severity.WARNING),
     ):
-        for name, one in by_id(document, f"{kind}s").items():
-            if one.get(key) not in (None, *known) and not one.get("removedAt"):
+        for name, record in by_id(document, f"{kind}s").items():
+            if record.get(key) not in (None, *known) and not record.get("removedAt"):
                 message = f"a {kind}'s {key} is none of {', '.join(known)}"
                 yield Finding("unknown-status", severity, message, target=name)
 
@@ -313,7 +331,9 @@ def status_jumps(old: Record, new: Record) -> Iterator[Finding]:
     for name, bug in by_id(new, "bugs").items():
         if bug.get("removedAt"):
             continue
-        match [BUG_STAGES.get(str(one.get("status"))) for one in (earlier.get(name, {}), bug)]:
+        match [
+            BUG_STAGES.get(str(version.get("status"))) for version in (earlier.get(name, {}), bug)
+        ]:
             case [0, 2]:
                 message = "this bug went from open to resolved or closed, and was never in progress"
                 yield Finding("skipped-status", Severity.WARNING, message, target=name)

@@ -106,8 +106,8 @@ def describe_vocabulary(words: Vocabulary) -> str:
 
     types = "\n".join(f"- `{name}`: {role}" for name, role in words.types.items())
     parents = "\n".join(
-        f"- Under {kind(one.parent)} node, do not put {kind(one.child)} node ({one.rule})."
-        for one in words.parents
+        f"- Under {kind(rule.parent)} node, do not put {kind(rule.child)} node ({rule.rule})."
+        for rule in words.parents
     )
     lists = {name: listed(value) for name, value in words if name not in ("types", "parents")}
     return _DESCRIPTION.format(types=types, parents=parents, **lists)

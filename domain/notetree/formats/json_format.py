@@ -109,9 +109,11 @@ class JsonFormat:
             return all(re.search(sign, file.text) for sign in self.signs)
 
     def read(self, file: File) -> Note:
+        """Parse the JSON `file` into a `Note` with one section for each node."""
         return self._as_note(self.to_tree(self._document(file)), file)
 
     def read_at(self, file: File, moment: datetime) -> Note | None:
+        """Parse `file` as it was at `moment`. Return None if the format has no timestamps."""
         if self.to_tree_at is None:
             return None
         return self._as_note(self.to_tree_at(self._document(file), moment), file)
@@ -146,6 +148,7 @@ class JsonFormat:
         return MergeResult(text, conflicts, steps or (Resolution(Rule.SEPARATE_PARTS),))
 
     def scan(self, file: File, context: LintContext) -> Scan:
+        """Lint the JSON `file`, and return its findings together with any links to the vault."""
         # Imported only now, as the merge driver has no use for it.
         from notetree.formats.markdown_lint import conflict_findings_in
 
@@ -157,9 +160,14 @@ class JsonFormat:
         return links._replace(findings=[*findings, *links.findings])
 
     def scan_change(self, old: File, new: File) -> Iterable[Finding]:
+        """Return the format's warnings, if it has any, about the change from `old` to `new`."""
         return self.check_change(old.json, new.json) if self.check_change else ()
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
+        """Return the text of `file` with its links replaced as `retarget` says.
+
+        The text is unchanged if this format has no links to the vault's files.
+        """
         if self.retarget is None:
             return file.text
         document = self._document(file)

@@ -34,6 +34,7 @@ class MarkdownFormat:
         return False
 
     def read(self, file: File) -> Note:
+        """Parse the Markdown text of `file` into a `Note`."""
         return parse_note(file.text, file.path or "note.md")
 
     def read_at(self, file: File, moment: datetime) -> None:
@@ -55,15 +56,18 @@ class MarkdownFormat:
         return whole_file_conflict(texts, options, Reason.FAILED_CHECK)
 
     def scan(self, file: File, context: LintContext) -> Scan:
+        """Lint a note, and return its findings together with its links and anchors."""
         # Imported only now, as the merge driver has no use for it.
         from notetree.formats.markdown_lint import scan_note
 
         return scan_note(file.text, context.dialect)
 
     def scan_change(self, old: File, new: File) -> list[Finding]:
+        """Return no findings, as the diff itself produces all warnings about Markdown."""
         return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
+        """Return the note's text with its links replaced as `retarget` says."""
         # Imported only now, as the merge driver has no use for it.
         from notetree.markdown.retargeting import retargeted
 

@@ -126,7 +126,7 @@ def rival_summaries(merged: MergedItems, ranges: dict[Node, Any]) -> Iterator[tu
     on one side is not reported.
     """
     by_range: dict[str, list[Node]] = defaultdict(list)
-    for summary in sorted(ranges, key=lambda one: not merged.versions[one].ours):
+    for summary in sorted(ranges, key=lambda node: not merged.versions[node].ours):
         by_range[dumped(ranges[summary] or None)].append(summary)
     for first, *others in by_range.values():
         for other in others:
@@ -162,8 +162,8 @@ class Frames:
             for node in members:
                 if not all(frames[node][OURS:]):
                     old, new = frames[peer][OURS if frames[node][OURS] else THEIRS], _frame(peer)
-                    own = {k: v for k, v in _frame(node).items() if k in new or k not in old}
-                    node.fields[FRAME] = own | {k: v for k, v in new.items() if old.get(k) != v}
+                    kept = {k: v for k, v in _frame(node).items() if k in new or k not in old}
+                    node.fields[FRAME] = kept | {k: v for k, v in new.items() if old.get(k) != v}
 
     def clashes(self) -> Iterator[tuple[Node, Clash]]:
         """Yield (node, conflict) for each frame that no longer surrounds the nodes that a
@@ -174,13 +174,13 @@ class Frames:
         broken = {name: None for name in self._groups[-1] if self._is_split_or_stretched(name)}
         for side in SIDES:
             broken |= {name: None for name in self._groups[side] if self._is_undone(name, side)}
-        told: set[Node] = set()
+        reported: set[Node] = set()
         for name in broken:
             nodes = [node for side in SIDES for node in self._kept(name, side)]
             if nodes and self._merged.options.takes_one_side:
                 self._put_back_ours(nodes)
-            if nodes and told.isdisjoint(nodes):
-                told.update(nodes)
+            if nodes and reported.isdisjoint(nodes):
+                reported.update(nodes)
                 covers = ([n.heading for n in self._enclosed(name, k)] or None for k in range(3))
                 yield nodes[0], Clash(FRAME, Reason.BROKEN_RULE, Sides(*covers))
 

@@ -102,7 +102,7 @@ def _node(outline: object, place: _Place, uid_at: Callable[[_Place], str]) -> di
     data = {"expand": True, "isActive": False, **sources, "text": outline["text"]}
     data["uid"] = uid_at(place)
     children = enumerate(outline.get("children") or (), 1)
-    return {"children": [_node(one, (*place, k), uid_at) for k, one in children], "data": data}
+    return {"children": [_node(child, (*place, k), uid_at) for k, child in children], "data": data}
 
 
 class MapEditor:
@@ -230,7 +230,7 @@ class MapEditor:
         owner = self._parent[node]
         owner.children.remove(node)
         if node.traits.kind == SUMMARY:
-            summaries = [one.raw for one in owner.children if one.traits.kind == SUMMARY]
+            summaries = [child.raw for child in owner.children if child.traits.kind == SUMMARY]
             _update(owner, {"generalization": summaries or None})
         else:
             owner.raw["children"] = [child.raw for child in _branches(owner)]
@@ -245,7 +245,7 @@ class MapEditor:
         siblings = _branches(owner)
         if (index := len(siblings) if index is None else index) > len(siblings):
             raise InputError(f"the index can be at most {len(siblings)}")
-        beside = [frame_id(one) for one in siblings[max(index - 1, 0) : index + 1]]
+        beside = [frame_id(sibling) for sibling in siblings[max(index - 1, 0) : index + 1]]
         if len(beside) == 2 and beside[0] and beside[0] == beside[1]:
             if node.fields.get(FRAME) and not self._has_peers(node):
                 raise InputError("the node has a frame of its own, which would be lost there")

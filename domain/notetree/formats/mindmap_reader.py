@@ -174,7 +174,9 @@ def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
         raise InputError("a node of the mind map has no data object")
     children, summaries = node.get("children") or [], node["data"].get("generalization") or []
     summaries = summaries if isinstance(summaries, list) else [summaries]
-    if not isinstance(children, list) or not all(isinstance(one, dict) for one in summaries):
+    if not isinstance(children, list) or not all(
+        isinstance(summary, dict) for summary in summaries
+    ):
         raise InputError(
             "a node of the mind map has children or summaries that are no list of objects"
         )
@@ -293,6 +295,7 @@ class NodeText(NamedTuple):
     normal: str
 
     def __str__(self) -> str:
+        """Return the label as plain text if it has no formatting, and else as normalized HTML."""
         return self.plain if self.normal == html.escape(self.plain, quote=False) else self.normal
 
 

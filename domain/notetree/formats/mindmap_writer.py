@@ -99,9 +99,9 @@ class _Writer:
         # Conflict notices go after the real children, so that they do not shift any summary's
         # range.
         notices = [
-            _notice(one, clash) | {"children": set_aside.pop(one, [])}
-            for one in (item, *owned)
-            for clash in self._clashes.get(one, ())
+            _notice(subject, clash) | {"children": set_aside.pop(subject, [])}
+            for subject in (item, *owned)
+            for clash in self._clashes.get(subject, ())
         ]
         nodes = [*map(self.node, children), *notices]
         # If there were and are no children, the key stays as it was: absent, null or an empty list.

@@ -137,15 +137,20 @@ def identify(path: str | None, *texts: str) -> tuple[Format, list[File]]:
             raise UnknownFormatError(f"it is not {named.load().noun}")
         # Among JSON formats the content has the last word, so a misnamed file still works.
         rivals = FORMATS if named.shared_suffixes else ()
-        fitting = (one for entry in (named, *rivals) if (one := entry.load()).recognizes(files[-1]))
+        fitting = (
+            loaded for entry in (named, *rivals) if (loaded := entry.load()).recognizes(files[-1])
+        )
         return next(fitting, named.load()), files
     sharing = [entry for entry in FORMATS if path.lower().endswith(entry.shared_suffixes)]
     files = [File(text, path, has_shared_suffix=bool(sharing)) for text in texts]
     may_be_json = any(re.match(r'\ufeff?\s*\{\s*"', text) for text in texts)
     candidates = [entry.load() for entry in sharing or (FORMATS if may_be_json else ())]
-    each = (next((one for one in candidates if one.recognizes(file)), None) for file in files)
+    each = (
+        next((candidate for candidate in candidates if candidate.recognizes(file)), None)
+        for file in files
+    )
     found = [*filter(None, each)]
-    if len(nouns := dict.fromkeys(one.noun for one in found)) > 1:
+    if len(nouns := dict.fromkeys(match.noun for match in found)) > 1:
         raise InputError(f"{' and '.join(nouns)} cannot be merged with each other")
     if sharing and not found:
         raise _unknown(max(files, key=lambda file: len(file.text)), candidates)
@@ -160,7 +165,9 @@ def _unknown(file: File, candidates: list[Format]) -> UnknownFormatError:
         _ = file.json
     except InputError as error:
         return UnknownFormatError(str(error), error.code)
-    return UnknownFormatError(f"it is neither {' nor '.join(one.noun for one in candidates)}")
+    return UnknownFormatError(
+        f"it is neither {' nor '.join(candidate.noun for candidate in candidates)}"
+    )
 
 
 def has_misleading_suffix(path: str | None, *texts: str) -> bool:
@@ -299,7 +306,7 @@ def _unquotable(result: MergeResult) -> MergeResult:
     """Return a copy of `result` marked so that messages never quote its texts or values."""
     return replace(
         result,
-        conflicts=tuple(replace(one, is_quotable=False) for one in result.conflicts),
+        conflicts=tuple(replace(conflict, is_quotable=False) for conflict in result.conflicts),
         resolutions=tuple(replace(step, settled=()) for step in result.resolutions),
     )
 

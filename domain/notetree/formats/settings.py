@@ -76,7 +76,8 @@ class SettingsFormat:
         raise UnknownFormatError("settings are merged, but not read as a note")
 
     def read_at(self, file: File, moment: datetime) -> None:
-        return None
+        """Return None, as a settings file does not record its own history."""
+        return
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
         """Merge three versions of a JSON settings file, value by value.
@@ -127,9 +128,11 @@ class SettingsFormat:
         raise UnknownFormatError("settings are merged, but not checked")
 
     def scan_change(self, old: File, new: File) -> list[Finding]:
+        """Return no findings, as a diff has no warnings that are specific to settings."""
         return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
+        """Return the text of `file` unchanged, as links in settings are not repaired."""
         return file.text
 
 
@@ -189,7 +192,9 @@ def _members(lists: Sides[list[Any]]) -> Members | None:
         return None
     if all(isinstance(member, dict) for member in everything):
         for key in _ID_KEYS:
-            ids = ({_id_of(key, one) for one in members if key in one} for members in lists)
+            ids = (
+                {_id_of(key, record) for record in members if key in record} for members in lists
+            )
             if [*map(len, ids)] == [*map(len, lists)]:
                 return Members(partial(_id_of, key), _SETTING)
     if len({*map(len, lists)}) == 1:
@@ -203,9 +208,9 @@ def _members(lists: Sides[list[Any]]) -> Members | None:
     kept = ours + theirs
     # Merged as a set, a record or a long text that both sides edited would appear twice.
     is_edited_twice = (ours - base) != (theirs - base) and any(
-        (isinstance(one, dict | list) or (isinstance(one, str) and not _is_setting(one)))
-        and dumped(one) not in kept
-        for one in lists.base
+        (isinstance(member, dict | list) or (isinstance(member, str) and not _is_setting(member)))
+        and dumped(member) not in kept
+        for member in lists.base
     )
     return None if is_edited_twice else Members(dumped, may_repeat=True)
 
@@ -238,5 +243,5 @@ def _merge_text(base: str, ours: str, theirs: str) -> MergeResult:
     """
     pieces = merge_lines(Sides(base, ours, theirs))
     return MergeResult(
-        join_pieces(pieces), tuple(one for one in pieces if isinstance(one, Conflict))
+        join_pieces(pieces), tuple(piece for piece in pieces if isinstance(piece, Conflict))
     )

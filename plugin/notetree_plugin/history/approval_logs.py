@@ -118,14 +118,14 @@ def read_log(path: str, data: bytes) -> ApprovalLog | None:
     # file is described by the top-level fields.
     files = [fields]
     if isinstance(listed := values.get("files"), list):
-        files = [_scalars(one) for one in listed if isinstance(one, dict)]
+        files = [_scalars(file) for file in listed if isinstance(file, dict)]
     return ApprovalLog(
         path,
         fields.get("proposal_id", ""),
         instant(fields.get("approved_at", "")),
         fields.get("approved_by", ""),
         fields.get("proposed_by", ""),
-        {one.get("target_path", ""): one.get("approved_sha256", "") for one in files},
+        {file.get("target_path", ""): file.get("approved_sha256", "") for file in files},
     )
 
 

@@ -88,8 +88,8 @@ class ApprovalHistory:
         A commit with the approval's own `Proposal-Id` trailer is preferred.
         """
         with_log = [*self._commits_with(start, log.path)][::-1]
-        own = (commit for commit in with_log if self._is_made_for(commit, log))
-        if found := next(own, None):
+        with_trailer = (commit for commit in with_log if self._is_made_for(commit, log))
+        if found := next(with_trailer, None):
             return found.id
         # Skip a commit whose versions of the approval's files have been tested already.
         judged: set[tuple[str | None, ...]] = set()
@@ -166,12 +166,14 @@ class ApprovalHistory:
         if not log.is_stamp_in(data):
             return False
         wanted = commit
-        for one in self.repository.commits(commit):
-            if one.id == wanted:
-                stamped = (p for p in one.parents if log.is_stamp_in(self.content(p, path)))
+        for ancestor in self.repository.commits(commit):
+            if ancestor.id == wanted:
+                stamped = (p for p in ancestor.parents if log.is_stamp_in(self.content(p, path)))
                 if not (wanted := next(stamped, "")):
-                    is_anothers = one.proposal_ids and log.proposal_id not in one.proposal_ids
-                    return not is_anothers and self._changes_text(one, path)
+                    is_anothers = (
+                        ancestor.proposal_ids and log.proposal_id not in ancestor.proposal_ids
+                    )
+                    return not is_anothers and self._changes_text(ancestor, path)
         return False
 
     def _is_made_for(self, commit: Commit, log: ApprovalLog) -> bool:
@@ -243,7 +245,9 @@ class ApprovalHistory:
         compared with the file as the approval `entry` left it, and as the file's latest approval
         did.
         """
-        candidates = {name: one for name, one in files.items() if not LOG_PATH.fullmatch(name)}
+        candidates = {
+            name: version for name, version in files.items() if not LOG_PATH.fullmatch(name)
+        }
         new = StoredSnapshot(candidates, read or self.repository.read_file, None)
         for approval in filter(None, (entry, self.journaled.last(path))):
             old = MemorySnapshot({path: approval.change.files[path].after})
@@ -285,7 +289,7 @@ class ApprovalHistory:
         if commit.parents:
             return self.repository.differences(commit.parents[0], commit.id)
         files = self.repository.snapshot(commit.id, FileFilter(()))
-        return {}, {files.stored_names[path]: one for path, one in files.versions.items()}
+        return {}, {files.stored_names[path]: version for path, version in files.versions.items()}
 
     def _paths(self, log: ApprovalLog) -> Iterable[str]:
         """Return the paths that the approval `log` changed, taken from the journal or
@@ -305,7 +309,9 @@ class ApprovalHistory:
             if commit.id in pending:
                 yield commit
                 pending.remove(commit.id)
-                pending |= {one for one in commit.parents if self.repository.version(one, path)}
+                pending |= {
+                    parent for parent in commit.parents if self.repository.version(parent, path)
+                }
             if not pending:
                 return
 

@@ -114,8 +114,12 @@ def _trail(
     for commit, state, parents in states.history(start, until):
         for name in sorted(pending.pop(state, ())):
             version = states.version(state, name)
-            same = [one for one in parents if version and states.version(one, name) == version]
-            found = {one: _path_before(states, one, state, name) for one in same[:1] or parents}
+            same = [
+                parent for parent in parents if version and states.version(parent, name) == version
+            ]
+            found = {
+                parent: _path_before(states, parent, state, name) for parent in same[:1] or parents
+            }
             origins = {parent: was for parent, was in found.items() if was}
             for parent, was in origins.items():
                 pending[parent].add(was)

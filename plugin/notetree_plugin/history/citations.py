@@ -126,14 +126,14 @@ def is_edited_on_disk(states: States, target: Target) -> bool:
     return on_disk is None or not has_same_content(target, on_disk)
 
 
-def has_same_content(one: Target, other: Target) -> bool:
+def has_same_content(first: Target, second: Target) -> bool:
     """Return whether two versions of a note or section have the same text, subsections and fields.
 
     Mere reformatting is ignored. So are the section's own heading and level, which count as its
     address.
     """
-    old, new = list(walk(one.section)), list(walk(other.section))
-    fields = [[(f.key, f.value) for f in t.note.frontmatter.fields] for t in (one, other)]
+    old, new = list(walk(first.section)), list(walk(second.section))
+    fields = [[(f.key, f.value) for f in t.note.frontmatter.fields] for t in (first, second)]
     return (
         [(s.heading, len(s.children)) for s in old[1:]]
         == [(s.heading, len(s.children)) for s in new[1:]]
@@ -141,5 +141,5 @@ def has_same_content(one: Target, other: Target) -> bool:
             same_meaning(a.body, b.body) and a.fields == b.fields
             for a, b in zip(old, new, strict=True)
         )
-        and (bool(one.section.level) or dict(fields[0]) == dict(fields[1]))
+        and (bool(first.section.level) or dict(fields[0]) == dict(fields[1]))
     )

@@ -73,7 +73,7 @@ def is_namesake_of_deleted(
     paths = [normpath(join(folder, typed)) for folder in (name.folder, "")]
     commits: Iterable[str | None] = filter(None, (commit, states.repository.find_commit("HEAD")))
     if has_suffix:
-        commits = chain(commits, (state for one, state, _ in states.history(WORKING) if one))
+        commits = chain(commits, (state for past, state, _ in states.history(WORKING) if past))
     else:
         paths = [path + suffix for path in paths for suffix in OPTIONAL_SUFFIXES]
     return (
@@ -190,8 +190,10 @@ def _removal(commit: Commit | None, target: Target) -> LogEntry:
     """Return the log entry which says that `commit` deleted the note or section `target`."""
     note, nothing = target.note, parse_note("", target.note.path)
     diff = diff_notes(note, nothing, match_trees(note.root, nothing.root), Migrations())
-    own = set(subtree(target.section))
-    changes = [change for entry in diff.outline if entry.node in own for change in entry.changes]
+    sections = set(subtree(target.section))
+    changes = [
+        change for entry in diff.outline if entry.node in sections for change in entry.changes
+    ]
     whole = tuple(changes) if target.section.level else diff.changes
     return LogEntry(commit, note.path, target.section.heading_path, whole, is_removed=True)
 

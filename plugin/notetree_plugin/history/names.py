@@ -68,14 +68,18 @@ class Name(NamedTuple):
         for name, heading in self._readings():
             bases = dict.fromkeys(normpath(join(start, name)) for start in (self.folder, ""))
             for base, suffixes in product(bases, _SUFFIXES):
-                if path := _only(name, [base + one for one in suffixes if base + one in paths]):
+                if path := _only(
+                    name, [base + suffix for suffix in suffixes if base + suffix in paths]
+                ):
                     is_from_here = path.startswith(normpath(join(self.folder, name)))
                     return Named(path, heading, is_by_name=not is_from_here and "/" not in name)
         if self.dialect is None:
             return None
         index = FileIndex(filterfalse(is_dotted, paths), self.dialect)
         for (name, heading), suffixes in product(self._readings(), _SUFFIXES):
-            found = dict.fromkeys(path for one in suffixes for path in index.named(name + one))
+            found = dict.fromkeys(
+                path for suffix in suffixes for path in index.named(name + suffix)
+            )
             if path := _only(name, found):
                 return Named(path, heading, is_by_name=True)
         return None
@@ -96,7 +100,9 @@ class Name(NamedTuple):
         """Return the first folder that this name could mean and that contains one of
         `paths`, or None.
         """
-        holding = (one for one in self.folders() if any(path.startswith(one) for path in paths))
+        holding = (
+            folder for folder in self.folders() if any(path.startswith(folder) for path in paths)
+        )
         return next(holding, None)
 
     def _readings(self) -> Iterator[tuple[str, str]]:
@@ -121,7 +127,7 @@ def typed_name(typed: str, root: Path) -> Name:
     slashed = typed.replace(os.sep, "/")
     # A `#` in the name of a folder that exists, as in `C#/Notes.md`, starts no heading.
     ends = (found.end() for found in re.finditer("/", slashed))
-    known = [n for n in ends if any(os.path.isdir(one / slashed[:n]) for one in (Path(), root))]  # noqa: PTH112 - never raises
+    known = [n for n in ends if any(os.path.isdir(base / slashed[:n]) for base in (Path(), root))]  # noqa: PTH112 - never raises
     end = f"{typed}#".index("#", max(known, default=0))
     path, folder = slashed[:end], relative_path(Path.cwd(), root)
     if path and (Path(path).anchor or not Path.cwd().is_relative_to(root)):

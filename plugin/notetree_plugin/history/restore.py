@@ -95,11 +95,11 @@ def restore(states: States, then: Target, now: Target | None) -> VaultChange:
     else:
         pairs = {then.note.root: current.root}
     if now:
-        pairs = {was: one for was, one in pairs.items() if one is not now.section}
+        pairs = {was: section for was, section in pairs.items() if section is not now.section}
         pairs[then.section] = now.section
     matching = Matching(Tree(then.note.root), Tree(current.root))
     matching.new_of.update(pairs)
-    matching.old_of.update({one: was for was, one in pairs.items()})
+    matching.old_of.update({section: was for was, section in pairs.items()})
     dialect = likely_dialect(states.repository.root)
     old, new = NoteLines(then.note, dialect), NoteLines(current, dialect)
     text = restored_section(old, then.section, new, matching)

@@ -178,7 +178,9 @@ class _Plan:
             return "it was a symlink"
         if self._is_linked(path):
             return "it is a symlink, or lies behind one"
-        if blocking := next((one for one in self._files_above(path) if self._stays(one)), None):
+        if blocking := next(
+            (above for above in self._files_above(path) if self._stays(above)), None
+        ):
             return f"{blocking} is a file now"
         if (file := self._file(path)).is_dir():
             below = walk_files(file, lambda _: True)
@@ -187,10 +189,10 @@ class _Plan:
         return None
 
     def reason_to_keep(self, path: str) -> str | None:
-        """Return why restoring a folder must not touch the file on disk at `path`.
+        """Return why restoring a folder must leave the file at `path` alone, or else None.
 
-        Return None if it may. An untracked file, or a rule file such as `.gitignore`, is replaced
-        only if the user names that file.
+        An untracked file, or a rule file such as `.gitignore`, is replaced only if the user names
+        that file.
         """
         if not (is_file(self._file(path)) and self._stays(path)):
             return None
@@ -199,10 +201,7 @@ class _Plan:
         return None if path in self.now.versions else "the file there now is not tracked"
 
     def reason_not_to_replace(self, path: str) -> str | None:
-        """Return why restoring a folder must not overwrite the file now at `path`.
-
-        Return None if it may.
-        """
+        """Return why restoring a folder must not overwrite the file at `path`, or else None."""
         is_new = path in self.now.versions and path not in self._committed
         return self.reason_to_keep(path) or (_NOT_COMMITTED if is_new else None)
 

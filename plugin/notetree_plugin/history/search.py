@@ -22,7 +22,7 @@ from notetree_plugin.history.walk import SHALLOW, LogEntry, places_before
 from notetree_plugin.repository import Commit
 
 
-class _Found(NamedTuple):
+class _Hit(NamedTuple):
     """One place in one note where the searched text was added or removed since
     the state `parent`.
     """
@@ -69,7 +69,7 @@ class Search:
         `folder`, newest first.
         """
 
-        def is_inside(found: _Found) -> bool:
+        def is_inside(found: _Hit) -> bool:
             """Return whether the match `found` is in a note inside the searched folder."""
             return any(place.path.startswith(folder) for place in found.match.within)
 
@@ -87,13 +87,13 @@ class Search:
         states = self._states
         places = defaultdict[str | None, set[SectionRef]](set, {target.state: {target.place}})
         for commit, state, parents in states.history(start, until):
-            own = places.pop(state, set())
-            if own:
+            tracked = places.pop(state, set())
+            if tracked:
                 for parent in parents:
-                    places[parent] |= places_before(states, parent, state, own)
+                    places[parent] |= places_before(states, parent, state, tracked)
             sides = {parent: places.get(parent, set()) for parent in parents}
-            is_inside = partial(_is_within, own, sides)
-            paths = {place.path for place in own.union(*sides.values())}
+            is_inside = partial(_is_within, tracked, sides)
+            paths = {place.path for place in tracked.union(*sides.values())}
             is_touched = any(
                 states.version(parent, path) != states.version(state, path)
                 for parent in parents
@@ -121,7 +121,7 @@ class Search:
         commit: Commit | None,
         state: str,
         parents: Sequence[str | None],
-        is_inside: Callable[[_Found], bool],
+        is_inside: Callable[[_Hit], bool],
     ) -> list[LogEntry]:
         """Return a log entry for each note in which `commit` added or removed the
         text, where `is_inside` holds.
@@ -130,15 +130,15 @@ class Search:
         vice versa. That shows both ends of a move.
         """
         found = self._made_by_commit(state, parents)
-        ways = {one.match.is_added for one in found if is_inside(one)}
-        wanted = [one for one in found if is_inside(one) or ways == {not one.match.is_added}]
-        wanted.sort(key=lambda one: one.path)
+        ways = {hit.match.is_added for hit in found if is_inside(hit)}
+        wanted = [hit for hit in found if is_inside(hit) or ways == {not hit.match.is_added}]
+        wanted.sort(key=lambda hit: hit.path)
         entries = [
-            self._entry(commit, state, [*same]) for _, same in groupby(wanted, lambda one: one.path)
+            self._entry(commit, state, [*same]) for _, same in groupby(wanted, lambda hit: hit.path)
         ]
         return sorted(entries, key=lambda entry: entry.matches[0].is_added)
 
-    def _made_by_commit(self, state: str, parents: Sequence[str | None]) -> list[_Found]:
+    def _made_by_commit(self, state: str, parents: Sequence[str | None]) -> list[_Hit]:
         """Return the additions and removals of the text that the commit `state` made itself.
 
         For a merge, those that it merely took over from a parent are left out. But a merge that
@@ -146,25 +146,25 @@ class Search:
         """
         if len(parents) == 1:
             return self._between(parents[0], state)
-        own: dict[object, _Found] = {}
+        by_key: dict[object, _Hit] = {}
         for parent in filter(None, parents):
             if not (found := self._between(parent, state)):
                 continue
             taken = [
-                one
+                hit
                 for other in filter(None, parents)
                 if other != parent
-                for one in self._between(self._states.repository.merge_base(parent, other), other)
+                for hit in self._between(self._states.repository.merge_base(parent, other), other)
             ]
             # Compare totals, since the side that did not edit a note may have renamed it.
             unexplained = _totals(found) - _totals(taken)
-            keys = {(one.key, one.match.times) for one in taken}
-            for one in found:
-                if unexplained[one.match.is_added] and (one.key, one.match.times) not in keys:
-                    own.setdefault(one.key, one)
-        return [*own.values()]
+            keys = {(hit.key, hit.match.times) for hit in taken}
+            for hit in found:
+                if unexplained[hit.match.is_added] and (hit.key, hit.match.times) not in keys:
+                    by_key.setdefault(hit.key, hit)
+        return [*by_key.values()]
 
-    def _between(self, parent: str | None, state: str) -> list[_Found]:
+    def _between(self, parent: str | None, state: str) -> list[_Hit]:
         """Return every addition and removal of the text between the states `parent` and `state`."""
         old, new = self._states.surroundings(parent, state)()
         # `|` rather than `or`, so that an unreadable version on either side is noticed.
@@ -179,7 +179,7 @@ class Search:
             before = self._states.note(parent, was) if was and self._has(old, was) else None
             after = self._states.note(state, now) if now and self._has(new, now) else None
             found += [
-                _Found(parent, PathPair(was, now), m) for m in self._phrase.matches(before, after)
+                _Hit(parent, PathPair(was, now), m) for m in self._phrase.matches(before, after)
             ]
         return found
 
@@ -207,7 +207,7 @@ class Search:
             self.unread.add(path)
         return self._known[key]
 
-    def _entry(self, commit: Commit | None, state: str, found: list[_Found]) -> LogEntry:
+    def _entry(self, commit: Commit | None, state: str, found: list[_Hit]) -> LogEntry:
         """Return the log entry for `commit` and one note, given all the matches `found`
         in that note.
         """
@@ -216,7 +216,7 @@ class Search:
         is_cut_off = bool(commit and commit.is_cut_off)
         versions = (old.versions.get(was or "", ""), new.versions.get(now or "", ""))
         warning = next(filter(None, map(self._faults.get, versions)), None)
-        matches = sorted((one.match for one in found), key=lambda match: match.is_added)
+        matches = sorted((hit.match for hit in found), key=lambda match: match.is_added)
         changes: tuple[Change, ...] = ()
         if self._with_changes and not is_cut_off:
             names = {match.heading_path for match in matches}
@@ -240,17 +240,17 @@ class Search:
 
 
 def _is_within(
-    own: set[SectionRef], parents: Mapping[str | None, set[SectionRef]], found: _Found
+    sections: set[SectionRef], parents: Mapping[str | None, set[SectionRef]], found: _Hit
 ) -> bool:
-    """Return whether `found` is an addition in one of the sections `own`, or a
+    """Return whether `found` is an addition in one of `sections`, or a
     removal from a parent's.
 
     `parents` has, for each parent state, where those same sections were in that state.
     """
-    places = own if found.match.is_added else parents[found.parent]
+    places = sections if found.match.is_added else parents[found.parent]
     return not places.isdisjoint(found.match.within)
 
 
-def _totals(found: list[_Found]) -> Counter[bool]:
+def _totals(found: list[_Hit]) -> Counter[bool]:
     """Count how often the searched text was added (key True) and removed (key False) in `found`."""
-    return Counter(one.match.is_added for one in found for _ in range(one.match.times))
+    return Counter(hit.match.is_added for hit in found for _ in range(hit.match.times))

@@ -93,7 +93,9 @@ def _note_entry(commit: Commit | None, note: NoteDiff) -> LogEntry:
 
     At the boundary of a shallow clone the changes are unknown, so the entry has a warning instead.
     """
-    moved_out = tuple((one.heading_path, one.moved_to) for one in note.outline if one.moved_to)
+    moved_out = tuple(
+        (entry.heading_path, entry.moved_to) for entry in note.outline if entry.moved_to
+    )
     is_cut_off = bool(commit and commit.is_cut_off)
     return LogEntry(
         commit,
@@ -305,7 +307,7 @@ def _is_made_by_commit(change: Change, others: list[Trace]) -> bool:
     ]
     if not others or change.kind is not ChangeKind.SECTION_EDITED or not all(twins):
         return all(twins)
-    had = [set(words(one.old_text or "")) for one in (change, *twins) if one]
+    had = [set(words(version.old_text or "")) for version in (change, *twins) if version]
     return not set(words(change.new_text or "")) <= set.union(*had)
 
 

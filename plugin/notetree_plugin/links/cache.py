@@ -232,7 +232,9 @@ class LinkCache(Scanner):
 
     def _write(self, entries: Mapping[str, _CachedScan]) -> None:
         """Replace the cache file atomically with `entries`, and delete leftover temporary files."""
-        rows = ((os.fsencode(p), one.version.encode(), *one[1:]) for p, one in entries.items())
+        rows = (
+            (os.fsencode(p), entry.version.encode(), *entry[1:]) for p, entry in entries.items()
+        )
         rest = b"\n".join([*map(b"\t".join, rows), b""])
         self._file.parent.mkdir(parents=True, exist_ok=True)
         # A killed process leaves its temporary file. If a running process loses its own, it just

@@ -67,7 +67,7 @@ class CheckRules:
             _ = self._vocabulary
         file, self._levels = read_settings(root), dict[str, Level]()
         for code, level in file.rules("rules", Level).items():
-            if not (known := [one for one in self.codes if one.lower() == code.lower()]):
+            if not (known := [name for name in self.codes if name.lower() == code.lower()]):
                 problem = f"there is no rule '{code}'{did_you_mean(code, self.codes)}"
                 raise file.refusal((*file.find("rules")[0], code), problem)
             self._levels |= dict.fromkeys(known, level)
@@ -105,7 +105,11 @@ class CheckRules:
             level = self._levels.get(finding.code, finding.severity)
             return finding._replace(severity=Severity("info" if level is Level.HINT else level))
 
-        return [(p, judged(one)) for p, one in found if self._levels.get(one.code) is not Level.OFF]
+        return [
+            (p, judged(finding))
+            for p, finding in found
+            if self._levels.get(finding.code) is not Level.OFF
+        ]
 
     def check_graph(self, root: Node) -> Iterator[Finding]:
         """Yield the findings of the vocabulary's lints for the project graph `root`."""
@@ -129,16 +133,16 @@ def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
     from notetree.formats.graph_vocabulary import Vocabulary
     from notetree.records.javascript import json_of
 
-    own = file or root / _OWN_VOCABULARY
+    override = file or root / _OWN_VOCABULARY
     values = read_yaml_file(Path(__file__).with_name("umtri.yaml"))
-    if file or own.is_file():
-        values |= read_yaml_file(own)
+    if file or override.is_file():
+        values |= read_yaml_file(override)
     try:
         return Vocabulary.model_validate(json_of(values))
     except ValidationError as error:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"]))
-        raise invalid_settings(own, f"{where}: {problem['msg']}") from None
+        raise invalid_settings(override, f"{where}: {problem['msg']}") from None
 
 
 def lies_within(paths: Collection[str]) -> Callable[[str], bool]:
@@ -152,8 +156,8 @@ def lies_within(paths: Collection[str]) -> Callable[[str], bool]:
 class VaultChecker:
     """Lints one state of a vault: the disk, git's index or a commit.
 
-    `files` is everything that links can point to, and `own` the part of it that may be linted.
-    `app_files` are Obsidian's settings, which are only searched for conflict markers.
+    `files` is everything that links can point to, and `checkable` the part of it that may be
+    linted. `app_files` are Obsidian's settings, which are only searched for conflict markers.
     """
 
     def __init__(
@@ -161,14 +165,14 @@ class VaultChecker:
         vault: LinkedVault,
         rules: CheckRules,
         files: Snapshot,
-        own: Snapshot,
+        checkable: Snapshot,
         app_files: Snapshot,
     ) -> None:
         self._vault, self._rules, self.files, self._app_files = vault, rules, files, app_files
         self.index = vault.scanner.index(files)
         holds, unread = owner_scope(vault.root).holds, vault.scanner.dialect.own_folder
         self.versions = {
-            p: v for p, v in own.versions.items() if holds(p) and not p.startswith(unread)
+            p: v for p, v in checkable.versions.items() if holds(p) and not p.startswith(unread)
         }
         self.versions |= app_files.versions
         # How many files were in a known format, and so were checked.
@@ -220,7 +224,9 @@ class VaultChecker:
         `track` shows the progress.
         """
         self._vault.scanner.prepare(self.files, paths)
-        found = [(path, one) for path in track(paths, "Checking") for one in self._findings(path)]
+        found = [
+            (path, finding) for path in track(paths, "Checking") for finding in self._findings(path)
+        ]
         return found + list(self._copies(set(paths)))
 
     def bad_names(self, paths: list[str]) -> list[Located]:
@@ -249,14 +255,16 @@ class VaultChecker:
         # A link may have come from another note.
         paths |= {
             p
-            for p, one in old.versions.items()
-            if found and holds_links(p) and one != self.versions.get(p)
+            for p, version in old.versions.items()
+            if found and holds_links(p) and version != self.versions.get(p)
         }
         earlier = old.check(sorted(paths & old.versions.keys()))
-        added = added_findings([(renames.get(path, path), one) for path, one in earlier], found)
+        added = added_findings(
+            [(renames.get(path, path), finding) for path, finding in earlier], found
+        )
         added = with_lost_definitions(added, old.files, old_paths)
         added = with_newly_dead_links(added, checked, old.index, self.index, old_paths)
-        return sorted(dict.fromkeys(added), key=lambda one: (one[0], one[1].line or 0))
+        return sorted(dict.fromkeys(added), key=lambda pair: (pair[0], pair[1].line or 0))
 
     def _findings(self, path: str) -> list[Finding]:
         """Return all findings for the file at `path`, including its broken links,
@@ -268,8 +276,10 @@ class VaultChecker:
         if scan is None:
             return []
         self.checked += 1
-        faults = [*((None, one) for one in scan.findings), *self.index.findings(path)]
-        found = [as_hint_on_other_sites(one, link, path, self.index) for link, one in faults]
+        faults = [*((None, finding) for finding in scan.findings), *self.index.findings(path)]
+        found = [
+            as_hint_on_other_sites(finding, link, path, self.index) for link, finding in faults
+        ]
         # Identical findings on one line are reported once.
         return found and sorted(dict.fromkeys(found), key=lambda finding: finding.line or 0)
 
@@ -316,7 +326,7 @@ class VaultChecker:
                 message = "a sync tool left this conflict copy; run notetree solve --copies"
                 yield path, Finding(_COPY, Severity.WARNING, message, target=original)
                 continue
-            one, other = (shingles(text_at(self.files, name) or "") for name in (path, original))
-            if likeness(one, other) >= SIMILAR:
+            copy, source = (shingles(text_at(self.files, name) or "") for name in (path, original))
+            if likeness(copy, source) >= SIMILAR:
                 message = "this may be a sync tool's conflict copy of another note"
                 yield path, Finding(_POSSIBLE_COPY, Severity.INFO, message, target=original)

@@ -23,8 +23,8 @@ def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
     """
     root, files = vault.root, vault.current
     renames = folder_renames(files.versions, old, new)
-    source, target = (on_disk(root, one) for one in (old, new))
-    was, now = (one.relative_to(root).as_posix() for one in (source, target))
+    source, target = (on_disk(root, path) for path in (old, new))
+    was, now = (place.relative_to(root).as_posix() for place in (source, target))
     _require_checked_out(vault, old)
     stored = folder_renames(files_below(root, was), was, now)
     is_taken = os.path.lexists(target) and not (target.is_dir() and target.samefile(source))
@@ -41,7 +41,7 @@ def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
         sites.expect_move(old, new)
     change = move_files(files, vault.scanner, renames, lambda path: moved_path(path, old, new))
     # Also record the files that no link can reach, such as dot-files, so that `undo` knows of them.
-    unlinked = {nfc(one): nfc(other) for one, other in stored.items()}
+    unlinked = {nfc(before): nfc(after) for before, after in stored.items()}
     change = VaultChange(change.files, unlinked | renames)
     return JournalEntry(root, "mv", change, f"{old}/ → {new}/", folders={was: now})
 
@@ -54,7 +54,7 @@ def _require_movable(vault: LinkedVault, folder: str, paths: list[str]) -> None:
     """
     dialect, start = vault.scanner.dialect, f"{folder}/"
     settings = settings_path(vault.root).resolve()
-    is_set = any(one.startswith(start) for one in (dialect.site, *dialect.own_folder))
+    is_set = any(setting.startswith(start) for setting in (dialect.site, *dialect.own_folder))
     if is_set or (settings.is_file() and settings.is_relative_to(vault.root / folder)):
         raise UsageError(
             f"the vault's settings need {start} where it is; "
@@ -97,7 +97,7 @@ def _require_same_symlinks(vault: LinkedVault, old: Path, new: Path, inside: lis
     for path in sorted({*vault.disk.versions, *inside}):
         if (link := vault.root / path).is_symlink():
             was, now = (
-                os.path.normpath(one.parent / link.readlink()) for one in (link, moved(link))
+                os.path.normpath(place.parent / link.readlink()) for place in (link, moved(link))
             )
             if moved(Path(was)) != Path(now):
                 raise ConflictError(f"the symlink {path} would lead elsewhere; change it first")

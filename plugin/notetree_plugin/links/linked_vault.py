@@ -141,15 +141,15 @@ class LinkedVault:
         """
         return _Joined(stored, Subset(self.current, self.unversioned))
 
-    def without_untracked(self, but: Collection[str]) -> Snapshot:
+    def without_untracked(self, keep: Collection[str]) -> Snapshot:
         """Return the current files without those that git does not track yet. Ignored files stay.
 
-        The files and folders named in `but` stay too, even if they are untracked.
+        The files and folders named in `keep` stay too, even if they are untracked.
         """
         assert self.git, "the vault was opened in git"
         staged = self.git.index_snapshot(self.scope).versions
-        folders = tuple(f"{name}/" for name in but if name not in self.current.versions)
-        named = (p for p in self.current.versions if p in but or p.startswith(folders))
+        folders = tuple(f"{name}/" for name in keep if name not in self.current.versions)
+        named = (p for p in self.current.versions if p in keep or p.startswith(folders))
         return Subset(self.current, {*staged, *self.unversioned, *named})
 
     def obsidian_files(self, stored: Callable[[FileFilter], Snapshot] | None = None) -> Snapshot:
@@ -225,9 +225,11 @@ class _Joined:
         self.stored_names = {**stored_names(second), **stored_names(first)}
 
     def is_note(self, path: str) -> bool:
+        """Return whether `path` is a note, according to the first snapshot that has that path."""
         return (self._first if path in self._first.versions else self._second).is_note(path)
 
     def read(self, path: str) -> bytes:
+        """Return the content of `path` from the first snapshot that has that path."""
         return (self._first if path in self._first.versions else self._second).read(path)
 
 

@@ -229,7 +229,7 @@ class _History:
             """
             scan = self._scanner.scan(files, path) if path and path in files.versions else None
             links = scan.links if scan else ()
-            return sum(one.destination == case.link.destination for one in links)
+            return sum(link.destination == case.link.destination for link in links)
 
         earlier, has = step.successors.origin(case.home), count(step.new, case.home)
         if (had := count(step.old, earlier)) and not (case.is_hint and has > had):

@@ -94,10 +94,14 @@ class Muse:
             raise _unfit(str(error)) from None
 
     def walk(self, root: Path) -> Manifest:
+        """Return each file in `root` that Muse would commit, mapped to its blob id."""
         with _settings(".museignore"):
             return dict(self._walk(root))
 
     def strategies(self, root: Path) -> Strategies:
+        """Return a function that gives the strategy in `.museattributes` for a path and a
+        dimension.
+        """
         with _settings(".museattributes"):
             return partial(self._strategy, self._load_rules(root))
 

@@ -36,7 +36,11 @@ class MergedTree(NamedTuple):
     def conflicts(self) -> dict[str, str]:
         """Map each conflicted path to a one-line summary, which quotes none of the file's text."""
         outcomes = self.vault.outcomes.items()
-        return {p: outcome_summary(one, quotes=False) for p, one in outcomes if not one.is_clean}
+        return {
+            p: outcome_summary(outcome, quotes=False)
+            for p, outcome in outcomes
+            if not outcome.is_clean
+        }
 
     def left_out(
         self, store: Store, paths: Iterable[str]

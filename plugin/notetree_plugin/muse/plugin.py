@@ -43,6 +43,7 @@ class MergeReport:
 
     @property
     def is_clean(self) -> bool:
+        """Return whether the merge had no conflicts."""
         return not self.conflicts
 
 

@@ -54,13 +54,16 @@ class MuseRepository:
         return commit
 
     def commits(self, start: str) -> Iterator[Commit]:
+        """Yield the commit `start` and its ancestors, newest first, with no parent before its
+        child.
+        """
         found: dict[str, Commit] = {}
         pending = [start]
         while pending:
             if (commit := pending.pop()) not in found:
                 found[commit] = self._commit(commit)
                 pending += found[commit].parents
-        children = Counter(parent for one in found.values() for parent in one.parents)
+        children = Counter(parent for child in found.values() for parent in child.parents)
         if children[start]:
             raise damaged(f"commit {start[:12]}")
         ready = [(0.0, start)]
@@ -72,26 +75,33 @@ class MuseRepository:
                     heapq.heappush(ready, (-found[parent].committed.timestamp(), parent))
 
     def merge_base(self, one: str, other: str) -> str | None:
+        """Return the newest common ancestor of two commits, or None if they have none."""
         ancestors = {commit.id for commit in self.commits(one)}
         return next((commit.id for commit in self.commits(other) if commit.id in ancestors), None)
 
     def snapshot(self, commit: str | None, scope: FileFilter) -> StoredSnapshot:
+        """Return the files of `commit` that are in `scope`. With None, return an empty snapshot."""
         return StoredSnapshot(self._manifest(commit), self.read_file, scope)
 
     def working_snapshot(self, scope: FileFilter) -> StoredSnapshot:
+        """Return the files on disk that are in `scope` and that Muse would track."""
         return DiskSnapshot(self._store, working_manifest(self._store, scope), scope)
 
     def version(self, commit: str, path: str) -> str | None:
+        """Return the blob id of the file at `path` in `commit`, or None if it is missing."""
         return self._manifest(commit).get(path)
 
     def differences(self, old: str, new: str) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the files that differ between two commits: (old, new) blob ids by path."""
         before, after = self._manifest(old).items(), self._manifest(new).items()
         return dict(before - after), dict(after - before)
 
     def read_blob(self, version: str) -> bytes:
+        """Return the content of the blob with the id `version`."""
         return self._store.read_blob(version)
 
     def read_file(self, version: str, path: str) -> bytes:
+        """Return the content of the blob with the id `version`. Muse ignores `path`."""
         return self._store.read_file(version, path)
 
     def as_checked_out(self, path: str, content: bytes) -> bytes:
@@ -99,6 +109,7 @@ class MuseRepository:
         return content
 
     def checked_out(self, commit: str, paths: Collection[str]) -> dict[str, bytes]:
+        """Return the content of each of `paths` in `commit`, keyed by path, with no size limit."""
         # Imported only now, so that the commands which only read start sooner.
         from notetree_plugin.muse.tree import read_blob
 
@@ -109,24 +120,30 @@ class MuseRepository:
         return False
 
     def tracks_modes(self) -> bool:
+        """Return False, as Muse does not record whether a file is executable."""
         return False
 
     def content_id(self, data: bytes) -> str:
+        """Return the blob id that Muse would give the content `data`."""
         return object_id(data)
 
     def private_folder(self) -> Path:
+        """Return the path of the repository's `.muse` folder."""
         return self._store.folder
 
     def is_ready_to_commit(self) -> bool:
+        """Return whether HEAD is on a branch, and no merge or rebase is in progress."""
         unfinished = (self._store.folder / name for name in (MERGE_STATE, REBASE_STATE))
         return self._store.branch() is not None and not any(map(Path.exists, unfinished))
 
     def branch_tips(self) -> list[str]:
+        """Return the id of the last commit of each local branch."""
         folder = self._store.folder
         names = (path.relative_to(folder).as_posix() for path in folder.glob("refs/heads/**/*"))
         return [*filter(None, map(self._store.ref, sorted(names)))]
 
     def ignored(self, paths: Collection[str]) -> set[str]:
+        """Return those of `paths` that Muse would leave out of a commit."""
         return set(filterfalse(tracking_rule(self._store), paths))
 
     def commit_files(
@@ -137,13 +154,19 @@ class MuseRepository:
         author: str | None,
         agent: str = "",
     ) -> str:
+        """Commit `files` on top of `parent`, leaving other files as they are there, and return the
+        id.
+
+        A content of None deletes a file. The working tree is not touched. Raise `ConflictError` if
+        the branch has moved, or the repository is not ready for a commit.
+        """
         # Imported only now, so that the commands which only read start sooner.
         from notetree_plugin.muse.delta import add_delta
 
         store = self._store
         if not self.is_ready_to_commit():
             raise not_ready_error()
-        kept = {path: one for path, one in self._manifest(parent).items() if path not in files}
+        kept = {path: blob for path, blob in self._manifest(parent).items() if path not in files}
         manifest = kept | {
             path: store.write_blob(data) for path, data in files.items() if data is not None
         }

@@ -83,9 +83,9 @@ def written_entries(file: SettingsFile) -> list[IgnoreEntry]:
     place, value = file.find("ignore")
     members = enumerate(value) if isinstance(value, list) else [(None, value)]
     return [
-        IgnoreEntry(one.text, file, place if at is None else (*place, at))
-        for at, one in members
-        if isinstance(one, Scalar) and one.text
+        IgnoreEntry(member.text, file, place if at is None else (*place, at))
+        for at, member in members
+        if isinstance(member, Scalar) and member.text
     ]
 
 
@@ -96,23 +96,29 @@ def faults_in(file: SettingsFile) -> Iterator[IgnoreFault]:
     place, value = file.find("ignore")
     yield from stray_keys(file, [place[0]], "at the top of the file")
     is_list = isinstance(value, list)
-    for at, one in enumerate(value if isinstance(value, list) else [value]):
-        is_name = isinstance(one, Scalar) and (one.text if is_list else one.type != "bool")
-        if not is_name or (one == NULL and place[0] in file.values and _has_hash_name(file)):
+    for at, member in enumerate(value if isinstance(value, list) else [value]):
+        is_name = isinstance(member, Scalar) and (member.text if is_list else member.type != "bool")
+        if not is_name or (member == NULL and place[0] in file.values and _has_hash_name(file)):
             problem = "'ignore' must be a list of folder names; quote one that starts with # or ["
             yield IgnoreFault(file.refusal((*place, at), problem), NULL)
 
 
-def stray_keys(file: SettingsFile, but: Collection[object], where: str) -> Iterator[IgnoreFault]:
+def stray_keys(
+    file: SettingsFile, skipped: Collection[object], where: str
+) -> Iterator[IgnoreFault]:
     """Yield a fault for each key, at any depth, that looks like a misspelt or misplaced `ignore`.
 
-    The top-level keys in `but` are skipped, and `where` tells the user where `ignore` belongs.
+    The top-level keys in `skipped` are skipped, and `where` tells the user where `ignore` belongs.
     Synonyms such as `exclude` count only at the top level, as they have other uses.
     """
-    pending = list[tuple[KeyPath, Value]](((k,), v) for k, v in file.values.items() if k not in but)
+    pending = list[tuple[KeyPath, Value]](
+        ((k,), v) for k, v in file.values.items() if k not in skipped
+    )
     for place, value in pending:
         words = re.findall(r"[a-z]+", folded(str(place[-1])))
-        is_like = any(one.startswith("ignor") or OSA.distance(one, "ignore") < 3 for one in words)
+        is_like = any(
+            word.startswith("ignor") or OSA.distance(word, "ignore") < 3 for word in words
+        )
         if is_like or (len(place) == 1 and _OTHER_WORD.fullmatch("".join(words))):
             problem = (
                 f"'{place[-1]}' closes nothing here; did you mean 'ignore' {where}? "
@@ -168,7 +174,10 @@ class IgnoreList:
         For a value that is not text, the filter matches everything.
         """
         members = fault.value if isinstance(fault.value, list) else [fault.value]
-        texts = [one.text if isinstance(one, Scalar) and one.text else "?*" for one in members]
+        texts = [
+            member.text if isinstance(member, Scalar) and member.text else "?*"
+            for member in members
+        ]
         names = [name for text in texts for name in (text, *_parts(text))]
         runs = [run for name in names for run in _runs(name.split())]
         return FileFilter(chain(texts, runs, *map(self._real_paths, runs)))
@@ -189,8 +198,10 @@ class IgnoreList:
         includes the vault's own name.
         """
         vault, parts = self._vault.resolve(), bare_pattern(name).split("/")
-        own = {folded(vault.name), folded(self._vault.absolute().name)}
-        tails = ["/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in own]
+        vault_names = {folded(vault.name), folded(self._vault.absolute().name)}
+        tails = [
+            "/".join(parts[at:]) for at in range(1, len(parts)) if parts[at - 1] in vault_names
+        ]
         # A vault may hold a folder of its own name.
         if tails and any(map(FileFilter([name]).ignores, self._paths)):
             tails = []
@@ -246,8 +257,8 @@ def _parts(text: str) -> list[str]:
     Quotes and brackets around a name are stripped, except for the brackets of a glob such as
     `[Pp]a`.
     """
-    pairs = ((one.strip(_QUOTES), one.strip(_QUOTES + "[]")) for one in _SEPARATOR.split(text))
-    return [one if "[" in bare or "]" in bare else bare for one, bare in pairs if bare]
+    pairs = ((part.strip(_QUOTES), part.strip(_QUOTES + "[]")) for part in _SEPARATOR.split(text))
+    return [unquoted if "[" in bare or "]" in bare else bare for unquoted, bare in pairs if bare]
 
 
 def _runs(words: list[str]) -> list[str]:

@@ -117,8 +117,8 @@ def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[
 
         Raise if it is not, but an invalid entry may have meant to close it.
         """
-        for meant, error in doubts:
-            if meant.ignores(path) and not is_closed(path):
+        for suspected, error in doubts:
+            if suspected.ignores(path) and not is_closed(path):
                 raise error
         return is_closed(path)
 
@@ -185,8 +185,8 @@ def _read_ignore(
     `wrong_places`. The entries are not compared with the disk here.
     """
     files, real = [main], os.path.realpath(main.path)
-    if _is_there(own := root / _DEFAULT) and os.path.realpath(own) != real:
-        files.append(SettingsFile(own, read_yaml_file(own)))
+    if _is_there(in_vault := root / _DEFAULT) and os.path.realpath(in_vault) != real:
+        files.append(SettingsFile(in_vault, read_yaml_file(in_vault)))
     faults = [fault for file in files for fault in faults_in(file)]
     for path in (root / name for name in wrong_places):
         # A file that cannot be read may be another program's.

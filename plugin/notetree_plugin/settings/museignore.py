@@ -100,7 +100,9 @@ def _ignore_patterns(root: Path, domain: str | None) -> list[str]:
     """
     try:
         tables = tomllib.loads(_text(root))
-        domains = (one for name, one in tables.get("domain", {}).items() if domain in (None, name))
+        domains = (
+            table for name, table in tables.get("domain", {}).items() if domain in (None, name)
+        )
         sections = (tables.get("global", {}), *domains)
         return [str(pattern) for section in sections for pattern in section.get("patterns", [])]
     except (ValueError, AttributeError, TypeError) as error:

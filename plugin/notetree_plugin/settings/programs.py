@@ -65,9 +65,11 @@ def _may_be_pulled(program: Path, folder: Path | None) -> bool:
     """
     place = program.parent.resolve()
     # The environment that notetree runs from is trusted, even if it lies in the repository.
-    own = _with_parents(sys.prefix) if place.is_relative_to(os.path.realpath(sys.prefix)) else []
+    environment = (
+        _with_parents(sys.prefix) if place.is_relative_to(os.path.realpath(sys.prefix)) else []
+    )
     # `~/bin` is trusted too, even if the whole home folder is a vault or a repository.
-    trusted = {*own, *_with_parents(os.path.expanduser("~"))}  # noqa: PTH111 - never raises
+    trusted = {*environment, *_with_parents(os.path.expanduser("~"))}  # noqa: PTH111 - never raises
     used = _with_parents(folder) if folder else []
     around = {*used, *_with_parents(".")} & {place, *place.parents}
     return place in used[:1] or any(map(is_vault_root, around - trusted))

@@ -67,16 +67,20 @@ def read_template(root: Path, is_changed: Callable[[str], bool], path: str, peri
     """
     note = root / path
     vaults = (root / folder for folder in Path(path).parents)
-    if not (vault := next((one for one in vaults if (one / ".obsidian").is_dir()), None)):
+    if not (vault := next((folder for folder in vaults if (folder / ".obsidian").is_dir()), None)):
         return ""
     named = [*_settings(vault, period)]
     # Among several templates, prefer that whose folder setting contains the note.
-    named.sort(key=lambda one: -len(one.folder) if note.is_relative_to(vault / one.folder) else 1)
-    files = (file for one in named for file in template_files(one.template))
+    named.sort(
+        key=lambda entry: -len(entry.folder) if note.is_relative_to(vault / entry.folder) else 1
+    )
+    files = (file for entry in named for file in template_files(entry.template))
     file, text = next(((file, text) for file in files if (text := _read(vault, file))), ("", ""))
     settings = _PERIODIC, _DAILY if period is Period.DAY else _CALENDAR
-    deciding = (vault / one for one in (file, *(f".obsidian/{name}" for name in settings)))
-    is_stale = text and any(is_changed(one.relative_to(root).as_posix()) for one in deciding)
+    deciding = (
+        vault / relative for relative in (file, *(f".obsidian/{name}" for name in settings))
+    )
+    is_stale = text and any(is_changed(source.relative_to(root).as_posix()) for source in deciding)
     return "" if is_stale else text
 
 
@@ -88,8 +92,8 @@ def _settings(vault: Path, period: Period) -> Iterator[PeriodSettings]:
     # Version 1 of that plugin has several sets of settings, and earlier versions have one.
     sets = periodic.get("calendarSets")
     sets = [*map(_mapping, sets)] if isinstance(sets, list) else []
-    sets.sort(key=lambda one: one.get("id") != periodic.get("activeCalendarSet"))
-    entries = [one.get(period) for one in sets]
+    sets.sort(key=lambda calendar_set: calendar_set.get("id") != periodic.get("activeCalendarSet"))
+    entries = [calendar_set.get(period) for calendar_set in sets]
     for entry in map(_mapping, entries or [periodic.get(_ADJECTIVES[period])]):
         if entry and entry.get("enabled", True):
             template = "templatePath" if entry.get("templatePath") else "template"
