@@ -1,4 +1,4 @@
-"""List and read the attachments of a vault, in the shape of `knowtation.attachment/v0`."""
+"""List and read a vault's attachments, with records in Knowtation's JSON format."""
 
 import re
 from collections.abc import Iterator

@@ -109,7 +109,7 @@ class Hub:
         jobs: dict[str, Job] = {
             "lookups": self.lookups.start_due,
             "settings": partial(in_thread, self._notice_changes),
-            # A replica that died mid-approval may never start again.
+            # Finish approvals that another replica left half done, as it may never start again.
             "recovery": partial(in_thread, self._approvals.recover),
             "journals": partial(in_thread, self._approvals.tidy_journals),
         }
@@ -213,7 +213,7 @@ class Hub:
         approved = self.proposal(caller, proposal_id)
         require_not_withheld(approved)
         if approved.texts is None:
-            # This brings back text that an admin has purged.
+            # A revert would bring back text that an admin has purged, so only an admin may.
             caller.require(Action.ADMINISTER)
         key = key and stored_key(approved.vault_id, caller, f"revert {approved.id} {key}")
         index, data = self.indexes[approved.vault_id], self.settings.data_folder()

@@ -66,7 +66,7 @@ class Outbound:
         brings over `max_bytes`.
         """
         try:
-            # httpx's own timeouts are for each read, so a dripping server would never meet them.
+            # httpx's timeouts apply to each read, so a server that trickles bytes would evade them.
             async with asyncio.timeout(seconds):
                 base = httpx.URL(base_url)
                 raw_path = base.raw_path.rstrip(b"/") + target.encode()

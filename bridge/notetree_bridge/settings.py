@@ -123,7 +123,7 @@ class ServerSettings(BaseSettings):
         The tuple is empty if no current key is set.
         """
         current, previous = self.gateway_secret(), [self.session_secret_previous]
-        # Beside another SESSION_SECRET, the HUB_JWT keys are those of another server.
+        # If SESSION_SECRET differs from HUB_JWT_SECRET, the HUB_JWT keys belong to another server.
         if current == self.hub_jwt_secret.get_secret_value():
             previous.append(self.hub_jwt_secret_previous)
         keys = (current, *(key.get_secret_value() for key in previous))

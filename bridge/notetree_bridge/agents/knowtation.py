@@ -26,7 +26,7 @@ async def base_id(client: HubClient, session: Session, path: str, note: NoteStat
     try:
         exported = await client.post(session, "export", {"path": path, "format": "md"})
     except UpstreamError as error:
-        # The Hub writes its own stamp in quotes.
+        # The Hub quotes its own edit timestamp, so that field needs no export.
         if not _has_date(fields | {EDITED_AT: None}):
             return note.id
         raise ToolError(

@@ -42,6 +42,7 @@ from notetree_plugin.settings.dialect import likely_dialect
 from notetree_plugin.settings.local import load_settings
 
 
+# The arguments of the tool `get_diff`.
 class DiffArguments(Arguments):
     old: str = Field(default="HEAD", description=f"{REVISION} Default: HEAD.")
     new: str | None = Field(default=None, description="Likewise. Default: the files as they are.")

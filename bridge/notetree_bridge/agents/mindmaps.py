@@ -41,6 +41,7 @@ Index = Annotated[
 Sources = Annotated[list[Any] | None, Field(description="Kept on the node as they are given.")]
 
 
+# The arguments of the tool `get_mindmap`.
 class FetchArguments(Arguments):
     path: str = Field(description="The map, relative to the vault: .mindmap.json, .smm or .json.")
     whole: bool = Field(default=False, description="The whole file, and not just its root node.")
@@ -49,6 +50,7 @@ class FetchArguments(Arguments):
     )
 
 
+# The arguments of the tool `build_mindmap`, if saving is off.
 class BuildArguments(Arguments):
     outline: dict[str, Any] | list[Any] = Field(
         description='The root, or with a title its children. Each is {"text": "…", '
@@ -58,12 +60,14 @@ class BuildArguments(Arguments):
     sourceRefs: Sources = None  # noqa: N815 - MNote's name
 
 
+# The arguments of the tool `build_mindmap`, if saving is on.
 class WriteArguments(BuildArguments):
     path: str | None = Field(
         default=None, description="A new file: .mindmap.json for MNote, .smm for simple-mind-map."
     )
 
 
+# The four operations of `edit_mindmap`. Agents see these class names in its schema.
 class Add(Arguments):
     op: Literal["add"]
     parent: Address
@@ -96,6 +100,7 @@ class Delete(Arguments):
     node: Address
 
 
+# The arguments of the tool `edit_mindmap`.
 class MapEditArguments(Arguments):
     path: str = Field(description="The map, relative to the vault: .mindmap.json or .smm.")
     revision: str = Field(description="As get_mindmap, build_mindmap or the last edit gave it.")

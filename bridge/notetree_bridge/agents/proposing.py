@@ -40,27 +40,32 @@ class DraftArguments(Arguments):
     idempotency_key: str = Field(default="", max_length=200)
 
 
+# The arguments of the tool `propose_section_edit`.
 class SectionEditArguments(DraftArguments, SectionIdArguments):
     version: str
     text: str
 
 
+# The arguments of the tool `propose_note`.
 class NewNoteArguments(DraftArguments, NoteArguments):
     body: str
     frontmatter: dict[str, Any] = Field(default_factory=dict)
 
 
+# The arguments of the tool `propose_changes`.
 class ChangesArguments(DraftArguments):
     operations: versions.VersionedOperations
     preview: bool = Field(default=False, description="Store nothing.")
 
 
+# The arguments of the tool `get_proposals`.
 class ProposalsArguments(Arguments):
     proposal_id: str | None = Field(default=None, pattern=_ID)
     status: Literal["proposed", "approved", "discarded"] | None = None
     cursor: str = Field(default="", pattern="^[0-9]*$")
 
 
+# The arguments of the tool `withdraw_proposal`.
 class WithdrawArguments(Arguments):
     proposal_id: str = Field(pattern=_ID)
     reason: str = Field(default="", max_length=20_000)
@@ -168,7 +173,7 @@ class ProposingTools:
             reply |= only(record, "files")
         is_refused = record.get("status") == "discarded" or reply.get("mergeable") is False
         if is_refused and (operations := versions.resubmittable_operations(record)):
-            # Some of the operations would be another proposal, so it is all of them or none.
+            # A partial list would describe a different proposal, so return all or none.
             if len(to_json(operations)) > _MOST_GIVEN_BACK:
                 reply["operations_omitted"] = len(operations)
             else:

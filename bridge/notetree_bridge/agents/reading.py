@@ -65,26 +65,31 @@ class FilterArguments(FacetFilters, Arguments):
         return given
 
 
+# The arguments of the tool `list_notes`.
 class ListArguments(FilterArguments):
     limit: int = Field(default=30, ge=1, le=100)
 
 
+# The arguments of the tool `search_notes`.
 class SearchArguments(FilterArguments):
     query: str = Field(min_length=1)
     limit: int = Field(default=10, ge=1, le=50)
 
 
+# The arguments of the tool `get_project_context`.
 class ContextArguments(FilterArguments):
     budget: int = Field(
         default=DEFAULT_BUDGET, ge=LEAST_BUDGET, le=_MOST_BUDGET, description="In bytes."
     )
 
 
+# The arguments of the tool `get_note`.
 class TextArguments(SectionArguments):
     offset: int = Field(default=0, ge=0)
     version: str = Field(default="", description="With offset: that of the page before.")
 
 
+# The arguments of the tool `get_links`.
 class LinkArguments(NoteArguments):
     show: Literal["backlinks", "labels", "target"] = "backlinks"
     heading: str = ""
@@ -92,6 +97,7 @@ class LinkArguments(NoteArguments):
     cursor: str = ""
 
 
+# The arguments of the tool `get_attachment`.
 class AttachmentArguments(Arguments):
     path: str = ""
     folder: str = ""
@@ -102,6 +108,7 @@ class SectionIdArguments(NoteArguments):
     section_id: str = Field(description=f"From get_section_source, or {PREAMBLE}.")
 
 
+# The arguments of the tool `get_section`.
 class ReadArguments(SectionIdArguments):
     offset: int = Field(default=0, ge=0)
 

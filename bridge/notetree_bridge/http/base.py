@@ -166,6 +166,9 @@ class _HeadersAndErrors:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Run the app for one request, add the headers to its response, and answer an exception as
+        JSON.
+        """
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         extra = scope["notetree.headers"] = dict(_HEADERS)

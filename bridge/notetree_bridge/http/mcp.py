@@ -33,7 +33,7 @@ def mcp_app(settings: ServerSettings, url: str, host: str) -> FastAPI:
     inner = server.streamable_http_app(
         stateless_http=True,
         json_response=True,
-        # The SDK's check would come only after the token has gone to the hub.
+        # `admit` checks the Host. The SDK would do so only after the token has gone to the hub.
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
         max_request_body_size=settings.notetree_max_body_bytes,
     )
@@ -86,7 +86,8 @@ class _AllowedHosts:
     def check(self, request: Request) -> None:
         """Raise a 421 if the request's Host is not allowed, or a 403 if its Origin is not."""
         host = _host_in(request.headers.get("host", ""))
-        # Behind NAT we cannot know our address. Unlike a name, it cannot be pointed elsewhere.
+        # Behind NAT we cannot know our IP address, so accept the one that was called. Unlike a
+        # name, an address cannot be rebound to another machine.
         ours = self._names | ({host} if self._is_public and _is_address(host) else set())
         if host not in ours and not self._takes_any_host:
             raise ApiError(421, "MISDIRECTED_REQUEST", f"that Host is not in {_SETTING}")

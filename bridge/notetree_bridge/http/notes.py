@@ -42,7 +42,7 @@ def read_note(
     if_match: Annotated[str | None, Header()] = None,
     if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
-    """Read a note. The `ETag` is its state id."""
+    """Return a note's frontmatter and body. The `ETag` is the state id of this version."""
     try:
         text = visit.vault.read_note(path)
     except NotFoundError:
@@ -80,7 +80,7 @@ def _add_contract(build: Callable[[str, str], BaseModel]) -> None:
         except (InvalidPathError, NotFoundError):
             raise
         except InputError as error:
-            # The Hub's clients expect this code for all else.
+            # Clients of a Knowtation Hub expect this code for every other failure.
             raise ApiError(502, "UPSTREAM_ERROR", str(error)) from None
 
     name, model = build.__name__, build.__annotations__["return"]

@@ -52,7 +52,7 @@ class _Item(NamedTuple):
 
     record: dict[str, Any]
     problem: str | None = None
-    # Its review, if it can be approved.
+    # The proposal's review, if it can be approved.
     review: Review | None = None
     # If it was skipped because it had new warnings when its turn came, all of its warnings then.
     warnings: tuple[str, ...] = ()

@@ -22,7 +22,7 @@ from notetree_bridge.pages.render import render, security_policy
 
 ROOT = "/review"
 Form = dict[str, list[str]]
-# The last part of an address that only takes a form.
+# The last segment of a URL to which a form is posted, and which is no page itself.
 _ACTION = re.compile(r"/(approve|discard|reopen|revert|lineage|sign-out)/?$")
 
 
@@ -149,6 +149,7 @@ class PageRoute(APIRoute):
     """
 
     def get_route_handler(self) -> Callable[[Request], Any]:
+        """Return the route's handler, wrapped so that its errors become HTML pages."""
         handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
 
         async def handle_errors(request: Request) -> Response:

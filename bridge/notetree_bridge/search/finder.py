@@ -105,10 +105,12 @@ class OpenNote:
 
     @cached_property
     def _addresses(self) -> Addresses:
+        """The `note#heading` address of each section of the note."""
         return Addresses(self.note)
 
     @cached_property
     def _ids(self) -> dict[Section, str]:
+        """The `section_id` of each section, as Knowtation's API gives it."""
         return section_ids(self.note)
 
 
@@ -355,7 +357,8 @@ def _attempts(wanted: SearchQuery) -> dict[str, list[str]]:
         return {match: keywords}
     attempts = {match: terms} if match else {"phrase": phrase}
     if match and len(terms) > _MOST_TERMS:
-        # With no terms this finds nothing, so the reply says that it went on to any term.
+        # Too many terms. An empty attempt finds nothing, so the reply reports falling back to
+        # `any_term`.
         attempts[match] = []
     if 1 < len(terms) <= _MOST_TERMS:
         attempts["all_terms"] = terms

@@ -549,14 +549,14 @@ def _file_row(number: int, path: str, listed: _Listed) -> tuple[object, ...]:
     else:
         kind = "other"
     state = "unread" if kind in ("note", "other") and holds_links(path) else None
-    # A log's name starts with its day.
+    # An approval log's file name starts with its date.
     date = path.rpartition("/")[2][:10] if kind == "log" else ""
     return number, path, caseless(path), listed.signature, kind, state, date, listed.modified
 
 
 def _empty_database() -> sqlite3.Connection:
     """Return a new in-memory SQLite database with the index's empty tables."""
-    # A statement that inserts many rows is large, and is seldom used again.
+    # Cache few statements: one that inserts many rows is large, and is seldom used again.
     database = sqlite3.connect(":memory:", check_same_thread=False, cached_statements=8)
     database.executescript(_SCHEMA)
     return database

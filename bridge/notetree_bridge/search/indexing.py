@@ -33,7 +33,7 @@ from notetree_plugin.links.workers import Workers
 
 # Worker processes start once this many tasks are waiting, and get at most this many at once.
 MANY = 1000
-# One thread stores what they read, and it cannot keep up with more.
+# A single thread stores the workers' results, and cannot keep up with more workers.
 _MOST_WORKERS = 4
 _BATCH = 200
 

@@ -24,7 +24,7 @@ _DATE_ORDERS = {"date": "DESC", "date-asc": "ASC"}
 _FEW, _SHORTEST_PREFIX = 50, 3
 # A day, a month or a year: `2031-04-30`, `2031-04` or `2031`.
 _DAY = r"\d{4}(-(0[1-9]|1[0-2])(-(0[1-9]|[12]\d|3[01]))?)?"
-# Each order's column, and whether it descends. The path decides between equals.
+# The column of each sort order, and whether it is descending. Ties are broken by path.
 _ORDERS = {"date": ("date", True), "date-asc": ("date", False), "changed": ("changed", True)}
 # Knowtation's web page sends these as filters. Each is a frontmatter field.
 _HUB_FIELDS = ("network", "wallet_address", "payment_status")

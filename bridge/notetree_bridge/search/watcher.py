@@ -62,7 +62,7 @@ class Watcher:
         try:
             return {path for _, path in next(self._batches, ())} if self.is_working else set()
         except (OSError, RuntimeError) as error:
-            # As when the system has no watches left. The message would name a file.
+            # For example, inotify has no watches left. The message is not logged: it names a file.
             self.is_working = False
             structlog.get_logger().warning("a vault cannot be watched", cause=type(error).__name__)
             return set()

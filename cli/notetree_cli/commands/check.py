@@ -104,7 +104,8 @@ def check(
     ):
         if is_misused:
             raise UsageError(problem)
-    # Git sets `GIT_INDEX_FILE` for a commit hook. A fault in a note must not stop `sync`.
+    # `sync` commits with `NOTETREE=0`, and git sets `GIT_INDEX_FILE` for a commit hook. Check
+    # nothing then, as a fault in a note must not stop a sync.
     if os.environ.get("NOTETREE") == "0" and "GIT_INDEX_FILE" in os.environ:
         return
     found: list[tuple[Path, str, Finding]] = []

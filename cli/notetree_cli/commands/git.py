@@ -73,7 +73,7 @@ def hook() -> None:
 
 @git.command()
 def uninstall(everywhere: Everywhere = False) -> None:
-    """Remove what install added, and nothing else."""
+    """Remove the git settings and hooks that notetree git install added, and nothing else."""
     setup.uninstall(root := _root(everywhere))
     if root:
         hooks.uninstall_hooks(root)

@@ -1,4 +1,4 @@
-"""`notetree log`, `show`, `blame` and `cite`."""
+"""The commands that read a vault's history: `notetree log`, `show`, `blame` and `cite`."""
 
 import json
 import sys

@@ -60,7 +60,7 @@ def lineage(
         adapter = _own_adapter(stack, database) if database else None
         settings = adapter or _settings(database)
         if not proposal_id:
-            # The report says all that the log would.
+            # The report already has everything that would be logged.
             stack.enter_context(log_nothing())
         if database and retry:
             raise typer.Exit(asyncio.run(_retry(database, settings, as_json)))

@@ -68,7 +68,7 @@ def merge(
     options = load_merge_options(root)._replace(
         markers=Markers(size=marker_size, diff3=diff3, **named),
         take=chosen_take(take_ours, take_theirs, take_both),
-        # The names of the three files only say which format they have.
+        # With an empty base, always join the two sides. The file names only give the format.
         always_joins=True,
     )
     name = _deciding_path(root, options, ours, theirs, base)

@@ -20,7 +20,7 @@ _ending = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_except
 
 
 def muse() -> None:
-    """Run Muse with the knowtation domain. All arguments are Muse's."""
+    """Run Muse, the version control system, with notetree's merge. All arguments go to Muse."""
     # This is only the entry in --help. `run_muse` gets the arguments untouched.
 
 

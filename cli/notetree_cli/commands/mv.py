@@ -250,7 +250,7 @@ def _new_path(vault: LinkedVault, source: Named, destination: Name) -> str:
         and is_note_path(source.path)
         and not is_note_path(typed)
     ):
-        # Logseq keeps the page `garden/beds` beside the others.
+        # Logseq stores the page `garden/beds` as `garden___beds.md`, in the same folder.
         path = join(dirname(source.path), typed.replace("/", "___"))
     elif source.is_by_name and "/" not in typed:
         path = join(dirname(source.path), typed)

@@ -1,4 +1,4 @@
-"""`notetree serve` and `notetree adapter`."""
+"""`notetree serve`, which runs the server, and `notetree adapter`, which commits approvals."""
 
 import os
 from collections.abc import Mapping
