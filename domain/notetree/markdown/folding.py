@@ -16,7 +16,7 @@ from notetree.text.align import shared_runs
 
 # In characters: the text that stays visible beside a change, and the least that is worth folding.
 _CONTEXT, _SHORTEST_FOLD = 1000, 2000
-# How many lines or blocks at each end of a stretch are searched for a place to fold it.
+# How many lines or blocks at each end of a shared passage are searched for a place to fold it.
 _NEAR = 50
 # The level given to a line that is not a heading.
 _NO_HEADING = 7

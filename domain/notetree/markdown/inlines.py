@@ -9,6 +9,8 @@ from notetree.markdown.model import Link, LinkKind, Media, Origin
 from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 
+# Parser events for code and math, in which link syntax is plain text.
+LITERAL_EVENTS = frozenset(("CodeBlock", "Code", "InlineMath", "DisplayMath"))
 _LINK_KINDS = {
     "Inline": LinkKind.INLINE,
     "WikiLink": LinkKind.WIKI,
@@ -194,3 +196,36 @@ class Inlines:
         if not self.collecting:
             self._pieces.clear()
         return text
+
+
+class HeadingCollector:
+    """Collects the position and the text of one heading from the parser's events.
+
+    `words` is the text by which its section is named. `shown` is the text from which a web page
+    makes its slug, with wikilinks left as written and without the alt text of images.
+    """
+
+    def __init__(self, body: bytes, start: int, level: int) -> None:
+        self.line_start, self.level, self.span = start, level, (start, start)
+        self.words: list[str] = []
+        self.shown: list[str] = []
+        self._body = body
+        # Up to here the text is an image's or a wikilink's, which a page does not show as such.
+        self._hidden_until = 0
+
+    def read(self, action: int, name: str, start: int, end: int, value: LinkValue | str) -> None:
+        """Extend the heading's span and text by one inline event of the parser."""
+        # The parser leaves the backslash out of an escaped first character.
+        first = start - (self._body[start - 1 : start] == b"\\")
+        low, high = self.span
+        self.span = (first if low == high else low), max(end, high)
+        if action == OPEN and name in ("Link", "Image") and start >= self._hidden_until:
+            if value[0] == "WikiLink":
+                self.shown.append(to_text(self._body[start:end]))
+            if value[0] == "WikiLink" or name == "Image":
+                self._hidden_until = end
+        elif name in LITERAL_EVENTS or name in ("Text", "SoftBreak", "HardBreak"):
+            text = to_text(self._body[start:end]) if "Math" in name else str(value or " ")
+            self.words.append(text)
+            if start >= self._hidden_until:
+                self.shown.append(text)

@@ -28,6 +28,7 @@ from notetree.markdown.events import (
     without_conflicts,
 )
 from notetree.markdown.field_links import field_links
+from notetree.markdown.inlines import LITERAL_EVENTS, HeadingCollector
 from notetree.markdown.links import PLACEHOLDER, Anchor, LinkRole, WrittenLink, is_outside
 from notetree.markdown.model import LinkKind
 from notetree.markdown.queries import Span, logseq_tags, query_language, query_links
@@ -37,9 +38,7 @@ from notetree.text.words import nfc
 from notetree.tree.node import HeadingPath
 
 _CONTAINERS = frozenset(("Item", "BlockQuote", "FootnoteDefinition"))
-# Parser events for code and math, in which link syntax is plain text.
-_LITERAL = frozenset(("CodeBlock", "Code", "InlineMath", "DisplayMath"))
-_READ = _CONTAINERS | _LITERAL | {"Heading", "Link", "Image", "HtmlBlock", "InlineHtml"}
+_READ = _CONTAINERS | LITERAL_EVENTS | {"Heading", "Link", "Image", "HtmlBlock", "InlineHtml"}
 _READ |= {"FootnoteReference"}
 
 # A destination without angle brackets. It may hold balanced parentheses: `a_(b).md`.
@@ -251,7 +250,7 @@ class NoteScan:
     def _read_events(self) -> None:
         """Parse the body, and record its links, headings, footnotes, code ranges and HTML."""
         depth = reach = 0
-        heading: _Heading | None = None
+        heading: HeadingCollector | None = None
         links: list[LinkValue] = []
         for action, name, start, end, value in events(self._body, self._copy, extensions=True):
             if heading and name != "Heading":
@@ -271,7 +270,7 @@ class NoteScan:
             elif name == "Heading":
                 if heading:
                     self._add_heading(heading, is_nested=depth > 0)
-                heading = _Heading(self._body, start, value) if action == OPEN else None
+                heading = HeadingCollector(self._body, start, value) if action == OPEN else None
             elif action != CLOSE:
                 self._read_leaf(name, start, end, value)
             reach = end
@@ -296,7 +295,7 @@ class NoteScan:
         if language == "base":
             fenced = self._body[start:end].partition(b"\n")[2].rstrip().rstrip(b"`~")
             self.bases.append(to_text(re.sub(rb"(?m)^[ \t>]++", _blanked, fenced)))
-        if name not in _LITERAL and _RELEVANT_HTML.search(self._copy, start, end):
+        if name not in LITERAL_EVENTS and _RELEVANT_HTML.search(self._copy, start, end):
             self._read_html(start, end)
         # In a block of HTML an id or a comment still counts.
         if name != "HtmlBlock" or self._copy.startswith((b"<pre", b"<!--"), start):
@@ -410,7 +409,7 @@ class NoteScan:
         for found in re.compile(pattern).finditer(self._copy, start, end):
             self._add(found.span(1), LinkKind.HTML, html.unescape(to_text(found[1])))
 
-    def _add_heading(self, heading: "_Heading", *, is_nested: bool) -> None:
+    def _add_heading(self, heading: HeadingCollector, *, is_nested: bool) -> None:
         """Record `heading` as an anchor, and as the start of a section unless it `is_nested`.
 
         A nested heading is inside a list, a quote or a footnote.
@@ -557,39 +556,6 @@ class NoteScan:
     def _line_starts(self) -> list[int]:
         """Return the byte offset of the start of each line, and then the note's length."""
         return [*accumulate(map(len, self.source.splitlines(keepends=True)), initial=0)]
-
-
-class _Heading:
-    """Collects the position and the text of one heading from the parser's events.
-
-    `words` is the text by which its section is named. `shown` is the text from which a web page
-    makes its slug, with wikilinks left as written and without the alt text of images.
-    """
-
-    def __init__(self, body: bytes, start: int, level: int) -> None:
-        self.line_start, self.level, self.span = start, level, (start, start)
-        self.words: list[str] = []
-        self.shown: list[str] = []
-        self._body = body
-        # Up to here the text is an image's or a wikilink's, which a page does not show as such.
-        self._hidden_until = 0
-
-    def read(self, action: int, name: str, start: int, end: int, value: LinkValue | str) -> None:
-        """Extend the heading's span and text by one inline event of the parser."""
-        # The parser leaves the backslash out of an escaped first character.
-        first = start - (self._body[start - 1 : start] == b"\\")
-        low, high = self.span
-        self.span = (first if low == high else low), max(end, high)
-        if action == OPEN and name in ("Link", "Image") and start >= self._hidden_until:
-            if value[0] == "WikiLink":
-                self.shown.append(to_text(self._body[start:end]))
-            if value[0] == "WikiLink" or name == "Image":
-                self._hidden_until = end
-        elif name in _LITERAL or name in ("Text", "SoftBreak", "HardBreak"):
-            text = to_text(self._body[start:end]) if "Math" in name else str(value or " ")
-            self.words.append(text)
-            if start >= self._hidden_until:
-                self.shown.append(text)
 
 
 def _blanked(found: re.Match[bytes]) -> bytes:

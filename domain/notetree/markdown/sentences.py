@@ -10,7 +10,7 @@ from notetree.markdown.tree import TextNode, link_in_order, text_node, with_keys
 from notetree.text.lines import split_lines
 from notetree.tree.node import walk
 
-# All that stands before the words of a line: indent, quote signs, a list marker, a task's box.
+# What precedes a line's words: `> `, `- [x]`, `1.`, a callout's `[!note]` or a footnote's `[^1]:`.
 _MARKER = re.compile(
     r"[ \t>]*+(?:(?:[-+*]|\d{1,9}[.)])(?:[ \t]+\[.\])?|\[![\w-]+\][-+]?|\[\^[^\]\n]+\]:)(?=\s)"
     r"|[ \t>]*>"

@@ -56,7 +56,7 @@ def _quoted(text: str, start: int, end: int) -> str:
         and (space := text.rfind(" ", max(start + 1, last - _CONTEXT), last + 1)) > 0
     ):
         last = space
-    # The words that stand for encoded data are not cut apart.
+    # Never cut inside the label that replaces encoded data.
     for words in re.finditer("⟨encoded data[^⟩]{,9}⟩", text):
         first = words.start() if words.start() < first < words.end() else first
         last = words.end() if words.start() < last < words.end() else last
