@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from notetree_plugin.settings.local import is_vault_root
@@ -19,8 +20,7 @@ def find_program(name: str, folder: Path | None = None) -> str:
     `folder`, or anywhere in a vault or repository that contains `folder` or the working directory.
     On Windows only an `.exe` is accepted, since cmd.exe would execute the arguments of a `.bat`.
     """
-    for entry in _absolute_entries():
-        program = Path(entry, f"{name}.exe" if os.name == "nt" else name)
+    for program in _candidates(name, _absolute_entries()):
         is_program = os.access(program, os.X_OK) and program.is_file()
         if is_program and not _may_be_pulled(program, folder):
             return str(program)
@@ -50,11 +50,24 @@ def safe_python_path() -> Iterator[None]:
         os.environ["PYTHONSAFEPATH"] = before
 
 
-def _absolute_entries() -> list[str]:
+def _absolute_entries() -> tuple[str, ...]:
     """Return the folders in PATH that are absolute paths."""
     # `os.get_exec_path` swaps the warning filters, which is not safe in threads.
-    entries = (entry.strip('"') for entry in os.environ.get("PATH", os.defpath).split(os.pathsep))
-    return [entry for entry in entries if Path(entry).is_absolute()]
+    return _split_path(os.environ.get("PATH", os.defpath))
+
+
+# A sync starts git dozens of times, so the two steps that do not look at the disk are cached.
+@lru_cache(maxsize=8)
+def _split_path(value: str) -> tuple[str, ...]:
+    """Return the absolute folders in `value`, which is a value of the variable PATH."""
+    entries = (entry.strip('"') for entry in value.split(os.pathsep))
+    return tuple(entry for entry in entries if Path(entry).is_absolute())
+
+
+@lru_cache(maxsize=8)
+def _candidates(name: str, folders: tuple[str, ...]) -> tuple[Path, ...]:
+    """Return the path that the program `name` would have in each of `folders`."""
+    return tuple(Path(folder, f"{name}.exe" if os.name == "nt" else name) for folder in folders)
 
 
 def _may_be_pulled(program: Path, folder: Path | None) -> bool:
