@@ -12,6 +12,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 
 def over_stdio(*arguments, **env):
+    """Return a connector for `talk` that starts `notetree mcp` as a process, with `arguments` and
+    the variables `env`.
+    """
     command = ["-m", "notetree_cli", "mcp", *map(str, arguments)]
     parameters = mcp.StdioServerParameters(
         command=sys.executable, args=command, env={**os.environ, **env}
@@ -25,6 +28,8 @@ def over_stdio(*arguments, **env):
 
 
 def over_http(origin, headers):
+    """Return a connector for `talk` that sends `headers` to the MCP server at `origin`."""
+
     async def connect(stack):
         client = await stack.enter_async_context(
             httpx2.AsyncClient(headers=headers, trust_env=False, verify=False, timeout=60)
@@ -35,9 +40,10 @@ def over_http(origin, headers):
 
 
 def talk(connect, script):
-    """Run `script(call, names)`, where `call` gives a tool's JSON and `names` are those listed.
+    """Connect to an MCP server, and return the result of `await script(call, names)`.
 
-    A file that follows the JSON is under its key `content`. `call.count` counts the calls.
+    `await call(name, **arguments)` returns a tool's JSON, with any file that follows it under the
+    key `content`. `call.count` counts the calls. `names` is the set of the listed tools.
     """
 
     async def run():
@@ -74,7 +80,7 @@ def listed_tools(connect):
 
 
 def read_resources(connect):
-    """The text of each, by its address."""
+    """Return the text of each resource of an MCP server, by its URI."""
 
     async def run():
         async with AsyncExitStack() as stack:

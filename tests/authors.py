@@ -19,6 +19,10 @@ BLOCKS = [
 
 
 class Author:
+    """Writes a random document, or edits a copy of `base`'s. Each word is new, and starts with
+    `name`.
+    """
+
     def __init__(self, draw, name, base=None):
         self.draw, self.words = draw, (f"{name}{chr(97 + k % 26) * 3}{k}" for k in count())
         self.parts = copy.deepcopy(base.parts) if base else []
@@ -33,7 +37,7 @@ class Author:
 
 
 class NoteAuthor(Author):
-    """Its parts are sections, each a list of blocks."""
+    """An author of a Markdown note. Its `parts` are sections, each a list of blocks."""
 
     path = "a.md"
 
@@ -78,7 +82,7 @@ class NoteAuthor(Author):
 
 
 class TreeAuthor(Author):
-    """Its parts are nodes that name their parents, in the order of siblings."""
+    """An author of a tree. Its `parts` are nodes that name their parents, in sibling order."""
 
     def add(self):
         name, parent = next(self.words), self.pick([None, *(node["id"] for node in self.parts)])

@@ -14,7 +14,6 @@ PROGRAM = (
     or shutil.which("chromium")
     or shutil.which("chromium-browser")
 )
-_FLAGS = ["--disable-quic"]
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +31,9 @@ def chromium(tmp_path_factory):
     env = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
     env["HOME"] = str(tmp_path_factory.mktemp("browser"))
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=PROGRAM, args=_FLAGS, env=env)
+        browser = playwright.chromium.launch(
+            executable_path=PROGRAM, args=["--disable-quic"], env=env
+        )
         loop = asyncio.get_running_loop()
         asyncio._set_running_loop(None)
         yield browser, loop
@@ -78,4 +79,5 @@ def button(page, name):
 
 
 def fits_the_screen(page):
+    """Return whether `page` needs no sideways scrolling."""
     return page.locator("html").evaluate("root => root.scrollWidth == root.clientWidth")

@@ -11,13 +11,14 @@ ROT13 = "tr a-zA-Z n-za-mN-ZA-M"
 
 
 def git(folder, *arguments, check=True):
+    """Run git in `folder` and return its output. With `check`, it must succeed."""
     done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
     assert not (check and done.returncode), done.stderr
     return done.stdout.decode(errors="replace")
 
 
 def running_git(command):
-    """Pick the step at which a git command is run."""
+    """Return a function that says whether a step runs the git subcommand `command`."""
     return lambda step: step.kind == "git" and step.paths[0] == command
 
 
@@ -32,6 +33,8 @@ class AtAnyStep(Meanwhile):
 
 
 class Device:
+    """One clone of the vault, in which a test writes files and runs git and notetree."""
+
     def __init__(self, root, notetree):
         self.root, self._notetree = root, notetree
 
@@ -54,14 +57,14 @@ class Device:
             return self._notetree(*arguments)
 
     def sync(self, files=None, folder="."):
-        """Write some files and sync, which must succeed. Return what it said."""
+        """Write `files`, and run a sync that must succeed. Return its output."""
         self.write(files or {})
         done = self.notetree("sync", folder=folder)
         assert done.code == 0, done.err
         return done.out
 
     def refusal(self):
-        """Sync, which must fail and change no file. Return the reason."""
+        """Run a sync that must fail and change no file. Return its error message."""
         before, done = self.files, self.notetree("sync")
         assert (done.code != 0, self.files) == (True, before)
         return done.err
@@ -80,7 +83,7 @@ class Device:
 
     @property
     def files(self):
-        """The text of each file outside git's folders."""
+        """Return the text of each file outside git's folders, by its path."""
         paths = (path.relative_to(self.root) for path in self.root.rglob("*"))
         names = sorted(path.as_posix() for path in paths if ".git" not in path.parts)
         return {name: self.read(name) for name in names if (self.root / name).is_file()}
@@ -95,7 +98,9 @@ class Device:
 
 
 class Clones:
-    """Makes the devices. The first of them is in the working directory."""
+    """A bare repository, and the means to clone devices from it. The laptop is in the working
+    directory.
+    """
 
     def __init__(self, here, notetree):
         self._here, self._notetree = here, notetree
@@ -115,7 +120,12 @@ class Clones:
         return laptop, *map(self.clone, others)
 
     def merge(self, base, here, there):
-        """Have the laptop merge the phone's changes. Return it, once both devices are equal."""
+        """Start from the files `base`, sync the changes `there` on the phone, and then `here` on
+        the laptop.
+
+        Check that both devices end equal, and return the laptop, with the output of its sync in
+        `said`.
+        """
         laptop, phone = self.start(base)
         phone.sync(there)
         laptop.said = laptop.sync(here)
@@ -125,6 +135,7 @@ class Clones:
         return laptop
 
     def add_filter(self):
+        """Define the git filter `crypt` for all devices. It scrambles what git stores."""
         for step in ("clean", "smudge"):
             git(self._here, "config", "--global", f"filter.crypt.{step}", ROT13)
 

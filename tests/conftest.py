@@ -75,6 +75,8 @@ def pytest_collection():
 
 
 class Result(NamedTuple):
+    """The exit code, standard output and standard error of a command."""
+
     code: int
     out: str
     err: str
@@ -97,7 +99,9 @@ def tmp_path(tmp_path):
 
 @pytest.fixture
 def here(tmp_path, monkeypatch):
-    """An empty working directory, cut off from the developer's own settings."""
+    """Give an empty working directory, with a home folder and an environment that have none of the
+    developer's settings.
+    """
     for name in list(os.environ):
         if name.startswith(
             (
@@ -129,6 +133,8 @@ def here(tmp_path, monkeypatch):
 
 @pytest.fixture
 def notetree(here, capsys):
+    """Give a function that runs a notetree command in this process and returns its `Result`."""
+
     def call(*arguments):
         code = run([str(argument) for argument in arguments])
         return Result(code, *capsys.readouterr())
@@ -137,6 +143,8 @@ def notetree(here, capsys):
 
 
 class Repository:
+    """A new git repository in the folder `root`, driven through real git."""
+
     def __init__(self, root):
         self.root = root
         self.git("init")
@@ -154,6 +162,10 @@ class Repository:
         return (self.root / name).read_bytes().decode()
 
     def commit(self, files, message="Change notes", author="T", when=None, agent=None):
+        """Write `files`, commit all changes, and return the commit's id.
+
+        `when` is the commit's date, and `agent` adds the trailers that mark an agent's commit.
+        """
         self.write(files)
         self.git("add", "--all")
         message += f"\n\nAgent-Id: {agent}\nModel-Id: m1" if agent else ""
@@ -164,9 +176,13 @@ class Repository:
         return self.git("rev-parse", "HEAD").out.strip()
 
     def branch_off(self, name, start):
+        """Create or reset the branch `name` at the commit `start`, and check it out."""
         self.git("checkout", "-B", name, start)
 
     def commit_merge(self, other, files):
+        """Commit a merge with the commit `other`, whose content is HEAD's with `files` written over
+        it.
+        """
         self.git("merge", "--no-commit", "--no-ff", "-s", "ours", other)
         return self.commit(files, "Merge")
 
@@ -177,12 +193,21 @@ def repo(here):
 
 
 class Devices:
-    """Brings the other device's changes into a repository in which this device made its own."""
+    """Two devices as the branches `main` and `phone` of one repository.
+
+    `how` says how the phone's changes are brought in: "merge", "rebase" or "stash pop".
+    """
 
     def __init__(self, repo, how, notetree):
         self.repo, self.how, self._notetree = repo, how, notetree
 
     def pull(self, base, here, there, install=True):
+        """Commit `base`, make the changes `here` on this device and `there` on the phone, and bring
+        in the phone's.
+
+        Return the result of git's last command. With `install`, notetree's driver and hooks are
+        installed first.
+        """
         repo = self.repo
         start = repo.commit({"Start.md": "Start.\n", **base})
         repo.branch_off("phone", start)
@@ -201,28 +226,32 @@ class Devices:
 
     @property
     def unmerged(self):
+        """Return the paths that git lists as conflicted."""
         listing = self.repo.git("diff", "--name-only", "--diff-filter=U", "-z").out
         return listing.split("\0")[:-1]
 
     def saved(self, name):
-        """The versions of a file that were set aside."""
+        """Return the versions of the file `name` that merges set aside in the journal."""
         return set_aside(self.repo.root, name)
 
 
 @pytest.fixture(params=["merge", "rebase", "stash pop"])
 def devices(request, repo, notetree):
+    """Give `Devices`, once for each way to pull: merge, rebase and stash pop."""
     return Devices(repo, request.param, notetree)
 
 
 @pytest.fixture(params=["merge", "rebase"])
 def pulling(request, repo, notetree):
-    """For what git thinks clean. No hook tells of a stash pop."""
+    """Give `Devices` for a merge and a rebase, but not for a stash pop, after which git runs no
+    hook.
+    """
     return Devices(repo, request.param, notetree)
 
 
 @pytest.fixture
 def merging(repo, notetree):
-    """For what is the same in a rebase and a stash pop."""
+    """Give `Devices` for a merge only, for behaviour that is the same in all ways to pull."""
     return Devices(repo, "merge", notetree)
 
 
@@ -233,4 +262,5 @@ def muse_repo(here):
 
 @pytest.fixture(params=["repo", "muse_repo"])
 def any_repo(request):
+    """Give a git repository in one run of the test, and a Muse repository in another."""
     return request.getfixturevalue(request.param)

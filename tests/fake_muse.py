@@ -18,7 +18,11 @@ def files_of(root):
 
 
 class FakeMuse:
-    """`rules` are (path, dimension, strategy). `script` plays a command, given the two writers."""
+    """A stand-in for the class through which notetree calls Muse.
+
+    `rules` are Muse's merge rules, each (path pattern, dimension, strategy). `script` acts as a
+    Muse command, and is given notetree's two functions that write a working tree.
+    """
 
     def __init__(self, rules=(), script=None):
         self.rules, self.script = rules, script
@@ -44,7 +48,7 @@ class FakeMuse:
 
 
 class MuseFolder:
-    """A repository in Muse's format, with the methods of the git one in conftest."""
+    """A repository in Muse's format, with the same methods as `Repository` in conftest.py."""
 
     def __init__(self, root):
         self.root, self.store = root, Store(root)
@@ -58,6 +62,7 @@ class MuseFolder:
         return (self.root / name).read_bytes().decode()
 
     def stored(self, files):
+        """Store the contents of `files` as blobs, and return their ids by path."""
         encoded = {k: v if isinstance(v, bytes) else v.encode() for k, v in files.items()}
         return {name: self.store.write_blob(data) for name, data in encoded.items()}
 

@@ -21,6 +21,9 @@ MOVES = {
 
 
 def notes_in(root):
+    """Return the text of each note below `root`, without provenance keys, approval logs or
+    settings.
+    """
     paths = (path for path in files_in(root) if not path.startswith(("approvals/", "config/")))
     return {path: unstamped(root / path) for path in paths}
 
@@ -34,6 +37,9 @@ def replace(old, new, path="Farm.md"):
 
 
 def propose(api, old="Two", new="Three", *, is_set=False):
+    """Propose to replace `old` with `new` in Farm.md, as a change set if `is_set`. Return the
+    proposal's id.
+    """
     if is_set:
         return api.propose(operations=[replace(old, new)])
     return api.propose(path="Farm.md", body=FARM.replace(old, new))
@@ -44,15 +50,18 @@ def diff_of(api, proposal):
 
 
 def settled(api, proposal, **way):
+    """Approve `proposal` with each conflict resolved as `way` says, and return the reply."""
     conflicts = diff_of(api, proposal)["conflicts"]
     assert conflicts
     return api.approve(proposal, resolutions={one["id"]: way for one in conflicts})
 
 
 def is_marked(api):
+    """Return whether the review queue marks any proposal as conflicting."""
     return ">conflict<" in api.get(f"{api.origin}/review", headers=session(api)).text
 
 
 def by_hand(root, old, new):
+    """Rename the file `old` to `new`, as a person would without notetree."""
     (root / new).parent.mkdir(parents=True, exist_ok=True)
     (root / old).rename(root / new)

@@ -28,7 +28,7 @@ _listeners, _git_listeners, _local = [], [], threading.local()
 
 
 class Step(NamedTuple):
-    """A step that is about to be taken."""
+    """A change that is about to be made to a disk, git's index or a database, or a run of git."""
 
     # One of `_KINDS`' values; or "index" for git's index; or "commit" for a database; or "git"
     # for any run of git, whose arguments are then the paths.
@@ -36,16 +36,19 @@ class Step(NamedTuple):
     paths: tuple[str, ...] = ()
 
     def touches(self, name):
+        """Return whether one of the step's paths ends in the file name `name`."""
         return any(path.endswith(f"/{name}") for path in self.paths)
 
 
 class KilledError(Exception):
-    """The process is dead, so it changes nothing any more."""
+    """Raised at each step after a simulated kill, so that the process changes nothing more."""
 
 
 @contextmanager
 def watching(listener):
-    """Call `listener` before each step, in any thread. What it raises is that step's failure."""
+    """Call `listener` before each step, in any thread. If it raises, the step fails with that
+    error.
+    """
     _install()
     _listeners.append(listener)
     try:
@@ -73,7 +76,7 @@ def watching_with_git(listener):
 
 @contextmanager
 def unwatched():
-    """Let this thread write freely, as another process would."""
+    """Hide this thread's steps from all listeners, as if another process took them."""
     was, _local.is_free = getattr(_local, "is_free", False), True
     try:
         yield
@@ -82,7 +85,10 @@ def unwatched():
 
 
 class Fault:
-    """A listener that strikes at the step with a number, or at the first that a function picks."""
+    """A listener that calls `strike` at one step, and `afterwards` at each later step.
+
+    `when` is the number of that step, counted from 1, or a function that returns True for it.
+    """
 
     # The steps that are counted.
     kinds = ("write", "rename", "remove", "index", "commit", "git")
@@ -107,14 +113,14 @@ class Fault:
 
 
 class Failure(Fault):
-    """One step fails."""
+    """A fault in which one step fails with an I/O error, and later steps work."""
 
     def strike(self, step):
         raise OSError(errno.EIO, os.strerror(errno.EIO))
 
 
 class BrokenDisk(Fault):
-    """A step fails, and so do all after it."""
+    """A fault in which one step and all later steps fail with an I/O error."""
 
     def afterwards(self, step):
         raise OSError(errno.EIO, os.strerror(errno.EIO))
@@ -164,6 +170,7 @@ def _install():
 
 
 def _audit(event, arguments):
+    """Report one of Python's audit events to the listeners as a `Step`, if it is one."""
     if not _listeners:
         return
     if event == "subprocess.Popen" and _git_listeners:

@@ -45,7 +45,9 @@ _SIDES = {name: f"---\ntags: [{name}]\nowner: {name}\n---\n" for name in ("base"
 
 
 def python_names():
-    """Each name and member, with its parameters if it can be called, and else what it is."""
+    """Return each public name and class member, with its parameters if it is callable, or else its
+    kind.
+    """
     found = {}
     for module in map(import_module, MODULES):
         for name in module.__all__:
@@ -72,7 +74,9 @@ def _members(cls):
 
 
 def _parameters(function):
-    """As Python spells them, without types. A name that is keyword-only follows a `*`."""
+    """Return the parameters of `function` as Python spells them, without types. A keyword-only name
+    follows a `*`.
+    """
 
     def spelled(parameter):
         # The default of a type that is not public may be spelled in any way.
@@ -86,7 +90,7 @@ def _parameters(function):
 
 
 def commands():
-    """Each command's arguments and flags, spelled as `_parameters` spells a function's."""
+    """Return the arguments and flags of each command, in the notation of `_parameters`."""
 
     def below(name, command):
         parameters = []
@@ -108,7 +112,7 @@ def commands():
 
 
 def json_keys():
-    """For each schema, the path of every key in some real output, with the type of its value."""
+    """Return, for each JSON schema, the path and type of every key in some real output."""
     with tempfile.TemporaryDirectory() as scratch:
         for folder, files in (("old", _OLD), ("new", _NEW), (".", _SIDES)):
             write(Path(scratch, folder), files)

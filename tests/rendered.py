@@ -1,4 +1,6 @@
-"""Read the Rendered view's HTML as a person would, and hold it to its laws."""
+"""Parse the HTML of the review page's Rendered view, and check that it shows both versions of a
+note.
+"""
 
 import re
 from collections import Counter
@@ -39,7 +41,7 @@ class Element(NamedTuple):
 
 
 class Parser(HTMLParser):
-    """Refuses all but our own tags, properly nested, each in a parent that may hold it."""
+    """An HTML parser that fails on any tag or attribute that is not ours, and on wrong nesting."""
 
     def __init__(self, html):
         super().__init__()
@@ -65,10 +67,12 @@ class Parser(HTMLParser):
 
 
 def parsed(old, new):
+    """Return the root element of the rendered change from the note `old` to `new`."""
     return Parser(rendered_note(old, new, "c").html).root
 
 
 def text(element, without=frozenset()):
+    """Return the text of `element`, less remarks, syntax and the tags or classes in `without`."""
     if isinstance(element, str):
         return element
     if element.names & {*without, "remark", "syntax"}:
@@ -77,6 +81,8 @@ def text(element, without=frozenset()):
 
 
 class Seen(NamedTuple):
+    """A block or a table cell as a reader sees it."""
+
     text: str
     # The kind of block, and the lists and quotes around it.
     shape: tuple
@@ -108,7 +114,9 @@ def letters(source):
 
 
 def check_both_versions(old, new):
-    """Without the one kind of mark the view is the new note, and without the other the old."""
+    """Check that the rendered change reads as `new` without its deletions, and as `old` without its
+    insertions. Return its root element.
+    """
     root = parsed(old, new)
     was, now = without_encoded_data(*(body_of(without_envelope(one)) for one in (old, new)))
     for body, without in ((now, GONE), (was, COME)):

@@ -26,6 +26,9 @@ _built_apps = []
 
 @pytest.fixture
 def data(here, tmp_path, monkeypatch):
+    """Give an empty data folder, and set the environment so that servers use it and the tests'
+    secret.
+    """
     monkeypatch.setenv("NOTETREE_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("HUB_JWT_SECRET", SECRET)
     (tmp_path / "data").mkdir()
@@ -35,6 +38,7 @@ def data(here, tmp_path, monkeypatch):
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def any_database(request, data, monkeypatch):
+    """Run the test once on SQLite, and once on a new PostgreSQL database if a server is named."""
     if request.param == "sqlite":
         yield
         return
@@ -54,6 +58,7 @@ def any_database(request, data, monkeypatch):
 
 @pytest.fixture
 def muse(data, monkeypatch):
+    """Give a scripted stand-in for Muse, and set the environment so that servers ask it."""
     with closing(Peer()) as peer:
         monkeypatch.setenv("MUSE_URL", peer.url)
         monkeypatch.setenv("MUSE_API_KEY", "the-muse-key")
@@ -119,6 +124,9 @@ def serve(here, data, empty_store):
 
 @pytest.fixture
 def adapter(here, data):
+    """Give a function that starts an adapter and returns its client, whose `ask` looks up a
+    proposal's ref.
+    """
     with ExitStack() as stack:
 
         def start(key="", root=here, may_commit=True):
@@ -134,7 +142,9 @@ def adapter(here, data):
 
 @pytest.fixture
 def mcp_server(data):
-    """Start an MCP server over HTTP in front of a hub, and give a plain client of it."""
+    """Give a function that starts an MCP server in front of the hub at a URL, and returns a plain
+    HTTP client of it.
+    """
     # Imported only now, so that the other tests run without the mcp extra.
     from notetree_bridge.http.mcp import mcp_app
 

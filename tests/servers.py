@@ -25,16 +25,23 @@ SECRET = "a secret that only these tests use, of a length that suits every hash"
 
 
 def bearer(role="admin", sub=None, scopes=()):
+    """Return the `Authorization` header for a new token with this role, subject and scopes."""
     return {"Authorization": f"Bearer {mint(SECRET, sub or f'test:{role}', role, scopes, 600)}"}
 
 
 def signed_in(sub="ann", **claims):
-    """With a token of exactly these claims, as another issuer would make it."""
+    """Return the `Authorization` header for a token of exactly these claims, as another issuer
+    would make it.
+    """
     return {"Authorization": f"Bearer {jwt.encode({'sub': sub, **claims}, SECRET)}"}
 
 
 def session(api, headers=None):
-    """The cookie that a browser gets for this token, or none if it is refused."""
+    """Sign in to the review pages with the token in `headers`, or else as an admin, and return the
+    `Cookie` header.
+
+    The header is empty if the token is refused.
+    """
     token = (headers or bearer())["Authorization"].removeprefix("Bearer ")
     reply = api.post(f"{api.origin}/review/sign-in", data={"token": token})
     api.cookies.clear()
@@ -42,13 +49,16 @@ def session(api, headers=None):
 
 
 def form_of(api, url, cookie):
+    """Return the hidden CSRF and state fields of the page at `url`, which its form sends back."""
     return dict(
         re.findall(r'name="(csrf|state[\w-]*)" value="(\w*)"', api.get(url, headers=cookie).text)
     )
 
 
 def batch_form(api, cookie, verb, proposals):
-    """What a browser sends from the page that asks about these proposals, with no box changed."""
+    """Return the form that a browser sends to approve or discard (`verb`) `proposals`, with no box
+    changed.
+    """
     ticks = {f"tick-{proposal}": "on" for proposal in proposals}
     asked = api.get(f"{api.origin}/review/{verb}", params=ticks, headers=cookie).text
     fields = re.findall(r'<input type="(?:hidden|checkbox)" name="(.*?)"(?: value="(.*?)")?', asked)
@@ -56,6 +66,7 @@ def batch_form(api, cookie, verb, proposals):
 
 
 def eventually(check):
+    """Call `check` until it returns a true value, and return that value. Fail after 30 seconds."""
     deadline = time.monotonic() + 30
     while not (found := check()):
         assert time.monotonic() < deadline, "it never happened"
@@ -123,7 +134,11 @@ with watching(Exit(is_due)):
 
 
 def killed_in_an_approval(condition, draft):
-    """Serve this folder from a process that really dies while it approves. Return the proposal."""
+    """Approve the proposal `draft` on a server process that really dies during the approval. Return
+    the proposal's id.
+
+    `condition` is a Python expression about `step` that picks the step at which the process exits.
+    """
     signal, path = Path.cwd().with_name("armed"), [Path(__file__).parent, *sys.path]
     command = [sys.executable, "-c", _DYING, condition, signal]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))}
@@ -141,7 +156,11 @@ def killed_in_an_approval(condition, draft):
 
 
 class Peer(ThreadingHTTPServer):
-    """`behave` gets each request's handler, and answers through it."""
+    """A scripted HTTP server that stands in for Muse or a Knowtation Hub.
+
+    A test sets `behave` to a function that gets each request's handler and answers through its
+    `reply`. `requests` lists the handlers so far.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -151,6 +170,7 @@ class Peer(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def hang(self, _request):
+        """Give no answer to a request until the server closes."""
         self.closing.wait()
 
     def close(self):

@@ -17,12 +17,16 @@ DATA = ROOT / "tests" / "data"
 
 
 def read_rows(path):
+    """Return the JSON value of each line of the file `path`, which may be compressed with xz."""
     opener = lzma.open if path.suffix == ".xz" else open
     with opener(path, "rt", encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
 
 
 def outside_file(name):
+    """Return the path of a data file that is not shipped with notetree. Skip the test if it is
+    missing.
+    """
     path = Path(os.environ.get("NOTETREE_TEST_DATA", ROOT.parent / "shared" / "data"), name)
     if not path.exists():
         pytest.skip(f"{name} is under another licence and is not shipped")
@@ -30,6 +34,7 @@ def outside_file(name):
 
 
 def outside_rows(name):
+    """Return the JSON rows of a data file that is not shipped. Skip the test if it is missing."""
     return read_rows(outside_file(name))
 
 
@@ -82,17 +87,21 @@ markup = st.lists(st.sampled_from(_FRAGMENTS), max_size=30).map("".join)
 
 
 def node(text, *children, **data):
-    """Of a mind map."""
+    """Return a node of a mind map, as a `.smm` file stores it."""
     return {"data": {"text": text, **data}, "children": [*children]}
 
 
 def card(name, text="", **more):
+    """Return a text card of an Obsidian canvas, with the id `name`."""
     place = {"x": 0, "y": 0, "width": 250, "height": 60}
     return {"id": name, "type": "text", "text": text, **place, **more}
 
 
 def canvas(*cards, edges=()):
-    """As Obsidian writes one. Each edge is its two ends, and perhaps a mapping of further keys."""
+    """Return the text of a canvas file with `cards` and `edges`, laid out as Obsidian writes it.
+
+    Each edge is a tuple of the ids of its two ends, and perhaps a mapping of further keys.
+    """
     records = [{"id": e[0] + e[1], "fromNode": e[0], "toNode": e[1], **dict(*e[2:])} for e in edges]
     nodes, lines = (
         ",".join("\n\t\t" + json.dumps(one, separators=(",", ":")) for one in members)
@@ -103,7 +112,10 @@ def canvas(*cards, edges=()):
 
 
 def graph(*nodes, **more):
-    """Each node is its id, type and parent, and perhaps a mapping of further keys."""
+    """Return the JSON text of a project graph with `nodes`, and with the top-level keys in `more`.
+
+    Each node is a tuple of its id, type and parent, and perhaps a mapping of further keys.
+    """
     records = [
         {"id": n[0], "label": n[0], "type": n[1], "parent": n[2], **dict(*n[3:])} for n in nodes
     ]
@@ -111,14 +123,18 @@ def graph(*nodes, **more):
 
 
 def files_in(root):
-    """The text of each file outside the dot-folders."""
+    """Return the text of each file below `root` by its relative path, except paths that start with
+    a dot.
+    """
     paths = (path for path in root.rglob("*") if path.is_file())
     names = {path.relative_to(root).as_posix(): path for path in paths}
     return {n: p.read_bytes().decode("latin-1") for n, p in names.items() if not n.startswith(".")}
 
 
 def set_aside(root, name):
-    """The versions of a file that merges have set aside in the journal, the oldest first."""
+    """Return the versions of the file `name` that merges set aside in the journal, the oldest
+    first.
+    """
     entries = reversed([*Journal(root).entries()])
     return [entry.set_aside[name] for entry in entries if name in entry.set_aside]
 
@@ -133,6 +149,6 @@ def forget_journal(root):
 
 
 def unstamped(file):
-    """A note's text, without the provenance keys that an approval wrote."""
+    """Return the text of the note `file`, without the provenance keys that an approval wrote."""
     text = re.sub(r"(?m)^(author_kind|knowtation_).*\n", "", file.read_bytes().decode())
     return re.sub(r"\A---\r?\n---\r?\n", "", text)
