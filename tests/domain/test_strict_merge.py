@@ -341,7 +341,7 @@ def test_the_check_holds_keys_runs_and_ticks(texts, wrong, problem):
 
 
 def test_the_examples_in_the_manual():
-    page = (ROOT / "docs" / "merge.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/merge.md").read_text(encoding="utf-8")
     rows = re.findall(r"(?m)^\| `(.+?)` \| `(.+?)` \| `(.+?)` \| (.+) \|$", page)
     assert len(rows) > 10
     for *texts, result in rows:

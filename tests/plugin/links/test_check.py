@@ -174,7 +174,9 @@ def test_markers_in_a_node_and_a_doubled_key_in_a_template_are_found(found, note
 
 
 def test_the_manual_lists_exactly_the_rules_that_can_be_skipped(notetree, here):
-    pages = "".join((ROOT / "docs" / name).read_text() for name in ("check.md", "formats.md"))
+    pages = "".join(
+        (ROOT / "docs/reference" / name).read_text() for name in ("check.md", "formats.md")
+    )
     rows = re.findall(r"(?m)^\| (`[a-z].*?) \| (?:error|warning|info) \|", pages)
     codes = re.findall(r"[a-z-]+", " ".join(rows))
     assert set(codes) >= lint_codes()
