@@ -5,7 +5,7 @@ from notetree import diff_text, parse_note
 from notetree.diff.note import Migrations, diff_notes
 from notetree.diff.words import diff_words
 from notetree.render.rows import note_rows, sentence
-from notetree.tree.match import match_trees
+from notetree.tree.match_headings import match_trees
 from support import markup, outside_rows
 
 WATER = "Water the pots every morning in summer.\n"

@@ -226,7 +226,7 @@ def diff_text(old: str, new: str, path: str | None = None) -> "NoteDiff":
     For Markdown, the diff is empty only if the texts are equal.
     """
     from notetree.diff.note import Migrations, diff_notes
-    from notetree.tree.match import match_trees
+    from notetree.tree.match_headings import match_trees
 
     read = reader_for(path or "", old, new)
     before, after = read(old, path or ""), read(new, path or "")

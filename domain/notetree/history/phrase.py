@@ -12,7 +12,7 @@ from notetree.markdown.model import Note, Section
 from notetree.records.values import texts
 from notetree.text.lines import with_lf
 from notetree.text.words import chunks, nfc, unwrapped
-from notetree.tree.match import match_trees
+from notetree.tree.match_headings import match_trees
 from notetree.tree.node import HeadingPath, Tree
 
 # The end of a line, and the indent and the quote marks that start the next.

@@ -10,7 +10,7 @@ from notetree.diff.model import Change, ChangeKind, OutlineEntry
 from notetree.diff.note import Migrations, Outliner, diff_notes
 from notetree.errors import NotTextError
 from notetree.markdown.model import Note, Section
-from notetree.tree.match import match_trees
+from notetree.tree.match_headings import match_trees
 from notetree.tree.node import HeadingPath, Matching, walk
 from notetree.vault.correspondence import correspond
 from notetree.vault.snapshot import Snapshot, differing_paths

@@ -54,7 +54,7 @@ from notetree.threeway import (
     trivial_merge_pieces,
     with_location,
 )
-from notetree.tree.match import match_trees
+from notetree.tree.match_headings import match_trees
 from notetree.tree.node import OURS, SIDE_AND_OTHER, THEIRS, walk
 
 _OLD_MARKERS = "it holds conflict markers that were committed earlier"

@@ -14,7 +14,7 @@ from notetree.merge.options import MergeOptions, Take
 from notetree.records.merge import AppliedRule, ByKey, Clash, ValueMerge, significant
 from notetree.threeway import DISPUTE_REASONS, Reason, Rule, Sides
 from notetree.tree.arrange import Dispute, Slot, arrange
-from notetree.tree.match import match_trees
+from notetree.tree.match_headings import match_trees
 from notetree.tree.node import BASE, OURS, SIDE_AND_OTHER, THEIRS, Node, Tree
 
 # The field name under which a clash about a whole node is reported.

@@ -11,7 +11,7 @@ from notetree.text.align import gaps, heaviest_ascending
 from notetree.text.words import best_pairs, chunks, likeness
 from notetree.threeway import Sides, is_trivial_merge
 from notetree.tree.arrange import arrange
-from notetree.tree.match import match_trees
+from notetree.tree.match_headings import match_trees
 from notetree.tree.matcher import SIMILAR
 from notetree.tree.node import BASE, OURS, THEIRS, Matching, Node, Traits
 

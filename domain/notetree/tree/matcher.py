@@ -1,8 +1,8 @@
 """What the matchers of sections and of blocks share: thresholds, caches and ways to add pairs.
 
 To match two trees is to decide which node of the new tree is a version of which node of the old
-tree. `match.py` does that for nodes with headings, and `match_blocks.py` for nodes that have only
-text.
+tree. `match_headings.py` does that for nodes with headings, and `match_blocks.py` for nodes that
+have only text.
 """
 
 from collections import defaultdict

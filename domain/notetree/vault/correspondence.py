@@ -17,7 +17,7 @@ from notetree.markdown.parse import parse_note
 from notetree.records.rules import PROVENANCE_KEYS, FieldRule, rule_of
 from notetree.text.encoding import decode_note
 from notetree.text.words import best_pairs, likeness, shingles
-from notetree.tree.match import match_across_trees, match_trees
+from notetree.tree.match_headings import match_across_trees, match_trees
 from notetree.tree.matcher import SIMILAR
 from notetree.tree.node import Matching, Tree
 from notetree.vault.snapshot import Snapshot, Tracker, without_progress

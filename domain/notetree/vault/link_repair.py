@@ -22,7 +22,7 @@ from notetree.markdown.model import Note, Section
 from notetree.markdown.parse import is_note_path, parse_note, section_lines
 from notetree.text.words import likeness, shingles
 from notetree.threeway import Sides
-from notetree.tree.match import match_trees
+from notetree.tree.match_headings import match_trees
 from notetree.tree.matcher import SIMILAR
 from notetree.tree.node import BASE, OURS, THEIRS, other_side
 from notetree.vault.evidence import is_same_section

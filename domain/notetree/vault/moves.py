@@ -29,8 +29,8 @@ from notetree.merge.together import forest_of, frame_of, merge_together
 from notetree.text.encoding import decode_note
 from notetree.text.words import words
 from notetree.threeway import Reason, Resolution, Rule, Sides, is_trivial_merge
-from notetree.tree.match import match_trees
 from notetree.tree.match_blocks import match_blocks
+from notetree.tree.match_headings import match_trees
 from notetree.tree.moves import moved_nodes
 from notetree.tree.node import BASE, SIDES, Matching, Tree, other_side, walk
 from notetree.vault.correspondence import PathPair, find_migrations

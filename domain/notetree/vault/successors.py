@@ -15,7 +15,7 @@ from notetree.markdown.parse import is_note_path, parse_note, section_lines
 from notetree.text.lines import split_lines
 from notetree.text.words import likeness, shingles, words
 from notetree.threeway import Sides
-from notetree.tree.match import match_trees
+from notetree.tree.match_headings import match_trees
 from notetree.tree.node import OURS, THEIRS
 from notetree.vault.correspondence import (
     Correspondence,

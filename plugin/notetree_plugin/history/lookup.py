@@ -12,7 +12,7 @@ from notetree.diff.note import Migrations, diff_notes
 from notetree.errors import NotFoundError
 from notetree.history.step import SectionRef
 from notetree.markdown.parse import is_note_path, parse_note
-from notetree.tree.match import match_trees
+from notetree.tree.match_headings import match_trees
 from notetree.tree.node import walk as subtree
 from notetree.vault.snapshot import Snapshot
 from notetree_plugin.disk.vault import note_not_found

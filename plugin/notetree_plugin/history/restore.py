@@ -9,7 +9,7 @@ from notetree.editing.sections import NoteLines, restored_section
 from notetree.errors import ConflictError, InputError, NotFoundError
 from notetree.markdown.parse import is_note_path, parse_note
 from notetree.text.encoding import encoded, encoding_of
-from notetree.tree.match import match_trees
+from notetree.tree.match_headings import match_trees
 from notetree.tree.node import Matching, Tree
 from notetree.vault.change import FileChange, VaultChange
 from notetree.vault.link_index import Scanner
