@@ -1,7 +1,9 @@
 import gc
 import json
 import os
+import shlex
 import subprocess
+import sys
 import tempfile
 from itertools import count
 from typing import NamedTuple
@@ -11,7 +13,8 @@ from hypothesis import HealthCheck, given, settings, strategies
 
 from fake_muse import MuseFolder
 from notetree_cli.app import run
-from support import set_aside, write
+from notetree_plugin.git import install as git_setup
+from support import ROOT, set_aside, write
 
 pytest_plugins = ["server_fixtures", "browser", "lacking"]
 
@@ -192,6 +195,36 @@ def repo(here):
     return Repository(here)
 
 
+@pytest.fixture(scope="session")
+def warm_python():
+    """Start the server of `warm_python.py`, and give the shell command that stands for `python -m`.
+
+    Give None where processes cannot be forked safely.
+    """
+    if sys.platform != "linux":
+        yield None
+        return
+    # Not below pytest's folders, since a socket's path must be short.
+    with tempfile.TemporaryDirectory() as folder:
+        script = [str(ROOT / "tests" / "warm_python.py"), f"{folder}/socket"]
+        with subprocess.Popen([sys.executable, "-P", *script], stdout=subprocess.PIPE) as server:
+            try:
+                assert server.stdout.readline(), "the server did not start"
+                yield shlex.join([sys.executable, "-I", "-S", *script])
+            finally:
+                server.kill()
+
+
+@pytest.fixture
+def quick_driver(warm_python, monkeypatch):
+    """Have `notetree git install` set up a merge driver and hooks that start through `warm_python`.
+
+    This is for tests of what those merge. Tests of how they are started go without it.
+    """
+    if warm_python:
+        monkeypatch.setattr(git_setup, "python_command", lambda module: f"{warm_python} {module}")
+
+
 class Devices:
     """Two devices as the branches `main` and `phone` of one repository.
 
@@ -236,13 +269,13 @@ class Devices:
 
 
 @pytest.fixture(params=["merge", "rebase", "stash pop"])
-def devices(request, repo, notetree):
+def devices(request, repo, notetree, quick_driver):
     """Give `Devices`, once for each way to pull: merge, rebase and stash pop."""
     return Devices(repo, request.param, notetree)
 
 
 @pytest.fixture(params=["merge", "rebase"])
-def pulling(request, repo, notetree):
+def pulling(request, repo, notetree, quick_driver):
     """Give `Devices` for a merge and a rebase, but not for a stash pop, after which git runs no
     hook.
     """
@@ -250,7 +283,7 @@ def pulling(request, repo, notetree):
 
 
 @pytest.fixture
-def merging(repo, notetree):
+def merging(repo, notetree, quick_driver):
     """Give `Devices` for a merge only, for behaviour that is the same in all ways to pull."""
     return Devices(repo, "merge", notetree)
 
