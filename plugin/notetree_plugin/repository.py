@@ -152,7 +152,8 @@ class Repository(Protocol):
         The size limit for notes does not apply.
         """
 
-    def is_executable(self, commit: str, path: str) -> bool: ...
+    def is_executable(self, commit: str, path: str) -> bool:
+        """Return whether the file `path` has its executable bit set in `commit`."""
 
     def tracks_modes(self) -> bool:
         """Return whether the repository counts a change of a file's executable bit as a change."""

@@ -131,4 +131,5 @@ def _choices(entry: str) -> Iterator[str]:
 
 
 def _compiled(glob: str) -> re.Pattern[str]:
+    """Compile a shell-style `glob` to a regular expression."""
     return re.compile(fnmatch.translate(glob))

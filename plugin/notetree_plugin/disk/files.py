@@ -145,6 +145,7 @@ def remove_file(path: AnyPath) -> None:
 
 
 def _windows_code(error: OSError) -> int | None:
+    """Return the Windows error code of `error`, or None on other systems."""
     return getattr(error, "winerror", None)
 
 

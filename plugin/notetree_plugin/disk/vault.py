@@ -77,6 +77,7 @@ def not_a_note() -> NotetreeError:
 
 
 def note_not_found(path: str) -> NotetreeError:
+    """Return the error which says that there is no note at `path`."""
     return NotFoundError(f"Note not found: {path}")
 
 
@@ -204,6 +205,7 @@ def as_on_disk(
     """
 
     def spelled(path: str) -> str:
+        """Return the vault's `path` in the Unicode form that it has on disk."""
         return on_disk(root, (names or {}).get(path, path)).relative_to(root).as_posix()
 
     files = {

@@ -85,7 +85,7 @@ class IndexChange(NamedTuple):
     # The ids of HEAD, MERGE_HEAD and the like when the change was planned.
     state: str
     before: Mapping[str, Rows]
-    # None means: stage the file as it is on disk, or its deletion if it is gone.
+    # The entries to set, by path. None stages the file as it is on disk, or its deletion.
     after: Mapping[str, Rows | None]
     # The commit to fast-forward the branch to, if any. Git itself checks out whatever else differs
     # between the tree `start` and that commit.

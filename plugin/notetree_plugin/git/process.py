@@ -196,9 +196,9 @@ def rev_parse(folder: Path, name: str) -> str | None:
     return None if found.returncode else line(found.stdout)
 
 
-def merge_base(folder: Path, one: str, other: str) -> str | None:
+def merge_base(folder: Path, first: str, second: str) -> str | None:
     """Return the best common ancestor of two commits, or None if they have none."""
-    return line(try_git(folder, "merge-base", one, other).stdout) or None
+    return line(try_git(folder, "merge-base", first, second).stdout) or None
 
 
 def current_branch(folder: Path) -> str:

@@ -88,11 +88,13 @@ class GitRepository:
         return WorkingSnapshot(self.root, self.read_file, self.filters, scope)
 
     def version(self, commit: str, path: str) -> str | None:
+        """Return the blob id of the file `path` in `commit`, or None if it has no such file."""
         if "\n" in path:
             return self.files(commit).get(path)
         return self._objects.version(commit, path)
 
     def differences(self, old: str, new: str) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the files that differ between two commits, as old and new blob ids by path."""
         answers, answer = self._diffs.ask(f"{new} {old}\n".encode() + _END), bytearray(b"\0")
         while not answer.endswith(b"\0" + _END):
             if not (more := answers.readline()):
@@ -112,6 +114,7 @@ class GitRepository:
         return self._objects.read(version)
 
     def read_file(self, version: str, path: str) -> bytes:
+        """Return the bytes of the blob `version`, with any git filter for `path` undone."""
         if self._has_filters and self.filters.has(path, FILTER):
             return self.filters.smudged(path, version)
         return self.read_blob(version)
@@ -124,9 +127,11 @@ class GitRepository:
         return not try_git(self.root, "config", "--get-regexp", r"^filter\.").returncode
 
     def as_checked_out(self, path: str, content: bytes) -> bytes:
+        """Return `content` as git would write it to `path`, converting line ends or encoding."""
         return self.filters.as_checked_out(path, content)
 
     def checked_out(self, commit: str, paths: Collection[str]) -> dict[str, bytes]:
+        """Return the bytes that a checkout of `commit` would write to each of `paths`, by path."""
         with tempfile.TemporaryDirectory() as scratch:
             return checked_out_files(self.root, commit, paths, Path(scratch)) if paths else {}
 
@@ -139,9 +144,11 @@ class GitRepository:
         return {row.partition("\t")[2] for row in rows if row.startswith("100755")}
 
     def tracks_modes(self) -> bool:
+        """Return whether git counts a change of a file's executable bit, by `core.fileMode`."""
         return config_value(self.root, "core.fileMode", "--type=bool") != "false"
 
     def content_id(self, data: bytes) -> str:
+        """Return the blob id that git would give `data`."""
         return blob_id(data, self._any_id)
 
     @cached_property
@@ -173,6 +180,7 @@ class GitRepository:
         return git(self.root, "rev-parse", "--branches", "--remotes").decode().split()
 
     def ignored(self, paths: Collection[str]) -> set[str]:
+        """Return the `paths` that are untracked and match git's ignore rules."""
         return ignored_among(self.root, paths, even_if_tracked=False)
 
     def commit_files(

@@ -104,6 +104,7 @@ def _summary(entry: JournalEntry, root: Path) -> _Summary:
     """Return the renames and moves of text in a journal `entry`, with paths relative to `root`."""
 
     def from_root(path: str) -> str:
+        """Convert a path of the journal entry to a path relative to the vault's root, in NFC."""
         return nfc(relative_path(entry.root / path, root))
 
     renames = {from_root(was): from_root(now) for was, now in entry.change.whole_moves()}

@@ -322,7 +322,8 @@ class Steps:
                 mark += f" {number}"
             name = str(pure.with_name(f"{pure.stem[:50]} ({mark}){pure.suffix}"))
             if self._is_checkout:
-                # It will be synced, so it is named as a copy that `solve --copies` finds anywhere.
+                # The file will be synced, so name it as a conflict copy that `solve --copies`
+                # finds.
                 name = copy_name(path, mark, datetime.fromtimestamp(self._at))
             if not is_treated_alike(self._root, path, name):
                 entry = self._journal.add_finished(

@@ -129,7 +129,7 @@ class Writer:
             self._close(writing)
             return
         if entry.command == APPROVAL and not writing.steps.has_begun():
-            # It wrote nothing, or another replica has dealt with it and cleared up.
+            # The approval wrote nothing, or another server has finished it and cleaned up.
             writing.discard()
             return
         is_open = progress is Progress.OPEN
@@ -171,7 +171,7 @@ class Writing:
         since.
         """
         entry = self.entry
-        # An approval's log is written last, perhaps by a replica with a journal of its own.
+        # An approval's log is written last, perhaps by another server with a separate journal.
         has_log = entry.log is not None and os.path.isfile(entry.root / entry.log)  # noqa: PTH113 - never raises
         return has_log or (entry.number > 0 and self._journal.is_made(entry.number))
 

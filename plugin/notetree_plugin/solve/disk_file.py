@@ -84,7 +84,7 @@ class WorkingFile(DiskFile):
 
     @classmethod
     def read(cls, repository: GitRepository, path: str, commit: str | None = None) -> "WorkingFile":
-        """Read a file from the disk, or as it would be there if `commit` were checked out."""
+        """Return the `WorkingFile` for `path`, read from disk, or from `commit` if given."""
         if not commit:
             return cls(repository, path, read_unless_symlinked(repository.root, path))
         version = repository.version(commit, path)

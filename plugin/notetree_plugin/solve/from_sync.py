@@ -78,7 +78,7 @@ def open_disputes(
         if (repository.root / path).is_file():
             copies[nfc(posixpath.basename(path))].append(path)
     found = []
-    # A copy is found by its file name, as its folder may have moved. But one that stands at a
+    # A copy is found by its file name, since its folder may have moved. But a copy that is at a
     # recorded path belongs to that record.
     taken = {nfc(file.copy or "") for record in recorded for file in record.files}
     for record in recorded:
@@ -300,7 +300,7 @@ class SyncDispute:
                 return first.side
         elif self._device == self._record.device:
             return first.side
-        # Without a record of the pull, as in a new clone, the name of the copy may still tell.
+        # Without a record of the pull, as in a new clone, the copy's name may show its device.
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
     def _is_from(self, had: str) -> bool:

@@ -418,6 +418,8 @@ class StoppedRemerger(Remerger):
     def _concluded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
+        """Return `outcomes` with their entries for git's index: staged if solved, else unmerged."""
+
         def with_rows(outcome: SolveOutcome) -> SolveOutcome:
             """Return `outcome` set to be staged if solved, and else to be a conflict in git's
             index.
@@ -538,6 +540,7 @@ class FinishedRemerger(Remerger):
     def _concluded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
+        """Return `outcomes` with any choice recorded, and a warning where git mistook a rename."""
         strayed = {
             file.paths.base: f"; git put that change into {file.path}, which may be another note"
             for file in self._false_renames
@@ -550,6 +553,7 @@ class FinishedRemerger(Remerger):
         ]
 
     def _has_no_manual_changes(self, paths: Group) -> bool:
+        """Return False if a later commit, a resolution by hand or an autostash touches `paths`."""
         if not paths.isdisjoint(self._autostashed):
             return False
         if self._operation.is_stash:

@@ -178,7 +178,7 @@ def _for_the_writer(root: Path, paths: set[str], old: Tree, new: Tree) -> set[st
     for_git = set(filter(is_for_git, paths))
     # Where a file and a folder take each other's place, one program must do both.
     for_git |= paths & folders_above(for_git)
-    # Git also knows whether the disk tells `Plan.md` from `plan.md`.
+    # Git also knows whether the disk distinguishes `Plan.md` from `plan.md`.
     spellings = Counter(map(folded, paths))
     for_git |= {path for path in paths if spellings[folded(path)] > 1}
     return {path for path in paths - for_git if for_git.isdisjoint(folders_above([path]))}

@@ -33,7 +33,7 @@ class OvertakenError(ConflictError):
 class GitStatus(NamedTuple):
     """The parsed output of `git status`: HEAD's commit, the branch's name and the changed files."""
 
-    # It is None before the first commit.
+    # HEAD's commit, or None before the first commit.
     head: str | None
     branch: str
     # Git's two letters for each file that differs: how the index differs from HEAD, and how the

@@ -37,7 +37,7 @@ class SideRules:
         for folder in self._folders:
             with suppress(SettingsError):
                 return load_merge_options(folder)._replace(may_link=self._may_link)
-        # This raises, and names the file that the owner can mend.
+        # This raises, and names the file that the owner has to fix.
         return load_merge_options(self._clone.root)
 
     def are_guarded_alike(self, paths: Collection[str]) -> bool:
