@@ -82,10 +82,10 @@ def open_own_history() -> Iterator["States"]:
 
 
 def heads_of(vault: Path, git_head: str | None) -> dict[str, str]:
-    """Return the commit that HEAD is on in each system, by the keys "git" and "muse".
+    """Return the id of HEAD's commit in git and in Muse, under the keys "git" and "muse".
 
-    The result is for `JournalEntry.heads`. A system that the vault lacks has no key. Git's HEAD is
-    passed in and Muse's is read from its files, so no program is run.
+    A key is missing if the vault has no such repository. Git's HEAD is passed in and Muse's is read
+    from its files, so no program is run.
     """
     heads = {} if git_head is None else {"git": git_head}
     with suppress(NotetreeError, OSError):
@@ -95,7 +95,10 @@ def heads_of(vault: Path, git_head: str | None) -> dict[str, str]:
 
 
 def tidy_journal(journal: "Journal") -> None:
-    """Delete a journal's old entries if a clean-up is due, but keep uncommitted approvals."""
+    """Delete a journal's old entries if a clean-up is due.
+
+    An approval that is not committed yet does not expire.
+    """
 
     def has_commit(approval: "JournalEntry") -> bool:
         """Return whether an approval no longer awaits a commit, so that its entry may be deleted.
@@ -141,7 +144,7 @@ def muse_root(folder: Path) -> Path | None:
 def _git_tracks(folder: Path) -> bool:
     """Return whether git tracks any file in `folder`.
 
-    A vault may merely lie inside another project's repository, and must never be committed to that
-    project.
+    If not, the vault merely lies inside another project's repository, and must never be committed
+    to that project.
     """
     return bool(try_git(folder, "ls-files").stdout)

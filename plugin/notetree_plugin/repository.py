@@ -106,9 +106,7 @@ class Repository(Protocol):
         """Return the full id of the commit that `revision` names, or None if it names no commit."""
 
     def commits(self, start: str) -> Iterator[Commit]:
-        """Yield the commit `start` and its ancestors, newest first, never a parent before its
-        child.
-        """
+        """Yield the commit `start` and its ancestors, newest first, children before parents."""
 
     def merge_base(self, one: str, other: str) -> str | None:
         """Return the nearest common ancestor of two commits, or None if they have none."""
@@ -142,9 +140,7 @@ class Repository(Protocol):
         """
 
     def as_checked_out(self, path: str, content: bytes) -> bytes:
-        """Return `content` as a checkout would write it to `path`, converting line ends or
-        encoding.
-        """
+        """Return `content` with the line ends and encoding that a checkout would give `path`."""
 
     def checked_out(self, commit: str, paths: Collection[str]) -> dict[str, bytes]:
         """Return the bytes that a checkout of `commit` would write to each of `paths`, by path.

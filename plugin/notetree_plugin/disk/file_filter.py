@@ -29,7 +29,7 @@ class FileFilter:
         choices = (
             choice for entry in self._ignored for choice in islice(_choices(entry), _MAX_SPELLINGS)
         )
-        # Each is also taken literally, since `[Archive]` is a folder's name as well as a glob.
+        # Every pattern is also matched literally: `[Archive]` is a folder's name as well as a glob.
         self._names = [f"/{name}/" for name in map(bare_pattern, choices) if name]
         globs = [name for name in self._names if re.search(r"[*?[]", name)]
         self._name_globs = [_compiled(glob.strip("/")) for glob in globs if glob.count("/") == 2]

@@ -124,8 +124,8 @@ def write_atomically(path: AnyPath, data: bytes) -> None:
 def patiently(step: Callable[..., object], *paths: AnyPath) -> None:
     """Call `step(*paths)` to rename or delete a file, and retry while Windows says it is in use.
 
-    The retries take up to a second. A virus scanner, a sync client and our own server each open a
-    file briefly when it changes.
+    A virus scanner, a sync client or our own server may have it open for a moment. The retries take
+    up to a second.
     """
     for pause in (0.01, 0.04, 0.15, 0.3, 0.5, None):
         try:

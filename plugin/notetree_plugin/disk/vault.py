@@ -100,9 +100,10 @@ class Vault:
         self.is_never_empty = self.count_entries(up_to=2) == 2
 
     def for_path(self, path: str) -> "Vault":
-        """Return this vault if `path` names a note, and otherwise a copy that opens linked files.
+        """Return a vault that can open the kind of file that `path` names.
 
-        The copy accepts canvases, bases and attachments instead of notes.
+        For a note, that is this vault. Otherwise it is a copy that accepts canvases, bases and
+        attachments instead of notes.
         """
         if is_note_path(path):
             return self
@@ -120,9 +121,7 @@ class Vault:
         return whole
 
     def count_entries(self, up_to: int) -> int:
-        """Count the files and folders directly in the root, stopping at `up_to`. Return 0 on an
-        error.
-        """
+        """Count the files and folders directly in the root, to at most `up_to`. Errors give 0."""
         with suppress(OSError), os.scandir(self.root) as entries:
             return len([*islice(entries, up_to)])
         return 0
@@ -144,9 +143,7 @@ class Vault:
             raise UnavailableError("the vault's folder is gone, or is empty now")
 
     def read_note(self, path: str) -> str:
-        """Return the text of the note at `path`. Raise if the path is forbidden or the note is
-        missing.
-        """
+        """Return the text of the note at `path`. Raise if it is forbidden or missing."""
         file = self.locate(path)
         if not os.path.isfile(file):  # noqa: PTH113 - never raises
             self.require_present()
@@ -172,8 +169,7 @@ class Vault:
         return real
 
     def read_for_writing(self, path: str) -> tuple[Path, bytes | None]:
-        """Return a note's path on disk and its current bytes, which are None if it does not exist
-        yet.
+        """Return a note's path on disk, and its current bytes or None if it does not exist yet.
 
         Raise `InvalidPathError` if no note can be written there, as when `path` is a folder.
         """
@@ -200,8 +196,8 @@ def as_on_disk(
 ) -> VaultChange:
     """Return `change` with each path respelled in the Unicode form that it has on disk.
 
-    `names` gives the spelling to try first for some paths. A file that does not exist yet keeps
-    that spelling.
+    `names` maps some paths to a preferred spelling, which is tried first, and is used for a file
+    that does not exist yet.
     """
 
     def spelled(path: str) -> str:
@@ -223,7 +219,7 @@ def on_disk(root: Path, path: str) -> Path:
 
 def _entry(folder: Path, name: str) -> Path:
     """Return `folder / name` in the Unicode form that exists on disk, or as given if none does."""
-    # Without the dot, Windows would take `a:b.md` for a path on the drive A.
     names = dict.fromkeys((name, nfc(name), unicodedata.normalize("NFD", name)))
+    # Without the dot, Windows would take `a:b.md` for a path on the drive A.
     forms = [folder / f"./{form}" for form in names]
     return next(filter(os.path.lexists, forms), forms[0])

@@ -70,7 +70,7 @@ def commit_files(
             new_staged[path] = entry
     _require_idle(root, head)
     try:
-        # The index goes first: left behind HEAD, it would undo this commit with the next one.
+        # Update the index first. If it lagged behind HEAD, the next commit would undo this one.
         _set_entries(root, staged, new_staged, {})
         git(root, "update-ref", "-m", "notetree: approval", "HEAD", commit, head or "")
     except RepositoryError as error:
@@ -101,9 +101,9 @@ def _staged_after(
 ) -> str | None:
     """Return the index entry that `path` should have after a commit, so staged work stays staged.
 
-    `entries` are the path's "MODE ID STAGE" in the old commit, the new commit and the index. None,
-    there and in the result, means no file. `files` is all that is being committed, since a deleted
-    file's staged text may have moved there. Raise `StagedTextError` if staged text would be lost.
+    `entries` are the path's "MODE ID STAGE" in the old commit, the new commit and the index. An
+    entry of None means no file. Raise `StagedTextError` if staged text would be lost: that is, it
+    is neither on disk nor in any of the committed `files`.
     """
     old, new, staged = entries
     if staged in (old, new):

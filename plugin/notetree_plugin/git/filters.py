@@ -159,9 +159,7 @@ class Filters:
         return data
 
     def store(self, path: str, content: bytes) -> str:
-        """Store `content` as a git blob, through the filter for `path` if any, and return the blob
-        id.
-        """
+        """Store `content` as a git blob, through any filter for `path`, and return its id."""
         how = f"--path={path}" if self.has(path, FILTER) else "--no-filters"
         return line(git(self._root, "hash-object", "-w", "--stdin", how, stdin=content))
 

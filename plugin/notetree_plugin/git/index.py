@@ -98,9 +98,7 @@ class IndexChange(NamedTuple):
         return self.state.split()[0].removeprefix("HEAD")
 
     def is_current(self, root: Path) -> bool:
-        """Return whether git has the same HEAD and merge in progress as when this change was
-        planned.
-        """
+        """Return whether HEAD, and any merge in progress, are as when this change was planned."""
         return _state(root) == self.state
 
     def is_untouched(self, root: Path) -> bool:
@@ -134,9 +132,7 @@ class IndexChange(NamedTuple):
                 raise
 
     def take_back(self, root: Path) -> None:
-        """Restore the index entries that this change's paths had before it. The branch is not
-        moved.
-        """
+        """Restore the index entries from before this change. The branch is not moved."""
         present = _rows_of(root, self.before)
         _set_rows(root, {path: rows for path, rows in self.before.items() if rows != present[path]})
 
@@ -146,7 +142,7 @@ class IndexChange(NamedTuple):
 
 
 def index_change(root: Path, after: Mapping[str, Rows | None]) -> IndexChange | None:
-    """Plan to give each path of `after` those entries in git's index. Return None if it is empty.
+    """Plan to set git's index entries to `after`, by path. Return None if `after` is empty.
 
     A value of None means that the file is to be staged as it is on disk.
     """
@@ -158,7 +154,8 @@ def fast_forwarding(
 ) -> IndexChange:
     """Plan to set the index entries `after`, and then to fast-forward the branch to `commit`.
 
-    Git is to check out the remaining differences between the tree `start` and `commit`.
+    The caller writes the files of `after`. Git will check out every other file that differs between
+    `commit` and the tree `start`, which is normally HEAD's.
     """
     return IndexChange(_state(root), _rows_of(root, after), after, commit, start)
 

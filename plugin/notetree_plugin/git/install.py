@@ -207,9 +207,7 @@ def _read(path: Path) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    """Write `content` to `path` if it differs. Empty content deletes the file, unless it is a
-    symlink.
-    """
+    """Write `content` to `path` if it differs. Empty content deletes any file but a symlink."""
     if content == _read(path):
         return
     if content or path.is_symlink():

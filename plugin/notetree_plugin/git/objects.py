@@ -91,7 +91,8 @@ class Objects:
     def _found(self, answers: IO[bytes], commit: str) -> tuple[str | None, int]:
         """Read one answer of `git cat-file --batch-check`, and return the blob's id and size.
 
-        Return `(None, 0)` if the object is missing or is no blob.
+        Return `(None, 0)` if the object is missing or is no blob. `commit` is only for an error
+        message.
         """
         answer = answers.readline().split()
         if not answer:
@@ -119,5 +120,8 @@ def _question(*name: str) -> bytes:
 
 
 def _batch(names: Iterable[str], first: str, question_size: int) -> list[str]:
-    """Return the `names` from `first` onwards, as many as fit into one write to git's pipe."""
+    """Return the `names` from `first` onwards, as many as fit into one write to git's pipe.
+
+    Each name's request takes `question_size` bytes.
+    """
     return [*dropwhile(first.__ne__, names)][: _MOST_ASKED // question_size]

@@ -134,8 +134,8 @@ def _commits_being_merged() -> list[str]:
 def options_for(root: Path, operation: Operation | None, options: MergeOptions) -> MergeOptions:
     """Return `options` with this device's side and the conflict marker labels set for `operation`.
 
-    If `operation` is None, as after `git checkout --merge`, nothing says whose each side is, so
-    only the user's conflict style is applied.
+    If `operation` is None, as after `git checkout --merge`, this device's side is unknown, so only
+    git's `merge.conflictStyle` is applied.
     """
     if operation is None:
         return options._replace(markers=replace(options.markers, diff3=shows_base(root)))

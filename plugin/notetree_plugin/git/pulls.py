@@ -68,8 +68,7 @@ def record_pull(root: Path, before: str, after: str = "HEAD") -> None:
 
 
 def merges_by_git(root: Path, start: str | None, end: str) -> dict[str, list[str]]:
-    """Map the newest merge commits in `start..end` that `notetree sync` did not make to their
-    parents.
+    """Map each recent merge in `start..end` that `notetree sync` did not make to its parents.
 
     If `start` is None, all ancestors of `end` are searched.
     """
@@ -100,9 +99,7 @@ def record_last_pull(root: Path, *, is_ending: bool = False) -> None:
 
 
 def _record_rebase(root: Path, onto: str, before: str, tip: str) -> None:
-    """Record, for `solve` to check, that the branch at `before` was rebased on `onto` to give
-    `tip`.
-    """
+    """Record for `solve` that a rebase on `onto` moved the branch from `before` to `tip`."""
     record_pull(root, before)
     record = _load(root)
     # A rebase replaces the commits at which earlier operations were closed, but keeps their
@@ -210,12 +207,12 @@ def _operation(root: Path, entry: _RecordedOperation, head: str) -> Operation | 
 
 
 def _newest_known_commits(root: Path, tip: str, arrived: dict[str, list[str]]) -> dict[str, str]:
-    """Map each pulled merge commit to the newest commit on its second side that was here before.
+    """Map each pulled merge to the newest commit of its second side that this clone had already.
 
-    `arrived` maps each pulled commit to its parents. The answer is always an old parent of a pulled
-    commit. So that one walk serves all merges, each such parent gets a bit, the newest the highest,
-    and every commit gets the bits of its ancestors.
+    `arrived` maps each pulled commit to its parents, and `tip` is the newest pulled commit.
     """
+    # The answer is always an old parent of a pulled commit. So that one walk serves all merges,
+    # each such parent gets a bit, the newest the highest, and a commit gets its ancestors' bits.
     old = {parent for parents in arrived.values() for parent in parents} - arrived.keys()
     floor = line(try_git(root, "merge-base", "--octopus", *old).stdout) if old else ""
     numbered: list[str] = []

@@ -65,7 +65,7 @@ class GitRepository:
         self._diffs.close()
 
     def find_commit(self, revision: str) -> str | None:
-        # In two steps, as the ending would become a part of a name such as `:/message`.
+        # This takes two steps, since `^{commit}` would become part of a search such as `:/message`.
         named = rev_parse(self.root, revision)
         return named and rev_parse(self.root, f"{named}^{{commit}}")
 
@@ -121,9 +121,7 @@ class GitRepository:
 
     @cached_property
     def _has_filters(self) -> bool:
-        """Return whether git's settings define any filter. If not, `filter` attributes have no
-        effect.
-        """
+        """Return whether git's settings define any filter, as `filter` attributes need."""
         return not try_git(self.root, "config", "--get-regexp", r"^filter\.").returncode
 
     def as_checked_out(self, path: str, content: bytes) -> bytes:
@@ -153,9 +151,7 @@ class GitRepository:
 
     @cached_property
     def _any_id(self) -> str:
-        """Return the id of the empty blob, whose length shows whether git uses SHA-1 or SHA-256
-        here.
-        """
+        """Return the empty blob's id, whose length shows whether git uses SHA-1 or SHA-256."""
         return line(git(self.root, "hash-object", "--stdin"))
 
     def absent_snapshot(self, scope: FileFilter) -> StoredSnapshot:

@@ -18,8 +18,7 @@ _ABSENT, _SYMLINK, _SUBMODULE = "000000", "120000", "160000"
 
 
 class WorkingSnapshot(StoredSnapshot):
-    """A snapshot of git's working tree: the tracked files, and untracked files that are not
-    ignored.
+    """A snapshot of git's working tree: tracked files, and untracked files that are not ignored.
 
     Only files that are untracked, or that git reports as modified, are hashed.
     """

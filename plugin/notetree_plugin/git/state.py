@@ -46,9 +46,7 @@ def working_tree_top(folder: Path) -> Path | None:
 
 
 def git_folder(top: Path) -> Path:
-    """Return the git directory of the working tree `top`: `.git`, or the folder that this file
-    names.
-    """
+    """Return the git directory of the working tree `top`, following `.git` if that is a file."""
     named = top / ".git"
     if named.is_file():
         return top / os.fsdecode(named.read_bytes()).removeprefix("gitdir:").strip()
@@ -92,10 +90,10 @@ def _read_head(private: Path) -> str | None:
 
 
 def _ask_reftable(top: Path, patience: float) -> tuple[str | None, set[str]]:
-    """Run git to get HEAD's commit, and which of HEAD, CHERRY_PICK_HEAD and REVERT_HEAD exist.
+    """Run git to return HEAD's commit, and a set of the names of the special refs that exist.
 
-    The commit is "" before the first commit, and None if git fails or takes over `patience`
-    seconds.
+    The refs are HEAD, CHERRY_PICK_HEAD and REVERT_HEAD. The commit is "" before the first commit,
+    and None if git fails or takes over `patience` seconds.
     """
     # Imported only now, as every command loads this module and `subprocess` starts slowly.
     from notetree_plugin.git.process import git

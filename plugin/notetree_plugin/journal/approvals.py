@@ -35,9 +35,7 @@ class JournaledApprovals:
         self._forget()
 
     def refresh(self) -> None:
-        """Index the journal entries that were added since the last call. Call this before any
-        query.
-        """
+        """Index the journal entries added since the last call. Call this before any query."""
         numbers, newest = self._journal.numbers(), max(self._tokens, default=0)
         # A journal that was deleted gives out its numbers anew.
         is_same = (entry := self._journal.get(newest)) and entry.token == self._tokens.get(newest)
@@ -103,7 +101,8 @@ class JournaledApprovals:
         after = entry.change.files[path].after
         stamp = math.inf if version is None else (stamp_of(version) or 0)
         if stamp > (stamp_of(after) or 0) and (finder := self.found_discarded_by(entry, path)):
-            # The change was discarded once. It counts if this version has what was missing then.
+            # The change was once discarded. So it counts only if `version` has it, and the file
+            # that the later approval found did not.
             found = finder.change.files[path].before
             found = with_stamps_of(after, found) if after and found else found
             return _has_own_change(entry, path, version) and not _has_own_change(entry, path, found)
@@ -116,11 +115,11 @@ class JournaledApprovals:
         return any(_has_own_change(rewrite, path, version) for rewrite in reversed(rewrites))
 
     def found_discarded_by(self, entry: JournalEntry, path: str) -> JournalEntry | None:
-        """Return the first later approval that found `entry`'s change missing from `path`, or None.
+        """Return the first later approval before which `path` had lost `entry`'s change, or None.
 
-        A change goes missing when a person stashes or resets it. A stash takes all uncommitted
-        approvals at once, so only approvals that also found their direct predecessor missing are
-        considered.
+        A change is lost when a person stashes or resets it. That discards all uncommitted approvals
+        at once, so an approval counts only if the change of the approval just before it was lost
+        too.
         """
         for pair in pairwise([entry.token, *self._ids_after(path, entry.at)]):
             if (*pair, path) not in self._discards:
@@ -130,8 +129,7 @@ class JournaledApprovals:
         return None
 
     def _found_discarded(self, earlier_id: str, later_id: str, path: str) -> bool:
-        """Return whether, when the later approval was made, `path` had lost the earlier approval's
-        change.
+        """Return whether `path` had lost the earlier approval's change before the later approval.
 
         A change counts as lost if it was removed whole, as by a stash, and not merely edited.
         """
@@ -142,10 +140,10 @@ class JournaledApprovals:
         return found != change.after and was_discarded(found, path, change)
 
     def _rewrite_of(self, entry: JournalEntry, path: str, stamp: float) -> JournalEntry | None:
-        """Return the first later approval that overwrote the text which `entry` wrote in `path`, or
-        None.
+        """Return the first later approval that overwrote `entry`'s text in `path`, or None.
 
-        Approvals whose time, as written into the file's frontmatter, is after `stamp` are left out.
+        Only approvals up to the Unix time `stamp` count. An approval writes its time into the
+        note's frontmatter, and that time is compared.
         """
         cached = self.of(self._rewrites.get((entry.token, path), ""))
         candidates = [cached] if cached else self.after(path, entry.at)

@@ -72,7 +72,7 @@ def _login() -> str:
 
 @dataclass(frozen=True, slots=True)
 class JournalEntry:
-    """The journal's record of one change: each file's bytes before and after, and who made it why.
+    """The journal's record of one change: its command, its author, and each file before and after.
 
     It holds all that is needed to apply the change, recover it after a crash, or undo it. Its paths
     are relative to `root`, in the Unicode form that they have on disk.
@@ -121,9 +121,7 @@ class JournalEntry:
 
     @property
     def paths(self) -> set[str]:
-        """Return every path that this entry writes, renames from or to, or keeps a discarded
-        version of.
-        """
+        """Return every path that this entry writes, renames or keeps a discarded version of."""
         renames = self.change.renames
         return {*self.change.files, *renames, *renames.values(), *self.set_aside}
 
@@ -160,9 +158,7 @@ class Journal:
         return replace(entry, number=number)
 
     def add_finished(self, entry: JournalEntry) -> JournalEntry:
-        """Write an entry that has nothing to apply, and return it with its number. This needs no
-        lock.
-        """
+        """Store an entry that has nothing to apply, without a lock. Return it with its number."""
         entry = self.add(entry, Progress.MADE)
         # If this fails, the next writer does it.
         with suppress(OSError):
@@ -170,8 +166,7 @@ class Journal:
         return entry
 
     def set_aside(self, versions: Mapping[str, bytes], remarks: Mapping[str, str]) -> JournalEntry:
-        """Save the file contents that a merge discarded as a new journal entry, and return that
-        entry.
+        """Save the file contents that a merge discarded as a new journal entry, and return it.
 
         Both arguments are by path. `remarks` says why each version was discarded.
         """
@@ -180,17 +175,13 @@ class Journal:
         )
 
     def settled(self, days_ago: int = 0) -> set[str]:
-        """Return the keys of the conflicts that were recorded as resolved at least `days_ago` days
-        ago.
-        """
+        """Return the keys of the conflicts recorded as resolved at least `days_ago` days ago."""
         folder, latest = self.folder / SETTLED, time.time() - days_ago * _DAY
         keys = list_folder(folder)
         return {key for key in keys if not days_ago or (folder / key).stat().st_mtime < latest}
 
     def record_settled(self, settles: Mapping[str, bool]) -> None:
-        """Record each conflict key in `settles` as resolved if True, and delete that record if
-        False.
-        """
+        """Record each conflict key in `settles` as resolved (True) or as open again (False)."""
         try:
             for key, is_settled in settles.items():
                 (self.folder / SETTLED).mkdir(exist_ok=True)
@@ -211,13 +202,16 @@ class Journal:
         sync_folder(self.folder / UNFINISHED)
 
     def get(self, number: int) -> JournalEntry | None:
-        """Return entry `number`, or None if it is missing, damaged or about another vault."""
+        """Return entry `number`, or None if it is missing, damaged or about an unrelated vault.
+
+        The vaults of one repository see each other's entries.
+        """
         entry = self._read(number)
         is_ours = entry and (self._base == self.top or self.root.is_relative_to(entry.root))
         return entry if is_ours else None
 
     def entries(self) -> Iterator[JournalEntry]:
-        """Yield this vault's entries, the newest first."""
+        """Yield the entries of this vault, or of its whole repository, the newest first."""
         return filter(None, map(self.get, sorted(self.numbers(), reverse=True)))
 
     def numbers(self) -> set[int]:
@@ -232,9 +226,7 @@ class Journal:
         return dict(sorted(found.items(), reverse=True))
 
     def is_made(self, number: int) -> bool:
-        """Return whether entry `number` was fully applied, even if its scratch files are still
-        there.
-        """
+        """Return whether entry `number` was fully applied, even if its scratch files remain."""
         return any(self._path_for(number, progress).exists() for progress in (Progress.MADE, None))
 
     def mark(self, number: int, progress: Progress | None) -> None:
@@ -248,10 +240,10 @@ class Journal:
             remove_file(self._file(number))
 
     def tidy(self, has_commit: Callable[[JournalEntry], bool]) -> None:
-        """If a clean-up is due, delete expired entries, and then more until the journal is small
-        enough.
+        """If a clean-up is due, delete the expired entries, and more if the journal is too big.
 
-        An expired approval is kept until `has_commit` returns True for it. This needs no lock.
+        An approval expires only once `has_commit` returns True for it, but the size limit spares no
+        approval. This needs no lock.
         """
         marker, now = self.folder / "tidied", time.time()
         with suppress(OSError):
@@ -277,8 +269,7 @@ class Journal:
                 excess -= sizes[number]
 
     def purge(self, path: str | None, before: float | None) -> int:
-        """Delete the finished entries that touch the note or folder `path`, and return their
-        number.
+        """Delete the finished entries that touch the note or folder `path`, and return how many.
 
         With no `path`, any entry of the vault matches. Older entries about a note's earlier names
         match too. If `before` is given, entries after that time are kept.
@@ -304,9 +295,7 @@ class Journal:
         return count
 
     def _may_go(self, number: int, has_commit: Callable[[JournalEntry], bool]) -> bool:
-        """Return whether an expired entry may be deleted. An approval may only if `has_commit` says
-        so.
-        """
+        """Return whether an expired entry may be deleted: it is no approval, or `has_commit`."""
         entry = self._read(number)
         return entry is None or entry.command != APPROVAL or has_commit(entry)
 
@@ -325,8 +314,7 @@ class Journal:
                     file.unlink()
 
     def _create_next(self, progress: Progress) -> tuple[int, Path]:
-        """Reserve the next entry number by creating an empty file, and return the number and the
-        file.
+        """Reserve the next entry number by creating its empty file, and return both.
 
         Two processes never get the same number.
         """
@@ -362,9 +350,7 @@ class Journal:
         return sorted(int(name) for name in list_folder(self.folder) if name.isdecimal())
 
     def _path_for(self, number: int, progress: Progress | None) -> Path:
-        """Return the path that entry `number` has in the state `progress`, where None means
-        finished.
-        """
+        """Return the path of entry `number` in the state `progress`. None means finished."""
         return self.folder / (f"{UNFINISHED}/{number}.{progress}" if progress else str(number))
 
     def _file(self, number: int) -> Path:
@@ -372,9 +358,7 @@ class Journal:
         return self._path_for(number, self.unfinished().get(number))
 
     def _read(self, number: int) -> JournalEntry | None:
-        """Read entry `number`, whichever vault it is about. Return None if it is missing or
-        damaged.
-        """
+        """Read entry `number`, of whichever vault. Return None if it is missing or damaged."""
         try:
             with self._file(number).open("rb") as file:
                 return _unpacked(file, number, self._base)
@@ -383,6 +367,7 @@ class Journal:
 
 
 def _in_nfc(path: Path) -> Path:
+    """Return `path` in Unicode's composed form, NFC."""
     return Path(nfc(str(path)))
 
 

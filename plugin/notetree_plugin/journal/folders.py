@@ -23,9 +23,7 @@ class FolderRename(Rename):
         return path.is_dir()
 
     def was_tried(self) -> bool:
-        """Return whether the rename was started, and a folder with files now has exactly the new
-        name.
-        """
+        """Return whether the rename was started, and a folder with files has the new name."""
         is_there = super().was_tried() and _is_listed(self.file)
         return is_there and any(walk_files(self.file, lambda _: True))
 
@@ -40,9 +38,7 @@ def _is_listed(folder: Path) -> bool:
 
 
 def files_below(root: Path, folder: str) -> list[str]:
-    """Return the sorted paths of all files and symlinks below `folder`, even hidden or ignored
-    files.
-    """
+    """Return the sorted paths of all files and symlinks below `folder`, even if hidden."""
     return sorted(walk_files(root, lambda _: True, f"{folder}/"))
 
 

@@ -72,7 +72,7 @@ def require_like_filters(
 
 
 def require_name_stays_closed(root: Path, change: VaultChange, file: str) -> None:
-    """Raise `ConflictError` if `change` repairs a link in an open note to the closed `file`.
+    """Raise `ConflictError` if `change` links to the closed `file` from a note open to agents.
 
     The link would show agents that file's name or heading. Only the user's `ignore` setting counts:
     `templates`, though closed by default, is no secret.
@@ -89,9 +89,7 @@ def require_name_stays_closed(root: Path, change: VaultChange, file: str) -> Non
 
 
 def require_folder_stays_closed(root: Path, change: VaultChange) -> None:
-    """Raise `ConflictError` if a move's link repairs write a closed folder's name into an open
-    note.
-    """
+    """Raise `ConflictError` if a move's link repairs would show agents a closed folder's name."""
     repaired = {path: file for path, file in change.files.items() if file.before and file.after}
     if not (repaired and change.renames):
         return

@@ -17,8 +17,7 @@ _PATIENCE_SECONDS = 30
 
 @contextmanager
 def vault_lock(top: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[None]:
-    """Hold an exclusive lock on the folder `top`, or raise `UnavailableError` after `patience`
-    seconds.
+    """Lock the folder `top` for the block, or raise `UnavailableError` after `patience` seconds.
 
     The folder itself is locked, so that all users share one lock whatever their data folder. The
     system releases it if this process dies. Except on Windows, Ctrl-C and a closed terminal take
@@ -56,9 +55,7 @@ def vault_lock(top: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[None]
 
 @contextmanager
 def interruptions(*, are_held: bool) -> Iterator[None]:
-    """Defer SIGINT, SIGTERM and SIGHUP until the block ends if `are_held`, or else allow them in
-    it.
-    """
+    """Defer SIGINT, SIGTERM and SIGHUP during the block if `are_held`, or else allow them."""
     if sys.platform == "win32":
         yield
         return

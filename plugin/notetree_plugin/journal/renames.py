@@ -44,9 +44,7 @@ class JournaledRenames:
         return RecordedChanges(sorted(found, key=lambda pair: pair[0][:2]))
 
     def _after(self, journal: Journal, at: float) -> Iterator[_Summary]:
-        """Yield a summary of each entry of `journal` that was applied after the time `at`, newest
-        first.
-        """
+        """Yield a summary of each entry of `journal` applied after the time `at`, newest first."""
         known = self._known.get(journal.folder, {}).copy()
         # A journal that was deleted gives out its numbers anew.
         newest = journal.get(max(known)) if known else None

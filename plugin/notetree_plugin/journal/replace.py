@@ -61,9 +61,7 @@ class Replacement(NamedTuple):
 
     @property
     def receipt(self) -> Path:
-        """Return the path of the empty marker file which shows that the new content was fully
-        staged.
-        """
+        """Return the path of the empty marker file that shows the new content is fully staged."""
         return self.scratch.with_suffix(".done")
 
     def present(self) -> bytes | None:
@@ -94,9 +92,7 @@ class Replacement(NamedTuple):
         return self._exchange(self.before, self.after) and self.is_made()
 
     def take_back(self) -> bool:
-        """Swap the old content back into place. Return False if the file has changed since this
-        step.
-        """
+        """Swap the old content back. Return False if the file has changed since this step."""
         is_at_hand = content_of(self.scratch) == self.before
         return is_at_hand and self._exchange(self.after, self.before) and not self.is_made()
 
@@ -154,15 +150,16 @@ class Replacement(NamedTuple):
             self._rescue()
 
     def _rescue(self) -> None:
-        """Pass the scratch file's bytes to the `rescue` callback to be preserved, and delete that
-        file.
-        """
+        """Pass the scratch file's bytes to the `rescue` callback, and delete that file."""
         self.rescue(self.scratch.read_bytes())
         _remove(self.scratch)
 
 
 class Rename(NamedTuple):
-    """The step of a journaled change that renames the file `old` to `file`. It raises `OSError`."""
+    """The step of a journaled change that renames the file `old` to `file`.
+
+    Its methods raise `OSError`.
+    """
 
     old: Path
     file: Path
@@ -198,7 +195,7 @@ class Rename(NamedTuple):
         return is_file(self.receipt) and self._exists(self.file)
 
     def respell_if_all_in(self, moved: set[Path]) -> None:
-        """Change the letter case of the file's folders to match its new path, on a case-blind disk.
+        """Give the file's folders the letter case of its new path, on a disk that ignores case.
 
         Do nothing if those folders hold a file that is not in `moved`.
         """
@@ -218,8 +215,7 @@ class Rename(NamedTuple):
         return is_file(self.old) and all(map(_is_listed, places))
 
     def _respelled(self) -> list[tuple[Path, Path]]:
-        """Return the old and new path of each name that this rename changes only in case or Unicode
-        form.
+        """Return the old and new path of each name that changes only in case or Unicode form.
 
         `House/Roof.md` to `house/roof.md` gives two pairs, the file's first. A real move gives
         none.
@@ -309,9 +305,7 @@ def content_of(file: Path) -> bytes | None:
 
 
 def is_file(path: Path) -> bool:
-    """Return whether `path` is a file. A name that is too long for the disk gives False, not an
-    error.
-    """
+    """Return whether `path` is a file. A name that is too long gives False, not an error."""
     try:
         return path.is_file()
     except OSError as error:
@@ -332,9 +326,7 @@ def _remove(scratch: Path) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Flush a folder to disk with `fsync`, so that renames in it survive a power cut. Ignore
-    errors.
-    """
+    """Flush a folder with `fsync`, so that renames in it survive a power cut. Ignore errors."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -367,8 +359,7 @@ def _write(new: Path, data: bytes, mode: int | None = None, model: Path | None =
 
 
 def _swap(scratch: Path, path: Path, rescue: Rescue) -> bool:
-    """Exchange the files `scratch` and `path`. Return False if `path` is gone or was just
-    recreated.
+    """Exchange the files `scratch` and `path`. Return False if `path` is gone or just recreated.
 
     Without the system's atomic swap, the old file is moved aside for an instant. Renaming over it
     instead could overwrite a save that an editor makes at that moment.
@@ -402,8 +393,7 @@ def _place_if_free(scratch: Path, path: Path) -> bool:
 
 
 def settle_swap(scratch: Path, path: Path, rescue: Rescue) -> None:
-    """Complete or roll back a non-atomic swap of `scratch` and `path` that may have been
-    interrupted.
+    """Complete or roll back any unfinished non-atomic swap of `scratch` and `path`.
 
     The swap is completed if the new file is in place. Otherwise the old file is put back, or passed
     to `rescue` if another file has taken its name.

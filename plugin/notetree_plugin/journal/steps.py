@@ -87,23 +87,20 @@ class Steps:
         self.recovered: list[str] = []
 
     def _rank(self, path: str) -> tuple[int, ...]:
-        """Return the sort key that orders the writes, so that moved text is added before it is
-        removed.
-        """
+        """Return the sort key of a write, so that moved text is added before it is removed."""
         file = self._files[path]
         return (
             path not in self._in_the_way,
             file.before is not None,
             file.after is None,
-            # First those that only take text, then those that take and give, then the givers.
+            # First the files that only gain moved text, then those that gain and lose, then the
+            # rest.
             (path in self._sources) + (path in self._sources and not file.sources),
             len(file.before or b"") - len(file.after or b""),
         )
 
     def _scratch(self, path: str, name: object) -> Path:
-        """Return the path of the temporary file called `name` for a step on the vault's file
-        `path`.
-        """
+        """Return the path of the temporary file `name` for a step on the vault's file `path`."""
         # The scratch folder must lie above any parent that the change moves, or turns from a folder
         # into a file or back.
         parents = PurePosixPath(path).parents
@@ -124,8 +121,7 @@ class Steps:
         return False
 
     def require_reachable(self) -> None:
-        """Raise `WriteError` if a path of the change cannot be examined, as in an unsearchable
-        folder.
+        """Raise `WriteError` if a path of the change cannot be examined, as for lack of rights.
 
         Such a change could not be reverted either, so this is called before it is recorded.
         """
@@ -145,9 +141,7 @@ class Steps:
         return is_back or any(map(self._is_reverted, self._files))
 
     def stale(self) -> dict[str, FileChange]:
-        """Return, by path, the pending file changes whose files have been edited since they were
-        planned.
-        """
+        """Return, by path, the pending changes of files that were edited after the planning."""
         found, is_way_clear = {}, not any(map(self._is_pending, self._in_the_way))
         for path in filter(self._is_pending, self._files):
             folder = next((moved for moved in self._folders if path.startswith(f"{moved}/")), None)
@@ -198,7 +192,10 @@ class Steps:
         return True
 
     def _is_pending(self, path: str) -> bool:
-        """Return whether `path` is yet to be written: its step is not in effect, and it differs."""
+        """Return whether `path` has yet to be written with its new content.
+
+        It has not if it holds that content already, or if it was written and then edited.
+        """
         step = self.replacements[path]
         with _writing(path):
             return not self._is_in_effect(path) and step.present() != step.after
@@ -216,9 +213,7 @@ class Steps:
         return step.is_made() and step.present() == step.before
 
     def _permission_sources(self, path: str) -> list[Path]:
-        """Return the files whose permissions the new content of `path` may inherit. The strictest
-        wins.
-        """
+        """Return the files of which the most private gives the new `path` its permissions."""
         file = self._files[path]
         names = [path, self._old_path(path)]
         if file.before is None or not file.is_same_file:
@@ -273,11 +268,11 @@ class Steps:
                 rename.forget()
 
     def _lacks_text(self, path: str, *, was_made: bool, is_source: bool, after_crash: bool) -> bool:
-        """Return whether lines that the change removed from `path` are still missing after the
-        revert.
+        """Return whether a revert has failed to bring back lines that were removed from `path`.
 
-        The file may have been moved away meanwhile. After a crash, someone may also have found
-        moved text in two places and removed it from this file, or deleted the scratch files.
+        That can happen if the file was moved away meanwhile. After a crash, someone may also have
+        removed moved text that they found in two places, or deleted the scratch files. `was_made`
+        says that the file's write was applied, and `is_source` that text was moved out of it.
         """
         file, present = self._files[path], self.replacements[path].present()
         is_gone = present is None and (was_made or is_source)
@@ -309,11 +304,10 @@ class Steps:
         raise ConflictError(f"{path} keeps changing")
 
     def _preserve(self, path: str, version: bytes) -> None:
-        """Save `version`, some content of `path` that would otherwise be lost, as a "recovered"
-        copy.
+        """Save `version`, content of `path` that would be lost, as a "recovered" copy beside it.
 
-        The copy goes beside the file, unless its name would be filtered, ignored or closed
-        differently. The content is then stored in the journal.
+        If the copy would be filtered, ignored or closed differently from `path`, the content goes
+        into the journal instead.
         """
         pure, created = PurePosixPath(path), FileChange(None, version, mode=self._files[path].mode)
         for number in count(1):
@@ -337,8 +331,7 @@ class Steps:
                 return
 
     def _rescue_from_extras(self) -> None:
-        """Delete the scratch files of interrupted recovery writes, and preserve any save that they
-        hold.
+        """Delete the scratch files of interrupted recovery writes, keeping any editor's save.
 
         These are the `extra-*` files that `_replace_once` creates.
         """
@@ -361,8 +354,7 @@ class Steps:
                     remove_file(extra)
 
     def _replace_once(self, path: str, file: Path, change: FileChange) -> bool:
-        """Apply `change` to `file` as an extra, unjournaled write, while recovering the step for
-        `path`.
+        """Apply `change` to `file` without journaling it, while recovering the step for `path`.
 
         Return False if `file` does not hold the expected old content.
         """
@@ -391,8 +383,7 @@ class Steps:
                 shutil.rmtree(folder)
 
     def respell_folders(self) -> None:
-        """Fix the letter case of a folder whose files were all deleted and recreated in another
-        case.
+        """Fix the letter case of a folder whose files were all recreated in another case.
 
         A disk that ignores case puts the new files into the folder under its old spelling.
         """

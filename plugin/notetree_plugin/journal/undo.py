@@ -20,9 +20,9 @@ _RECENT = 100
 
 
 def find_entry(journal: Journal, number: int | None) -> JournalEntry:
-    """Return the journal entry that `undo` is to revert, or raise `NotFoundError`.
+    """Return the journal entry `number` for `undo` to revert, or raise `NotFoundError`.
 
-    If `number` is None, that is the newest `mv`, `restore`, `check --fix`, `solve` or `undo`.
+    With no `number`, return the newest entry of `mv`, `restore`, `check --fix`, `solve` or `undo`.
     """
     if number is None:
         undoable = (entry for entry in journal.entries() if entry.command in _BY_DEFAULT)

@@ -45,8 +45,7 @@ class Writer:
         self.written: list[JournalEntry] = []
 
     def write(self, entry: JournalEntry) -> JournalEntry:
-        """Apply all of `entry`'s change and return the entry with its number, or apply none and
-        raise.
+        """Apply all of `entry`'s change, or none and raise. Return the entry with its number.
 
         An empty entry is not recorded, and keeps the number 0. If the entry is not `is_kept`, only
         its `set_aside` versions stay in the journal afterwards.
@@ -70,9 +69,7 @@ class Writer:
         return writing.entry
 
     def _close(self, writing: "Writing") -> None:
-        """Clean up after an applied change, and report any editor's save that had to be kept as a
-        copy.
-        """
+        """Clean up after an applied change, and report any editor's save kept as a copy."""
         writing.close()
         if beside := _recovery_remark(writing.steps.recovered):
             self._tell(f"a save in an editor clashed with {writing.entry.command}{beside}")
@@ -99,8 +96,7 @@ class Writer:
 
     @contextmanager
     def locked(self, sparing: str | None = None) -> Iterator[None]:
-        """Hold the vault's lock for the block, after finishing or reverting all interrupted
-        changes.
+        """Hold the vault's lock for the block, after finishing or reverting interrupted changes.
 
         The change whose token is `sparing` is left as it is, for the caller to resume.
         """
@@ -160,16 +156,12 @@ class Writing:
     """
 
     def __init__(self, journal: Journal, entry: JournalEntry, *, is_resumed: bool = False) -> None:
-        """Prepare to apply `entry`. Pass `is_resumed` if another server may have written part of
-        it.
-        """
+        """Prepare to apply `entry`. Pass `is_resumed` if another server may have begun it."""
         self._journal, self.entry, self.steps = journal, entry, Steps(entry, journal)
         self._is_resumed = is_resumed or bool(entry.number)
 
     def is_made(self) -> bool:
-        """Return whether the change is known to have been fully applied, even if files changed
-        since.
-        """
+        """Return whether the change is known to be fully applied, whatever was edited since."""
         entry = self.entry
         # An approval's log is written last, perhaps by another server with a separate journal.
         has_log = entry.log is not None and os.path.isfile(entry.root / entry.log)  # noqa: PTH113 - never raises
@@ -191,8 +183,8 @@ class Writing:
     def make(self, rebase: Rebase | None = None) -> None:
         """Check the change, record it in the journal if it is new, and apply what is left of it.
 
-        The files are written first, and then git's index. A file that was edited meanwhile is
-        passed to `rebase` to be merged. With no `rebase`, it raises `ConflictError`.
+        The files are written first, and then git's index. If a file was edited meanwhile, `rebase`
+        is called to merge in that edit. Without `rebase`, raise `ConflictError`.
         """
         root = self.entry.root
         change = self.entry.change
@@ -267,9 +259,7 @@ class Writing:
             raise write_error("the journal", error) from None
 
     def abandon(self, error: NotetreeError) -> NotetreeError:
-        """Revert the change after a failure, and return `error` extended with the vault's resulting
-        state.
-        """
+        """Revert the change after `error`, and return that error with a note on what is left."""
         try:
             beside = _recovery_remark(self.take_back())
         except NotetreeError:

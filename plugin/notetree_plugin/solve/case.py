@@ -76,7 +76,10 @@ class SolveOutcome(NamedTuple):
     afterwards: Callable[[], None] | None = None
 
     def staged(self) -> "SolveOutcome":
-        """Return this outcome with its files marked to be staged in git, unless `rows` has them."""
+        """Return a copy of this outcome that also stages its files in git.
+
+        A file that has index entries in `rows` already keeps those.
+        """
         return self._replace(rows={**dict.fromkeys([self.path, *self.files]), **self.rows})
 
 
@@ -113,9 +116,7 @@ def single_file_merge(
     """
 
     def merged(choice: Choice) -> dict[str, MergedFile]:
-        """Merge the file with the side or the answers in `choice`, and return the result by its
-        path.
-        """
+        """Merge the file with the side or answers in `choice`, and return the result by path."""
         outcome = merge(options._replace(take=choice.take))
         if answers := choice.answers.get(file.path):
             outcome = answered_file(file, outcome, answers, options)

@@ -52,8 +52,7 @@ class CommittedMarkers(NamedTuple):
     disk: WorkingFile
 
     def case(self) -> Case | SolveOutcome:
-        """Return the `Case` that merges this file again, or an outcome that says why that is
-        impossible.
+        """Return the `Case` that merges this file again, or an outcome that says why it cannot.
 
         The case stages nothing in git.
         """
@@ -171,9 +170,7 @@ def _notes_with_markers(root: Path, commit: str | None) -> list[str]:
 
 
 def _written_by_recent_merges(root: Path, tip: str) -> list[tuple[str, str]]:
-    """Return a (merge commit, path) pair for each file in which a recent merge differs from both
-    parents.
-    """
+    """Return (merge, path) for each file in which a recent merge differs from both parents."""
     recent = try_git(
         root, "rev-list", "--merges", f"--max-count={_RECENT_MERGES}", tip, "--"
     ).stdout

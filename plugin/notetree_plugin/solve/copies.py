@@ -64,15 +64,11 @@ _ENOUGH_SIGNS = 2
 
 
 def _files_in(root: Path) -> list[str]:
-    """Return the paths of the vault's files and Obsidian's settings, except symlinks and ignored
-    files.
-    """
+    """Return the paths of the vault's files and Obsidian's settings, unless symlinks or ignored."""
     scope = owner_scope(root)
 
     def holds(path: str) -> bool:
-        """Return whether `path` is in the vault or in Obsidian's settings folder, and is not
-        ignored.
-        """
+        """Return whether `path` is in the vault or Obsidian's settings, and is not ignored."""
         return scope.holds(path) or bool(
             re.match(OBSIDIAN_FOLDER, path) and not scope.ignores(path)
         )
@@ -121,16 +117,19 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | S
 
 
 def _may_be_named_by_a_glob(solver: Solver, copy: str, original: str, names: set[str]) -> bool:
-    """Return whether the user's `names` may include `copy` only because of a glob such as `*.md`.
+    """Return whether the user may have named `copy` by accident, with a glob such as `*.md`.
 
-    Such a glob names the original too. If only those two files are named and their texts are alike,
-    the user is taken to mean them.
+    That is assumed if the user's `names` include its `original` too, unless they are just these two
+    files and their texts are alike.
     """
     return nfc(original) in names and (len(names) > 2 or not _signs(solver, copy, original))
 
 
 def _signs(solver: Solver, copy: str, original: str) -> int | None:
-    """Count the signs in the text that `copy` is a copy of `original`. None means it is not."""
+    """Return how many signs in the two texts suggest that `copy` is a copy of `original`.
+
+    An equal title and similar text are one sign each. Return None if the titles differ.
+    """
     return signs_of_copy(solver.read(original) or b"", solver.read(copy) or b"", original)
 
 
@@ -148,9 +147,9 @@ def _named_copies(
 ) -> Iterator[Copy | SolveOutcome]:
     """Yield, for each file that the user named, the `Copy` to merge or an outcome that skips it.
 
-    `named` maps each file to its possible originals and their signs of a match. A file that has
-    copies itself is passed over, since the user means those copies, unless its name is clearly that
-    of a copy.
+    `named` maps each such file to its possible originals, each with the number of signs of a copy
+    in the name. A file that is itself an original, as those in `with_copies` are, yields nothing
+    unless its name is clearly a copy's: the user means its copies.
     """
     with_copies = with_copies.union(*named.values())
     merged, are_all_copies = set[str](), all(map(named_original, named))
@@ -175,11 +174,10 @@ def _named_copies(
 
 
 def _without_original(path: str, are_all_copies: bool) -> SolveOutcome:
-    """Return the outcome for a file that the user named, but that has neither copies nor an
-    original.
+    """Return the outcome for a file that the user named, but that has no copy and no original.
 
-    It is a failure only if all named files look like copies, since `*.md` also names `Chapter
-    2.md`.
+    It is a failure only if `are_all_copies`: every named file has a name like a copy's. Otherwise a
+    glob may have matched an ordinary note, such as `Chapter 2.md`.
     """
     if original := named_original(path):
         message = f"left alone, as there is no {original}; if it is another file's copy"
@@ -317,9 +315,7 @@ def _solve_copy(
         earlier = cache(lambda: [*_earlier_versions(repository, solver.root / name)])
 
         def conclude(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-            """Combine the outcomes of the original and its copy into one, reported under the copy's
-            path.
-            """
+            """Combine the outcomes of the original and its copy into one, under the copy's path."""
             message = outcomes[0].message
             if not outcomes[0].solved:
                 message = f"left alone, as it does not merge with {name}: {message}"

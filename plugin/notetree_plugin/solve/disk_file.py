@@ -120,8 +120,7 @@ class WorkingFile(DiskFile):
     def is_one_of(
         self, results: list[Content | None], inputs: Iterable[VaultFile], labels: Iterable[str]
     ) -> bool:
-        """Return whether the file equals one of the automatic merge `results`, so nobody has edited
-        it.
+        """Return whether the file is unedited: it equals one of the automatic merge `results`.
 
         The style of the conflict markers may differ. `inputs` are the files that were merged, and
         `labels` are the marker labels to expect.

@@ -27,9 +27,7 @@ _OUTSIDE_THE_VAULT = r"(?i)\0|(?:\A|[/\\])(?:\.\.|\.git|\.muse|)(?:[/\\]|\Z)"
 
 
 class ApartFile(NamedTuple):
-    """The record of one conflicted file in a sync commit's `Dispute` trailer: its path and its
-    copy.
-    """
+    """One conflicted file and its conflict copy, as a sync's `Dispute` trailer records them."""
 
     path: str
     # The path of the conflict copy that holds the other version, if one was made.

@@ -78,7 +78,7 @@ def merge_for_driver(names: Sides[str], path: str, markers: Markers) -> bool | N
 def _is_for_a_base(path: str, markers: Markers) -> bool:
     """Return whether git is merging two common ancestors into a virtual base.
 
-    That shows in the conflict markers, which git then asks to be longer.
+    Git then asks for `markers` that are at least two characters longer than usual for `path`.
     """
     from contextlib import closing
     from pathlib import Path

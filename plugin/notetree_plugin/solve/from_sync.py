@@ -123,8 +123,8 @@ class SyncDispute:
     def is_open_without_a_copy(self) -> bool:
         """Return whether this conflict still needs a decision, though it has no conflict copy.
 
-        If the other version is only in history, it does while the file exists. A conflict over a
-        name or a deletion ends as soon as someone edits, moves or deletes the file.
+        A conflict whose other version is only in history stays open while the file exists. A
+        conflict over a name or a deletion ends as soon as someone edits, moves or deletes the file.
         """
         for file in self._files:
             with suppress(InputError):
@@ -136,8 +136,7 @@ class SyncDispute:
         return False
 
     def case(self, *, is_note_ours: bool = False) -> Case | SolveOutcome:
-        """Return the `Case` that resolves this conflict, or an outcome that says why that is
-        impossible.
+        """Return the `Case` that resolves this conflict, or an outcome that says why it cannot.
 
         "Ours" is this device's text, whether it is in the note or in the copy. With `is_note_ours`,
         it is always the note.
@@ -166,9 +165,7 @@ class SyncDispute:
             disks += [note, *others]
 
         def merge(chosen: Choice) -> dict[str, MergedFile]:
-            """Merge each file of the conflict under the choice `chosen`, and return the results by
-            path.
-            """
+            """Merge each file of the conflict under `chosen`, and return the results by path."""
             return {path: result for part in merges for path, result in part(chosen).items()}
 
         case = Case(disks, options, merge, self._concluded)
@@ -221,16 +218,13 @@ class SyncDispute:
         return WorkingFile(self._repository, path, self._solver.read(path))
 
     def _other_name(self, file: ApartFile) -> str | None:
-        """Return the other side's path for `file` if the two sides renamed it differently, else
-        None.
-        """
+        """Return their path for `file` if the two sides renamed it differently, else None."""
         _, ours, theirs = file.paths
         is_renamed_twice = ours and theirs and not is_trivial_merge(*file.paths)
         return theirs if is_renamed_twice else None
 
     def _versions(self, file: ApartFile, note: WorkingFile, copy: bytes | None) -> VaultFile:
-        """Return the three versions to merge: the original base, `note` as ours, and `copy` as
-        theirs.
+        """Return the versions to merge: the original base, `note` as ours and `copy` as theirs.
 
         Edits made to either file since the sync are applied to both. If `copy` is None, theirs
         comes from the merge's parents.
@@ -251,9 +245,7 @@ class SyncDispute:
         return file_with(note.path, Sides(base, *pair))
 
     def _stored(self, commit: str | None, path: str | None) -> bytes | None:
-        """Return the bytes of `path` in `commit`, with no size limit, or None if there is no such
-        file.
-        """
+        """Return the bytes of `path` in `commit`, of any size, or None if it has no such file."""
         if not (commit and path and (version := self._repository.version(commit, path))):
             return None
         try:
@@ -263,9 +255,7 @@ class SyncDispute:
 
     @cached_property
     def _merge_commit(self) -> str:
-        """Return the merge in which the conflict arose: the sync's commit, or an earlier merge by
-        git.
-        """
+        """Return the merge in which the conflict arose: the sync's own, or an earlier one."""
         named = self._record.files[0].merge
         return (named and self._repository.find_commit(named)) or self._record.commit
 
@@ -283,8 +273,7 @@ class SyncDispute:
         return Sides(None, None, None)
 
     def _own_side(self) -> int | None:
-        """Return OURS if this device's text is in the note, and THEIRS if it is in the other
-        version.
+        """Return OURS if this device's text is in the note, or THEIRS if in the other version.
 
         Return None if this device is not known to have had either.
         """
@@ -304,10 +293,9 @@ class SyncDispute:
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
     def _is_from(self, had: str) -> bool:
-        """Return whether the commit `had` contains the conflicting change of the merge's second
-        parent.
+        """Return whether this device already had the conflicting text of the second parent.
 
-        `had` is what this device had before it pulled the merge.
+        `had` is the newest commit of that side which this device had before it pulled the merge.
         """
         version, (base, _, second) = self._repository.version, self._commits
         for file in self._record.files:
@@ -323,9 +311,7 @@ class SyncDispute:
 
     @cached_property
     def _device(self) -> str:
-        """Return this device's name, as sync writes it into commits and the names of conflict
-        copies.
-        """
+        """Return this device's name, as sync writes it into commits and the names of copies."""
         return device_name(config_value(self._repository.root, "notetree.device"))
 
     def _path_now(self, file: ApartFile) -> str | None:
@@ -343,9 +329,7 @@ class SyncDispute:
         return found.file(file.path)
 
     def _is_another_note(self, file: ApartFile, path: str) -> bool:
-        """Return whether the note at `path` resembles neither version of `file`, as if its name
-        were reused.
-        """
+        """Return whether `path` now holds an unrelated note, unlike both versions of `file`."""
         with suppress(InputError):
             text = shingles(decode_note(self._working_file(path).content or b""))
             then = (shingles(decode_note(version)) for version in self._as_synced(file))
@@ -356,9 +340,7 @@ class SyncDispute:
 
     @cached_property
     def _snapshots(self) -> tuple[Snapshot, Snapshot]:
-        """Return snapshots of the vault as the sync committed it and as it is now, without conflict
-        copies.
-        """
+        """Return the vault as the sync committed it and as it is now, without conflict copies."""
         repository, everything = self._repository, FileFilter(())
         then = repository.snapshot(self._record.commit, everything)
         now = repository.working_snapshot(everything)
@@ -368,8 +350,7 @@ class SyncDispute:
         return then, now
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Combine each resolved note's outcome with that of its copy or its new name, for one
-        message.
+        """Combine each resolved note's outcome with that of its copy or its new name.
 
         If a file had no copy, also have the journal record the conflict as resolved.
         """
@@ -392,8 +373,7 @@ class SyncDispute:
         return concluded
 
     def _renamed(self, old: SolveOutcome, new: SolveOutcome) -> SolveOutcome:
-        """Combine the outcomes that delete `old` and create `new` into one rename, with link
-        repairs.
+        """Combine the outcomes that delete `old` and create `new` into a rename with link repairs.
 
         If the links cannot be repaired, the message says to run `check --fix`.
         """
@@ -403,7 +383,7 @@ class SyncDispute:
         try:
             with open_vault(root) as vault:
                 was, now = (relative_path(top / outcome.path, root) for outcome in (old, new))
-                # A device has given the file this name already, so the name is not judged.
+                # `move_files` does not validate the new name, which a device has used already.
                 change = move_files(vault.current, vault.scanner, {nfc(was): nfc(now)})
             for name, repair in as_on_disk(root, change).files.items():
                 path = (root / name).relative_to(top).as_posix()
@@ -421,8 +401,8 @@ class SyncDispute:
 def _merge_of_names(note: WorkingFile, other: WorkingFile, options: MergeOptions) -> Merge:
     """Return a function that chooses, by the user's `Choice`, between two new names of one file.
 
-    The file is now at `note`, and the other side named it as `other`. Raise `ConflictError` if that
-    name is taken.
+    `note` is the file under the name that it has now, and `other` has the name that the other side
+    gave it. Raise `ConflictError` if a file has taken that other name.
     """
     if other.data is not None:
         raise ConflictError(f"another file has taken its other name, {other.path}")

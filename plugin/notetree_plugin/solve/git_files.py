@@ -44,8 +44,7 @@ _ANEW = "or discard the edits, then solve again: git checkout --merge"
 
 
 class GitFiles:
-    """Merges single files of one git merge, rebase or stash pop, and builds their cases for
-    `solve`.
+    """Merges single files of one git merge, rebase or stash pop, and builds their `Case`s.
 
     `operation` is None if git kept no record of it, as after `git checkout --merge`.
     """
@@ -92,8 +91,7 @@ class GitFiles:
     def is_untouched(
         self, disk: WorkingFile, results: list[Content | None], inputs: list[VaultFile]
     ) -> bool:
-        """Return whether `disk` equals one of the automatic merge `results`, so nobody has edited
-        it.
+        """Return whether `disk` is unedited: it equals one of the automatic merge `results`.
 
         The style of the conflict markers may differ. `inputs` are the files that were merged.
         """
@@ -184,9 +182,7 @@ class GitFiles:
         return self.options._replace(markers=markers)
 
     def _link(self, path: str, stages: Sides[IndexEntry | None]) -> Case:
-        """Return the `Case` of a conflicted symlink or submodule, for which git checks out one
-        side.
-        """
+        """Return the `Case` of a conflicted symlink or submodule. Git checks out one side."""
         root = self.repository.root
 
         def merge(chosen: Choice) -> dict[str, MergedFile]:
@@ -197,8 +193,7 @@ class GitFiles:
             return {path: MergedFile(FileOutcome(None, problem=problem))}
 
         def conclude(unsettled: list[SolveOutcome], chosen: Choice) -> list[SolveOutcome]:
-            """Plan to have git check out the chosen side, saving any regular file there in the
-            journal.
+            """Plan to check out the chosen side, saving any regular file there in the journal.
 
             If no side was chosen, return `unsettled` unchanged.
             """

@@ -29,7 +29,7 @@ class _Job(NamedTuple):
     paths: Collection[str]
     # Returns the case, or else outcomes that say why there is none.
     supply: Callable[[], Case | SolveOutcome | list[SolveOutcome]]
-    # Once it has run: what to add to the messages of later jobs about these paths.
+    # By path, what to add to the messages of later jobs. Running this job fills it.
     remarks: Mapping[str, str] = {}
     # If true, it runs even on paths that an earlier job has handled, and sees that job's result.
     builds_on_others: bool = False
@@ -45,8 +45,7 @@ class GitSolving:
         self._has_sync_disputes = False
 
     def solve(self, paths: list[str]) -> list[SolveOutcome]:
-        """Resolve the conflicts in `paths`, or in all files if empty. Write them and return the
-        outcomes.
+        """Resolve and write the conflicts in `paths`, or all if empty, and return the outcomes.
 
         `paths` are git pathspecs, relative to the working directory. Raise `NotFoundError` if a
         path has no conflict.
@@ -74,9 +73,7 @@ class GitSolving:
         return outcomes
 
     def next_step(self, *, has_changed: bool) -> str | None:
-        """Return what the user should do once all is solved, such as `git rebase --continue`, or
-        None.
-        """
+        """Return the user's next step after solving, such as `git rebase --continue`, or None."""
         if not (self._stopped or self._conflicts):
             sharing = "run: notetree sync" if self._has_sync_disputes else "commit the changes"
             return sharing if has_changed else None
@@ -107,9 +104,7 @@ class GitSolving:
         return outcomes
 
     def _run(self, job: _Job, done: set[str]) -> list[SolveOutcome]:
-        """Plan the resolution of one job's files, add their paths to `done`, and return the
-        outcomes.
-        """
+        """Plan how to resolve one job's files, add them to `done`, and return the outcomes."""
         try:
             found = job.supply()
             if isinstance(found, Case):
@@ -123,8 +118,7 @@ class GitSolving:
         return outcomes
 
     def _jobs(self, options: MergeOptions) -> Iterator[_Job]:
-        """Yield a job for everything that `solve` has to resolve, groups of notes before single
-        files.
+        """Yield a job for all that `solve` has to resolve, groups of notes before single files.
 
         If git has stopped, these are its conflicts. Otherwise they come from recent pulls, from
         committed markers, and from the conflicts that syncs recorded.

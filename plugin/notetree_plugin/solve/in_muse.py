@@ -62,7 +62,7 @@ from notetree_plugin.solve.solver import Solver
 _OURS = "notetree.v1"
 _BY_HAND = "it was edited since, so finish it by hand"
 _DIVIDER = "======="
-# A notice of a conflict, or markers in the text of a card.
+# Matches a conflict entry in a JSON file, or markers inside a string, as in a canvas's card.
 _IN_JSON = rf'"{CONFLICT_KEY}"|(?:"|\\n)<{{7,}} '
 
 
@@ -90,10 +90,10 @@ class StoppedMerge:
         self._merged = cache(self._merge)
 
     def solve(self, solver: Solver, within: Collection[str] = ()) -> list[SolveOutcome]:
-        """Write the merged files, resolve the conflicts at or below `within`, and return the
-        outcomes.
+        """Write the merged files, resolve the conflicts in `within`, and return the outcomes.
 
-        If `within` is empty, all conflicts are resolved. A second call overwrites no edit.
+        `within` holds files and folders. If it is empty, all conflicts are resolved. A second call
+        overwrites no edit.
         """
         self._require_same_head()
         is_first = not self._plan.get("written")
@@ -148,8 +148,7 @@ class StoppedMerge:
         return outcomes
 
     def finish(self, message: str | None, author: str | None) -> str:
-        """Commit the working tree as the result of the merge or cherry-pick, and return the
-        commit's id.
+        """Commit the working tree as the result of the merge or cherry-pick. Return the new id.
 
         Raise `ConflictError` if the merged files are not written yet, or if conflicts remain.
         """
@@ -197,9 +196,7 @@ class StoppedMerge:
         return [*edited]
 
     def _options(self, take: Take | None = None) -> MergeOptions:
-        """Return the vault's merge options, with Muse's branches as marker labels and the side
-        `take`.
-        """
+        """Return the vault's merge options, with the side `take` and branch names as labels."""
         store = self._store
         markers = Markers(
             ours=store.branch() or "ours", theirs=self._branch or self._commits.theirs[:8]
@@ -209,9 +206,7 @@ class StoppedMerge:
     def _merge(
         self, take: Take | None, answers: Mapping[str, Sequence[Answer]] | None = None
     ) -> MergedTree:
-        """Merge the three commits in memory, resolving conflicts by the side `take` or by
-        `answers`.
-        """
+        """Merge the three commits in memory, resolving conflicts by `take` or by `answers`."""
         store = self._store
         manifests = without_dropped_unshared(store, Sides(*map(store.manifest, self._commits)))
         return merge_manifests(
@@ -219,9 +214,7 @@ class StoppedMerge:
         )
 
     def _state_change(self, state: bytes | None) -> dict[str, FileChange]:
-        """Return the file change that replaces Muse's merge state with `state`, or deletes it for
-        None.
-        """
+        """Return the change that writes `state` to Muse's merge state file. None deletes it."""
         return {f".muse/{MERGE_STATE}": FileChange(self._stored_state, state)}
 
     def _plan_tree(self, solver: Solver) -> dict[str, str]:
@@ -264,14 +257,12 @@ class StoppedMerge:
         }
 
         def merge(choice: Choice) -> dict[str, MergedFile]:
-            """Merge the vault under `choice`, and return the results for this conflict's files by
-            path.
-            """
+            """Merge the vault under `choice`, and return this conflict's files by path."""
             tree = (
                 self._merge(None, choice.answers) if choice.answers else self._merged(choice.take)
             )
             outcomes, sources = tree.vault.outcomes, tree.vault.sources
-            # A second version has its own name among the outcomes already.
+            # Drop `rival`: the "(other version)" file is among the outcomes already.
             return {
                 name: MergedFile(outcomes[name]._replace(rival=None), sources.get(name))
                 for name in sorted(group & outcomes.keys())
@@ -319,9 +310,7 @@ class StoppedMerge:
         }
 
     def _unresolved(self) -> list[str]:
-        """Return the paths that still have conflict markers, or an "(other version)" file beside
-        them.
-        """
+        """Return the paths that still have conflict markers, or an "(other version)" file."""
         store, plan, sides = self._store, self._plan, [*map(self._store.manifest, self._commits)]
         found = {path for spare, path in plan["set_aside"].items() if (store.root / spare).exists()}
 

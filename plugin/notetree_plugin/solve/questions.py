@@ -21,9 +21,7 @@ _OF_A_MOVE = (
 
 
 class ConflictQuestion(NamedTuple):
-    """One prompt of interactive `solve`: the conflicts that take one answer, and the allowed
-    answers.
-    """
+    """One prompt of interactive `solve`: conflicts that share an answer, and which are allowed."""
 
     disputes: Sequence[ShownConflict]
     can_keep_both: bool
@@ -62,7 +60,8 @@ def ask_for_choice(case: Case, unsettled: Mapping[str, MergedFile], ask: Ask) ->
         if (answer := ask(question)) is None:
             return Choice()
         answers.append(answer)
-    # A format may have a better way to keep both throughout, as for two notes of one name.
+    # If all answers agree, apply them as one choice. A format may then keep both sides in a better
+    # way, as for two notes of one name.
     if len(set(answers)) == 1 and not isinstance(answers[0], OwnText):
         return Choice(answers[0])
     return Choice(answers={path: answers})
@@ -97,7 +96,7 @@ def shown_conflicts(case: Case, path: str, merged: MergedFile) -> Iterator[Shown
         field = [f"field {conflict.field}"] if conflict.field else []
         place = " > ".join([path, *conflict.heading_path, *field])
         texts = conflict.ours, conflict.theirs
-        # A merge of JSON, which has no pieces, puts this device's side first by itself.
+        # A JSON merge, which has no `pieces`, has put this device's side first already.
         if not is_first and outcome.result.pieces:
             texts = texts[::-1]
         is_shown = conflict.is_quotable and any(texts)

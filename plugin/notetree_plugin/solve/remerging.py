@@ -55,8 +55,7 @@ _KEEP = "mend it by hand, or keep it as it is here: notetree solve --ours"
 
 
 class Remerger(ABC):
-    """Redoes one git merge across the whole vault, and builds a `Case` for each group of related
-    notes.
+    """Redoes one git merge across the whole vault, and builds a `Case` for each group of notes.
 
     Notes form a group if git could not merge them one at a time, as when text moved between them.
     If `commit` is given, the current files are read from that commit instead of from the disk.
@@ -83,7 +82,7 @@ class Remerger(ABC):
             *(StoredSnapshot(t, self._read, None) for t in self._trees)
         )
         self._merged = cache(self._merge)
-        # For each path of a group that was left alone, why. It may yet be settled by itself.
+        # By path, why its group was left alone. The file may still be resolved on its own.
         self.remarks: dict[str, str] = {}
 
     def _untracked_notes(self) -> dict[str, str]:
@@ -104,8 +103,9 @@ class Remerger(ABC):
         }
 
     def _newly_unmerged(self) -> dict[str, str]:
-        """Map to its blob id each untracked note that an earlier `solve` of a stash put into
-        conflict.
+        """Return blob ids, by path, of the notes that are in conflict but in none of the commits.
+
+        They were untracked during a stash pop, and an earlier `solve` marked them as conflicted.
         """
         return {
             path: stages.theirs.version
@@ -137,14 +137,11 @@ class Remerger(ABC):
 
     @cached_property
     def _false_renames(self) -> list[VaultFile]:
-        """Return each new note that git mistook for a renamed note, and merged that note's edit
-        into.
-        """
+        """Return each new note that git took for a renamed note, and merged an edit into."""
         return [file for side in SIDES for file in self._false_renames_by(side)]
 
     def _false_renames_by(self, side: int) -> Iterator[VaultFile]:
-        """Yield each note that `side` added, and that git mistook for a note which that side
-        deleted.
+        """Yield each note that `side` added, and git took for a rename of one that it deleted.
 
         Git then merged the other side's edit of the deleted note into the new note.
         """
@@ -184,7 +181,7 @@ class Remerger(ABC):
         for file in self._false_renames:
             merged.join(*filter(None, file.paths))
         for group in sorted(set(merged.groups.values()), key=sorted):
-            # Git reports a dispute over a name by itself. Only settling it takes both names.
+            # Git reports a conflict over a name itself. The group is needed only to resolve it.
             is_left_to_git = not group.isdisjoint(merged.spares.values()) or (
                 self._has_two_names(group)
                 and (group.isdisjoint(self._unmerged) or not can_choose)
@@ -197,8 +194,7 @@ class Remerger(ABC):
                 yield group
 
     def case_for(self, group: Group) -> Case | list[SolveOutcome]:
-        """Return the `Case` that merges `group` again, or else outcomes that say why it is left
-        alone.
+        """Return the `Case` that merges `group` again, or outcomes that say why it is left alone.
 
         The list is empty if the files are right already, or are to be resolved one by one.
         """
@@ -215,9 +211,7 @@ class Remerger(ABC):
             return self._left_alone(disks)
 
         def merge(choice: Choice) -> dict[str, MergedFile]:
-            """Merge the vault under `choice`, and return the results for this group's files by
-            path.
-            """
+            """Merge the vault under `choice`, and return this group's files by path."""
             if choice.answers:
                 merged = self._merge(None, choice.answers)
             else:
@@ -226,9 +220,7 @@ class Remerger(ABC):
             return {path: MergedFile(merged.outcomes[path], merged.sources[path]) for path in paths}
 
         def conclude(outcomes: list[SolveOutcome], choice: Choice) -> list[SolveOutcome]:
-            """Keep the outcomes that change a file or were in conflict, and add what is to be
-            recorded.
-            """
+            """Finish the outcomes that change a file or were in conflict, and drop the others."""
             disputed = {
                 p for p in group if p in self._unmerged or not self._outcome(p, None).is_clean
             }
@@ -243,35 +235,29 @@ class Remerger(ABC):
     def _concluded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        """Return a group's `outcomes` with what git's index or the journal is to record added."""
+        """Return a group's `outcomes`, with any records for git's index or the journal added."""
 
     @abstractmethod
     def _has_no_manual_changes(self, paths: Group) -> bool:
         """Return False if git's records show that a person resolved or changed any of `paths`."""
 
     def _written_by_git(self, path: str) -> list[str]:
-        """Return, as a list of at most one, the blob id that git's merge gave `path`, if that
-        counts.
+        """Return a list of the blob id that git's stopped merge gave `path`, or an empty list.
 
-        It counts as an unedited result only while git is stopped, so this default returns none.
+        A finished merge gives an empty list, since a person may have edited what it committed.
         """
         return []
 
     def _has_unnoticed_names(self, file: VaultFile) -> bool:
-        """Return whether both sides renamed `file`, and git committed both names without a
-        conflict.
-        """
+        """Return whether both sides renamed `file`, and git silently committed both names."""
         return False
 
     def _is_on_disk(self, disks: _Disks, take: Take | None) -> bool:
-        """Return whether all `disks` already hold the result of the vault's merge with the side
-        `take`.
-        """
+        """Return whether all `disks` already hold the vault's merge result for the side `take`."""
         return all(disk.holds(self._outcome(path, take).content) for path, disk in disks.items())
 
     def _is_as_git_left_it(self, disks: _Disks) -> bool:
-        """Return whether all `disks` are still as git's merge wrote them, with no change by a
-        person.
+        """Return whether all `disks` are still as git's merge wrote them, untouched by a person.
 
         If a person has resolved even one of the files, they may have meant to drop the edit.
         """
@@ -292,8 +278,7 @@ class Remerger(ABC):
         return self._has_no_manual_changes(frozenset(disks))
 
     def _left_alone(self, disks: _Disks) -> list[SolveOutcome]:
-        """Return the outcomes for a group of notes that is not merged again, as it was edited
-        since.
+        """Return the outcomes for a group of notes that was edited, and so is not merged again.
 
         A note is reported only if it still has lines or links that the new merge would fix. With
         `--ours`, such notes are recorded as accepted.
@@ -324,9 +309,7 @@ class Remerger(ABC):
         return [*left.values()]
 
     def _misdirected_link_lines(self, disk: WorkingFile) -> list[int]:
-        """Return the numbers of the lines in `disk` whose links the merge pointed at the wrong
-        text.
-        """
+        """Return the numbers of the lines in `disk` whose links now point at the wrong text."""
         if not (numbers := self._merged(None).astray.get(disk.path)):
             return []
         texts = disk.decode(self._outcome(disk.path, None).content), disk.text
@@ -335,9 +318,7 @@ class Remerger(ABC):
         return [number for number, line in enumerate(now, 1) if line in lines]
 
     def _sides_with_stale_lines(self, disk: WorkingFile) -> set[int]:
-        """Return each side from which `disk` still has lines that a merge of the whole vault
-        removes.
-        """
+        """Return each side from which `disk` has lines that merging the whole vault removes."""
         if (file := self._merged(None).sources.get(disk.path)) is None:
             return set()
         outcomes = (
@@ -363,31 +344,25 @@ class Remerger(ABC):
         return [file for path in sorted(group) if (file := self._merged(None).sources.get(path))]
 
     def _has_two_names(self, group: Group) -> bool:
-        """Return whether both sides renamed a file of `group` differently, or one renamed and one
-        deleted it.
-        """
+        """Return whether a file of `group` was renamed in two ways, or renamed and deleted."""
         return any(not is_trivial_merge(*file.paths) for file in self._sources(group))
 
     def _is_accepted(self, group: Group) -> bool:
-        """Return whether the journal records that the user chose to keep `group`'s notes as they
-        are.
-        """
+        """Return whether the journal records that the user chose to keep `group` as it is."""
         return self._journal_key(group) in Journal(self._root).settled()
 
     def _journal_key(self, group: Group) -> str:
-        """Return the key under which the journal records `group` as resolved: a hash of its
-        versions.
-        """
+        """Return the journal's key for recording `group` as resolved: a hash of its versions."""
         inputs = [(file.path, *file.versions) for file in self._sources(group)]
         return hashlib.sha256(repr(inputs).encode(errors="replace")).hexdigest()[:16]
 
     def _with_choice_recorded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        """Return `outcomes`, set to record `group` as resolved in the journal if its notes cannot
-        show it.
+        """Return `outcomes`, set to record `group` as resolved in the journal where necessary.
 
-        Otherwise the next `solve` would ask again, as after the user chose to keep both sides.
+        It is necessary if the notes alone would not show the user's `choice`, as after keeping both
+        sides. The next `solve` would then ask again.
         """
         is_unseen = choice.take is Take.BOTH or not any(outcome.files for outcome in outcomes)
         is_unseen |= any(map(self._has_unnoticed_names, self._sources(group)))
@@ -406,8 +381,10 @@ class StoppedRemerger(Remerger):
     writes_conflicts = True
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
-        """Yield each group of paths to merge again, unless the user has accepted its misdirected
-        link.
+        """Yield each group of paths to merge again.
+
+        A staged group is skipped if the merge misdirected a link in it, and the user chose to keep
+        it as it is.
         """
         misled = self._merged(None).astray
         for group in self.tied_files(can_choose=can_choose):
@@ -421,9 +398,7 @@ class StoppedRemerger(Remerger):
         """Return `outcomes` with their entries for git's index: staged if solved, else unmerged."""
 
         def with_rows(outcome: SolveOutcome) -> SolveOutcome:
-            """Return `outcome` set to be staged if solved, and else to be a conflict in git's
-            index.
-            """
+            """Return `outcome` set to be staged if solved and tracked, or unmerged if unsolved."""
             if not outcome.solved and outcome.path not in self._unmerged:
                 rows = conflict_rows(self._merged(None).sources[outcome.path].versions)
                 return outcome._replace(rows={outcome.path: rows})
@@ -527,7 +502,7 @@ class FinishedRemerger(Remerger):
         written = self._repository.files(self._operation.written)
         written = {path: written[path] for path in written.keys() - self._copies}
         if written in sides:
-            # A merge that is one of its parents was meant to drop the other.
+            # A merge whose files equal one parent's was meant to drop the other parent's changes.
             return []
         return [
             path
@@ -563,7 +538,7 @@ class FinishedRemerger(Remerger):
             base, *sides = (tree.get(path) for tree in self._trees)
             if base and None in sides and base not in sides and self._files.written(path):
                 return False
-        # What was changed and then changed back is as its author wants it.
+        # A later commit counts even if it was reverted, since its author chose that content.
         since = ("rev-list", "--cherry-pick", "--right-only", "--max-count=1")
         names = (f":(literal){path}" for path in paths)
         later = f"{self._operation.written}...{self._commit or 'HEAD'}"

@@ -25,11 +25,9 @@ from notetree_plugin.solve.questions import Ask, ask_for_choice, can_keep_both, 
 
 
 class Solver:
-    """Resolves cases of conflicted files, collects the planned writes, and applies them as one
-    change.
+    """Resolves cases of conflicted files, and applies all their writes as one change.
 
-    Conflicts are resolved by the side `take` if it is given, or else by asking the user through
-    `ask`.
+    A conflict is resolved by the side `take` if that is given, or else by calling `ask`.
     """
 
     def __init__(self, writer: Writer, take: Take | None = None, ask: Ask | None = None) -> None:
@@ -40,9 +38,7 @@ class Solver:
 
     @property
     def can_choose(self) -> bool:
-        """Return whether conflicts can be decided, because a side was given or the user can be
-        asked.
-        """
+        """Return whether conflicts can be decided: a side was given, or the user can be asked."""
         return bool(self.take or self._ask)
 
     @property
@@ -65,8 +61,7 @@ class Solver:
         )
 
     def settle(self, case: Case) -> list[SolveOutcome]:
-        """Merge `case`, asking about conflicts if possible, add it to the plan, and return its
-        outcomes.
+        """Merge `case`, asking about conflicts if possible, and plan and return its outcomes.
 
         Nothing is written until `write` is called.
         """
@@ -82,7 +77,7 @@ class Solver:
             merged = case.merge(choice)
             unsettled = {path: file for path, file in merged.items() if not file.outcome.is_clean}
         if unsettled and not case.writes_conflicts:
-            # Nothing is written, so what a choice did settle is still open too.
+            # Nothing is written, so also report the conflicts that the choice did resolve.
             if choice != Choice():
                 merged = case.merge(Choice())
             left = {path: file for path, file in merged.items() if not file.outcome.is_clean}

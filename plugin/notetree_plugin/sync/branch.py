@@ -82,9 +82,10 @@ class BranchUpdater:
         return commit
 
     def repair_markers(self, head: str, since: str | None, theirs: str | None) -> str:
-        """Commit a repair of the markers that plain git merges have committed in `since..head`.
+        """Commit a repair of committed conflict markers, if `since..head` has a plain git merge.
 
-        Return the new HEAD, which is `head` if there are none. `theirs` is the upstream's commit.
+        Return the new HEAD, which is `head` if nothing was repaired. `theirs` is the upstream's
+        commit.
         """
         if not merges_by_git(self._root, since and rev_parse(self._root, f"{since}^0"), head):
             return head
@@ -98,9 +99,7 @@ class BranchUpdater:
         return repaired.id
 
     def _report(self, heading: str, merge: NewCommit | None) -> None:
-        """Print `heading` and what `merge` decided, and save the versions that it discarded in the
-        journal.
-        """
+        """Print `heading` and what `merge` decided, and journal the versions that it discarded."""
         self._tell(heading)
         if merge is None:
             return

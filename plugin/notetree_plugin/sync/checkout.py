@@ -114,8 +114,7 @@ def _write(root: Path, writer: Writer, files: Mapping[str, FileChange], index: I
 def _changes(
     root: Path, paths: set[str], old: Tree, contents: Mapping[str, bytes]
 ) -> dict[str, FileChange]:
-    """Plan to give `paths` their new `contents`, deleting a path that has none. Return the plan by
-    path.
+    """Return the changes, by path, that give `paths` their new `contents` or else delete them.
 
     Raise `OvertakenError` if a file has uncommitted edits against the tree `old`. An edited
     per-device file, such as Obsidian's workspace, is skipped instead.
@@ -139,7 +138,7 @@ def _changes(
 def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None]) -> None:
     """Add to `.git/info/exclude` each ignored file that the incoming commit would stop ignoring.
 
-    So another device's `.gitignore` cannot get this device's private files shared. `new` is the
+    Otherwise another device's `.gitignore` could publish this device's private files. `new` is the
     incoming tree, and `rules` is a repository with that tree's ignore rules.
     """
     ignored = records(git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard"))
@@ -225,7 +224,7 @@ def _require_free(root: Path, old: Tree, arriving: set[str], contents: Mapping[s
                     f"another device has committed {path}, which would overwrite the ignored file "
                     f"{other}; move that away, or run git rm --cached for it on the other device"
                 )
-            # Two files of rules are not merged: the last match wins, so either order could leak.
+            # Ignore rules are not merged here: the last match wins, so either order could leak.
             if not old and is_named(path, *LISTS_OF_PATTERNS, CLOSING_SETTINGS):
                 raise ConflictError(
                     f"the upstream has another {path}, and without yours the files that it guards "
@@ -253,7 +252,7 @@ def _in_the_way(root: Path, path: str) -> Iterator[str]:
 
 
 def _record_arrivals(clone: Clone, notes: Tree) -> None:
-    """Record the new `notes` that a checkout is about to create, in case it is killed and reverted.
+    """Record the new `notes` that a checkout is about to create, in case it is interrupted.
 
     A person may rename such a note before the next sync. Neither HEAD nor the merge's base has it
     then, so without this record the next merge would keep it under both names.

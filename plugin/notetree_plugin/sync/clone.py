@@ -137,8 +137,7 @@ class Clone:
         return env
 
     def store_all(self, contents: Mapping[str, bytes], scratch: Path) -> dict[str, str]:
-        """Store each path's content as a git blob, through the path's filter. Return the ids by
-        path.
+        """Store each content as a git blob, through its path's filter. Return the ids by path.
 
         All paths without a filter share one git process.
         """

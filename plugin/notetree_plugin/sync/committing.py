@@ -50,9 +50,7 @@ def commit_changes(
     deadline = time.monotonic() + APPROVALS_WAIT_SECONDS
 
     def is_waiting(status: GitStatus) -> bool:
-        """Return whether an approval's log file is still uncommitted, and the time to wait is not
-        over.
-        """
+        """Return whether an approval's log is uncommitted, and there is still time to wait."""
         new = (path for path, state in status.changes.items() if state[0] == "A" or "?" in state)
         return time.monotonic() < deadline and any(map(LOG_PATH.fullmatch, new))
 
@@ -188,9 +186,7 @@ def commit_message(
 
 
 def _described(fields: list[str]) -> Iterator[str]:
-    """Yield a line such as `Add Plan.md` for each file in the fields of `git diff --name-status
-    -z`.
-    """
+    """Yield a line such as `Add Plan.md` for each file that `git diff --name-status -z` listed."""
     remaining = iter(fields)
     for state in remaining:
         paths = [next(remaining) for _ in range(2 if state.startswith("R") else 1)]
@@ -198,9 +194,7 @@ def _described(fields: list[str]) -> Iterator[str]:
 
 
 def _overview(lines: list[str]) -> str:
-    """Summarise lines such as `Add Plan.md` as a commit subject such as `Change 2 files, add 1
-    file`.
-    """
+    """Summarise lines such as `Add Plan.md` in a subject such as `Change 2 files, add 1 file`."""
     verbs = Counter(text.partition(" ")[0] for text in lines)
     return ", ".join(f"{verb} {counted(n, 'file')}" for verb, n in verbs.most_common()).capitalize()
 
@@ -246,8 +240,7 @@ def _require_the_vault(clone: Clone, status: GitStatus) -> None:
 
 
 def ignore_unshared(clone: Clone, tell: Callable[[str], None]) -> None:
-    """Add the default patterns of per-device and secret files to `.gitignore`, and unstage such
-    files.
+    """Make `.gitignore` list the usual per-device and secret files, and unstage any such files.
 
     The patterns go first, so that the owner's own lines override them.
     """

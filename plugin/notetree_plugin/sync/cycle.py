@@ -47,10 +47,9 @@ class Sync:
         self._newcomer_file = self._searched_file.with_name("newcomer")
 
     def run(self) -> str:
-        """Sync the vault with its upstream branch, and return that branch's name, such as
-        `origin/main`.
+        """Sync the vault with its upstream branch, and return its name, such as `origin/main`.
 
-        If a file, the branch or the upstream changes meanwhile, start over, up to ten times.
+        If a file, the branch or the upstream changes meanwhile, start over, for up to ten attempts.
         """
         if has_unfinished_change(self._clone.root):
             self._branch.writer.recover()
@@ -103,8 +102,7 @@ class Sync:
         self._branch.pull(upstream.name, None, theirs)
 
     def _commit(self, status: GitStatus, theirs: str | None) -> str:
-        """Commit the vault's changes and newly resolved conflicts, if there are any, and return
-        HEAD.
+        """Commit any changes of the vault and any newly resolved conflicts, and return HEAD.
 
         `theirs` is the upstream's commit, if that is known.
         """
@@ -119,10 +117,10 @@ class Sync:
         return head
 
     def _repair_markers(self, head: str, theirs: str | None) -> str:
-        """Merge again any file that a plain git merge committed with markers, and return the new
-        HEAD.
+        """Merge again each file that a plain git merge committed with markers, and return HEAD.
 
-        Only merges since the last such search are considered. `theirs` is the upstream's commit.
+        Nothing is searched unless such a merge has arrived since the last search. `theirs` is the
+        upstream's commit.
         """
         searched = self._searched()
         if head != searched:
@@ -132,9 +130,7 @@ class Sync:
         return head
 
     def _push(self, upstream: UpstreamBranch, branch: str, head: str, theirs: str | None) -> None:
-        """Push the commit `head`. Raise `OvertakenError` if the upstream has moved on from
-        `theirs`.
-        """
+        """Push `head`. Raise `OvertakenError` if the upstream has moved on from `theirs`."""
         self._require_branch(branch, head)
         if refusal := upstream.push(head):
             if upstream.fetch() == theirs:

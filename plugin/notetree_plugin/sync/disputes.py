@@ -29,19 +29,17 @@ _UNLIKE_ANY = b"\0 settled in two ways"
 
 
 class CopyNames:
-    """Picks unused names for a sync's conflict copies, avoiding the `taken` paths and files on
-    disk.
-    """
+    """Picks names for a sync's conflict copies that are neither in `taken` nor on disk."""
 
     def __init__(self, clone: Clone, rules: SideRules, taken: Iterable[str]) -> None:
         self._clone, self._rules, self._taken = clone, rules, {*map(folded, taken)}
 
     def for_version(self, path: str, commit: str, name: str | None) -> str | None:
-        """Return an unused path for a conflict copy of `path`, named after a device and a time.
+        """Return an unused path for a conflict copy of `path`, or None if no copy may be made.
 
-        They are those of the last change, up to `commit`, of the file called `name` there. Return
-        None if no copy may be made: for a dot-file, or if the copy would be filtered, ignored or
-        closed differently.
+        The copy holds the version from `commit`, where the file is called `name`. It is named after
+        the device and time of that version's last change. A dot-file gets no copy, nor does a file
+        whose copy would be filtered, ignored or closed differently.
         """
         if self._clone.is_hidden(path):
             return None
@@ -81,8 +79,7 @@ def bases_for_differing_resolutions(
     base, ours, theirs = trees
 
     def entries_of(path: str) -> list[IndexEntry]:
-        """Return the entries that ours and theirs have for the base's file `path`, following
-        renames.
+        """Return our and their entry for the base's file `path`, following renames.
 
         A side that deleted the file adds no entry.
         """

@@ -30,20 +30,19 @@ def remerge_marked_files(
     pushed: str | None,
     scratch: Path,
 ) -> NewCommit | None:
-    """Create a commit on top of `commit` that merges again each file with committed conflict
-    markers.
+    """Create a commit on top of `commit` that merges again each file with committed markers.
 
     What still conflicts goes into conflict copies, as in any merge by sync. No branch is moved.
-    Return None if there is no such file. `head` is the checked-out commit, and `pushed` is the
+    Return None if no file was repaired. `head` is the checked-out commit, and `pushed` is the
     upstream's.
     """
     root = clone.root
 
     def side_of(merge: str) -> int:
-        """Return which parent of `merge` keeps its text in the note: THEIRS if it is pushed, else
-        OURS.
+        """Return the side of the commit `merge` whose text stays in the note, not in the copy.
 
-        All devices that may repair the same merge must agree on this.
+        That is THEIRS if the upstream has the commit already, and otherwise OURS. All devices that
+        may repair the same merge must agree on this.
         """
         return THEIRS if pushed and merge_base(root, merge, pushed) == merge else OURS
 
@@ -52,9 +51,7 @@ def remerge_marked_files(
     names, report = CopyNames(clone, rules, tree), Report(clone, repository, rules)
 
     def put(path: str, content: Content, like: str) -> None:
-        """Put `content`, bytes or a blob id, into the new tree at `path`, with the file mode of
-        `like`.
-        """
+        """Put `content`, bytes or a blob id, into the tree at `path`, with `like`'s file mode."""
         if isinstance(content, bytes):
             content = clone.store_all({path: content}, scratch)[path]
         tree[path] = IndexEntry(tree[like].mode if like in tree else PLAIN_FILE, content)

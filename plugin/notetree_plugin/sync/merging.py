@@ -57,7 +57,7 @@ class Merger:
         # This refuses a locked filter, before any file is read through it.
         clone.filter_env()
         base, our_tree = _base_tree(self._root, ours, theirs), read_tree(self._root, ours)
-        # A note that a killed sync brought, and that was renamed here, counts as one of the base.
+        # If a killed sync wrote a note and it was then renamed here, add it to the base.
         arrived = unfinished_arrivals(clone, base, our_tree)
         our_renames = Renames(repository, base | arrived, our_tree, f"{theirs}..{ours}")
         base |= {path: entry for path, entry in arrived.items() if our_renames.last_name(path)}
@@ -103,8 +103,7 @@ class Merger:
     def _with_conflict_copies(
         self, merged: ApartMerge, report: Report
     ) -> tuple[dict[str, Content], dict[str, VaultFile]]:
-        """Add a conflict copy for each conflicted file of `merged`, and add each conflict to
-        `report`.
+        """Make a conflict copy for each conflicted file of `merged`, and add it to `report`.
 
         Return two dicts by path, for all files of the result: the content, and the file that it
         came from.
@@ -143,9 +142,7 @@ class Merger:
             dialect = merge_dialect(self._root, self._trees.ours)
 
         def merge_part(*, are_copies: bool) -> ApartMerge:
-            """Merge only the existing conflict copies if `are_copies`, and otherwise only the other
-            files.
-            """
+            """Merge only the existing conflict copies if `are_copies`, or else only the rest."""
             parts = (
                 {p: v for p, v in files.items() if (p in copies) == are_copies}
                 for files in versions
@@ -170,9 +167,7 @@ class Merger:
         )
 
     def _last_name(self, side: int, path: str) -> str | None:
-        """Return the path that the base's file `path` has on `side`, or None if that side deleted
-        it.
-        """
+        """Return the path that the base's file `path` has on `side`, or None if it is deleted."""
         return self._renames[side].last_name(path)
 
     def _read_uncached(self, version: str, path: str) -> bytes:
@@ -198,9 +193,7 @@ class Merger:
         return asks_for_another_merge(self._merge_attribute(path))
 
     def _merge_file(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
-        """Merge a file that both sides changed: by its format if possible, else by lines as git
-        would.
-        """
+        """Merge a file that both sides changed, by its format if possible, or else by lines."""
         path = file.path
         for side in (OURS, THEIRS):
             if not file.paths[side] and ignored_among(
@@ -221,8 +214,7 @@ class Merger:
         return outcome if merged is None else FileOutcome(merged)
 
     def _require_still_shared(self) -> None:
-        """Raise `ConflictError` if an unpushed sync commit has a file that the upstream now
-        ignores.
+        """Raise `ConflictError` if an unpushed sync commit has a file that the upstream ignores.
 
         That happens when this device was offline. Commits that a person made by hand are not
         checked.
@@ -249,8 +241,7 @@ class Merger:
         )
 
     def _require_same_filters(self) -> None:
-        """Raise `ConflictError` if one side changed a file that the other gave a different git
-        filter.
+        """Raise `ConflictError` if one side changed a file, and the other changed its git filter.
 
         The merge could publish that file unencrypted.
         """
@@ -305,8 +296,9 @@ def _version(entry: IndexEntry) -> str:
 def _base_tree(root: Path, first: str, second: str) -> dict[str, IndexEntry]:
     """Return the files of the merge base of two commits, by path.
 
-    After criss-cross merges there are several bases, which are merged file by file. Where they
-    conflict, their own base counts, so that neither side's change can seem to be the only change.
+    After criss-cross merges there are several bases, which are merged file by file. A file on which
+    they conflict is taken from the merge base of those bases, so that both sides count as having
+    changed it.
     """
     bases = try_git(root, "merge-base", "--all", first, second).stdout.decode().split()
     tree = read_tree(root, next(iter(bases), None))

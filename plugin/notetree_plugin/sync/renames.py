@@ -41,9 +41,7 @@ class Renames:
         self._successors = cache(self._read_step)
 
     def last_name(self, path: str) -> str | None:
-        """Return the path that the base's file `path` has on this side, or None if it seems
-        deleted.
-        """
+        """Return the path that the base's file `path` has on this side, or None if it is gone."""
         if path in self._tree:
             return path
         # A conflict copy that is gone was settled, not renamed.

@@ -80,9 +80,7 @@ class Report:
             self._trailers.append(dispute_trailer(recorded))
 
     def add_merged(self, file: VaultFile, outcome: FileOutcome) -> None:
-        """Report a file that merged without a conflict, naming any setting for which one side's
-        value won.
-        """
+        """Report a file that merged cleanly, naming any setting in which one side's value won."""
         path, line = file.path, "merged"
         if outcome.left_out:
             self._set_aside(file, outcome, outcome.left_out)
@@ -100,9 +98,7 @@ class Report:
         )
 
     def add_warning(self, path: str, warning: str) -> None:
-        """Add a `warning` about `path` to the commit's message and the output. It must quote no
-        note.
-        """
+        """Add a `warning` about `path`, which must quote no note, to the message and output."""
         self.lines.append(f"{path}: {warning}")
         self._for_user.lines.append(f"{path}: {warning}")
 
@@ -113,9 +109,7 @@ class Report:
         return self._for_user._replace(id=commit, has_open_disputes=bool(self._trailers))
 
     def _set_aside(self, file: VaultFile, outcome: FileOutcome, side: int) -> None:
-        """Keep the version of `file` from `side`, which the merge discarded, to be saved in the
-        journal.
-        """
+        """Collect the version of `file` that the merge discarded from `side`, for the journal."""
         if (version := file.versions[side]) and not version.endswith(LINK):
             self._for_user.set_aside[file.path] = self._filters.checked_out(file.path, version)
             self._for_user.remarks[file.path] = outcome_summary(outcome)

@@ -1,4 +1,4 @@
-"""Apply the ignore, filter, closed-folder and merge settings of commits not checked out."""
+"""Read the ignore, filter, closed-folder and merge rules of any commit, checked out or not."""
 
 import shutil
 import tempfile
@@ -41,8 +41,7 @@ class SideRules:
         return load_merge_options(self._clone.root)
 
     def are_guarded_alike(self, paths: Collection[str]) -> bool:
-        """Return whether all `paths` are equally hidden, filtered, ignored and closed, on each
-        side.
+        """Return whether each side hides, filters, ignores and closes all `paths` alike.
 
         If so, text can move between them without leaking.
         """
@@ -52,8 +51,9 @@ class SideRules:
         )
 
     def is_private(self, path: str) -> bool:
-        """Return whether either side gives `path` a git filter or closes it to agents, or may do
-        so.
+        """Return whether either side gives `path` a git filter, or closes it to agents.
+
+        Return True if a side's settings cannot be read.
         """
         with suppress(SettingsError):
             return any(
@@ -63,9 +63,7 @@ class SideRules:
         return True
 
     def _may_link(self, note: str, target: str) -> bool:
-        """Return whether both sides' rules let a link in `note` point at `target` without leaking
-        it.
-        """
+        """Return whether, by both sides' rules, `note` may link to `target` without a leak."""
         return all(guard.may_link(note, target) for guard in self._guards)
 
 

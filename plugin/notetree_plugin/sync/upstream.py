@@ -40,12 +40,11 @@ class UpstreamBranch:
         return rev_parse(self._root, self._tracking)
 
     def fetch(self) -> str | None:
-        """Fetch the upstream branch and return its commit, or None if the remote has no such branch
-        yet.
+        """Fetch the upstream branch and return its commit, or None if it does not exist yet.
 
         Raise if the remote cannot be reached, or if its history was rewritten.
         """
-        # With no plus before it, git refuses a history that was rewritten.
+        # Without a leading `+` in the refspec, git refuses a rewritten history.
         refspec = f"{self._ref}:{self._tracking}"
         fetched = self._run("fetch", "--no-tags", "--refmap=", "--", self._remote, refspec)
         known = self.last_fetched()
@@ -75,9 +74,7 @@ class UpstreamBranch:
         raise RepositoryError(f"git fetch failed: {_reason(fetched)}")
 
     def push(self, commit: str) -> RepositoryError | None:
-        """Push `commit` to the upstream branch. Return None on success, and otherwise the error,
-        unraised.
-        """
+        """Push `commit` to the upstream branch. Return the error, unraised, or None on success."""
         pushed = self._run("push", "--porcelain", "--", self._remote, f"{commit}:{self._ref}")
         if not pushed.returncode:
             return None
