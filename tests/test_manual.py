@@ -9,6 +9,7 @@ passed over.
 import os
 import re
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -95,6 +96,8 @@ def test_a_guide_runs_and_prints_what_it_shows(guide, here):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         free_port = listener.getsockname()[1]
     page = guide.read_text(encoding="utf-8").replace("3333", str(free_port))
+    if "$ curl" in page and not shutil.which("curl"):
+        pytest.skip("curl is not installed")
     steps = list(steps_of(page))
     assert len(steps) > 10
     for step, (output, status) in zip(steps, run_in_one_shell(steps, here), strict=True):
@@ -132,3 +135,16 @@ def test_every_command_and_option_in_the_manual_exists():
         for option in re.findall(r" (--[a-z][\w-]*)", arguments):
             assert f"*{option}" in known[command], (command, option)
         assert command in known
+
+
+def test_every_file_and_function_on_the_architecture_page_exists():
+    folders = ("domain", "plugin", "bridge", "cli", "tests")
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    spans = "\n".join(code_in(ROOT / "docs" / "architecture.md"))
+    places = re.findall(r"(?m)^([\w/]+\.py)(?:: ([\w.]+))?$", spans)
+    assert len(places) > 50
+    for ending, names in places:
+        sources = [path.read_text(encoding="utf-8") for path in files if path.match(ending)]
+        assert sources, ending
+        for name in filter(None, names.split(".")):
+            assert re.search(rf"(def|class) {name}\b", "".join(sources)), (ending, name)
