@@ -198,10 +198,10 @@ def _cells(text: str) -> int:
 
 
 def _continued_above_trailers(blocks: Sequence[Block], added: Note) -> list[Block]:
-    """Return `blocks` up to the table or list that `added` continues, if an `^id` follows it.
+    """Return `blocks` without the `^id` lines at their end, if `added` must go above those lines.
 
-    A table's formula comment counts like an id. New rows or items must go above such lines. Return
-    [] if there are none, or if `added` does not continue the table or list.
+    That is so if `added` continues the table or list which the id names. A table's formula comment
+    counts like an id. Otherwise return [].
     """
     upper, new = [*blocks], _top_blocks(added.root)
     while upper and all(map(_TRAILER.fullmatch, split_lines(upper[-1].text))):
@@ -210,10 +210,9 @@ def _continued_above_trailers(blocks: Sequence[Block], added: Note) -> list[Bloc
         return []
     if upper[-1].kind is not BlockKind.TABLE:
         are_items = all(block.kind in ITEMS for block in (upper[-1], *new)) and not added.sections
-        kinds_of_list = len(
-            {split_block(block.text).marker.strip() in _BULLETS for block in (upper[-1], *new)}
-        )
-        return upper if are_items and kinds_of_list == 1 and len(upper) < len(blocks) else []
+        markers = (split_block(block.text).marker.strip() for block in (upper[-1], *new))
+        is_one_list = len({marker in _BULLETS for marker in markers}) == 1
+        return upper if are_items and is_one_list and len(upper) < len(blocks) else []
     # An id on the very next line is read as a row.
     last = split_lines(trimmed(blocks[-1].text))[-1]
     if not (_TRAILER.fullmatch(last) and _continuing(upper, added)[1]):
@@ -238,7 +237,7 @@ def _require_apart(target: NoteLines, above: str, text: str, below: str) -> None
     if not below.strip() and any(key.endswith("-plugin") for key in fields):
         raise InputError("a plugin keeps its data at the end of this note; name an earlier heading")
     for whose, start in (("note", above), ("text", target.newline + text)):
-        # A heading can be read as one only where nothing is open.
+        # Append a heading. It parses as one only if no fence or comment is open.
         probe = NoteLines(parse_note(f"{start}{target.newline}# x"), target.dialect)
         last = max(probe.starts.values())
         if last < len(probe.lines) or probe.scan.starts_in_comment(last):

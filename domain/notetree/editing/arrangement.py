@@ -11,17 +11,17 @@ INSEPARABLE = "the chosen changes do not fit the headings or blocks beside them;
 
 
 class Arrangement(Generic[N]):
-    """The tree that results from applying only some of the changes between two trees.
+    """The shape of a tree after applying only some of the changes between its old and new version.
 
-    A node is represented by its new version, or by its old one if it was removed. `placed` holds
-    the nodes that were added or moved. `made` holds the placed or removed nodes whose change is to
-    be applied. The result is in `parent` and `children`. Raise InputError if it is not a tree.
+    `placed` holds all added or moved nodes, and `made` holds the added, moved or removed nodes
+    whose change is applied. `parent` and `children` describe the result, in which each node is its
+    new version if it has one. The constructor raises InputError if the chosen changes give no tree.
     """
 
     def __init__(self, matching: Matching[N], placed: Container[N], made: Container[N]) -> None:
         self.matching, self.placed, self.made = matching, placed, made
-        # Maps each node of the old tree, as it is represented here, to its old version, in the old
-        # order.
+        # Maps each surviving node's new version, and each removed node, to its old version. It is
+        # in the old order.
         self.old = {matching.new_of.get(node, node): node for node in matching.old.nodes}
         self._kept = {
             *(node for node in self.old if node in matching.new.position or node not in made),
@@ -47,8 +47,7 @@ class Arrangement(Generic[N]):
         if node in self.placed:
             is_under_new = node in self.made
         else:
-            # An unmoved node gets another parent if a node above it is added, removed or
-            # relevelled.
+            # An unmoved node changes parent if one above it is added, removed or changes level.
             is_under_new = new in self._kept and (new in self.made or old in self.made)
         parent = new if is_under_new else old
         if parent is None or parent not in self._kept:

@@ -48,14 +48,15 @@ _JSON_FIELDS = re.compile(r'\{\s*"[^"\n]+"\s*:')
 
 
 class _Fields(NamedTuple):
-    """The frontmatter of a note being joined into another, divided by where each part goes."""
+    """The frontmatter of a note that is appended to another, split into three parts.
 
-    # The fields that are merged into the target note's frontmatter.
+    `shared` is merged into the other note's frontmatter. `title` becomes the heading of the
+    appended text, and `own`, the fields that describe only this note, goes in a code block below
+    it.
+    """
+
     shared: Frontmatter
-    # The title, which becomes the heading above the joined text.
     title: str
-    # The lines of the fields that describe only this note. They go in a code block below that
-    # heading.
     own: str
 
 
@@ -68,8 +69,8 @@ def joined_notes(
     fields. Raise InputError if fields conflict or the join could publish or hide text. `now`, in
     seconds since 1970, is used to detect posts that are dated in the future.
     """
-    _require_readable_fields(source, target)
-    fields = _sorted_fields(source.scan.frontmatter, target.scan.frontmatter.values)
+    _require_joinable_fields(source, target)
+    fields = _split_fields(source.scan.frontmatter, target.scan.frontmatter.values)
     if title := page_properties(source).get("title"):
         fields = fields._replace(title=title.value)
     head = _joined_head(source, fields.shared, target, rules, _audience_keys(source, target, now))
@@ -91,10 +92,10 @@ def joined_notes(
     return lines, heading + 1 + len(head) - size if body else 0
 
 
-def _require_readable_fields(source: NoteLines, target: NoteLines) -> None:
+def _require_joinable_fields(source: NoteLines, target: NoteLines) -> None:
     """Raise InputError if the metadata of the two notes cannot be combined.
 
-    That is so if a plugin lays out either note, if either has JSON frontmatter, or if they use
+    That is so if either has JSON frontmatter or a key such as `kanban-plugin`, or if they use
     different forms, such as YAML and TOML.
     """
     for note in (source, target):
@@ -182,11 +183,11 @@ def _head_size(note: NoteLines) -> int:
     return max(numbers, default=len(split_lines(note.scan.frontmatter.text)))
 
 
-def _sorted_fields(frontmatter: Frontmatter, others: Mapping[str, Value]) -> _Fields:
-    """Divide a joined note's `frontmatter` into fields to merge, a title and fields to quote.
+def _split_fields(frontmatter: Frontmatter, others: Mapping[str, Value]) -> _Fields:
+    """Split the `frontmatter` of a note that is appended to another, whose fields are `others`.
 
-    `others` are the target note's fields. The keys that record an approval are dropped, because
-    they describe an edit to a file that will be gone.
+    The parts are the fields to merge, the title, and the fields to keep in a code block. Keys that
+    record who edited or approved the note are dropped, as that file will be gone.
     """
     shared, title, kept = frontmatter.lead, "", ""
     for field in frontmatter.fields:
@@ -240,16 +241,14 @@ def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> li
         )
         if not (above or fields.own):
             return top + below
-        rest = [above, [*dropwhile(lambda item: not item.text.strip(), below)]]
+        rest = [above, [*dropwhile(lambda line: not line.text.strip(), below)]]
     else:
         names = chain([name], (f"{name} ({number})" for number in count(2)))
         heading = next(text for text in names if heading_key(text) not in taken)
         shift = any(section.level == 1 for section in tops)
         levels = {part: part.level + shift for part in source.note.walk() if part.level}
-        top, rest = (
-            [SourceLine(f"# {heading}{source.newline}")],
-            [source.picked(numbers, levels, {})],
-        )
+        top = [SourceLine(f"# {heading}{source.newline}")]
+        rest = [source.picked(numbers, levels, {})]
     language = "toml" if source.scan.frontmatter.is_toml else "yaml"
     block = [f"```{language}", *with_lf(fields.own).split("\n")[:-1], "```"] if fields.own else []
     return spaced(
@@ -290,10 +289,8 @@ def _joined_fields(
 
     Raise InputError if they conflict. Its message also names the keys in `clashing`.
     """
-    existing, paths = (
-        _read(target.scan.frontmatter.text),
-        f"{source.note.path} and {target.note.path}",
-    )
+    existing = _read(target.scan.frontmatter.text)
+    paths = f"{source.note.path} and {target.note.path}"
     if error := fields.error or existing.error:
         raise InputError(f"the fields of {paths} cannot be joined, as {error}")
     pieces = merge_frontmatter(Sides(_read(""), existing, fields), rules).pieces
@@ -305,6 +302,5 @@ def _joined_fields(
         for line in note.lines[: _head_size(note)]
     }
     for text in "".join(piece for piece in pieces if isinstance(piece, str)).split("\n")[:-1]:
-        yield origins.get(text, SourceLine("", target.note.path))._replace(
-            text=text + target.newline
-        )
+        origin = origins.get(text, SourceLine("", target.note.path))
+        yield origin._replace(text=text + target.newline)

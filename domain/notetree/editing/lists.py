@@ -16,10 +16,11 @@ def blocks_of(body: str) -> TextNode:
 
 
 def with_even_lists(body: str, versions: Sequence[str]) -> str:
-    """Return `body`, mixed from several `versions`, with list numbers and bullets made consistent.
+    """Return `body`, a mix of several `versions` of a text, with consistent list markers.
 
-    Numbers count up from 1 if they do in all versions. If each version has one kind of bullet, all
-    items get the first version's, since another bullet would start another list.
+    Items are renumbered from 1 if they count up from 1 in every version. If each version uses a
+    single kind of bullet, all items get the first version's, since another bullet would start
+    another list.
     """
     root, trees = blocks_of(body), [*map(blocks_of, versions)]
     numbered = [item for tree in trees for item in _numbered(tree)]
@@ -34,9 +35,10 @@ def with_even_lists(body: str, versions: Sequence[str]) -> str:
 
 
 def list_markers(text: str) -> list[str]:
-    """Return the bullet or number of each top-level block in `text`, then nested items' numbers.
+    """Return the list markers in `text`, such as `["-", "1"]`, to compare two texts by.
 
-    A top-level block that is not a list item gives "".
+    First comes each top-level block's bullet or number, or "" if it is not a list item. Then come
+    the numbers of nested items.
     """
     tops = blocks_of(dedent(text)).children
     nested = (_marker(node) for top in tops for node in walk(top) if node is not top)

@@ -32,8 +32,7 @@ _OTHER_FRONTMATTER = re.compile(
 )
 
 PREAMBLE = "preamble"
-# Empty frontmatter. Put before a body, it keeps a rule at the body's top from being read as a
-# fence.
+# Empty frontmatter, put before a body so that a `---` at its top is not read as frontmatter.
 _NO_FIELDS = "---\n---\n"
 
 
@@ -70,8 +69,8 @@ def revised(text: str, body: str | None, fields: Mapping[str, object]) -> str:
 def _is_meant_as_fields(lead: Frontmatter, current: Frontmatter) -> bool:
     """Return whether `lead`, a `---` block at the top of a new body, is meant as frontmatter.
 
-    It is text between two horizontal rules if it starts with a blank line or has no key, unless it
-    is empty or equals `current`, the note's present frontmatter.
+    It is if it is empty, equals the note's `current` frontmatter, or has keys and no blank first
+    line. Otherwise it is text between two horizontal rules.
     """
     if not lead.opening or not lead.source.strip() or lead.source == current.source:
         return bool(lead.opening)
@@ -116,12 +115,10 @@ def with_provenance_of(base: str, text: str) -> str:
     Those are the frontmatter keys, such as `knowtation_approved_by`, that a proposer may not set.
     """
     old, new = (split_frontmatter(version.removeprefix(BOM))[0] for version in (base, text))
-    if with_lf(new.source) == with_lf(old.source) or not (
-        new.fields or "knowtation_" in new.source
-    ):
+    may_have_provenance = new.fields or "knowtation_" in new.source
+    if with_lf(new.source) == with_lf(old.source) or not may_have_provenance:
         return text
-    # The client wrote this YAML. Its provenance keys are replaced, and invalid YAML is refused
-    # here.
+    # The client wrote this YAML, so replace its provenance keys. Invalid YAML is refused here.
     return revised(text, None, {key: json_of(old.values.get(key, NULL)) for key in PROVENANCE_KEYS})
 
 
@@ -239,7 +236,7 @@ def _sections(body: str) -> list[Section]:
 
 
 def _around(body: str, lead: int, tail: int) -> list[HeadingPath]:
-    """Return the heading paths in the first `lead` and the last `tail` characters of `body`."""
+    """Return the paths of the headings in the first `lead` and last `tail` characters of `body`."""
     sections = _sections(body)
     starts = accumulate(
         (len(section.heading_source + section.body) for section in sections), initial=0

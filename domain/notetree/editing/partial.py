@@ -66,18 +66,17 @@ def with_fields_of(
         for version in (kept, other, built)
     )
     wanted = {key: value for key, value in kept_values.items() if key not in keys}
-    if built.error or result != wanted | {
-        key: other_values[key] for key in keys if key in other_values
-    }:
+    wanted |= {key: other_values[key] for key in keys if key in other_values}
+    if built.error or result != wanted:
         raise InputError("these fields cannot be chosen one by one; choose all, or none")
     return text
 
 
 class PartialBody:
-    """Builds a note's body in `text` when only some of the changes to its sections are applied.
+    """Builds a note's body with only some of the changes to its sections. The result is in `text`.
 
     `arrangement` gives the order and nesting of the sections, and `texts` their content. `moved`
-    holds the sections that the diff reports as moved. Only those may end up out of their old order.
+    holds the sections that the diff reports as moved. Only those may leave their old order.
     """
 
     def __init__(
@@ -157,9 +156,9 @@ class PartialBody:
     def _text(self, node: Section, level: int, following: Section | None) -> str:
         """Return a section's heading and body, and the blank lines before section `following`."""
         heading, (*_, body, is_new) = self._heading(node, level), self._texts[node]
-        text = _without_gap(
-            (with_final_newline(heading, self._newline) if body else heading) + body
-        )
+        if body:
+            heading = with_final_newline(heading, self._newline)
+        text = _without_gap(heading + body)
         if not text.strip():
             return body
         plan = self._plan

@@ -116,10 +116,10 @@ class PartialBlocks:
         return Arrangement(matching, placed, made | tops)
 
     def _versions(self, top: TextNode, is_new: bool) -> Iterator[_Planned]:
-        """Yield (old or new version, depth) for each block below `top` in the result.
+        """Yield the version to write, old or new, of each block below `top`, with its depth.
 
-        A block gets its new version if its change is applied. An unchanged block follows its
-        parent, whose indent it must fit, and `is_new` decides for the blocks directly under `top`.
+        A changed block gets its new version if its change is applied. An unchanged block gets the
+        same version as its parent, so that its indent fits. Directly under `top`, `is_new` decides.
         """
         plan, has_new_version = self._arrangement, {top: is_new}
         for node, depth in plan.below(top):
@@ -143,7 +143,10 @@ class PartialBlocks:
         return below.gap_before if below.attribute or below.level > BLOCK_LEVEL else "\n"
 
     def _like_versions(self, node: TextNode) -> list[TextNode]:
-        """Return the block `node` and its other version, unless only one of them is a list item."""
+        """Return a list of the block `node` and its other version, old or new, if it has one.
+
+        The other version is left out if only one of the two is a list item.
+        """
         other = self._matching.new_of.get(node) or self._matching.old_of.get(node)
         return [node, other] if other and other.is_item == node.is_item else [node]
 

@@ -6,7 +6,7 @@ records where it came from, so that links and anchors can be traced.
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from notetree.errors import InputError
@@ -85,9 +85,9 @@ class NoteLines:
         return keys & self.scan.definitions.keys()
 
     def needed_by_text(self, numbers: Iterable[int]) -> set[str]:
-        """Return the footnote and link labels that the lines `numbers` need, even indirectly.
+        """Return the footnote and link labels that the lines `numbers` use outside of definitions.
 
-        Lines that are themselves definitions are not counted as a starting point.
+        Labels that the definitions of those labels use in turn are included.
         """
         return self.needed_by(set(numbers) - self.defining(self.scan.definitions))
 
@@ -158,7 +158,7 @@ def moved_section(
     tops = target.note.sections
     has_title = len(tops) == 1 and tops[0].level == 1
     last = (tops[0].children if has_title else tops)[-1:]
-    # It must not become a part of the section that happens to be last.
+    # The moved section must not become a subsection of the one that happens to be last.
     level = min([section.level, *(sibling.level for sibling in last)])
     moving_lines = set(extent) - source.defining(source.defined_in(extent) - travelling)
     defined = travelling & target.scan.definitions.keys()
@@ -198,13 +198,11 @@ def moved_section(
 def restored_section(
     old: NoteLines, was: Section, current: NoteLines, matching: Matching[Section]
 ) -> str:
-    """Return the text of `current` with the section `was`, from the version `old`, restored.
+    """Return the text of the note `current`, with one section restored from its version `old`.
 
-    Its subsections are restored too, and all else stays. `matching` pairs the versions' sections.
-
-        was: A        current: A (edited)      result: A
-             - A1              - new                   - A1
-             B                 - B                     B
+    `was` is that section in `old`. Its subsections are restored too, and ones added since are
+    removed. A section that has been moved under it stays. `matching` pairs the sections of the two
+    versions.
     """
     earlier, now = set(walk(was)), matching.new_of.get(was)
     dropped = {matching.new_of[node] for node in earlier if node in matching.new_of}
@@ -257,15 +255,14 @@ def restored_section(
 def _levels_of_adopted_sections(
     dropped: set[Section], matching: Matching[Section], shift: int
 ) -> dict[Section, int]:
-    """Return heading levels for the sections that were moved under a section now being restored.
+    """Return new heading levels for the subsections that outlive the `dropped` sections above them.
 
-    They survive when the `dropped` sections are replaced, and get their old level plus `shift`.
+    A restore replaces the `dropped` sections, but keeps those that were moved under them since.
+    Each of these gets its old level plus `shift`.
     """
     levels: dict[Section, int] = {}
-    for child in (
-        section for parent in dropped for section in parent.children if section not in dropped
-    ):
-        if was := matching.old_of.get(child):
+    for child in chain.from_iterable(parent.children for parent in dropped):
+        if child not in dropped and (was := matching.old_of.get(child)):
             change = was.level + shift - child.level
             levels |= {
                 section: max(section.level + change, 1)
@@ -302,7 +299,7 @@ def _place(was: Section, current: NoteLines, matching: Matching[Section]) -> tup
     nearest surviving ancestor.
     """
     now, top = matching.new_of.get(was), was
-    # If its parent is gone too, it takes that one's place.
+    # If the section's parent is gone too, the section takes the parent's place.
     while (above := matching.old.parent[top]) not in matching.new_of:
         top = above
     parent = matching.new_of[above]
@@ -310,8 +307,9 @@ def _place(was: Section, current: NoteLines, matching: Matching[Section]) -> tup
     if now:
         return current.starts[now], level if top is was and now in walk(parent) else now.level
     number = above.children.index(top)
-    places = [(node, True) for node in above.children[:number][::-1]]
-    for sibling, is_earlier in places + [(node, False) for node in above.children[number:]]:
+    siblings = [(sibling, True) for sibling in reversed(above.children[:number])]
+    siblings += [(sibling, False) for sibling in above.children[number:]]
+    for sibling, is_earlier in siblings:
         if (node := matching.new_of.get(sibling)) and matching.new.parent[node] is parent:
             level = node.level if sibling.level == top.level else level
             return current.extent(node).stop if is_earlier else current.starts[node], level
@@ -328,11 +326,11 @@ def _passage(
     shared: set[str],
     clashing: set[str],
 ) -> list[SourceLine]:
-    """Return the lines of `section` to insert into `target`, at `level` and with their definitions.
+    """Return the lines to insert into `target` for `section` of `source`, at heading `level`.
 
-    `own` has the section's line numbers, and `travelling` the footnote and link labels that go with
-    it. Labels in `shared` are left out, as `target` defines them already. Labels in `clashing` mean
-    something else there, and are renamed.
+    They are the lines numbered `own`, followed by the definitions of the footnote and link labels
+    in `travelling`. Labels in `shared` are left out, as `target` defines them already. Labels in
+    `clashing` mean something else there, and are renamed.
     """
     labels = free_labels(clashing, {*source.scan.definitions, *target.scan.definitions})
     levels = {part: part.level + level - section.level for part in walk(section)}

@@ -69,8 +69,8 @@ class Addresses:
     def find(self, heading: str, *, needs_signs: bool = False) -> Section:
         """Return the section that `heading` names. Raise if no section, or more than one, matches.
 
-        An exact match wins, then one that ignores case, punctuation or emoji. `C#` never finds `C`.
-        As a last resort `C tips` finds `C# tips`, unless `needs_signs` requires equal symbols.
+        An exact match wins, then a match that ignores case, punctuation or emoji. If all else
+        fails, `C tips` finds `C# tips`, unless `needs_signs` is set. `C#` never finds `C`.
         """
         name = nfc(" ".join(heading.split()))
         found = self._exact.get(name) or self._numbered(name) or self._folded.get(name.casefold())
@@ -101,7 +101,7 @@ class Addresses:
         return found
 
     def _with_emoji(self, name: str) -> list[Section]:
-        """Return the sections whose name equals `name`, ignoring emoji and case."""
+        """Return the sections that `name` matches once their emoji are removed, ignoring case."""
         matches = (
             sections
             for full_name, sections in self._folded.items()
@@ -110,7 +110,7 @@ class Addresses:
         return [*dict.fromkeys(section for sections in matches for section in sections)]
 
     def _numbered(self, name: str) -> list[Section]:
-        """Return the section that a numbered name such as `Log[2]` selects, as a list of 0 or 1."""
+        """Return the section that a name such as `Log[2]` selects, in a list, or else []."""
         parts = re.fullmatch(r"(.*)\[0*([1-9][0-9]{0,8})\]", name)
         if parts is None:
             return []

@@ -1,6 +1,6 @@
-"""Split a note at its headings into chunks, and update those after an edit without a full parse.
+"""Split a note at its headings into chunks, and update the chunks after an edit.
 
-A section's `log` does this for every commit, which is much faster than parsing each version.
+Only the edited chunks are parsed again, which makes it fast to follow a section through history.
 """
 
 import re
@@ -160,10 +160,11 @@ def _has_bracketed_heading(chunks: list[Chunk]) -> bool:
 
 
 def _folded_edit(chunk: Chunk, text: str, next_heading: str) -> tuple[str, str] | None:
-    """Return `text` and `chunk.text`, with the long passages that they share replaced by one line.
+    """Shorten `text`, an edit of `chunk`, and `chunk.text` by hiding the passages that both share.
 
-    Return None if that saves less than half, or if the edit may change how the hidden lines parse.
-    That is ruled out if both texts have the same headings, code, math, HTML and definitions.
+    Return the two shortened texts, with a placeholder line for each hidden passage. Return None if
+    that saves less than half, or if they differ in headings, code, math, HTML or link definitions.
+    `next_heading` is the heading that follows the chunk.
     """
 
     def frame(version: str) -> list[object]:
@@ -180,10 +181,10 @@ def _folded_edit(chunk: Chunk, text: str, next_heading: str) -> tuple[str, str] 
 
 
 def _is_prose_under(chunk: Chunk, text: str, next_heading: str) -> bool:
-    """Return whether `text` is certainly a single section, judging without a parse.
+    """Return whether `text`, an edit of `chunk`, is sure to be still one section, without parsing.
 
-    `text` is an edit of `chunk` and starts with the same heading. It must contain nothing that
-    could start a heading, define a link or hide `next_heading`.
+    Below its unchanged heading, nothing may look like a heading, a link definition, or the start of
+    code or HTML that could hide `next_heading`.
     """
     return (
         chunk.heading_source.endswith("\n")
@@ -196,7 +197,7 @@ def _is_prose_under(chunk: Chunk, text: str, next_heading: str) -> bool:
 def _ends_math(before: str, heading: str) -> bool:
     """Return whether `heading` would end any `$$` or `%%` block left open in the text `before`.
 
-    Math and comments can span a heading, but not a `# Heading` that follows a blank line.
+    Only a `# Heading` that follows a blank line does so.
     """
     return (
         before.endswith(("\n\n", "\n\r\n"))

@@ -89,10 +89,11 @@ def require_working_code(path: str, result: str, *sources: str) -> None:
 
 
 def require_same_language(passage: str, source: str, target: str) -> None:
-    """Raise InputError if `passage` would change meaning by moving from `source` to `target`.
+    """Raise InputError if `passage` would change meaning by moving between two kinds of note.
 
-    Those are paths. If their suffixes differ, the passage may hold no code that MDX, Quarto or R
-    Markdown would run in either note, nor HTML that an MDX target rejects.
+    `source` and `target` are the notes' paths. If their extensions differ, the passage may hold no
+    code that MDX, Quarto or R Markdown would run in either note, nor HTML that an MDX target
+    rejects.
     """
     suffixes = {splitext(path)[1].lower() for path in (source, target)}
     patterns = [_RUNS[suffix] for suffix in suffixes if suffix in _RUNS and len(suffixes) > 1]
@@ -103,9 +104,10 @@ def require_same_language(passage: str, source: str, target: str) -> None:
 
 
 def _flaws(pieces: Sequence[Code], known_names: set[str]) -> Counter[str]:
-    """Count the flaws in a note's pieces of code, such as unclosed tags, keyed by their message.
+    """Count the flaws, such as unclosed tags, in a note's `pieces` of code, by message.
 
-    Only `known_names` are flagged when used without an import, as a site supplies other names.
+    A name that is used but not defined is a flaw only if it is in `known_names`, because the site
+    generator may supply other names.
     """
     defined = Counter(name for code in pieces for name in _defined_by(code))
     flaws = Counter({f"'{name}' would be defined twice": n - 1 for name, n in defined.items()})
@@ -123,7 +125,7 @@ def _flaws(pieces: Sequence[Code], known_names: set[str]) -> Counter[str]:
 
 
 def _defined_by(code: Code) -> list[str]:
-    """Return the names that a statement imports or exports, or the label of a chunk or a div."""
+    """Return the names that `code` imports or exports, or the `#label` of a code fence or a div."""
     if code.kind != "statement":
         pattern = _CHUNK_LABEL if code.kind == "fence" else r"\A[\s:]*\{#([\w-]+)()"
         return ["#" + "".join(found) for found in re.findall(pattern, code.text)]

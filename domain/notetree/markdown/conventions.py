@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 
 class Attribute(NamedTuple):
-    """Describes a line that annotates a block, such as `^id`, `key:: value` or a caption.
+    """A kind of line that annotates a block, such as `^id`, `key:: value` or a caption.
 
-    `key` names the annotation. The flags say which neighbouring text the line belongs to.
+    `key` names the annotation. The flags say where such a line is written, relative to its block.
     """
 
     key: str
@@ -20,7 +20,7 @@ class Attribute(NamedTuple):
     is_above: bool = False
     # Whether the line is an attribute only below an image, a table or a code fence.
     needs_figure: bool = False
-    # Whether it annotates only the line above, as when each line is a flashcard or an image.
+    # Whether it annotates only the line above, and not the whole block, as an image's caption does.
     is_of_line: bool = False
 
 
@@ -188,7 +188,7 @@ def has_attributes(text: str) -> bool:
 
 
 def attribute_lines(text: str) -> list[tuple[str, Attribute | None]]:
-    """Return each line of `text` with the annotation that it is (such as `^id`), or with None."""
+    """Pair each line of `text` with its kind of annotation, such as `^id`, or with None if none."""
     lines = text.split("\n")
     if not _ATTRIBUTE_SIGN.search(text):
         return [(line, None) for line in lines]

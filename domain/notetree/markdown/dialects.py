@@ -29,8 +29,9 @@ class Dialect(NamedTuple):
     # An editor finds a file by its name in any case, and offers to create a note that is missing.
     # Otherwise the notes are web pages, whose Markdown links must be exact.
     is_editor: bool = False
-    # Whether one root may hold several vaults, as one for each language. Of the files with one
-    # name, a link then means the nearest. Obsidian looks below the note, and then anywhere.
+    # Whether the root may hold several vaults, such as one for each language. If several files have
+    # one name, a link then means the nearest. Otherwise, as in Obsidian, it means one below the
+    # note's folder, or else any.
     has_several_vaults: bool = True
     # Whether a wikilink names a page, by its title or an alias, and never a heading.
     has_pages: bool = False
@@ -55,10 +56,11 @@ class Dialect(NamedTuple):
     other_site: Site | None = None
 
     def at(self, path: str) -> "Dialect":
-        """Return this dialect as it applies to the note at `path`.
+        """Return these link rules, adjusted for the note at `path`.
 
-        A note outside the site's folder gets GitHub's rules. The result also records which other
-        site generator builds the note, and whether the note is MDX.
+        In a MkDocs vault, a note outside the docs folder gets GitHub's rules. An `.mdx` note gets
+        MDX's syntax. If a generator such as Hugo builds the note, the result's `other_site` is that
+        site.
         """
         dialect = self if path.startswith(self.site) else GITHUB
         if self.other_sites and (site := self.other_sites.of(path)):
@@ -69,7 +71,7 @@ class Dialect(NamedTuple):
 
     @property
     def layout(self) -> UrlLayout:
-        """Return how the site generator of this note, if it has one, maps files to URLs."""
+        """Return how `other_site`, the generated site that a note is in, maps files to URLs."""
         return self.other_site.tool.layout if self.other_site else UrlLayout.FILES
 
     @property
@@ -86,7 +88,7 @@ LOGSEQ = Dialect(
     is_editor=True,
     has_pages=True,
     needs_definitions=False,
-    # A heading that is no item can have items under it.
+    # Logseq nests indented list items under a heading, even if that has no bullet.
     container=rb"(?m)^(#[# ])(?=.*\n(?:[\w-]+:: .*\n)*\t+- )",
     code=rb"(?s)#\+BEGIN_(QUERY|SRC|EXAMPLE|EXPORT|COMMENT)\b(?:(?!#\+BEGIN_).)*?#\+END_\1",
     own_folder=("logseq/",),
@@ -116,7 +118,7 @@ def mkdocs_dialect(settings: str) -> Dialect:
         site="" if site in ("", ".") else f"{site}/",
         has_ascii_slugs="slugify:" not in settings,
         has_folder_addresses=not re.search(r"(?mi)^use_directory_urls:\s*(?:false|no)", settings),
-        # These plugins give a note the labels of other pages.
+        # These plugins let a note use link labels that other pages define.
         needs_definitions=not re.search(r"autorefs|mkdocstrings|auto_append", settings),
     )
 

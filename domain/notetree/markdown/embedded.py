@@ -1,10 +1,15 @@
-"""Find the code that MDX, Quarto and R Markdown put among prose.
+"""Find the code that MDX, Quarto and R Markdown notes have among their prose.
 
-import Tabs from '@theme/Tabs'      a statement        ```{r plot}          a fence
-<Tabs groupId="os">                 a tag              `r nrow(beds)`       inline code
-{/* a comment */}                   an expression      ::: {.callout-tip}   a div
+The kinds of code are:
 
-Neither language is parsed. Brackets and quotes are followed only to find where each piece ends.
+    statement    import Tabs from '@theme/Tabs'
+    tag          <Tabs groupId="os">
+    expression   {/* a comment */}
+    fence        ```{r plot}
+    inline       `r nrow(beds)`
+    div          ::: {.callout-tip}
+
+The code is not parsed. Brackets and quotes are followed only to find where each piece ends.
 """
 
 import re
@@ -112,6 +117,6 @@ def scripts_in(text: str) -> list[range]:
         if code.is_closed and re.search(r"\n\s*[\n#*=-]", code.text)
         if re.fullmatch(_SCRIPT, code.text) and "\n<<<<<<<" not in code.text
         if not re.search(_PROSE, re.sub(_QUOTED, " ", code.text))
-        # In a sentence, or in indented code, it is only quoted.
+        # A script in the middle of a sentence, or in indented code, is only an example.
         if re.fullmatch(r" {,3}|\s*<.*>", text[text.rfind("\n", 0, code.start) + 1 : code.start])
     ]

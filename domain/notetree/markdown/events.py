@@ -98,10 +98,11 @@ def repaired(source: bytes) -> bytes:
 
 
 def events(source: bytes, copy: bytes, *, extensions: bool) -> Iterator[Event]:
-    """Parse Markdown, and yield an `(action, name, start, end, value)` tuple for each element.
+    """Parse Markdown, and yield an `(action, name, start, end, value)` tuple for each event.
 
-    The parser reads `copy`, which is `source` with same-length workarounds, but text values come
-    from `source`. `extensions` enables tables, footnotes, math and wikilinks.
+    `action` is OPEN, CLOSE or LEAF, and offsets are in bytes. The parser reads `copy`, which is
+    `source` with some bytes overwritten to avoid parser bugs. Text values come from `source`.
+    `extensions` enables tables, footnotes, math and wikilinks.
     """
     return _events(_NOTES if extensions else _COMMONMARK, source, copy, merges_text=extensions)
 
@@ -111,7 +112,7 @@ def display_events(source: bytes) -> Iterator[Event]:
 
     The lines of `source` must end in LF.
     """
-    # Of the repairs, only this one is needed. Others would cut the text of a tag short.
+    # Of the `_REPAIRS`, only this one is needed. Others would cut the text of a tag short.
     copy = re.sub(_SURROGATE, "\ufffd".encode(), source)
     return _events(_DISPLAY, source, masked(copy)[0], merges_text=False)
 
@@ -121,7 +122,7 @@ def _events(
 ) -> Iterator[Event]:
     """Run `parser` on `copy`, and yield its events as flat tuples with the text of `source`.
 
-    `copy` is `source` with same-length workarounds. Raise InputError if the parser crashes.
+    `copy` is `source` with some bytes overwritten. Raise InputError if the parser crashes.
     """
     altered = copy != source
     try:
@@ -204,11 +205,10 @@ def _original_text(name: str, source: bytes) -> str:
 
 
 def masked(source: bytes, *, keeps_comments: bool = False) -> tuple[bytes, list[range]]:
-    """Return `source` with math, comments and MDX scripts masked, and the math and script ranges.
+    """Overwrite the inside of `$$` math, `%%` comments and MDX scripts in `source` with `x`.
 
-    The lines inside a script, or between `$$` or `%%` lines, are overwritten with as many `x`.
-    Otherwise a line of `=` in a formula would make a heading, and `- x` a list. With
-    `keeps_comments`, the text between `%%` stays.
+    Return that copy, and the byte ranges of the math and the scripts. Unmasked, a line of `=` in a
+    formula would parse as a heading. With `keeps_comments`, comments are left as they are.
     """
     # Latin-1 keeps the offsets of the bytes.
     if scripts := scripts_in(source.decode("latin-1")):
@@ -277,10 +277,9 @@ def has_line_outside_code(text: str, pattern: str) -> bool:
 
 
 def outside_code(text: str, offsets: list[int]) -> set[int]:
-    """Return those `offsets` that are outside every code fence, formula, comment and HTML block.
+    """Return the `offsets` into `text` that are outside all code, math, comments and HTML blocks.
 
-    `offsets` are starts of lines in `text`, in ascending order. A heading is inserted at each, and
-    the result says which came out as headings in HTML. That is much faster than reading events.
+    `offsets` must be starts of lines, in ascending order.
     """
     if not offsets:
         return set()
@@ -289,6 +288,8 @@ def outside_code(text: str, offsets: list[int]) -> set[int]:
     plain = repaired(to_bytes(text))
     copy, probed = masked(plain)[0], []
     spans = pairwise(accumulate(sizes, initial=0))
+    # Insert a heading at each offset, and see which of them are rendered as headings. That is much
+    # faster than reading the parser's events.
     for offset, (start, end) in zip([None, *offsets], spans, strict=True):
         if offset and copy[start : start + 8] == plain[start : start + 8]:
             probed.append(b"###### \1%d\n" % offset)

@@ -49,7 +49,7 @@ class _Fold(NamedTuple):
 
 
 class Folded:
-    """Versions of a note in which long passages that all share are replaced by placeholder lines.
+    """Several versions of a note, with each long passage that all share hidden by a placeholder.
 
     `texts` holds the shortened versions, and `unfolded` restores the hidden text. The versions must
     have LF line ends and no BOM.
@@ -73,9 +73,9 @@ class Folded:
         self.texts = ["".join([*pieces[k], text[done[k] :]]) for k, text in enumerate(versions)]
 
     def is_intact(self, text: str) -> bool:
-        """Return whether `text`, a merge of the folded versions, can safely be unfolded.
+        """Return whether the hidden text can be restored in `text`, a merge of shortened versions.
 
-        It must contain each shared passage that has placeholders exactly once, and in one piece.
+        That is so if each passage with placeholder lines occurs in `text` exactly once, unchanged.
         """
         return all(text.count(stretch) == 1 for stretch in self._stretches)
 
@@ -87,7 +87,10 @@ class Folded:
         return re.sub(line, lambda found: self._hidden.get(found[0], found[0]), text)
 
     def _fold(self, text: str, span: range, folds: list[_Fold]) -> str:
-        """Return the `span` of `text` with a placeholder for each fold, storing what it hides."""
+        """Return the `span` of `text` with each of `folds` replaced by a placeholder line.
+
+        The replaced text is stored, so that it can be restored.
+        """
         pieces, done = [], span.start
         for start, end, before, after in folds:
             line = f"{before}{self._name}{len(self._hidden)}e{after}\n"
@@ -98,10 +101,10 @@ class Folded:
 
 
 def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], range, list[_Fold]]]:
-    """Yield `(starts, span, folds)` for each long passage that all versions share and can fold.
+    """Yield the pieces to hide in each long passage that all `versions` of a note share.
 
-    `starts` has the passage's offset in each version. `span` is the part that is far from any
-    change, and `folds` are the pieces to hide. Both refer to the first version.
+    Each result is (the passage's offset in each version, its range without the margins next to a
+    change, the pieces to hide). The range and the pieces refer to the first version.
     """
     text = versions[0]
     stretches = list(_shared_stretches(versions)) if len(text) > _SHORTEST_FOLD else []
@@ -135,10 +138,9 @@ def _shared_stretches(versions: Sequence[str]) -> Iterator[tuple[list[int], int,
 
 
 def _likely_block_starts(text: str, start: int, end: int) -> list[int]:
-    """Return offsets between `start` and `end` where a block seems to start and a fold could end.
+    """Return offsets between `start` and `end` at which a block or a heading seems to start.
 
-    To bound the work, only the first and last 50 of each heading level, and of other blocks, are
-    kept, with all level 1 headings and the block that follows each of these.
+    To bound the work, most are left out in the middle of a long text.
     """
     starts = [found.end() for found in re.compile(_MAY_START_BLOCK).finditer(text, start, end - 1)]
     by_level: dict[int, list[int]] = defaultdict(list)
@@ -161,9 +163,10 @@ def _level_at(text: str, offset: int) -> int:
 
 
 def _block_folds(text: str, block_starts: list[int]) -> Iterator[_Fold]:
-    """Yield folds that hide runs of whole blocks and sections between the offsets `block_starts`.
+    """Yield the long runs of whole blocks in `text` that can be hidden behind a placeholder line.
 
-    The first heading stays visible, and so do the headings whose sections continue past the end.
+    Each run starts and ends at one of the offsets `block_starts`. The first heading stays visible,
+    and so does each heading whose section continues past the last offset.
     """
     levels = {offset: _level_at(text, offset) for offset in block_starts}
     kept = {next((offset for offset in levels if levels[offset] != _NO_HEADING), None)}
@@ -176,7 +179,7 @@ def _block_folds(text: str, block_starts: list[int]) -> Iterator[_Fold]:
     for offset in block_starts:
         if offset in kept or offset == block_starts[-1]:
             if start is not None and offset - start > _SHORTEST_FOLD:
-                # The blank line before what follows stays, to part the fold from it.
+                # Keep the last blank line, to separate the placeholder from what follows.
                 yield _Fold(start, offset - text.endswith("\n\n", start, offset), "", "")
             start = None
         elif start is None:
@@ -184,9 +187,9 @@ def _block_folds(text: str, block_starts: list[int]) -> Iterator[_Fold]:
 
 
 def _line_folds(text: str, start: int, end: int) -> Iterator[_Fold]:
-    """Yield folds that hide lines inside a long list, table, paragraph or code fence.
+    """Yield the runs of lines that can be hidden inside a long list, table, paragraph or fence.
 
-    No fold covers a line that affects how later lines parse, such as a fence or a heading.
+    No run covers a line that affects how later lines parse, such as a fence or a heading.
     """
     if end - start <= _SHORTEST_FOLD:
         return
@@ -201,9 +204,9 @@ def _line_folds(text: str, start: int, end: int) -> Iterator[_Fold]:
 
 
 def _between_like_lines(text: str, start: int, end: int) -> _Fold | None:
-    """Return a fold over most of `text[start:end]`, whose first and last line have one prefix.
+    """Return a long run of lines in `text[start:end]` to hide behind a placeholder line, or None.
 
-    The prefix is a line's indent and list marker. Return None if no such fold is long enough.
+    The run's first and last line must have the same indent and kind of list marker.
     """
     firsts: dict[str, tuple[int, str]] = {}
     lasts: dict[str, int] = {}
@@ -226,9 +229,9 @@ def _between_like_lines(text: str, start: int, end: int) -> _Fold | None:
 
 
 def _prefix(text: str, line: int) -> tuple[str, str] | None:
-    """Return the indent and marker of the line at offset `line`, as (without digits, as written).
+    """Return the indent and list marker of the line at offset `line`, without and with its digits.
 
-    Return None if nothing else is on the line.
+    `  12. Oak` gives `("  . ", "  12. ")`. Return None if nothing else is on the line.
     """
     found = _PREFIX.match(text, line)
     if not found or text[found.end()] == "\n":

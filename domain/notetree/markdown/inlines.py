@@ -40,16 +40,16 @@ _HTML = (
 )
 _ATTRIBUTE = r"""(?<![\w-])([\w-]++)\s*=\s*("[^"]*"|'[^']*'|[^\s"']+)"""
 _TAG = r"<[^<>]*>"
-# Images may nest without end, and each would repeat the text of all those inside it.
+# Labels are collected only to this depth, since each would repeat the text of all images inside it.
 _MAX_LABEL_DEPTH = 4
 _MAX_CAPTION = 2000
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Mention:
-    """A link or an image that the parser has found, before it becomes a `Link` and a `Media`.
+    """A link or an image as the parser found it, before its section is known.
 
-    The heading path of its section is not yet known. `shown` is true for an image or an embed.
+    `shown` is true for an image or an embed.
     """
 
     kind: LinkKind
@@ -62,9 +62,9 @@ class Mention:
     caption_origin: Origin = Origin.AUTHORED
 
     def placed(self, heading_path: HeadingPath) -> tuple[Link, Media | None]:
-        """Return the finished `Link` in the section `heading_path`, and its `Media` or None.
+        """Convert this to a `Link` in the section `heading_path`, and return it with any `Media`.
 
-        It has a `Media` if it is an image, or if it points to an attachment such as a PDF.
+        The `Media` is None unless this is an image, or a link to an attachment such as a PDF.
         """
         target, _, anchor = self.destination.partition("#")
         target, label = target.strip(), " ".join(self.label.split())
@@ -173,7 +173,10 @@ class Inlines:
         self.collecting += 1
 
     def _close_link(self, start: int, end: int) -> None:
-        """Finish the innermost open link: set its label, and an image's italic caption below."""
+        """Finish the innermost open link or image by setting its label.
+
+        If the line below an image is in italics, that line becomes the image's caption.
+        """
         mention, first_piece = self._open.pop()
         too_deep = len(self._open) >= _MAX_LABEL_DEPTH
         label = self._text_from(len(self._pieces) if too_deep else first_piece)

@@ -1,8 +1,13 @@
 """Find keys: the leading text that identifies an item, row, paragraph or section among siblings.
 
-- [mulch](mulch.md) is a loose cover      a link         ## D-2 · Buy a kiln      an id
-- `--force` skips the question            a code span    ## [1.4.0] - 2031-03-09  a version
-- **Hotel:** Harbour View                 a label        | mulch | a cover |      a first cell
+Examples are:
+
+    a link         - [mulch](mulch.md) is a loose cover
+    a code span    - `--force` skips the question
+    a label        - **Hotel:** Harbour View
+    an id          ## D-2 · Buy a kiln
+    a version      ## [1.4.0] - 2031-03-09
+    a first cell   | mulch | a cover |
 """
 
 import re
@@ -14,10 +19,7 @@ from notetree.markdown.conventions import DATE, MONTH_AND_DAY
 
 
 class Key(NamedTuple):
-    """Text that may identify a list item, row or section, such as its leading link, id or label.
-
-    It is only a candidate: `unique_keys` decides which ones do distinguish siblings.
-    """
+    """Text that may identify a list item, row or section, such as its leading link, id or label."""
 
     kind: str
     value: str
@@ -51,7 +53,7 @@ _LABEL = re.compile(
     r"[^\w*\n]*+(?:(?:\*\*|__)(?P<bold>[^*\n]{1,80}?)[:：]?(?:\*\*|__)"
     r"|[*_]?(?P<plain>\w(?:[^:：\n.!?]|\.\S){0,60}?)[*_]?(?:::?[*_]?(?:\s|\Z)|：|\s[-–—=]+\s))"
 )
-# As in "Decision 7", "Version 1.4" and "3. Soil". A year is no such number.
+# As in "Decision 7", "Version 1.4" and "3. Soil". A year does not count.
 _NUMBERED = re.compile(
     rf"{_PUNCTUATION}(?:[^\W\d]+ \[?[#vV]?|[vV])?(?:{_ID}|(?!\d{{4}}\b)\d+(?:\.\d+)*[a-z]?)\b"
 )
@@ -121,11 +123,10 @@ def row_keys(cells: Sequence[str]) -> Keys:
 
 
 def unique_keys(siblings: Iterable[Keys]) -> set[str]:
-    """Return the key values that occur in exactly one of `siblings`, and so identify that entry.
+    """Return the key values that belong to exactly one of `siblings`, and so identify it.
 
-    Each sibling is given as its candidate keys. A value that repeats, such as `fix` in `- fix: a
-    crash` and `- fix: a typo`, is left out. So are a date that starts a line, and every cell of a
-    column that has a repeated value.
+    Each sibling, such as a list item, is given as its keys. Leading dates are never returned, nor
+    are the cells of a table column in which some value repeats.
     """
     entries = list(siblings)
     holders = Counter(value for keys in entries for value in {key.value for key in keys})

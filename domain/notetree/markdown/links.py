@@ -54,7 +54,7 @@ class WrittenLink(NamedTuple):
     kind: LinkKind
     target: str
     anchor: str
-    # From 1. It is 0 in a file that people do not read by lines.
+    # Counted from 1. It is 0 in a file that people do not read by lines, such as a canvas.
     line: int = 0
     # The number of its section, the preamble being 0.
     section: int = 0
@@ -67,7 +67,7 @@ class WrittenLink(NamedTuple):
 
 
 class Anchor(NamedTuple):
-    """What a link can name in a note: a heading, a block's id, or an explicit id."""
+    """A place in a note that a link's `#anchor` can point to: a heading, `^id` or `{#id}`."""
 
     line: int
     # A heading's level, or 0 for an id.
@@ -261,10 +261,10 @@ class FileIndex:
         return any(folder[:-1] in self._paths for folder in folder_prefixes(path))
 
     def _at_address(self, name: str, path: str, note_path: str, site: Site | None) -> str | None:
-        """Return the note that a link without a file extension means, or None if that is uncertain.
+        """Return the note that a link without a file extension means, or None if that is unsure.
 
-        The link is written as `name` in the note `note_path`, and read as a path it gives `path`.
-        The answer depends on how `site` maps files to URLs.
+        `name` is the link's target as written in `note_path`, and `path` is that target as a path
+        from the vault's root. `site` is the generated site that the note is in, if any.
         """
         found = self._by_stem.get(path)
         if site and site.tool.layout is UrlLayout.FLAT:
@@ -292,7 +292,7 @@ class FileIndex:
         is_relative = name.startswith(("./", "../"))
         places = [path_beside(folder, name)] if is_relative or not is_wiki(link) else []
         if dialect.has_pages or not is_relative:
-            # Logseq takes `../assets/a.png` from the root, wherever the page is.
+            # Logseq resolves `../assets/a.png` from the root, wherever the page is.
             places.append(name.lstrip("./") if is_relative else name.lstrip("/"))
         for place in places:
             for form in self._spellings(place):
@@ -300,7 +300,7 @@ class FileIndex:
                     return found
         for form in self._spellings(_folded(name)):
             if form in self._by_ending:
-                return self._namesake(form, folder)
+                return self._nearest_match(form, folder)
         return None
 
     def _spellings(self, name: str) -> list[str]:
@@ -313,7 +313,7 @@ class FileIndex:
         """Return the vault's file at `path`, ignoring case if nothing matches exactly, or None."""
         return path if path in self._paths else self._by_folded.get(_folded(path))
 
-    def _namesake(self, ending: str, folder: str) -> str:
+    def _nearest_match(self, ending: str, folder: str) -> str:
         """Choose among the files whose paths end in `ending`, for a link in `folder`.
 
         Return the shortest path below `folder`, or else, if the dialect allows, below its nearest

@@ -91,8 +91,8 @@ def meaning_by_line(text: str) -> dict[int, list[object]]:
 def wraps_freely(one: str, other: str) -> bool:
     """Return whether two versions of a block can be compared with line breaks read as spaces.
 
-    That is not so if either has a hard break, a code block or several paragraphs or items, or if
-    white space differs inside inline code or math.
+    That is not so if either has a hard break, a code block, several paragraphs or items, or wrapped
+    text in a script without spaces. Nor is it if white space differs in inline code or math.
     """
     if not any(sign in text for text in (one, other) for sign in ("\n", "\t", "  ")):
         return True
@@ -159,7 +159,7 @@ class _Reader:
                 yield _Token(prose_start, "Text", nfc(unwrapped("".join(prose))))
                 prose = []
             if action != CLOSE:
-                yield from self._passed_over(start)
+                yield from self._definitions_before(start)
             if not prose:
                 yield from self._event(action, name, start, end, value)
             if action != OPEN and name not in _CONTAINERS:
@@ -167,7 +167,7 @@ class _Reader:
             if name == "CodeBlock":
                 in_code = action == OPEN
             self._previous = action, name
-        yield from self._passed_over(len(self._source))
+        yield from self._definitions_before(len(self._source))
 
     def _event(self, action: int, name: str, start: int, end: int, value: Any) -> Iterator[_Token]:
         """Yield the tokens of content for one parser event that is not plain prose."""
@@ -180,7 +180,7 @@ class _Reader:
                 self._closed_list = self._lists.pop()
             yield _Token(_BETWEEN if name in _CONTAINERS else start, "End", name)
         elif name == "List":
-            # Another kind of bullet starts another list, so both bullets are then more than format.
+            # Another kind of bullet starts another list, so a change to either bullet is an edit.
             if self._previous == (CLOSE, "List") and (value is None) == (self._closed_list is None):
                 yield from (_Token(offset, "Split") for offset in (self._last_item, start))
             self._lists.append(value)
@@ -197,15 +197,16 @@ class _Reader:
         elif name in ("TableHead", "TableRow"):
             yield _Token(start, name, self._row_at(start, is_header=name == "TableHead"))
         else:
-            # The level of a section's own heading is a change of another kind.
+            # The level of a section's own heading is ignored, as the diff reports it separately.
             is_own_heading = name == "Heading" and not self._previous[1]
             yield _Token(start, name, None if is_own_heading else value)
 
     def _row_at(self, offset: int, *, is_header: bool) -> object:
-        """Return a comparable summary of the table row at `offset`, for use as a token's value.
+        """Return a value that is equal for two table rows if they differ only in formatting.
 
-        It holds each cell's words, whether the row is indented, and whether the dashes below a
-        header have gaps. Our parser forgives surplus cells, indents and gaps, but others do not.
+        It describes the row at `offset`: each cell's words, whether the row is indented, and
+        whether the dashes below a header have gaps. Our parser forgives surplus cells, indents and
+        gaps, but others do not.
         """
         line, below = self._lines_at(offset)
         row = [cell.replace("*", "_").split() for cell in cells(line.strip(" \t>|"))]
@@ -222,10 +223,10 @@ class _Reader:
         return to_text(source[start:end]), to_text(source[end + 1 : next_end])
 
     def _break_at(self, offset: int) -> str:
-        """Return the soft line break at `offset` if it matters to some tool, and otherwise "".
+        """Return a newline if the soft line break at `offset` means something to a tool, else "".
 
-        It matters beside a line such as a callout's title or `key:: value`. After an admonition's
-        title, the result also includes the next line's indent.
+        It does beside a line such as a callout's title or `key:: value`. After a MkDocs `!!!` line,
+        the next line's indent is appended.
         """
         above, below = self._lines_at(offset)
         if above.lstrip(" \t>").startswith(_INDENTS_ITS_BODY):
@@ -233,7 +234,7 @@ class _Reader:
         matters = any(_OWN_LINE.match(line) or attribute_of(line) for line in (above, below))
         return "\n" if matters else ""
 
-    def _passed_over(self, offset: int) -> Iterator[_Token]:
+    def _definitions_before(self, offset: int) -> Iterator[_Token]:
         """Yield tokens for the link definitions between the last parser event and `offset`.
 
         The parser emits no events for definitions, so they are read from the source.

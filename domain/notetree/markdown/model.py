@@ -11,7 +11,7 @@ _NO_TRAITS = Traits()
 
 
 class Origin(StrEnum):
-    """Whether the author marked something up, or notetree worked it out."""
+    """Whether a link, caption or tag was marked up by the author, or inferred by notetree."""
 
     AUTHORED = "authored"
     INFERRED = "inferred"

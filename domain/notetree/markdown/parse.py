@@ -39,7 +39,7 @@ _LEAVES = {
     "HtmlBlock": BlockKind.HTML,
     "Rule": BlockKind.RULE,
 }
-# Inline events that say nothing outside a heading or a link, unless they hold a bare URL.
+# Inline events that can be skipped outside a heading or a link, unless they hold a bare URL.
 _PLAIN = frozenset(("Text", "SoftBreak", "Code", "Emphasis", "Strong", "TableCell", "TableRow"))
 # The `[label]:` that starts a link definition.
 _DEFINITION = re.compile(rb"(?m)^[ \t>]*+\[(?:[^\[\]\\]|\\.)++\]:")
@@ -136,7 +136,8 @@ class _Reader:
         """End the current block, and start a block of `kind` on the line that contains `offset`.
 
         If the current block starts on that same line, only its kind and depth are updated. `reach`
-        is where the parsed content so far ends, and `opened` is 1 if a container starts here.
+        is the offset at which the content parsed so far ends. `depth` counts the list items, quotes
+        and footnotes around the block, and `opened` is 1 if the innermost of them starts here.
         """
         copy = self._copy
         while offset < len(copy) and copy[offset] in b"\r\n":
@@ -199,7 +200,10 @@ class _Reader:
             self._start = end
 
     def _masked_before(self, end: int) -> range | None:
-        """Return the range of the first formula or MDX script in the block up to `end`, or None."""
+        """Return the byte range of the first formula or MDX script in the current block, or None.
+
+        `end` is the offset at which the block ends.
+        """
         k = bisect_right(self._masked, self._start, key=lambda span: span.stop)
         return next((span for span in self._masked[k : k + 1] if span.start < end), None)
 
@@ -303,7 +307,7 @@ def facets_of(frontmatter: Frontmatter, path: str) -> tuple[Facet, ...]:
 def title_of(note: Note, *, by_heading: bool = True) -> str:
     """Return a note's title: its `title` field, else its first level 1 heading, else its file name.
 
-    With `by_heading=False`, headings are not considered.
+    The name loses its extension. With `by_heading=False`, headings are not considered.
     """
     title = note.frontmatter.values.get("title")
     if isinstance(title, Scalar) and title.text:

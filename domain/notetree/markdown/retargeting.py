@@ -90,17 +90,15 @@ def spliced(source: bytes, edits: Mapping[Span, str]) -> str:
 def as_written(link: WrittenLink, source: bytes, span: Span) -> str:
     """Return the destination of `link`, escaped so that it can replace the `span` of `source`.
 
-    Inside a quoted YAML value that quote is escaped, and a Logseq tag gets brackets if it needs
-    them.
+    Quotes are escaped inside a quoted YAML value, and a Logseq tag gets `[[…]]` if it needs them.
     """
     if link.role == LinkRole.TAG:
         return as_tag(link.destination)
-    if link.role not in (LinkRole.FIELD, LinkRole.QUERY) or not re.search(
-        "[\"']", link.destination
-    ):
+    may_be_in_yaml = link.role in (LinkRole.FIELD, LinkRole.QUERY)
+    if not (may_be_in_yaml and re.search("[\"']", link.destination)):
         return link.destination
     before = source[max(0, span[0] - _LONGEST_VALUE) : span[0]].rpartition(b"\n")[2]
-    # Take out the finished values on this line. An opening quote that is left is the link's own.
+    # Remove the complete quoted values on this line. A quote that is left opens the link's value.
     opening = re.search(rb"(?:^|[\[{,:-])\s*+([\"'])", re.sub(_QUOTED, b"", before))
     sign = opening[1].decode() if opening else ""
     return link.destination.replace(sign, {"'": "''", '"': '\\"', "": ""}[sign])
@@ -197,7 +195,7 @@ def _escaped(text: str, link: WrittenLink) -> str:
     """
     if is_wiki(link):
         return text
-    # Only between angle brackets or quotes can a destination have held a space.
+    # A destination with a raw space must be in angle brackets or quotes, so spaces are safe there.
     unsafe = r"[%#?<>\"'|\\:]|&(?=\w+;)" + ("" if " " in link.destination else r"|[\s()]")
     if re.search("%[89A-Fa-f]", link.destination):
         unsafe += r"|[^\0-\x7f]"

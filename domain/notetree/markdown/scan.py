@@ -297,7 +297,7 @@ class NoteScan:
             self.bases.append(to_text(re.sub(rb"(?m)^[ \t>]++", _blanked, fenced)))
         if name not in LITERAL_EVENTS and _RELEVANT_HTML.search(self._copy, start, end):
             self._read_html(start, end)
-        # In a block of HTML an id or a comment still counts.
+        # Most HTML blocks do not count as code, so ids and comments in them are still read.
         if name != "HtmlBlock" or self._copy.startswith((b"<pre", b"<!--"), start):
             self._literal.append((start, end))
 
@@ -314,7 +314,7 @@ class NoteScan:
                 name = found[1].removesuffix(b"\\").rstrip()
                 span = found.start(1), found.start(1) + len(name)
                 kind = LinkKind.EMBED if found[0][:1] == b"!" else LinkKind.WIKI
-                # On a web page `x[[1]]` and `[[ -f x ]]` are more likely a program's.
+                # On a web page `x[[1]]` and `[[ -f x ]]` are more likely program code than links.
                 is_doubtful = not self._dialect.is_editor and _NO_WIKILINK.match(self._body, start)
                 self._add(
                     span,
@@ -326,7 +326,8 @@ class NoteScan:
             if not is_outside(destination, LinkKind.INLINE):
                 self._add_destination(text_end, LinkKind.INLINE, destination)
         elif label:
-            # `[text][label]` and `[label][]` get other last brackets, and `[label]` gets some.
+            # To rename the label, replace the last brackets of `[text][label]` or `[label][]`, and
+            # append brackets to `[label]`.
             if style == "Collapsed" and self._copy.startswith(b"[]", end):
                 end += 2
             last = end if style == "Shortcut" else self._copy.rfind(b"[", start, end)
@@ -340,7 +341,7 @@ class NoteScan:
         """
         used = {use.key for use in self.uses if use.lines.start not in self._disabled_lines}
         found = link_definitions(self._copy)
-        # To Python-Markdown a definition may follow a paragraph's last line.
+        # In Python-Markdown a definition may directly follow a paragraph's last line.
         if self._dialect.site:
             for late in self._outside_code(_LATE_DEFINITION, b"["):
                 found.setdefault(to_text(late[1]), (to_text(late[2]), *late.span()))
@@ -360,7 +361,10 @@ class NoteScan:
     def _add_destination(
         self, start: int, kind: LinkKind, destination: str, role: LinkRole = LinkRole.TEXT
     ) -> None:
-        """Record a Markdown link whose `destination` is at the next `](` or `]:` from `start`."""
+        """Record a Markdown link to `destination`, which is written after the next `](` or `]:`.
+
+        The search starts at the offset `start`.
+        """
         if not (found := _DESTINATION.search(self._copy, start)):
             return
         begin, end = found.span(found.lastindex or 0)
@@ -494,7 +498,7 @@ class NoteScan:
     def _comment_edges(self) -> list[int]:
         """Return the offset of each `%%` that opens or closes a comment.
 
-        An unpaired last one opens a comment only in an editor, and only if it starts its line.
+        A final unpaired `%%` counts only if it starts its line and the dialect is an editor's.
         """
         edges = [found.start() for found in self._outside_code(b"%%", b"%")]
         if len(edges) % 2:
@@ -549,7 +553,10 @@ class NoteScan:
         return bisect_right(self._line_starts, offset + self._head)
 
     def _lines(self, first: int, last: int | None = None) -> range:
-        """Return the numbers of the lines from the body offset `first` through any `last`."""
+        """Return the numbers of the lines from the body offset `first` to `last`, inclusive.
+
+        Without `last`, that is just the line of `first`.
+        """
         return range(self._line(first), self._line(last or first) + 1)
 
     @cached_property

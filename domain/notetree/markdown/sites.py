@@ -1,7 +1,6 @@
-"""Detect static site generators, such as Hugo or Docusaurus, whose link rules we know only partly.
+"""Detect static site generators, such as Hugo or Docusaurus, from their config files.
 
-We know the files that reveal each tool, and the few ways in which its rules would make a link wrong
-if we wrote it as for GitHub.
+For each generator we record only the ways in which its link rules differ from GitHub's.
 """
 
 from collections.abc import Callable, Iterable
@@ -101,9 +100,10 @@ class Sites:
     _moved: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def of(self, path: str) -> Site | None:
-        """Return the site whose root is the nearest folder above `path` with a generator's config.
+        """Return the generated site that the file `path` is in, or None.
 
-        Return None if there is no such folder.
+        Its root is the nearest enclosing folder that has a generator's config, or that is called
+        `docs` and has a sibling `website` with one.
         """
         folder = path[: path.rfind("/") + 1]
         if folder not in self._found:
@@ -115,7 +115,7 @@ class Sites:
         return self._found[folder]
 
     def expect_move(self, old: str, new: str) -> None:
-        """Prepare to move the folder `old` to `new`: treat `new` as having the files of `old`."""
+        """Record that the folder `old` will move to `new`, so its site is found there already."""
         self._moved[new] = old
         self._found.clear()
 
@@ -127,6 +127,6 @@ class Sites:
         return next((tool for sign, tool in _SIGNS if sign <= names), None)
 
     def _tool_beside(self, folder: str) -> SiteTool | None:
-        """Return the generator in the sibling folder `website` if `folder` is `docs`, or None."""
+        """Return the site generator set up in `x/website/` if `folder` is `x/docs/`, or None."""
         is_docs = f"/{folder}".endswith("/docs/")
         return self._tool_in(folder.removesuffix("docs/") + "website/") if is_docs else None

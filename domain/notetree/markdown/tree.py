@@ -43,9 +43,9 @@ _LABEL = re.compile(r"[ \t>]*\[([^\]]+)\]:")
 class TextNode(Node):
     """A node in a note's tree: a heading, a block or a table row, or a block's line or sentence.
 
-    A block is matched by `heading`, which is its text without list marker, task state, annotation
-    lines or white space, and by `body`, which keeps the white space. A section's `raw` is its
-    `Section`.
+    `text` is its Markdown. For matching, a block's `body` is that text without list marker, task
+    state and annotation lines, and its `heading` is the same without white space. For a section,
+    `raw` is the parsed `Section`.
     """
 
     kind: BlockKind = BlockKind.PARAGRAPH
@@ -56,8 +56,7 @@ class TextNode(Node):
     gap_after: str = ""
     previous: "TextNode | None" = None
     heading_path: HeadingPath = ()
-    # If the whole node is an attribute of its parent or of the list before it: that attribute's
-    # key.
+    # The attribute's key, if the node only annotates its parent or the list before it.
     attribute: str = ""
     # For a table and its rows, the names in the header.
     columns: tuple[str, ...] = ()
@@ -118,10 +117,10 @@ def tree_of(root: Section, unread: Container[str] = ()) -> TextNode:
 
 
 def untouched_sections(roots: Iterable[Section]) -> set[str]:
-    """Return the heading and body text of each section that is unchanged in all versions of a note.
+    """Return the text of each section that is the same in all versions of a note.
 
-    `roots` are the versions. Each must have the text equally often, and also the heading, since
-    otherwise the text may belong to a new section.
+    `roots` are the versions' root sections, and a text is a heading with its body. It counts only
+    if both the text and its heading occur equally often in every version.
     """
     versions = [list(walk(root)) for root in roots]
     texts = [Counter(_own_text(s) for s in sections if _stands_alone(s)) for sections in versions]
@@ -137,9 +136,10 @@ def untouched_sections(roots: Iterable[Section]) -> set[str]:
 
 
 def _name_of(section: Section) -> HeadingPath:
-    """Return the name by which a section is counted: its heading, or its path if that has a digit.
+    """Return a section's whole heading path if its heading has a digit, and else just its heading.
 
-    Renumbering the sections above it changes which section `1.1 Tasks` is.
+    `1.1 Tasks` needs its ancestors to identify it, since renumbering gives that name to another
+    section.
     """
     is_numbered = any(map(str.isdigit, section.heading))
     return section.heading_path if is_numbered else (section.heading,)
@@ -218,9 +218,9 @@ def _traits(family: str, state: str) -> Traits:
 
 
 def with_name(node: TextNode, name: str) -> TextNode:
-    """Give `node` the `name` as a weak id for matching, and return the node.
+    """Set `name` as a hint for matching `node` with its other versions, and return `node`.
 
-    The name helps to pair a node whose other text has changed. A name without letters is ignored.
+    The hint helps when the node's text has changed. A name without letters is ignored.
     """
     if any(map(str.isalpha, name)):
         node.traits = node.traits._replace(identity=Identity(name, Trust.HINT))
@@ -256,10 +256,10 @@ def _section_node(section: Section) -> TextNode:
 
 
 def _add_block(block: Block, heading_path: HeadingPath, flat: list[tuple[TextNode, int]]) -> None:
-    """Append the nodes of `block` to `flat`, each with the depth of the container it opens, or 0.
+    """Convert `block` to tree nodes, and append each to `flat` as a `(node, depth)` pair.
 
-    A container is a list item, quote or footnote. Trailing blank lines become the last node's gap.
-    Until the nodes are nested, a node's level counts the containers that were open before it.
+    `depth` is that of the list item, quote or footnote which the node opens, or 0 if it opens none.
+    The block's trailing blank lines go into the last node's `gap_after`.
     """
     source = with_lf(block.text)
     # In a quote, a blank line holds a `>`.
@@ -270,6 +270,7 @@ def _add_block(block: Block, heading_path: HeadingPath, flat: list[tuple[TextNod
     end = source.find("\n", len(content)) + 1 or len(source)
     opens = block.depth if block.depth > block.outer_depth else 0
     for node in _block_nodes(block, source[:end], flat[-1][0]):
+        # Until the nodes are nested, a level counts the containers that were open before the node.
         node.heading_path, node.level = heading_path, BLOCK_LEVEL + block.outer_depth
         flat.append((node, opens))
         opens = 0
@@ -317,7 +318,7 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
         words = "\n".join(line.lstrip(" \t>") for line, attribute in lines if not attribute)
         if not words.strip():
             words, name = parts.words, next((found.key for _, found in lines if found), "")
-    # A `%%` comment over several lines is no version of any one block that it hides.
+    # A `%%` comment over several lines must not be matched with a block that it hides.
     family = "comment" if first.count("%%") == 1 and words.startswith("%%") else "prose"
     node = text_node(text, kind, words, family, parts.state.strip())
     if kind is BlockKind.PARAGRAPH or kind in ITEMS:
@@ -328,9 +329,10 @@ def _block_nodes(block: Block, text: str, previous: TextNode) -> Iterator[TextNo
 
 
 def _block_keys(words: str, kind: BlockKind) -> Keys:
-    """Return the keys, such as a leading link or label, that could identify a paragraph or item.
+    """Return the leading links, ids or labels that could identify a paragraph or an item.
 
-    They come from its first line, or from all lines of a paragraph in which each line has some.
+    They are read from the first line of its text, `words`. If every line of a paragraph starts with
+    one, all lines are read.
     """
     # In a list of definitions, the colon after a term starts the next line.
     first, *others = words.strip().replace("\n: ", ": ", 1).split("\n")
@@ -371,17 +373,17 @@ def _with_attributes_above(flat: list[tuple[TextNode, int]]) -> list[tuple[TextN
     """
     kept: list[tuple[TextNode, int]] = []
     for node, opens in flat:
-        while len(kept) > 1 and _is_about(node, kept[-1][0], kept[-2][0]):
+        while len(kept) > 1 and _is_annotated_by(node, kept[-1][0], kept[-2][0]):
             attribute, _ = kept.pop()
             node.above = attribute.source + attribute.gap_after + node.above
         kept.append((node, opens))
     return kept
 
 
-def _is_about(node: TextNode, above: TextNode, before_that: TextNode) -> bool:
-    """Return whether the node `above` is an annotation of `node`, which directly follows it.
+def _is_annotated_by(node: TextNode, above: TextNode, before_that: TextNode) -> bool:
+    """Return whether the node `above` is a line, such as an anchor, that annotates the next `node`.
 
-    `before_that` precedes `above`, and may be the node that the annotation belongs to instead.
+    `before_that` is the node before `above`, to which the annotation may belong instead.
     """
     if above.kind is BlockKind.HTML and node.raw and not above.gap_after:
         # Any comment that sits right on a heading.
@@ -389,7 +391,7 @@ def _is_about(node: TextNode, above: TextNode, before_that: TextNode) -> bool:
     attribute = above.attribute and attribute_of(above.text)
     # An anchor right under a heading, with a blank line after it, is that heading's.
     belongs_to_previous = before_that.text and above.gap_after and not before_that.gap_after
-    # Above a list it is about the whole list, and stays a node by itself.
+    # Above a list, an annotation is about the whole list, and stays a separate node.
     return bool(attribute and attribute.is_above and not belongs_to_previous and not node.is_item)
 
 

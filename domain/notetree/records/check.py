@@ -18,7 +18,7 @@ from notetree.threeway import Sides, changed, is_trivial_merge
 
 # How many of a side's records are tried as the origin of a merged one.
 _ORIGINS = 3
-# A field that more records than this share is no evidence of which record a merged one came from.
+# A field that more records than this have is no evidence of which record a merged one came from.
 _COMMON = 50
 
 
@@ -67,18 +67,15 @@ def _sets(key: str, values: list[Value]) -> list[set[str]] | None:
 
 
 def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules: Rules) -> bool:
-    """Return whether the list `merged` has lost a member, or has one that `lists` do not explain.
+    """Return whether `merged` is an invalid merge of `lists`, the three versions of a list.
 
-    Each member must come from one side, or combine the two sides' edits of the same member:
-
-        base: [Ann]   ours: [Ann, Bob]   theirs: [Ann in room 12]
-
-    "Bob in room 12" is no such combination, because ours did not edit Ann: it still has her.
+    It is if it lacks a member that it should have, or has one that neither comes from a side nor
+    combines both sides' edits of the same member.
     """
     value_of = {_frozen(member): member for members in (*lists, merged) for member in members}
     base, ours, theirs, now = (Counter(map(_frozen, members)) for members in (*lists, merged))
     gone, added = (base - ours) & (base - theirs), [ours - base, theirs - base]
-    # Both sides may have added, or removed, the same one of several equal members, or two.
+    # If both sides added or removed an equal member, that may count once or twice.
     kept = base & ours & theirs
     least = base - (base - ours) - (base - theirs) + (added[0] | added[1])
     missing, surplus = least - now, now - (kept + added[0] + added[1])
@@ -102,7 +99,7 @@ def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules:
             return True
 
     def is_contained_in_a_kept_edit(member: Hashable) -> bool:
-        """Return whether a missing `member` is subsumed by a kept edit of the other side."""
+        """Return whether the edit in `member` is part of the other side's edit, which was kept."""
         other_side = their_pool if member in added[0] else our_pool
         for edit in other_side.closest(member):
             if edit not in now:

@@ -102,10 +102,8 @@ def _rewritten(entry: Entry, old: Value, new: object) -> str:
         ]
         return "".join(headed(entry.head, [*parts, entry.tail]))
     # A mapping that inherits keys through `<<` is rewritten as a whole.
-    spells_all_keys = isinstance(old, dict) and [member.key for member in entry.members] == list(
-        old
-    )
-    if is_block and new and spells_all_keys and isinstance(old, dict) and isinstance(new, dict):
+    keys = [member.key for member in entry.members]
+    if is_block and new and isinstance(old, dict) and isinstance(new, dict) and keys == list(old):
         parts = [
             m.above + (_rewritten(m, old[m.key], new[m.key]) if m.key in new else "")
             for m in entry.members
@@ -118,9 +116,9 @@ def _rewritten(entry: Entry, old: Value, new: object) -> str:
 
 
 def _added(entry: Entry, old: dict[str, Value], new: dict[str, object]) -> str:
-    """Return indented YAML lines for the keys of `new` that the mapping `entry` does not yet spell.
+    """Return the YAML lines to append to the mapping `entry` for the keys that `new` adds to it.
 
-    A key that was only inherited through `<<` is included if its value changes.
+    A key that `old` only inherits through `<<` gets a line too, if `new` changes its value.
     """
     written_keys = {member.key for member in entry.members}
     fields = (

@@ -1,9 +1,9 @@
 """Cut YAML or TOML into a tree of entries, each with its exact source text and comments.
 
-    # Who is coming     above
-    people: [           head, and the opening of the body
-      Ann,  # host        a member: its body and its tail
-    ]  # so far         the closing of the body, and the tail
+    # Who is coming       `above`
+    people: [             `head` is "people: ", and `body` starts at the bracket
+      Ann,  # host        one of the `members`, with a comment as its own `tail`
+    ]  # so far           `body` ends at the bracket, and `tail` is the rest
 
 Values are as written: an alias is not expanded, and `<<` is a key like any other.
 """
@@ -36,8 +36,8 @@ class Layout(Enum):
 class Entry(NamedTuple):
     """One YAML or TOML key with its value, or one list member, with its exact source text.
 
-    `head + body + tail` is that text: the key or dash, the value, and the rest of the line.
-    `members` are the nested entries. A list member's key is "".
+    `head` is the key or the dash, `body` is the value's text, and `tail` is the rest of its last
+    line. `members` are the nested entries. A list member's `key` is "".
     """
 
     key: str
@@ -89,8 +89,7 @@ class _Cutter:
     def on_lines(self, span: ValueSpan, start: int, end: int) -> Entry:
         """Return the entry for `span`, which occupies the whole lines between two offsets."""
         source = self._source
-        # In `- name: Ann` the dash belongs to the outer entry. For the inner one it counts as
-        # indent.
+        # In `- name: Ann` the dash belongs to the outer entry. The inner one takes it for indent.
         margin = source[start : span.start] if "\n" not in source[start : span.start] else ""
         head_from = start + len(margin)
         if isinstance(span.empty, Scalar) or span.inside is not None:
@@ -132,9 +131,10 @@ class _Cutter:
         return limit
 
     def _in_line(self, span: ValueSpan, head: str) -> Entry:
-        """Return the entry for a scalar or a bracketed value, whose key or dash is `head`.
+        """Return the entry for the scalar or bracketed value at `span`.
 
-        The caller adds the entry's tail, which is the rest of its last line.
+        `head` is the text of its key or dash. The entry's `tail`, the rest of the line, is left
+        empty.
         """
         source = self._source
         body = source[span.value_start : span.end]
@@ -187,7 +187,7 @@ class _Cutter:
 
 
 def _value_of(span: ValueSpan, members: list[Entry]) -> Value:
-    """Return the values of `members` as a list or a dict, whichever `span` is."""
+    """Return the values of `members` as a list if `span` is a list's, and otherwise as a dict."""
     if isinstance(span.empty, list):
         return [member.value for member in members]
     return {member.key: member.value for member in members}
@@ -220,10 +220,10 @@ def _as_list(entry: Entry) -> Entry:
 
 
 def headed(head: str, members: list[str]) -> list[str]:
-    """Return a YAML block's `head` and the texts of its `members`, as pieces to concatenate.
+    """Return the pieces of text that make up a YAML block: its `head`, then its `members`.
 
-    A head such as `key:` has its own line. A dash instead replaces the first member's indent, and
-    the first piece is then "".
+    A `head` such as `key:` has its own line. A `head` such as `- ` shares the first member's line,
+    so it replaces that member's indent and the first piece is "".
     """
     if head.endswith("\n") or not head:
         return [head, *members]

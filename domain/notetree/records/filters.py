@@ -13,9 +13,12 @@ OPERATORS = ("and", "or", "not")
 
 
 def would_mix_operators(groups: Sides[dict[str, Value]]) -> bool:
-    """Return whether merging a filter by key would combine operators that no side has together.
+    """Return whether merging an Obsidian base's filter by key would give it several operators.
 
-    base: and: [a]      ours: or: [a]      theirs: and: [a, b]      -> `and` beside `or`
+    Obsidian rejects that. Operators that one side already has together do not count. Here the merge
+    would have both `and` and `or`:
+
+        base: {and: [a]}      ours: {or: [a]}      theirs: {and: [a, b]}
     """
     lists = {name: Sides(*(group.get(name) for group in groups)) for name in OPERATORS}
     kept = {
@@ -27,11 +30,11 @@ def would_mix_operators(groups: Sides[dict[str, Value]]) -> bool:
 
 
 def would_confuse_groups(filters: Sides[list[Value]]) -> bool:
-    """Return whether a list of filters is unsafe to merge member by member.
+    """Return whether three versions of an Obsidian base's filter list are unsafe to merge in parts.
 
-    It is if both sides changed the groups of one operator (`and`, `or`, `not`), and one changed
-    their count. Groups have no names, so two new `or` groups would become one, which lets more
-    notes pass, and a group with a new operator would end up beside the other side's edit of it.
+    That is so if both sides changed the `and` groups, or the `or` or `not` groups, and their number
+    changed. Groups have no names, so two new `or` groups could be merged into one, which would let
+    more notes pass.
     """
     for name in OPERATORS:
         groups = [

@@ -35,9 +35,8 @@ def merge_inline_field(texts: Sides[str], rules: Rules) -> tuple[str, Rule] | No
         return None
     parts = base.groups() if base else ("",) * 5, ours.groups(), theirs.groups()
     margins, keys, gaps, values, ends = (Sides(*part) for part in zip(*parts, strict=True))
-    if not is_trivial_merge(*keys) or not (
-        is_trivial_merge(*margins) if base else ours[1] == theirs[1]
-    ):
+    margins_agree = is_trivial_merge(*margins) if base else ours[1] == theirs[1]
+    if not (is_trivial_merge(*keys) and margins_agree):
         return None
     key = changed(*keys)
     if (merged := _merge_value(key, values, rules)) is None:

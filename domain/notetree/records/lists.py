@@ -48,7 +48,7 @@ def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
         root.children = [_node(member, label, is_keyed) for member in members]
     matchings = match_trees(roots[BASE], roots[OURS]), match_trees(roots[BASE], roots[THEIRS])
     slots = arrange(*matchings)[1:]
-    if any(slot.dispute for slot in slots) or _are_replaced_apart(*matchings):
+    if any(slot.dispute for slot in slots) or _are_replaced_differently(*matchings):
         return None
     name: dict[Node, Hashable] = {
         node: number for number, slot in enumerate(slots) for node in slot.nodes if node
@@ -78,7 +78,10 @@ def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
 
 
 def _surviving(base: Node | None, ours: Node | None, theirs: Node | None) -> Node | None:
-    """Return the version of a list member whose label the merge keeps, or None if it is deleted."""
+    """Return the version of a list member whose identifying text the merge keeps.
+
+    That is the side that added or renamed the member. Return None if either side deleted it.
+    """
     if base is None:
         return ours or theirs
     if ours is None or theirs is None:
@@ -87,11 +90,10 @@ def _surviving(base: Node | None, ours: Node | None, theirs: Node | None) -> Nod
 
 
 def _goes_by_position(lists: Sides[list[Value]]) -> bool:
-    """Return whether only their positions identify the members, so that matching them is unsafe.
+    """Return whether only position identifies a list's members, so that matching them is unsafe.
 
-    That is so for a tuple of numbers, and if a side changed one of several equal members:
-
-        base: [3, 4]   ours: [4, 5]   theirs: [3, 6]   is a pair of numbers, and no 4 has moved
+    That is so if a side changed one of several equal members, and for a tuple of numbers such as a
+    size. `[3, 4]` changed to `[4, 5]` is two edits, and not a move of the 4.
     """
     base, ours, theirs = lists
     if is_trivial_merge(*lists):
@@ -160,10 +162,10 @@ def _node(member: Value, label: str | None, is_keyed: bool) -> Node:
     return Node(heading, Traits("dict"), {}, member, "\n".join(map(spelled, rest.values())))
 
 
-def _are_replaced_apart(ours: Matching[Node], theirs: Matching[Node]) -> bool:
+def _are_replaced_differently(ours: Matching[Node], theirs: Matching[Node]) -> bool:
     """Return whether both sides removed one list member, and put different things in its place.
 
-    base: [a, b]   ours: [a, c, d]   theirs: [a]   may be an edit of what theirs deleted
+    If `[a, b]` becomes `[a, c, d]` and `[a]`, then `c` may be an edit of the `b` that was deleted.
     """
     by_ours, by_theirs = dict(_replacements(ours)), dict(_replacements(theirs))
     return any(by_ours[node] != by_theirs[node] for node in by_ours.keys() & by_theirs.keys())
@@ -229,11 +231,10 @@ class _Evidence:
         )
 
     def _is_edit(self, old: dict[str, Value], new: dict[str, Value], side: int) -> bool:
-        """Return whether `new`, on `side`, is an edit of the mapping `old` and not another record.
+        """Return whether the mapping `new` on `side` is an edit of `old`, and not another record.
 
-            base: {name: Bob, role: dev}   ours: {name: Cy, role: dev}   theirs: Bob gets a room
-
-        Cy must not get that room. A rename needs more proof than one word in common.
+        `{name: Cy, role: dev}` is not an edit of `{name: Bob, role: dev}`, or else the other side's
+        changes to Bob would be applied to Cy. A rename needs more proof than one word in common.
         """
         label, counts = self._label, self._counts
         is_same_label = bool(label) and old[label] == new[label]

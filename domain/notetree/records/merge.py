@@ -46,7 +46,7 @@ class Simple(Enum):
     QUIET = auto()
     # Like QUIET, and the later time or the higher version wins.
     HIGHEST = auto()
-    # An edit, but one that only the format can merge, as it writes the result.
+    # A person's edit, which the file format's own code merges later, as it writes the result.
     DEFERRED = auto()
     # That side's version wins, even if only the other side changed the value.
     OURS = auto()
@@ -62,8 +62,7 @@ class ByKey(NamedTuple):
 
     named: Mapping[str, "Policy"] = {}
     others: "Policy" = Simple.WHOLE
-    # If true, deleting the mapping conflicts with any edit of it. If false, each key is just
-    # deleted.
+    # If true, deleting the mapping conflicts with any edit of it. Otherwise it deletes each key.
     is_record: bool = False
 
     def of(self, key: object) -> "Policy":
@@ -120,9 +119,9 @@ Policy: TypeAlias = Simple | ByKey | Members | Stages | ByValue | ByRule
 
 
 class SideChoice(NamedTuple):
-    """The decision to take one side's version of a value as a whole.
+    """The decision to take the version of `side` (OURS or THEIRS) as a value's merged result.
 
-    `rule` is the rule that overrode the other side's change, if one is to be reported.
+    `rule` is the merge rule to report for that, or None if there is nothing to report.
     """
 
     side: int
@@ -144,10 +143,9 @@ class MemberPlan(NamedTuple):
 
 
 class Clash(NamedTuple):
-    """A conflict over the value called `name`, with its base, our and their version.
+    """A merge conflict over the value called `name`, with its base, our and their version.
 
-    `is_marked` is true if it comes from a text merge, whose result has the conflict markers
-    already.
+    `is_marked` is true if the value is text in which the conflict markers are already written.
     """
 
     name: str
@@ -161,12 +159,12 @@ class Clash(NamedTuple):
 class AppliedRule(NamedTuple):
     """A record that `rule` decided the merge of the value called `name`.
 
-    If one side was chosen over the other, `clash` is the conflict that this resolved. If that clash
-    `is_marked`, it comes from a text merge, and its "ours" is always this device's version.
+    If the rule chose one side over the other, `clash` is the conflict that it resolved.
     """
 
     name: str
     rule: Rule
+    # If this `is_marked`, it comes from a text merge, and its "ours" is this device's version.
     clash: Clash | None = None
 
 
@@ -195,7 +193,7 @@ def chosen(versions: Sides[Any], policy: Policy) -> SideChoice | None:
         return SideChoice(OURS if policy is Simple.OURS else THEIRS, Rule.LATER_INSTANT)
     if policy is Simple.HIGHEST and (None not in (ours, theirs) or not is_trivial_merge(*versions)):
         present = (side for side in (OURS, THEIRS) if versions[side] is not None)
-        return SideChoice(max(present, key=lambda side: _height(versions[side])))
+        return SideChoice(max(present, key=lambda side: _sort_key(versions[side])))
     if is_trivial_merge(*versions) or policy in (Simple.QUIET, Simple.DEFERRED):
         return SideChoice(THEIRS if ours == base else OURS)
     if policy is Simple.PREFERRED:
@@ -326,9 +324,8 @@ class ValueMerge:
             return versions[choice.side]
         if parts := plan_members(versions, policy):
             return self._by_member(versions, parts, name)
-        if is_trivial_merge(
-            *(content := Sides(*(significant(value, policy) for value in versions)))
-        ):
+        content = Sides(*(significant(value, policy) for value in versions))
+        if is_trivial_merge(*content):
             return theirs if content.ours == content.base else ours
         is_text = all(isinstance(value, str | None) for value in versions)
         if policy is Simple.TEXT and is_text and self._merge_text:
@@ -376,7 +373,7 @@ def _clash_in_text(name: str, conflict: Conflict) -> Clash:
     return Clash(name, conflict.reason, versions, is_marked=True, holds_values=True)
 
 
-def _height(value: object) -> tuple[float, list[tuple[int, str]]]:
+def _sort_key(value: object) -> tuple[float, list[tuple[int, str]]]:
     """Return a sort key that orders timestamps by time, and other values as version numbers.
 
     `0.14.0-fix.3` is above `0.14.0`, which is above `0.9.0`.

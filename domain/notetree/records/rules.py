@@ -116,9 +116,9 @@ def member_name(key: str, member: str) -> str:
 
 
 def chosen_stamp(one: str, other: str, rule: FieldRule) -> str | None:
-    """Return the later or the earlier of two timestamp texts, as `rule` says.
+    """Return the later of two timestamp texts if `rule` is LATEST, or the earlier if EARLIEST.
 
-    Return None if `rule` is neither LATEST nor EARLIEST, or if their order is uncertain.
+    Return None for any other rule, or if the order of the two is uncertain.
     """
     if rule not in (FieldRule.LATEST, FieldRule.EARLIEST):
         return None
@@ -150,10 +150,10 @@ def instant(text: str) -> float | None:
 
 
 def _readings(one: str, other: str) -> list[tuple[float | None, float | None]]:
-    """Return the two timestamps in seconds, as one pair read month first and one read day first.
+    """Parse two timestamp texts into seconds since 1970, once month first and once day first.
 
-    01/02/2031 could be either. An unreadable timestamp is None. Return no pairs if the two name
-    different time zones.
+    Return a pair for each reading, since 01/02/2031 is ambiguous. An unreadable timestamp gives
+    None. Return [] if the two name different time zones.
     """
     # A name such as IST stands for several zones, so it is only comparable with itself.
     zones = [set(re.findall(r"\b(?!GMT|SAT|OCT)[A-Z]{2,4}T\b(?!\))", s)) for s in (one, other)]

@@ -33,7 +33,7 @@ class SplicedField(NamedTuple):
 
 
 def reading(draft: Draft, side: int) -> str:
-    """Return the text of `draft`, with each conflict in the version of `side`."""
+    """Return the merged text `draft` as one string, resolving each conflict in favour of `side`."""
     return "".join(stretch[side] for stretch in draft)
 
 
@@ -224,10 +224,10 @@ class Splicer:
         return texts
 
     def _stays(self, line: str, seen: set[str], is_agreed: bool) -> bool:
-        """Return whether to keep the comment `line` above a member, and add it to `seen`.
+        """Return whether to keep the comment `line` above a member of a merged list or mapping.
 
-        A line that the base has once is kept only at its first place, and is dropped if a side
-        deleted it, unless the member is in conflict (not `is_agreed`).
+        A comment that the base has once is kept only the first time, which `seen` tracks. It is
+        dropped if a side deleted it, unless the member is in conflict (not `is_agreed`).
         """
         base, ours, theirs = (counts[line] for counts in self._lines)
         if not line or base != 1 or max(ours, theirs) > 1:
@@ -238,9 +238,10 @@ class Splicer:
 
 
 def _model(entries: _Entries) -> Entry:
-    """Return our or their version of an entry, whichever's layout the merged entry should get.
+    """Return the version of an entry, ours or theirs, whose layout the merged entry should copy.
 
-    A version with members is preferred, then any list over `a, b`, and then a changed layout.
+    A version with members is preferred, then a real list over `a, b`, then one that changed the
+    layout.
     """
     base = entries.base
 
@@ -253,7 +254,7 @@ def _model(entries: _Entries) -> Entry:
 
 
 def _like(entries: _Entries, model: Entry) -> _Entries:
-    """Return `entries` with None for each version that is laid out differently from `model`.
+    """Return the three versions of an entry, with None for each whose layout differs from `model`.
 
     Only versions with the same layout can have their brackets and keys merged as text.
     """
@@ -282,7 +283,10 @@ def _members(entries: _Entries, model: Entry, parts: MemberPlan) -> dict[Hashabl
 
 
 def _taken(entries: _Entries, side: int) -> Draft:
-    """Return the text of an entry with the value of `side`, and its trailing comment merged."""
+    """Return the merged text of an entry that takes its whole value from `side`.
+
+    A comment at the end of its line is still merged from both sides.
+    """
     if (entry := entries[side]) is None:
         return []
     # If both sides have that value, prefer a spelling that differs from the base's.
@@ -294,9 +298,10 @@ def _taken(entries: _Entries, side: int) -> Draft:
 
 
 def _part(entries: _Entries, get_text: Callable[[Entry], str]) -> Sides[str]:
-    """Merge the text that `get_text` extracts from each version of an entry, such as its comment.
+    """Merge one part of an entry, such as its comment, which `get_text` extracts from each version.
 
-    Return three equal texts, or the versions if they conflict. White space alone never conflicts.
+    Return the merged text three times, or the three versions if they conflict. A difference in
+    white space is no conflict.
     """
     bare = (text for entry in entries if entry and "#" not in (text := get_text(entry)))
     base = get_text(entries.base) if entries.base else next(bare, "")

@@ -23,10 +23,7 @@ _HEADER = re.compile(rf"(\[\[?)({_KEY})\]\]?")
 
 
 def read_toml(source: str) -> tuple[dict[str, Value], int | None]:
-    """Parse TOML, and return its values by key and None.
-
-    If it is invalid, return an empty dict and the line of the error, counted from 0.
-    """
+    """Parse TOML, and return `(values by key, None)`, or `({}, error line from 0)` if invalid."""
     try:
         return {key: _value(value, 1) for key, value in tomllib.loads(source).items()}, None
     except RecursionError:
@@ -44,8 +41,8 @@ def comments_in(source: str) -> list[tuple[int, str]]:
 def read_spans(source: str) -> ValueSpan:
     """Return a tree with the offsets of each pair and table in the TOML `source`.
 
-    Tables stay as written: `[a.b]` has the key `a.b`, and is beside `[a]` and not inside it. Only a
-    member of an array of tables contains further tables, as nothing else says whose they are.
+    `[a.b]` has the key `a.b`, and is a sibling of `[a]`. Only after `[[a]]` is it nested, in the
+    last member of that array.
     """
     root = table = ValueSpan("", 0, 0, len(source), {})
     open_arrays: list[ValueSpan] = []

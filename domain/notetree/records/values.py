@@ -23,7 +23,9 @@ Value: TypeAlias = Scalar | list["Value"] | dict[str, "Value"]
 class ValueSpan:
     """The offsets of a key with its value, or of a list member, in YAML or TOML source.
 
-    `start` is where the key or dash begins, and `members` are the spans of nested values.
+    `start` is where the key or dash begins, and `members` are the spans of nested values. `empty`
+    is the value without its members: a scalar, `[]` or `{}`. `inside` is the offset just after the
+    value's opening bracket, or None.
     """
 
     __slots__ = ("empty", "end", "inside", "key", "members", "start", "value_start")
@@ -40,10 +42,7 @@ class ValueSpan:
         self.key, self.start, self.end = key, start, end
         # If the members are on lines of their own, this is the end of the key or the dash.
         self.value_start = value_start
-        # Its value without any members: a scalar, `[]` or `{}`.
-        self.empty = empty
-        # Just after the opening bracket, if there is one.
-        self.inside = inside
+        self.empty, self.inside = empty, inside
         self.members: list[ValueSpan] = []
 
     @property

@@ -253,7 +253,7 @@ class _Locator:
         return span
 
     def _dash(self, mark: Any) -> int:
-        """Return the offset of the dash before the list member at `mark`, on any line."""
+        """Return the offset of the `-` that opens the list member at `mark`, maybe lines above."""
         end = self._offset(mark)
         for line in range(mark.line, -1, -1):
             if dashes := _DASHES.match(self._source, self._lines[line], end):
@@ -285,12 +285,13 @@ def _unhidden(event: Any) -> Any:
 
 
 def _scalar(event: Any) -> Scalar:
-    """Return the typed scalar for a PyYAML `event`. Raise InvalidYamlError for an unfit tag."""
+    """Convert a PyYAML scalar `event` to a `Scalar`. Raise InvalidYamlError if its tag is wrong."""
     text: str = event.value
     if event.tag is None and not event.style:
         return plain_scalar(text)
     if event.tag in ("!r", "!expr"):
-        # R Markdown and Quarto mark R code so. With its tag it differs from the plain string.
+        # R Markdown and Quarto tag R code like this. The tag is kept, so it differs from plain
+        # text.
         return Scalar("str", f"{event.tag} {text}")
     name = "str" if event.tag in (None, "!") else event.tag.removeprefix(_STANDARD_TAG)
     for known in get_args(ScalarType):
@@ -315,7 +316,10 @@ def _too_deep() -> NotetreeError:
 
 
 def _hide_escape(match: re.Match[str]) -> str:
-    """Return a stand-in for the backslash of a surrogate escape. A doubled backslash is kept."""
+    r"""Return a stand-in for the matched backslash of an escape such as `\ud83d`.
+
+    PyYAML would reject that escape. A matched `\\` is returned unchanged.
+    """
     return _BACKSLASH if match[0] == "\\" else match[0]
 
 

@@ -29,17 +29,19 @@ class _Open(WireModel):
     model_config = ConfigDict(json_schema_extra={"additionalProperties": True})
 
 
-# The docstrings of these models would appear in the published schema, so they have comments.
+# The docstrings of these models appear in the published schema. Update that with `make schema`.
 
 
-# One run of a word diff: text that is equal, deleted or inserted.
 class Edit(_Open):
+    """One run of a word diff: text that is equal, deleted or inserted."""
+
     op: Operation
     text: str
 
 
-# What happened to one paragraph, item, row or other block of a section.
 class ReportedBlock(_Open):
+    """A change to one paragraph, item, row or other block of a section."""
+
     type: str = Field(description="Such as paragraph, item, task, row or code.")
     acts: list[Act]
     moved_from: list[str] | None = Field(None, description="The section that it came from.")
@@ -51,8 +53,9 @@ class ReportedBlock(_Open):
     edits: list[Edit] | None = Field(None, description="Word by word. Only with --text.")
 
 
-# One change to a note: of a section, a field, a tag, a link, media or the note's format.
 class ReportedChange(_Open):
+    """One change to a note: to a section, a field, a tag, a link, media or the note's format."""
+
     kind: ChangeKind
     heading_path: list[str] = Field(description="Empty for the preamble and the frontmatter.")
     old_heading_path: list[str] | None = None
@@ -73,13 +76,16 @@ class ReportedChange(_Open):
     )
 
 
-# A section that moved from this note to another.
 class MovedOut(_Open):
+    """A section that moved out of a note, with the path of the note that it moved to."""
+
     heading_path: list[str]
     path: str = Field(description="The note that lists the move among its changes.")
 
 
 class ReportedNote(_Open):
+    """One file that differs, with its status and its changes."""
+
     path: str
     old_path: str | None = None
     status: Status
@@ -89,14 +95,17 @@ class ReportedNote(_Open):
 
 
 class ReportedWarning(_Open):
+    """A problem that the diff found in a file, such as a broken link."""
+
     code: WarningCode
     path: str
     target: str | None = None
     message: str
 
 
-# Text that the old version had, and that is nowhere in the new one.
 class ReportedLoss(_Open):
+    """Text that the old version had, and that is nowhere in the new one."""
+
     path: str
     heading_path: list[str]
     type: str = Field(description="Such as note, section, paragraph, sentence, column or field.")
@@ -104,8 +113,9 @@ class ReportedLoss(_Open):
     text: str | None = Field(None, description="Only with --text.")
 
 
-# A file that could not be searched for lost text.
 class UncheckedFile(_Open):
+    """A file that could not be searched for lost text, and the reason."""
+
     path: str
     reason: Unchecked
 

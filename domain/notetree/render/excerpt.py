@@ -16,8 +16,8 @@ _CONTEXT_CHARACTERS = 70
 class Span(NamedTuple):
     """A piece of a displayed diff line, with its style, such as "equal", "insert" or "delete".
 
-    "moved" and "left" mark a block that moved here or away. A "remark" is notetree's own comment on
-    such a move, and not the note's text.
+    The style "moved" is for a block that moved here, and "left" for one that moved away. A "remark"
+    is notetree's own comment on such a move.
     """
 
     style: Operation | Literal["moved", "left", "remark"]
@@ -40,7 +40,7 @@ class _Line:
 def marked_words(old: str | None, new: str | None, *, exact: bool = False) -> list[Segment]:
     """Return the word diff of `old` and `new`, with a label in place of data such as base64.
 
-    With `exact`, changes in wrapping are marked even beside other changes.
+    Without `exact`, rewrapped lines are marked only if nothing else changed.
     """
     return diff_words(*without_encoded_data(old or "", new or ""), exact=exact)
 
@@ -96,7 +96,10 @@ def block_words(block: BlockChange) -> list[Segment]:
 
 
 def acts_phrase(block: BlockChange, home: HeadingPath) -> str:
-    """Describe what happened to `block` in the section `home`: "moved from Today, and ticked"."""
+    """Return a phrase for what happened to `block`, such as "moved from Today, and ticked".
+
+    `home` is the heading path of the section in which the phrase is shown.
+    """
     first, *rest = ("changed" if act is Act.EDITED else act.value for act in block.acts)
     if block.moved_from is not None:
         first += f" from {_other_end(block.moved_from_note, block.moved_from, home)}"

@@ -50,7 +50,10 @@ class OverlayStep(NamedTuple):
         return self.fate in (Fate.REMOVED, Fate.LEFT)
 
     def css_class(self, is_changed: bool) -> str:
-        """Return the entry's CSS class: its fate, or "changed" or "" if it kept its place."""
+        """Return the entry's CSS class: "added", "removed", "arrived" or "left".
+
+        An entry that kept its place gets "changed" if `is_changed`, and otherwise "".
+        """
         if self.fate is not Fate.KEPT:
             return self.fate
         return "changed" if is_changed else ""
@@ -168,13 +171,12 @@ class _Pairing:
         for j in come:
             waiting[self._new[j].content].append(j)
         for i in gone:
-            # A horizontal rule that was removed here and one that was added elsewhere are not a
-            # move.
+            # A horizontal rule that is removed here and added elsewhere does not count as moved.
             if self._old[i].text.strip() and (equal := waiting[self._old[i].content]):
                 self._pair(i, equal.popleft())
 
     def _pair_named(self, gone: list[int], come: list[int]) -> None:
-        """Match each old entry in `gone` with the new one in `come` that alone shares its name."""
+        """Match old entries in `gone` with new ones in `come` by a name that is unique in each."""
         old_counts = Counter(self._old[i].name for i in gone)
         new_counts = Counter(self._new[j].name for j in come)
         named = {self._new[j].name: j for j in come}

@@ -22,10 +22,10 @@ ASTRAY_ADVICE = (
 
 
 def summary(result: MergeResult, *, quotes: bool = True, owners: tuple[str, str] = OWNERS) -> str:
-    """Describe a merge in one line: its conflicts or the rules it used, any choices, and warnings.
+    """Describe a merge in one line: its conflicts or rules, any sides chosen, and any warnings.
 
-    The line quotes the conflicting text. Without `quotes` it names only headings and keys. `owners`
-    are the words for our version and for theirs, as in "kept the copy's".
+    With `quotes` the line quotes conflicting text. Otherwise it names only headings and keys.
+    `owners` are the words for ours and theirs, such as "this device's" and "the copy's".
     """
     verbs = {
         Rule.KEPT_OURS: f"kept {owners[0]}",
@@ -86,9 +86,9 @@ def _quoted_conflict(conflict: Conflict) -> str:
 
 
 def _choices(result: MergeResult, verbs: Mapping[Rule, str]) -> Iterator[str]:
-    """Yield phrases such as "kept this device's Plan" that name where a side was chosen.
+    """Yield phrases such as "kept this device's Plan" for conflicts resolved by choosing a side.
 
-    There is one phrase for each kind of choice, worded by `verbs`. No text is quoted.
+    Each phrase is a verb from `verbs`, and the headings or fields that it applies to.
     """
     for rule in CHOICES:
         steps = (step for step in result.resolutions if step.rule is rule)
@@ -107,9 +107,9 @@ def _quoted_choices(result: MergeResult, verbs: Mapping[Rule, str]) -> list[str]
 
 
 def _what_was_chosen(step: Resolution, conflict: Conflict | None) -> str:
-    """Describe what the choice `step` kept in `conflict`, such as `folder "A" over "B"`.
+    """Return a phrase for how `step` resolved `conflict`, such as `title "A" over "B"`.
 
-    The result is meant to follow words such as "kept this device's".
+    The phrase is meant to follow words such as "kept this device's".
     """
     if conflict is None or not (sides := _sides(conflict)):
         return _place(step, "version")

@@ -75,7 +75,7 @@ class _Writer:
         self._has_anchor = False
         self._out: list[str] = []
         self._open: list[Container] = []
-        # What each old list, item or quote became. A removed block is drawn inside that.
+        # What each old list, item or quote became. A removed block is drawn inside the new one.
         self._successors: dict[Container, Container] = {}
         for fate, i, j in self._steps:
             if fate is Fate.KEPT and i is not None and j is not None:
@@ -89,7 +89,10 @@ class _Writer:
         return "".join(self._out)
 
     def _record_successors(self, old: DisplayBlock, new: DisplayBlock) -> None:
-        """Record which lists, items and quotes around a kept block correspond across versions."""
+        """Record which new list, item or quote each old one became.
+
+        `old` and `new` are the two versions of one block, whose enclosing containers are paired.
+        """
         for was, now in zip(old.containers, new.containers, strict=False):
             is_same_item = old.starts(was) and new.starts(now)
             if _tag(was) == _tag(now) and (was.name != "Item" or is_same_item):
@@ -112,7 +115,7 @@ class _Writer:
         mark = step.css_class(is_changed)
         self._enter_containers(block)
         self._has_anchor &= block.kind != "heading"
-        self._out.append(_element(block, mark, self._anchor() if mark else "", html, remarks))
+        self._out.append(_element(block, mark, self._next_anchor() if mark else "", html, remarks))
 
     def _regrouping(self, position: int, old: DisplayBlock, new: DisplayBlock) -> str:
         """Return a remark if a list or quote was split, or two were joined, just above a block.
@@ -128,8 +131,8 @@ class _Writer:
             return ""
         return "joined to the above" if now > was else "split from the above"
 
-    def _anchor(self) -> str:
-        """Return a new element id for the first change under the current heading, and then ""."""
+    def _next_anchor(self) -> str:
+        """Return a new HTML id for the first change under a heading, and "" for later changes."""
         if self._has_anchor:
             return ""
         self._has_anchor = True

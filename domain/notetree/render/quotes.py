@@ -51,10 +51,8 @@ def _quoted(text: str, start: int, end: int) -> str:
     if first and (space := text.find(" ", first - 1, start)) >= 0:
         first = space + 1
     last = min(max(end + _CONTEXT, _LONGEST // 2), first + _LONGEST)
-    if (
-        last < len(text)
-        and (space := text.rfind(" ", max(start + 1, last - _CONTEXT), last + 1)) > 0
-    ):
+    space = text.rfind(" ", max(start + 1, last - _CONTEXT), last + 1)
+    if last < len(text) and space > 0:
         last = space
     # Never cut inside the label that replaces encoded data.
     for words in re.finditer("⟨encoded data[^⟩]{,9}⟩", text):

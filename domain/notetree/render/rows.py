@@ -1,4 +1,4 @@
-"""Arrange a diff as rows and sentences for people, for the terminal, HTML and Markdown to draw."""
+"""Turn a diff into rows and sentences for people, which the terminal, HTML and Markdown display."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -86,9 +86,8 @@ def note_rows(note: NoteDiff) -> list[Row]:
     in_conflict = set(note.in_conflict)
     for position, entry in enumerate(note.outline):
         if entry.depth or entry.changes or entry.moved_to:
-            within = (
-                " > ".join(entry.heading_path[-2:-1]) if names[entry.heading_path[-1:]] > 1 else ""
-            )
+            is_ambiguous = names[entry.heading_path[-1:]] > 1
+            within = " > ".join(entry.heading_path[-2:-1]) if is_ambiguous else ""
             row = _section_row(entry, whole, top)
             if entry.changes and entry.heading_path in in_conflict:
                 row = replace(row, summary="; ".join(filter(None, (_IN_CONFLICT, row.summary))))
@@ -130,9 +129,9 @@ def vault_summary(diff: VaultDiff, lost: LostText | None = None) -> str:
 
 
 def exchanges(note: NoteDiff, direction: Literal["from", "to"]) -> list[str]:
-    """Return the other note's path for each block that moved into or out of `note`.
+    """Return a path for each block that moved between `note` and another note: the other note's.
 
-    `direction` is "from" for blocks that came from another note, and "to" for blocks that left.
+    `direction` is "from" for blocks that came into `note`, and "to" for blocks that left it.
     """
     blocks = (block for change in note.changes for block in change.blocks)
     paths = (
@@ -239,7 +238,7 @@ def _section_row(entry: OutlineEntry, whole_note: bool, top: str) -> Row:
                 phrases += _moves_phrases(change)
         else:
             phrases.append(structure_phrase(change, verbs))
-            # The numbers of a list are format, but a reader still sees them.
+            # Renumbering a list counts as formatting, but is shown because a reader sees it.
             if change.kind is ChangeKind.SECTION_REFORMATTED and words(old) != words(new):
                 lines = text_excerpt(marked_words(old, new))
             if change.kind is ChangeKind.SECTION_RENAMED and _hides_markup(change):
@@ -311,8 +310,8 @@ def _words_phrase(segments: list[Segment]) -> str:
 def structure_phrase(change: Change, verbs: set[str]) -> str:
     """Describe a section's rename, move or change of level, as in "renamed from Stuff".
 
-    Any other change gives just its verb. `verbs` names all changes to the section. If it has
-    "moved", a change of level does not mention the new parent again.
+    Any other `change` gives just its verb. `verbs` has the verbs of all the section's changes, so
+    that a new parent is not mentioned twice.
     """
     old, new = change.old_heading_path or (), change.heading_path
     place = f"under {_name(new[:-1])}" if new[:-1] else "to the top level"
@@ -358,7 +357,7 @@ def _sentence(change: Change) -> str:
     if subject == "section":
         return f"{place(change.heading_path)}: {structure_phrase(change, {'moved'})}"
     if change.aspect and change.aspect != "target":
-        # The target only says which one it is. It is not what changed.
+        # The target only identifies the link. It is not what changed.
         aspect = "alt text" if change.aspect == "alt" else change.aspect
         return f"{place(change.heading_path)}: {aspect} of {_link_name(change)} changed"
     targets = " → ".join(dict.fromkeys(filter(None, (change.old_target, change.target))))

@@ -94,10 +94,10 @@ def _cut(runs: deque[Run], most: int) -> Run:
 
 
 def _drawn(marked: list[_Marked]) -> Iterator[_Marked]:
-    """Yield the (tag, run) pairs of `marked` that are to be visible, deletions before insertions.
+    """Yield the (tag, run) pairs of `marked` that are to be shown, with "del" before "ins".
 
-    Markdown syntax, and ↵ for a line break, are shown only where a change would otherwise not be
-    seen.
+    Hidden Markdown syntax is left out, except where a change would be invisible without it. A
+    change of only a line break gets a visible ↵.
     """
     for is_change, group in groupby(marked, key=lambda pair: bool(pair[0])):
         stretch = sorted(group, key=lambda pair: pair[0])
