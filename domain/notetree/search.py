@@ -126,9 +126,7 @@ def field_text(note: Note) -> str:
 
     The provenance fields that an approval writes are left out.
     """
-    fields = (
-        candidate for candidate in note.frontmatter.fields if candidate.key not in PROVENANCE_KEYS
-    )
+    fields = (field for field in note.frontmatter.fields if field.key not in PROVENANCE_KEYS)
     return "\n".join(text for field in fields for text in texts(field.value))
 
 
@@ -232,8 +230,8 @@ def significant_terms(query: str) -> list[str]:
 
     terms = terms_of(re.sub(f'"[^"]*"|{_UNSPACED.pattern}', in_pairs, nfc(query)), as_phrase=False)
     terms = [*dict.fromkeys(term.rstrip("?!.,;:") for term in terms)]
-    telling = [term for term in terms if term.lower().replace("\u2019", "'") not in _FILLERS]
-    return telling or terms
+    significant = [term for term in terms if term.lower().replace("\u2019", "'") not in _FILLERS]
+    return significant or terms
 
 
 def snippet(text: str, terms: list[str], length: int) -> str:

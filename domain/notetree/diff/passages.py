@@ -4,10 +4,10 @@ A passage is a block, a heading or a field's value. A piece is one of its senten
 """
 
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import filterfalse, pairwise
+from operator import attrgetter
 
 from notetree.diff.blocks import block_type
 from notetree.diff.encoded import without_encoded_data
@@ -17,6 +17,7 @@ from notetree.markdown.model import BlockKind, Section
 from notetree.markdown.sentences import is_wrapped, sentence_tree
 from notetree.markdown.tree import VERBATIM, TextNode, cells
 from notetree.records.rules import is_placeholder
+from notetree.text.align import unpaired
 from notetree.text.words import Shingles, words
 
 # Matches what is not prose: a link's destination, a web address, a block id, a footnote reference.
@@ -187,10 +188,4 @@ def missing_from(pieces: list[PassagePiece], others: list[PassagePiece]) -> list
 
     Each of `others` accounts for only one piece, so a lost duplicate is returned too.
     """
-    spare = Counter(piece.words for piece in others)
-    missing = []
-    for piece in pieces:
-        spare[piece.words] -= 1
-        if spare[piece.words] < 0:
-            missing.append(piece)
-    return missing
+    return unpaired(pieces, others, attrgetter("words"))

@@ -131,21 +131,20 @@ def _related_paths(path: str, old: Snapshot, new: Snapshot) -> list[str]:
     A note that was only renamed exchanged none, so a renamed folder is not read. If the notes were
     all added, as in an import, or all deleted, only `path` is returned.
     """
-    sides = [
-        (snapshot, {v for p, v in snapshot.versions.items() if p not in other.versions})
-        for snapshot, other in ((old, new), (new, old))
-    ]
-    renamed = sides[0][1] & sides[1][1] - {side.versions.get(path) for side, _ in sides}
+    sides = old, new
+    removed = {version for name, version in old.versions.items() if name not in new.versions}
+    added = {version for name, version in new.versions.items() if name not in old.versions}
+    renamed = (removed & added) - {side.versions.get(path) for side in sides}
 
     def is_related(name: str) -> bool:
         """Return whether the changed file `name` is a note, and was not merely renamed."""
-        present = [side for side, _ in sides if name in side.versions]
+        present = [side for side in sides if name in side.versions]
         return present[0].is_note(name) and (
             len(present) == 2 or present[0].versions[name] not in renamed
         )
 
     names = sorted({path, *filter(is_related, differing_paths(old, new))})
-    return names if all(side.versions.keys() & names for side, _ in sides) else [path]
+    return names if all(side.versions.keys() & names for side in sides) else [path]
 
 
 class _Comparison:

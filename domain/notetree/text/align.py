@@ -2,12 +2,13 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from operator import lt
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rapidfuzz.distance import LCSseq, Levenshtein
 
+T = TypeVar("T")
 # An index in the old sequence, and the matching index in the new sequence.
 Pair = tuple[int, int]
 
@@ -118,6 +119,20 @@ def gaps(pairs: Sequence[Pair], old_length: int, new_length: int) -> Iterator[Hu
         if i > old_start or j > new_start:
             yield Hunk(old_start, i, new_start, j)
         old_start, new_start = i + 1, j + 1
+
+
+def unpaired(items: Iterable[T], others: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
+    """Return the `items` that are left when each of `others` cancels one item with an equal `key`.
+
+    The earliest items are cancelled first: `a b a c` against `a c` leaves `b a`.
+    """
+    counts, left = Counter(map(key, others)), []
+    for item in items:
+        item_key = key(item)
+        counts[item_key] -= 1
+        if counts[item_key] < 0:
+            left.append(item)
+    return left
 
 
 def heaviest_ascending(values: Sequence[int], weights: Sequence[int]) -> set[int]:

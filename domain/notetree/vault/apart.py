@@ -133,8 +133,9 @@ def kept_apart(
         # If this device deleted a note into which the other moved text, that note is kept. The text
         # must then leave its old place too, so all notes of the group get the other device's side.
         is_swapped = all(path in other for path in paths) and any(path not in own for path in paths)
-        side, seconds = (THEIRS, own) if is_swapped and not rivals.keys() & paths else (OURS, other)
-        if side == THEIRS:
+        side, seconds = OURS, other
+        if is_swapped and rivals.keys().isdisjoint(paths):
+            side, seconds = THEIRS, own
             files |= {path: other[path] for path in paths}
         disputed = []
         for path in paths:

@@ -94,10 +94,9 @@ def _unstamped(note: Note) -> str:
     Those fields are alike in all notes, and could outweigh a short note's text in a comparison.
     """
     text = note.text
-    for field in (
-        candidate for candidate in note.frontmatter.fields if candidate.key in PROVENANCE_KEYS
-    ):
-        text = text.replace(field.text, "", 1)
+    for field in note.frontmatter.fields:
+        if field.key in PROVENANCE_KEYS:
+            text = text.replace(field.text, "", 1)
     return text
 
 

@@ -195,12 +195,9 @@ class _LinkCheck:
             """Return the titles, headings and ids by which links can name the file `path` or parts
             of it.
             """
-            scan = index.scan(path)
-            return (
-                {*scan.titles, *(anchor._replace(line=0) for anchor in scan.anchors)}
-                if scan
-                else set()
-            )
+            if not (scan := index.scan(path)):
+                return set()
+            return {*scan.titles, *(anchor._replace(line=0) for anchor in scan.anchors)}
 
         return {
             file_key(was)
@@ -213,9 +210,8 @@ class _LinkCheck:
 
         `was` and `now` are the old and the new path of the file that contains the links.
         """
-        for link in {
-            written.destination: written for written in links if written.role != LinkRole.SILENT
-        }.values():
+        distinct = {link.destination: link for link in links if link.role != LinkRole.SILENT}
+        for link in distinct.values():
             lost = "file" if self._new.is_passed_over(link, now) else self._new.lost(link, now)
             if lost and (file := self._reached(link, was, now)):
                 if lost not in ("heading", "block"):

@@ -153,13 +153,8 @@ def is_same_section(old: Section, new: Section, note: Note) -> bool:
     if _difference(*forms) is _Difference.REPLACED:
         return False
     inside = set(walk(old))
-    others = _line_shingles(
-        "\n".join(
-            section.heading_source + section.body
-            for section in note.walk()
-            if section not in inside
-        )
-    )
+    outside = (section for section in note.walk() if section not in inside)
+    others = _line_shingles("\n".join(section.heading_source + section.body for section in outside))
     filled = (line for line in body.splitlines() if not line.rstrip("*_ ").endswith(":"))
     own = _line_shingles("\n".join(filled)) - others
     return not own.isdisjoint(_line_shingles(new.text.removeprefix(new.heading_source)))

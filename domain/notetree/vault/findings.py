@@ -8,9 +8,9 @@ from notetree.formats.format import Finding, Severity
 from notetree.markdown.links import LinkRole, WrittenLink, is_wiki
 from notetree.markdown.parse import is_note_path
 from notetree.markdown.sites import tool_of_suffix
+from notetree.text.align import unpaired
 from notetree.vault.link_index import BROKEN_LINK, LinkIndex
 from notetree.vault.snapshot import Snapshot, text_at
-from notetree.vault.unpaired import unpaired
 
 # A file's path, and a finding in that file.
 Located = tuple[str, Finding]
@@ -169,8 +169,8 @@ def with_newly_dead_links(
         for p, finding in found
         if finding.code == BROKEN_LINK or spot(p, finding) not in spots
     ]
-    told = {spot(*located) for located in kept}
-    return kept + [located for located in dead if spot(*located) not in told]
+    reported = {spot(*located) for located in kept}
+    return kept + [located for located in dead if spot(*located) not in reported]
 
 
 def _lost_since(

@@ -24,7 +24,7 @@ from notetree.text.words import likeness, shingles
 from notetree.threeway import Sides
 from notetree.tree.match_headings import match_trees
 from notetree.tree.matcher import SIMILAR
-from notetree.tree.node import BASE, OURS, THEIRS, other_side
+from notetree.tree.node import OURS, THEIRS, other_side
 from notetree.vault.evidence import is_same_section
 from notetree.vault.files import VaultFile
 from notetree.vault.link_index import Destination, LinkIndex, PriorLink, Scanner
@@ -246,14 +246,10 @@ class LinkRepair:
         file = self._files[self._side][path]
         if file.versions.count(file.versions[self._side]) > 1:
             return {}
-        was, own = (
-            self._indexes[side].links(name) if (name := file.paths[side]) else ()
-            for side in (BASE, self._side)
-        )
-        added = Counter(link.destination for link in own) - Counter(
-            link.destination for link in was
-        )
-        return dict.fromkeys(added, path)
+        base_links = self._indexes.base.links(file.paths.base) if file.paths.base else ()
+        had = Counter(link.destination for link in base_links)
+        has = Counter(link.destination for link in self._indexes[self._side].links(path))
+        return dict.fromkeys(has - had, path)
 
     def _working_links_of_other(self, path: str) -> set[str]:
         """Return the destinations of the working links in the other side's version of the file
@@ -383,13 +379,10 @@ class LinkRepair:
         """Return the heading and body of the section at `place` on `side`, or "" if no section is
         there.
         """
-        lines = section_lines(self._note(side, place.path))
-        found = (
-            section for section in lines if place.anchor and lines[section] == place.anchor.line
-        )
-        return next(
-            (f"{section.heading}\n{section.body}" for section in found if section.level), ""
-        )
+        for section, line in section_lines(self._note(side, place.path)).items():
+            if section.level and place.anchor and line == place.anchor.line:
+                return f"{section.heading}\n{section.body}"
+        return ""
 
     def _read_note(self, side: int, path: str) -> Note:
         """Parse the note `path` of `side`, or of the merged vault.

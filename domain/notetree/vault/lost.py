@@ -73,8 +73,8 @@ def lost_text(
     # early.
     notes = [*filter(new.is_note, new.versions)] if runs else []
     notes.sort(key=lambda path: path not in found.files)
-    standing = runs_in_notes(chain(*runs.values()), new, track(notes, "Looking for lost text"))
-    lost = [piece for piece in missing if standing.isdisjoint(runs.get(piece, ()))]
+    present = runs_in_notes(chain(*runs.values()), new, track(notes, "Looking for lost text"))
+    lost = [piece for piece in missing if present.isdisjoint(runs.get(piece, ()))]
     report = _Report(touched, found, changed, lost, search)
     return LostText(tuple(sorted(report.losses(), key=attrgetter("path"))), unchecked)
 
@@ -165,14 +165,14 @@ class _Report:
             for candidate in passages
             if candidate in self._lost and self._is_whole(candidate)
         }
-        told: set[TextNode] = set()
+        reported: set[TextNode] = set()
         for passage in passages:
             node, pieces = passage.node, self._lost.get(passage, [])
             if passage.type == "table" and node and node.children and whole >= {*node.children}:
                 if node not in self._blocks.matching.new_of:
-                    told.update(node.children)
+                    reported.update(node.children)
                     yield loss("table", "".join(row.source for row in walk(node)).rstrip("\n"))
-            elif not pieces or node in told:
+            elif not pieces or node in reported:
                 continue
             elif passage.type == "column":
                 yield loss(
@@ -209,18 +209,16 @@ class _Report:
             return False
         if not self._touched.with_kept_blocks.isdisjoint(sections):
             return False
-        body = [
-            passage for passage in passages if passage.type not in ("heading", "field")
-        ] or passages
+        body = [passage for passage in passages if passage.type not in ("heading", "field")]
+        body = body or passages
         return not any(map(self._is_partly_moved, body)) and self._lost_share(body) >= _NEARLY_ALL
 
     def _is_partly_moved(self, passage: Passage) -> bool:
         """Return whether more than a stray word or cell of `passage` is in the added text."""
         found = (piece for piece in passage.pieces if piece in self._search.moved)
         moved = sum(len(piece.words) for piece in found if not self._search.is_stock(piece))
-        return moved >= SHORTEST_RUN or 2 * moved > sum(
-            len(piece.words) for piece in passage.pieces
-        )
+        total = sum(len(piece.words) for piece in passage.pieces)
+        return moved >= SHORTEST_RUN or 2 * moved > total
 
     def _lost_share(self, passages: Iterable[Passage]) -> float:
         """Return the fraction of the words in `passages` that are lost, from 0 to 1."""

@@ -219,9 +219,9 @@ class MentionSearch:
             old_target = path_beside(origin, written)
             for was, now in self._moved_folders.items():
                 old_target = moved_path(old_target, was, now)
-            if old_target == path_beside(here, written) or not (
-                is_relative or old_target in self._existing
-            ):
+            if old_target == path_beside(here, written):
+                continue
+            if not (is_relative or old_target in self._existing):
                 continue
             if "/" in written or "." in written or _is_set_apart(text, found):
                 yield found.start(), Rank.LIKELY if old_target in self._existing else Rank.DOUBTFUL

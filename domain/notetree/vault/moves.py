@@ -67,15 +67,15 @@ def merge_moves(
     Yield the outcomes of each group of such notes, by path. `files` are the changed notes, and
     `conflicted` holds the paths of those that have conflicts when merged alone.
     """
-    shared = [
-        file for file in files if file.paths.base and file.versions.base not in file.versions[1:]
-    ]
     if len(files) < 2:
         return
+    changed_by_both = [
+        file for file in files if file.paths.base and file.versions.base not in file.versions[1:]
+    ]
     has_conflict = any(file.path in conflicted for file in files)
     # Matching only the notes that both sides changed is cheap, and mostly shows that there is
     # nothing to follow.
-    if not (has_conflict or _Forests(_read(shared)).may_be_contested()):
+    if not (has_conflict or _Forests(_read(changed_by_both)).may_be_contested()):
         return
     notes = _read(files)
     forests = _Forests(notes)
@@ -136,8 +136,10 @@ def _read(files: Sequence[VaultFile]) -> list[_Note]:
     the sides added under one name.
     """
     notes = []
-    # A note with code is merged by itself, since its text may not work in another note.
-    for file in (candidate for candidate in files if not runs_code(candidate.path)):
+    for file in files:
+        # A note with code is merged by itself, since its text may not work in another note.
+        if runs_code(file.path):
+            continue
         try:
             versions = file.read()
             texts = [without_envelope(decode_note(data)) for data in versions]

@@ -159,9 +159,8 @@ def _blocks(data: bytes) -> list[str]:
     for section in note.walk():
         text, start = section.heading_source + section.body, 0
         position = len(section.heading_source)
-        for number, block in enumerate(
-            candidate for candidate in section.blocks if candidate.text.strip()
-        ):
+        blocks = (block for block in section.blocks if block.text.strip())
+        for number, block in enumerate(blocks):
             position = text.index(block.text, position)
             # Blocks with no blank line between them stay together, as the second may depend on the
             # first.

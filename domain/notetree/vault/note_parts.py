@@ -302,9 +302,8 @@ class NoteParts:
                     changes.append(Change(kind=change.kind, heading_path=change.heading_path))
                 else:
                     changes.append(change)
-        if blocks := tuple(
-            self.blocks[part] for part in own if part in parts and part in self.blocks
-        ):
+        blocks = tuple(self.blocks[part] for part in own if part in parts and part in self.blocks)
+        if blocks:
             old, new = (
                 own_text(section) if section else None for section in self.versions_of(entry.node)
             )

@@ -55,9 +55,8 @@ class PartialNote:
         for part, text in self._wording.items():
             if not part.section:
                 continue
-            if self._unmatched_delimiters(text) != self._unmatched_delimiters(
-                self._note.proposed_text(part) or ""
-            ):
+            proposed = self._note.proposed_text(part) or ""
+            if self._unmatched_delimiters(text) != self._unmatched_delimiters(proposed):
                 raise InputError(
                     f"your wording of {self._note.name_of(part)} opens or closes a comment or "
                     "a box that the proposed text does not, which would change the text around it"
@@ -66,7 +65,9 @@ class PartialNote:
         if not head and split_frontmatter(body)[0].opening:
             # The top of the body must not turn into fields.
             head = f"---{newline}" * 2
-        text, model = (with_final_newline(head, newline) if body else head) + body, self._model.text
+        if body:
+            head = with_final_newline(head, newline)
+        text, model = head + body, self._model.text
         if len(line_endings(model)) > 1:
             # In a note with mixed line ends, each line keeps its own.
             ended = with_endings(

@@ -108,7 +108,7 @@ def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     runs = _Balance(texts, _runs)
     pairs = ((losers, gainers) for _, losers, gainers in runs.passed())
     shared = Counter(
-        (losers[0], other[0]) for losers, other in pairs if len(losers) == len(other) == 1
+        (losers[0], gainers[0]) for losers, gainers in pairs if len(losers) == len(gainers) == 1
     )
     for (loser, gainer), count in shared.items():
         is_most = 2 * count >= min(len(runs.lost[loser]), len(runs.gained[gainer]))

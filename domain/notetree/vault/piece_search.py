@@ -98,9 +98,8 @@ class PieceSearch:
 
         Pieces that are only syntax are included. Call `missing` first.
         """
-        deleted = {
-            piece for passage in self._passages for piece in passage.gone_pieces
-        } - self.moved
+        gone = {piece for passage in self._passages for piece in passage.gone_pieces}
+        deleted = gone - self.moved
         pieces = (piece for passage in self._passages for piece in passage.pieces)
         for (_, is_deleted), stretch in groupby(
             pieces, lambda piece: (piece.passage.source, piece in deleted)
@@ -176,9 +175,10 @@ class PieceSearch:
         if node is None or node in self._matching.new_of:
             return False
         parent = self._matching.new_of.get(self._matching.old.parent[node])
-        return parent is not None and _words_and_signs(node.text) in self._siblings(
-            piece.passage.section if parent.is_section else parent
-        )
+        if parent is None:
+            return False
+        siblings = self._siblings(piece.passage.section if parent.is_section else parent)
+        return _words_and_signs(node.text) in siblings
 
     def _texts_beside(self, parent: Section | TextNode) -> set[Run]:
         """Return the words and symbols of each block that is a direct child of `parent`, in the new
@@ -224,7 +224,8 @@ def runs_in_notes(runs: Iterable[Run], files: Snapshot, paths: Iterable[str]) ->
     for path in paths:
         if found == wanted:
             break
-        if may_have_one(normalized_lower(text := _written_text(files, path))):
+        text = _written_text(files, path)
+        if may_have_one(normalized_lower(text)):
             words = tuple(plain_words(text))
             starts = zip(*(words[k:] for k in range(SHORTEST_RUN)), strict=False)
             for at, ends in filter(itemgetter(1), enumerate(map(lengths.get, starts))):

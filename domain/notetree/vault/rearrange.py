@@ -152,10 +152,8 @@ def move_note_into(
     joined, line = joined_notes(
         _lines(files, scanner, path), _lines(files, scanner, to), rules, now
     )
-    index, kept = (
-        scanner.index(files),
-        {kept_line.number for kept_line in joined if kept_line.path == path},
-    )
+    index = scanner.index(files)
+    kept = {source_line.number for source_line in joined if source_line.path == path}
     # If both notes have a field, only the target's line is kept, so a link in the other is not
     # repaired.
     for link in index.links(path):
@@ -433,7 +431,8 @@ def rebased_link(
     gives the new path of a folder that has moved.
     """
     name, was = file_named(link), place_reached(link, origin, dialect)
-    goal, is_rooted = place(was) if place else was, name.startswith("/")
+    goal = place(was) if place else was
+    is_rooted = name.startswith("/")
     if not spells_path(link) or goal == (was if is_rooted else place_reached(link, path, dialect)):
         return link
     if is_rooted:

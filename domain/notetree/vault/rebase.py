@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 
 from notetree.errors import ConflictError, InputError
 from notetree.merge.lines import merge_lines
@@ -72,12 +71,9 @@ def _merged(
     clashes = []
     for path, outcome in merged.outcomes.items():
         if not outcome.is_clean or (outcome.left_out and not is_per_device(path)):
-            sections = (
-                conflict.heading_path
-                for conflict in outcome.result.conflicts
-                if conflict.heading_path
-            )
-            where = "".join(f" in {place(section)}" for section in islice(sections, 1))
+            sections = (conflict.heading_path for conflict in outcome.result.conflicts)
+            first = next(filter(None, sections), None)
+            where = f" in {place(first)}" if first else ""
             clashes.append(f"{path} was edited since{where}, and the two changes do not merge")
     _refuse(clashes)
     kept = {

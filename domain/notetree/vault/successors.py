@@ -83,9 +83,9 @@ class Successors:
         resemble it.
         """
         is_exact = self._old.versions[was] == self._new.versions[now]
-        if not is_note_path(was) or (
-            file_key(was) == file_key(now) and (is_exact or self._is_known_by_name(was, now))
-        ):
+        if not is_note_path(was):
+            return True
+        if file_key(was) == file_key(now) and (is_exact or self._is_known_by_name(was, now)):
             return True
         old, new = self._form(_OLD, was), self._form(_NEW, now)
         return not are_differently_dated(was, now) and is_same_note(
@@ -332,11 +332,9 @@ def _renames(
         if successors.is_same_file(path, copy):
             renames[path] = copies.pop(base.versions[path])
     unexplained = set(added).difference(renames.values())
-    for path in (
-        candidate
-        for candidate in touched
-        if candidate not in side.versions and candidate not in renames
-    ):
+    for path in touched:
+        if path in side.versions or path in renames:
+            continue
         now = last_name(path) if unexplained else None
         if now and now in unexplained and not successors.origin(now):
             renames[path] = now

@@ -388,9 +388,8 @@ class LinkTies:
         # `#Trip#Food` needs both of its headings.
         for anchor in accumulate(link.anchor.split("#"), "{}#{}".format):
             step = link._replace(anchor=anchor)
-            if (found := index.anchor_in(file, step)) and not (
-                other_file and other.anchor_in(other_file, step)
-            ):
+            found = index.anchor_in(file, step)
+            if found and not (other_file and other.anchor_in(other_file, step)):
                 yield self._part_at(side, listed, found.line)
 
     def _existence(self, path: str) -> Part | None:
@@ -417,14 +416,14 @@ class LinkTies:
             }
             for side, (index, name) in enumerate(zip(self._indexes, (was, now), strict=True))
         )
-        for name, (anchor, taker) in old.items():
-            bringer = new[name][1] if name in new else None
-            if not (taker and bringer and taker != bringer):
+        for name, (anchor, remover) in old.items():
+            adder = new[name][1] if name in new else None
+            if not (remover and adder and remover != adder):
                 continue
             if not anchor.level:
-                yield from mutual_ties((taker, bringer), TieReason.LINK)
+                yield from mutual_ties((remover, adder), TieReason.LINK)
             elif (was, anchor) in self._linked:
-                yield Tie(taker, bringer, TieReason.LINK)
+                yield Tie(remover, adder, TieReason.LINK)
 
     @cached_property
     def _linked(self) -> set[object]:

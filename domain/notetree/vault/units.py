@@ -18,9 +18,9 @@ from notetree.markdown.parse import parse_note
 from notetree.markdown.sentences import is_wrapped, sentence_tree
 from notetree.markdown.tree import PROSE, VERBATIM, TextNode, cells, tree_of
 from notetree.records.rules import is_placeholder
+from notetree.text.align import unpaired
 from notetree.text.words import chunks
 from notetree.tree.node import walk
-from notetree.vault.unpaired import unpaired
 
 _FENCE = r"[ \t>]*(?:```|~~~|\$\$\s*$)"
 
