@@ -5,6 +5,7 @@ import lzma
 import os
 import re
 import uuid
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -33,8 +34,12 @@ def outside_file(name):
     return path
 
 
+@cache
 def outside_rows(name):
-    """Return the JSON rows of a data file that is not shipped. Skip the test if it is missing."""
+    """Return the JSON rows of a data file that is not shipped. Skip the test if it is missing.
+
+    All tests share the rows, so none may change them.
+    """
     return read_rows(outside_file(name))
 
 
