@@ -101,13 +101,15 @@ def fits(file: File) -> bool:
     """
     document = file.json
     nodes = document.get("nodes") if isinstance(document, dict) else None
-    if not isinstance(nodes, list) or not all(
-        isinstance(node, dict) and "label" in node for node in nodes[:1]
-    ):
+    if not isinstance(nodes, list):
         return False
-    return isinstance(document.get("project"), dict) or any(
-        {"type", "parent"} <= n.keys() for n in nodes[:1]
-    )
+    has_project = isinstance(document.get("project"), dict)
+    if not nodes:
+        return has_project
+    first = nodes[0]
+    if not (isinstance(first, dict) and "label" in first):
+        return False
+    return has_project or {"type", "parent"} <= first.keys()
 
 
 def policy_of(item: Node) -> ByKey:

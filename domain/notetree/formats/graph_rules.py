@@ -84,9 +84,9 @@ def nodes_of(document: Record) -> dict[str, Record]:
 def members(document: Record, name: str) -> list[Record]:
     """Return the JSON objects in the list `document[name]`, or [] if that is not a list."""
     found = document.get(name)
-    return (
-        [member for member in found if isinstance(member, dict)] if isinstance(found, list) else []
-    )
+    if not isinstance(found, list):
+        return []
+    return [member for member in found if isinstance(member, dict)]
 
 
 def by_id(document: Record, name: str) -> dict[str, Record]:
@@ -181,9 +181,10 @@ def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Vi
         """Return whether a violation is about two records that were already known to
         share a value.
         """
-        return violation.code in REPEATS and first.get(
-            (violation.code, violation.id), 0
-        ) == first.get((violation.code, violation.other))
+        code, _, name, other = violation
+        if code not in REPEATS or (code, name) not in first:
+            return False
+        return first[code, name] == first.get((code, other))
 
     return [
         violation for violation in found if violation not in seen and not is_known_repeat(violation)
@@ -331,9 +332,8 @@ def status_jumps(old: Record, new: Record) -> Iterator[Finding]:
     for name, bug in by_id(new, "bugs").items():
         if bug.get("removedAt"):
             continue
-        match [
-            BUG_STAGES.get(str(version.get("status"))) for version in (earlier.get(name, {}), bug)
-        ]:
+        versions = earlier.get(name, {}), bug
+        match [BUG_STAGES.get(str(version.get("status"))) for version in versions]:
             case [0, 2]:
                 message = "this bug went from open to resolved or closed, and was never in progress"
                 yield Finding("skipped-status", Severity.WARNING, message, target=name)

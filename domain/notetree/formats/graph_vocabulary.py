@@ -167,9 +167,8 @@ class _Rules:
         if jargon := [token for token in _tokens(label.lower()) if token in words.jargon]:
             yield "implementation-jargon", f"'{jargon[0]}' says how it is built, not what it is for"
         first, _, rest = label.lower().partition(" ")
-        if (rest and first.rstrip(":") in words.work_log_starts) or label.lower().endswith(
-            tuple(words.work_log_endings)
-        ):
+        starts_like_work = rest and first.rstrip(":") in words.work_log_starts
+        if starts_like_work or label.lower().endswith(tuple(words.work_log_endings)):
             yield "work-log-label", "its label may record work done; name the thing that exists"
         if self._role(item) == "object":
             if label.endswith(tuple(words.verb_endings)):

@@ -133,9 +133,11 @@ class JsonFormat:
         text = rewritten(texts.ours, roots.ours.raw, document := self.write(merged))
         is_chosen = options.take and any(step.rule in CHOICES for _, step in merged.rules)
         with _naming("the merged version"):
-            if load(text) != document or not (
-                merged.clashes or is_chosen or _adds_up(roots, self.to_full_tree(document))
-            ):
+            is_sound = load(text) == document
+            # A conflict or a person's choice may leave words out on purpose.
+            if is_sound and not (merged.clashes or is_chosen):
+                is_sound = _adds_up(roots, self.to_full_tree(document))
+            if not is_sound:
                 raise InputError("it failed its check")
         paths = heading_paths(merged.root)
         conflicts = tuple(
@@ -234,9 +236,8 @@ class JsonFormat:
 def display_text(value: Any) -> str:
     """Return a field's value as text for a conflict message. None gives "(none)"."""
     if isinstance(value, Spelled):
-        return (
-            display_text(value.meaning) if isinstance(value.meaning, dict) else str(value.meaning)
-        )
+        meaning = value.meaning
+        return display_text(meaning) if isinstance(meaning, dict) else str(meaning)
     if value is None:
         return "(none)"
     return value if isinstance(value, str) else dumped(_plain(value), colon=": ")

@@ -96,11 +96,8 @@ def container_key(document: Any) -> str | None:
     if "root" in document:
         return "root"
     data = document.get("data")
-    return (
-        "data"
-        if isinstance(data, dict) and (isinstance(data.get("data"), dict) or "children" in data)
-        else None
-    )
+    is_node = isinstance(data, dict) and (isinstance(data.get("data"), dict) or "children" in data)
+    return "data" if is_node else None
 
 
 def root_node(document: Any) -> Any:
@@ -373,7 +370,8 @@ class _Reader(HTMLParser):
         if self._formula_depth:
             return
         if self._is_between_blocks:
-            data, self._is_between_blocks = "\n" + data if data.strip() else "", False
+            data = "\n" + data if data.strip() else ""
+            self._is_between_blocks = False
         self.plain.append(data)
         self.normal.append(html.escape(data, quote=False))
 

@@ -12,6 +12,8 @@ from notetree.text.words import nfc
 
 # The folders that Knowtation ignores when its settings list none.
 KNOWTATION_IGNORE = ("templates", "meta", "node_modules")
+# The folders that even the owner's commands skip, and that no link can point into.
+OWNER_IGNORE = ("node_modules",)
 _STORES = (".git", ".muse")
 _MAX_SPELLINGS = 256
 

@@ -19,7 +19,7 @@ from notetree.paths import invalid_path, vault_path
 from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.vault.change import VaultChange
-from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.file_filter import OWNER_IGNORE, FileFilter
 from notetree_plugin.disk.files import read_note_bytes
 
 _MAX_NAME = 255
@@ -117,7 +117,7 @@ class Vault:
         Nothing that is read through the copy may be served.
         """
         whole = copy(self)
-        whole.scope = FileFilter(["node_modules"])
+        whole.scope = FileFilter(OWNER_IGNORE)
         return whole
 
     def count_entries(self, up_to: int) -> int:

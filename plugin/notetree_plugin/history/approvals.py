@@ -198,10 +198,9 @@ class ApprovalHistory:
         others = (path for path in notes if self._changes_text(commit, path))
         if unexplained and not any(others):
             return False
-        needs_journal_check = self.exact_change(commit) is None and self.journaled.has(
-            log.proposal_id
-        )
-        return not needs_journal_check or self._has_change(commit, log)
+        if self.exact_change(commit) is None and self.journaled.has(log.proposal_id):
+            return self._has_change(commit, log)
+        return True
 
     def _has_change(self, commit: Commit, log: ApprovalLog) -> bool:
         """Return whether the files in `commit` include the whole change of the approval `log`.
@@ -221,19 +220,19 @@ class ApprovalHistory:
         """Return whether `commit` includes the change that the journal's `entry` made to
         `path`, even renamed.
         """
-        version = self.content(commit.id, path)
-        if self.journaled.is_in_version(entry, path, version):
+        content = self.content(commit.id, path)
+        if self.journaled.is_in_version(entry, path, content):
             return True
-        if version is not None:
+        if content is not None:
             return False
         if path in entry.repairs:
             # A note that only had its links repaired may be untracked or ignored.
             return True
         old, new = self._differences(commit)
         renamed = self.renamed_among(entry, path, {name: new[name] for name in new.keys() - old})
-        return bool(renamed) and self.journaled.is_in_version(
-            entry, path, self.content(commit.id, renamed or "")
-        )
+        if not renamed:
+            return False
+        return self.journaled.is_in_version(entry, path, self.content(commit.id, renamed))
 
     def renamed_among(
         self, entry: JournalEntry, path: str, files: Mapping[str, str], read: ReadFile | None = None

@@ -134,12 +134,11 @@ def has_same_content(first: Target, second: Target) -> bool:
     """
     old, new = list(walk(first.section)), list(walk(second.section))
     fields = [[(f.key, f.value) for f in t.note.frontmatter.fields] for t in (first, second)]
-    return (
-        [(s.heading, len(s.children)) for s in old[1:]]
-        == [(s.heading, len(s.children)) for s in new[1:]]
-        and all(
-            same_meaning(a.body, b.body) and a.fields == b.fields
-            for a, b in zip(old, new, strict=True)
-        )
-        and (bool(first.section.level) or dict(fields[0]) == dict(fields[1]))
-    )
+    outlines = [[(s.heading, len(s.children)) for s in sections[1:]] for sections in (old, new)]
+    if outlines[0] != outlines[1]:
+        return False
+    pairs = zip(old, new, strict=True)
+    if not all(same_meaning(a.body, b.body) and a.fields == b.fields for a, b in pairs):
+        return False
+    # The frontmatter counts only for a whole note.
+    return bool(first.section.level) or dict(fields[0]) == dict(fields[1])

@@ -122,12 +122,9 @@ def find_ever(states: States, start: str, name: Name) -> FoundTarget:
         # This call raises, with a message that says what is there instead.
         return FoundTarget(find_target(states, start, name))
     commit, target = last
-    now = follow(states, target, start)
-    return (
-        FoundTarget(now)
-        if now
-        else FoundTarget(target, _removal(states.attributed(commit), target))
-    )
+    if now := follow(states, target, start):
+        return FoundTarget(now)
+    return FoundTarget(target, _removal(states.attributed(commit), target))
 
 
 def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Target] | None:
@@ -172,7 +169,7 @@ def find_removals(
     skip the commit. A merge that lacks a file which only some parents had is yielded at the end,
     since the real deletion is probably on another branch.
     """
-    by_merges = []
+    deferred = []
     for commit, state, parents in states.history(start):
         found = []
         for parent in filter(None, parents):
@@ -182,8 +179,8 @@ def find_removals(
                 found.append((commit, state, parent, picked))
         if len(found) == len(parents):
             yield found[0]
-        by_merges += found
-    yield from by_merges
+        deferred += found
+    yield from deferred
 
 
 def _removal(commit: Commit | None, target: Target) -> LogEntry:

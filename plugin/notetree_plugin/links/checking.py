@@ -290,11 +290,9 @@ class VaultChecker:
         """
         context = LintContext(self.index.dialect, self._rules.check_graph)
         try:
-            return (
-                scan_bytes(self.files.read(path), path, context)
-                if self.files.is_note(path)
-                else None
-            )
+            if not self.files.is_note(path):
+                return None
+            return scan_bytes(self.files.read(path), path, context)
         except InputError as error:
             return unreadable(path, error)
 

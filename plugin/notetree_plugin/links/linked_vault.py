@@ -19,7 +19,7 @@ from notetree.text.words import nfc
 from notetree.vault.change import ChangedSnapshot, VaultChange
 from notetree.vault.link_index import BROKEN_LINK, LinkContext, Scanner
 from notetree.vault.snapshot import Snapshot, Subset, stored_names
-from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.file_filter import OWNER_IGNORE, FileFilter
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.disk.snapshots import FolderSnapshot, walk_files
 from notetree_plugin.git.repository import GitRepository
@@ -29,10 +29,6 @@ from notetree_plugin.settings.dialect import load_dialect
 
 if TYPE_CHECKING:
     from notetree.diff.model import DiffWarning
-
-# The only folder that links cannot point into. Any other counts, even if its own notes are not
-# checked.
-_UNLINKED = ("node_modules",)
 
 
 @contextmanager
@@ -64,7 +60,7 @@ def link_context(
     That is `scanner`, and a lazy list of the files on disk that are not among those which
     `versioned` returns.
     """
-    scope = FileFilter(_UNLINKED)
+    scope = FileFilter(OWNER_IGNORE)
     return LinkContext(
         scanner, lambda: scope.names(walk_files(root, scope.holds)).keys() - versioned().keys()
     )
@@ -94,7 +90,7 @@ class LinkedVault:
     def __init__(self, root: Path, repository: Repository | None) -> None:
         self.root, self._repository, self._stack = root, repository, ExitStack()
         self.folder = nfc(root.relative_to(repository.root).as_posix()) if repository else "."
-        self.scope = FileFilter(_UNLINKED, self.folder)
+        self.scope = FileFilter(OWNER_IGNORE, self.folder)
         self.scanner = self._stack.enter_context(
             open_scanner(load_dialect(root), repository, lambda: self.disk.versions, self.folder)
         )
@@ -126,7 +122,7 @@ class LinkedVault:
 
     def _read_disk(self) -> Snapshot:
         """Return a new snapshot of the vault's files on disk."""
-        return FolderSnapshot(self.root, FileFilter(_UNLINKED), version_of=self._version)
+        return FolderSnapshot(self.root, FileFilter(OWNER_IGNORE), version_of=self._version)
 
     @cached_property
     def current(self) -> Snapshot:
@@ -160,8 +156,8 @@ class LinkedVault:
         through a filter.
         """
         if stored:
-            return stored(_ObsidianFilter(_UNLINKED, self.folder))
-        return FolderSnapshot(self.root, _ObsidianFilter(_UNLINKED), version_of=str)
+            return stored(_ObsidianFilter(OWNER_IGNORE, self.folder))
+        return FolderSnapshot(self.root, _ObsidianFilter(OWNER_IGNORE), version_of=str)
 
     def has_changed(self) -> bool:
         """Return whether a file was added or deleted on disk, or a note edited, since the vault

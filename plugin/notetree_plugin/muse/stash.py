@@ -57,12 +57,11 @@ class StashPop(GuardedRun):
         If the merge has conflicts, keep the stash and raise `StashConflictError`.
         """
         self._conflicts: dict[str, str] = {}
-        self._base = next(
-            (_bases(self.store).get(_time(entry)) for entry in stashes(self.store)), None
-        )
+        found = stashes(self.store)
+        self._base = _bases(self.store).get(_time(found[0])) if found else None
         # Muse drops a stash before it writes the tree, so a crash would lose it. Muse is given a
         # duplicate to drop, and `replace` drops the real stash once its text is in the tree.
-        if found := stashes(self.store):
+        if found:
             self.store.write_json(self.store.folder / STASHES, [found[0], *found])
         with redirect_stdout(output := io.StringIO()):
             code = super().perform()

@@ -15,7 +15,7 @@ from notetree.markdown.inlines import ATTACHMENT
 from notetree.markdown.parse import is_note_path
 from notetree.text.words import nfc
 from notetree.vault.findings import Located
-from notetree_plugin.disk.file_filter import FileFilter
+from notetree_plugin.disk.file_filter import OWNER_IGNORE, FileFilter
 from notetree_plugin.disk.snapshots import walk_files
 from notetree_plugin.links.checking import CODE_DOMAIN, UNSHARED_FILE, UNTRACKED_NOTE
 from notetree_plugin.muse.repository import MuseRepository
@@ -35,7 +35,7 @@ _CODE_DOMAIN_MESSAGE = (
     "these notes have Muse's domain 'code', whose merge can drop one side's edits without a "
     f'conflict; set "domain" to "{DOMAIN}" in .muse/repo.json'
 )
-_VISIBLE = FileFilter(("node_modules",))
+_VISIBLE = FileFilter(OWNER_IGNORE)
 
 
 def tracking_findings(store: Store, vault: Path) -> list[Located]:
@@ -201,11 +201,9 @@ def domain_warning(root: Path) -> Finding | None:
     except NotetreeError:
         # There is no repository that we can read. The commands that need one say why.
         return None
-    return (
-        Finding(CODE_DOMAIN, Severity.WARNING, _CODE_DOMAIN_MESSAGE)
-        if _is_vault(root, paths)
-        else None
-    )
+    if not _is_vault(root, paths):
+        return None
+    return Finding(CODE_DOMAIN, Severity.WARNING, _CODE_DOMAIN_MESSAGE)
 
 
 def _is_vault(root: Path, paths: Iterable[str]) -> bool:

@@ -20,7 +20,13 @@ from rapidfuzz.distance import OSA
 from notetree.errors import NotetreeError
 from notetree.records.values import NULL, Scalar, Value
 from notetree.text.encoding import decode_note
-from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter, bare_pattern, folded
+from notetree_plugin.disk.file_filter import (
+    KNOWTATION_IGNORE,
+    OWNER_IGNORE,
+    FileFilter,
+    bare_pattern,
+    folded,
+)
 from notetree_plugin.disk.files import read_note_bytes
 from notetree_plugin.settings.settings_file import KeyPath, SettingsFile
 
@@ -237,7 +243,7 @@ class IgnoreList:
         """
         paths = []
         for parent, folders, files in os.walk(self._vault):
-            folders[:] = (name for name in folders if name[0] != "." and name != "node_modules")
+            folders[:] = (name for name in folders if name[0] != "." and name not in OWNER_IGNORE)
             prefix = Path(parent).relative_to(self._vault).as_posix()
             paths += [f"{prefix}/{name}" for name in (*folders, *files)]
         return paths

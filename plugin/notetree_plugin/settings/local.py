@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from notetree.errors import SettingsError
 from notetree.records.values import NULL, Scalar
-from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, FileFilter
+from notetree_plugin.disk.file_filter import KNOWTATION_IGNORE, OWNER_IGNORE, FileFilter
 from notetree_plugin.disk.files import read_yaml_file
 from notetree_plugin.settings.ignore import (
     IgnoreFault,
@@ -92,7 +92,7 @@ def owner_scope(root: Path) -> FileFilter:
     validated. `node_modules` is always left out.
     """
     entries = written_entries(_read_main(root))
-    return FileFilter(("node_modules", *(entry.pattern for entry in entries)))
+    return FileFilter((*OWNER_IGNORE, *(entry.pattern for entry in entries)))
 
 
 def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[str], bool]:

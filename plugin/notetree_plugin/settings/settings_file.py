@@ -125,7 +125,8 @@ def line_of(path: AnyPath, place: KeyPath) -> int:
         # JSON may be indented with tabs, and YAML may not.
         span = read_spans(source.replace("\t", " "))
         for step in place:
-            members = (member for at, member in enumerate(span.members) if step in (at, member.key))
-            span = [span, *members][-1]
+            members = [member for at, member in enumerate(span.members) if step in (at, member.key)]
+            if members:
+                span = members[-1]
         return source.count("\n", 0, span.start) + 1
     return 1
