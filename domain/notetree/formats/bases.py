@@ -40,8 +40,7 @@ class BasesFormat:
     codes = ("mixed-filter",)
 
     def recognizes(self, file: File) -> bool:
-        """Return whether `file` is named `.base`, and is blank or has a top-level key
-        such as `views`.
+        """Return whether `file` ends in `.base`, and is blank or has a key such as `views`.
 
         The content matters because other programs use the suffix too, as in `Dockerfile.base`.
         """
@@ -49,9 +48,7 @@ class BasesFormat:
         return is_named and (not file.text.strip() or re.search(_TOP_KEY, file.text) is not None)
 
     def read(self, file: File) -> Note:
-        """Parse a base into a note whose root section has the YAML keys as fields and the
-        comments as body.
-        """
+        """Parse a base into a note, with the YAML keys as fields and the comments as body."""
         yaml, note = _parsed(file.text), parse_note("", file.path)
         comments = "".join(f"{comment}\n" for comment in comments_of(yaml))
         root = replace(note.root, fields=yaml.fields, body=comments)
@@ -92,8 +89,7 @@ class BasesFormat:
         return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
-        """Return the base's text with the names in its `link("…")` calls replaced as
-        `retarget` says.
+        """Return the base's text with the names in `link("…")` calls replaced by `retarget`.
 
         If the new names would break the YAML or a call, return the text unchanged.
         """
@@ -118,8 +114,7 @@ FORMAT = BasesFormat()
 
 
 def _links(source: bytes) -> dict["Span", "WrittenLink"]:
-    """Return the links made by the `link("…")` calls in a base, keyed by the byte span
-    of each name.
+    """Return the links of a base's `link("…")` calls, keyed by the byte span of each name.
 
     External URLs and template placeholders are skipped.
     """
@@ -147,12 +142,12 @@ def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:
         """Count the filter groups in `text` that mix operators, which Obsidian rejects."""
         return len(list(mixed_groups(split_frontmatter(text)[0].values)))
 
-    unchosen = merge_markdown(*notes, options._replace(take=None))
-    worst = max(map(faults, without_markers(unchosen.text)[1:]))
+    marked = merge_markdown(*notes, options._replace(take=None))
+    worst = max(map(faults, without_markers(marked.text)[1:]))
     base, ours, theirs = map(faults, notes)
     if worst > max(ours, theirs, ours + theirs - base):
         return whole_file_conflict(notes, options, Reason.BROKEN_RULE)
-    return merge_markdown(*notes, options) if options.take else unchosen
+    return merge_markdown(*notes, options) if options.take else marked
 
 
 def _fenced(text: str) -> str:

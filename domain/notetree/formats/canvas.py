@@ -1,5 +1,4 @@
-"""The format of Obsidian's `.canvas` files (JSON Canvas): a flat list of cards, and edges
-between them.
+"""The format of Obsidian's `.canvas` files: a flat list of cards, and edges between them.
 
 A card's text counts as private body text, so output names a card by its id.
 """
@@ -45,10 +44,10 @@ _NOTICE = {"width": number(400), "height": number(200), "color": "1"}
 
 
 def fits(file: File) -> bool:
-    """Return whether `file` looks like a canvas.
+    """Return whether `file` looks like an Obsidian canvas.
 
-    A file named `.canvas` may be blank or broken. Under any other name, its first card must have an
-    id, a type, a position and a size.
+    A file named `.canvas` counts even if it is blank or broken JSON. Under any other name, its
+    first card must have an id, a type, a position and a size.
     """
     is_named = file.path.lower().endswith(".canvas")
     try:
@@ -91,9 +90,7 @@ def read(document: Record) -> Node:
 
 
 def _card(name: str, card: Record) -> Node:
-    """Convert the JSON of the card with the id `name` to a `Node`, whose body is
-    the card's text.
-    """
+    """Convert the JSON of the card with the id `name` to a `Node`, with its text as body."""
     fields = dict(card)
     for group, keys in _GROUPS.items():
         fields[group] = {key: fields.pop(key) for key in keys if key in fields}
@@ -103,8 +100,10 @@ def _card(name: str, card: Record) -> Node:
 
 
 def show(item: Node, heading_path: HeadingPath) -> NodeView:
-    """Return the fields and links that a diff compares for a card, or the edges for the
-    canvas's root.
+    """Return what a diff compares of `item`, which is a card or the canvas's root.
+
+    For a card, that is its fields and links. For the root, it is the edges and the file's other
+    top-level keys.
     """
     if not item.level:
         edges = {f"edges.{edge['id']}": edge for edge in item.fields["edges"]}
@@ -139,9 +138,7 @@ def _file_key(card: Record) -> str:
 
 
 def scan_links(document: Record, dialect: Dialect) -> Scan:
-    """Return a scan with all links of a canvas: those in its cards' text, and the
-    files that cards embed.
-    """
+    """Return a scan of a canvas's links: those in its cards' text, and the embedded files."""
     cards, links = _by_id(document, "nodes"), list[WrittenLink]()
     for section, card in enumerate(cards.values()):
         written = NoteScan(text, dialect).links if isinstance(text := card.get("text"), str) else []
@@ -154,9 +151,7 @@ def retarget_links(document: Record, dialect: Dialect, retarget: Retarget) -> Re
     """Return a canvas's JSON with the links in its cards replaced as `retarget` says."""
 
     def updated(card: Record) -> Record:
-        """Return `card` with new destinations for the links in its text and for the file
-        that it embeds.
-        """
+        """Return `card` with its text's links and its embedded file retargeted."""
         if isinstance(card.get("text"), str):
             card = card | {"text": retargeted(card["text"], dialect, retarget)}
         link = _shown_file(card)
@@ -175,9 +170,7 @@ def retarget_links(document: Record, dialect: Dialect, retarget: Retarget) -> Re
 
 
 def write(merged: MergedItems) -> Record:
-    """Convert a merged canvas tree to JSON, adding a red card for each conflict
-    that has no markers.
-    """
+    """Convert a merged canvas to JSON, adding a red card for each conflict without markers."""
     root = merged.root
     sides = Sides(*(_by_id(tree.root.raw, "nodes") for tree in merged.trees))
     cards = {item.heading: _record(item) for item in root.children}
@@ -201,11 +194,10 @@ def _record(item: Node) -> Record:
 def _keep_edge(
     edge: Record, cards: Record, sides: Sides[dict[str, Record]], merged: MergedItems
 ) -> bool:
-    """Return whether to keep `edge` in a merged canvas, and restore to `cards` the cards
-    that it needs.
+    """Return whether to keep `edge` in a merged canvas, adding to `cards` any card it needs.
 
-    If one side deleted a card and the other side added or changed an edge to it, the card is
-    restored and a conflict is added to `merged`, unless a person has chosen a side.
+    If one side deleted a card and the other added or changed an edge to it, the card is restored
+    and a conflict is added to `merged`. If a person has chosen a side, that choice decides instead.
     """
     for name in (str(edge.get(end)) for end in _ENDS):
         if name in cards:
@@ -229,9 +221,7 @@ def _keep_edge(
 
 
 def _notice(item: Node, clash: Clash, cards: Record) -> Record:
-    """Return the JSON of a new red card that describes the conflict `clash`, placed
-    above the card `item`.
-    """
+    """Return the JSON of a red card that describes the conflict `clash`, placed above `item`."""
     card: Record = cards.get(item.heading) or next(iter(cards.values()), {})
     x, y = (int(at.value) if isinstance(at := card.get(key), Number) else 0 for key in "xy")
     _, ours, theirs = map(display_text, clash.versions)
@@ -250,9 +240,7 @@ def _notice(item: Node, clash: Clash, cards: Record) -> Record:
 
 
 def check(root: Node, _path: str, _: LintContext) -> Iterator[Finding]:
-    """Yield a finding for each conflict card left in a canvas, and each edge that
-    points to no card.
-    """
+    """Yield a finding for each conflict card left in a canvas, and each dangling edge."""
     names = {card.heading for card in root.children}
     yield from (
         conflict_finding((card.heading,)) for card in root.children if CONFLICT_KEY in card.raw

@@ -1,6 +1,4 @@
-"""The interface that every file format implements, and the types that its methods
-take and return.
-"""
+"""The interface that every file format implements, and the types that it uses."""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -89,7 +87,8 @@ def mixed_filter_finding(
 class Scan(NamedTuple):
     """The lint findings, links and anchors of one file, gathered without looking at other files.
 
-    An anchor is a heading or an id that a link can point to. A scan contains no body text.
+    An anchor is a heading or an id that a link can point to. Of the body's text, a scan has only
+    link destinations and labels.
     """
 
     findings: Sequence[Finding] = ()
@@ -101,8 +100,7 @@ class Scan(NamedTuple):
     has_all_anchors: bool = False
     # Names besides the file name by which a wikilink can refer to this file.
     titles: Sequence[str] = ()
-    # True if a frontmatter field sets the note's URL on a site, so a rename may not change that
-    # URL.
+    # True if frontmatter sets the note's URL on a site, so that a rename need not change it.
     has_own_address: bool = False
 
 
@@ -138,9 +136,7 @@ class Format(Protocol):
         """
 
     def read(self, file: File) -> Note:
-        """Parse `file` into a `Note`, the tree of sections that the diff and the
-        history work on.
-        """
+        """Parse `file` into a `Note`, the tree of sections that diff and history work on."""
 
     def read_at(self, file: File, moment: datetime) -> Note | None:
         """Parse `file` as it was at `moment`, going by the timestamps inside the file.
@@ -149,9 +145,7 @@ class Format(Protocol):
         """
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
-        """Merge the base, our and their version of a file, and return the text
-        with any conflicts.
-        """
+        """Merge three versions of a file, and return the text with any conflicts."""
 
     def scan(self, file: File, context: LintContext) -> Scan:
         """Lint `file` by itself, and return its findings together with its links and anchors."""
@@ -163,8 +157,7 @@ class Format(Protocol):
         """
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
-        """Return the text of `file` with each link replaced by what `retarget` returns
-        for that link.
+        """Return the text of `file` with each link replaced by `retarget(link)`.
 
         A link for which `retarget` returns None stays as it is, and so does all other text.
         """

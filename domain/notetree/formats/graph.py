@@ -57,9 +57,7 @@ from notetree.tree.node import (
 
 
 def _key(name: str) -> Callable[[Any], str]:
-    """Return a function that identifies a list member by its key `name`, or else by
-    its whole value.
-    """
+    """Return a function that identifies a list member by its key `name`, or else its value."""
     return lambda member: dumped(member.get(name, member) if isinstance(member, dict) else member)
 
 
@@ -96,8 +94,10 @@ _FILE = ByKey(
 
 
 def fits(file: File) -> bool:
-    """Return whether the JSON of `file` is an Umtri graph, judging by its first node
-    and its `project`.
+    """Return whether the JSON of `file` is a project graph of the tool Umtri.
+
+    It must have a list `nodes` whose first node has a `label`. Unless the file has a `project`,
+    that node also needs a `type` and a `parent`.
     """
     document = file.json
     nodes = document.get("nodes") if isinstance(document, dict) else None
@@ -113,20 +113,17 @@ def fits(file: File) -> bool:
 
 
 def policy_of(item: Node) -> ByKey:
-    """Return the table that says how to merge each field of `item`, a graph's node or
-    the file itself.
-    """
+    """Return how to merge each field of `item`: a graph's node, or the root for the file."""
     return _RECORD if item.level else _FILE
 
 
 def read(
     document: Record, is_visible: Callable[[Record], bool] = lambda node: not node.get("removedAt")
 ) -> Node:
-    """Convert a graph's JSON to a tree of the nodes that pass `is_visible`, under a root
-    for the file.
+    """Convert a graph's JSON to a tree of the nodes that pass `is_visible`.
 
-    Siblings are sorted by id, since the file's order means nothing. A node whose parent is missing
-    goes to the top level, and so does one node of each cycle.
+    The root represents the file. Siblings are sorted by id, since the file's order means nothing. A
+    node whose parent is missing goes to the top level, and so does one node of each cycle.
     """
     nodes = nodes_of(document)
     loose = {violation.id for violation in detached(nodes)}
@@ -161,9 +158,7 @@ def read_in_full(document: Record) -> Node:
 
 
 def read_at(document: Record, moment: datetime) -> Node:
-    """Convert a graph's JSON to a tree of the nodes that existed at `moment`, going
-    by their timestamps.
-    """
+    """Convert a graph's JSON to a tree of the nodes whose timestamps span `moment`."""
     then = moment.timestamp()
 
     def is_visible(node: Record) -> bool:
@@ -177,8 +172,7 @@ def read_at(document: Record, moment: datetime) -> Node:
 
 
 def show(item: Node, _: HeadingPath) -> NodeView:
-    """Return the fields that a diff compares for a graph's node, or for the file if
-    `item` is the root.
+    """Return the fields that a diff compares for a graph's node, or for the root the file's.
 
     Nested records are flattened into names such as `metadata.tags` and `bugs.<id>`.
     """
@@ -198,9 +192,7 @@ def show(item: Node, _: HeadingPath) -> NodeView:
 
 
 def _live(fields: Record) -> Record:
-    """Return a graph's top-level `fields` without the records, such as bugs,
-    that have `removedAt`.
-    """
+    """Return a graph's top-level `fields` without the records that have `removedAt`."""
 
     def is_live(record: Any) -> bool:
         """Return whether `record` is not marked as removed by a `removedAt`."""
@@ -284,10 +276,10 @@ def _removal_clashes(
 
 
 def _settle_removed_records(merged: MergedItems, document: Record) -> None:
-    """Add a conflict for each bug, edge or other non-node record that one side edited and
-    the other removed.
+    """Add a conflict to `merged` for each record that one side edited and the other removed.
 
-    If a person has chosen a side, the choice is applied to `document` instead.
+    This covers bugs, edges and all other records but nodes. If a person has chosen a side, the
+    choice is applied to `document` instead.
     """
     base, *sides = (_records(tree.root.raw) for tree in merged.trees)
     result = _records(document)
@@ -308,9 +300,7 @@ def _settle_removed_records(merged: MergedItems, document: Record) -> None:
 
 
 def _records(document: Record) -> dict[str, Record]:
-    """Return a graph's project, edges, APIs, bugs and seasons, keyed as "project"
-    or like "bugs.<id>".
-    """
+    """Return a graph's records other than nodes, keyed as "project" or like "bugs.<id>"."""
     found = {
         f"{kind}.{name}": record for kind in LISTS for name, record in by_id(document, kind).items()
     }
@@ -326,9 +316,7 @@ def _is_own_change(record: Record, base: Record | None, others: Record | None) -
     """
 
     def content(node: Record) -> Record:
-        """Return the fields of `node` that a person edits, normalized so that
-        versions can be compared.
-        """
+        """Return the fields of `node` that a person edits, normalized for comparing."""
         fields = significant(node | {"parent": parent_of(node)}, _RECORD)
         if isinstance(fields.get("tags"), list):
             fields["tags"] = sorted(fields["tags"], key=str)
@@ -340,9 +328,7 @@ def _is_own_change(record: Record, base: Record | None, others: Record | None) -
 
 
 def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
-    """Yield a conflict for each of Umtri's rules that the merged `document` breaks and
-    neither side broke.
-    """
+    """Yield a conflict for each graph rule that the merged `document` breaks but no side did."""
     base, ours, theirs = documents = [tree.root.raw for tree in merged.trees]
     found = dict.fromkeys(violations(document))
     if found:
@@ -358,9 +344,7 @@ def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
 
 
 def _notice(item: Node, clash: Clash) -> Record:
-    """Return the JSON record that describes the conflict `clash` at `item` in a
-    graph's `_conflict` list.
-    """
+    """Return the record for a graph's `_conflict` list that describes `clash` at `item`."""
     _, ours, theirs = map(display_text, clash.versions)
     return {
         "node": item.fields.get("id") if item.level else None,
@@ -372,9 +356,7 @@ def _notice(item: Node, clash: Clash) -> Record:
 
 
 def check(root: Node, _path: str, context: LintContext) -> Iterator[Finding]:
-    """Yield the lint findings of a graph: leftover conflicts, broken rules, and
-    vocabulary hints.
-    """
+    """Yield a graph's lint findings: leftover conflicts, broken rules and vocabulary hints."""
     document = root.raw
     nodes, is_part = nodes_of(document), describe_partial_export(document) is not None
     paths = heading_paths(root)

@@ -137,9 +137,7 @@ def removed_nodes(nodes: dict[str, Record]) -> dict[str, str]:
 
 
 def detached(nodes: dict[str, Record]) -> Iterator[Violation]:
-    """Yield a violation for each node whose parent is missing, and for one node of
-    each parent cycle.
-    """
+    """Yield a violation for each node whose parent is missing, and one for each parent cycle."""
     seen: set[str] = set()
     for start in nodes:
         chain, name = set(), start
@@ -153,9 +151,7 @@ def detached(nodes: dict[str, Record]) -> Iterator[Violation]:
 
 
 def violations(document: Record) -> Iterator[Violation]:
-    """Yield every violation of Umtri's rules in a graph, such as a dangling edge or two
-    current seasons.
-    """
+    """Yield every violation of the rules in a graph, such as a dangling edge."""
     yield from _broken_references(document)
     current = {name: "now" for name, state in _season_states(document).items() if state == "now"}
     yield from _repeats("two-current-seasons", "seasons", current)
@@ -178,9 +174,7 @@ def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Vi
     seen = set(known)
 
     def is_known_repeat(violation: Violation) -> bool:
-        """Return whether a violation is about two records that were already known to
-        share a value.
-        """
+        """Return whether `violation` is about two records already known to share a value."""
         code, _, name, other = violation
         if code not in REPEATS or (code, name) not in first:
             return False
@@ -194,8 +188,8 @@ def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Vi
 def _broken_references(document: Record) -> Iterator[Violation]:
     """Yield a violation for each bad reference in a graph: to a parent, a season, or a link's end.
 
-    A reference is bad if its target is missing or removed, if a parent is a "vein", or if an edge
-    is a self-loop.
+    A reference is bad if its target is missing or removed, or if a link ends where it starts. A
+    parent of the type "vein" (an action) is bad too, as that type cannot have children.
     """
     nodes = nodes_of(document)
     removed = removed_nodes(nodes)
@@ -244,8 +238,7 @@ def _pointers(document: Record) -> Iterator[tuple[str, Record, str, str]]:
 
 
 def _repeats(code: str, kind: str, values: dict[str, str]) -> Iterator[Violation]:
-    """Yield a violation of the rule `code` for each record whose value duplicates an
-    earlier record's.
+    """Yield a violation of the rule `code` for each record that repeats an earlier one's value.
 
     `values` maps the ids in the list `kind` to their values. "Earlier" is by sorted id.
     """
@@ -257,8 +250,9 @@ def _repeats(code: str, kind: str, values: dict[str, str]) -> Iterator[Violation
 
 
 def _season_states(document: Record) -> dict[str, Any]:
-    """Return the state, such as "now" or "past", of each season that is not removed,
-    keyed by id.
+    """Map the id of each season (project phase) to its state, such as "now" or "past".
+
+    Removed seasons are left out.
     """
     seasons = by_id(document, "seasons").items()
     return {name: season.get("state") for name, season in seasons if not season.get("removedAt")}
@@ -291,11 +285,9 @@ def _late_sprouts(document: Record) -> Iterator[Violation]:
 def locked_changes(
     base: Record, side: Record, other: Record, merged: Record
 ) -> Iterator[Violation]:
-    """Yield a violation for each node that `side` added or restructured in a season that
-    `other` closed.
+    """Yield a violation for each node that `side` added or changed in a season `other` closed.
 
-    A season is a project phase. Restructuring is a change of the parent, season, type or
-    `sproutedAt`.
+    A season is a project phase. Only a change of the parent, season, type or `sproutedAt` counts.
     """
     locked = _locked_seasons(merged) - _locked_seasons(side)
     old, others = nodes_of(base), nodes_of(other)

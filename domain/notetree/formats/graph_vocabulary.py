@@ -1,6 +1,4 @@
-"""The lints of a project graph that a vault can configure: which types nest, and how
-labels are worded.
-"""
+"""The configurable lints of a project graph: which types nest, and how labels are worded."""
 
 import re
 from collections import Counter
@@ -71,9 +69,7 @@ class Nesting(WireModel):
 
 
 class Vocabulary(WireModel):
-    """The node types, nesting rules and word lists by which a graph is linted, as
-    read from `umtri.yaml`.
-    """
+    """The node types, nesting rules and word lists in `umtri.yaml`, by which graphs are linted."""
 
     # The role of each node type. A type that is not listed counts as structure.
     types: dict[str, NodeRole]
@@ -92,9 +88,7 @@ class Vocabulary(WireModel):
 
 
 def describe_vocabulary(words: Vocabulary) -> str:
-    """Return the vocabulary's rules as a Markdown guide, for an agent that is about
-    to edit a graph.
-    """
+    """Return the vocabulary's rules as a Markdown guide for an agent that edits a graph."""
 
     def listed(names: Iterable[str]) -> str:
         """Return `names` in backticks, separated by commas, or "(none)" if there are none."""
@@ -114,9 +108,7 @@ def describe_vocabulary(words: Vocabulary) -> str:
 
 
 def check_vocabulary(vocabulary: Vocabulary, root: Node) -> Iterator[Finding]:
-    """Yield a finding for each way in which a node of the graph `root` goes
-    against the `vocabulary`.
-    """
+    """Yield a finding for each rule of `vocabulary` that a node of the graph `root` breaks."""
     paths = heading_paths(root)
     rules = _Rules(vocabulary, list(paths))
     for parent in paths:
@@ -140,9 +132,7 @@ class _Rules:
                 self._nodes_with_content.add(item)
 
     def problems(self, item: Node, parent: Node) -> Iterator[tuple[str, Severity, str]]:
-        """Yield (code, severity, message) for each lint that the node `item`, a
-        child of `parent`, fails.
-        """
+        """Yield (code, severity, message) for each lint that `item`, under `parent`, fails."""
         for rule in self._words.parents:
             if parent.level and self._is(parent, rule.parent) and self._is(item, rule.child):
                 yield (
@@ -160,9 +150,7 @@ class _Rules:
         yield from ((code, Severity.INFO, message) for code, message in hints)
 
     def _label_hints(self, item: Node) -> Iterator[tuple[str, str]]:
-        """Yield (code, message) for each hint about the wording of a node's
-        label or description.
-        """
+        """Yield (code, message) for each hint about a node's label or description."""
         words, label = self._words, item.heading
         if jargon := [token for token in _tokens(label.lower()) if token in words.jargon]:
             yield "implementation-jargon", f"'{jargon[0]}' says how it is built, not what it is for"
@@ -197,9 +185,7 @@ class _Rules:
             )
 
     def _shape_hints(self, item: Node) -> Iterator[tuple[str, str]]:
-        """Yield (code, message) for each hint about a node's children or its
-        missing `implements`.
-        """
+        """Yield (code, message) for each hint about a node's children or `implements`."""
         if self._role(item) != "structure":
             # An empty list or object counts as given, as Umtri tests this in JavaScript.
             implements = _metadata(item, "implements")
@@ -262,8 +248,7 @@ def _tokens(label: str) -> list[str]:
 
 
 def _stem(label: str, words: Vocabulary) -> str:
-    """Return `label` in lower case without separators, and if it is a file path, only
-    the bare name.
+    """Return `label` in lower case, without separators or a file's folder and extension.
 
     For example, "src/User_List.tsx" and "User list" both give "userlist".
     """

@@ -47,7 +47,8 @@ CONFLICT_KEY = "_conflict"
 class NodeView(NamedTuple):
     """What a diff compares of one node of a canvas, map or graph: its fields, links and media.
 
-    The node's heading and body are not included, as they are taken from the node itself.
+    `heading_source` is the node's label written as a Markdown heading. The body is taken from the
+    node itself.
     """
 
     fields: dict[str, Any]
@@ -60,8 +61,7 @@ class NodeView(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JsonFormat:
-    """A `Format` for a tree stored in JSON, assembled from functions that each
-    such format supplies.
+    """A `Format` for a tree stored in JSON, assembled from one format's functions.
 
     In the comments below, a "document" is a file's parsed JSON.
     """
@@ -100,8 +100,9 @@ class JsonFormat:
     retarget: Callable[[Any, "Dialect", "Retarget"], Any] | None = None
 
     def recognizes(self, file: File) -> bool:
-        """Return whether `file` has this format's shape, or its typical text if the
-        JSON is invalid.
+        """Return whether `file` has this format's shape, or for invalid JSON its `signs`.
+
+        The `signs` are regexes that the text of every file in this format matches.
         """
         try:
             return self.fits(file)
@@ -176,9 +177,7 @@ class JsonFormat:
         return rewritten(file.text, document, self.retarget(document, dialect, retarget))
 
     def _document(self, file: File) -> Any:
-        """Return the parsed JSON of `file`, or raise `NotetreeError` if it is not
-        in this format.
-        """
+        """Return the parsed JSON of `file`. Raise `NotetreeError` if it has another format."""
         if not self.fits(file):
             error = UnknownFormatError if file.has_shared_suffix else NotetreeError
             raise error(f"it is not {self.noun}")
@@ -205,9 +204,7 @@ class JsonFormat:
         return Sides(base, ours, root(files.theirs, "their version"))
 
     def _as_note(self, root: Node, file: File) -> Note:
-        """Convert the tree `root`, parsed from `file`, to a `Note` with one section
-        for each node.
-        """
+        """Convert the tree `root`, parsed from `file`, to a `Note` with a section per node."""
         position: dict[Node | None, int] = {item: k for k, item in enumerate(walk(root))}
 
         def section(item: Node, heading_path: HeadingPath) -> Section:
@@ -244,9 +241,7 @@ def display_text(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Return `value` with each `Ref` to a node replaced by its key, so that it can be
-    dumped as JSON.
-    """
+    """Return `value` with each `Ref` to a node replaced by its key, for dumping as JSON."""
     if isinstance(value, dict):
         return {_plain(key): _plain(member) for key, member in value.items()}
     if isinstance(value, list):
@@ -255,8 +250,7 @@ def _plain(value: Any) -> Any:
 
 
 def in_order_of(model: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
-    """Return the dict `values` with its keys in the order that they have in `model`, and
-    new keys last.
+    """Return `values` with its keys in the order that they have in `model`, and new keys last.
 
     If `model` has three or more keys and they are sorted, all keys are sorted instead.
     """
@@ -268,8 +262,8 @@ def in_order_of(model: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]
 def _adds_up(sides: Sides[Node], result: Node) -> bool:
     """Return whether the merged tree `result` has the words that it should, as a last safety check.
 
-    Counting the words in headings and bodies, no word that must survive the merge may be missing,
-    and no word that both sides removed may be back.
+    Words are counted in headings and bodies. A word must be there if ours and theirs together have
+    it more often than the base, and must not be there if both sides removed it.
     """
     base, ours, theirs, merged = (
         Counter(words("\n".join(f"{item.heading}\n{body_of(item.body)}" for item in walk(root))))
@@ -281,9 +275,7 @@ def _adds_up(sides: Sides[Node], result: Node) -> bool:
 
 @contextmanager
 def _naming(version: str) -> Iterator[None]:
-    """Append `version`, such as "the base", to the message of an `InputError`
-    raised in the block.
-    """
+    """Append `version`, such as "the base", to the message of an `InputError` in the block."""
     try:
         yield
     except InputError as error:
@@ -298,7 +290,7 @@ def conflict_of(clash: Clash, heading_path: HeadingPath = ()) -> Conflict:
 
 
 def settled_by(step: AppliedRule, options: MergeOptions) -> tuple[Conflict, ...]:
-    """Return the conflict that the merge decision `step` resolved, as a tuple of one, or else ().
+    """Return the conflict that the merge rule `step` resolved, in a tuple, or () if there was none.
 
     In the returned conflict, "ours" is always this device's version.
     """
@@ -310,9 +302,7 @@ def settled_by(step: AppliedRule, options: MergeOptions) -> tuple[Conflict, ...]
 
 
 def _value(value: Any) -> Value:
-    """Convert a parsed JSON value to a `Value`, the type in which frontmatter
-    fields are compared.
-    """
+    """Convert a parsed JSON value to a `Value`, the type of frontmatter fields."""
     if isinstance(value, dict):
         return {key: _value(member) for key, member in value.items()}
     if isinstance(value, list):

@@ -121,7 +121,7 @@ def whole_file_conflict(texts: Sides[str], options: MergeOptions, reason: Reason
 
 
 def breaks_json(texts: Sides[str], merged: str) -> bool:
-    """Return whether both sides are JSON, but `merged` is invalid JSON or repeats a key anew.
+    """Return whether both sides are JSON, but `merged` is invalid or has a new duplicate key.
 
     If `merged` has conflict markers, each side of them is tested. JSON of no known format is merged
     as text, where two valid edits can add up to a broken file:
@@ -150,9 +150,7 @@ def _doubled_keys(text: str) -> Counter[str] | None:
     doubled = Counter[str]()
 
     def count(pairs: list[tuple[str, object]]) -> None:
-        """Add the repeated keys of one JSON object, given as key-value `pairs`, to the
-        running count.
-        """
+        """Add to `doubled` the keys that repeat among the `pairs` of one JSON object."""
         keys = [key for key, _ in pairs]
         doubled.update(Counter(keys) - Counter(set(keys)))
 

@@ -1,6 +1,4 @@
-"""Lint one Markdown note by itself: its frontmatter, link labels, block ids and
-conflict markers.
-"""
+"""Lint one Markdown note by itself: frontmatter, link labels, block ids and conflict markers."""
 
 import re
 from collections.abc import Iterator
@@ -87,9 +85,7 @@ def _ids_and_labels(scan: NoteScan) -> Iterator[Finding]:
     """Yield a finding for each duplicate `^block-id`, and each undefined footnote or link label."""
 
     def error(code: str, message: str, line: int, written: str) -> Finding:
-        """Return an error finding at `line`, under the heading path of the section
-        with that line.
-        """
+        """Return an error finding at `line`, under the heading path of that line's section."""
         heading_path = scan.heading_paths[scan.section_at(line)]
         return Finding(code, Severity.ERROR, message, heading_path, line=line, written=written)
 
@@ -127,7 +123,7 @@ def _doubled_labels(note: Note, scan: NoteScan) -> Iterator[Finding]:
 
 
 def conflict_findings_in(body: str, heading_path: HeadingPath) -> Iterator[Finding]:
-    """Yield a finding for each conflict marked in `body`, the Markdown inside a map or graph node.
+    """Yield a finding for each conflict marked in `body`, the text of a canvas, map or graph node.
 
     The findings are located at `heading_path`, with no line number.
     """
@@ -143,9 +139,7 @@ def _may_have_markers(text: str) -> bool:
 
 
 def _blocks(note: Note) -> Iterator[tuple[Section, Block, int]]:
-    """Yield (section, block, number of its first line) for each block of `note`,
-    headings included.
-    """
+    """Yield (section, block, first line's number) for each block and heading of `note`."""
     line = 1 + len(split_lines(note.frontmatter.text))
     for section in note.walk():
         for block in (Block(BlockKind.HEADING, section.heading_source, 0), *section.blocks):

@@ -1,5 +1,4 @@
-"""The format of simple-mind-map and MNote mind maps: recognizing, diffing and linting,
-and merge rules.
+"""The format of simple-mind-map and MNote mind maps: how to recognize, diff, lint and merge them.
 
 "The editor" is simple-mind-map. MNote is a notes app that stores the same tree in its own wrapper.
 `mindmap_reader.py` parses a map, and `mindmap_writer.py` writes a merged map.
@@ -47,10 +46,10 @@ _KEEPS_MARKUP = (0, 13)
 
 
 def fits(file: File) -> bool:
-    """Return whether the JSON of `file` is a mind map: its root node has a `data`
-    object with a `text`.
+    """Return whether the JSON of `file` is a mind map: its root node has `data.text`.
 
-    A plain `.json` file must also have a `uid`, a `root` key or a list of `children`.
+    Under a plain `.json` name, the root node must also have a `uid` or a list of `children`, or be
+    under the key `root`.
     """
     root = root_node(file.json) if isinstance(file.json, dict) else None
     if not (
@@ -64,23 +63,18 @@ def fits(file: File) -> bool:
 
 
 def blank(like: Any) -> Any:
-    """Return the JSON of an empty mind map, with its root node under the same key as in
-    the map `like`.
-    """
+    """Return the JSON of an empty mind map, with its root under the same key as in `like`."""
     root = {"data": {"text": ""}}
     return {key: root} if (key := container_key(like)) else root
 
 
 def tag_text(tag: Any) -> str:
-    """Return the text of a mind map node's tag, which is either a string or an
-    object with a `text`.
-    """
+    """Return the text of a mind map node's tag, which is a string or an object with a `text`."""
     return str(tag.get("text") if isinstance(tag, dict) else tag)
 
 
 def _icon_policy(versions: Sides[Any]) -> Members:
-    """Return the policy for merging a node's list of icons, in which an icon is
-    identified by its group.
+    """Return the policy for merging a node's icons, which identifies an icon by its group.
 
     The editor allows one icon per group: `priority_1` and `priority_2` are rivals. If a side does
     have two icons of a group, those are identified by their full names.
@@ -117,9 +111,7 @@ _FILE_POLICY = ByKey({**_STAMPS, "view": Simple.QUIET, "theme": ByKey({"config":
 
 
 def policy_of(item: Node) -> ByKey:
-    """Return the table that says how to merge each field of `item`, a map's node or
-    the file itself.
-    """
+    """Return how to merge each field of `item`: a map's node, or the root for the file."""
     return _FILE_POLICY if item.traits.kind == FILE else _NODE_POLICY
 
 
@@ -165,7 +157,7 @@ def show(item: Node, heading_path: HeadingPath) -> NodeView:
 
 
 def _line_label(line: dict[str, Any]) -> str:
-    """Return the text and the style of a connector between two nodes, each preceded by ": "."""
+    """Return a connector's text and style as ": TEXT: STYLE", omitting whichever is missing."""
     return "".join(f": {display_text(line[key])}" for key in BY_TARGET if key in line)
 
 
@@ -179,8 +171,7 @@ def has_bad_range(summary: Node) -> bool:
 
 
 def check(file: Node, file_path: str, _: LintContext) -> Iterator[Finding]:
-    """Yield the lint findings of a mind map: leftover conflicts, and what its editor would
-    silently drop.
+    """Yield a mind map's lint findings: leftover conflicts, and what its editor would drop.
 
     `file` is the root of the parsed tree.
     """

@@ -19,11 +19,10 @@ from notetree.tree.node import BASE, OURS, SIDES, THEIRS, Node, Tree
 
 
 class _Cover(NamedTuple):
-    """The sibling nodes that a mind map summary covers in one version, given as nodes of
-    the merged tree.
+    """The sibling nodes that a mind map's summary (a labelled bracket) covers in one version.
 
-    `written` is the range as that version's JSON has it. With no range, the summary is about its
-    parent.
+    The `nodes` are those of the merged tree. `written` is the range as that version's JSON has it.
+    With no range, the summary is about its parent.
     """
 
     nodes: list[Node]
@@ -32,18 +31,16 @@ class _Cover(NamedTuple):
     written: Any
 
     def agrees_with(self, other: "_Cover") -> bool:
-        """Return whether two versions of a summary cover the same nodes, among the
-        siblings that both have.
+        """Return whether two versions of a summary cover the same nodes.
 
-        A version with a range never agrees with a version that has none.
+        Only the siblings that both versions have are compared. A version with a range never agrees
+        with a version that has none.
         """
         is_same_kind = bool(self.written) == bool(other.written)
         return is_same_kind and self._among(other) == other._among(self)
 
     def _among(self, other: "_Cover") -> set[Node]:
-        """Return the nodes covered by this version that are also among the
-        siblings in the version `other`.
-        """
+        """Return this version's covered nodes that are also siblings in the version `other`."""
         return {node for node in self.nodes if node in other.children}
 
 
@@ -55,8 +52,7 @@ class Ranges:
         self._children_of: dict[Node, dict[Node, int]] = {}
 
     def of(self, summary: Node) -> tuple[Any, Clash | None]:
-        """Return the merged `[first, last]` range of children for `summary`, and a
-        conflict or None.
+        """Return (merged `[first, last]` range of children, conflict or None) for `summary`.
 
         There is a conflict if the sides changed the range differently, or if the covered nodes are
         gone or no longer adjacent.
@@ -73,19 +69,18 @@ class Ranges:
             # range never saw them, so it did not mean to exclude them.
             known = {**(covers.base or deciders[0]).children, **deciders[0].children}
             wanted |= {node for side in sides for node in side.nodes if node not in known}
-        written, is_whole = self._written(wanted, deciders)
-        if is_whole and not is_disputed:
+        written, is_correct = self._written(wanted, deciders)
+        if is_correct and not is_disputed:
             return written, None
         reason = Reason.BOTH_CHANGED if is_disputed else Reason.MOVED_AND_CHANGED
         names = Sides(*(cover and [node.heading for node in cover.nodes] for cover in covers))
         return written, Clash("range", reason, names)
 
     def _written(self, wanted: set[Node], deciders: list[_Cover]) -> tuple[Any, bool]:
-        """Return the `[first, last]` range that covers the `wanted` nodes, and whether
-        that range is sound.
+        """Return (the `[first, last]` range over the `wanted` nodes, whether that is correct).
 
-        It is unsound if all those nodes are gone, or if it would also cover an unwanted child from
-        the base. A range from `deciders`, the versions that count, is reused if it still fits.
+        It is not correct if all those nodes are gone, or if it also covers an unwanted child that
+        the base had. The range of one of the versions `deciders` is reused if it still fits.
         """
         present = {node for node in wanted if node in self._places}
         for side in deciders:
@@ -104,9 +99,7 @@ class Ranges:
         return {child: position for position, child in enumerate(self._children)}
 
     def _cover(self, item: Node, tree: Tree[Node]) -> _Cover:
-        """Return which siblings the summary `item` covers in `tree`, which is one
-        version of the map.
-        """
+        """Return which siblings the summary `item` covers in `tree`, one version of the map."""
         merged_of, owner = self._merged.merged_of, tree.parent[item]
         if owner not in self._children_of:
             nodes = (child for child in owner.children if child.traits.kind != SUMMARY)
@@ -118,12 +111,11 @@ class Ranges:
 
 
 def rival_summaries(merged: MergedItems, ranges: dict[Node, Any]) -> Iterator[tuple[Node, Clash]]:
-    """Yield (summary, conflict) for each summary that the merge gave the same range as
-    another summary.
+    """Yield (summary, conflict) for each summary that the merge put on another's range.
 
-    `ranges` has the merged range of each summary of one node. The editor allows one summary per
-    range, and one for the node itself. Our summary has priority. A pair that already shared a range
-    on one side is not reported.
+    A summary is a bracket over some children of a node, and `ranges` has the merged range of each.
+    The editor allows one summary per range, so ours is kept and the others are yielded. A pair that
+    already shared a range on one side is not.
     """
     by_range: dict[str, list[Node]] = defaultdict(list)
     for summary in sorted(ranges, key=lambda node: not merged.versions[node].ours):
@@ -137,8 +129,7 @@ def rival_summaries(merged: MergedItems, ranges: dict[Node, Any]) -> Iterator[tu
 
 
 class Frames:
-    """Repairs a merged mind map's frames, the boxes drawn around sibling nodes, and
-    finds their conflicts.
+    """Repairs a merged mind map's frames (boxes around siblings), and finds their conflicts.
 
     Each node in a frame stores a copy of the frame's properties, with a common `groupId`. The
     editor draws the box from the first such node to the last, with the first node's text and style.
@@ -151,9 +142,7 @@ class Frames:
         self._groups = [_groups(tree) for tree in self._trees]
 
     def share_changes(self) -> None:
-        """Apply one side's edits of a frame, such as a new text, to nodes that the other side
-        put into it.
-        """
+        """Apply one side's edits of a frame to the nodes that the other side put into it."""
         for members in self._groups[-1].values():
             frames = {node: [*map(_frame, self._merged.versions[node])] for node in members}
             peer = next((node for node in members if all(frames[node][OURS:])), None)
@@ -166,10 +155,10 @@ class Frames:
                     node.fields[FRAME] = kept | {k: v for k, v in new.items() if old.get(k) != v}
 
     def clashes(self) -> Iterator[tuple[Node, Clash]]:
-        """Yield (node, conflict) for each frame that no longer surrounds the nodes that a
-        side put in it.
+        """Yield (node, conflict) for each frame that the merge split, stretched or broke up.
 
-        If a person chose one side, those nodes are also reset to the frames that they have in ours.
+        A frame is a box around sibling nodes. If a person chose one side, its nodes are also reset
+        to the frames that they have in ours.
         """
         broken = {name: None for name in self._groups[-1] if self._is_split_or_stretched(name)}
         for side in SIDES:
@@ -185,9 +174,7 @@ class Frames:
                 yield nodes[0], Clash(FRAME, Reason.BROKEN_RULE, Sides(*covers))
 
     def _put_back_ours(self, nodes: list[Node]) -> None:
-        """Give each of the merged `nodes` the frame that it has on our side, or no frame if it
-        has none there.
-        """
+        """Give each of the merged `nodes` the frame that it has in ours, or else no frame."""
         for node in nodes:
             ours = _frame(self._merged.versions[node].ours)
             node.fields = {key: value for key, value in node.fields.items() if key != FRAME}
@@ -195,11 +182,10 @@ class Frames:
                 node.fields[FRAME] = ours
 
     def _is_split_or_stretched(self, name: str) -> bool:
-        """Return whether the merge split the frame with the id `name`, or stretched it
-        over other nodes.
+        """Return whether the merge split the frame `name`, or stretched it over other nodes.
 
-        That is, it is under more parents than on either side, or encloses a node that it enclosed
-        on neither.
+        It is split if its nodes have more parents than on either side. It is stretched if it
+        encloses a node that it enclosed on neither side.
         """
         merged_of = self._merged.merged_of
         seen = {merged_of[node] for side in SIDES for node in self._enclosed(name, side)}
@@ -207,8 +193,7 @@ class Frames:
         return pieces[-1] > max(pieces[:-1]) or not seen.issuperset(self._enclosed(name, -1))
 
     def _is_undone(self, name: str, side: int) -> bool:
-        """Return whether `side` added nodes to the frame `name`, but the merge broke up
-        that group of nodes.
+        """Return whether `side` added nodes to the frame `name`, but the merge parted them.
 
         It is fine if exactly those nodes form a frame under another id.
         """
@@ -221,16 +206,12 @@ class Frames:
         return new_name != name and set(self._groups[-1][new_name]) != set(nodes)
 
     def _kept(self, name: str, side: int) -> list[Node]:
-        """Return the nodes of the merged map that were in the frame with the id
-        `name` in the version `side`.
-        """
+        """Return the merged map's nodes that were in the frame `name` in the version `side`."""
         nodes = (self._merged.merged_of[node] for node in self._groups[side].get(name, ()))
         return [node for node in nodes if node in self._result.position]
 
     def _pieces(self, name: str, side: int) -> dict[Node, list[Node]]:
-        """Return the nodes of the frame with the id `name` in the version `side`,
-        grouped by their parent.
-        """
+        """Return the nodes of the frame `name` in the version `side`, grouped by parent."""
         pieces = defaultdict(list)
         for node in self._groups[side].get(name, ()):
             pieces[self._trees[side].parent[node]].append(node)

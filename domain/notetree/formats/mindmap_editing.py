@@ -55,8 +55,8 @@ def outline_of(note: Note) -> Outline:
 def given_outline(outline: object, title: object = None, sources: object = None) -> object:
     """Return a caller's `outline` as a single root node, with `sources` as the root's `sourceRefs`.
 
-    The caller gives either a root node, or as MNote does a `title` and a list of branches. Raise
-    `InputError` for any other combination, or if `sources` contradicts the root.
+    `outline` is either a root node, or a list of branches to go under a root with the text `title`.
+    Raise `InputError` for any other combination, or if the root has other `sourceRefs`.
     """
     if isinstance(outline, list) != isinstance(title, str):
         raise InputError("give a title with an outline that is a list, and none with one root")
@@ -85,7 +85,8 @@ def map_text(outline: object, path: str = "") -> str:
 def _node(outline: object, place: _Place, uid_at: Callable[[_Place], str]) -> dict[str, Any]:
     """Validate `outline` and convert it, with its descendants, to the JSON of a mind map node.
 
-    `place` is its position at each level, and `uid_at` gives the uid for a position.
+    `place` is the node's path of positions from the root, such as (1, 2). `uid_at` gives the uid
+    for such a path.
     """
     check_tree_depth(len(place) + 1)
     if not (
@@ -184,9 +185,7 @@ class MapEditor:
             self._insert(node, owner, index)
 
     def delete(self, address: Address) -> None:
-        """Delete the node at `address`, with its descendants and the connectors that
-        point to them.
-        """
+        """Delete the node at `address`, its descendants, and the connectors to them."""
         if (node := self._find(address)) is self._root:
             raise InputError("the root cannot be deleted")
         with self._keeping_ranges(self._parent[node]):
@@ -236,8 +235,7 @@ class MapEditor:
             owner.raw["children"] = [child.raw for child in _branches(owner)]
 
     def _insert(self, node: Node, owner: Node, index: int | None) -> None:
-        """Attach `node` as a child of `owner` at `index`, or last if None, in the tree
-        and in the JSON.
+        """Attach `node` under `owner` at `index`, or last if None, in the tree and the JSON.
 
         The node joins a frame (a box around siblings) that it lands inside, and leaves a frame that
         it moves away from.
@@ -257,16 +255,13 @@ class MapEditor:
         self._parent[node] = owner
 
     def _has_peers(self, node: Node) -> bool:
-        """Return whether `node`, which is being moved, shares a frame with any of
-        its former siblings.
-        """
+        """Return whether the moved `node` shares a frame with any of its former siblings."""
         name = frame_id(node)
         return bool(name) and name in map(frame_id, self._parent[node].children)
 
     @contextmanager
     def _keeping_ranges(self, *owners: Node, moved: Node | None = None) -> Iterator[None]:
-        """After the `with` block, update the summaries of `owners` to cover the same
-        children as before.
+        """After the `with` block, make the summaries of `owners` cover the same children.
 
         The editor never shifts a summary's range, and deletes a summary whose range does not fit.
         Raise `InputError` if a summary would cover nothing, or the same nodes as another summary.
@@ -301,9 +296,7 @@ def _branches(owner: Node) -> list[Node]:
 
 
 def _set_frame(node: Node, frame: dict[str, Any] | None) -> None:
-    """Put `node` into `frame`, a box around sibling nodes, or with None take it
-    out of its frame.
-    """
+    """Put `node` into `frame`, a box around siblings, or with None take it out of its frame."""
     node.fields[FRAME] = frame
     _update(node, {FRAME: frame})
 

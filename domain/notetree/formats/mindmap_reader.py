@@ -47,8 +47,7 @@ _LAST_BREAK = re.compile(r"<br ?/?>(?=</p>)")
 
 
 def is_positional(uid: str) -> bool:
-    """Return whether `uid` is an MNote id such as `node_1_2`, which only encodes
-    the node's position.
+    """Return whether `uid` is an MNote id such as `node_1_2`, which only encodes a position.
 
     When MNote regenerates a map, such an id may be given to a different node.
     """
@@ -65,10 +64,10 @@ def position_uid(place: tuple[int, ...]) -> str:
 
 
 def _has_uids_in_place(item: Node, place: tuple[int, ...] = ()) -> bool:
-    """Return whether each descendant of `item` has the MNote id of its position,
-    such as `node_1_2`.
+    """Return whether each descendant of `item` has a uid that spells its position in the tree.
 
-    `place` is the position of `item` itself.
+    MNote gives the second child of the first child the uid `node_1_2`. `place` is the position of
+    `item` itself.
     """
     return all(
         child.fields.get("uid") == position_uid((*place, number))
@@ -101,9 +100,7 @@ def container_key(document: Any) -> str | None:
 
 
 def root_node(document: Any) -> Any:
-    """Return the JSON of a map's root node, taken out of the file's wrapper object if
-    there is one.
-    """
+    """Return the JSON of a map's root node, without the file's wrapper object."""
     return document[key] if (key := container_key(document)) else document
 
 
@@ -154,15 +151,12 @@ def data_of(item: Node) -> dict[str, Any]:
 
 
 def image_store(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return the `imgMap` in a root node's `fields`, which maps image keys to image
-    data, or else {}.
-    """
+    """Return the `imgMap` (image key to image data) in a root node's `fields`, or else {}."""
     return store if isinstance(store := fields.get("imgMap"), dict) else {}
 
 
 def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
-    """Convert a mind map node's JSON to a `Node`, with its children and then its
-    summaries below it.
+    """Convert a mind map node's JSON to a `Node`, with its children and then its summaries.
 
     `store` maps the map's image keys to image data.
     """
@@ -192,8 +186,7 @@ def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
 def _item(
     data: dict[str, Any], raw: Any, kind: str, store: dict[str, Any], span: range = _NO_SPAN
 ) -> Node:
-    """Build the `Node`, without children, for one mind map node or summary with the
-    properties `data`.
+    """Build a childless `Node` for the mind map node or summary with the properties `data`.
 
     Related keys are grouped into one field, and an image key is resolved through `store`. `raw` is
     the original JSON, and `span` the positions of the siblings that a summary covers.
@@ -229,9 +222,7 @@ def _item(
 
 
 def span_of(ends: Any) -> range:
-    """Convert a summary's JSON range `[first, last]` to a `range`, which is empty if
-    `ends` is malformed.
-    """
+    """Convert a summary's `[first, last]` to a `range`, which is empty if `ends` is malformed."""
     match ends:
         case [Number(text=first), Number(text=last)] if (first + last).isdigit():
             return range(int(first[:12]), int(last[:12]) + 1)
@@ -267,16 +258,12 @@ def _lines(data: dict[str, Any], by_name: dict[str, Node]) -> dict[Ref, dict[str
 
 
 def is_empty(value: object) -> bool:
-    """Return whether `value` is None or an empty string, list or dict, as a cleared
-    field may be.
-    """
+    """Return whether `value` is None, or an empty string, list or dict."""
     return value is None or (isinstance(value, str | list | dict) and not value)
 
 
 def shorten_data_uri(target: str) -> str:
-    """Return a `data:` URI as its media type plus a short hash, and any other
-    `target` unchanged.
-    """
+    """Return a `data:` URI as its media type and a short hash, and other targets unchanged."""
     if not target.startswith("data:"):
         return target
     digest = hashlib.sha256(target.encode(errors="replace")).hexdigest()
@@ -297,9 +284,7 @@ class NodeText(NamedTuple):
 
 
 def node_text(text: str, is_rich: bool) -> NodeText:
-    """Convert a mind map node's label to plain text and normalized HTML. `is_rich`
-    means it is HTML.
-    """
+    """Convert a node's label, which is HTML if `is_rich`, to plain text and normalized HTML."""
     text = nfc(text)
     if is_rich and ("<" in text or "&" in text):
         reader = _Reader()
@@ -314,9 +299,7 @@ def node_text(text: str, is_rich: bool) -> NodeText:
 
 
 class _Reader(HTMLParser):
-    """An HTML parser that collects a node's rich text as pieces of `plain`
-    text and of `normal`ized HTML.
-    """
+    """An HTML parser that collects a node's rich text as plain text and as normalized HTML."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -329,8 +312,7 @@ class _Reader(HTMLParser):
         self._formula_depth = 0
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        """Record an opening tag: a formula gives its LaTeX source, and a block tag
-        starts a new line.
+        """Record an opening tag: a formula gives its LaTeX, and a block starts a new line.
 
         A `p`, `span` or `br` without attributes is left out of the normalized HTML.
         """
@@ -364,9 +346,7 @@ class _Reader(HTMLParser):
         self._is_between_blocks = tag == "p"
 
     def handle_data(self, data: str) -> None:
-        """Add text to both outputs, skipping a formula's rendering and whitespace
-        between paragraphs.
-        """
+        """Add text to both outputs, except a formula's rendering and space between paragraphs."""
         if self._formula_depth:
             return
         if self._is_between_blocks:

@@ -1,6 +1,4 @@
-"""Convert a merged mind map back to JSON. The result opens in the map's editor
-even with conflicts.
-"""
+"""Convert a merged mind map back to JSON, which its editor can open even with conflicts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
@@ -86,9 +84,7 @@ class _Writer:
             self._add_clash(item, clash)
 
     def node(self, item: Node) -> dict[str, Any]:
-        """Return the JSON of the merged node `item`, with its children, summaries and
-        conflict notices.
-        """
+        """Return the JSON of the merged node `item`, with its children, summaries and conflicts."""
         children = [child for child in item.children if child.traits.kind != SUMMARY]
         owned = [child for child in item.children if child.traits.kind == SUMMARY]
         data, (summaries, set_aside) = self._data(item), self._summaries(owned, children)
@@ -112,12 +108,11 @@ class _Writer:
     def _summaries(
         self, owned: list[Node], children: list[Node]
     ) -> tuple[list[dict[str, Any]], dict[Node, list[dict[str, Any]]]]:
-        """Return the JSON of one node's summaries (`owned`), and the summaries that had to
-        be left out.
+        """Return (the JSON of one node's summaries `owned`, those that had to be left out).
 
-        Only one summary may cover a given range of `children`. When both sides added one there,
-        theirs is left out. The second result maps it to the plain node that goes below its conflict
-        notice instead.
+        Only one summary may cover a given range of `children`, so if both sides added one there,
+        theirs is left out. The second result maps each such summary to a plain node with its
+        content, to be shown below the conflict's notice.
         """
         ranges, written = Ranges(self._merged, children), {}
         for summary in owned:
@@ -147,9 +142,7 @@ class _Writer:
             self._clashes[item].append(clash)
 
     def _data(self, item: Node) -> dict[str, Any]:
-        """Return the JSON `data` of a merged node: its original object, with only
-        changed fields rewritten.
-        """
+        """Return a merged node's original `data` object, with only changed fields rewritten."""
         had = _written(primary_version(self._merged.versions[item]).fields, lambda ref: ref.key)
         has = _written(item.fields, self._target)
         data = dict(data_of(item))
@@ -162,8 +155,9 @@ class _Writer:
     def _target(self, ref: Ref) -> str:
         """Return the id to write as the target of a connector that points to `ref`.
 
-        If the target was deleted and another node now has its positional id, "-deleted" is
-        appended, so that the connector does not point to the wrong node.
+        That is the target's uid, or its old-style `id` if the map's connectors use that. If the
+        target was deleted and another node now has its positional id, "-deleted" is appended, so
+        that the connector does not point to the wrong node.
         """
         uid = (ref.item and _uid(ref.item)) or ref.key
         old_id = ref.item and ref.item.fields.get("id")
@@ -200,9 +194,10 @@ class _Writer:
 
 
 def _written(fields: dict[str, Any], target: Callable[[Ref], str]) -> dict[str, Any]:
-    """Return a node's `fields` in a form in which two versions can be compared for writing.
+    """Return a node's `fields` in a form that is equal for versions with the same JSON `data`.
 
-    Connectors become a list of (id from `target`, record), and the keys outside `data` are blanked.
+    Connectors become a list of (`target(ref)`, properties). The field for the node's keys outside
+    `data` is set to None.
     """
     lines = {target(ref): line for ref, line in fields.get(LINES, {}).items()}
     return fields | {BESIDE: None, LINES: list(lines.items())}
@@ -211,7 +206,7 @@ def _written(fields: dict[str, Any], target: Callable[[Ref], str]) -> dict[str, 
 def _keys(name: str, value: Any) -> dict[str, Any]:
     """Return the keys and values with which the field `name` is stored in a node's JSON `data`.
 
-    One field may be several keys: " link" is `hyperlink` and `hyperlinkTitle`.
+    One field may be several keys: the field " link" is stored as `hyperlink` and `hyperlinkTitle`.
     """
     if name == LINES:
         return line_arrays(dict(value))
@@ -226,8 +221,7 @@ def _uid(item: Node) -> str:
 
 
 def line_arrays(by_uid: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """Convert a node's connectors, one record per target uid, to the editor's
-    `associativeLine…` keys.
+    """Convert a node's connectors, by target uid, to the editor's `associativeLine…` keys.
 
     A key whose value would be empty is left out.
     """
@@ -241,9 +235,7 @@ def line_arrays(by_uid: dict[str, dict[str, Any]]) -> dict[str, Any]:
 
 
 def _notice(item: Node, clash: Clash) -> dict[str, Any]:
-    """Return the JSON of a new mind map node that describes the conflict `clash` at
-    the node `item`.
-    """
+    """Return the JSON of a new mind map node that describes the conflict `clash` at `item`."""
     subject = "this node" if clash.name == WHOLE_NODE else clash.name.replace(". ", ".").strip()
     whose = f"{item.heading}: " if item.traits.kind == SUMMARY else ""
     text = f"CONFLICT in {whose}{subject}: {REASONS[clash.reason]}"

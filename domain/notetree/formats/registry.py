@@ -42,9 +42,7 @@ if TYPE_CHECKING:
 
 
 class Registration(NamedTuple):
-    """A format's entry in the registry: the name of its module, and the file suffixes
-    that it claims.
-    """
+    """A format's entry in the registry: its module's name, and the suffixes that it claims."""
 
     module: str
     # A file with one of these suffixes is in this format, or else is malformed.
@@ -98,9 +96,7 @@ def is_document_path(path: str) -> bool:
 
 
 def is_data_file(path: str) -> bool:
-    """Return whether `path` has the suffix of a known format other than Markdown,
-    such as `.json`.
-    """
+    """Return whether `path` has the suffix of a format other than Markdown, such as `.json`."""
     return is_document_path(path) and format_by_name(path) is not MARKDOWN
 
 
@@ -158,8 +154,9 @@ def identify(path: str | None, *texts: str) -> tuple[Format, list[File]]:
 
 
 def _unknown(file: File, candidates: list[Format]) -> UnknownFormatError:
-    """Return the error for a file that none of `candidates` recognizes, with any
-    JSON syntax error.
+    """Return the error for a file that none of `candidates` recognizes.
+
+    If the file is not valid JSON, the message is the syntax error.
     """
     try:
         _ = file.json
@@ -171,7 +168,7 @@ def _unknown(file: File, candidates: list[Format]) -> UnknownFormatError:
 
 
 def has_misleading_suffix(path: str | None, *texts: str) -> bool:
-    """Return whether `path` has a format's suffix but `texts` are not in that format.
+    """Return whether `path` ends in `.canvas` or `.base`, but none of `texts` is in that format.
 
     An example is `Dockerfile.base`. In a vault such a file is an attachment, but a caller who
     passes one in directly wants it treated as text.
@@ -312,9 +309,10 @@ def _unquotable(result: MergeResult) -> MergeResult:
 
 
 def side_left_out(path: str, result: MergeResult, options: MergeOptions) -> int | None:
-    """Return the side (`OURS` or `THEIRS`) whose changes the merged file partly omits, or None.
+    """Return the side (`OURS` or `THEIRS`) some of whose changes a merged file lacks, or None.
 
-    That happens when a decision kept only one side, and in a conflicted file that is not Markdown.
+    That happens when a rule or a person kept only the other side. It also happens in a conflicted
+    file that is not Markdown, which has no markers to hold both sides.
     """
     if result.conflicts and is_data_file(path):
         return other_side(options.preferred)
@@ -352,9 +350,7 @@ def _refuse_by_rule(texts: Sides[str], path: str, options: MergeOptions) -> Merg
 
 
 def holds_links(path: str) -> bool:
-    """Return whether `path` is a note, canvas or base: a format that can link to the
-    vault's files.
-    """
+    """Return whether `path` is a note, canvas or base, which can link to the vault's files."""
     return path.lower().endswith(_LINKING_SUFFIXES)
 
 

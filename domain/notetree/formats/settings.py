@@ -159,8 +159,8 @@ def _children(value: dict[str, Any] | list[Any]) -> Iterable[Any]:
 def _policy(versions: Sides[Any]) -> Policy:
     """Choose how to merge three differing versions of a setting, from their types and sizes.
 
-    Objects merge by key, lists by member and long strings by line. Otherwise ours wins if that
-    loses at most one short string of theirs, and else it is a conflict.
+    Objects merge by key, lists by member and long strings by line. For any other value ours wins,
+    unless that would drop a long string or several strings of theirs, which is a conflict.
     """
     base, ours, theirs = versions
     shape = type(ours) if isinstance(theirs, type(ours)) else None
@@ -221,9 +221,7 @@ def _id_of(key: str, record: dict[str, Any]) -> str:
 
 
 def _is_setting(text: str) -> bool:
-    """Return whether `text` is one short line, and so is a setting rather than a
-    person's writing.
-    """
+    """Return whether `text` is one short line, and so a setting rather than a person's prose."""
     return len(text) <= _LONGEST_SETTING and "\n" not in text
 
 

@@ -24,9 +24,7 @@ _HUB_LEAD_SECONDS = 1
 
 
 class ApprovalLog(NamedTuple):
-    """The contents of an approval's log file: which proposal was approved, when, by
-    whom, and its files.
-    """
+    """The contents of an approval's log file: the proposal, when and by whom, and its files."""
 
     # The path of the log file, relative to the repository's root.
     path: str
@@ -40,9 +38,7 @@ class ApprovalLog(NamedTuple):
     hashes: Mapping[str, str]
 
     def from_top(self, path: str) -> str:
-        """Convert `path`, relative to the vault that has this log, to a path
-        from the repository's root.
-        """
+        """Convert `path`, relative to this log's vault, to a path from the repository's root."""
         vault = vault_of(self.path)
         return path if vault == "." else f"{vault}/{path}"
 
@@ -56,10 +52,10 @@ class ApprovalLog(NamedTuple):
         return self.hashes[path] in map(file_hash, forms)
 
     def is_stamp_in(self, data: bytes | None) -> bool:
-        """Return whether the note `data` has, in its frontmatter, the time of this approval
-        or of a later one.
+        """Return whether the note `data` is stamped with this approval's time, or a later time.
 
-        If the log has no time, any note that exists passes.
+        An approval writes its time into the frontmatter of each note. If the log has no time, any
+        note that exists passes.
         """
         if data is None or self.approved_at is None:
             return data is not None
@@ -76,32 +72,24 @@ def file_hash(data: bytes | None) -> str:
 
 
 def is_log_path(path: str) -> bool:
-    """Return whether the vault's `path` is inside the top-level `approvals/`
-    folder, in any letter case.
-    """
+    """Return whether the vault's `path` is in the top-level `approvals/` folder, in any case."""
     return path.lower().startswith(f"{FOLDER}/")
 
 
 def log_name(day: str, proposal_id: str) -> str:
-    """Return the path in the vault for the log of a proposal approved
-    on `day`: `approvals/DAY-ID.md`.
-    """
+    """Return the vault path `approvals/DAY-ID.md` for the log of a proposal approved on `day`."""
     return f"{FOLDER}/{day}-{_in_name(proposal_id)}.md"
 
 
 def is_log_of(path: str, proposal_id: str) -> bool:
-    """Return whether `path` has the name of an approval log for `proposal_id`, in any vault and
-    of any day.
-    """
+    """Return whether `path` is named like the approval log of `proposal_id`, in any vault."""
     return path.endswith(f"-{_in_name(proposal_id)}.md") and bool(
         (named := LOG_PATH.fullmatch(path)) and named["id"] == _in_name(proposal_id)
     )
 
 
 def vault_of(log_path: str) -> str:
-    """Return the vault folder that contains the log at `log_path`, or "." for the
-    repository's root.
-    """
+    """Return the vault folder with the log at `log_path`, or "." for the repository's root."""
     named = LOG_PATH.fullmatch(log_path)
     return (named and named["vault"]) or "."
 
@@ -142,7 +130,5 @@ def _scalars(values: Mapping[str, Value]) -> dict[str, str]:
 
 
 def _in_name(proposal_id: str) -> str:
-    """Return `proposal_id` as it appears in a file name: unsafe characters as `_`,
-    and cut to 80.
-    """
+    """Return `proposal_id` for a file name: cut to 80 characters, with unsafe ones as `_`."""
     return re.sub("[^a-zA-Z0-9-]", "_", proposal_id)[:80]

@@ -1,5 +1,4 @@
-"""Find the commit that holds an approval, which means that it has the approval's log file
-and its change.
+"""Find the commit that holds an approval: both the approval's log file and its change.
 
 The evidence for the change is the first of these that is available:
 
@@ -71,9 +70,7 @@ class ApprovalHistory:
         return self._first_among(self._logs_until(head) if head else (), proposal_id)
 
     def search_other_branches(self, head: str, proposal_id: str) -> str | None:
-        """Return the commit with a proposal's approval on a branch other than that of
-        `head`, or None.
-        """
+        """Return the commit with a proposal's approval on a branch other than `head`, or None."""
         differing = (
             (tip, path)
             for tip in self.repository.branch_tips()
@@ -82,8 +79,7 @@ class ApprovalHistory:
         return self._first_among(differing, proposal_id)[0]
 
     def first_holder(self, start: str, log: ApprovalLog) -> str | None:
-        """Return the oldest commit, up to `start`, that has both `log` and the change that it
-        records, or None.
+        """Return the oldest commit up to `start` with both `log` and its change, or None.
 
         A commit with the approval's own `Proposal-Id` trailer is preferred.
         """
@@ -101,15 +97,12 @@ class ApprovalHistory:
         return None
 
     def holds(self, commit: Commit, log_path: str) -> bool:
-        """Return whether `commit` has both the approval log at `log_path` and the change that
-        the log records.
-        """
+        """Return whether `commit` has the approval log at `log_path` and that log's change."""
         log = self._log_in(commit.id, log_path)
         return log is not None and (self._is_made_for(commit, log) or self._has_change(commit, log))
 
     def exact_change(self, commit: Commit) -> dict[str, FileChange] | None:
-        """Return the files that `commit` changes, by path, if that is exactly one approval's
-        change, else None.
+        """Return the changes of `commit` by path if they are exactly an approval's, else None.
 
         The test is that the checksum in the commit's `Proposal-Change` trailer still fits. Approval
         logs are left out.
@@ -144,19 +137,16 @@ class ApprovalHistory:
         return self.repository.read_file(version, path) if version else None
 
     def stored_name(self, commit: str | None, path: str) -> str:
-        """Return `path` in the Unicode form in which `commit` stores it, or unchanged if the
-        commit lacks it.
-        """
+        """Return `path` in the Unicode form that `commit` has, or unchanged if it is missing."""
         spellings = FileFilter(()).spellings(path)
         return next((s for s in spellings if commit and self.repository.version(commit, s)), path)
 
     def has_change_by_log(self, commit: str | None, log: ApprovalLog, name: str) -> bool:
-        """Return whether `commit` has an approval's change of the file `name`, judging by
-        the `log` alone.
+        """Return whether `commit` has an approval's change of the file `name`, going by `log`.
 
-        Either the file has the logged hash, or its frontmatter has the approval's time. The time
-        counts only if the commit that introduced it also changed the note's text, and was not made
-        for other approvals.
+        It has if the file has the logged hash, or if its frontmatter has the approval's time. The
+        time counts only if the commit that introduced it also changed the note's text, and was not
+        made for other approvals.
         """
         if commit is None:
             return False
@@ -177,8 +167,7 @@ class ApprovalHistory:
         return False
 
     def _is_made_for(self, commit: Commit, log: ApprovalLog) -> bool:
-        """Return whether `commit` has the `Proposal-Id` trailer of the approval `log`, and still
-        has its change.
+        """Return whether `commit` has the `Proposal-Id` trailer of `log`, and still its change.
 
         A rebase or an amend can keep the trailer while dropping the change.
         """
@@ -217,9 +206,7 @@ class ApprovalHistory:
         )
 
     def _has_file_change(self, commit: Commit, entry: JournalEntry, path: str) -> bool:
-        """Return whether `commit` includes the change that the journal's `entry` made to
-        `path`, even renamed.
-        """
+        """Return whether `commit` has the change that `entry` made to `path`, even if renamed."""
         content = self.content(commit.id, path)
         if self.journaled.is_in_version(entry, path, content):
             return True
@@ -237,12 +224,11 @@ class ApprovalHistory:
     def renamed_among(
         self, entry: JournalEntry, path: str, files: Mapping[str, str], read: ReadFile | None = None
     ) -> str | None:
-        """Return the path among the new `files` to which the approved file `path` was
-        renamed, or None.
+        """Return the path in `files` to which the approved file `path` was renamed, or None.
 
-        `files` maps paths to content ids, which `read` or else the repository can read. They are
-        compared with the file as the approval `entry` left it, and as the file's latest approval
-        did.
+        `files` maps new paths to content ids, which are read with `read` or else from the
+        repository. Each is compared with the content that the approval `entry` wrote, and then with
+        what the latest approval of `path` wrote.
         """
         candidates = {
             name: version for name, version in files.items() if not LOG_PATH.fullmatch(name)
@@ -255,9 +241,7 @@ class ApprovalHistory:
         return None
 
     def _has_renamed(self, commit: Commit, path: str, wanted_hash: str) -> bool:
-        """Return whether `commit` lacks `path`, but adds or changes another note to
-        have the hash `wanted_hash`.
-        """
+        """Return whether `commit` lacks `path`, but writes another note with `wanted_hash`."""
         if self.version(commit.id, path):
             return False
         others = filter(is_note_path, self._changed_files(commit))
@@ -268,39 +252,29 @@ class ApprovalHistory:
             return False
 
     def _changes_text(self, commit: Commit, path: str) -> bool:
-        """Return whether `commit` changes `path` in more than line endings and the
-        fields that approvals set.
-        """
+        """Return whether `commit` changes `path` beyond line endings and approvals' own fields."""
         parent = next(iter(commit.parents), None)
         return differs_beyond_stamps(self.content(parent, path), self.content(commit.id, path))
 
     def _changed_files(self, commit: Commit) -> list[str]:
-        """Return the sorted paths that `commit` adds, changes or deletes, except for
-        approval logs.
-        """
+        """Return the sorted paths that `commit` adds, changes or deletes, except approval logs."""
         old, new = self._differences(commit)
         return sorted(path for path in {*old, *new} if not LOG_PATH.fullmatch(path))
 
     def _differences(self, commit: Commit) -> tuple[dict[str, str], dict[str, str]]:
-        """Return the files that `commit` changes, as two dicts of path to content id:
-        before and after.
-        """
+        """Return the files that `commit` changes: (old, new) content ids by path."""
         if commit.parents:
             return self.repository.differences(commit.parents[0], commit.id)
         files = self.repository.snapshot(commit.id, FileFilter(()))
         return {}, {files.stored_names[path]: version for path, version in files.versions.items()}
 
     def _paths(self, log: ApprovalLog) -> Iterable[str]:
-        """Return the paths that the approval `log` changed, taken from the journal or
-        else from the log.
-        """
+        """Return the paths that an approval changed, from the journal or else from its `log`."""
         entry = self.journaled.of(log.proposal_id)
         return entry.change.files if entry else [log.from_top(name) for name in log.hashes]
 
     def _commits_with(self, start: str, path: str) -> Iterator[Commit]:
-        """Yield `start` and its ancestors, newest first, going back only as far as they
-        have the file `path`.
-        """
+        """Yield `start` and its ancestors, newest first, as far back as they have `path`."""
         if not self.repository.version(start, path):
             return
         pending = {start}
@@ -352,9 +326,7 @@ class ApprovalHistory:
             yield from self._deleted_logs[commit.id]
 
     def _logs_deleted_by(self, commit: Commit) -> Iterator[tuple[str, str]]:
-        """Yield (parent, path) for each approval log that a parent of `commit` has and
-        `commit` lacks.
-        """
+        """Yield (parent, path) for each approval log that `commit` lacks and a parent has."""
         for parent in commit.parents:
             before, after = self.repository.differences(parent, commit.id)
             yield from ((parent, p) for p in before.keys() - after if LOG_PATH.fullmatch(p))

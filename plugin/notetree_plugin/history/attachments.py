@@ -20,20 +20,18 @@ from notetree_plugin.repository import Commit
 
 
 class Attachment(NamedTuple):
-    """A file that is not a note, identified by its path in one state: a commit or the
-    working tree.
-    """
+    """A file that is not a note, given by its path in a commit or in the working tree."""
 
     state: str
     path: str
 
 
 def resolve_attachment(states: States, name: Name, *places: str) -> Attachment | None:
-    """Return the attachment that `name` matches in the first of the states `places`
-    that has a match.
+    """Return the attachment that `name` matches in the first of the states `places` to have it.
 
     A match by path, in any of the states, wins over a match by bare file name. Return None if
-    nothing matches, if the match is a note, or if it only shares the name of a deleted file.
+    nothing matches, if the match is a note, or if `name` is the path of a deleted file and the
+    match is a different file.
     """
     for spelled in (name._replace(dialect=None), name):
         for state in places:
@@ -57,8 +55,7 @@ def last_version(states: States, start: str, name: Name) -> tuple[str, Attachmen
 
 
 def _is_attachment(states: States, state: str, named: Named) -> bool:
-    """Return whether the file `named` in `state` is an attachment, rather than a note,
-    canvas, map or such.
+    """Return whether the file `named` in `state` is an attachment, not a note, canvas or map.
 
     A `.json` file is parsed to find out. A name with a `#HEADING` is never an attachment.
     """
@@ -107,8 +104,8 @@ def _trail(
 ) -> Iterator[tuple[Commit | None, str, str, list[str] | None]]:
     """Trace an attachment back, yielding (commit, state, its path there, its paths in the parents).
 
-    The last member is None if the commit left the file as one parent has it. As in git, only that
-    parent is then followed.
+    The paths in the parents are None if the file is unchanged from some parent. As in git, only
+    that parent is then followed.
     """
     pending = defaultdict[str | None, set[str]](set, {start: {path}})
     for commit, state, parents in states.history(start, until):

@@ -1,6 +1,4 @@
-"""Cite a note or a section as of a commit, and later find out whether it changed,
-moved or was deleted.
-"""
+"""Cite a note or section as of a commit, and later find out if it changed, moved or is gone."""
 
 from datetime import UTC, datetime
 from typing import Literal
@@ -63,9 +61,7 @@ def cite(states: States, target: Target) -> Citation:
 
 
 def citation_of(target: Target, changed: datetime) -> Citation:
-    """Return a citation of the note or section `target`, with `changed` as the time of
-    its last change.
-    """
+    """Return a citation of the note or section `target`, last changed at the time `changed`."""
     return Citation(
         kind="section" if target.section.level else "note",
         id=target.address,
@@ -77,9 +73,7 @@ def citation_of(target: Target, changed: datetime) -> Citation:
 
 
 def read_citation(value: object) -> Citation:
-    """Convert parsed JSON to a `Citation`, or raise `InputError` that names the first
-    invalid key.
-    """
+    """Convert parsed JSON to a `Citation`, or raise `InputError` for the first invalid key."""
     try:
         return Citation.model_validate(value)
     except ValidationError as error:
@@ -91,8 +85,7 @@ def read_citation(value: object) -> Citation:
 
 
 def resolve_citation(states: States, citation: Citation, now: str) -> CitationStatus:
-    """Follow a cited note or section to the state `now`, and return whether it changed,
-    moved or is gone.
+    """Return whether a cited note or section has changed, moved or gone by the state `now`.
 
     Raise `NotFoundError` if the cited commit is not in the repository.
     """
@@ -116,9 +109,7 @@ def resolve_citation(states: States, citation: Citation, now: str) -> CitationSt
 
 
 def is_edited_on_disk(states: States, target: Target) -> bool:
-    """Return whether the committed note or section `target` is edited, gone or
-    unreadable on disk.
-    """
+    """Return whether the committed `target` is edited, gone or unreadable on disk."""
     try:
         on_disk = follow(states, target, WORKING)
     except InputError:

@@ -1,6 +1,4 @@
-"""Follow a note or a section forwards in history, from a commit to a later commit or the
-working tree.
-"""
+"""Follow a note or a section forwards, from a commit to a later commit or the working tree."""
 
 from itertools import pairwise
 
@@ -17,7 +15,7 @@ def follow(states: States, then: Target, now: str) -> Target | None:
     gradual rewrite does not lose it.
     """
     place = _along(states, route_between(states.repository, then.state, now), then.place)
-    # It may have been removed and then put back, so also compare the two ends directly.
+    # The section may have been removed and then put back, so also compare the two ends directly.
     if (found := place or _along(states, [then.state, now], then.place)) is None:
         return None
     target = target_at(states, now, found)
@@ -25,8 +23,7 @@ def follow(states: States, then: Target, now: str) -> Target | None:
 
 
 def _along(states: States, route: list[str], start: SectionRef) -> SectionRef | None:
-    """Follow the section `start` through each state of `route`, and return where it is in
-    the last state.
+    """Follow the section `start` through the states of `route`, and return where it ends up.
 
     Return None if it was deleted on the way.
     """
@@ -42,8 +39,7 @@ def _along(states: States, route: list[str], start: SectionRef) -> SectionRef | 
 
 
 def route_between(repository: Repository, start: str, end: str) -> list[str]:
-    """Return a chain of states from the commit `start` to `end`, in which each is a
-    parent of the next.
+    """Return a chain of states from the commit `start` to `end`, each a parent of the next.
 
     If `start` is not an ancestor of `end`, return just `[start, end]`.
     """

@@ -1,6 +1,4 @@
-"""Find a note or a section across time: by a name that it used to have, or as it was
-in a past commit.
-"""
+"""Find a note or a section across time: by a former name, or as it was in a past commit."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -48,10 +46,10 @@ def if_found(find: Callable[[], T]) -> T | None:
 
 
 def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
-    """Return `name`, restricted to match only as a path if the note at that path has been deleted.
+    """Return `name`, set to match only as a path if it is the path of a deleted note.
 
-    Without this, the deleted `Plan.md` would be looked up like a wikilink and find the unrelated
-    `Other/Plan.md`. `commit` is one more commit in which to look for the deleted note.
+    Otherwise `Plan.md`, once deleted, would be looked up like a wikilink and find the unrelated
+    `Other/Plan.md`. The deleted note is looked for in `commit` too.
     """
     named = if_found(lambda: find_note(states, WORKING, name))
     has_suffix = is_note_path(name.typed.partition("#")[0])
@@ -63,11 +61,11 @@ def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
 def is_namesake_of_deleted(
     states: States, name: Name, named: Named, commit: str | None = None, *, has_suffix: bool
 ) -> bool:
-    """Return whether `name` is the path of a deleted file, and its match `named` is a
-    different file.
+    """Return whether `name` is a deleted file's path, and `named` another file of that name.
 
-    That is so if `named` matched by file name alone, and some commit has both files. HEAD and
-    `commit` are searched, or all history if the name was typed with its suffix (`has_suffix`).
+    An example is the deleted `Plan.md` and `Other/Plan.md`. They count as different files if some
+    commit has both. HEAD and `commit` are searched, or all history if the name was typed with its
+    suffix (`has_suffix`).
     """
     typed = name.typed.partition("#")[0]
     paths = [normpath(join(folder, typed)) for folder in (name.folder, "")]
@@ -87,10 +85,10 @@ def is_namesake_of_deleted(
 
 
 def find_at(states: States, commit: str, name: Name) -> Target:
-    """Return the note or section that had `name` in `commit`, or else the old version of
-    what has it now.
+    """Return the note or section `name` as it was in `commit`.
 
-    Raise `NotFoundError` if there is neither.
+    If nothing had that name then, whatever has the name on disk is traced back to `commit`. Raise
+    `NotFoundError` if that fails too.
     """
     if then := if_found(lambda: find_target(states, commit, name)):
         return then
@@ -99,8 +97,7 @@ def find_at(states: States, commit: str, name: Name) -> Target:
 
 
 def earlier_version(states: States, now: Target, commit: str) -> Target | None:
-    """Return the version that the note or section `now` had in `commit`, following
-    renames and moves.
+    """Return the note or section `now` as it was in `commit`, following renames and moves.
 
     Return None if it cannot be traced back to that commit.
     """
@@ -109,11 +106,10 @@ def earlier_version(states: States, now: Target, commit: str) -> Target | None:
 
 
 def find_ever(states: States, start: str, name: Name) -> FoundTarget:
-    """Return the note or section that has `name` in the state `start`, or else the last to
-    have had it.
+    """Return the note or section that has `name` in the state `start`, or that last had it.
 
-    The latter is followed to its present name, or if it was deleted is returned with its deletion.
-    Raise `NotFoundError` if nothing ever had the name.
+    In the latter case the result is its present version under the new name, or else its last
+    version and its deletion. Raise `NotFoundError` if nothing ever had the name.
     """
     name = pin_to_path(states, name) if start == WORKING else name
     if target := if_found(lambda: find_target(states, start, name)):
@@ -144,8 +140,7 @@ def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Ta
 
 
 def _last_section(states: States, start: str, named: Named) -> tuple[Commit | None, Target] | None:
-    """Search one note's history, back from `start`, for the last version with the
-    heading `named.heading`.
+    """Search a note's history back from `start` for the last version with `named.heading`.
 
     Return the commit that followed that version, and the section. Return None if no version had it.
     """
@@ -162,12 +157,12 @@ def _last_section(states: States, start: str, named: Named) -> tuple[Commit | No
 def find_removals(
     states: States, start: str, pick: Callable[[Snapshot, set[str]], T | None]
 ) -> Iterator[tuple[Commit | None, str, str, T]]:
-    """Yield (commit, state, parent, picked) for each commit that deleted files of
-    interest, newest first.
+    """Yield (commit, state, parent, picked) for each deletion of files that `pick` accepts.
 
-    `pick` is called with the parent's files and the deleted paths, and returns `picked`, or None to
-    skip the commit. A merge that lacks a file which only some parents had is yielded at the end,
-    since the real deletion is probably on another branch.
+    `pick` gets the parent's files and the deleted paths, and returns `picked`, or None to skip
+    them. First come the commits that deleted such files from all their parents, newest first. Then
+    every match is yielded again, now with the merges that did so from only some parents, whose real
+    deletion is probably on another branch.
     """
     deferred = []
     for commit, state, parents in states.history(start):
@@ -196,9 +191,7 @@ def _removal(commit: Commit | None, target: Target) -> LogEntry:
 
 
 def read_note_at(states: States, path: str, revision: str) -> str:
-    """Return the text that the note at `path` had at `revision`, even if it had
-    another name then.
-    """
+    """Return the text that the note at `path` had at `revision`, even under another name."""
     commit = require_commit(states.repository, revision)
     return states.note(commit, note_path_at(states, path, commit)).text
 

@@ -1,6 +1,4 @@
-"""Match a name that a person typed against a vault's files: as a path, or by file
-name like a wikilink.
-"""
+"""Match a name that a person typed against a vault's files: as a path, or like a wikilink."""
 
 import os
 import re
@@ -61,8 +59,8 @@ class Name(NamedTuple):
     def among(self, paths: Collection[str]) -> Named | None:
         """Return the file among `paths` that this name matches, or None.
 
-        A note's extension is optional. It is tried as a path from `folder`, then from the root, and
-        then as a wikilink. A wikilink never matches inside a dot-folder such as `.trash`. Raise
+        The name is tried as a path from `folder`, then from the root, and then as a wikilink, which
+        never matches inside a dot-folder such as `.trash`. A note's extension is optional. Raise
         `AmbiguousError` if several files match equally well.
         """
         for name, heading in self._readings():
@@ -85,8 +83,7 @@ class Name(NamedTuple):
         return None
 
     def folders(self) -> list[str]:
-        """Return the folder paths that this name could mean: relative to `folder`,
-        then to the vault's root.
+        """Return the folders that this name could mean: from `folder`, then from the root.
 
         Each ends in a slash, except the root, which is "".
         """
@@ -97,17 +94,14 @@ class Name(NamedTuple):
         return [f"{path}/".removeprefix("./") for path in dict.fromkeys(paths) if self.typed]
 
     def folder_among(self, paths: Collection[str]) -> str | None:
-        """Return the first folder that this name could mean and that contains one of
-        `paths`, or None.
-        """
+        """Return the first folder that this name could mean with one of `paths` in it, or None."""
         holding = (
             folder for folder in self.folders() if any(path.startswith(folder) for path in paths)
         )
         return next(holding, None)
 
     def _readings(self) -> Iterator[tuple[str, str]]:
-        """Yield each way to split the typed text into (file name, heading), starting with no
-        heading at all.
+        """Yield each split of the typed text into (file name, heading), first with no heading.
 
         A file's name may contain `#` too, so every `#` is tried. The brackets of a `[[wikilink]]`
         are removed.
@@ -119,8 +113,7 @@ class Name(NamedTuple):
 
 
 def typed_name(typed: str, root: Path) -> Name:
-    """Convert a command-line argument, typed in the working directory, to a `Name` in
-    the vault `root`.
+    """Convert an argument typed in the working directory to a `Name` in the vault `root`.
 
     On Windows a backslash separates folders, except in the heading after the `#`.
     """

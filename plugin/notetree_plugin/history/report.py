@@ -50,9 +50,7 @@ def blame_report(target: Target, entries: Mapping[Section, LogEntry]) -> dict[st
 
 
 def _entry(entry: LogEntry) -> dict[str, Any]:
-    """Return the JSON for one log entry: the commit's details, and what the commit
-    did to the note.
-    """
+    """Return the JSON for one log entry: the commit's details, and what it did to the note."""
     commit = entry.commit
     approvals = commit.proposal_ids if commit else []
     report: dict[str, Any] = {

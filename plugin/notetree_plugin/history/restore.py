@@ -28,12 +28,11 @@ from notetree_plugin.settings.dialect import likely_dialect
 def find_versions(
     states: States, name: Name, commit: str, *, looks_further: bool
 ) -> tuple[Target, Target | None]:
-    """Return the two ends of a restore: the note or section `name` in `commit`, and its
-    version on disk.
+    """Return the note or section `name` as (its version in `commit`, its version on disk).
 
-    The second is None if it is gone from disk, or if a whole note is to be overwritten at the same
-    path. With `looks_further`, something that is in neither is taken from the last commit that had
-    it.
+    The version on disk is None if there is none, or if a whole note is to be overwritten at the
+    same path. If `name` is in neither place and `looks_further` is set, the old version comes from
+    the last earlier commit that had it.
     """
     name = pin_to_path(states, name, commit)
     named = if_found(lambda: find_note(states, WORKING, name))
@@ -49,7 +48,7 @@ def find_versions(
         return then, now
     then = if_found(lambda: find_target(states, commit, name))
     if not then and named and named.heading:
-        # The note may have had another name, and its section is gone.
+        # The section is gone from disk, and its note may have had another name in `commit`.
         note = earlier_version(states, target_in(states, WORKING, named.path), commit)
         then = note and if_found(lambda: target_in(states, commit, note.note.path, named.heading))
     if not (then or now) and looks_further:
@@ -60,8 +59,7 @@ def find_versions(
 
 
 def _matched(states: States, now: Target, commit: str) -> Target | None:
-    """Return the version of the section `now` in `commit`, found by matching the two
-    notes at its path.
+    """Return the section `now` as it was in `commit`, by matching the two notes at its path.
 
     The commits in between are not read. Return None if there is no match.
     """
@@ -109,8 +107,9 @@ def restore(states: States, then: Target, now: Target | None) -> VaultChange:
 
 
 def _change_from(then: Target, path: str, data: bytes) -> VaultChange:
-    """Return a change that writes `data` to `path`, naming the note of `then` as its
-    source if it differs.
+    """Return a change that writes `data` to `path`, recording `then`'s note as the source.
+
+    No source is recorded if that note has the same path.
     """
     sources = () if then.note.path == path else (then.note.path,)
     return VaultChange({path: FileChange(None, data, sources)})
@@ -123,8 +122,7 @@ def restore_chosen(
     scanner: Scanner,
     ask: Callable[[UndoQuestion], UndoReply],
 ) -> tuple[VaultChange, dict[str, str]]:
-    """Plan `restore -p`: offer each change since `commit` to `ask`, and undo the changes
-    that it accepts.
+    """Plan `restore -p`: offer each change since `commit` to `ask`, and undo those it accepts.
 
     Only paths that pass `wanted` are offered. Return the planned change, and the reason for each
     path that had to be skipped.
@@ -162,8 +160,7 @@ def _for_disk(
     *,
     is_whole: bool = False,
 ) -> VaultChange:
-    """Convert `change` from stored content to what belongs on disk, as a git checkout
-    would write it.
+    """Convert `change` from stored content to what a git checkout would write to disk.
 
     That covers line endings, encodings, the executable bit and the spelling of names. `seen` has
     the bytes now on disk, whose line endings are kept unless `is_whole` says that the entire file

@@ -1,6 +1,4 @@
-"""Plan the change that restores whole files from a commit: one attachment, or
-everything in a folder.
-"""
+"""Plan the change that restores whole files from a commit: one attachment, or a whole folder."""
 
 import os
 import stat
@@ -147,8 +145,7 @@ class _Plan:
         return self._states.snapshot(self._repository.find_commit("HEAD")).versions
 
     def take_away(self, path: str) -> str | None:
-        """Plan to get rid of `path`, which the restored commit lacks: rename it back,
-        or else delete it.
+        """Plan to rename back or else delete `path`, which the restored commit lacks.
 
         Return None if that was planned, or the reason why the file must stay.
         """
@@ -201,13 +198,17 @@ class _Plan:
         return None if path in self.now.versions else "the file there now is not tracked"
 
     def reason_not_to_replace(self, path: str) -> str | None:
-        """Return why restoring a folder must not overwrite the file at `path`, or else None."""
+        """Return why restoring a folder must not overwrite the file at `path`, or else None.
+
+        That is any `reason_to_keep`, or that the file was never committed.
+        """
         is_new = path in self.now.versions and path not in self._committed
         return self.reason_to_keep(path) or (_NOT_COMMITTED if is_new else None)
 
     def record_moves(self, returning: Collection[str]) -> None:
-        """Record, for each of the restored paths `returning`, where the file was
-        moved to and still remains.
+        """Record in `result.moved_to` each restored file that also remains under a newer name.
+
+        `returning` has the old paths that the restore brings back.
         """
         if not returning:
             return
@@ -254,15 +255,11 @@ class _Plan:
         return self._repository.is_executable(self._commit, self.then.stored_names[path])
 
     def _file(self, path: str) -> Path:
-        """Return the location on disk of the vault's `path`, in the Unicode form in
-        which it is stored.
-        """
+        """Return the location on disk of the vault's `path`, in its stored Unicode form."""
         return on_disk(self._repository.root, self._names.get(path, path))
 
     def _files_above(self, path: str) -> list[str]:
-        """Return the parent folders of `path` that are regular files on disk, and
-        so block writing it.
-        """
+        """Return the ancestors of `path` that are regular files on disk, and so block it."""
         return [folder for folder in folders_above([path]) if is_file(self._file(folder))]
 
     def _is_linked(self, path: str) -> bool:
@@ -270,21 +267,15 @@ class _Plan:
         return any(self._file(name).is_symlink() for name in (path, *folders_above([path])))
 
     def _stays(self, path: str) -> bool:
-        """Return whether the file at `path` survives the restore: it is not
-        planned for deletion.
-        """
+        """Return whether the file at `path` is not planned for deletion."""
         return not any(self._is_same(path, other) for other in self._removed.get(folded(path), ()))
 
     def _may_rename(self, path: str, goal: str) -> bool:
-        """Return whether `path` can be renamed to `goal`, with no other file or
-        symlink in the way.
-        """
+        """Return whether `path` can be renamed to `goal`, with no file or symlink in the way."""
         is_free = not os.path.lexists(self._file(goal)) or self._is_same(goal, path)
         return is_free and not (self._files_above(goal) or self._is_linked(goal))
 
     def _is_same(self, path: str, other: str) -> bool:
-        """Return whether two paths name the same file, as `a.md` and `A.md`
-        do on a case-insensitive disk.
-        """
+        """Return whether two paths are one file, as `a.md` and `A.md` are on some disks."""
         file = self._file(path)
         return folded(path) == folded(other) and is_file(file) and file.samefile(self._file(other))

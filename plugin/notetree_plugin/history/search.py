@@ -23,9 +23,7 @@ from notetree_plugin.repository import Commit
 
 
 class _Hit(NamedTuple):
-    """One place in one note where the searched text was added or removed since
-    the state `parent`.
-    """
+    """One place in a note where the searched text was added or removed since the state `parent`."""
 
     parent: str | None
     paths: PathPair
@@ -38,9 +36,7 @@ class _Hit(NamedTuple):
 
     @property
     def key(self) -> tuple[object, ...]:
-        """Return a key that is equal for the same addition or removal when seen from
-        different parents.
-        """
+        """Return a key that is equal for one addition or removal seen from different parents."""
         return self.path, self.match.is_added, self.match.heading_path
 
 
@@ -65,8 +61,9 @@ class Search:
         self.unread: set[str] = set()
 
     def in_folder(self, start: str, folder: str, until: str = "") -> Iterator[list[LogEntry]]:
-        """Yield the log entries of each commit that added or removed the text in
-        `folder`, newest first.
+        """Yield the log entries of each commit that added or removed the text in `folder`.
+
+        The newest commit comes first.
         """
 
         def is_inside(found: _Hit) -> bool:
@@ -105,9 +102,7 @@ class Search:
                 return
 
     def _may_match(self, folder: str, state: str, parents: Sequence[str | None]) -> bool:
-        """Return whether `state` changed a note in `folder` that contains the text before or
-        after the change.
-        """
+        """Return whether `state` changed a note in `folder` that has or had the searched text."""
         sides = (self._states.surroundings(parent, state)() for parent in parents)
         return any(
             self._has(old, path) or self._has(new, path)
@@ -123,11 +118,10 @@ class Search:
         parents: Sequence[str | None],
         is_inside: Callable[[_Hit], bool],
     ) -> list[LogEntry]:
-        """Return a log entry for each note in which `commit` added or removed the
-        text, where `is_inside` holds.
+        """Return a log entry for each note in which `commit` added or removed the text.
 
-        If the text was only removed there, the notes to which it was added get entries too, and
-        vice versa. That shows both ends of a move.
+        Only matches that pass `is_inside` count. But if those are all removals, the notes that
+        gained the text get entries too, and vice versa, to show both ends of a move.
         """
         found = self._made_by_commit(state, parents)
         ways = {hit.match.is_added for hit in found if is_inside(hit)}
@@ -208,9 +202,7 @@ class Search:
         return self._known[key]
 
     def _entry(self, commit: Commit | None, state: str, found: list[_Hit]) -> LogEntry:
-        """Return the log entry for `commit` and one note, given all the matches `found`
-        in that note.
-        """
+        """Return the log entry for `commit` and one note, given the matches `found` in it."""
         (parent, (was, now), _), path = found[0], found[0].path
         old, new = self._states.surroundings(parent, state)()
         is_cut_off = bool(commit and commit.is_cut_off)
@@ -242,10 +234,10 @@ class Search:
 def _is_within(
     sections: set[SectionRef], parents: Mapping[str | None, set[SectionRef]], found: _Hit
 ) -> bool:
-    """Return whether `found` is an addition in one of `sections`, or a
-    removal from a parent's.
+    """Return whether the match `found` lies in one of the sections being searched.
 
-    `parents` has, for each parent state, where those same sections were in that state.
+    An addition is looked up in `sections`. A removal is looked up in `parents`, which maps each
+    parent state to where those sections were then.
     """
     places = sections if found.match.is_added else parents[found.parent]
     return not places.isdisjoint(found.match.within)

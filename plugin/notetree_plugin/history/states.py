@@ -57,8 +57,7 @@ class States:
         return States(self.repository, self._scope.with_tracked_dot_files())
 
     def for_name(self, name: Name) -> "States":
-        """Return the reader in which to look up `name`: one that sees dot-files only if `name` is
-        such a path.
+        """Return the reader for looking up `name`, which sees dot-files only if `name` is one.
 
         So for an ordinary note, a move into a dot-folder such as `.trash` counts as its deletion.
         """
@@ -67,8 +66,7 @@ class States:
     def history(
         self, start: str, until: str = ""
     ) -> Iterator[tuple[Commit | None, str, Sequence[str | None]]]:
-        """Yield (commit, state, parent states) for the state `start` and each
-        ancestor, newest first.
+        """Yield (commit, state, parent states) for `start` and each ancestor, newest first.
 
         For the working tree the commit is None, and a root commit has the one parent None. The
         commit `until` and everything after it in this order are left out.
@@ -110,15 +108,11 @@ class States:
         return None
 
     def content(self, version: str, path: str) -> bytes:
-        """Return the bytes with the content id `version`, decoded by any git filter that
-        applies to `path`.
-        """
+        """Return the bytes with the content id `version`, decoded by any git filter for `path`."""
         return self.repository.read_file(version, self._spellings(path)[0])
 
     def chunks(self, state: str, path: str) -> list[Chunk]:
-        """Return the note at `path` in `state`, cut at its headings into one chunk
-        for each section.
-        """
+        """Return the note at `path` in `state`, cut into one chunk of text for each section."""
         version = self.version(state, path)
         return self._chunks.get(version) or self._cache_chunks(
             version, chunks_of(self.note(state, path))
@@ -131,11 +125,10 @@ class States:
         return next(islice(self.note(state, place.path).walk(), place.position, None)).heading_path
 
     def recut(self, old: str | None, new: str, path: str) -> Recut | None:
-        """Cut the note's text in the state `old` into sections by reusing its cuts in `new`, to
-        avoid a parse.
+        """Split the note at `path` in the state `old` into sections, without a full parse.
 
-        Return None if the note is missing or unreadable in `old`, or if that shortcut does not
-        work.
+        The section boundaries of its version in `new` are reused. Return None if that does not
+        work, or if the note is missing or unreadable in `old`.
         """
         if (version := self.version(old, path)) is None:
             return None
@@ -148,9 +141,7 @@ class States:
         return found
 
     def _cache_chunks(self, version: str | None, chunks: list[Chunk]) -> list[Chunk]:
-        """Cache `chunks` under the content id `version`, evicting the oldest entry if
-        full, and return them.
-        """
+        """Cache and return `chunks` under the content id `version`, evicting the oldest entry."""
         if len(self._chunks) > _CACHE_SIZE:
             del self._chunks[next(iter(self._chunks))]
         self._chunks[version] = chunks
@@ -167,17 +158,14 @@ class States:
             return None
 
     def surroundings(self, old: str | None, new: str) -> Surroundings:
-        """Return a function that reads the files which differ between two states, as
-        (old, new) snapshots.
+        """Return a function that gives (old, new) snapshots of the files that differ.
 
-        It is a function because most callers never need the files. If a state is None or the
+        It is a function because most callers never need the files. If `old` is None or `new` is the
         working tree, the snapshots have all files.
         """
 
         def read() -> tuple[StoredSnapshot, StoredSnapshot]:
-            """Return snapshots of the old and the new state that include every file which
-            differs between them.
-            """
+            """Return snapshots of both states, with at least the files that differ."""
             if old is None or new == WORKING:
                 return self.snapshot(old), self.snapshot(new)
             before, after = (
@@ -207,15 +195,12 @@ class States:
         return self._parsed(self.version(state, path), path)
 
     def _parse(self, version: str, path: str) -> Note:
-        """Read the file with the content id `version`, and parse it in the format
-        that `path` implies.
-        """
+        """Read the file with the content id `version`, and parse it in the format of `path`."""
         return read_document(decode_note(self._read(version, path)), path)
 
 
 class CommitRange:
-    """The commits that `log --since` lists: those from a time on, or those that a revision
-    does not contain.
+    """The commits that `log --since` lists: those after a time, or after a revision.
 
     If `since` is None, the range has all commits. A date means the start of that day.
     """
@@ -240,11 +225,10 @@ class CommitRange:
         return not (commit and self._has) or self._has(commit)
 
     def end(self, start: str) -> str:
-        """Return the commit at which a walk back from `start` can stop.
+        """Return the commit at which a walk back from `start` can stop, or "" if there is none.
 
-        Return "" if it must go to the end. That commit and all later in the walk are outside the
-        range. It may not be the first commit outside the range, since a device with a wrong clock
-        puts dates out of order.
+        That commit and all that follow it in the walk are outside the range. Some before it may be
+        outside too, since a device with a wrong clock puts dates out of order.
         """
         if self._has is None:
             return ""

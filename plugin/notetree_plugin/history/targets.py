@@ -27,9 +27,7 @@ class Target(NamedTuple):
 
     @property
     def address(self) -> str:
-        """Return the `NOTE#HEADING` text that names this section, or just the path for
-        a whole note.
-        """
+        """Return the `NOTE#HEADING` that names this section, or just the path for a whole note."""
         return Addresses(self.note).of(self.section)
 
 
@@ -43,8 +41,7 @@ def find_target(states: States, state: str, name: str | Name) -> Target:
 
 
 def find_note(states: States, state: str, name: Name) -> Named:
-    """Return the path of the note that `name` refers to in `state`, and the heading
-    part of the name.
+    """Return the path of the note that `name` refers to in `state`, and the name's heading.
 
     Raise `NotFoundError` if no note matches. The heading is not looked up.
     """
@@ -56,9 +53,7 @@ def find_note(states: States, state: str, name: Name) -> Named:
 
 
 def target_in(states: States, state: str, path: str, heading: str = "") -> Target:
-    """Return the section `heading` of the note at the exact `path` in `state`, or
-    with "" the whole note.
-    """
+    """Return the section `heading`, or with "" the whole note, at the exact `path` in `state`."""
     try:
         note = states.note(state, path)
     except InputError as error:

@@ -51,11 +51,10 @@ class LogEntry:
 def log(
     states: States, start: str, place: SectionRef, until: str = "", *, with_text: bool = False
 ) -> Iterator[LogEntry]:
-    """Yield an entry for each commit that changed a note, or a section with its
-    subsections, newest first.
+    """Yield an entry for each commit that changed the note or section `place`, newest first.
 
-    The walk goes from the state `start` back to just before the commit `until`. `with_text` makes
-    each change include its old and new text.
+    Subsections count. The walk goes from the state `start` back to just before the commit `until`.
+    `with_text` makes each change include its old and new text.
     """
     extent = Extent.SUBTREE if place.position else Extent.NOTE
     return (entry for _, entry in _Walk(states, extent, start, [place], until, with_text))
@@ -64,8 +63,7 @@ def log(
 def log_folder(
     states: States, start: str, folder: str, until: str = ""
 ) -> Iterator[list[LogEntry]]:
-    """Yield, for each commit that changed notes in `folder`, a list with an entry for
-    each such note.
+    """Yield, for each commit that changed notes in `folder`, a list with an entry per note.
 
     `folder` ends in a slash. A merge commit is listed only for the notes that differ from every
     parent.
@@ -111,10 +109,10 @@ def _note_entry(commit: Commit | None, note: NoteDiff) -> LogEntry:
 
 
 def blame(states: States, start: str, note: Note, top: Section) -> dict[Section, LogEntry]:
-    """Map `top` and each section below it to the last commit that changed its heading,
-    text or position.
+    """Map `top` and each section below it to the last change of its heading, text or position.
 
-    A change in a subsection does not count for its parent. The sections are in document order.
+    A change in a subsection does not count for its parent. The sections are in document order, and
+    the root is left out if it has no text before the first heading.
     """
     wanted = set(subtree(top))
     sections = {
@@ -162,8 +160,7 @@ def places_before(
 
 
 class _Walk:
-    """One pass back through history that traces several sections at once, yielding
-    their log entries.
+    """One pass back through history that traces several sections, yielding their log entries.
 
     `pending` has, for each state yet to be visited, pairs of a section at `start` and its location
     in that state.
@@ -189,9 +186,7 @@ class _Walk:
         self._live.discard(place)
 
     def __iter__(self) -> Iterator[tuple[SectionRef, LogEntry]]:
-        """Yield (section at the start, log entry) for each commit that changed a traced
-        section, newest first.
-        """
+        """Yield (section at the start, log entry) for each change of a section, newest first."""
         for commit, state, parents in self._states.history(self._start, self._until):
             if state in self.pending:
                 yield from self._visit(commit, state, parents)
@@ -229,10 +224,10 @@ class _Walk:
     def _entry(
         self, commit: Commit | None, place: SectionRef, traces: list[Trace], warning: str | None
     ) -> LogEntry | None:
-        """Return the log entry for what `commit` did to the section at `place`.
+        """Return the log entry for what `commit` did to the section at `place`, or None.
 
-        Return None if it did nothing. `traces` compares the section with each parent. For a merge,
-        only changes from every parent count.
+        `traces` compares the section with each parent. For a merge, a change counts only if it
+        shows against every parent.
         """
         if len(traces) == 1 and traces[0] == Trace(place):
             return None
@@ -295,8 +290,7 @@ class _Edge:
 
 
 def _is_made_by_commit(change: Change, others: list[Trace]) -> bool:
-    """Return whether a commit made `change` itself, rather than getting it by merging
-    another parent.
+    """Return whether a commit made `change` itself, rather than merging it from a parent.
 
     `others` compares the commit with its other parents, and each must show the same change. An edit
     must also add a word that no parent had. With no other parents, the answer is True.

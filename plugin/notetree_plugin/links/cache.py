@@ -33,6 +33,7 @@ from notetree_plugin.repository import Repository
 
 # With fewer notes than this, scanning them is faster than starting a worker process.
 _NOTES_FOR_A_WORKER = 500
+# How many notes are read at a time for the workers, which limits the memory used.
 _NOTES_IN_MEMORY = 4000
 _KINDS = {kind.value: kind for kind in LinkKind}
 _ROLES = {role.value: role for role in LinkRole}
@@ -45,9 +46,7 @@ T = TypeVar("T")
 
 
 class _CachedScan(NamedTuple):
-    """One note's line in the link cache: the version that was scanned, and the scan's
-    parts as JSON.
-    """
+    """One note's line in the link cache: the scanned version, and the scan's parts as JSON."""
 
     version: str
     # These are JSON, and each is decoded only if it is asked for.
@@ -59,8 +58,7 @@ class _CachedScan(NamedTuple):
 
 
 class _Decoded(Sequence[T]):
-    """A read-only list that parses its JSON `text` on first use, converting each
-    item with `member`.
+    """A read-only list that parses the JSON `text` on first use, and maps `member` over it.
 
     This saves time because most runs need only one of the several lists in a note's cached scan.
     """
@@ -107,12 +105,11 @@ class LinkCache(Scanner):
         self._prefix = "" if folder == "." else f"{folder}/"
         dialect_id = f"{zlib.crc32(repr(dialect._replace(other_sites=None)).encode()):x}"
         # Returns the part of a note's cache key that depends on the link dialect of its folder.
-        self._reading_in = cache(lambda at: f" {dialect_id} {dialect.at(at).has_label_first:d}")
+        self._dialect_key = cache(lambda at: f" {dialect_id} {dialect.at(at).has_label_first:d}")
         self._is_changed = False
 
     def save(self) -> None:
-        """Write the cache file if it changed, dropping the scans of versions that are no
-        longer on disk.
+        """Write the cache file if it changed, without the versions that are no longer on disk.
 
         A failure to write is ignored.
         """
@@ -127,8 +124,7 @@ class LinkCache(Scanner):
                 self._write(kept)
 
     def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
-        """Scan the uncached notes among `paths` in parallel worker processes, if there
-        are enough of them.
+        """Scan the uncached notes among `paths` in worker processes, if there are enough.
 
         This speeds up a first run, which may have thousands of notes to scan.
         """
@@ -152,9 +148,7 @@ class LinkCache(Scanner):
                     self._store(path, files.versions[path], texts)
 
     def _scan(self, files: Snapshot, path: str) -> Scan | None:
-        """Return the scan of the file at `path` from the cache, or else scan it and
-        cache it if allowed.
-        """
+        """Return the cached scan of the file at `path`, or else scan it and try to cache that."""
         if (entry := self._entry(files, path)) is None:
             for _, data in self._storable(files, [path]):
                 self._store(path, files.versions[path], _scanned(self.dialect, path, data))
@@ -186,8 +180,7 @@ class LinkCache(Scanner):
             self._is_changed = True
 
     def _links(self, files: Snapshot, path: str, keys: set[str] | None) -> Sequence[WrittenLink]:
-        """Return the links in `path` whose `link_key` is in `keys`, or all its links if
-        `keys` is None.
+        """Return the links in `path` whose `link_key` is in `keys`, or all if `keys` is None.
 
         For a cached note, the links are decoded only if one of them matches.
         """
@@ -205,10 +198,8 @@ class LinkCache(Scanner):
         return entry if entry and entry.version == self._stamp(path, files.versions[path]) else None
 
     def _stamp(self, path: str, version: str) -> str:
-        """Return the key that a cached scan must match: the note's content id and its
-        folder's link dialect.
-        """
-        return version + self._reading_in(path[: path.rfind("/") + 1])
+        """Return the key that a cached scan must match: the content id and the link dialect."""
+        return version + self._dialect_key(path[: path.rfind("/") + 1])
 
     @cached_property
     def _entries(self) -> dict[str, _CachedScan]:
@@ -237,11 +228,11 @@ class LinkCache(Scanner):
         )
         rest = b"\n".join([*map(b"\t".join, rows), b""])
         self._file.parent.mkdir(parents=True, exist_ok=True)
-        # A killed process leaves its temporary file. If a running process loses its own, it just
-        # saves nothing.
+        # A killed process leaves its temporary file. Deleting that of a running process only keeps
+        # that process from saving its cache.
         for scratch in self._file.parent.glob(".notetree-*.tmp"):
             scratch.unlink(missing_ok=True)
-        # Writing would follow a symlink.
+        # Delete a symlink first, as writing would follow it.
         if self._file.is_symlink() or not self._file.is_file():
             self._file.unlink(missing_ok=True)
         write_atomically(self._file, _header(zlib.crc32(rest)) + rest)
@@ -262,8 +253,7 @@ def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
 
 
 def _may_quote_text(scan: Scan) -> bool:
-    """Return whether `scan` might contain text from the note's body, which the cache
-    must not store.
+    """Return whether `scan` might quote the note's body, which the cache must not store.
 
     Such text can be in a link label, a URL's query or text fragment, or an email address.
     """
@@ -273,9 +263,7 @@ def _may_quote_text(scan: Scan) -> bool:
 
 
 def _header(checksum: int) -> bytes:
-    """Return the cache file's first line, which has the id of this installation and
-    the body's `checksum`.
-    """
+    """Return the cache file's first line: this installation's id, and the body's `checksum`."""
     return b"notetree link cache %x %x\n" % (_program_id(), checksum)
 
 
@@ -296,14 +284,12 @@ def _encoded(value: object) -> bytes:
 
 
 def _loaded(data: bytes) -> Any:
-    """Parse the JSON in `data`."""
+    """Parse the JSON in `data`, without the checks for whitespace that slow `json.loads`."""
     return _DECODER.raw_decode(data.decode())[0]
 
 
 def _decoded(entry: _CachedScan) -> Scan:
-    """Convert a cache entry back to a `Scan`, whose links, anchors and headings are
-    parsed on first use.
-    """
+    """Convert a cache entry back to a `Scan`, whose longer lists are parsed on first use."""
     findings, has_all_anchors, titles, has_own_address = _loaded(entry.rest)
     return Scan(
         [

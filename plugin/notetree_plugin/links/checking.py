@@ -51,8 +51,7 @@ class Level(StrEnum):
 
 
 class CheckRules:
-    """A vault's configuration of `notetree check`: the severity of each rule, and the
-    vocabulary for graphs.
+    """A vault's settings for `notetree check`: each rule's severity, and the graph vocabulary.
 
     `vocabulary` is a file to use instead of the vault's own, and `skip` lists rules to turn off.
     """
@@ -78,9 +77,7 @@ class CheckRules:
 
     @cached_property
     def codes(self) -> set[str]:
-        """Return the codes of all rules that `check` knows, including those that the
-        vocabulary defines.
-        """
+        """Return the codes of all rules that `check` knows, including the vocabulary's."""
         nestings = (rule.rule for rule in self._vocabulary.parents)
         of_muse = CODE_DOMAIN, UNSHARED_FILE, UNTRACKED_NOTE
         return {
@@ -94,14 +91,10 @@ class CheckRules:
         }
 
     def applied(self, found: Collection[Located]) -> list[Located]:
-        """Return the findings in `found` with their configured severities, without
-        those of disabled rules.
-        """
+        """Return `found` with the configured severities, and without disabled rules' findings."""
 
         def judged(finding: Finding) -> Finding:
-            """Return `finding` with the severity that the settings give its rule, if
-            they give one.
-            """
+            """Return `finding` with the severity that the settings give its rule, if any."""
             level = self._levels.get(finding.code, finding.severity)
             return finding._replace(severity=Severity("info" if level is Level.HINT else level))
 
@@ -125,9 +118,7 @@ class CheckRules:
 
 
 def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
-    """Load the built-in vocabulary for graphs, overridden by `file` or else the
-    vault's `config/umtri.yaml`.
-    """
+    """Load the built-in graph vocabulary, overridden by `file` or else `config/umtri.yaml`."""
     from pydantic import ValidationError
 
     from notetree.formats.graph_vocabulary import Vocabulary
@@ -146,8 +137,9 @@ def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
 
 
 def lies_within(paths: Collection[str]) -> Callable[[str], bool]:
-    """Return a function that says whether a path is at or below one of `paths`. "."
-    contains every path.
+    """Return a function that says whether a path is at or below one of `paths`.
+
+    The path "." contains every path.
     """
     folders = tuple("" if path == "." else f"{path}/" for path in paths)
     return lambda path: f"{path}/".startswith(folders)
@@ -187,8 +179,9 @@ class VaultChecker:
     def tracked(
         cls, vault: LinkedVault, rules: CheckRules, named: Collection[str]
     ) -> "VaultChecker":
-        """Return a checker for the files on disk, without those that git does not
-        track, unless `named`.
+        """Return a checker for the files on disk, leaving out those that git lists as untracked.
+
+        Ignored files stay, and so do the files and folders in `named`.
         """
         files = vault.without_untracked(named)
         return cls(vault, rules, files, Subset(vault.disk, files.versions), vault.obsidian_files())
@@ -205,16 +198,15 @@ class VaultChecker:
 
     @classmethod
     def at(cls, vault: LinkedVault, rules: CheckRules, commit: str | None) -> "VaultChecker":
-        """Return a checker for the vault's files as they are in `commit`, using the
-        current settings.
-        """
+        """Return a checker for the vault's files in `commit`, using the current settings."""
         stored = partial(vault.repository.snapshot, commit)
         files = vault.with_unversioned(stored(vault.scope))
         return cls(vault, rules, files, files, vault.obsidian_files(stored))
 
     def paths(self, within: set[str]) -> list[str]:
-        """Return the sorted paths of the checkable files at or below those in `within`. "." is
-        the whole vault.
+        """Return the sorted paths of the checkable files at or below those in `within`.
+
+        The path "." is the whole vault.
         """
         return sorted(filter(lies_within(within), self.versions))
 
@@ -230,8 +222,7 @@ class VaultChecker:
         return found + list(self._copies(set(paths)))
 
     def bad_names(self, paths: list[str]) -> list[Located]:
-        """Return findings for the `paths` whose names clash with another, or are invalid
-        on some system.
+        """Return findings for the `paths` whose names clash, or are invalid on some system.
 
         Files that git ignores are skipped, as they never reach another device.
         """
@@ -241,9 +232,7 @@ class VaultChecker:
         return [*name_findings(shared, shared.versions.keys() & paths)]
 
     def since(self, old: "VaultChecker", checked: list[str], track: Tracker) -> list[Located]:
-        """Lint the files `checked`, and return only the findings that the earlier state `old`
-        did not have.
-        """
+        """Lint the files `checked`, and return the findings that the earlier state `old` lacks."""
         # Imported only now, as it brings the diff with it.
         from notetree.vault.correspondence import find_renames
 
@@ -252,7 +241,7 @@ class VaultChecker:
         renames = find_renames(old.files, self.files) if has_lost_files else {}
         old_paths = {now: was for was, now in renames.items()}
         paths = {old_paths.get(path, path) for path, _ in found}
-        # A link may have come from another note.
+        # Also lint the old version of each edited note, as a broken link may have moved out of it.
         paths |= {
             p
             for p, version in old.versions.items()
@@ -267,9 +256,7 @@ class VaultChecker:
         return sorted(dict.fromkeys(added), key=lambda pair: (pair[0], pair[1].line or 0))
 
     def _findings(self, path: str) -> list[Finding]:
-        """Return all findings for the file at `path`, including its broken links,
-        sorted by line.
-        """
+        """Return all findings for the file at `path`, broken links included, sorted by line."""
         if path in self._app_files.versions:
             return self._markers(path)
         scan = self.index.scan(path) if holds_links(path) else self._scan_data(path)
@@ -297,9 +284,7 @@ class VaultChecker:
             return unreadable(path, error)
 
     def _markers(self, path: str) -> list[Finding]:
-        """Return a finding for each conflict marker that opens a conflict in Obsidian's
-        settings file `path`.
-        """
+        """Return a finding for each conflict that is marked in Obsidian's settings file `path`."""
         try:
             data = self._app_files.read(path)
         except InputError:
@@ -311,8 +296,7 @@ class VaultChecker:
         return [conflict_finding(line=number) for number in openings]
 
     def _copies(self, checked: set[str]) -> Iterator[Located]:
-        """Yield (path, finding) for each file in `checked` that looks like a sync tool's
-        conflict copy.
+        """Yield (path, finding) for each file in `checked` that may be a sync conflict copy.
 
         An ambiguous name such as `Plan 2.md` counts only if its text is similar to that of
         `Plan.md`.

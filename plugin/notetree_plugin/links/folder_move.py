@@ -47,8 +47,7 @@ def plan_folder_move(vault: LinkedVault, old: str, new: str) -> JournalEntry:
 
 
 def _require_movable(vault: LinkedVault, folder: str, paths: list[str]) -> None:
-    """Raise `UsageError` if the settings depend on where `folder` is, or if it
-    contains a git repository.
+    """Raise `UsageError` if the settings rely on where `folder` is, or it has a git repository.
 
     `paths` are all files inside the folder.
     """
@@ -66,9 +65,7 @@ def _require_movable(vault: LinkedVault, folder: str, paths: list[str]) -> None:
 
 
 def _require_checked_out(vault: LinkedVault, folder: str) -> None:
-    """Raise `ConflictError` if a sparse checkout or an absent submodule leaves part of `folder`
-    off the disk.
-    """
+    """Raise `ConflictError` if part of `folder` is not checked out, as in a sparse checkout."""
     absent = vault.git and vault.git.absent_snapshot(vault.scope.with_tracked_dot_files())
     if not absent:
         return
@@ -80,8 +77,7 @@ def _require_checked_out(vault: LinkedVault, folder: str) -> None:
 
 
 def _require_same_symlinks(vault: LinkedVault, old: Path, new: Path, inside: list[str]) -> None:
-    """Raise `ConflictError` if moving the folder `old` to `new` would make a symlink
-    point to another file.
+    """Raise `ConflictError` if moving the folder `old` to `new` would redirect a symlink.
 
     The symlink may be among the folder's files, which `inside` lists, or anywhere else in the
     vault.

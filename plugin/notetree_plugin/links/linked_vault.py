@@ -38,8 +38,7 @@ def open_scanner(
     present: Callable[[], Mapping[str, str]],
     folder: str = ".",
 ) -> Iterator[Scanner]:
-    """Yield a scanner of links for a `with` block, and save its cache when the block ends
-    without error.
+    """Yield a link scanner for a `with` block, and save its cache if the block succeeds.
 
     There is no cache without a `repository`, or if `NOTETREE_CACHE` is 0. `present` returns the
     content id of each file on disk, and `folder` is the vault's path in the repository.
@@ -57,8 +56,8 @@ def link_context(
 ) -> LinkContext:
     """Return what a diff of the vault in `root` needs in order to warn of broken links.
 
-    That is `scanner`, and a lazy list of the files on disk that are not among those which
-    `versioned` returns.
+    That is `scanner`, and a function that lists the unversioned files on disk, which are those
+    missing from `versioned()`.
     """
     scope = FileFilter(OWNER_IGNORE)
     return LinkContext(
@@ -81,8 +80,7 @@ def links_broken_by(change: VaultChange, files: Snapshot, scanner: Scanner) -> l
 
 
 class LinkedVault:
-    """A vault opened for checking or repairing links: the files that links can point
-    to, and a scanner.
+    """A vault opened for checking or repairing links: the possible targets, and a scanner.
 
     Closing it saves the link cache.
     """
@@ -126,15 +124,11 @@ class LinkedVault:
 
     @cached_property
     def current(self) -> Snapshot:
-        """Return the files on disk, plus the tracked files that are not checked out,
-        as in a sparse checkout.
-        """
+        """Return the files on disk, plus the tracked files that are not checked out."""
         return _Joined(self.disk, self._absent) if self._absent else self.disk
 
     def with_unversioned(self, stored: Snapshot) -> Snapshot:
-        """Return the snapshot `stored`, of a commit or the index, plus the ignored files that
-        are on disk.
-        """
+        """Return `stored`, a snapshot of a commit or the index, plus the ignored files on disk."""
         return _Joined(stored, Subset(self.current, self.unversioned))
 
     def without_untracked(self, keep: Collection[str]) -> Snapshot:
@@ -149,27 +143,24 @@ class LinkedVault:
         return Subset(self.current, {*staged, *self.unversioned, *named})
 
     def obsidian_files(self, stored: Callable[[FileFilter], Snapshot] | None = None) -> Snapshot:
-        """Return a snapshot of the settings and styles in `.obsidian`, which other
-        snapshots leave out.
+        """Return a snapshot of the settings and styles in `.obsidian`.
 
-        They come from the disk, or from `stored`, a function that reads a commit or the index
-        through a filter.
+        The other snapshots leave these files out. They come from the disk, or from `stored`, a
+        function that reads a commit or the index through a filter.
         """
         if stored:
             return stored(_ObsidianFilter(OWNER_IGNORE, self.folder))
         return FolderSnapshot(self.root, _ObsidianFilter(OWNER_IGNORE), version_of=str)
 
     def has_changed(self) -> bool:
-        """Return whether a file was added or deleted on disk, or a note edited, since the vault
-        was first read.
-        """
+        """Return whether a file was added or deleted, or a note edited, since the first read."""
         return self._read_disk().versions != self.disk.versions
 
     def require_unchanged(self, change: VaultChange) -> None:
-        """Raise `ConflictError` if `change` was planned from other content than the disk
-        had when first read.
+        """Raise `ConflictError` if a file in `change` was edited while the change was planned.
 
-        It is also raised for a file to be edited that is not checked out.
+        Each file's `before` is compared with the first read of the disk. The error is also raised
+        for a file that is not checked out.
         """
         for path, file in change.files.items():
             if file.before is None:
@@ -187,7 +178,7 @@ class LinkedVault:
 
     @cached_property
     def unversioned(self) -> set[str]:
-        """Return the files on disk that the repository ignores."""
+        """Return the files on disk that the repository ignores, or that are in a submodule."""
         return (
             self.current.versions.keys()
             - self.repository.working_snapshot(self.scope).versions.keys()
@@ -204,9 +195,7 @@ class LinkedVault:
             return file
 
     def _content_id(self, data: bytes) -> str:
-        """Return the id that the repository would give `data`, or its SHA-256 if
-        there is no repository.
-        """
+        """Return the repository's id for `data`, or its SHA-256 if there is no repository."""
         if self._repository:
             return self._repository.content_id(data)
         return hashlib.sha256(data).hexdigest()
@@ -230,13 +219,12 @@ class _Joined:
 
 
 class _ObsidianFilter(FileFilter):
-    """A file filter that accepts only Obsidian's settings and styles, in
-    `.obsidian*` at the vault's root.
-    """
+    """A file filter for only Obsidian's settings and styles, in the vault's `.obsidian*`."""
 
     def holds(self, path: str) -> bool:
-        """Return whether `path` is a folder, JSON, CSS or workspace file under
-        `.obsidian*`, and not ignored.
+        """Return whether `path` is a folder, JSON, CSS or workspace file under `.obsidian*`.
+
+        An ignored path does not count.
         """
         is_settings = path.endswith(("/", ".json", ".css", "/workspace"))
         return is_settings and path.startswith(".obsidian") and not self.ignores(path)

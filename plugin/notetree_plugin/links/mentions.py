@@ -1,6 +1,4 @@
-"""Report where files still mention a moved file's old name after `notetree mv` has
-repaired the links.
-"""
+"""Report where a moved file's old name is still mentioned after `notetree mv` repaired links."""
 
 import os
 import re
@@ -37,8 +35,7 @@ _MOST_FILES_OF_AN_IGNORED_FOLDER = 10
 def remarks_on_move(
     vault: LinkedVault, change: VaultChange, folders: Mapping[str, str]
 ) -> list[str]:
-    """Return lines for the user that list where files will still mention the paths that
-    `change` moves.
+    """Return lines that tell the user where the paths that `change` moves are still mentioned.
 
     `folders` maps the old path of each folder that moves as a whole to its new path. The lines give
     paths and line numbers but never the text, as a line of settings may contain a secret.
@@ -69,8 +66,7 @@ def remarks_on_move(
 
 
 def _report(vault: LinkedVault, found: dict[str, dict[int, Rank]]) -> Iterator[str]:
-    """Yield the output lines that list leftover mentions, grouped under a headline
-    for each likelihood.
+    """Yield the output lines that list leftover mentions, under a headline per likelihood.
 
     `found` maps a path to its line numbers, each with how likely that line is to be a real
     reference.
@@ -119,9 +115,7 @@ def _searched_files(vault: LinkedVault) -> Iterator[str]:
 
 
 def _content(file: Path) -> bytes:
-    """Return the bytes to search in `file`: a text file's content, a symlink's
-    target, and otherwise b"".
-    """
+    """Return the bytes to search in `file`: its text, a symlink's target, or else nothing."""
     if file.is_symlink():
         return os.fsencode(file.readlink())
     if not file.is_file():

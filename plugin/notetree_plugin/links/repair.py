@@ -1,5 +1,4 @@
-"""Repair the links that broke because their target was moved or renamed, for
-`notetree check --fix`.
+"""Repair the links whose target was moved or renamed, for `notetree check --fix`.
 
 History is searched backwards for the last commit in which a link worked. The link's target in that
 commit is then followed forwards to the working tree.
@@ -24,9 +23,7 @@ from notetree_plugin.links.linked_vault import LinkedVault
 
 
 class Repair(NamedTuple):
-    """The fix for one broken link: in the file at `path`, the link `old` is to be
-    replaced by `new`.
-    """
+    """The fix for one broken link: in the file at `path`, replace the link `old` with `new`."""
 
     path: str
     old: WrittenLink
@@ -36,8 +33,7 @@ class Repair(NamedTuple):
 def find_repairs(
     vault: LinkedVault, paths: list[str]
 ) -> tuple[list[Repair], list[tuple[str, WrittenLink]]]:
-    """Find fixes for the broken links in `paths`, by looking in history for where their
-    targets went.
+    """Find fixes for the broken links in `paths`, by tracing their targets through history.
 
     Return the repairs, and (path, link) for each link that once worked but cannot be repaired. A
     link is also left alone if its repair would reveal a closed note's name or an encrypted note's
@@ -99,9 +95,7 @@ def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> VaultChange:
 
 @dataclass(slots=True)
 class _BrokenLink:
-    """One broken link, with the progress of the search back through history for its last
-    working target.
-    """
+    """One broken link, and how far the search through history for its old target has got."""
 
     path: str
     link: WrittenLink
@@ -118,8 +112,7 @@ class _BrokenLink:
 
 
 class _Step:
-    """The differences between a commit and the next state on its branch, a commit or the
-    working tree.
+    """The differences between a commit and the next commit, or the working tree.
 
     `old` and `new` are snapshots that include at least the files which differ.
     """
@@ -135,9 +128,7 @@ class _Step:
 
 
 class _History:
-    """Searches a branch's history for what broken links used to point to, and for where
-    that is today.
-    """
+    """Searches a branch's history for what broken links pointed to, and where that is today."""
 
     def __init__(self, states: States, scanner: Scanner, today: LinkIndex) -> None:
         self._states, self._scanner, self._today = states, scanner, today
@@ -145,8 +136,7 @@ class _History:
         self._follow = cache(self._follow_anchor)
 
     def traced(self, cases: list[_BrokenLink]) -> list[_BrokenLink]:
-        """Search back through history for when each link in `cases` last worked, and
-        return the same list.
+        """Find in history when each link in `cases` last worked, and return the same list.
 
         The result is stored in each case's `worked`, which stays None if the link never did.
         """
@@ -224,9 +214,7 @@ class _History:
             return case.home
 
         def count(files: Snapshot, path: str | None) -> int:
-            """Count the links to the broken link's destination in the file `path`,
-            which may be missing.
-            """
+            """Count the links with the broken link's destination in `path`, which may be gone."""
             scan = self._scanner.scan(files, path) if path and path in files.versions else None
             links = scan.links if scan else ()
             return sum(link.destination == case.link.destination for link in links)
@@ -234,7 +222,7 @@ class _History:
         earlier, has = step.successors.origin(case.home), count(step.new, case.home)
         if (had := count(step.old, earlier)) and not (case.is_hint and has > had):
             return earlier
-        # Its text may have been moved here from another note.
+        # The text with the link may have been moved here from another note.
         others = sorted(step.changed - {earlier}) if has else []
         return next(
             (p for p in others if count(step.old, p) > count(step.new, step.successors.file(p))),
@@ -261,9 +249,7 @@ class _History:
 
 
 def _first_parents(states: States) -> Iterator[tuple[str, str]]:
-    """Yield (parent, state) for each step back from the working tree along first
-    parents, newest first.
-    """
+    """Yield (parent, state) for each step back from the working tree along first parents."""
     wanted: str | None = WORKING
     for _, state, (parent, *_) in states.history(WORKING):
         if state == wanted and (wanted := parent):

@@ -18,8 +18,9 @@ _STARTING = threading.Lock()
 
 
 class Workers(ProcessPoolExecutor):
-    """A process pool whose workers never import from the working directory, and exit
-    with their parent.
+    """A process pool whose workers exit with their parent.
+
+    They never import from the working directory.
     """
 
     def __init__(self, count: int) -> None:
@@ -36,9 +37,7 @@ class Workers(ProcessPoolExecutor):
 
 
 def _start_worker() -> None:
-    """Set up a new worker process: ignore Ctrl-C, collect garbage rarely, and exit
-    when the parent does.
-    """
+    """Set up a worker process: ignore Ctrl-C, collect garbage rarely, and exit with the parent."""
     # Ctrl-C is for the main process to handle. Parsing makes many objects and few cycles.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(500_000)

@@ -25,15 +25,15 @@ Operation = dict[str, Any]
 # matches `_SOUNDS_BREAKING`.
 _COMPATIBLE, _BREAKING = "implementation", "signature"
 _SOUNDS_BREAKING = re.compile(rf"{_BREAKING}|\Arenamed to ")
-# `muse show` prints only a patch's summary, after this prefix, so we repeat it between the lines.
+# The prefix that `muse show` prints before a patch's summary. It shows no child operations, so the
+# summary lists them, with this between the lines.
 _NEXT_LINE = "\n    └─ "
 _MAX_LINE = 200
 _PATH_KEYS = ("path", "old_path", "moved_from_note", "moved_to_note")
 
 
 class _Line(NamedTuple):
-    """One change in a file, before it becomes a Muse operation: its description,
-    location and effect.
+    """One change in a file, before it becomes a Muse operation: its text, location and effect.
 
     `where` is a dotted heading path or a field's name, or "" for the file as a whole.
     """
@@ -45,18 +45,15 @@ class _Line(NamedTuple):
 
 
 def delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
-    """Convert `diff`, between the manifests `old` and `new`, to a Muse delta with one
-    operation per file.
-    """
+    """Convert `diff`, from the manifest `old` to `new`, to a Muse delta: an operation per file."""
     operations = [_file_operation(note, old, new) for note in diff.notes]
     return {"domain": DOMAIN, "ops": operations, "summary": vault_summary(diff)}
 
 
 def stored_delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
-    """Convert `diff` to the Muse delta for a commit, adding to each file's operation a
-    `record` for programs.
+    """Convert `diff` to the Muse delta for a commit, with a `record` in each file's operation.
 
-    The record is the file's changes as structured JSON.
+    The record has the file's changes as structured JSON, for programs to read.
     """
     # Imported only now, because pydantic starts slowly.
     from notetree.render.diff_json import typed_note_report
@@ -68,9 +65,9 @@ def stored_delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any
 
 
 def compare(store: Store, old: Manifest, new: Manifest) -> VaultDiff:
-    """Return the diff between two manifests.
+    """Return the diff between two manifests (maps of path to blob id).
 
-    It lists every file whose bytes differ, even with no real change.
+    It lists every file whose bytes differ, even a mind map that was only opened.
     """
     snapshots = DiskSnapshot(store, old, None), DiskSnapshot(store, new, None)
     found = diff_vault(*snapshots)
@@ -81,8 +78,7 @@ def compare(store: Store, old: Manifest, new: Manifest) -> VaultDiff:
 
 
 def add_delta(store: Store, commit: str) -> None:
-    """Compute and store in `commit` the delta and version bump that `muse commit` would
-    have given it.
+    """Store in `commit` the delta and version bump that `muse commit` would have given it.
 
     This does not need Muse, and does not change the commit's id. The delta is against the first
     parent, so a root commit gets none. Neither does a repository with another domain.
@@ -101,8 +97,7 @@ def add_delta(store: Store, commit: str) -> None:
 
 
 def _version_bump(files: list[Operation]) -> dict[str, Any]:
-    """Return a commit's fields `sem_ver_bump` and `breaking_changes`, as Muse derives
-    them from `files`.
+    """Return a commit's `sem_ver_bump` and `breaking_changes`, as Muse derives them.
 
     `files` has one operation for each changed file.
     """
@@ -123,9 +118,7 @@ def _version_bump(files: list[Operation]) -> dict[str, Any]:
 
 
 def _is_skipped(address: str) -> bool:
-    """Return whether Muse ignores `address` for the version bump, because its last
-    part starts with `_`.
-    """
+    """Return whether the last part of `address` starts with `_`, so that it bumps no version."""
     return address.split("::")[-1].split(".")[-1].startswith("_")
 
 
@@ -211,9 +204,7 @@ def _address(path: str, where: str) -> str:
 
 
 def _lines(note: NoteDiff) -> Iterator[_Line]:
-    """Yield a `_Line` for each change in a note's diff, including a rename and
-    sections that moved away.
-    """
+    """Yield a `_Line` for each change in a note's diff, its rename, and each section moved out."""
     if note.old_path:
         yield _Line(printable(f"renamed from {note.old_path}"), "", "breaking")
     yield from map(_line, note.header)
@@ -225,9 +216,7 @@ def _lines(note: NoteDiff) -> Iterator[_Line]:
 
 
 def _line(change: Change) -> _Line:
-    """Convert one change of a section or a field to a `_Line`, which describes it and
-    classifies its effect.
-    """
+    """Convert one change of a section or a field to a `_Line`, which classifies its effect."""
     text, where = sentence(change), change.field or ".".join(change.heading_path)
     if change.kind is ChangeKind.SECTION_ADDED:
         return _Line(text, where, "insert")

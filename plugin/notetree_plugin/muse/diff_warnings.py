@@ -1,6 +1,4 @@
-"""Add the warnings of `notetree diff`, such as broken links, to `muse diff`, which has
-no place for them.
-"""
+"""Add the warnings of `notetree diff`, such as broken links, to `muse diff`."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -38,8 +36,7 @@ def run_diff(muse: Muse, store: Store, arguments: list[str], warn: Callable[[str
 
 
 class _WarningPlugin(KnowtationPlugin):
-    """Our Muse plugin, extended to collect a diff's warnings, such as links that
-    broke, in `warnings`.
+    """Our Muse plugin, extended to collect a diff's warnings, such as broken links.
 
     Only `muse diff` uses it. A commit does not, as finding broken links may read every note.
     """
@@ -53,9 +50,7 @@ class _WarningPlugin(KnowtationPlugin):
         self.warnings: tuple[DiffWarning, ...] = ()
 
     def diff(self, base: State, target: State, *, repo_root: Path | None = None) -> dict[str, Any]:
-        """Return the Muse delta from `base` to `target`, and store that diff's
-        warnings in `warnings`.
-        """
+        """Return the Muse delta from `base` to `target`, and keep its warnings in `warnings`."""
         store, old, new = self._store, base["files"], target["files"]
         # Leave out `.trash/`, which Muse tracks, or a link to a deleted note would still seem to
         # work.

@@ -38,8 +38,7 @@ from notetree_plugin.muse.tree import (
 
 
 class GuardedRun:
-    """One run of a Muse command in which our methods replace Muse's own writing of the
-    working tree.
+    """One run of a Muse command, in which our methods write the working tree in Muse's place.
 
     Each write is checked for lost work and goes through the journal. This class serves merge, pull
     and reset, and the other commands have subclasses.
@@ -69,7 +68,7 @@ class GuardedRun:
             if not self._has_written:
                 self.restore_records()
             raise
-        # Muse stores a delta only in `commit`.
+        # Of Muse's commands, only `muse commit` stores a delta by itself.
         for commit in made:
             add_delta(self.store, commit)
         return code
@@ -83,7 +82,8 @@ class GuardedRun:
         """Update the working tree to the manifest `target`.
 
         Muse calls this instead of its `apply_manifest`. Local edits to files that the command does
-        not change are kept, except with `--force` or in a reset.
+        not change are kept. With `--force` they are overwritten, and a reset without `--force` is
+        refused because of them.
         """
         edits = edits_between(self.muse.walk(self.store.root), target)
         if not (self.force or self.arguments[0] == "reset"):
@@ -116,11 +116,10 @@ class GuardedRun:
     def write(
         self, edits: Edits, safe: Manifest | None = None, set_aside: Mapping[str, bytes] = {}
     ) -> None:
-        """Apply `edits` to the working tree through the journal, or raise `ConflictError` if work
-        would be lost.
+        """Apply `edits` to the working tree, or raise `ConflictError` if work would be lost.
 
-        `safe` has the versions that may be overwritten, by default HEAD's. `set_aside` has more
-        contents, by path, for the journal to keep.
+        `safe` has the versions that may be overwritten, by default HEAD's. The write goes through
+        the journal, which also saves the contents in `set_aside`, keyed by path.
         """
         store, command, safe = self.store, self.arguments[0], safe or self.head
         change = checked_change(store, safe, edits, command, self.force)
@@ -142,9 +141,7 @@ class GuardedRun:
         self._has_written = True
 
     def restore_records(self) -> None:
-        """Put Muse's HEAD, branch, logs, stashes and merge and rebase state back as they were
-        before the run.
-        """
+        """Put back Muse's HEAD, branch, logs, stashes and merge state as before the run."""
         for path, content in self._saved.items():
             if content is None:
                 path.unlink(missing_ok=True)
@@ -153,9 +150,7 @@ class GuardedRun:
 
 
 class Revert(GuardedRun):
-    """Runs `muse revert` safely. Only the last commit may be reverted, as Muse would
-    undo later ones too.
-    """
+    """Runs `muse revert` safely: only for the last commit, as Muse would undo later ones too."""
 
     def replace(self, target: Manifest) -> None:
         """Update the working tree to `target`.
@@ -174,8 +169,7 @@ class CherryPick(GuardedRun):
     """Runs `muse cherry-pick` safely, and keeps the original commit's author."""
 
     def perform(self) -> int:
-        """Run the cherry-pick, copy the picked commit's authorship to the new commit, and return
-        the exit code.
+        """Run the cherry-pick, keep the original commit's author, and return the exit code.
 
         Muse forgets the author. That is not part of a commit's id, so it can be added afterwards.
         """
@@ -199,8 +193,7 @@ class Checkout(GuardedRun):
         return super().perform() if self.store.branch() else self._reattach()
 
     def _reattach(self) -> int:
-        """Go from a detached HEAD to the named branch, creating it with `-b`, and return
-        the exit code 0.
+        """Go from a detached HEAD to the named branch, creating it with `-b`, and return 0.
 
         Muse can check out a commit, but has no way back to a branch.
         """

@@ -37,9 +37,7 @@ _CALLERS = ("muse.cli.commands.", "muse.core.rebase")
 
 
 class StandIns(Protocol):
-    """The methods that are called in place of Muse's own functions for writing files and finding
-    a merge base.
-    """
+    """The methods that replace Muse's functions for writing files and finding a merge base."""
 
     def replace(self, target: Manifest) -> None:
         """Update the working tree to have the files of the manifest `target`."""
@@ -55,19 +53,17 @@ class Host(Protocol):
     """The functions of Muse that our plugin calls. Tests supply a fake."""
 
     def walk(self, root: Path) -> Manifest:
-        """Return the manifest of the working tree in `root`: each file that Muse would commit,
-        with its blob id.
-        """
+        """Return each file in `root` that Muse would commit, mapped to its blob id."""
 
     def strategies(self, root: Path) -> Strategies:
-        """Return a function that gives the merge strategy in `.museattributes` for a
-        path and a dimension.
+        """Return a lookup of the `.museattributes` merge strategy for a path and a dimension.
+
+        A dimension is one aspect of a file, such as its frontmatter.
         """
 
 
 class Muse:
-    """The installed Muse package: runs its commands in this process, and intercepts
-    some of its functions.
+    """The installed Muse package: runs its commands in this process, and patches its functions.
 
     Creating an instance raises `NotetreeError` if Muse is missing, or is not the tested version.
     """
@@ -99,15 +95,17 @@ class Muse:
             return dict(self._walk(root))
 
     def strategies(self, root: Path) -> Strategies:
-        """Return a function that gives the strategy in `.museattributes` for a path and a
-        dimension.
+        """Return a lookup of the `.museattributes` merge strategy for a path and a dimension.
+
+        A dimension is one aspect of a file, such as its frontmatter.
         """
         with _settings(".museattributes"):
             return partial(self._strategy, self._load_rules(root))
 
     def check_report(self, commit: str, violations: list[dict[str, str]], rules: int) -> object:
-        """Return Muse's report object for `muse check`, with the `violations` found by that
-        number of `rules`.
+        """Return Muse's report object for `muse check` of `commit`, listing `violations`.
+
+        `rules` is the number of rules that were checked.
         """
         return self._report(commit, DOMAIN, violations, rules)
 
@@ -131,8 +129,7 @@ class Muse:
         return 0
 
     def before(self, seam: str, watch: Callable[..., None]) -> AbstractContextManager[None]:
-        """Return a context manager in which `watch` is called before each call of one
-        of Muse's functions.
+        """Return a context manager in which `watch` runs before each call of a Muse function.
 
         `seam` is the function's key in `_SEAMS`. `watch` gets the same arguments, and can raise to
         stop the call.
@@ -140,9 +137,7 @@ class Muse:
         function = self._seams[seam]
 
         def watched(*arguments: object) -> object:
-            """Call the observer with `arguments`, then call Muse's original function
-            and return its result.
-            """
+            """Call `watch`, and then return the result of Muse's original function."""
             watch(*arguments)
             return function(*arguments)
 
@@ -158,8 +153,7 @@ class Muse:
         return _replacing({find: lambda domain: checker if domain == DOMAIN else find(domain)})
 
     def standing_in(self, ours: StandIns) -> AbstractContextManager[None]:
-        """Return a context manager in which Muse calls `ours` to write the working tree
-        and find merge bases.
+        """Return a context manager in which `ours` writes files and finds merge bases for Muse.
 
         An unreadable commit or snapshot also raises an error there, where Muse would treat it as an
         empty tree.
@@ -167,9 +161,7 @@ class Muse:
         seams = self._seams
 
         def strictly(name: str) -> Callable[[Path, str], object]:
-            """Return a version of Muse's reading function `name` that raises where the
-            original returns None.
-            """
+            """Wrap Muse's reading function `name` so that it raises instead of returning None."""
 
             def read(root: Path, record: str) -> object:
                 """Read the commit or snapshot `record` with Muse.
@@ -222,9 +214,7 @@ def _part(module: str, name: str) -> Any:
 
 
 def _unfit(reason: str) -> NotetreeError:
-    """Return the error which says that the installed `muse` package is unusable, and
-    what to install.
-    """
+    """Return the error that says why the installed `muse` is unusable, and what to install."""
     return NotetreeError(
         f"the installed package 'muse' does not fit ({reason}); "
         f"install Muse {_TESTED_VERSION} from {_SOURCE}, on Python 3.14",
@@ -234,9 +224,7 @@ def _unfit(reason: str) -> NotetreeError:
 
 @contextmanager
 def _settings(name: str) -> Iterator[None]:
-    """Turn a `ValueError` in the `with` block into a `SettingsError` about Muse's
-    settings file `name`.
-    """
+    """Turn a `ValueError` in the `with` block into a `SettingsError` about Muse's file `name`."""
     try:
         yield
     except ValueError as error:

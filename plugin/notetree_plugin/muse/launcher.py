@@ -1,6 +1,4 @@
-"""`notetree muse`: run Muse with our domain registered, and with guards against its
-ways of losing notes.
-"""
+"""`notetree muse`: run Muse with our domain, and with guards against losing notes."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -85,10 +83,10 @@ def launch(arguments: list[str], warn: Callable[[str], None], writing: OpenWrite
 
 
 def open_store() -> Store | None:
-    """Return the store of the Muse repository around the working directory.
+    """Return the store of the Muse repository around the working directory, or None.
 
-    Return None if there is none. Call this before loading Muse. A repository of a newer Muse must
-    be reported as such, and not with advice to install Muse 0.1.5.
+    Call this before loading Muse, so that a repository of a newer Muse is reported as such, and not
+    with advice to install Muse 0.1.5.
     """
     root = find_root(Path.cwd())
     return Store(root) if root else None
@@ -97,8 +95,7 @@ def open_store() -> Store | None:
 def _run_in(
     store: Store, muse: Muse, arguments: list[str], warn: Callable[[str], None], writing: OpenWriter
 ) -> int:
-    """Run a Muse command in the repository `store`, with the checks and the guard that the
-    command needs.
+    """Run a Muse command in `store`, with the checks and the guard that the command needs.
 
     Return Muse's exit code.
     """
@@ -133,8 +130,7 @@ def _run_in(
 
 
 def _refuse_drop_after_crash(store: Store, writing: OpenWriter) -> None:
-    """If a write was interrupted, recover from it and raise `ConflictError` so that no
-    stash is dropped.
+    """If a write was interrupted, recover and raise `ConflictError`, so no stash is dropped.
 
     The recovery may change the files, and then the stash may still be needed.
     """
@@ -155,8 +151,7 @@ def _is_repository(folder: Path) -> bool:
 
 
 def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
-    """Run `muse init` in the working directory with our domain, and return the exit code
-    and that folder.
+    """Run `muse init` with our domain in the working directory. Return (exit code, folder).
 
     Obsidian's workspace and plugin data are added to the new repository's `.museignore`.
     """
@@ -167,8 +162,7 @@ def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
 
 
 def _init_again(store: Store, options: list[str], warn: Callable[[str], None]) -> int:
-    """Handle `init` in an existing repository: only add the missing patterns to
-    `.museignore`, and return 0.
+    """Handle `init` in an existing repository: add missing `.museignore` patterns, and return 0.
 
     Raise `UsageError` if `options` were given, or there is nothing to add.
     """
@@ -186,8 +180,7 @@ def _init_again(store: Store, options: list[str], warn: Callable[[str], None]) -
 
 
 def _clone(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
-    """Run `muse clone`, and return its exit code and the new repository's folder, or None
-    if none was made.
+    """Run `muse clone`, and return (exit code, the new repository's folder or None).
 
     Cloning into a folder that is not empty is refused.
     """
@@ -209,9 +202,7 @@ def _clone(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
 
 
 def _warn_of_domain(root: Path | None, warn: Callable[[str], None]) -> None:
-    """Warn if the repository at `root` keeps notes under Muse's `code` domain, whose
-    merge can lose edits.
-    """
+    """Warn if the notes in `root` are under Muse's `code` domain, whose merge can lose edits."""
     if root and (finding := domain_warning(root)):
         warn(finding.message)
 
@@ -232,8 +223,7 @@ def _refuse_later_remote(url: str) -> None:
 
 
 def _check_push(*arguments: Any, sends_unshared: bool) -> None:
-    """Raise `ConflictError` for a harmful push, given the `arguments` of Muse's function
-    that sends it.
+    """Raise `ConflictError` for a harmful push, given the `arguments` of Muse's push function.
 
     That is a push to a checked-out branch or, unless `sends_unshared`, a push of Obsidian's
     workspace or plugin data.
@@ -245,8 +235,7 @@ def _check_push(*arguments: Any, sends_unshared: bool) -> None:
 
 
 def _refuse_push_under_files(url: str, branch: str) -> None:
-    """Raise `ConflictError` if `url` is a local repository with a working tree that has
-    `branch` checked out.
+    """Raise `ConflictError` if `url` is a local repository that has `branch` checked out.
 
     Muse would move the branch but leave the files, so the next commit there would undo the push.
     """
@@ -260,8 +249,7 @@ def _refuse_push_under_files(url: str, branch: str) -> None:
 
 
 def _refuse_unfinished(store: Store, arguments: list[str]) -> None:
-    """Raise `ConflictError` if a merge or rebase is in progress, or if the command is
-    `gc` and stashes exist.
+    """Raise `ConflictError` during a merge or a rebase, or for `gc` while stashes exist.
 
     `rebase --abort` is always allowed.
     """

@@ -24,8 +24,8 @@ from notetree_plugin.settings.templates import read_template
 class MergedTree(NamedTuple):
     """The result of merging three Muse manifests.
 
-    Every blob in `manifest` has been stored, including those with conflict markers. `vault` has
-    each file's outcome, and `applied` the `.museattributes` strategy of each path that one decided.
+    Every blob in `manifest` has been stored, even if it has conflict markers. `vault` has each
+    file's outcome. `applied` maps each path that `.museattributes` decided to the strategy used.
     """
 
     manifest: Manifest
@@ -45,10 +45,9 @@ class MergedTree(NamedTuple):
     def left_out(
         self, store: Store, paths: Iterable[str]
     ) -> tuple[dict[str, str], dict[str, bytes]]:
-        """Find the `paths` for which the merge dropped changes of one side, and return two
-        dicts by path.
+        """Return (messages, lost versions) for the `paths` where the merge dropped one side.
 
-        The first has a message for the user, and the second the dropped version's bytes, to be
+        Both are keyed by path: a message for the user, and the dropped version's bytes, to be
         saved.
         """
         lines, versions = {}, {}
@@ -63,10 +62,10 @@ class MergedTree(NamedTuple):
 
 
 def without_dropped_unshared(store: Store, manifests: Sides[Manifest]) -> Sides[Manifest]:
-    """Return the manifests without the Obsidian workspace and plugin data files that a side
-    stopped tracking.
+    """Return `manifests` without the per-device Obsidian files that a side stopped tracking.
 
-    Such a file then stays untracked, with no conflict, even if the other side changed it.
+    Those are the workspace and plugin data. They then stay untracked, with no conflict, even if the
+    other side changed them.
     """
     dropped = manifests.base.keys() - (manifests.ours.keys() & manifests.theirs.keys())
     gone = set(filter(unshared_rule(store.root, store.domain()), dropped))
@@ -86,7 +85,7 @@ def merge_manifests(
     `answers` a person's choices for conflicts, by path.
     """
     snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_file, None) for m in manifests))
-    settle = StrategyMerger(strategies)
+    merger = StrategyMerger(strategies)
 
     def is_changed(path: str) -> bool:
         """Return whether either side added, changed or deleted the file at `path`."""
@@ -98,10 +97,10 @@ def merge_manifests(
     )
     dialect = merge_dialect(store.root, manifests.ours)
     vault = merge_vault(
-        snapshots, options, settle, settle.has_rule, dialect=dialect, answers=answers
+        snapshots, options, merger, merger.has_rule, dialect=dialect, answers=answers
     )
     manifest = {
         path: content if isinstance(content, str) else store.write_blob(content)
         for path, content in vault.files.items()
     }
-    return MergedTree(manifest, vault, settle.applied)
+    return MergedTree(manifest, vault, merger.applied)

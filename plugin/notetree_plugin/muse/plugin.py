@@ -1,5 +1,4 @@
-"""The `knowtation` domain: the plugin with the six methods that Muse calls, built on our
-diff and merge.
+"""The `knowtation` domain: the plugin with the six methods that Muse calls.
 
 Muse calls the methods, and reads the fields of the reports, by name.
 """
@@ -29,9 +28,7 @@ State = Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class MergeReport:
-    """The result of a merge in the shape that Muse expects: the merged files and the
-    conflicted paths.
-    """
+    """The result of a merge as Muse expects it: the merged files and the conflicted paths."""
 
     merged: State
     conflicts: list[str]
@@ -49,9 +46,7 @@ class MergeReport:
 
 @dataclass(frozen=True, slots=True)
 class DriftReport:
-    """How the working tree differs from a commit, in the shape that Muse expects
-    for `muse status`.
-    """
+    """How the working tree differs from a commit, as `muse status` expects it."""
 
     has_drift: bool
     summary: str
@@ -71,16 +66,15 @@ class KnowtationPlugin:
         self._host, self._device, self._warn = host, device, warn
 
     def snapshot(self, live_state: Path | State) -> State:
-        """Return the state of the working tree at the path `live_state`.
+        """Return Muse's snapshot (a dict with a manifest) of the working tree `live_state`.
 
-        A state is returned unchanged. It must have every file that Muse's own walker lists, since
-        Muse deletes those that a snapshot lacks.
+        If `live_state` is a snapshot already, return it unchanged. The manifest has every file that
+        Muse's own walker lists, since Muse deletes those that a snapshot lacks.
         """
         return _state(self._host.walk(live_state)) if isinstance(live_state, Path) else live_state
 
     def diff(self, base: State, target: State, *, repo_root: Path | None = None) -> dict[str, Any]:
-        """Return the changes from `base` to `target` as a Muse delta, a dict with a
-        list of operations.
+        """Return the changes from `base` to `target` as a Muse delta, a dict of operations.
 
         With `repo_root`, notes are compared section by section. Without it, only whole files are
         listed.
@@ -94,8 +88,7 @@ class KnowtationPlugin:
     def merge(
         self, base: State, left: State, right: State, *, repo_root: Path | None = None
     ) -> MergeReport:
-        """Merge `left` (ours) and `right` (theirs) from `base`, and return the merged
-        files and conflicts.
+        """Merge `left` (ours) and `right` (theirs), and return the merged files and conflicts.
 
         If a clean merge leaves out a version of a file, that version is saved in the journal and
         the user is told.
@@ -118,17 +111,14 @@ class KnowtationPlugin:
         return MergeReport(_state(merged.manifest), sorted(merged.conflicts), merged.applied)
 
     def drift(self, committed: State, live: Path | State) -> DriftReport:
-        """Return which files differ between the state `committed` and `live`,
-        usually the working tree.
-        """
+        """Return which files differ between `committed` and `live`, usually the working tree."""
         old, new = committed["files"], self.snapshot(live)["files"]
         renames = find_renames(*_snapshots(live, old, new)) if isinstance(live, Path) else {}
         found = delta(whole_files(old, new, renames), old, new)
         return DriftReport(bool(found["ops"]), found["summary"], found)
 
     def apply(self, delta: Mapping[str, Any], live_state: Path | State) -> Path | State:
-        """Return the state that results from applying the file operations of
-        `delta` to `live_state`.
+        """Return the snapshot `live_state` with the file operations of `delta` applied.
 
         If `live_state` is the working tree's path, it is returned unchanged, as Muse writes those
         files itself.
@@ -156,7 +146,5 @@ def _state(manifest: Manifest) -> State:
 
 
 def _snapshots(root: Path, old: Manifest, new: Manifest) -> tuple[DiskSnapshot, DiskSnapshot]:
-    """Return snapshots of two manifests, which read files from the store or else
-    from the working tree.
-    """
+    """Return snapshots of two manifests, which read from the store or else the working tree."""
     return DiskSnapshot(Store(root), old, None), DiskSnapshot(Store(root), new, None)

@@ -22,9 +22,7 @@ from notetree_plugin.repository import Agent, Commit, not_ready_error
 
 
 class MuseRepository:
-    """A `Repository` that reads and commits to Muse's store directly, without
-    Muse being installed.
-    """
+    """A `Repository` that reads and commits to Muse's store directly, without Muse."""
 
     kind = "muse"
 
@@ -54,9 +52,7 @@ class MuseRepository:
         return commit
 
     def commits(self, start: str) -> Iterator[Commit]:
-        """Yield the commit `start` and its ancestors, newest first, with no parent before its
-        child.
-        """
+        """Yield the commit `start` and its ancestors, newest first, children before parents."""
         found: dict[str, Commit] = {}
         pending = [start]
         while pending:
@@ -154,8 +150,7 @@ class MuseRepository:
         author: str | None,
         agent: str = "",
     ) -> str:
-        """Commit `files` on top of `parent`, leaving other files as they are there, and return the
-        id.
+        """Commit `files` on top of `parent`, keeping its other files, and return the new id.
 
         A content of None deletes a file. The working tree is not touched. Raise `ConflictError` if
         the branch has moved, or the repository is not ready for a commit.

@@ -23,9 +23,7 @@ def _set_of(element: str) -> dict[str, Any]:
 
 
 def _map_of(key: str, value: dict[str, Any]) -> dict[str, Any]:
-    """Return Muse's schema for a map with keys of the type `key` and values of
-    the schema `value`.
-    """
+    """Return Muse's schema for a map from the type `key` to values of the schema `value`."""
     return {"kind": "map", "key_type": key, "value_schema": value, "identity": "by_key"}
 
 
@@ -41,9 +39,7 @@ _DIMENSIONS = (
 
 
 def schema() -> dict[str, Any]:
-    """Return the schema that Muse asks of a domain: our name, version, and the mergeable aspects
-    of a note.
-    """
+    """Return the schema that Muse asks of a domain: its name, version and mergeable aspects."""
     return {
         "domain": DOMAIN,
         "description": _DESCRIPTION,

@@ -47,9 +47,7 @@ class StashPush(GuardedRun):
 
 
 class StashPop(GuardedRun):
-    """Runs `muse stash pop` as a three-way merge of the stash into HEAD, instead of
-    overwriting the tree.
-    """
+    """Runs `muse stash pop` as a three-way merge into HEAD, instead of overwriting the tree."""
 
     def perform(self) -> int:
         """Pop the newest stash, and return Muse's exit code.
@@ -78,8 +76,7 @@ class StashPop(GuardedRun):
         return code
 
     def replace(self, target: Manifest) -> None:
-        """Merge the stashed files `target` into the working tree, and drop the stash if
-        there is no conflict.
+        """Merge the stashed files `target` into the working tree. If clean, drop the stash.
 
         The strategies in `.museattributes` are ignored, as choosing a side could lose text that is
         only in the stash.

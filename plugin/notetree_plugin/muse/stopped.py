@@ -34,8 +34,7 @@ def refuse_during_rebase(store: Store) -> None:
 
 
 def without_advice_to_commit(store: Store) -> AbstractContextManager[object]:
-    """Return a context manager that removes from stdout Muse's advice to end a merge
-    with `muse commit`.
+    """Return a context manager that hides Muse's advice to end a merge with `muse commit`.
 
     That advice is wrong: the command cannot finish a stopped merge.
     """
@@ -52,9 +51,7 @@ class _WithoutAdvice:
         self._stream, self._store = stream, store
 
     def write(self, text: str) -> int:
-        """Write `text` to the stream, unless it is Muse's advice to commit while a
-        merge is stopped.
-        """
+        """Write `text` to the stream, unless it advises committing during a stopped merge."""
         is_wrong = _ADVICE_TO_COMMIT.match(text) and is_stopped(self._store)
         return len(text) if is_wrong else self._stream.write(text)
 

@@ -48,16 +48,12 @@ def object_id(data: bytes) -> str:
 
 
 def authorship(commit: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the fields of a Muse commit's record that say who wrote it: author,
-    agent, model and toolchain.
-    """
+    """Return the fields of a Muse commit that say who wrote it: author, agent, model, toolchain."""
     return {key: commit.get(key, "") for key in ("author", "agent_id", "model_id", "toolchain_id")}
 
 
 def damaged(what: str, how: str = "corrupt") -> NotetreeError:
-    """Return a `RepositoryError` which says that `what`, a part of Muse's store, is
-    corrupt or missing.
-    """
+    """Return a `RepositoryError` saying that `what`, in Muse's store, is corrupt or missing."""
     return RepositoryError(f"Muse's {what} is {how}; run muse verify, and restore it from a copy")
 
 
@@ -73,9 +69,7 @@ class Store:
         self.root, self.folder = root, root / ".muse"
 
     def domain(self) -> str:
-        """Return the name of the repository's domain, the Muse plugin that merges it,
-        such as "knowtation".
-        """
+        """Return the name of the Muse plugin that merges this repository, such as "knowtation"."""
         return str(self._record("repo.json", "file repo.json").get("domain"))
 
     def is_bare(self) -> bool:
@@ -135,9 +129,7 @@ class Store:
         return self.snapshot(self.commit(commit)["snapshot_id"]) if commit else {}
 
     def snapshot(self, snapshot: str) -> Manifest:
-        """Return the map of path to blob id stored under the snapshot id `snapshot`, after
-        verifying its hash.
-        """
+        """Return the map of path to blob id with the id `snapshot`, after verifying its hash."""
         what = f"snapshot {snapshot[:12]}"
         manifest = self._record(f"snapshots/{_checked(snapshot, what)}.json", what).get("manifest")
         if not isinstance(manifest, dict) or _snapshot_id(manifest) != snapshot:
@@ -179,8 +171,7 @@ class Store:
     def write_commit(
         self, manifest: Manifest, parents: Sequence[str], message: str, details: Mapping[str, Any]
     ) -> str:
-        """Commit `manifest`, whose blobs are already stored, to the current branch, and
-        return the commit's id.
+        """Commit `manifest`, whose blobs are stored, to the current branch, and return the id.
 
         `details` are extra fields for the commit's record. Raise `ConflictError` if the branch is
         no longer at the first of `parents`.
@@ -252,7 +243,7 @@ class Store:
     def _record(self, name: str, what: str) -> dict[str, Any]:
         """Return the JSON object in the file `name` in `.muse/`.
 
-        If it is none, raise that `what` is corrupt.
+        If the file holds anything else, raise a `RepositoryError` that calls it `what`.
         """
         if not isinstance(record := self.read_json(name, what), dict):
             raise damaged(what)
@@ -286,14 +277,10 @@ def _checked(value: object, what: str) -> str:
 
 
 def _snapshot_id(manifest: Mapping[str, object]) -> str:
-    """Return the id that Muse gives the snapshot with `manifest`: a hash of its sorted
-    paths and blob ids.
-    """
+    """Return Muse's id for the snapshot `manifest`: a hash of its sorted paths and blob ids."""
     return _joined_id(sorted(f"{path}\0{blob}" for path, blob in manifest.items()))
 
 
 def _joined_id(parts: list[str]) -> str:
-    """Return the SHA-256 of `parts` joined by NUL bytes, which is how Muse makes
-    commit and snapshot ids.
-    """
+    """Return the SHA-256 of `parts` joined by NUL bytes, as in Muse's commit and snapshot ids."""
     return object_id("\0".join(parts).encode(errors="surrogatepass"))

@@ -28,7 +28,7 @@ _NOTE_DIMENSIONS = ("sections", "frontmatter", *_EMBEDDED)
 
 
 class StrategyMerger:
-    """A function that merges one file according to the strategies in `.museattributes`.
+    """A callable that merges one file according to the strategies in `.museattributes`.
 
     `applied` maps each path that a strategy decided to that strategy.
     """
@@ -38,9 +38,7 @@ class StrategyMerger:
         self.applied: dict[str, str] = {}
 
     def has_rule(self, path: str) -> bool:
-        """Return whether `.museattributes` gives any aspect of the note at `path` a strategy
-        other than `auto`.
-        """
+        """Return whether `.museattributes` gives the note `path` any strategy but `auto`."""
         return any(self._strategy(path, dimension) != "auto" for dimension in _NOTE_DIMENSIONS)
 
     def __call__(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
@@ -70,8 +68,7 @@ class StrategyMerger:
     def _merge_note(
         self, file: VaultFile, rules: dict[str, str], options: MergeOptions
     ) -> tuple[FileOutcome, bool]:
-        """Merge a Markdown note by `rules`, the strategy for each of its dimensions,
-        such as frontmatter.
+        """Merge a Markdown note by `rules`, a strategy for each aspect, such as frontmatter.
 
         Return the outcome, and whether the rules demand that a person look at it.
         """
@@ -87,11 +84,10 @@ class StrategyMerger:
     def _apply_side_rules(
         self, path: str, files: Sides[bytes], rules: dict[str, str]
     ) -> tuple[Sides[bytes], bool]:
-        """Apply the strategies that pick a side, by copying that side's frontmatter or
-        body into all versions.
+        """Apply the `rules` that pick a side, by copying its frontmatter or body to all versions.
 
-        Return the three rewritten files, and whether `rules` leave something that both sides
-        changed to a person.
+        Return the three rewritten files, and whether the rules require a person to review the
+        merge.
         """
         notes = [parse_note(decode_note(data)) for data in files]
         parts = {
@@ -117,9 +113,7 @@ class StrategyMerger:
 
 
 def _is_document(file: VaultFile) -> bool:
-    """Return whether `file` is a note, canvas, base, mind map or graph, rather
-    than an attachment.
-    """
+    """Return whether `file` is a note, canvas, base, mind map or graph, not an attachment."""
     try:
         if file.is_note and not is_note_path(file.path):
             read_document(decode_note(max(file.read(), key=len)), file.path)

@@ -39,8 +39,7 @@ _VISIBLE = FileFilter(OWNER_IGNORE)
 
 
 def tracking_findings(store: Store, vault: Path) -> list[Located]:
-    """Return a warning for each file in `vault` that Muse wrongly tracks, or
-    wrongly leaves untracked.
+    """Return a warning for each file in `vault` that Muse wrongly tracks or leaves untracked.
 
     Each is paired with the file's path relative to `vault`.
     """
@@ -63,8 +62,7 @@ def tracking_findings(store: Store, vault: Path) -> list[Located]:
 
 
 def warn_of_tracking(store: Store, warn: Callable[[str], None]) -> None:
-    """Call `warn` about private Obsidian files that Muse would commit, and about notes
-    that it leaves out.
+    """Warn of private Obsidian files that Muse would commit, and of notes that it leaves out.
 
     There is one message for each cause, listing the files.
     """
@@ -77,8 +75,9 @@ def warn_of_tracking(store: Store, warn: Callable[[str], None]) -> None:
 
 
 def refuse_unshared_commit(store: Store) -> None:
-    """Raise `ConflictError` if a commit would include Obsidian's workspace or plugin data, which
-    may hold keys.
+    """Raise `ConflictError` if a commit would include Obsidian's workspace or plugin data.
+
+    Those files may hold API keys.
     """
     if unshared := tracked_unshared_files(store):
         raise ConflictError(
@@ -106,9 +105,7 @@ def refuse_unshared_push(store: Store, tip: str, known: Collection[str]) -> None
 
 
 def tracked_unshared_files(store: Store) -> list[str]:
-    """Return the Obsidian workspace and plugin data files on disk that Muse would
-    include in a commit.
-    """
+    """Return the Obsidian workspace and plugin data files on disk that Muse would commit."""
     is_unshared, is_tracked = unshared_rule(store.root, store.domain()), tracking_rule(store)
     paths = _walk(store.root, lambda folder: folder.name not in SKIPPED_FOLDERS)
     return sorted(
@@ -159,9 +156,7 @@ def _walk(root: Path, enters: Callable[[Path], bool]) -> Iterator[str]:
 
 
 def _may_hold_notes(folder: Path) -> bool:
-    """Return whether `folder` could have a person's notes: it is not hidden, and is
-    not for packages.
-    """
+    """Return whether `folder` could have a person's notes: it is not hidden or for packages."""
     is_virtualenv = folder.name == "venv" and (folder / "pyvenv.cfg").exists()
     return not (folder.name.startswith(".") or folder.name in _PACKAGE_FOLDERS or is_virtualenv)
 
@@ -175,9 +170,7 @@ def _is_note(path: str) -> bool:
 
 
 def _links_to_outside_notes(root: Path, path: str) -> bool:
-    """Return whether `path` is a symlink to a note, or to a folder with notes,
-    outside the repository.
-    """
+    """Return whether `path` is a symlink to a note, or a folder of notes, outside `root`."""
     link = f"{root}/{path}"
     if not os.path.islink(link) or not _may_hold_notes(Path(link)):  # noqa: PTH114 - never raises
         return False
@@ -188,8 +181,7 @@ def _links_to_outside_notes(root: Path, path: str) -> bool:
 
 
 def domain_warning(root: Path) -> Finding | None:
-    """Return a warning if `root` is a vault of notes in a Muse repository with the `code`
-    domain, else None.
+    """Return a warning if `root` is a Muse repository of notes with the `code` domain, or None.
 
     That domain's merge can drop one side's edits to a note without a conflict.
     """
@@ -207,8 +199,7 @@ def domain_warning(root: Path) -> Finding | None:
 
 
 def _is_vault(root: Path, paths: Iterable[str]) -> bool:
-    """Return whether the repository at `root`, with the files `paths`, is a vault
-    rather than a program.
+    """Return whether the repository `root`, with the files `paths`, is a vault, not a program.
 
     It is if it has `.obsidian` or `.notetree.yaml`, or if most of its files other than attachments
     are notes.

@@ -1,6 +1,4 @@
-"""Update a working tree to match files in Muse's store, refusing if that would lose
-uncommitted work.
-"""
+"""Update a working tree from Muse's store, refusing if that would lose uncommitted work."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -19,19 +17,20 @@ from notetree_plugin.settings.museignore import unshared_rule
 # For each path that is to change, its new content's id, or None to delete it.
 Edits = dict[str, str | None]
 
+# How many paths a message lists.
 _SHOWN = 5
 
 
 def edits_between(current: Manifest, target: Manifest) -> Edits:
-    """Return the edits that turn the manifest `current` into `target`: path to new blob id, or
-    None to delete.
+    """Return the edits from the manifest `current` to `target`: each path's new blob id or None.
+
+    None means that the file is deleted.
     """
     return {path: target.get(path) for path, _ in sorted(current.items() ^ target.items())}
 
 
 def sparing_device_files(store: Store, edits: Edits) -> Edits:
-    """Return `edits` without the deletions of per-device files, such as Obsidian's
-    workspace and plugin data.
+    """Return `edits` without deletions of per-device files, such as Obsidian's plugin data.
 
     So a plugin keeps its settings on this device when a commit from elsewhere stops tracking them.
     """
@@ -46,12 +45,11 @@ def sparing_device_files(store: Store, edits: Edits) -> Edits:
 def checked_change(
     store: Store, head: Manifest, edits: Edits, action: str, force: bool, advice: str = ""
 ) -> VaultChange:
-    """Return the change that applies `edits` to the working tree, or raise
-    `ConflictError` if it loses work.
+    """Return the change that applies `edits` to the working tree, unless that loses work.
 
-    `head` has the versions that are safe to overwrite. `force` also allows overwriting edits to
-    those files, but never a file that was never committed. `action` and `advice` go into the
-    error's message.
+    Raise `ConflictError` if it would overwrite or delete content other than that in `head`. `force`
+    allows this for the paths in `head`, but not for uncommitted files. `action` and `advice` go
+    into the error's message.
     """
     on_disk = _read_before(store.root, edits)
     at_risk = sorted(set(_at_risk(store.root, head, edits, on_disk)))
@@ -73,8 +71,7 @@ def checked_change(
 
 
 def overwritten(change: VaultChange, stored: Mapping[str, str | None]) -> dict[str, bytes]:
-    """Return the content, by path, of each file that `change` overwrites or deletes and
-    that is not saved.
+    """Return the content, by path, of each unsaved file that `change` overwrites or deletes.
 
     A file counts as saved if `stored` has its blob id under its path.
     """
@@ -97,9 +94,7 @@ def read_blob(store: Store, path: str, blob: str) -> bytes:
 
 
 def write_tree(writer: Writer, entry: JournalEntry) -> None:
-    """Write the change of the journal's `entry`, and remove the folders that it leaves
-    empty, as Muse does.
-    """
+    """Write the change of the journal's `entry`, and remove the folders that it leaves empty."""
     writer.write(entry)
     removed = (path for path, file in entry.change.files.items() if file.after is None)
     remove_if_empty(writer.root, folders_above(removed))
@@ -116,9 +111,7 @@ def path_list(paths: Iterable[str]) -> str:
 
 
 def _read_before(root: Path, edits: Edits) -> dict[str, bytes | None]:
-    """Return the present content on disk of each path in `edits`, or None where there is
-    no such file.
-    """
+    """Return the content on disk of each path in `edits`, or None where there is no file."""
     doomed = {folded(path): _file(root, path) for path, blob in edits.items() if not blob}
     found = {}
     for path, blob in edits.items():

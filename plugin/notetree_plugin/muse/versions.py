@@ -20,9 +20,7 @@ _LAST_SUPPORTED = (0, 1)
 
 
 def is_later_format(root: Path) -> bool:
-    """Return whether `root` is a repository of Muse 0.2 or later, which notetree
-    does not support.
-    """
+    """Return whether `root` is a repository of Muse 0.2 or later, which we do not support."""
     return any(_signs(root))
 
 
@@ -47,9 +45,7 @@ def is_linked_worktree(root: Path) -> bool:
 
 
 def _signs(root: Path) -> Iterator[str]:
-    """Yield a phrase for each piece of evidence that the repository `root` is of
-    Muse 0.2 or later.
-    """
+    """Yield a phrase for each sign that the repository `root` is of Muse 0.2 or later."""
     folder = root / ".muse"
     if is_linked_worktree(root):
         yield ".muse is a link to a shared store"

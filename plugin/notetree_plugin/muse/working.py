@@ -25,18 +25,14 @@ SKIPPED_FOLDERS = {
 
 
 class DiskSnapshot(StoredSnapshot):
-    """A snapshot of a Muse manifest that reads a file from the working tree if its
-    blob is not stored yet.
-    """
+    """A snapshot of a Muse manifest, which reads unstored blobs from the working tree."""
 
     def __init__(self, store: Store, manifest: Mapping[str, str], scope: FileFilter | None) -> None:
         super().__init__(manifest, store.read_file, scope)
         self._store = store
 
     def read(self, path: str) -> bytes:
-        """Return the content of `path` from Muse's store, or from the disk if that version is
-        not stored yet.
-        """
+        """Return the content of `path` from Muse's store, or from the disk if it is not stored."""
         file, version = self._store.root / self.stored_names[path], self.versions[path]
         if version.startswith("unreadable"):
             return read_note_bytes(file)
@@ -47,8 +43,7 @@ class DiskSnapshot(StoredSnapshot):
 
 
 def working_manifest(store: Store, scope: FileFilter) -> Manifest:
-    """Return the manifest of the working tree: the blob id of each file in `scope` that
-    Muse would track.
+    """Return the blob id, by path, of each file on disk in `scope` that Muse would track.
 
     Muse has no index, so a dot-file counts as tracked only if HEAD has it.
     """
@@ -56,23 +51,19 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
 
     @cache
     def committed() -> set[str]:
-        """Return the dot-paths in HEAD, together with the folders above them, which
-        end in a slash.
-        """
+        """Return the dot-paths in HEAD, and the folders above them with a trailing slash."""
         dotted = [*filter(is_dotted, store.manifest(store.head()))]
         return {*dotted, *(f"{above}/" for path in dotted for above in PurePosixPath(path).parents)}
 
     def holds(path: str) -> bool:
-        """Return whether `path` belongs in the manifest's scope.
+        """Return whether `path` is in `scope`. A dot-file must also be in HEAD.
 
         A dot-path does only if it is committed.
         """
         return scope.holds_untracked(path) or (scope.holds(path) and path in committed())
 
     def enters(folder: str) -> bool:
-        """Return whether to walk into `folder`: it is in scope, and is not one that
-        Muse always skips.
-        """
+        """Return whether `folder` is in scope, and is not one that Muse always skips."""
         return holds(folder) and folder.split("/")[-2] not in SKIPPED_FOLDERS
 
     manifest = {}
@@ -89,16 +80,16 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
 
 
 def tracking_rule(store: Store) -> Callable[[str], bool]:
-    """Return a function that says whether Muse would track a path: it is not ignored
-    or in a skipped folder.
+    """Return a function that says whether Muse would track a path.
+
+    Muse does not if the path is ignored, or is in a folder that it always skips.
     """
     is_ignored = ignore_rule(store.root, store.domain())
     return lambda path: not (SKIPPED_FOLDERS & {*path.split("/")[:-1]} or is_ignored(path))
 
 
 def _cached_hashes(store: Store) -> dict[str, Any]:
-    """Return Muse's own cache of file hashes: for each path, a dict of `mtime`,
-    `size` and `object_hash`.
+    """Return Muse's cache of file hashes: each path's `mtime`, `size` and `object_hash`.
 
     It saves hashing every attachment. The result is empty if the cache is missing or unusable.
     """

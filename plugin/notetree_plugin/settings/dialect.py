@@ -1,6 +1,4 @@
-"""Determine a vault's dialect: the tool, such as Obsidian or MkDocs, by whose rules
-its links are read.
-"""
+"""Determine a vault's dialect: the tool, such as Obsidian, by whose rules its links are read."""
 
 import os
 from collections.abc import Iterable
@@ -17,8 +15,7 @@ from notetree_plugin.settings.settings_file import did_you_mean, read_settings
 
 
 def load_dialect(root: Path) -> Dialect:
-    """Return the link dialect of the vault `root`: as `.notetree.yaml` names it, or
-    else as detected.
+    """Return the link dialect that `.notetree.yaml` in `root` names, or else the detected one.
 
     Detection looks for a tool's files, such as `.obsidian`. Raise `SettingsError` if the settings
     are invalid.
@@ -33,9 +30,7 @@ def load_dialect(root: Path) -> Dialect:
 
 
 def likely_dialect(root: Path) -> Dialect:
-    """Return the link dialect of the vault `root`, falling back to detection if its
-    settings are invalid.
-    """
+    """Return the link dialect of the vault `root`, detecting it if the settings are invalid."""
     try:
         return load_dialect(root)
     except SettingsError:
@@ -43,11 +38,10 @@ def likely_dialect(root: Path) -> Dialect:
 
 
 def merge_dialect(root: Path, paths: Iterable[str]) -> Dialect:
-    """Return the link dialect with which to merge the repository at `root`, whose
-    files are `paths`.
+    """Return the link dialect for merging the repository `root`, whose files are `paths`.
 
-    If the root names and shows no dialect, use that of a top-level folder which is an editor's
-    vault.
+    If `root` has no dialect configured or detected, but a top-level folder is the vault of an
+    editor such as Obsidian, use that folder's dialect.
     """
     dialect = likely_dialect(root)
     if dialect.name == GITHUB.name and read_settings(root).find("dialect")[1] == NULL:
@@ -59,8 +53,7 @@ def merge_dialect(root: Path, paths: Iterable[str]) -> Dialect:
 
 @dataclass(frozen=True)
 class _Listing:
-    """A function that lists the names in a folder of the vault `root`, or none if it
-    cannot be read.
+    """A callable that lists the names in a folder of the vault `root`.
 
     It is a class because, unlike a closure, it can be compared and sent to a worker process.
     """
@@ -68,9 +61,10 @@ class _Listing:
     root: Path
 
     def __call__(self, folder: str) -> list[str]:
-        """Return the names in `folder`.
+        """Return the names in `folder`, or none if it cannot be read.
 
-        A folder named `*.wiki`, a wiki's clone, also lists `WIKI_CLONE`.
+        A folder named `*.wiki` is the clone of a wiki, which is signalled by the extra name
+        `WIKI_CLONE`.
         """
         place = self.root / folder
         names = [WIKI_CLONE] if place.suffix == ".wiki" else []
@@ -80,9 +74,7 @@ class _Listing:
 
 
 def _detected(root: Path) -> Dialect:
-    """Return the dialect of the first tool whose files, such as `.obsidian`, are in
-    `root`, or else GitHub's.
-    """
+    """Return the dialect of the first tool with files in `root`, like `.obsidian`, or GitHub's."""
     sites = Sites(_Listing(root))
     for dialect in DIALECTS.values():
         if any(os.path.exists(f"{root}/{sign}") for sign in dialect.signs):  # noqa: PTH110 - keeps the slash
@@ -91,9 +83,7 @@ def _detected(root: Path) -> Dialect:
 
 
 def _set_up(dialect: Dialect, root: Path) -> Dialect:
-    """Return `dialect`, configured from the `mkdocs.yml` in `root` if it is MkDocs,
-    and else unchanged.
-    """
+    """Return `dialect`, configured from the `mkdocs.yml` in `root` if it is MkDocs."""
     if dialect is not MKDOCS:
         return dialect
     for sign in dialect.signs:

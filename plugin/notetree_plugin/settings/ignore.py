@@ -1,5 +1,4 @@
-"""Read and validate the setting `ignore`, the list of paths that are closed to agents
-and other callers.
+"""Read and validate the setting `ignore`: the paths that are closed to agents and other callers.
 
 An entry closes the paths that it matches as written, whatever is on disk. A key or an entry that
 seems intended to close something else is refused, so that a typo cannot leave a folder open. No
@@ -45,9 +44,7 @@ _SEVERAL = (
 
 
 class IgnoreEntry(NamedTuple):
-    """One entry of the setting `ignore`: its text, its settings file, and its position
-    in that file.
-    """
+    """One entry of the setting `ignore`: its text, its settings file, and its place there."""
 
     text: str
     file: SettingsFile
@@ -74,8 +71,9 @@ class IgnoreEntry(NamedTuple):
 
 
 class IgnoreFault(NamedTuple):
-    """A mistake in the setting `ignore`: the error to raise, and the value that was
-    meant to close paths.
+    """A mistake in the setting `ignore`: the `error` to raise, and the mistaken `value`.
+
+    The value shows which paths its author may have wanted to close.
     """
 
     error: NotetreeError
@@ -83,9 +81,7 @@ class IgnoreFault(NamedTuple):
 
 
 def written_entries(file: SettingsFile) -> list[IgnoreEntry]:
-    """Return the entries under `ignore` in `file`, without validating them or the
-    rest of the file.
-    """
+    """Return the entries under `ignore` in `file`, without validating anything."""
     place, value = file.find("ignore")
     members = enumerate(value) if isinstance(value, list) else [(None, value)]
     return [
@@ -96,9 +92,7 @@ def written_entries(file: SettingsFile) -> list[IgnoreEntry]:
 
 
 def faults_in(file: SettingsFile) -> Iterator[IgnoreFault]:
-    """Yield a fault for each key in `file` that looks like a misspelt `ignore`,
-    and each malformed entry.
-    """
+    """Yield a fault for each misspelt `ignore` key in `file`, and each malformed entry."""
     place, value = file.find("ignore")
     yield from stray_keys(file, [place[0]], "at the top of the file")
     is_list = isinstance(value, list)
@@ -137,9 +131,7 @@ def stray_keys(
 
 
 class IgnoreList:
-    """The entries of a vault's `ignore` setting, with checks of those entries against
-    the files on disk.
-    """
+    """The entries of a vault's `ignore` setting, with checks of them against the disk."""
 
     def __init__(self, entries: list[IgnoreEntry], vault: Path) -> None:
         self.entries, self._vault = entries, vault
@@ -174,8 +166,7 @@ class IgnoreList:
                 yield entry.fault(_SEVERAL)
 
     def may_mean(self, fault: IgnoreFault) -> FileFilter:
-        """Return a filter that matches every path which the invalid value in `fault` may have been
-        meant to close.
+        """Return a filter whose ignore list has all that `fault` may have been meant to close.
 
         For a value that is not text, the filter matches everything.
         """
@@ -189,8 +180,7 @@ class IgnoreList:
         return FileFilter(chain(texts, runs, *map(self._real_paths, runs)))
 
     def _is_several(self, words: list[str]) -> bool:
-        """Return whether an entry, split into `words`, looks like several existing
-        names run together.
+        """Return whether an entry's `words` look like several existing names run together.
 
         For example, YAML reads badly indented list items as the one string `a - b`.
         """
@@ -220,8 +210,7 @@ class IgnoreList:
         return [*tails, real.relative_to(vault).as_posix()] if is_other else tails
 
     def _is_expected(self, name: str) -> bool:
-        """Return whether `name` matches something in the vault, or is a customary entry that does
-        not have to.
+        """Return whether `name` matches something in the vault, or is a customary entry.
 
         The customary entries are Knowtation's defaults and dot-names such as `.trash`.
         """
@@ -238,9 +227,7 @@ class IgnoreList:
 
     @cached_property
     def _paths(self) -> list[str]:
-        """Return the paths of all files and folders in the vault, except
-        dot-folders and `node_modules`.
-        """
+        """Return the vault's files and folders, except dot-folders and `node_modules`."""
         paths = []
         for parent, folders, files in os.walk(self._vault):
             folders[:] = (name for name in folders if name[0] != "." and name not in OWNER_IGNORE)
@@ -250,15 +237,12 @@ class IgnoreList:
 
 
 def _has_hash_name(file: SettingsFile) -> bool:
-    """Return whether the file has an item like `- #Private`, which looks like a name
-    but is a YAML comment.
-    """
+    """Return whether `file` has an item like `- #Private`, which YAML reads as a comment."""
     return bool(re.search(r"[-:][ \t]+#[^\s#]", decode_note(read_note_bytes(file.path))))
 
 
 def _parts(text: str) -> list[str]:
-    """Split an entry into the names that it may list, at commas, semicolons, bullets
-    and line breaks.
+    """Split an entry into names, at commas, semicolons, bullets and line breaks.
 
     Quotes and brackets around a name are stripped, except for the brackets of a glob such as
     `[Pp]a`.
@@ -268,8 +252,6 @@ def _parts(text: str) -> list[str]:
 
 
 def _runs(words: list[str]) -> list[str]:
-    """Return each run of one to four consecutive `words`, and all the words together,
-    joined by spaces.
-    """
+    """Return each run of one to four consecutive `words`, and all of them, joined by spaces."""
     spans = combinations(range(len(words) + 1), 2)
     return [" ".join(words[a:b]) for a, b in spans if b - a in (1, 2, 3, 4, len(words))]

@@ -1,6 +1,4 @@
-"""Read `config/local.yaml`, the settings file shared with Knowtation, and find a
-vault's root folder.
-"""
+"""Read `config/local.yaml`, the settings shared with Knowtation, and find a vault's root."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -68,7 +66,7 @@ def settings_path(root: Path = Path()) -> Path:
 
 
 def load_settings(root: Path | None = None) -> LocalSettings:
-    """Load and validate `config/local.yaml`, raising `SettingsError` for any mistake.
+    """Load and validate `config/local.yaml`, raising `SettingsError` for a bad key or value.
 
     If the vault's `root` is given, its other settings files are checked for a misplaced `ignore`
     too. Without it they are not, as the working directory may not be a vault.
@@ -86,22 +84,22 @@ def load_settings(root: Path | None = None) -> LocalSettings:
 
 
 def owner_scope(root: Path) -> FileFilter:
-    """Return the filter for the files that the owner's commands cover: all but what `ignore` lists.
+    """Return the filter for the files that the owner's commands cover.
 
-    Unlike for agents, `templates` and `meta` are included by default, and `ignore` is not
-    validated. `node_modules` is always left out.
+    It leaves out `node_modules` and what `ignore` lists, without validating that list. `templates`
+    and `meta`, which are closed to agents by default, are included.
     """
     entries = written_entries(_read_main(root))
     return FileFilter((*OWNER_IGNORE, *(entry.pattern for entry in entries)))
 
 
 def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[str], bool]:
-    """Return a function that says whether the settings in `folder` close a path, relative
-    to that folder.
+    """Return a function that says whether the settings in `folder` close a path to agents.
 
-    `with_defaults` counts the folders that are closed by default. The owner's commands in `root`
-    must work despite a mistake in the settings, so the function raises only for a path that the
-    mistake may affect.
+    The path is relative to `folder`, which is the vault `root` or lies inside it. `with_defaults`
+    includes the folders that are closed by default. If the settings have a mistake, the function
+    raises `SettingsError` only for the paths that it may affect, so that the owner's commands still
+    work.
     """
     file = _read_main(folder)
     listed, faults = _read_ignore(folder, file)
@@ -140,9 +138,7 @@ def closed_in(root: Path, path: str) -> list[Path]:
 
 
 def data_folder() -> Path:
-    """Return the folder for notetree's data outside any repository:
-    `$NOTETREE_DATA_DIR` or the user's.
-    """
+    """Return the folder for data outside any repository: `$NOTETREE_DATA_DIR` or the user's."""
     # Imported only now, as few commands need it.
     from platformdirs import user_data_path
 
@@ -150,8 +146,7 @@ def data_folder() -> Path:
 
 
 def vault_root(folder: Path, default: Path | None = None) -> Path:
-    """Return the nearest folder at or above `folder` that is the root of a vault
-    or of a repository.
+    """Return the nearest folder at or above `folder` that is a vault's or a repository's root.
 
     If there is none, return `default`, or else `folder` itself.
     """
@@ -159,9 +154,7 @@ def vault_root(folder: Path, default: Path | None = None) -> Path:
 
 
 def is_vault_root(folder: Path) -> bool:
-    """Return whether `folder` contains `.obsidian`, `.notetree.yaml`, or a git
-    or Muse repository.
-    """
+    """Return whether `folder` has `.obsidian`, `.notetree.yaml`, or a git or Muse repository."""
     return any((folder / sign).exists() for sign in (*VAULT_SIGNS, ".git"))
 
 
@@ -178,8 +171,7 @@ def _read_main(root: Path) -> SettingsFile:
 def _read_ignore(
     root: Path, main: SettingsFile, wrong_places: Iterable[str] = _WRONG_PLACES
 ) -> tuple[IgnoreList, list[IgnoreFault]]:
-    """Return the `ignore` entries of `main` and of the vault's own `config/local.yaml`,
-    and their faults.
+    """Return the `ignore` entries of `main` and of `root`'s own settings, and their faults.
 
     The faults are misspelt keys, malformed values, and an `ignore` in one of the files
     `wrong_places`. The entries are not compared with the disk here.
@@ -198,10 +190,9 @@ def _read_ignore(
 
 
 def _defaults(file: SettingsFile) -> tuple[str, ...]:
-    """Return the folders that are closed by default.
+    """Return the folders that are closed by default, or () if `file` replaces them.
 
-    Return () if `file` sets `ignore`, which replaces them. As in Knowtation, only the key in lower
-    case replaces them.
+    As in Knowtation, they are replaced by a key `ignore` that has a value and is in lower case.
     """
     return KNOWTATION_IGNORE if file.values.get("ignore", NULL) in (NULL, Scalar("str", "")) else ()
 

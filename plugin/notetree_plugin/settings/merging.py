@@ -15,9 +15,7 @@ from notetree_plugin.settings.settings_file import read_settings
 
 
 class MergeSettings(NamedTuple):
-    """The merge rules in `.notetree.yaml`: for frontmatter fields by key, and for
-    files by pattern.
-    """
+    """The merge rules in `.notetree.yaml`: for frontmatter keys, and for file patterns."""
 
     fields: dict[str, FieldRule]
     # The patterns are as in `.gitignore`. The last pattern that matches a path decides.
@@ -41,8 +39,7 @@ def load_merge_settings(root: AnyPath) -> MergeSettings:
 def load_merge_options(
     root: AnyPath, is_changed: Callable[[str], bool] = lambda _path: False
 ) -> MergeOptions:
-    """Return the `MergeOptions` for the vault in `root`: its merge rules and its
-    daily-note templates.
+    """Return the `MergeOptions` of the vault `root`: its merge rules and daily-note templates.
 
     `is_changed` says whether a side of the merge changed a path, since a changed template is not
     used. A caller whose merge repairs links must also set `may_link` to `LinkGuard.may_link`.
@@ -70,9 +67,7 @@ def _template_for(
 
 
 def _lookup(rules: dict[str, FileRule]) -> Callable[[str], FileRule | None]:
-    """Return a function that gives the rule of the last pattern in `rules` that matches
-    a path, or None.
-    """
+    """Return a function that gives the rule of the last pattern matching a path, or None."""
     # Imported only now, as most vaults have no such rules.
     from pathspec import PathSpec
 

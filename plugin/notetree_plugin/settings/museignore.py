@@ -29,15 +29,15 @@ def ignore_rule(root: Path, domain: str | None = None) -> Callable[[str], bool]:
 
 
 def owners_ignore_rule(root: Path, domain: str) -> Callable[[str], bool]:
-    """Return a function that says whether `.museignore` ignores a path, without Muse's
-    built-in patterns.
+    """Return a function that says whether `.museignore` itself ignores a path.
+
+    Muse's built-in patterns do not count.
     """
     return partial(_is_ignored, patterns=_ignore_patterns(root, domain))
 
 
 def unshared_rule(root: Path, domain: str) -> Callable[[str], bool]:
-    """Return a function that says whether a path is an Obsidian file that should
-    stay on one device.
+    """Return a function that says whether a path is an Obsidian file to keep on one device.
 
     Those are the workspace and plugins' data. A file that `.museignore` re-includes with `!` does
     not count, since its owner chose to share it.
@@ -53,8 +53,8 @@ def unshared_rule(root: Path, domain: str) -> Callable[[str], bool]:
 def add_unshared_patterns(root: Path, domain: str) -> bool:
     """Add patterns for Obsidian's workspace and plugin data to `.museignore`.
 
-    Return whether any were missing. They go first, so that the owner's patterns override them. The
-    rest of the file's text is kept.
+    Return whether any were missing. The patterns go first, so that the owner's override them, and
+    the rest of the text is kept.
     """
     present = _ignore_patterns(root, domain)
     if not (missing := [pattern for pattern in UNSHARED_PATTERNS if pattern not in present]):
@@ -95,9 +95,7 @@ def _text(root: Path) -> str:
 
 
 def _ignore_patterns(root: Path, domain: str | None) -> list[str]:
-    """Return the global patterns in `.museignore`, followed by those for `domain`, or
-    with None for all.
-    """
+    """Return `.museignore`'s global patterns, then those for `domain`, or with None for all."""
     try:
         tables = tomllib.loads(_text(root))
         domains = (

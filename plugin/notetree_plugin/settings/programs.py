@@ -1,6 +1,4 @@
-"""Find and start programs, such as git, without ever running a file that a pull put
-into the vault.
-"""
+"""Find programs, such as git, without ever running a file that a pull put into the vault."""
 
 import errno
 import os
@@ -28,10 +26,9 @@ def find_program(name: str, folder: Path | None = None) -> str:
 
 
 def program_environment() -> dict[str, str]:
-    """Return environment variables under which a child process runs no program from its
-    working directory.
+    """Return an environment in which no program is looked up in the working directory.
 
-    They are this process's variables, with the relative entries of PATH removed.
+    It is this process's environment, with the relative entries of PATH removed.
     """
     path = os.pathsep.join(_absolute_entries())
     return {**os.environ, "PATH": path, "NODEFAULTCURRENTDIRECTORYINEXEPATH": "1"}
@@ -39,9 +36,7 @@ def program_environment() -> dict[str, str]:
 
 @contextmanager
 def safe_python_path() -> Iterator[None]:
-    """Stop Python processes that start inside the `with` block from importing from the
-    working directory.
-    """
+    """Keep Python processes started in the block from importing from the working directory."""
     before = os.environ.get("PYTHONSAFEPATH", "")
     os.environ["PYTHONSAFEPATH"] = "1"
     try:
@@ -83,9 +78,9 @@ def _may_be_pulled(program: Path, folder: Path | None) -> bool:
     )
     # `~/bin` is trusted too, even if the whole home folder is a vault or a repository.
     trusted = {*environment, *_with_parents(os.path.expanduser("~"))}  # noqa: PTH111 - never raises
-    used = _with_parents(folder) if folder else []
-    around = {*used, *_with_parents(".")} & {place, *place.parents}
-    return place in used[:1] or any(map(is_vault_root, around - trusted))
+    run_in = _with_parents(folder) if folder else []
+    around = {*run_in, *_with_parents(".")} & {place, *place.parents}
+    return place in run_in[:1] or any(map(is_vault_root, around - trusted))
 
 
 def _with_parents(folder: str | Path) -> list[Path]:

@@ -26,16 +26,13 @@ R = TypeVar("R", bound=StrEnum)
 
 
 class SettingsFile(NamedTuple):
-    """A parsed YAML settings file, with case-insensitive lookups whose errors name the
-    file and the line.
-    """
+    """A parsed YAML settings file. Lookups ignore case, and errors name the file and the line."""
 
     path: AnyPath
     values: dict[str, Value]
 
     def find(self, *names: str) -> tuple[KeyPath, Value]:
-        """Look up the nested keys `names` in any letter case, and return the keys as
-        written and the value.
+        """Look up the nested keys `names` in any case, and return (keys as written, value).
 
         The value is `NULL` if a key is missing. Raise `SettingsError` if a key is given twice.
         """
@@ -66,8 +63,7 @@ class SettingsFile(NamedTuple):
         return place, members
 
     def rules(self, name: str, kind: type[R]) -> dict[str, R]:
-        """Return the mapping under the key `name`, with each value converted to a
-        member of the enum `kind`.
+        """Return the mapping under the key `name`, with its values converted to the enum `kind`.
 
         Raise `SettingsError` for any other value.
         """
@@ -80,9 +76,7 @@ class SettingsFile(NamedTuple):
         return {key: kind(spelled(rule).lower()) for key, rule in given.items()}
 
     def refusal(self, place: KeyPath, problem: str) -> NotetreeError:
-        """Return, without raising, a `SettingsError` that reports `problem` at the
-        line of the key `place`.
-        """
+        """Return a `SettingsError` that reports `problem` at the line of the key `place`."""
         return invalid_settings(self.path, f"line {line_of(self.path, place)}: {problem}")
 
 
@@ -112,8 +106,7 @@ def did_you_mean(word: str, choices: Collection[str]) -> str:
 
 
 def line_of(path: AnyPath, place: KeyPath) -> int:
-    """Return the line number of the value at the keys `place` in a YAML or JSON file,
-    or 1 if unreadable.
+    """Return the line of the value at the keys `place` in a YAML or JSON file, 1 if unreadable.
 
     For a value that is missing or comes from a YAML alias, it is the line of the nearest enclosing
     key.

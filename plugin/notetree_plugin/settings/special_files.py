@@ -1,4 +1,4 @@
-"""The names of files that need special care: rule files, and files that must stay on one device."""
+"""The names of files that need special care, such as `.gitignore` and files with secrets."""
 
 # Rule files say which paths are ignored, filtered by git or closed to agents.
 ATTRIBUTES, CLOSING_SETTINGS = ".gitattributes", "config/local.yaml"
@@ -24,7 +24,5 @@ BUILT_IN_PATTERNS = (
 
 
 def is_named(path: str, *names: str) -> bool:
-    """Return whether `path` is one of `names` in any folder: `a/.gitignore`
-    is named `.gitignore`.
-    """
+    """Return whether `path` is one of `names` in any folder, as `a/.gitignore` is `.gitignore`."""
     return f"/{path}".endswith(tuple(f"/{name}" for name in names))

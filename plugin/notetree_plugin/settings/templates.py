@@ -1,6 +1,4 @@
-"""Read Obsidian's settings for daily, weekly and monthly notes, and find the template
-of such a note.
-"""
+"""Read Obsidian's settings for daily, weekly and monthly notes, and find their templates."""
 
 import json
 import os
@@ -33,8 +31,7 @@ class PeriodSettings(NamedTuple):
 
 
 def daily_settings(vault: Path) -> PeriodSettings:
-    """Return the folder, template and name format with which Obsidian creates daily
-    notes in `vault`.
+    """Return the folder, template and name format of Obsidian's daily notes in `vault`.
 
     Raise `InputError` if the vault has no `.obsidian` folder, or those settings are not valid JSON.
     """
@@ -51,8 +48,9 @@ def daily_settings(vault: Path) -> PeriodSettings:
 
 
 def template_files(name: str) -> tuple[str, ...]:
-    """Return the paths to try for the template setting `name`: with `.md` added, then
-    as is. "" gives ().
+    """Return the paths to try for the template `name`: with `.md` added, and then as it is.
+
+    An empty `name` gives no paths.
     """
     return (f"{name}.md", name) if name else ()
 
@@ -85,9 +83,7 @@ def read_template(root: Path, is_changed: Callable[[str], bool], path: str, peri
 
 
 def _settings(vault: Path, period: Period) -> Iterator[PeriodSettings]:
-    """Yield each Obsidian plugin's settings for the notes of `period`, those of
-    Periodic Notes first.
-    """
+    """Yield each Obsidian plugin's settings for notes of `period`, Periodic Notes' first."""
     periodic = _read_json(vault, _PERIODIC)
     # Version 1 of that plugin has several sets of settings, and earlier versions have one.
     sets = periodic.get("calendarSets")
@@ -106,9 +102,7 @@ def _settings(vault: Path, period: Period) -> Iterator[PeriodSettings]:
 
 
 def _picked(settings: dict[str, Any], *keys: str) -> PeriodSettings:
-    """Build a `PeriodSettings` from a plugin's JSON, given its `keys` for folder,
-    template and format.
-    """
+    """Build `PeriodSettings` from a plugin's JSON `keys` for folder, template and format."""
     return PeriodSettings(*(_text(settings.get(key)) for key in keys))
 
 
