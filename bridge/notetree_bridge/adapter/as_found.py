@@ -51,8 +51,9 @@ def plan_as_found(
 def _files(branch: AdapterBranch, log: ApprovalLog, sharing: _Sharing) -> Contents:
     """Return the bytes to commit for each uncommitted file of the approval `log`, by path.
 
-    They are the file on disk, or its version just before the next approval in the journal. Raise an
-    `ApiError` if no file shows the approved change, or a commit would undo newer commits.
+    Each file is taken from disk or, if the journal has a later approval of it, as it was just
+    before that. Raise an `ApiError` if the files lack the approved change, or if committing them
+    would undo newer commits. `sharing` has the uncommitted approval logs of each path.
     """
     files, at = Contents(), log.approved_at or 0
     # `is_proven`: a file has the log's hash or stamp. `is_outdated`: one would undo newer commits.
@@ -70,7 +71,7 @@ def _files(branch: AdapterBranch, log: ApprovalLog, sharing: _Sharing) -> Conten
             sharer.is_approved_file(named, found) for sharer, named in ((log, name), *later)
         )
         is_uncommitted = not equals_as_text(found, committed)
-        # An edited file with no such stamp still passes, as a repair of links gets none.
+        # An uncommitted file passes even without the approval's stamp, as link repairs get none.
         if not (has_hash or (is_uncommitted and found is not None)):
             raise branch.missing(path)
         is_proven |= has_hash or log.is_stamp_in(found)

@@ -70,7 +70,7 @@ class AdapterBranch:
         return read_note_bytes(file) if file.is_file() else None
 
     def missing(self, path: str) -> ApiError:
-        """Return the error for a file that has lost an approved change, or is itself gone."""
+        """Return the error for a file on disk that lacks an approved change, or is gone."""
         is_there = self.on_disk(path) is not None
         return no_ref_error(NoRefReason.CHANGE_MISSING if is_there else NoRefReason.NOTE_MISSING)
 
@@ -86,8 +86,7 @@ class AdapterBranch:
     ) -> str:
         """Commit `files` (bytes by path, None to delete) on the branch, and return the commit's id.
 
-        If `author` is None, the repository's configured user is the author. `agent` is the
-        proposer.
+        If `author` is None, the repository's configured user is used. `agent` is the proposer.
         """
         # The disk cannot tell in which Unicode form a file was named once it is gone.
         named = {
@@ -139,9 +138,10 @@ class AdapterBranch:
         return version_then is None
 
     def _is_for_earlier_approvals(self, commit: Commit, entry: JournalEntry) -> bool:
-        """Return whether `commit` is an adapter's, for approvals before `entry` or preparing it.
+        """Return whether the adapter made `commit` for approvals that are older than `entry`.
 
-        A preparing commit holds the uncommitted edits that an approval builds on.
+        Also return True for the commit of a person's uncommitted edits that `entry` itself builds
+        on.
         """
         bases = commit.values_of(Trailer.BASE_OF)
         times = [*map(self.time_of, commit.proposal_ids + bases)]

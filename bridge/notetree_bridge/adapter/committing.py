@@ -53,8 +53,8 @@ class Committer:
     def _earlier(self, asked: ApprovalLog) -> list[ApprovalLog]:
         """Return the uncommitted approvals to commit before `asked`, the oldest first.
 
-        An approval with no journal entry is included only if it shares a file with a later one of
-        them.
+        An approval with no journal entry is included only if it changed a file that `asked`, or an
+        approval between the two, changed too.
         """
         found, paths, at = {}, set(self._paths(asked)), self._time_of(asked)
         for log in reversed(self._waiting):
@@ -73,11 +73,11 @@ class Committer:
         return sorted(found.values(), key=self._time_of)
 
     def _uncommitted_before(self, path: str, at: float, known: set[str]) -> Iterator[ApprovalLog]:
-        """Yield the uncommitted approvals of `path` before the time `at`, except ids in `known`.
+        """Yield the logs of uncommitted approvals of `path` before the time `at`, the newest first.
 
-        This walks back to the last committed approval, and finds those of which a person committed
-        only the log. An approval that failed before gets another try, since the next may build on
-        it.
+        Proposal ids in `known` are skipped. An approval counts as uncommitted even if a person has
+        committed its log alone. The walk stops at a committed approval, or after yielding one that
+        failed to commit earlier, which is retried because later ones may build on it.
         """
         branch = self._branch
         for proposal_id in self._journaled.ids_before(path, at):

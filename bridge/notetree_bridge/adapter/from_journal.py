@@ -90,10 +90,11 @@ class _File:
         self._change = entry.change.files[path]
 
     def plan(self) -> tuple[FileChange, bool] | None:
-        """Return (this file's change to commit, whether its `before` must be committed first).
+        """Return (this file's change to commit, whether a person's edits need a commit first).
 
-        Return None if a person has already committed the change. Raise an `ApiError` if the change
-        was undone on disk, or conflicts with newer commits.
+        Those edits lead from HEAD to the change's `before`. Return None if a person has already
+        committed the change. Raise an `ApiError` if it was undone on disk, or conflicts with newer
+        commits.
         """
         change, committed = self._change, self._committed
         is_unchanged = committed == change.before or self._branch.is_unchanged_since(

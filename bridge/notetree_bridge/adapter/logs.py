@@ -12,12 +12,11 @@ from notetree_plugin.journal.place import list_folder
 
 
 class LogFolder:
-    """Reads and caches the approval logs on disk of a vault, whose repository's root is `top`."""
+    """Reads and caches the approval logs of a vault. `top` is its repository's root."""
 
     def __init__(self, vault: Vault, top: Path) -> None:
         self._vault, self._top = vault, top
-        # By path: the file's (mtime, size) when it was read, and its log. So each is read only
-        # once.
+        # By path: the file's (mtime, size) when it was last read, and its log.
         self._known: dict[str, tuple[object, ApprovalLog | None]] = {}
 
     def of(self, proposal_id: str) -> ApprovalLog | None:

@@ -98,9 +98,10 @@ class VersionedVault:
             yield
 
     def _find_or_commit(self, states: States, proposal_id: str) -> str:
-        """Return an approval's commit id on this branch, else a new one, else another branch's.
+        """Return the id of the commit that holds a proposal's approval, making it if needed.
 
-        Raise if there is none, and none can be made.
+        First search this branch, then commit if that is allowed, and last search the other
+        branches. Raise if all three fail.
         """
         repository = states.repository
         head, is_ready = repository.find_commit("HEAD"), repository.is_ready_to_commit()

@@ -1,4 +1,4 @@
-"""Ask Muse, or our adapter, which commit holds an approval. These names are public."""
+"""The public client that asks Muse, or our adapter, which commit holds an approval."""
 
 from notetree_bridge.lineage.client import (
     LineageClient,

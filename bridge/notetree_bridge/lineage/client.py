@@ -149,7 +149,10 @@ def _parse_reply(reply: HttpReply, settings: LineageSettings) -> Lookup:
 
 
 def _after_error(error: CallError) -> Lookup:
-    """Convert a failed HTTP call to a `Lookup`. Only a JSON success that is too large is final."""
+    """Convert a failed HTTP call to a `Lookup` with the outcome "failed", so that it is retried.
+
+    A 2xx JSON reply that is too large gets "none" instead, since a retry would not help.
+    """
     if error.status is None:
         code = "TIMEOUT" if str(error) == TIMEOUT else "UNREACHABLE"
         return Lookup("failed", "", None, str(error), code)

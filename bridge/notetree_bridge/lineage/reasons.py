@@ -54,10 +54,10 @@ def explained(code: str) -> str:
 
 
 def probe_fault(code: str) -> str | None:
-    """Return the error `code` of a test lookup if it shows a broken connection, and otherwise None.
+    """Return the error `code` of a connection test if it shows a fault, and otherwise None.
 
-    The test uses an unknown id, so our adapter's NO_LOG is a success. A bare 404 may be a wrong
-    URL.
+    The test looks up an unknown proposal id, so the adapter's answer NO_LOG is a success. A plain
+    404 is a fault, since it may come from a wrong URL.
     """
     return None if code in ("", "NO_REF", "TOO_LARGE", NoRefReason.NO_LOG) else code
 

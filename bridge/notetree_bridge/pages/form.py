@@ -22,10 +22,16 @@ _BOXES = ("note", "field", "section", "block")
 class ProposalForm:
     """The submitted form of a proposal's review page. After an error, it fills in the page again.
 
-    `extent` is the button that was pressed: "all", "chosen" for the ticked parts, or "rest" for all
-    but the unresolved conflicts. A "!" after it means that the reviewer was asked and has
-    confirmed, and may be followed by the key of a preview that they accept. "preview" only shows
-    what would be written. On a page with conflicts, the Enter key sends "none".
+    The form's field `extent` says which button was pressed:
+
+        all      approve everything
+        chosen   approve the ticked parts
+        rest     approve all but the unresolved conflicts
+        preview  only show what would be written
+        none     the Enter key, on a page with conflicts
+
+    A "!" after it means that the reviewer has confirmed. The hash of an accepted preview may
+    follow.
     """
 
     def __init__(self, form: Mapping[str, Sequence[str]]) -> None:
@@ -55,9 +61,9 @@ class ProposalForm:
     def question(self) -> Literal["enter", "ticked", "unticked"] | None:
         """Return which confirmation the reviewer must be asked for before approving, or None.
 
-        "enter": Enter was pressed on a page with conflicts. "ticked": boxes are ticked, but the
-        button approves everything. "unticked": the button approves the ticked parts, and only
-        conflicts are chosen.
+        "enter"     Enter was pressed on a page with conflicts.
+        "ticked"    Boxes are ticked, but the button approves all parts.
+        "unticked"  The button approves the ticked parts. None are, but a conflict is resolved.
         """
         if self.extent == "none":
             return "enter"

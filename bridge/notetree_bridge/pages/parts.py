@@ -92,7 +92,7 @@ class Controls:
         return {box.name.partition("-")[2] for box in boxes if box} | {e.key for e in editors if e}
 
     def ticked_whole_and_in_part(self) -> Iterator[str]:
-        """Yield the name of each note or section that is ticked while only some parts are."""
+        """Yield the name of each ticked note or section in which only some boxes are ticked."""
         inner = {address: [row.box for row in rows] for address, rows in self.blocks.items()}
         for (path, key), box in self.boxes.items():
             if key is not None:
@@ -107,8 +107,7 @@ class Controls:
     def _keys(self) -> dict[Part, str]:
         """Map each part, section and file to the hash that names its form controls.
 
-        A part's or section's hash changes with its text. Notes count by number, so a rename changes
-        none.
+        A part's or section's hash changes with its text, but not when its note is renamed.
         """
         choices, seen = self._choices, Counter[str]()
         keys = {Part(path, PartKind.FILE): key_of(n) for path, n in choices.numbers.items()}
@@ -156,7 +155,7 @@ class Controls:
             for item in choices.needs.get(member, {}).items()
         )
         reason = next((reason for needed, reason in needs if needed not in members), None)
-        # A file or a section is marked only if no smaller box has what is needed.
+        # Mark a file or a section as needed only if no smaller box can show that.
         smallest = (
             [part for part in members if part.key is None]
             if part.kind is PartKind.FILE

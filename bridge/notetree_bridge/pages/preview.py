@@ -22,10 +22,11 @@ class Preview(NamedTuple):
 
 
 def preview_of(review: Review, form: ProposalForm) -> Preview | None:
-    """Return the preview that the reviewer must confirm before `form` is approved, or None.
+    """Return a preview that the reviewer must confirm before `form` is approved, or else None.
 
-    One is needed on request, or if the choices cause a remark or a warning that the page did not
-    show. After a preview, any change of the choices or warnings needs another.
+    A preview is needed if the reviewer asks for one, or if their choices cause a remark or a
+    warning that the page did not show. It is needed again if the choices or warnings have changed
+    since the preview that they confirmed.
     """
     verdict = form.verdict()
     if not (form.is_preview or form.accepted or verdict_key(verdict)):

@@ -112,7 +112,11 @@ class ProposalPage:
                 self._resolutions[path].append(resolution)
 
     def _mark_parts(self, choices: Choices, taken: Mapping[str, bool]) -> None:
-        """Fill in `self.taken` and `self.divided` from `taken`, a partial approval's choices."""
+        """Record the badge that each part gets after a partial approval, such as "left out".
+
+        `taken` says whether each part was approved, by its hash. A section that was approved only
+        in part also gets its blocks listed in `self.divided`.
+        """
         for part, key in (item for item in choices.keys.items() if item[1] in taken):
             address = part.path, part.key
             if part in choices.offered:
@@ -124,8 +128,7 @@ class ProposalPage:
     def marks(self, note: NoteDiff, key: int | str | None) -> list[str]:
         """Return the badges, such as "taken" or "left out", for one part of an approved proposal.
 
-        `key` is a section's index in the note's outline, a frontmatter key, or None for the whole
-        file.
+        `key` is a section's index in the outline, a frontmatter key, or None for the whole file.
         """
         resolutions = [*self._resolutions[note.path], *self._resolutions[note.old_path]]
         name = list(note.outline[key].heading_path) if isinstance(key, int) else key
@@ -167,8 +170,10 @@ class ProposalPage:
 def _kind(found: OpenConflict) -> tuple[ConflictKind, str]:
     """Return which kind of box the page shows for a conflict, and the conflict's cause in words.
 
-    The kinds are "text", "gone" (the note is), "deleted" (by the proposal) and "blocked" (skip
-    only).
+    "text"     Both sides changed the same text.
+    "gone"     A person has deleted or emptied the note.
+    "deleted"  The proposal deletes a note that a person has edited since.
+    "blocked"  The edit cannot be applied anywhere, and can only be skipped.
     """
     if not found.obstacle.is_whole_file:
         return "text", REASONS[found.conflict.reason]

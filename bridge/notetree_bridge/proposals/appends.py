@@ -121,9 +121,8 @@ def merged_with_appends(
 ) -> MergedProposal:
     """Merge `edits` with the `current` files, redoing each append on the note's current text.
 
-    `merge` does the three-way merge of everything else. It also gets an append whose heading has
-    moved, since it follows such moves. `followed` maps renamed notes' old paths to their current
-    ones.
+    `merge` is called for the three-way merge of all other changes, and of appends whose heading has
+    moved since the proposal. `followed` maps each renamed note's old path to its current path.
     """
     operations = operations_of(proposal)
     by_note = _by_note(operations, followed)
@@ -145,7 +144,7 @@ def merged_with_appends(
         has_failed = (edit.proposed or b"") == (edit.base or b"") and len(
             _appends(note_operations)
         ) == len(note_operations)
-        # A note that is gone or emptied is in the way, as for any other edit.
+        # A note that is gone or emptied is left to the merge, which reports a conflict.
         is_gone = bool(edit.base) and not now
         try:
             if has_failed and is_gone:
@@ -186,7 +185,7 @@ def merged_with_appends(
 
 
 class _Redone(NamedTuple):
-    """The note's old text and its current text, each with the appends added."""
+    """A note's base text and its current text, each with the proposal's appends added."""
 
     base: bytes | None
     now: bytes
@@ -198,10 +197,10 @@ def _appended_base(
     operations: Sequence[_StoredOperation],
     dialect: Dialect,
 ) -> bytes | None:
-    """Return the base of `edit` with only its appends applied, or None if that cannot be derived.
+    """Return the base text of `edit` plus the note's appends, without the other proposed changes.
 
-    `note_operations` are the operations that name this note, and `operations` all of the
-    proposal's.
+    Return None if the appends cannot be separated from those changes. `note_operations` are the
+    operations on this note, and `operations` are all of the proposal's operations.
     """
     proposed, others = (
         _parsed(edit.proposed),
@@ -213,7 +212,8 @@ def _appended_base(
             {section.heading_path for section in note.walk()}
             for note in (_parsed(edit.base), _parsed(base), proposed)
         )
-        # If an append had to make its heading, an earlier operation may have renamed one to it.
+        # A heading that only this text has was created by an append, perhaps because an earlier
+        # operation renamed a section to it. Then the appends cannot be applied alone.
         return base if made == was or made <= wanted else None
     # A new note has only its template and the appends, unless other text was put into it.
     moves = (operations[int(move) - 1] for move in edit.moves)
@@ -232,9 +232,13 @@ def _appended_base(
 def _would_mix_sections(
     edit: FileEdit, now: bytes | None, note_operations: Sequence[_StoredOperation]
 ) -> bool:
-    """Return whether an append would go into a new section that reuses a changed one's heading.
+    """Return whether redoing an append would put a person's new lines into the wrong section.
 
-    base: Week: a      now: Week: a, b      proposed: Done: a, Week: NEW      -> b belongs to Done
+    That happens if the proposal renames or moves a section and appends under its old heading, and a
+    person has since changed the section. `now` is the note's current content.
+
+        base: # Week, a      now: # Week, a, b      proposed: # Done, a, # Week, NEW
+        -> True: b belongs under Done, but would stay under Week
     """
     notes = [*map(_parsed, (edit.base, now, edit.proposed))]
     was, is_now, wanted = (
@@ -245,7 +249,7 @@ def _would_mix_sections(
         locate(notes[0], append.heading) for append in _appends(note_operations) if append.heading
     ):
         had, has = was[path := section.heading_path], wanted.get(path)
-        # An empty section shows that it was renamed only by a heading that is new.
+        # An empty section has no lines to compare, so it counts as renamed if any heading is new.
         is_replaced = has is not None and not had & has and bool(had or wanted.keys() - was.keys())
         if not missing and is_replaced and is_now.get(path) != had:
             return True
@@ -258,14 +262,14 @@ def _with_redone(
     redone: Mapping[int, _Redone],
     merge: Callable[[list[FileEdit], Contents], MergedProposal],
 ) -> list[FileEdit]:
-    """Return `edits`, with those whose index is in `redone` rebased onto their note's current text.
+    """Return `edits`, with each edit whose index is in `redone` rebased onto its current note.
 
-    The proposal's other changes to such a note are merged in. All three sides of that merge have
-    the appended text, so it cannot be mistaken for a line that was added since:
+    The proposal's other changes to that note are merged in by `merge`. All three sides have the
+    appended line, so it is not confused with a line that a person has added since:
 
-        base: - a, - NEW      now: - a, - b, - NEW      proposed: tag, - a, - NEW
+        base: a, NEW      now: a, b, NEW      proposed: tag, a, NEW      -> tag, a, b, NEW
 
-    If that merge is not clean, the edits that need it are returned unchanged.
+    If that merge is not clean, the edits with other changes are returned as they were.
     """
 
     def rebased(edit: FileEdit, data: bytes | None) -> FileEdit:
@@ -306,10 +310,11 @@ def _duplicate_line_obstacles(
     current: Contents,
     destinations: Sequence[str],
 ) -> Iterator[Obstacle]:
-    """Yield an obstacle for each note whose appended line equals a line added since the proposal.
+    """Yield an obstacle for each note to which the proposal appends a line that a person added too.
 
-    A merge would keep only one of the two. The added line may be in the note, in another that the
-    proposal moves text from, or in `destinations`, the notes to which a person has moved text.
+    A merge would keep only one of the two equal lines. `by_note` has the operations by note path.
+    The person's line is looked for in those notes, in the notes that the proposal's moves change,
+    and in `destinations`, the notes to which a person has moved text.
     """
     if not by_note:
         return
@@ -394,7 +399,10 @@ def new_note_warnings(
 def _headings_unchanged(
     appends: Iterable[AppendOperation], base: bytes | None, now: bytes | None
 ) -> bool:
-    """Return whether each heading of `appends` found in `base` names the same section in `now`."""
+    """Return whether the headings in `appends` find the same sections in `now` as in `base`.
+
+    `base` and `now` are two versions of one note. A heading that `base` lacks may be anywhere now.
+    """
     old, new = _parsed(base), _parsed(now)
     for heading in {append.heading for append in appends}:
         (was, was_missing), (section, missing) = locate(old, heading), locate(new, heading)

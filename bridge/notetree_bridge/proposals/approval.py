@@ -49,9 +49,10 @@ from notetree_plugin.journal.writer import Writer, Writing, folders_above, remov
 
 
 class Approvals:
-    """Approves, discards and reopens proposals, one at a time in each vault, and recovers crashes.
+    """Approves, discards and reopens proposals, one at a time in each vault.
 
-    `needs_lookup` says whether the commit of an approval is to be looked up afterwards.
+    It also finishes the approvals that a crash interrupted. `needs_lookup` returns whether to ask
+    Muse afterwards for the id of the commit that holds an approval.
     """
 
     def __init__(
@@ -129,7 +130,10 @@ class Approvals:
                 tidy_journal(self._writer(vault).journal)
 
     def _writer(self, vault: Vault) -> Writer:
-        """Return a new `Writer` for `vault`. None is cached, as a repository may come or go."""
+        """Return a new journal `Writer` for `vault`.
+
+        Writers are not cached, since the vault may gain or lose its repository at any time.
+        """
         return Writer(vault.root, self._data_folder)
 
     @contextmanager
@@ -179,9 +183,9 @@ class Approvals:
     ) -> PendingLookup | None:
         """Store `decision`, write its files and its log, and mark the proposal as approved.
 
-        If the files cannot be written, roll them back and raise. `is_resumed` means that the
-        decision was stored before a crash. Return the queued lookup of the approval's commit, or
-        None.
+        Return the queued lookup of the approval's commit, or None. If the files cannot be written,
+        roll them back and raise. `is_resumed` means that the decision was already stored, before a
+        crash.
         """
         vault, index = self._vaults[proposal.vault_id], self._indexes[proposal.vault_id]
         decided = DecidedChange(self._store, index, decision, proposal.proposed_by)
@@ -191,7 +195,7 @@ class Approvals:
                 adopt_released_scratch(entry, writer.journal)
                 entry = decided.resumed(entry, writer.journal)
             else:
-                # Store it only with the writer's lock held, so that a busy vault leaves none
+                # Store the decision only under the writer's lock, so a busy vault leaves none
                 # behind.
                 self._store.decide(decision)
             writing = Writing(writer.journal, entry, is_resumed=is_resumed)
@@ -211,7 +215,7 @@ class Approvals:
     def _mark_approved(
         self, proposal: Proposal, decision: Decision, log: str | PendingLog
     ) -> PendingLookup | None:
-        """Store the proposal as approved, and queue and return the lookup of its ref if needed.
+        """Store the proposal as approved, and queue and return any needed lookup of its commit.
 
         `log` is the path of the approval log, or the log itself if it is still to be written.
         """
@@ -252,7 +256,7 @@ class Approvals:
                 structlog.get_logger().info("an owed log was written", proposal_id=log.proposal_id)
 
     def _reload(self, proposal_id: str, *, with_text: bool = True) -> Proposal:
-        """Load a proposal from the store again, as it may have changed before the lock was won."""
+        """Load a proposal from the store again, to see changes from before the lock was taken."""
         proposal = self._store.get(proposal_id, with_text=with_text)
         assert proposal, "proposals are never deleted"
         return proposal

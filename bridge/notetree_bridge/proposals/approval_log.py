@@ -19,9 +19,9 @@ _MAX_INTENT = 400
 
 
 def pending_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> PendingLog:
-    """Return the data for an approval's log, with the hash of each file as `entry` wrote it.
+    """Return the data for an approval's log: its time, and the hash of each file in `entry`.
 
-    The hashes are listed under `files`, unless the only file is the note that the proposal names.
+    A single-note proposal gets one `approved_sha256` field. Any other gets a list under `files`.
     """
     hashes = {nfc(path): file_hash(file.after) for path, file in entry.change.files.items()}
     evidence: dict[str, object] = {
@@ -52,10 +52,9 @@ def has_log(root: Path, proposal: Proposal) -> bool:
 
 
 def log_text(approved: Proposal, log: PendingLog) -> str:
-    """Return the Markdown of an approval's log: who proposed and approved it, why, and file hashes.
+    """Return the Markdown of an approval's log: who proposed and approved, why, and file hashes.
 
-    Unlike a Knowtation Hub's log it quotes no note, as a quote would outlive the note and every
-    purge.
+    The log quotes no note, since a quote would remain after the note was deleted or purged.
     """
     intent = _unlinked((approved.texts and approved.texts.intent) or "")
     if len(intent) > _MAX_INTENT:

@@ -41,7 +41,7 @@ def attach(files: DraftFiles, operation: AttachOperation) -> None:
 def require_no_links_taken(index: VaultIndex, edits: Sequence[FileEdit], may_read: bool) -> None:
     """Raise if a new attachment would capture existing links to another file of the same name.
 
-    Links are part of a note's text, so for a caller who may not read, any file of that name raises.
+    If not `may_read`, raise for any file of that name, so as not to reveal which links exist.
     """
     leaving = {edit.old_path for edit in edits if edit.path != edit.old_path}
     for path in (

@@ -1,7 +1,7 @@
 """Decide who may see the text that a proposal stores.
 
-That text repeats its notes. So, apart from admins and its proposer, it is only for those who may
-read each of these notes now, or could once it is created. A note that is gone counts as closed.
+That text has copies of notes. Admins and the proposer always see it. Other readers see it only if
+all of the proposal's notes are readable now: none is gone or in a closed folder.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -61,7 +61,7 @@ class Audience:
             ):
                 return True
             with suppress(NotetreeError, ApiError):
-                return self._is_open(
+                return self._has_only_readable_files(
                     proposal, closed_notes(proposal.vault_id), partial(removed, proposal.vault_id)
                 )
             return False
@@ -71,13 +71,13 @@ class Audience:
             for proposal in proposals
         ]
 
-    def _is_open(
+    def _has_only_readable_files(
         self, listed: Proposal, closed: ClosedNotes, ever_removed: Callable[[], Collection[str]]
     ) -> bool:
-        """Return whether each file of proposal `listed` is readable now, or would be once created.
+        """Return whether each file of the proposal `listed` is readable, or will be if created.
 
-        Return False if a file is gone, is in a closed folder, or its text seems to have moved to
-        one.
+        Return False if a file is gone or in a closed folder, or if its text seems to have moved
+        into a closed folder. `ever_removed` returns the paths that any commit has removed.
         """
         # A proposal from a list comes without its edits.
         proposal = listed if listed.texts and listed.texts.edits else self._store.get(listed.id)
@@ -92,7 +92,8 @@ class Audience:
                 now = _content_now(
                     later, edit, is_pending=proposal.status == ProposalStatus.PROPOSED
                 )
-            # What a stale proposal or a revert creates may be the copy of a note that is gone.
+            # A stale proposal or a revert may create a copy of a note that is gone, so it is
+            # refused.
             elif edit.path and not (is_stale or proposal.reverts):
                 # This raises if the file would be created in a closed folder.
                 now = index.vault.for_path(edit.path).read_for_writing(edit.path)[1] or b""
@@ -114,10 +115,11 @@ class Audience:
         return True
 
     def _as_decided(self, proposal: Proposal) -> Iterator[FileEdit]:
-        """Yield the proposal's edits, adjusted to say where each file's text should be found now.
+        """Yield the proposal's edits, with each file's last known state as `old_path` and `base`.
 
-        For an approved proposal, `old_path` and `base` are what the approval wrote. So an approved
-        deletion has no path at all, and a note that was merged into another is left out.
+        An open or discarded proposal's edits are yielded unchanged. For an approved one, the two
+        fields have what the approval wrote: a deleted file has no path, and a note that was merged
+        into another note is left out.
         """
         edits = edits_of(proposal)
         if proposal.status != ProposalStatus.APPROVED:
@@ -140,11 +142,11 @@ class Audience:
 
 
 def _content_now(later: LaterChanges, edit: FileEdit, *, is_pending: bool) -> bytes | None:
-    """Return the current bytes of the file that was at `edit.old_path`, or None if closed or gone.
+    """Return the current bytes of the file that was at `edit.old_path`, following any rename.
 
-    For an open proposal (`is_pending`), renames are followed as its approval would follow them.
-    That walks the history, which is too slow for a list of old proposals. So for a decided one,
-    only the journal is used, or else a note that has all of the stored lines.
+    Return None if the file is gone or was moved to a closed folder. For an open proposal
+    (`is_pending`), renames are also looked for in the history. That is too slow for a list of
+    decided proposals, so those use the journal, or else search for a note with all the old lines.
     """
     path, then, vault = edit.old_path or "", edit.base or b"", later.index.vault
     name, now = later.journal.last_name(path), vault.for_path(path).read_for_writing(path)[1]

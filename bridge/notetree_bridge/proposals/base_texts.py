@@ -34,7 +34,7 @@ class EarlierText(NamedTuple):
     """The text of an earlier version of a note, and when the note had it."""
 
     text: str
-    # A time at which the note held it.
+    # A time at which the note had this text.
     at_ms: int
     # If the text comes from history, its commit id under the key `git` or `muse`.
     heads: dict[str, str] | None = None
@@ -60,10 +60,11 @@ class KnownVersions:
         self._last_reads = OrderedDict[tuple[str, str], _Read]()
 
     def remember(self, account: str, path: str, state_id: str, text: str) -> None:
-        """Cache the `text` that `account` is being served, as a base for a later proposal.
+        """Cache the `text` of a note that `account` is reading, as the base for a later proposal.
 
-        A `state_id` ignores YAML comments and spellings, so several texts can share one. The first
-        text is kept: a copy of it, if merged from a later base, would undo the edit between them.
+        Texts that differ only in YAML comments or spelling share a `state_id`. The oldest of them
+        stays cached: if the newer were the base, a proposal made from the older would undo the
+        edit.
         """
         key, served = (account, path, state_id), EarlierText(text, now_ms())
         with self._lock:
@@ -99,7 +100,10 @@ class KnownVersions:
         return self._served.get((account, path, read.state_id)) if read else None
 
     def use_reads(self, account: str, paths: Iterable[str]) -> None:
-        """Record that `account` has proposed changes to `paths`, so its reads are outdated."""
+        """Mark the last reads of `paths` by `account` as used by a proposal.
+
+        `unused_read` then no longer returns them.
+        """
         with self._lock:
             for key in {(account, path) for path in paths} & self._last_reads.keys():
                 self._last_reads[key] = self._last_reads[key]._replace(state_id="")
@@ -139,8 +143,8 @@ class KnownVersions:
 class ProposalBases:
     """Chooses the merge base of each note in one new proposal: the version that its author read.
 
-    `is_strict` means that the author reads notes only through this server, so the texts that were
-    served to them are all that they know.
+    `is_strict` turns on further checks for an author who reads notes only through this server, as
+    over MCP, so that the server knows every version that they have seen.
     """
 
     def __init__(self, versions: KnownVersions, account: str, *, is_strict: bool) -> None:
@@ -161,7 +165,10 @@ class ProposalBases:
             self._named.setdefault(path, state_id)
 
     def expect_body(self, path: str, body: str) -> None:
-        """Register a new `body` for `path` that came without a version, to infer its base from."""
+        """Register a proposed `body` for `path` that was sent without the id of the version read.
+
+        `as_read` uses the body to guess whether it was written from the author's last read.
+        """
         self._bodies.setdefault(path, body)
 
     def as_read(self, path: str, data: bytes | None) -> bytes | None:
@@ -193,11 +200,13 @@ class ProposalBases:
         )
 
     def check_frontmatter(self, path: str | None, old: str, new: str) -> None:
-        """Stop a new body from undoing a person's edit of YAML comments or spellings in `path`.
+        """Check that a proposed body does not undo a person's edit of YAML comments or spelling.
 
-        A state id ignores those edits. If the served text is no longer cached, any change of the
-        YAML from `old` to `new` makes the proposal stale. If it is cached, the body may still come
-        from a read before a restart, so raise if it drops a comment or respells a value.
+        `old` and `new` are the note at `path` without and with that body. A state id does not
+        change with such edits, so it cannot reveal them. If the text that the author read is not
+        cached, any change to the YAML makes the proposal stale. If it is cached and current, the
+        body may still come from a read before a restart, so raise if it drops a comment or respells
+        a value. Do nothing unless `is_strict`, and the author named a version of the note.
         """
         if not (self._is_strict and path and path in self._named):
             return
@@ -245,11 +254,10 @@ class ProposalBases:
         return BaseKind.NAMED if all(self._matches) else BaseKind.STALE
 
     def earliest(self, edits: Iterable[FileEdit], renames: JournaledRenames) -> EarlierText | None:
-        """Return the oldest earlier version that is used as a base, or None if there is none.
+        """Return the oldest earlier note version that serves as a base, or None if none does.
 
-        The merge follows the renames since that version's time. So also return None if the path of
-        another edited note was renamed away since then: the merge would follow it to the wrong
-        note.
+        The merge will follow all renames since that version's time. So return None too if another
+        edited note's path was renamed since then, as the merge would follow it to the wrong note.
         """
         if not self._found:
             return None

@@ -111,13 +111,13 @@ class Choices:
     def _changed_by_move(self, edit: FileEdit, places: Sequence[list[str] | str]) -> list[Part]:
         """Return the parts of the file of `edit` that one move operation changed.
 
-        `places` are the heading paths and field keys that the move recorded. If they cannot be
-        found any more, return all of the file's parts.
+        `places` are the heading paths and field keys that the move changed when it was applied. If
+        a later operation has renamed any of them, return all of the file's parts.
         """
         changed = {place if isinstance(place, str) else tuple(place) for place in places}
         names = {part: self._names_of(part) for part in self.parts_of(edit)}
         found = changed & set[object]().union(*names.values())
-        # If a later operation renamed what this one changed, any part may be that.
+        # If a later operation renamed what this move changed, that could now be any part.
         is_recorded = changed or any(part.kind is PartKind.NAME for part in names)
         is_untraceable = not (is_recorded and all(_is_within(place, found) for place in changed))
         return [
@@ -151,11 +151,10 @@ class Choices:
     def id(self, part: Part) -> str:
         """Return the id by which a reviewer's request names `part`.
 
-        The id ends with a hash of the notes' version, since a position means another part in
-        another one.
+        The id is the part's position, and a hash (STATE) of the version of the notes that it is in:
 
-            3@STATE  a section      3.h@STATE  its heading      3.b0@STATE  its first block
-            f0@STATE a field        In a change set the note's number comes first, as in 1.3@STATE
+            3@STATE    a section      3.h@STATE  its heading      3.b0@STATE  its first block
+            f0@STATE   a field        1.3@STATE  section 3 of note 1, in a change set
         """
         if part.kind is PartKind.FIELD:
             name = f"f{self.parts.notes[part.path].header.index(part)}"
@@ -173,19 +172,23 @@ class Choices:
         return {self.id(part): part for part in named if self._has_id(part)}
 
     def _has_id(self, part: Part) -> bool:
-        """Return whether `part` has an id, as the parts inside a divisible file do."""
+        """Return whether `part` has an id by which a reviewer can choose it.
+
+        A whole file has none. Nor have the parts of a file that can only be approved whole.
+        """
         return part.key is not None and part.path not in self._indivisible
 
     @cached_property
     def keys(self) -> dict[Part, str]:
-        """Map each part and section to a hash that is stable when the rest of its note changes.
+        """Map each part that can be chosen to a hash by which a stored partial approval names it.
 
-        A block's hash depends on its text, and a section's only on its path and headings.
+        Unlike an id, the hash survives edits elsewhere in the note. It is made from the note's path
+        and the heading path or field key, and for a block also from its text.
         """
         keys, seen = dict[Part, str](), Counter[object]()
 
         def add(part: Part, name: object) -> None:
-            """Give `part` a key made from `name`, and from a count in case the name repeats."""
+            """Store the hash for `part`, made from `name` and how often that name has occurred."""
             seen[name] += 1
             keys[part] = key_of(name, seen[name])
 
@@ -256,7 +259,7 @@ class Choices:
         } | {name: text for name, text in texts.items() if with_text and text is not None}
 
     def _together(self) -> list[list[Part]]:
-        """Return the groups of files, fields and sections that have dependencies among them."""
+        """Return groups of files, fields and sections that are connected by one needing another."""
         groups: dict[Part, dict[Part, None]] = {}
         for part, needed in ((p, needed) for p, needs in self.needs.items() for needed in needs):
             ends = (self._whole_of(part), self._whole_of(needed))
@@ -310,8 +313,8 @@ class Choices:
     def find_part(self, given_id: str, noun: str) -> Part:
         """Return the part or section whose id is `given_id`.
 
-        Raise a 409 if the id is for another version of the notes, and a 400 that uses `noun` if
-        unknown.
+        Raise a 409 if the id is for another version of the notes, and a 400 if it is unknown.
+        `noun` is what that error calls the part.
         """
         require_state(given_id, self._state_id)
         if given_id not in self._by_id:
@@ -332,10 +335,10 @@ class Choices:
         raise bad_request(f"the proposal does not change the field '{key}'")
 
     def find_sections(self, name: str | list[str] | NoteSection) -> Sequence[Part | PlaceInNote]:
-        """Return the one changed section that `name`, an id or heading path, refers to, as a list.
+        """Return, in a list, the one changed section with the id or heading path `name`.
 
-        If no changed section matches, return the conflicting ones. Raise a 400 for none, or for
-        ambiguity.
+        If only conflicting sections match, return their (note path, heading path) pairs instead.
+        Raise a 400 if nothing matches, or if several changed sections do.
         """
         if isinstance(name, str):
             return [self.find_part(name, "changed section")]
@@ -356,14 +359,16 @@ class Choices:
 
         `key` is a heading path or a field's key. If `path` is None, all notes are searched.
         """
-        offered = [part for part in self._by_inside.get(key, ()) if path in (None, part.path)]
+        offered = [
+            part for part in self._by_place_in_note.get(key, ()) if path in (None, part.path)
+        ]
         return offered or [
             place for place in self.disputed if path in (None, place[0]) and place[1] == key
         ]
 
     @cached_property
-    def _by_inside(self) -> dict[HeadingPath | str, list[Part]]:
-        """Group the sections and fields that can be chosen by their heading path or field key."""
+    def _by_place_in_note(self) -> dict[HeadingPath | str, list[Part]]:
+        """Map each heading path and field key to the choosable sections or fields that have it."""
         found = defaultdict(list)
         for part in self.offered:
             if where := self.place_of(part):

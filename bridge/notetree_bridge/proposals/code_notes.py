@@ -22,10 +22,9 @@ _SIGNS = r"""[`{}"'\n]|(?<!\]\()<"""
 
 
 def require_no_code_written(edits: Iterable[FileEdit]) -> None:
-    """Raise if `edits` could add code to an MDX, Quarto or R Markdown note.
+    """Raise if `edits` could add code to an MDX, Quarto or R Markdown note, or delete such a note.
 
-    Renaming or deleting such a note is allowed, and so are link repairs that add no code
-    characters.
+    Only renames that keep the suffix are allowed, and link repairs that add no code characters.
     """
     for edit in edits:
         old, new = (splitext(path or "")[1].lower() for path in (edit.old_path, edit.path))

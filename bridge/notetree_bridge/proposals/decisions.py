@@ -78,9 +78,10 @@ class DecidedChange:
         )
 
     def resumed(self, entry: JournalEntry, journal: Journal) -> JournalEntry:
-        """Return the journal's entry from an interrupted attempt at this approval, or else `entry`.
+        """Return the journal entry with which to continue an approval that a crash interrupted.
 
-        The recorded entry gets the file changes of `entry`, which may be newer.
+        That is the entry that the interrupted attempt recorded, updated with the file changes of
+        the new `entry`. If none was recorded, it is `entry` itself.
         """
         recent = takewhile(lambda other: other.at > entry.at - _SKEW_SECONDS, journal.entries())
         found = next(
@@ -111,8 +112,7 @@ class DecidedChange:
                 continue
             file, data = stale[name], read_current(self._index.vault, path, stale[name].before)
             if self._has_stamp(path, data):
-                # The file was written and then edited, and a power cut lost the record of the
-                # write.
+                # The file was written and then edited, but a power cut lost the write's record.
                 fitted[name] = replace(file, after=data)
             elif data not in (file.before, file.after):
                 fitted[name] = files[path] = self._merged(path, file, data)
@@ -144,7 +144,7 @@ class DecidedChange:
         return replace(file, before=data, after=after)
 
     def _has_stamp(self, path: str, data: bytes | None) -> bool:
-        """Return whether `data` has this approval's timestamp, which proves that it was written."""
+        """Return whether `data` has this approval's timestamp, which proves `path` was written."""
         stamp = iso(self.decision.approved_ms).encode()
         before = self.decision.change.files[path].before
         # Without its zero bytes, a note in UTF-16 spells the time as UTF-8 does.
@@ -153,9 +153,10 @@ class DecidedChange:
 
 
 def adopt_released_scratch(entry: JournalEntry, journal: Journal) -> None:
-    """Move the temporary files that a crash of version 0.1.0 left to where the writer looks now.
+    """Move an interrupted approval's temporary files from their version 0.1.0 places to today's.
 
-    That version kept them beside their notes. They show which files were already written.
+    Version 0.1.0 kept them beside the notes. They show which files of `entry` were already written.
+    Any others of that approval are deleted.
     """
     steps = Steps(entry, journal).replacements.values()
     for number, step in enumerate(steps):

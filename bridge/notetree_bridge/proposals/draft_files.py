@@ -38,8 +38,8 @@ def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None
 def open_for_change_set(vault: Vault, path: str) -> bytes | None:
     """Return the bytes at the normalised `path`, or None if there is no file.
 
-    Raise if a proposal's operations may not name it. This adds to the checks of `open_for_proposal`
-    that it must be no settings file and involve no symlink.
+    Raise if a proposal's operations may not name the path: in each case in which
+    `open_for_proposal` raises, and also for a settings file or a path through a symlink.
     """
     _, real, data = open_for_proposal(vault.for_path(path), path)
     if is_settings_path(path):
@@ -91,8 +91,8 @@ class DraftFiles:
     def open(self, given: str) -> DraftFile:
         """Return the in-memory file at the path `given`, which is loaded on first use.
 
-        A note is loaded as the proposer read it, if that version is known. Raise if too much is
-        opened.
+        A note is loaded as the proposer read it, if that version is known. Raise if the proposal
+        has opened too many files or bytes.
         """
         if (path := nfc(vault_path(given))) not in self.at:
             data = self._bases.as_read(path, open_for_change_set(self._vault, path))

@@ -62,8 +62,7 @@ def draft_proposal(
 ) -> Proposal:
     """Validate `draft`, apply it in memory to the vault's files, and return an unstored proposal.
 
-    `key` is the idempotency key to store, and `local_time` decides which note is today's daily
-    note.
+    `key` is the idempotency key to store. `local_time` decides which daily note is today's.
     """
     # Update the index first, so that earlier changes are not mistaken for later ones.
     index.read_recent()
@@ -142,7 +141,8 @@ def _require_like_filters(
 ) -> None:
     """Raise if `edits` move text between paths with different git filters, such as git-crypt's.
 
-    `moved` has a (from, to) pair of paths for each `move` operation.
+    `moved` has the (from, to) paths of the move operations. If not `may_read`, all edited notes
+    must have the same filters, whether text moves or not.
     """
     if may_read:
         notes = (note_change(edit.old_path, edit.path) for edit in edits)
@@ -233,15 +233,14 @@ def create(
 
 
 def stored_key(vault_id: str, author: Caller, key: str) -> str:
-    """Return a hash of an idempotency key, its account and its vault, so keys never collide."""
+    """Return the idempotency `key` as it is stored: hashed together with the account and vault."""
     return _hash([vault_id, author.sub, key])
 
 
 def _request_hash(draft: Draft) -> str:
     """Return a hash of `draft`, to tell whether a repeated idempotency key has the same request.
 
-    Older releases stored such hashes, so the fields that were added since count only if they are
-    set.
+    `operations` and `sources` are hashed only if set, so hashes from older releases still match.
     """
     later = {"operations": operations_as_sent(draft.operations or []), "sources": draft.sources}
     request = {name: getattr(draft, name) for name in Draft.model_fields if name not in later}

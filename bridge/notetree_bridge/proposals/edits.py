@@ -55,8 +55,7 @@ class MergedProposal:
     """The result of merging a proposal with the vault's current files.
 
     After a clean merge, each of the `edits` goes from a file's current bytes to its merged bytes.
-    If there are `obstacles` (reasons why it cannot be approved), the edits are still the unmerged
-    ones.
+    If there are `obstacles`, which are reasons against approval, the edits are left unmerged.
     """
 
     edits: Sequence[FileEdit]
@@ -105,9 +104,10 @@ class MergedProposal:
         return f"kn1_{digest_of(self.current)}"
 
     def is_state(self, named: str, proposal: Proposal) -> bool:
-        """Return whether the id `named`, from a client, matches the files as the merge found them.
+        """Return whether a client's state id, `named`, matches the current files of this merge.
 
-        For a single note, the id that a Knowtation Hub's client computes by itself also matches.
+        A state id is a hash of the files that the client saw. For a single-note proposal, the hash
+        that Knowtation's clients compute for the note is accepted too.
         """
         if is_plain(proposal) and self.current.keys() == {proposal.path}:
             return matches_state_id(named, decoded_or_none(self.current[proposal.path]))
@@ -152,8 +152,7 @@ def edits_of(proposal: Proposal) -> tuple[FileEdit, ...]:
 def with_current_paths(edits: Iterable[FileEdit], followed: Mapping[str, str]) -> list[FileEdit]:
     """Return `edits` with the paths updated for files that were renamed after the proposal.
 
-    `followed` maps each old path to the current path. An edit that renames its file keeps its
-    target.
+    `followed` maps each old path to the current one. A proposed rename keeps its target.
     """
     results = []
     for edit in edits:
@@ -185,7 +184,8 @@ def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
     """Return the bytes of the file at `path`, or None if it is missing.
 
     If the file looks like a truncated `base`, an editor may be saving it, so wait briefly and read
-    again. Raise a 409 if the path cannot be read or written as a note now.
+    again. Raise a 409 if the path is not allowed or the note is not text, and `ReadError` if the
+    read itself fails.
     """
     vault, base = vault.for_path(path), base or b""
     try:
@@ -208,11 +208,10 @@ def read_current(vault: Vault, path: str, base: bytes | None) -> bytes | None:
 def paths_to_check(
     index: VaultIndex, edits: Sequence[FileEdit]
 ) -> tuple[set[str], list[str], set[str]]:
-    """Return the paths that are needed to check the new file names in `edits` for clashes.
+    """Return three collections of paths, for checking the new file names in `edits` for clashes.
 
-    They are the arguments of `require_free`: existing paths that could clash, new paths, and paths
-    that the edits vacate. New paths have symlinks resolved, since a single-note proposal may use
-    one.
+    They are the existing paths that could clash, the new paths with symlinks resolved, and the
+    paths that the edits vacate. `require_free` takes them in this order.
     """
     vault, moved = index.vault, [edit for edit in edits if edit.path != edit.old_path]
     files = (vault.for_path(edit.path).locate(edit.path) for edit in moved if edit.path)
@@ -228,8 +227,8 @@ def paths_to_check(
 def name_clash(index: VaultIndex, edits: Sequence[FileEdit]) -> Obstacle | None:
     """Return an obstacle if a path that `edits` add clashes with an existing file, or else None.
 
-    `a.md` clashes with `A.md`. A folder that differs only in case is no clash: no disk loses a file
-    by that, and proposals were stored for `inbox/` in vaults that have `Inbox/`.
+    `a.md` clashes with `A.md`. But `inbox/a.md` does not clash with the folder `Inbox/`, since no
+    file would be lost.
     """
     if any(edit.path not in (None, edit.old_path) for edit in edits):
         index.catch_up()
@@ -283,8 +282,8 @@ def change_of(edits: Iterable[FileEdit]) -> VaultChange:
 def with_sources(change: VaultChange, notes: Iterable[Mapping[str, str]]) -> VaultChange:
     """Return `change` with each file's `sources` set: the other paths from which it takes text.
 
-    `notes` are dicts from `note_change`, and give the renames. Other moved text is found by
-    content.
+    `notes` are `{path, change, old_path}` dicts that give the renames. Text that moves between
+    files in other ways is found by comparing their content.
     """
     files = dict(change.files)
     for note in notes:

@@ -111,9 +111,9 @@ class LaterChanges:
         return [path for path in paths if committed.get(path) != self.read(path)]
 
     def maybe_new_among(self, paths: Collection[str]) -> list[str]:
-        """Return those of `paths` that are not known to have existed when the proposal was made.
+        """Return those of `paths` whose files may have been created since the proposal.
 
-        A note that existed under another name, by the journal's renames, is not new.
+        A file is left out if it is known to have existed then, even under another name.
         """
         sightings = self._sightings
         names = {
@@ -126,10 +126,10 @@ class LaterChanges:
         return [path for path, name in names.items() if committed.get(name) is None]
 
     def is_new(self, path: str) -> bool:
-        """Return whether the note at `path` is surely new, or is a renamed note of the proposal.
+        """Return whether the note at `path` is surely not some older, unrelated note.
 
-        "New" means created after the proposal. Return False if it could be some other note that was
-        renamed by hand.
+        So it was created after the proposal, or is one of the proposal's notes under a new name.
+        Return False if it existed then, or could be some other note that was renamed by hand.
         """
         if self._sightings is None or not self.maybe_new_among([path]):
             return False
@@ -147,8 +147,7 @@ class LaterChanges:
             if listed and is_note_path(name) and name not in known and not self.is_there(name)
         }
         if found in map(self._listed_then, filter(None, self._edited_paths)):
-            # It has exactly the bytes of a proposal's note, so only an identical note leaves a
-            # doubt.
+            # It has the exact bytes of a note of the proposal, so only a twin leaves a doubt.
             return vanished.isdisjoint((found, found._replace(checksum=None)))
         unexplained = vanished.difference(present.values())
         return not any(found.size / 2 <= listed.size <= found.size * 2 for listed in unexplained)
@@ -172,9 +171,9 @@ class LaterChanges:
         return found
 
     def had(self, path: str, data: bytes) -> bool:
-        """Return whether `path` surely held `data` when the proposal was made.
+        """Return whether `path` is known to have held `data` when the proposal was made.
 
-        This is known only for a file that the index has seen change since.
+        Only a file that the index has seen change since can be known. Any other gives False.
         """
         listed = self._listed_then(self.journal.first_name(path))
         return listed == (len(data), checksum_of(data))
@@ -224,8 +223,8 @@ class LaterChanges:
     def _sightings(self) -> dict[str, ListedFile | None] | None:
         """Map each path that the index saw change since the proposal to its old size and checksum.
 
-        A path that had no file maps to None. Return None if the index does not remember that far
-        back.
+        A path that had no file maps to None. The whole result is None if the index has not been
+        watching since then.
         """
         return self.index.changes_since(self._at_ms)
 
@@ -234,10 +233,9 @@ class LaterChanges:
         return (self._sightings or {}).get(path)
 
     def _in_first_commit(self, paths: Iterable[str]) -> dict[str, bytes | None]:
-        """Return the bytes by path in the commit that was HEAD when the proposal was made.
+        """Return a dict of bytes by path, from the commit that was HEAD when the proposal was made.
 
-        The dict is a cache, with `paths` and all paths from earlier calls. It is empty without a
-        history.
+        It has `paths`, and all paths from earlier calls. It is empty if the history cannot be read.
         """
 
         def ask(states: States, first: str, _head: str) -> dict[str, bytes | None]:
@@ -253,10 +251,10 @@ class LaterChanges:
         return self._committed
 
     def _ask_history(self, ask: Callable[[States, str, str], T]) -> T | None:
-        """Return `ask(states, first, head)`, with HEAD's commit at proposal time and now.
+        """Call `ask` with the history, the id of HEAD at proposal time, and that of HEAD now.
 
-        Return None if the history cannot be read or takes too long. After a timeout it is not tried
-        again.
+        Return its result, or None if the history cannot be read or takes too long. After a timeout,
+        all later calls return None.
         """
         answers: list[T] = []
 

@@ -52,10 +52,11 @@ class Lookups:
         return self._running[key]
 
     async def ask_again(self, proposal: Proposal) -> Lookup | None:
-        """Look up an approval's ref (commit id) again now, and queue retries in case that fails.
+        """Look up an approval's ref (commit id) again now, store the answer and return it.
 
-        None are queued if the lookup was given up because a person undid the change, and it is
-        still undone. Return the answer, or None if lookups are off or the attempt raised.
+        If the lookup fails, retries are queued. But nothing is stored or queued if earlier lookups
+        were given up because a person undid the change, and the change is still undone. Return None
+        if no Muse is configured, or the attempt raised.
         """
         if proposal.lineage == Lineage.NONE and proposal.lookup_error in UNDONE:
             found = await self._client.lookup(proposal.id, proposal.vault_id)

@@ -108,9 +108,10 @@ def _read_into(
 def _merge_following_text(
     later: LaterChanges, edits: list[FileEdit], current: Contents
 ) -> MergedProposal:
-    """Merge `edits` with the `current` files, following text that has since moved to other notes.
+    """Merge `edits` with the `current` files, applying edits of moved text where that text is now.
 
-    This also sets `moved_lines` on the items of the list `edits`.
+    A person may have moved edited lines to other notes since the proposal. The list `edits` is
+    updated in place, so that each edit has such lines in `moved_lines`.
     """
     index, destinations = later.index, dict[str, bytes]()
     merged = merge_edits(index, edits, current)
@@ -208,11 +209,12 @@ def merge_edits(
 ) -> MergedProposal:
     """Three-way merge `edits` with the `current` files, which must include each of their paths.
 
-    Where the edits move text, a person's edit follows it, and links that were written since are
-    repaired. `answers` resolve the conflicts that the same call reports without them.
+    If the edits move text that a person has edited since, the person's edit moves with it. Links
+    that were written since to anything that moves are repaired. `answers` resolve the conflicts
+    that the same call reports without them.
     """
     vault, answers, options = index.vault, answers or {}, _options(index.vault)
-    # A link repair that no longer merges is dropped here, and redone below like that of a new link.
+    # A link repair that no longer merges is dropped here, and made afresh below.
     fitting = [
         edit for edit in edits if not edit.is_repair or _still_merges(edit, current, options)
     ]
@@ -274,10 +276,10 @@ def merge_edits(
 
 
 def _nearby_files(index: VaultIndex, edits: Sequence[FileEdit], *states: Contents) -> Nearby:
-    """Return the files that are needed to resolve and repair links when `edits` are merged.
+    """Return the other files that are needed to resolve and repair links when `edits` are merged.
 
-    They are the link neighbours of the files in `states`, and the notes that link to a moved
-    folder.
+    They are the files that the notes in `states` link to and, if anything moves, those that link to
+    these notes or into a moved folder.
     """
     near = Neighbourhood(index)
     files, linking = near.around(*states, has_backlinks=_moves_something(edits))
@@ -295,8 +297,8 @@ def _moves_something(edits: Iterable[FileEdit]) -> bool:
 def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
     """Return whether merging `edits` with the `present` files could break a link.
 
-    It could if something moves, or if the edits add a link to a heading and one of their notes has
-    changed since the proposal.
+    It could if a file or text moves. It also could if the edits add a link to a heading or block,
+    and one of the edited notes has changed since the proposal.
     """
     if _moves_something(edits):
         return True
@@ -323,11 +325,11 @@ def _rebase_edits(
     answers: Mapping[str, Sequence[Answer]],
     disputed: Collection[str] = (),
 ) -> tuple[list[FileEdit], list[Obstacle]]:
-    """Run the vault merge, and return (`edits` rebased onto the `present` files, obstacles).
+    """Merge `edits` with the `present` files, and return (the merged edits, the obstacles).
 
-    If there are obstacles, the list of edits is empty. Links are resolved among these files and the
-    `nearby` ones. `answers` resolve conflicts, by path, and `disputed` has the numbers of the moves
-    that touch a note with such an answer.
+    Each merged edit goes from the present file to the result. If there are obstacles, no edits are
+    returned. `nearby` has the other files that links may lead to. `answers` resolve conflicts, by
+    path, and `disputed` has the numbers of the move operations that touch a note with an answer.
     """
     if not edits:
         return [], []
@@ -390,7 +392,8 @@ def _rebase_edits(
 def merge_versions(path: str, versions: Sides[bytes], options: MergeOptions) -> FileOutcome:
     """Three-way merge one file, where ours is its current content and theirs the proposed one.
 
-    Unlike in a sync, no rule of the settings may discard one side.
+    The vault's settings for preferring one side in a sync do not apply. If the file cannot be
+    merged at all, the outcome has a `problem`.
     """
     try:
         if not is_note_path(path):
@@ -440,8 +443,8 @@ def _still_merges(repair: FileEdit, current: Contents, options: MergeOptions) ->
 def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> set[str]:
     """Return the numbers of the move operations that must be dropped with the `left_out` edits.
 
-    A move is made in all of its files or in none, and a file's edit is dropped whole, so this
-    spreads.
+    A move is made in all of its files or in none, and a file's edit is dropped whole. So the result
+    also has each move that shares a file with a dropped move, and so on.
     """
     moves = {move for edit in left_out for move in edit.moves}
     moves_by_edit = [edit.moves.keys() for edit in edits if not edit.is_repair]
@@ -459,9 +462,11 @@ def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> se
 
 
 def _moves_without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str]:
-    """Yield the numbers of the moves in `edit` whose new heading or note is missing from `results`.
+    """Yield the numbers of the move operations in `edit` whose target is missing after the merge.
 
-    A reviewer's answer has removed that target, so no link may be redirected to it.
+    The target is the note or new heading that the move makes, and `results` are the merged edits.
+    It is missing if a reviewer's answer to a conflict removed it, and links must then not be
+    changed.
     """
     result = next((other.proposed for other in results if other.path == edit.name), None)
     was, proposed, now = (

@@ -1,6 +1,7 @@
-"""Record which move operation caused each link repair, and where folders and merged notes went.
+"""Record what a proposal's move operations did, for use when it is approved.
 
-A partial approval needs the first, and links that are written after the proposal need the second.
+A partial approval needs to know which move caused each link repair. And links that are written
+after the proposal can only be repaired if it is known where folders and merged notes went.
 """
 
 from collections import Counter, defaultdict
@@ -134,10 +135,10 @@ def record_text_move(
 def redirects_of(
     index: VaultIndex, edits: Sequence[FileEdit], disputed: Collection[str]
 ) -> Redirects:
-    """Return where `edits` move folders, merged notes and sections, for repairing newer links.
+    """Return where `edits` move folders, merged notes and sections, so that links can follow them.
 
-    `disputed` has the numbers of the moves in which a reviewer resolved a conflict. Their sections
-    are left out, since the resolution may have dropped them.
+    `disputed` has the numbers of the move operations in which a reviewer resolved a conflict. The
+    sections of those moves are left out, since the resolution may have dropped them.
     """
     merged, folders = {}, defaultdict[tuple[str, str], list[str]](list)
     deleted = {edit.old_path for edit in edits if not edit.path}
@@ -157,9 +158,10 @@ def redirects_of(
 
 
 def _moved_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> dict[str, set[str]]:
-    """Map each note's path to the headings of the sections that moves may have taken in or out.
+    """Map each note's path to the headings of the sections that `edits` may move into or out of it.
 
-    A heading counts if moves changed it in at least two notes. The `disputed` moves are skipped.
+    A section counts as moved if move operations changed a section with its heading in two or more
+    notes. The operations whose numbers are in `disputed` are ignored.
     """
     changed = [
         (

@@ -45,10 +45,10 @@ def find_moved_text(
     *,
     conflicts: bool,
 ) -> MovedText:
-    """Find the lines that were moved from the note of `edit` to other notes since the proposal.
+    """Find the lines that a person has moved from the note of `edit` to others since the proposal.
 
-    `data` is the note's current content, and `edits` are all of the proposal's. Nothing is searched
-    unless the edit touches a line that is gone, or `conflicts` with the note.
+    `data` is the note's current content, and `edits` are all of the proposal's edits. The result is
+    empty unless `edit` changes a line that is gone, or has a merge conflict (`conflicts`).
     """
     path, base, now = edit.old_path or "", note_lines(edit.base), note_lines(data)
     left = base.keys() - now.keys()
@@ -176,9 +176,10 @@ def _gains(edits: Iterable[FileEdit]) -> Counter[str]:
 def _written_for(
     edit: FileEdit, answers: Mapping[Obstacle, Sequence[Answer]]
 ) -> Mapping[MovedLine, set[str]]:
-    """Map each line that was moved out of the note of `edit` to the lines that replace it there.
+    """Map each line that a person moved out of the note of `edit` to the lines that restore it.
 
-    Those are the lines that the reviewer's `answers` to conflicts write into the note.
+    Those are lines, perhaps reworded, that the reviewer's `answers` to conflicts write into the
+    note.
     """
     written = defaultdict[MovedLine, set[str]](set)
     for obstacle in (

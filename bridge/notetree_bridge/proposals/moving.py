@@ -98,10 +98,11 @@ class Mover:
         new_heading: str | None,
         merges: bool,
     ) -> Callable[[Snapshot], TextMove] | None:
-        """Return a function that plans a move of text, or None if a whole file is only renamed.
+        """Return a function that plans one move of text, or None if the move only renames a file.
 
-        The move joins `source` into `target` if `merges`, renames `heading` if `new_heading` is
-        given, and otherwise moves the section `heading` to `target`.
+        With `merges`, all of `source` is merged into `target`. With `new_heading`, `heading` is
+        renamed. With only `heading`, that section moves to `target`. Raise for any other
+        combination.
         """
         scanner, path, to = self._near.scanner, source.path, target.path
         if merges and (heading, new_heading) != (None, None):
@@ -123,8 +124,7 @@ class Mover:
     def _move_folder(self, move: MoveOperation, number: int) -> None:
         """Move a folder's notes and attachments in memory, and repair the links to them.
 
-        Files that a proposal may not name, such as closed ones, stay behind and are never
-        mentioned.
+        Files that a proposal may not name, such as closed ones, silently stay behind.
         """
         old, new = (nfc(vault_path(given)) for given in (move.source, move.to))
         if move.merge or move.base_state_id:
@@ -227,11 +227,11 @@ class Mover:
         leaving: Iterable[str],
         folders: Collection[str] = (),
     ) -> VaultChange:
-        """Return the change that `plan` makes when it is shown all the files that it needs.
+        """Call `plan` with a snapshot of the files that a move affects, and return its change.
 
-        Those are the `touched` files, their link neighbours, and the notes that link to `folders`.
-        A link repair can change a heading, so `plan` is run again with each note that it repaired,
-        which is added to `touched`. `leaving` are the paths that the move vacates.
+        The snapshot has the `touched` files, their link neighbours, and the notes that link into
+        `folders` or to the vacated paths, `leaving`. Repairing a link can change a heading, and so
+        break more links. So each repaired note is added to `touched`, and `plan` is called again.
         """
         gone = dict.fromkeys(leaving)
         while more := (change := plan(self._around(touched, gone, folders))).files.keys() - touched:

@@ -56,13 +56,13 @@ class ChangeSet:
     def apply_alone(self, write: WriteOperation) -> tuple[FileEdit]:
         """Return the one edit of a proposal that was sent as a single note's body and frontmatter.
 
-        As on a Knowtation Hub, it may name any note that can be read, and it may change nothing.
+        Unlike an operation of a change set, `write` may name a symlink, and may change nothing.
         """
         path, real, data = open_for_proposal(self._vault, write.path)
         # It may be a symlink with another suffix.
         if runs_code(real.name):
             raise invalid_path(RUNS_CODE)
-        self._announce_bases([write])
+        self._register_bases([write])
         data = self._bases.as_read(path, data)
         self._check_base(file := DraftFile(None if data is None else path, path, data, data), write)
         text = proposed_text(decode_note(file.data or b""), write.body, write.frontmatter or {})
@@ -76,7 +76,7 @@ class ChangeSet:
         With `keeps_noops`, a note that was written but is unchanged gets an edit too. Raise if
         there are no edits, or too many.
         """
-        self._announce_bases(operations)
+        self._register_bases(operations)
         for number, operation in enumerate(operations, 1):
             try:
                 self._apply(operation, number)
@@ -128,11 +128,12 @@ class ChangeSet:
         else:
             file.data = None
 
-    def _announce_bases(self, operations: Sequence[Operation]) -> None:
-        """Register which version of each note the operations say was read, before any is opened.
+    def _register_bases(self, operations: Sequence[Operation]) -> None:
+        """Register which version of each note the proposer read, as the `operations` name it.
 
-        An earlier operation may open a note for which only a later one names the version. Each
-        version is registered under the file's path from before the proposal's renames.
+        This comes before any note is opened, since an operation may open a note whose version only
+        a later operation names. Each version is registered under the path from before any proposed
+        rename.
         """
         renames: list[tuple[str, str]] = []
         for operation in operations:
@@ -206,8 +207,7 @@ def _original_path(path: str, renames: Sequence[tuple[str, str]]) -> str:
 def _replaced(text: str, old: str, new: str) -> str:
     """Return `text` with `old` replaced by `new`. Raise unless `old` occurs exactly once.
 
-    Line endings and Unicode form need not match. The note keeps its line endings and provenance
-    fields.
+    Line endings and Unicode form need not match. The note's line endings and provenance are kept.
     """
     if len(line_endings(text)) == 1 or old not in text:
         old, new = (with_lf(spelling).replace("\n", usual_ending(text)) for spelling in (old, new))

@@ -65,11 +65,12 @@ def follow_notes(
 
 
 def _undoes_rename(edit: FileEdit, now: str) -> bool:
-    """Return whether the rename in `edit` would undo that of a person, who moved the file to `now`.
+    """Return whether the rename in `edit` would undo a person's move of the same file to `now`.
 
-    It would, unless the edit gives the file a new name and the person left it in its folder.
+    Nothing is undone if both chose the same path, or if the edit changes the file name and the
+    person kept the folder.
 
-        proposed: F/b.md to X/b.md      now: F/c.md      -> X/b.md would bring back the old name
+        proposed: F/b.md to X/b.md      now: F/c.md      -> True: the name b.md would come back
     """
     if not (edit.old_path and edit.path) or edit.path in (edit.old_path, now):
         return False
@@ -147,8 +148,8 @@ def _relinked(
     """
     staying = {edit.path for edit in edits if edit.path == edit.old_path}
     before, after = before_and_after(edits)
-    bases = _moved(later, before, followed, followed.values())
-    proposed = _moved(
+    bases = _with_repaired_links(later, before, followed, followed.values())
+    proposed = _with_repaired_links(
         later,
         after,
         {old: new for old, new in followed.items() if old in staying},
@@ -156,7 +157,7 @@ def _relinked(
     )
 
     def relinked(edit: FileEdit) -> FileEdit:
-        """Return `edit` with links repaired in its proposed text and, if on disk too, its base."""
+        """Return `edit` with repaired links, in its base too if they were repaired on disk."""
         base = bases[edit.old_path] if edit.old_path else None
         now = later.read(followed.get(edit.old_path, edit.old_path)) if edit.old_path else None
         is_unrepaired = (lines_of(edit.base) - lines_of(base)) & lines_of(now)
@@ -169,12 +170,12 @@ def _relinked(
     return [*map(relinked, edits)]
 
 
-def _moved(
+def _with_repaired_links(
     later: LaterChanges, files: Contents, renames: Mapping[str, str], absent: Iterable[str]
 ) -> Contents:
-    """Return `files`, still keyed by their old paths, with their links repaired for `renames`.
+    """Return the bytes of `files`, by their old paths, with their links repaired for `renames`.
 
-    The `absent` paths are treated as having no file yet.
+    `renames` maps old paths to new ones. The `absent` paths are treated as having no file yet.
     """
     near, files = Neighbourhood(later.index), {**dict.fromkeys(absent), **files}
     nearby = near.around(files)

@@ -119,7 +119,10 @@ class Conflicts:
 
     @cached_property
     def other_ends(self) -> dict[OpenConflict, list[OpenConflict]]:
-        """Map each conflict about moved text to the conflicts at the other end of that move."""
+        """Map each conflict about moved text to the conflicts at the other end of that move.
+
+        For example, a conflict where a paragraph was removed maps to the one where it was inserted.
+        """
         in_text = [
             item for item in self.listed if not (item.obstacle.is_whole_file or item.conflict.field)
         ]
@@ -131,10 +134,10 @@ class Conflicts:
         return dict(ends)
 
     def tied_files(self, item: OpenConflict) -> list[str]:
-        """Return the other files that are skipped if the file of the conflict `item` is.
+        """Return the other files that must be skipped if the file of `item` is skipped.
 
-        They share a move with that file. The list is empty unless the file is gone or its name is
-        taken.
+        Those files share a move operation with it. The list is empty unless the conflict `item` is
+        that the file is gone, or that its new name is taken.
         """
         edits = self._merged.edits
         file_edits = (edit for edit in edits if item.path in (edit.old_path, edit.path))
@@ -156,8 +159,7 @@ class Conflicts:
     def answers(self, resolutions: Resolutions) -> dict[OpenConflict, Answer]:
         """Validate the reviewer's `resolutions`, keyed by conflict id, and return them by conflict.
 
-        Raise a 409 if the notes have changed since the ids were given, and a 400 for an invalid
-        resolution.
+        Raise a 409 if the notes have changed since the ids were given, and a 400 if one is invalid.
         """
         by_id, answers = {item.id: item for item in self.listed}, dict[OpenConflict, Answer]()
         for name, given in resolutions.items():
@@ -169,13 +171,14 @@ class Conflicts:
             if one.conflict.field and _FENCE.search(given.text or ""):
                 raise bad_request(f"your text for {one.name} would end the frontmatter")
             answers[one] = _answer(given)
-        self._require_answers_to_count(answers)
+        self._require_none_ignored(answers)
         return answers
 
-    def _require_answers_to_count(self, answers: Mapping[OpenConflict, Answer]) -> None:
-        """Raise a 400 if an answer would be ignored, as its file shares a move with a skipped one.
+    def _require_none_ignored(self, answers: Mapping[OpenConflict, Answer]) -> None:
+        """Raise a 400 if one of `answers` changes a file that is skipped anyway.
 
-        A conflict without an answer keeps the note's current text.
+        A file is skipped if it shares a move operation with a file whose whole-file conflict is
+        unanswered, or is answered by leaving that file as it is.
         """
         left_out = (item for item in self.listed if _is_left_out(answers.get(item, Take.OURS)))
         causes = {path: item for item in left_out for path in self.tied_files(item)}
@@ -200,8 +203,8 @@ class Conflicts:
     ) -> Sequence[FileEdit]:
         """Return the edits to write, with the reviewer's `answers` to the conflicts applied.
 
-        With `chosen`, only those of the non-conflicting changes are included. Raise if the result
-        would break the frontmatter, or lose or duplicate text.
+        `chosen` limits the non-conflicting changes to the parts that the reviewer chose, and None
+        means all. Raise if the result would break the frontmatter, or lose or duplicate text.
         """
         whole = self.rest if {*answers.values()} <= {Take.OURS} else self._merged_with(answers)
         if whole.obstacle:
@@ -283,9 +286,11 @@ def _combined(
 ) -> Iterator[FileEdit]:
     """Yield edits that combine a reviewer's choice of parts with their resolutions of conflicts.
 
-    This is a three-way merge. Its base is `rest`, all the changes that do not conflict. `chosen` is
-    that with only some parts, and `whole` is that plus the resolutions. Raise a 400 if the two
-    clash.
+    Each file is three-way merged from these lists of edits. Raise a 400 if that merge conflicts.
+
+        rest    the base: all changes that do not conflict
+        chosen  only the chosen parts of `rest`
+        whole   all of `rest`, plus the resolutions
     """
     # A new file may take the name that another one leaves.
     sides = [

@@ -2,8 +2,10 @@
 
 The merge pairs sections by heading, so it would mistake the new section for the old one, rewritten.
 
-    base: G#Notes: gutters      now: G#Log: gutters      proposed: R#Notes: gutters, G#Notes: cellar
-    -> a conflict, and not G#Log: cellar
+    base       Garage#Notes: gutters
+    now        Garage#Log: gutters
+    proposed   Roof#Notes: gutters, and a new Garage#Notes: cellar
+    -> a conflict, and not Garage#Log: cellar
 """
 
 from collections import Counter
@@ -22,8 +24,9 @@ from notetree_bridge.store.records import FileEdit, Proposal
 def reused_heading_obstacles(
     proposal: Proposal, edits: Sequence[FileEdit], current: Contents
 ) -> Iterator[Obstacle]:
-    """Yield an obstacle where the proposal gives a since-changed section's heading to another one.
+    """Yield an obstacle where the proposal reuses the heading of a section that a person changed.
 
+    The proposal moves or renames the section, and gives its heading to another section of the note.
     Any change to the note's headings counts as a change of the section, since the person may have
     moved it or given it a subsection.
     """
@@ -49,10 +52,10 @@ def reused_heading_obstacles(
 
 
 def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, set[str]]:
-    """Map each note's path to the normalised headings that move operations took in or out of it.
+    """Map each note's path to the normalised headings that the proposal moves or renames.
 
-    A move's record also lists the sections in which it only repaired links. To leave those out, a
-    heading counts only if the move changed it in two notes, or renamed a section from or to it.
+    Sections in which a move only repaired links are left out. So a heading counts only if one move
+    changed it in two notes, or names it as its source or target.
     """
     goals = {
         str(number): (str(operation["from"]).strip(), str(operation["to"]).strip())

@@ -46,8 +46,7 @@ def draft_revert(
 ) -> Proposal:
     """Return a new, unstored proposal with the inverse of what `approved` changed.
 
-    Its base is the files as the approval left them, so later edits merge as with any other
-    proposal.
+    Its base is the files as the approval left them, so any later edits are merged as usual.
     """
     if approved.status != ProposalStatus.APPROVED:
         raise bad_request("only an approved proposal can be reverted")
@@ -91,8 +90,8 @@ def draft_revert(
 def _approved_change(approved: Proposal, vault: Vault, entry: JournalEntry | None) -> Files:
     """Return each file's bytes before and after an approval, by path.
 
-    They come from its journal `entry`, else its commit, else the proposal. Raise a 409 if none
-    serves.
+    They come from its journal `entry`, else its commit, else the proposal. Raise a 409 if none of
+    the three has the exact change.
     """
     if entry:
         return {nfc(path): change for path, change in entry.change.files.items()}
@@ -191,7 +190,7 @@ def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | No
 def _as_one_move(edits: list[FileEdit]) -> list[FileEdit]:
     """Return `edits` with link repairs last, all marked as one move if any text or file moves.
 
-    So a reviewer cannot approve half of a move, and links that were written since are repaired.
+    The mark stops a reviewer from approving half of a move, and has newer links repaired too.
     """
     edits.sort(key=lambda edit: edit.is_repair)
     is_renamed = any(edit.old_path and edit.path and edit.old_path != edit.path for edit in edits)

@@ -75,8 +75,7 @@ class Review:
     def diff(self) -> VaultDiff:
         """Return the diff that approval would make to the vault's current files.
 
-        If the proposal is decided or does not merge cleanly, return its diff against its own base
-        instead.
+        If the proposal is decided or does not merge cleanly, return its diff against its base.
         """
         return self.rest_diff if self.is_mergeable else plain_diff(self.index.vault, self.merged)
 
@@ -101,10 +100,10 @@ class Review:
 
     @property
     def unknown_bases(self) -> list[str]:
-        """Return the notes whose whole body the proposal replaces from an unknown version.
+        """Return the notes whose body the proposal replaces without naming the version read.
 
-        In such a note, a person's later edit shows as undone, and looks like one of the proposer's
-        changes.
+        The proposer may have read an older version. The diff would then show a person's later edit
+        being undone, as if the proposer had intended that.
         """
         bases, found = before_and_after(edits_of(self.proposal))[0], []
         for write in (
@@ -123,8 +122,7 @@ class Review:
 def review(index: VaultIndex, proposal: Proposal, *, is_for_approver: bool = False) -> Review:
     """Merge a proposal with the vault's current files, and return the result for a reviewer.
 
-    A decided proposal is not merged. Raise a 403 if its text is withheld, and a 410 if it was
-    purged.
+    A decided proposal is not merged. Raise a 403 if its text is withheld, or a 410 if purged.
     """
     require_not_withheld(proposal)
     if proposal.texts is None:
@@ -163,7 +161,7 @@ class QueueBadges:
         except ApiError:
             return "conflict"
         except NotetreeError:
-            # Its own page says what is wrong.
+            # Show no badge. The proposal's page reports the error.
             return None
         if len(self._clean) > _CACHE_SIZE:
             self._clean.clear()
@@ -193,8 +191,7 @@ def plain_diff(vault: Vault, merged: MergedProposal) -> VaultDiff:
 def review_report(found: Review, with_text: bool) -> dict[str, Any]:
     """Return the API's JSON for a proposal's diff.
 
-    It is `notetree.diff/v1`, with further keys for the conflicts, the parts to choose and a
-    summary.
+    It is `notetree.diff/v1`, plus keys for the conflicts, the parts to choose and a summary.
     """
     return diff_report(found.diff, with_text=with_text) | {
         "path": found.merged.followed.get(found.proposal.path, found.proposal.path),

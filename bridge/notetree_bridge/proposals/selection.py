@@ -92,7 +92,7 @@ def _reworded(
 ) -> list[FileEdit]:
     """Return the edits for the chosen `parts`, with the reviewer's texts from `wording` put in.
 
-    `proposed` are the same edits without them. Links to a reworded heading are repaired.
+    Links to a reworded heading are repaired. For that, `proposed` has the edits before rewording.
     """
     edits, old = [*_edits_with(choices, parts, wording)], choices.parts.states[OLD]
     before, after = (ChangedSnapshot(old, change_of(version)) for version in (proposed, edits))
@@ -144,9 +144,11 @@ def _approved(
     *,
     names_notes: bool,
 ) -> dict[str, object]:
-    """Return the JSON that lists the sections, fields and blocks which a partial approval took.
+    """Return the JSON that lists the sections, fields and blocks which a partial approval includes.
 
-    With `names_notes` it lists their notes too. This is the `partial` of the proposal's API record.
+    `taken` says whether each part was chosen, and `disputed` has the chosen parts that conflict.
+    With `names_notes`, their notes are listed too. The API shows this JSON as a proposal's
+    `partial`.
     """
     chosen = [part for part, is_taken in taken.items() if is_taken]
     blocks = [part for part in chosen if part not in choices.offered]

@@ -89,10 +89,10 @@ def plan_approval(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Ap
 
 
 def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -> None:
-    """Raise a 409 if a move in `edits` would change where a link into a closed folder leads.
+    """Raise a 409 if a move in `edits` would change the target of a link into a closed folder.
 
-    An editor looks for `Private/k.md` beside the note, in the root, and then anywhere. Repairing
-    the link would show the proposer where that file is, so only the approver is told.
+    Obsidian looks for `[[Private/k]]` beside the note first, so moving the note can change the
+    target. The link is not repaired, as that would show the proposer where the closed file is.
     """
     moved = [edit for edit in edits if edit.moves and not edit.is_repair]
     if not (moved and (closed := ClosedNotes(index.vault).paths)):

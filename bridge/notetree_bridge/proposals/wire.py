@@ -375,8 +375,7 @@ def record_of(
     """Return a proposal as the JSON object that the API sends.
 
     Without `with_text`, its body, frontmatter, operations and the reviewer's texts are left out.
-    Its list of files is left out if the proposal is withheld from the caller, or `may_read` is
-    false.
+    Its list of files is left out if the proposal is withheld, or without `may_read`.
     """
     texts, is_approved = proposal.texts, proposal.status == "approved"
     verdict = (texts and texts.verdict) or {}

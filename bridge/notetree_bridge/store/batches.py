@@ -30,7 +30,7 @@ class BatchResult(NamedTuple):
 
 
 class Batches:
-    """Stores each result of a bulk approval or discard for a day, for the account behind it."""
+    """Stores the results of bulk approvals and discards for a day, each for one account to read."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -119,9 +119,10 @@ class Database:
     def _pool_lock(self) -> Iterator[sa.Connection]:
         """Yield a transaction that holds one global lock, for use with a pooler such as PgBouncer.
 
-        A vault's lock keeps one of the pooler's connections, and its holder works on a second. If
-        holders and waiters could keep them all, nobody would get that second connection. So there
-        is one holder for all vaults, and a waiter gives its connection back between tries.
+        This lock is taken before any vault's lock, to avoid a deadlock. The holder of a vault's
+        lock needs two pooled connections, one for the lock and one for its work. So only one
+        process at a time may hold a vault's lock, and a waiter returns its connection between
+        tries.
         """
         take_turn = sa.select(sa.func.pg_try_advisory_xact_lock(_lock_key("pool")))
         with self._thread_lock("pool"):
@@ -206,8 +207,7 @@ def engine_for_backup(url: sa.URL) -> sa.Engine:
     """Return an engine for a backup. Raise if `url` leads to a pooler in transaction mode.
 
     `pg_dump` empties its session's `search_path`. Such a pooler would lend that session to the
-    servers, which then find no table, and may run the dump in another session, which spoils the
-    dump.
+    servers, which then find no table. It may also switch sessions during the dump, which spoils it.
     """
     engine = _engine(url)
     try:

@@ -1,11 +1,11 @@
 """Record and list a vault's events. Each is written in the same transaction as its change.
 
-A restored database reuses the numbers that it lost, so a cursor also has its event's checksum:
+A restored database reuses the event numbers that it lost, so a cursor also has a checksum:
 
     1 0000000042 7305186
       number     checksum of the event
 
-It is all digits and at most 18, as the API's schema promises. A shorter cursor is a bare number.
+A cursor has at most 18 digits, as the API's schema promises. A shorter one is only a number.
 """
 
 import hashlib
@@ -88,9 +88,9 @@ def events_after(database: Database, vault_id: str, cursor: str, limit: int) -> 
 
 
 def approvals_in(database: Database, place: str, among: sa.ColumnElement[bool]) -> list[str]:
-    """Return the ids of the proposals that match `among` and whose approval wrote to `place`.
+    """Return the ids of the proposals whose approval wrote the note at `place`, or a note below it.
 
-    `place` is the path of a note, or of a folder that contains the written note.
+    Only the proposals that match the SQL condition `among` are searched.
     """
     query = sa.select(proposals.c.id, events.c.notes).select_from(_WITH_PROPOSALS).where(among)
     with database.reading() as connection:
@@ -102,7 +102,10 @@ def approvals_in(database: Database, place: str, among: sa.ColumnElement[bool]) 
 
 
 def written_by(database: Database, proposal_id: str) -> list[dict[str, str]]:
-    """Return a `{path, change, old_path}` dict for each file that a proposal's approval wrote."""
+    """Return a `{path, change}` dict for each file that a proposal's approval wrote.
+
+    A moved file's dict also has `old_path`.
+    """
     is_its_approval = (events.c.proposal_id == proposal_id) & (events.c.type == EventType.APPROVED)
     with database.reading() as connection:
         return connection.execute(sa.select(events.c.notes).where(is_its_approval)).scalar() or []
@@ -129,9 +132,10 @@ def _events_from(database: Database, vault_id: str, first: int, limit: int) -> l
 
 
 def _event(path: str, followed: dict[str, str] | None, **row: Any) -> Event:
-    """Build an `Event` from a row. From the approval on, it has a renamed note's new path.
+    """Build an `Event` from a database row, in which `path` is the note that the proposal names.
 
-    `followed` maps the proposal's paths to those that its approval found.
+    `followed` maps old to new paths for notes that were renamed before the approval. The approval's
+    event and later ones get the new path.
     """
     names = {} if row["type"] in _BEFORE_APPROVAL else followed or {}
     return Event(**row, path=names.get(path, path))

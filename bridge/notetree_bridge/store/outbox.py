@@ -18,12 +18,12 @@ from notetree_bridge.store.schema import outbox, owed_logs, proposals
 
 
 class Backlog(NamedTuple):
-    """Statistics on the approvals that still wait for a ref (commit id), a commit or a log file."""
+    """Statistics on the approvals that still lack their ref (commit id) or their approval log."""
 
     pending: int
     # For each error code, how many of the pending lookups last failed with it.
     errors: dict[str, int]
-    # When the earliest was approved.
+    # When the oldest approval with a pending lookup was approved.
     oldest_ms: int | None
     unwritten_logs: int
 
@@ -35,7 +35,7 @@ class Outbox:
         self._database = database
 
     def take_due(self, limit: int, lease_ms: int) -> list[PendingLookup]:
-        """Reserve up to `limit` lookups that are due for `lease_ms`, and return them.
+        """Return up to `limit` lookups that are due, and reserve them for the next `lease_ms` ms.
 
         If the worker dies, they fall due again when that time ends.
         """
@@ -64,7 +64,7 @@ class Outbox:
     def requeue(self, proposal: Proposal, lease_ms: int) -> PendingLookup:
         """Queue a new lookup of an approval's ref, replacing any queued one, and return it.
 
-        The caller has `lease_ms` before a worker may take it. An existing ref stays until an answer
+        It is reserved for the caller for `lease_ms` ms. Any existing ref stays until an answer
         comes.
         """
         assert proposal.lineage != Lineage.CLIENT, "a client's ref is never replaced"
@@ -74,7 +74,7 @@ class Outbox:
             if _locked_ref(connection, proposal.id)[1] != Lineage.RESOLVED:
                 _update(connection, proposal.id, lineage=Lineage.PENDING)
             queued_ms = connection.execute(old_row.returning(outbox.c.created_ms)).scalar()
-            # For a change that was undone, the week of retries goes on, or it would never end.
+            # An undone change keeps its old start time, or its week of retries would never end.
             since = queued_ms if queued_ms and proposal.lookup_error in UNDONE else now
             lookup = PendingLookup(proposal.id, proposal.vault_id, 0, since, now + lease_ms)
             connection.execute(outbox.insert(), asdict(lookup))

@@ -102,8 +102,7 @@ class ProposalStore:
     def register_vault(self, vault_id: str, root: Path) -> None:
         """Record that the vault `vault_id` is in the folder `root`.
 
-        Raise if another existing folder has proposals under that id: the two would get each
-        other's.
+        Raise if that id has proposals and belongs to another folder that still exists.
         """
         with self.database.vault_lock(vault_id), self.database.writing() as connection:
             is_this_vault = vaults.c.id == vault_id
@@ -189,8 +188,7 @@ class ProposalStore:
     def page(self, wanted: Filter, cursor: int, offset: int, limit: int) -> Listing:
         """Return up to `limit` proposals that match `wanted`, without their large texts.
 
-        The page starts after the sequence number `cursor` (0 for the start), and skips `offset`
-        more.
+        The page starts `offset` proposals after the sequence number `cursor`, or 0 for the start.
         """
         basic = [proposals.c.vault_id == wanted.vault_id]
         if wanted.status:
@@ -367,7 +365,7 @@ class ProposalStore:
     def mark_logged(self, proposal_id: str, log_path: str) -> None:
         """Record that a proposal's pending approval log is now written, at `log_path`.
 
-        The lookup of its ref could only fail without the log, so that is made due now.
+        Any queued lookup of its commit is made due now, since it could not succeed without the log.
         """
         with self.database.writing() as connection:
             for statement in (
@@ -409,8 +407,8 @@ class ProposalStore:
     def purge(self, path: str | None, before_ms: int | None) -> int:
         """Erase the text of approved and discarded proposals, and return how many were erased.
 
-        `path` limits this to those that touch a note or folder, and `before_ms` to those decided by
-        then.
+        With `path`, only those that touch this note or folder are erased, and with `before_ms`,
+        only those decided by then. All stored results of bulk decisions are deleted too.
         """
         closed = sa.select(proposals.c.id).where(proposals.c.status != ProposalStatus.PROPOSED)
         if path:
@@ -434,7 +432,10 @@ class ProposalStore:
         return count
 
     def _load(self, which: sa.ColumnElement[bool], with_text: bool) -> Proposal | None:
-        """Return the first proposal that matches `which`, or None. `with_text` loads its edits."""
+        """Return the first proposal that matches the SQL condition `which`, or None.
+
+        Its edits and other large texts are loaded only `with_text`.
+        """
         query = (_WHOLE if with_text else _WITHOUT_TEXT).where(which)
         with self.database.reading() as connection:
             if (row := connection.execute(query).mappings().first()) is None:
@@ -467,7 +468,11 @@ def _further_conditions(wanted: Filter) -> list[sa.ColumnElement[bool]]:
 
 
 def _touches(prefix: str, ending: str = "", ignores_case: bool = False) -> sa.ColumnElement[bool]:
-    """Return the SQL condition that any path of a proposal, plus `ending`, starts with `prefix`."""
+    """Return the SQL condition that a proposal has a path which starts with `prefix`.
+
+    `ending` is appended to each path first. So with the ending "/", the prefix "a/" matches the
+    paths `a` and `a/b`, but not `ab`.
+    """
 
     def fits(column: sa.Column[str]) -> sa.ColumnElement[bool]:
         """Return the SQL condition that `column`, plus the ending, starts with the prefix."""

@@ -42,7 +42,10 @@ class Lineage(StrEnum):
 
 
 class EventType(StrEnum):
-    """The kinds of event in a vault's feed. The last two say that a ref was found or withdrawn."""
+    """The kinds of event in a vault's feed.
+
+    RESOLVED says that a lookup found an approval's commit, and WITHDRAWN that it no longer does.
+    """
 
     CREATED = "proposal.created.v1"
     APPROVED = "proposal.approved.v1"
@@ -67,7 +70,7 @@ class MovedLine(NamedTuple):
 class FileEdit:
     """What a proposal does to one file: from `base` at `old_path`, to `proposed` at `path`.
 
-    For a new file the first two are None, and for a deleted file the last two.
+    A new file has no `old_path` and `base`, and a deleted file has no `path` and `proposed`.
     """
 
     old_path: str | None
@@ -107,8 +110,8 @@ class FileEdit:
 class ProposalTexts:
     """The parts of a proposal that can quote notes, and that `notetree purge` erases.
 
-    The `edits` are what is reviewed and approved. `body`, `frontmatter` and `operations` only
-    repeat the request, for the API's replies.
+    The `edits` are what is reviewed and approved. `body`, `frontmatter` and `operations` record the
+    request from which they were made.
     """
 
     intent: str | None

@@ -17,7 +17,10 @@ def upgrade() -> None:
 
 
 def _kept(value: object) -> object:
-    """Return a log's JSON `value` without the hashes against which a reader could test a guess."""
+    """Return the JSON `value` of an unwritten approval log, without its hashes of replaced text.
+
+    A reader could use those hashes to confirm a guess at the text.
+    """
     if isinstance(value, dict):
         dropped = ("replaced_sha256", "added", "removed")
         return {key: _kept(one) for key, one in value.items() if key not in dropped}
