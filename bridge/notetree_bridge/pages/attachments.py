@@ -26,7 +26,9 @@ class ShownAttachment(NamedTuple):
 def shown_attachments(edits: Iterable[FileEdit], with_images: bool) -> dict[str, ShownAttachment]:
     """Return the type, size and, `with_images`, preview of each attachment in `edits`, by path."""
     shown, room = {}, _MOST_IMAGE_BYTES if with_images else 0
-    for edit in (edit for edit in edits if suffix_of(edit.name) in TYPES):
+    for edit in edits:
+        if suffix_of(edit.name) not in TYPES:
+            continue
         data, named = edit.proposed or edit.base or b"", TYPES[suffix_of(edit.name)]
         real, image = raster_type(data), None
         if real and edit.base is None and len(data) <= room:

@@ -157,7 +157,7 @@ class Controls:
         reason = next((reason for needed, reason in needs if needed not in members), None)
         # Mark a file or a section as needed only if no smaller box can show that.
         smallest = (
-            [part for part in members if part.key is None]
+            [member for member in members if member.key is None]
             if part.kind is PartKind.FILE
             else members
         )

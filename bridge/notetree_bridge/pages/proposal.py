@@ -132,16 +132,13 @@ class ProposalPage:
         """
         resolutions = [*self._resolutions[note.path], *self._resolutions[note.old_path]]
         name = list(note.outline[key].heading_path) if isinstance(key, int) else key
-        settled = [
-            _SETTLED[resolution.get("take")]
-            for resolution in resolutions
-            if name
-            == (
-                None
-                if resolution["whole_file"]
-                else resolution["field"] or resolution["heading_path"]
-            )
-        ]
+        settled = []
+        for resolution in resolutions:
+            place = None
+            if not resolution["whole_file"]:
+                place = resolution["field"] or resolution["heading_path"]
+            if place == name:
+                settled.append(_SETTLED[resolution.get("take")])
         if mark := self.taken.get((note.path, key)):
             settled.append(f"the rest {mark}" if settled else mark)
         return [*dict.fromkeys(settled)]

@@ -77,9 +77,8 @@ class Appender:
                 found[number] = operation.model_copy(update={"path": self._daily.path})
         named = [operation for operation in found if not isinstance(operation, MoveOperation)]
         totals = Counter(_clean_path(operation.path) for operation in named)
-        for path, count in Counter(
-            _clean_path(operation.path) for operation in named if operation.op == "append"
-        ).items():
+        appends = (operation for operation in named if operation.op == "append")
+        for path, count in Counter(_clean_path(append.path) for append in appends).items():
             if count > _MOST_APPENDS:
                 raise LimitError(
                     f"a set may append to a note {_MOST_APPENDS} times; put more lines in one text"
@@ -141,9 +140,8 @@ def merged_with_appends(
         note_operations = [operation for path in paths for operation in by_note[path]]
         now = current[_current_path(edit)]
         # An append that failed for a proposer who may not read has left the note unchanged.
-        has_failed = (edit.proposed or b"") == (edit.base or b"") and len(
-            _appends(note_operations)
-        ) == len(note_operations)
+        is_unchanged = (edit.proposed or b"") == (edit.base or b"")
+        has_failed = is_unchanged and len(_appends(note_operations)) == len(note_operations)
         # A note that is gone or emptied is left to the merge, which reports a conflict.
         is_gone = bool(edit.base) and not now
         try:
@@ -177,10 +175,9 @@ def merged_with_appends(
         if new.base != edit.base or not (edit.moves or current[_current_path(edit)] != edit.base):
             not_redone -= {edit.old_path, edit.path}
     left = {path: by_note[path] for path in sorted(not_redone)}
-    if dropped := [
-        *_duplicate_line_obstacles(left, edits, {**current, **merged.current}, merged.destinations)
-    ]:
-        return MergedProposal(found, dropped, current)
+    all_current = {**current, **merged.current}
+    if duplicates := [*_duplicate_line_obstacles(left, edits, all_current, merged.destinations)]:
+        return MergedProposal(found, duplicates, current)
     return merged
 
 
@@ -202,10 +199,8 @@ def _appended_base(
     Return None if the appends cannot be separated from those changes. `note_operations` are the
     operations on this note, and `operations` are all of the proposal's operations.
     """
-    proposed, others = (
-        _parsed(edit.proposed),
-        [operation for operation in note_operations if operation["op"] != "append"],
-    )
+    proposed = _parsed(edit.proposed)
+    others = [operation for operation in note_operations if operation["op"] != "append"]
     if edit.base is not None:
         base = _bytes_with_appends(edit.base, edit.name, note_operations, dialect)
         was, made, wanted = (

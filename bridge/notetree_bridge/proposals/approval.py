@@ -110,9 +110,8 @@ class Approvals:
         """Finish the interrupted approvals, and write the pending approval logs, of every vault."""
         for vault_id, vault in self._vaults.items():
             try:
-                has_work = self._store.unfinished(vault_id) or self._store.oldest_pending_log(
-                    vault_id
-                )
+                unfinished = self._store.unfinished(vault_id)
+                has_work = unfinished or self._store.oldest_pending_log(vault_id)
                 if has_work and vault.is_present():
                     # Taking the lock does the work.
                     with self._locked_vault(vault_id):

@@ -127,12 +127,10 @@ class Audience:
             return
         written = {edit.old_path or edit.name: edit.path for edit in edits if not edit.is_noop}
         if proposal.parts or proposal.reviewer_edited:
-            written = {
-                note.get("old_path", note["path"]): None
-                if note["change"] == "deleted"
-                else note["path"]
-                for note in events.written_by(self._store.database, proposal.id)
-            }
+            written = {}
+            for note in events.written_by(self._store.database, proposal.id):
+                new_path = None if note["change"] == "deleted" else note["path"]
+                written[note.get("old_path", note["path"])] = new_path
         merged = {path for edit in edits for path in edit.redirects}
         for edit in edits:
             if (name := edit.old_path or edit.name) not in written:

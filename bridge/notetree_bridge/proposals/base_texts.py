@@ -180,11 +180,8 @@ class ProposalBases:
         elif path in self._bodies and (read := self._versions.unused_read(self._account, path)):
             # If the body has none of the lines added since that read, it was written from it.
             gained = lines_of(data).keys() - lines_of(read.text.encode()).keys()
-            found = (
-                read
-                if gained and gained.isdisjoint(lines_of(self._bodies[path].encode()))
-                else None
-            )
+            if gained and gained.isdisjoint(lines_of(self._bodies[path].encode())):
+                found = read
         if found is None:
             return data
         self._found[path] = found

@@ -261,7 +261,8 @@ class Choices:
     def _together(self) -> list[list[Part]]:
         """Return groups of files, fields and sections that are connected by one needing another."""
         groups: dict[Part, dict[Part, None]] = {}
-        for part, needed in ((p, needed) for p, needs in self.needs.items() for needed in needs):
+        pairs = ((part, needed) for part, needs in self.needs.items() for needed in needs)
+        for part, needed in pairs:
             ends = (self._whole_of(part), self._whole_of(needed))
             small, large = sorted((groups.get(end, {end: None}) for end in ends), key=len)
             if small is not large:
@@ -300,7 +301,7 @@ class Choices:
 
     def find_note(self, path: str) -> str:
         """Return `path` if the proposal changes that note or conflicts in it, or raise a 400."""
-        if path not in self.numbers and all(path != place for place, _ in self.disputed):
+        if path not in self.numbers and all(path != other for other, _ in self.disputed):
             is_repair = any(edit.path == path for edit in self.edits)
             why = (
                 "only has links repaired, which go with their move"

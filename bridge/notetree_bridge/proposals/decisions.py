@@ -132,7 +132,7 @@ class DecidedChange:
             raise conflict_error(f"another file has taken the name {path}")
         if not file.is_same_file:
             raise conflict_error(f"{path} has changed while it was being renamed")
-        old, new = (None if data is None else path for data in (file.before, file.after))
+        old, new = (None if side is None else path for side in (file.before, file.after))
         merged = merge_edits(
             self._index, [FileEdit(old, new, file.before, file.after)], {path: data}
         )

@@ -84,9 +84,8 @@ def draft_proposal(
         default_path = f"{index.inbox()}/proposal-{now}-{proposal_id[:8]}.md"
         edits = changes.apply_alone(draft.as_write(default_path))
         # A caller who may not read must not learn that a guessed value equals the note's.
-        is_same = may_read and decoded_or_none(edits[0].proposed) == (
-            decoded_or_none(edits[0].base) or ""
-        )
+        old, new = edits[0].base, edits[0].proposed
+        is_same = may_read and decoded_or_none(new) == (decoded_or_none(old) or "")
         _refuse_misspelt(draft, is_same)
     require_free(*paths_to_check(index, edits))
     require_no_code_written(edits)

@@ -217,11 +217,9 @@ def paths_to_check(
     files = (vault.for_path(edit.path).locate(edit.path) for edit in moved if edit.path)
     new = [nfc(file.relative_to(vault.root).as_posix()) for file in files]
     leaving = {edit.old_path for edit in moved if edit.old_path}
+    near = {path for new_path in new for path in index.at_or_below(new_path, leaving)}
     # If a new path has a file already, the merge joins the two or reports a conflict.
-    near = {path for new_path in new for path in index.at_or_below(new_path, leaving)}.difference(
-        new
-    )
-    return near, new, leaving
+    return near.difference(new), new, leaving
 
 
 def name_clash(index: VaultIndex, edits: Sequence[FileEdit]) -> Obstacle | None:

@@ -448,17 +448,12 @@ def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> se
     """
     moves = {move for edit in left_out for move in edit.moves}
     moves_by_edit = [edit.moves.keys() for edit in edits if not edit.is_repair]
-    while (
-        more := {
-            move
-            for edit_moves in moves_by_edit
-            if not moves.isdisjoint(edit_moves)
-            for move in edit_moves
-        }
-        - moves
-    ):
-        moves |= more
-    return moves
+    while True:
+        sharing = (edit_moves for edit_moves in moves_by_edit if not moves.isdisjoint(edit_moves))
+        wider = moves.union(*sharing)
+        if wider == moves:
+            return moves
+        moves = wider
 
 
 def _moves_without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str]:

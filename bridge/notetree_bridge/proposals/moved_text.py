@@ -167,9 +167,10 @@ def missed_removals(edits: Sequence[FileEdit], results: Sequence[FileEdit]) -> I
 def _gains(edits: Iterable[FileEdit]) -> Counter[str]:
     """Count for each line how often `edits` add it, minus how often they remove it."""
     gains = Counter[str]()
-    for edit in (other_edit for other_edit in edits if is_note_path(other_edit.name)):
-        gains.update(note_lines(edit.proposed))
-        gains.subtract(note_lines(edit.base))
+    for edit in edits:
+        if is_note_path(edit.name):
+            gains.update(note_lines(edit.proposed))
+            gains.subtract(note_lines(edit.base))
     return gains
 
 
@@ -182,9 +183,9 @@ def _written_for(
     note.
     """
     written = defaultdict[MovedLine, set[str]](set)
-    for obstacle in (
-        obstacle for obstacle in answers if obstacle.path in (edit.old_path, edit.path)
-    ):
+    for obstacle in answers:
+        if obstacle.path not in (edit.old_path, edit.path):
+            continue
         for conflict, answer in zip(obstacle.conflicts, answers[obstacle], strict=True):
             base, ours, theirs = map(_lines, (conflict.base, conflict.ours, conflict.theirs))
             for moved in edit.moved_lines:

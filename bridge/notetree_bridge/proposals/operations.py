@@ -225,11 +225,8 @@ def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> 
     """Return the note `text` with names added to and removed from the frontmatter list `key`."""
     values = split_frontmatter(text.removeprefix(BOM))[0].values
     # `Tags` is the field `tags`, so it must not get a second one.
-    key = (
-        key
-        if key in values
-        else next((name for name in values if name.lower() == key.lower()), key)
-    )
+    if key not in values:
+        key = next((name for name in values if name.lower() == key.lower()), key)
     value = values.get(key, NULL)
     if (had := set_members(value)) is None:
         raise InputError(f"the field '{key}' is no list of names")

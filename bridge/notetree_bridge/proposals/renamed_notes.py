@@ -42,14 +42,13 @@ def follow_notes(
     claims = Counter([*found.values(), *current])
     problems = {}
     for old, new in found.items():
+        # No other file may claim the new name, though this edit may rename its note to it too.
+        own_claims = 2 if by_path[old].path == new else 1
         if not later.may_follow(old, new):
             problems[old] = f"the note has moved to {OUT_OF_REACH}"
         elif current[old] is not None:
             problems[old] = f"the note is now {new}, and another note has its old name"
-        # No other file may claim the new name, though this edit may rename its note to it too.
-        elif claims[new] > 1 + (by_path[old].path == new) or format_by_name(
-            old
-        ) is not format_by_name(new):
+        elif claims[new] > own_claims or format_by_name(old) is not format_by_name(new):
             problems[old] = f"the note is now {new}, and the change does not fit there"
         elif _undoes_rename(by_path[old], new):
             problems[old] = f"the note is now {new}, and the proposed move would undo that"

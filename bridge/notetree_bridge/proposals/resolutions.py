@@ -164,13 +164,13 @@ class Conflicts:
         by_id, answers = {item.id: item for item in self.listed}, dict[OpenConflict, Answer]()
         for name, given in resolutions.items():
             require_state(name, self._state_id)
-            if (one := by_id.get(name)) is None:
+            if (item := by_id.get(name)) is None:
                 raise bad_request("a resolution names no conflict; use an id from the diff")
-            if one.obstacle.must_be_skipped and given.take != "current":
-                raise bad_request(f"{one.path} can only stay as it is: {one.obstacle.message}")
-            if one.conflict.field and _FENCE.search(given.text or ""):
-                raise bad_request(f"your text for {one.name} would end the frontmatter")
-            answers[one] = _answer(given)
+            if item.obstacle.must_be_skipped and given.take != "current":
+                raise bad_request(f"{item.path} can only stay as it is: {item.obstacle.message}")
+            if item.conflict.field and _FENCE.search(given.text or ""):
+                raise bad_request(f"your text for {item.name} would end the frontmatter")
+            answers[item] = _answer(given)
         self._require_none_ignored(answers)
         return answers
 
@@ -192,8 +192,9 @@ class Conflicts:
     def require_settled(self, needed: Sequence[OpenConflict], given: Resolutions) -> None:
         """Raise a 409 that lists the `needed` conflicts which have no resolution in `given`."""
         left = defaultdict[Obstacle, list[Conflict]](list)
-        for item in (item for item in needed if item.id not in given):
-            left[item.obstacle].append(item.conflict)
+        for item in needed:
+            if item.id not in given:
+                left[item.obstacle].append(item.conflict)
         if left:
             obstacles = [obstacle._replace(conflicts=tuple(left[obstacle])) for obstacle in left]
             raise replace(self._merged, obstacles=obstacles).conflict_error()
@@ -242,11 +243,11 @@ class Conflicts:
 
     def _check_fields(self, edits: Sequence[FileEdit]) -> None:
         """Raise a 400 if resolving conflicts made frontmatter invalid, or repeated a key in it."""
-        proposed, disputed = (
-            before_and_after(self._merged.edits)[1],
-            {item.path for item in self.listed},
-        )
-        for edit in (edit for edit in edits if edit.name in disputed and is_note_path(edit.name)):
+        _, proposed = before_and_after(self._merged.edits)
+        disputed = {item.path for item in self.listed}
+        for edit in edits:
+            if edit.name not in disputed or not is_note_path(edit.name):
+                continue
             was_sound = all(map(_has_sound_fields, (edit.base, proposed.get(edit.name))))
             if was_sound and not _has_sound_fields(edit.proposed):
                 raise bad_request(

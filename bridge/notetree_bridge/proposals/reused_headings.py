@@ -36,9 +36,8 @@ def reused_heading_obstacles(
         if path not in moved or edit.follow_problem or current[path] == edit.base:
             continue
         base, now, proposed = map(_sections, (edit.base, current[path], edit.proposed))
-        is_rearranged = [section.heading_path for section in base] != [
-            section.heading_path for section in now
-        ]
+        old_outline = [section.heading_path for section in base]
+        is_rearranged = old_outline != [section.heading_path for section in now]
         bodies = {(section.heading_path, section.body.strip()) for section in now}
         arrived = {heading_key(section.heading) for section in _missing(proposed, base)}
         for old in _missing(base, proposed):

@@ -106,15 +106,12 @@ class Review:
         being undone, as if the proposer had intended that.
         """
         bases, found = before_and_after(edits_of(self.proposal))[0], []
-        for write in (
-            operation
-            for operation in operations_of(self.proposal)
-            if operation.get("body") is not None
-        ):
-            path, named = nfc(vault_path(str(write["path"]))), str(write.get("base_state_id") or "")
-            if (base := bases.get(path)) and not matches_state_id(
-                named.strip(), decoded_or_none(base)
-            ):
+        for operation in operations_of(self.proposal):
+            if operation.get("body") is None:
+                continue
+            path = nfc(vault_path(str(operation["path"])))
+            state_id = str(operation.get("base_state_id") or "").strip()
+            if (base := bases.get(path)) and not matches_state_id(state_id, decoded_or_none(base)):
                 found.append(path)
         return found
 

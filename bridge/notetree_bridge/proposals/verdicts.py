@@ -156,7 +156,7 @@ def verdict_key(verdict: Verdict) -> str | None:
 
 
 def verdict_record(
-    index: VaultIndex, verdict: Verdict, outcome: ApprovalPlan
+    index: VaultIndex, verdict: Verdict, plan: ApprovalPlan
 ) -> dict[str, Any] | None:
     """Return JSON to store of an approve request: its hash, rewordings and resulting warnings.
 
@@ -166,6 +166,6 @@ def verdict_record(
         return None
     return {
         "key": key,
-        "edits": outcome.selection.rewordings if outcome.selection else [],
-        "warnings": warnings_report(warned_diff(index, outcome.edits)),
+        "edits": plan.selection.rewordings if plan.selection else [],
+        "warnings": warnings_report(warned_diff(index, plan.edits)),
     }

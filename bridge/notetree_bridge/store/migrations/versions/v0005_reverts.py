@@ -23,5 +23,5 @@ def _kept(value: object) -> object:
     """
     if isinstance(value, dict):
         dropped = ("replaced_sha256", "added", "removed")
-        return {key: _kept(one) for key, one in value.items() if key not in dropped}
+        return {key: _kept(item) for key, item in value.items() if key not in dropped}
     return [*map(_kept, value)] if isinstance(value, list) else value
