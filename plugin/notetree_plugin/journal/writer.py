@@ -71,8 +71,8 @@ class Writer:
     def _close(self, writing: "Writing") -> None:
         """Clean up after an applied change, and report any editor's save kept as a copy."""
         writing.close()
-        if beside := _recovery_remark(writing.steps.recovered):
-            self._tell(f"a save in an editor clashed with {writing.entry.command}{beside}")
+        if remark := _recovery_remark(writing.steps.recovered):
+            self._tell(f"a save in an editor clashed with {writing.entry.command}{remark}")
 
     def recover(self) -> None:
         """Finish or revert each change that a crash interrupted.
@@ -261,14 +261,14 @@ class Writing:
     def abandon(self, error: NotetreeError) -> NotetreeError:
         """Revert the change after `error`, and return that error with a note on what is left."""
         try:
-            beside = _recovery_remark(self.take_back())
+            remark = _recovery_remark(self.take_back())
         except NotetreeError:
             return error.adding(
                 "the change is half made, and no text is lost; "
                 "the next command that writes finishes it or takes it back"
             )
         return error.adding(
-            f"the change was taken back{beside}" if beside else "nothing was changed"
+            f"the change was taken back{remark}" if remark else "nothing was changed"
         )
 
     def _adopt(self, entry: JournalEntry) -> None:

@@ -160,12 +160,10 @@ def _named_copies(
             continue
         if not originals:
             yield _without_original(path, are_all_copies)
-        elif swept := [
-            name_of_original
-            for name_of_original in originals
-            if _may_be_named_by_a_glob(solver, path, name_of_original, names)
+        elif globbed := [
+            name for name in originals if _may_be_named_by_a_glob(solver, path, name, names)
         ]:
-            yield _possible_copy_outcome(path, f"a copy of {swept[0]}")
+            yield _possible_copy_outcome(path, f"a copy of {globbed[0]}")
         elif original := _clear_original(solver, path, originals):
             merged.add(path)
             yield Copy(path, original, False)

@@ -278,9 +278,8 @@ class SyncDispute:
         Return None if this device is not known to have had either.
         """
         first = self._record.files[0]
-        if (
-            had := newest_known_commit(self._repository.root, self._merge_commit)
-        ) and self._is_from(had):
+        had = newest_known_commit(self._repository.root, self._merge_commit)
+        if had and self._had_second_side(had):
             # This device had the words of the merge's second parent.
             return THEIRS if first.side == OURS else OURS
         if first.merge:
@@ -292,7 +291,7 @@ class SyncDispute:
         # Without a record of the pull, as in a new clone, the copy's name may show its device.
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
-    def _is_from(self, had: str) -> bool:
+    def _had_second_side(self, had: str) -> bool:
         """Return whether this device already had the conflicting text of the second parent.
 
         `had` is the newest commit of that side which this device had before it pulled the merge.
@@ -378,7 +377,7 @@ class SyncDispute:
         If the links cannot be repaired, the message says to run `check --fix`.
         """
         top = self._repository.root
-        root = max(vault_root((top / old.path).parent), top, key=lambda outcome: len(outcome.parts))
+        root = max(vault_root((top / old.path).parent), top, key=lambda folder: len(folder.parts))
         files, message = {**old.files, **new.files}, f"renamed to {new.path}"
         try:
             with open_vault(root) as vault:

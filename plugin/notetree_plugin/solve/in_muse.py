@@ -285,10 +285,10 @@ class StoppedMerge:
             if outcome.solved:
                 plan["set_aside"].pop(outcome.path, None)
                 plan["edits"] |= {path: _id_of(file.after) for path, file in outcome.files.items()}
-            is_told = (
-                not outcome.solved or plan["conflicts"].pop(outcome.path, None) or outcome.set_aside
-            )
-            concluded.append(outcome if is_told else outcome._replace(message=""))
+                had_conflict = plan["conflicts"].pop(outcome.path, None)
+                if not (had_conflict or outcome.set_aside):
+                    outcome = outcome._replace(message="")
+            concluded.append(outcome)
         return concluded
 
     def _stored_tree(self) -> Manifest:

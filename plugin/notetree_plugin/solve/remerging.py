@@ -69,12 +69,12 @@ class Remerger(ABC):
         self._commit = commit
         self._operation, self._files, self._unmerged = operation, files, unmerged
         self._repository, self._root = files.repository, files.repository.root
-        self._trees = [self._repository.files(item) if item else {} for item in operation.commits]
+        self._trees = [self._repository.files(tip) if tip else {} for tip in operation.commits]
         self._untracked = self._untracked_notes() if operation.is_stash else {}
         self._trees[-1] |= self._untracked | self._newly_unmerged()
         # A conflict copy has its note's text, which would seem to have moved there.
         self._copies = copies = {
-            item.path for tree in self._trees for item in find_copies(tree) if item.is_sure
+            copy.path for tree in self._trees for copy in find_copies(tree) if copy.is_sure
         }
         self._trees = [{p: v for p, v in tree.items() if p not in copies} for tree in self._trees]
         self._unstored = set(self._untracked)
@@ -402,11 +402,9 @@ class StoppedRemerger(Remerger):
             if not outcome.solved and outcome.path not in self._unmerged:
                 rows = conflict_rows(self._merged(None).sources[outcome.path].versions)
                 return outcome._replace(rows={outcome.path: rows})
-            return (
-                outcome.staged()
-                if outcome.solved and outcome.path not in self._untracked
-                else outcome
-            )
+            if outcome.solved and outcome.path not in self._untracked:
+                return outcome.staged()
+            return outcome
 
         return [*map(with_rows, self._with_choice_recorded(group, outcomes, choice))]
 

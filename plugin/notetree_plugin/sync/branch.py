@@ -90,9 +90,8 @@ class BranchUpdater:
         if not merges_by_git(self._root, since and rev_parse(self._root, f"{since}^0"), head):
             return head
         with self._clone.moving_branch() as scratch, closing(GitRepository(self._root)) as reader:
-            if (
-                repaired := remerge_marked_files(self._clone, reader, head, head, theirs, scratch)
-            ) is None:
+            repaired = remerge_marked_files(self._clone, reader, head, head, theirs, scratch)
+            if repaired is None:
                 return head
             fast_forward(self._clone, self.writer, head, repaired.id, scratch, self._tell)
         self._report(_MARKERS_REPAIRED, repaired)

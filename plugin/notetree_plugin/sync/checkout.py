@@ -190,9 +190,11 @@ def _checked_out(
 
     If a `.gitattributes` is among the `changed` paths, the commit's own attributes are used.
     """
-    is_new = any(is_named(path, ATTRIBUTES) for path in changed)
+    has_new_attributes = any(is_named(path, ATTRIBUTES) for path in changed)
     env = clone.filter_env()
-    return checked_out_files(clone.root, commit, paths, scratch, env, by_own_attributes=is_new)
+    return checked_out_files(
+        clone.root, commit, paths, scratch, env, by_own_attributes=has_new_attributes
+    )
 
 
 def _is_committed(root: Path, path: str, data: bytes | None, entry: IndexEntry | None) -> bool:

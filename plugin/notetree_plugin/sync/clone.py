@@ -56,7 +56,7 @@ class Clone:
             )
         top, _, private = line(found.stdout).partition("\n")
         self.root, self.private = Path(top).resolve(), Path(private)
-        self.vault = max(vault_root(folder.resolve()), self.root, key=lambda item: len(item.parts))
+        self.vault = max(vault_root(folder.resolve()), self.root, key=lambda path: len(path.parts))
         # The pathspec of the vault, or none if that is the whole repository.
         inner = self.vault.relative_to(self.root).as_posix()
         self.pathspec = [] if inner == "." else [f":(literal){inner}"]

@@ -60,10 +60,8 @@ def remerge_marked_files(
     for marked, case in _cases(found, rules, commit):
         if (merged := _kept_apart(case, marked.file)) is None:
             continue
-        merge, in_dispute = (
-            marked.merge,
-            {disputed.file.path for files in merged.disputes for disputed in files},
-        )
+        merge = marked.merge
+        in_dispute = {disputed.file.path for group in merged.disputes for disputed in group}
         for disk in case.disks:
             if disk.path in merged.files:
                 put(disk.path, merged.files[disk.path], disk.path)

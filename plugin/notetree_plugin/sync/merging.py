@@ -252,8 +252,8 @@ class Merger:
             paths = [path for path, _ in self._trees[side].items() - self._trees.base.items()]
             filters = [filters_of(folder, paths, PATIENCE_SECONDS) for folder in self._folders]
             for path in sorted(paths):
-                was, this_side, other_side_has = (filters[k].get(path) for k in (0, side, other))
-                if other_side_has not in (was, this_side):
+                in_base, on_side, on_other = (filters[k].get(path) for k in (0, side, other))
+                if on_other not in (in_base, on_side):
                     raise ConflictError(
                         f"one device changed {path}, and another gave it a different git filter; "
                         "a sync could publish it unencrypted, so merge this once by hand"

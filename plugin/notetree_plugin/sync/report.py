@@ -86,9 +86,9 @@ class Report:
             self._set_aside(file, outcome, outcome.left_out)
             if is_per_device(path):
                 return
-            is_named = format_by_name(path) is SETTINGS and not self._filters.has(path, FILTER)
+            may_name_keys = format_by_name(path) is SETTINGS and not self._filters.has(path, FILTER)
             steps = (step for step in outcome.result.resolutions if step.rule in CHOICES)
-            keys = dict.fromkeys(step.field for step in steps if step.field and is_named)
+            keys = dict.fromkeys(step.field for step in steps if step.field and may_name_keys)
             what = f"the value of {', '.join(keys)}" if keys else "the version"
             whose = self._clone.device if outcome.left_out == THEIRS else "the upstream"
             line = f"kept {what} from {whose}"
