@@ -99,9 +99,7 @@ class NotFoundError(InputError):
 
 
 class AmbiguousError(InputError):
-    """Raised when a name that must identify one thing, such as a note or a section, matches
-    several.
-    """
+    """Raised when a name, such as a note's or a section's, has several matches instead of one."""
 
     code = "AMBIGUOUS"
 
@@ -150,8 +148,9 @@ class RepositoryError(NotetreeError):
 
 
 class NoRepositoryError(RepositoryError):
-    """Raised when a folder is in no repository that can be opened. Some commands carry on without
-    one.
+    """Raised when a folder is in no repository that can be opened.
+
+    Some commands carry on without a repository.
     """
 
 

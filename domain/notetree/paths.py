@@ -28,16 +28,12 @@ def vault_path(path: str) -> str:
 
 
 def is_dotted(path: str) -> bool:
-    """Return whether the normalised `path` is a dot-file or a dot-folder, or is inside a
-    dot-folder.
-    """
+    """Return whether the name of the file `path`, or of a folder above it, starts with a dot."""
     return "/." in f"/{path}"
 
 
 def moved_path(path: str, old: str, new: str) -> str:
-    """Return what `path` becomes when the folder `old` is renamed to `new`. Other paths are
-    unchanged.
-    """
+    """Return `path` after the folder `old` is renamed to `new`: unchanged if outside `old`."""
     return new + path[len(old) :] if f"{path}/".startswith(f"{old}/") else path
 
 

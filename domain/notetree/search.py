@@ -133,9 +133,10 @@ def field_text(note: Note) -> str:
 def searchable(text: str) -> str:
     """Return `text` normalised for the full-text index: without accents, and with separate words.
 
-    An emoji becomes a word, and so does each character of a script without spaces, so that any run
-    of them is a phrase. A single letter keeps its symbols: `C++` and `C#` become `Cplusplus` and
-    `Csharp`. Case is folded only in non-ASCII text, as the index ignores case anyway.
+    Each emoji becomes a word. So does each character of a script without spaces, such as Chinese,
+    which is then searched for as a phrase. A single letter keeps its symbols: `C++` and `C#` become
+    `Cplusplus` and `Csharp`. Case is folded only in non-ASCII text, as the index ignores case
+    anyway.
     """
     if not text.isascii():
         text = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
@@ -158,9 +159,9 @@ def index_spelling(term: str) -> str:
 
 
 def symbol_spellings(phrase: str) -> list[str]:
-    """Return the index's extra spellings of the words with symbols in `phrase`, such as `.NET`.
+    """Return the index's spelling of each word in `phrase` that has symbols, such as `.NET`.
 
-    The list is empty for a phrase of one word.
+    `learn .NET` gives `["NET0dot"]`. A phrase of only one word gives an empty list.
     """
     parts = phrase.split()
     return [
@@ -197,11 +198,10 @@ def _spelled(word: str) -> str:
 
 
 def terms_of(query: str, *, as_phrase: bool) -> list[str]:
-    """Split a search query into its words and its "quoted phrases". No other character is an
-    operator.
+    """Split a search query into its words and its "quoted phrases".
 
-    With `as_phrase`, the whole query is one term. Terms with nothing searchable in them are
-    dropped.
+    Quotes are the only operator. With `as_phrase`, the whole query is one term. Terms with nothing
+    searchable in them are dropped.
     """
     query = re.sub("[\0\ud800-\udfff]", " ", query)
     parts = [query] if as_phrase else re.findall(r'"[^"]*"|[^\s"]+', query)
@@ -215,7 +215,7 @@ def is_question(query: str) -> bool:
 
 
 def significant_terms(query: str) -> list[str]:
-    """Return the terms of `query` to use in a search that matches any one of them.
+    """Return the terms of `query` for a loose search, in which a note need match only one term.
 
     Stop words such as `how` and `my` are dropped, unless the query has no other words. Text in a
     script without spaces gives each pair of neighbouring characters. A quoted phrase stays one
@@ -255,8 +255,7 @@ def snippet(text: str, terms: list[str], length: int) -> str:
 
 
 def facet_key(value: str) -> str:
-    """Return the normalised form of a tag, project or other facet value, by which values are
-    compared.
+    """Return the normalised form by which a tag, project or other facet value is compared.
 
     `Home Farm`, `home-farm`, `#home-farm` and `[[Home farm]]` give the same key, in any script. The
     symbols of `C++`, `C#` and `.NET` are kept.
@@ -270,8 +269,7 @@ def facet_key(value: str) -> str:
 
 
 def facet_keys(note: Note) -> set[tuple[str, str]]:
-    """Return the note's tags, projects and other facets, as pairs of facet name and normalised
-    value.
+    """Return the note's tags, projects and other facets, as (facet name, normalised value).
 
     They come from frontmatter, from `#tags` in the text and from a path below `projects/`. As in
     Obsidian, the tag `#a/b` gives both `a/b` and `a`.

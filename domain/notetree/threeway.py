@@ -34,9 +34,7 @@ def is_trivial_merge(base: object, ours: object, theirs: object) -> bool:
 
 
 def changed(base: T, ours: T, theirs: T) -> T:
-    """Return the version of the side that differs from `base`. If both differ or neither, return
-    ours.
-    """
+    """Return `theirs` if only their side differs from `base`, and otherwise `ours`."""
     return theirs if ours == base else ours
 
 
@@ -80,9 +78,7 @@ DISPUTE_REASONS = {
 
 
 class Rule(StrEnum):
-    """The method by which a merge combined the two sides' changes, or settled a conflict between
-    them.
-    """
+    """The method by which a merge combined the two sides' changes, or settled a conflict."""
 
     SAME_CHANGE = "same-change"
     SEPARATE_LINES = "separate-lines"
@@ -145,7 +141,8 @@ class Resolution:
 def choice_resolution(conflict: Conflict, rule: Rule, device: int) -> Resolution:
     """Return a `Resolution` which records that `conflict` was settled by the choice `rule`.
 
-    `device` is the side that is this machine's. The recorded conflict has that side as `ours`.
+    `device` (OURS or THEIRS) says which side holds this machine's version. The conflict is recorded
+    with that version as `ours`.
     """
     if device != OURS:
         conflict = replace(conflict, ours=conflict.theirs, theirs=conflict.ours)
@@ -153,8 +150,9 @@ def choice_resolution(conflict: Conflict, rule: Rule, device: int) -> Resolution
 
 
 def distinct_resolutions(steps: Iterable[Resolution]) -> tuple[Resolution, ...]:
-    """Return `steps` without repeats of a rule at one place, joining the conflicts that they
-    settled.
+    """Return `steps` with only one resolution for each combination of rule and place.
+
+    That resolution lists all the conflicts that its duplicates settled.
     """
     settled: dict[Resolution, list[Conflict]] = defaultdict(list)
     for step in steps:
@@ -234,9 +232,10 @@ def merged_order(names: Sides[Sequence[K]]) -> list[K]:
 
 
 def _with_additions(order: list[K], sides: Sequence[Sequence[K]]) -> list[K]:
-    """Return `order` with the names that only `sides` have, each after its predecessor on its side.
+    """Return `order` with the names inserted that it lacks and that the lists `sides` have.
 
-    If several sides add names at one place, those of the earlier side come first.
+    A new name goes after the name that precedes it on its side. If several sides add names at one
+    place, those of the earlier side come first.
     """
     placed = set(order)
     following: dict[K | None, list[K]] = defaultdict(list)

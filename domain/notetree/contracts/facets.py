@@ -12,8 +12,9 @@ MAX_MEMBERS = 100
 MAX_VALUE_LENGTH = 256
 
 
-# The facets that a note's frontmatter gives, as slugs and dates.
 class Facets(WireModel):
+    """The values by which a note is filtered, as slugs and dates from its frontmatter."""
+
     project: str | None
     tags: list[str]
     date: str | None
@@ -23,13 +24,16 @@ class Facets(WireModel):
     episode_id: str | None
 
 
-# The facets that a note's path gives.
 class InferredFacets(WireModel):
+    """What a note's path says about it: its folder. `source_type` is always null."""
+
     folder: str | None
     source_type: None = None
 
 
 class MetadataFacets(WireModel):
+    """A note's project, tags, dates, entities and folder. `truncated` says that one was cut."""
+
     schema_: Literal["knowtation.metadata_facets/v0"] = "knowtation.metadata_facets/v0"
     path: str
     facets: Facets
@@ -66,9 +70,7 @@ def metadata_facets(path: str, markdown: str) -> MetadataFacets:
 
 
 class _Caps:
-    """Formats frontmatter values within the contract's size limits, and records whether any was
-    cut.
-    """
+    """Formats frontmatter values within the contract's size limits, and records any cut."""
 
     truncated = False
 
@@ -84,8 +86,9 @@ class _Caps:
         return [slug for member in value[:MAX_MEMBERS] if (slug := self.slug(member))]
 
     def date(self, value: Value) -> str | None:
-        """Return a timestamp in ISO format, any other value as text within the limit, and None for
-        null.
+        """Return a timestamp in ISO format, None for null, and any other value as text.
+
+        The text is cut to the length limit.
         """
         if isinstance(value, Scalar) and value.type == "timestamp":
             return javascript.iso_date(value)

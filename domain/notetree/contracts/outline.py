@@ -20,12 +20,16 @@ Level = Annotated[int, Field(ge=1, le=6, strict=True)]
 
 
 class OutlineHeading(WireModel):
+    """One heading in a note's outline: its level, its plain text and an id."""
+
     level: Level
     text: str
     id: str
 
 
 class NoteOutline(WireModel):
+    """A note's title, and its headings as a flat list. `truncated` says that the list was cut."""
+
     schema_: Literal["knowtation.note_outline/v1"] = "knowtation.note_outline/v1"
     path: str
     title: str | None
@@ -34,6 +38,8 @@ class NoteOutline(WireModel):
 
 
 class TreeNode(WireModel):
+    """One heading in a document tree, with the headings that are nested under it."""
+
     id: str
     level: Level
     text: str
@@ -41,10 +47,14 @@ class TreeNode(WireModel):
 
 
 class TreeRoot(WireModel):
+    """The root of a document tree, whose children are the note's outermost headings."""
+
     children: list[TreeNode]
 
 
 class DocumentTree(WireModel):
+    """A note's title, and its headings nested by level. `truncated` says that some were cut."""
+
     schema_: Literal["knowtation.document_tree/v0"] = "knowtation.document_tree/v0"
     path: str
     title: str | None
@@ -53,6 +63,8 @@ class DocumentTree(WireModel):
 
 
 class SourceSection(WireModel):
+    """One section of a note: its ids, its headings and its subsections, but never its text."""
+
     section_id: str
     heading_id: str
     level: Level
@@ -65,6 +77,8 @@ class SourceSection(WireModel):
 
 
 class SectionSource(WireModel):
+    """A note's sections, without their text. `truncated` says that the list was cut."""
+
     schema_: Literal["knowtation.section_source/v0"] = "knowtation.section_source/v0"
     path: str
     title: str | None
@@ -188,9 +202,7 @@ def _title(fields: Mapping[str, Value], path: str) -> str | None:
 
 
 def _nest(outline: NoteOutline) -> DocumentTree:
-    """Return the tree in which each heading of `outline` is under the previous one of a lower
-    level.
-    """
+    """Return `outline` as a tree, with each heading under the last one of a smaller level."""
     root = TreeRoot(children=[])
     ancestors: list[TreeNode] = []
     for heading in outline.headings:

@@ -95,9 +95,9 @@ def read_headings(body: str) -> list[Heading]:
 
 
 def _set_apart(name: str, text: str, in_image: bool) -> str:
-    """Return the `text` of the inline parser event `name` with a space on each side, as Knowtation
-    does.
+    """Return the text that an inline element, such as code or emphasis, adds to a heading.
 
+    `name` is the parser's name for the element. As in Knowtation, `text` gets a space on each side.
     In an image's alt text no spaces are added, and only a soft line break becomes a space.
     """
     if in_image:
@@ -128,8 +128,8 @@ class NoteState(NamedTuple):
 def note_state(text: str) -> NoteState:
     """Return the frontmatter and the body of a note's `text`, as our server sends them to clients.
 
-    Odd files are split differently than by Knowtation's Hub: frontmatter is found after a BOM, for
-    example.
+    Knowtation's Hub splits a few unusual files differently: it finds no frontmatter after a BOM,
+    for example.
     """
     frontmatter, body = split_frontmatter(text.removeprefix(BOM))
     return NoteState(
@@ -156,16 +156,17 @@ def state_id(text: str | None) -> str:
 def served_id(text: str | None) -> str:
     """Return the hash of a note's `text` that a client computes from what our server sends.
 
-    It differs from `state_id` only for odd files. `text` is None for a note that does not exist.
+    It differs from `state_id` only for unusual files, such as one with a BOM. `text` is None for a
+    note that does not exist.
     """
     return state_id(None) if text is None else note_state(text).id
 
 
 def matches_state_id(candidate: str, text: str | None) -> bool:
-    """Return whether `candidate` is the state id of the note `text`, by our reading or by the
-    Hub's.
+    """Return whether `candidate` is the state id (Knowtation's content hash) of the note `text`.
 
-    A state id is Knowtation's hash of a note's content. `text` is None if the note does not exist.
+    Both the id that our server gives and the id that Knowtation's Hub gives are accepted. `text` is
+    None if the note does not exist.
     """
     return candidate == served_id(text) or candidate == state_id(text)
 

@@ -54,11 +54,10 @@ class Phrase:
         return bool(self._count(note))
 
     def matches(self, old: Note | None, new: Note | None) -> list[Match]:
-        """Return the places where the phrase was removed between `old` and `new`, then where it was
-        added.
+        """Return the places where the phrase was removed or added between `old` and `new`.
 
-        None is a version in which the note does not exist. A section that was only renamed, or
-        moved within the note, counts as keeping its text.
+        Removals come first. `old` or `new` is None if the note does not exist in that version. A
+        section that was only renamed, or moved within the note, counts as keeping its text.
         """
         before, after = self._count(old), self._count(new)
         old_of = match_trees(old.root, new.root).old_of if old and new else {}
@@ -70,8 +69,9 @@ class Phrase:
         return [*_matches(old, +before, is_added=False), *_matches(new, +after, is_added=True)]
 
     def _count(self, note: Note | None) -> Counter[Section | None]:
-        """Count the phrase's occurrences by the section in which each starts. The key None is
-        frontmatter.
+        """Count the phrase's occurrences in `note`, by the section in which each starts.
+
+        The key None is the frontmatter.
         """
         if note is None:
             return Counter()
@@ -98,9 +98,7 @@ def _own_text(note: Note, section: Section) -> str:
 
 
 def _matches(note: Note | None, counts: Counter[Section | None], *, is_added: bool) -> list[Match]:
-    """Return a `Match` for each section of `note` in `counts`, where the key None is the
-    frontmatter.
-    """
+    """Return a `Match` for each section of `note` in `counts`. The key None is frontmatter."""
     if not (note and counts):
         return []
     tree, matches = Tree(note.root), []

@@ -1,4 +1,4 @@
-"""Trace a section back through one commit without parsing the whole note, if the headings stayed.
+"""Trace a section back through a commit that changed no heading, without parsing the whole note.
 
 Most commits are of this kind. The answers equal those of `NoteStep`, which handles all other
 commits. A note is given here as chunks: each is a heading with the text up to the next heading.
@@ -99,9 +99,7 @@ def _changes(old: Recut, new: list[Chunk], position: int, path: str) -> tuple[Ch
 
 
 def heading_path_at(chunks: list[Chunk], position: int) -> HeadingPath:
-    """Return the headings of the section at `position` in `chunks` and its ancestors, outermost
-    first.
-    """
+    """Return the headings from the outermost ancestor down to the section at `position`."""
     above, own = _excerpt(chunks, position, Extent.OWN_TEXT)
     return tuple(chunk.heading for chunk in above + own if chunk.level)
 
@@ -127,8 +125,7 @@ def _excerpt(chunks: list[Chunk], position: int, extent: Extent) -> tuple[list[C
 
 
 def _lone_edit(old: Recut, new: list[Chunk]) -> list[int] | None:
-    """Return the position of the only section whose text differs, in a list. It is empty if none
-    does.
+    """Return `[position]` if exactly one section's text differs, and `[]` if none differs.
 
     Return None if a heading or several sections differ. Two texts may then have changed places,
     which only the full comparison can detect.

@@ -64,19 +64,17 @@ class NoteStep:
         )
 
     def back(self, position: int, extent: Extent) -> Trace:
-        """Return where the section at `position` in the new note was before the commit, and its
-        changes.
-        """
+        """Return where the section now at `position` was before the commit, and its changes."""
         near = self._within_note
         view = near if near and near.explains(position, extent) else self._across_notes
         return view.trace(position, extent)
 
     @cached_property
     def _across_notes(self) -> "_Comparison":
-        """Return the note's comparison made with the commit's other notes, to find renames and
-        moves.
+        """Compare the note's two versions together with the commit's other changed notes.
 
-        Raise `NotTextError` if a version of the note cannot be read.
+        This finds renames, and sections that moved between notes. Raise `NotTextError` if a version
+        of the note cannot be read.
         """
         old, new = self._surroundings()
         paths = _related_paths(self._path, old, new)
@@ -118,9 +116,7 @@ def follow_forward(
 
 
 def _matched(matching: Matching[Section], position: int, path: str) -> SectionRef | None:
-    """Return a reference to the new version of the old section at `position`, or None if it has
-    none.
-    """
+    """Return where the old section at `position` is in the new note `path`, or None if gone."""
     after = matching.new_of.get(matching.old.nodes[position])
     return SectionRef(path, matching.new.position[after]) if after else None
 
@@ -215,9 +211,7 @@ class _Comparison:
         return Trace(origin, changes, moved_out)
 
     def _moves_out_of(self, section: Section) -> Iterator[Change]:
-        """Yield the changes of the former subsections of `section` that moved elsewhere in the
-        note.
-        """
+        """Yield the changes of subsections that left `section` for another place in the note."""
         matching, inside = self._matching, set(walk(section))
         if section not in matching.old_of:
             return

@@ -67,8 +67,9 @@ def merge_apart(
 ) -> ApartMerge:
     """Merge three states of a vault, and give each conflicted file two versions instead of markers.
 
-    An edit follows a rename or moved text only between paths that `may_share_text` allows.
-    `last_name` is as for `corresponding_paths`, and the other arguments are as for `merge_vault`.
+    `settle` merges a file that both sides changed. An edit follows a rename or moved text only
+    within a set of paths for which `may_share_text` returns True. `last_name` looks up a rename in
+    a side's history. The other arguments are as for `merge_vault`.
     """
     settled: dict[Paths, FileOutcome] = {}
     kept_whole: set[str] = set()
@@ -76,8 +77,8 @@ def merge_apart(
     def settle_once(file: VaultFile, options: MergeOptions) -> FileOutcome:
         """Merge `file` with `settle`, and cache the outcome.
 
-        A conflicted note in which just one side has old conflict markers is kept as two whole
-        files.
+        If the note has conflicts, and just one side still holds markers from an earlier merge, each
+        side's version is kept whole.
         """
         if file.paths not in settled:
             outcome = settle(file, options)
@@ -118,8 +119,8 @@ def kept_apart(
 ) -> ApartMerge:
     """Return the files to write for `merged`, and the second version of each conflicted file.
 
-    `own` holds all merged files with this device's side of every conflict, and `other` holds them
-    with the other device's side.
+    `own` maps each path to its merged content with every conflict settled for this device. `other`
+    is the same, settled for the other device.
     """
     rivals = {path: own[spare] for spare, path in merged.spares.items()}
     # If one side deleted a file and the other edited it, the edited file is kept.
@@ -182,11 +183,11 @@ def _contested_names(paths: Iterable[Paths]) -> set[str]:
 def _without_renames(
     paths: list[Paths], names: set[str], snapshots: Sides[Snapshot]
 ) -> tuple[list[Paths], set[str]]:
-    """Stop following the renames that involve `names`, so that each such path is merged as one
-    file.
+    """Return `paths` without the renames that involve `names`, and the names that were affected.
 
-    `paths` has the base, our and their path of every file. Return it with those renames undone, and
-    `names` plus every path that a chain of renames connects to them.
+    `paths` has each file's path in the base, ours and theirs. The affected names are `names` plus
+    every path that a chain of renames connects to them. Each is then listed as one file that has
+    the same path in all versions.
     """
     renamed = [own for sides in paths if len(own := {*filter(None, sides)}) > 1]
     while linked := {name for own in renamed if own & names for name in own} - names:

@@ -29,11 +29,10 @@ _SENTENCE_END = re.compile(r"(?<=[.!?]) +|(?<=[。！？])")
 
 
 def has_change(version: bytes | None, path: str, change: FileChange) -> bool:
-    """Return whether `version` of the file `path` already contains `change`, even among other
-    edits.
+    """Return whether the content `version` of the file `path` already contains `change`.
 
-    The version's approval time in its frontmatter must be no older than the change's. `version` is
-    None if the file does not exist.
+    Other edits do not matter. Return False if the frontmatter records an older approval time than
+    the change writes. `version` is None if the file does not exist.
     """
     if equals_as_text(version, change.after):
         return True
@@ -42,10 +41,11 @@ def has_change(version: bytes | None, path: str, change: FileChange) -> bool:
 
 
 def was_discarded(version: bytes | None, path: str, change: FileChange) -> bool:
-    """Return whether `change` was reverted as a whole in `version`, as by a stash, not merely
-    edited.
+    """Return whether `change` was reverted as a whole in `version`, as by a stash.
 
-    A missing file counts as reverted, and so does any file at a path that the change deleted.
+    A further edit of the changed text is no revert. A missing file (None) counts as reverted. If
+    the change deleted the file, it is the other way round: any file at that path counts as
+    reverted.
     """
     if version is None or change.after is None:
         return version != change.after
@@ -96,8 +96,9 @@ def file_sentences(data: bytes | None) -> list[str]:
 
 
 def equals_as_text(one: bytes | None, other: bytes | None) -> bool:
-    """Return whether two files are equal apart from line endings and encoding. None is a missing
-    file.
+    """Return whether two files are equal apart from line endings and encoding.
+
+    None is a missing file.
     """
     if one == other or one is None or other is None:
         return one == other
@@ -107,8 +108,9 @@ def equals_as_text(one: bytes | None, other: bytes | None) -> bool:
 
 
 def differs_beyond_stamps(one: bytes | None, other: bytes | None) -> bool:
-    """Return whether two files differ in more than line endings and an approval's provenance
-    fields.
+    """Return whether two files differ in more than line endings and provenance fields.
+
+    Provenance fields are the frontmatter fields that an approval writes.
     """
     if one is not None and other is not None:
         with suppress(InputError):
@@ -138,21 +140,18 @@ def with_stamps_of(other: bytes, note: bytes) -> bytes:
 
 
 def _stamps(note: bytes) -> dict[str, object]:
-    """Return the value in `note` of each provenance field that approvals write. A missing one is
-    None.
-    """
+    """Return the value in `note` of each provenance field that approvals write, None if absent."""
     values = split_frontmatter(decode_note(note).removeprefix(BOM))[0].values
     present = {key: json_of(value) for key, value in values.items() if key in PROVENANCE_KEYS}
     return present | {key: None for key in PROVENANCE_KEYS if key not in present}
 
 
 def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
-    """Return whether `version` contains the edits of `change`, ignoring approvals' provenance
-    fields.
+    """Return whether `version` contains the edits of `change`, ignoring provenance fields.
 
-    It does if it has each added sentence and no removed one, or else if merging the change into it
-    alters nothing. A merge alone would miss many cases, since an edit right beside the change is a
-    conflict. But only a merge looks inside a line, such as a list of tags that both added to.
+    It does if it has each added sentence and no removed one, or if merging the change into it
+    alters nothing. Both tests are needed: a merge fails on an edit right beside the change, but
+    only a merge looks inside a line, such as a list of tags.
     """
     if version is None or change.after is None:
         return version == change.after

@@ -81,9 +81,7 @@ class VaultChange:
         return {now: was for was, now in self.renames.items()}
 
     def old_path(self, path: str) -> str:
-        """Return the path that the file at `path` had before the change: `path` itself, unless
-        renamed.
-        """
+        """Return the old path of the file at `path`, which is `path` unless it is renamed."""
         return self._old_paths.get(path, path)
 
     def flows(self) -> Iterator[tuple[str, str]]:
@@ -107,9 +105,7 @@ class VaultChange:
                     yield source, path
 
     def inverse(self) -> "VaultChange":
-        """Return the change that undoes this one, with its contents, renames and moves of text
-        reversed.
-        """
+        """Return the change that undoes this one, with its edits, renames and moves reversed."""
         targets = defaultdict(list)
         for path, file in self.files.items():
             for source in file.sources:
@@ -121,12 +117,11 @@ class VaultChange:
         return VaultChange(files, self._old_paths)
 
     def with_traced_sources(self, *, needs_every_pair: bool = True) -> "VaultChange":
-        """Return this change with each file's `sources` inferred from the lines that moved.
+        """Return this change with each file's `sources` filled in from the lines that moved.
 
-        A file is a source of another if it loses a line that the other gains. This is for a change
-        whose author did not say what moved. If a thousand files lose one heading and a thousand
-        gain it, that makes a million pairs. With `needs_every_pair` false, each file that gives or
-        takes text is in some pair, but not every pair is listed.
+        A file is a source of another if it loses a line that the other gains. If a thousand files
+        lose one heading and a thousand gain it, that makes a million pairs. With `needs_every_pair`
+        false, fewer are listed, but each file that gives or takes text is still in some pair.
         """
         if len(self.files) < 2:
             return self
@@ -182,9 +177,7 @@ class ChangedSnapshot:
 
 
 class MemorySnapshot:
-    """A snapshot made from a map of paths to file contents. Paths whose content is None are left
-    out.
-    """
+    """A snapshot made from a map of paths to file contents. A content of None is no file."""
 
     def __init__(self, contents: Mapping[str, bytes | None]) -> None:
         self._contents = {path: data for path, data in contents.items() if data is not None}

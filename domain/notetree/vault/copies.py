@@ -106,8 +106,8 @@ def merge_copy(
 def _with_choices_as_conflicts(result: MergeResult) -> MergeResult:
     """Return `result` with a conflict for each setting for which the merge picked one side's value.
 
-    In a pull, this device's value would win. With a copy, it is unknown which file is this
-    device's.
+    The merge of a settings file prefers this device's value. But of a file and its conflict copy,
+    it is unknown which came from this device.
     """
     chosen = (step.field for step in result.resolutions if step.rule in CHOICES)
     clashes = [Conflict(Reason.BOTH_CHANGED, "", "", "", field=key) for key in chosen]
@@ -151,8 +151,7 @@ def _merge_data(
 def _merge_note(
     files: Sides[bytes], path: str, earlier: Iterable[str], options: MergeOptions
 ) -> tuple[bytes, MergeResult]:
-    """Merge a conflict copy (theirs) into a Markdown note (ours), and return the bytes and the
-    result.
+    """Merge a conflict copy (theirs) into a Markdown note (ours). Return the bytes and the result.
 
     The two are merged with no base, and if need be with a base guessed from the `earlier` versions.
     The merge with fewer faults wins. Deleted text that the copy would restore is a conflict.
@@ -206,10 +205,10 @@ class _History:
         self.removed.update(self._reworded())
 
     def guessed_bases(self) -> Iterator[str]:
-        """Yield a base for merging note and copy, if there is an earlier version to make one from.
+        """Yield at most one text to use as the base for merging the note and its copy.
 
-        It is the version most like the copy, less the text that the note or the copy lacks, so that
-        the merge sees no deletion on either side.
+        The text is the earlier version that is most like the copy, less whatever the note or the
+        copy lacks. So the merge sees no deletion on either side.
         """
         if self.nearest:
             _, text, units = self.nearest
@@ -219,9 +218,7 @@ class _History:
             yield join_pieces(with_answers(pieces, takes, Sides("", text, ""), MergeOptions()))
 
     def with_removal_conflicts(self, pieces: list[Piece]) -> list[Piece]:
-        """Return a merge's `pieces` with a conflict wherever they restore text deleted from the
-        note.
-        """
+        """Return a merge's `pieces` with a conflict wherever they restore deleted text."""
         text = join_pieces(pieces)
         units = units_of(text)
         gone, left = set[Unit](), self.removed.copy()
@@ -247,11 +244,11 @@ class _History:
         )
 
     def doubles_a_line(self, merged: str) -> bool:
-        """Return whether the `merged` text has an old line more often than note and copy account
-        for.
+        """Return whether the `merged` text wrongly repeats a line of the earlier version.
 
-        This happens when one marker of a code fence was deleted: the same lines are then code in
-        one file and prose in the other.
+        A repeat is wrong if neither the note, nor the copy, nor their additions together explain
+        it. This happens when one marker of a code fence was deleted: the same lines are then code
+        in one file and prose in the other.
         """
         old = self.nearest[1] if self.nearest else ""
         texts = old, self.text, self._copy_text, merged
@@ -259,10 +256,10 @@ class _History:
         return any(now[k] > max(note[k], copy[k], note[k] + copy[k] - was[k]) for k in was)
 
     def faults(self, pieces: list[Piece]) -> tuple[int, ...]:
-        """Return a score for the merge `pieces`, as a tuple of which the smaller is the better.
+        """Count four kinds of fault in the merge `pieces`, worst first. A smaller tuple is better.
 
-        It counts the units of text that are lost, those that are doubled, the copy's new ones that
-        our side lacks, and the conflicts that are not over restored text.
+        They are: lost units of text (sentences, cells and the like), doubled units, new units of
+        the copy that our side lacks, and conflicts that are not over restored text.
         """
         ours, theirs = (units_of(join_pieces(pieces, side)) for side in (OURS, THEIRS))
         lost = lacking_from(ours, self.note) + lacking_from(theirs + ours, self.copy)
@@ -274,9 +271,7 @@ class _History:
         return len(lost), len(doubled), len(lacking_from(ours, new)), len(others)
 
     def _reworded(self) -> Iterator[tuple[str, str]]:
-        """Yield the keys of the copy's sentences that are rewordings of sentences deleted from the
-        note.
-        """
+        """Yield the `Unit.key` of each sentence in the copy that rewords one the note deleted."""
         units = self.nearest[2] if self.nearest else []
         gone = set(lacking_from(self.note, units)).intersection(lacking_from(self.copy, units))
         old = [
@@ -297,8 +292,8 @@ class _History:
 def _with_edits_as_conflicts(pieces: Sequence[Piece], edits: Iterable[TextEdit]) -> list[Piece]:
     """Return `pieces` with a conflict for each line that `edits` would change.
 
-    Ours is the edited line, and theirs is the line as it was. The edits' offsets refer to our
-    side's text. An existing conflict keeps its reason.
+    In each conflict, ours is the edited line, and theirs is the line as it was. The edits' offsets
+    refer to `pieces` joined with our side of each conflict. An existing conflict keeps its reason.
     """
     text = join_pieces(pieces)
     letters = list(text)
@@ -378,9 +373,7 @@ def _brings_back(facts: Sides[_Facts]) -> bool:
 
 
 def _document_facts(document: Note) -> _Facts:
-    """Count what a canvas or a mind map holds: its nodes, their lines of text and their field
-    values.
-    """
+    """Count the nodes, the lines of text and the field values in a canvas or a mind map."""
     facts = _Facts()
     for node in document.walk():
         facts.update((node.heading, line) for line in ("", *node.body.split("\n")))
@@ -415,10 +408,10 @@ def _lines_and_conflicts(pieces: Iterable[Piece]) -> Iterator[Piece]:
 
 
 def _add_removal(pieces: list[Piece], ours: str, theirs: str) -> None:
-    """Append to `pieces` a conflict between a line with deleted text, `theirs`, and without,
-    `ours`.
+    """Append to `pieces` a conflict over a line that would restore deleted text.
 
-    Wholly deleted lines with only blank lines between them are joined into one conflict.
+    `theirs` is the line with that text, and `ours` is the line without it. Wholly deleted lines
+    with only blank lines between them are joined into one conflict.
     """
     k = len(pieces) - 1
     while k > 0 and pieces[k] == "\n":

@@ -81,11 +81,11 @@ def _split(path: str) -> list[str]:
 
 
 def possible_originals(copy: str, paths: Mapping[str, list[str]]) -> dict[str, int]:
-    """Return the files in the folder of `copy` whose names its name extends, the longest first.
+    """Return the files that `copy` may be a copy of, judged by name, the longest name first.
 
-    Each path maps to how strongly the added words suggest a copy, from 0 to 2. For `Plan-B (1).md`
-    that is `{"Plan-B.md": 2, "Plan.md": 1}`, if both exist. `paths` lists the vault's files under
-    their `caseless` form.
+    These are the files in its folder whose stem is the start of its stem. Each maps to how strongly
+    the rest of the name suggests a copy, from 0 to 2. `Plan-B (1).md` gives `{"Plan-B.md": 2,
+    "Plan.md": 1}`, if both exist. `paths` lists the vault's files under their `caseless` form.
     """
     stem, suffix = _split(nfc(copy))
     ends = (end.start() for end in re.compile(r"[\W_]").finditer(stem, stem.rfind("/") + 2))
@@ -111,8 +111,9 @@ def _signs_in(added: str) -> int:
 
 
 def is_copy_of_device(path: str, device: str) -> bool:
-    """Return whether `path` is named as a conflict copy that `sync` made of the version of
-    `device`.
+    """Return whether `path` is named like a conflict copy that `sync` made for `device`.
+
+    Such a copy holds that device's version.
     """
     return re.search(re.escape(_opening(device)) + r"\d{4}-", path) is not None
 
@@ -124,10 +125,9 @@ def _opening(device: str) -> str:
 
 
 def likely_tool(path: str) -> str:
-    """Return the name of the sync tool whose copies are named like `path`: "iCloud" for `Plan
-    2.md`.
+    """Return the name of the sync tool whose conflict copies are named like `path`.
 
-    `path` must have one of the marks that an ordinary note could have too.
+    `Plan 2.md` gives "iCloud". Call this only for a copy whose `is_sure` is False.
     """
     return next(tool for tool, sign in _DOUBTFUL.items() if re.search(sign + _BEFORE_SUFFIX, path))
 

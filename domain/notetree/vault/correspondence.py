@@ -113,9 +113,7 @@ def are_differently_dated(one: str, other: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Readings:
-    """The parsed notes of an old and a new snapshot, and a warning for each unreadable one, by
-    path.
-    """
+    """The parsed notes of an old and a new snapshot, and warnings for unreadable ones, by path."""
 
     old: dict[str, Note]
     new: dict[str, Note]

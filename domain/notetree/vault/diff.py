@@ -49,7 +49,7 @@ def diff_vault(
     """Return the diff between two states of a vault, for the paths that `wanted` accepts.
 
     A file that cannot be read gets a warning, and the diff goes on. Broken links are reported only
-    if `links` is given. Lost text is searched for only when the result is asked for it.
+    if `links` is given. The search for lost text runs only when the result's `find_lost` is called.
     """
     differing = differing_paths(old, new)
     paths = list(filter(wanted, differing))
@@ -112,9 +112,10 @@ def _is_idle(diff: NoteDiff) -> bool:
 
 
 def _as_whole_note(diff: NoteDiff, kind: ChangeKind) -> NoteDiff:
-    """Return the diff of an added or deleted note, with its preamble's "edit" relabelled as `kind`.
+    """Return the diff of an added or deleted note, with its preamble shown as `kind`.
 
-    The preamble is then shown as added or removed, like the other sections.
+    `kind` is "section added" or "section removed". The note was compared with an empty one, so its
+    preamble would otherwise show as edited.
     """
     preamble, *rest = diff.outline
     edits = [change for change in preamble.changes if change.kind is ChangeKind.SECTION_EDITED]
@@ -185,16 +186,13 @@ class _LinkCheck:
                 yield from self._broken(links, path, path)
 
     def _lost_keys(self) -> set[str]:
-        """Return the `file_key` of each file that was renamed or deleted, or lost an anchor or a
-        title.
+        """Return the `file_key` of each file that lost its path, a heading, an id or a title.
 
         Only links to those files can have been broken by the change.
         """
 
         def names(index: LinkIndex, path: str) -> set[object]:
-            """Return the titles, headings and ids by which links can name the file `path` or parts
-            of it.
-            """
+            """Return the titles, headings and ids that links can name in the file `path`."""
             if not (scan := index.scan(path)):
                 return set()
             return {*scan.titles, *(anchor._replace(line=0) for anchor in scan.anchors)}
@@ -253,8 +251,9 @@ class _LinkCheck:
             yield DiffWarning(WarningCode.BROKEN_LINK, path, message, warned.target)
 
     def _may_exist(self, link: WrittenLink, path: str) -> bool:
-        """Return whether `link`, in the file `path`, may lead to an unversioned file, as git
-        ignores some.
+        """Return whether `link`, in the file `path`, may lead to a file that is not versioned.
+
+        Git may ignore the file, for example. Return False if the link leads to a versioned file.
         """
         if self._new.files.resolve(link, path):
             return False

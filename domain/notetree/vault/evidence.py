@@ -76,9 +76,7 @@ class Form:
                 self._add_line(heading, line)
 
     def _add_line(self, heading: str, line: str) -> None:
-        """Record `line` under its own label if it has one, as `Role: Plumber` has, or else under
-        `heading`.
-        """
+        """Record `line` under its label, as in `Role: Plumber`, or else under `heading`."""
         parts = split_block(line)
         row = re.fullmatch(r"\|([^|]*)\|(.*)", parts.words.strip())
         label, value = row.groups() if row else prompt_of(parts.words.replace("::", ":", 1))
@@ -105,8 +103,7 @@ class Form:
 
 
 def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bool) -> bool:
-    """Return whether `new` is the note `old`, perhaps edited, and not another from the same
-    template.
+    """Return whether `new` is a version of the note `old`, and does not just share its template.
 
     `others` are the notes most like `old`: text that they have too is no evidence. `has_like_name`
     says that the two file names are similar.
@@ -133,7 +130,8 @@ def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bo
 def _is_retitled(old: Form, new: Form) -> bool:
     """Return whether `new` has a different title from `old`.
 
-    A title with words only added or only removed does not count, nor does a heading of `old`.
+    Return False if words were only added or only removed, or if the new title was one of the
+    headings of `old`.
     """
     headings = (set(words(label)) for label in old.slots if label.startswith("#"))
     return not (old.title <= new.title or new.title <= old.title or new.title in headings)
@@ -179,9 +177,10 @@ def is_same_passage(
 
 
 def _distinctive_text_kept(before: str, after: str, others: Sequence[Form]) -> Shingles:
-    """Return the words and word pairs of `before` that are in `after`, and in none of `others`.
+    """Return the words and word pairs that `before` and `after` share, and no note in `others` has.
 
-    The set is empty if `after` keeps less than half of those that are unique to `before`.
+    Return an empty set if they are less than half of the words and pairs of `before` that `others`
+    lack.
     """
     own = _line_shingles(before).difference(*(_line_shingles(other.text) for other in others))
     kept = own & _line_shingles(after)
@@ -191,7 +190,8 @@ def _distinctive_text_kept(before: str, after: str, others: Sequence[Form]) -> S
 def _prose_among(kept: Shingles, old: Form, new: Form) -> Shingles:
     """Return those of the words and word pairs `kept` that are in the prose of both notes.
 
-    The set is empty unless they include a whole unchanged sentence, or make up most of `kept`.
+    Return an empty set if that is too little to be evidence. It is enough if it is most of `kept`,
+    or if `kept` covers most of a sentence that is unchanged.
     """
     prose = kept & _line_shingles("\n".join(old.prose)) & _line_shingles("\n".join(new.prose))
     unchanged = map(shingles, old.prose & new.prose)
@@ -219,8 +219,7 @@ def _difference(old: Form, new: Form) -> _Difference:
 
 
 def _is_replaced(label: str, before: list[str], after: list[str]) -> bool:
-    """Return whether the lines `before` under `label` were removed or replaced by others in
-    `after`.
+    """Return whether the lines under `label` were removed or replaced from `before` to `after`.
 
     Only adding words, only dropping words, or lightly rewording a section's prose is no
     replacement.

@@ -58,8 +58,9 @@ class VaultFile:
 
     @property
     def versions(self) -> Sides[str | None]:
-        """Return the file's content token, such as a blob id, in each version. None is a missing
-        file.
+        """Return the file's content token, such as a blob id, in the base, ours and theirs.
+
+        A version that lacks the file gives None.
         """
         return Sides(*(path and side.versions[path] for path, side in self._places()))
 
@@ -70,9 +71,7 @@ class VaultFile:
 
     @property
     def is_untracked_by_one(self) -> bool:
-        """Return whether this is a per-device file, such as a window layout, that only one side
-        has.
-        """
+        """Return whether only one side has this file, and it is per-device, like a UI layout."""
         return is_per_device(self.path) and bool(self.paths.ours) != bool(self.paths.theirs)
 
     @property
@@ -81,15 +80,11 @@ class VaultFile:
         return not (is_trivial_merge(*self.paths) or (self.paths.ours and self.paths.theirs))
 
     def read(self) -> Sides[bytes]:
-        """Return the file's bytes in the base, ours and theirs. A version that lacks it gives
-        `b""`.
-        """
+        """Return the file's bytes in the base, ours and theirs. A missing version is empty."""
         return Sides(*(side.read(path) if path else b"" for path, side in self._places()))
 
     def content_of(self, content: Content) -> bytes:
-        """Return `content` as bytes. If it is the token of one of the file's versions, read that
-        version.
-        """
+        """Return `content` if it is bytes. If it is a version's token, read that version."""
         if isinstance(content, bytes):
             return content
         side = self.versions.index(content)

@@ -73,10 +73,10 @@ def _fault_key(finding: Finding) -> Hashable:
 def as_hint_on_other_sites(
     finding: Finding, link: WrittenLink | None, path: str, index: LinkIndex
 ) -> Finding:
-    """Return `finding` downgraded to a hint if its broken `link` may work in a site generator.
+    """Return `finding` downgraded to a hint if its broken `link` may work on a generated site.
 
-    Any other finding is returned unchanged. `path` is the link's file, and `link` is None for an
-    undefined label.
+    A site generator such as Hugo has link rules that we cannot check. Any other finding is returned
+    unchanged. `path` is the link's file, and `link` is None for an undefined label.
     """
     if finding.code != BROKEN_LINK or not _tool_behind(link, path, index):
         return finding
@@ -84,8 +84,9 @@ def as_hint_on_other_sites(
 
 
 def tools_behind_hints(found: Iterable[Located], index: LinkIndex) -> set[str]:
-    """Return the names of the site generators because of which broken links in `found` are only
-    hints.
+    """Return the names of the site generators in which the broken links in `found` may work.
+
+    Such links are reported as hints instead of errors.
     """
     hinted = {
         p
@@ -97,11 +98,11 @@ def tools_behind_hints(found: Iterable[Located], index: LinkIndex) -> set[str]:
 
 
 def _tool_behind(link: WrittenLink | None, path: str, index: LinkIndex) -> str | None:
-    """Return the name of a site generator in which `link`, in the file `path`, may work, or None.
+    """Return the name of a site generator in which the broken `link` may work, or None.
 
-    That is the tool that builds the link's note, or else the one that makes its target's anchors.
-    Return None for Obsidian's and Logseq's wikilinks, and if the settings name a link dialect,
-    since we know those rules.
+    That is the generator that builds the link's note `path`, or else the one that builds a target
+    whose anchor seems missing. Return None where the rules are known: for Obsidian's and Logseq's
+    wikilinks, and if the settings name a link dialect.
     """
     dialect = index.dialect.at(path)
     if not dialect.other_sites or (dialect.is_editor and link and is_wiki(link)):
@@ -116,10 +117,10 @@ def _tool_behind(link: WrittenLink | None, path: str, index: LinkIndex) -> str |
 def with_lost_definitions(
     found: Sequence[Located], old_files: Snapshot, old_paths: Mapping[str, str]
 ) -> list[Located]:
-    """Return `found` with each hint about an undefined label made an error, if it was defined
-    before.
+    """Return `found` with an error for each undefined link or footnote label that was defined.
 
-    `old_files` is the earlier state, and `old_paths` maps a renamed file's path to its path there.
+    The error replaces the hint about that label. `old_files` is the earlier state, in which the
+    definition is looked for. `old_paths` maps a renamed file's path to its path there.
     """
 
     @cache
@@ -129,9 +130,7 @@ def with_lost_definitions(
         return (text_at(old_files, was) or "").casefold() if was in old_files.versions else ""
 
     def judged(path: str, finding: Finding) -> Finding:
-        """Return `finding` as an error if it is about a label that was defined before, else
-        unchanged.
-        """
+        """Return `finding`, made an error if it is about a label that was defined before."""
         is_label = finding.code == UNRESOLVED_LINK and finding.missing is None
         was_defined = is_label and f"{finding.written}:".casefold() in old_text(path)
         return _no_longer_there(finding._replace(missing="definition")) if was_defined else finding

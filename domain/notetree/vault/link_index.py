@@ -76,10 +76,11 @@ class PriorLink(NamedTuple):
 
 
 class LinkIndex:
-    """Resolves, checks and respells the links in one state of a vault.
+    """Resolves, checks and rewrites the links in one state of a vault.
 
     `scan` returns a file's links and anchors, or None for a kind of file that has none. `is_closed`
-    says whether a path is in a closed folder, where a link is never reported as broken.
+    says whether a path is in a closed folder. A link to a missing file in such a folder is not
+    reported as broken.
     """
 
     def __init__(
@@ -103,9 +104,7 @@ class LinkIndex:
         return scan.anchors if (scan := self.scan(path)) else ()
 
     def follow(self, link: WrittenLink, path: str) -> Destination | None:
-        """Return the file and the anchor that `link`, written in `path`, leads to. None if no file
-        matches.
-        """
+        """Return the file and anchor that `link`, written in `path`, leads to, or None."""
         if (file := self.files.resolve(link, path)) is None:
             return None
         return Destination(file, self.anchor_in(file, link))
@@ -124,8 +123,7 @@ class LinkIndex:
         )
 
     def before(self, link: WrittenLink, path: str) -> PriorLink | None:
-        """Return a record of where `link`, written in `path`, leads now, for repairing it after a
-        change.
+        """Record where `link`, written in `path`, leads, so that it can be repaired after a change.
 
         Return None if the link leads to no file.
         """
@@ -144,9 +142,7 @@ class LinkIndex:
         return self.lost_anchor(link, file)
 
     def lost_anchor(self, link: WrittenLink, file: str) -> str | None:
-        """Return "heading" or "block" if `file` surely lacks the anchor that `link` names, else
-        None.
-        """
+        """Return "heading" or "block" if `file` surely lacks the anchor of `link`, else None."""
         if not link.anchor or self.anchor_in(file, link):
             return None
         name, scan = anchor_named(link), self.scan(file)
@@ -167,11 +163,10 @@ class LinkIndex:
         return self._anchors(file).fit_on_a_site(link) if is_guessed else Fit.NONE
 
     def likely_target(self, link: WrittenLink, path: str) -> str | None:
-        """Return the file that `link` in `path` resolves to, or else guess its page or folder on a
-        site.
+        """Return the file that `link` in `path` resolves to, or else a guess at its target.
 
-        Return None if there is no guess. A guess is good enough to compare two states, but not to
-        repair.
+        The guess is a generated site's page, or a folder. It is good enough to compare two states,
+        but not to repair a link. Return None if there is no guess.
         """
         if (file := self.files.resolve(link, path)) or is_wiki(link):
             return file
@@ -190,8 +185,7 @@ class LinkIndex:
         return next(chain(pages, filter(self.files.is_folder, places)), None)
 
     def is_unknowable(self, link: WrittenLink, path: str) -> bool:
-        """Return whether `link`, written in `path`, may work even if it resolves to no file of the
-        vault.
+        """Return whether `link`, written in `path`, may work although it resolves to no file.
 
         That is so for a link to a folder, to a page that a site generates, or into a dot-folder.
         """
@@ -215,11 +209,10 @@ class LinkIndex:
         return name.endswith("/") and bool(dialect.is_editor or dialect.site)
 
     def is_passed_over(self, link: WrittenLink, path: str) -> bool:
-        """Return whether `link` in `path` reaches no file or folder, and yet `check` does not
-        report it.
+        """Return whether `link` in `path` reaches no file or folder, but is not reported as broken.
 
-        A tag needs no page, and `/guide/setup` may be a generated page. Such a link is known to be
-        broken only if it reached a file in an earlier state.
+        `check` skips it because a tag needs no page, and `/guide/setup` may be a generated page.
+        Such a link is known to be broken only if it reached a file in an earlier state.
         """
         if link.role == LinkRole.SILENT or (is_wiki(link) and link.role != LinkRole.TAG):
             return False
@@ -231,9 +224,7 @@ class LinkIndex:
         return link.role == LinkRole.TAG or is_unknown
 
     def findings(self, path: str) -> Iterator[tuple[WrittenLink, Finding]]:
-        """Yield each link in the file `path` that does not work, with the finding that `check`
-        reports.
-        """
+        """Yield each broken link in the file `path`, with the finding that `check` reports."""
         for link in self.links(path):
             if link.role in _UNCHECKED:
                 continue
@@ -242,8 +233,9 @@ class LinkIndex:
                 yield link, self.finding(link, path, lost)
 
     def _may_be_closed(self, link: WrittenLink, path: str) -> bool:
-        """Return whether `link` names a path in a closed folder, from its note `path` or the
-        vault's root.
+        """Return whether `link`, written in `path`, may name a file in a closed folder.
+
+        In an editor such as Obsidian, the link is also tried from the vault's root.
         """
         bases = [path, ""] if self.dialect.is_editor else [path]
         places = (place_reached(link, base, self.dialect) for base in bases)
@@ -252,8 +244,7 @@ class LinkIndex:
         )
 
     def finding(self, link: WrittenLink, path: str, lost: str) -> Finding:
-        """Return the finding that `check` reports for a `link` in the file `path` that does not
-        work.
+        """Return the finding that `check` reports for a broken `link` in the file `path`.
 
         `lost` says what is missing, such as "note" or "heading". A missing note is only a hint
         where people often link to notes that they have not yet written.
@@ -274,8 +265,7 @@ class LinkIndex:
     def spelled(
         self, link: WrittenLink, path: str, goal: Destination, before: PriorLink
     ) -> WrittenLink | None:
-        """Return `link` rewritten so that it leads from the note `path` to `goal`, or None if it
-        cannot.
+        """Return `link` rewritten to lead from the note `path` to `goal`, or None if impossible.
 
         The link keeps the style that it had `before`, and is returned unchanged if it already fits.
         """
@@ -296,15 +286,15 @@ class LinkIndex:
     def _to_file(
         self, link: WrittenLink, path: str, file: str, before: PriorLink
     ) -> Iterator[WrittenLink]:
-        """Yield the spellings of `link` that lead from the note `path` to `file`, the preferred
-        first.
+        """Yield the spellings of `link` that lead from the note `path` to `file`, the best first.
 
         The link as it is comes first, if it works. Its anchor is not looked at.
         """
 
         def leads_there(candidate: WrittenLink) -> bool:
-            """Return whether `candidate` resolves to `file`, and by its whole path if the old link
-            did.
+            """Return whether `candidate` resolves to `file`.
+
+            If the old link gave the file's whole path, the candidate must give it too.
             """
             is_found = self.files.resolve(candidate, path) == file
             return is_found and (not before.is_exact or self.is_exact(candidate, path, file))
@@ -320,8 +310,7 @@ class LinkIndex:
         yield from filter(leads_there, (link._replace(target=form) for form in forms))
 
     def is_exact(self, link: WrittenLink, path: str, file: str) -> bool:
-        """Return whether `link` is a Markdown link that gives the whole path from the note `path`
-        to `file`.
+        """Return whether `link` is a Markdown link with the whole path from `path` to `file`.
 
         A wikilink never does, nor does a link that an editor resolves only by searching for its
         name.
@@ -335,7 +324,8 @@ class LinkIndex:
     def _has_other_address(self, path: str, layout: UrlLayout) -> bool:
         """Return whether the page `path` has a web address that differs from its path.
 
-        Only site layouts in which a link may also name the file itself count.
+        A `slug` field causes this, or a site that drops the `01-` of a name. Return False for a
+        `layout` in which links cannot name the page's file instead.
         """
         is_trimmed = _NUMBERED.search(path) or INDEX_PAGE.search(splitext(path)[0])
         if layout is UrlLayout.UNNUMBERED and is_trimmed:
@@ -343,8 +333,7 @@ class LinkIndex:
         return layout in (UrlLayout.FILES, UrlLayout.UNNUMBERED) and self._has_own_address(path)
 
     def _lacks_extension(self, link: WrittenLink, file: str) -> bool:
-        """Return whether `link` is a web-style link to the note `file` that omits the file's
-        extension.
+        """Return whether `link` is a web-style link to the note `file` that omits its extension.
 
         Wikilinks, and any link in an editor such as Obsidian, need no extension and give False.
         """
@@ -353,9 +342,7 @@ class LinkIndex:
         return is_note_path(file) and not is_note_path(file_named(link))
 
     def _needs_extension(self, link: WrittenLink, path: str) -> bool:
-        """Return whether `link` omits its target note's extension where GitHub or MkDocs requires
-        it.
-        """
+        """Return whether `link` omits a note's extension where GitHub or MkDocs requires it."""
         if self.dialect.is_editor or is_wiki(link) or is_note_path(link.target):
             return False
         is_short = self._lacks_extension(link, self.files.resolve(link, path) or "")
@@ -368,17 +355,13 @@ class LinkIndex:
 
 
 def place_reached(link: WrittenLink, path: str, dialect: Dialect) -> str:
-    """Return the vault path that `link`, written in the note `path`, names, even if nothing is
-    there.
-    """
+    """Return the vault path that `link`, written in `path`, names, even if nothing is there."""
     base = dialect.at(path).site if _is_rooted(link) else base_of(link, path, dialect.at(path))
     return path_beside(base, nfc(file_named(link)).lstrip("/"))
 
 
 def _is_rooted(link: WrittenLink) -> bool:
-    """Return whether the path of `link` starts at the root: it begins with `/`, or is a canvas
-    card's.
-    """
+    """Return whether the path of `link` starts at the root, as with `/a` or a canvas's card."""
     return file_named(link).startswith("/") or link.role == LinkRole.CARD
 
 
@@ -393,10 +376,9 @@ def _kind_of_file(link: WrittenLink) -> str:
 
 
 def link_key(link: WrittenLink) -> str:
-    """Return the lower-case file name that `link` names, without a note's extension, as `file_key`
-    does.
+    """Return the name of the file that `link` names, in lower case, without a note's extension.
 
-    A Logseq page can be named by other keys too: see `name_keys`.
+    The result can be compared with the `file_key` or the `name_keys` of a file.
     """
     return file_key(file_named(link))
 
@@ -442,10 +424,9 @@ class Scanner:
         return LinkIndex(files.versions, self.dialect, partial(self.scan, files), self.is_closed)
 
     def scan(self, files: Snapshot, path: str) -> Scan | None:
-        """Return the links, anchors and findings of the file `path`, or None if its format has no
-        links.
+        """Return the links, anchors and findings of the file `path`, or None if it can have none.
 
-        A file that cannot be read raises no `InputError`.
+        A note that cannot be read gives a scan whose only finding is that error.
         """
         if not (holds_links(path) and files.is_note(path)):
             return None
@@ -459,15 +440,14 @@ class Scanner:
         return self._scans[key]
 
     def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
-        """Announce that the files at `paths` will be scanned, so that a subclass can load them in
-        bulk.
-        """
+        """Let a subclass load the files at `paths` in bulk, before they are scanned."""
 
     def links_to(
         self, files: Snapshot, keys: set[str], track: Tracker = without_progress
     ) -> dict[str, Sequence[WrittenLink]]:
-        """Return the links that may lead to a file whose `file_key` is in `keys`, by the linking
-        file.
+        """Return the links that may lead to a file whose `file_key` is in `keys`.
+
+        The result maps the path of each linking file to its links.
         """
         paths = [path for path in files.versions if keys and holds_links(path)]
         self.prepare(files, paths)
@@ -482,8 +462,9 @@ class Scanner:
         return scan_bytes(files.read(path), path, LintContext(self.dialect))
 
     def _links(self, files: Snapshot, path: str, keys: set[str] | None) -> Sequence[WrittenLink]:
-        """Return the links in the file `path` that name one of the file names `keys`, or all if it
-        is None.
+        """Return the links in the file `path` that name one of the file names `keys`.
+
+        With None for `keys`, return all its links.
         """
         if keys and len(keys) <= _FEW_KEYS:
             text = text_at(files, path)

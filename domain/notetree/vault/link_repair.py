@@ -41,13 +41,13 @@ _Pair = tuple[Section, Section | None, int | None]
 
 
 class Redirects(NamedTuple):
-    """The recorded moves that their side made, which cannot be inferred from its files alone.
+    """What their side of a merge moved by explicit moves, such as joining two notes.
 
-    The merge uses them to repair the links that our side added.
+    The files alone do not show this. The merge uses it to repair the links that our side added.
     """
 
-    # Maps each note that was merged into another to that note's path and the heading above its
-    # text.
+    # Maps each note that was appended to another to (the receiving note, the heading above the
+    # appended text).
     merged: Mapping[str, tuple[str, str]]
     place: MovedPlace
     # For each note, the headings of the sections that those moves may have taken or brought.
@@ -66,18 +66,15 @@ class Repaired(NamedTuple):
 def with_repaired_heading_links(
     before: Snapshot, after: Snapshot, paths: Iterable[str], scanner: Scanner
 ) -> dict[str, bytes]:
-    """Return the content of the notes at `paths` in `after`, with links to reworded headings
-    repaired.
+    """Return the notes at `paths` in `after`, with their links to reworded headings repaired.
 
-    `before` holds the same files before the rewording. The result is keyed by path, and leaves out
-    the notes that need no repair.
+    `before` holds the same files before the rewording. The result maps each path to its new
+    content, and leaves out the notes that need no repair.
     """
     old, new, successors = scanner.index(before), scanner.index(after), Successors(before, after)
 
     def retarget(path: str, link: WrittenLink) -> WrittenLink | None:
-        """Return `link` rewritten to follow its reworded heading, or None if it is to stay as it
-        is.
-        """
+        """Return `link` rewritten to follow its reworded heading, or None to leave it as it is."""
         worked = old.before(link, path) if new.lost(link, path) else None
         if not (worked and worked.destination.anchor):
             return None
@@ -145,8 +142,9 @@ class LinkRepair:
         astray: dict[WrittenLink, str] = {}
 
         def retarget(link: WrittenLink) -> WrittenLink | None:
-            """Return the repaired `link`, or None to leave it. One that is left misdirected goes in
-            `astray`.
+            """Return the repaired `link`, or None to leave it as it is.
+
+            A link that needs a repair and cannot get one is recorded in `astray`.
             """
             if not (origin := origins.get(link.destination)):
                 return None
@@ -183,10 +181,10 @@ class LinkRepair:
     def _aim(
         self, link: WrittenLink, path: str, before: PriorLink
     ) -> tuple[Destination | None, PriorLink]:
-        """Return where `link` in the merged file `path` must lead, and the record to take its style
-        from.
+        """Return where `link` in the merged file `path` must lead, and how to style it.
 
-        The destination is None if it is unknown. `before` says where the link led on its own side.
+        The first value is None if the target is unknown. `before` says where the link led on its
+        own side. The second value is `before`, adjusted for `LinkIndex.spelled`.
         """
         was = before.destination
         if not (self._redirects and was.path in self._redirects.merged):
@@ -204,12 +202,11 @@ class LinkRepair:
     def _is_astray(
         self, link: WrittenLink, path: str, was: Destination, goal: Destination | None
     ) -> bool:
-        """Return whether an unrepaired `link` that used to lead to `was` must be reported as a
-        conflict.
+        """Return whether a `link` that could not be repaired must be reported as a conflict.
 
-        It must if it now leads to other text than `goal`, since nobody would notice that. A dead
-        link is shown by `check`, so it counts only if it led to a section that a recorded move
-        took.
+        The link led to `was`, and should now lead to `goal`. It is a conflict if it leads to other
+        text, since nobody would notice that. A dead link is left for `check` to report, unless an
+        explicit move took its section away.
         """
         if not self._merged.lost(link, path):
             now = self._merged.follow(link, path)
@@ -217,10 +214,10 @@ class LinkRepair:
         return _name(was) in self._moved_headings.get(was.path, ())
 
     def _in_joined_note(self, was: Destination, to: str, heading: str) -> Destination | None:
-        """Return where the note or anchor `was` is, now that its note is merged into `to` below
-        `heading`.
+        """Return where the note or anchor `was` is, after its note was appended to the note `to`.
 
-        Return None if the anchor is not found there.
+        `heading` is the heading above the appended text. Return None if the anchor is not found
+        below it.
         """
         anchors = self._merged.anchors(to)
         tops = [
@@ -240,9 +237,7 @@ class LinkRepair:
         return None
 
     def _added_links(self, path: str) -> dict[str, str]:
-        """Return the link destinations that this side added to its file `path`, each mapped to
-        `path`.
-        """
+        """Return the links that this side added to its file `path`, as {destination: path}."""
         file = self._files[self._side][path]
         if file.versions.count(file.versions[self._side]) > 1:
             return {}
@@ -252,24 +247,21 @@ class LinkRepair:
         return dict.fromkeys(has - had, path)
 
     def _working_links_of_other(self, path: str) -> set[str]:
-        """Return the destinations of the working links in the other side's version of the file
-        `path`.
-        """
+        """Return the destinations of the working links in the other side's version of `path`."""
         if not (name := self._files[self._side][path].paths[self._other]):
             return set()
         links = self._indexes[self._other].links(name)
         return {link.destination for link in links if self._working(self._other, link, name)}
 
     def _working(self, side: int, link: WrittenLink, path: str) -> PriorLink | None:
-        """Return where `link` in `path` leads on `side`, or None if its file or its anchor is
-        missing.
-        """
+        """Return where `link` in `path` leads on `side`, or None if it is broken there."""
         index = self._indexes[side]
         return None if index.lost(link, path) else index.before(link, path)
 
     def _follow(self, was: Destination, link: WrittenLink) -> Destination | None:
-        """Return where `was`, the target that the author of `link` saw, is in the merged vault, or
-        None.
+        """Return where `was`, the target that the author of `link` saw, is after the merge.
+
+        Return None if it is gone, or cannot be found.
         """
         file = self._files[self._side][was.path]
         base, now = file.paths.base, file.path
@@ -287,11 +279,11 @@ class LinkRepair:
     def _is_respelled_anchor(
         self, named: Destination, was: Destination, found: Destination | None
     ) -> bool:
-        """Return whether `named`, the anchor that a link's text now finds, is `was` under a new
-        spelling.
+        """Return whether the anchor `named` is the old anchor `was` under a new spelling.
 
-        For example, `## Run` gains `<a id="run">` above it, or `## IO mode` becomes `## I/O mode`.
-        `found` is where the text of `was` is now, if that is known.
+        `named` is what the unchanged link now leads to. For example, `## Run` gains `<a id="run">`
+        above it, or `## IO mode` becomes `## I/O mode`. `found` is where the text of `was` is now,
+        if that is known.
         """
         if not (named.anchor and was.anchor):
             return False
@@ -305,12 +297,11 @@ class LinkRepair:
     def _after_recorded_move(
         self, was: Destination, found: Destination | None
     ) -> Destination | None:
-        """Return where a recorded move put the section `was`. None if none moved it, or if in
-        doubt.
+        """Return where one of their side's explicit moves put the section `was`.
 
-        Of the sections with the same heading, the one with the most similar text wins. The
-        candidate `found` competes too, since it may be the section itself, or another that took its
-        name and place.
+        Of the merged sections with its heading, the one with the most similar text wins. `found`,
+        the section now in its old place, competes too. Return None if no explicit move took it, or
+        if there is no clear winner.
         """
         moved, name = self._moved_headings, _name(was)
         if not (self._redirects and name in moved.get(was.path, ())):
@@ -327,8 +318,7 @@ class LinkRepair:
         return best[0] if len(best) == 1 else None
 
     def _by_text(self, was: Destination, link: WrittenLink) -> Destination | None:
-        """Return where the section or block that `link` names is in the merged vault, or None if
-        unknown.
+        """Return where the section or block that `link` names is after the merge, or None.
 
         It is followed by its text, from the base through the other side's edits and moves.
         """
@@ -338,8 +328,9 @@ class LinkRepair:
         return found and self._in_merged(self._other, found, self._merged_path(found.path))
 
     def _in_merged(self, side: int, place: Destination, now: str) -> Destination | None:
-        """Return where `place`, a file or an anchor of `side`, is in the merged file `now`, or
-        None.
+        """Return where `place`, a file or anchor of `side`, is in the merged file `now`.
+
+        Return None if it is not there.
         """
         if now not in self._merged.paths:
             return None
@@ -376,9 +367,7 @@ class LinkRepair:
         return pairs
 
     def _section_text(self, side: int, place: Destination) -> str:
-        """Return the heading and body of the section at `place` on `side`, or "" if no section is
-        there.
-        """
+        """Return the heading and body of the section at `place` on `side`, or "" if none."""
         for section, line in section_lines(self._note(side, place.path)).items():
             if section.level and place.anchor and line == place.anchor.line:
                 return f"{section.heading}\n{section.body}"

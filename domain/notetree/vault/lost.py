@@ -32,9 +32,7 @@ _NEARLY_ALL = 0.8
 
 
 def may_have_lost_text(found: Correspondence, changed: ChangedSections) -> bool:
-    """Return whether the change deleted any file or sentence, without searching for the text
-    elsewhere.
-    """
+    """Return whether the change deleted any file or sentence, even one that only moved."""
     if any(now is None for _, now in found.files.values()):
         return True
     return bool(gone_pieces(TouchedText(found, changed).old))
@@ -80,9 +78,7 @@ def lost_text(
 
 
 def _why_unchecked(path: str, found: Correspondence) -> Unchecked:
-    """Return why the file `path` cannot be checked for lost text: it is unreadable, or an
-    attachment.
-    """
+    """Return why the file `path` cannot be checked for lost text: unreadable, or an attachment."""
     was, now = found.files[path]
     if was in found.notes.old or {was, now} & found.notes.warnings.keys():
         return Unchecked.UNREADABLE
@@ -115,8 +111,9 @@ def _runs_of(
 
 
 class _Report:
-    """Groups lost sentences and lines into `Loss`es, each the largest note, section or block lost
-    whole.
+    """Turns the lost sentences and lines into `Loss` records.
+
+    A note, a section or a block that is lost as a whole gives a single record.
     """
 
     def __init__(
@@ -134,9 +131,7 @@ class _Report:
             self._lost[piece.passage].append(piece)
 
     def losses(self) -> Iterator[Loss]:
-        """Yield the losses of every note: one for a note that is lost whole, else those of its
-        sections.
-        """
+        """Yield one loss for each note that is lost whole, and the losses within other notes."""
         for path, group in groupby(self._touched.old, attrgetter("source")):
             passages, note = list(group), self._found.pairs[path][0]
             is_deleted = self._found.files[path].new is None
@@ -150,9 +145,7 @@ class _Report:
                 yield from self._of_section(section, list(of_section))
 
     def _of_section(self, section: Section, passages: list[Passage]) -> Iterator[Loss]:
-        """Yield the losses in the changed `passages` of `section`, or one loss if all of it is
-        lost.
-        """
+        """Yield the losses in the changed `passages` of `section`: just one if all is lost."""
         is_removed = section in self._touched.removed
         loss = partial(
             Loss, passages[0].path, section.heading_path, is_in_removed_section=is_removed
@@ -192,8 +185,7 @@ class _Report:
             return False
         if passage.partner is None or self._lost_share([passage]) == 1:
             return True
-        # Two different blocks from one template may have been matched by their stock sentences
-        # alone.
+        # Two unrelated blocks may have been matched only by the sentences of their template.
         rest = (
             piece for piece in passage.pieces if piece.stems and piece not in self._lost[passage]
         )
@@ -202,8 +194,9 @@ class _Report:
         return is_prose and bool(is_replaced) and all(map(self._search.is_stock, rest))
 
     def _is_all_lost(self, passages: list[Passage], sections: list[Section]) -> bool:
-        """Return whether the deleted `sections` are lost as a whole: nothing moved, and little is
-        elsewhere.
+        """Return whether to report the deleted `sections` as lost whole.
+
+        They are if none of their text moved, and nearly all words of their `passages` are lost.
         """
         if any(section in self._found.migrations.departed_to for section in sections):
             return False

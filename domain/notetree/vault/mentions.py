@@ -1,8 +1,8 @@
 """Find text that still mentions what a change moves, outside the links that notetree can repair.
 
-Every occurrence of the old name is a mention. The text around it only decides its rank, so a wrong
-guess merely changes the order. `_OldPath.counts_in_prose` is the one exception. Texts and paths are
-compared after normalising by `plain`, and those paths start at the repository's root.
+Nearly every occurrence of the old name counts as a mention. The text around it only decides its
+rank, so a wrong guess merely changes the order of the report. Texts and paths are normalised by
+`plain` before they are compared, and paths start at the repository's root.
 """
 
 import re
@@ -60,14 +60,14 @@ class _OldPath(NamedTuple):
     path: str
     # The extensions with which a reference may end.
     suffixes: Collection[str] = ("",)
-    # Whether the bare name in a note's prose counts as a mention. It does not if the note or folder
-    # keeps its name, or if it is only a part of the name: "think" is no mention of `think.pdf`.
+    # Whether the bare name in a note's prose counts as a mention. It is False if the note or folder
+    # keeps its name, or if `path` ends in only part of the name: "think" is no mention of
+    # `think.pdf`.
     counts_in_prose: bool = False
 
 
 class MentionSearch:
-    """Searches files for leftover mentions of the paths and headings that `change` moves or
-    removes.
+    """Finds leftover mentions of the paths and headings that `change` moves or removes.
 
     The given paths are relative to the vault, which is the folder `vault` in its repository.
     `paths` lists all files after the change. `folders` maps each folder that moves as a whole to
@@ -102,8 +102,7 @@ class MentionSearch:
         self._anchors = anchors and re.compile(rf"""[#=:"'`<][_^]?(?:{anchors})""")
 
     def lines(self, path: str, text: str) -> dict[int, Rank]:
-        """Return the lines of `text` that mention something moved, as line numbers with their best
-        rank.
+        """Return a map from each line number that mentions something moved to its highest rank.
 
         `text` is the content of the file `path` after the change. Links that work are ignored.
         """
@@ -121,9 +120,7 @@ class MentionSearch:
         return plain(normpath(join(self._vault, path)))
 
     def _paths_to_find(self) -> Iterator[_OldPath]:
-        """Yield the old paths to search for. If folders move, only they are searched for, not their
-        files.
-        """
+        """Yield the old paths to search for: moved folders if there are any, else files."""
         for was, now in self._moved_folders.items():
             yield from _spellings(was, ("",), basename(was) != basename(now))
         if self._moved_folders:
@@ -159,9 +156,7 @@ class MentionSearch:
         return text.replace("\0|", "\0 ")
 
     def _mentions(self, path: str, text: str) -> Iterator[tuple[int, Rank]]:
-        """Yield the offset and the rank of each mention in `text`, the normalised content of
-        `path`.
-        """
+        """Yield (offset, rank) for each mention in `text`, the normalised content of `path`."""
         here = self._plain(path)
         yield from self._of_names(here, text)
         if self._anchors:
@@ -180,9 +175,7 @@ class MentionSearch:
                     yield from self._of_relative_paths(was, now, text)
 
     def _of_names(self, here: str, text: str) -> Iterator[tuple[int, Rank]]:
-        """Yield the offset and the rank of each old file or folder name in `text`, of the file
-        `here`.
-        """
+        """Yield (offset, rank) for each old file or folder name in `text`, the file `here`."""
         for old in self._old_paths:
             name = basename(old.path)
             # Looking for each word is far quicker than the pattern, and rules out most files.
@@ -206,9 +199,10 @@ class MentionSearch:
                     yield found.start(), Rank.WORD
 
     def _of_relative_paths(self, origin: str, here: str, text: str) -> Iterator[tuple[int, Rank]]:
-        """Yield the offset and rank of each relative path in `text` that its move has misdirected.
+        """Yield (offset, rank) for each relative path in `text` that now leads somewhere else.
 
-        The text moved from the file `origin` to `here`. Such a path may be that of an include.
+        The cause is that `text` moved from the file `origin` to the file `here`. The path of an
+        included file is an example.
         """
         for found in chain(_PATH.finditer(text), _QUOTED_PATH.finditer(text)):
             written = found[0]
@@ -228,8 +222,7 @@ class MentionSearch:
 
 
 def _spellings(path: str, suffixes: Collection[str], counts_in_prose: bool) -> Iterator[_OldPath]:
-    """Yield `path` as a path to search for, and also with each shorter name that a tool may give
-    it.
+    """Yield `path` as a path to search for, and each shorter name that a tool may give it.
 
     A site may serve `01-intro` as `intro`, for example.
     """
@@ -253,9 +246,7 @@ def _is_set_apart(text: str, found: re.Match[str]) -> bool:
 
 
 def _blotted(text: str, destination: str) -> str:
-    """Return `text` with `destination` replaced by a NUL, at the one place that looks most like a
-    link.
-    """
+    """Return `text` with one occurrence of `destination`, the most link-like, replaced by NUL."""
     for opening in ("[[", "(", '("', "<", '"', ""):
         if (form := opening + plain(destination)) in text:
             return text.replace(form, "\0", 1)

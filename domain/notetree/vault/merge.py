@@ -75,9 +75,7 @@ class VaultMerge:
         self.outcomes[path] = outcome._replace(problem="; ".join(problems))
 
     def join(self, *paths: str) -> None:
-        """Record that the outcomes of `paths`, and of the groups that they are in, must be applied
-        together.
-        """
+        """Put `paths`, with their groups, into one group whose outcomes are applied together."""
         group = frozenset(paths).union(*(self.groups.get(path, ()) for path in paths))
         self.groups |= dict.fromkeys(group, group)
 
@@ -95,10 +93,13 @@ def merge_vault(
 ) -> VaultMerge:
     """Merge three states of a vault, following renames and moved text, and repairing links.
 
-    `settle` merges a file that both sides changed. A file for which `has_own_rule` holds gets only
-    that. `known_paths` gives the three paths of every file, if renames need not be guessed. Links
-    are read by `dialect`, and with None are not repaired. A link that would lead to other text than
-    its author saw is a conflict. `answers` settles conflicts that the merge has without it.
+    `settle` merges a file that both sides changed. If `has_own_rule` is true of a path, no moved
+    text is followed and no link is repaired in that file. `known_paths` gives the three paths of
+    every file, if renames need not be guessed. `answers` settles the conflicts that an earlier call
+    without answers gave.
+
+    Links are read by `dialect`, and with None are not repaired. A link that would lead to other
+    text than its author saw is a conflict.
     """
     finish = draft_merge(snapshots, options, settle, has_own_rule, known_paths, dialect, redirects)
     merged = finish(answers or {})
@@ -174,8 +175,7 @@ def draft_merge(
 def _without_agreed_conflicts(
     file: VaultFile, outcome: FileOutcome, repaired: FileOutcome, options: MergeOptions
 ) -> FileOutcome:
-    """Return `outcome` with each conflict settled whose two sides are equal once links are
-    repaired.
+    """Return `outcome` without the conflicts whose two sides are equal once links are repaired.
 
     `repaired` is the same outcome after that repair.
 
@@ -206,10 +206,10 @@ def _without_agreed_conflicts(
 
 
 def _merged_path(paths: Sides[str | None], options: MergeOptions) -> str | None:
-    """Return the path that a file has after the merge. If both sides renamed it, the preferred
-    wins.
+    """Return the path that a file has after the merge, given its three `paths`.
 
-    A deleted file keeps a path that it had, so that it can have an outcome.
+    If both sides renamed it, the side that `options` prefer wins. A deleted file keeps a path that
+    it had, so that it can have an outcome.
     """
     name = changed(*paths) if is_trivial_merge(*paths) else paths[options.preferred]
     return name or paths.ours or paths.theirs or paths.base
@@ -255,8 +255,7 @@ def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileO
 
 
 def _with_two_names(file: VaultFile, outcome: FileOutcome, options: MergeOptions) -> FileOutcome:
-    """Return `outcome` with a conflict over the file's name, if the two sides renamed it
-    differently.
+    """Return `outcome` with a conflict added if the two sides renamed the file differently.
 
     If `options` take a side, that choice is recorded instead.
     """
@@ -369,19 +368,20 @@ def astray_summary(lines: Iterable[int]) -> str:
 
 
 def _are_unmarked(merged: VaultMerge, path: str, target: str) -> bool:
-    """Return whether the note `path`, its link's `target` and the notes merged with that are all
-    clean.
+    """Return whether the merged notes at both ends of a link are free of conflict markers.
 
-    With conflict markers in any of them, it is unknown where the link will lead.
+    The link is in `path` and leads to `target`. Notes that were merged together with `target` count
+    too. With markers in any of them, it is unknown where the link will lead.
     """
     ends = merged.groups.get(target, {target}) | {path}
     return all(merged.outcomes[end].result.clean for end in ends & merged.outcomes.keys())
 
 
 def _added_lines(links: list[WrittenLink], text: str, file: VaultFile) -> list[int]:
-    """Return the numbers of the lines of `text` on which a side may have added one of the `links`.
+    """Return the numbers of the lines in the merged `text` that have one of the added `links`.
 
-    An old link that is spelled like a new one is left out, if its line is as in the base.
+    A line that the base of `file` has too is left out, as its link is an old one with the same
+    spelling. If that would leave no line, all are returned.
     """
     base = text_at(file.snapshots.base, file.paths.base) if file.paths.base else None
     lines, old = ([line.strip() for line in split_lines(version or "")] for version in (text, base))

@@ -34,9 +34,11 @@ def likely_mistakes(
     """Yield warnings of lost text, deleted sections, doubled headings and new findings in `diff`.
 
     The warnings quote no body text. `old` and `new` index the two states that `diff` compares.
-    `moved` maps each note that a move merged or repaired to the new text that should contain its
-    text. Text that is still there with rewritten links is not lost. Nor are a merged note's fields,
-    since they are joined by rule: only one of two `created` dates is kept, for example.
+
+    `moved` has the notes that a move appended to another note, or repaired links in. It maps each
+    to the new text that should contain the note's text. Text that is there with rewritten links is
+    not lost. Nor are an appended note's fields, since they are joined by rule: only one of two
+    `created` dates is kept, for example.
     """
     lost: dict[str, list[Loss]] = defaultdict(list)
     words = cache(lambda path: f" {bare_words(moved[path])} ")
@@ -68,8 +70,7 @@ def likely_mistakes(
 
 
 def bare_words(text: str) -> str:
-    """Return the words of `text` in lower case, without the links and labels that a move may
-    rewrite.
+    """Return the words of `text` in lower case, without the links and labels a move may rewrite.
 
     They are joined by single spaces, so layout and punctuation make no difference.
     """
@@ -84,8 +85,7 @@ def _is_among(loss: Loss, words: str) -> bool:
 
 
 def _findings(index: LinkIndex, path: str | None, listed_as: str) -> list[Located]:
-    """Return the unwritten notes, doubled labels and conflict markers that are found in the file
-    `path`.
+    """Return the file's findings of links to unwritten notes, doubled labels and conflict markers.
 
     Each finding is paired with the path `listed_as`. The list is empty if `path` is None.
     """
@@ -105,8 +105,7 @@ def _deleted_note(note: NoteDiff, losses: list[Loss]) -> DiffWarning:
 
 
 def _deleted_sections(note: NoteDiff) -> Iterator[DiffWarning]:
-    """Yield a warning for each deleted section of `note`, with the number of its deleted
-    subsections.
+    """Yield a warning for each deleted section of `note`, counting its deleted subsections.
 
     Replacing a section's text also replaces its subsections, which an author may not expect.
     """

@@ -81,9 +81,7 @@ def merge_moves(
     forests = _Forests(notes)
 
     def matters(move: _Move) -> bool:
-        """Return whether the other side touched the text of `move`, or one of its notes has
-        conflicts.
-        """
+        """Return whether the other side touched the moved text, or either note has conflicts."""
         ends = (notes[k].file.path for k in (move.source, move.target))
         return forests.is_contested(move.side, move.node) or any(p in conflicted for p in ends)
 
@@ -144,8 +142,7 @@ def _read(files: Sequence[VaultFile]) -> list[_Note]:
             versions = file.read()
             texts = [without_envelope(decode_note(data)) for data in versions]
             check_merge_work(max(texts, key=len))
-            # Two unrelated notes that got the same name must not be joined because text moved into
-            # one.
+            # Two unrelated notes with one name must not be joined just because text moved into one.
             if not (texts[BASE].strip() or is_trivial_merge(*texts) or period_of(file.path)):
                 continue
             notes.append(_Note(file, versions, Sides(*map(parse_note, texts))))
@@ -178,9 +175,7 @@ class _Forests:
         self._matchings = {side: self._match(side) for side in SIDES}
 
     def _match(self, side: int) -> Matching[TextNode]:
-        """Match the sections and blocks of all notes in the base with those on `side`, across
-        notes.
-        """
+        """Match the sections and blocks of the base with those on `side`, across all notes."""
         sections, files = {}, {}
         for k, (file, _, versions) in enumerate(self._notes):
             name = str(k)
@@ -211,18 +206,14 @@ class _Forests:
         )
 
     def moves(self) -> Iterator[_Move]:
-        """Yield each move of a node to another note, by either side, unless it only went with its
-        parent.
-        """
+        """Yield each node's move to another note, except where it just went with its parent."""
         for side, matching in self._matchings.items():
             for was, now in self._crossing(matching):
                 if matching.new_of.get(matching.old.parent[was]) is not matching.new.parent[now]:
                     yield _Move(side, was, self._home[was], self._home[now])
 
     def may_be_contested(self) -> bool:
-        """Return whether some text may have left a note on one side, while the other side touched
-        it.
-        """
+        """Return whether one side may have moved text out of a note while the other touched it."""
         return any(
             self._has_left(side, node) and self.is_contested(side, node)
             for side, matching in self._matchings.items()
@@ -231,10 +222,10 @@ class _Forests:
         )
 
     def _has_left(self, side: int, node: TextNode) -> bool:
-        """Return whether the base's `node` may have left its note on `side`: it is gone, moved or
-        edited.
+        """Return whether `side` deleted, edited or moved to another note the base's `node`.
 
-        An edit counts because similar text may just have taken the node's place.
+        In each case the node may have left its note. An edit counts because similar text may just
+        have taken the node's place.
         """
         now = self._matchings[side].new_of.get(node)
         return not now or self._home[now] != self._home[node] or now.heading != node.heading
@@ -264,8 +255,7 @@ class _Forests:
         return {node for matching in self._matchings.values() for node in moved_nodes(matching)}
 
     def is_unproven(self, move: _Move, successors: Successors) -> bool:
-        """Return whether `move` may be no real move, because a deleted note's text only resembles
-        another's.
+        """Return whether `move` may be false: a deleted note's text that only resembles another's.
 
         A move out of a note that still exists is never in doubt here.
         """
@@ -276,17 +266,16 @@ class _Forests:
         return not successors.has_moved(before, after, source.base or "", target[move.side] or "")
 
     def forget(self, move: _Move) -> None:
-        """Unmatch the nodes of `move`, so that they count as deleted in one note and new in the
-        other.
-        """
+        """Unmatch the nodes of `move`, so that they count as a deletion and an insertion."""
         matching = self._matchings[move.side]
         for node in walk(move.node):
             if (now := matching.new_of.get(node)) and self._home[now] == move.target:
                 del matching.new_of[node], matching.old_of[now]
 
     def restricted(self, members: Sequence[int]) -> Iterator[Matching[TextNode]]:
-        """Yield our matching with the base and then theirs, limited to the notes at positions
-        `members`.
+        """Yield the base's matching with ours, then with theirs, for only some of the notes.
+
+        `members` holds the positions of those notes.
         """
         trees = [Tree(forest_of([frames[k] for k in members])) for frames in self._frames]
         for side, whole in self._matchings.items():
@@ -301,7 +290,8 @@ class _Forests:
 def _frame(note: _Note, side: int) -> TextNode:
     """Return the tree of the version `side` of `note`, under a node that represents the file.
 
-    That node has no children if the side deleted the note. A note that is not yet created is empty.
+    That node has no children if the side deleted the note. A version from before the note was
+    created counts as an empty note.
     """
     is_deleted = note.file.paths.base and not note.file.paths[side]
     return frame_of(None if is_deleted else note.versions[side])
@@ -318,10 +308,10 @@ def _shape(top: TextNode) -> list[tuple[list[str], int]]:
 
 
 def _of_common_text(moves: list[_Move], notes: Sequence[_Note], base: Snapshot) -> list[_Move]:
-    """Return the `moves` whose text another note of `base` has too, so that it may be a template's.
+    """Return the `moves` whose text is also in another note of `base`, as a template's is.
 
-    Such text may not have moved at all. A tick of today's "Water the plants" must not land on
-    tomorrow's.
+    Such text may not have moved at all. If today's "Water the plants" is ticked off, tomorrow's
+    must stay open.
     """
     if not moves:
         return []
@@ -351,9 +341,7 @@ def _lines(text: str) -> set[str]:
 
 
 def _linked(moves: Sequence[_Move]) -> list[list[int]]:
-    """Group the notes that `moves` connect, directly or through others, as lists of their
-    positions.
-    """
+    """Return the groups of notes that `moves` connect, even indirectly, as lists of positions."""
     groups: dict[int, frozenset[int]] = {}
     for _, _, source, target in moves:
         joined = groups.get(source, frozenset([source])) | groups.get(target, {target})

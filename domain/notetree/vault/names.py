@@ -51,9 +51,7 @@ def with_folders(paths: Iterable[str]) -> set[str]:
 
 
 def shortened_to_fit(stem: str, ending: str) -> str:
-    """Return the path `stem` + `ending`, with the stem cut so that the file's name fits in 255
-    bytes.
-    """
+    """Return the path `stem` + `ending`, with the stem cut so that the name fits in 255 bytes."""
     folder, slash, name = stem.rpartition("/")
     while name and len((name + ending).encode(errors="replace")) > _LONGEST_NAME_BYTES:
         name = name[:-1]
@@ -102,11 +100,10 @@ def require_no_clash(taken: Iterable[str], wanted: Iterable[str], leaving: Colle
 
 
 def name_findings(files: Snapshot, checked: Iterable[str]) -> Iterator[tuple[str, Finding]]:
-    """Yield (path, finding) for each unportable or clashing name of a `checked` file or its
-    folders.
+    """Yield (path, finding) for each unportable or clashing name in the `checked` paths.
 
-    Two names that differ only in case or Unicode form give one finding, at the name that sorts
-    last.
+    The names of their folders are checked too. Two names that differ only in case or Unicode form
+    give one finding, at the name that sorts last.
     """
     # A snapshot's paths are in NFC, which would hide two folders that differ only in form.
     stored = stored_names(files)

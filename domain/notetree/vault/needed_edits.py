@@ -18,12 +18,12 @@ _REWORDED = 0.3
 
 
 def with_needed_edits(old: bytes, change: FileChange) -> bytes | None:
-    """Return the note `old` plus only those edits from `old` to `change.before` that `change`
-    needs.
+    """Return the note `old` with only those of a person's later edits that `change` builds on.
 
-    The change needs the blocks that it alters, and the headings under which it inserts. A new block
-    brings the new headings above it, and a reworded block replaces its old wording. Return None if
-    the change creates or deletes the file, or a version is not a readable note.
+    The person's edits turned `old` into `change.before`. The change builds on the blocks that it
+    alters, and the headings under which it inserts. A new block brings the new headings above it,
+    and a reworded block replaces its old wording. Return None if the change creates or deletes the
+    file, or a version is not a readable note.
     """
     if change.before is None or change.after is None:
         return None
@@ -58,8 +58,7 @@ class _PartialEdit:
         was, now = [shingles(old[i]) for i in gone], [shingles(new[j]) for j in come]
 
         def score(i: int, j: int) -> float:
-            """Return how similar removed block `i` and added block `j` are, or 0 if they are
-            unrelated.
+            """Return how similar removed block `i` and added block `j` are, or 0 if unrelated.
 
             Frontmatter always matches frontmatter, and nothing else.
             """
@@ -73,11 +72,11 @@ class _PartialEdit:
         self._taken, self._dropped = set[int](), set[int]()
 
     def with_blocks(self, needed: set[int]) -> list[str]:
-        """Return the old blocks, edited just enough to contain the new blocks at the positions
-        `needed`.
+        """Return the old blocks, edited just enough to contain the `needed` new blocks.
 
-        A whole hunk is applied if a part of it would put a heading beside the one that it replaced,
-        or would lose or double a sentence that only moved.
+        `needed` holds positions among the new blocks. A whole hunk is applied if a part of it would
+        put a heading beside the one that it replaced, or would lose or double a sentence that only
+        moved.
         """
         self._taken |= needed
         had, has, whole = _sentences(self._old), _sentences(self._new), set[Hunk]()
@@ -113,11 +112,10 @@ class _PartialEdit:
                     self._dropped.add(i)
 
     def _is_unsound(self, run: Hunk, wrong_sentences: Counter[str]) -> bool:
-        """Return whether the hunk `run` must be applied whole, since a part of it may give a wrong
-        note.
+        """Return whether the hunk `run` must be applied whole, and not only in part.
 
-        That is so if an old heading would stay beside a new one, or the hunk has one of
-        `wrong_sentences`, which are now lost or doubled.
+        It must if an old heading would stay beside a new one. It also must if it has one of
+        `wrong_sentences`, which the edits selected so far would lose or double.
         """
         old, new = self._old[run.old_start : run.old_end], self._new[run.new_start : run.new_end]
         taken = (self._new[j] for j in range(run.new_start, run.new_end) if j in self._taken)

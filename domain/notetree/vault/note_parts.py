@@ -28,25 +28,21 @@ _PLACING = (ChangeKind.SECTION_MOVED, ChangeKind.SECTION_RELEVELED)
 class PartKind(Enum):
     """What a separately choosable part of a change affects: a file, a field, a block and so on."""
 
-    # A file's creation or deletion. For a file that is not a Markdown note, also all of its
-    # content.
+    # A file's creation or deletion, or any change to a file that is not a Markdown note.
     FILE = auto()
     NAME = auto()
     # A note's line ends and encoding, and the comments and style of its frontmatter.
     FORMAT = auto()
     FIELD = auto()
-    # A section's addition or removal, and its heading and position. If no block changed, its format
-    # too.
+    # A section's addition, removal, heading and position. Also its format, if no block changed.
     HEADING = auto()
     BLOCK = auto()
-    # Not a real part: it represents all parts of a section, as when a person rewords the whole
-    # section.
+    # Not a real part: it stands for all parts of a section, as when a person rewords all of it.
     SECTION = auto()
 
 
 class Part(NamedTuple):
-    """Identifies the smallest piece of a change that can be chosen, such as one block's or field's
-    edit.
+    """The smallest piece of a change that can be chosen, such as the edit of one block or field.
 
     A part can be applied alone, unless it depends on another.
     """
@@ -61,15 +57,12 @@ class Part(NamedTuple):
 
     @property
     def section(self) -> "Part | None":
-        """Return the `SECTION` part for the section that this part is in, or None if it is in no
-        section.
-        """
+        """Return the `SECTION` part of the section that this part is in, or None if in none."""
         return Part(self.path, PartKind.SECTION, self.key) if isinstance(self.key, int) else None
 
 
 class NoteParts:
-    """Lists the separately choosable parts of one Markdown note's change: fields, headings and
-    blocks.
+    """Lists the separately choosable parts of one note's change: fields, headings and blocks.
 
     The note's renaming, creation or deletion is not included. Dicts that are keyed by section use
     its new version, or its old one if it was removed.
@@ -101,8 +94,7 @@ class NoteParts:
         self.parts = [*self.header, *(part for own in self.sections.values() for part in own)]
 
     def _add_section(self, position: int, entry: OutlineEntry) -> None:
-        """Record the parts of the changed section `entry`: its heading's if need be, and each
-        block's.
+        """Record the parts of the changed section `entry`: for its heading and for its blocks.
 
         `position` is the entry's position in the diff's outline.
         """
@@ -127,14 +119,14 @@ class NoteParts:
             self.blocks[part] = change
 
     def key_of(self, section: Section) -> Section:
-        """Return the new version of `section` if it has one, else `section`: its key in this
-        object's dicts.
+        """Return the new version of `section`, or `section` itself if it has none.
+
+        The dicts `sections` and `headings` use this as their key.
         """
         return self.matching.new_of.get(section, section)
 
     def versions_of(self, node: Section) -> tuple[Section | None, Section | None]:
-        """Return the old and the new version of the section `node`, with None where this note lacks
-        it.
+        """Return the old and the new version of the section `node`, each None if the note lacks it.
 
         `node` is the new version, or the old one if the section was removed.
         """
@@ -157,18 +149,14 @@ class NoteParts:
 
     @cached_property
     def placed(self) -> set[Section]:
-        """Return the sections that are new to the note, or that moved or changed their level within
-        it.
-        """
+        """Return the sections that are new to the note, moved within it, or changed level."""
         changed = (e.node for e in self.diff.outline for c in e.changes if c.kind in _PLACING)
         added = (node for node in self.matching.new.nodes if node not in self.matching.old_of)
         return {*changed, *added} - {self.matching.new.root}
 
     @cached_property
     def owners(self) -> dict[TextNode, Part]:
-        """Return a map from each old or new block of this note that changed to the part that
-        changes it.
-        """
+        """Return a map from each changed block, old or new, to the part that changes it."""
         owners: dict[TextNode, Part] = {}
         for part, change in self.blocks.items():
             if change.moved_to is None:
@@ -178,16 +166,15 @@ class NoteParts:
         return owners
 
     def part_at(self, side: int, line: int) -> Part | None:
-        """Return the part that changes `line`, counted from 1, of the version `side`, or None if
-        none does.
-        """
+        """Return the part that changes `line` (from 1) of the version `side`, or None."""
         starts, parts = self._line_owners[side]
         return parts[bisect_right(starts, line) - 1]
 
     @cached_property
     def _line_owners(self) -> list[tuple[list[int], list[Part | None]]]:
-        """Return two parallel lists for each version: where each run of lines starts, and its part
-        or None.
+        """Return the tables that `part_at` looks lines up in, for the old and the new version.
+
+        Each is two parallel lists: the first line of each run of lines, and the run's part or None.
         """
         runs = [[*self._runs(side)] for side in (OLD, NEW)]
         return [
@@ -196,8 +183,7 @@ class NoteParts:
         ]
 
     def _runs(self, side: int) -> Iterator[tuple[int, Part | None]]:
-        """Yield the first line of each run of lines in the version `side`, and the part that
-        changes it.
+        """Split the version `side` into runs of lines by part, and yield (first line, part).
 
         The part is None for lines that no part changes.
         """
@@ -227,9 +213,7 @@ class NoteParts:
                 yield start + excerpt.offset + span.stop, None
 
     def _has_stayed(self, block: TextNode) -> bool:
-        """Return whether `block`, in either version, kept its place instead of being moved or
-        removed.
-        """
+        """Return whether `block`, old or new, kept its place: it was not moved or removed."""
         before = self._comparison.matching.old_of.get(block, block)
         return self._comparison.stayed(before) is not None
 
@@ -257,8 +241,7 @@ class NoteParts:
         return trimmed(after.heading_source) or None
 
     def shown(self, parts: Container[Part], sections: Iterable[Part]) -> NoteDiff:
-        """Return the note's diff reduced to `parts`, with the ancestors of their sections as
-        context.
+        """Return the note's diff reduced to `parts`, with their ancestor sections as context.
 
         `sections` has the `SECTION` part of each section that those parts are in.
         """
@@ -286,9 +269,7 @@ class NoteParts:
         return above
 
     def _shown_entry(self, entry: OutlineEntry, parts: Container[Part]) -> OutlineEntry:
-        """Return the outline `entry` of a changed section with only the changes that are among
-        `parts`.
-        """
+        """Return a changed section's outline `entry` with only the changes among `parts`."""
         own = self.sections[entry.node]
         if all(part in parts for part in own):
             return entry

@@ -80,8 +80,7 @@ class PartialNote:
         return self._model.bom + text
 
     def _unmatched_delimiters(self, text: str) -> dict[Sign, int]:
-        """Count the delimiters, such as `%%` or `<div>`, that `text` opens or closes without a
-        partner.
+        """Count the delimiters in `text`, such as `%%` or `<div>`, that have no partner there.
 
         A closing one such as `-->` counts only if the note has its opening one, `<!--`.
         """
@@ -90,26 +89,20 @@ class PartialNote:
         return {sign: n for sign, n in found if sign.opens or f"<{sign.name.lstrip('<')}" in whole}
 
     def _side_of(self, parts: list[Part]) -> int:
-        """Return NEW if all of `parts` are applied, OLD if none is, and otherwise the note's
-        default side.
-        """
+        """Return NEW if all `parts` are applied, OLD if none is, and else the default side."""
         made = {part in self._made for part in parts}
         if len(made) != 1:
             return self._side
         return NEW if True in made else OLD
 
     def _converted(self, text: str, side: int) -> str:
-        """Return `text`, which is from the version `side`, with the line endings that the result
-        uses.
-        """
+        """Return `text`, which is from the version `side`, with the result's line endings."""
         return (
             text if self._note.versions[side] is self._model else with_newlines(text, self._newline)
         )
 
     def _frontmatter(self) -> str:
-        """Return the frontmatter's text with the chosen field changes and the person's wording
-        applied.
-        """
+        """Return the frontmatter's text with the chosen parts and the person's wording applied."""
         header, side = self._note.header, self._side_of(self._note.header)
         kept, other = (self._note.versions[version].frontmatter for version in (side, 1 - side))
         keys = [str(p.key) for p in header if p.key and (p in self._made) != (side == NEW)]
@@ -121,8 +114,7 @@ class PartialNote:
         return text
 
     def _own_field(self, part: Part, current: Frontmatter) -> Frontmatter:
-        """Return the person's wording of the field `part`, parsed as frontmatter in the syntax of
-        `current`.
+        """Parse the person's wording of the field `part`, as YAML or TOML like `current`.
 
         Raise `InputError` if the wording holds anything but that one field.
         """
@@ -141,8 +133,9 @@ class PartialNote:
         return own
 
     def _body(self) -> str:
-        """Return the note's body with the chosen parts applied. Raise if its headings would parse
-        wrongly.
+        """Return the note's body with the chosen parts applied.
+
+        Raise `InputError` if its headings would parse wrongly.
         """
         note = self._note
         chosen = (node for node, part in note.headings.items() if part in self._made)
@@ -197,8 +190,6 @@ class PartialNote:
         return SectionText(source, titled.level, body, side == NEW)
 
     def _own_lines(self, part: Part) -> str:
-        """Return the person's wording of `part` as whole lines with the note's line endings, or ""
-        if blank.
-        """
+        """Return the person's wording of `part` with the note's line endings, or "" if blank."""
         text = with_newlines(self._wording[part].strip("\r\n"), self._newline)
         return with_final_newline(text, self._newline) if text.strip() else ""

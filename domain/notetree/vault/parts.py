@@ -38,8 +38,7 @@ Wording = Mapping[Part, str]
 
 
 class ChangeParts:
-    """Splits the change from `old` to `new` into separately choosable parts, and applies any
-    subset.
+    """Splits the change from `old` to `new` into choosable parts, and applies any subset of them.
 
     A part is the change of one file name, field, heading or block. `scanner` resolves links. The
     files at `left_out` get no parts: the caller applies their changes itself.
@@ -63,9 +62,7 @@ class ChangeParts:
         self._recorded: list[Tie] = []
 
     def _parts_of(self, path: str) -> Iterator[Part]:
-        """Yield the parts of the file `path`: first its rename, creation or deletion, then its
-        content's.
-        """
+        """Yield the parts of the file `path`. Its rename, creation or deletion comes first."""
         (was, now), (old, new) = self.names(path), self.states
         if was and now and was != now:
             yield Part(path, PartKind.NAME)
@@ -79,9 +76,7 @@ class ChangeParts:
         return self._found.files[path]
 
     def _all_names(self, paths: Iterable[str]) -> list[str]:
-        """Return the old and the new paths of the files that the diff lists under `paths`, without
-        repeats.
-        """
+        """Return the distinct old and new paths of the files that the diff lists as `paths`."""
         return [*dict.fromkeys(name for path in paths for name in self.names(path) if name)]
 
     def of_section(self, section: Part) -> list[Part]:
@@ -95,14 +90,16 @@ class ChangeParts:
         return note is not None and not note.versions_of(note.entry_of(part).node)[OLD]
 
     def tie(self, parts: Iterable[Part]) -> None:
-        """Record that `parts` form one move, and so must be chosen together. Call this before
-        choosing.
+        """Record that `parts` form one move, and so must be chosen together.
+
+        Call this before any parts are chosen.
         """
         self._recorded += mutual_ties(parts, TieReason.MOVE)
 
     def tie_links(self, parts: Iterable[Part], needed: Part) -> None:
-        """Record that `parts` have links which work only with the part `needed`. Call this before
-        choosing.
+        """Record that `parts` have links which work only with the part `needed`.
+
+        Call this before any parts are chosen.
         """
         self._recorded += (Tie(part, needed, TieReason.LINK) for part in parts if part != needed)
 
@@ -122,9 +119,7 @@ class ChangeParts:
 
     @cached_property
     def _needs(self) -> tuple[dict[Part, list[Part]], dict[Part, list[Part]]]:
-        """Return two maps: the parts that each part needs to be applied, and those it needs to be
-        undone.
-        """
+        """Return two maps from a part to others: those to apply with it, and to undo with it."""
         making, undoing = (defaultdict[Part, list[Part]](list) for _ in range(2))
         for part, needed, _ in self.ties:
             making[part].append(needed)
@@ -134,11 +129,10 @@ class ChangeParts:
     def with_ties(
         self, parts: Iterable[Part], *, undoing: bool = False, given: Container[Part] = ()
     ) -> set[Part]:
-        """Return `parts` plus every part that they depend on, directly or not, except those in
-        `given`.
+        """Return `parts` plus every part that they depend on, directly or indirectly.
 
-        With `undoing`, the dependencies are reversed: the result is what must be undone with
-        `parts`.
+        The parts in `given` are left out, and are not followed. With `undoing`, the dependencies
+        are reversed: the result is what must be undone with `parts`.
         """
         to_make, to_undo = self._needs
         needs = to_undo if undoing else to_make
@@ -162,8 +156,9 @@ class ChangeParts:
     def completed(self, parts: Iterable[Part]) -> set[Part]:
         """Return the chosen `parts` plus the heading or the file that each implies.
 
-        A block of a new section implies its heading, and a part of a new note implies the file.
-        Raise `InputError` if a chosen part depends on any other part that is not chosen.
+        A block of a new section implies its heading, and a part of a new note implies the file. All
+        parts of a deleted note together imply its deletion. Raise `InputError` if a chosen part
+        depends on any other part that is not chosen.
         """
         chosen = set(parts)
         for part in [*filter(self.is_new_section, chosen)]:
@@ -197,8 +192,9 @@ class ChangeParts:
         return chosen
 
     def _name_among(self, parts: AbstractSet[Part]) -> Callable[[Part], str]:
-        """Return a function that names a part in messages, by its section if all of that is in
-        `parts`.
+        """Return a function that gives a part's name for an error message.
+
+        It names the whole section instead of a block if `parts` has all parts of that section.
         """
 
         is_whole = cache(lambda section: parts >= {*self.of_section(section)})
@@ -233,19 +229,18 @@ class ChangeParts:
         return diffs
 
     def making(self, parts: AbstractSet[Part], wording: Wording | None = None) -> VaultChange:
-        """Return the change that applies only `parts` to the old state. They must include all they
-        need.
+        """Return the change that applies only `parts` to the old state.
 
-        Raise `InputError` if the result, with the proposed texts, loses or doubles text or breaks a
-        link. `wording`, a person's own text for some parts, then replaces the proposed texts, and
-        is refused only if it would change how other text parses.
+        `parts` must include every part that they depend on. Raise `InputError` if applying them as
+        proposed would lose or double text, or break a link. `wording` has a person's own text for
+        some parts. It is applied after that check, and is refused only if it would change how other
+        text parses.
         """
         change = self._checked_change(parts, {part.path for part in parts}, OLD)
         return self._change(parts, {p.path for p in parts}, OLD, wording) if wording else change
 
     def undoing(self, parts: AbstractSet[Part]) -> VaultChange:
-        """Return the change that undoes `parts` in the new state, and leaves everything else as it
-        is.
+        """Return the change that undoes only `parts` in the new state.
 
         Raise `InputError` if that would lose or double text, or break a link.
         """
@@ -253,10 +248,10 @@ class ChangeParts:
         return self._checked_change(made, {part.path for part in parts}, NEW)
 
     def _checked_change(self, made: AbstractSet[Part], paths: set[str], start: int) -> VaultChange:
-        """Return the change from the state `start` after which the files at `paths` have the parts
-        `made`.
+        """Return the change that leaves the files at `paths` with just the parts `made` applied.
 
-        Raise `InputError` if the result loses or doubles text, or has a newly broken link.
+        The change starts from the state `start`, OLD or NEW. Raise `InputError` if the result loses
+        or doubles text, or has a newly broken link.
         """
         change = self._change(made, paths, start, {})
         result = ChangedSnapshot(self.states[start], change)
@@ -274,8 +269,7 @@ class ChangeParts:
     def require_whole(
         self, result: Snapshot, base: Snapshot | None = None, rewritten: Sequence[str] = ()
     ) -> None:
-        """Raise `InputError` if `result`, a mix of the old and the new state, loses or doubles
-        text.
+        """Raise `InputError` if `result`, a mix of the two states, loses or doubles text.
 
         `base` is the common ancestor of the two states, if they are being merged. The texts in
         `rewritten`, which a person wrote or replaced, are not checked.
@@ -292,10 +286,10 @@ class ChangeParts:
     def _change(
         self, made: AbstractSet[Part], paths: set[str], start: int, wording: Wording
     ) -> VaultChange:
-        """Return the change from the state `start` after which the files at `paths` have the parts
-        `made`.
+        """Return the change that leaves the files at `paths` with just the parts `made` applied.
 
-        `start` is OLD or NEW. The result is not checked for lost text or broken links.
+        The change starts from the state `start`, OLD or NEW. The result is not checked for lost
+        text or broken links.
         """
         is_made: dict[TextNode, bool] = {
             self._comparison.matching.new_of.get(node, node): part in made
@@ -332,8 +326,9 @@ class ChangeParts:
         start: int,
         wording: Wording,
     ) -> bytes:
-        """Return the bytes of the file `path` with only the parts `made` applied, in any given
-        `wording`.
+        """Return the bytes of the file `path` with only the parts `made` applied.
+
+        `wording` has a person's own text for some of those parts.
         """
         names = self.names(path)
         sides = {part in made for part in self.of_file[path] if part.kind is not PartKind.NAME}

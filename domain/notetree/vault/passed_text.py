@@ -60,9 +60,7 @@ class _Balance(Generic[K]):
                 self.gainers[thing].append(part)
 
     def passed(self) -> Iterator[tuple[K, list[Part], list[Part]]]:
-        """Yield each item that is both removed and added, with the parts that remove it and that
-        add it.
-        """
+        """Yield (item, removing parts, adding parts) for each item that is removed and added."""
         return (
             (k, self.losers[k], gainers) for k, gainers in self.gainers.items() if k in self.losers
         )
@@ -119,11 +117,10 @@ def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
 
 
 def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each pair of parts of which one only adds or removes a word or two, and one does the
-    reverse.
+    """Yield each pair of parts between which just one or two words moved.
 
-        Buy milk, eggs and bread.  ->  - milk / - eggs / - bread        in one section
-        phone: 5551234             ->  tel: 5551234                     anywhere
+    Buy milk, eggs and bread.  ->  - milk / - eggs / - bread        in one section
+    phone: 5551234             ->  tel: 5551234                     anywhere
     """
     balance = _Balance(texts, _words)
     counts = {part: (balance.lost[part].total(), balance.gained[part].total()) for part in texts}
@@ -132,9 +129,7 @@ def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     whole = {part for part, own in texts.items() if not all(own.sides)}
 
     def may_have_passed(part: Part, other: Part) -> bool:
-        """Return whether the few words that `part` and `other` share are a move, and not a
-        coincidence.
-        """
+        """Return whether the few words that `part` and `other` share are no coincidence."""
         if part in whole and part.section and part.section == other.section:
             return True
         # One word that an edit adds, or a short heading, may equal another by chance.

@@ -76,11 +76,10 @@ class PieceSearch:
         self.moved: set[PassagePiece] = set()
 
     def missing(self) -> list[PassagePiece]:
-        """Return the removed sentences, lines and values that the added text lacks, even in other
-        words.
+        """Return the removed sentences, lines and values that are not in the added text.
 
-        For a reworded sentence, only the portions that were dropped are returned. This also fills
-        `moved`.
+        A rewording counts as present: only the portions that it dropped are returned. This also
+        fills `moved`.
         """
         self.moved = {
             piece for piece in self._gone if self._has_arrived(piece) or self._is_relinked(piece)
@@ -93,8 +92,7 @@ class PieceSearch:
         return [part for piece in rest for part in reworded.get(piece, [piece])]
 
     def deleted_stretches(self) -> Iterator[list[PassagePiece]]:
-        """Yield each list of consecutive sentences and lines that were deleted from a note and not
-        moved.
+        """Yield each list of consecutive sentences and lines that were deleted and not moved.
 
         Pieces that are only syntax are included. Call `missing` first.
         """
@@ -108,17 +106,14 @@ class PieceSearch:
                 yield list(stretch)
 
     def is_stock(self, piece: PassagePiece) -> bool:
-        """Return whether the words of `piece` occurred more than once in the old version of its
-        note.
-        """
+        """Return whether the old version of its note had the text of `piece` more than once."""
         return self._old_counts(piece.passage.source)[piece.words] > 1
 
     def _has_arrived(self, piece: PassagePiece) -> bool:
-        """Return whether the added text has a sentence or line with the same words as the removed
-        `piece`.
+        """Return whether the removed sentence or line `piece` is in the added text, word for word.
 
-        A short one that was added to another note counts only if neither note keeps an old copy of
-        it.
+        A short piece may match by chance. So a match in another note counts only if neither note
+        keeps an older occurrence of the same words.
         """
         if not (arrivals := self._arrivals.get(piece.words)):
             return False
@@ -131,9 +126,7 @@ class PieceSearch:
         )
 
     def _is_relinked(self, piece: PassagePiece) -> bool:
-        """Return whether `piece` is still in its section, with only its links updated to renamed
-        targets.
-        """
+        """Return whether `piece` is still in its section, with only its links repaired."""
         links = " ".join(_LINK.findall(piece.text))
         if not links or _without_links(piece) not in self._linking:
             return False
@@ -147,9 +140,7 @@ class PieceSearch:
 
     @cached_property
     def _former_names(self) -> set[Run]:
-        """Return the words of each old file name and heading that was renamed or moved to another
-        note.
-        """
+        """Return the words of each old file name and heading that was renamed or moved away."""
         found = self._found
         names = [file_key(was) for was, now in found.files.values() if was and now and was != now]
         names += (
@@ -181,9 +172,7 @@ class PieceSearch:
         return _words_and_signs(node.text) in siblings
 
     def _texts_beside(self, parent: Section | TextNode) -> set[Run]:
-        """Return the words and symbols of each block that is a direct child of `parent`, in the new
-        version.
-        """
+        """Return the words and symbols of each block directly below the new node `parent`."""
         if isinstance(parent, TextNode):
             return {_words_and_signs(child.text) for child in parent.children}
         return {_words_and_signs(block.text) for block in parent.blocks if not block.outer_depth}
@@ -210,10 +199,10 @@ def _without_links(piece: PassagePiece) -> tuple[Section, Run]:
 
 
 def runs_in_notes(runs: Iterable[Run], files: Snapshot, paths: Iterable[str]) -> set[Run]:
-    """Return the word sequences among `runs` that occur in a note at `paths`, in any markup or
-    case.
+    """Return the word sequences among `runs` that occur in a note at `paths`.
 
-    No more notes are read once all are found.
+    Markup and case are ignored. Each run must have at least `SHORTEST_RUN` words. No more notes are
+    read once all runs are found.
     """
     wanted = set(runs)
     lengths: dict[Run, set[int]] = defaultdict(set)
@@ -234,8 +223,7 @@ def runs_in_notes(runs: Iterable[Run], files: Snapshot, paths: Iterable[str]) ->
 
 
 def _quick_test(runs: set[Run]) -> Callable[[str], bool]:
-    """Return a fast test of whether a case-folded text may contain one of the word sequences
-    `runs`.
+    """Return a fast test of whether a lower-case text may contain one of the word lists `runs`.
 
     Most texts fail the test, but never a text that does contain a run.
     """
@@ -260,9 +248,9 @@ def _quick_test(runs: set[Run]) -> Callable[[str], bool]:
 
 
 def _ascii_parts(text: str) -> set[bytes]:
-    """Return the sequences of ASCII letters and digits in `text`, plus an empty one.
+    """Return the ASCII words and numbers in `text`, plus an empty word.
 
-    The empty one lets a run in another script pass the quick test.
+    With the empty word, the set is not empty even for text in another script.
     """
     return {b"", *text.encode(errors="replace").translate(_ONLY_ALPHANUMERIC).split()}
 

@@ -53,28 +53,25 @@ Aim = tuple[Destination, PriorLink]
 
 
 class TextMove(NamedTuple):
-    """A planned move of text: the new lines of one or two notes by path, before any link is
-    repaired.
-    """
+    """A planned move of text: the new lines of one or two notes by path, before link repair."""
 
     lines: Mapping[str, list[SourceLine]]
-    # Maps each note that is merged into another to that note's path and the line of its heading
-    # there.
+    # Maps each note that is appended to another to (the receiving note, the line of the heading
+    # above the appended text).
     merged: Mapping[str, tuple[str, int]] = {}
 
 
 def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> VaultChange:
-    """Return the change that renames the file `old` to `new` and repairs links. Raise if `new` is
-    taken.
+    """Return the change that renames the file `old` to `new`, and repairs links.
+
+    Raise if `new` is taken or invalid.
     """
     require_new_names(files.versions, {old: new})
     return move_files(files, scanner, {old: new})
 
 
 def require_new_names(paths: Iterable[str], renames: Mapping[str, str]) -> None:
-    """Raise unless each new name in `renames` is valid, free among `paths`, and of the same file
-    type.
-    """
+    """Raise unless each new name in `renames` is valid, not in `paths`, and of the same type."""
     require_free(paths, renames.values(), leaving=renames)
     for old, new in renames.items():
         if new == old:
@@ -95,9 +92,7 @@ def move_files(
 
 
 def folder_renames(paths: Iterable[str], old: str, new: str) -> dict[str, str]:
-    """Return a map from old to new path for those `paths` that move if the folder `old` becomes
-    `new`.
-    """
+    """Return {old path: new path} for the `paths` that move if the folder `old` becomes `new`."""
     if new == old:
         raise UsageError(f"'{new}' has that name already")
     if new.casefold().startswith(f"{old.casefold()}/"):
@@ -108,10 +103,10 @@ def folder_renames(paths: Iterable[str], old: str, new: str) -> dict[str, str]:
 def rename_heading(
     files: Snapshot, scanner: Scanner, path: str, heading: str, new: str
 ) -> TextMove:
-    """Return the plan that renames `heading` in the note `path` to `new`. `move_text` adds link
-    repairs.
+    """Return the plan that renames `heading` in the note `path` to `new`.
 
     If `heading` is given with its parents, as `Trip#Stuff`, `new` may be `Kit` or `Trip#Kit`.
+    `move_text` adds the link repairs.
     """
     source = _lines(files, scanner, path)
     section = Addresses(source.note).find(heading)
@@ -123,10 +118,9 @@ def rename_heading(
 
 
 def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to: str) -> TextMove:
-    """Return the plan that moves the section `heading` from the note `path` to the end of the note
-    `to`.
+    """Return the plan that moves the section `heading` of the note `path` to the end of `to`.
 
-    `to` is created if need be. `move_text` adds the link repairs.
+    The note `to` is created if need be. `move_text` adds the link repairs.
     """
     if to == path:
         raise UsageError("the section is in that note already")
@@ -154,8 +148,8 @@ def move_note_into(
     )
     index = scanner.index(files)
     kept = {source_line.number for source_line in joined if source_line.path == path}
-    # If both notes have a field, only the target's line is kept, so a link in the other is not
-    # repaired.
+    # If both notes have a field, only the receiving note's line is kept. A link in the dropped line
+    # cannot be repaired.
     for link in index.links(path):
         if link.line not in kept and index.follow(link, path) != index.follow(link, to):
             raise InputError(
@@ -166,8 +160,9 @@ def move_note_into(
 
 
 def move_text(files: Snapshot, scanner: Scanner, *moves: TextMove) -> VaultChange:
-    """Return the change that carries out the planned `moves` and repairs links. No two may share a
-    note.
+    """Return the change that carries out the planned `moves`, and repairs links.
+
+    No two moves may involve the same note.
     """
     lines = {path: note_lines for move in moves for path, note_lines in move.lines.items()}
     merged = {path: goal for move in moves for path, goal in move.merged.items()}
@@ -178,9 +173,7 @@ def move_text(files: Snapshot, scanner: Scanner, *moves: TextMove) -> VaultChang
 
 
 def _require_distinct_ids(files: Snapshot, scanner: Scanner, change: VaultChange, to: str) -> None:
-    """Raise `InputError` if `change` brings a block id into the note `to` that the note has
-    already.
-    """
+    """Raise `InputError` if `change` brings the note `to` a block id that it already has."""
     had = _ids_in(files, scanner, to) if to in files.versions else []
     ids = _ids_in(ChangedSnapshot(files, change), scanner, to)
     if doubled := [name for name in had if ids.count(name) > had.count(name)]:
@@ -195,18 +188,18 @@ def _ids_in(files: Snapshot, scanner: Scanner, path: str) -> list[str]:
 
 
 def with_links(data: bytes, path: str, dialect: Dialect, retarget: Retarget) -> bytes:
-    """Return the file `data` with each link replaced by what `retarget` returns, if that is not
-    None.
+    """Return the file `data` with each link replaced by what `retarget` returns for it.
 
-    The file keeps its encoding.
+    A link for which it returns None stays as it is. The file keeps its encoding.
     """
     found, (file,) = identify(path, decode_note(data))
     return encoded(found.retargeted(file, dialect.at(path), retarget), encoding_of(data))
 
 
 def _lines(files: Snapshot, scanner: Scanner, path: str) -> NoteLines:
-    """Return the note `path` as editable lines, empty if it is missing. Raise if it is not
-    Markdown.
+    """Return the note `path` as editable lines, which are empty if it does not exist.
+
+    Raise `UsageError` if it is not Markdown.
     """
     exists = path in files.versions
     if not is_note_path(path) or (exists and not files.is_note(path)):
@@ -222,7 +215,8 @@ class _Move:
     """Computes the link repairs that renaming files, or moving text between notes, requires.
 
     `renames` maps old paths to new ones, and `lines` has the new text of each edited note. `merged`
-    maps a note that is merged into another to that note and the line of its heading there.
+    maps each note that is appended to another to (the receiving note, the line of the heading above
+    the appended text).
     """
 
     def __init__(
@@ -247,9 +241,7 @@ class _Move:
         }
 
     def change(self) -> VaultChange:
-        """Return the move as a change that includes its link repairs. Raise if a link cannot be
-        repaired.
-        """
+        """Return the move as a change with its link repairs. Raise if a repair is impossible."""
         renames, change = self._plain.renames, self._plain
         self._require_all_links()
         to_folders = self._linking_to_folders()
@@ -278,9 +270,7 @@ class _Move:
         )
 
     def _linking_to_folders(self) -> list[str]:
-        """Return the files that do not move, but have a link whose path leads into a folder that
-        does.
-        """
+        """Return the unmoved files that have a link whose path leads into a moved folder."""
         if (place := self._place) is None:
             return []
         paths = [p for p in self._old.paths if holds_links(p) and p not in self._plain.renames]
@@ -296,8 +286,9 @@ class _Move:
         ]
 
     def _with_lines(self, path: str) -> FileChange:
-        """Return the change that gives the note `path` its planned lines, or deletes it if it is
-        merged.
+        """Return the change that gives the note `path` its planned lines.
+
+        A note that is appended to another is deleted.
         """
         before = self._files.read(path) if path in self._files.versions else None
         if path in self._merged:
@@ -308,9 +299,7 @@ class _Move:
         return FileChange(before, after, tuple(sorted(sources)))
 
     def _require_all_links(self) -> None:
-        """Raise if a link in the moved text would no longer parse as a link, as inside a code
-        block.
-        """
+        """Raise if a moved link would no longer parse as a link, as inside a code block."""
         notes = self._lines.keys() & self._old.paths if len(self._lines) > 1 else ()
         had = {
             self._line_now.get((p, line)) for p in notes for line in _lines_with_links(self._old, p)
@@ -321,9 +310,7 @@ class _Move:
             raise InputError(f"some links would no longer be read as links in {lost[0][0]}")
 
     def _first_wrong(self, index: LinkIndex, path: str) -> WrittenLink | None:
-        """Return the first link in the file `path` that still needs repair in the state `index`, or
-        None.
-        """
+        """Return the first link in `path` that needs repair in the state `index`, or None."""
         for link, now in zip(self._moved.links(path), index.links(path), strict=True):
             if (before := self._before(path, link)) is None:
                 is_right = now == self._rebased(path, link)
@@ -334,26 +321,22 @@ class _Move:
         return None
 
     def _repaired(self, index: LinkIndex, path: str) -> FileChange:
-        """Return the change of the file `path` with its links rewritten to work in the state
-        `index`.
-        """
+        """Return the change of the file `path`, with its links repaired for the state `index`."""
         data, retarget = self._unrepaired.read(path), partial(self._retargeted, index, path)
         plain = self._plain.files.get(path, FileChange(data, data))
         return replace(plain, after=with_links(data, path, index.dialect, retarget))
 
     def _retargeted(self, index: LinkIndex, path: str, link: WrittenLink) -> WrittenLink | None:
-        """Return `link`, in the file `path`, rewritten to reach its old target after the move, or
-        None.
-        """
+        """Return `link` in `path` rewritten to reach its old target, or None if impossible."""
         if (before := self._before(path, link)) is None:
             return self._rebased(path, link)
         return index.spelled(link, path, *self._aim(index, link, path, before))
 
     def _aim(self, index: LinkIndex, link: WrittenLink, path: str, was: PriorLink) -> Aim:
-        """Return where `link` must lead after the move, and the record of the old link to take its
-        style from.
+        """Return where `link` must lead after the move, and how to style it.
 
-        A link to a whole note that is merged into another goes to the heading above its text there.
+        A link to a whole note that is appended to another goes to the heading above its text there.
+        The second value is the old link's record `was`, adjusted for `LinkIndex.spelled`.
         """
         to, line = self._merged.get(was.destination.path, ("", 0))
         if link.anchor or not line:
@@ -368,20 +351,17 @@ class _Move:
         return self._plain.old_path(path)
 
     def _before(self, path: str, link: WrittenLink) -> PriorLink | None:
-        """Return where `link`, now in the file `path`, led before the move, or None if it led to no
-        file.
-        """
+        """Return where `link`, now in `path`, led before the move, or None if to no file."""
         return self._old.before(link, self._origin(path, link))
 
     def _rebased(self, path: str, link: WrittenLink) -> WrittenLink:
-        """Return `link` with its path adjusted for the move, if it names a folder or a closed
-        folder's file.
+        """Return a `link` that resolves to no file, with its path adjusted for the move.
 
-        A link that is simply broken is returned unchanged.
+        Such a link may name a folder, a generated page or a file in a closed folder. A link that is
+        simply broken is returned unchanged.
         """
         origin, dialect = self._origin(path, link), self._old.dialect
-        # An editor searches the whole vault for any other path, so that may not be relative to this
-        # note.
+        # Without `./` or `../`, an editor looks a path up in the whole vault, not from this note.
         is_from_note = link.target.startswith(("./", "../")) or not dialect.is_editor
         is_closed = is_from_note and self._scanner.is_closed(place_reached(link, origin, dialect))
         if is_closed or self._old.is_unknowable(link, origin):
@@ -407,11 +387,11 @@ class _Move:
 def aim_at_merged_note(
     index: LinkIndex, link: WrittenLink, path: str, top: Destination, was: PriorLink
 ) -> Aim:
-    """Return the new target for a `link` to a whole note that has been merged into another note.
+    """Return the new target for a `link` to a whole note that was appended to another note.
 
-    That is `top`, the heading above the merged text, or else the whole receiving note if the link
-    cannot name a heading, as in Logseq. The second value is `was`, adjusted for
-    `LinkIndex.spelled`.
+    The target is `top`, the heading above the appended text. If the link cannot name a heading, as
+    in Logseq, it is the whole receiving note. The second value is the old link's record `was`,
+    adjusted for `LinkIndex.spelled`.
     """
     if top.anchor and not (index.dialect.has_pages and is_wiki(link)):
         # An editor knows a heading by its words, and a web page by its slug.
@@ -454,9 +434,10 @@ def spells_path(link: WrittenLink) -> bool:
 
 
 def _lines_with_links(index: LinkIndex, path: str) -> list[int]:
-    """Return the numbers of the lines that have a link outside a comment.
+    """Return the numbers of the lines in the file `path` that have an active link.
 
-    A link's definition always counts, since a move may rightly leave it unused.
+    A link in a comment is not active. A definition such as `[label]: url` counts even if it is
+    unused, since a move may rightly leave it so.
     """
     links = index.links(path)
     return [

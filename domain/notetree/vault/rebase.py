@@ -34,10 +34,10 @@ def rebased(files: Files, current: Mapping[str, bytes | None], options: MergeOpt
 def _unmergeable(
     files: Files, current: Mapping[str, bytes | None], edited: list[str]
 ) -> Iterator[str]:
-    """Yield a message for each `edited` path that was since created or deleted, or is to be
-    replaced.
+    """Yield an error message for each `edited` path that no merge can reconcile with the plan.
 
-    No merge can combine the planned change with what happened to such a file.
+    Such a file was created or deleted since the planning, or is to be replaced by an unrelated
+    file.
     """
     for path in edited:
         if files[path].before is None:
@@ -51,8 +51,7 @@ def _unmergeable(
 def _merged(
     files: Files, current: Mapping[str, bytes | None], options: MergeOptions
 ) -> dict[str, bytes | None]:
-    """Merge the planned changes `files` with the `current` contents, and return each path's
-    content.
+    """Merge the planned changes `files` with the `current` contents. Return each path's content.
 
     None means that the file is deleted. Raise `ConflictError` on a conflict, or if text would be
     dropped.

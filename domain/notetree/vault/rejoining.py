@@ -41,8 +41,7 @@ def with_later_edits(path: str, then: Pair, now: Pair, options: MergeOptions) ->
 
 
 def is_edited_in_dispute(path: str, then: Pair, note: bytes, options: MergeOptions) -> bool:
-    """Return whether `note` was edited in the very text in which it differed from its conflict
-    copy.
+    """Return whether `note` was edited in text in which it differed from its conflict copy.
 
     `then` holds the file and the copy as they were when the copy was made.
     """
@@ -85,9 +84,7 @@ def with_differences_marked(note: bytes, copy: bytes) -> bytes:
 
 
 def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
-    """Merge `file` so that every difference between ours and theirs is a conflict, whatever the
-    base.
-    """
+    """Merge `file` so that every difference between ours and theirs is a conflict."""
     _, ours, theirs = file.versions
     if ours == theirs:
         return FileOutcome(ours)
@@ -116,9 +113,7 @@ def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
 
 
 def _differences(texts: Sides[str]) -> list[Piece]:
-    """Return the text that ours and theirs share, with a conflict for each run of lines that
-    differs.
-    """
+    """Return the text that ours and theirs share, with a conflict wherever their lines differ."""
     ours, theirs = split_lines(texts.ours), split_lines(texts.theirs)
     runs: list[Hunk] = []
     for hunk in hunks(ours, theirs):

@@ -16,9 +16,7 @@ class Snapshot(Protocol):
 
     @property
     def versions(self) -> Mapping[str, str]:
-        """Return a map from each file's path to a token, such as a hash, that is equal for equal
-        content.
-        """
+        """Return a map from each file's path to a token for its content, such as a hash."""
 
     def is_note(self, path: str) -> bool:
         """Return whether `path` is a regular file that is named like a note, a map or a graph."""
@@ -56,16 +54,12 @@ def without_progress(paths: list[str], _activity: str) -> Iterable[str]:
 
 
 def differing_paths(old: Snapshot, new: Snapshot) -> list[str]:
-    """Return the sorted paths of the files that were added, deleted or modified from `old` to
-    `new`.
-    """
+    """Return the sorted paths of the files added, deleted or modified from `old` to `new`."""
     return sorted({path for path, _ in old.versions.items() ^ new.versions.items()})
 
 
 def text_at(snapshot: Snapshot, path: str) -> str | None:
-    """Return the decoded text of the file `path`, or None unless it is a readable note, map or
-    graph.
-    """
+    """Return the text of the file `path`, or None unless it is a readable note, map or graph."""
     try:
         return decode_note(snapshot.read(path)) if snapshot.is_note(path) else None
     except InputError:

@@ -41,8 +41,8 @@ LastName = Callable[[int, str], str | None]
 class Successors:
     """Finds where the files, headings and block ids of `old` are in `new`, after renames and moves.
 
-    Files are read only when needed. The two snapshots may hold only the files that differ, if
-    `whole` returns the complete old state.
+    Files are read only when needed. `old` and `new` may list only the files that differ. In that
+    case, pass `whole`, a function that returns the complete old state.
     """
 
     def __init__(
@@ -53,8 +53,9 @@ class Successors:
         self._is_renamed = cache(self.is_same_file)
 
     def file(self, path: str) -> str | None:
-        """Return the new path of the old file `path`, or None if it was deleted or no rename is
-        certain.
+        """Return the new path of the old file `path`, or None if it was deleted.
+
+        A rename that is not certain counts as a deletion.
         """
         if path in self._new.versions or path not in self._old.versions:
             return path
@@ -69,8 +70,7 @@ class Successors:
         return was if was and self._is_renamed(was, path) else None
 
     def anchor(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """Return where `anchor`, a heading or an id of the old note `path`, is now, or None if it
-        is gone.
+        """Return where `anchor`, a heading or id of the old note `path`, is now, or None if gone.
 
         If its section became a whole note, the result has no anchor.
         """
@@ -79,9 +79,7 @@ class Successors:
         return (self._heading if anchor.level else self._id)(path, anchor, scanner)
 
     def is_same_file(self, was: str, now: str) -> bool:
-        """Return whether the new file `now` really is the old file `was`, and does not just
-        resemble it.
-        """
+        """Return whether the new file `now` is the old file `was`, and not just similar to it."""
         is_exact = self._old.versions[was] == self._new.versions[now]
         if not is_note_path(was):
             return True
@@ -93,8 +91,7 @@ class Successors:
         )
 
     def has_moved(self, before: str, after: str, was: str, now: str) -> bool:
-        """Return whether the text `before`, in the old note `was`, became `after` in the new note
-        `now`.
+        """Return whether the text `before` of the old note `was` became `after` in the note `now`.
 
         Return False if the two may be alike only because they come from one template.
         """
@@ -145,9 +142,7 @@ class Successors:
         return None
 
     def _heading_on(self, path: str, line: int, scanner: Scanner) -> Destination:
-        """Return the heading on `line` of the new note `path`, or the whole note if no heading is
-        there.
-        """
+        """Return the heading on `line` of the new note `path`, or else the whole note."""
         anchors = _anchors(scanner, self._new, path)
         return Destination(path, next((a for a in anchors if a.level and a.line == line), None))
 
@@ -180,11 +175,10 @@ class Successors:
         return Destination(now, found) if self.has_moved(before, after, path, now) else None
 
     def _is_known_by_name(self, was: str, now: str) -> bool:
-        """Return whether a note's file name alone proves that it moved from the path `was` to
-        `now`.
+        """Return whether its file name alone proves that a note moved from `was` to `now`.
 
-        No other file may have the name. One of the two folders must also exist before and after the
-        change, or the two may be unrelated, like `Ann/index` and `Bob/index`.
+        No other file may have that name. Also, one of the two folders must exist both before and
+        after the change. Otherwise the notes may be unrelated, like `Ann/index` and `Bob/index`.
         """
         others = self._whole().versions.keys() - {was}
         if file_key(was) in map(file_key, others):
@@ -194,8 +188,9 @@ class Successors:
         return "" in folders or any(path.startswith(folders) for path in lasting)
 
     def _similar_notes(self, was: str, now: str) -> list[Form]:
-        """Return the notes of either state, other than `was` and `now`, that share most lines with
-        `was`.
+        """Return the notes that share the most lines with `was`, from either state.
+
+        `was` and `now` themselves are left out.
         """
         votes = Counter(note for line in _lines(self._old, was) for note in self._holders[line])
         del votes[_OLD, was], votes[_NEW, now]
@@ -203,8 +198,9 @@ class Successors:
 
     @cached_property
     def _holders(self) -> dict[str, list[tuple[str, str]]]:
-        """Return a map from each old line of the changed notes to the notes that have it, as
-        (state, path).
+        """Return a map from each old line of the changed notes to the notes that have it.
+
+        Each note is given as (state, path).
         """
         wanted = {line for path in self._changed for line in _lines(self._old, path)}
         whole, holders = self._whole(), defaultdict(list)
@@ -218,9 +214,7 @@ class Successors:
         return holders
 
     def _read_form(self, state: str, path: str) -> Form:
-        """Read the note `path` of the old or the new `state` as a `Form`: its values by heading and
-        label.
-        """
+        """Read the note `path` of the old or new `state` as its values by heading and label."""
         return Form(_note_at(self._new if state == _NEW else self._whole(), path))
 
     @cached_property
@@ -230,9 +224,7 @@ class Successors:
 
     @cached_property
     def _guessed_renames(self) -> dict[str, str]:
-        """Return the renames that similarity suggests, from old path to new path, not yet
-        confirmed.
-        """
+        """Return the unconfirmed renames that similarity suggests, as {old path: new path}."""
         return find_renames(self._old, self._new)
 
     @cached_property
@@ -242,9 +234,7 @@ class Successors:
 
 
 def _note_at(files: Snapshot, path: str) -> Note:
-    """Parse the note `path`. An unreadable note is returned as empty, and so is evidence of
-    nothing.
-    """
+    """Parse the note `path`. An unreadable note is returned as an empty one."""
     try:
         return parse_note(text_at(files, path) or "", path)
     except InputError:
@@ -264,18 +254,15 @@ def _anchors(scanner: Scanner, files: Snapshot, path: str | None) -> tuple[Ancho
 
 
 def _block_of(note: Note, anchor: Anchor) -> str:
-    """Return the line of `note` that has the id `anchor`, and the line above if the id is alone
-    there.
-    """
+    """Return the line of `note` with the id `anchor`, plus the line above if the id is alone."""
     lines = [line for line in split_lines(note.text)[: anchor.line] if line.strip()]
     return "\n".join(lines[-2:] if lines and lines[-1].strip() == anchor.name else lines[-1:])
 
 
 def _have_like_names(one: str, other: str) -> bool:
-    """Return whether two file names differ, but one has all the other's words: `Roof`, `Roof
-    repairs`.
+    """Return whether two file names differ, but one has all the words of the other.
 
-    An added number alone does not count.
+    `Roof` and `Roof repairs` are an example. An added number alone does not count.
     """
     shorter, longer = sorted(({*words(file_key(path))} for path in (one, other)), key=len)
     # `Meeting 2` is not `Meeting`, and each folder may have its own `index`.
@@ -288,11 +275,10 @@ def _have_like_names(one: str, other: str) -> bool:
 def corresponding_paths(
     snapshots: Sides[Snapshot], last_name: LastName = lambda _side, _path: None
 ) -> Iterator[Sides[str | None]]:
-    """Yield each file's path in the base, ours and theirs, following renames. None is a missing
-    file.
+    """Yield each file's path in the base, ours and theirs, following renames.
 
-    `last_name` can supply a rename from a side's history, for a file that seems to have been
-    deleted.
+    A path is None in a version that lacks the file. `last_name` can supply a rename from a side's
+    history, for a file that seems to have been deleted.
     """
     base, ours, theirs = (snapshot.versions for snapshot in snapshots)
     our_names = _renames(snapshots.base, snapshots.ours, snapshots.theirs, partial(last_name, OURS))

@@ -34,7 +34,7 @@ _BETWEEN_NOTES = "between notes"
 
 
 class TieReason(StrEnum):
-    """Why one part of a change needs another. In a message, the value follows the part's name."""
+    """Why one part of a change needs another. Each value is a phrase for error messages."""
 
     MOVE = "is half of a move"
     STRUCTURE = "belongs with another change, such as that of its heading, parent item or table"
@@ -62,11 +62,11 @@ def mutual_ties(parts: Iterable[Part | None], reason: TieReason) -> Iterator[Tie
 def dependency_tie(
     side: int, inner: Part | None, outer: Part | None, reason: TieReason
 ) -> Iterator[Tie]:
-    """Yield the tie between the part `inner` and the part `outer` that its text relies on, if they
-    differ.
+    """Yield the dependency between the part `inner` and the part `outer` that its text relies on.
 
-    `outer` may be a parent or a link's target. If `side` is NEW, adding the inner text needs the
-    outer added. If it is OLD, removing the outer text needs the inner removed.
+    `outer` changes a parent or a link's target, say. If `side` is NEW, the inner text can be added
+    only with the outer. If it is OLD, the outer text can be removed only with the inner. Yield
+    nothing if either part is None, or if they are equal.
     """
     if inner and outer and inner != outer:
         yield Tie(inner, outer, reason) if side == NEW else Tie(outer, inner, reason)
@@ -75,8 +75,9 @@ def dependency_tie(
 def text_ties(
     notes: Mapping[str, NoteParts], found: Correspondence, comparison: BlockComparison
 ) -> Iterator[Tie]:
-    """Yield the dependencies between parts that come from moves, nesting and footnotes, but not
-    links.
+    """Yield the dependencies between parts that come from moves, nesting and footnotes.
+
+    `LinkTies` yields those that come from links.
     """
     yield from _moves(notes, found)
     for parts in exchanging_parts(dict(_changed_texts(notes, found))):
@@ -117,8 +118,9 @@ def _moves(notes: Mapping[str, NoteParts], found: Correspondence) -> Iterator[Ti
 def _changed_texts(
     notes: Mapping[str, NoteParts], found: Correspondence
 ) -> Iterator[tuple[Part, PartTexts]]:
-    """Yield each part with the text that it removes and adds. A moved block counts where it
-    arrives.
+    """Yield each part with the text that it removes and adds.
+
+    A moved block is counted only for the part at its new place.
     """
     for path in sorted(found.pairs.keys() - notes.keys()):
         sections = (version.walk() for version in found.pairs[path])
@@ -160,10 +162,11 @@ def _field_texts(note: NoteParts, part: Part) -> PartTexts:
 def _nested(
     matching: Matching[N], own: Mapping[N, Part], holders: Mapping[N, Part | None]
 ) -> Iterator[Tie]:
-    """Yield ties between each node's part in `own` and the part of its nearest ancestor in
-    `holders`.
+    """Yield the dependencies between the changes of nodes and the changes of their ancestors.
 
-    A new child needs its new parent, and removing a parent needs its children removed or moved.
+    `own` maps each changed node to its part. `holders` maps each node that descendants may depend
+    on to its part, and the nearest such ancestor counts. A new child needs its new parent, and
+    removing a parent needs its children removed or moved.
     """
     nearest: dict[N, Part | None] = {}
     for side, tree in ((OLD, matching.old), (NEW, matching.new)):
@@ -178,9 +181,7 @@ def _nested(
 
 
 def _nested_sections(note: NoteParts) -> Iterator[Tie]:
-    """Yield the ties by which subsections and blocks depend on an added or removed section around
-    them.
-    """
+    """Yield the dependencies of subsections and blocks on an added or removed parent section."""
     matching = note.matching
     unpaired = {node: part for node, part in note.headings.items() if not note.is_paired(node)}
     placed = {
@@ -203,8 +204,7 @@ def _nested_blocks(
     owners: Mapping[TextNode, Part],
     changes: Mapping[Part, BlockChange],
 ) -> Iterator[Tie]:
-    """Yield the ties by which nested blocks, such as sub-items and rows, depend on their parents'
-    changes.
+    """Yield the dependencies of nested blocks, such as sub-items and rows, on their parents.
 
     A line that is attached to the block above it, such as `{: .note}`, is tied to that block too.
     """
@@ -232,8 +232,9 @@ def _shapes_children(change: BlockChange) -> bool:
 
 
 def _enclosures(note: NoteParts) -> Iterator[Tie]:
-    """Yield ties among all parts from one that opens a comment, a `<div>` or the like to its
-    closing one.
+    """Yield dependencies that keep a comment's or a `<div>`'s opening and closing together.
+
+    The parts that change the opening, the closing and every block between them need each other.
     """
     parts, signs = [*note.blocks], []
     for part, change in note.blocks.items():
@@ -284,8 +285,7 @@ def _labels(note: NoteParts) -> Iterator[Tie]:
 
 
 class LinkTies:
-    """An iterable of the ties between a change's added or removed links and the changes of their
-    targets.
+    """An iterable of the dependencies between changed links and the changes of their targets.
 
     `states` holds the old and the new snapshot. `whole` has the single part of each changed file
     that is not among `notes`.
@@ -308,9 +308,7 @@ class LinkTies:
         ]
 
     def __iter__(self) -> Iterator[Tie]:
-        """Yield the ties between added or removed links and the parts that add or remove their
-        targets.
-        """
+        """Yield the dependencies between changed links and the changes of their targets."""
         for path in self._notes.keys() | self._whole.keys():
             links = [[*self._links(side, path)] for side in (OLD, NEW)]
             written = [
@@ -333,15 +331,12 @@ class LinkTies:
             yield from self._replaced_anchors(note)
 
     def _is_unpaired_block(self, part: Part) -> bool:
-        """Return whether `part` only adds or only removes a block, instead of editing or moving
-        one.
-        """
+        """Return whether `part` only adds or only removes a block, and edits or moves none."""
         change = self._notes[part.path].blocks.get(part) if part.section else None
         return change is not None and not (change.old_nodes and change.new_nodes)
 
     def _rename_key(self, target: Part) -> object:
-        """Return a key for the rename or move that the part `target` makes, or None if it makes
-        none.
+        """Return a key for the rename or move that the part `target` makes, or None if neither.
 
         A link that was updated to follow a rename has the same key for its old and its new target.
         """
@@ -352,9 +347,7 @@ class LinkTies:
         return _BETWEEN_NOTES if note and any(map(note.is_migrant, note.headings)) else None
 
     def _links(self, side: int, path: str) -> Iterator[tuple[Part, WrittenLink]]:
-        """Yield (part, link) for each link in the version `side` of the file `path` that a part
-        changes.
-        """
+        """Yield (part, link) for each link on a changed line of the version `side` of `path`."""
         if not (name := self._files[path][side]):
             return
         for link in self._indexes[side].links(name):
@@ -368,11 +361,10 @@ class LinkTies:
         return self._whole.get(path)
 
     def _targets(self, side: int, link: WrittenLink, path: str) -> Iterator[Part | None]:
-        """Yield the parts because of which `link` works in the version `side`, and not in the other
-        version.
+        """Yield the parts that change whether `link`, from the version `side` of `path`, works.
 
-        They create, delete or rename a file, a heading or an id. None may be yielded, and means no
-        part.
+        Such a part creates, deletes or renames the link's file, heading or id, or moves the link's
+        own note. The caller must skip any None that is yielded.
         """
         index, other = self._indexes[side], self._indexes[1 - side]
         name, other_name = self._files[path][side] or "", self._files[path][1 - side]
@@ -393,18 +385,16 @@ class LinkTies:
                 yield self._part_at(side, listed, found.line)
 
     def _existence(self, path: str) -> Part | None:
-        """Return the part that creates, deletes or renames the file `path`, or None if there is
-        none.
-        """
+        """Return the part that creates, deletes or renames the file `path`, or None."""
         was, now = self._files[path]
         kind = PartKind.NAME if was and now else PartKind.FILE
         return Part(path, kind) if was != now else None
 
     def _replaced_anchors(self, note: NoteParts) -> Iterator[Tie]:
-        """Yield a tie from each part that removes a heading or an id to the part that adds one of
-        that name.
+        """Yield a dependency wherever one part removes a heading or id, and another adds it again.
 
-        A heading is tied only if some link leads to it.
+        The removal needs the addition. For an id, the two need each other. A heading counts only if
+        some link leads to it.
         """
         was, now = self._files[note.path]
         if not (was and now):

@@ -67,10 +67,9 @@ class TouchedText:
             self._find_partner(passage)
 
     def _add_new(self, path: str, before: Section | None, after: Section) -> None:
-        """Append to `new` the heading, fields and blocks of the section `after` that may have
-        gained text.
+        """Append to `new` the heading, fields and blocks of `after` that may have gained text.
 
-        `before` is the section's old version, or None if it is new.
+        `before` is the old version of the section `after`, or None if it is new.
         """
         if _has_worded_heading(after) and not (before and before.heading == after.heading):
             self.new.append(
@@ -86,10 +85,9 @@ class TouchedText:
             self.new.append(add_sentences(Passage(path, after, "text", after.body), after.body))
 
     def _add_old(self, path: str, before: Section, after: Section | None) -> None:
-        """Append to `old` the heading, fields and blocks of the section `before` that may have lost
-        text.
+        """Append to `old` the heading, fields and blocks of `before` that may have lost text.
 
-        `after` is the section's new version, or None if it was removed.
+        `after` is the new version of the section `before`, or None if it was removed.
         """
         section = after or before
         if after is None:
@@ -126,9 +124,7 @@ class TouchedText:
             self.old.append(add_sentences(Passage(path, section, "text", before.body), before.body))
 
     def _changed_blocks(self, excerpt: Excerpt | None, *, is_old: bool) -> Iterator[TextNode]:
-        """Yield the blocks of a section's `excerpt` that have no identical match in the other
-        version.
-        """
+        """Yield the blocks of a section's `excerpt` that the other version lacks or changed."""
         if not excerpt:
             return
         partners = self._blocks.matching.new_of if is_old else self._blocks.matching.old_of
@@ -168,17 +164,13 @@ class TouchedText:
                 add_cell(passage, cell)
 
     def _find_partner(self, passage: Passage) -> None:
-        """Link the old block `passage` to the passage of its new version, and record whether it
-        moved.
-        """
+        """Set the old block `passage`'s `partner`, its new version, and its `has_stayed`."""
         if passage.node and (after := self._blocks.matching.new_of.get(passage.node)):
             passage.partner = self._new_blocks.get(after)
             passage.has_stayed = self._blocks.stayed(passage.node) is not None
 
     def _add_loose_lines(self, path: str, before: Note, after: Note) -> None:
-        """Append the removed and the added frontmatter lines that belong to no field, such as
-        comments.
-        """
+        """Append the removed and added frontmatter lines outside any field, such as comments."""
         old, new = (loose_lines(note.frontmatter) for note in (before, after))
         for passages, lines, others in ((self.old, old, {*new}), (self.new, new, {*old})):
             passages += (
@@ -196,8 +188,7 @@ class TouchedText:
         *,
         is_data: bool = False,
     ) -> None:
-        """Append an old and a new passage for each field whose value differs between `old` and
-        `new`.
+        """Append an old and a new passage for each field that differs between `old` and `new`.
 
         `is_data` marks the fields of a mind map or a canvas, where only text that people wrote
         counts.
@@ -211,7 +202,7 @@ class TouchedText:
                 continue
             was, now = ([*_written(key, side, is_data)] for side in (before, after))
             gone, come = [t for t in was if t not in {*now}], [t for t in now if t not in {*was}]
-            # A new member of a list is no update of one that left, unless that was the only one.
+            # In a list of several members, a new one does not count as replacing a removed one.
             is_list = len(was) > 1 and isinstance(before[0], list)
             is_one_value = bool(now) and isinstance(after[0], Scalar)
             is_replaced = not is_list and (is_one_value or len(come) >= len(gone))
@@ -260,17 +251,15 @@ def _has_worded_heading(section: Section) -> bool:
 
 
 def _is_uncut(section: Section) -> bool:
-    """Return whether `section` has text that is not split into blocks, as a card or a map's node
-    has.
-    """
+    """Return whether `section` has text that is not split into blocks, as a canvas's card has."""
     return bool(section.body.strip()) and not section.blocks
 
 
 def _new_column(at: int, old: tuple[str, ...], new: tuple[str, ...]) -> int | None:
-    """Return the position among the `new` column names of the `old` column `at`, or None if
-    dropped.
+    """Return the new position of a table's `old` column number `at`, or None if it was dropped.
 
-    A renamed column is recognised if as many names were added as were removed.
+    `old` and `new` are the column names. A renamed column is recognised if as many names were added
+    as were removed.
     """
     if old == new or at >= len(old):
         return at

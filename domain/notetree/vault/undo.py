@@ -60,9 +60,7 @@ class Undo:
         self.passed_over: dict[str, str] = {}
 
     def choose(self, wanted: Callable[[str], bool]) -> VaultChange:
-        """Ask about the changes in the `wanted` files, and return the change that undoes the picked
-        ones.
-        """
+        """Ask about the `wanted` files' changes, and return the plan to undo the picked ones."""
         for path in self._parts.of_file:
             is_wanted = any(map(wanted, filter(None, self._parts.names(path))))
             if is_wanted and self._ask_about(path) is UndoReply.QUIT:
@@ -106,10 +104,9 @@ class Undo:
         return reply
 
     def _changes_of(self, path: str) -> Iterator[list[Part]]:
-        """Yield the parts of the file `path` in groups, one per question: a field, a section or a
-        rename.
+        """Yield the parts of the file `path` in groups, one group for each question.
 
-        A created or deleted file is a single group.
+        A group is a field, a section or a rename. A created or deleted file is a single group.
         """
         parts, note = self._parts.of_file[path], self._parts.notes.get(path)
         if not note or note.diff.status in (Status.ADDED, Status.REMOVED):
@@ -122,11 +119,10 @@ class Undo:
         yield from _sections(note)
 
     def _pieces(self, parts: list[Part], group: frozenset[Part]) -> list[list[Part]]:
-        """Split the changes `parts` by section, or else by block, so that each can be asked about
-        alone.
+        """Split the changes `parts` by section, or else by block, to ask about each separately.
 
-        Return an empty list if splitting is useless, because undoing any piece would need all of
-        `group`, which is everything that must be undone with `parts`.
+        `group` is everything that must be undone with `parts`. Return an empty list if splitting is
+        useless, because undoing any one piece would need all of `group`.
         """
         by_section = [[*run] for _, run in groupby(parts, lambda part: part.section or part)]
         # Undoing a heading can take the blocks below it along, so it is asked about last.
@@ -164,11 +160,11 @@ class Undo:
         return True
 
     def _possible(self) -> set[Part]:
-        """Return those of the changes picked for undoing that can be undone together.
+        """Return the changes to undo, when those that the person picked cannot all be undone.
 
-        The person is asked again about the others, which is rarely needed. If two subsections both
-        got a deeper level, say, the first cannot be undone alone, or the second would end up below
-        it.
+        As many as possible are kept. For each of the others, the person is asked whether to undo
+        more of its note with it. This is rare: if two subsections both got a deeper level, say, the
+        first cannot be undone alone, or the second would end up below it.
         """
         self._chosen = set()
         for group, error in [*self._add_possible(self._accepted)]:

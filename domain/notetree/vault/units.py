@@ -53,10 +53,9 @@ class Unit(NamedTuple):
 
     @property
     def key(self) -> tuple[str, str]:
-        """Return the value by which units are compared: what the unit is the value of, and its
-        words.
+        """Return the value by which units are compared, regardless of layout and position.
 
-        Layout and position make no difference.
+        It is the unit's slot, such as the label `Mood:` or a table's column, and its words.
         """
         return self.fragment.slot, self.fragment.words
 
@@ -96,10 +95,10 @@ def block_sentences(block: TextNode) -> list[str]:
 
 
 def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
-    """Return the `units` that `other` lacks, or has less often.
+    """Return the `units` (sentences, cells and the like) that `other` lacks, or has less often.
 
-    A blank, such as an open checkbox, is not lacking if `other` has filled it in. Of several equal
-    units, those in a block and section that `other` has too are the first to count as present.
+    A blank, such as an open checkbox, is not lacking if `other` has filled it in. Where a unit is
+    repeated, copies in the same block and section are paired first.
     """
     views: tuple[Callable[[Unit], Hashable], ...] = (
         lambda unit: (unit.key, unit.block.heading, unit.block.heading_path),
@@ -149,11 +148,10 @@ def _children_lifted(item: TextNode, start: int) -> Iterator[TextEdit]:
 def _within_block(
     units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
 ) -> Iterator[TextEdit]:
-    """Yield the edits that remove the units `gone` from one block that stays, at offsets in the
-    block.
+    """Yield the edits that remove the units `gone` from a block that otherwise stays.
 
-    A removed sentence takes the white space on one side along. `values` has replacement texts by
-    slot.
+    The offsets are within the block. A sentence is removed with the white space on one side. A unit
+    whose slot, such as `Mood:`, is in `values` is replaced by that text instead.
     """
     flowing = [unit for unit in units if unit.fragment.emptied is None]
     places = {unit: k for k, unit in enumerate(flowing)}
@@ -193,8 +191,9 @@ def _fragments(text: str, kind: BlockKind, columns: tuple[str, ...] | None) -> t
 
 
 def _lines(code: str) -> Iterator[Fragment]:
-    """Yield a fragment for each non-blank line of `code`. Fences count only if there is nothing
-    else.
+    """Yield a fragment for each non-blank line of `code`.
+
+    The fences are left out, unless the block has nothing else.
     """
     lines = list(re.finditer(r"(?m)^.*\S.*\n", code))
     without_fences = [line for line in lines if not re.match(_FENCE, line[0])]
@@ -224,9 +223,7 @@ def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Fragment]:
 
 
 def _prose(text: str) -> Iterator[Fragment]:
-    """Yield a fragment for each sentence in a block's `text`, and for its checkbox, done date and
-    id.
-    """
+    """Yield a fragment for each sentence of a block's `text`, its checkbox, done date and id."""
     parts = split_block(text)
     masked, extras = text, []
     for extra in filter(None, (parts.done_stamp, parts.block_id)):

@@ -33,8 +33,7 @@ _NO_BLOCK = "no block"
 
 
 class Statement(NamedTuple):
-    """A unit of text that is counted to detect lost or doubled text: a block, sentence, cell or
-    line.
+    """A block, sentence, cell or line, as counted to detect lost or doubled text.
 
     `words` is its text without layout.
     """
@@ -47,9 +46,10 @@ class Statement(NamedTuple):
 
 
 class _Tally(NamedTuple):
-    """How often a text occurs in a result, in any of its wordings, and which counts would be right.
+    """How often one text occurs in a merged result, and how often it may.
 
-    `found` must lie between the smallest and the largest of `expected`.
+    `versions` are the text's wordings. The count `found` is right if it lies between the smallest
+    and the largest of `expected`.
     """
 
     versions: list[Statement]
@@ -58,8 +58,7 @@ class _Tally(NamedTuple):
 
 
 def statements(block: TextNode) -> list[Statement]:
-    """Return the texts of `block` that are counted: first the whole block, then each longer
-    sentence.
+    """Return the texts of `block` that are counted: the whole block, then each longer sentence.
 
     A node from `as_paragraph` gives only its sentences.
     """
@@ -70,7 +69,7 @@ def statements(block: TextNode) -> list[Statement]:
         if _is_distinctive(sentence)
     ]
     if block.kind is BlockKind.PARAGRAPH and len(sentences) > 1 and not is_wrapped(block.text):
-        # Each line was ended on purpose, so a short one counts too.
+        # The paragraph is not hard-wrapped, so each line stands alone, and a short one counts too.
         lines = {" ".join(chunks(line)) for line in block.text.splitlines()}
         found += (
             Statement(sentence, True, _label_of(sentence))
@@ -88,8 +87,9 @@ def _is_distinctive(sentence: str) -> bool:
 
 
 def _label_of(sentence: str) -> str:
-    """Return the label of a `sentence` such as `Status: done`, or "" if it has none or a long
-    value.
+    """Return the label of a `sentence` like `Status: done`, or "" if it has no short value.
+
+    A sentence without a label gives "" too.
     """
     label, value = prompt_of(sentence)
     return label if is_short_value(value) else ""
@@ -108,17 +108,15 @@ def statements_in(text: str) -> Counter[Statement]:
 
 
 def as_paragraph(text: str) -> TextNode:
-    """Wrap `text`, such as a heading or a field's value, in a paragraph node to compare it with
-    blocks.
-    """
+    """Wrap `text`, such as a heading or a value, in a paragraph node to compare it with blocks."""
     return text_node(f"{text}\n", BlockKind.PARAGRAPH, text, _NO_BLOCK)
 
 
 class TextCheck:
-    """Checks that a mix of the states `one` and `other` loses or doubles no text in the notes at
-    `paths`.
+    """Checks that a mix of the states `one` and `other` neither loses nor doubles text.
 
-    If both states come from a `base`, the mix may also hold what a merge of them would.
+    Only the notes at `paths` are checked. If the two states have a common `base`, a text may also
+    occur as often as a merge of them would have it.
     """
 
     def __init__(
@@ -133,8 +131,7 @@ class TextCheck:
         reworded: Iterable[tuple[TextNode, TextNode]],
         rewritten: Sequence[str] = (),
     ) -> None:
-        """Raise `InputError` if `result` has some text less or more often than the two states
-        allow.
+        """Raise `InputError` if `result` loses or doubles text, compared with the two states.
 
         `reworded` has the two versions of each block that was both moved and edited. `rewritten`
         has the texts that a person wrote, and those that they replace, which are not checked.
@@ -205,16 +202,15 @@ class TextCheck:
         return self._of_text[text]
 
     def _holders(self, versions: list[Statement]) -> list[str]:
-        """Return the paths of the notes that contain any of the wordings `versions` in either
-        state.
-        """
+        """Return the paths of the notes that have any of the texts `versions` in either state."""
         notes = ((p, self._in_note(state, p)) for state in self._states[:2] for p in self._paths)
         return [*dict.fromkeys(path for path, counts in notes if any(counts[s] for s in versions))]
 
 
 def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[LinkIndex]) -> None:
-    """Raise `InputError` if a link in the files at `paths` is broken in `result`, but in none of
-    `states`.
+    """Raise `InputError` if `result` has a broken link that none of `states` has.
+
+    Only the files at `paths` are checked.
     """
     broken = _broken_links(paths, result)
     known = {link for state in states for link in _broken_links(paths, state)} if broken else set()
@@ -227,9 +223,7 @@ def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[Li
 
 
 def _broken_links(paths: Collection[str], index: LinkIndex) -> dict[str, str]:
-    """Return the broken links and undefined labels in the files at `paths`, each mapped to its
-    file.
-    """
+    """Return a map from each broken link or undefined label in `paths` to the file it is in."""
     return {
         finding.written or finding.target or "": path
         for path in paths
