@@ -1,8 +1,8 @@
 """Find the blocks that moved from one note to another, after each note's own blocks are matched.
 
 A vault has far more text that is similar by chance than one note has, so the evidence must be
-stronger. The text must be long enough, only one block may have lost it and one gained it, and no
-template may explain the similarity.
+stronger. The text must be long enough, must have left just one place and arrived in just one, and
+must not come from a template.
 """
 
 from collections import Counter

@@ -66,7 +66,7 @@ def _unchanged_ends(old: Sequence[Block], new: Sequence[Block]) -> tuple[int, in
         return next((k for k, (a, b) in pairs if a != b), min(len(first), len(second)))
 
     def starts_afresh(block: Block) -> bool:
-        """Return whether the section can be cut before `block`: it is not nested or math."""
+        """Return whether the section can be cut above `block`: it is top-level and not math."""
         return not block.outer_depth and block.kind is not BlockKind.MATH
 
     same_start = shared(old, new)
@@ -138,7 +138,10 @@ _Excerpts = tuple[Excerpt | None, Excerpt | None]
 
 
 def _excerpts(versions: SectionVersions) -> _Excerpts:
-    """Return the changed middle of a section's old and new version. None for a missing version."""
+    """Return the changed part of a section's old version and of its new version.
+
+    Either is None if the section lacks that version.
+    """
     old, new, path = versions
     ends = _unchanged_ends(old.blocks, new.blocks) if old and new else (0, 0)
     return Excerpt(old, path, *ends) if old else None, Excerpt(new, path, *ends) if new else None
@@ -400,7 +403,7 @@ class BlockComparison:
         return before.source.removesuffix("\n") != after.source.removesuffix("\n")
 
     def _is_respaced(self, before: TextNode, after: TextNode) -> bool:
-        """Return whether the blank lines above a block changed, but not the block above those."""
+        """Return whether a block follows the same block as before, but after other blank lines."""
         return (
             before.gap_before != after.gap_before
             and before.previous in self._excerpt_of
@@ -458,9 +461,10 @@ class BlockComparison:
         return None if path == here.path else path
 
     def _context(self, parent: TextNode | None) -> range:
-        """Return the lines to show above a child of `parent`: a table header or a first line.
+        """Return the range of lines to show as context above a changed child of `parent`.
 
-        A quote gives its first line too. The range is empty if `parent` is a section or None.
+        That is a table's header, or any other block's first line. The range is empty if `parent` is
+        a section or None.
         """
         if parent is None or parent.is_section:
             return range(0)

@@ -63,10 +63,10 @@ def field_changes(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change
 def _unreported_text(
     old: Frontmatter, new: Frontmatter, changes: Sequence[Change]
 ) -> tuple[str, str]:
-    """Return the old and the new text of the frontmatter's comments and restyled fields.
+    """Return the old and the new frontmatter text that the field `changes` do not account for.
 
-    If the two differ, something changed that the field `changes` do not report. With no `changes`,
-    the whole texts are returned.
+    That is the comments, and the fields whose text changed but whose value did not. With no
+    `changes`, it is the whole frontmatter.
     """
     if not changes:
         return trimmed(old.text), trimmed(new.text)
@@ -141,9 +141,9 @@ def _list_changes(
 
 
 def _may_be_confused(old: Value, new: Value) -> bool:
-    """Return whether two different values need quotes for their difference to be visible.
+    """Return whether two different values would look alike if they were shown without quotes.
 
-    up: "[[Home]]"  is a link        up: [[Home]]  is a list in a list
+    For example, `up: "[[Home]]"` is a link, and `up: [[Home]]` is a list in a list.
     """
     was, now = {*_depths(old)}, {*_depths(new)}
     old_text, new_text = ("".join(spelled(value).split()) for value in (old, new))
@@ -207,9 +207,9 @@ def _spelling(member: str) -> str:
 
 
 def _stray_text(frontmatter: Frontmatter) -> str:
-    """Return the lines above the first key of an invalid frontmatter, unless all are comments.
+    """Return the text above the first key of an invalid frontmatter.
 
-    Return "" if there are none, or if the frontmatter is valid.
+    Return "" if that text is only comments and blank lines, or if the frontmatter is valid.
     """
     lines = split_lines(frontmatter.lead) if frontmatter.error else []
     return trimmed("".join(lines)) if any(line.strip()[:1] not in "#" for line in lines) else ""

@@ -36,7 +36,7 @@ class WordIndex:
         return dict(holders)
 
     def count(self, word: str) -> int:
-        """Return how many of the texts have a word."""
+        """Return how many of the indexed texts contain `word`."""
         return len(self._holders.get(word, ()))
 
     def nearest(self, text: Words) -> Sequence[int]:
@@ -55,11 +55,14 @@ class WordIndex:
     def of_same_template(self, old: Words, new: Words) -> Iterator[Words]:
         """Yield the other indexed texts that contain all words which `old` and `new` share.
 
-        Much longer texts are skipped. If there is any result, the shared words come from a
-        template, and do not show that `old` became `new`:
+        Any result shows that the shared words come from a template, and not that `old` became
+        `new`:
 
             old: Paragraph 12 is about hens.      new: Paragraph 31 is about bees.
             other: Paragraph 7 is about ducks.
+
+        Texts that contain all of `old`, or are much longer, are skipped. If `new` contains all of
+        `old`, nothing is yielded.
         """
         shared = old & new
         if not shared or shared == old:
@@ -78,7 +81,7 @@ def names_other_things(old: str, new: str) -> bool:
 
 
 def names_missing_from(text: str, other: str) -> set[str]:
-    """Return the words of the numbers, names and wikilinks in `text` that `other` lacks."""
+    """Return the words from names, numbers and wikilinks that `text` has and `other` lacks."""
     names, other_names = (
         normalized_words(" ".join(re.findall(SPECIFIC, source))) for source in (text, other)
     )

@@ -1,7 +1,7 @@
 """The data types of a diff. The text, JSON and HTML outputs are all rendered from them.
 
-Some output must not reveal a note's text, and may use only the fields that are called body-free.
-Those hold names and structure, such as paths, headings and keys.
+Some output must not reveal a note's text. It may use only the attributes that hold names and
+structure, such as paths, headings and keys.
 """
 
 import dataclasses
@@ -122,10 +122,10 @@ class BlockChange:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Change:
-    """One change in a note's diff, to a section, a field, a tag, a link, an embed or the format.
+    """One change in a note's diff: to a section, a field, a tag, a link, an embed or the format.
 
-    None means that an attribute does not apply to this `kind`. The attributes before `old_text`
-    hold only names and structure, and none of the note's body text.
+    An attribute is None if it does not apply to this `kind`. Only `old_text`, `new_text`, `members`
+    and `blocks` reveal the note's text. The other attributes hold names and structure.
     """
 
     kind: ChangeKind
@@ -157,10 +157,9 @@ class Change:
 
     @property
     def blocks(self) -> tuple[BlockChange, ...]:
-        """Return the changes to single blocks of the section, which are computed on first use.
+        """Return what happened to each changed block of the section. This is computed on demand.
 
-        An edited section has them. An added or removed section has them only if a block moved in or
-        out.
+        An added or removed section gives its blocks only if one of them moved in or out.
         """
         return self.find_blocks()
 

@@ -242,10 +242,10 @@ class Outliner:
                 yield replace(found, heading_path=after.heading_path)
 
     def _line_fields(self, before: Section, after: Section) -> list[list[Field]]:
-        """Return the connections from a map node as a "lines" field, old and then new.
+        """Return a map node's old and new connections, each as a list of one "lines" field.
 
-        Both versions call a target by the same name, so renaming or deleting the target is not
-        reported as a change of the connection.
+        A list is empty if the node has no connections. Both versions call a target by the same
+        name, so renaming or deleting the target is not reported as a change of the connection.
         """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         was, now = (

@@ -93,8 +93,8 @@ class PassagePiece:
     def _stems_in_order(self) -> list[str]:
         """Return the stems of the piece's words in order, without link targets, ids and URLs.
 
-        Those count only if the piece has no other words. Syntax and placeholders give an empty
-        list.
+        Link targets and URLs count if the piece has no other words. Syntax and placeholders give an
+        empty list.
         """
         if self.type == "syntax" or is_placeholder(self.text):
             return []

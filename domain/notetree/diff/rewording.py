@@ -129,8 +129,7 @@ class Rewordings:
                     match = matches[other] = self._match(piece, other)
                     if piece.wording <= match.wording and _is_enough(piece, match):
                         return match
-        # Of two matches with equally many of the words, the one with them in order wins, and then
-        # the nearer one.
+        # If matches have equally many of the words, word order breaks the tie, and then nearness.
         ranked = sorted(
             matches.values(),
             key=lambda candidate: (
@@ -175,8 +174,7 @@ class Rewordings:
             # supply. So they are not counted.
             wanted = frozenset(heavy)
         if self._may_be_update(piece, reach) and _has_number(stems - wanted):
-            # In the piece's own block, a number that replaced another number is an update, and no
-            # loss.
+            # In the piece's own block, a number that replaced another is an update, not a loss.
             wanted = frozenset(stem for stem in wanted if not _has_number(stem) or stem in stems)
         return _Match(_share(wanted, stems), reach, other, pieces, stems)
 
@@ -231,7 +229,7 @@ def _is_part(beside: PassagePiece, found: PassagePiece, wanted: Words) -> bool:
     """
     if beside.passage is found.passage and _weight(beside.stems & wanted) >= _DISTINCTIVE_WEIGHT:
         return True
-    # Other blocks on the same subject have a few of its words by chance, and many of their own.
+    # A block on the same subject shares a few words by chance, so half of its words must fit.
     return beside.passage.section is found.passage.section and _share(beside.stems, wanted) >= 0.5
 
 

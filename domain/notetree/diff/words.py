@@ -58,7 +58,7 @@ def count_words(segments: Iterable[Segment]) -> tuple[int, int]:
 
 
 def without_last_newline(segments: Iterable[Segment]) -> list[Segment]:
-    """Return `segments` without the final newline, which was added to compare whole lines.
+    """Return the diff `segments` without the newline that ends their last line.
 
     Adjacent segments with the same operation are joined.
     """

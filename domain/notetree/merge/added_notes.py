@@ -57,10 +57,10 @@ def merge_added_notes(texts: Sides[str], path: str, options: MergeOptions) -> Me
 
 
 def _is_made_from(template: str, text: str) -> bool:
-    """Return whether the note `text` has most lines of `template`, however they are filled in.
+    """Return whether the note `text` was made from `template`: it has most of the template's lines.
 
-    A device may have created its note without the template, and must not seem to have deleted the
-    template's lines.
+    Lines are compared only up to a colon, so `Mood: calm` matches `Mood:`. A note that a device
+    created without the template must not seem to have deleted the template's lines.
     """
     wanted, found = (
         {line.partition(":")[0] for line in worded_lines(without_envelope(version))}
@@ -189,7 +189,7 @@ def _cells(node: TextNode) -> list[str]:
 def _one_after_the_other(
     notes: Sides[Note], texts: Sides[str], options: MergeOptions
 ) -> MergeResult | None:
-    """Merge two notes by putting their body below our body, under one merged frontmatter.
+    """Merge two notes into one: the merged frontmatter, the body of ours, then the body of theirs.
 
     Return None if that leaves a conflict, or would drop a frontmatter value.
     """

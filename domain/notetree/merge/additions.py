@@ -49,7 +49,7 @@ _SHORT = 16
 _SHORT_COPY, _ITEM_COPY, _PROSE_COPY = 0.62, 0.5, 0.4
 # The similarity of letters from which two short texts differ only by a typo.
 _SAME_SPELLING = 0.9
-# If this fraction of an addition is in the other side's addition, it is an earlier draft of that.
+# An addition is an earlier draft of the other side's addition if that has this fraction of it.
 _WITHIN = 0.8
 # A text of only about this many words, such as "For example:", may repeat for good reasons.
 _PASSAGE = 4
@@ -105,7 +105,7 @@ class _Pairing:
 
     @cached_property
     def old_texts(self) -> set[str]:
-        """Return the text of every node of the base, in the form that `TextNode.heading` has."""
+        """Return the text of every heading of the base, and of every block without white space."""
         return {node.heading for node in self.sides[0].old.nodes}
 
     def dispute(self, nodes: Iterable[TextNode], dispute: Dispute) -> None:
@@ -175,10 +175,11 @@ class _Pairing:
         }
 
     def _note_wide_names(self, node: TextNode, key_counts: Counter[Key]) -> Iterator[Hashable]:
-        """Yield the things about a new node that should occur only once in a note.
+        """Yield each label, id or text of the new `node` that a note should have only once.
 
-        Those are a footnote's or link definition's label, an id such as `D-2`, and a new text of
-        several words. `key_counts` counts the keys in the node's version of the note.
+        That is the label of a footnote or link definition, an id such as `D-2`, or a text that the
+        base lacks and that is too long to repeat by chance. `key_counts` counts the ids on the
+        node's side.
         """
         if node.kind in DEFINITIONS:
             yield "definition", label_of(node.text)
@@ -190,10 +191,10 @@ class _Pairing:
             yield node.heading
 
     def _is_part_of_two_records(self, pair: NodePair) -> bool:
-        """Return whether a block that both sides added may appear twice, as boilerplate.
+        """Return whether both copies of a block that both sides added, in two places, may be kept.
 
-        It may if each copy is inside a new section or item, and either those start with different
-        keys or the block is only a few words or a label. Outside new parents, only code may be
+        If each copy is inside a new section or item, they may be kept if the block is short or a
+        label, or if those two parents start with different links or ids. Otherwise only code may be
         repeated.
         """
         tops = [self._top_of(side, node) for side, node in zip(self.sides, pair, strict=True)]
@@ -305,12 +306,13 @@ class _Siblings:
                 pairing.dispute(pair, Dispute.ADDED_APART)
 
     def _wrappers(self, copies: list[Pair], left: _Added, right: _Added) -> set[Pair]:
-        """Return the `copies` that are only wrappers or boilerplate around different content.
+        """Return the members of `copies` that are only markup or boilerplate around other text.
 
-        Each side keeps its own copy of those nodes. `copies` are pairs of indexes into our
-        additions `left` and their additions `right`.
+        Each side keeps its own copy of those nodes, as it keeps its own `<div>` and `</div>` here:
 
-          ours: <div> One. </div>      theirs: <div> Two. </div>      -> two whole boxes
+          ours: <div> One. </div>      theirs: <div> Two. </div>
+
+        A copy is (index in our additions `left`, index in their additions `right`).
         """
         paired = set(copies)
 
@@ -330,13 +332,16 @@ class _Siblings:
         }
 
     def _would_break_runs(self, pairs: list[NodePair], runs: _Added, is_within: bool) -> bool:
-        """Return whether keeping each of `pairs` once would mix insertions that must stay whole.
+        """Return whether keeping each of the equal `pairs` once would garble the sides' text.
 
-        `runs` are all nodes that the sides inserted at this position. `is_within` is true if all of
-        one side's nodes are paired. List items, rows and sections are independent and can be mixed.
-        Paragraphs cannot, and nor can the lines and headings that recur in every record.
+        Items, rows and sections from two sides can be mixed. Paragraphs cannot, and nor can the
+        lines and headings that every record repeats. Keeping "Rain." once would mix two accounts
+        here:
 
-          ours: Monday / Rain. / Dug.      theirs: Monday / Rain. / Read.      -> conflict
+          ours: Rain. / Dug the bed.      theirs: Rain. / Read a book.
+
+        `runs` are all nodes that the sides inserted at this position. `is_within` is true if every
+        node of one side is in a pair.
         """
         pairs = [pair for pair in pairs if not field_names(pair[0])]
         if not (self._has_base and pairs):
@@ -347,10 +352,10 @@ class _Siblings:
         return is_record or not all(is_entry(node) or field_names(node) for node in runs)
 
     def _may_share(self, our_node: TextNode, their_node: TextNode) -> bool:
-        """Return whether two new nodes can become one node that has the children of both."""
+        """Return whether our and their new node can become one node, with the children of both."""
         ours, theirs = map(self._pairing.new_below, (our_node, their_node))
         if our_node.heading != their_node.heading:
-            # The two texts will conflict, and each side's children must go with its own.
+            # The two texts will conflict, and each side's children must stay with that side's text.
             return (
                 not (ours or theirs)
                 or is_filled_in_by(our_node, their_node)
@@ -369,12 +374,12 @@ class _Siblings:
 
     @cached_property
     def _keys(self) -> set[str]:
-        """Return the keys, such as links or ids, that identify exactly one child on each side."""
+        """Return the links and ids that just one of our siblings has, and just one of theirs."""
         ours, theirs = (unique_keys(n.keys for n in parent.children) for parent in self._parents)
         return ours & theirs
 
     def _keys_of(self, node: TextNode) -> set[str]:
-        """Return the keys of `node`, such as a link or id, that are unique on both sides."""
+        """Return those links and ids of `node` that just one sibling on each side has."""
         return {key.value for key in node.keys if key.value in self._keys}
 
     @cached_property
@@ -460,11 +465,11 @@ class _Siblings:
         return likeness(ours, theirs) < _SHORT_COPY and overlap(ours, theirs) < _WITHIN
 
     def _names(self, node: TextNode) -> set[Hashable]:
-        """Return the identifiers of `node`. Two new siblings that share any are the same node.
+        """Return the identifiers of `node`. Two new siblings that share one are the same node.
 
-        They are the node's text, its keys, its field names and its label. A section is also
-        identified by an old first child, and in a note with no base a block by its prompt, such as
-        `Mood:`.
+        They are the node's text, its unique links and ids, its field names and its footnote label.
+        A section is also identified by its first child, if the base has that child. In a note with
+        no base, a block is also identified by its prompt, such as `Mood:`.
         """
         names: set[Hashable] = {("key", key) for key in self._keys_of(node)} | field_names(node)
         if node.heading:
@@ -518,12 +523,13 @@ class _Siblings:
         return likeness(ours, theirs) >= _SHORT_COPY or (is_typo and not has_link)
 
     def _pair_placeholders(self, pairs: list[Pair], left: _Added, right: _Added) -> Iterator[Pair]:
-        """Yield further index pairs, each a placeholder and the other side's text in its position.
+        """Pair each template placeholder with the text that the other side has in its position.
 
-        Only nodes of `left` (ours) and `right` (theirs) between the same two `pairs` are compared.
-        In a note with no base, a paragraph is also paired with its rewording.
+          ours: 1. Paint the fence      theirs: 1. ______
 
-          ours: 1. Paint the fence      theirs: 1. ______      -> 1. Paint the fence
+        Yield (index in our additions `left`, index in their additions `right`), for the nodes that
+        are not in `pairs` yet. In a note with no base, a paragraph is also paired with its
+        rewording.
         """
         # Under a parent from the base, a new `- TBD` was typed on purpose, not left by a template.
         if left[0].is_section or (self._has_base and not self._pairing.is_new(self._parents[0])):

@@ -111,11 +111,11 @@ def _margins(text: str) -> tuple[str, str, str]:
 
 
 def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Conflict]:
-    """Return the conflicts in which keeping both sides would break the note, by index in `pieces`.
+    """Return, by index in `pieces`, the conflicts in which keeping both sides would break the note.
 
-    `both` is the whole note with both sides of every conflict kept. Refused are conflicts in the
-    frontmatter, and conflicts that would break JSON or YAML in a fence, leave a fence open, or
-    define a label or block id twice.
+    Those are conflicts in the frontmatter, and conflicts whose two sides together would break JSON
+    or YAML in a fence, leave a fence open, or define a label or block id twice. `both` is the whole
+    note with both sides of every conflict kept.
     """
     texts = {side: join_pieces(pieces, side) for side in SIDES}
     if not all(texts.values()):
@@ -215,10 +215,10 @@ def _both_whole(piece: Piece) -> str:
 
 
 def _close_gaps(pieces: list[Piece], emptied: Iterable[int], sources: Iterable[str]) -> None:
-    """Remove, in `pieces`, the doubled blank lines around conflicts that were resolved to nothing.
+    """Remove from `pieces` the extra blank lines left by conflicts that were resolved to no text.
 
-    `emptied` are the indexes of those conflicts. Blank lines stay if one of the `sources`, the
-    texts of the chosen sides, has them too.
+    `emptied` are the indexes of those conflicts. The blank lines stay if the side that was chosen
+    has them too, and `sources` are the whole texts of the chosen sides.
     """
     source_text = "".join(f"\0{without_envelope(text)}\0" for text in sources)
     parts = ["?" if isinstance(piece, Conflict) else join_pieces([piece]) for piece in pieces]
@@ -230,7 +230,6 @@ def _close_gaps(pieces: list[Piece], emptied: Iterable[int], sources: Iterable[s
         start, end = min(above, default=k), max(below, default=k) + 1
         gaps = ["".join(parts[n] for n in run) for run in (above, below)]
         before, after = "".join(parts[max(start - 1, 0) : start]), "".join(parts[end : end + 1])
-        # Blank lines that the chosen side has too, as in code, stay.
         if (before or "\0") + "".join(gaps) + (after or "\0") in source_text:
             continue
         narrower = below if not before or (after and len(gaps[0]) > len(gaps[1])) else above

@@ -1,8 +1,8 @@
 """Merge three versions of one block: by its parts, and then by its lines, cells or sentences.
 
-The parts of a block are its indent, bullet, checkbox, words, date stamp and id. Nothing smaller
-than a line, a cell or a sentence is merged, since blending two edits of it would give text that
-nobody wrote.
+The parts of a block are its indent, bullet, checkbox, words, date stamp and id. Two different
+rewordings of one line, cell or sentence conflict, since blending them would give text that nobody
+wrote.
 """
 
 import re
@@ -88,9 +88,9 @@ class BlockMerger:
         return lead + self._merge_text(base, ours, theirs)
 
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
-        """Merge three runs of consecutive blocks, each taken as one text.
+        """Merge the base's, our and their run of consecutive blocks, taking each run as one text.
 
-        Single prose blocks are merged by sentences, and anything else by lines.
+        If each run is a single prose block, they are merged by sentences, and otherwise by lines.
         """
         kinds = {node.kind for run in runs for node in run}
         is_one_block = kinds.issubset(PROSE) and all(len(run) == 1 for run in runs)
@@ -261,10 +261,7 @@ class _CodeLineMerger:
     """Merges the texts of the lines inside one code, math or HTML block, as a `NodeMerger`."""
 
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
-        """Merge the versions of one line of code.
-
-        Two different edits conflict, except in trailing space.
-        """
+        """Merge one line of code. Two edits conflict unless one changes only trailing space."""
         return _merge_by_rules(
             Sides(base.text if base else "", ours.text, theirs.text), None, verbatim=True
         )
@@ -299,10 +296,9 @@ def _without_layout(node: TextNode) -> str:
 
 
 def _strands_lines(versions: Sides[BlockParts]) -> bool:
-    """Return whether one side changed a block's bullet or quoting, and the other added lines.
+    """Return whether one side added lines to a block that the other side bulleted or quoted.
 
-    Only gaining or losing a bullet or a quote sign counts. The added lines would lack the new
-    indent, and would run on from the line above them.
+    Removing the bullet or the quote sign counts too. The added lines would have the wrong indent.
     """
     base = versions.base
     return bool(base.words) and any(
@@ -376,10 +372,11 @@ def _merge_code(kind: BlockKind, texts: Sides[str]) -> list[Piece]:
 def _merge_inside_block(
     roots: Sides[TextNode], merger: NodeMerger
 ) -> tuple[list[TextDecision], bool]:
-    """Merge three trees of a block's lines or sentences, with the steps that merge a note's blocks.
+    """Merge one block's lines or sentences, given as trees of the base's, our and their version.
 
-    Return the decisions, and whether a side moved any node. The meaning of a line or a sentence
-    depends on its position, so a move is merged as a deletion and an addition.
+    Return (the merged text or conflict for each part, whether a side moved a line or sentence). The
+    meaning of a line or sentence depends on its position, so a move is merged as a deletion and an
+    addition.
     """
     ours, theirs = (match_blocks(roots.base, root, gist) for root in roots[1:])
     moved = [(side, node) for side in (ours, theirs) for node in moved_nodes(side)]

@@ -31,11 +31,11 @@ _SAME_BLOCK, _UNRELATED = 0.6, 0.2
 
 
 class MergeCheck:
-    """Checks candidate results of merging `notes` for lost, doubled, revived or misplaced text.
+    """Checks a result of merging the three `notes` for lost, doubled, revived or misplaced text.
 
-    `trees` are the notes' trees of blocks, in which the sections with a text in `unread` were not
-    split into blocks. If unchanged text in the notes was replaced by placeholder lines, `unfolded`
-    restores it.
+    `trees` are the notes' trees of blocks. For speed, the check can skip unchanged text: `unread`
+    has the texts of the sections that were not split into blocks, and `unfolded` restores text that
+    was replaced by placeholder lines.
     """
 
     def __init__(
@@ -145,9 +145,9 @@ class MergeCheck:
                 yield "choosing a side would leave its frontmatter invalid"
 
     def _faults_of_single_edits(self, taken: Inventory) -> Iterator[str]:
-        """Yield a fault for each block that only one side edited, unless `taken` has it once.
+        """Yield a message for each block that one side edited and `taken` loses or doubles.
 
-        `taken` is the result with the same side chosen in every conflict.
+        `taken` is the merge result with the same side chosen in every conflict.
         """
         for was, now in self._edited_once:
             if taken.counts[was] and taken.counts[now]:
@@ -157,7 +157,10 @@ class MergeCheck:
 
     @cached_property
     def _edited_once(self) -> list[tuple[str, str]]:
-        """Return (old name, new name) for each prose block that just one side edited."""
+        """Return (old version, new version) for each prose block that only one side edited.
+
+        A version is given as its kind and text, as `block_name` returns it.
+        """
         base, found = self._inputs.base, []
         for side, other in ((self._inputs[k] for k in pair) for pair in SIDE_AND_OTHER):
             old = {
@@ -224,10 +227,10 @@ class MergeCheck:
         return False
 
     def _breaks_a_block(self, merged: Inventory) -> bool:
-        """Return whether `merged` lacks a block that both sides have, or parses a block wrongly.
+        """Return whether the merge made a block run into its neighbour, or turn into another kind.
 
-        The second case is a new item or row whose line is there, but has become part of another
-        block.
+        That shows as a block that both sides have and `merged` lacks, or as a new item or row whose
+        line is in `merged` but is no longer parsed as an item or row.
         """
         base, ours, theirs = self._inputs
         for name, (_, _, node) in (ours.unique | theirs.unique).items():
@@ -266,7 +269,7 @@ class MergeCheck:
         return False
 
     def _is_title(self, name: str) -> bool:
-        """Return whether `name` names a new heading that a side put above the whole note."""
+        """Return whether the node `name` is a new heading that a side put above all sections."""
         tops = (side.note.sections for side in self._inputs[1:])
         is_top = any(len(top) == 1 and f"section {top[0].heading}" == name for top in tops)
         return is_top and name not in self._inputs.base.counts
@@ -347,9 +350,10 @@ def _inserted_runs(base: Inventory, side: Inventory, other: Inventory) -> Iterat
 
 
 def _new_parents(side: Inventory, base: Inventory, merged: Inventory) -> set[str]:
-    """Return the names of the parents to which `side` moved blocks whose old text `merged` lacks.
+    """Return the parents to which `side` moved blocks that the other side may have reworded.
 
-    The other side may have reworded those blocks.
+    Those are the moved blocks whose old text is not in `merged`. A parent is given as its kind and
+    text.
     """
     return {
         now.parent
@@ -365,17 +369,17 @@ def _is_repeated(merged: Counter[str], *inputs: Counter[str]) -> bool:
 
 
 def _added_up(name: object, inputs: Sides[Inventory]) -> int:
-    """Return how often the result may have `name`: the base's count plus both sides' changes to it.
+    """Return how often a text that is repeated on purpose may occur in the merge result.
 
-    That holds only for a text that the base repeats, or that the base has and both sides repeat.
-    For any other text, return 0.
+    That is the base's count of `name` plus both sides' changes to the count. Return 0 unless the
+    base repeats `name`, or the base has it and both sides repeat it.
     """
     base, ours, theirs = (version.once[name] for version in inputs)
     return ours + theirs - base if base > 1 or (base and min(ours, theirs) > 1) else 0
 
 
 def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
-    """Count the words that `side` removed from `base`, and of the words that it added."""
+    """Count the words that `side` removed from `base`, and the words that it added."""
     removed: Counter[str] = Counter()
     added: Counter[str] = Counter()
     old_lines, new_lines = base.split("\n"), side.split("\n")
@@ -393,10 +397,11 @@ def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
 def _successors(
     gone: list[frozenset[str]], side: Inventory, base: Inventory
 ) -> tuple[dict[int, str], set[int]]:
-    """Find what became, in `side`, of vanished base blocks, given as sets of words in `gone`.
+    """Find the edited versions, in `side`, of the base's blocks that `side` no longer has verbatim.
 
-    Return a map from an index in `gone` to the name of the new block that is its edit, and the
-    indexes of all blocks of which a fair part is still found in any new blocks.
+    `gone` has the words and word pairs of each of those blocks. Return two things: a map from an
+    index in `gone` to the name of the block's edited version, and the indexes of the blocks of
+    which over a fifth is still found in new blocks.
     """
     added = {n: found.node for n, found in side.unique.items() if found.node and not base.counts[n]}
     names = list(added)

@@ -139,10 +139,10 @@ def _decide_stretch(slots: _Slots, merger: NodeMerger) -> list[TextDecision]:
 
 
 def _apply(slots: _Slots, merger: NodeMerger) -> Iterator[TextDecision]:
-    """Yield the decisions that apply each addition and deletion in `slots` independently.
+    """Yield the merged text for `slots`, applying each addition and deletion independently.
 
-    Slots whose position is disputed become conflicts. Decisions without text record that both sides
-    inserted here, or deleted the same node.
+    Slots whose position is disputed become conflicts. If both sides inserted here, or deleted the
+    same node, a last decision without text records that for the merge's report.
     """
     for dispute, group in groupby(slots, key=lambda slot: slot.dispute):
         run = list(group)
@@ -157,10 +157,10 @@ def _apply(slots: _Slots, merger: NodeMerger) -> Iterator[TextDecision]:
 
 
 def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[TextDecision]:
-    """Yield a conflict between our and their text of `slots`, and then any text that follows it.
+    """Yield a conflict between our and their text of `slots`, and then their common ending.
 
-    Nodes from the base with which both sides end stay outside the conflict. If the two sides' texts
-    are equal, there is no conflict.
+    The common ending is the nodes from the base with which both texts end, and may be empty. If the
+    two texts are equal, that text is yielded instead of a conflict.
     """
     _, ours, theirs = _runs(slots)
     old = {node for slot in slots if slot.is_old for node in slot.nodes}
@@ -216,7 +216,7 @@ def _changes_interfere(slots: _Slots, merger: NodeMerger) -> bool:
     old = [slot for slot in slots if slot.nodes[BASE]]
     if any(map(_loses_an_edit, old)):
         return True
-    # A disputed node needs its parent, so a deleted one goes inside the markers with it.
+    # A disputed node needs its parent, so a deleted parent goes inside the markers with it.
     if not {slot.parent for slot in slots if slot.dispute}.isdisjoint(old):
         return True
     return _additions_interfere(slots, merger)
@@ -243,9 +243,10 @@ def _have_clashing_insertions(slots: _Slots, merger: NodeMerger) -> bool:
 
 
 def _loses_an_edit(slot: Slot[TextNode]) -> bool:
-    """Return whether one side deleted the slot's node, and the other changed its text or depth.
+    """Return whether the side that kept a node, which the other side deleted, also edited it.
 
-    A change of layout or of the bullet does not count. The slot must lack at least one side.
+    Indenting the node is an edit, and changing its layout or bullet is not. Only call this for a
+    slot that a side lacks.
     """
     was, now = slot.nodes[BASE], slot.nodes[OURS] or slot.nodes[THEIRS]
     if not (was and now):
@@ -319,10 +320,10 @@ def _is_only_shortened(slot: Slot[TextNode], side: int) -> bool:
 
 
 def _survive_in(old: Run, new: Run, share: float) -> Iterator[bool]:
-    """Yield, for each `old` node, whether its text survives among the `new` nodes.
+    """Yield, for each node in `old`, whether enough of its text is found in the nodes `new`.
 
-    It does if their words and word pairs overlap by at least the fraction `share`, or if it has no
-    words.
+    Enough is an overlap of words and word pairs of at least `share`. A node without words gives
+    True.
     """
     anywhere = frozenset().union(*(shingles(gist(node.body or node.heading)) for node in new))
     for node in old:
@@ -354,10 +355,7 @@ def _is_cut_differently(slots: _Slots) -> bool:
 
 
 def _absorbed(slot: Slot[TextNode], text: str, side: int) -> bool:
-    """Return whether both sides added the slot's block, and `side` extended it with `text`.
-
-    It must contain `text` more often than the other side's version does.
-    """
+    """Return whether both sides added the slot's block, and `side` also wrote `text` into it."""
     longer, shorter = slot.nodes[side], slot.nodes[other_side(side)]
     if not (text and slot.is_shared_addition and longer and shorter):
         return False

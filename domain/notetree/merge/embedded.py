@@ -49,8 +49,8 @@ def _choices(pieces: list[Piece]) -> set[str]:
 def _fault(pieces: list[Piece], texts: Sides[str], allowed: set[str]) -> str | None:
     """Describe how the merge result `pieces` damages embedded code, or return None if it does not.
 
-    Both choices of side are checked. `allowed` holds the texts of the pieces of code that may
-    appear.
+    Conflicts are checked once with our side chosen, and once with theirs. Every tag, expression or
+    other piece of code in the result must be in `allowed`.
     """
     choices = _choices(pieces)
     if flaws := new_flaws(choices, texts[1:]):

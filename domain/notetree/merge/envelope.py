@@ -88,9 +88,10 @@ def _chosen(spellings: Iterable[str | None]) -> str | None:
 
 
 def _spellings(lines: list[str], written: list[str]) -> dict[int, str]:
-    """Map the index of each of the NFC `lines` to the same line of `written`, in its original form.
+    """Map the index of each of `lines` to the way that `written` spells the same line in Unicode.
 
-    Lines that `written` lacks are left out.
+    `lines` are in form NFC, and `written` may have decomposed accents. Lines that `written` lacks
+    are left out.
     """
     return {i: written[j] for i, j in equal_pairs(lines, [*map(_composed, written)])}
 
@@ -106,7 +107,6 @@ def with_endings(merged: str, texts: Sides[str]) -> str:
     used = max(converted, key=sorted) if converted else base | ours | theirs
     if len(used) < 2:
         return merged.replace("\n", min(used, default="\n"))
-    # In a note with mixed endings, each line keeps its own.
     lines = merged.split("\n")[:-1]
     known = [_endings_of(lines, text) for text in texts]
     ending = min(used)
@@ -125,7 +125,6 @@ def _endings_of(lines: list[str], text: str) -> dict[int, str]:
     ended = split_lines(text.removeprefix(BOM))
     contents = [line.rstrip("\r\n") for line in ended]
     pairs = equal_pairs(lines, contents)
-    # An edited line takes the place, and so the ending, of the one that it replaces.
     for i, i_end, j, j_end in list(gaps(pairs, len(lines), len(contents))):
         pairs += zip(range(i, i_end), range(j, j_end), strict=False)
     return {i: ended[j][len(contents[j]) :] for i, j in pairs}

@@ -1,4 +1,4 @@
-"""Check whether the data in a note's code fences is valid: JSON, YAML and Obsidian bases."""
+"""Check that the data in a note's code fences is valid: JSON, YAML and Obsidian Bases."""
 
 import re
 from collections.abc import Iterator
@@ -7,14 +7,14 @@ from typing import NamedTuple
 from notetree.errors import InputError
 from notetree.records.filters import mixed_groups
 
-# The margin is the indent or the bullet of a list's item, or the `>` of a callout.
+# Matches a fence line. Its margin is an indent, a list item's bullet, or the `>` of a callout.
 _FENCE = r"(?m)^(?P<margin>[ \t>]*+(?:[-+*] |\d+[.)] )?)(?P<signs>`{3,}+|~{3,}+)(?P<info>[^`\n]*)$"
 
 
 class DataFence(NamedTuple):
-    """A fenced code block that holds JSON, YAML or an Obsidian base.
+    """A fenced code block that holds JSON, YAML or an Obsidian Bases query (language `base`).
 
-    `data` is its unindented content.
+    `data` is the block's content without its indent.
     """
 
     language: str
@@ -23,7 +23,7 @@ class DataFence(NamedTuple):
     span: range
 
     def faults(self) -> list[str]:
-        """Return the problems for which Obsidian would reject this fence, if it holds a base.
+        """Parse the fence's data, and return the problems for which Obsidian Bases would reject it.
 
         The list is empty for plain JSON or YAML. Raise InputError if the data does not parse.
         """
@@ -41,7 +41,7 @@ class DataFence(NamedTuple):
 
 
 def data_fences(note: str) -> Iterator[DataFence]:
-    """Yield the code fences of `note` that hold JSON, YAML or an Obsidian base.
+    """Yield the code fences of `note` that hold JSON, YAML or an Obsidian Bases query.
 
     Lines must end in LF.
     """
@@ -68,10 +68,10 @@ def crosses_a_fence(lines: str) -> bool:
 
 
 def breaks_data(merged: str, *sides: str) -> bool:
-    """Return whether the text `merged` has invalid JSON, YAML or base fences that the merge caused.
+    """Return whether the merge made the JSON or YAML in a code fence of the text `merged` invalid.
 
-    Only fences that none of `sides` has count. There must be more of them than the invalid fences
-    of any side that they may have replaced.
+    A fence that one of `sides` has verbatim does not count. Nor does a fence that may be the merged
+    version of a fence which was already invalid on a side.
     """
     in_merged, *others = (
         {fence._replace(span=range(0)) for fence in data_fences(text)} for text in (merged, *sides)
@@ -83,7 +83,7 @@ def breaks_data(merged: str, *sides: str) -> bool:
 
 
 def _is_broken(fence: DataFence) -> bool:
-    """Return whether a fence's data does not parse, or is a base that Obsidian would reject."""
+    """Return whether a fence's data does not parse, or is a query that Obsidian Bases rejects."""
     try:
         return bool(fence.faults())
     except InputError:

@@ -45,8 +45,8 @@ class _Version:
         from notetree.markdown.dialects import OBSIDIAN
         from notetree.markdown.scan import NoteScan
 
-        # The parser skips citations of undefined labels, so each label gets a placeholder.
-        # A real definition comes before that, and wins.
+        # The parser skips citations of undefined labels, so a dummy definition of each label is
+        # appended. A real definition comes earlier in the text, and wins.
         text += "".join(f"\n\n[{label}]: {_UNDEFINED}" for label in known_labels)
         self.scan, lines = NoteScan(text, OBSIDIAN), text.split("\n")
         # The text of each definition, by its label.
@@ -56,7 +56,8 @@ class _Version:
         }
         # The words that lead up to each citation, by its label.
         self.citations = defaultdict[str, Counter[str]](Counter)
-        # Each citing line with the two above it, which tell apart citations after the same words.
+        # By label: each citing line with the two lines above it. They tell apart citations that
+        # follow the same words.
         self.citing_lines = defaultdict[str, list[list[str]]](list)
         for use in self.scan.uses:
             line, start = use.lines.start, use.span[0]
@@ -90,9 +91,10 @@ class Relabelled(NamedTuple):
 
 
 def with_own_labels(texts: Sides[str]) -> Relabelled:
-    """Rename, in their text, each footnote or link label that both sides added differently.
+    """Rename their footnote and link labels that ours added too, but for a different definition.
 
-    Return the texts, and the old and new names of the renamed labels.
+    Return the three texts, and the old and new names of the renamed labels. A label that both sides
+    cite in the same places is not renamed.
     """
     _, in_ours, in_theirs = _old_and_changed_labels(texts)
     if in_ours.isdisjoint(in_theirs):
@@ -150,9 +152,9 @@ def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
 
 
 def _cites_anew(label: str, base: _Version, side: _Version) -> bool:
-    """Return whether `side` added a citation of `label`, or moved one to other text of the base.
+    """Return whether `side` cites the footnote or link `label` in a place where `base` did not.
 
-    Rewording the sentence before a citation does not count.
+    Rewording the sentence before an old citation does not count.
     """
     before, after = base.citations[label], side.citations[label]
     return after.total() > before.total() or any(lead in base.wording for lead in after - before)

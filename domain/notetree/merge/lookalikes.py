@@ -28,9 +28,10 @@ class Lookalikes:
         self._shingles, self._old_place = cache(_shingles_of), cache(self._find_old_place)
 
     def has_lookalike(self, block: TextNode, is_moved: bool) -> bool:
-        """Return whether a new block, and not its match, could be the successor of `block`.
+        """Return whether a block that the side added could be the real new version of `block`.
 
-        That is a similar new block in the position that `block` left or, if `is_moved`, anywhere.
+        `block` is from the base, and was matched with another block. A similar new block counts if
+        it is in the position that `block` left or, if `is_moved`, anywhere.
         """
         places = [*self._places_left_by(block)]
         if not (places or is_moved):
@@ -48,7 +49,7 @@ class Lookalikes:
 
     @cached_property
     def _holders(self) -> dict[tuple[str, str], list[TextNode]]:
-        """Map (kind of block, word or word pair) to the side's new blocks that have both."""
+        """Index the side's new blocks by (kind of block, each word or word pair in the block)."""
         holders = defaultdict(list)
         for node in self._matching.new.nodes:
             if node not in self._matching.old_of and not node.is_section:
@@ -57,10 +58,11 @@ class Lookalikes:
         return holders
 
     def _sharing_text_with(self, block: TextNode) -> Iterator[TextNode]:
-        """Yield the side's new blocks that share one of the rarer words or word pairs of `block`.
+        """Yield the side's new blocks that may be similar to `block`, some of them more than once.
 
-        A similar block shares at least a third of them. So it is still found if the commonest
-        third, which is the slowest to look up, is left out. A block may be yielded more than once.
+        A similar block has at least a third of the words and word pairs of `block`. So the
+        commonest third, which is the slowest to look up, can be skipped without missing any similar
+        block.
         """
         found = (
             self._holders.get((block.traits.kind, shingle), ()) for shingle in self._shingles(block)
@@ -70,10 +72,10 @@ class Lookalikes:
             yield from nodes
 
     def _places_left_by(self, node: TextNode) -> Iterator[range]:
-        """Yield the old position of the base's `node`, and of each ancestor, if it has left.
+        """Yield the positions that the base's `node` and its ancestors have left on this side.
 
-        A position is a range of indexes into the side's nodes. A node can leave without counting as
-        moved: with its section, or by a swap with a neighbour.
+        A position is a range of indexes into the side's nodes. A node can leave its position
+        without counting as moved: along with its section, or by a swap with a neighbour.
         """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         while node is not old.root:
@@ -93,7 +95,10 @@ class Lookalikes:
             last = last.children[-1]
 
         def nearest(places: range) -> int:
-            """Return the side's index of the first kept base node in `places`, or the end."""
+            """Return the side's index of the first node it kept among the base's indexes `places`.
+
+            If it kept none of them, return the number of the side's nodes.
+            """
             kept = (new_of[old.nodes[k]] for k in places if old.nodes[k] in new_of)
             return next((new.position[node] for node in kept), len(new.nodes))
 

@@ -119,10 +119,10 @@ def holds_markers(text: str) -> bool:
 
 
 def _unambiguous_size(pieces: Sequence[Piece], size: int) -> int:
-    """Return `size`, or a greater marker length if that size would be ambiguous in `pieces`.
+    """Return the length of conflict marker to write: `size`, or more if `size` would be ambiguous.
 
-    They would be if the text quotes an opening marker of that size, or if a conflict holds any line
-    like a marker, such as a heading's `=======` underline.
+    It is ambiguous if the text in `pieces` quotes an opening marker of that length, or if a
+    conflict holds a line like any marker of that length, such as a heading's `=======` underline.
     """
     taken: set[int] = set()
     for piece in pieces:
@@ -146,11 +146,10 @@ class MarkedFile:
         self._markers = [line for line in marker_lines(text) if line not in self._quoted]
 
     def is_one_of(self, results: list[str], labels: Iterable[str]) -> bool:
-        """Return whether the file is one of the merge `results`, so nobody has edited it.
+        """Return whether the file equals one of the merge `results`, and so is unedited.
 
-        Tools differ in the style and labels of their markers, so only the two sides' texts are
-        compared. But text typed after a known label is an edit. The known labels are `labels` and
-        those in `results`.
+        The length and labels of markers are ignored, since tools differ in them. But text that a
+        person typed after a label, from `labels` or from `results`, counts as an edit.
         """
         used = {(line[0], _label(line)) for line in self._markers}
         known = {*labels, *(_label(line) for result in results for line in marker_lines(result))}

@@ -52,9 +52,9 @@ def is_entry(node: TextNode) -> bool:
 
 
 def is_numbered(node: TextNode) -> bool:
-    """Return whether the text of a heading or an item contains a digit.
+    """Return whether a heading or an item has a number in its text, as "Step 2" has.
 
-    A text that only names a day, week or month counts only if its section has subsections.
+    A bare date, such as `2031-04-07`, is no number, unless it is a heading with subsections.
     """
     name = text_without_marker(node).strip("[]*_ \n")
     is_day = period_of(f"{name}.md") and not any(child.is_section for child in node.children)
@@ -91,9 +91,9 @@ def text_and_labels(node: TextNode) -> set[str]:
 
 
 def field_names(node: TextNode) -> set[Hashable]:
-    """Return an identifier for each attribute or `key:: value` field in `node`.
+    """Return ("field", key) for each `key:: value` field in `node`, or for an attribute line's key.
 
-    A block of only hashtags gives `#tags`. Sections, list items and code give an empty set.
+    A block of only hashtags gives {"#tags"}. Sections, list items and code give an empty set.
     """
     if node.attribute:
         return {("field", node.attribute)}

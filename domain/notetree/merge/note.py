@@ -178,18 +178,17 @@ def merge_by_structure(
 
 
 def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
-    """Return whether a clean merge by lines should be preferred to the structural merge.
+    """Return whether to use the result of merging by lines instead of the structural result.
 
-    People expect git's result, so it is preferred where the two differ only in spacing or in the
-    order of siblings. A structural conflict is overruled only if it is about doubled text, which
-    the check detects too.
+    People expect git's result, so a clean one wins where the two differ, but only in spacing or in
+    the order of siblings. It also wins over structural conflicts that are all about doubled text,
+    since the final check detects doubled text too.
     """
     if not is_clean(by_lines):
         return False
     if conflicts := _of_type(Conflict, structural):
         return all(found.reason is Reason.DOUBLED and not found.field for found in conflicts)
-    # The two may differ in spacing, and in the order of insertions under one heading.
-    # Where they agree to the byte, the structural one has the better record of its decisions.
+    # If the two are identical, the structural result has the better record of its decisions.
     line_text, structural_text = join_pieces(by_lines), join_pieces(structural)
     if line_text.split() == structural_text.split():
         return line_text != structural_text
@@ -264,8 +263,8 @@ def _with_shared_title(texts: Sides[str]) -> Sides[str]:
 def _merge_unparsed(texts: Sides[str]) -> list[Piece]:
     """Merge notes that cannot be parsed, by lines as git would.
 
-    The frontmatter becomes a conflict if that would repeat a key, and the body if it would repeat a
-    footnote's or a link's label.
+    The frontmatter becomes a conflict if the merge would repeat a key, and the body if the merge
+    would repeat a footnote's or a link's label.
     """
     bodies = Sides(*map(body_of, texts))
     heads = Sides(

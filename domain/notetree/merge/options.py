@@ -84,8 +84,8 @@ class MergeOptions(NamedTuple):
     # Returns the text of the vault's template for the periodic note at a path, or "" if it has
     # none.
     template_for: Callable[[str, Period], str] = lambda _path, _period: ""
-    # Returns whether a link repair may write a target's name into a note, whose readers would see
-    # it.
+    # Takes the paths of a note and of a link's target. Returns whether a link repair may write the
+    # target's name into the note, where the note's readers would see it.
     may_link: Callable[[str, str], bool] = lambda _note, _target: True
     # Whether the note is run as code, which keeping both sides of a conflict must not break.
     has_code: bool = False
@@ -126,7 +126,10 @@ class MergeOptions(NamedTuple):
         return sides.get(self.rule_for(path) or FileRule.MERGE)
 
     def kept(self, side: int) -> Rule:
-        """Return KEPT_OURS if `side` is this device's side, and otherwise KEPT_THEIRS."""
+        """Return the `Rule` that reports keeping `side`: KEPT_OURS if it is this device's side.
+
+        For the other device's side, return KEPT_THEIRS.
+        """
         return Rule.KEPT_OURS if side == self.device else Rule.KEPT_THEIRS
 
     @property

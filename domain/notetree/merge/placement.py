@@ -184,14 +184,13 @@ class _ParentCheck:
         return [self._slot[tree.parent[node]] if node else None for node, tree in versions]
 
     def _open_parent(self, slot: _Slot) -> _Slot | None:
-        """Return the open heading or item that `slot` falls under here, if a side intended it.
+        """Return the heading or item that becomes the parent of `slot` if it is written here.
 
-        Return None if the node would end up under a parent that no side chose for it.
+        Return None if that would be a parent which no side chose for the node.
         """
         wanted = {slot.parent}
         if not slot.placed_by:
-            # Each side may have put a different new heading above the node. The nearer heading gets
-            # it.
+            # If each side put a different new heading above the node, the nearer heading wins.
             base, *sides = self._parents(slot)
             wanted = {parent for parent in sides if parent is not base} or wanted
         for parent in reversed(self._open):
@@ -204,9 +203,9 @@ class _ParentCheck:
         return None
 
     def _holds(self, section: _Slot, slot: _Slot) -> bool:
-        """Return whether the heading of `slot` is deep enough to become a subsection of `section`.
+        """Return whether the heading `slot` would be parsed as a subsection of `section` above.
 
-        Only a `section` with the same parent as `slot` is considered.
+        That happens if the two are meant as siblings, but `slot` has the deeper heading level.
         """
         if slot.parent and section.parent is not slot.parent:
             return False
@@ -266,11 +265,11 @@ class _ParentCheck:
         )
 
     def _is_out_of_context(self, slot: _Slot, parent: _Slot) -> bool:
-        """Return whether the other side changed the context that `slot` was added or moved into.
+        """Return whether a side added or moved `slot` into a place that the other side changed.
 
-        That side may have released the changelog section, changed the table's columns, quoted the
-        list, or replaced or renumbered `parent`. An entry that missed a release is also recorded
-        for later.
+        The other side may have released the changelog section, changed the table's columns, quoted
+        the list, or replaced or renumbered `parent`. A changelog entry that missed a release is
+        also recorded in `_late_entries`.
         """
         if self._was_released(slot):
             if old_parent := parent.nodes[BASE]:
@@ -418,10 +417,10 @@ class _ParentCheck:
         return None if ours is theirs or are_headings else Dispute.MOVED_APART
 
     def _is_unsure_of_edit(self, slot: _Slot, side: int) -> bool:
-        """Return whether the other side edited a block whose new position on `side` is uncertain.
+        """Return whether it is unclear which block on `side` should get the other side's edit.
 
-        It is uncertain if the block was moved on a doubtful match, or if a similar new block could
-        be the real successor. The edit might then be applied to the wrong block.
+        It is unclear if `side` moved the block `slot` on a doubtful match, or if `side` added a
+        similar block that could be the real new version.
         """
         base, this_version, other_version = (
             slot.nodes[version] for version in (BASE, side, other_side(side))
@@ -481,7 +480,7 @@ def _merged(base: T | None, ours: T | None, theirs: T | None) -> T | None:
 
 
 def _has_other_columns(row: _Slot, table: _Slot) -> bool:
-    """Return whether `row` was added or moved with other columns than the merged `table` has."""
+    """Return whether a side added or moved `row` into a `table` that has other columns now."""
     columns = _merged(*(node and node.columns for node in table.nodes)) or ()
     written = (node for side in row.placed_by if (node := row.nodes[side]) and node.is_row)
     return not all(have_same_columns(node.columns, columns) for node in written)

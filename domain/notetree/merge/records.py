@@ -24,9 +24,10 @@ DELETIONS = (Reason.DELETED_AND_CHANGED, Reason.DELETED_AND_MOVED)
 
 @dataclass(frozen=True, slots=True)
 class Ref:
-    """A reference to another node, used as a value or as a dict key inside a node's fields.
+    """A reference from a field of one node to another node, such as the target of an edge.
 
-    `key` is the id that the file gives for the target. `item` is None if no node has that id.
+    `item` is the target, or None if the file has no node with that id. `key` is the target's id as
+    the file gives it.
     """
 
     item: Node | None
@@ -73,10 +74,9 @@ class MergedItems:
     options: MergeOptions
 
     def record_choice(self, item: Node, name: str = WHOLE_NODE, clash: Clash | None = None) -> None:
-        """Record that a conflict on `item` was resolved by the person's choice in `options.take`.
+        """Record in `rules` that a conflict on the node `item` was resolved by `options.take`.
 
-        `name` is the field in conflict. File formats call this for conflicts that only they can
-        detect.
+        `name` is the field that was in conflict, and `clash` the conflict itself.
         """
         self.rules.append((item, AppliedRule(name, self.options.taken_rule, clash)))
 
@@ -87,9 +87,10 @@ def primary_version(versions: Sides[Node | None]) -> Node:
 
 
 def steps_of(values: ValueMerge, options: MergeOptions) -> list[AppliedRule]:
-    """Return the decisions that `values` took, with KEPT_OURS corrected to name the right device.
+    """Return the rules that the merge `values` applied, saying correctly whose version was kept.
 
-    To `ValueMerge`, "ours" is the preferred side, which may be the other device's version.
+    To `ValueMerge`, "ours" is the preferred side. If that is the other device's version, each
+    KEPT_OURS becomes KEPT_THEIRS.
     """
     kept = options.kept(OURS)
     return [
@@ -110,9 +111,9 @@ def merge_items(
 
 
 def _with_texts(clash: Clash, versions: Sides[Node | None]) -> Clash:
-    """Return `clash` with the node's texts added for quoting, if a side deleted the node.
+    """Return `clash` with the text of each version of its node, if a side deleted the node.
 
-    Any other clash is returned unchanged.
+    A report can then quote the deleted text. Any other clash is returned unchanged.
     """
     if clash.holds_values or not versions.base or (versions.ours and versions.theirs):
         return clash

@@ -57,16 +57,16 @@ def merged_title(slot: _Slot) -> str:
 
 
 def _displaced_entries(slots: list[_Slot]) -> Iterator[tuple[list[_Slot], list[_Slot]]]:
-    """Yield each run of siblings that conflict because the other side changed what is above them.
+    """Yield each run of added or moved siblings whose heading or parent the other side changed.
 
-    A result is (the slots of the run and its descendants, the enclosing sections from the
-    outermost).
+    Each result is (the slots of the run and of its descendants, the sections around the run with
+    the outermost first).
     """
     sections: list[_Slot] = []
     tops: dict[_Slot | None, _Slot] = {}
 
     def group_of(slot: _Slot) -> object:
-        """Return a key that is equal within a run of displaced siblings, or else None."""
+        """Return a key shared by displaced siblings and their descendants, or else None."""
         if slot.dispute is not Dispute.DISPLACED or not slot.placed_by:
             return None
         top = tops[slot] = tops.get(slot.parent, slot)

@@ -34,10 +34,10 @@ class _Run(NamedTuple):
         return all(node.is_item or node.is_row or continues_list(node) for node in self.nodes)
 
     def may_follow(self, other: "_Run") -> bool:
-        """Return whether this run can go below the `other` side's run without changing meaning.
+        """Return whether these inserted blocks can go below the other side's insertion `other`.
 
-        It cannot if that separates a run from the list or block that it continues, or joins it to
-        the wrong list.
+        They cannot if either insertion would be separated from the list or block that it continues,
+        or would join the wrong list.
         """
         first = self.nodes[0]
         if self._extends_block_above() or other._extends_block_below():
@@ -52,10 +52,11 @@ class _Run(NamedTuple):
         return not (other.nodes[-1].is_item and _indent(first) > _indent(other.nodes[-1]))
 
     def is_cut_off_by(self, following: _Slot) -> bool:
-        """Return whether `following` is the other side's new heading between this run and its list.
+        """Return whether `following` is a new heading that separates these items from their list.
 
-        That is the list below the run, to whose top the run was added. A heading that releases a
-        changelog's list does not count, since the run is rightly left unreleased.
+        That happens if one side adds items at the top of a list, and the other side puts a heading
+        above the list. A heading that releases a changelog's list does not count, since the new
+        items are rightly left unreleased.
         """
         heading = next(node for node in following.nodes if node)
         is_others = following.nodes[BASE] is None and not following.is_shared_addition
@@ -65,7 +66,7 @@ class _Run(NamedTuple):
         return self._starts_list_below() and not is_release(above, heading.heading)
 
     def _extends_block_above(self) -> bool:
-        """Return whether the run continues an old block above that its side extended or split."""
+        """Return whether the side extended the old block above this run, or split this run off."""
         above = self.nodes[0].previous
         was = above and self.side.old_of.get(above)
         if not (above and was and was.body):

@@ -122,10 +122,10 @@ def _opening(line: str) -> tuple[str, str, str]:
 
 
 def _aligned(ours: Sequence[str], theirs: Sequence[str]) -> Iterator[tuple[slice, slice, slice]]:
-    """Align two sequences, and yield three slices for each shared element and for the end.
+    """Align two sequences, and yield (only in ours, only in theirs, next shared element) as slices.
 
-    The slices select the unshared run before the element in `ours`, the unshared run in `theirs`,
-    and the element itself in `ours`.
+    The first and third slice index `ours`, and the second indexes `theirs`. In the last result, the
+    shared slice is empty.
     """
     i = j = 0
     for a, b in (*equal_pairs(ours, theirs), (len(ours), len(theirs))):

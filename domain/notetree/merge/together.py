@@ -1,9 +1,11 @@
 """Merge several notes as one tree, so that a move between two notes is a move like any other.
 
-(forest)
-  (frame)        one for each note. Every version has it, so no text drifts between notes
-    (note)       the note's root, which a side that deleted the note lacks
-      ## Plan
+The tree has two levels of artificial nodes above the notes:
+
+    forest         the root
+      frame        one for each note, in every version, so that no text drifts between notes
+        note       the note's own root, which is missing on a side that deleted the note
+          ## Plan
 """
 
 import re
@@ -31,10 +33,10 @@ _FOREST, _FRAME = -2, -1
 
 
 def frame_of(note: Note | None) -> TextNode:
-    """Return an artificial parent node for the tree of `note`. It has no child if `note` is None.
+    """Return the tree of `note` under an artificial parent node, which is childless for None.
 
-    When several notes are merged as one tree, this frame marks the note's position in every
-    version.
+    When several notes are merged as one tree, that parent keeps the note's position even on a side
+    that deleted the note.
     """
     return _holder(_FRAME, [tree_of(note.root)] if note else [])
 
@@ -56,11 +58,11 @@ def merge_together(
     rules: Rules,
     renamed: Container[int],
 ) -> list[list[Piece]] | None:
-    """Merge several notes that exchanged text, and return the texts and conflicts of each note.
+    """Merge several notes between which text was moved, and return each note's texts and conflicts.
 
-    Return None if the result fails its check. `ours` and `theirs` match one tree of all base notes
-    with one tree of each side's notes. `renamed` holds the indexes in `notes` of the notes that one
-    side renamed and the other side deleted.
+    `ours` and `theirs` match one tree of all the base's notes with one tree of all that side's
+    notes. `renamed` holds the indexes in `notes` of the notes that one side renamed and the other
+    side deleted. Return None if the result fails the check for lost, doubled or misplaced text.
     """
     slots = place_nodes(ours, theirs)
     fit_to_places(slots)

@@ -177,10 +177,11 @@ def _merged_gaps(base: Wording, layout: Wording, edited: Wording, pairs: list[Pa
 
 
 def _merged_gap(base: str, layout: str, edited: str, editor_wraps: bool) -> str:
-    """Merge the white space at one position between words.
+    """Merge three versions of the white space between two words.
 
     `layout` is from the side that changed only layout, and `edited` from the side that changed
-    words. If `editor_wraps`, the second side rewrapped too, and its line breaks win.
+    words. `editor_wraps` says that the side which changed words also rewrapped, so its line breaks
+    win.
     """
     if editor_wraps and {breaks(layout), breaks(edited)} == {0, 1}:
         return edited
@@ -306,11 +307,10 @@ def finishes_another_row(base: list[str], finisher: list[str], editor: list[str]
 
 
 def is_other_block(was: TextNode, now: TextNode) -> bool:
-    """Return whether the prose block `now` replaces `was`, instead of being an edit of it.
+    """Return whether the prose block `now` is a replacement of `was`, and not just an edit.
 
-    It does if it has new words and lost at least half of the old words, by length. What the other
-    side attached to the block may then not be meant for it. Links are ignored, since renaming a
-    note changes them.
+    A replacement has new words, and lost at least half of the old words, counted in letters. Links
+    are ignored, since renaming a note changes them.
     """
     if was.kind not in PROSE or was.heading == now.heading:
         return False

@@ -24,10 +24,10 @@ _NEAR_ITEMS = 50
 
 
 class TextDecision(NamedTuple):
-    """The merged text or conflict for one part of a note.
+    """The merged text or the conflict for one node, or for several consecutive nodes, of a note.
 
-    `runs` are the nodes of base, ours and theirs that the part replaces. The blank lines around the
-    part are derived from them.
+    `pieces` is the result. `runs` are the nodes of base, ours and theirs that it was merged from,
+    which decide the blank lines around it.
     """
 
     pieces: list[Piece]
@@ -90,9 +90,9 @@ class _Fitter:
                     self._lists.pop(slot.parent, None)
 
     def _level(self, slot: _Slot) -> int:
-        """Return the merged heading level of a section, or 0 for a conflict or the root.
+        """Return the merged heading level of a section, or 0 if the sides' levels conflict.
 
-        If the parent has a level that the section's author never saw, the section shifts with it:
+        If the other side changed the level of the section's parent, the section shifts with it:
 
           base: # B      ours: ## B      theirs: # B       ->  ## B
                                                  ## New        ### New
@@ -148,8 +148,7 @@ class _Fitter:
                 indent = now.indent
             if slot.placed_by and was.marker == marker and _are_bullets(marker, now.marker):
                 marker = now.marker
-        # The item has become the first of its list, and only `1.` can start a list under a line of
-        # text.
+        # The item now starts its list, and under a line of text only `1.` can start a list.
         if (
             not items
             and marker[0].isdigit()
@@ -166,7 +165,6 @@ class _Fitter:
         base, ours, theirs = slot.nodes
         if slot.placed_by or not (base and ours and theirs):
             return min(slot.placed_by or {OURS if ours else THEIRS})
-        # Use the side that gave the block another parent, or else the side that changed its indent.
         if slot.reparented_by:
             return min(slot.reparented_by)
         return (
@@ -176,10 +174,10 @@ class _Fitter:
         )
 
     def _marker(self, slot: _Slot) -> str:
-        """Return the merged bullet or number of a list item. Other blocks and conflicts give "".
+        """Return the merged bullet or number of a list item, or "" for any other block.
 
-        The sides conflict if one chose a number and the other a new bullet, or if they gave the
-        list different first numbers.
+        Return "" too if the sides conflict: one chose a number and the other a new bullet, or they
+        gave the list different first numbers.
         """
         base, ours, theirs = (
             self._original_margin(node).marker if node else None for node in slot.nodes
@@ -191,8 +189,7 @@ class _Fitter:
         numbers = {marker.strip(".) \t") for marker in new if marker[:1].isdigit()}
         if len(numbers) > 1 and not any(map(_follows_item, filter(None, slot.nodes))):
             return ""
-        # Only a list's first number affects the rendering, so for later items either number would
-        # do.
+        # Only a list's first number is rendered, so either number would do for a later item.
         return max(new, key=lambda marker: (marker[:-2] == "1", len(marker), marker))
 
     def _original_margin(self, node: TextNode) -> _Margin:
@@ -218,7 +215,6 @@ def _with_margin(text: str, was: _Margin, now: _Margin) -> str:
 
     A bullet or a quote sign is never added or removed here.
     """
-    # Gaining or losing a marker or a quote sign is an edit, and is merged as one.
     marker = now.marker if was.marker and now.marker else was.marker
     if (was.indent, was.marker) == (now.indent, marker):
         return text

@@ -87,10 +87,11 @@ def _equal_blocks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, in
 def _overlaps(
     runs: list[tuple[list[int], int]], blocks: list[tuple[int, int, int]]
 ) -> Iterator[tuple[list[int], int]]:
-    """Yield the parts of `runs` that one more text has too, adding their offset in that text.
+    """Narrow the `runs` of lines that some texts share to the parts that one more text has too.
 
-    A run is (its start offset in each text so far, its length). A block is (offset in the first
-    text, offset in the further text, length) of lines that those two texts share.
+    A run is (its start offset in each text so far, its length), and each yielded run has one more
+    offset. `blocks` are what the first and the new text share, as (offset in the first, offset in
+    the new, length).
     """
     k = 0
     for starts, length in runs:

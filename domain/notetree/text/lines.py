@@ -54,7 +54,8 @@ def trimmed(text: str) -> str:
 def printable(text: str) -> str:
     r"""Return `text` as one line that is safe to print in a terminal.
 
-    Newlines, control characters and invisible characters become escapes, such as `\x1b`.
+    Newlines, invisible characters and control characters other than tab become escapes, such as
+    `\x1b`.
     """
     if text.isascii() and text.isprintable():
         return text

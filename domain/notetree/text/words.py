@@ -120,7 +120,7 @@ def likeness(first: Shingles, second: Shingles) -> float:
 
 
 def overlap(first: Shingles, second: Shingles) -> float:
-    """Return the fraction of the smaller set that the larger set has, or 0 if either is empty."""
+    """Return the fraction of the smaller set that is also in the larger. An empty set gives 0."""
     return len(first & second) / min(len(first), len(second)) if first and second else 0.0
 
 

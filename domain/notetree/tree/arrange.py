@@ -47,9 +47,8 @@ class Dispute(Enum):
 class Slot(Generic[N]):
     """One node of a merge's result, with its base, our and their version in `nodes`.
 
-    A version is None where that tree lacks the node. If the node's position is in conflict
-    (`dispute`), each version gets a separate slot at its own position. So the node appears once,
-    whichever side is chosen in all conflicts.
+    A version is None where that tree lacks the node. If the sides disagree on where the node goes,
+    `dispute` says why, and each version gets its own slot at its own position.
     """
 
     nodes: list[N | None]
@@ -68,10 +67,10 @@ class Slot(Generic[N]):
 
     @property
     def is_cut_out(self) -> bool:
-        """Return whether the node is positioned separately from its parent's other descendants.
+        """Return whether the node is inserted where a side put it, together with its descendants.
 
         That is so for a node that was moved, that both sides added, or that is one side's version
-        in a conflict over position. The node's descendants go with it.
+        in a conflict over position. Other nodes are ordered along with their parent.
         """
         is_disputed_version = self.dispute is not None and self.nodes[BASE] is None
         return bool(self.moved_by) or self.is_shared_addition or is_disputed_version
@@ -258,17 +257,15 @@ class _Arrangement(Generic[N]):
         base, *sides = (self._parent(node, side) for side, node in enumerate(slot.nodes))
         moved_under = [sides[side - 1] for side in sorted(slot.moved_by)]
         new_parents = dict.fromkeys(parent for parent in sides if parent and parent is not base)
-        # If the sides gave the node two different parents without moving it, the base's parent
-        # stays.
+        # If the sides gave an unmoved node two different parents, the base's parent stays.
         chosen = moved_under or (new_parents if len(new_parents) == 1 or base is None else ())
         return next(iter(chosen), base)
 
     def _find_tops(self) -> dict[Slot[N], Slot[N] | None]:
-        """Map each slot to the root of the subtree with which it is positioned.
+        """Map each slot to its nearest ancestor, or itself, that is positioned as a whole subtree.
 
-        That is the nearest slot at or above it that was moved, added by both sides or put in
-        conflict, or else the tree's root. A slot whose chain of parents leads into a cycle maps to
-        None.
+        That is a slot that was moved, added by both sides or put in conflict, or else the tree's
+        root. A slot whose chain of parents leads into a cycle maps to None.
         """
         children: dict[Slot[N] | None, list[Slot[N]]] = defaultdict(list)
         for slot in self._slots:
@@ -339,10 +336,10 @@ class _Arrangement(Generic[N]):
         return deleted
 
     def _places(self, side: int) -> dict[Slot[N], Slot[N] | None]:
-        """Map each moved slot to the nearest earlier slot on `side` that nobody moved or deleted.
+        """Map each moved slot to the unmoved slot that it follows on `side`, or else to None.
 
-        The value is None if there is no such slot in its subtree. Comparing these maps shows
-        whether both sides moved a node to the same position.
+        Only slots that all three versions have count as unmoved. Comparing the two sides' maps
+        shows whether both moved a node to the same position.
         """
         places: dict[Slot[N], Slot[N] | None] = {}
         for members in self._members[side].values():
@@ -448,12 +445,14 @@ class _Arrangement(Generic[N]):
         return self._trees[side].position[a] < self._trees[side].position[b]
 
     def _shift_past_deletions(self, anchors: list[Slot[N]], placed: _Placed[N]) -> None:
-        """Shift insertions in `placed` past deleted nodes, so that the other side's go first.
+        """Move a side's insertions down past the nodes that it deleted, to follow the other side's.
 
-        What one side put in the place of deleted nodes must not separate the other side's insertion
-        from its context. `anchors` are the base's slots in order.
+        Here ours replaced b with a heading, which must not end up above their new item c:
 
           base: a b      ours: a HEADING      theirs: a b c      ->      a c HEADING
+
+        `anchors` are the base's slots in order. `placed` holds what each side inserted after each
+        of them, and is changed in place.
         """
         for side, other in SIDE_AND_OTHER:
             run: list[Slot[N]] = []
@@ -473,10 +472,10 @@ class _Arrangement(Generic[N]):
                     run = moved
 
     def _must_follow(self, slot: Slot[N], rival: Slot[N], side: int) -> bool:
-        """Return whether `slot`, which `side` inserted, must follow the other side's `rival`.
+        """Return whether `slot`, which `side` inserted, must go after the other side's `rival`.
 
-        It must if it is shallower. At the same depth a lower rank counts only between nodes of
-        different kinds, and nodes of one kind keep their positions relative to the base.
+        It must if it is less deeply nested, or is equally deep, of another kind and of a lower
+        rank.
         """
         kinds = {node.traits.kind for node in (*slot.nodes, *rival.nodes) if node}
         precedence, rival_precedence = (

@@ -37,9 +37,10 @@ class _Numbering(Enum):
 
 
 class IdentityRules(Generic[N]):
-    """Decides from ids and labels whether an old and a new map or graph node may be matched.
+    """Decides from ids and labels whether two nodes of a mind map or graph may be the same node.
 
-    The rules read the `matching` while it grows. `subtree` gives equal subtrees the same number.
+    `matching` is the matching in progress between the old and the new tree. `subtree` maps each
+    node to a number that is the same for equal subtrees.
     """
 
     def __init__(self, matching: Matching[N], subtree: Mapping[N, int]) -> None:
@@ -104,8 +105,9 @@ class IdentityRules(Generic[N]):
     def lookalikes(self) -> list[tuple[list[N], list[N]]]:
         """Return groups of (unmatched old nodes, unmatched new nodes that they may have become).
 
-        The nodes of a group share their id or, if the ids have shifted, their label's first word or
-        their position. There are no groups unless the old map has position-based ids.
+        If the position-based ids were kept, a group's nodes share their id. Otherwise they share
+        their label's first word or their position. A map without position-based ids gives no
+        groups.
         """
         if not self._by_positional_id[0]:
             return []
@@ -216,8 +218,7 @@ class IdentityRules(Generic[N]):
             id_holder and self._shared_content(before, id_holder)
         ):
             return False
-        # People move a numbered label such as "Day 2" from node to node, but seldom any other
-        # label.
+        # People move a numbered label such as "Day 2" between nodes, but seldom any other label.
         was, now = self._old.parent[before], self._new.parent[after]
         is_unique_label = _unnumbered(before.heading) == before.heading and self._is_unique(
             before.heading
@@ -289,7 +290,7 @@ class IdentityRules(Generic[N]):
     def _is_unique(self, feature: object) -> bool:
         """Return whether `feature` occurs at most once in each of the two trees.
 
-        A feature is a label, the number of a subtree, or a node's body inside a tuple.
+        A feature is a node's label, the number that stands for its subtree, or `(body,)`.
         """
         return all(counts[feature] <= 1 for counts in self._counts)
 
@@ -377,10 +378,10 @@ class IdentityRules(Generic[N]):
         return _Numbering.KEPT
 
     def _is_other_branch(self, before: N, after: N) -> bool:
-        """Return whether the id of the parent node `before` now seems to name another branch.
+        """Return whether two nodes with the same position-based id head unrelated branches.
 
-        That is so if `after` shares neither the label's words nor any unique content, as with Alice
-        and Zoe here:
+        They do if `before` has children, neither label has all the words of the other, and they
+        share no unique content. Alice and Zoe are unrelated here, where `>` leads to a child:
 
           Alice > Todo, Bob > Todo      ->      Zoe > Todo, Bob > Todo
         """
@@ -389,10 +390,9 @@ class IdentityRules(Generic[N]):
 
 
 def _has_shifted_label(gone: Sequence[NodeLike], came: Sequence[NodeLike]) -> bool:
-    """Return whether a label moved from one id to another id, perhaps with a small edit.
+    """Return whether some label, perhaps slightly edited, now belongs to a node with another id.
 
-    `gone` are the old nodes whose id lost its label, and `came` the new nodes whose id got another
-    label.
+    `gone` are the old nodes that were deleted or relabelled, and `came` the relabelled new nodes.
     """
     was, now = ([shingles(node.heading) for node in nodes] for nodes in (gone, came))
 
@@ -425,9 +425,9 @@ def _words_around(node: NodeLike) -> frozenset[str]:
 
 
 def _differing(old: Sequence[N], new: Sequence[N]) -> Iterator[dict[N, int]]:
-    """Yield, for `old` and then for `new`, the nodes whose label the other list lacks.
+    """Yield two dicts, for `old` and for `new`, of the nodes whose label the other list lacks.
 
-    Each dict maps those nodes to their position, counted in preceding nodes with a shared label.
+    Each node maps to its position: the number of nodes before it whose label both lists have.
     """
     shared = {node.heading for node in old} & {node.heading for node in new}
     for nodes in (old, new):

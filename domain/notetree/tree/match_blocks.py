@@ -176,7 +176,7 @@ class _BlockMatcher(Matcher[N]):
             self._pair_edited(*pair)
 
     def _match_by_key(self, old: Sequence[N], new: Sequence[N]) -> None:
-        """Match an old and a new sibling if only they have some key, such as a footnote label."""
+        """Match old and new siblings by an identifier, such as a footnote label, that is unique."""
         old, new = ([node for node in nodes if node.traits.identity] for nodes in (old, new))
         for olds, news in grouped_by(old, new, lambda node: node.traits.identity):
             if len(olds) == len(news) == 1 and all(self._unmatched(olds, news)):

@@ -44,11 +44,11 @@ def match_trees(old: N, new: N) -> Matching[N]:
 
 
 def match_across_trees(old: Sequence[N], new: Sequence[N], common: Container[N]) -> dict[N, N]:
-    """Find the sections that moved between notes, and return a map from new node to old node.
+    """Find the sections that moved between notes, and map each new version to its old version.
 
-    `old` are the nodes that left some trees and `new` those that entered others, each with parents
-    before children. They are matched by content. A `common` node has content that proves nothing,
-    so it is matched only if it moved along with its parent.
+    `old` are the sections that left a note and `new` the sections that entered a note, parents
+    first. They are matched by content. The sections in `common` are boilerplate, and are matched
+    only if they moved along with their parent.
     """
     cache: ShingleCache[N] = ShingleCache()
 
@@ -185,9 +185,11 @@ class _HeadingMatcher(Matcher[N]):
                 self._pair(before, after)
 
     def _match_renumbered(self, old: list[N], new: list[N]) -> None:
-        """Match sections by title, and not by number, where a number has passed to another title.
+        """Match renumbered sections by their titles, where a number has passed to another title.
 
-        ## 1. Beans      ->      ## 1. Kale / ## 2. Beans      matches "1. Beans" with "2. Beans"
+        Here "1. Beans" is matched with "2. Beans":
+
+          ## 1. Beans      ->      ## 1. Kale / ## 2. Beans
         """
         of_body = self._shingles.of_body
         old_numbers, by_number = set(map(_numbers, old)), {_numbers(node): node for node in new}
@@ -373,10 +375,11 @@ class _HeadingMatcher(Matcher[N]):
 
 
 def _moved_text_test(old: list[N], new: list[N]) -> Callable[[N, N], bool]:
-    """Return a predicate for whether the section `after` only received the text of `before`.
+    """Return a test for whether text only moved from section `before` to another section, `after`.
 
-    The predicate is true if the heading of `before` still exists, and `after` looks like a third
-    section whose heading was lengthened or shortened. Here the text moved from Notes to Travel:
+    Equal text would otherwise look like a rename. The test is true if the heading of `before` still
+    exists, and `after` is a third section with a lengthened or shortened heading. Here the text
+    moved from Notes to Travel:
 
       ## Travel / ## Notes / text      ->      ## Travel in May / text / ## Notes
     """

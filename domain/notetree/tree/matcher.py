@@ -82,7 +82,7 @@ class Matcher(Generic[N]):
             self._subtree[node] = numbers.setdefault(subtree, len(numbers))
 
     def _pair_unique(self, old: list[N], new: list[N], key: Callable[[N], Hashable]) -> None:
-        """Match an unmatched old and new node if only they have a certain value of `key`."""
+        """Group the unmatched nodes by `key`, and match each group of one old and one new node."""
         for olds, news in grouped_by(*self._unmatched(old, new), key):
             if len(olds) == len(news) == 1:
                 self._pair(olds[0], news[0])

@@ -84,9 +84,10 @@ def _reordered(matching: Matching[N], parent: N) -> list[N]:
 
 
 def _still_following_parent(matching: Matching[N]) -> set[N]:
-    """Return the new nodes that follow their old or new parent across the same nodes as before.
+    """Return the new nodes that kept their position relative to their old or their new parent.
 
-    Only matched nodes count. A node in the result has not moved, even if it has another parent now.
+    The same matched nodes lie between that parent and the node in both versions. So the node has
+    not moved, even if it has another parent now.
     """
     kept = (node for node in matching.old.nodes if node in matching.new_of)
     rank: dict[N | None, int] = {node: position for position, node in enumerate(kept)}

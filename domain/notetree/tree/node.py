@@ -187,6 +187,5 @@ class Node:
     raw: Any = None
     body: str = ""
     children: list[Self] = field(default_factory=list)
-    # In a map or a graph the parent already gives the depth, so all nodes but the root keep level
-    # 1.
+    # In a map or a graph the parent gives the depth, so every node but the root has level 1.
     level: int = 1
