@@ -18,7 +18,7 @@ from notetree.markdown.conventions import split_block
 from notetree.markdown.meaning import meaning_by_line, same_meaning, same_words
 from notetree.markdown.model import Block, BlockKind, Section
 from notetree.markdown.tree import VERBATIM, TextNode, match_notes, tree_of
-from notetree.text.align import heaviest_ascending
+from notetree.text.align import common_prefix_length, heaviest_ascending
 from notetree.text.lines import trimmed, with_lf
 from notetree.text.words import best_pairs, likeness, shingles
 from notetree.tree.matcher import RELATED, SIMILAR
@@ -60,17 +60,12 @@ def _unchanged_ends(old: Sequence[Block], new: Sequence[Block]) -> tuple[int, in
     That makes the cost depend on the size of the change, and not of the section.
     """
 
-    def shared(first: Sequence[Block], second: Sequence[Block]) -> int:
-        """Return the number of blocks at the start of two sequences that are equal."""
-        pairs = enumerate(zip(first, second, strict=False))
-        return next((k for k, (a, b) in pairs if a != b), min(len(first), len(second)))
-
     def starts_afresh(block: Block) -> bool:
         """Return whether the section can be cut above `block`: it is top-level and not math."""
         return not block.outer_depth and block.kind is not BlockKind.MATH
 
-    same_start = shared(old, new)
-    same_end = shared(old[same_start:][::-1], new[same_start:][::-1])
+    same_start = common_prefix_length(old, new)
+    same_end = common_prefix_length(old[same_start:][::-1], new[same_start:][::-1])
     # At each end, one unchanged block with its children is kept as context for the changed blocks.
     return (
         next((k for k in range(same_start - 1, 0, -1) if starts_afresh(new[k])), 0),
@@ -172,7 +167,9 @@ class BlockComparison:
 
     def __init__(self, changed: Sequence[SectionVersions]) -> None:
         self._sections = [*map(_excerpts, changed)]
-        self.excerpts = {item.section: (a, b) for a, b in self._sections if (item := b or a)}
+        self.excerpts = {
+            last.section: (old, new) for old, new in self._sections if (last := new or old)
+        }
         self._excerpt_of: dict[TextNode, Excerpt] = {}
         by_note: dict[str, list[_Excerpts]] = defaultdict(list)
         for versions, excerpts in zip(changed, self._sections, strict=True):
@@ -180,7 +177,7 @@ class BlockComparison:
         self.matching = _joined([*map(self._match_note, by_note.values())])
         if len(by_note) > 1:
             note_of = {node: excerpt.path for node, excerpt in self._excerpt_of.items()}
-            texts = (block.text for item in changed if item.old for block in item.old.blocks)
+            texts = (block.text for old, _, _ in changed if old for block in old.blocks)
             match_between_notes(self.matching, note_of, texts)
         self._find_moves()
         self.changes = self._changes()

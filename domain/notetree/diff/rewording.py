@@ -89,7 +89,7 @@ class Rewordings:
         for piece in self._come:
             for scope in (piece.passage, piece.passage.section, piece.passage.path, None):
                 self._in_scope[scope].append(piece)
-        self._index = cache(lambda scope: WordIndex([old.wording for old in self._in_scope[scope]]))
+        self._index = cache(lambda scope: WordIndex([new.wording for new in self._in_scope[scope]]))
         self._old_index = cache(
             lambda path: WordIndex([*dict.fromkeys(old.wording for old in old_pieces(path))])
         )
@@ -138,14 +138,7 @@ class Rewordings:
             ),
         )
         fitting = (m for m in ranked if _is_enough(piece, m) and not self._is_chance(piece, m))
-        return next(
-            (
-                candidate
-                for candidate in fitting
-                if not self._shares_only_a_template(piece, candidate)
-            ),
-            None,
-        )
+        return next((m for m in fitting if not self._shares_only_a_template(piece, m)), None)
 
     def _match(self, piece: PassagePiece, other: PassagePiece) -> _Match:
         """Measure how much of the old sentence `piece` is in the new sentence `other`.
@@ -194,11 +187,11 @@ class Rewordings:
         order.
         """
         pairs = set(pairwise(piece.words))
-        kept = pairs.intersection(pair for item in match.pieces for pair in pairwise(item.words))
+        kept = pairs.intersection(pair for new in match.pieces for pair in pairwise(new.words))
         if len(piece.words) <= _TOO_SHORT_FOR_ORDER or 2 * len(kept) >= len(pairs):
             return False
         indexes = self._changed, self._old_index(piece.passage.source)
-        return all(sum(item.count(stem) for item in indexes) > _FEW_USES for stem in piece.stems)
+        return all(sum(index.count(stem) for index in indexes) > _FEW_USES for stem in piece.stems)
 
     def _shares_only_a_template(self, piece: PassagePiece, match: _Match) -> bool:
         """Return whether other sentences also have all the words that `piece` shares with `match`.
@@ -213,7 +206,7 @@ class Rewordings:
         indexes = [*map(self._old_index, paths)]
         if not is_in_place:
             indexes.append(self._changed)
-        of_match = {wording.wording for wording in match.pieces}
+        of_match = {new.wording for new in match.pieces}
         others = {
             wording
             for index in indexes

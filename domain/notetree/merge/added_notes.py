@@ -9,16 +9,14 @@ import re
 from dataclasses import replace
 
 from notetree.errors import InputError
-from notetree.limits import check_merge_work
 from notetree.markdown.conventions import split_block
 from notetree.markdown.meaning import same_meaning
 from notetree.markdown.model import BlockKind, Note
-from notetree.markdown.parse import parse_note
 from notetree.markdown.tree import TextNode, cells, tree_of
 from notetree.merge.envelope import without_envelope
 from notetree.merge.frontmatter import merge_frontmatter
 from notetree.merge.inventory import worded_lines
-from notetree.merge.note import MergeDraft, mark, merge_markdown
+from notetree.merge.note import MergeDraft, mark, merge_markdown, parse_versions
 from notetree.merge.options import MergeOptions, Take
 from notetree.merge.periods import period_of
 from notetree.records.frontmatter import Frontmatter, comments_of
@@ -101,9 +99,7 @@ def _keep_apart(texts: Sides[str], options: MergeOptions) -> MergeResult:
 def _parsed(texts: Sides[str]) -> Sides[Note] | None:
     """Parse the three texts as notes. Return None if any is too large or too complex to merge."""
     try:
-        for text in texts:
-            check_merge_work(text)
-        return Sides(*map(parse_note, texts))
+        return parse_versions(texts)
     except InputError:
         return None
 
@@ -163,11 +159,9 @@ def _has_blocks_of(longer: Note, shorter: Note) -> bool:
 
 def _is_same(first: TextNode, second: TextNode) -> bool:
     """Return whether two blocks are equal apart from layout, such as wrapping or the bullet."""
-    if (first.kind, first.state, first.above.split()) != (
-        second.kind,
-        second.state,
-        second.above.split(),
-    ):
+    if (first.kind, first.state) != (second.kind, second.state):
+        return False
+    if first.above.split() != second.above.split():
         return False
     if first.kind is BlockKind.TABLE:
         return first.columns == second.columns and _cells(first) == _cells(second)

@@ -429,11 +429,9 @@ class _Siblings:
             if our_node.traits.kind != their_node.traits.kind:
                 return 0
             if our_node.heading == their_node.heading:
-                return (
-                    0
-                    if self._are_two_records(our_node, their_node)
-                    else 3 + likeness(ours[i], theirs[j])
-                )
+                if self._are_two_records(our_node, their_node):
+                    return 0
+                return 3 + likeness(ours[i], theirs[j])
             if names_of(our_node) & names_of(their_node):
                 return 2 + likeness(ours[i], theirs[j])
             our_words, their_words = ours[i] - self._boilerplate, theirs[j] - self._boilerplate
@@ -492,9 +490,8 @@ class _Siblings:
         """
         # With no base, a leading wikilink may come from the template, and a rename may have changed
         # it on one device.
-        may_be_renamed = not (self._has_base or our_node.is_item) and text_without_marker(
-            our_node
-        ).startswith("[[")
+        may_be_from_template = not (self._has_base or our_node.is_item)
+        may_be_renamed = may_be_from_template and text_without_marker(our_node).startswith("[[")
         if open_differently(our_node.keys, their_node.keys) and not may_be_renamed:
             return False
         if (
@@ -541,10 +538,8 @@ class _Siblings:
             theirs = [k for k in range(j, j_end) if k not in taken[1]]
             for a, b in zip(ours, theirs, strict=False):
                 our_node, their_node = left[a], right[b]
-                if (our_node.traits.kind, our_node.is_item) != (
-                    their_node.traits.kind,
-                    their_node.is_item,
-                ):
+                is_same_kind = our_node.traits.kind == their_node.traits.kind
+                if not is_same_kind or our_node.is_item != their_node.is_item:
                     break
                 # In two copies of one note, a paragraph that is half the same is a rewording.
                 is_item_or_row = our_node.is_item or our_node.is_row
@@ -568,15 +563,14 @@ class _Siblings:
             return True
         if self._repeats(our_node) and len(words(self._pairing.new_text(our_node))) <= _PASSAGE:
             return False
-        if our_node.is_section or self._names(our_node) & self._names(their_node) - {
-            our_node.heading
-        }:
-            return our_node.heading == their_node.heading or not (
-                our_node.is_section or our_node.attribute
-            )
-        if our_node.heading == their_node.heading and (our_node.is_item or our_node.is_row):
+        is_same_text = our_node.heading == their_node.heading
+        if our_node.is_section:
+            return is_same_text
+        if (self._names(our_node) & self._names(their_node)) - {our_node.heading}:
+            return is_same_text or not our_node.attribute
+        if is_same_text and (our_node.is_item or our_node.is_row):
             return not is_placeholder_node(our_node)
-        is_comparable = our_node.kind not in VERBATIM or our_node.heading == their_node.heading
+        is_comparable = our_node.kind not in VERBATIM or is_same_text
         return (
             is_comparable and len(words(gist(our_node.body))) > _PASSAGE and not is_label(our_node)
         )

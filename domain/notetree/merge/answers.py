@@ -71,10 +71,8 @@ def with_answers(
         if isinstance(answer, OwnText):
             text, rule = _fitted(answer.text, conflict), Rule.REWORDED
         elif answer in sides:
-            text, rule = (
-                join_pieces([with_definitions[k]], sides[answer]),
-                options.kept(sides[answer]),
-            )
+            side = sides[answer]
+            text, rule = join_pieces([with_definitions[k]], side), options.kept(side)
         elif conflict.reason is Reason.REMOVED:
             # This conflict is between a note and a conflict copy, and the copy's side includes the
             # note's side.
@@ -85,7 +83,8 @@ def with_answers(
         else:
             text, rule = both[k], Rule.KEPT_BOTH
         settled[k], resolutions[k] = text, choice_resolution(conflict, rule, options.device)
-    chosen = {sides.get(item) if isinstance(item, Take) else None for item in given.values()}
+    # None stands for keeping both sides or writing a new text, which may draw on either side.
+    chosen = {sides.get(answer) if isinstance(answer, Take) else None for answer in given.values()}
     sources = [texts[side] for side in SIDES if {side, None} & chosen]
     _close_gaps(settled, [k for k in resolutions if not settled[k]], sources)
     return [item for k, piece in enumerate(settled) for item in (resolutions.get(k), piece) if item]

@@ -160,9 +160,8 @@ class BlockMerger:
                 versions[side]._replace(block_id=_merged_or_own(ids, side)).text for side in SIDES
             )
             return small_conflict(Sides(texts.base, *side_texts))
-        if not (is_trivial_merge(*indents) and is_trivial_merge(*markers)) or _strands_lines(
-            versions
-        ):
+        do_margins_merge = is_trivial_merge(*indents) and is_trivial_merge(*markers)
+        if not do_margins_merge or _strands_lines(versions):
             return small_conflict(texts)
         resolutions: list[Piece] = []
         if stamps.ours and stamps.theirs and not is_trivial_merge(*stamps):
@@ -392,12 +391,11 @@ def _merge_inside_block(
 def _decided_for(side: int, decisions: list[TextDecision]) -> Iterator[TextDecision]:
     """Yield `decisions` with every conflict resolved in favour of `side`."""
     for decision in decisions:
-        runs = Sides[Run](*(run if k == side else () for k, run in enumerate(decision.runs)))
-        yield (
-            decision
-            if is_clean(decision.pieces)
-            else TextDecision([join_pieces(decision.pieces, side)], runs)
-        )
+        if is_clean(decision.pieces):
+            yield decision
+        else:
+            runs = Sides[Run](*(run if k == side else () for k, run in enumerate(decision.runs)))
+            yield TextDecision([join_pieces(decision.pieces, side)], runs)
 
 
 def _last_nodes(roots: Sides[TextNode]) -> Sides[TextNode]:

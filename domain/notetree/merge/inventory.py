@@ -74,10 +74,8 @@ class Inventory:
         """
         unique, repeated = set[object](), set[object]()
         for parent in (node for node in walk(self.root) if node.children):
-            place, entries = (
-                (parent.heading_path, block_name(parent)),
-                [n.keys for n in parent.children],
-            )
+            place = parent.heading_path, block_name(parent)
+            entries = [child.keys for child in parent.children]
             counts = Counter(value for keys in entries for value in {key.value for key in keys})
             unique.update((place, value) for value in unique_keys(entries))
             repeated.update((place, value) for value, count in counts.items() if count > 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from notetree.text.align import Hunk, hunks
+from notetree.text.align import Hunk, common_prefix_length, hunks
 from notetree.text.lines import split_lines
 from notetree.threeway import (
     Conflict,
@@ -37,11 +37,11 @@ def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piec
     Without a `reason`, the reason is chosen by which of the texts are blank.
     """
     base, ours, theirs = map(split_lines, texts)
-    start = _common_prefix_length(ours, theirs)
-    end = len(ours) - _common_prefix_length(ours[start:][::-1], theirs[start:][::-1])
+    start = common_prefix_length(ours, theirs)
+    end = len(ours) - common_prefix_length(ours[start:][::-1], theirs[start:][::-1])
     before, after = ours[:start], ours[end:]
-    base = base[_common_prefix_length(base, before) :]
-    base = base[: len(base) - _common_prefix_length(base[::-1], after[::-1])]
+    base = base[common_prefix_length(base, before) :]
+    base = base[: len(base) - common_prefix_length(base[::-1], after[::-1])]
     rest = Sides(*map("".join, (base, ours[start:end], theirs[start : len(theirs) - len(after)])))
     if reason is None:
         reason = Reason.BOTH_CHANGED if texts.base.strip() else Reason.BOTH_INSERTED
@@ -65,12 +65,6 @@ def _region(lines: Sides[Sequence[str]]) -> list[Piece]:
     """Merge one changed region of lines: take the only change, or else return a conflict."""
     texts = Sides(*map("".join, lines))
     return trivial_merge_pieces(texts) if is_trivial_merge(*texts) else small_conflict(texts)
-
-
-def _common_prefix_length(first: list[str], second: list[str]) -> int:
-    """Return the number of lines at the start of two lists that are equal."""
-    differing = (k for k, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differing, min(len(first), len(second)))
 
 
 def _kept(base: list[str], side: list[str]) -> dict[int, int]:

@@ -220,16 +220,16 @@ def _merge_what_changed(
     folded = Folded(texts)
     try:
         draft = merge_parsed_notes(
-            _parsed(Sides(*folded.texts)), rules, doubled_labels, folded.unfolded
+            parse_versions(Sides(*folded.texts)), rules, doubled_labels, folded.unfolded
         )
         if not folded.is_intact(join_pieces(draft.pieces)):
-            return merge_parsed_notes(_parsed(texts), rules, doubled_labels)
+            return merge_parsed_notes(parse_versions(texts), rules, doubled_labels)
     except InputError as error:
         draft = MergeDraft(_merge_unparsed(Sides(*folded.texts)), str(error))
     return draft._replace(pieces=[_unfolded(piece, folded) for piece in draft.pieces])
 
 
-def _parsed(texts: Sides[str]) -> Sides[Note]:
+def parse_versions(texts: Sides[str]) -> Sides[Note]:
     """Parse the three texts as notes. Raise InputError if any is too large or too complex."""
     for text in texts:
         check_merge_work(text)

@@ -135,18 +135,16 @@ class _ParentCheck:
         # (base parent, side) for each changelog entry that a side added to a section which the
         # other side released.
         self._late_entries: set[tuple[TextNode, int]] = set()
-        self._renumbering = {side: Renumbering(item) for side, item in self._sides.items()}
-        self._lookalikes = {side: Lookalikes(item) for side, item in self._sides.items()}
+        self._renumbering = {side: Renumbering(self._sides[side]) for side in SIDES}
+        self._lookalikes = {side: Lookalikes(self._sides[side]) for side in SIDES}
         for slot in slots[1:]:
             self._read(slot)
         self._check_orders()
         self._dispute_replaced_entries()
-        self.slots = [
-            item
-            for slot in slots
-            if slot not in self._goes_before
-            for item in (*self._moved_up.get(slot, ()), slot)
-        ]
+        self.slots: list[_Slot] = []
+        for slot in slots:
+            if slot not in self._goes_before:
+                self.slots += [*self._moved_up.get(slot, ()), slot]
 
     def _read(self, slot: _Slot) -> None:
         """Accept the next slot under its parent, move it up to that parent, or mark a conflict."""
@@ -408,9 +406,9 @@ class _ParentCheck:
         assert ours and theirs, "both sides have it"
         if slot.moved_by:
             # The other side indented it, or put a heading above it.
-            same_place = ours is theirs and self._kept_predecessor(
-                slot, OURS
-            ) is self._kept_predecessor(slot, THEIRS)
+            same_place = ours is theirs and (
+                self._kept_predecessor(slot, OURS) is self._kept_predecessor(slot, THEIRS)
+            )
             new_parent = theirs if OURS in slot.moved_by else ours
             return None if same_place or self._is_new_title(new_parent) else Dispute.MOVED_APART
         are_headings = _any_version(ours).is_section and _any_version(theirs).is_section

@@ -211,12 +211,9 @@ class _Merge:
             """Describe where `side` has the node, or that the node or its parent is deleted."""
             if parent := parents[side]:
                 return f"under {parent.merged.heading}" if parent.merged.level else "at the top"
-            lacks_parent = wanted_parent and not wanted_parent.versions[side]
-            return (
-                f"{wanted_parent.merged.heading} is deleted"
-                if wanted_parent and lacks_parent
-                else "deleted"
-            )
+            if wanted_parent and not wanted_parent.versions[side]:
+                return f"{wanted_parent.merged.heading} is deleted"
+            return "deleted"
 
         if not entry.clashes:
             places = Sides(entry.versions.base and place(BASE), place(OURS), place(THEIRS))
@@ -325,9 +322,9 @@ class _Merge:
             return Ref(entry.merged, entry.merged.heading) if entry else value
         if isinstance(value, dict):
             return {self._resolved(k, side): self._resolved(v, side) for k, v in value.items()}
-        return (
-            [self._resolved(member, side) for member in value] if isinstance(value, list) else value
-        )
+        if isinstance(value, list):
+            return [self._resolved(member, side) for member in value]
+        return value
 
     def _parents(self, entry: _Entry) -> list[_Entry | None]:
         """Return the node's parent in base, ours and theirs, or None where it has none."""

@@ -72,9 +72,8 @@ class _Run(NamedTuple):
         if not (above and was and was.body):
             return False
         is_grown = above.body.startswith(was.body)
-        is_cut = self.nodes[0].body.partition("\n")[0].strip() in map(
-            str.strip, was.body.split("\n")
-        )
+        first_line = self.nodes[0].body.partition("\n")[0].strip()
+        is_cut = first_line in map(str.strip, was.body.split("\n"))
         return above.heading != was.heading and (is_grown or is_cut)
 
     def _extends_block_below(self) -> bool:

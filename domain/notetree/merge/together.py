@@ -73,7 +73,7 @@ def merge_together(
         frames = [*filter(None, slots[start].nodes)]
         blocks = BlockMerger(rules, has_base=bool(note.base.root.text.strip()))
         last_nodes = Sides(*([*walk(frame)][-1] for frame in frames))
-        head = merge_frontmatter(Sides(*(item.frontmatter for item in note)), rules).pieces
+        head = merge_frontmatter(Sides(*(version.frontmatter for version in note)), rules).pieces
         body = join_decisions(decide(note_slots, blocks), last_nodes)
         result = head + body
         is_deleted = not all(frame.children for frame in frames)
@@ -81,14 +81,9 @@ def merge_together(
         if is_deleted and (has_remains or number in renamed):
             # One conflict holds the frontmatter and all unmoved text, so that keeping the note
             # keeps both. A body that is in conflict has all of its unmoved text already.
-            body = (
-                join_decisions([dispute_deletion(note_slots)], last_nodes)
-                if is_clean(body)
-                else body
-            )
-            whole = (
-                item.frontmatter.text + join_pieces(body, side) for side, item in enumerate(note)
-            )
+            if is_clean(body):
+                body = join_decisions([dispute_deletion(note_slots)], last_nodes)
+            whole = (note[side].frontmatter.text + join_pieces(body, side) for side in range(3))
             result = dispute_deleted_text(Sides(*whole))
         results.append(result)
         bodies.append(body)
@@ -101,7 +96,7 @@ def merge_together(
     check.excuse("\n".join(superseded))
     is_faulty = (
         check.fault([*_in_a_row(bodies)])
-        or any(_is_unsound_alone(*item, rules) for item in zip(notes, results, strict=True))
+        or any(_is_unsound_alone(*pair, rules) for pair in zip(notes, results, strict=True))
         or (all(map(is_clean, results)) and _rebinds_a_label(notes, results))
     )
     return None if is_faulty else results

@@ -167,11 +167,8 @@ class _Fitter:
             return min(slot.placed_by or {OURS if ours else THEIRS})
         if slot.reparented_by:
             return min(slot.reparented_by)
-        return (
-            THEIRS
-            if self._original_margin(ours).indent == self._original_margin(base).indent
-            else OURS
-        )
+        we_kept_indent = self._original_margin(ours).indent == self._original_margin(base).indent
+        return THEIRS if we_kept_indent else OURS
 
     def _marker(self, slot: _Slot) -> str:
         """Return the merged bullet or number of a list item, or "" for any other block.
@@ -205,9 +202,9 @@ def _shifted(indent: str, was: _Margin, now: _Margin) -> str:
     if not indent.startswith(was.indent):
         return indent
     relative = indent[len(was.indent) :]
-    return now.indent + (
-        relative if "\t" in relative or not relative else relative.ljust(len(now.marker))
-    )
+    if relative and "\t" not in relative:
+        relative = relative.ljust(len(now.marker))
+    return now.indent + relative
 
 
 def _with_margin(text: str, was: _Margin, now: _Margin) -> str:

@@ -50,6 +50,12 @@ def equal_pairs(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
     return sorted(pairs)
 
 
+def common_prefix_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """Return how many items at the start of two sequences are equal."""
+    differing = (k for k, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
+
+
 def shared_runs(texts: Sequence[str]) -> list[tuple[list[int], int]]:
     """Find the runs of whole lines that all of `texts` have in common.
 

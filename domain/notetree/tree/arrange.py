@@ -431,10 +431,8 @@ class _Arrangement(Generic[N]):
         orders = {self._precedes_as_sibling(theirs, ours, side) for side in SIDES}
         if orders in ({True}, {False}):
             return True in orders
-        their_precedence, our_precedence = (
-            self._precedence(theirs, THEIRS),
-            self._precedence(ours, OURS),
-        )
+        their_precedence = self._precedence(theirs, THEIRS)
+        our_precedence = self._precedence(ours, OURS)
         return on_a_tie if their_precedence == our_precedence else their_precedence > our_precedence
 
     def _precedes_as_sibling(self, first: Slot[N], second: Slot[N], side: int) -> bool | None:
@@ -478,13 +476,11 @@ class _Arrangement(Generic[N]):
         rank.
         """
         kinds = {node.traits.kind for node in (*slot.nodes, *rival.nodes) if node}
-        precedence, rival_precedence = (
-            self._precedence(slot, side),
-            self._precedence(rival, other_side(side)),
-        )
-        return (
-            precedence < rival_precedence if len(kinds) > 1 else precedence[0] < rival_precedence[0]
-        )
+        depth, rank = self._precedence(slot, side)
+        rival_depth, rival_rank = self._precedence(rival, other_side(side))
+        if depth != rival_depth:
+            return depth < rival_depth
+        return len(kinds) > 1 and rank < rival_rank
 
     def _precedence(self, slot: Slot[N], side: int) -> tuple[int, int]:
         """Return (depth in the result, rank) of a slot. At one position, the greater goes first."""

@@ -190,10 +190,8 @@ class IdentityRules(Generic[N]):
             and self.grown_labels(*parents).get(before) is after
         ):
             return True
-        neighbours, evidence = (
-            self._same_neighbours(before, after),
-            self._shared_content(before, after),
-        )
+        neighbours = self._same_neighbours(before, after)
+        evidence = self._shared_content(before, after)
         if not is_regenerated:
             return neighbours > 0 or evidence > 1
         labels = before.heading, after.heading
@@ -214,15 +212,14 @@ class IdentityRules(Generic[N]):
         if is_same_id:
             return is_same_label and (are_siblings or self._is_unique(before.heading))
         id_holder = self._by_positional_id[1].get(before.traits.identity)
-        if not (is_same_label and are_siblings) or (
-            id_holder and self._shared_content(before, id_holder)
-        ):
+        if not (is_same_label and are_siblings):
+            return False
+        if id_holder and self._shared_content(before, id_holder):
             return False
         # People move a numbered label such as "Day 2" between nodes, but seldom any other label.
         was, now = self._old.parent[before], self._new.parent[after]
-        is_unique_label = _unnumbered(before.heading) == before.heading and self._is_unique(
-            before.heading
-        )
+        label = before.heading
+        is_unique_label = _unnumbered(label) == label and self._is_unique(label)
         return is_unique_label or was.traits.identity != now.traits.identity
 
     def _is_all_new(self, before: N, after: N) -> bool:

@@ -166,11 +166,9 @@ class _BlockMatcher(Matcher[N]):
                 before.traits.trust is Trust.STRONG
                 and before.traits.identity == after.traits.identity
             )
-            return (
-                0
-                if self._is_boilerplate(before, after)
-                else alike + in_place / 4 + has_same_key / 2
-            )
+            if self._is_boilerplate(before, after):
+                return 0
+            return alike + in_place / 4 + has_same_key / 2
 
         for pair in best_node_pairs(old, new, of_body, score):
             self._pair_edited(*pair)
