@@ -125,10 +125,9 @@ def find_attachment(index: VaultIndex, wanted_id: str) -> str:
 
     An attachment in a closed folder gets the same 404 as one that does not exist.
     """
-    if path := next(
-        (candidate for candidate in _paths(index) if attachment_id(candidate) == wanted_id), None
-    ):
-        return path
+    for path in _paths(index):
+        if attachment_id(path) == wanted_id:
+            return path
     raise _not_found()
 
 

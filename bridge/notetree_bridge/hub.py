@@ -96,9 +96,8 @@ class Hub:
         known = self.store.roots()
         for vault_id, vault in self.vaults.items():
             self.store.register_vault(vault_id, vault.root)
-            if known.get(vault_id) == vault.root and self.store.count(
-                ProposalStatus.APPROVED, vault_id
-            ):
+            is_same_folder = known.get(vault_id) == vault.root
+            if is_same_folder and self.store.count(ProposalStatus.APPROVED, vault_id):
                 vault.is_never_empty = True
         save_commit_option(SavedSettings(self.database), self._own_adapter is not None)
         self._approvals.recover()
@@ -115,7 +114,8 @@ class Hub:
         }
         jobs |= {f"index of {name}": partial(self._update_index, name) for name in self.vaults}
         jobs |= {
-            f"history of {n}": partial(in_thread, h.prepare) for n, h in self.histories.items()
+            f"history of {name}": partial(in_thread, history.prepare)
+            for name, history in self.histories.items()
         }
         with self._opened:
             async with self.lineage, aclosing(self.lookups), repeating(jobs):

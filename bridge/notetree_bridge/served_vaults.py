@@ -27,7 +27,7 @@ class ServedVaults:
         Raise `SettingsError` if a vault's settings are invalid or one vault lies inside another.
         """
         self.vaults = {
-            vault_id: Vault(root, _open_files_filter(root)) for vault_id, root in roots.items()
+            vault_id: Vault(root, _closed_folders_filter(root)) for vault_id, root in roots.items()
         }
         for inner, outer in permutations(self.vaults, 2):
             if self.vaults[inner].root.is_relative_to(self.vaults[outer].root):
@@ -48,7 +48,7 @@ class ServedVaults:
     def notice_mount(self, vault_id: str) -> None:
         """Load the closed folders of a vault that was empty at start-up, if it now has files."""
         if vault_id in self._empty and (vault := self.vaults[vault_id]).count_entries(1):
-            vault.scope = _open_files_filter(vault.root)
+            vault.scope = _closed_folders_filter(vault.root)
             self._empty.discard(vault_id)
 
     def index_some(self, vault_id: str) -> bool:
@@ -77,6 +77,6 @@ class ServedVaults:
             thread.join()
 
 
-def _open_files_filter(root: Path) -> FileFilter:
+def _closed_folders_filter(root: Path) -> FileFilter:
     """Return the filter that excludes the closed folders of the vault at `root`."""
     return FileFilter(load_settings(root).closed_folders)

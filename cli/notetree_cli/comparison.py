@@ -88,10 +88,10 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
     if paths:
         raise UsageError("paths after -- apply to folders and revisions, not to two files")
     name = _short_name(old if str(new) == os.devnull else new)
-    one, other = _note(old, name), _note(new, name)
-    read = reader_for(name, *(decode_note(side.read(name)) for side in (one, other)))
+    old_note, new_note = _note(old, name), _note(new, name)
+    read = reader_for(name, *(decode_note(side.read(name)) for side in (old_note, new_note)))
     links = LinkContext(Scanner(likely_dialect(vault_root(new.absolute().parent))))
-    return Comparison(one, other, title, links, is_one_note=True, read=read)
+    return Comparison(old_note, new_note, title, links, is_one_note=True, read=read)
 
 
 def _in_repository(
@@ -143,9 +143,8 @@ def _dialect_in(root: Path) -> Dialect:
 
 def _merge_base(repository: Repository, first: str, second: str) -> str:
     """Return the common ancestor of two revisions, or raise `NotFoundError` if they have none."""
-    if base := repository.merge_base(
-        *(require_commit(repository, name) for name in (first, second))
-    ):
+    commits = require_commit(repository, first), require_commit(repository, second)
+    if base := repository.merge_base(*commits):
         return base
     raise NotFoundError(f"'{first}' and '{second}' have no common ancestor")
 

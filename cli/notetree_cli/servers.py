@@ -102,12 +102,9 @@ def named_folders(given: list[str]) -> dict[str, Path]:
     """
     folders: dict[str, Path] = {}
     for text in given:
-        named = (
-            None
-            if Path(text).is_dir()
-            else re.fullmatch(r"([A-Za-z0-9_.-]+)=(.+)", text, re.DOTALL)
-        )
-        name, folder = named.groups() if named else ("default", text)
+        named = re.fullmatch(r"([A-Za-z0-9_.-]+)=(.+)", text, re.DOTALL)
+        # An existing folder may have `=` in its name.
+        name, folder = ("default", text) if Path(text).is_dir() or not named else named.groups()
         if name in folders:
             raise UsageError(f"two folders are the vault '{name}'; name each as ID=DIR")
         folders[name] = Path(folder).expanduser()

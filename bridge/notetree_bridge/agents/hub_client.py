@@ -30,8 +30,8 @@ class UpstreamError(ToolError):
     """
 
     def __init__(self, status: int | None, reason: str = "") -> None:
-        said = f"{status}: {reason}" if status and reason else status or reason
-        super().__init__(f"Upstream {said}", "UPSTREAM_ERROR")
+        cause = f"{status}: {reason}" if status and reason else status or reason
+        super().__init__(f"Upstream {cause}", "UPSTREAM_ERROR")
         self.status = status
 
     @property

@@ -40,7 +40,7 @@ async def candidates_for(client: HubClient, session: Session, given: str) -> lis
         hits = () if answer.get("match") == "any_term" else answer.get("results") or ()
         paths = [str(hit.get("path")) for hit in hits if isinstance(hit, dict)]
         # A Knowtation Hub does not rank.
-        paths = [hit for hit in paths if file_key(hit) == name] or paths
+        paths = [path for path in paths if file_key(path) == name] or paths
     # Put an exact match first, so that the limit does not drop it.
     return sorted(dict.fromkeys(paths), key=lambda path: path != given)[:_MOST]
 

@@ -172,9 +172,8 @@ def make_server(toolbox: Toolbox, resources: Sequence[Resource] = ()) -> Server[
         _context: Any, call: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         """Return the Markdown of the requested resource, or raise `MCPError`."""
-        if (
-            found := next((resource for resource in resources if resource.uri == call.uri), None)
-        ) is None:
+        found = next((resource for resource in resources if resource.uri == call.uri), None)
+        if found is None:
             raise MCPError(types.INVALID_PARAMS, "there is no such resource")
         try:
             text = await to_thread.run_sync(found.read)
@@ -203,6 +202,8 @@ async def serve_stdio(server: Server[Any]) -> None:
 def _listed(tool: Tool) -> types.Tool:
     """Return a tool's entry in the MCP tool list, with a compact schema of its arguments."""
     schema = _compact(tool.arguments.model_json_schema())
+    # This is the docstring of the arguments' class, which is for developers.
+    schema.pop("description", None)
     for name in tool.unlisted:
         schema["properties"].pop(name, None)
     return types.Tool(

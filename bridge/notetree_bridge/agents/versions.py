@@ -135,20 +135,15 @@ def _needing_whole(operations: Sequence[Reply]) -> dict[int, str]:
 
     The dict maps each one's number, counted from 1, to the reason.
     """
-    needs, filled = (
-        {},
-        {_ends(operation)[1] for operation in operations if operation["op"] != "delete"},
-    )
+    needs = {}
+    filled = {_ends(operation)[1] for operation in operations if operation["op"] != "delete"}
     writes_text = any(
         operation.get("body") is not None or operation["op"] == "append" for operation in operations
     )
-    # The numbers of the moves that have brought text into each note. If a folder moves, only the
-    # file's name stays the same, so that is the key.
-    key = (
-        basename
-        if any(operation.get("from", "").endswith("/") for operation in operations)
-        else str
-    )
+    # If a folder moves, only a file's name stays the same, so notes are then identified by name.
+    moves_folder = any(operation.get("from", "").endswith("/") for operation in operations)
+    key = basename if moves_folder else str
+    # For each note, the numbers of the moves that have brought text into it.
     brought = defaultdict[str, set[int]](set)
     for number, operation in enumerate(operations, 1):
         source, destination = _ends(operation)

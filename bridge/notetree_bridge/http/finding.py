@@ -27,7 +27,7 @@ from notetree_bridge.search.finder import (
     Finder,
     ListQuery,
     NumberCursor,
-    OpenNote,
+    ParsedNote,
     SearchQuery,
 )
 from notetree_plugin.history.citations import Citation, cite
@@ -123,7 +123,7 @@ def read_text(visit: Reader, path: Text, heading: Heading = "", at: Revision = "
     if not at:
         visit.earlier.remember(visit.caller.sub, note.path, state_id, note.text)
     return Json(
-        {"path": note.path, **OpenNote(note).place(section)}
+        {"path": note.path, **ParsedNote(note).place(section)}
         | ({} if heading else {"section_id": None})
         | {"state_id": state_id, "citation": citation}
         | {"text": section.text if heading else note.text.removeprefix(note.bom)}

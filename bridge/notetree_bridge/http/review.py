@@ -178,6 +178,8 @@ def _page(
         # The page is still shown, so that the proposal can be discarded.
         problem = f"the changes cannot be shown: {api_error(error)}"
     following = following_open(visit, place, proposal)
+    if len(hub.vaults) > 1:
+        place = place.model_copy(update={"vault": proposal.vault_id})
     return page(
         request,
         "proposal.html",
@@ -187,9 +189,7 @@ def _page(
         page=shown,
         form=form,
         preview=preview,
-        place=place.model_copy(update={"vault": proposal.vault_id})
-        if len(hub.vaults) > 1
-        else place,
+        place=place,
         following=following and record_of(following, with_text=False),
         paused=hub.why_paused(proposal.vault_id),
         revert=hub.store.revert_of(proposal.id),

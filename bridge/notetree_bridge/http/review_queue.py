@@ -109,15 +109,14 @@ def queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str =
     is_open = place.status == ProposalStatus.PROPOSED
     agents, labels = store.authors_and_labels(wanted.vault_id, place.status)
     shown = visit.hub.audience.as_seen_by(visit.caller, found.proposals)
+    elsewhere = [] if found.proposals else _found_elsewhere(visit, place, wanted.vault_id, vaults)
     return page(
         request,
         "queue.html",
         400 if problem else 200,
         problem,
         ticked=ticked_ids(request.query_params),
-        elsewhere=[]
-        if found.proposals
-        else _found_elsewhere(visit, place, wanted.vault_id, vaults),
+        elsewhere=elsewhere,
         url=shell_url(request),
         place=place,
         records=[record_of(proposal, with_text=False) for proposal in shown],

@@ -16,14 +16,14 @@ from notetree_bridge.http.callers import Visit
 from notetree_bridge.http.sessions import (
     ROOT,
     PageRoute,
+    end_session,
     field,
     page,
     page_address,
     read_form,
     redirect,
     shell_url,
-    signed_in,
-    signed_out,
+    start_session,
     visit_of,
 )
 from notetree_bridge.lineage.reasons import PROBE, probe_fault
@@ -65,7 +65,7 @@ async def sign_out(request: Request) -> Response:
     """End the browser's session, and redirect to the sign-in page."""
     await to_thread.run_sync(visit_of, request, Action.IDENTIFY)
     await read_form(request)
-    return await to_thread.run_sync(signed_out, request)
+    return await to_thread.run_sync(end_session, request)
 
 
 @router.get(f"{ROOT}/settings")
@@ -106,7 +106,7 @@ def _sign_in(
     redirect goes to the queue.
     """
     try:
-        return signed_in(
+        return start_session(
             request, claims, wanted if _PAGE_ADDRESS.fullmatch(wanted) else ROOT, is_link=is_link
         )
     except ApiError as error:

@@ -45,7 +45,7 @@ def visit_of(request: Request, action: Action, vault_id: str | None = None) -> V
     return visit
 
 
-def signed_in(
+def start_session(
     request: Request, verify: Callable[[tuple[str, ...]], Claims], target: str, *, is_link: bool
 ) -> Response:
     """Start a browser session, and return a redirect to `target` that sets its cookie.
@@ -64,7 +64,7 @@ def signed_in(
     return reply
 
 
-def signed_out(request: Request) -> Response:
+def end_session(request: Request) -> Response:
     """End the browser's session, and return a redirect to sign-in that deletes the cookie."""
     hub: Hub = request.app.state.hub
     hub.sessions.end(_cookie_of(request))

@@ -87,7 +87,7 @@ class ContextQuery(NoteFilters):
     cursor: Text = ""
 
 
-class OpenNote:
+class ParsedNote:
     """A parsed note, with its sections in order and the names by which the API identifies each."""
 
     def __init__(self, note: Note) -> None:
@@ -260,9 +260,9 @@ class Finder:
 
         last = None
         with self._history.citing() as cite:
-            for found, opened in (
-                (found, opened) for found in page if (opened := notes[found.path])
-            ):
+            for found in page:
+                if not (opened := notes[found.path]):
+                    continue
                 note = opened.note
                 item = _row(note, "path+metadata") | {"citation": cite(note, note.root)}
                 item |= {"state_id": (state := served_id(note.text))}
@@ -303,7 +303,7 @@ class Finder:
 
     def _find_and_open(
         self, find: Callable[[], Sequence[FoundNote]]
-    ) -> tuple[Sequence[FoundNote], dict[str, OpenNote | None]]:
+    ) -> tuple[Sequence[FoundNote], dict[str, ParsedNote | None]]:
         """Run the index query `find`, and return its results and their parsed notes by path.
 
         If a note on disk differs from what was indexed, it is indexed again and the query is
@@ -365,10 +365,10 @@ def _attempts(wanted: SearchQuery) -> dict[str, list[str]]:
     return attempts | ({"any_term": keywords} if len(terms) > 1 or len(keywords) > 1 else {})
 
 
-def _parsed(data: bytes | None, path: str) -> OpenNote | None:
+def _parsed(data: bytes | None, path: str) -> ParsedNote | None:
     """Parse a note's bytes, or return None if `data` is None or is no valid note."""
     with suppress(InputError):
-        return None if data is None else OpenNote(parse_note(decode_note(data), path))
+        return None if data is None else ParsedNote(parse_note(decode_note(data), path))
     return None
 
 
@@ -382,11 +382,9 @@ def _row(note: Note, fields: str) -> Report:
     if fields == "full":
         return {"path": note.path, **note_state(note.text)._asdict()}
     facets = metadata_facets(note.path, note.frontmatter.text).facets
+    values = (note.frontmatter.values.get(key, NULL) for key in ("title", "kind", EDITED_AT))
     title, kind, edited = (
-        None
-        if (value := note.frontmatter.values.get(key, NULL)) == NULL
-        else javascript.to_string(value)
-        for key in ("title", "kind", EDITED_AT)
+        None if value == NULL else javascript.to_string(value) for value in values
     )
     return {
         "path": note.path,
@@ -411,7 +409,7 @@ def _values_with_symbols(note: Note, key: str) -> list[str]:
 
 
 def _hit(
-    opened: OpenNote, position: int, terms: list[str], wanted: SearchQuery, cite: Citer
+    opened: ParsedNote, position: int, terms: list[str], wanted: SearchQuery, cite: Citer
 ) -> Report:
     """Return the search result for the section at `position` of a note, with a citation and a
     snippet.

@@ -499,9 +499,8 @@ class VaultIndex:
         numbers = json.dumps([reading.due.number for reading in readings])
         due = {ReadTask._make(row[:3]): row[3] for row in self.rows(query + _LACKS_LINKS, numbers)}
         kept, changed = list[ReadResult](), list[str]()
-        for reading in {
-            reading.due: reading for reading in readings if reading.due in due
-        }.values():
+        by_task = {reading.due: reading for reading in readings if reading.due in due}
+        for reading in by_task.values():
             if reading.due.is_for_links and reading.checksum != due[reading.due]:
                 changed.append(reading.due.path)
             else:

@@ -12,7 +12,7 @@ from notetree.text.encoding import decode_note
 from notetree.text.words import nfc
 from notetree.vault.link_index import link_key
 from notetree_bridge.errors import bad_request
-from notetree_bridge.search.finder import OpenNote, page_of
+from notetree_bridge.search.finder import ParsedNote, page_of
 from notetree_bridge.search.history import Report, VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood
@@ -103,7 +103,7 @@ def resolve_link(index: VaultIndex, history: VaultHistory, written: str, source:
 
 def label_text(vault: Vault, history: VaultHistory, path: str, cursor: str, limit: int) -> Report:
     """Return a page of a note's link and image labels, each with its section and citation."""
-    note = OpenNote(parse_note(vault.read_note(path), nfc(vault_path(path))))
+    note = ParsedNote(parse_note(vault.read_note(path), nfc(vault_path(path))))
     page, rest = page_of([*link_labels(note.note)], cursor, limit)
     with history.citing() as cite:
         places = {
@@ -117,10 +117,10 @@ def label_text(vault: Vault, history: VaultHistory, path: str, cursor: str, limi
     return {"path": note.note.path, "labels": items} | rest
 
 
-def _opened(vault: Vault, path: str) -> OpenNote | None:
+def _opened(vault: Vault, path: str) -> ParsedNote | None:
     """Read and parse the note at `path`, or return None if it is no note or cannot be read."""
     try:
-        return OpenNote(parse_note(vault.read_note(path), path)) if is_note_path(path) else None
+        return ParsedNote(parse_note(vault.read_note(path), path)) if is_note_path(path) else None
     except NotetreeError:
         return None
 

@@ -13,7 +13,7 @@ from notetree.formats.registry import is_document_path
 from notetree.markdown.links import WrittenLink, is_wiki
 from notetree.vault.link_index import Scanner, link_key, name_keys, place_reached
 from notetree_bridge.search.index import VaultIndex
-from notetree_bridge.search.keys import link_keys
+from notetree_bridge.search.keys import link_keys, storable
 from notetree_plugin.disk.vault import Vault
 
 # The bytes of some files by path. None means that the file does not exist.
@@ -176,5 +176,5 @@ class Neighbourhood:
         found: dict[str, str] = {}
         parents = {place.rpartition("/")[0] for place in places}
         for place in (places | parents) - {""}:
-            found |= self._index.at_or_below(place.encode(errors="replace").decode(), touched)
+            found |= self._index.at_or_below(storable(place), touched)
         return found

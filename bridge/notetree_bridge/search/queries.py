@@ -271,9 +271,8 @@ def _conditions(
         key, path = _place(order, cursor)
         after = f"({column} {'<' if descends else '>'} ? OR {column} = ? AND path > ?)"
         found.append((after, [key, key, path]))
-    return " AND ".join(text for text, _ in found), [
-        argument for _, some in found for argument in some
-    ]
+    parameters = [parameter for _, some in found for parameter in some]
+    return " AND ".join(text for text, _ in found), parameters
 
 
 def _field_keys(selection: NoteFilters) -> list[set[str]]:

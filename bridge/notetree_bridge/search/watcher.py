@@ -35,11 +35,11 @@ class Watcher:
     """
 
     def __init__(self, root: Path) -> None:
-        self._own = tempfile.TemporaryDirectory(prefix="notetree-watch-")
+        self._temporary = tempfile.TemporaryDirectory(prefix="notetree-watch-")
         self._markers = 0
         self._batches = watch(
             root,
-            own := Path(self._own.name).resolve(),
+            marker_folder := Path(self._temporary.name).resolve(),
             watch_filter=None,
             debounce=1,
             step=1,
@@ -48,12 +48,12 @@ class Watcher:
             force_polling=False,
             ignore_permission_denied=True,
         )
-        self._marker_folder, self.is_working = own, not _needs_polling()
+        self._marker_folder, self.is_working = marker_folder, not _needs_polling()
         self.reported()
 
     def close(self) -> None:
         self._batches.close()
-        self._own.cleanup()
+        self._temporary.cleanup()
 
     def reported(self) -> set[str]:
         """Return the absolute paths for which a change notification has arrived since the last

@@ -39,13 +39,13 @@ class Command(PlainCommand):
     """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        def is_file(name: str) -> bool:
+        def is_dashed_file(name: str) -> bool:
             """Return whether an argument that looks like an option names an existing note or
             document.
             """
             return name.startswith("-") and is_document_path(name) and os.path.lexists(name)
 
-        return super().parse_args(ctx, [f"./{arg}" if is_file(arg) else arg for arg in args])
+        return super().parse_args(ctx, [f"./{arg}" if is_dashed_file(arg) else arg for arg in args])
 
 
 def check(
@@ -132,10 +132,10 @@ def check(
     if as_json:
         # The JSON has no line numbers, so a link that occurs twice in a section is one finding.
         unique = {
-            (root, path, one._replace(line=None if one.written else one.line)): one
-            for root, path, one in found
+            (root, path, finding._replace(line=None) if finding.written else finding): finding
+            for root, path, finding in found
         }
-        findings = [_as_json(path, one) for (_, path, _), one in unique.items()]
+        findings = [_as_json(path, finding) for (_, path, _), finding in unique.items()]
         print_json({"schema": "notetree.check/v1", "checked": checked, "findings": findings})
     else:
         totals = [

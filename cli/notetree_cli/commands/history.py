@@ -94,11 +94,8 @@ def log(
         raise UsageError("--json holds no text, so leave out --patch")
     with open_own_history() as states:
         name = Name("./") if target is None else typed_name(target, states.repository.root)
-        states, start, period = (
-            states.for_name(name),
-            _start(states, at),
-            CommitRange(states, since),
-        )
+        start, period = _start(states, at), CommitRange(states, since)
+        states = states.for_name(name)
         if (folder := _folder(states, start, name)) is not None:
             states = states.with_dot_files()
         search = None if text is None else Search(states, text, with_changes=patch or as_json)

@@ -138,13 +138,13 @@ def _plan(
     if not merge and (found := source.folder_among(vault.current.versions)) is not None:
         if named:
             raise AmbiguousError(f"'{source.typed}' may be {named.path} or {found}; say which")
-        return plan_folder_move(
-            vault, found[:-1], _new_folder(vault, found[:-1], destination)
-        ), set()
+        folder = found[:-1]
+        return plan_folder_move(vault, folder, _new_folder(vault, folder, destination)), set()
     if not named:
         where = " in" if source.spells_folder and not merge else ""
         raise NotFoundError(f"the vault has no file{where} '{source.typed.partition('#')[0]}'")
-    change, now = (_plan_merge if merge else _plan_move)(vault, named, destination)
+    plan = _plan_merge if merge else _plan_move
+    change, now = plan(vault, named, destination)
     was = f"{named.path}#{named.heading}" if named.heading else named.path
     subject = f"{was} → {now}, merged" if merge else f"{was} → {now}"
     return JournalEntry(vault.root, "mv", change, subject), {named.path, now}
@@ -169,7 +169,8 @@ def _new_folder(vault: LinkedVault, folder: str, destination: Name) -> str:
 
 def _plan_merge(vault: LinkedVault, source: Named, destination: Name) -> tuple[VaultChange, str]:
     """Return the change that merges the note `source` into `destination`, and the latter's path."""
-    if not (target := None if destination.spells_folder else _existing_file(vault, destination)):
+    target = None if destination.spells_folder else _existing_file(vault, destination)
+    if not target:
         raise NotFoundError(f"the vault has no note '{destination.typed}' to merge into")
     if source.heading or target.heading:
         raise UsageError("--merge takes two whole notes; a section is moved without it")
@@ -222,10 +223,9 @@ def _existing_file(vault: LinkedVault, destination: Name) -> Named | None:
 
     A bare name is looked up as a wikilink is. A path with a slash must be exact.
     """
-    is_path = "/" in destination.typed
-    return (destination._replace(dialect=None) if is_path else destination).among(
-        vault.current.versions
-    )
+    if "/" in destination.typed:
+        destination = destination._replace(dialect=None)
+    return destination.among(vault.current.versions)
 
 
 def _new_path(vault: LinkedVault, source: Named, destination: Name) -> str:

@@ -25,7 +25,7 @@ def sync(
     is saved beside the note, until you choose with notetree solve.
     """
     if every is None:
-        typer.echo(printable(f"In step with {Sync(Path.cwd(), _print_line).run()}"))
+        _print_line(f"In step with {Sync(Path.cwd(), _print_line).run()}")
         return
     if every.isdigit() or not (seconds := seconds_in(every)):
         raise UsageError("--every takes a time with its unit, such as 30s, 5m or 1h")
