@@ -1,1 +1,1 @@
-"""notetree's servers, with their proposals, search, review pages, MCP tools and ref lookups."""
+"""notetree's servers, with their proposals, search, review pages, MCP tools and commit lookups."""

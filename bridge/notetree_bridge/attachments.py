@@ -67,8 +67,9 @@ _PAGE, _MOST_LINKED = 100, 64
 Record = dict[str, Any]
 
 
-# The query parameters of `GET /attachments`.
 class AttachmentQuery(BaseModel):
+    """The filters and paging of a request to list attachments."""
+
     # An unknown filter is refused. If it were ignored, every attachment would match.
     model_config = ConfigDict(extra="forbid")
 
@@ -89,9 +90,7 @@ def suffix_of(path: str) -> str:
 
 
 def raster_type(data: bytes) -> str | None:
-    """Return the media type of a raster image, such as PNG, by its first bytes, or None if it is
-    none.
-    """
+    """Return the media type of a raster image such as PNG by its first bytes, else None."""
     return next((kind for kind, start in RASTER.items() if re.match(start, data)), None)
 
 
@@ -132,8 +131,9 @@ def find_attachment(index: VaultIndex, wanted_id: str) -> str:
 
 
 def describe_attachment(index: VaultIndex, path: str) -> Record:
-    """Return the API's record of an attachment, with the notes outside closed folders that link to
-    it.
+    """Return the API's record of an attachment, with the notes that link to it.
+
+    Notes in closed folders are left out.
     """
     if (record := _record(index.vault, path)) is None:
         raise _not_found()
@@ -174,9 +174,7 @@ def _class_of(path: str) -> str:
 
 
 def _record(vault: Vault, path: str) -> Record | None:
-    """Return the API's record of an attachment, with its size and time, or None if the file is
-    gone.
-    """
+    """Return the API's record of the attachment at `path`, or None if the file is gone."""
     with suppress(OSError, InvalidPathError):
         status = vault.for_path(path).locate(path).stat()
         modified = iso(status.st_mtime_ns // 1_000_000)

@@ -31,8 +31,7 @@ _STATUSES = {
 
 
 class ApiError(Exception):
-    """An error that becomes an HTTP reply, with a status, a code such as `NOT_FOUND`, and a
-    message.
+    """An error that becomes an HTTP reply: a status, a code such as `NOT_FOUND`, and a message.
 
     The message and `details` are sent to the caller, so they must hold no note text, secret or path
     of the host.
@@ -97,9 +96,7 @@ def described(problem: ErrorDetails) -> str:
 
 
 def _storable(text: str) -> str:
-    """Return `text`, or raise `ValueError` if it has a NUL or lone surrogate, which databases
-    refuse.
-    """
+    """Return `text`, or raise `ValueError` for a NUL or lone surrogate, which databases refuse."""
     if re.search("[\0\ud800-\udfff]", text):
         raise ValueError("it must be text, with no NUL or lone surrogate")
     return text

@@ -122,8 +122,9 @@ class Hub:
                 yield
 
     def vault(self, caller: Caller, vault_id: str) -> Vault:
-        """Return the vault `vault_id`. Raise a 403 if `caller` may not use it, or a 404 if not
-        served.
+        """Return the vault `vault_id`.
+
+        Raise a 403 if `caller` may not use it, or a 404 if it is not served here.
         """
         caller.require_vault(vault_id)
         if vault_id not in self.vaults:
@@ -143,14 +144,15 @@ class Hub:
         return self.audience.as_seen_by(caller, [found])[0]
 
     def review(self, caller: Caller, proposal: Proposal) -> Review:
-        """Return a preview of what approving `proposal` would do, with the warnings that `caller`
-        may see.
-        """
+        """Return what approving `proposal` would change, with the warnings for `caller`."""
         index = self.indexes[proposal.vault_id]
         return review(index, proposal, is_for_approver=caller.may(Action.APPROVE))
 
     def require_own_or(self, action: Action, caller: Caller, proposal_id: str) -> None:
-        """Raise a 403 unless `caller` may do `action`, or made this proposal and may propose."""
+        """Raise a 403 unless `caller` may do `action`, or is the author of the proposal.
+
+        An author passes only while they have the right to propose.
+        """
         if not caller.may(action):
             found = proposal_id.isprintable() and self.store.get(proposal_id, with_text=False)
             if not (found and found.proposed_by == caller.sub and caller.may(Action.PROPOSE)):
@@ -224,11 +226,10 @@ class Hub:
         return made
 
     async def ask_for_ref(self, caller: Caller, proposal_id: str) -> Proposal:
-        """Look up an approval's ref (the id of its commit) again, wait, and return the updated
-        proposal.
+        """Look up an approved proposal's commit id again, and return the updated proposal.
 
-        No lookup is made if a client supplied the ref, or if the ref's commit is seen to hold the
-        approval.
+        No lookup is made if the approver supplied the id, or if the known commit is on the current
+        branch and has the approved change.
         """
         proposal = await self._without_text(caller, proposal_id)
         if proposal.status != ProposalStatus.APPROVED:
@@ -244,7 +245,7 @@ class Hub:
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     def change_muse_url(self, caller: Caller, url: str) -> None:
-        """Save and start using a new URL for ref lookups. An empty `url` turns lookups off."""
+        """Save and use a new `url` for looking up approvals' commits. "" turns lookups off."""
         caller.require_unbound(self.vaults)
         self.muse.change(url, [vault.root for vault in self.vaults.values()])
         self._use_muse_url(account=caller.sub)
@@ -259,11 +260,10 @@ class Hub:
         return stopped and why_paused(stopped)
 
     def _needs_lookup(self, decision: Decision) -> bool:
-        """Return whether Muse or the adapter must be asked for the ref (commit id) of this
-        approval.
+        """Return whether Muse or the adapter must be asked for the id of an approval's commit.
 
-        A ref from the client normally makes that needless. But the adapter of `serve --commit` is
-        asked anyway, since the lookup is what makes it commit.
+        That is needless if lookups are off or the approver supplied the id. But the adapter of
+        `serve --commit` is asked even then, since the lookup is what makes it commit.
         """
         is_wanted = self._own_adapter is not None or not decision.client_ref
         return is_wanted and self.lineage.settings is not None
@@ -275,17 +275,17 @@ class Hub:
         )
 
     async def _update_index(self, vault_id: str) -> None:
-        """Work on a vault's search index until it is up to date, or until a decision is running
-        there.
+        """Bring a vault's search index up to date, in short steps.
 
-        Indexing would otherwise slow an approval, as both need the interpreter's lock.
+        Stop early if a proposal is being approved, discarded or reopened in that vault. Indexing
+        would slow that down, as both need the interpreter's lock.
         """
         while not self._decision_queues[vault_id].borrowed_tokens:
             if not await in_thread(self._served.index_some, vault_id):
                 return
 
     def _use_muse_url(self, account: str | None) -> None:
-        """Switch ref lookups to the current Muse URL, and log that `account` changed it."""
+        """Send commit lookups to the Muse URL that is now set, and log who (`account`) set it."""
         self.lineage.settings = self.muse.lineage
         structlog.get_logger().info(
             "the Muse URL was changed", account=account, enabled=self.muse.lineage is not None

@@ -31,11 +31,11 @@ _NAME, _COMMITS = "muse_url", "commits"
 
 
 class MuseSetting:
-    """A server's setting of where to look up the commit of each approval (the Muse URL).
+    """Holds the Muse URL, at which a server looks up the commit of each approval.
 
-    `lineage` has the settings in force, or None if lookups are off. `own_adapter`, the adapter of
-    `serve --commit`, overrides every URL. Without the database's `saved` settings, this is
-    read-only and works without the server's libraries.
+    `lineage` has the lookup settings in force, or None if lookups are off. If `own_adapter` is
+    given, as for `serve --commit`, it is used in place of any URL. If there is no database (`saved`
+    is None), the URL cannot be changed, and the server's libraries are not needed.
     """
 
     def __init__(
@@ -48,8 +48,9 @@ class MuseSetting:
         self.lineage = own_adapter or LineageSettings.from_env(url=self._url)
 
     def reload(self) -> bool:
-        """Reload the Muse URL from the database and the file. Return whether the URL in use
-        changed.
+        """Reload the Muse URL from the database and the settings file.
+
+        Return whether the URL in use changed.
         """
         if self._own_adapter:
             return False
@@ -86,8 +87,9 @@ class MuseSetting:
             self.reload()
 
     def summary(self, may_edit: bool) -> dict[str, Any]:
-        """Return the `muse_bridge` object of `GET /settings`. Only with `may_edit` has it the whole
-        URL.
+        """Return how commit lookups are set up, as `muse_bridge` in `GET /settings`.
+
+        The whole URL is included only if the caller `may_edit` it.
         """
         if self._own_adapter:
             return describe_bridge(self.lineage) | {"origin": None, "source": "commit"}
@@ -98,8 +100,10 @@ class MuseSetting:
         }
 
     def _chosen(self, saved: dict[str, str] | None) -> str:
-        """Return the URL that an admin `saved`, or the file's URL if that was edited since or none
-        is saved.
+        """Choose between the Muse URL that an admin `saved` and the one in the settings file.
+
+        Return the file's URL if none is saved, or if the file's was edited after the admin saved
+        theirs.
         """
         if saved is None:
             return self._file_url
@@ -118,9 +122,7 @@ class MuseSetting:
                 warn("the settings file is unreadable, so the Muse URL stays as it was")
 
     def _stamp(self) -> object:
-        """Return a value that changes whenever the settings file does, or None if the file is
-        missing.
-        """
+        """Return a value that changes whenever the settings file does, or None without a file."""
         with suppress(OSError):
             status = self._path.stat()
             return status.st_mtime_ns, status.st_size, status.st_ino
@@ -139,9 +141,10 @@ def has_commit_option(saved: "SavedSettings") -> bool:
 
 
 def describe_bridge(lineage: LineageSettings | None) -> dict[str, Any]:
-    """Return the `muse_bridge` object of `GET /settings`, with the URL marked as not editable.
+    """Return how commit lookups are set up, as `muse_bridge` in `GET /settings`.
 
-    It says whether lookups of commits are on, at which origin, and where that setting comes from.
+    The dict says whether lookups are on, at which origin, and where that setting comes from. It
+    marks the URL as not editable.
     """
     source = "yaml" if lineage else "none"
     return {

@@ -89,10 +89,10 @@ class Outbound:
 
 
 async def _read(response: httpx.Response, max_bytes: int) -> bytes:
-    """Read and decompress a response's body. Raise `CallError` if it is over `max_bytes` or
-    corrupt.
+    """Read and decompress a response's body. Raise `CallError` if it is too long or corrupt.
 
-    httpx's own decoding would inflate each chunk whole, and a small chunk can hold 60 MB.
+    `max_bytes` limits the decompressed size. httpx's own decoding would inflate each chunk whole,
+    and a small chunk can hold 60 MB.
     """
     encoding = response.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "x-gzip", "deflate"):

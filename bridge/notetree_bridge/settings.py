@@ -89,7 +89,7 @@ class ServerSettings(BaseSettings):
         return frozenset(filter(None, map(str.strip, self.hub_admin_user_ids.split(","))))
 
     def data_folder(self, vaults: Iterable[Path] = ()) -> Path:
-        """Return the server's data folder, and create it, for its owner alone, if it is missing.
+        """Return the server's data folder. If it is missing, create it with mode 700.
 
         Raise `SettingsError` if it is inside one of `vaults` or any other vault, where its secret
         could be committed.
@@ -109,16 +109,15 @@ class ServerSettings(BaseSettings):
         return folder
 
     def gateway_secret(self) -> str:
-        """Return the key with which a gateway verifies tokens: `SESSION_SECRET`, else
-        `HUB_JWT_SECRET`.
+        """Return the key with which a gateway verifies tokens, or "" if none is set.
 
-        Return "" if neither is set. A gateway stores nothing, so it has no key file.
+        That is `SESSION_SECRET`, or else `HUB_JWT_SECRET`. A gateway stores nothing, so it has no
+        key file.
         """
         return self.session_secret.get_secret_value() or self.hub_jwt_secret.get_secret_value()
 
     def gateway_keys(self) -> tuple[str, ...]:
-        """Return the keys with which a gateway verifies tokens: the current key, then previous
-        ones.
+        """Return the keys with which a gateway verifies tokens, the current key first.
 
         The tuple is empty if no current key is set.
         """
@@ -130,10 +129,9 @@ class ServerSettings(BaseSettings):
         return tuple(filter(None, keys)) if current else ()
 
     def keys(self) -> tuple[str, ...]:
-        """Return the self-hosted server's keys for tokens: first the signing key, then previous
-        ones.
+        """Return the keys with which the self-hosted server verifies tokens.
 
-        A previous key only verifies old tokens.
+        The first is the key that signs new tokens. Any others are previous keys.
         """
         path = self.data_folder() / PREVIOUS_SECRET_FILE
         kept = _read_key(path) if os.path.lexists(path) else ""

@@ -1,5 +1,6 @@
-"""The entry point of `notetree`: the table of commands, and the one place where errors become
-messages and exit codes.
+"""The entry point of `notetree`: the table of commands, and the handling of errors.
+
+This is the one place where errors become messages and exit codes.
 """
 
 import errno

@@ -70,17 +70,16 @@ def _on_disk(old: Path, new: Path, paths: list[str]) -> Comparison:
     """Return the comparison of two files, or of two folders narrowed to `paths`."""
     title = f"{_short_name(old)} → {_short_name(new)}"
     if old.is_dir() and new.is_dir():
-        # `git difftool -d` passes the working tree's files as symlinks, and passes no other
-        # symlink.
+        # `git difftool -d` passes symlinks for the working tree's files, and for nothing else.
         is_difftool = "GIT_DIFFTOOL_DIRDIFF" in os.environ
-        # It passes only tracked files, so its dot-files count too.
+        # The difftool passes only tracked files, so dot-files count too.
         scope = owner_scope(new).with_tracked_dot_files() if is_difftool else owner_scope(new)
         before, after = (
             FolderSnapshot(folder, scope, follows_links=is_difftool) for folder in (old, new)
         )
         patterns = {path: os.path.normpath(path) for path in paths}
         links = link_context(Scanner(likely_dialect(new)), new, lambda: after.versions)
-        # It passes only the changed files, so we cannot tell whether a link's target exists.
+        # The difftool passes only changed files, so we cannot tell whether a link's target exists.
         links = links._replace(unversioned=None) if is_difftool else links
         return Comparison(before, after, title, links, path_filter(patterns, before, after))
     if old.is_dir() or new.is_dir():

@@ -56,9 +56,7 @@ class DiffTree:
         self._guides = ("|- ", "`- ", "|  ") if ascii_only else ("├─ ", "└─ ", "│  ")
 
     def print(self, diff: VaultDiff, lost: LostText | None = None) -> None:
-        """Print each changed note, the warnings, and a summary line that also counts the `lost`
-        text.
-        """
+        """Print each changed note, the warnings, and a summary that also counts `lost` text."""
         for note in diff.notes:
             lines = list(self.note_lines(note))
             write_lines(

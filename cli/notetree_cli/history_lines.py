@@ -100,7 +100,7 @@ def _entry_lines(entry: LogEntry, path: str) -> Iterator[Text]:
 
 
 def _remarks(*remarks: object) -> Iterator[Text]:
-    """Yield an indented, coloured line for each remark, and skip those that are empty or false."""
+    """Yield an indented, coloured log line for each of `remarks` that is not empty or False."""
     return (Text(f"    {printable(str(remark))}", "cyan") for remark in remarks if remark)
 
 
@@ -156,7 +156,7 @@ def blame_lines(entries: Mapping[Section, LogEntry]) -> Iterator[Text]:
 
 
 def _proposals(commit: Commit) -> str:
-    """Return the proposals that a commit holds, as `proposal:ID`, or "" if it holds none.
+    """Return `proposal:ID` for each approved proposal that `commit` records, or "" if none.
 
     A warning is added if the commit may also contain someone else's edit.
     """

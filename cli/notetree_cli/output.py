@@ -83,10 +83,10 @@ def print_bytes(data: bytes) -> None:
 
 
 def print_file(data: bytes) -> None:
-    """Print a file's contents: unchanged to a pipe, and with control characters escaped to a
-    terminal.
+    """Print a file's contents to stdout.
 
-    For a terminal, raise an error if the file is not text.
+    A pipe gets the bytes unchanged. A terminal gets the text with control characters escaped, and
+    an error is raised if the file is not text.
     """
     if sys.stdout.isatty():
         lines = split_lines(decode_note(data).removeprefix(BOM))
@@ -106,8 +106,7 @@ def report_error(message: str, code: str, as_json: bool) -> None:
 
 
 def track(paths: list[str], activity: str) -> Iterable[str]:
-    """Return an iterable of `paths` that shows a progress bar, labelled `activity`, as it is
-    consumed.
+    """Return `paths` as an iterable that shows a progress bar labelled `activity`.
 
     The bar is shown only for many paths and on a terminal, and is cleared at the end.
     """

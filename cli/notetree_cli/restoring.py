@@ -117,7 +117,11 @@ def _title(subject: str, change: VaultChange, commit: str) -> str:
 
 
 def _remarks(done: Restoration) -> list[str]:
-    """Return a line for each file that a restore skipped, duplicated or left with another mode."""
+    """Return the lines that warn the user of what a restore did not do as expected.
+
+    There is one for each file that was skipped, that still exists under a newer path too, or whose
+    executable bit was not restored.
+    """
     lines = [f"passed over {path}: {reason}" for path, reason in sorted(done.passed_over.items())]
     for path, other in sorted(done.moved_to.items()):
         lines.append(f"{path} had been moved, and is still there too: {other}")

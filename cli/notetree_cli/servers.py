@@ -72,10 +72,10 @@ def log_nothing() -> Iterator[None]:
 
 
 def log_closed_folders(vaults: Mapping[str, Path]) -> None:
-    """Log each vault's closed folders, and warn of entries of `ignore` that match nothing.
+    """Log each vault's closed folders, and warn of `ignore` patterns that match nothing.
 
-    A log file must not name a closed folder, so it gets each entry's settings file and line. A
-    terminal gets the names.
+    The patterns are shown only on a terminal. A log file must not name a closed folder, so it gets
+    the file and line where each pattern is set.
     """
     for vault_id, root in vaults.items():
         settings, log = load_settings(root), structlog.get_logger(vault_id=vault_id)
@@ -87,7 +87,11 @@ def log_closed_folders(vaults: Mapping[str, Path]) -> None:
 
 
 def _entry_labels(entries: list[IgnoreEntry]) -> list[str]:
-    """Return how to log entries of `ignore`: their text on a terminal, and else `file:line`."""
+    """Return a label for each pattern of the setting `ignore`, to put in the log.
+
+    On a terminal the label is the pattern. Otherwise it is the `file:line` where the pattern is
+    set.
+    """
     if sys.stderr.isatty():
         return [entry.text for entry in entries]
     return [

@@ -1,4 +1,4 @@
-"""What several commands share: the layout of `--help`, durations, and `--ours` and its like."""
+"""What commands share: the layout of `--help`, durations, `--ours`, `--theirs` and `--both`."""
 
 import re
 from typing import TYPE_CHECKING, Annotated, Any

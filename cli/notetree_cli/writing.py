@@ -15,10 +15,10 @@ from notetree_plugin.journal.writer import Writer
 
 @contextmanager
 def writing(root: Path) -> Iterator[Writer]:
-    """Yield the `Writer` for the vault at `root`, after finishing or undoing any interrupted
-    change.
+    """Yield the `Writer` through which a command changes the vault at `root`.
 
-    When the block ends, print how to undo what was written, and prune the journal.
+    Any change that a crash interrupted is first finished or undone. When the block ends, print how
+    to undo what was written, and prune the journal.
     """
     writer = Writer(root, tell=lambda line: print_stderr(f"notetree: {line}"))
     writer.recover()
@@ -45,7 +45,7 @@ def change_lines(change: VaultChange) -> Iterator[str]:
 
 
 def _hints(journal: Journal, entries: Iterable[JournalEntry]) -> Iterator[str]:
-    """Yield the lines that tell the user how to undo each entry, or see the text it left out."""
+    """Yield the lines that say how to undo each journal entry, or see text that it left out."""
     is_here = Path.cwd().is_relative_to(journal.top)
     undo = (
         "notetree undo"

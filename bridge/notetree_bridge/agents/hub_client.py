@@ -1,6 +1,7 @@
-"""The MCP server's HTTP client for its hub: a notetree server, a Knowtation Hub or a bare store.
+"""The MCP server's HTTP client for the server that has the notes (the hub).
 
-A hub checks the agent's token itself. A bare store does not, so in front of one we verify it.
+A notetree server or a Knowtation Hub checks the agent's token itself. The hub may also be a bare
+store: the storage behind Knowtation's hosted Hub, which checks nothing. Then we verify the token.
 """
 
 import json
@@ -23,10 +24,10 @@ _SECONDS, _MAX_BYTES = 30, 64 * 1024 * 1024
 
 
 class UpstreamError(ToolError):
-    """A call from the MCP server to the notes server failed, with this HTTP `status` or with none.
+    """A failed call from the MCP server to the notes server.
 
-    The message has only the status and our own `reason`, as that server's message may name its
-    files.
+    `status` is the HTTP status, or None if no usable reply came. The message has only the status
+    and our own `reason`, as the notes server's message may name its files.
     """
 
     def __init__(self, status: int | None, reason: str = "") -> None:
@@ -45,8 +46,9 @@ class UpstreamError(ToolError):
 
 @dataclass(frozen=True, slots=True)
 class Session:
-    """What the MCP server knows for one agent's request: the caller, the headers to send to the
-    notes server, and that server's features.
+    """The context of one agent's MCP request: who it is, and how to call the notes server for it.
+
+    It has the caller, the headers to send, and the features of that server.
     """
 
     caller: Caller
@@ -59,15 +61,14 @@ class Session:
 
     @property
     def is_notetree(self) -> bool:
-        """Whether the hub is a notetree server, which has more routes and errors that are safe to
-        pass on.
+        """Whether the notes server is notetree's own.
+
+        Such a server has more routes, and its error messages are safe to pass on to the agent.
         """
         return Feature.FINDING in self.features
 
     def require_path(self, path: object) -> None:
-        """Raise a 403 `UpstreamError` if the caller is limited to folders and `path` is outside
-        them.
-        """
+        """Raise a 403 if the caller is limited to some folders and `path` is outside them."""
         try:
             if self.access:
                 self.access.require_paths([path])
@@ -92,14 +93,13 @@ class HubClient:
         self._accounts = Accounts(settings, self.outbound) if verifies_callers else None
 
     async def session(self, token: str) -> Session:
-        """Ask the hub who `token` belongs to and which features it has, and return that as a
-        `Session`.
+        """Return a `Session`, after asking the notes server about `token` and its own features.
 
         This is done for every request, so that a revocation or a new role takes effect at once.
         Raise `UpstreamError` if the token is refused.
         """
-        # A Knowtation Hub may ignore these limits. They only take rights away, so they need no
-        # verifying.
+        # A Knowtation Hub may ignore a token's scopes and vaults, so we enforce them. They only
+        # take rights away, so they need no verifying.
         scopes, vaults = claimed_limits(token)
         try:
             claims, access = await self._verified(token)
@@ -153,8 +153,9 @@ class HubClient:
     async def propose(
         self, session: Session, draft: dict[str, object], key: str = ""
     ) -> dict[str, Any]:
-        """Create a proposal from `draft` on the hub, and return its record. `key` is an idempotency
-        key.
+        """Create a proposal from `draft` on the notes server, and return its record.
+
+        `key` is an idempotency key.
         """
         session.require_path(draft.get("path"))
         headers = session.headers | ({"Idempotency-Key": key} if key else {})
@@ -175,11 +176,11 @@ class HubClient:
         return await self._send("GET", route, session.headers, None, session.is_notetree)
 
     async def _verified(self, token: str) -> tuple[Claims | None, Access | None]:
-        """Verify `token` locally, and return its claims and its access to the vault.
+        """Verify `token` with our own keys, and return its claims and its access to the vault.
 
-        In front of a bare store, which checks no tokens, an invalid token raises an error. Other
-        hubs check it themselves, so the access is None, and so are the claims if we cannot verify
-        them.
+        If the notes server checks no tokens, we vouch for callers, and an invalid token raises an
+        error. Otherwise the access is always None, and the claims are None if our keys do not
+        verify the token.
         """
         if self._accounts:
             claims = verify(self._keys, token)
@@ -212,11 +213,10 @@ class HubClient:
         body: dict[str, object] | None,
         explains: bool,
     ) -> bytes:
-        """Send a request to the hub and return the reply's body. Raise a `ToolError` unless it is a
-        2xx.
+        """Send a request to the notes server, and return the body of its reply.
 
-        With `explains`, the error has the hub's own message and code. Otherwise it has only the
-        status.
+        Raise `ToolError` unless the status is 2xx. With `explains`, the error has that server's own
+        message and code. Otherwise it has only the status.
         """
         headers = headers | ({} if body is None else {"Content-Type": "application/json"})
         try:
@@ -240,10 +240,11 @@ class HubClient:
 
 
 def _features(settings: dict[str, Any], access: Access | None) -> frozenset[str]:
-    """Return the names of the features that the hub offers, from its reply to `GET /settings`.
+    """Return the names of the notes server's features, from its reply to `GET /settings`.
 
-    A Knowtation Hub names none, but has lists and search. A bare store (`access` is set) has only
-    lists, and not for a restricted caller, to whom they would show too much.
+    A Knowtation Hub names none, but has lists and search. If `access` is set, the server is a store
+    that checks no rights. It has only lists, and those only for a caller with no limit on vaults or
+    folders.
     """
     if access:
         is_whole = access.folders is None and not access.is_confined

@@ -14,12 +14,11 @@ _SERVED_DATE = re.compile(r'"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"')
 
 
 async def base_id(client: HubClient, session: Session, path: str, note: NoteState) -> str:
-    """Return the `base_state_id` (a hash of the note) that a Knowtation Hub will expect at
-    approval.
+    """Return the hash of `note` that a Knowtation Hub will expect as a proposal's `base_state_id`.
 
     The Hub hashes an unquoted YAML date as `{}`, but serves it just like a quoted one. So for a
-    note with a date this fetches its YAML export, which tells them apart. The id still covers the
-    body, and the fields are not sent, so no edit can be lost.
+    note with a date, this fetches the note's YAML, which tells the two apart. No edit can be lost
+    by that: the hash covers the body that was read, and the proposal changes no field.
     """
     if not (isinstance(fields := note.frontmatter, dict) and _has_date(fields)):
         return note.id
@@ -39,7 +38,11 @@ async def base_id(client: HubClient, session: Session, path: str, note: NoteStat
 
 
 def require_editable(note: NoteState) -> None:
-    """Raise `ToolError` if a Knowtation Hub took the note's frontmatter for body, after a BOM."""
+    """Raise `ToolError` if a Knowtation Hub has left the note's frontmatter in its body.
+
+    The Hub does that if the file starts with a byte order mark, and an edit would then add a second
+    frontmatter.
+    """
     if not note.frontmatter and split_note(note.body)[0]:
         raise ToolError(
             "this hub cannot read the note's frontmatter, and would put a second one above it; "
@@ -72,8 +75,7 @@ def _has_date(fields: Reply) -> bool:
 
 
 def _as_hashed(served: object, typed: Value | None) -> object:
-    """Return the JSON value `served` as a Knowtation Hub hashes it: with `{}` for each YAML
-    timestamp.
+    """Return the JSON value `served` as a Knowtation Hub hashes it, with `{}` for timestamps.
 
     `typed` is the same value parsed from YAML, which shows where the timestamps are.
     """

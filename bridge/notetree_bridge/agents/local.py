@@ -1,4 +1,4 @@
-"""The tools of `notetree mcp --vault`. They return structure and history, but no body text."""
+"""The tools of `notetree mcp --vault`, which return structure and history but no note's body."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -42,8 +42,9 @@ from notetree_plugin.settings.dialect import likely_dialect
 from notetree_plugin.settings.local import load_settings
 
 
-# The arguments of the tool `get_diff`.
 class DiffArguments(Arguments):
+    """The arguments of the MCP tool `get_diff`."""
+
     old: str = Field(default="HEAD", description=f"{REVISION} Default: HEAD.")
     new: str | None = Field(default=None, description="Likewise. Default: the files as they are.")
     path: str | None = Field(default=None, description="Only this note or folder.")
@@ -111,8 +112,9 @@ class LocalTools:
         return self.table
 
     def _contract(self, build: Callable[[str, str], BaseModel], given: NoteArguments) -> Reply:
-        """Read the note at `given.path`, and return the JSON that `build` makes of it, such as its
-        outline.
+        """Read the note at `given.path`, and return the JSON view of it that `build` makes.
+
+        Such a view is its outline, heading tree, section ids or facets.
         """
         try:
             path = checked_note_path(given.path, self.vault.scope)

@@ -41,8 +41,9 @@ Index = Annotated[
 Sources = Annotated[list[Any] | None, Field(description="Kept on the node as they are given.")]
 
 
-# The arguments of the tool `get_mindmap`.
 class FetchArguments(Arguments):
+    """The arguments of the MCP tool `get_mindmap`."""
+
     path: str = Field(description="The map, relative to the vault: .mindmap.json, .smm or .json.")
     whole: bool = Field(default=False, description="The whole file, and not just its root node.")
     scope: Literal["tree", "full_envelope"] = Field(
@@ -50,8 +51,9 @@ class FetchArguments(Arguments):
     )
 
 
-# The arguments of the tool `build_mindmap`, if saving is off.
 class BuildArguments(Arguments):
+    """The arguments of the MCP tool `build_mindmap`, if saving is turned off."""
+
     outline: dict[str, Any] | list[Any] = Field(
         description='The root, or with a title its children. Each is {"text": "…", '
         '"children": [the same], "sourceRefs": […]}.'
@@ -60,14 +62,15 @@ class BuildArguments(Arguments):
     sourceRefs: Sources = None  # noqa: N815 - MNote's name
 
 
-# The arguments of the tool `build_mindmap`, if saving is on.
 class WriteArguments(BuildArguments):
+    """The arguments of the MCP tool `build_mindmap`, if saving is turned on."""
+
     path: str | None = Field(
         default=None, description="A new file: .mindmap.json for MNote, .smm for simple-mind-map."
     )
 
 
-# The four operations of `edit_mindmap`. Agents see these class names in its schema.
+# The four operations of `edit_mindmap`. Agents see their names and docstrings in its schema.
 class Add(Arguments):
     op: Literal["add"]
     parent: Address
@@ -100,8 +103,9 @@ class Delete(Arguments):
     node: Address
 
 
-# The arguments of the tool `edit_mindmap`.
 class MapEditArguments(Arguments):
+    """The arguments of the MCP tool `edit_mindmap`."""
+
     path: str = Field(description="The map, relative to the vault: .mindmap.json or .smm.")
     revision: str = Field(description="As get_mindmap, build_mindmap or the last edit gave it.")
     operations: list[Annotated[Add | Change | Move | Delete, Field(discriminator="op")]] = Field(
@@ -173,10 +177,9 @@ class MapTools:
         }
 
     def _build(self, given: BuildArguments) -> Reply:
-        """Run the tool `build_mindmap`: return a map made from an outline, and save it if a path is
-        given.
+        """Run the tool `build_mindmap`: return a mind map made from an outline.
 
-        An existing file is never overwritten.
+        If a path is given, the map is also saved there. An existing file is never overwritten.
         """
         outline = given_outline(given.outline, given.title, given.sourceRefs)
         if not (isinstance(given, WriteArguments) and given.path):
@@ -210,10 +213,10 @@ class MapTools:
         return {"path": vault_path(given.path), "revision": _revision(text), "added": added}
 
     def _save(self, file: Path, existing: bytes | None, text: str) -> bool:
-        """Write `text` to a map's `file` through the journal. Return False if the file is no longer
-        `existing`.
+        """Write `text` to a mind map's `file` through the journal, and return whether it did.
 
-        Raise an error, and write nothing, if `text` is too large or is no valid mind map.
+        `existing` is what the file held when it was read, or None for a new file. If it has changed
+        since, return False. Raise an error if `text` is too large or is no valid mind map.
         """
         check_note_size(len(data := encoded(text, encoding_of(existing or b""))))
         MIND_MAP.read(File(text, file.name))
@@ -229,10 +232,10 @@ class MapTools:
         return True
 
     def _open_for_writing(self, path: str) -> tuple[Path, bytes | None]:
-        """Return the absolute path of a mind map that may be written, and its bytes, or None if it
-        is new.
+        """Check that a mind map may be saved at `path`, and return its absolute path and bytes.
 
-        Raise an error if `path` has no mind map's extension or is outside the writable folders.
+        The bytes are None if there is no file yet. Raise an error if `path` lacks a mind map's
+        extension or is outside the writable folders.
         """
         file, existing = self._vault.read_for_writing(path)
         is_map = (named := format_by_name(file.name)) and named.load() is MIND_MAP
@@ -244,8 +247,9 @@ class MapTools:
 
 
 def _apply(operation: Add | Change | Move | Delete, editor: MapEditor) -> list[str]:
-    """Apply one operation to the map in `editor`. Return a list with the new node's uid, if one is
-    added.
+    """Apply one operation to the map in `editor`, and return the uids of the nodes it adds.
+
+    That is one uid for `Add`, without those of its children, and none otherwise.
     """
     values = operation.model_dump(exclude={"op", "node", "parent", "index"}, exclude_none=True)
     match operation:

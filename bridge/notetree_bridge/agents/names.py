@@ -15,11 +15,10 @@ _MOST, _MOST_SEARCHED = 10, 100
 
 
 async def candidates_for(client: HubClient, session: Session, given: str) -> list[str]:
-    """Return the paths of notes whose name, alias or title is `given`, or else of those that
-    mention it.
+    """Return the paths of up to ten notes that an agent may have meant by the name `given`.
 
-    `given` may be `Roof`, `[[Roof#Tiles|label]]` or `wrong folder/roof.md`. At most ten are
-    returned.
+    Those are the notes with that name, alias or title, or else the notes that mention it. `given`
+    may be `Roof`, `[[Roof#Tiles|label]]` or `wrong folder/roof.md`.
     """
     target = given if is_note_path(given) else _link_target(given)
     if not (name := file_key(target)) or Feature.SEARCH not in session.features:

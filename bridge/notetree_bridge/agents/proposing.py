@@ -33,48 +33,52 @@ _OBSTACLE = ("mergeable", "obstacle", "conflicts")
 _VERDICT = (*_OBSTACLE, "summary", "warnings")
 
 
-# The arguments that every tool which creates a proposal takes.
 class DraftArguments(Arguments):
+    """The arguments that every MCP tool which creates a proposal takes."""
+
     intent: str = Field(max_length=20_000, description="Why, for the reviewer.")
     sources: Sources = Field(default=[], description="URLs or vault paths drawn on.")
     idempotency_key: str = Field(default="", max_length=200)
 
 
-# The arguments of the tool `propose_section_edit`.
 class SectionEditArguments(DraftArguments, SectionIdArguments):
+    """The arguments of the MCP tool `propose_section_edit`."""
+
     version: str
     text: str
 
 
-# The arguments of the tool `propose_note`.
 class NewNoteArguments(DraftArguments, NoteArguments):
+    """The arguments of the MCP tool `propose_note`."""
+
     body: str
     frontmatter: dict[str, Any] = Field(default_factory=dict)
 
 
-# The arguments of the tool `propose_changes`.
 class ChangesArguments(DraftArguments):
+    """The arguments of the MCP tool `propose_changes`."""
+
     operations: versions.VersionedOperations
     preview: bool = Field(default=False, description="Store nothing.")
 
 
-# The arguments of the tool `get_proposals`.
 class ProposalsArguments(Arguments):
+    """The arguments of the MCP tool `get_proposals`."""
+
     proposal_id: str | None = Field(default=None, pattern=_ID)
     status: Literal["proposed", "approved", "discarded"] | None = None
     cursor: str = Field(default="", pattern="^[0-9]*$")
 
 
-# The arguments of the tool `withdraw_proposal`.
 class WithdrawArguments(Arguments):
+    """The arguments of the MCP tool `withdraw_proposal`."""
+
     proposal_id: str = Field(pattern=_ID)
     reason: str = Field(default="", max_length=20_000)
 
 
 class ProposingTools:
-    """The MCP tools with which one agent creates, lists and withdraws proposals on the notes
-    server.
-    """
+    """The MCP tools with which one agent creates, lists and withdraws proposals."""
 
     def __init__(self, client: HubClient, session: Session) -> None:
         self._client, self._session = client, session
@@ -133,9 +137,7 @@ class ProposingTools:
         return note
 
     async def new_note(self, given: NewNoteArguments) -> Reply:
-        """Run the tool `propose_note`: propose a new note. Raise a conflict error if the note
-        exists.
-        """
+        """Run the tool `propose_note`: propose a new note, or raise a conflict if it exists."""
         path = checked_path(given.path)
         if self._session.is_knowtation:
             knowtation.require_storable(given.body, given.frontmatter)
@@ -181,9 +183,7 @@ class ProposingTools:
         return bounded(reply, "warnings" if "warnings" in reply else "files")
 
     async def proposals(self, given: ProposalsArguments) -> Reply:
-        """Run the tool `get_proposals`: return one proposal by its id, or a page of the agent's
-        own.
-        """
+        """Run the tool `get_proposals`: return one proposal by id, or a page of the agent's own."""
         client, session = self._client, self._session
         if given.proposal_id:
             return await self._proposal(given.proposal_id)
@@ -238,9 +238,10 @@ class ProposingTools:
     async def _propose(self, change: Reply, given: DraftArguments, stale: str) -> Reply:
         """Create a proposal for `change` on the server, and return its id, status and warnings.
 
-        If it is based on an outdated version, raise a conflict error with the message `stale`.
-        Without an idempotency key it is previewed first, so that a stale one is not stored. With a
-        key the preview is skipped, as the retry of an approved proposal would look stale.
+        If `change` is based on an outdated version of a note, raise a conflict error with the
+        message `stale`. A preview finds that out before anything is stored. The preview is skipped
+        if the agent gave an idempotency key, as the retry of an approved proposal would look
+        outdated.
         """
         draft, key, obstacle = change | self._common_keys(given), given.idempotency_key, {}
         names_base = any(
@@ -266,11 +267,11 @@ class ProposingTools:
         return bounded(reply | obstacle, "warnings")
 
     async def _create(self, draft: dict[str, object], key: str) -> Reply:
-        """Send `draft` to the server so that a retry makes no duplicate, and return the proposal's
-        record.
+        """Create a proposal from `draft` on the server, and return its record.
 
-        Without an idempotency `key`, a hash of the draft is the key. If that finds an approved or
-        discarded proposal, a further key is derived, so that a new proposal is made.
+        A retry returns the same proposal: the idempotency key is `key`, or else a hash of `draft`.
+        If that hash leads to a proposal that is already approved or discarded, a new proposal is
+        made.
         """
         seed: object = key or draft
         for _ in range(_MOST_REPEATS):

@@ -48,14 +48,14 @@ NOTETREE_FILTERS = ("category", "topic", "term", "field")
 
 
 class FilterArguments(FacetFilters, Arguments):
+    """The filters and the paging cursor of the MCP tools that list and search notes."""
+
     cursor: str = ""
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown(cls, given: Reply) -> Reply:
-        """Raise `ToolError` for an unknown argument, with a hint on how to filter by a frontmatter
-        field.
-        """
+        """Raise `ToolError` for an unknown argument, with a hint on filtering by frontmatter."""
         if unknown := [name for name in given if name not in cls.model_fields]:
             raise ToolError(
                 f"{unknown[0]} is no argument of this tool. To filter by a frontmatter field, "
@@ -65,51 +65,60 @@ class FilterArguments(FacetFilters, Arguments):
         return given
 
 
-# The arguments of the tool `list_notes`.
 class ListArguments(FilterArguments):
+    """The arguments of the MCP tool `list_notes`."""
+
     limit: int = Field(default=30, ge=1, le=100)
 
 
-# The arguments of the tool `search_notes`.
 class SearchArguments(FilterArguments):
+    """The arguments of the MCP tool `search_notes`."""
+
     query: str = Field(min_length=1)
     limit: int = Field(default=10, ge=1, le=50)
 
 
-# The arguments of the tool `get_project_context`.
 class ContextArguments(FilterArguments):
+    """The arguments of the MCP tool `get_project_context`."""
+
     budget: int = Field(
         default=DEFAULT_BUDGET, ge=LEAST_BUDGET, le=_MOST_BUDGET, description="In bytes."
     )
 
 
-# The arguments of the tool `get_note`.
 class TextArguments(SectionArguments):
+    """The arguments of the MCP tool `get_note`."""
+
     offset: int = Field(default=0, ge=0)
     version: str = Field(default="", description="With offset: that of the page before.")
 
 
-# The arguments of the tool `get_links`.
 class LinkArguments(NoteArguments):
+    """The arguments of the MCP tool `get_links`."""
+
     show: Literal["backlinks", "labels", "target"] = "backlinks"
     heading: str = ""
     link: str = ""
     cursor: str = ""
 
 
-# The arguments of the tool `get_attachment`.
 class AttachmentArguments(Arguments):
+    """The arguments of the MCP tool `get_attachment`."""
+
     path: str = ""
     folder: str = ""
     cursor: str = ""
 
 
 class SectionIdArguments(NoteArguments):
+    """The arguments of an MCP tool that names a section by its note's path and its id."""
+
     section_id: str = Field(description=f"From get_section_source, or {PREAMBLE}.")
 
 
-# The arguments of the tool `get_section`.
 class ReadArguments(SectionIdArguments):
+    """The arguments of the MCP tool `get_section`."""
+
     offset: int = Field(default=0, ge=0)
 
 
@@ -120,8 +129,9 @@ class ReadingTools:
         self._client, self._session = client, session
 
     async def contract(self, build: Callable[[str, str], BaseModel], given: NoteArguments) -> Reply:
-        """Fetch the note at `given.path`, and return the JSON that `build` makes of it, such as its
-        outline.
+        """Fetch the note at `given.path`, and return the JSON view of it that `build` makes.
+
+        Such a view is its outline, heading tree, section ids or facets.
         """
         note = await self._client.read_note(self._session, path := checked_path(given.path))
         try:
@@ -130,9 +140,7 @@ class ReadingTools:
             raise ToolError(str(error), "UPSTREAM_ERROR") from None
 
     async def section(self, given: ReadArguments) -> Reply:
-        """Run the tool `get_section`: return a page of a section's text by its id, with the note's
-        version.
-        """
+        """Run the tool `get_section`: return a page of a section's text, and the note's version."""
         note = await self._client.read_note(self._session, path := checked_path(given.path))
         found = await to_thread.run_sync(find_section, path, note.body, given.section_id)
         return {
@@ -143,11 +151,10 @@ class ReadingTools:
         } | _text_page(found.text, given.offset)
 
     async def note(self, given: TextArguments) -> Reply:
-        """Run the tool `get_note`: return a page of a note's or a section's text, with the note's
-        version.
+        """Run the tool `get_note`: return a page of the text of a note or a section.
 
-        The version records how much was read. It allows replacing the body only once the agent has
-        read every page of the note in order.
+        The reply's `version` records how much was read. It lets the agent replace the note's body
+        only after reading every page in order.
         """
         answer = await self._text_or_candidates(given)
         state, page = answer.pop("state_id"), _text_page(answer.pop("text"), given.offset)
@@ -187,8 +194,7 @@ class ReadingTools:
         raise failure
 
     async def _text(self, path: str, given: TextArguments) -> Reply:
-        """Fetch the text of the note at `path`, or of its section `given.heading`, with its state
-        id.
+        """Fetch the text and content hash of the note at `path`, or of its `given.heading`.
 
         For a server other than notetree's, the whole note is fetched and the section is cut out
         here.
@@ -248,8 +254,9 @@ class ReadingTools:
         return reply
 
     async def attachment(self, given: AttachmentArguments) -> Reply | FileReply:
-        """Run the tool `get_attachment`: return the file at `given.path`, or without a path list
-        some.
+        """Run the tool `get_attachment`: return the file at `given.path`.
+
+        If no path is given, return a page of the list of attachments.
         """
         if not given.path:
             answer = await self._get(
@@ -283,9 +290,7 @@ class ReadingTools:
         return FileReply(about, f"notetree://attachments/{name}", raster_type(data) or kind, data)
 
     async def links(self, given: LinkArguments) -> Reply:
-        """Run the tool `get_links`: return a file's backlinks, its link labels, or one link's
-        target.
-        """
+        """Run the tool `get_links`: return a file's backlinks or labels, or a link's target."""
         path = checked_path(given.path, is_kind=is_note_or_attachment)
         if given.link or given.show == "target":
             return await self._get("resolve-link", link=given.link, path=path)
@@ -326,14 +331,12 @@ def is_note_or_attachment(path: str) -> bool:
 
 
 def any_name(_path: str) -> bool:
-    """Return True. It is the `is_kind` test for tools that accept a path of any kind of file."""
+    """Return True for any path. Pass this to `checked_path` to accept every kind of file."""
     return True
 
 
 def checked_path(path: str, is_kind: Callable[[str], bool] = is_note_path) -> str:
-    """Return an agent's `path` in normal form. Raise `ToolError` if it is unsafe or fails
-    `is_kind`.
-    """
+    """Return an agent's `path` normalised. Raise `ToolError` if unsafe or `is_kind` rejects it."""
     try:
         return checked_note_path(path, FileFilter(()), is_kind)
     except NotetreeError:
@@ -352,9 +355,7 @@ def _row(note: Reply) -> Reply:
 
 
 def _by_offset(reply: Reply, given: ListArguments) -> Reply:
-    """Convert a Knowtation Hub's page of notes to notetree's form, with the next offset as the
-    cursor.
-    """
+    """Convert a Knowtation Hub's page of notes to notetree's form, whose cursor is an offset."""
     notes = [_row(note) for note in reply.get("notes") or () if isinstance(note, dict)]
     total = reply.get("total")
     end = len(notes) + int(given.cursor if given.cursor.isdecimal() else 0)

@@ -131,9 +131,7 @@ class RemoteTools:
 
 
 def _reading(tools: reading.ReadingTools, is_notetree: bool) -> list[_Offer]:
-    """Return the tools that find and read notes, each with the feature and the rights that it
-    needs.
-    """
+    """Return the tools that find and read notes, each with the feature and rights that it needs."""
     finding = Feature.FINDING
     # A Knowtation Hub's search has no further pages.
     filtering = partial(

@@ -39,32 +39,39 @@ _SCHEMA_KEYS = ("type", "description", "enum", "const", "required", "$ref")
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-# The base of each tool's arguments. Their docstrings would be sent to agents, so most have none.
 class Arguments(BaseModel):
+    """The base of the pydantic models of MCP tools' arguments. It refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 class NoteArguments(Arguments):
+    """The arguments of an MCP tool that takes a note's path."""
+
     path: str
 
 
 class SectionArguments(NoteArguments):
+    """The arguments of an MCP tool that takes a note, and optionally a heading and a revision."""
+
     heading: str = Field(default="", description="As Soil, Garden#Soil or Day[2].")
     at: str | None = Field(default=None, description=REVISION)
 
 
 class HistoryArguments(SectionArguments):
+    """The arguments of the MCP tool `get_history`."""
+
     limit: int = Field(default=20, ge=1, le=200)
 
 
 class ResolveArguments(Arguments):
+    """The arguments of the MCP tool `resolve_citation`."""
+
     citation: dict[str, Any]
 
 
 class ToolError(Exception):
-    """An MCP tool's failure, whose message and code go to the agent. `details` are added to the
-    reply.
-    """
+    """An MCP tool's failure. The agent gets its message, its `code` and any `details`."""
 
     def __init__(self, message: str, code: str, **details: object) -> None:
         super().__init__(message)
@@ -86,9 +93,7 @@ class FileReply(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """One MCP tool: its name, description, the model of its arguments, and the function that runs
-    it.
-    """
+    """One MCP tool: its name, description, model of arguments, and the function that runs it."""
 
     name: str
     description: str
@@ -104,7 +109,7 @@ class Tool:
 class Resource:
     """An MCP resource: a Markdown page that an agent can read at `uri`.
 
-    It never holds a note's text, since a client may pass its address on.
+    A resource must never hold a note's text, since a client may pass its `uri` on to others.
     """
 
     uri: str
@@ -122,14 +127,10 @@ class Toolbox(Protocol):
     """The set of tools that an MCP server offers, which may differ from caller to caller."""
 
     def check(self, name: str, arguments: dict[str, Any]) -> None:
-        """Raise `ToolError` if a call to the tool `name` is invalid in a way that needs no I/O to
-        see.
-        """
+        """Raise `ToolError` if a call to the tool `name` can be seen to be invalid without I/O."""
 
     async def tools(self, request: Any) -> Sequence[Tool]:
-        """Return the tools that this caller may use. `request` is the HTTP request, or None on
-        stdio.
-        """
+        """Return the tools that the sender of the HTTP `request` may use. It is None on stdio."""
 
 
 def make_server(toolbox: Toolbox, resources: Sequence[Resource] = ()) -> Server[Any]:
@@ -145,9 +146,7 @@ def make_server(toolbox: Toolbox, resources: Sequence[Resource] = ()) -> Server[
         return types.ListToolsResult(tools=[*map(_listed, tools)])
 
     async def call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
-        """Validate the arguments and run the requested tool. Any failure is returned as an error
-        result.
-        """
+        """Validate the arguments and run the tool. Return any failure as an error result."""
         try:
             toolbox.check(call.name, arguments := call.arguments or {})
             tools = {tool.name: tool for tool in await toolbox.tools(context.request)}
@@ -235,9 +234,7 @@ def _compact(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _result(reply: Reply | FileReply, *, is_error: bool = False) -> types.CallToolResult:
-    """Convert a tool's reply to an MCP result: its JSON as text, followed by the file if it has
-    one.
-    """
+    """Convert a tool's reply to an MCP result: its JSON as text, and then its file, if any."""
     answer, files = (
         (reply.reply, [_content(reply)]) if isinstance(reply, FileReply) else (reply, [])
     )
@@ -277,11 +274,11 @@ def only(reply: Reply, *keys: str) -> Reply:
 
 
 def bounded(report: Reply, *lists: str) -> Reply:
-    """Cut the lists under the keys `lists` of `report` to a size that suits an agent, and return
-    it.
+    """Shorten the lists in a tool's `report` to about 50,000 characters in all, and return it.
 
-    The first members are kept, each with as many of its `changes` as fit. If anything is cut, the
-    result has `truncated` and counts in `omitted`. `report` itself is modified.
+    `lists` are the keys of those lists. Each keeps its first members, and each member as many of
+    its `changes` as fit. If anything is cut, the result has `truncated`, and counts in `omitted`.
+    `report` itself is modified.
     """
     omitted = dict.fromkeys((*lists, "changes"), 0)
     room = _BUDGET

@@ -29,11 +29,10 @@ _MOST_NAMED = 3
 
 
 def version_of(state: str, *, is_whole: bool, read_to: int | None = None) -> str:
-    """Return the `version` to give an agent that read a note with the state id (content hash)
-    `state`.
+    """Return the `version` to give an agent, which records how much of a note it has read.
 
-    It is `state` if the whole note was read, `state.N.part` if the first `read_to` characters were,
-    and else `state.part`.
+    `state` is the hash of the note's content. The version is `state` if the whole note was read,
+    `state.N.part` if the first `read_to` characters were, and else `state.part`.
     """
     if is_whole:
         return state
@@ -41,9 +40,7 @@ def version_of(state: str, *, is_whole: bool, read_to: int | None = None) -> str
 
 
 def state_of(version: str) -> str:
-    """Return the note's state id (content hash) in an agent's `version`, without any `.part`
-    suffix.
-    """
+    """Return the note's content hash from an agent's `version`, without any `.part` suffix."""
     return re.sub(r"(\.[0-9]+)?\.part\Z", "", version.strip())
 
 
@@ -54,9 +51,7 @@ def covers(version: str, offset: int) -> bool:
 
 
 def _is_whole(version: str) -> bool:
-    """Return whether `version` shows that the whole note was read: it is not empty and has no
-    `.part`.
-    """
+    """Return whether an agent's `version` shows that it read the whole note, not just a part."""
     version = version.strip()
     return version != "" and version == state_of(version)
 
@@ -101,12 +96,11 @@ VersionedOperations = Annotated[Operations, BeforeValidator(_with_servers_names)
 
 
 def guarded(operations: list[Operation]) -> list[Reply]:
-    """Return an agent's operations as JSON for the server, each with the state id that it is based
-    on.
+    """Check that an agent's `operations` replace no unread text, and return them as JSON.
 
     Raise `ToolError` if one could replace text that the agent has not read. A version from reading
     a whole note also counts for later operations on that note, even after a rename. A body with no
-    version gets the id of an absent note, so the server finds it stale if the note exists.
+    version is marked as being for a new note, so the server refuses it if the note exists.
     """
     given: list[Reply] = operations_as_sent(operations)
     needs, whole_versions = _needing_whole(given), dict[str, str]()
@@ -185,8 +179,9 @@ def why_stale(operations: Sequence[Reply]) -> str:
 def resubmittable_operations(record: Reply) -> list[Reply]:
     """Return a stored proposal's operations in the form that the tool `propose_changes` takes.
 
-    A proposal without operations is returned as one `write`. The record does not say how much of a
-    note was read, so a version ends in `.part` unless its operation needed the whole note.
+    A proposal of a plain body or frontmatter becomes one `write`. The record does not say how much
+    of a note the agent read, so each version is marked as partial, unless its operation required
+    reading the whole note.
     """
     operations: list[Reply] = record.get("operations") or []
     plain = {key: record[key] for key in ("body", "frontmatter") if record.get(key)}
@@ -200,9 +195,7 @@ def resubmittable_operations(record: Reply) -> list[Reply]:
 
 
 def _is_rename(operation: Reply) -> bool:
-    """Return whether an operation moves a whole file or folder, and neither a section nor by
-    merging.
-    """
+    """Return whether `operation` moves a whole file or folder, without merging it into another."""
     is_move = operation["op"] == "move" and not operation.get("merge")
     return is_move and split_heading(operation["from"])[1] is None
 

@@ -67,12 +67,11 @@ class AccountFile(Generic[Value]):
             raise self._unusable("is not JSON in UTF-8 or UTF-16") from None
 
     def value(self, account: str, unlisted: Value) -> Value:
-        """Return the value that the file gives `account`, or the default `unlisted` if it has no
-        entry.
+        """Return the rights that the file gives `account`, or else the default `unlisted`.
 
-        That default is reduced by an entry for `*`, and by entries that differ from the id only in
-        case. Raise a 403 if an entry that looks like a misspelling of the id would reduce it
-        further.
+        An entry for `*`, or for the same id in another letter case, can lower that default but
+        never raise it. Raise a 403 if an entry that looks like a misspelling of the id would lower
+        it further.
         """
         if (entry := self.entries.get(account)) is not None:
             return entry
@@ -87,9 +86,7 @@ class AccountFile(Generic[Value]):
         return unlisted
 
     def refusal(self, key: str, problem: str) -> Exception:
-        """Return a 403 error that reports `problem` with the file's name and the line of the entry
-        `key`.
-        """
+        """Return a 403 error that reports `problem` at the line of the account `key`."""
         return self._refusal(self._places[key], problem)
 
     def _add(self, entries: object, within: KeyPath) -> None:
@@ -122,9 +119,7 @@ class AccountFile(Generic[Value]):
                 self.entries[key] = None
 
     def _without_doubles(self, value: Any, place: KeyPath) -> Any:
-        """Convert JSON objects, parsed as tuples of pairs, to dicts. Raise a 403 if a key occurs
-        twice.
-        """
+        """Convert JSON objects from tuples of pairs to dicts. Raise a 403 for a repeated key."""
         if not isinstance(value, tuple):
             return value
         members: dict[str, Any] = {}
@@ -135,9 +130,7 @@ class AccountFile(Generic[Value]):
         return members
 
     def _refusal(self, place: KeyPath, problem: str) -> Exception:
-        """Return a 403 error that reports `problem` with the file's name and the line of the key
-        `place`.
-        """
+        """Return a 403 error that reports `problem` at the line of the nested key `place`."""
         return forbidden(f"{self._format.name}, line {line_of(self._path, place)}: {problem}")
 
     def _unusable(self, problem: str) -> Exception:

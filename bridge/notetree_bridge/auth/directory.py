@@ -99,8 +99,7 @@ class Directory:
         return Caller(claims.sub, role, claims.scopes, vaults, may_approve, claims.vaults)
 
     def _role(self, claims: Claims) -> Role:
-        """Return an account's role: by the list of admins, else by the roles file, else by its
-        token.
+        """Return an account's role, from the list of admins, else the roles file, else its token.
 
         If the roles file exists but does not list the account, the role is at most editor.
         """

@@ -26,7 +26,7 @@ class Scope(StrEnum):
 
 
 class Action(Enum):
-    """Something that a caller may or may not be allowed to do. Each route requires one."""
+    """Something that a caller needs a right to do, such as reading or approving."""
 
     # Asking what one's own token may do.
     IDENTIFY = auto()
@@ -87,8 +87,7 @@ def role_of(claim: object) -> Role | None:
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """An authenticated account (`sub`), with its role, its token's scopes and the vaults it may
-    use.
+    """An authenticated account (`sub`), with its role, its token's scopes and its vaults.
 
     `scopes` is None if the token has all the rights of the role.
     """

@@ -66,8 +66,7 @@ def mint_link(secret: str, sub: str, role: str, scopes: Sequence[str], seconds: 
 
 
 def verify_link(keys: tuple[str, ...], code: str) -> Claims:
-    """Return the claims in the `code` of a sign-in link, or raise a 401 if it is invalid or too
-    old.
+    """Return the claims in a sign-in link's `code`, or raise a 401 if it is invalid or too old.
 
     This does not check whether the link was used before. The store of sessions does.
     """
@@ -93,15 +92,13 @@ def bearer_token(header: str | None) -> str:
 
 
 def verify(keys: tuple[str, ...], token: str) -> Claims:
-    """Return a token's claims, or raise a 401 if it is expired, malformed or signed by none of
-    `keys`.
-    """
+    """Return a token's claims, or raise a 401 unless it is valid and signed by one of `keys`."""
     key, claims = _decoded(keys, token)
     sub = claims.get("sub")
     if not isinstance(sub, str) or not is_account(sub):
         raise unauthorized("the token names no account")
     issued = claims.get("iat_ms") or (isinstance(claims.get("iat"), int) and claims["iat"] * 1000)
-    # The signature has several spellings, so only what is signed identifies the token.
+    # One signature can be encoded in several ways, so the token is identified without it.
     signed = token.rpartition(".")[0].encode()
     return Claims(
         sub,
@@ -139,10 +136,10 @@ def names_in(claim: object) -> frozenset[str]:
 
 
 def is_account(name: str) -> bool:
-    """Return whether `name` is a valid account id: 1 to 512 printable characters, with no outer
-    spaces.
+    """Return whether `name` is a valid account id.
 
-    The id is written into headers, notes and logs.
+    An id is written into headers, notes and logs, so it must be 1 to 512 printable characters, with
+    no space at either end.
     """
     return 0 < len(name) <= 512 and name == printable(name).strip() and "\t" not in name
 
@@ -174,9 +171,7 @@ def _role(claims: dict[str, Any]) -> Role:
 
 
 def _scopes(claims: dict[str, Any]) -> frozenset[str] | None:
-    """Return a token's scopes, translated to notetree's names, or None if it is not limited by
-    scopes.
-    """
+    """Return a token's scopes under notetree's names, or None if it is not limited by scopes."""
     if not {"scope", "scopes"} & claims.keys() and claims.get("type") not in (_MCP, _AGENT):
         return None
     names = _scope_names(claims)

@@ -24,9 +24,7 @@ Answer = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """A gateway caller's verified access to one vault, with the headers to send to the upstream
-    store.
-    """
+    """A gateway caller's verified access to one vault, with the headers for the upstream store."""
 
     caller: Caller
     vault_id: str
@@ -141,19 +139,17 @@ class Accounts:
 
 
 def checked_url(url: str, what: str) -> str:
-    """Return `url` in normal form, or raise a `SettingsError` that calls it `what` if it is
-    invalid.
-    """
+    """Return `url` normalised, or raise `SettingsError`, in which `what` names the URL."""
     if valid := valid_url(url):
         return valid
     raise SettingsError(f"{what} is invalid: {URL_RULE}")
 
 
 def _folders(scope: object) -> tuple[str, ...] | None:
-    """Return the folders that the role service's `scope` limits a caller to, or None for no limit.
+    """Return the folders that an account is limited to, or None if it may use the whole vault.
 
-    Each ends in a slash. Projects in the scope grant nothing, since a path does not show a note's
-    project.
+    `scope` is from the answer of the role service at `BRIDGE_URL`. Each folder ends in a slash.
+    Projects in the scope grant nothing, since a path does not show a note's project.
     """
     if not isinstance(scope, dict):
         return () if scope else None

@@ -29,10 +29,9 @@ class Upstream:
         headers: Mapping[str, str],
         body: bytes | None = None,
     ) -> HttpReply:
-        """Send a request to the store as the caller in `access`, and return the reply, whatever its
-        status.
+        """Send a request to the store for the caller in `access`, and return the reply.
 
-        Raise a 502 if no usable reply comes.
+        A reply with an error status is returned too. Raise a 502 if no usable reply comes.
         """
         try:
             return await self._outbound.call(

@@ -25,10 +25,10 @@ from notetree_bridge.lineage.reasons import NoRefReason
 
 @contextmanager
 def own_adapter(roots: Mapping[str, Path]) -> Iterator[LineageSettings]:
-    """Run an adapter, which commits approvals, in this process, and yield the settings to call it
-    with.
+    """Run an adapter in this process for the block, and yield the settings by which to call it.
 
-    This is for `serve --commit`. It listens on loopback, with a random key that nobody else knows.
+    The adapter commits approvals for `serve --commit`. It listens on loopback, with a random key
+    that nobody else knows.
     """
     vaults = {}
     for name, root in roots.items():
@@ -60,9 +60,7 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
             raise forbidden("without MUSE_API_KEY, the adapter answers only to a loopback name")
 
     def vault(vault_id: str) -> VersionedVault:
-        """Return the vault `vault_id`, or the default one for "". Raise an error if it is not
-        served.
-        """
+        """Return the vault `vault_id` ("" is the default), or raise if it is not served."""
         if (vault_id or DEFAULT_VAULT) not in vaults:
             raise no_ref_error(NoRefReason.UNKNOWN_VAULT)
         return vaults[vault_id or DEFAULT_VAULT]
@@ -71,8 +69,9 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
 
     @router.get("/lineage-ref")
     def lineage_ref(proposal_id: str, vault_id: str = "") -> Response:
-        """Return an approval's commit, as `git:COMMIT` or `muse:COMMIT`. Commit it first if need
-        be.
+        """Return an approval's commit, as `git:COMMIT` or `muse:COMMIT`.
+
+        If there is none yet, it is made first, unless the adapter runs with `--lookup-only`.
         """
         try:
             return Json({"external_ref": vault(vault_id).ref(proposal_id)})

@@ -39,8 +39,7 @@ class Json(Response):
 def make_app(
     title: str, running: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
 ) -> FastAPI:
-    """Return a FastAPI app with JSON errors, security headers and `/health`, and no other route
-    yet.
+    """Return a new FastAPI app with JSON errors, security headers and the route `/health`.
 
     The context manager that `running` returns is held open while the app serves.
     """
@@ -76,10 +75,9 @@ def make_app(
 def finish_app(app: FastAPI) -> FastAPI:
     """Build every route's validators now, not at the first request, and return `app`.
 
-    Call this after adding the last route. FastAPI builds validators inside
-    `warnings.catch_warnings`, which swaps the filters of the whole process. Two servers that do so
-    at once, each in its thread, undo each other's filters: a silenced warning escapes, or stays
-    silenced for good.
+    Call this after adding the last route. While FastAPI builds validators, it swaps the warning
+    filters of the whole process. Two servers that did so at once, in two threads, would corrupt
+    those filters.
     """
     # Making the schema builds every route, and the schema is kept for `/openapi.json`.
     app.openapi()
@@ -92,9 +90,7 @@ def add_headers(request: Request, headers: Mapping[str, str]) -> None:
 
 
 def invalid(problem: ErrorDetails) -> ApiError:
-    """Return a 400 error for a pydantic validation problem, without quoting the input as pydantic
-    would.
-    """
+    """Return a 400 error for a pydantic validation problem, without quoting the input."""
     return bad_request(described(problem))
 
 
@@ -158,17 +154,13 @@ def _error_reply(request: Request, error: Exception) -> Response:
 
 
 class _HeadersAndErrors:
-    """ASGI middleware that adds the security headers to each response, and turns exceptions into
-    JSON.
-    """
+    """ASGI middleware that adds security headers to responses and turns exceptions into JSON."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Run the app for one request, add the headers to its response, and answer an exception as
-        JSON.
-        """
+        """Run the app for one request, adding the headers, and answer an exception as JSON."""
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         extra = scope["notetree.headers"] = dict(_HEADERS)

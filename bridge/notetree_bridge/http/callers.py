@@ -21,14 +21,13 @@ from notetree_bridge.search.history import VaultHistory
 from notetree_bridge.search.index import VaultIndex
 from notetree_plugin.disk.vault import Vault
 
-# It only tells OpenAPI that a token is needed.
+# This dependency checks nothing. It only tells OpenAPI that a token is needed.
 BEARER = Depends(HTTPBearer(auto_error=False))
 
 
 @dataclass(frozen=True, slots=True)
 class Visit:
-    """The context of one authenticated request: the server, the caller, and the vault that is asked
-    for.
+    """The context of one authenticated request: the server, the caller and the requested vault.
 
     Each property checks that the caller may use that vault.
     """
@@ -45,9 +44,7 @@ class Visit:
 
     @property
     def index(self) -> VaultIndex:
-        """The requested vault's search index. Raises a 403 or a 404 if the caller cannot use the
-        vault.
-        """
+        """The requested vault's search index. Raises a 403 or 404 if the caller cannot use it."""
         self.hub.vault(self.caller, self.vault_id)
         return self.hub.indexes[self.vault_id]
 
@@ -67,11 +64,10 @@ class Visit:
 def admit(
     request: Request, identify: Callable[[Hub], Caller], action: Action, vault_id: str | None
 ) -> Visit:
-    """Authenticate a request with `identify`, apply the rate limit, and return the request's
-    context.
+    """Authenticate a request with `identify`, apply the rate limit, and return its context.
 
-    Raise a 401, 403 or 429 unless the caller may do `action`. A `vault_id` that is given is checked
-    here, and the default vault only when it is used.
+    Raise a 401, 403 or 429 unless the caller may do `action`. Access to `vault_id` is checked here.
+    Without one, the default vault is meant, and access is checked only when a route uses it.
     """
     hub: Hub = request.app.state.hub
     limits: Limits = request.app.state.limits

@@ -49,7 +49,10 @@ def list_notes(request: Request, visit: Reader, wanted: Annotated[ListQuery, Que
 
 @router.get("/notes/facets")
 def list_facets(visit: Reader) -> Response:
-    """List the tags, projects and other values that notes can be filtered by, most used first."""
+    """List the tags, projects and other values that notes can be filtered by.
+
+    The most used come first, but folders are sorted by name.
+    """
     return Json(_finder(visit).facets())
 
 
@@ -155,10 +158,9 @@ async def resolve_citation(request: Request, visit: Reader) -> Response:
 
 
 def _refuse_repeated(request: Request) -> None:
-    """Raise a 400 for a repeated query parameter, as in `tag=a&tag=b`, of which only one would
-    count.
+    """Raise a 400 if a query parameter has two values, as in `tag=a&tag=b`.
 
-    Only `field` may be repeated.
+    Only one of them would count. The parameter `field` may be repeated.
     """
     for name in request.query_params:
         if name != "field" and len({*request.query_params.getlist(name)}) > 1:

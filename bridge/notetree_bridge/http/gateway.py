@@ -37,9 +37,7 @@ _CONTRACTS = ("note-outline", "document-tree", "section-source", "metadata-facet
 
 
 def gateway_app(settings: ServerSettings, url: str) -> FastAPI:
-    """Return the gateway's app, which checks callers and forwards their requests to the store at
-    `url`.
-    """
+    """Return the app that checks callers and forwards their requests to the store at `url`."""
     gateway = _Gateway(settings, url)
     app = make_app("notetree gateway", gateway.running)
     routes: list[tuple[str, str, Callable[..., object]]] = [
@@ -60,9 +58,7 @@ def gateway_app(settings: ServerSettings, url: str) -> FastAPI:
 
 
 class _Gateway:
-    """The gateway's route handlers, with the clients for the upstream store and Muse that they
-    share.
-    """
+    """The gateway's route handlers, with their shared clients for the upstream store and Muse."""
 
     def __init__(self, settings: ServerSettings, url: str) -> None:
         self._outbound, self._limits = Outbound(), Limits(settings)
@@ -102,8 +98,9 @@ class _Gateway:
         )
 
     async def create(self, request: Request) -> Response:
-        """Create a proposal for one note in the upstream store. `operations` and `sources` get a
-        501.
+        """Create a proposal for one note in the upstream store.
+
+        A request with `operations` or `sources` gets a 501.
         """
         access = await self._admit(request, Action.PROPOSE)
         body = await self._body(request)
@@ -118,7 +115,8 @@ class _Gateway:
     async def approve(self, request: Request, proposal_id: str) -> Response:
         """Approve a whole proposal in the upstream store.
 
-        Unless `external_ref` is given, it is looked up in Muse first, as it cannot be added later.
+        Unless the request has an `external_ref`, the id of the approval's commit, Muse is asked for
+        one first, as it cannot be added later.
         """
         access = await self._admit(request, Action.APPROVE)
         route, body = await self._checked_route(access, proposal_id), await self._body(request)
@@ -165,8 +163,10 @@ class _Gateway:
         raise ApiError(501, "NOT_IMPLEMENTED", "a gateway keeps no settings; set MUSE_URL")
 
     async def muse_proxy(self, request: Request, path: str = "") -> Response:
-        """Fetch `path` from Muse for an admin. An admin role that only the token claims is not
-        enough.
+        """Fetch `path` from Muse for an admin.
+
+        The role in the token does not count here. `HUB_ADMIN_USER_IDS` or the role service must
+        name the caller as an admin.
         """
         if self._lineage.settings is None:
             raise not_found()
@@ -178,9 +178,7 @@ class _Gateway:
         return await proxy(request, self._lineage)
 
     def _verified(self, request: Request) -> tuple[Claims, str]:
-        """Verify the request's bearer token, apply the rate limit, and return the claims and the
-        token.
-        """
+        """Verify the request's bearer token, apply the rate limit, and return (claims, token)."""
         try:
             token = bearer_token(request.headers.get("authorization"))
             claims = verify(self._accounts.keys, token)
@@ -191,20 +189,18 @@ class _Gateway:
         return claims, token
 
     async def _admit(self, request: Request, action: Action) -> Access:
-        """Return the caller's access to the requested vault. Raise an error unless they may do
-        `action`.
-        """
+        """Return the caller's access to the requested vault, or raise if `action` is denied."""
         claims, token = self._verified(request)
         access = await self._accounts.access(claims, token, _named_vault(request) or DEFAULT_VAULT)
         access.caller.require(action)
         return access
 
     async def _checked_route(self, access: Access, proposal_id: str) -> str:
-        """Return a proposal's upstream route, after checking that it lies within the caller's
-        access.
+        """Check that the caller may decide a proposal, and return its route, `proposals/ID`.
 
-        The store would approve or discard a proposal of any vault, but reads only those of the
-        named vault. So for a caller who is limited to some vaults, the proposal is read first.
+        The upstream store would approve or discard a proposal of any vault, but returns only those
+        of the named vault. So for a caller who is limited to some vaults, the proposal is fetched
+        first. A caller who is limited to folders is refused.
         """
         route = _route_of(proposal_id)
         access.require_paths([])

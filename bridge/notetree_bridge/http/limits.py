@@ -29,11 +29,10 @@ class Limits:
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
 
     def count(self, request: Request, account: str | None) -> None:
-        """Count a request against the rate limit, add the rate headers, and raise a 429 if it is
-        over.
+        """Count a request against the rate limit, and raise a 429 if it is over the limit.
 
-        Each account has its own budget. Requests without an `account` share that of their IP
-        address.
+        The response gets the `X-RateLimit-*` headers. Each account has its own budget. Requests
+        without an `account` share that of their IP address.
         """
         request.state.account = account
         if account:
@@ -51,10 +50,10 @@ class Limits:
             raise ApiError(429, "RATE_LIMIT", "too many requests; see NOTETREE_RATE_LIMIT")
 
     async def body(self, request: Request, most: int | None = None) -> bytes:
-        """Read the request's body. Raise a 413 if it is over `most` bytes, or else the server's
-        limit.
+        """Read the request's body, or raise a 413 if it is over `most` bytes.
 
-        Call this only after authentication, so that a stranger's large body is never read.
+        `most` defaults to the server's limit. Before authentication, pass a small `most`, so that a
+        stranger's large body is never read.
         """
         data, most = bytearray(), most or self._max_bytes
         is_too_long = int(request.headers.get("content-length") or 0) > most

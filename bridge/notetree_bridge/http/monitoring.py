@@ -20,8 +20,8 @@ router = APIRouter(tags=["health"])
 def ready(request: Request) -> dict[str, bool]:
     """Answer 200 if the server can work, and 503 if not.
 
-    It cannot if the database or a vault is missing, or a git merge has stopped in a vault. Whether
-    Muse answers makes no difference.
+    It cannot if the database or a vault is missing, or if a git operation such as a merge is
+    unfinished in a vault. Whether Muse answers makes no difference.
     """
     hub: Hub = request.app.state.hub
     if not hub.database.is_present():

@@ -28,9 +28,7 @@ class NoteRecord(BaseModel):
 
 
 def state_in(tag: str | None) -> str | None:
-    """Return the state id (a note's version) in an ETag or `If-Match` value, or None for `*` or
-    none.
-    """
+    """Return the note's content hash in an ETag or `If-Match` value. `*` or none gives None."""
     return (tag or "").strip().removeprefix("W/").strip('"*') or None
 
 

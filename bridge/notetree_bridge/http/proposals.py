@@ -78,7 +78,10 @@ async def create(
 async def preview(
     request: Request, visit: Proposer, if_match: IfMatch = None, text: bool = True
 ) -> Response:
-    """Check a proposal as if it were created, and return its diff, without storing anything."""
+    """Check a proposal as if it were created, and return its diff, without storing anything.
+
+    A caller who may only propose gets no diff.
+    """
     index, draft = visit.index, _with_if_match(await visit.limits.model(request, Draft), if_match)
 
     def report() -> Response:
@@ -203,8 +206,9 @@ def revert(visit: Proposer, proposal_id: str, idempotency_key: IdempotencyKey = 
 
 @router.post("/proposals/{proposal_id}/lineage", response_model=Record)
 async def ask_for_ref(visit: Admin, proposal_id: str) -> Response:
-    """Look up the commit of an approved proposal again. If none is found, `lineage_detail` says
-    why.
+    """Look up the commit of an approved proposal again.
+
+    If none is found, `lineage_detail` says why.
     """
     return Json(record_of(await visit.hub.ask_for_ref(visit.caller, proposal_id)))
 
@@ -231,10 +235,10 @@ def _created(visit: Visit, proposal: Proposal) -> dict[str, Any]:
 
 
 def _record(visit: Visit, proposal: Proposal, with_text: bool = True) -> dict[str, Any]:
-    """Return a proposal's JSON record, without its text unless the caller may read notes.
+    """Return a proposal's JSON record, with its text only if the caller may read notes.
 
-    That holds for the caller's own proposals too: another token of the account may have copied a
-    note into one.
+    That holds even for the caller's own proposal, since another token of the same account may have
+    copied a note into it.
     """
     may_read = visit.caller.may(Action.READ)
     return record_of(proposal, with_text=with_text and may_read, may_read=may_read)

@@ -40,9 +40,7 @@ def proposal_page(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
 
 @router.post(f"{_PROPOSAL}/approve")
 async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
-    """Handle the approval form of a proposal's page: approve it, or first show a preview to
-    confirm.
-    """
+    """Handle a proposal's approval form: approve it, or first show a preview to confirm."""
     visit = await to_thread.run_sync(visit_of, request, Action.APPROVE)
     form = ProposalForm(await read_form(request))
     if form.question:
@@ -92,7 +90,7 @@ async def reopen(request: Request, proposal_id: str) -> Response:
 
 @router.post(f"{_PROPOSAL}/revert")
 async def revert(request: Request, proposal_id: str, place: PlaceInQuery) -> Response:
-    """Handle the form that proposes to undo an approval and redirect to the new proposal's page."""
+    """Handle the form that proposes to undo an approval, and redirect to the new proposal."""
     visit = await to_thread.run_sync(visit_of, request, Action.PROPOSE)
     # A second click sends the same key, and so makes no second proposal.
     key = field(await read_form(request), "key")
@@ -128,11 +126,11 @@ async def _decided(
     decide: Callable[[], Awaitable[Response | None]],
     goal: ProposalStatus,
 ) -> Response:
-    """Run `decide`, which approves or discards a proposal, and return the page to show next.
+    """Run `decide`, which approves or discards a proposal, and return the response to show next.
 
-    That is the page that `decide` returns, or the proposal's page with the error, or on success a
-    redirect. `goal` is the intended status. A repeat of the caller's own decision, as from a double
-    click, counts as success.
+    If `decide` returns a page, that is the response. If it fails, the proposal's page shows the
+    error. Otherwise the browser is redirected to that page. `goal` is the intended status: a repeat
+    of the caller's own decision, as from a double click, counts as success.
     """
     try:
         if question_page := await decide():

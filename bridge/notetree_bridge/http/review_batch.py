@@ -68,8 +68,9 @@ class _Item(NamedTuple):
 
     @property
     def warning_keys(self) -> str:
-        """A key for each current warning, joined by spaces, which the form sends back as what was
-        shown.
+        """A short hash of each of the proposal's warnings, joined by spaces.
+
+        The confirmation form sends this back, to say which warnings the reviewer saw.
         """
         return " ".join(map(key_of, self.current_warnings))
 
@@ -92,11 +93,12 @@ def ask_to_discard(request: Request, place: PlaceInQuery) -> Response:
 
 @router.post(f"{ROOT}/approve")
 async def approve_several(request: Request, place: PlaceInQuery) -> Response:
-    """Approve the ticked proposals, oldest first, each only if it still does what was shown.
+    """Approve the ticked proposals, oldest first, and redirect to the page of results.
 
-    All their notes are compared with what was shown before the first is written, since two
-    proposals may change one note. Warnings are compared at each one's turn, since an earlier
-    proposal may have removed what a later one links to.
+    A proposal is skipped if its notes or its warnings differ from what the reviewer was shown. All
+    notes are compared before the first is written, since two proposals may change one note.
+    Warnings are compared just before each approval, since an earlier one may have removed a link's
+    target.
     """
     visit = await to_thread.run_sync(visit_of, request, Action.APPROVE, place.vault)
     form, written = await read_form(request), set[str]()
@@ -157,8 +159,9 @@ def _items(visit: Visit, ids: Iterable[str], goal: ProposalStatus) -> list[_Item
 
 
 def _item(visit: Visit, proposal: Proposal, goal: ProposalStatus) -> _Item:
-    """Return a proposal as an item of a batch, with the reason if it cannot get the status `goal`
-    now.
+    """Return a proposal as an item of a batch that approves or discards (`goal`) proposals.
+
+    If that cannot be done to this proposal now, the item's `problem` says why.
     """
     record = record_of(proposal, with_text=False)
     if proposal.status != ProposalStatus.PROPOSED:
@@ -175,10 +178,10 @@ def _item(visit: Visit, proposal: Proposal, goal: ProposalStatus) -> _Item:
 
 
 def _with_diff(item: _Item) -> _Item:
-    """Return `item` with its review's diff computed, or with the error as its problem if that
-    fails.
+    """Compute the diff of a batch's `item` now, and return the item.
 
-    Otherwise one failing diff would fail the whole page while it is rendered.
+    If that fails, the error becomes the item's problem. Otherwise it would fail the whole page
+    while that is rendered.
     """
     try:
         return item._replace(review=item.review if item.review and item.review.diff else None)
@@ -195,9 +198,7 @@ def _confirmed(visit: Visit, form: Form, goal: ProposalStatus) -> list[_Item]:
     ticked = ticked_ids(form)
 
     def checked(item: _Item) -> _Item:
-        """Return `item`, with a problem if it was not ticked or its notes changed since it was
-        shown.
-        """
+        """Return `item`, with a problem if it is unticked or its notes have changed since."""
         if item.problem:
             return item
         if item.id not in ticked:
@@ -210,8 +211,7 @@ def _confirmed(visit: Visit, form: Form, goal: ProposalStatus) -> list[_Item]:
 
 
 async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> _Item:
-    """Approve one proposal of a batch, unless it has a problem. Return its item, with any new
-    problem.
+    """Approve one proposal of a batch unless it has a problem, and return its updated item.
 
     The paths that it changes are added to `written`.
     """
@@ -232,8 +232,9 @@ async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> 
 def _review_again(visit: Visit, earlier: Review, form: Form, written: set[str]) -> _Item:
     """Review a proposal again just before its approval in a batch, and return its new item.
 
-    The item has a problem if a file changed that the batch had not `written`, or if there is a
-    warning that the `form` did not show.
+    The item has a problem if one of its files has changed since the `earlier` review, unless the
+    batch itself wrote that file (`written`). It also has one if there is a warning that `form` did
+    not show.
     """
     item = _with_diff(_item(visit, earlier.proposal, ProposalStatus.APPROVED))
     if not item.review:
@@ -247,9 +248,7 @@ def _review_again(visit: Visit, earlier: Review, form: Form, written: set[str]) 
 
 
 async def _discard(visit: Visit, item: _Item, reason: str) -> _Item:
-    """Discard one proposal of a batch, unless it has a problem. Return its item, with any new
-    problem.
-    """
+    """Discard one proposal of a batch unless it has a problem, and return its updated item."""
     if item.problem:
         return item
     try:
@@ -270,8 +269,7 @@ def _redirect_to_result(
 
 
 def _current_outcome(visit: Visit, outcome: BatchOutcome, goal: ProposalStatus) -> _Item:
-    """Return the item that the page of results shows for a stored `outcome`, by the proposal's
-    status now.
+    """Return the row of a batch's results for a stored `outcome`, by the proposal's status now.
 
     A proposal counts as done if this reviewer has given it the status `goal`, even if another
     request did that, as after a double click.

@@ -33,8 +33,7 @@ _TICK = "tick-"
 
 
 class QueuePlace(BaseModel):
-    """The list that a reviewer is looking at in the review queue: its vault, status, filters and
-    page.
+    """The list that a reviewer sees in the review queue: its vault, status, filters and page.
 
     Each review page carries these in its URL, so that its links lead back to the same list.
     """
@@ -57,16 +56,12 @@ class QueuePlace(BaseModel):
         return QueuePlace.model_validate(dict(self) | changes).query_with({})
 
     def query_with(self, further: Mapping[str, str]) -> str:
-        """Return the URL query string for this list, with the `further` parameters added, as `?…`
-        or "".
-        """
+        """Return the URL query for this list with the `further` parameters, as `?…` or ""."""
         values = self.model_dump(exclude_defaults=True) | dict(further)
         return f"?{urlencode(values)}" if values else ""
 
     def query_ticking(self, ids: Iterable[str]) -> str:
-        """Return the URL query string for this list with the checkboxes of the proposals `ids`
-        ticked.
-        """
+        """Return the URL query for this list with the checkboxes of the proposals `ids` ticked."""
         return self.query_with({_TICK + proposal_id: "on" for proposal_id in ids})
 
     def filter(self, vault_id: str) -> Filter:
@@ -136,17 +131,15 @@ def queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str =
 
 
 def ticked_ids(names: Iterable[str]) -> set[str]:
-    """Return the ids of the proposals whose checkboxes are among the field `names` of a form or
-    query.
-    """
+    """Return the ids of the ticked proposals, given the field `names` of a form or query."""
     return {name.removeprefix(_TICK) for name in names if name.startswith(_TICK)}
 
 
 def following_open(visit: Visit, place: QueuePlace, proposal: Proposal) -> Proposal | None:
-    """Return the open proposal that follows `proposal` in the reviewer's list, wrapping round at
-    the end.
+    """Return the next open proposal after `proposal` in the reviewer's list.
 
-    Return None if there is no other, or if the list is not of open proposals.
+    After the last comes the first. Return None if there is no other, or if the list is not of open
+    proposals.
     """
     if place.status != ProposalStatus.PROPOSED:
         return None
@@ -172,10 +165,10 @@ def _filter(visit: Visit, place: QueuePlace, vault_id: str) -> Filter:
 
 
 def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str | None:
-    """Return the cursor of the page before the one at `cursor`: "" for the first page, or None if
-    none.
+    """Return the cursor of the queue's page before the one at `cursor`, or None if there is none.
 
-    A page starts after the proposal whose sequence number is its cursor.
+    The first page's cursor is "". Any other page starts after the proposal whose sequence number is
+    its cursor.
     """
     if not cursor:
         return None
@@ -190,10 +183,10 @@ def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str |
 def _found_elsewhere(
     visit: Visit, place: QueuePlace, vault_id: str, vaults: list[str]
 ) -> list[tuple[QueuePlace, int]]:
-    """Return the other lists of the queue that have proposals, each with its count, for an empty
-    list.
+    """Return the lists to suggest when the queue's list `place` is empty, each with its count.
 
-    Those are the lists of the other `vaults` and, if `place` has filters, of the other statuses.
+    Those are the non-empty lists of the other `vaults` and, if `place` has filters, of the other
+    statuses.
     """
     start = place.model_copy(update={"cursor": ""})
     statuses = [other for other in ProposalStatus if place.is_filtered and other != place.status]

@@ -89,8 +89,9 @@ async def save_settings(request: Request) -> Response:
 
 @router.api_route(f"{ROOT}/{{rest:path}}", methods=["GET", "POST"])
 def elsewhere(request: Request) -> Response:
-    """Handle any other address under `/review`: answer 404, or redirect a GET of a form's URL to
-    its page.
+    """Answer 404 for an unknown address under `/review`.
+
+    But a GET of an address to which a form is posted redirects to the page that has the form.
     """
     if request.method == "GET" and _PAGE_ADDRESS.fullmatch(address := page_address(request)):
         return redirect(address)

@@ -38,8 +38,7 @@ def listen(app: ASGIApp, host: str, port: int, announce: Callable[[str], None]) 
 
 @contextmanager
 def listening_in_background(app: ASGIApp) -> Iterator[str]:
-    """Serve `app` in a thread, on a free loopback port, and yield its URL. It stops when the block
-    ends.
+    """Serve `app` in a thread on a free loopback port during the block, and yield its URL.
 
     The app has its own event loop and threads, so it can hang without holding up another app.
     """

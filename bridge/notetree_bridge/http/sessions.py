@@ -74,10 +74,9 @@ def end_session(request: Request) -> Response:
 
 
 def page_address(request: Request) -> str:
-    """Return the request's path and query, without a form's action such as `/approve` at the path's
-    end.
+    """Return the request's path and query, without a final form action such as `/approve`.
 
-    So for a submitted form, this is the address of the page that has the form.
+    For a submitted form, this is the address of the page that has the form.
     """
     query = request.scope["query_string"].decode("latin-1")
     path = _ACTION.sub("", request.scope["path"]).rstrip("/")
@@ -144,9 +143,7 @@ def redirect(target: str) -> Response:
 
 
 class PageRoute(APIRoute):
-    """A FastAPI route whose errors are shown as HTML pages, and whose 401 redirects to the sign-in
-    page.
-    """
+    """A FastAPI route that shows errors as HTML pages, and redirects a 401 to the sign-in page."""
 
     def get_route_handler(self) -> Callable[[Request], Any]:
         """Return the route's handler, wrapped so that its errors become HTML pages."""
@@ -174,10 +171,10 @@ class PageRoute(APIRoute):
 
 
 def _missing_access(request: Request) -> str | None:
-    """Return the JSON to add to `hub_vault_access.json` for an admin who may use no vault, or None.
+    """Return the entry of `hub_vault_access.json` that would let in an admin who has no vault.
 
-    Other callers get None, as they are not told which vaults exist. So does a token that is limited
-    to vaults which are not served here, since no entry would help it.
+    An error page shows this JSON as a hint. Return None for any other caller, who must not learn
+    which vaults exist, and for a token that is limited to vaults which are not served here.
     """
     visit: Visit | None = getattr(request.state, "visit", None)
     if not (visit and visit.caller.may(Action.ADMINISTER)):
@@ -194,10 +191,10 @@ def _cookie_of(request: Request) -> str:
 
 
 def _csrf_tokens(request: Request) -> list[str]:
-    """Return the CSRF tokens that are valid for this session: one for each key, the current key's
-    first.
+    """Return the session's valid CSRF tokens, the one for new pages first.
 
-    A page may have been loaded before the key was replaced.
+    There is one for each of the server's keys, as a page may have been loaded before a key was
+    replaced.
     """
     keys: tuple[str, ...] = request.app.state.hub.directory.keys
     return [keyed(key, f"csrf {_cookie_of(request)}") for key in keys]

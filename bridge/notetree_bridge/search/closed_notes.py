@@ -1,5 +1,6 @@
-"""Read the closed folders, for the server's own checks. No name or text from there may reach a
-caller.
+"""Read the closed folders, for the server's own checks.
+
+No name or text from there may reach a caller.
 """
 
 import math
@@ -26,9 +27,7 @@ _STILL_FROM_TEMPLATE = 0.25
 
 
 def share_kept(old: bytes | None, new: bytes | None) -> float:
-    """Return the share of the text `old` that is still in `new`, from 0 to 1, counted in word
-    pairs.
-    """
+    """Return the fraction of the text `old` that is still in `new`, counted in word pairs."""
     return _share(_word_pairs(old), _word_pairs(new))
 
 
@@ -38,9 +37,7 @@ def _share(pairs: set[str], others: set[str]) -> float:
 
 
 def _word_pairs(data: bytes | None) -> set[str]:
-    """Return each pair of adjacent words within a line of `data`, and the word of each one-word
-    line.
-    """
+    """Return the pairs of adjacent words in each line of `data`. A lone word counts as a pair."""
     pairs = set[str]()
     for line in map(words, lines_of(data)):
         if len(line) > 1:
@@ -80,20 +77,21 @@ class ClosedNotes:
     def may_have_received(
         self, old: bytes | None, now: bytes, since_ms: int, committed: Callable[[str], bytes | None]
     ) -> bool:
-        """Return whether an open note's `old` text was probably moved into a closed note.
+        """Return whether a visible note's `old` text was probably moved into a closed folder.
 
-        That is so if a closed note has over half of `old`, and more of it than the open note has
-        `now`. But if the open note still has over a quarter, a closed note that already had the
-        text counts as its template and is ignored: one that is unchanged since `since_ms`, or had
-        as much of the text in the contents that `committed` returns for its path.
+        That is so if a closed note has over half of `old`, and more of it than the visible note has
+        `now`.
+
+        A closed note may instead be the template that the visible note was made from. So if the
+        visible note still has over a quarter of `old`, a closed note is ignored if it is unchanged
+        since `since_ms`, or already had as much of `old` in its earlier contents,
+        `committed(path)`.
         """
         pairs = _word_pairs(old)
         kept = _share(pairs, _word_pairs(now))
 
         def has_taken(path: str) -> bool:
-            """Return whether the closed note at `path` holds most of the old text and is no
-            template.
-            """
+            """Return whether the closed note at `path` has most of `old` and is no template."""
             may_be_template = kept > _STILL_FROM_TEMPLATE
             if may_be_template and self._changed_ms(path) < since_ms:
                 return False
@@ -105,14 +103,13 @@ class ClosedNotes:
         return kept < 1 and any(map(has_taken, filter(is_document_path, self.paths)))
 
     def _read_pairs(self, path: str) -> set[str]:
-        """Return the pairs of adjacent words in the file at `path` or none if it cannot be read."""
+        """Return the pairs of adjacent words in the file at `path`. Unreadable files have none."""
         with suppress(InputError):
             return _word_pairs(self.whole_vault.for_path(path).read_for_writing(path)[1])
         return set()
 
     def _last_change_ms(self, path: str) -> float:
-        """Return the latest ctime, in milliseconds, of `path` and the folders above it in the
-        vault.
+        """Return the latest ctime, in milliseconds, of `path` and its folders within the vault.
 
         Unlike mtime, no program can set ctime back. Return infinity, so that the file counts as
         just changed, if the time is unknown, as on Windows.
@@ -130,8 +127,7 @@ class ClosedNotes:
 def _listing(
     folder: Path, prefix: str, scope: FileFilter, _signature: object
 ) -> tuple[list[str], list[str]]:
-    """List one folder, and return the paths of its subfolders and of those files that `scope`
-    closes.
+    """Return the paths of one folder's subfolders, and of its files that `scope` marks as closed.
 
     Each path starts with `prefix`. The result is cached, so that a review does not list every file
     of a large vault. `_signature` is only there to make the cache miss when the folder changes.

@@ -51,8 +51,9 @@ _NOTICES = {
 }
 
 
-# The query parameters of `GET /notes`.
 class ListQuery(NoteFilters):
+    """The filters, order and paging of a request to list notes."""
+
     limit: int = Field(default=0, ge=0, le=_MOST_LISTED, description="0 means 20.")
     offset: int = Field(default=0, ge=0, le=10**9)
     cursor: Text = Field(default="", description="The last reply's next_cursor.")
@@ -61,8 +62,9 @@ class ListQuery(NoteFilters):
     count_only: bool = False
 
 
-# The body of `POST /search`.
 class SearchQuery(NoteFilters):
+    """The words to search for, with filters, order and paging."""
+
     query: str = Field(min_length=1, max_length=1000)
     match: Literal["phrase", "all_terms", "any_term"] | None = Field(
         default=None, description="If nothing is found, the next is tried, unless it is phrase."
@@ -81,8 +83,9 @@ class SearchQuery(NoteFilters):
     )
 
 
-# The query parameters of `GET /context`.
 class ContextQuery(NoteFilters):
+    """The filters and the budget in bytes of a request for the text of the newest notes."""
+
     budget: int = Field(default=DEFAULT_BUDGET, ge=LEAST_BUDGET, le=MOST_BUDGET)
     cursor: Text = ""
 
@@ -94,9 +97,7 @@ class ParsedNote:
         self.note, self.sections = note, [*note.walk()]
 
     def place(self, section: Section) -> Report:
-        """Return the keys that identify `section` in a reply: `heading_path`, `heading` and
-        `section_id`.
-        """
+        """Return the `heading_path`, `heading` and `section_id` that name `section` in a reply."""
         return {
             "heading_path": list(section.heading_path),
             "heading": self._addresses.of(section).removeprefix(self.note.path)[1:],
@@ -115,8 +116,7 @@ class ParsedNote:
 
 
 def page_of(items: Sequence[T], cursor: str | None, limit: int) -> tuple[Sequence[T], Report]:
-    """Return up to `limit` of `items`, from the offset in `cursor`, and the paging keys of the
-    reply.
+    """Return up to `limit` of `items` from the offset `cursor`, and the reply's paging keys.
 
     Those keys are `total`, `next_cursor` and `omitted`.
     """
@@ -139,9 +139,7 @@ class Finder:
         self._index, self._history = index, history
 
     def notes(self, wanted: ListQuery) -> Report:
-        """Return the reply of `GET /notes`: a page of the notes that match `wanted`, or only their
-        count.
-        """
+        """Return the reply of `GET /notes`: a page of the matching notes, or only their count."""
         index, order, limit = self._index, wanted.order, wanted.limit or _PAGE
         if wanted.count_only:
             with index.complete(needs_links=False):
@@ -163,8 +161,7 @@ class Finder:
         }
 
     def folders(self, below: str, cursor: str, limit: int) -> Report:
-        """Return a page of the vault's folders: all of them, or only the direct subfolders of
-        `below`.
+        """Return a page of all the vault's folders, or of the direct subfolders of `below`.
 
         In the full list the inbox comes first, as on a Knowtation Hub, since a proposal without a
         path goes there.
@@ -192,16 +189,12 @@ class Finder:
         return shown | {"omitted": {name: count for name, count in omitted.items() if count > 0}}
 
     def search(self, wanted: SearchQuery) -> Report:
-        """Return the reply of `POST /search`: a page of matching sections with snippets, or their
-        count.
-        """
+        """Return the reply of `POST /search`: a page of matching sections, or only their count."""
         attempts = _attempts(wanted)
         reply: Report = {"query": wanted.query.strip(), "mode": "keyword"}
 
         def find() -> Sequence[FoundNote]:
-            """Run the search, add its totals and notices to `reply`, and return the requested page
-            of hits.
-            """
+            """Search, add the totals and notices to `reply`, and return one page of hits."""
             hits = self._hits(wanted, attempts)
             page, rest = page_of(hits.best, wanted.cursor, min(wanted.limit or _PAGE, _MOST_LISTED))
             notices = [_NOTICES[hits.match]] if hits.match != next(iter(attempts)) else []
@@ -230,8 +223,7 @@ class Finder:
         return {"results": results} | reply
 
     def context(self, wanted: ContextQuery, remember: Callable[[str, str, str], None]) -> Report:
-        """Return the reply of `GET /context`: the newest matching notes, whole, within a byte
-        budget.
+        """Return the reply of `GET /context`: the newest matching notes, within a byte budget.
 
         Only a first note that does not fit is truncated. `remember` is called with the path, the
         state id (a hash of the content) and the text of each note that is returned.
@@ -246,8 +238,9 @@ class Finder:
         items, omitted = list[Report](), self._omitted()
 
         def reply(last: FoundNote | None, *more: Report) -> Report:
-            """Return the reply as it would be with the notes so far and `more`, continuing after
-            `last`.
+            """Build the reply from the notes taken so far and `more`.
+
+            Its cursor continues after the note `last`.
             """
             later = left - len(items) - len(more)
             return {
@@ -281,8 +274,9 @@ class Finder:
     def _hits(self, wanted: SearchQuery, attempts: dict[str, list[str]]) -> Hits:
         """Search with each kind of match in `attempts` in turn, and return the first hits found.
 
-        If a question has only a few hits with all of its words, and they miss the best note for any
-        of its words, the hits for any word are returned instead.
+        For a query that is worded as a question, a few hits with all of its words may be chance. If
+        they miss the note that ranks best for any of the words, the hits for any word are returned
+        instead.
         """
 
         def find(match: str, order: str = wanted.order or "") -> Hits:
@@ -336,9 +330,7 @@ class Finder:
         return None
 
     def _omitted(self, later: int = 0) -> Report:
-        """Return a reply's `omitted` counts: results on `later` pages, and notes that are
-        unreadable.
-        """
+        """Return a reply's `omitted`, which counts `later` results and unreadable notes."""
         counts = {"later": later, "unreadable": self._index.count("unreadable")}
         return {why: count for why, count in counts.items() if count}
 
@@ -398,11 +390,10 @@ def _row(note: Note, fields: str) -> Report:
 
 
 def _values_with_symbols(note: Note, key: str) -> list[str]:
-    """Return the values of the frontmatter field `key` as the index spells them, if any has a
-    symbol.
+    """Return the normalised values of the frontmatter field `key`, if Knowtation would garble any.
 
-    Otherwise return []. A Knowtation Hub's spelling turns `C++` into `c`, by which the note could
-    not be found.
+    Otherwise return []. Knowtation drops symbols and non-ASCII letters: it turns the tag `C++` into
+    `c`, by which the note could not be found.
     """
     keys = [*map(facet_key, set_members(note.frontmatter.values.get(key, NULL)) or ())]
     return keys if re.search("[^a-z0-9/-]", "".join(keys)) else []
@@ -411,9 +402,7 @@ def _values_with_symbols(note: Note, key: str) -> list[str]:
 def _hit(
     opened: ParsedNote, position: int, terms: list[str], wanted: SearchQuery, cite: Citer
 ) -> Report:
-    """Return the search result for the section at `position` of a note, with a citation and a
-    snippet.
-    """
+    """Return the search result, with citation and snippet, for a note's section at `position`."""
     note, section = opened.note, opened.sections[position]
     row = _row(note, "path+metadata")
     hit = {"path": note.path, "score": 1, "project": row["project"], "tags": row["tags"]}

@@ -30,9 +30,7 @@ Citer = Callable[[Note, Section], Report | None]
 
 
 class VaultHistory:
-    """Reads one vault's git or Muse history for the server and for agents, without its closed
-    folders.
-    """
+    """Reads one vault's git or Muse history for callers, leaving out its closed folders."""
 
     def __init__(self, vault: Vault) -> None:
         self._vault, self._lock = vault, threading.Lock()
@@ -61,16 +59,12 @@ class VaultHistory:
         return log_report(found, walk.log(states, found.state, found.place), limit)
 
     def cite(self, states: States, path: str, heading: str, at: str | None) -> Report:
-        """Return a JSON citation of a note or its section `heading`, at the revision `at` or else
-        HEAD.
-        """
+        """Return a JSON citation of a note or its `heading`, at the revision `at` or HEAD."""
         commit = require_commit(states.repository, at or "HEAD")
         return citations.cite(states, self._target(states, path, heading, commit)).model_dump()
 
     def resolve(self, states: States, citation: object) -> Report:
-        """Return, as JSON, whether the text that `citation` names is current, changed, moved or
-        removed.
-        """
+        """Return, as JSON, whether a cited text is current, changed, moved or removed."""
         cited = citations.read_citation(citation)
         return citations.resolve_citation(states, cited, WORKING).model_dump()
 
@@ -92,8 +86,7 @@ class VaultHistory:
         return self.resolve(states, citation)
 
     def as_it_stood(self, states: States, path: str, at: str) -> Target:
-        """Return the note at `path` as it was at the revision `at`, if a caller may see that
-        version.
+        """Return the note at `path` as it was at the revision `at`, if a caller may see that.
 
         Raise `NotFoundError` unless `at` is an ancestor of HEAD and the note still exists, under
         whatever name. A note that is gone may have been deleted, or moved to a closed folder, to
@@ -114,9 +107,7 @@ class VaultHistory:
         committed_ms = int(next(repository.commits(commit)).authored.timestamp() * 1000)
 
         def committed(name: str) -> bytes | None:
-            """Return the contents of the file `name` in the requested commit, or None if it was not
-            there.
-            """
+            """Return the bytes of the file `name` at the revision `at`, or None if absent."""
             version = states.version(commit, name)
             return states.content(version, name) if version else None
 
@@ -140,9 +131,7 @@ class VaultHistory:
         return self._removed[1]
 
     def prepare(self) -> None:
-        """Fill the cache of commit dates for citations, once, so that the first search need not
-        wait.
-        """
+        """Fill the cache of commit dates for citations, so that the first search need not wait."""
         if not self._is_prepared:
             self._is_prepared = True
             with self.citing():
@@ -150,8 +139,7 @@ class VaultHistory:
 
     @contextmanager
     def citing(self) -> Iterator[Citer]:
-        """Yield a function that returns the citation of a section of a note that was read from
-        disk.
+        """Yield a function that returns the citation of a section of a note read from disk.
 
         The function returns None if that text differs from HEAD's, or if the history cannot be
         read.
@@ -166,15 +154,15 @@ class VaultHistory:
             yield cite or (lambda _note, _section: None)
 
     def _target(self, states: States, path: str, heading: str, state: str) -> Target:
-        """Check a caller's `path`, and return that note or its section `heading` as it is in
-        `state`.
+        """Validate a caller's `path`, and return that note or its section `heading` in `state`.
+
+        `state` is a commit, or `WORKING` for the files on disk.
         """
         checked = checked_note_path(path, self._vault.scope, is_document_path)
         return find_target(states, state, f"{checked}#{heading}")
 
     def _files_of(self, states: States, head: str) -> dict[str, tuple[str, datetime]]:
-        """Return each note in the commit `head`, by path, with its blob id and the time it last
-        changed.
+        """Return the blob id and the time of last change of each note in `head`, by path.
 
         The result is cached. When `head` changes, only the notes that differ are dated again.
         """
@@ -212,18 +200,14 @@ def _last_changes(states: States, head: str, files: Snapshot) -> Iterator[tuple[
 
 
 class _Citer:
-    """Makes citations of sections at the commit `head`, and caches the committed notes that it
-    parses.
-    """
+    """Makes citations of sections at the commit `head`, and caches the committed notes."""
 
     def __init__(self, states: States, head: str, files: dict[str, tuple[str, datetime]]) -> None:
         self._states, self._head, self._files = states, head, files
         self._read: dict[Note, Note] = {}
 
     def __call__(self, note: Note, section: Section) -> Report | None:
-        """Return the JSON citation of a section read from disk, or None if that text is not
-        committed.
-        """
+        """Return the JSON citation of a section on disk, or None if that text is not committed."""
         with suppress(RepositoryError, InputError, KeyError):
             version, changed = self._files[note.path]
             if note not in self._read:

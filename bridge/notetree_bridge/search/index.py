@@ -139,8 +139,7 @@ class VaultIndex:
         return self._read_some()
 
     def catch_up(self, *, may_sweep: bool = True) -> None:
-        """Bring the index's list of files up to date with the disk. Changed notes are not parsed
-        yet.
+        """Bring the index's list of files up to date with the disk, without parsing any note.
 
         If the file watcher does not work, the whole vault is scanned, unless `may_sweep` is False.
         """
@@ -152,9 +151,7 @@ class VaultIndex:
                 self._sweep()
 
     def read_recent(self) -> None:
-        """Update the list of files, and index the notes that changed, unless there are many of
-        them.
-        """
+        """Update the list of files, and index the changed notes now if there are only a few."""
         self.catch_up()
         if (unread := len(self._next_tasks(_FEW_NOTES + 1))) <= _FEW_NOTES:
             # Each note is read twice: for words and for links. The bound ends the loop even if a
@@ -164,9 +161,7 @@ class VaultIndex:
                     break
 
     def version(self) -> object:
-        """Return a token to compare with a later one: they differ if the index saw a file change
-        between.
-        """
+        """Return an opaque value that changes whenever the index sees a file change."""
         with self._lock:
             self.catch_up(may_sweep=False)
             return self.sightings.version
@@ -183,8 +178,7 @@ class VaultIndex:
 
     @contextmanager
     def complete(self, *, needs_links: bool = True) -> Iterator[None]:
-        """Finish indexing every note, and hold the index's lock for the block so that it stays
-        complete.
+        """Finish indexing every note, and lock the index for the block so that it stays complete.
 
         Raise a 503 if that would take long. Without `needs_links`, only words and facets are
         awaited, which are ready sooner.
@@ -203,9 +197,7 @@ class VaultIndex:
             self._read_some()
 
     def reread(self, paths: Iterable[str]) -> None:
-        """Mark the notes at `paths` to be indexed again, as they were found to differ from the
-        index.
-        """
+        """Mark the notes at `paths` to be indexed again, because they differ from the index."""
         with self._lock:
             self._relist(paths)
 
@@ -219,8 +211,9 @@ class VaultIndex:
         return int(self.rows("SELECT count(*) FROM files WHERE state = ?", state)[0][0])
 
     def unreadable(self) -> list[str]:
-        """Return the paths of the notes that cannot be read as text. Notes not yet indexed are
-        tried now.
+        """Return the paths of the notes that cannot be read as text.
+
+        Notes that are not indexed yet are read now, to find out.
         """
         query = "SELECT path, state FROM files WHERE kind = 'note' AND state IN (?, ?)"
         rows = self.rows(query, "unreadable", "unread")
@@ -246,11 +239,12 @@ class VaultIndex:
             return self._with_key("link", keys) | unknown if keys else {}
 
     def at_or_below(self, place: str, but: Collection[str]) -> dict[str, str]:
-        """Return a few files that show whether the path `place`, and each folder above it, exists.
+        """Return just enough files to show whether the path `place` and its parent folders exist.
 
-        For `a/b.md` those are the files named `a` or `a/b.md` in any case, one file from the folder
-        `a`, and one from a folder `A` or `a`. The dict maps each path to its kind. A file in `but`
-        is never chosen to represent a folder.
+        For `place` and each parent, the result has every file with that path in any letter case,
+        one file inside a folder of that exact name, and one inside a folder of that name in any
+        case. A file in `but` is never chosen to represent a folder. The dict maps each path to its
+        kind, such as `note`.
         """
         found, query = dict[str, str](), "SELECT path, kind FROM files WHERE "
         with self._lock:
@@ -263,15 +257,14 @@ class VaultIndex:
         return found
 
     def below(self, folder: str) -> dict[str, str]:
-        """Return the files in `folder` and its subfolders, as a dict from path to kind, such as
-        `note`.
-        """
+        """Return the files in `folder` at any depth, as a dict from path to kind of file."""
         query = "SELECT path, kind FROM files WHERE path > ?1 || '/' AND path < ?1 || '0'"
         return dict(self.rows(query, storable(folder)))
 
     def inbox(self) -> str:
-        """Return the name of the inbox folder, for proposals with no path, in the vault's own
-        letter case.
+        """Return the name of the folder `inbox`, in the letter case that the vault uses.
+
+        A proposal with no path goes there.
         """
         inside = (path for path in self.at_or_below("inbox", ()) if "/" in path)
         return max((path.partition("/")[0] for path in inside), default="inbox")
@@ -284,8 +277,9 @@ class VaultIndex:
         return False
 
     def _with_key(self, kind: str, keys: Collection[str]) -> dict[str, str]:
-        """Return the files indexed under one of `keys` of this `kind`, as a dict from path to file
-        kind.
+        """Return the files indexed under one of `keys`, as a dict from path to kind of file.
+
+        `kind` is the kind of the keys: `name` or `link`.
         """
         query = (
             "SELECT path, files.kind FROM keys JOIN files ON id = file "
@@ -302,8 +296,7 @@ class VaultIndex:
         return dict(self.rows("SELECT path, kind FROM files WHERE state = ?", state))
 
     def _current_watcher(self) -> Watcher:
-        """Return the vault's file watcher, after starting it and listing the vault if that is
-        needed.
+        """Return the vault's file watcher. On first use, start it and list the vault's files.
 
         The index is rebuilt if another volume was mounted at the root, or if the closed folders or
         the rules for links have changed.
@@ -323,8 +316,7 @@ class VaultIndex:
         return self._watcher
 
     def _sweep(self) -> None:
-        """Scan the whole vault, and update the index for each file that was added, changed or
-        removed.
+        """Scan the whole vault, and update the index for each added, changed or removed file.
 
         This catches what the file watcher missed. A watcher that has failed is started again.
         """
@@ -349,9 +341,7 @@ class VaultIndex:
         self._plan_sweep(began)
 
     def _rewritten(self, paths: Iterable[str]) -> Iterator[str]:
-        """Yield each of `paths` whose bytes differ from what was indexed, even if size and time do
-        not.
-        """
+        """Yield each of `paths` whose bytes on disk differ from the checksum in the index."""
         query = f"SELECT path, checksum FROM files WHERE state != 'unread' AND path IN {AMONG}"
         for path, checksum in self.rows(query, _json(paths)):
             with suppress(NotetreeError):
@@ -360,15 +350,15 @@ class VaultIndex:
                     yield path
 
     def _plan_sweep(self, began: float) -> None:
-        """Schedule the next full scan of the vault: the longer the last took since `began`, the
-        later.
+        """Schedule the next full scan of the vault, given the time when the last one `began`.
+
+        The longer that one took, the longer the pause.
         """
         now = time.monotonic()
         self._next_sweep = now + max(_LEAST_SWEEP_SECONDS, (now - began) / _SWEEP_SHARE)
 
     def _vault_paths(self, reported: Iterable[str]) -> Iterator[str]:
-        """Convert the watcher's absolute paths to vault paths, and skip any outside the vault or
-        closed.
+        """Yield the watcher's absolute paths as vault paths, except closed ones or any outside.
 
         Symlinked folders are resolved, since a change may be reported through one.
         """
@@ -403,8 +393,7 @@ class VaultIndex:
                 self.sightings.add(removed.keys() | found.keys(), removed)
 
     def _listing(self, path: str) -> dict[str, _Listed]:
-        """Walk the disk at or below `path`, and return each file outside closed folders with its
-        status.
+        """Return the `lstat` data of each file at or below `path`, except in closed folders.
 
         The keys are vault paths. A folder that cannot be listed is skipped, and symlinks are not
         followed.
@@ -431,9 +420,7 @@ class VaultIndex:
         return found
 
     def _add(self, files: Mapping[str, _Listed]) -> None:
-        """Insert newly listed `files` into the index, with new ids and the names that links can
-        use.
-        """
+        """Insert new `files` into the index, with new ids and the names that links can use."""
         numbered = [*zip(sorted(files), self._numbers, strict=False)]
         self._insert(
             _ADD_FILES, (_file_row(number, path, files[path]) for path, number in numbered)
@@ -474,9 +461,7 @@ class VaultIndex:
         return bool(due)
 
     def _next_tasks(self, most: int) -> list[ReadTask]:
-        """Return up to `most` files that are still to be read: first those for words, then for
-        links.
-        """
+        """Return up to `most` tasks to index files: first for their words, then for their links."""
         due: list[ReadTask] = []
         for state in ("unread", "read"):
             query = (
@@ -489,8 +474,7 @@ class VaultIndex:
         return due
 
     def _store(self, readings: list[ReadResult]) -> None:
-        """Write what was read from notes into the index, except results that are outdated or stored
-        already.
+        """Write `readings` of notes into the index, except any that are outdated or stored already.
 
         A note that changed between the reading of its words and of its links is listed as unread
         again.
@@ -527,10 +511,10 @@ class VaultIndex:
         self._relist(changed)
 
     def _insert(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
-        """Run an INSERT `statement`, which has `{}` for its values, with hundreds of `rows` at a
-        time.
+        """Insert `rows` with an SQL `statement` that has `{}` in place of its values.
 
-        `executemany` would wait for the interpreter's lock after every row.
+        Hundreds go in at a time, as `executemany` would wait for the interpreter's lock after every
+        row.
         """
         most = self._database.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // _MOST_COLUMNS
         rest = iter(rows)

@@ -39,8 +39,7 @@ _BATCH = 200
 
 
 class ReadTask(NamedTuple):
-    """A file that the search index has yet to read: for its links, or else for its words and
-    facets.
+    """A file that the search index has yet to read, either for its links or for its words.
 
     `number` is the file's id in the index.
     """
@@ -51,9 +50,7 @@ class ReadTask(NamedTuple):
 
 
 class ReadResult(NamedTuple):
-    """What was read from one file for the search index: its checksum, dates, and the rows to
-    insert.
-    """
+    """What was read from one file for the search index: its checksum, dates and rows to insert."""
 
     due: ReadTask
     checksum: int
@@ -80,10 +77,10 @@ class ReaderPool:
     def share(
         self, vault: Vault, dialect: Dialect, due: list[ReadTask]
     ) -> list[Future[list[ReadResult]]]:
-        """Submit the tasks in `due` to worker processes, and return the futures not yet collected.
+        """Give the tasks in `due` to worker processes, and return all futures not yet collected.
 
-        Workers start only for many tasks, and stop when `due` is empty. If the result is empty, the
-        caller must read the notes itself.
+        Workers start only if there are many tasks, and stop when `due` is empty. An empty result
+        means that no worker runs, so the caller must read the notes itself.
         """
         if not due:
             self.close()
@@ -118,9 +115,7 @@ class ReaderPool:
         self._workers, self._given = None, {}
 
     def _give_up(self) -> None:
-        """Stop the workers for good, after a failure. The index then reads notes in its own
-        process.
-        """
+        """Stop the workers for good after a failure, so that notes are read in this process."""
         self._count = 1
         self.close()
 
@@ -145,9 +140,7 @@ def _read_all(vault: Vault, dialect: Dialect, batch: list[ReadTask]) -> list[Rea
 
 
 def _links(due: ReadTask, data: bytes, dialect: Dialect) -> ReadResult:
-    """Scan a file's bytes, and return the index keys of its links and of the titles that it
-    declares.
-    """
+    """Scan a file's bytes, and return the index keys of its links and of its declared titles."""
     scan = scan_bytes(data, due.path, LintContext(dialect))
     links, titles = (scan.links, scan.titles) if scan else ((), ())
     paths = (file_named(link) for link in links if spells_path(link))
@@ -157,9 +150,7 @@ def _links(due: ReadTask, data: bytes, dialect: Dialect) -> ReadResult:
 
 
 def _words(due: ReadTask, data: bytes) -> ReadResult:
-    """Parse a note's bytes, and return what the index stores of its sections' words, facets and
-    dates.
-    """
+    """Parse a note's bytes, and return its sections' words, its facets and dates for the index."""
     if not is_note_path(due.path):
         return ReadResult(due, checksum_of(data))
     note = parse_note(decode_note(data), due.path, reads_links=False)

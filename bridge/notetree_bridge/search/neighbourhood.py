@@ -50,9 +50,7 @@ class PartialSnapshot:
         )
 
     def read(self, path: str) -> bytes:
-        """Return a file's given contents, or else its bytes on disk. Raise `NotFoundError` if it is
-        gone.
-        """
+        """Return a file's bytes from memory or else from disk. Raise `NotFoundError` if gone."""
         if (data := self._contents.get(path)) is None:
             data = self._vault.for_path(path).read_for_writing(path)[1]
         if data is None:
@@ -61,8 +59,10 @@ class PartialSnapshot:
 
 
 class Keys(NamedTuple):
-    """The index keys of one version of a file: the `names` that links can call it, and its own
-    `links`.
+    """The keys by which the search index connects one version of a file to other files.
+
+    `names` are the names by which a link can reach this file. `links` are the names of the targets
+    of its own links.
     """
 
     names: set[str]
@@ -127,11 +127,11 @@ class Neighbourhood:
         return self._keys[path, data]
 
     def around(self, *states: Contents, has_backlinks: bool = True) -> Nearby:
-        """Return the files that matter to the links of a change, given its files' versions in
-        `states`.
+        """Return the files that are needed to check the links affected by a change.
 
-        Those are the files that the changed ones link to or share a name with, and the notes whose
-        links to them may break. Pass `has_backlinks=False` to skip reading the latter.
+        Each of `states` is one version of the changed files, such as before or after. The result
+        has the files that those link to or share a name with. Unless `has_backlinks` is False, it
+        also has the notes whose links to them may break.
         """
         names, links, places, broken = set[str](), set[str](), set[str](), set[str]()
         touched = {path for state in states for path in state}
@@ -148,17 +148,14 @@ class Neighbourhood:
         return Nearby(files | linking, sorted(linking))
 
     def named(self, keys: Collection[str]) -> dict[str, str]:
-        """Return the files that a link to one of the names in `keys` could resolve to, with their
-        kinds.
-        """
+        """Return the files that a link to a name in `keys` could resolve to, as path to kind."""
         return self._index.named(keys)
 
     def linking(self, keys: set[str], but: Collection[str] = ()) -> dict[str, str]:
-        """Return the files, except those in `but`, that have a link with one of `keys`, with their
-        kinds.
+        """Return the files that have a link to a name in `keys`, as a dict from path to kind.
 
-        The index's candidates are read to confirm it. A file that is locked now may have such a
-        link, so it is included.
+        Files in `but` are left out. The index's candidates are read to confirm the link. A file
+        that is locked now may have such a link, so it is included.
         """
         kinds = {path: kind for path, kind in self._index.linking(keys).items() if path not in but}
         found = self.scanner.links_to(
@@ -168,8 +165,7 @@ class Neighbourhood:
         return {path: kinds[path] for path in kinds if path in linking or path in self.scanner.busy}
 
     def _folders(self, places: set[str], touched: Collection[str]) -> dict[str, str]:
-        """Return a few files that show which of the paths `places`, and the folders above them,
-        exist.
+        """Return just enough files to show which of `places` and their parent folders exist.
 
         The dict maps each path to its kind. No file in `touched` is chosen to represent a folder.
         """

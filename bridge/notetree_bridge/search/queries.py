@@ -39,7 +39,7 @@ def _as_list(given: object) -> object:
 class FacetFilters(BaseModel):
     """Filters on notes, such as folder, tag and date. A note must match all that are given.
 
-    Case and punctuation are ignored in a facet such as a tag.
+    In a tag, project or the like, case and most punctuation are ignored.
     """
 
     folder: Text | None = Field(default=None, description="With its subfolders.")
@@ -56,8 +56,9 @@ class FacetFilters(BaseModel):
     )
 
 
-# All filters of the HTTP API: those that agents' tools have too, and the rest of Knowtation's.
 class NoteFilters(FacetFilters):
+    """All of the HTTP API's filters on notes: those of the MCP tools, and Knowtation's own."""
+
     chain: Text | None = None
     episode: Text | None = None
     content_scope: Literal["", "notes", "all", "approval_logs"] | None = None
@@ -102,9 +103,7 @@ class FoundNote(NamedTuple):
 
 
 class Hits(NamedTuple):
-    """The sections that a search found, in order, and the kind of `match`, such as `phrase`, it
-    used.
-    """
+    """The sections that a search found, in order, with the kind of `match`, such as `phrase`."""
 
     match: str
     best: list[FoundNote]
@@ -128,8 +127,9 @@ def count_notes(
 def find_notes(
     index: VaultIndex, selection: NoteFilters, order: str, cursor: str, offset: int, limit: int
 ) -> list[FoundNote]:
-    """Return up to `limit` notes that match `selection`, sorted by `order`, after `cursor` and
-    `offset`.
+    """Return up to `limit` notes that match `selection`, sorted by `order`.
+
+    The list starts after `cursor`, and then skips `offset` notes.
     """
     where, values = _conditions(selection, order, cursor)
     column, descends = _ORDERS.get(order, ("path", False))
@@ -194,8 +194,7 @@ def find_sections(
 def _best(
     index: VaultIndex, words: str, selection: NoteFilters, order: str, *, ranks_all: bool
 ) -> list[Any]:
-    """Return the best sections for the FTS5 query `words`, as rows of number, path, checksum and
-    date.
+    """Return the best sections for the FTS5 query `words`, as (rowid, path, checksum, date).
 
     Only notes that match `selection` count. Without `ranks_all`, the first matches are taken and
     only those are ranked.
@@ -225,10 +224,10 @@ def _is_too_common(index: VaultIndex, term: str) -> bool:
 
 
 def _phrase(term: str, as_prefix: bool) -> str:
-    """Return the FTS5 query for one search term.
+    """Return the SQLite FTS5 query for one search term, which may have several words.
 
-    Its last word matches as a prefix if `as_prefix` is set or the term ends in `*`, unless that is
-    very short.
+    If `as_prefix` is set or the term ends in `*`, its last word also matches longer words. A prefix
+    of fewer than three characters does not.
     """
     words = index_spelling(term).replace('"', " ")
     # `in C` must not find `in C++`, and `vitamin a` must not find every word that starts with a.
@@ -276,9 +275,10 @@ def _conditions(
 
 
 def _field_keys(selection: NoteFilters) -> list[set[str]]:
-    """Return, for each filter on a frontmatter field, the index keys of which a note must have one.
+    """Return a set of index keys for each filter on a frontmatter field in `selection`.
 
-    Raise a 400 if a filter is not `KEY:VALUE`, or the filters are too many or too long.
+    A note passes a filter if it has any key of that set. Raise a 400 if a filter is not
+    `KEY:VALUE`, or the filters are too many or too long.
     """
     named = [f"{name}:{value}" for name in _HUB_FIELDS if (value := getattr(selection, name))]
     filters = [*filter(None, selection.field), *named]
@@ -290,8 +290,7 @@ def _field_keys(selection: NoteFilters) -> list[set[str]]:
 
 
 def _cursor(order: str, key: object, path: str) -> str:
-    """Return the paging cursor that continues a list after the note with this sort `key` and
-    `path`.
+    """Return the cursor that continues a list after the note with this sort `key` and `path`.
 
     It is no offset, so notes that are added or removed do not shift the next page.
     """
@@ -303,7 +302,7 @@ def _place(order: str, cursor: str) -> tuple[str | float, str]:
     try:
         match json.loads(urlsafe_b64decode(cursor + "==")):
             case [made_for, str() | float() as key, str(path)] if made_for == order:
-                f"{key}{path}".encode()
+                f"{key}{path}".encode()  # Raises for a lone surrogate, which SQLite refuses.
                 return key, path
     except (ValueError, RecursionError):
         pass

@@ -19,8 +19,9 @@ class ListedFile(NamedTuple):
 
 
 class Sightings:
-    """A bounded log of the file changes that the search index has seen. Use it under the index's
-    lock.
+    """A bounded log of the file changes that the search index has seen.
+
+    Use it only while holding the index's lock.
     """
 
     def __init__(self) -> None:
@@ -31,18 +32,19 @@ class Sightings:
         self.version = object()
 
     def add(self, paths: Iterable[str], before: Mapping[str, ListedFile]) -> None:
-        """Record that the files at `paths` changed just now. `before` has the files that were
-        there.
+        """Record that the files at `paths` changed just now.
+
+        `before` has the size and checksum that each had until now. A new file is not in it.
         """
         for path in paths:
             self._seen.append((now_ms(), path, before.get(path)))
             self.version = object()
 
     def since(self, at_ms: int) -> dict[str, ListedFile | None] | None:
-        """Return each path that changed after `at_ms`, with the file that it had then, or None if
-        none.
+        """Return each path that changed after `at_ms`, with its size and checksum at that time.
 
-        Return None in place of the dict if the log does not reach back to `at_ms`.
+        The value is None for a path that had no file then. Return None in place of the dict if the
+        log does not reach back to `at_ms`.
         """
         if at_ms < (self._seen[0][0] if len(self._seen) == _KEPT else self._began_ms):
             return None

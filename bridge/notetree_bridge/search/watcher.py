@@ -15,11 +15,10 @@ _PATIENCE_SECONDS = 2
 
 
 def _needs_polling() -> bool:
-    """Return whether file notifications cannot be trusted: on WSL, or by
-    `WATCHFILES_FORCE_POLLING`.
+    """Return whether the operating system's file notifications cannot be trusted.
 
-    This is how watchfiles decides it. WSL does not report what a Windows program does to a file on
-    a Windows drive.
+    As in watchfiles, `WATCHFILES_FORCE_POLLING` decides if it is set. Otherwise the answer is True
+    on WSL, which does not report what a Windows program does to a file on a Windows drive.
     """
     if setting := os.environ.get("WATCHFILES_FORCE_POLLING"):
         return setting.lower() not in ("false", "disable", "disabled")
@@ -56,9 +55,7 @@ class Watcher:
         self._temporary.cleanup()
 
     def reported(self) -> set[str]:
-        """Return the absolute paths for which a change notification has arrived since the last
-        call.
-        """
+        """Return the absolute paths that were reported as changed since the last call."""
         try:
             return {path for _, path in next(self._batches, ())} if self.is_working else set()
         except (OSError, RuntimeError) as error:
@@ -68,11 +65,11 @@ class Watcher:
             return set()
 
     def until_now(self) -> set[str] | None:
-        """Return the absolute paths of all changes not yet returned, waiting for late
-        notifications.
+        """Wait for the notifications of all changes until now, and return their absolute paths.
 
         Notifications come in order, so this creates a marker file and waits for the one about that.
-        Return None if the changes cannot be known, and the caller must scan the folder.
+        Paths that an earlier call returned are not repeated. Return None if the changes cannot be
+        known, and the caller must scan the folder.
         """
         if IS_WINDOWS:
             # Windows orders reports only within one watched folder, and the marker is in another.

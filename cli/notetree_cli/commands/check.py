@@ -33,16 +33,14 @@ _WHY_HINTS = "An unresolved link is only a hint, as it may work by the rules of 
 
 
 class Command(PlainCommand):
-    """The parser of `notetree check`, which takes an existing note such as `-todo.md` for a path.
+    """The argument parser of `notetree check`, which reads a name such as `-todo.md` as a path.
 
-    A commit hook passes file names as they are, and that one would otherwise be read as an option.
+    A commit hook passes file names unchanged, and a leading dash would otherwise start an option.
     """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         def is_dashed_file(name: str) -> bool:
-            """Return whether an argument that looks like an option names an existing note or
-            document.
-            """
+            """Return whether `name` starts with a dash and names an existing note or document."""
             return name.startswith("-") and is_document_path(name) and os.path.lexists(name)
 
         return super().parse_args(ctx, [f"./{arg}" if is_dashed_file(arg) else arg for arg in args])
@@ -59,7 +57,7 @@ def check(
     ] = False,
     tracked: Annotated[
         bool,
-        typer.Option("--tracked", help="Count links to files that git does not track as broken."),
+        typer.Option("--tracked", help="Count a link as broken if git does not track its target."),
     ] = False,
     since: Annotated[
         str | None,
@@ -162,8 +160,8 @@ def _findings(
 ) -> list[Located]:
     """Return the faults in the `wanted` files and folders of one vault, each with its file's path.
 
-    With `since`, return only faults that this revision did not have. With only `staged`, check only
-    the files that differ from HEAD.
+    With `since`, return only the faults that are new since that commit or time. With `staged` and
+    no `since`, check only the files that differ from HEAD.
     """
     paths = checker.paths(wanted)
     if since is None and not staged:
@@ -185,7 +183,8 @@ def _findings(
 def _muse_findings(root: Path, wanted: set[str]) -> list[Located]:
     """Return the faults in Muse's setup for the vault at `root`, each with its file's path.
 
-    These are a wrong Muse domain, and problems with how Muse tracks the `wanted` paths.
+    One is a repository that Muse treats as source code, whose merge can lose edits. The others
+    concern how Muse tracks the `wanted` paths.
     """
     found: list[Located] = []
     if "." in wanted and (warning := domain_warning(root)):
@@ -272,12 +271,15 @@ def _line(root: Path, path: str, finding: Finding) -> str:
 
 
 def _where(root: Path, path: str, line: int | None) -> str:
-    """Return `path:line` relative to the working directory or only the path if there is no line."""
+    """Return a file's path relative to the working directory, followed by `:line` if given."""
     return relative_path(root / path) + (f":{line}" if line else "")
 
 
 def _message(finding: Finding) -> str:
-    """Return a finding's message with the link concerned, and its section if it has no line."""
+    """Return a finding's message, followed by the link that it is about, if any.
+
+    A finding with no line number is prefixed with its section.
+    """
     within = f"{place(finding.heading_path)}: " if finding.heading_path and not finding.line else ""
     subject = finding.target or finding.written
     return printable(within + finding.message + (f" ({subject})" if subject else ""))

@@ -1,5 +1,6 @@
-"""The four `get-*` commands, which print a note's structure in Knowtation's JSON formats (its
-contracts).
+"""The four `get-*` commands, which print a note's structure in Knowtation's JSON formats.
+
+Each of those formats is called a contract.
 """
 
 from collections.abc import Callable, Iterator
@@ -74,10 +75,10 @@ def _command(
 
 
 def _build_contract(builder: str, path: str, vault: Path | None, revision: str | None) -> BaseModel:
-    """Read the file at `path`, and return the model that the contract function `builder` makes of
-    it.
+    """Read the file at `path`, and return one of Knowtation's views of it, such as its outline.
 
-    With `revision`, the file is read as it was at that commit or time.
+    `builder` names the function in `notetree.contracts` that makes the view. With `revision`, the
+    file is read as it was at that commit or time.
     """
     root = vault or load_settings().vault_path or Path()
     scope = FileFilter(ignored := load_settings(root).closed_folders)

@@ -23,8 +23,8 @@ Everywhere = Annotated[bool, typer.Option("--global", help="For all of your repo
 def install(everywhere: Everywhere = False) -> None:
     """Make git merge notes with notetree.
 
-    This registers a merge driver and a difftool, and adds hooks that run notetree solve after a
-    pull.
+    This registers a merge driver and a difftool. Without --global, it also adds hooks that run
+    notetree solve after a pull.
     """
     root, globs = _root(everywhere), []
     try:
@@ -61,8 +61,9 @@ def _install_hooks(root: Path | None) -> None:
 
 @git.command(hidden=True)
 def hook() -> None:
-    """Record the pull that git is finishing, and run solve on it. Only notetree's git hooks run
-    this.
+    """Record the pull that git is finishing, and run solve on it.
+
+    Only notetree's git hooks run this.
     """
     # Imported only now, as installing has no use for it.
     from notetree_cli.commands.solve import solve_in_git

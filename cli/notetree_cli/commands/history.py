@@ -44,9 +44,7 @@ Color = Annotated[Colour, typer.Option(help="When to use colour.")]
 
 
 class _Log(NamedTuple):
-    """The result of `notetree log`: the path and section that it is about, and each commit's
-    entries.
-    """
+    """The result of `notetree log`: its path and section, and a list of entries for each commit."""
 
     path: str
     heading_path: HeadingPath
@@ -281,9 +279,7 @@ def _resolve(states: States, file: Path, at: str | None, as_json: bool) -> None:
 
 
 def _json_values(text: str) -> list[object]:
-    """Parse `text` into a list of JSON values. It may hold one value, an array, or one on each
-    line.
-    """
+    """Parse `text`, which has one JSON value, an array, or a value on each line, into a list."""
     try:
         try:
             value = json.loads(text)
@@ -295,7 +291,7 @@ def _json_values(text: str) -> list[object]:
 
 
 def _start(states: States, at: str | None) -> str:
-    """Return the commit that `--at` names, or `WORKING`, the files on disk, if it was not given."""
+    """Return the commit that `at` names, or `WORKING` (the files on disk) if `at` is not given."""
     return require_commit(states.repository, at) if at else WORKING
 
 

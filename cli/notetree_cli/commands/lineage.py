@@ -56,7 +56,7 @@ def lineage(
         raise UsageError("--retry is for all approvals of all vaults, and takes no id")
     log_to_stderr()
     with ExitStack() as stack:
-        database = _open_database(stack, data, is_changed=retry)
+        database = _open_database(stack, data, will_write=retry)
         adapter = _own_adapter(stack, database) if database else None
         settings = adapter or _settings(database)
         if not proposal_id:
@@ -83,30 +83,30 @@ def lineage(
     raise typer.Exit(1 if proposal_id and not shown["external_ref"] else 0)
 
 
-def _open_database(stack: ExitStack, data: Path | None, is_changed: bool) -> "Database | None":
-    """Open the server's database, or warn and return None if that fails and it is not required.
+def _open_database(stack: ExitStack, data: Path | None, will_write: bool) -> "Database | None":
+    """Open the server's database until `stack` closes. On a failure, warn and return None.
 
-    It is required if `data` was given or the command will write (`is_changed`). Only then may a
-    failure be raised. It is migrated only for a write, as an older server may be running on it.
+    The failure is raised instead if the data folder `data` was given or the command `will_write`.
+    The database is migrated only for a write, as an older server may be running on it.
     """
     try:
         with requiring_extra("server"):
             from notetree_bridge.settings import ServerSettings
             from notetree_bridge.store.database import Database
-        database = Database(ServerSettings.load(data), must_exist=True, may_migrate=is_changed)
+        database = Database(ServerSettings.load(data), must_exist=True, may_migrate=will_write)
         return stack.enter_context(closing(database))
     except NotetreeError as error:
-        if is_changed or data:
+        if will_write or data:
             raise
         print_stderr(f"notetree: the store was not read: {error}")
         return None
 
 
 def _own_adapter(stack: ExitStack, database: "Database") -> LineageSettings | None:
-    """Start an in-process adapter if the server last ran with `--commit`, and return its settings.
+    """Start an adapter in this process if the server last ran with `--commit`.
 
-    The adapter commits approvals and answers ref lookups until `stack` closes. Return None if the
-    server ran without `--commit`.
+    Return the settings by which to call the adapter, or None if none was started. Until `stack`
+    closes, it commits approvals and answers lookups of their commit ids.
     """
     from notetree_bridge.store.proposals import ProposalStore
     from notetree_bridge.store.saved_settings import SavedSettings
@@ -121,7 +121,7 @@ def _own_adapter(stack: ExitStack, database: "Database") -> LineageSettings | No
 
 
 def _settings(database: "Database | None") -> LineageSettings | None:
-    """Return the settings for ref lookups that the server would use, or None if no URL is set."""
+    """Return the server's settings for looking up approvals' commits, or None if no URL is set."""
     if database is None:
         return MuseSetting(None).lineage
     from notetree_bridge.store.saved_settings import SavedSettings
@@ -166,7 +166,7 @@ def _probe_report(found: Lookup) -> Report:
 
 
 def _backlog(database: "Database") -> Report:
-    """Return the report's fields that count pending ref lookups and unwritten approval logs."""
+    """Return the report's fields that count pending commit lookups and unwritten approval logs."""
     from notetree_bridge.store.outbox import Outbox
 
     backlog = Outbox(database).backlog()
@@ -179,9 +179,9 @@ def _backlog(database: "Database") -> Report:
 
 
 async def _retry(database: "Database", settings: LineageSettings | None, as_json: bool) -> int:
-    """Look up again each approval's ref that is pending, missing or dangling, and print the
-    results.
+    """Run `lineage --retry`: repeat the lookups of approvals' commits, and print the results.
 
+    This covers each approval whose commit id is pending or missing, or names a commit that is gone.
     Return the exit code: 1 if any approval still needs attention, and else 0.
     """
     from notetree_bridge.proposals.lookups import retry
@@ -206,18 +206,19 @@ async def _retry(database: "Database", settings: LineageSettings | None, as_json
 
 
 def _needs_no_action(row: Report) -> bool:
-    """Return whether a row of `lineage --retry` needs nothing more from the operator.
+    """Return whether the approval in a row of `lineage --retry` needs nothing from the operator.
 
-    That is so if the approval has a valid ref, or if its change has stayed undone for a week, so
-    that no commit will hold it.
+    That is so if it has a valid commit id. It is also so if the server has stopped looking for one,
+    because a person undid the change before it was committed.
     """
     is_given_up = row["result"] == "none" and row["error"] in UNDONE
     return is_given_up or row["result"] in ("resolved", "replaced", "unchanged")
 
 
 def _row(retried: "Retried") -> Report:
-    """Return the report row for one retried lookup: its ids, old and new ref, and a one-word
-    result.
+    """Return the row of `lineage --retry` for one approval whose commit was looked up again.
+
+    The row has the approval's ids, its old and new commit id, and a result such as `resolved`.
     """
     old, after = retried.before.external_ref, retried.after
     # A ref that the proposer supplied, and no lookup found, counts as no ref here.

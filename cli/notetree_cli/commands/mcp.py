@@ -14,7 +14,9 @@ from notetree_cli.servers import Host, log_closed_folders, log_to_stderr, requir
 def mcp(
     vault: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Let the agent read this vault's outlines and history."),
+        typer.Option(
+            metavar="DIR", help="Let the agent read this vault's outlines, history and mind maps."
+        ),
     ] = None,
     hub: Annotated[
         str | None,

@@ -44,7 +44,7 @@ def run_muse(arguments: list[str]) -> int:
 
 
 def _remark(remark: str) -> None:
-    """Print a remark of notetree's to stderr, after Muse's own output."""
+    """Print `remark` to stderr after `notetree:`, which sets it apart from Muse's output."""
     print_stderr(f"notetree: {remark}")
 
 

@@ -130,9 +130,10 @@ def write_or_preview(
 def _plan(
     vault: LinkedVault, source: Name, destination: Name, merge: bool
 ) -> tuple[JournalEntry, set[str]]:
-    """Plan what `notetree mv` was asked to do, and return it as a journal entry.
+    """Plan the move, rename or merge that `notetree mv` was asked for.
 
-    Also return the paths of the source and the destination, or an empty set for a folder's move.
+    Return an unwritten journal entry, and the set of the source's and the destination's paths. That
+    set is empty if a folder moves.
     """
     named = None if source.spells_folder else source.among(vault.disk.versions)
     if not merge and (found := source.folder_among(vault.current.versions)) is not None:
@@ -263,7 +264,7 @@ def _new_path(vault: LinkedVault, source: Named, destination: Name) -> str:
 
 
 def _checked_path(vault: LinkedVault, typed: str) -> str:
-    """Return a new path in normal form. Raise an error if links cannot lead there."""
+    """Return the destination `typed` as a normalised path, or raise if links cannot reach it."""
     if not vault.scope.holds(path := vault_path(typed)):
         raise invalid_path("links cannot lead to a dot-file, a dot-folder or node_modules")
     return path

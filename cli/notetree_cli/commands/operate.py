@@ -48,7 +48,7 @@ def _is_given(context: typer.Context, option: str) -> bool:
 def token(
     context: typer.Context,
     sub: Annotated[
-        str, typer.Option(metavar="ID", help="Whom it is for: an account, such as agent:gardener.")
+        str, typer.Option(metavar="ID", help="The account that it is for, such as agent:gardener.")
     ],
     role: Annotated[
         Role,
@@ -163,7 +163,10 @@ def purge(
     ] = None,
     older_than: Annotated[
         str | None,
-        typer.Option(metavar="DURATION", help="Only what is at least this old, such as 30d."),
+        typer.Option(
+            metavar="DURATION",
+            help="Only changes decided or made at least this long ago, such as 30d.",
+        ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="For every note, of any age.")] = False,
     data: Data = None,

@@ -107,8 +107,7 @@ def _relative_to(root: Path, paths: list[str]) -> list[str]:
 
 
 def _report(outcomes: Sequence[SolveOutcome], root: Path, nothing: str = _NOTHING) -> None:
-    """Print the files that were resolved, and then those that remain, with commands to resolve
-    them.
+    """Print the resolved files, and then the unresolved ones with commands to resolve them.
 
     If there are no outcomes, print `nothing`.
     """
@@ -137,9 +136,10 @@ def _report(outcomes: Sequence[SolveOutcome], root: Path, nothing: str = _NOTHIN
 
 
 def _print_next_step(step: str, outcomes: Sequence[SolveOutcome], *, is_all: bool) -> None:
-    """Print the user's next `step`, and tell them to resolve conflicts first if any may remain.
+    """Print the user's next `step` after `solve`, such as continuing the merge.
 
-    `is_all` is False if there may be conflicts besides those in `outcomes`.
+    If conflicts may remain, say to resolve them first. `is_all` is False if there may be conflicts
+    besides those in `outcomes`.
     """
     is_done = is_all and all(outcome.solved for outcome in outcomes)
     typer.echo(f"{'Now' if is_done else 'Settle any conflicts, then'} {step}")

@@ -49,7 +49,9 @@ def undo(
     ] = False,
     show: Annotated[
         bool,
-        typer.Option("--show", help="Print a file's text that the change ID replaced or left out."),
+        typer.Option(
+            "--show", help="Print the version of a file that change ID replaced or left out."
+        ),
     ] = False,
     limit: Annotated[
         int, typer.Option("-n", min=1, metavar="N", help="With --list, how many to list.")
@@ -58,7 +60,8 @@ def undo(
 ) -> None:
     """Undo a change that notetree made to your files.
 
-    Edits that you made since then are kept. If they conflict with the undo, nothing is written.
+    Edits that you made since then are kept. If they conflict with the undo, nothing is written. An
+    approval is not undone here: revert it on the review page.
     """
     if (is_listing and show) or (path is not None and not show):
         raise UsageError("give --list, or --show with an ID and a PATH, or only an ID")
@@ -109,9 +112,7 @@ def _broken_links(root: Path, change: VaultChange) -> list[str]:
 
 
 def _print_list(journal: Journal, limit: int) -> None:
-    """Print the newest `limit` entries of the journal, each with the first few files that it
-    changed.
-    """
+    """Print the journal's newest `limit` entries, each with the first few files that it changed."""
     entries, unfinished, is_empty = journal.entries(), journal.unfinished(), True
     for entry in islice(entries, limit):
         is_empty = False
@@ -170,7 +171,7 @@ def _file_lines(entry: JournalEntry) -> Iterator[str]:
 
 
 def _replaced_lines(change: VaultChange) -> Iterator[str]:
-    """Yield the lines that the files had before a change, and that none of them has after it."""
+    """Yield each line of text that `change` removes, unless one of its files still has it."""
     kept = {line for file in change.files.values() for line in lines_of(file.after)}
     for file in change.files.values():
         with suppress(InputError):
@@ -185,9 +186,10 @@ def _shortened(lines: list[str]) -> list[str]:
 
 
 def _versions(entry: JournalEntry) -> dict[str, bytes]:
-    """Return the old contents that a journal entry keeps, as a dict from path to bytes.
+    """Return the earlier file contents that `undo --show` can print for `entry`, by path.
 
-    For each file that is the version which a merge left out, or else the one that was overwritten.
+    A file's value is the version that a merge left out, if there is one. Otherwise it is the file
+    as it was before the change.
     """
     files = entry.change.files.items()
     replaced = {path: file.before for path, file in files if file.before is not None}
