@@ -6,6 +6,7 @@ One table of tools decides both what is listed and what can be called.
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import structlog
@@ -200,7 +201,7 @@ async def serve_stdio(server: Server[Any]) -> None:
 
 def _listed(tool: Tool) -> types.Tool:
     """Return a tool's entry in the MCP tool list, with a compact schema of its arguments."""
-    schema = _compact(tool.arguments.model_json_schema())
+    schema = _compact(_full_schema(tool.arguments))
     # This is the docstring of the arguments' class, which is for developers.
     schema.pop("description", None)
     for name in tool.unlisted:
@@ -214,6 +215,15 @@ def _listed(tool: Tool) -> types.Tool:
             destructive_hint=None if tool.read_only else tool.can_erase,
         ),
     )
+
+
+@cache
+def _full_schema(arguments: type[Arguments]) -> dict[str, Any]:
+    """Return the JSON schema of a tool's `arguments`. Callers must not change it.
+
+    It is cached, since over HTTP the SDK lists all tools again for each call.
+    """
+    return arguments.model_json_schema()
 
 
 def _compact(schema: dict[str, Any]) -> dict[str, Any]:
