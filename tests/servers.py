@@ -91,8 +91,9 @@ class _PromptServer(uvicorn.Server):
         for server in self.servers:
             server.close()
         state = self.server_state
-        # A connection that has just been accepted is listed only a moment later.
-        await asyncio.sleep(0.001)
+        # A connection that has just been accepted is listed only some turns of the loop later.
+        for _ in range(5):
+            await asyncio.sleep(0)
         while state.connections or state.tasks:
             for connection in [*state.connections]:
                 connection.shutdown()
