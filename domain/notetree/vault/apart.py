@@ -19,7 +19,7 @@ from notetree.text.encoding import decode_note, encoded, encoding_of
 from notetree.threeway import Sides, changed, is_trivial_merge
 from notetree.tree.node import OURS, THEIRS
 from notetree.vault.files import Content, FileOutcome, VaultFile, whole_file_outcome
-from notetree.vault.merge import Settle, VaultMerge, draft_merge
+from notetree.vault.merge import FileMerger, VaultMerge, draft_merge
 from notetree.vault.snapshot import Snapshot
 from notetree.vault.successors import LastName, corresponding_paths
 
@@ -59,7 +59,7 @@ class ApartMerge(NamedTuple):
 def merge_apart(
     snapshots: Sides[Snapshot],
     options: MergeOptions,
-    settle: Settle,
+    merge_one: FileMerger,
     has_own_rule: Callable[[str], bool],
     may_share_text: Callable[[Collection[str]], bool],
     dialect: Dialect | None,
@@ -67,21 +67,21 @@ def merge_apart(
 ) -> ApartMerge:
     """Merge three states of a vault, and give each conflicted file two versions instead of markers.
 
-    `settle` merges a file that both sides changed. An edit follows a rename or moved text only
+    `merge_one` merges a file that both sides changed. An edit follows a rename or moved text only
     within a set of paths for which `may_share_text` returns True. `last_name` looks up a rename in
     a side's history. The other arguments are as for `merge_vault`.
     """
     settled: dict[Paths, FileOutcome] = {}
     kept_whole: set[str] = set()
 
-    def settle_once(file: VaultFile, options: MergeOptions) -> FileOutcome:
-        """Merge `file` with `settle`, and cache the outcome.
+    def merge_once(file: VaultFile, options: MergeOptions) -> FileOutcome:
+        """Merge `file` with `merge_one`, and cache the outcome.
 
         If the note has conflicts, and just one side still holds markers from an earlier merge, each
         side's version is kept whole.
         """
         if file.paths not in settled:
-            outcome = settle(file, options)
+            outcome = merge_one(file, options)
             if outcome.result.conflicts and _marked_sides(file) == 1:
                 # Otherwise the old markers would be split between the two versions.
                 outcome = whole_file_outcome(file, "one side has conflict markers in it", options)
@@ -97,7 +97,7 @@ def merge_apart(
     isolated = _contested_names(paths)
     while True:
         paths, isolated = _without_renames(paths, isolated, snapshots)
-        finish = draft_merge(snapshots, options, settle_once, is_alone, paths, dialect)
+        finish = draft_merge(snapshots, options, merge_once, is_alone, paths, dialect)
         merged = finish({})
         groups = {group for group in merged.groups.values() if len(group) > 1}
         if not (unlike := {p for group in groups if not may_share_text(group) for p in group}):

@@ -34,7 +34,7 @@ from notetree.vault.snapshot import Snapshot, text_at
 from notetree.vault.successors import corresponding_paths
 
 # Merges one file that both sides changed.
-Settle = Callable[[VaultFile, MergeOptions], FileOutcome]
+FileMerger = Callable[[VaultFile, MergeOptions], FileOutcome]
 # Maps a file's path to one answer for each of its conflicts. None leaves a conflict open.
 Answers = Mapping[str, Sequence[Answer | None]]
 
@@ -83,7 +83,7 @@ class VaultMerge:
 def merge_vault(
     snapshots: Sides[Snapshot],
     options: MergeOptions,
-    settle: Settle = merge_file,
+    merge_one: FileMerger = merge_file,
     has_own_rule: Callable[[str], bool] = lambda _: False,
     *,
     known_paths: Iterable[Sides[str | None]] | None = None,
@@ -93,7 +93,7 @@ def merge_vault(
 ) -> VaultMerge:
     """Merge three states of a vault, following renames and moved text, and repairing links.
 
-    `settle` merges a file that both sides changed. If `has_own_rule` is true of a path, no moved
+    `merge_one` merges a file that both sides changed. If `has_own_rule` is true of a path, no moved
     text is followed and no link is repaired in that file. `known_paths` gives the three paths of
     every file, if renames need not be guessed. `answers` settles the conflicts that an earlier call
     without answers gave.
@@ -101,7 +101,9 @@ def merge_vault(
     Links are read by `dialect`, and with None are not repaired. A link that would lead to other
     text than its author saw is a conflict.
     """
-    finish = draft_merge(snapshots, options, settle, has_own_rule, known_paths, dialect, redirects)
+    finish = draft_merge(
+        snapshots, options, merge_one, has_own_rule, known_paths, dialect, redirects
+    )
     merged = finish(answers or {})
     for path, lines in merged.astray.items():
         outcome, problem = merged.outcomes[path], astray_summary(lines)
@@ -119,7 +121,7 @@ def merge_vault(
 def draft_merge(
     snapshots: Sides[Snapshot],
     options: MergeOptions,
-    settle: Settle,
+    merge_one: FileMerger,
     has_own_rule: Callable[[str], bool],
     known_paths: Iterable[Sides[str | None]] | None,
     dialect: Dialect | None,
@@ -137,7 +139,7 @@ def draft_merge(
         if (path := _merged_path(paths, options))
     ]
     merged = VaultMerge()
-    rivals = _merge_files(merged, files, options, settle)
+    rivals = _merge_files(merged, files, options, merge_one)
     plain = [
         file
         for file in files
@@ -146,7 +148,7 @@ def draft_merge(
         and options.rule_for(file.path) in (None, FileRule.MERGE)
         and not has_own_rule(file.path)
     ]
-    _follow_moves(merged, [file for file in plain if is_note_path(file.path)], options, settle)
+    _follow_moves(merged, [file for file in plain if is_note_path(file.path)], options, merge_one)
     scanner = dialect and Scanner(dialect)
 
     def finish(answers: Answers) -> VaultMerge:
@@ -216,7 +218,7 @@ def _merged_path(paths: Sides[str | None], options: MergeOptions) -> str | None:
 
 
 def _merge_files(
-    merged: VaultMerge, files: list[VaultFile], options: MergeOptions, settle: Settle
+    merged: VaultMerge, files: list[VaultFile], options: MergeOptions, merge_one: FileMerger
 ) -> list[tuple[str, Content]]:
     """Merge each of `files` by itself, and store the outcomes in `merged`.
 
@@ -225,7 +227,7 @@ def _merge_files(
     rivals: list[tuple[str, Content]] = []
     # Where two files want one name, the preferred side's comes first and gets it.
     for file in sorted(files, key=lambda file: file.paths[options.preferred] != file.path):
-        path, outcome = file.path, _merge_file(file, options, settle)
+        path, outcome = file.path, _merge_file(file, options, merge_one)
         if outcome.rival is not None:
             rivals.append((path, outcome.rival))
         first = merged.outcomes.get(path)
@@ -239,17 +241,17 @@ def _merge_files(
     return rivals
 
 
-def _merge_file(file: VaultFile, options: MergeOptions, settle: Settle) -> FileOutcome:
+def _merge_file(file: VaultFile, options: MergeOptions, merge_one: FileMerger) -> FileOutcome:
     """Return the outcome of one file, including any conflict over its name.
 
-    `settle` is called only if both sides changed the content, and differently.
+    `merge_one` is called only if both sides changed the content, and differently.
     """
     versions = file.versions
     if file.is_renamed_and_deleted:
         problem = f"one side renamed {file.paths.base} to this, and the other deleted it"
         return whole_file_outcome(file, problem, options)
     outcome = (
-        FileOutcome(changed(*versions)) if is_trivial_merge(*versions) else settle(file, options)
+        FileOutcome(changed(*versions)) if is_trivial_merge(*versions) else merge_one(file, options)
     )
     return _with_two_names(file, outcome, options)
 
@@ -269,14 +271,16 @@ def _with_two_names(file: VaultFile, outcome: FileOutcome, options: MergeOptions
 
 
 def _follow_moves(
-    merged: VaultMerge, notes: list[VaultFile], options: MergeOptions, settle: Settle
+    merged: VaultMerge, notes: list[VaultFile], options: MergeOptions, merge_one: FileMerger
 ) -> None:
     """Merge together the `notes` between which text moved, replacing their outcomes in `merged`."""
     # A choice of side must not change which notes are merged together.
     unchosen = options._replace(take=None)
     conflicted = set()
     for note in notes:
-        alone = _merge_file(note, unchosen, settle) if options.take else merged.outcomes[note.path]
+        alone = (
+            _merge_file(note, unchosen, merge_one) if options.take else merged.outcomes[note.path]
+        )
         if not alone.is_clean:
             conflicted.add(note.path)
     for outcomes in merge_moves(notes, conflicted, options):

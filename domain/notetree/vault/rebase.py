@@ -65,7 +65,7 @@ def _merged(
     marked = {path for path in files if any(_has_markers(side[path]) for side in versions)}
     snapshots = Sides[Snapshot](*map(MemorySnapshot, versions))
     merged = merge_vault(
-        snapshots, options, _settle, marked.__contains__, known_paths=paths, dialect=None
+        snapshots, options, _merge_one, marked.__contains__, known_paths=paths, dialect=None
     )
     clashes = []
     for path, outcome in merged.outcomes.items():
@@ -86,7 +86,7 @@ def _has_markers(data: bytes | None) -> bool:
     return b"<<<<<<<" in (data or b"").replace(b"\0", b"")
 
 
-def _settle(file: VaultFile, options: MergeOptions) -> FileOutcome:
+def _merge_one(file: VaultFile, options: MergeOptions) -> FileOutcome:
     """Merge one file: by its lines if a version has conflict markers, else in the usual way.
 
     A file with markers has no reliable structure.
