@@ -42,6 +42,8 @@ class Outbound:
         self._client = httpx.AsyncClient(
             verify=_certificates(),
             trust_env=False,
+            # Each call has a deadline of its own, which httpx's five seconds would cut short.
+            timeout=None,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
 

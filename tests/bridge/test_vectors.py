@@ -72,3 +72,10 @@ def test_a_lookup_never_raises():
         assert look_up(LineageSettings("https://muse.example", "key-123")).outcome == "failed"
     assert logs[0]["event"].startswith("[knowtation:muse-bridge]")
     assert "key-123" not in str(logs)
+
+
+@respx.mock
+def test_only_the_settings_deadline_ends_a_slow_lookup():
+    route = respx.get(host="muse.example").respond(json={"external_ref": "r"})
+    look_up(LineageSettings("https://muse.example", timeout_ms=60_000))
+    assert set(route.calls.last.request.extensions["timeout"].values()) == {None}
