@@ -17,7 +17,7 @@ files:
   graphs/*.json: merge       # merge with notetree, also files that do not exist yet
 
 # How links resolve: obsidian, logseq, mkdocs or github. By default, by what is in the root.
-dialect: obsidian
+#dialect: obsidian
 
 # The severity of any rule of `notetree check`: error, warning, hint or off.
 rules:

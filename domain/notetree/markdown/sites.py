@@ -74,6 +74,8 @@ _TOOLS = (
     SiteTool("Gatsby", _script_names("gatsby-config"), UrlLayout.FOLDERS),
     SiteTool("Docsify", (".nojekyll index.html",), has_own_slugs=True),
     SiteTool("Eleventy", _ELEVENTY_SIGNS, UrlLayout.FOLDERS, has_own_slugs=True),
+    # In the vault's root, this sign selects the MkDocs dialect instead.
+    SiteTool("MkDocs", ("mkdocs.yml", "mkdocs.yaml"), UrlLayout.FOLDERS, has_own_slugs=True),
     SiteTool("Dendron", ("dendron.yml",), has_label_first=True),
     SiteTool("GitHub's wiki", _WIKI_SIGNS, UrlLayout.FLAT, has_label_first=True),
 )

@@ -103,7 +103,9 @@ class LinkCache(Scanner):
         self._file = repository.private_folder() / "notetree" / "cache" / "links"
         self._content_id, self._present = repository.content_id, cache(present)
         self._prefix = "" if folder == "." else f"{folder}/"
-        dialect_id = f"{zlib.crc32(repr(dialect._replace(other_sites=None)).encode()):x}"
+        # A dialect's rules for a note depend on its path within the vault, so the root counts too.
+        rules = self._prefix, dialect._replace(other_sites=None)
+        dialect_id = f"{zlib.crc32(repr(rules).encode()):x}"
         # Returns the part of a note's cache key that depends on the link dialect of its folder.
         self._dialect_key = cache(lambda at: f" {dialect_id} {dialect.at(at).has_label_first:d}")
         self._is_changed = False

@@ -303,3 +303,26 @@ def test_in_mdx_a_comment_can_give_an_id_or_excuse_a_link(notetree, here):
     assert found(notetree) == [("a.mdx", "error", "e.md")]
     assert notetree("mv", "a.mdx#Own {/* #cust */}", "#Mine").code == 0
     assert (here / "a.mdx").read_text() == page.replace("Own", "Mine")
+
+
+HANDBOOK = {
+    "handbook/mkdocs.yml": "",
+    "handbook/docs/a.md": "[a](b.md#duree) [b](b.md#setup)\n",
+    "handbook/docs/b.md": "## Durée\n\nA week.\n\n## Setup\n\nRun it.\n",
+}
+
+
+def test_mkdocs_in_a_subfolder_gets_no_error_or_anchor_by_githubs_rules(notetree, here):
+    write(here, HANDBOOK)
+    assert found(notetree) == [("handbook/docs/a.md", "info", "b.md#duree")]
+    assert notetree("mv", "handbook/docs/b.md#Setup", "#Réglage").code == 2
+    assert notetree("mv", "handbook/docs/b.md", "handbook/docs/c.md").code == 0
+    assert (here / "handbook/docs/a.md").read_text() == "[a](c.md#duree) [b](c.md#setup)\n"
+
+
+def test_a_scan_is_not_reused_under_another_root(notetree, repo, monkeypatch):
+    repo.commit({**HANDBOOK, "handbook/.notetree.yaml": "", "mkdocs.yml": ""})
+    assert found(notetree, "handbook") == []
+    with_cache = found(notetree)
+    monkeypatch.setenv("NOTETREE_CACHE", "0")
+    assert with_cache == found(notetree) != []
