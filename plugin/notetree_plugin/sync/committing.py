@@ -22,7 +22,12 @@ from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Trailer
 from notetree_plugin.settings.special_files import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
 from notetree_plugin.sync.clone import UNATTENDED, Clone, GitStatus
-from notetree_plugin.sync.rules import exclude_file, no_longer_shared, rules_folder
+from notetree_plugin.sync.rules import (
+    exclude_file,
+    keep_on_this_device,
+    no_longer_shared,
+    rules_folder,
+)
 from notetree_plugin.sync.trees import read_tree
 
 # How long a sync waits for a server to commit new approvals, each with its own author.
@@ -66,6 +71,7 @@ def commit_changes(
             untracked |= {path for path, state in status.changes.items() if "?" in state}
             env = clone.filter_env(status.changes)
             left_out = _left_out(clone, status, theirs, scratch)
+            left_out |= _exclude_new_keys(clone, untracked - left_out, scratch, tell)
             _stage(clone, {p: s for p, s in status.changes.items() if p not in left_out}, env)
             # Wait for any write that is under way. If half of it was staged, the next status shows
             # the rest as not staged.
@@ -113,6 +119,26 @@ def _left_out(clone: Clone, status: GitStatus, theirs: str | None, scratch: Path
         folders = [rules_folder(root, head_tree, tree, scratch) for tree in (was, now)]
         left_out |= no_longer_shared(status.changes, (was, folders[0]), (now, folders[1]))
     return left_out
+
+
+def _exclude_new_keys(
+    clone: Clone, untracked: set[str], scratch: Path, tell: Callable[[str], None]
+) -> set[str]:
+    """Have git ignore the `untracked` files that may hold keys, say so, and return their paths.
+
+    A repository that sync did not start may lack the patterns for them. A file that `.gitignore`
+    includes with `!`, or that the owner has staged, is shared all the same.
+    """
+    if not untracked:
+        return set()
+    (scratch / "keys").write_text("\n".join((*UNSHARED_PATTERNS, *BUILT_IN_PATTERNS)))
+    patterns = (f"--exclude-from={scratch}/keys", "--exclude-per-directory=.gitignore")
+    listing = git(clone.root, "ls-files", "-z", "--others", "--ignored", *patterns)
+    if found := untracked.intersection(records(listing)):
+        file = keep_on_this_device(clone.root, found)
+        for path in sorted(found):
+            tell(f"{path} stays on this device, as it may be private: it is now listed in {file}")
+    return found
 
 
 def _commit_staged(

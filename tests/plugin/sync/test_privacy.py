@@ -131,6 +131,19 @@ def test_a_vault_with_a_history_gets_no_gitignore(clones):
     assert [*laptop.files] == ["Plan.md", "Start.md"]
 
 
+@pytest.mark.parametrize("rules", [{}, {".gitignore": "*.tmp\n"}])
+def test_a_vault_with_a_history_keeps_its_keys_until_the_owner_adds_them(clones, rules):
+    (laptop,) = clones.start(rules, ())
+    own = [".env", ".obsidian/plugins/my ai/data.json", ".obsidian/workspace.json"]
+    told = laptop.sync({"Plan.md": "Plan.\n", **dict.fromkeys(own, "treasure")})
+    assert [path for path in own if f"{path} stays on this device" in told] == own
+    assert laptop.git("ls-files").split() == [*rules, "Plan.md", "Start.md"]
+    assert "stays" not in laptop.sync({"Plan.md": "New plan.\n"})
+    laptop.git("add", "--force", ".env")
+    laptop.sync()
+    assert git(clones.remote, "show", "main:.env") == "treasure"
+
+
 @pytest.mark.parametrize("name", ["keys.json", "Keys.md"])
 @pytest.mark.parametrize("text", ["Old.\n", "Mine.\n"], ids=["as it was", "edited"])
 def test_a_file_that_another_device_stopped_sharing_stays_on_the_disk(clones, name, text):
