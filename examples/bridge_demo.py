@@ -16,7 +16,7 @@ import httpx
 
 @contextmanager
 def started(*arguments: str) -> Iterator[str]:
-    """The URL of a notetree server, which runs until the block ends."""
+    """Start a notetree server, yield its URL, and stop it when the block ends."""
     print(f"\n$ notetree {' '.join(arguments)}")
     with subprocess.Popen(["notetree", *arguments], stderr=subprocess.PIPE, text=True) as server:
         try:
@@ -34,7 +34,14 @@ def call(client: httpx.Client, method: str, route: str, **options: Any) -> Any:
     return client.request(method, route, **options).raise_for_status().json()
 
 
+def signed_as(account: str, role: str) -> dict[str, str]:
+    """Return the header with which `account` calls the server."""
+    command = ["notetree", "token", "--sub", account, "--role", role]
+    return {"Authorization": f"Bearer {subprocess.check_output(command, text=True).strip()}"}
+
+
 def propose(client: httpx.Client, old: str, new: str) -> str:
+    """Propose, as an agent, to replace some words in Home.md, and return the proposal's id."""
     note = call(client, "GET", "/notes/Home.md")
     draft = {
         "path": "Home.md",
@@ -42,11 +49,15 @@ def propose(client: httpx.Client, old: str, new: str) -> str:
         "base_state_id": note["state_id"],
     }
     print(f"An agent proposes for Home.md: {old} → {new}")
-    return str(call(client, "POST", "/proposals", json=draft)["proposal_id"])
+    agent = signed_as("gardener", "editor")
+    return str(call(client, "POST", "/proposals", json=draft, headers=agent)["proposal_id"])
 
 
 def shown(record: dict[str, str]) -> str:
-    return f"{record['status']}, lineage {record['lineage']}, ref {record.get('external_ref')}"
+    """Return a line that says whether an approved proposal has its commit yet."""
+    if ref := record.get("external_ref"):
+        return f"Ann has approved it, and its commit is {ref}"
+    return "Ann has approved it, and its commit is still to come"
 
 
 def await_ref(client: httpx.Client, proposal: str) -> Any:
@@ -59,10 +70,7 @@ def await_ref(client: httpx.Client, proposal: str) -> Any:
 
 def main() -> None:
     os.environ["MUSE_API_KEY"] = secrets.token_hex()
-    token = subprocess.check_output(
-        ["notetree", "token", "--sub", "ann", "--role", "admin"], text=True
-    )
-    headers = {"Authorization": f"Bearer {token.strip()}"}
+    headers = signed_as("ann", "admin")
     with ExitStack() as servers, ExitStack() as adapter:
         muse_url = os.environ["MUSE_URL"] = adapter.enter_context(
             started("adapter", "--repo", ".", "--port", "0")
@@ -83,15 +91,15 @@ def main() -> None:
             all(new in Path("Home.md").read_text() for new in ("four parts", "every evening")),
         )
 
-        print("\nThe last ref, read back through the proxy:")
+        print("\nWhat the last commit changed, read through the server's proxy:")
         path = f"/knowtation/v1/diff?ref={record['external_ref']}"
-        for change in call(client, "GET", "/operator/muse/proxy", params={"path": path})["notes"][
-            0
-        ]["changes"]:
+        diff = call(client, "GET", "/operator/muse/proxy", params={"path": path})
+        home = next(note for note in diff["notes"] if note["path"] == "Home.md")
+        for change in home["changes"]:
             print(" ", change["kind"], change.get("field") or " > ".join(change["heading_path"]))
 
         adapter.close()
-        print("\nThe adapter is stopped.")
+        print("\nThe adapter, which makes the commits, is stopped. Approvals go on without it.")
         proposal = propose(client, "grit", "fine grit")
         print(shown(call(client, "POST", f"/proposals/{proposal}/approve")))
         with started("adapter", "--repo", ".", "--port", muse_url.rpartition(":")[2]):
