@@ -122,7 +122,7 @@ def list_attachments(index: VaultIndex, wanted: AttachmentQuery) -> Record:
 def find_attachment(index: VaultIndex, wanted_id: str) -> str:
     """Return the path of the attachment with the id `wanted_id`, or raise a 404.
 
-    An attachment in a closed folder gets the same 404 as one that does not exist.
+    One in a folder that the server hides from callers gets the same 404 as one that does not exist.
     """
     for path in _paths(index):
         if attachment_id(path) == wanted_id:
@@ -131,9 +131,10 @@ def find_attachment(index: VaultIndex, wanted_id: str) -> str:
 
 
 def describe_attachment(index: VaultIndex, path: str) -> Record:
-    """Return the API's record of an attachment, with the notes that link to it.
+    """Return the API's record of the attachment at `path`, with the notes that link to it.
 
-    Notes in closed folders are left out.
+    Notes in closed folders (those that the server hides from callers) are left out, and a long list
+    is cut short. Raise a 404 if there is no such attachment.
     """
     if (record := _record(index.vault, path)) is None:
         raise _not_found()
@@ -159,7 +160,10 @@ def _not_found() -> ApiError:
 
 
 def _paths(index: VaultIndex) -> list[str]:
-    """Return the sorted paths of the vault's attachments, except in closed or symlinked folders."""
+    """Return the sorted paths of the vault's attachments, after updating the index.
+
+    Those in symlinked folders, or in folders that the server hides from callers, are left out.
+    """
     index.catch_up()
     rows = index.rows("SELECT path FROM files WHERE kind = 'other' ORDER BY path")
     return [path for (path,) in rows if suffix_of(path) in TYPES and not is_settings_path(path)]

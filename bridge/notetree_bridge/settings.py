@@ -109,17 +109,18 @@ class ServerSettings(BaseSettings):
         return folder
 
     def gateway_secret(self) -> str:
-        """Return the key with which a gateway verifies tokens, or "" if none is set.
+        """Return the key that verifies tokens when we run as a gateway in front of another server.
 
-        That is `SESSION_SECRET`, or else `HUB_JWT_SECRET`. A gateway stores nothing, so it has no
-        key file.
+        That is `SESSION_SECRET`, or else `HUB_JWT_SECRET`, or else "". A gateway stores nothing, so
+        it has no key file.
         """
         return self.session_secret.get_secret_value() or self.hub_jwt_secret.get_secret_value()
 
     def gateway_keys(self) -> tuple[str, ...]:
-        """Return the keys with which a gateway verifies tokens, the current key first.
+        """Return the keys that verify tokens when we run as a gateway in front of another server.
 
-        The tuple is empty if no current key is set.
+        The current key comes first, then previous ones. The tuple is empty if no current key is
+        set.
         """
         current, previous = self.gateway_secret(), [self.session_secret_previous]
         # If SESSION_SECRET differs from HUB_JWT_SECRET, the HUB_JWT keys belong to another server.

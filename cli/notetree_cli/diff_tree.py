@@ -104,7 +104,11 @@ class DiffTree:
                 yield from self._wrapped(text, below, below + "  ")
 
     def _body(self, row: Row) -> Iterator[Text]:
-        """Yield the lines below a row's title: its details and, unless brief, its changed text."""
+        """Yield the lines below the title of `row`, a section or the frontmatter in a diff.
+
+        They are its changed values, such as link targets, and then its changed text unless the diff
+        is brief.
+        """
         for label, segments in row.details:
             yield Text.assemble((f"{printable(label)}: ", "dim"), self._words(segments))
         if self._brief:
@@ -127,7 +131,10 @@ class DiffTree:
         return marked_text(self._console, spans, _WORD_STYLES)
 
     def _wrapped(self, text: Text, first: str, rest: str) -> Iterator[Text]:
-        """Yield `text` as lines that fit the console, with the prefix `first` and then `rest`."""
+        """Yield `text` as lines, wrapped to the console's width if it is a terminal.
+
+        The first line is prefixed with `first`, and each later line with `rest`.
+        """
         return wrapped(self._console, text, first, rest)
 
 

@@ -59,7 +59,10 @@ def log_lines(
 
 
 def _match_lines(entry: LogEntry) -> Iterator[Text]:
-    """Yield a line for each section in which a commit added or removed the text of `log -S`."""
+    """Yield a line for each section where the commit of `entry` added or removed searched text.
+
+    That is the text which the user gave to `notetree log -S`.
+    """
     for match in entry.matches:
         verb, colour = ("came to", "green") if match.is_added else ("went from", "red")
         section = "frontmatter" if match.is_in_frontmatter else place(match.heading_path)

@@ -44,9 +44,10 @@ def field_keys(note: Note) -> set[str]:
 
 
 def filter_keys(wanted: str) -> set[str]:
-    """Return the index keys to look up for the filter `wanted`, which is written `KEY:VALUE`.
+    """Return the search index's keys that satisfy `wanted`, a frontmatter filter `KEY:VALUE`.
 
-    Both halves may contain a colon, as in `og:url:https://a`, so the text is split at each colon.
+    Both halves may contain a colon, as in `og:url:https://a`, so there are keys for a split at each
+    colon.
     """
     return {
         _key(wanted[: colon.start()], form)
@@ -99,7 +100,7 @@ def _forms(value: Scalar) -> Iterator[str]:
 
 
 def _wanted_forms(text: str) -> Iterator[str]:
-    """Yield the spellings to look up for `text`, the value in a `KEY:VALUE` filter.
+    """Yield the spellings to look up for `text`, the value in a `KEY:VALUE` frontmatter filter.
 
     These are the text itself, a canonical form of a number, the text without its quotes, and for a
     link its path and `[[name]]`.
@@ -131,7 +132,10 @@ def _as_number(text: str) -> Iterator[str]:
 
 
 def _key(name: str, value: str) -> str:
-    """Return the index key `name:value`, normalised, or its hash if it is long or unprintable."""
+    """Return the search index's key for a frontmatter field: `name:value`, normalised.
+
+    If that is long or unprintable, return its hash instead.
+    """
     name = _folded(name)
     key = f"{name}:{_folded(value.strip().removeprefix('#') if name == 'tags' else value)}"
     if len(key) > _LONGEST_KEY or not key.isprintable():

@@ -98,8 +98,9 @@ class LinkLabel(NamedTuple):
 def indexed_sections(note: Note) -> Iterator[IndexedSection]:
     """Yield the text of each section of `note`, normalised for the full-text index.
 
-    The note's name, aliases, folder and field values are indexed with its preamble. If that is
-    blank and a level-1 heading follows, they go with that section, and the preamble is skipped.
+    The note's name, aliases, folder and frontmatter values are indexed with its preamble, the text
+    before the first heading. If that is blank and the first heading has level 1, they go with that
+    section instead, and the preamble is skipped.
     """
     sections, contexts = [*note.walk()], dict[tuple[str, ...], str]()
     is_titled = not note.preamble.strip() and [section.level for section in sections[1:2]] == [1]
@@ -223,7 +224,11 @@ def significant_terms(query: str) -> list[str]:
     """
 
     def in_pairs(found: re.Match[str]) -> str:
-        """Return the matched text as overlapping pairs of characters, or unchanged if quoted."""
+        """Split matched text of a script without spaces into overlapping pairs of characters.
+
+        The pairs are returned as one string, with spaces between them. A quoted phrase is
+        unchanged.
+        """
         if (run := found[0]).startswith('"'):
             return run
         return f" {' '.join(run[start : start + 2] for start in range(max(len(run) - 1, 1)))} "

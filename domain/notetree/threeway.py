@@ -150,9 +150,10 @@ def choice_resolution(conflict: Conflict, rule: Rule, device: int) -> Resolution
 
 
 def distinct_resolutions(steps: Iterable[Resolution]) -> tuple[Resolution, ...]:
-    """Return `steps` with only one resolution for each combination of rule and place.
+    """Return `steps`, the records of what a merge resolved, without duplicates.
 
-    That resolution lists all the conflicts that its duplicates settled.
+    Duplicates have the same rule and the same section or field. The one that remains lists all the
+    conflicts that they settled.
     """
     settled: dict[Resolution, list[Conflict]] = defaultdict(list)
     for step in steps:
@@ -188,9 +189,10 @@ Piece: TypeAlias = str | Conflict | Resolution
 
 
 def trivial_merge_pieces(versions: Sides[str]) -> list[Piece]:
-    """Return the merged text of `versions` that only one side changed, or that both changed alike.
+    """Return a list with the merged text of `versions`, which need no real merge.
 
-    In the second case, a `SAME_CHANGE` resolution precedes the text.
+    At most one side changed the text, or both changed it alike. In that last case, a `SAME_CHANGE`
+    resolution comes before the text.
     """
     if versions.base != versions.ours == versions.theirs:
         return [Resolution(Rule.SAME_CHANGE), changed(*versions)]
@@ -198,12 +200,15 @@ def trivial_merge_pieces(versions: Sides[str]) -> list[Piece]:
 
 
 def is_clean(pieces: Iterable[Piece]) -> bool:
-    """Return whether there is no `Conflict` among `pieces`."""
+    """Return whether `pieces`, the stretches of text that a merge produced, include no conflict."""
     return not any(isinstance(piece, Conflict) for piece in pieces)
 
 
 def join_pieces(pieces: Iterable[Piece], side: int = OURS) -> str:
-    """Return the text of a merge's `pieces`, using the version `side` of every conflict."""
+    """Concatenate `pieces`, the merged texts and conflicts that a merge produced, into one text.
+
+    For each conflict, the text of `side` (the base, ours or theirs) is used.
+    """
     return "".join(
         piece if isinstance(piece, str) else (piece.base, piece.ours, piece.theirs)[side]
         for piece in pieces
@@ -214,12 +219,16 @@ def join_pieces(pieces: Iterable[Piece], side: int = OURS) -> str:
 def with_location(
     pieces: Iterable[Piece], path: HeadingPath, field: str | None = None
 ) -> list[Piece]:
-    """Return `pieces` with the heading path and field of every conflict and resolution replaced."""
+    """Return a merge's `pieces`, with each conflict or resolution marked as being at one place.
+
+    The place is the section with the heading `path`, or the frontmatter `field`. Pieces of plain
+    text are unchanged.
+    """
     return [p if isinstance(p, str) else replace(p, heading_path=path, field=field) for p in pieces]
 
 
 def merged_order(names: Sides[Sequence[K]]) -> list[K]:
-    """Return every name that any of the three versions has, once, in a merged order.
+    """Merge the order of three versions of a list of `names`, and return each name once.
 
     The base's order is kept, unless a side reordered it. A new name goes after the name that it
     follows on its side, ours before theirs. Names that a side deleted are included.

@@ -12,7 +12,10 @@ from notetree_plugin.journal.place import list_folder
 
 
 class LogFolder:
-    """Reads and caches the approval logs of a vault. `top` is its repository's root."""
+    """Reads and caches a vault's approval logs, the files that each record one approved proposal.
+
+    `top` is the root of the vault's repository.
+    """
 
     def __init__(self, vault: Vault, top: Path) -> None:
         self._vault, self._top = vault, top

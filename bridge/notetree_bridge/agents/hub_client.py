@@ -93,10 +93,10 @@ class HubClient:
         self._accounts = Accounts(settings, self.outbound) if verifies_callers else None
 
     async def session(self, token: str) -> Session:
-        """Return a `Session`, after asking the notes server about `token` and its own features.
+        """Return the `Session` for an agent's `token`: its role, and the notes server's features.
 
-        This is done for every request, so that a revocation or a new role takes effect at once.
-        Raise `UpstreamError` if the token is refused.
+        The notes server is asked anew for every request, so that a revocation or a new role takes
+        effect at once. Raise `UpstreamError` if the token is refused.
         """
         # A Knowtation Hub may ignore a token's scopes and vaults, so we enforce them. They only
         # take rights away, so they need no verifying.
@@ -132,10 +132,10 @@ class HubClient:
         return Session(caller, headers, access, features, not access and "features" not in settings)
 
     async def read_note(self, session: Session, path: str, state_id: str = "") -> NoteState:
-        """Fetch a note's frontmatter and body from the hub.
+        """Fetch the frontmatter and the body of the note `path` from the notes server.
 
-        A notetree server returns the earlier version `state_id` if that is given. Other hubs always
-        return the current version.
+        If `state_id`, the hash of an earlier version, is given, notetree's own server returns that
+        version. Other servers always return the current one.
         """
         session.require_path(path)
         route = f"notes/{quote(path, safe='', errors='replace')}"
@@ -176,11 +176,11 @@ class HubClient:
         return await self._send("GET", route, session.headers, None, session.is_notetree)
 
     async def _verified(self, token: str) -> tuple[Claims | None, Access | None]:
-        """Verify `token` with our own keys, and return its claims and its access to the vault.
+        """Verify an agent's `token` with our keys, and return (its claims, its vault access).
 
-        If the notes server checks no tokens, we vouch for callers, and an invalid token raises an
-        error. Otherwise the access is always None, and the claims are None if our keys do not
-        verify the token.
+        If the notes server behind us checks no tokens, we must: an invalid token raises an error,
+        and the account's access is looked up. Otherwise the access is always None, and the claims
+        are None too if our keys do not verify the token.
         """
         if self._accounts:
             claims = verify(self._keys, token)
@@ -199,7 +199,11 @@ class HubClient:
         *,
         explains: bool = False,
     ) -> dict[str, Any]:
-        """Send a request to the hub and return its JSON object. Raise `ToolError` on a failure."""
+        """Send a request to the notes server, and return the JSON object of its reply.
+
+        Raise `ToolError` on a failure. With `explains`, that error may quote the server's own
+        message.
+        """
         answer = _parsed(await self._send(method, route, headers, body, explains))
         if not isinstance(answer, dict):
             raise UpstreamError(None, "sent no JSON")
@@ -240,11 +244,12 @@ class HubClient:
 
 
 def _features(settings: dict[str, Any], access: Access | None) -> frozenset[str]:
-    """Return the names of the notes server's features, from its reply to `GET /settings`.
+    """Return the names of the notes server's optional features, such as lists and search.
 
-    A Knowtation Hub names none, but has lists and search. If `access` is set, the server is a store
-    that checks no rights. It has only lists, and those only for a caller with no limit on vaults or
-    folders.
+    They come from `settings`, its reply to `GET /settings`. A Knowtation Hub names none there, but
+    has lists and search. `access` is the caller's rights, given only if the server checks none
+    itself. The only feature is then lists, and only for a caller who is not limited to some vaults
+    or folders.
     """
     if access:
         is_whole = access.folders is None and not access.is_confined

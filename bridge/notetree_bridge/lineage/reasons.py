@@ -6,7 +6,10 @@ import structlog
 
 
 class NoRefReason(StrEnum):
-    """Why our adapter has no commit for an approval. Its error reply has this as `reason`."""
+    """Why the commit that holds an approved proposal's change could not be found.
+
+    Our service that looks up such commits sends this as the `reason` of its error reply.
+    """
 
     NO_LOG = "NO_LOG"
     NOT_COMMITTED = "NOT_COMMITTED"
@@ -49,22 +52,26 @@ _MEANINGS: dict[str, str] = {
 
 
 def explained(code: str) -> str:
-    """Return a phrase that explains the error `code` of a failed lookup to a person."""
+    """Return a phrase for a person that explains why an approval's commit was not found.
+
+    `code` is the error code of the failed lookup.
+    """
     return _MEANINGS.get(code, "what answers at the URL is not Muse, or is failing")
 
 
 def probe_fault(code: str) -> str | None:
-    """Return the error `code` of a connection test if it shows a fault, and otherwise None.
+    """Return the error `code` from a test of the commit lookup service, or None if it is no fault.
 
-    The test looks up an unknown proposal id, so the adapter's answer NO_LOG is a success. A plain
-    404 is a fault, since it may come from a wrong URL.
+    The test looks up an unknown proposal id, so an answer such as NO_LOG (no such approval) shows
+    that the service works. A plain 404 is a fault, since it may come from a wrong URL.
     """
     return None if code in ("", "NO_REF", "TOO_LARGE", NoRefReason.NO_LOG) else code
 
 
 def warn(what: str, **facts: object) -> None:
-    """Log a warning about Muse, with the prefix that operators of a Knowtation Hub watch for.
+    """Log the warning `what`, about the Muse server, with the `facts` as structured fields.
 
-    `facts` must be ids, codes and counts: never a key, a URL or anything that Muse sent.
+    It gets the prefix that operators of a Knowtation Hub watch for. `facts` must be ids, codes and
+    counts: never a key, a URL or anything that Muse sent.
     """
     structlog.get_logger().warning(f"[knowtation:muse-bridge] {what}", **facts)

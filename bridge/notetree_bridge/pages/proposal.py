@@ -112,10 +112,11 @@ class ProposalPage:
                 self._resolutions[path].append(resolution)
 
     def _mark_parts(self, choices: Choices, taken: Mapping[str, bool]) -> None:
-        """Record the badge that each part gets after a partial approval, such as "left out".
+        """Record a badge, such as "left out", for each change of a partly approved proposal.
 
-        `taken` says whether each part was approved, by its hash. A section that was approved only
-        in part also gets its blocks listed in `self.divided`.
+        `choices` has its selectable changes, and `taken` says, by each one's hash, whether it was
+        approved. A section of which only some blocks were approved also gets those listed in
+        `self.divided`.
         """
         for part, key in (item for item in choices.keys.items() if item[1] in taken):
             address = part.path, part.key
@@ -126,9 +127,10 @@ class ProposalPage:
                 self.divided[address].append((block_row(choices, part), taken[key]))
 
     def marks(self, note: NoteDiff, key: int | str | None) -> list[str]:
-        """Return the badges, such as "taken" or "left out", for one part of an approved proposal.
+        """Return the badges, such as "taken" or "left out", for one place in an approved proposal.
 
-        `key` is a section's index in the outline, a frontmatter key, or None for the whole file.
+        They say what the reviewer decided there. The place is in the diff `note`: `key` is a
+        section's index in its outline, a frontmatter key, or None for the whole file.
         """
         resolutions = [*self._resolutions[note.path], *self._resolutions[note.old_path]]
         name = list(note.outline[key].heading_path) if isinstance(key, int) else key
@@ -182,7 +184,11 @@ def _kind(found: OpenConflict) -> tuple[ConflictKind, str]:
 
 
 def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, RenderedNote]]:
-    """Yield (path, the note as HTML with changes marked) for each edit that fits the page."""
+    """Yield (path, the note as HTML with its changes marked) for a proposal's file `edits`.
+
+    The page has a budget of bytes, and an edit that is larger than what is left of it is skipped.
+    So is one that cannot be rendered.
+    """
     room = _MOST_RENDERED_BYTES
     for number, edit in enumerate(edits):
         if (size := len(edit.base or b"") + len(edit.proposed or b"")) <= room:
@@ -193,7 +199,10 @@ def _rendered(edits: Sequence[FileEdit]) -> Iterator[tuple[str, RenderedNote]]:
 
 
 def _stamps(edit: FileEdit, proposer: str, approver: str) -> list[Stamp]:
-    """Return the provenance fields that approval would write into a note, with their old values."""
+    """Return the frontmatter fields that approving `edit` would add to record who made it and when.
+
+    Each has its old value too. The list is empty if the file would get no such fields.
+    """
     if not edit.is_stamped or stamped(edit.proposed, proposer, approver, 0) == edit.proposed:
         return []
     had = split_frontmatter((decoded_or_none(edit.base) or "").removeprefix(BOM))[0].values

@@ -37,7 +37,7 @@ def require_not_withheld(proposal: Proposal) -> None:
 
 
 class Audience:
-    """Removes the text of proposals for the callers who may not read the notes concerned."""
+    """Withholds a proposal's text from API callers who may not read the notes that it changes."""
 
     def __init__(
         self,
@@ -74,10 +74,12 @@ class Audience:
     def _has_only_readable_files(
         self, listed: Proposal, closed: ClosedNotes, ever_removed: Callable[[], Collection[str]]
     ) -> bool:
-        """Return whether each file of the proposal `listed` is readable, or will be if created.
+        """Return whether the proposal `listed` holds only text that callers may still read.
 
-        Return False if a file is gone or in a closed folder, or if its text seems to have moved
-        into a closed folder. `ever_removed` returns the paths that any commit has removed.
+        The server hides some folders of a vault, and `closed` has the notes in them. Return False
+        if a file that the proposal changes is gone or hidden, or if its text seems to have moved
+        into a hidden folder. A new file must be at a path that is not hidden. `ever_removed`
+        returns the paths that any commit has removed.
         """
         # A proposal from a list comes without its edits.
         proposal = listed if listed.texts and listed.texts.edits else self._store.get(listed.id)
@@ -115,11 +117,11 @@ class Audience:
         return True
 
     def _as_decided(self, proposal: Proposal) -> Iterator[FileEdit]:
-        """Yield the proposal's edits, with each file's last known state as `old_path` and `base`.
+        """Yield the proposal's file edits, updated to show where each file was last known to be.
 
-        An open or discarded proposal's edits are yielded unchanged. For an approved one, the two
-        fields have what the approval wrote: a deleted file has no path, and a note that was merged
-        into another note is left out.
+        An open or discarded proposal's edits are yielded unchanged. For an approved one, `old_path`
+        and `base` hold the path and the content after the approval. A file that it deleted has no
+        path, and a note that it merged into another note is left out.
         """
         edits = edits_of(proposal)
         if proposal.status != ProposalStatus.APPROVED:
@@ -140,11 +142,13 @@ class Audience:
 
 
 def _content_now(later: LaterChanges, edit: FileEdit, *, is_pending: bool) -> bytes | None:
-    """Return the current bytes of the file that was at `edit.old_path`, following any rename.
+    """Return the current bytes of the file that a proposal edits, following any rename.
 
-    Return None if the file is gone or was moved to a closed folder. For an open proposal
-    (`is_pending`), renames are also looked for in the history. That is too slow for a list of
-    decided proposals, so those use the journal, or else search for a note with all the old lines.
+    The file was at `edit.old_path`, and `later` knows what has changed since. Return None if it is
+    gone, or was moved to a folder that the server hides. For an open proposal (`is_pending`),
+    renames are also looked for in the commits. That is too slow for a list of decided proposals, so
+    those use only notetree's own record of renames, or else search for a note with all the old
+    lines.
     """
     path, then, vault = edit.old_path or "", edit.base or b"", later.index.vault
     name, now = later.journal.last_name(path), vault.for_path(path).read_for_writing(path)[1]

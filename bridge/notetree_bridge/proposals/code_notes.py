@@ -22,9 +22,10 @@ _SIGNS = r"""[`{}"'\n]|(?<!\]\()<"""
 
 
 def require_no_code_written(edits: Iterable[FileEdit]) -> None:
-    """Raise if `edits` could add code to an MDX, Quarto or R Markdown note, or delete such a note.
+    """Raise if a proposal's `edits` create, edit or delete a note that is run as code.
 
-    Only renames that keep the suffix are allowed, and link repairs that add no code characters.
+    Those are MDX, Quarto and R Markdown notes. Two changes are allowed: a rename that keeps the
+    suffix, and a repair of links that adds no characters of code, such as braces or backticks.
     """
     for edit in edits:
         old, new = (splitext(path or "")[1].lower() for path in (edit.old_path, edit.path))

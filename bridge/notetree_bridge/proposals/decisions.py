@@ -27,10 +27,10 @@ _SKEW_SECONDS = 3600
 
 
 class DecidedChange:
-    """Prepares the file changes of one approval (a `Decision`) for the journal's writer.
+    """Prepares the file changes of one approved proposal, to be written to the vault crash-safely.
 
     If a person saves one of the files meanwhile, `rebase` merges that in, and updates `decision`
-    here and in the store.
+    (the approval's plan) here and in the database.
     """
 
     def __init__(
@@ -49,7 +49,11 @@ class DecidedChange:
         )
 
     def entry(self) -> JournalEntry:
-        """Return a new journal entry with the approval's file changes, for the writer to apply."""
+        """Return an approved proposal's file changes as a new entry for the vault's journal.
+
+        The journal records each change before it is written, so that it can be undone after a
+        crash. Nothing is saved here.
+        """
         decision, names = self.decision, self._on_disk
         files = {
             names[path]: replace(file, sources=tuple(names[source] for source in file.sources))
@@ -80,8 +84,9 @@ class DecidedChange:
     def resumed(self, entry: JournalEntry, journal: Journal) -> JournalEntry:
         """Return the journal entry with which to continue an approval that a crash interrupted.
 
-        That is the entry that the interrupted attempt recorded, updated with the file changes of
-        the new `entry`. If none was recorded, it is `entry` itself.
+        The journal records each change to the vault's files before it is written. If the
+        interrupted attempt left an entry there, return that, with the file changes of the new
+        `entry`, and save it if it is unfinished. Otherwise return `entry` itself.
         """
         recent = takewhile(lambda other: other.at > entry.at - _SKEW_SECONDS, journal.entries())
         found = next(
@@ -101,10 +106,11 @@ class DecidedChange:
         return entry
 
     def rebase(self, stale: Files) -> Files:
-        """Return the approval's changes of the `stale` files, with a person's new edits merged in.
+        """Merge a person's new edits into an approved proposal's file changes, and return those.
 
-        The writer calls this for files that changed after the merge. The updated decision is
-        stored. Raise a 409 if an edit does not merge.
+        `stale` has the planned changes of the files that were edited on disk before the approval
+        could write them. The revised approval is stored in the database. Raise a 409 if an edit
+        does not merge.
         """
         fitted, files = {}, dict(self.decision.change.files)
         for path, name in self._on_disk.items():
@@ -121,9 +127,10 @@ class DecidedChange:
         return fitted
 
     def _merged(self, path: str, file: FileChange, data: bytes | None) -> FileChange:
-        """Return the change `file` rebased onto `data`, which a person has just saved at `path`.
+        """Return an approval's planned change `file`, merged with an edit that a person just saved.
 
-        Raise a 409 on a conflict, or if the reviewer approved only the exact version that they saw.
+        `data` is what `path` holds now, or None if it is gone. Raise a 409 on a conflict, or if the
+        reviewer approved only the exact version that they saw.
         """
         decision = self.decision
         if decision.is_pinned:
@@ -144,7 +151,11 @@ class DecidedChange:
         return replace(file, before=data, after=after)
 
     def _has_stamp(self, path: str, data: bytes | None) -> bool:
-        """Return whether `data` has this approval's timestamp, which proves `path` was written."""
+        """Return whether `data`, the content of `path`, shows that this approval already wrote it.
+
+        It does if the approval puts its time into that note, and `data` has that time while the
+        note before did not.
+        """
         stamp = iso(self.decision.approved_ms).encode()
         before = self.decision.change.files[path].before
         # Without its zero bytes, a note in UTF-16 spells the time as UTF-8 does.
@@ -153,10 +164,10 @@ class DecidedChange:
 
 
 def adopt_released_scratch(entry: JournalEntry, journal: Journal) -> None:
-    """Move an interrupted approval's temporary files from their version 0.1.0 places to today's.
+    """Move the temp files of an approval that notetree 0.1.0 left unfinished to today's places.
 
-    Version 0.1.0 kept them beside the notes. They show which files of `entry` were already written.
-    Any others of that approval are deleted.
+    That version kept them beside the notes. They show which files of `entry`, the approval's record
+    in the `journal`, were already written. Any other temporary files of that approval are deleted.
     """
     steps = Steps(entry, journal).replacements.values()
     for number, step in enumerate(steps):

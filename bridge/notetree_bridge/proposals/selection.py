@@ -34,9 +34,11 @@ class ChosenParts(NamedTuple):
 
 
 def select(choices: Choices, verdict: Verdict) -> ChosenParts:
-    """Return the edits for just the parts that the approve request `verdict` chooses or rewords.
+    """Return what to apply when a reviewer approves only some of a proposal, or rewords it.
 
-    Raise a 400 if it chooses nothing, or if the chosen parts cannot be applied without others.
+    `choices` has the proposal's selectable changes, and `verdict` is the request to approve. The
+    result has the reduced file edits, and a record of what was chosen. Raise a 400 if nothing is
+    chosen, or if the chosen changes cannot be applied without others.
     """
     wording = _wording(choices, verdict.edits or {})
     whole = {*map(choices.find_note, verdict.notes or ())}
@@ -73,9 +75,10 @@ def select(choices: Choices, verdict: Verdict) -> ChosenParts:
 
 
 def _wording(choices: Choices, edits: Mapping[str, str]) -> dict[Part, str]:
-    """Convert the reviewer's `edits`, which are texts by part id, to texts by part.
+    """Return the reviewer's replacement texts `edits`, keyed by part instead of by the part's id.
 
-    Raise a 400 if a part has no proposed text, or is reworded along with its whole section.
+    A part is one selectable change of a proposal, such as a block's, and `choices` has them all.
+    Raise a 400 if a part has no proposed text to replace, or if its whole section is reworded too.
     """
     wording = {choices.find_part(name, "part"): text for name, text in edits.items()}
     for part in wording:
@@ -90,9 +93,11 @@ def _wording(choices: Choices, edits: Mapping[str, str]) -> dict[Part, str]:
 def _reworded(
     choices: Choices, proposed: Sequence[FileEdit], parts: AbstractSet[Part], wording: Wording
 ) -> list[FileEdit]:
-    """Return the edits for the chosen `parts`, with the reviewer's texts from `wording` put in.
+    """Return a proposal's file edits with only the chosen changes, in the reviewer's wording.
 
-    Links to a reworded heading are repaired. For that, `proposed` has the edits before rewording.
+    `choices` has all the selectable changes, `parts` the chosen ones, and `wording` the reviewer's
+    texts for some. Links to a reworded heading are repaired, by comparison with `proposed`, the
+    same edits before rewording.
     """
     edits, old = [*_edits_with(choices, parts, wording)], choices.parts.states[OLD]
     before, after = (ChangedSnapshot(old, change_of(version)) for version in (proposed, edits))
@@ -102,9 +107,11 @@ def _reworded(
 
 
 def _edits_with(choices: Choices, parts: AbstractSet[Part], wording: Wording) -> Iterator[FileEdit]:
-    """Yield the proposal's edits reduced to the chosen `parts`, with the texts of `wording` put in.
+    """Yield the proposal's file edits, reduced to the changes that a reviewer chose.
 
-    A link repair is yielded only if all the moves that caused it are chosen.
+    A part is one selectable change, such as a block's or a field's. `choices` has them all, `parts`
+    the chosen ones, and `wording` the reviewer's replacement text for some. An edit that only
+    repairs links is yielded only if all the moves that caused it are chosen.
     """
     change = choices.parts.making(parts, wording)
     made = {move for move, moved in choices.moves.items() if not parts.isdisjoint(moved)}
@@ -125,9 +132,10 @@ def _edits_with(choices: Choices, parts: AbstractSet[Part], wording: Wording) ->
 
 
 def _taken(choices: Choices, parts: AbstractSet[Part]) -> dict[Part, bool]:
-    """Map each file, field and section to whether it is among the chosen `parts`.
+    """Map each file, field and section that a proposal changes to whether the reviewer chose it.
 
-    A section of which only some blocks are chosen gets an entry for each block instead.
+    `choices` has all the selectable changes, and `parts` the chosen ones. A section of which only
+    some changes are chosen gets an entry for each of its changes instead.
     """
     taken: dict[Part, bool] = {}
     for whole, members in choices.offered.items():
@@ -146,9 +154,10 @@ def _approved(
 ) -> dict[str, object]:
     """Return the JSON that lists the sections, fields and blocks which a partial approval includes.
 
-    `taken` says whether each part was chosen, and `disputed` has the chosen parts that conflict.
-    With `names_notes`, their notes are listed too. The API shows this JSON as a proposal's
-    `partial`.
+    `choices` has the proposal's parts (the changes that can be approved one by one), and `taken`
+    says whether the reviewer chose each. `disputed` has the chosen sections and fields that
+    conflict. With `names_notes`, the notes' paths are listed too. The API shows this JSON as a
+    proposal's `partial`.
     """
     chosen = [part for part, is_taken in taken.items() if is_taken]
     blocks = [part for part in chosen if part not in choices.offered]

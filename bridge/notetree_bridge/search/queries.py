@@ -57,7 +57,10 @@ class FacetFilters(BaseModel):
 
 
 class NoteFilters(FacetFilters):
-    """All of the HTTP API's filters on notes: those of the MCP tools, and Knowtation's own."""
+    """The filters that the HTTP API accepts for listing notes.
+
+    They are those that the MCP tools have, plus some that only the Knowtation app's API defines.
+    """
 
     chain: Text | None = None
     episode: Text | None = None
@@ -196,8 +199,9 @@ def _best(
 ) -> list[Any]:
     """Return the best sections for the FTS5 query `words`, as (rowid, path, checksum, date).
 
-    Only notes that match `selection` count. Without `ranks_all`, the first matches are taken and
-    only those are ranked.
+    Only notes that match `selection` count, and the number of rows is capped. With `ranks_all`, the
+    best of all matches are taken, or the first by date if `order` is by date. Otherwise the first
+    in the index are taken. The rows are then sorted by score.
     """
     fits, values = "", list[object]()
     if any(selection.model_dump(include={*NoteFilters.model_fields}).values()):
@@ -290,9 +294,10 @@ def _field_keys(selection: NoteFilters) -> list[set[str]]:
 
 
 def _cursor(order: str, key: object, path: str) -> str:
-    """Return the cursor that continues a list after the note with this sort `key` and `path`.
+    """Return the paging cursor for the notes that come after one note in the sort `order`.
 
-    It is no offset, so notes that are added or removed do not shift the next page.
+    It encodes that note's sort `key` and `path` rather than an offset, so notes that are added or
+    removed do not shift the next page.
     """
     return urlsafe_b64encode(json.dumps([order, key, path]).encode()).decode().rstrip("=")
 

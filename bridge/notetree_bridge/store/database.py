@@ -117,11 +117,11 @@ class Database:
 
     @contextmanager
     def _pool_lock(self) -> Iterator[sa.Connection]:
-        """Yield a transaction that holds one global lock, for use with a pooler such as PgBouncer.
+        """Yield a transaction that holds one global lock, to be taken before any vault's lock.
 
-        This lock is taken before any vault's lock, to avoid a deadlock. The holder of a vault's
-        lock needs two pooled connections, one for the lock and one for its work. So only one
-        process at a time may hold a vault's lock, and a waiter returns its connection between
+        It prevents a deadlock behind a pooler such as PgBouncer. The holder of a vault's lock needs
+        two pooled connections, one for the lock and one for its work, and other holders could use
+        them all up. A process that waits for the global lock gives its connection back between
         tries.
         """
         take_turn = sa.select(sa.func.pg_try_advisory_xact_lock(_lock_key("pool")))

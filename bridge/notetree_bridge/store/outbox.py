@@ -29,15 +29,16 @@ class Backlog(NamedTuple):
 
 
 class Outbox:
-    """The stored queue of approvals whose ref (commit id) is still to be looked up."""
+    """The database's queue of approved proposals whose commit id is still to be looked up."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def take_due(self, limit: int, lease_ms: int) -> list[PendingLookup]:
-        """Return up to `limit` lookups that are due, and reserve them for the next `lease_ms` ms.
+        """Return up to `limit` lookups of approved proposals' commit ids that are due to run.
 
-        If the worker dies, they fall due again when that time ends.
+        No other worker gets them for `lease_ms` milliseconds. If this one dies, they are then due
+        again.
         """
         now = now_ms()
         is_due = outbox.c.due_ms <= now
@@ -57,15 +58,15 @@ class Outbox:
             ]
 
     def make_all_due(self) -> None:
-        """Make every queued lookup due now."""
+        """Schedule every queued lookup of an approved proposal's commit id to run now."""
         with self._database.writing() as connection:
             connection.execute(outbox.update().values(due_ms=now_ms()))
 
     def requeue(self, proposal: Proposal, lease_ms: int) -> PendingLookup:
-        """Queue a new lookup of an approval's ref, replacing any queued one, and return it.
+        """Queue a lookup of the approved `proposal`'s commit id, replacing any queued one.
 
-        It is reserved for the caller for `lease_ms` ms. Any existing ref stays until an answer
-        comes.
+        Return the lookup, which no other worker will take for `lease_ms` milliseconds. If the
+        proposal has a commit id already, it keeps that until an answer comes.
         """
         assert proposal.lineage != Lineage.CLIENT, "a client's ref is never replaced"
         now = now_ms()
@@ -81,10 +82,11 @@ class Outbox:
         return lookup
 
     def record(self, lookup: PendingLookup, answer: Lookup, retry_in_ms: int | None) -> None:
-        """Store a lookup's `answer` on its proposal, and dequeue the lookup or schedule its retry.
+        """Store the `answer` to a `lookup` of an approved proposal's commit id on that proposal.
 
-        With `retry_in_ms` None there is no retry. Do nothing if the lookup was finished or replaced
-        meanwhile. Record an event if the looked-up ref changed.
+        The lookup is scheduled again in `retry_in_ms`, or leaves the queue if that is None. An
+        event is recorded if the commit id changed. Do nothing if the lookup was finished or
+        replaced meanwhile.
         """
         is_this_lookup = (outbox.c.proposal_id == lookup.proposal_id) & (
             outbox.c.created_ms == lookup.created_ms
@@ -115,7 +117,11 @@ class Outbox:
                 events.record(connection, kind, lookup.vault_id, lookup.proposal_id, None, now)
 
     def backlog(self) -> Backlog:
-        """Count the approvals that still wait for a ref, by last error, and the unwritten logs."""
+        """Count the approved proposals whose commit id is still to be looked up.
+
+        They are also counted by the error of their last lookup. The result has the oldest one's
+        time too, and the number of approvals whose log file is not yet written.
+        """
         query = (
             sa.select(
                 proposals.c.lookup_error, sa.func.count(), sa.func.min(proposals.c.updated_ms)
@@ -139,9 +145,12 @@ class Outbox:
 def _ref_after(
     ref: str | None, lineage: str, answer: Lookup, *, is_retried: bool
 ) -> tuple[str | None, str]:
-    """Return a proposal's new (ref, lineage status) after `answer`, given the two old values.
+    """Return an approved proposal's (ref, status) after a lookup of its commit gave `answer`.
 
-    `is_retried` says that another lookup will follow.
+    The ref names that commit, and the status says how it is known. `ref` and `lineage` are their
+    old values. A ref that the approving client gave is never replaced, and one found earlier is
+    dropped only if no commit holds the change any more. If none is found, the status is pending
+    when another lookup will follow (`is_retried`).
     """
     if lineage == Lineage.CLIENT:
         # The lookup was only made to have the approval committed.
@@ -155,9 +164,10 @@ def _ref_after(
 
 
 def _locked_ref(connection: sa.Connection, proposal_id: str) -> tuple[str | None, str]:
-    """Lock a proposal's row, and return its (ref, lineage status).
+    """Lock a proposal's row, and return (the id of its commit or None, how that id is known).
 
-    Every writer locks the proposal before its lookup's row, so that no two deadlock.
+    Every writer locks the proposal before its row in the queue of commit lookups, so that no two
+    deadlock.
     """
     query = sa.select(proposals.c.external_ref, proposals.c.lineage)
     row = connection.execute(query.where(proposals.c.id == proposal_id).with_for_update()).one()

@@ -186,9 +186,11 @@ class ProposalStore:
         return self._load(approved, with_text=False) or self._load(still_open, with_text=False)
 
     def page(self, wanted: Filter, cursor: int, offset: int, limit: int) -> Listing:
-        """Return up to `limit` proposals that match `wanted`, without their large texts.
+        """Return a page of up to `limit` proposals that match `wanted`, without their large texts.
 
-        The page starts `offset` proposals after the sequence number `cursor`, or 0 for the start.
+        The page starts after the proposal with the sequence number `cursor` (at the start if that
+        is 0), and then skips `offset` more. The result also has the total count, and the next
+        page's cursor.
         """
         basic = [proposals.c.vault_id == wanted.vault_id]
         if wanted.status:
@@ -266,9 +268,10 @@ class ProposalStore:
             yield [replace(proposal, texts=loaded[proposal.id]) for proposal in batch]
 
     def decide(self, decision: Decision, *, is_revised: bool = False) -> None:
-        """Store `decision`, with its files, so that the approval can be finished after a crash.
+        """Store `decision`, the file changes that an approval is about to write.
 
-        With `is_revised`, it replaces the proposal's stored decision.
+        So the approval can be finished after a crash. With `is_revised`, it replaces the decision
+        that is already stored for the proposal.
         """
         with self.database.writing() as connection:
             if is_revised:
@@ -293,7 +296,10 @@ class ProposalStore:
             connection.execute(decisions.update().where(is_this_decision).values(is_undoing=True))
 
     def drop_decision(self, proposal_id: str) -> None:
-        """Delete a proposal's stored decision after a rollback, which leaves the proposal open."""
+        """Delete the stored plan for approving a proposal, once its file changes are rolled back.
+
+        The proposal stays open.
+        """
         with self.database.writing() as connection:
             _delete_decision(connection, proposal_id)
 
@@ -310,11 +316,12 @@ class ProposalStore:
         log: str | PendingLog,
         lookup: PendingLookup | None,
     ) -> None:
-        """Mark a proposal as approved, delete its decision, record the event and queue `lookup`.
+        """Mark a proposal as approved, now that the files of its plan `decision` are written.
 
-        All that is one transaction. `log` is the approval log's path, or the log itself if it is
-        still to be written. A ref from the approver is final, while a lookup may replace the
-        proposer's.
+        The same transaction deletes the stored plan, records the event, and queues `lookup`, the
+        search for the approval's commit id. `log` is the path of the approval's log file, or the
+        log itself if that is still to be written. A commit id that the approver gave is final,
+        while the lookup may replace one that the proposer gave.
         """
         ref = decision.client_ref or proposal.external_ref
         lineage = Lineage.PENDING if lookup else Lineage.OFF
@@ -363,9 +370,10 @@ class ProposalStore:
             return next((PendingLog(**row) for row in rows.mappings().all()), None)
 
     def mark_logged(self, proposal_id: str, log_path: str) -> None:
-        """Record that a proposal's pending approval log is now written, at `log_path`.
+        """Record that the log file of a proposal's approval is now in the vault, at `log_path`.
 
-        Any queued lookup of its commit is made due now, since it could not succeed without the log.
+        If a lookup of the approval's commit is queued, it is made due now, since it could not
+        succeed without the log.
         """
         with self.database.writing() as connection:
             for statement in (
@@ -535,7 +543,10 @@ def _edits(connection: sa.Connection, proposal_id: str) -> tuple[FileEdit, ...]:
 
 
 def _decision(connection: sa.Connection, row: sa.RowMapping) -> Decision:
-    """Build a `Decision` from its `row`, loading its files from the table `writes`."""
+    """Build a `Decision`, the stored plan of an unfinished approval, from its database `row`.
+
+    Its file changes are loaded from the table `writes`.
+    """
     query = writes.select().where(writes.c.proposal_id == row["proposal_id"])
     files = connection.execute(query.order_by(writes.c.number)).all()
     change = VaultChange({file.path: FileChange(file.expected, file.result) for file in files})
@@ -544,7 +555,7 @@ def _decision(connection: sa.Connection, row: sa.RowMapping) -> Decision:
 
 
 def _delete_decision(connection: sa.Connection, proposal_id: str) -> None:
-    """Delete a proposal's stored decision and its files."""
+    """Delete the stored plan for approving a proposal, and the file contents in that plan."""
     for table in (decisions, writes):
         connection.execute(table.delete().where(table.c.proposal_id == proposal_id))
 

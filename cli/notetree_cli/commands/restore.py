@@ -96,9 +96,9 @@ def _broken_links(states: States, change: VaultChange) -> list[str]:
 def _choose(
     states: States, commit: str, targets: list[str], console: Console
 ) -> tuple[VaultChange, list[str]]:
-    """Ask the user which changes since `commit` to undo, for `restore -p`.
+    """Ask the user which changes since `commit` to undo in the paths `targets`, for `restore -p`.
 
-    Return the change that undoes the chosen ones, and the lines that report it.
+    Return the file changes that would undo the chosen ones, and the lines to print about them.
     """
     root, then, now = states.repository.root, states.snapshot(commit), states.snapshot(WORKING)
     patterns = {}

@@ -30,7 +30,7 @@ _HUB_FRONTMATTER = re.compile(r"---\r?\n(.*?)\r?\n---\r?\n", re.DOTALL)
 
 @dataclass(slots=True)
 class Heading:
-    """A heading as Knowtation reads it: its level, its plain text, and whether it has a body."""
+    """A heading as the Knowtation app reads it: its level, its plain text, and if it has a body."""
 
     level: int
     # The heading's offset in the body, in bytes.
@@ -95,10 +95,10 @@ def read_headings(body: str) -> list[Heading]:
 
 
 def _set_apart(name: str, text: str, in_image: bool) -> str:
-    """Return the text that an inline element, such as code or emphasis, adds to a heading.
+    """Return the text that an inline element, such as code, adds to a heading's plain text.
 
-    `name` is the parser's name for the element. As in Knowtation, `text` gets a space on each side.
-    In an image's alt text no spaces are added, and only a soft line break becomes a space.
+    That is `text` with a space on each side, as in the Knowtation app. In an image's alt text
+    (`in_image`) it is just `text`, or one space if the element's type `name` is a soft line break.
     """
     if in_image:
         return " " if name == "SoftBreak" else text
@@ -138,9 +138,9 @@ def note_state(text: str) -> NoteState:
 
 
 def state_id(text: str | None) -> str:
-    """Return the hash of a note's `text` that a client of Knowtation's own Hub would compute.
+    """Return the hash of a note's frontmatter and body, as clients of Knowtation's Hub compute it.
 
-    `text` is None for a note that does not exist.
+    `text` is the whole note, or None for a note that does not exist.
     """
     if text is None:
         return _id("\0")

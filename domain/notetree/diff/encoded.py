@@ -29,9 +29,9 @@ def without_encoded_data(old: str, new: str) -> tuple[str, str]:
 
 
 def _described(text: str, changed: list[bool]) -> str:
-    """Return `text` with a placeholder for each run of encoded data.
+    """Return `text` with each stretch of encoded data, such as base64, replaced by a placeholder.
 
-    `changed` has one flag for each run, which says whether to label the run as changed.
+    `changed` has one flag for each stretch, which makes its placeholder say that the data changed.
     """
     if not changed:
         return text

@@ -85,9 +85,10 @@ class NoteLines:
         return keys & self.scan.definitions.keys()
 
     def needed_by_text(self, numbers: Iterable[int]) -> set[str]:
-        """Return the footnote and link labels that the lines `numbers` use outside of definitions.
+        """Return the footnote and link labels whose definitions the lines `numbers` need.
 
-        Labels that the definitions of those labels use in turn are included.
+        Lines that are themselves definitions are skipped. If a needed definition uses another
+        label, that label is included too.
         """
         return self.needed_by(set(numbers) - self.defining(self.scan.definitions))
 
@@ -255,10 +256,11 @@ def restored_section(
 def _levels_of_adopted_sections(
     dropped: set[Section], matching: Matching[Section], shift: int
 ) -> dict[Section, int]:
-    """Return new heading levels for the subsections that outlive the `dropped` sections above them.
+    """Return new heading levels for the subsections that survive a restore of their parent.
 
-    A restore replaces the `dropped` sections, but keeps those that were moved under them since.
-    Each of these gets its old level plus `shift`.
+    Restoring an old version of a section replaces the `dropped` sections, but keeps any that were
+    moved under them since. Each of those gets the level of its old version, which `matching` gives,
+    plus `shift`. Its own subsections shift with it.
     """
     levels: dict[Section, int] = {}
     for child in chain.from_iterable(parent.children for parent in dropped):
@@ -277,7 +279,8 @@ def _require_not_swallowed(
 ) -> None:
     """Raise InputError if restoring the section `was` would also delete another section's text.
 
-    That happens if an unclosed code fence has made a later heading part of the `dropped` lines.
+    `was` is in the `old` version of the note, and will replace the lines numbered `dropped` in
+    `current`. If a code fence there is unclosed, a later section has become a part of those lines.
     """
     others = set(old.starts) - set(walk(was)) - matching.new_of.keys()
     texts = {
@@ -293,10 +296,10 @@ def _require_not_swallowed(
 
 
 def _place(was: Section, current: NoteLines, matching: Matching[Section]) -> tuple[int, int]:
-    """Return the line of `current` before which the old section `was` is restored, and its level.
+    """Return (line number, heading level) at which to restore the old section `was` in `current`.
 
     That is where the section is now, or else beside a surviving sibling, or else at the end of its
-    nearest surviving ancestor.
+    nearest surviving ancestor. `matching` pairs the note's old sections with its current ones.
     """
     now, top = matching.new_of.get(was), was
     # If the section's parent is gone too, the section takes the parent's place.
@@ -351,7 +354,7 @@ def _passage(
 def _with_gaps(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) -> list[SourceLine]:
     """Return the lines `numbers` of `source`, with a blank line wherever lines are skipped.
 
-    `labels` renames footnote and link labels.
+    Footnote and link labels in them are renamed by `labels`, which maps old names to new.
     """
     picked = enumerate(source.picked(numbers, {}, labels))
     runs = [[line for _, line in run] for _, run in groupby(picked, lambda p: p[1].number - p[0])]
@@ -364,7 +367,11 @@ def _with_gaps(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) 
 def spaced(
     parts: list[list[SourceLine]], newline: str, *, is_tight: bool = False
 ) -> list[SourceLine]:
-    """Join runs of lines, with a blank line between two of them unless `is_tight`."""
+    """Concatenate the lists of lines in `parts`, with a blank line between each two.
+
+    None is added if `is_tight`, or after a line that is blank already. `newline` is the line ending
+    to use.
+    """
     lines: list[SourceLine] = []
     for part in filter(None, parts):
         if lines and not lines[-1].text.endswith(("\n", "\r")):

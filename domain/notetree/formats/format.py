@@ -159,5 +159,6 @@ class Format(Protocol):
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         """Return the text of `file` with each link replaced by `retarget(link)`.
 
-        A link for which `retarget` returns None stays as it is, and so does all other text.
+        `dialect` has the rules by which links are read. A link for which `retarget` returns None
+        stays as it is, and so does all other text.
         """

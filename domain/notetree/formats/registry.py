@@ -241,9 +241,11 @@ def merge_text(
 ) -> MergeResult:
     """Merge `ours` and `theirs`, two edits of `base`.
 
-    Conflicts are returned in the result, not raised. The format is chosen by `path`, or else by the
-    content. JSON that cannot be merged raises `NotetreeError`. If `base` is blank, the two notes
-    are joined into one when `path` is None or names a day, a week or a month.
+    Conflicts are returned in the result, not raised. `markers` sets how conflict markers look, and
+    `field_rules` says, by key, how to settle a field that both sides changed. The format is chosen
+    by `path`, or else by the content. JSON that cannot be merged raises `NotetreeError`. If `base`
+    is blank, the two notes are joined into one when `path` is None or names a day, a week or a
+    month.
     """
     rules = {key: FieldRule(rule) for key, rule in (field_rules or {}).items()}
     path = None if has_misleading_suffix(path, base, ours, theirs) else path
@@ -274,10 +276,10 @@ def merge_bytes(files: Sides[bytes], path: str, options: MergeOptions) -> tuple[
 
 
 def _merge_by_format(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
-    """Merge three versions of a file with the merge of its format.
+    """Merge the three `texts` of the file `path` by their format, such as Markdown or JSON.
 
-    Obsidian cannot open a canvas, base or settings file that was committed with conflict markers.
-    In such a version, the two sides between the markers are first merged with each other.
+    If a version of an Obsidian canvas, base or settings file was committed with conflict markers,
+    Obsidian cannot open it. So the two sides between its markers are first merged with each other.
     """
     repairs: dict[str, MergeResult] = {}
     if is_obsidian_data_file(path):
@@ -355,7 +357,7 @@ def holds_links(path: str) -> bool:
 
 
 def scan_bytes(data: bytes, path: str, context: LintContext) -> Scan | None:
-    """Lint a file's content in its format, and return its findings, links and anchors.
+    """Lint `data`, the content of the file `path`, and return its findings, links and anchors.
 
     A malformed file gives a finding rather than an exception. Return None if the file turns out to
     be in no known format.
@@ -384,7 +386,10 @@ def scan_change(old: Note, new: Note) -> Iterable[Finding]:
 
 
 def unreadable(path: str, error: InputError) -> Scan | None:
-    """Return a scan whose only finding is `error`, or None if the file is just an attachment."""
+    """Return the lint result for the file `path`, which failed to parse with `error`.
+
+    Its only finding is that error. Return None if the file is just an attachment.
+    """
     finding = Finding("unreadable-note", Severity.ERROR, str(error))
     return None if is_attachment(path, error) else Scan([finding])
 

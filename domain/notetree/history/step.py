@@ -64,7 +64,12 @@ class NoteStep:
         )
 
     def back(self, position: int, extent: Extent) -> Trace:
-        """Return where the section now at `position` was before the commit, and its changes."""
+        """Return where a section was before one commit, and what that commit changed in it.
+
+        `position` is its index among the note's sections after the commit. `extent` says which
+        changes count: those of the whole note, of the section with its subsections, or of its own
+        text.
+        """
         near = self._within_note
         view = near if near and near.explains(position, extent) else self._across_notes
         return view.trace(position, extent)
@@ -98,7 +103,8 @@ def follow_forward(
 ) -> SectionRef | None:
     """Return where the section at `position` in `old` is after a commit, or None if it was deleted.
 
-    `new` is the note that has the same path afterwards, if any. The section may be in another note.
+    `new` is the note that has the same path afterwards, if any. If the section is not in it, other
+    notes are searched: `surroundings` returns the vault before and after the commit.
     """
     if new and (place := _matched(match_trees(old.root, new.root), position, new.path)):
         return place
@@ -160,10 +166,11 @@ class _Comparison:
         self._old_notes, self._is_new = old_notes, is_new
 
     def explains(self, position: int, extent: Extent) -> bool:
-        """Return whether the section at `position` can be traced back without reading other notes.
+        """Return whether a section's old version can be found without reading other notes.
 
-        It cannot if it, or a subsection within `extent`, was added or removed: that may have been a
-        move.
+        `position` is its index in the note's new version. Return False if it is new to this note,
+        as it may have moved here. Unless `extent` is only its own text, also return False if a
+        subsection was added or removed.
         """
         old_of, new_of = self._matching.old_of, self._matching.new_of
         if (section := self._matching.new.nodes[position]) not in old_of:
@@ -174,7 +181,11 @@ class _Comparison:
         )
 
     def trace(self, position: int, extent: Extent) -> Trace:
-        """Return where the new section at `position` was before, and its changes in `extent`."""
+        """Return where a section of a note's new version was in the old one, and how it changed.
+
+        `position` is its index among the new sections. `extent` says which changes count: those of
+        the whole note, of the section with its subsections, or of its own text.
+        """
         section = self._matching.new.nodes[position]
         entries: Sequence[OutlineEntry] = ()
         if extent is Extent.NOTE:

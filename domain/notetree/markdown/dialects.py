@@ -71,7 +71,10 @@ class Dialect(NamedTuple):
 
     @property
     def layout(self) -> UrlLayout:
-        """Return how `other_site`, the generated site that a note is in, maps files to URLs."""
+        """Return how the site generator that publishes a note turns file paths into URLs.
+
+        If the note is in no such site (`other_site` is None), URLs simply follow the file paths.
+        """
         return self.other_site.tool.layout if self.other_site else UrlLayout.FILES
 
     @property
@@ -156,7 +159,7 @@ def _github_slug(heading: str) -> str:
     """Return GitHub's anchor for `heading`: `What's new?` gives `whats-new`."""
 
     def if_mark(found: re.Match[str]) -> str:
-        """Keep a matched character if it is a combining mark, such as an accent. Else drop it."""
+        """Return the matched character if it is a combining mark, such as an accent, else ""."""
         return found[0] if unicodedata.category(found[0])[0] == "M" else ""
 
     return re.sub(r"[^\w -]", if_mark, nfc(heading).lower()).replace(" ", "-")

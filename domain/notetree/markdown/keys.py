@@ -62,10 +62,11 @@ _MAX_REFERENCES = 5
 
 
 def opening_keys(text: str) -> Keys:
-    """Return the dates, links, ids and labels at the start of a line that could identify it.
+    """Return the keys at the start of a line: dates, links, ids or labels that could identify it.
 
-    `text` has no bullet or checkbox. A key that follows a date is prefixed with that date, since it
-    only distinguishes the entries of one day. An id may follow any other key.
+    `text` is the line without its bullet or checkbox. A key that follows a date is prefixed with
+    that date, since it only distinguishes the entries of one day. After the first key that is no
+    date, only ids are read.
     """
     keys: list[Key] = []
     day, position = "", 0
@@ -105,7 +106,11 @@ def heading_keys(text: str) -> Keys:
 
 
 def row_keys(cells: Sequence[str]) -> Keys:
-    """Return what could identify a table row: its first cell, and any cell that is a link or id."""
+    """Return the keys of a table row: texts by which it can be recognised in another version.
+
+    They come from its first cell, and from any other cell that is just a link, an id or a code
+    span.
+    """
     first, *others = (cell.strip() for cell in cells)
     # A first column of dates is a key only if no date in it repeats.
     keys = [
@@ -123,10 +128,11 @@ def row_keys(cells: Sequence[str]) -> Keys:
 
 
 def unique_keys(siblings: Iterable[Keys]) -> set[str]:
-    """Return the key values that belong to exactly one of `siblings`, and so identify it.
+    """Return the texts that identify exactly one of `siblings`, such as the items of a list.
 
-    Each sibling, such as a list item, is given as its keys. Leading dates are never returned, nor
-    are the cells of a table column in which some value repeats.
+    Each sibling is given as its keys: texts that might identify it, such as its leading link or id.
+    Leading dates are never returned, nor are the cells of a table column in which some value
+    repeats.
     """
     entries = list(siblings)
     holders = Counter(value for keys in entries for value in {key.value for key in keys})
@@ -140,9 +146,10 @@ def unique_keys(siblings: Iterable[Keys]) -> set[str]:
 
 
 def open_differently(one: Keys, other: Keys) -> bool:
-    """Return whether two entries start with different links, code, ids, versions or dates.
+    """Return whether two items, rows or headings start with different links, ids or the like.
 
-    Each entry is given as its keys. Only kinds of key that both entries have are compared.
+    `one` and `other` are the identifying texts at the start of each. The result is True if both
+    have a link, or both a code span, an id, a version or a date, and they share none of that kind.
     """
     for kind in ("link", "code", "id", "version", "date"):
         first, second = ({key.value for key in keys if key.kind == kind} for keys in (one, other))
@@ -152,9 +159,10 @@ def open_differently(one: Keys, other: Keys) -> bool:
 
 
 def _references(found: re.Match[str]) -> Iterator[Key]:
-    """Yield the keys for a matched link, code span or version number.
+    """Yield the keys (texts that identify an item or row) in the regex match `found`.
 
-    A link gives its text, its target and any id at the start of its text.
+    The match is a link, a code span or a version number. A link gives its text, its target and any
+    id at the start of its text.
     """
     for group in ("page", "shown"):
         if found[group]:

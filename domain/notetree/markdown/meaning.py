@@ -75,10 +75,10 @@ def same_words(one: str, other: str) -> bool:
 
 
 def meaning_by_line(text: str) -> dict[int, list[object]]:
-    """Map each line number of `text`, from 0, to the content tokens that start on that line.
+    """Map each line number of the Markdown `text`, from 0, to the tokens that start on that line.
 
-    Tokens leave out formatting, so blocks with equal tokens mean the same, as parsed in their
-    context. The tokens do not record how blocks are nested.
+    A token is a unit of meaning, such as some prose or a list item's start, without its formatting.
+    So two blocks with equal tokens mean the same where they stand. Tokens do not record nesting.
     """
     ends = [*accumulate(len(line) + 1 for line in to_bytes(text).split(b"\n"))]
     found: dict[int, list[object]] = defaultdict(list)
@@ -143,9 +143,10 @@ class _Reader:
         self._previous = (OPEN, "")
 
     def read(self, copy: bytes) -> Iterator[_Token]:
-        """Parse `copy`, the source as prepared for the parser, and yield its tokens of content.
+        """Parse Markdown, and yield tokens that record its meaning but not its formatting.
 
-        Adjacent text and soft line breaks become one token, so that wrapping makes no difference.
+        `copy` is the source text as prepared for the parser. Adjacent text and soft line breaks
+        become one token, so that wrapping makes no difference.
         """
         prose: list[str] = []
         prose_start, in_code = 0, False
@@ -170,7 +171,12 @@ class _Reader:
         yield from self._definitions_before(len(self._source))
 
     def _event(self, action: int, name: str, start: int, end: int, value: Any) -> Iterator[_Token]:
-        """Yield the tokens of content for one parser event that is not plain prose."""
+        """Yield the tokens for one Markdown parser event other than prose, such as a list's start.
+
+        Tokens record meaning and leave out formatting, so that two texts can be compared. `action`
+        says whether an element opens or closes, `name` is its type, `start` and `end` are its
+        offsets, and `value` is its content or a detail such as a heading's level.
+        """
         if name == "Paragraph":
             # Only a break between paragraphs counts, so that loose and tight lists are alike.
             if self._previous == (CLOSE, "Paragraph"):
@@ -202,11 +208,11 @@ class _Reader:
             yield _Token(start, name, None if is_own_heading else value)
 
     def _row_at(self, offset: int, *, is_header: bool) -> object:
-        """Return a value that is equal for two table rows if they differ only in formatting.
+        """Return a fingerprint of the Markdown table row at `offset` that ignores its formatting.
 
-        It describes the row at `offset`: each cell's words, whether the row is indented, and
-        whether the dashes below a header have gaps. Our parser forgives surplus cells, indents and
-        gaps, but others do not.
+        It has each cell's words, whether the row is indented, and, if `is_header`, whether the
+        dashes below it have gaps. These count because our parser forgives surplus cells, indents
+        and gaps, but others do not.
         """
         line, below = self._lines_at(offset)
         row = [cell.replace("*", "_").split() for cell in cells(line.strip(" \t>|"))]
@@ -223,10 +229,10 @@ class _Reader:
         return to_text(source[start:end]), to_text(source[end + 1 : next_end])
 
     def _break_at(self, offset: int) -> str:
-        """Return a newline if the soft line break at `offset` means something to a tool, else "".
+        """Return a newline if the line break at `offset`, inside a paragraph, has meaning. Else "".
 
-        It does beside a line such as a callout's title or `key:: value`. After a MkDocs `!!!` line,
-        the next line's indent is appended.
+        Most such breaks are only wrapping. One next to a line such as a callout's title or `key::
+        value` is not. After a MkDocs `!!!` line, the result also has the next line's indent.
         """
         above, below = self._lines_at(offset)
         if above.lstrip(" \t>").startswith(_INDENTS_ITS_BODY):
@@ -235,9 +241,10 @@ class _Reader:
         return "\n" if matters else ""
 
     def _definitions_before(self, offset: int) -> Iterator[_Token]:
-        """Yield tokens for the link definitions between the last parser event and `offset`.
+        """Yield a token for each unread line of link definitions (`[a]: url`) before `offset`.
 
-        The parser emits no events for definitions, so they are read from the source.
+        The Markdown parser does not report definitions, so they are read from the source that it
+        skipped.
         """
         if self._source.find(b"]:", self._reach, offset) >= 0:
             for start, line in _lines(self._source, self._reach, offset):

@@ -22,10 +22,10 @@ _NUMBERS = ("int", "float")
 
 
 class MatchedLists(NamedTuple):
-    """The result of matching the members of a list's base, our and their version.
+    """Which members are the same across the base, our and their version of a list being merged.
 
-    `names` gives each member of each version an id, which is equal for versions of the same member.
-    `order` has all ids in their merged order.
+    For each version, `names` has an id for each member, which is equal for versions of the same
+    member. `order` has all ids in their merged order.
     """
 
     names: Sides[list[Hashable]]
@@ -61,7 +61,10 @@ def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
         return None
 
     def added_by(side: int) -> list[Node]:
-        """Return the members that only `side` has, except mappings without an identifying key."""
+        """Return the list members that `side` added, and that the base and the other side lack.
+
+        Mappings are left out if the list has no key, such as `id`, that identifies them.
+        """
         nodes = (slot.nodes[side] for slot in slots if slot.nodes.count(None) == 2)
         return [node for node in nodes if node and (label or node.traits.kind != "dict")]
 
@@ -78,9 +81,10 @@ def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
 
 
 def _surviving(base: Node | None, ours: Node | None, theirs: Node | None) -> Node | None:
-    """Return the version of a list member whose identifying text the merge keeps.
+    """Return the version of a list member whose name (its identifying text) the merge keeps.
 
-    That is the side that added or renamed the member. Return None if either side deleted it.
+    That is the version of the side that added or renamed the member, and ours if both or neither
+    did. None stands for a version that lacks it. Return None if either side deleted it.
     """
     if base is None:
         return ours or theirs
@@ -120,14 +124,20 @@ def _label_key(lists: Sides[list[Value]]) -> str | None:
     first = next((side[0] for side in records if side), {})
 
     def tells_apart(key: str) -> bool:
-        """Return whether, in each version, every mapping has a different scalar under `key`."""
+        """Return whether the field `key` tells apart the mappings in each version of a list.
+
+        It does if each of them has a scalar there that no other mapping of that version has.
+        """
         found = (
             {v for record in side if isinstance(v := record.get(key), Scalar)} for side in records
         )
         return all(len(values) == len(side) for values, side in zip(found, records, strict=True))
 
     def rank(key: str) -> tuple[int, bool]:
-        """Return a sort key that puts keys such as `id` first, and then keys with text values."""
+        """Return a sort key that says how well the field `key` would identify a list's records.
+
+        Names such as `id` sort first, and then fields whose value is text.
+        """
         is_name = key.lower() in NAMING_KEYS
         position = NAMING_KEYS.index(key.lower()) if is_name else len(NAMING_KEYS)
         return position, not _is_text(first[key])
@@ -150,9 +160,11 @@ def _has_sole_keys(members: list[Value]) -> bool:
 
 
 def _node(member: Value, label: str | None, is_keyed: bool) -> Node:
-    """Wrap a list `member` in a tree node for the matcher, with its identifying text as heading.
+    """Wrap one `member` of a data list in a tree node, so that its versions can be matched.
 
-    For a mapping that is the value of the key `label`, or its only key if `is_keyed`.
+    The node's heading is the text that identifies the member. For a mapping, that is its only key
+    if `is_keyed`, else the value of its key `label`, else all of it. Any other member is its own
+    heading.
     """
     if not isinstance(member, dict):
         return Node(spelled(member).casefold(), Traits(type(member).__name__), {}, member)
@@ -194,7 +206,10 @@ def _has_near_copies(ours: list[Node], theirs: list[Node]) -> bool:
 
 
 def _replacements(matching: Matching[Node]) -> Iterator[tuple[Node, list[Value]]]:
-    """Yield each list member that a side removed, with the values that it added in that place."""
+    """Yield (removed member, the values added in its place) for each member removed from a list.
+
+    `matching` pairs the members of the list's base version with those of one side's version.
+    """
     old, new = matching.old.root.children, matching.new.root.children
     place = {matching.old_of.get(node): j for j, node in enumerate(new)}
     kept = [(i, place[node]) for i, node in enumerate(old) if node in place]

@@ -11,7 +11,10 @@ from notetree.text.words import nfc
 
 
 class FieldRule(StrEnum):
-    """What to do when both sides change a field."""
+    """How a merge settles a field, as in frontmatter, that both sides changed.
+
+    It merges the values as sets, takes the latest or the earliest, or reports a conflict.
+    """
 
     SET = "set"
     LATEST = "latest"
@@ -26,7 +29,10 @@ SET_FIELDS = ("tags", "aliases", "entity", "categories", "topics", "terms")
 
 
 def _timestamp_rules(rule: FieldRule, *words: str) -> Rules:
-    """Map the usual key names built on `words`, such as `datecreated` or `createdat`, to `rule`."""
+    """Map the usual names of timestamp fields that are built on `words` to the merge `rule`.
+
+    The word `created` gives `created`, `datecreated`, `createdat` and so on.
+    """
     prefixes = ("", "date", "time", "last", "datelast")
     suffixes = ("", "at", "on", "date", "time", "datetime")
     spellings = product(words, prefixes, suffixes)
@@ -66,9 +72,10 @@ _MILLISECONDS_FROM = 1e11
 
 
 def rule_of(key: str, rules: Rules) -> FieldRule | None:
-    """Return the merge rule for the field `key`: from `rules`, else the default, else None.
+    """Return the rule for merging the field `key` when both sides changed it, or None.
 
-    `rules` must have the exact key. The defaults ignore case, spaces, `_` and `-`.
+    It is looked up by the exact key in `rules`, and then among the built-in rules, which ignore
+    case, spaces, `_` and `-`.
     """
     return rules.get(key) or DEFAULT_RULES.get(re.sub("[ _-]", "", key.lower()))
 
@@ -107,9 +114,10 @@ def set_members(value: Value) -> list[str] | None:
 
 
 def member_name(key: str, member: str) -> str:
-    """Normalise a `member` of the set-valued field `key` for comparison.
+    """Normalise `member`, one item of a frontmatter list such as `tags`, for comparison.
 
-    For `tags`, case and a leading `#` are ignored, so `Garden` equals `#garden`.
+    It is stripped and put in Unicode NFC. If the field's `key` is `tags`, case and a leading `#`
+    are ignored too, so `Garden` equals `#garden`.
     """
     member = nfc(member.strip())
     return member.casefold().removeprefix("#") if key.lower() == "tags" else member

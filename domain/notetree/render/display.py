@@ -105,12 +105,18 @@ def display_blocks(body: str) -> list[DisplayBlock]:
 
 
 def text_of_runs(runs: list[Run]) -> str:
-    """Concatenate the text of `runs`, including Markdown syntax such as the stars around bold."""
+    """Concatenate the text of `runs`, the styled pieces of a displayed block.
+
+    Markdown syntax, such as the stars around bold text, is included.
+    """
     return "".join([run.text for run in runs])
 
 
 class _Reader:
-    """Builds display blocks from the parser's events, keeping the source between events too."""
+    """Turns the Markdown parser's events into blocks of styled text, for display as HTML.
+
+    Source that the parser does not report, such as a link's target, is kept too.
+    """
 
     def __init__(self, source: bytes) -> None:
         self._source = source
@@ -131,7 +137,10 @@ class _Reader:
         self._lead: list[Run] = []
 
     def read(self, events: list[Event]) -> list[DisplayBlock]:
-        """Process all `events`, and return the blocks. Raise InputError if nesting is too deep."""
+        """Convert the Markdown parser's `events` to a list of blocks of styled text, for display.
+
+        Raise InputError if lists, quotes and styles are nested too deeply.
+        """
         for action, name, start, end, value in events:
             if name in _CONTAINERS or name in _BLOCKS:
                 self._structure(action, name, start, end, value)
@@ -155,7 +164,11 @@ class _Reader:
         return to_text(self._source[start:until])
 
     def _structure(self, action: int, name: str, start: int, end: int, value: Any) -> None:
-        """Handle the parser event that opens or closes a block, list, item, quote or footnote."""
+        """Start or finish a block, list, item, quote or footnote of Markdown to be displayed.
+
+        The arguments are one parser event: `action` is OPEN or CLOSE, `name` is the element's type,
+        `start` and `end` are its offsets, and `value` is a detail such as a list's first number.
+        """
         if action == CLOSE and name in _BLOCKS:
             self._close_block(name, end)
             return
@@ -169,9 +182,10 @@ class _Reader:
             self._open_block(name, start, end, value)
 
     def _between_blocks(self, until: int) -> None:
-        """End the open block, and add any link definitions before the offset `until` as a block.
+        """End the current display block, and add a block for any link definitions that follow it.
 
-        The parser emits no events for definitions, so they are read from the source.
+        The Markdown parser does not report definitions (`[a]: url`), so they are read from the
+        source, up to the offset `until`.
         """
         self._runs = self._column = None
         lines = _CONTAINER_MARKERS.sub("", self._take(until)).split("\n")
@@ -179,9 +193,10 @@ class _Reader:
             self._add_block("definition").runs.append(Run(text, ("Source",)))
 
     def _add_block(self, kind: str, level: int = 0) -> DisplayBlock:
-        """Append and return a new block in the open containers, starting with any pending checkbox.
+        """Append and return a new display block of `kind`, inside the lists and quotes now open.
 
-        A pending footnote label is used in the same way.
+        `level` is a heading's level. If a task's checkbox or a footnote's label has been read but
+        not yet placed, the block starts with it.
         """
         containers = tuple(self._containers)
         if containers and containers[-1].name == "List":
@@ -193,12 +208,19 @@ class _Reader:
         return block
 
     def _keep_marker(self) -> None:
-        """Add an empty block if a container has none yet, so that its bullet or label is drawn."""
+        """Add an empty paragraph to the open list item, quote or footnote if it has no block yet.
+
+        Otherwise its bullet, checkbox or label would not be displayed.
+        """
         if self._lead or (self._containers and self._containers[-1].first == len(self._blocks)):
             self._add_block("paragraph")
 
     def _open_container(self, name: str, start: int, value: Any) -> None:
-        """Start a list, item, quote or footnote, recording its number, callout flag or label."""
+        """Start a list, item, quote or footnote at the offset `start`, to hold the next blocks.
+
+        `name` says which it is, and `value` is an ordered list's first number. An item's number, a
+        footnote's label and whether a quote is a callout are recorded for display.
+        """
         parent = self._containers[-1] if self._containers else None
         if self._lead or (parent and parent.name == "Item"):
             self._keep_marker()
@@ -216,7 +238,11 @@ class _Reader:
         self._containers.append(container)
 
     def _open_block(self, name: str, start: int, end: int, value: Any) -> None:
-        """Start a new paragraph, heading, code block, table, rule or HTML block."""
+        """Start a display block for a paragraph, heading, code block, table, rule or HTML block.
+
+        `name` says which it is, and `start` and `end` are its offsets in the Markdown. `value` is
+        the parser's detail, such as a heading's level or a table's alignments.
+        """
         if self._lead and name != "Paragraph":
             self._keep_marker()
         self._is_verbatim = name in ("CodeBlock", "HtmlBlock")
@@ -236,7 +262,11 @@ class _Reader:
             self._runs = self._add_block(_KINDS[name]).runs
 
     def _close_block(self, name: str, end: int) -> None:
-        """End the open block, adding the source up to `end` that no parser event has covered."""
+        """Finish the display block being built, a Markdown element of the type `name`.
+
+        Any source up to the offset `end` that the parser did not report is appended to it first,
+        without heading and quote markers. That is skipped for a verbatim block, such as code.
+        """
         rest = self._take(end)
         if self._runs is not None and not self._is_verbatim:
             markers = " \t\n>#=-" if name == "Heading" else " \t\n>"
@@ -244,7 +274,12 @@ class _Reader:
         self._runs, self._column, self._is_verbatim = None, None, False
 
     def _table_part(self, action: int, name: str, start: int, end: int) -> None:
-        """Handle the parser event that opens or closes a row or a cell of the current table."""
+        """Start or finish a row or a cell of the Markdown table that is being read for display.
+
+        `action` is OPEN or CLOSE, `name` is the element's type, and `start` and `end` are its
+        offsets. Surplus cells, which Markdown drops, are appended to the row's last cell as source
+        text.
+        """
         rows, self._runs = self._blocks[-1].rows, None
         if action == OPEN:
             self._take(start)
@@ -258,7 +293,10 @@ class _Reader:
             rows[-1][-1].append(Run(f" | {surplus}", ("Source",)))
 
     def _task_box(self, start: int, end: int) -> None:
-        """Read the checkbox at `start`, and hold it as ☐ or ☑ for the start of the next block."""
+        """Read a task's checkbox, between the offsets `start` and `end` of the Markdown.
+
+        It is kept as ☐ or ☑, which the next display block will start with.
+        """
         self._between_blocks(start)
         state = self._take(end).strip(" \t[]")
         box = [Run(TICKED if state else UNTICKED), Run(" ")]
@@ -267,7 +305,12 @@ class _Reader:
         self._lead += box
 
     def _inline(self, action: int, name: str, start: int, end: int, value: Any) -> None:
-        """Handle an inline parser event: open or close a style such as bold, or add text."""
+        """Add inline Markdown to the current display block, or start or end a style like bold.
+
+        The arguments are one parser event: `action` says whether a style opens or closes, or
+        content follows. `name` is the element's type, `start` and `end` are its offsets, and
+        `value` is its content.
+        """
         if self._column is None:
             self._begin_text(start)
         self._add_unshown(self._take(end if action == CLOSE else start))
@@ -279,9 +322,11 @@ class _Reader:
             self._add_leaf(name, self._unindented(self._take(end)), value)
 
     def _begin_text(self, start: int) -> None:
-        """Skip the markers before a block's first text at `start`, and record that text's column.
+        """Prepare to read a Markdown block's first text, which is at the offset `start`.
 
-        A backslash just before `start` is part of the text. A paragraph is opened if no block is.
+        Markers before it, such as `>` or `#`, are skipped, and its column is recorded, for removing
+        the indent of later lines. A backslash just before `start` counts as text. If no display
+        block is being built, a paragraph is started.
         """
         start -= self._source.endswith(b"\\", self._done, start)
         if self._runs is None:
@@ -296,14 +341,19 @@ class _Reader:
         return re.sub(rf"\n[ \t>]{{0,{self._column}}}", "\n", text) if "\n" in text else text
 
     def _add(self, text: str, *styles: str, role: RunRole = RunRole.TEXT) -> None:
-        """Append `text` to the open block or cell as a run, with the open styles and `styles`."""
+        """Append `text` to the display block or table cell that is being built, if there is one.
+
+        It gets the styles now in effect, such as bold, and `styles`. `role` says whether it is
+        visible text or normally hidden Markdown syntax.
+        """
         if text and self._runs is not None:
             self._runs.append(Run(text, self._styles + styles, role))
 
     def _add_leaf(self, name: str, source: str, value: str) -> None:
-        """Append the runs for one inline element, such as text, a line break, code or math.
+        """Append one inline element, such as text, code or math, to the current display block.
 
-        `source` is its Markdown and `value` its content. Delimiters such as backticks get runs too.
+        `name` is the element's type, `source` its Markdown and `value` its content. Delimiters such
+        as backticks are appended too, marked as normally hidden.
         """
         if name.endswith("Break") or (name == "InlineHtml" and re.fullmatch("<br ?/?>", source)):
             self._add(source.removesuffix("\n"), role=RunRole.SYNTAX)
@@ -321,10 +371,10 @@ class _Reader:
             self._add(after, name, role=RunRole.DELIMITER)
 
     def _add_unshown(self, source: str) -> None:
-        """Append `source`, Markdown that lies between two parser events and is normally hidden.
+        """Append to the current display block `source`, Markdown that a renderer would not show.
 
-        Pure syntax gets a hidden role. Anything more, such as a link's target, is shown in small
-        type.
+        Mere syntax, such as the stars around bold text, is marked as hidden. Anything more, such as
+        a link's target, is shown in small type.
         """
         if not source:
             return

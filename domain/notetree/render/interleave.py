@@ -35,9 +35,10 @@ class Fate(StrEnum):
 
 
 class OverlayStep(NamedTuple):
-    """One entry in the combined display of two versions: its fate, and its old and new index.
+    """One block, row or column in a diff that shows two versions merged into one sequence.
 
-    An index is None if that version lacks the entry.
+    Its `fate` says whether it was kept, added, removed or moved. `old` and `new` are its indexes in
+    the two versions, or None where a version lacks it.
     """
 
     fate: Fate
@@ -46,13 +47,14 @@ class OverlayStep(NamedTuple):
 
     @property
     def is_gone(self) -> bool:
-        """Return whether the entry was removed from this place, or moved away from it."""
+        """Return whether this block, row or column of a diff was removed or moved away."""
         return self.fate in (Fate.REMOVED, Fate.LEFT)
 
     def css_class(self, is_changed: bool) -> str:
-        """Return the entry's CSS class: "added", "removed", "arrived" or "left".
+        """Return the CSS class that shows what happened to this block, row or column in a diff.
 
-        An entry that kept its place gets "changed" if `is_changed`, and otherwise "".
+        It is "added" or "removed", or "arrived" or "left" for the two ends of a move. One that kept
+        its place gets "changed" if `is_changed`, and otherwise "".
         """
         if self.fate is not Fate.KEPT:
             return self.fate
@@ -80,9 +82,10 @@ class Clues:
 
 
 def interleaved(old: Sequence[Clues], new: Sequence[Clues]) -> list[OverlayStep]:
-    """Match the entries of `old` and `new`, and return one sequence that shows both versions.
+    """Return one sequence that shows both the `old` and `new` blocks, rows or columns of a diff.
 
-    Between two kept entries, those that were removed or moved away come before those that arrived.
+    Each step says whether its entry was kept, added, removed or moved. Between two kept entries,
+    those that were removed or moved away come before those that arrived.
     """
     pairing = _Pairing(old, new)
     new_of, kept = pairing.new_of, pairing.kept()
@@ -100,10 +103,11 @@ def interleaved(old: Sequence[Clues], new: Sequence[Clues]) -> list[OverlayStep]
 
 
 def move_remarks(steps: Sequence[OverlayStep], ways: tuple[str, str]) -> list[str]:
-    """Return a label such as "moved up" or "moved here" for each step, or "" if it needs none.
+    """Return a label for each of `steps`, the blocks, rows or columns of a diff in display order.
 
-    Only the first of consecutive moved entries gets one. `ways` names the two directions, such as
-    ("up", "down").
+    A moved one gets a label such as "moved up" at its old place, and "moved here" at its new place.
+    All others get "", as do all but the first of several that moved together. `ways` names the two
+    directions, such as ("up", "down").
     """
     backward, forward = ways
     remarks, passed = [], 0
@@ -121,9 +125,10 @@ def move_remarks(steps: Sequence[OverlayStep], ways: tuple[str, str]) -> list[st
 
 
 class _Pairing:
-    """Matches old entries with new ones: by equal content, then name, similar text, and position.
+    """Matches the old blocks, table rows or columns of a diff with their new versions.
 
-    `new_of` maps each matched old index to its new index.
+    It tries equal content, then equal names, then similar text, and then position. `new_of` maps
+    each matched old index to its new index.
     """
 
     def __init__(self, old: Sequence[Clues], new: Sequence[Clues]) -> None:
@@ -142,9 +147,10 @@ class _Pairing:
             self._pair_short(*place)
 
     def kept(self) -> list[Pair]:
-        """Return the matched (old, new) index pairs that did not move, in order.
+        """Return (old index, new index) for each matched entry of a diff that did not move.
 
-        They are the largest set that keeps its order, with landmarks such as headings preferred.
+        These are the largest set of matches that are in the same order in both versions, with
+        entries such as headings preferred. They are returned in that order.
         """
         pairs = sorted(self.new_of.items())
         weights = [len(pairs) if self._new[j].is_landmark else 1 for _, j in pairs]
@@ -161,12 +167,18 @@ class _Pairing:
         return [i for i in old if i not in self.new_of], [j for j in new if j not in self._taken]
 
     def _places(self) -> Iterator[tuple[list[int], list[int]]]:
-        """Yield the unmatched old indexes and new indexes in each gap between unmoved entries."""
+        """Yield (old indexes, new indexes) of a diff's unmatched entries, one gap at a time.
+
+        A gap lies between two matched entries that did not move, or at either end.
+        """
         for i, i_end, j, j_end in gaps(self.kept(), len(self._old), len(self._new)):
             yield self._unpaired(range(i, i_end), range(j, j_end))
 
     def _pair_equal(self, gone: list[int], come: list[int]) -> None:
-        """Match old entries in `gone` with new ones in `come` of equal, non-blank content."""
+        """Match old and new entries of a diff, such as blocks, with equal, non-blank content.
+
+        `gone` and `come` are the indexes of the old and the new entries that are still unmatched.
+        """
         waiting = defaultdict[Hashable, deque[int]](deque)
         for j in come:
             waiting[self._new[j].content].append(j)
@@ -176,7 +188,11 @@ class _Pairing:
                 self._pair(i, equal.popleft())
 
     def _pair_named(self, gone: list[int], come: list[int]) -> None:
-        """Match old entries in `gone` with new ones in `come` by a name that is unique in each."""
+        """Match old and new entries of a diff that have the same name, such as a column's header.
+
+        `gone` and `come` are the indexes of the old and the new entries that are still unmatched.
+        The name must occur just once in each, and both entries must be of one kind.
+        """
         old_counts = Counter(self._old[i].name for i in gone)
         new_counts = Counter(self._new[j].name for j in come)
         named = {self._new[j].name: j for j in come}
@@ -187,13 +203,21 @@ class _Pairing:
                 self._pair(i, named[name])
 
     def _pair_alike(self, gone: list[int], come: list[int], least: float) -> None:
-        """Match old entries in `gone` with new ones in `come` that are at least `least` similar."""
+        """Match old and new entries of a diff whose texts have a similarity of `least` or more.
+
+        `gone` and `come` are the indexes of the old and the new entries that are still unmatched.
+        If `least` is low, only matches that keep their order are made, as a faint likeness shows no
+        move.
+        """
         if not (gone and come):
             return
         old, new = [self._old[i] for i in gone], [self._new[j] for j in come]
 
         def score(i: int, j: int) -> float:
-            """Return the similarity of two entries, or 0 if it is too low or families differ."""
+            """Return the text similarity of a diff's old entry `i` and its new entry `j`.
+
+            Return 0 if that is below the minimum `least`, or if the entries are of different kinds.
+            """
             alike = likeness(old[i].shingles, new[j].shingles)
             return alike if alike >= least and old[i].family == new[j].family else 0
 
@@ -205,7 +229,12 @@ class _Pairing:
             self._pair(gone[i], come[j])
 
     def _pair_short(self, gone: list[int], come: list[int]) -> None:
-        """Match very short entries by position, if `gone` and `come` are equally long."""
+        """Match very short old and new entries of a diff, such as blocks, by their position.
+
+        `gone` and `come` are the indexes of the old and the new entries still unmatched at one
+        place. If they are equally many, the nth of each are matched, provided that both are short
+        and of one kind.
+        """
         if len(gone) != len(come):
             return
         for i, j in zip(gone, come, strict=True):

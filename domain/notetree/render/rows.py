@@ -129,7 +129,7 @@ def vault_summary(diff: VaultDiff, lost: LostText | None = None) -> str:
 
 
 def exchanges(note: NoteDiff, direction: Literal["from", "to"]) -> list[str]:
-    """Return a path for each block that moved between `note` and another note: the other note's.
+    """Return the other note's path for each block that moved between `note` and another note.
 
     `direction` is "from" for blocks that came into `note`, and "to" for blocks that left it.
     """
@@ -310,8 +310,9 @@ def _words_phrase(segments: list[Segment]) -> str:
 def structure_phrase(change: Change, verbs: set[str]) -> str:
     """Describe a section's rename, move or change of level, as in "renamed from Stuff".
 
-    Any other `change` gives just its verb. `verbs` has the verbs of all the section's changes, so
-    that a new parent is not mentioned twice.
+    Any other `change` gives just its verb, such as "edited". `verbs` has the verbs of all the
+    section's changes. If "moved" is among them, a change of level does not name the new parent
+    again.
     """
     old, new = change.old_heading_path or (), change.heading_path
     place = f"under {_name(new[:-1])}" if new[:-1] else "to the top level"

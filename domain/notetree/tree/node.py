@@ -41,7 +41,7 @@ class Identity(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A labelled connection from a node of a map or a graph to the node whose id is `key`."""
+    """A labelled connection from a node of a mind map or a graph to the node whose id is `key`."""
 
     key: str
     # The target's index in the order of `walk`. None if no node has that id.

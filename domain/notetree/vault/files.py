@@ -71,7 +71,7 @@ class VaultFile:
 
     @property
     def is_untracked_by_one(self) -> bool:
-        """Return whether only one side has this file, and it is per-device, like a UI layout."""
+        """Return whether this is a per-device file, like a UI layout, that only one side has."""
         return is_per_device(self.path) and bool(self.paths.ours) != bool(self.paths.theirs)
 
     @property
@@ -84,7 +84,11 @@ class VaultFile:
         return Sides(*(side.read(path) if path else b"" for path, side in self._places()))
 
     def content_of(self, content: Content) -> bytes:
-        """Return `content` if it is bytes. If it is a version's token, read that version."""
+        """Return the bytes of a merged file's `content`.
+
+        `content` is either those bytes, or a string that identifies the file's base, our or their
+        version, which is then read.
+        """
         if isinstance(content, bytes):
             return content
         side = self.versions.index(content)
@@ -105,8 +109,9 @@ def file_with(path: str, contents: Sides[bytes | None]) -> VaultFile:
 def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
     """Merge the three versions of one file, without regard to other files.
 
-    A rule for its path in the settings comes first, and then the merge for its format. A file that
-    cannot be merged is a conflict as a whole, unless `options.take` chooses.
+    If both sides changed it, a rule for its path in the settings applies, or else the merge for its
+    format. A file that cannot be merged is a conflict as a whole, unless `options.take` says to
+    keep ours, theirs or both.
     """
     versions = file.versions
     if is_trivial_merge(*versions):
@@ -139,11 +144,11 @@ def merged_content(file: VaultFile, versions: Sides[bytes], options: MergeOption
 def answered_file(
     file: VaultFile, outcome: FileOutcome, answers: Sequence[Answer | None], options: MergeOptions
 ) -> FileOutcome:
-    """Return `outcome` with its conflicts settled by `answers`, which has one for each, in order.
+    """Return `outcome`, the merge of `file`, with its conflicts settled by a person's `answers`.
 
-    An answer of None leaves a note's conflict open. A canvas, a base or a map applies the first
-    answer to all its conflicts. A note that one side lacks is deleted if the answers leave it
-    blank.
+    There is one answer for each conflict, in order: a side to keep, or the person's own text. None
+    leaves a note's conflict open. In a canvas, a base or a mind map, the first answer settles all
+    conflicts. A note that one side lacks is deleted if the answers leave it blank.
     """
     if not outcome.takes_each_answer(file.path):
         assert not isinstance(answers[0], OwnText), "only a note takes a person's text"
@@ -172,8 +177,8 @@ def note_outcome(
 def whole_file_outcome(file: VaultFile, problem: str, options: MergeOptions) -> FileOutcome:
     """Return the outcome for a file whose versions cannot be merged, for the reason `problem`.
 
-    If `options` take one side, its version is used. Otherwise each side's version is kept, and that
-    is a conflict unless they take both.
+    If `options` say to settle conflicts for one side, that side's version is used. Otherwise both
+    versions are kept, which is reported as a conflict unless `options` say to keep both.
     """
     if options.takes_one_side:
         return _whole(file, options.preferred, options)
@@ -185,7 +190,10 @@ def whole_file_outcome(file: VaultFile, problem: str, options: MergeOptions) -> 
 
 
 def choice_result(rule: Rule) -> MergeResult:
-    """Return a `MergeResult` with no text, which only records that the choice `rule` was made."""
+    """Return a `MergeResult` with no text, which only records how a conflict was settled.
+
+    `rule` says how, such as by keeping ours or by keeping both.
+    """
     return MergeResult("", (), (Resolution(rule),))
 
 

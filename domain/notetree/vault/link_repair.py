@@ -41,9 +41,9 @@ _Pair = tuple[Section, Section | None, int | None]
 
 
 class Redirects(NamedTuple):
-    """What their side of a merge moved by explicit moves, such as joining two notes.
+    """A record of the moves that their side of a merge made by command, such as joining two notes.
 
-    The files alone do not show this. The merge uses it to repair the links that our side added.
+    The files alone do not show these. The merge uses it to repair the links that our side added.
     """
 
     # Maps each note that was appended to another to (the receiving note, the heading above the
@@ -132,19 +132,20 @@ class LinkRepair:
         sources: Iterable[VaultFile],
         may_link: Callable[[str, str], bool],
     ) -> Repaired:
-        """Return the `text` of the merged file `path` with the links that this side added repaired.
+        """Repair links that one side of a merge added, and whose targets the other side moved.
 
-        `sources` are the files that the text was merged from. A link is left as it is unless
-        `may_link` allows `path` to name the link's new target.
+        `text` is the merged text of the file `path`, and `sources` are the files that it was merged
+        from. A link is rewritten only if `may_link(path, new target's path)` is true. Return the
+        new text, with the links that needed a repair and could not get one.
         """
         own = (file.paths[self._side] for file in sources)
         origins = ChainMap(*(self._added(path) for path in own if path))
         astray: dict[WrittenLink, str] = {}
 
         def retarget(link: WrittenLink) -> WrittenLink | None:
-            """Return the repaired `link`, or None to leave it as it is.
+            """Return `link` rewritten to reach its target after the merge, or None to leave it.
 
-            A link that needs a repair and cannot get one is recorded in `astray`.
+            If it cannot be repaired and must be reported as a conflict, it is recorded in `astray`.
             """
             if not (origin := origins.get(link.destination)):
                 return None
@@ -169,9 +170,11 @@ class LinkRepair:
         return Repaired(text, astray)
 
     def _rebased(self, link: WrittenLink, origin: str, path: str) -> WrittenLink | None:
-        """Return a link to a folder, written in the note `origin`, rewritten to work from `path`.
+        """Return `link`, which was written in the note `origin`, rewritten to work from `path`.
 
-        Return None for any other link, and if no moves were recorded.
+        This is only for a link that may work though it leads to no file of the vault, such as a
+        link to a folder. Return None for any other link, and if the merge has no record of explicit
+        moves.
         """
         index = self._indexes[self._side]
         if self._redirects and index.is_unknowable(link, origin):
@@ -181,10 +184,11 @@ class LinkRepair:
     def _aim(
         self, link: WrittenLink, path: str, before: PriorLink
     ) -> tuple[Destination | None, PriorLink]:
-        """Return where `link` in the merged file `path` must lead, and how to style it.
+        """Return (the target that `link` must have after a merge, how to write the link).
 
-        The first value is None if the target is unknown. `before` says where the link led on its
-        own side. The second value is `before`, adjusted for `LinkIndex.spelled`.
+        `path` is the merged file that has the link, and `before` says where the link led on its own
+        side, and in what style. The target is None if it is unknown. The second value is `before`,
+        which may be adjusted if the linked note was appended to another note.
         """
         was = before.destination
         if not (self._redirects and was.path in self._redirects.merged):
@@ -202,11 +206,11 @@ class LinkRepair:
     def _is_astray(
         self, link: WrittenLink, path: str, was: Destination, goal: Destination | None
     ) -> bool:
-        """Return whether a `link` that could not be repaired must be reported as a conflict.
+        """Return whether a `link` that a merge could not repair must be reported as a conflict.
 
-        The link led to `was`, and should now lead to `goal`. It is a conflict if it leads to other
-        text, since nobody would notice that. A dead link is left for `check` to report, unless an
-        explicit move took its section away.
+        The link is in the merged file `path`. It led to `was`, and should now lead to `goal`. It is
+        a conflict if it leads to other text, since nobody would notice that. A dead link is left
+        for `notetree check` to report, unless an explicit move command took its section away.
         """
         if not self._merged.lost(link, path):
             now = self._merged.follow(link, path)
@@ -237,7 +241,10 @@ class LinkRepair:
         return None
 
     def _added_links(self, path: str) -> dict[str, str]:
-        """Return the links that this side added to its file `path`, as {destination: path}."""
+        """Return the links that the side being repaired added to its file `path` since the base.
+
+        The result maps each link's destination, as written, to `path`.
+        """
         file = self._files[self._side][path]
         if file.versions.count(file.versions[self._side]) > 1:
             return {}
@@ -247,14 +254,17 @@ class LinkRepair:
         return dict.fromkeys(has - had, path)
 
     def _working_links_of_other(self, path: str) -> set[str]:
-        """Return the destinations of the working links in the other side's version of `path`."""
+        """Return the destinations, as written, of a file's unbroken links on the other side.
+
+        `path` is the file's path on the side of the merge whose links are being repaired.
+        """
         if not (name := self._files[self._side][path].paths[self._other]):
             return set()
         links = self._indexes[self._other].links(name)
         return {link.destination for link in links if self._working(self._other, link, name)}
 
     def _working(self, side: int, link: WrittenLink, path: str) -> PriorLink | None:
-        """Return where `link` in `path` leads on `side`, or None if it is broken there."""
+        """Return where `link` in the file `path` leads on a merge's `side`, or None if broken."""
         index = self._indexes[side]
         return None if index.lost(link, path) else index.before(link, path)
 
@@ -279,11 +289,11 @@ class LinkRepair:
     def _is_respelled_anchor(
         self, named: Destination, was: Destination, found: Destination | None
     ) -> bool:
-        """Return whether the anchor `named` is the old anchor `was` under a new spelling.
+        """Return whether a link's target is the same after a merge, with only a new anchor.
 
-        `named` is what the unchanged link now leads to. For example, `## Run` gains `<a id="run">`
-        above it, or `## IO mode` becomes `## I/O mode`. `found` is where the text of `was` is now,
-        if that is known.
+        The link led to the heading or id `was`, and now leads to `named`. These are the same place
+        if, for example, `## Run` gained `<a id="run">` above it, or `## IO mode` became `## I/O
+        mode`. `found` is where the text of `was` is now, if that is known.
         """
         if not (named.anchor and was.anchor):
             return False
@@ -297,11 +307,12 @@ class LinkRepair:
     def _after_recorded_move(
         self, was: Destination, found: Destination | None
     ) -> Destination | None:
-        """Return where one of their side's explicit moves put the section `was`.
+        """Return where the section `was` is after a merge, if their side moved it explicitly.
 
-        Of the merged sections with its heading, the one with the most similar text wins. `found`,
-        the section now in its old place, competes too. Return None if no explicit move took it, or
-        if there is no clear winner.
+        An explicit move is one that is on record, and not inferred from the text. The candidates
+        are the sections with its heading in the notes of such moves, and `found`, the section now
+        in its old place. The one with the most similar text wins. Return None if there was no such
+        move, or no clear winner.
         """
         moved, name = self._moved_headings, _name(was)
         if not (self._redirects and name in moved.get(was.path, ())):
@@ -318,9 +329,10 @@ class LinkRepair:
         return best[0] if len(best) == 1 else None
 
     def _by_text(self, was: Destination, link: WrittenLink) -> Destination | None:
-        """Return where the section or block that `link` names is after the merge, or None.
+        """Return where the section or block that `link` pointed to is after the merge, or None.
 
-        It is followed by its text, from the base through the other side's edits and moves.
+        `was` is the link's target on the side that added the link. The target is looked up in the
+        base, and then followed by its text through the other side's edits and moves.
         """
         base = self._files[self._side][was.path].paths.base
         anchor = self._indexes.base.anchor_in(base, link) if base else None
@@ -328,9 +340,9 @@ class LinkRepair:
         return found and self._in_merged(self._other, found, self._merged_path(found.path))
 
     def _in_merged(self, side: int, place: Destination, now: str) -> Destination | None:
-        """Return where `place`, a file or anchor of `side`, is in the merged file `now`.
+        """Return where a link's target `place` is in the merged file with the path `now`, or None.
 
-        Return None if it is not there.
+        `place` is a file, heading or id as it was on one `side` of the merge.
         """
         if now not in self._merged.paths:
             return None
@@ -350,10 +362,11 @@ class LinkRepair:
         return next((Destination(now, other) for other in same), None)
 
     def _paired_sections(self, side: int, path: str, now: str) -> dict[int, _Pair]:
-        """Match the sections of the note `path` on `side` with those of the merged note `now`.
+        """Match the sections of the note `path` on one `side` of a merge with the merged note's.
 
-        The result maps each heading's line to the section, its match, and the line of the match. It
-        is empty if the two notes are the same.
+        `now` is the merged note's path. The result maps each heading's line number on that side to
+        (its section, the merged section, that section's line number). The last two are None if
+        there is no match. The result is empty if the two notes have the same text.
         """
         old, new = self._note(side, path), self._note(_MERGED, now)
         if old.text == new.text:

@@ -26,7 +26,7 @@ _PLACING = (ChangeKind.SECTION_MOVED, ChangeKind.SECTION_RELEVELED)
 
 
 class PartKind(Enum):
-    """What a separately choosable part of a change affects: a file, a field, a block and so on."""
+    """The kind of a change that a user can accept by itself: to a file, a field, a block, etc."""
 
     # A file's creation or deletion, or any change to a file that is not a Markdown note.
     FILE = auto()
@@ -57,15 +57,18 @@ class Part(NamedTuple):
 
     @property
     def section(self) -> "Part | None":
-        """Return the `SECTION` part of the section that this part is in, or None if in none."""
+        """Return the `Part` that stands for all changes of the section that this change is in.
+
+        Return None for a change outside any section, such as a field's.
+        """
         return Part(self.path, PartKind.SECTION, self.key) if isinstance(self.key, int) else None
 
 
 class NoteParts:
-    """Lists the separately choosable parts of one note's change: fields, headings and blocks.
+    """Splits one note's change into parts: the field, heading and block changes to choose from.
 
-    The note's renaming, creation or deletion is not included. Dicts that are keyed by section use
-    its new version, or its old one if it was removed.
+    A user can accept or leave out each part. The note's renaming, creation or deletion is not among
+    them. Dicts that are keyed by section use its new version, or its old one if it was removed.
     """
 
     def __init__(self, diff: NoteDiff, found: Correspondence, comparison: BlockComparison) -> None:
@@ -94,9 +97,9 @@ class NoteParts:
         self.parts = [*self.header, *(part for own in self.sections.values() for part in own)]
 
     def _add_section(self, position: int, entry: OutlineEntry) -> None:
-        """Record the parts of the changed section `entry`: for its heading and for its blocks.
+        """Record the separately selectable changes of one section: its heading's, and each block's.
 
-        `position` is the entry's position in the diff's outline.
+        `entry` is the section in the diff's outline, and `position` is its index there.
         """
         node, changes = entry.node, self._comparison.changes.get(entry.node, [])
         before, after = self.versions_of(node)
@@ -143,7 +146,7 @@ class NoteParts:
         return section in self.matching.new_of or section in self.matching.old_of
 
     def entry_of(self, part: Part) -> OutlineEntry:
-        """Return the entry in the diff's outline for the section that `part` is in."""
+        """Return the diff's entry for the section that the heading or block change `part` is in."""
         assert isinstance(part.key, int), "the part is in a section"
         return self.diff.outline[part.key]
 
@@ -156,7 +159,7 @@ class NoteParts:
 
     @cached_property
     def owners(self) -> dict[TextNode, Part]:
-        """Return a map from each changed block, old or new, to the part that changes it."""
+        """Map each changed block, old or new, to the selectable change that affects it."""
         owners: dict[TextNode, Part] = {}
         for part, change in self.blocks.items():
             if change.moved_to is None:
@@ -166,15 +169,20 @@ class NoteParts:
         return owners
 
     def part_at(self, side: int, line: int) -> Part | None:
-        """Return the part that changes `line` (from 1) of the version `side`, or None."""
+        """Return the selectable field, heading or block change that a line belongs to, or None.
+
+        `line` counts from 1, and `side` says whether it is in the note's old or new version.
+        """
         starts, parts = self._line_owners[side]
         return parts[bisect_right(starts, line) - 1]
 
     @cached_property
     def _line_owners(self) -> list[tuple[list[int], list[Part | None]]]:
-        """Return the tables that `part_at` looks lines up in, for the old and the new version.
+        """Return which part (one selectable field, heading or block change) each line belongs to.
 
-        Each is two parallel lists: the first line of each run of lines, and the run's part or None.
+        There is a table for the note's old version, and one for its new version. Each is two
+        parallel lists: the line numbers at which a stretch of lines starts, and that stretch's part
+        or None.
         """
         runs = [[*self._runs(side)] for side in (OLD, NEW)]
         return [
@@ -183,9 +191,11 @@ class NoteParts:
         ]
 
     def _runs(self, side: int) -> Iterator[tuple[int, Part | None]]:
-        """Split the version `side` into runs of lines by part, and yield (first line, part).
+        """Yield (line number, part) for each stretch of lines in the note's old or new version.
 
-        The part is None for lines that no part changes.
+        `side` says which version. The number is that of the stretch's first line. The part is the
+        selectable field, heading or block change that those lines belong to, or None if they have
+        none.
         """
         note, fields = self.versions[side], {part.key: part for part in self.header}
         head = note.frontmatter
@@ -218,9 +228,10 @@ class NoteParts:
         return self._comparison.stayed(before) is not None
 
     def proposed_text(self, part: Part) -> str | None:
-        """Return the new text of the field, heading, block or section that `part` changes.
+        """Return the new text of the field, heading, block or section in the change `part`.
 
-        Return None if the part deletes it, moves it out of this note, or has no text.
+        Return None if the change deletes the text or moves it out of this note, or if there is no
+        text.
         """
         if part.kind is PartKind.FIELD:
             fields = (
@@ -241,9 +252,10 @@ class NoteParts:
         return trimmed(after.heading_source) or None
 
     def shown(self, parts: Container[Part], sections: Iterable[Part]) -> NoteDiff:
-        """Return the note's diff reduced to `parts`, with their ancestor sections as context.
+        """Return the note's diff reduced to `parts`: some of its field, heading and block changes.
 
-        `sections` has the `SECTION` part of each section that those parts are in.
+        `sections` names the sections that those changes are in. Their ancestors are listed too,
+        without changes, as context.
         """
         keys = {part.key for part in self.header if part in parts}
         entries: dict[int, OutlineEntry] = {}
@@ -269,7 +281,7 @@ class NoteParts:
         return above
 
     def _shown_entry(self, entry: OutlineEntry, parts: Container[Part]) -> OutlineEntry:
-        """Return a changed section's outline `entry` with only the changes among `parts`."""
+        """Return `entry`, a section of a diff, with only the heading and block changes `parts`."""
         own = self.sections[entry.node]
         if all(part in parts for part in own):
             return entry
@@ -293,7 +305,7 @@ class NoteParts:
         return replace(entry, changes=tuple(changes))
 
     def name_of(self, part: Part) -> str:
-        """Return how messages name `part`, such as `block 2 of 'Food' in Trip.md`."""
+        """Return how messages name the change `part`, such as `block 2 of 'Food' in Trip.md`."""
         inside = place(self.entry_of(part).heading_path) if part.section else part.key
         is_one_of_several = part in self.blocks and len(self.sections[self.entry_of(part).node]) > 1
         name = f"'{inside}' in {self.path}"

@@ -121,9 +121,10 @@ def bare_pattern(entry: str) -> str:
 
 
 def _choices(entry: str) -> Iterator[str]:
-    """Yield an ignore entry, and then each pattern that its `{a,b}` and `/**/` expand to.
+    """Yield `entry`, a pattern of paths to ignore, and then each pattern that it expands to.
 
-    `/**/` expands to `/` and `/*/`, since in `fnmatch` a `*` matches slashes too.
+    `{a,b}` expands to `a` and to `b`. `/**/` expands to `/` and to `/*/`, since in `fnmatch` a `*`
+    matches slashes too.
     """
     yield entry
     if found := re.search(r"\{([^{}]*,[^{}]*)\}|[/\\]\*\*[/\\]", entry):

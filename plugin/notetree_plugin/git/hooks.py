@@ -70,10 +70,10 @@ def obstacle(root: Path) -> str | None:
 
 
 def install_hooks(root: Path, command: str) -> list[Path]:
-    """Install the git hooks that run the shell's `command` at the end of each pull.
+    """Install git hooks in the repository `root` that run the shell `command` after each pull.
 
-    An existing hook is moved aside, and is still run. Return the hooks that were skipped because an
-    older hook of that name has been moved aside already.
+    A hook of the user's is moved to another folder, and is still run. If an older one of its name
+    is there already, ours is not installed. Return the paths of the hooks skipped for that reason.
     """
     folder, skipped = _hooks_folder(root), []
     folder.mkdir(exist_ok=True)
@@ -121,9 +121,10 @@ def uninstall_hooks(root: Path) -> None:
 
 
 def _move_aside(hook: Path, kept: Path) -> None:
-    """Move an existing `hook` to the path `kept`, and symlink its old neighbours beside it.
+    """Move the user's git `hook` to the path `kept`, to make room for notetree's own.
 
-    The hook may use those files by relative paths.
+    The other files of the hooks folder are symlinked beside it, since it may use them by relative
+    paths.
     """
     kept.parent.mkdir(exist_ok=True)
     hook.rename(kept)
@@ -134,7 +135,11 @@ def _move_aside(hook: Path, kept: Path) -> None:
 
 
 def _kept_hook_path(name: str) -> str:
-    """Return a shell expression for the path of the moved-aside hook `name`, for our script."""
+    """Return a shell expression for the path of the user's own git hook `name`.
+
+    That hook was moved to another folder to make room for notetree's hook script, in which the
+    expression is used.
+    """
     return f"${{0%/*}}/../{_KEPT}/{name}"
 
 

@@ -53,8 +53,9 @@ def log(
 ) -> Iterator[LogEntry]:
     """Yield an entry for each commit that changed the note or section `place`, newest first.
 
-    Subsections count. The walk goes from the state `start` back to just before the commit `until`.
-    `with_text` makes each change include its old and new text.
+    A change in a subsection counts too. The walk goes back from `start`, a commit or the working
+    tree, and stops short of the commit `until`. `with_text` makes each change include its old and
+    new text.
     """
     extent = Extent.SUBTREE if place.position else Extent.NOTE
     return (entry for _, entry in _Walk(states, extent, start, [place], until, with_text))
@@ -63,10 +64,11 @@ def log(
 def log_folder(
     states: States, start: str, folder: str, until: str = ""
 ) -> Iterator[list[LogEntry]]:
-    """Yield, for each commit that changed notes in `folder`, a list with an entry per note.
+    """Yield, for each commit that changed notes in `folder`, a list with a log entry per note.
 
-    `folder` ends in a slash. A merge commit is listed only for the notes that differ from every
-    parent.
+    The walk goes back from `start`, a commit or the working tree, and stops short of the commit
+    `until`. `folder` ends in a slash. A merge commit is listed only for the notes that differ from
+    every parent.
     """
     for commit, state, parents in states.history(start, until):
         sides = [states.surroundings(parent, state)() for parent in parents]
@@ -109,10 +111,12 @@ def _note_entry(commit: Commit | None, note: NoteDiff) -> LogEntry:
 
 
 def blame(states: States, start: str, note: Note, top: Section) -> dict[Section, LogEntry]:
-    """Map `top` and each section below it to the last change of its heading, text or position.
+    """Map the section `top`, and each one below it, to the log entry of its last change.
 
-    A change in a subsection does not count for its parent. The sections are in document order, and
-    the root is left out if it has no text before the first heading.
+    `note` is their note as of `start`, the commit (or the working tree) from which history is
+    searched. A change of a section's heading, own text or position counts, but a change in a
+    subsection does not. The sections are in document order, and the root is left out if it has no
+    text before the first heading.
     """
     wanted = set(subtree(top))
     sections = {
@@ -129,9 +133,10 @@ def blame(states: States, start: str, note: Note, top: Section) -> dict[Section,
 
 
 def place_at(states: States, start: str, place: SectionRef, commit: str) -> SectionRef | None:
-    """Return where the note or section at `place` in the state `start` was in the earlier `commit`.
+    """Return where a note or section was in the earlier `commit`, following renames and moves.
 
-    Return None if it cannot be traced back to that commit.
+    `place` is its location as of `start`, a commit or the working tree. Return None if it cannot be
+    traced back to `commit`.
     """
     walk = _Walk(
         states, Extent.OWN_TEXT if place.position else Extent.NOTE, start, [place], until=commit
@@ -144,9 +149,10 @@ def place_at(states: States, start: str, place: SectionRef, commit: str) -> Sect
 def places_before(
     states: States, parent: str | None, state: str, places: set[SectionRef]
 ) -> set[SectionRef]:
-    """Return where the notes or sections at `places` in `state` were in its `parent`.
+    """Return where the notes or sections at `places` were one commit earlier, in `parent`.
 
-    New ones are omitted.
+    `state` is the commit, or the working tree, that `places` refer to. Those that are new in it are
+    omitted.
     """
     edge, origins = _Edge(states, parent, state, with_text=False), set[SectionRef | None]()
     for place in places:
@@ -160,10 +166,11 @@ def places_before(
 
 
 class _Walk:
-    """One pass back through history that traces several sections, yielding their log entries.
+    """One pass back through the commits that yields the log entries of several sections at once.
 
-    `pending` has, for each state yet to be visited, pairs of a section at `start` and its location
-    in that state.
+    It begins at `start`, a commit or the working tree. `pending` maps each commit yet to be visited
+    to the sections to look at there, each as (its location at `start`, its location in that
+    commit).
     """
 
     def __init__(
@@ -186,7 +193,10 @@ class _Walk:
         self._live.discard(place)
 
     def __iter__(self) -> Iterator[tuple[SectionRef, LogEntry]]:
-        """Yield (section at the start, log entry) for each change of a section, newest first."""
+        """Go back through the commits, and yield a log entry for each change of a followed section.
+
+        Each comes as (the section's location where the walk began, entry), newest first.
+        """
         for commit, state, parents in self._states.history(self._start, self._until):
             if state in self.pending:
                 yield from self._visit(commit, state, parents)
@@ -196,9 +206,11 @@ class _Walk:
     def _visit(
         self, commit: Commit | None, state: str, parents: Sequence[str | None]
     ) -> Iterator[tuple[SectionRef, LogEntry]]:
-        """Trace each section that is pending in `state` back to the `parents`, and queue it there.
+        """Yield a log entry for each of the followed sections that `commit` changed.
 
-        Yield (section at the start, log entry) for each section that this commit changed.
+        Each comes as (the section's location where the walk began, entry). `state` is the commit's
+        id, or stands for the working tree if `commit` is None. Each section is also located in the
+        `parents`, and queued to be looked at there.
         """
         edges = [_Edge(self._states, parent, state, self._with_text) for parent in parents]
         for initial, place in self.pending.pop(state):
@@ -224,10 +236,11 @@ class _Walk:
     def _entry(
         self, commit: Commit | None, place: SectionRef, traces: list[Trace], warning: str | None
     ) -> LogEntry | None:
-        """Return the log entry for what `commit` did to the section at `place`, or None.
+        """Return the log entry for what `commit` did to the section at `place`, or None if nothing.
 
-        `traces` compares the section with each parent. For a merge, a change counts only if it
-        shows against every parent.
+        `traces` has the section's differences from each parent. For a merge, a change counts only
+        if it shows against every parent. `warning` says why the history cannot be followed further,
+        if so.
         """
         if len(traces) == 1 and traces[0] == Trace(place):
             return None
@@ -256,9 +269,9 @@ class _Walk:
 
 
 class _Edge:
-    """The step from one state back to one of its parents.
+    """The step from a commit, or the working tree, back to one parent, for tracing sections.
 
-    It compares each note lazily, and at most once.
+    It compares each note's two versions only when asked, and at most once.
     """
 
     def __init__(self, states: States, parent: str | None, state: str, with_text: bool) -> None:
@@ -268,10 +281,11 @@ class _Edge:
         self._steps: dict[str, NoteStep] = {}
 
     def back(self, place: SectionRef, extent: Extent) -> Trace:
-        """Return where the section at `place` was in the parent, and how it has changed since.
+        """Return where the section at `place` was in the parent commit, and how it changed since.
 
-        The cheapest method is used: equal content ids, then parsing only the changed section, then
-        a full match.
+        `extent` says which changes count: those of the whole note, of the section with its
+        subsections, or of its own text. The cheapest method that works is used: comparing content
+        ids, then parsing only the changed section, then matching both versions in full.
         """
         states, parent, state, path = self._states, self.parent, self._state, place.path
         if states.version(state, path) == states.version(parent, path):
@@ -292,8 +306,9 @@ class _Edge:
 def _is_made_by_commit(change: Change, others: list[Trace]) -> bool:
     """Return whether a commit made `change` itself, rather than merging it from a parent.
 
-    `others` compares the commit with its other parents, and each must show the same change. An edit
-    must also add a word that no parent had. With no other parents, the answer is True.
+    `change` is a difference from one parent, and `others` has the differences from each other
+    parent. All of them must have the same change. An edit of a section must also add a word that
+    the section had in no parent. With no other parents, the answer is True.
     """
     twins = [
         next((c for c in other.changes if _change_key(c) == _change_key(change)), None)

@@ -33,11 +33,11 @@ class Repair(NamedTuple):
 def find_repairs(
     vault: LinkedVault, paths: list[str]
 ) -> tuple[list[Repair], list[tuple[str, WrittenLink]]]:
-    """Find fixes for the broken links in `paths`, by tracing their targets through history.
+    """Find fixes for the broken links in the files `paths`, by tracing their targets in history.
 
-    Return the repairs, and (path, link) for each link that once worked but cannot be repaired. A
-    link is also left alone if its repair would reveal a closed note's name or an encrypted note's
-    heading.
+    Return the repairs, and (path, link) for each link that once worked but cannot be repaired. That
+    includes a link whose repair would reveal the name of a note in a private folder, or a heading
+    of an encrypted note.
     """
     index = vault.scanner.index(vault.current)
     cases = [
@@ -179,10 +179,11 @@ class _History:
         return self._scanner.index(self._states.snapshot(commit))
 
     def _step_back(self, case: _BrokenLink, step: _Step, index: Callable[[], LinkIndex]) -> bool:
-        """Update `case` to the commit before `step`, recording if the link worked there.
+        """Trace the broken link `case` one commit further back, in search of when it last worked.
 
-        Return whether the search must continue further back. `index` gives that commit's link
-        index.
+        `step` holds one commit's changes, and `index` returns the link index of the vault before
+        them. `case` is updated with the paths that its note and its target had then, and with what
+        it led to if it worked. Return whether the search must go on.
         """
         home = self._home_before(case, step)
         if home is None and case.is_hint:
@@ -206,15 +207,19 @@ class _History:
         return bool(case.link.anchor) and not anchor
 
     def _home_before(self, case: _BrokenLink, step: _Step) -> str | None:
-        """Return the path of the note that contained the link before `step`.
+        """Return the path of the note that held the broken link `case` before the commit `step`.
 
-        Return None if that step added the link.
+        The note may have been renamed, or the link's text moved from another note. Return None if
+        that commit added the link.
         """
         if case.home not in step.changed:
             return case.home
 
         def count(files: Snapshot, path: str | None) -> int:
-            """Count the links with the broken link's destination in `path`, which may be gone."""
+            """Count the links with the broken link's destination in the note `path` of `files`.
+
+            A missing note has none.
+            """
             scan = self._scanner.scan(files, path) if path and path in files.versions else None
             links = scan.links if scan else ()
             return sum(link.destination == case.link.destination for link in links)
@@ -230,9 +235,11 @@ class _History:
         )
 
     def _follow_anchor(self, start: int, path: str, anchor: Anchor) -> Destination | None:
-        """Return where a heading or id that was in `path` before the step `start` is today.
+        """Return where `anchor`, a heading or id that was once in the note `path`, is today.
 
-        Return None if gone. It is followed through each later step in turn.
+        `start` is the index, among the commits searched so far, of the first commit made since
+        then. The anchor is followed through that commit and each later one. Return None if it is
+        gone.
         """
         found: Destination | None = Destination(path, anchor)
         for step in self._steps[start::-1]:
@@ -249,7 +256,10 @@ class _History:
 
 
 def _first_parents(states: States) -> Iterator[tuple[str, str]]:
-    """Yield (parent, state) for each step back from the working tree along first parents."""
+    """Yield (parent, child) commit ids, going back through history along first parents.
+
+    The first child is `WORKING`, which stands for the working tree.
+    """
     wanted: str | None = WORKING
     for _, state, (parent, *_) in states.history(WORKING):
         if state == wanted and (wanted := parent):

@@ -33,7 +33,7 @@ _PATH_KEYS = ("path", "old_path", "moved_from_note", "moved_to_note")
 
 
 class _Line(NamedTuple):
-    """One change in a file, before it becomes a Muse operation: its text, location and effect.
+    """One change in a file, described in a line of `text`, for reporting in a diff to Muse.
 
     `where` is a dotted heading path or a field's name, or "" for the file as a whole.
     """
@@ -51,9 +51,10 @@ def delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
 
 
 def stored_delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
-    """Convert `diff` to the Muse delta for a commit, with a `record` in each file's operation.
+    """Convert `diff` to a delta, the list of changes that Muse stores with a commit.
 
-    The record has the file's changes as structured JSON, for programs to read.
+    `old` and `new` map paths to blob ids, before and after. Each file's operation gets a `record`,
+    which has its changes as structured JSON for programs to read.
     """
     # Imported only now, because pydantic starts slowly.
     from notetree.render.diff_json import typed_note_report
@@ -78,10 +79,11 @@ def compare(store: Store, old: Manifest, new: Manifest) -> VaultDiff:
 
 
 def add_delta(store: Store, commit: str) -> None:
-    """Store in `commit` the delta and version bump that `muse commit` would have given it.
+    """Store in a Muse `commit` the list of changes and the version bump that `muse commit` adds.
 
-    This does not need Muse, and does not change the commit's id. The delta is against the first
-    parent, so a root commit gets none. Neither does a repository with another domain.
+    This does not need Muse, and does not change the commit's id. The changes are against the first
+    parent, so a root commit gets none. Nor does a commit in a repository that is set up for another
+    Muse plugin.
     """
     parent = store.commit(commit).get("parent_commit_id")
     if not parent or store.domain() != DOMAIN:
@@ -99,7 +101,8 @@ def add_delta(store: Store, commit: str) -> None:
 def _version_bump(files: list[Operation]) -> dict[str, Any]:
     """Return a commit's `sem_ver_bump` and `breaking_changes`, as Muse derives them.
 
-    `files` has one operation for each changed file.
+    `files` has one operation for each changed file. The bump is major if anything was deleted or
+    marked as breaking, else minor if anything was inserted, else patch, or none without changes.
     """
     leaves = (leaf for file in files for leaf in file.get("child_ops", [file]))
     counted = [leaf for leaf in leaves if not _is_skipped(leaf["address"])]
@@ -118,7 +121,10 @@ def _version_bump(files: list[Operation]) -> dict[str, Any]:
 
 
 def _is_skipped(address: str) -> bool:
-    """Return whether the last part of `address` starts with `_`, so that it bumps no version."""
+    """Return whether Muse ignores a change at `address` when it derives a commit's version bump.
+
+    It does if the last name in the address, after any `::` or `.`, starts with `_`.
+    """
     return address.split("::")[-1].split(".")[-1].startswith("_")
 
 
@@ -178,7 +184,8 @@ def _file_operation(note: NoteDiff, old: Manifest, new: Manifest) -> Operation:
 def _cut(text: str) -> str:
     """Shorten `text` to about 200 characters by replacing its middle with an ellipsis.
 
-    A paragraph above `---` becomes a heading by accident, and should not be pushed in full.
+    Headings are stored in Muse's commit records, and a long paragraph above `---` can become a
+    heading by accident.
     """
     half = _MAX_LINE // 2
     return text if len(text) <= _MAX_LINE else f"{text[:half]}…{text[-half:]}"
@@ -204,7 +211,10 @@ def _address(path: str, where: str) -> str:
 
 
 def _lines(note: NoteDiff) -> Iterator[_Line]:
-    """Yield a `_Line` for each change in a note's diff, its rename, and each section moved out."""
+    """Yield a one-line description, with its place and effect, of each change in the diff `note`.
+
+    The note's rename counts, as does each section that moved to another note. Both are "breaking".
+    """
     if note.old_path:
         yield _Line(printable(f"renamed from {note.old_path}"), "", "breaking")
     yield from map(_line, note.header)
@@ -216,7 +226,11 @@ def _lines(note: NoteDiff) -> Iterator[_Line]:
 
 
 def _line(change: Change) -> _Line:
-    """Convert one change of a section or a field to a `_Line`, which classifies its effect."""
+    """Describe one `change` of a section or a field for Muse: its text, its place and its effect.
+
+    Adding a section is an "insert", removing one a "delete", and renaming one is "breaking". Any
+    other change is "compatible".
+    """
     text, where = sentence(change), change.field or ".".join(change.heading_path)
     if change.kind is ChangeKind.SECTION_ADDED:
         return _Line(text, where, "insert")
@@ -228,10 +242,10 @@ def _line(change: Change) -> _Line:
 
 
 def _operation(line: _Line, address: str, ids: tuple[str, str]) -> Operation:
-    """Convert `line` to a Muse insert, delete or replace operation at `address`.
+    """Convert `line`, a described change, to Muse's insert, delete or replace operation.
 
-    `ids` are the old and new content ids of the whole file, as the hash of a short section could
-    reveal its text.
+    `address` names the file, section or field. `ids` are the old and new content ids of the whole
+    file, since the hash of a short section could reveal its text.
     """
     old_id, new_id = ids
     if line.effect in ("insert", "delete"):

@@ -15,10 +15,10 @@ from notetree_plugin.settings.settings_file import did_you_mean, read_settings
 
 
 def load_dialect(root: Path) -> Dialect:
-    """Return the link dialect that `.notetree.yaml` in `root` names, or else the detected one.
+    """Return the dialect of the vault `root`: which tool's rules, such as Obsidian's, links follow.
 
-    Detection looks for a tool's files, such as `.obsidian`. Raise `SettingsError` if the settings
-    are invalid.
+    It is named in `.notetree.yaml`, or else detected from a tool's files, such as `.obsidian`.
+    Raise `SettingsError` if the settings are invalid.
     """
     place, named = (file := read_settings(root)).find("dialect")
     if named == NULL:
@@ -30,7 +30,11 @@ def load_dialect(root: Path) -> Dialect:
 
 
 def likely_dialect(root: Path) -> Dialect:
-    """Return the link dialect of the vault `root`, detecting it if the settings are invalid."""
+    """Return the dialect (one tool's rules for links) that the vault `root` uses.
+
+    It comes from the settings. If they name none or are invalid, it is detected from the vault's
+    files.
+    """
     try:
         return load_dialect(root)
     except SettingsError:
@@ -38,10 +42,10 @@ def likely_dialect(root: Path) -> Dialect:
 
 
 def merge_dialect(root: Path, paths: Iterable[str]) -> Dialect:
-    """Return the link dialect for merging the repository `root`, whose files are `paths`.
+    """Return the dialect (one tool's rules for links) to use when merging the repository `root`.
 
-    If `root` has no dialect configured or detected, but a top-level folder is the vault of an
-    editor such as Obsidian, use that folder's dialect.
+    `paths` are its files. If `root` has no dialect configured or detected, but a top-level folder
+    is the vault of an editor such as Obsidian, use that folder's dialect.
     """
     dialect = likely_dialect(root)
     if dialect.name == GITHUB.name and read_settings(root).find("dialect")[1] == NULL:
@@ -74,7 +78,10 @@ class _Listing:
 
 
 def _detected(root: Path) -> Dialect:
-    """Return the dialect of the first tool with files in `root`, like `.obsidian`, or GitHub's."""
+    """Return the link rules of the tool that the vault `root` seems to use, or else GitHub's.
+
+    A tool is recognised by its own files, such as `.obsidian`. The first one found wins.
+    """
     sites = Sites(_Listing(root))
     for dialect in DIALECTS.values():
         if any(os.path.exists(f"{root}/{sign}") for sign in dialect.signs):  # noqa: PTH110 - keeps the slash
@@ -83,7 +90,10 @@ def _detected(root: Path) -> Dialect:
 
 
 def _set_up(dialect: Dialect, root: Path) -> Dialect:
-    """Return `dialect`, configured from the `mkdocs.yml` in `root` if it is MkDocs."""
+    """Return `dialect` (a tool's rules for links), with MkDocs's settings applied if it is MkDocs.
+
+    They are read from the `mkdocs.yml` in `root`. If that cannot be read, `dialect` is unchanged.
+    """
     if dialect is not MKDOCS:
         return dialect
     for sign in dialect.signs:

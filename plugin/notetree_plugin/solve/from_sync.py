@@ -117,14 +117,15 @@ class SyncDispute:
 
     @cached_property
     def paths(self) -> list[str]:
-        """Return the current paths of the conflicted files, followed by those of their copies."""
+        """Return the current paths of a sync conflict's files, then of their conflict copies."""
         return [*filter(None, map(self._path_now, self._files)), *self.copies.values()]
 
     def is_open_without_a_copy(self) -> bool:
-        """Return whether this conflict still needs a decision, though it has no conflict copy.
+        """Return whether a sync's conflict still needs a decision, though it has no conflict copy.
 
-        A conflict whose other version is only in history stays open while the file exists. A
-        conflict over a name or a deletion ends as soon as someone edits, moves or deletes the file.
+        If the other side's version was kept only in git's history, it does as long as the file
+        exists. If the conflict is over a rename or a deletion, it does until someone edits, moves
+        or deletes the file.
         """
         for file in self._files:
             with suppress(InputError):
@@ -136,10 +137,11 @@ class SyncDispute:
         return False
 
     def case(self, *, is_note_ours: bool = False) -> Case | SolveOutcome:
-        """Return the `Case` that resolves this conflict, or an outcome that says why it cannot.
+        """Return the files of a sync's conflict and how to merge them, as a `Case` for `solve`.
 
-        "Ours" is this device's text, whether it is in the note or in the copy. With `is_note_ours`,
-        it is always the note.
+        If it cannot be resolved, return an outcome that says why. In the case, "ours" is this
+        device's text, whether that is in the note or in its conflict copy. With `is_note_ours`, it
+        is always the note.
         """
         own_side = None if is_note_ours else self._own_side()
         # If this device had neither version, `--ours` keeps the file rather than deleting it.
@@ -165,7 +167,11 @@ class SyncDispute:
             disks += [note, *others]
 
         def merge(chosen: Choice) -> dict[str, MergedFile]:
-            """Merge each file of the conflict under `chosen`, and return the results by path."""
+            """Merge each file of a sync's conflict, and return the results by path.
+
+            `chosen` is the user's decision: one side for all conflicts, an answer to each, or
+            nothing yet.
+            """
             return {path: result for part in merges for path, result in part(chosen).items()}
 
         case = Case(disks, options, merge, self._concluded)
@@ -180,9 +186,12 @@ class SyncDispute:
     def _obstacle(
         self, file: ApartFile, path: str | None, copy: str, own_side: int | None
     ) -> SolveOutcome | None:
-        """Return an outcome that says why a file and its copy cannot be resolved as asked, or None.
+        """Return an outcome that says why a sync conflict in `file` cannot be resolved, or None.
 
-        Either the file is gone, or `--ours` is ambiguous since this device wrote in both files.
+        `path` is where the file is now, and `copy` is its conflict copy. `own_side` is OURS if this
+        device's text is in the file, and THEIRS if it is in the copy. The obstacle is that the file
+        is gone, that either is a symlink, or that `--ours` is ambiguous since this device wrote in
+        both.
         """
         root = self._repository.root
         if not path or any((root / name).is_symlink() for name in (path, copy)):
@@ -214,7 +223,7 @@ class SyncDispute:
         return note or b"", copy or b""
 
     def _working_file(self, path: str) -> WorkingFile:
-        """Return the file at `path` as it will be once the changes planned so far are written."""
+        """Return the working tree's file at `path`, with the edits planned so far applied."""
         return WorkingFile(self._repository, path, self._solver.read(path))
 
     def _other_name(self, file: ApartFile) -> str | None:
@@ -224,10 +233,11 @@ class SyncDispute:
         return theirs if is_renamed_twice else None
 
     def _versions(self, file: ApartFile, note: WorkingFile, copy: bytes | None) -> VaultFile:
-        """Return the versions to merge: the original base, `note` as ours and `copy` as theirs.
+        """Return the three versions to merge in order to resolve a sync's conflict in `file`.
 
-        Edits made to either file since the sync are applied to both. If `copy` is None, theirs
-        comes from the merge's parents.
+        The base is that of the sync's merge, ours is `note`, and theirs is `copy`, the content of
+        the conflict copy. Edits made to either file since the sync are applied to both. If there is
+        no copy, theirs is rebuilt from the parents of that merge.
         """
         commit, current = self._record.commit, note.content or b""
         sides = Sides(*map(self._stored, self._commits, file.paths))
@@ -255,16 +265,20 @@ class SyncDispute:
 
     @cached_property
     def _merge_commit(self) -> str:
-        """Return the merge in which the conflict arose: the sync's own, or an earlier one."""
+        """Return the id of the merge commit in which this sync conflict arose.
+
+        That is the commit in which the sync recorded it, unless the sync only repaired conflict
+        markers that an earlier merge had committed.
+        """
         named = self._record.files[0].merge
         return (named and self._repository.find_commit(named)) or self._record.commit
 
     @cached_property
     def _commits(self) -> Sides[str | None]:
-        """Return the base and the two parents of the merge in which the conflict arose.
+        """Return the commit ids of the base and both parents of the merge behind a sync's conflict.
 
-        If this clone lacks that merge, all three are None, or `InputError` is raised if a file has
-        no copy.
+        If this clone lacks that merge, all three are None, provided that every conflicted file has
+        a conflict copy. Otherwise raise `InputError`, since the other version is then out of reach.
         """
         if merge := committed_merge(self._repository.root, self._merge_commit):
             return merge.commits
@@ -273,9 +287,10 @@ class SyncDispute:
         return Sides(None, None, None)
 
     def _own_side(self) -> int | None:
-        """Return OURS if this device's text is in the note, or THEIRS if in the other version.
+        """Return which version in a sync's conflict is this device's text, or None if unknown.
 
-        Return None if this device is not known to have had either.
+        OURS means the version in the note itself. THEIRS means the other one, such as its conflict
+        copy.
         """
         first = self._record.files[0]
         had = newest_known_commit(self._repository.root, self._merge_commit)
@@ -292,9 +307,11 @@ class SyncDispute:
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
     def _had_second_side(self, had: str) -> bool:
-        """Return whether this device already had the conflicting text of the second parent.
+        """Return whether this device had the second parent's text before a sync's merge.
 
-        `had` is the newest commit of that side which this device had before it pulled the merge.
+        `had` is the newest commit on that parent's side which this device had before it pulled the
+        merge. There, a conflicted file must differ from the base. If the file has a conflict copy,
+        it must also equal that parent's version or have its conflicting words.
         """
         version, (base, _, second) = self._repository.version, self._commits
         for file in self._record.files:
@@ -328,7 +345,11 @@ class SyncDispute:
         return found.file(file.path)
 
     def _is_another_note(self, file: ApartFile, path: str) -> bool:
-        """Return whether `path` now holds an unrelated note, unlike both versions of `file`."""
+        """Return whether the note now at `path` is unrelated to the conflicted `file` of a sync.
+
+        It is if it shares little text with either the file or its conflict copy, as the sync left
+        them.
+        """
         with suppress(InputError):
             text = shingles(decode_note(self._working_file(path).content or b""))
             then = (shingles(decode_note(version)) for version in self._as_synced(file))
@@ -349,9 +370,11 @@ class SyncDispute:
         return then, now
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Combine each resolved note's outcome with that of its copy or its new name.
+        """Return the `outcomes` of resolving a sync conflict, combined into one for each note.
 
-        If a file had no copy, also have the journal record the conflict as resolved.
+        The removal of a note's conflict copy, or its move to a new name, becomes part of the note's
+        outcome. If some file had no copy to remove, the outcomes also ask for the conflict to be
+        recorded as resolved. If any outcome is unsolved, all are returned unchanged.
         """
         if not all(planned.solved for planned in outcomes):
             return outcomes
@@ -372,9 +395,10 @@ class SyncDispute:
         return concluded
 
     def _renamed(self, old: SolveOutcome, new: SolveOutcome) -> SolveOutcome:
-        """Combine the outcomes that delete `old` and create `new` into a rename with link repairs.
+        """Combine two planned outcomes, deleting a file and creating another, into one rename.
 
-        If the links cannot be repaired, the message says to run `check --fix`.
+        `old` deletes and `new` creates. The result also repairs the links to the file. If they
+        cannot be repaired, its message says to run `check --fix`.
         """
         top = self._repository.root
         root = max(vault_root((top / old.path).parent), top, key=lambda folder: len(folder.parts))
@@ -398,16 +422,21 @@ class SyncDispute:
 
 
 def _merge_of_names(note: WorkingFile, other: WorkingFile, options: MergeOptions) -> Merge:
-    """Return a function that chooses, by the user's `Choice`, between two new names of one file.
+    """Return a function that settles the name of a file which the two sides renamed differently.
 
-    `note` is the file under the name that it has now, and `other` has the name that the other side
-    gave it. Raise `ConflictError` if a file has taken that other name.
+    It takes the user's choice of side. `note` is the file under the name that it has now, and
+    `other` has the name that the other side gave it. Raise `ConflictError` if a file has taken that
+    other name.
     """
     if other.data is not None:
         raise ConflictError(f"another file has taken its other name, {other.path}")
 
     def merge(chosen: Choice) -> dict[str, MergedFile]:
-        """Put the file at the path that `chosen` selects, or report a conflict if none."""
+        """Return the merge result, by path, for a note that the two sides renamed differently.
+
+        It gets the name from the side that the user has `chosen`. If no side is chosen, it stays
+        where it is, with a conflict.
+        """
         if not chosen.take:
             problem = f"the two sides renamed it, and its other name is {other.path}"
             return {note.path: MergedFile(FileOutcome(note.content, problem=problem))}

@@ -137,9 +137,10 @@ class Clone:
         return env
 
     def store_all(self, contents: Mapping[str, bytes], scratch: Path) -> dict[str, str]:
-        """Store each content as a git blob, through its path's filter. Return the ids by path.
+        """Store `contents`, which are bytes by path, as git blobs, and return their ids by path.
 
-        All paths without a filter share one git process.
+        Each goes through its path's git filter, if it has one. The rest are written to temporary
+        files in the folder `scratch`, so that one git process can store them all.
         """
         filters = filters_of(self.root, contents, PATIENCE_SECONDS)
         env = self.filter_env(filters) if filters else None
@@ -160,10 +161,10 @@ class Clone:
 
     @contextmanager
     def moving_branch(self) -> Iterator[Path]:
-        """Hold the lock for moving the branch, and yield an empty temporary folder.
+        """Hold the lock for changing the branch's commit, and yield an empty temporary folder.
 
-        The lock keeps any other sync, and the server that commits approvals, from committing
-        meanwhile.
+        The lock keeps any other sync, and the server that commits approved proposals, from
+        committing meanwhile.
         """
         # Imported only now, as a sync with nothing to do has no use for it.
         from filelock import FileLock, Timeout

@@ -80,9 +80,11 @@ class Sync:
         return upstream.name
 
     def _fetch(self, status: GitStatus) -> tuple[UpstreamBranch, str | None]:
-        """Fetch, and return the upstream branch and its commit, which is None if it has none yet.
+        """Fetch, and return (the upstream branch, its commit or None if it has none yet).
 
-        If that fails, as when offline, commit the local changes all the same before raising.
+        If that fails, as when offline, the local changes are still committed before the error is
+        raised. The exception is a first commit on a branch with an upstream, whose history could be
+        unrelated.
         """
         upstream = None
         try:
@@ -102,9 +104,10 @@ class Sync:
         self._branch.pull(upstream.name, None, theirs)
 
     def _commit(self, status: GitStatus, theirs: str | None) -> str:
-        """Commit any changes of the vault and any newly resolved conflicts, and return HEAD.
+        """Commit the vault's changes for a sync, if there are any, and return HEAD.
 
-        `theirs` is the upstream's commit, if that is known.
+        A commit is also made just to tell other devices of newly resolved conflicts. `theirs` is
+        the upstream's commit, if that is known.
         """
         if status.head and self._newcomer_file.exists():
             if status.changes:
@@ -117,10 +120,10 @@ class Sync:
         return head
 
     def _repair_markers(self, head: str, theirs: str | None) -> str:
-        """Merge again each file that a plain git merge committed with markers, and return HEAD.
+        """Merge again each file that a plain git merge committed with conflict markers.
 
-        Nothing is searched unless such a merge has arrived since the last search. `theirs` is the
-        upstream's commit.
+        Return the new HEAD. Files are searched only if such a merge has arrived in `head` since the
+        last search. `theirs` is the upstream's commit.
         """
         searched = self._searched()
         if head != searched:
@@ -130,7 +133,11 @@ class Sync:
         return head
 
     def _push(self, upstream: UpstreamBranch, branch: str, head: str, theirs: str | None) -> None:
-        """Push `head`. Raise `OvertakenError` if the upstream has moved on from `theirs`."""
+        """Push the commit `head` of the local `branch` to `upstream`.
+
+        Raise `OvertakenError`, so that the sync starts over, if `branch` is no longer at `head`, or
+        if the push fails because the upstream has moved on from the commit `theirs`.
+        """
         self._require_branch(branch, head)
         if refusal := upstream.push(head):
             if upstream.fetch() == theirs:
@@ -148,7 +155,7 @@ class Sync:
             raise OvertakenError("the branch has moved")
 
     def _has_resolutions_to_share(self) -> bool:
-        """Return whether the journal has resolved sync conflicts that no commit announces yet."""
+        """Return whether this device has resolved sync conflicts that no commit announces yet."""
         keys = list_folder(place_of_journal(self._clone.root).folder / SETTLED)
         return any(map(is_dispute_key, keys))
 
