@@ -72,10 +72,11 @@ def log_nothing() -> Iterator[None]:
 
 
 def log_closed_folders(vaults: Mapping[str, Path]) -> None:
-    """Log each vault's closed folders, and warn of `ignore` patterns that match nothing.
+    """Log which folders each vault hides from the server's callers, and warn of unused patterns.
 
-    The patterns are shown only on a terminal. A log file must not name a closed folder, so it gets
-    the file and line where each pattern is set.
+    An unused pattern is an entry of the `ignore` setting that matches nothing. The patterns are
+    shown only on a terminal. A log file must not name a hidden folder, so it gets the file and line
+    where each pattern is set.
     """
     for vault_id, root in vaults.items():
         settings, log = load_settings(root), structlog.get_logger(vault_id=vault_id)

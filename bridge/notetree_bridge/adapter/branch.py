@@ -26,7 +26,7 @@ _CODES = {404: "NOT_FOUND", 409: "CONFLICT", 500: "RUNTIME_ERROR", 503: "UNAVAIL
 
 
 def no_ref_error(reason: NoRefReason) -> ApiError:
-    """Return the HTTP error with which the adapter says why an approval has no commit."""
+    """Return the HTTP error which says that an approved proposal has no commit, for `reason`."""
     status = _STATUSES.get(reason, 409)
     return ApiError(status, _CODES[status], explained(reason), reason=reason)
 
@@ -46,9 +46,10 @@ class OwnCommits:
 
 
 class AdapterBranch:
-    """Reads and commits files on the checked-out branch, during one lookup of an approval's commit.
+    """Reads and commits files on the checked-out branch, to find or make an approved proposal's
+    commit.
 
-    Paths start at the top of the repository.
+    An instance serves one such request. Paths are relative to the top of the repository.
     """
 
     def __init__(self, history: ApprovalHistory, logs: LogFolder, own: OwnCommits) -> None:
@@ -70,7 +71,10 @@ class AdapterBranch:
         return read_note_bytes(file) if file.is_file() else None
 
     def missing(self, path: str) -> ApiError:
-        """Return the error for a file on disk that lacks an approved change, or is gone."""
+        """Return the error which says that an approved change to `path` is not on disk to commit.
+
+        Its reason tells whether the file is gone, or only lacks the change.
+        """
         is_there = self.on_disk(path) is not None
         return no_ref_error(NoRefReason.CHANGE_MISSING if is_there else NoRefReason.NOTE_MISSING)
 
@@ -107,10 +111,11 @@ class AdapterBranch:
             self.own.newest = max(self.own.newest, self.time_of(proposal_id) or 0)
 
     def is_unchanged_since(self, entry: JournalEntry, path: str) -> bool:
-        """Return whether no person has committed a change to `path` since the approval `entry`.
+        """Return whether no person has committed a change to `path` since a proposal was approved.
 
-        A pulled change counts too, but not the adapter's commits for earlier approvals. Return
-        False if the history cannot tell.
+        `entry` is the journal's record of that approval. A pulled change counts as a person's, but
+        notetree's own commits for earlier approvals do not. Return False if the history cannot
+        tell.
         """
         head_then, start = entry.heads.get(self.repository.kind), self.head
         if self.own.newest < entry.at:
@@ -138,10 +143,10 @@ class AdapterBranch:
         return version_then is None
 
     def _is_for_earlier_approvals(self, commit: Commit, entry: JournalEntry) -> bool:
-        """Return whether the adapter made `commit` for approvals that are older than `entry`.
+        """Return whether notetree made `commit` for proposals approved before the approval `entry`.
 
-        Also return True for the commit of a person's uncommitted edits that `entry` itself builds
-        on.
+        Also return True if `commit` holds a person's edits that notetree committed first because
+        `entry` builds on them.
         """
         bases = commit.values_of(Trailer.BASE_OF)
         times = [*map(self.time_of, commit.proposal_ids + bases)]

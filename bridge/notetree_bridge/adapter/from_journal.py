@@ -46,9 +46,10 @@ class Plan(NamedTuple):
 
 
 def plan_from_journal(branch: AdapterBranch, entry: JournalEntry) -> Plan:
-    """Return the files to commit for the approval `entry`, leaving out unrelated uncommitted edits.
+    """Return what to commit on `branch` for an approved proposal, whose journal record is `entry`.
 
-    Raise an `ApiError` with the reason if it cannot be committed.
+    Unrelated uncommitted edits are left out, and those that the change needs are listed to be
+    committed first. Raise an `ApiError` with the reason if it cannot be committed.
     """
     sources = {source for source, _ in entry.change.flows()}
     changes: dict[str, FileChange] = {}
@@ -145,11 +146,19 @@ class _File:
         return (self._journaled.last(self._path) or self._entry).change.files[self._path]
 
     def _has_change(self, version: bytes | None) -> bool:
-        """Return whether `version` of this file contains the approved change."""
+        """Return whether the file content `version` contains the change that a proposal's approval
+        made.
+
+        None stands for a missing file.
+        """
         return self._journaled.is_in_version(self._entry, self._path, version)
 
     def _is_discarded(self, on_disk: bytes | None) -> bool:
-        """Return whether a person has removed the approved change from disk, as by a stash."""
+        """Return whether a person has undone an approved proposal's change to this file, as by a
+        stash.
+
+        `on_disk` is the file's current bytes, or None if it is missing.
+        """
         entry, path = self._entry, self._path
         if self._journaled.found_discarded_by(entry, path):
             # It counts as restored if the disk has it, unless a later approval wrote that text.
@@ -170,7 +179,7 @@ class _File:
         return all(was_discarded(on_disk, path, change) for change in (last, self._change))
 
     def _rebased(self, version: bytes | None) -> FileChange | None:
-        """Return the approval's change of this file, rebased onto `version`.
+        """Return an approved proposal's change to this file, reapplied to the content `version`.
 
         Return None if the two conflict, or if the result would credit the approval with a person's
         words. If the approval moves text out of the file, all of that text must also leave
@@ -205,9 +214,12 @@ class _File:
         return stamp != stamp_of(self._change.before) and (stamp or 0) > self._entry.at
 
     def _on_top_of_needed_edits(self, committed: bytes | None) -> FileChange:
-        """Return the approval's change, starting from HEAD plus the uncommitted edits it needs.
+        """Return an approved proposal's change to this file, on top of the edits that it depends
+        on.
 
-        Raise an `ApiError` if those edits may belong to an earlier approval that is not committed.
+        Its "before" is `committed`, the file in HEAD, plus only the uncommitted edits that it
+        needs. If those cannot be singled out, it is the whole file as it was before the approval.
+        Raise an `ApiError` if the edits may belong to an earlier approval that is not committed.
         """
         change = self._change
         if committed and not self._is_source and (start := with_needed_edits(committed, change)):
@@ -217,7 +229,12 @@ class _File:
         return change
 
     def _has_uncommitted_approval(self, edit: FileChange) -> bool:
-        """Return whether `edit`, seemingly a person's, may hold an earlier uncommitted approval."""
+        """Return whether `edit` of this file may really come from an earlier approved proposal.
+
+        `edit` looks like a person's uncommitted work. It is suspect if it adds or removes the same
+        sentences as an earlier approval that has no commit yet, or if the note's frontmatter
+        records such an approval.
+        """
         journaled, path, (removed, added) = self._journaled, self._path, changed_sentences(edit)
         ids = journaled.ids_before(path, self._entry.at)
         for earlier in filter(None, map(journaled.of, ids)):
@@ -243,7 +260,8 @@ class _File:
 def _old_names(branch: AdapterBranch, entry: JournalEntry, edits: Contents) -> Iterable[str]:
     """Return the old paths, in HEAD, of the files in `edits` that a person has renamed on disk.
 
-    Both halves of a rename must be in one commit, or the note's history would end there.
+    `edits` are that person's uncommitted edits, to be committed before the approved proposal
+    `entry`. Both halves of a rename must be in one commit, or the note's history would end there.
     """
     new = {path: data for path, data in edits.items() if branch.committed(path) is None}
     if not new:

@@ -50,7 +50,9 @@ def start_session(
 ) -> Response:
     """Start a browser session, and return a redirect to `target` that sets its cookie.
 
-    `verify` is called with the server's keys, and returns the claims of the token or sign-in link.
+    `verify` is called with the server's signing keys, and returns the claims of the caller's token.
+    `is_link` says that the token is a sign-in link, which works only once. Any earlier session of
+    this browser is ended.
     """
     hub: Hub = request.app.state.hub
     admit(request, lambda _: hub.directory.admitted(verify(hub.directory.keys)), Action.READ, None)
@@ -171,10 +173,11 @@ class PageRoute(APIRoute):
 
 
 def _missing_access(request: Request) -> str | None:
-    """Return the entry of `hub_vault_access.json` that would let in an admin who has no vault.
+    """Return the JSON to add to `hub_vault_access.json` for an admin who may open no vault.
 
-    An error page shows this JSON as a hint. Return None for any other caller, who must not learn
-    which vaults exist, and for a token that is limited to vaults which are not served here.
+    An error page shows it as a hint. Return None if the request's caller is anyone else, who must
+    not learn which vaults exist, or has a token that is limited to vaults which are not served
+    here.
     """
     visit: Visit | None = getattr(request.state, "visit", None)
     if not (visit and visit.caller.may(Action.ADMINISTER)):

@@ -47,7 +47,10 @@ class Editor(NamedTuple):
 
 
 class BlockRow(NamedTuple):
-    """The row for one changed block or heading on a proposal's page: its excerpt and controls."""
+    """One changed block or heading, as a row on the web page where a proposal is reviewed.
+
+    It has an excerpt of the change, and may have a checkbox to approve it and a field to edit it.
+    """
 
     part: Part
     lines: list[Line | None]
@@ -85,14 +88,19 @@ class Controls:
 
     @cached_property
     def keys(self) -> set[str]:
-        """Return the key (the hash in its name) of every checkbox and text area."""
+        """Return the hashes that identify the checkboxes and text areas on a proposal's review
+        page.
+        """
         rows = [row for rows in self.blocks.values() for row in rows]
         boxes = (*self.boxes.values(), *(row.box for row in rows))
         editors = (*self.field_editors.values(), *(row.editor for row in rows))
         return {box.name.partition("-")[2] for box in boxes if box} | {e.key for e in editors if e}
 
     def ticked_whole_and_in_part(self) -> Iterator[str]:
-        """Yield the name of each ticked note or section in which only some boxes are ticked."""
+        """Yield the name of each note or section whose checkboxes on the review page disagree.
+
+        Its own box is ticked, for approving all of it, but only some of the boxes inside it are.
+        """
         inner = {address: [row.box for row in rows] for address, rows in self.blocks.items()}
         for (path, key), box in self.boxes.items():
             if key is not None:
@@ -105,9 +113,10 @@ class Controls:
 
     @cached_property
     def _keys(self) -> dict[Part, str]:
-        """Map each part, section and file to the hash that names its form controls.
+        """Map each selectable change of a proposal to the hash that names its HTML form controls.
 
-        A part's or section's hash changes with its text, but not when its note is renamed.
+        Whole sections and files have a hash too. That of a change or section depends on its text,
+        but stays the same when its note is renamed.
         """
         choices, seen = self._choices, Counter[str]()
         keys = {Part(path, PartKind.FILE): key_of(n) for path, n in choices.numbers.items()}
@@ -123,14 +132,22 @@ class Controls:
         return keys
 
     def _parts_of(self, part: Part) -> list[Part]:
-        """Return the smallest parts that ticking `part` chooses, such as a section's blocks."""
+        """Return the single changes of a proposal that a reviewer selects by ticking `part`.
+
+        For a file or section those are the changes inside it, as to each block. For a single change
+        it is just `part`.
+        """
         if part.kind is PartKind.FILE:
             return self._choices.parts.of_file.get(part.path, [])
         return self._choices.offered.get(part, [part])
 
     @cached_property
     def _needed(self) -> set[Part]:
-        """Return the unticked parts on which a ticked part depends, directly or indirectly."""
+        """Return the changes that a reviewer left unticked, although a ticked change needs them.
+
+        Each is a `Part`: one selectable change of a proposal, as to a block or field. Indirect
+        dependencies count too.
+        """
         ticked = (part for part, key in self._keys.items() if key in self._form.ticked)
         chosen = {member for part in ticked for member in self._parts_of(part)}
         pending, needed = [*chosen], set[Part]()
@@ -141,7 +158,11 @@ class Controls:
         return needed
 
     def _box(self, part: Part) -> Box:
-        """Build the checkbox for `part`, which is a file, field, section, heading or block."""
+        """Build the checkbox with which a reviewer selects `part` of a proposal for approval.
+
+        `part` is a changed file, field, section, heading or block. The box also says whether it
+        depends on another change, and whether a ticked change depends on it.
+        """
         choices, key, members = self._choices, self._keys[part], {*self._parts_of(part)}
         if part.kind is PartKind.FILE:
             name, value = "note", quote(part.path)
@@ -166,20 +187,29 @@ class Controls:
         return Box(f"{name}-{key}", value, key in self._form.ticked, tie, is_needed)
 
     def _editor(self, part: Part) -> Editor | None:
-        """Build the text area for rewording `part`, or return None if it has no proposed text."""
+        """Build the text area in which a reviewer can reword `part`, one change of a proposal.
+
+        Return None if the change proposes no text, as a deletion does.
+        """
         if (text := self._choices.parts.notes[part.path].proposed_text(part)) is None:
             return None
         key, proposed = self._keys[part], f"{key_of(text)} {self._choices.id(part)}"
         return Editor(key, proposed, self._rewordings.get(key, text), key in self._rewordings)
 
     def _row(self, part: Part, has_box: bool) -> BlockRow:
-        """Build the row for a changed block or heading, with its text area and any checkbox."""
+        """Build the review page's row for `part`, one changed block or heading of a proposal.
+
+        It gets a text area if it can be edited, and a checkbox if `has_box` and the page has any.
+        """
         box = self._box(part) if has_box and self._has_boxes else None
         return block_row(self._choices, part)._replace(box=box, editor=self._editor(part))
 
 
 def block_row(choices: Choices, part: Part) -> BlockRow:
-    """Return the row that shows a changed block or heading, without controls."""
+    """Return the review page's row for one changed block or heading, without checkbox or editor.
+
+    `part` says which change to show, and `choices` holds all selectable changes of the proposal.
+    """
     note = choices.parts.notes[part.path]
     heading_path = note.entry_of(part).heading_path
     if not (change := note.blocks.get(part)):

@@ -54,8 +54,8 @@ class Obstacle(NamedTuple):
 class MergedProposal:
     """The result of merging a proposal with the vault's current files.
 
-    After a clean merge, each of the `edits` goes from a file's current bytes to its merged bytes.
-    If there are `obstacles`, which are reasons against approval, the edits are left unmerged.
+    After a clean merge, each of the `edits` has a file's current bytes and its merged bytes. If
+    there are `obstacles`, which are reasons against approval, the edits stay as they were proposed.
     """
 
     edits: Sequence[FileEdit]
@@ -93,9 +93,10 @@ class MergedProposal:
         return ApiError(409, "CONFLICT", str(self.obstacle), conflicts=self.places())
 
     def state_id(self, proposal: Proposal) -> str:
-        """Return a hash of the current files that the merge used. An edit or a rename changes it.
+        """Return a hash of the vault's current files with which `proposal` was merged.
 
-        A reviewer sends this id back with an approval, to prove which version they looked at.
+        An edit or a rename of one changes it. A reviewer sends it back with an approval, to prove
+        which version they looked at.
         """
         if not (is_plain(proposal) and len(self.current) == 1):
             return f"{SET_STATE}{digest_of(self.current)}"
@@ -141,9 +142,9 @@ def decoded_or_none(data: bytes | None) -> str | None:
 
 
 def edits_of(proposal: Proposal) -> tuple[FileEdit, ...]:
-    """Return a proposal's file edits. Its text must not have been purged.
+    """Return the file edits of a proposal, whose stored text must not have been deleted.
 
-    If it is approved, a note that was renamed before the approval has its new path.
+    If the proposal is approved, a note that was renamed before the approval has its new path.
     """
     assert proposal.texts, "it is not purged"
     return tuple(with_current_paths(proposal.texts.edits, proposal.followed or {}))

@@ -153,7 +153,7 @@ class LaterChanges:
         return not any(found.size / 2 <= listed.size <= found.size * 2 for listed in unexplained)
 
     def is_there(self, path: str) -> bool:
-        """Return whether a file exists at `path` now, even in a closed folder."""
+        """Return whether a file exists at `path` now, even in a folder that the server hides."""
         return on_disk(self._root, path).is_file()
 
     def earlier_texts(self, paths: Collection[str]) -> dict[str, bytes]:
@@ -173,7 +173,8 @@ class LaterChanges:
     def had(self, path: str, data: bytes) -> bool:
         """Return whether `path` is known to have held `data` when the proposal was made.
 
-        Only a file that the index has seen change since can be known. Any other gives False.
+        The search index records a file's old size and checksum only when it sees the file change.
+        So a file that has not changed since gives False.
         """
         listed = self._listed_then(self.journal.first_name(path))
         return listed == (len(data), checksum_of(data))
@@ -204,7 +205,7 @@ class LaterChanges:
     def committed_then(self, path: str) -> bytes | None:
         """Return the bytes that HEAD had at `path` when the proposal was made, or None.
 
-        This also reads closed folders.
+        This works even in a folder that the server hides from its callers.
         """
         return self._in_first_commit([path]).get(path)
 
@@ -221,15 +222,18 @@ class LaterChanges:
 
     @cached_property
     def _sightings(self) -> dict[str, ListedFile | None] | None:
-        """Map each path that the index saw change since the proposal to its old size and checksum.
+        """Return the files that the search index saw change since the proposal was made.
 
-        A path that had no file maps to None. The whole result is None if the index has not been
-        watching since then.
+        Each path maps to the file's earlier size and checksum, or to None if there was no file. The
+        whole result is None if the index has not been watching since then.
         """
         return self.index.changes_since(self._at_ms)
 
     def _listed_then(self, path: str) -> ListedFile | None:
-        """Return the size and checksum that a since-changed file had at proposal time, or None."""
+        """Return the size and checksum that the file `path` had when the proposal was made.
+
+        Return None unless the file existed then, and the search index has seen it change since.
+        """
         return (self._sightings or {}).get(path)
 
     def _in_first_commit(self, paths: Iterable[str]) -> dict[str, bytes | None]:
@@ -259,7 +263,11 @@ class LaterChanges:
         answers: list[T] = []
 
         def run() -> None:
-            """Open the history and append the result of `ask` to `answers`. Runs in a thread."""
+            """Call `ask` with the vault's history, HEAD as of the proposal, and the current HEAD.
+
+            Its result is appended to `answers`, as this runs in a thread. Nothing is appended if
+            the history cannot be read or either commit is unknown.
+            """
             # Include closed folders, so that a move into one is not mistaken for a deletion.
             with suppress(NotetreeError, OSError), open_vault_history(self._root, ()) as states:
                 repository = states.repository

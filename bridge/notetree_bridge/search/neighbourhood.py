@@ -98,9 +98,10 @@ class Neighbourhood:
         return PartialSnapshot(self.vault, on_disk, contents)
 
     def states(self, *contents: Contents) -> list[PartialSnapshot]:
-        """Return a snapshot for each version of some files, such as before and after a change.
+        """Return a partial snapshot of the vault for each of `contents`, such as before and after.
 
-        Each snapshot also has the files on disk that these link to or are linked from.
+        Each of `contents` maps some paths to bytes. Its snapshot has those files, and the files on
+        disk that they link to or are linked from.
         """
         around = self.around(*contents).files
         return [self.snapshot(around, state) for state in contents]
@@ -111,9 +112,11 @@ class Neighbourhood:
         return scan.links if scan else ()
 
     def keys(self, path: str, data: bytes | None) -> Keys:
-        """Return the names by which links can reach the file at `path`, and the keys of its links.
+        """Return the names by which links can reach the file `path`, and the names that it links
+        to.
 
-        `data` is the file's contents, or None if it does not exist. The result is cached.
+        The result also has the paths that its Markdown links point to, and is cached. `data` is the
+        file's contents, or None if it does not exist.
         """
         if (path, data) not in self._keys:
             dialect = self.scanner.dialect
@@ -148,7 +151,10 @@ class Neighbourhood:
         return Nearby(files | linking, sorted(linking))
 
     def named(self, keys: Collection[str]) -> dict[str, str]:
-        """Return the files that a link to a name in `keys` could resolve to, as path to kind."""
+        """Return the files that a link to any of the names `keys` could lead to.
+
+        The result maps each path to its kind in the search index, such as "note".
+        """
         return self._index.named(keys)
 
     def linking(self, keys: set[str], but: Collection[str] = ()) -> dict[str, str]:
@@ -165,9 +171,11 @@ class Neighbourhood:
         return {path: kinds[path] for path in kinds if path in linking or path in self.scanner.busy}
 
     def _folders(self, places: set[str], touched: Collection[str]) -> dict[str, str]:
-        """Return just enough files to show which of `places` and their parent folders exist.
+        """Return just enough indexed files to show which of the paths `places` and their parents
+        exist.
 
-        The dict maps each path to its kind. No file in `touched` is chosen to represent a folder.
+        The dict maps each file to its kind, such as "note". No file in `touched`, the files being
+        changed, is chosen to represent a folder.
         """
         found: dict[str, str] = {}
         parents = {place.rpartition("/")[0] for place in places}

@@ -42,9 +42,10 @@ class Lineage(StrEnum):
 
 
 class EventType(StrEnum):
-    """The kinds of event in a vault's feed.
+    """The kinds of event in a vault's feed of what happens to its proposals.
 
-    RESOLVED says that a lookup found an approval's commit, and WITHDRAWN that it no longer does.
+    RESOLVED says that the commit of an approved proposal was found, and WITHDRAWN that a later
+    lookup no longer finds it.
     """
 
     CREATED = "proposal.created.v1"
@@ -108,7 +109,7 @@ class FileEdit:
 
 @dataclass(frozen=True, slots=True)
 class ProposalTexts:
-    """The parts of a proposal that can quote notes, and that `notetree purge` erases.
+    """The data of a proposal that may contain text from notes, and that `notetree purge` erases.
 
     The `edits` are what is reviewed and approved. `body`, `frontmatter` and `operations` record the
     request from which they were made.
@@ -210,13 +211,15 @@ class Decision:
 
     @property
     def is_edited(self) -> bool:
-        """Return whether the reviewer resolved a conflict or reworded a part."""
+        """Return whether the reviewer who approved a proposal resolved a conflict or reworded its
+        text.
+        """
         return bool(self.resolutions or (self.verdict and self.verdict["edits"]))
 
 
 @dataclass(frozen=True, slots=True)
 class PendingLog:
-    """An approval log that is still to be written.
+    """A proposal's approval whose log, a note that records it in the vault, is not yet written.
 
     `evidence` has the log's frontmatter fields for the approved files' paths and hashes.
     """
@@ -229,9 +232,9 @@ class PendingLog:
 
 @dataclass(frozen=True, slots=True)
 class PendingLookup:
-    """A queued request for the ref (commit id) of an approval, with its retry state.
+    """A queued job to look up the commit id of an approved proposal, with its retry state.
 
-    `attempts` and `created_ms` start again when someone asks for the ref anew.
+    `attempts` and `created_ms` start again when someone asks for the lookup anew.
     """
 
     proposal_id: str

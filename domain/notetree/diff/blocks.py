@@ -61,7 +61,7 @@ def _unchanged_ends(old: Sequence[Block], new: Sequence[Block]) -> tuple[int, in
     """
 
     def starts_afresh(block: Block) -> bool:
-        """Return whether the section can be cut above `block`: it is top-level and not math."""
+        """Return whether parsing can start at `block`: it is neither nested nor a math block."""
         return not block.outer_depth and block.kind is not BlockKind.MATH
 
     same_start = common_prefix_length(old, new)
@@ -74,10 +74,10 @@ def _unchanged_ends(old: Sequence[Block], new: Sequence[Block]) -> tuple[int, in
 
 
 class Excerpt:
-    """The changed middle of one version of a section, with the line numbers of its blocks.
+    """The stretch of blocks that a diff compares in one version of a section, with line numbers.
 
-    The first `start` and the last `end` blocks are unchanged and left out. `lines` is the whole
-    body.
+    The section's first `start` and last `end` blocks are unchanged and left out. `lines` still has
+    its whole body.
     """
 
     def __init__(self, section: Section, path: str, start: int, end: int) -> None:
@@ -95,7 +95,11 @@ class Excerpt:
         self.spans: dict[TextNode, range] = {}
 
     def locate(self, top: TextNode) -> None:
-        """Record in `spans` the lines of each block under `top`, this section's tree node."""
+        """Work out which lines each block of this section occupies, and store the ranges in
+        `spans`.
+
+        `top` is the section as a tree node, with the blocks as its descendants.
+        """
         self.top = top
         line = self._skipped.count("\n") + top.gap_after.count("\n") - self.offset
         for node in chain.from_iterable(map(walk, top.children)):
@@ -115,16 +119,19 @@ class Excerpt:
         return range(self.spans[node.previous].stop, span.stop)
 
     def meaning(self, node: TextNode) -> list[object]:
-        """Return the parser's tokens for the block `node`, as parsed in its context.
+        """Return the Markdown tokens of the block `node`, parsed together with its neighbours.
 
-        The tokens ignore mere formatting.
+        Blocks that differ only in formatting have equal tokens.
         """
         first, by_line = self._meaning
         return [token for line in self.with_gap(node) for token in by_line.get(line - first, ())]
 
     @cached_property
     def _meaning(self) -> tuple[int, dict[int, list[object]]]:
-        """Parse the excerpt, and return (its first line, its tokens by offset from that line)."""
+        """Parse these blocks of a section as Markdown, and return (first line number, tokens).
+
+        The parser's tokens are grouped by their line, counted from that first line.
+        """
         first, *_ = spans = [*self.spans.values()]
         return first.start, meaning_by_line(self.text(range(first.start, spans[-1].stop)))
 
@@ -133,9 +140,9 @@ _Excerpts = tuple[Excerpt | None, Excerpt | None]
 
 
 def _excerpts(versions: SectionVersions) -> _Excerpts:
-    """Return the changed part of a section's old version and of its new version.
+    """Return the changed stretch of blocks in a section, as (old version, new version).
 
-    Either is None if the section lacks that version.
+    The old one is None for an added section, and the new one for a removed section.
     """
     old, new, path = versions
     ends = _unchanged_ends(old.blocks, new.blocks) if old and new else (0, 0)
@@ -143,7 +150,7 @@ def _excerpts(versions: SectionVersions) -> _Excerpts:
 
 
 def _joined(matchings: list[Matching[TextNode]]) -> Matching[TextNode]:
-    """Combine the block matchings of several notes into one, under one pair of roots."""
+    """Combine several notes' pairings of old with new blocks into one, under shared root nodes."""
     if len(matchings) == 1:
         return matchings[0]
     old, new = tree_of(_NO_SECTION), tree_of(_NO_SECTION)
@@ -159,10 +166,11 @@ def _joined(matchings: list[Matching[TextNode]]) -> Matching[TextNode]:
 
 
 class BlockComparison:
-    """The block-level changes of some changed sections, including moves between notes.
+    """A diff of the blocks in some changed sections, which also finds moves between notes.
 
-    `changes` maps a section to its `BlockChange`s, and `excerpts` to its old and new `Excerpt`. In
-    both, the key is the section's new version, or its old version if it was removed.
+    `changes` maps a section to its `BlockChange`s, and `excerpts` to the changed stretch of its old
+    and of its new text. In both, the key is the section's new version, or its old version if it was
+    removed.
     """
 
     def __init__(self, changed: Sequence[SectionVersions]) -> None:
@@ -328,9 +336,10 @@ class BlockComparison:
                 )
 
     def _arrivals(self, new: Excerpt, recut: set[TextNode]) -> Iterator[BlockChange]:
-        """Yield a change for each block of the new section that was added, moved or edited.
+        """Yield a change for each block in `new`, a section's new text, that was added, moved or
+        edited.
 
-        Blocks in `recut` were split or joined, and are skipped.
+        Blocks in `recut` came from splitting or joining blocks, and are skipped.
         """
         pairs = {node: self.matching.old_of.get(node) for node in new.spans if node not in recut}
         exact = self._has_side_effects(
@@ -367,7 +376,11 @@ class BlockComparison:
             yield Act.INDENTED if after.level > before.level else Act.OUTDENTED
 
     def _is_shifted(self, before: TextNode, after: TextNode) -> bool:
-        """Return whether a list item got another depth and parent by a change of its own indent."""
+        """Return whether a list item was indented or outdented, and so got another depth and
+        parent.
+
+        `before` and `after` are its two versions. Gaining or losing a quote's `>` does not count.
+        """
         old, new = split_block(before.text).indent, split_block(after.text).indent
         is_indented = old != new and old.count(">") == new.count(">") and after.is_item
         return is_indented and before.level != after.level and self._has_new_parent(after)
@@ -418,8 +431,8 @@ class BlockComparison:
     ) -> BlockChange:
         """Build the `BlockChange` in which the old blocks `gone` became the new blocks `come`.
 
-        `gone` is empty for an addition. `exact` says that all white space counts when the change is
-        shown.
+        `gone` is empty for an addition. `acts` says what was done, such as added, moved or edited.
+        With `exact`, differences in white space are shown too.
         """
         node, new = come[0], self._excerpt_of[come[0]]
         lines = range(new.spans[node].start, new.spans[come[-1]].stop)

@@ -58,20 +58,28 @@ class Passage:
 
     @property
     def gone_pieces(self) -> list["PassagePiece"]:
-        """Return the sentences, lines or cells of this old passage that its new version lacks."""
+        """Return the sentences, lines or cells of this old block or field that its new version
+        lacks.
+
+        If it has no new version, that is all of them.
+        """
         return missing_from(self.pieces, self.partner.pieces if self.partner else [])
 
     def add(self, text: str, piece_type: str) -> "Passage":
-        """Append `text` as a piece of type `piece_type`, unless it is blank. Return `self`."""
+        """Append `text` to this block's list of sentences, lines or cells, and return `self`.
+
+        `piece_type` says which it is, such as "sentence". Blank text is skipped.
+        """
         if text.strip():
             self.pieces.append(PassagePiece(self, text, piece_type))
         return self
 
 
 class PassagePiece:
-    """One sentence, line, cell or value of a passage: the unit in which lost text is searched for.
+    """One sentence, line, table cell or value that is looked for after a change, to see if it is
+    lost.
 
-    A piece of type "syntax", such as a fence line, is never reported as lost.
+    A piece of type "syntax", such as a code fence's line, is never reported as lost.
     """
 
     def __init__(self, passage: Passage, text: str, piece_type: str) -> None:
@@ -80,21 +88,26 @@ class PassagePiece:
 
     @cached_property
     def stems(self) -> Words:
-        """Return the set of the stems of the piece's words, so that "notes" matches "note"."""
+        """Return the set of word stems of this sentence or line, so that "notes" matches "note"."""
         return frozenset(self._stems_in_order)
 
     @cached_property
     def wording(self) -> Shingles:
-        """Return the piece's word stems, and the pairs of adjacent stems without stop words."""
+        """Return the word stems of this sentence or line, and its pairs of adjacent stems, as one
+        set.
+
+        Common words such as "the" are dropped before the pairs are formed.
+        """
         content_stems = filterfalse(is_stop_word, self._stems_in_order)
         return self.stems.union(map(" ".join, pairwise(content_stems)))
 
     @cached_property
     def _stems_in_order(self) -> list[str]:
-        """Return the stems of the piece's words in order, without link targets, ids and URLs.
+        """Return the word stems of this sentence or line in order, without link targets, ids and
+        URLs.
 
-        Link targets and URLs count if the piece has no other words. Syntax and placeholders give an
-        empty list.
+        Link targets and URLs count if there are no other words. Mere Markdown syntax, or a
+        template's placeholder, gives an empty list.
         """
         if self.type == "syntax" or is_placeholder(self.text):
             return []
@@ -132,7 +145,11 @@ def _stem(word: str) -> str:
 
 
 def block_passage(path: str, section: Section, node: TextNode) -> Passage:
-    """Return the block `node` as a passage cut into sentences, lines of code or table cells."""
+    """Cut the block `node` into sentences, code lines or table cells, and return a `Passage` of
+    them.
+
+    These are the units in which lost text is searched for. `path` and `section` say where it is.
+    """
     passage = Passage(path, section, block_type(node), node.source.rstrip("\n"), node=node)
     text = without_encoded_data(passage.text, "")[0]
     if passage.type in ("rule", "marker") or (node.kind is BlockKind.TABLE and _has_rows(node)):
@@ -155,7 +172,10 @@ def row_cells(row: TextNode) -> list[str]:
 
 
 def add_cell(passage: Passage, cell: str) -> None:
-    """Append a table's cell to `passage`: as one "cell" piece, or as a piece per sentence."""
+    """Split a table cell's text into sentences, and add each to `passage`, to check it for loss.
+
+    A cell that is a single sentence is given the type "cell".
+    """
     count = len(passage.pieces)
     add_sentences(passage, without_encoded_data(cell, "")[0])
     if len(passage.pieces) == count + 1:
@@ -173,7 +193,11 @@ def _is_bare_markup(line: str) -> bool:
 
 
 def add_sentences(passage: Passage, text: str) -> Passage:
-    """Append the sentences of `text` to a passage, and return the passage."""
+    """Split `text` into sentences, add each to `passage`, and return `passage`.
+
+    A passage is a block or field, cut up to search for lost text. Markup such as a bullet is
+    skipped, but a callout's or footnote's marker is added as "syntax".
+    """
     for top in sentence_tree(text, wrapped=is_wrapped(text)).children:
         for node in (top, *top.children):
             if node.traits.kind != "marker":
@@ -184,8 +208,8 @@ def add_sentences(passage: Passage, text: str) -> Passage:
 
 
 def missing_from(pieces: list[PassagePiece], others: list[PassagePiece]) -> list[PassagePiece]:
-    """Return the members of `pieces` for which `others` has no piece with the same words.
+    """Return the sentences or lines in `pieces` that have no match with the same words in `others`.
 
-    Each of `others` accounts for only one piece, so a lost duplicate is returned too.
+    Each of `others` can match only once, so a lost duplicate is returned too.
     """
     return unpaired(pieces, others, attrgetter("words"))

@@ -135,9 +135,12 @@ def _inserted(target: NoteLines, section: Section, added: Note) -> str:
 
 
 def _may_go_above_definitions(section: Section, added: Note, target: NoteLines) -> bool:
-    """Return whether `added` may go above the footnotes and link definitions that end `section`.
+    """Return whether appended text may go above the footnotes and link definitions ending
+    `section`.
 
-    Text with a heading may do so only in the note's last section.
+    `added` is that text, and `target` the note. Text with a heading may do so only in the note's
+    last section, and only if that has more than definitions. Other text may unless it is only
+    definitions itself.
     """
     if not added.sections:
         return not _only_defines(added.root)
@@ -198,10 +201,11 @@ def _cells(text: str) -> int:
 
 
 def _continued_above_trailers(blocks: Sequence[Block], added: Note) -> list[Block]:
-    """Return `blocks` without the `^id` lines at their end, if `added` must go above those lines.
+    """Return the blocks below which to append `added`, if it must go above a final `^id` line.
 
-    That is so if `added` continues the table or list which the id names. A table's formula comment
-    counts like an id. Otherwise return [].
+    That is so if `blocks` end in a table or list with such a line, and `added` continues that table
+    or list. The result is then `blocks` without those lines, and otherwise []. A table's formula
+    comment counts like an id. Raise InputError if `added` has more than that table's rows.
     """
     upper, new = [*blocks], _top_blocks(added.root)
     while upper and all(map(_TRAILER.fullmatch, split_lines(upper[-1].text))):
@@ -228,10 +232,10 @@ def _ends_blank(block: Block) -> bool:
 
 
 def _require_apart(target: NoteLines, above: str, text: str, below: str) -> None:
-    """Raise InputError if `text` cannot safely be inserted between the texts `above` and `below`.
+    """Raise InputError if `text` cannot safely be inserted into the note `target`.
 
-    It must not land in an open code fence or comment, leave one open, or follow a plugin's data at
-    the end of the note.
+    `above` and `below` are the note's text on either side of the place. `text` must not land in an
+    open code fence or comment, leave one open, or follow a plugin's data at the end of the note.
     """
     fields = target.scan.frontmatter.values
     if not below.strip() and any(key.endswith("-plugin") for key in fields):

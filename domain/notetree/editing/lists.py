@@ -59,7 +59,7 @@ def _has_bullet(node: TextNode) -> bool:
 
 
 def _marker(node: TextNode) -> str:
-    """Return the bullet or the digits of an item, or "" for any other block."""
+    """Return the bullet or the number of a list item, as "-" or "12", or "" for any other block."""
     return split_block(node.text).marker.strip(".) \t") if node.is_item else ""
 
 

@@ -88,7 +88,7 @@ def container_for(path: str) -> str | None:
 
 
 def container_key(document: Any) -> str | None:
-    """Return the JSON key that holds a map's root node, "root" or "data".
+    """Return the key of a mind map's JSON `document` that holds its root node: "root" or "data".
 
     Return None if `document` is the root node itself, with no wrapper.
     """
@@ -128,7 +128,8 @@ def read(document: Any) -> Node:
 
 
 def targets_in(items: list[Node]) -> dict[str, Node]:
-    """Return `items` keyed by the ids with which a connector can point to them.
+    """Return the mind map nodes `items`, keyed by the ids with which a connector line points to
+    them.
 
     Those are the `uid`, and the `id` that old versions of the editor used. If several nodes share
     an id, the first wins.
@@ -158,7 +159,8 @@ def image_store(fields: dict[str, Any]) -> dict[str, Any]:
 def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
     """Convert a mind map node's JSON to a `Node`, with its children and then its summaries.
 
-    `store` maps the map's image keys to image data.
+    A summary is a labelled bracket over some children. `store` maps image keys to image data. Raise
+    an error if the JSON is malformed, or if `depth`, the node's nesting level, is too great.
     """
     check_tree_depth(depth)
     if not (isinstance(node, dict) and isinstance(node.get("data"), dict)):
@@ -186,10 +188,11 @@ def _node(node: Any, depth: int, store: dict[str, Any]) -> Node:
 def _item(
     data: dict[str, Any], raw: Any, kind: str, store: dict[str, Any], span: range = _NO_SPAN
 ) -> Node:
-    """Build a childless `Node` for the mind map node or summary with the properties `data`.
+    """Build a childless `Node` from the JSON properties `data` of a mind map's node or summary.
 
-    Related keys are grouped into one field, and an image key is resolved through `store`. `raw` is
-    the original JSON, and `span` the positions of the siblings that a summary covers.
+    A summary is a bracket with a label over some siblings, and `span` has their positions. `kind`
+    says which of the two this is, and `raw` is its original JSON. Related properties are grouped
+    into one field, and an image's key is replaced by its data from `store`.
     """
     fields = {
         f" {key}" if key[:1] == " " else key: value
@@ -222,7 +225,10 @@ def _item(
 
 
 def span_of(ends: Any) -> range:
-    """Convert a summary's `[first, last]` to a `range`, which is empty if `ends` is malformed."""
+    """Return the positions of the sibling nodes that a summary bracket covers in a mind map.
+
+    `ends` is the JSON `[first, last]`, both included. The range is empty if that is malformed.
+    """
     match ends:
         case [Number(text=first), Number(text=last)] if (first + last).isdigit():
             return range(int(first[:12]), int(last[:12]) + 1)
@@ -230,7 +236,7 @@ def span_of(ends: Any) -> range:
 
 
 def _lines(data: dict[str, Any], by_name: dict[str, Node]) -> dict[Ref, dict[str, Any]]:
-    """Return the connectors that start at a node, as one record of properties for each target node.
+    """Return the connector lines that start at a mind map's node, as properties by target node.
 
     `data` is the node's JSON, and `by_name` maps ids to nodes. The result is empty if the
     connectors are not in the shape that the editor writes.
@@ -312,8 +318,10 @@ class _Reader(HTMLParser):
         self._formula_depth = 0
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        """Record an opening tag: a formula gives its LaTeX, and a block starts a new line.
+        """Add an opening tag from a mind map label's HTML to the label's plain and normalized
+        versions.
 
+        A formula's `span` is replaced by its LaTeX, and `p`, `br`, `li` and `div` start a new line.
         A `p`, `span` or `br` without attributes is left out of the normalized HTML.
         """
         if self._formula_depth:
@@ -346,7 +354,10 @@ class _Reader(HTMLParser):
         self._is_between_blocks = tag == "p"
 
     def handle_data(self, data: str) -> None:
-        """Add text to both outputs, except a formula's rendering and space between paragraphs."""
+        """Append the text `data` from a mind map label's HTML to its plain and normalized versions.
+
+        Text inside a rendered formula, and white space between paragraphs, is skipped.
+        """
         if self._formula_depth:
             return
         if self._is_between_blocks:

@@ -98,7 +98,11 @@ def _own_text(note: Note, section: Section) -> str:
 
 
 def _matches(note: Note | None, counts: Counter[Section | None], *, is_added: bool) -> list[Match]:
-    """Return a `Match` for each section of `note` in `counts`. The key None is frontmatter."""
+    """Return a `Match` for each section of `note` that has gained or lost a searched phrase.
+
+    `counts` says how many occurrences, by section, with the key None for the frontmatter.
+    `is_added` says whether they were gained.
+    """
     if not (note and counts):
         return []
     tree, matches = Tree(note.root), []

@@ -44,9 +44,10 @@ class Chunk(NamedTuple):
 
 
 class Recut(NamedTuple):
-    """The chunks (flat sections) of a note after an edit, and how many of them did not change.
+    """A note's text, cut at its headings again after an edit, and how much of it did not change.
 
-    The first `same_start` chunks and the last `same_end` chunks have the same text as before.
+    Each of `chunks` is a section without its subsections. The first `same_start` and the last
+    `same_end` of them have the same text as before.
     """
 
     chunks: list[Chunk]
@@ -63,10 +64,11 @@ def chunks_of(note: Note) -> list[Chunk]:
 
 
 def recut(chunks: list[Chunk], text: str) -> Recut | None:
-    """Split `text` into chunks, parsing only what differs from the `chunks` of another version.
+    """Split a note's `text` at its headings, reusing `chunks`, the split of another version.
 
-    A heading closes every block before it, so the text between two headings can be parsed alone.
-    Return None if the edit may affect text further away, so that a full parse is needed.
+    Only what differs is parsed: a heading closes every block before it, so the text between two
+    headings can be parsed alone. Return None if the edit may affect text further away, so that a
+    full parse is needed.
     """
     body = body_of(text.removeprefix(BOM))
     found = _recut_body(chunks, body)
@@ -127,7 +129,8 @@ def _recut_body(chunks: list[Chunk], body: str) -> Recut | None:
 def _needs_a_full_parse(chunks: list[Chunk], body: str, was: str, now: str) -> bool:
     """Return whether changing the text `was` to `now` may affect how the rest of a note is parsed.
 
-    `chunks` are the note before the edit, and `body` is its text after the edit.
+    Conflict markers, MDX scripts and link definitions can do that. `chunks` are the note's sections
+    before the edit, and `body` is its text after the edit.
     """
     # Whether a line is a conflict marker depends on the markers above it.
     if "<<<<<<<" in body or "<<<<<<<" in was:
@@ -145,7 +148,10 @@ def definitions_in(chunks: list[Chunk]) -> str:
 
 
 def _chunk(section: Section | FlatSection) -> Chunk:
-    """Convert a parsed section, without its subsections, to a `Chunk`."""
+    """Return the level, heading, own text and link definitions of a parsed section, as a `Chunk`.
+
+    Its subsections are left out.
+    """
     source, blocks = section.heading_source, section.blocks
     text = source + "".join([block.text for block in blocks])
     defining = (block.text + "\n\n" for block in blocks if block.kind is BlockKind.DEFINITION)
@@ -168,7 +174,11 @@ def _folded_edit(chunk: Chunk, text: str, next_heading: str) -> tuple[str, str] 
     """
 
     def frame(version: str) -> list[object]:
-        """Return each heading of `version`, with the code, math, HTML and definitions under it."""
+        """Parse the text `version`, and return its structure as a list of (heading, block texts).
+
+        Only code, math, HTML and definition blocks are listed. The heading that follows `version`
+        in the note is parsed with it, to show whether something left open hides that heading.
+        """
         return [
             (section.heading_source, [b.text for b in section.blocks if b.kind in _FRAMING])
             for section in read_sections(version + with_lf(next_heading))[0]
@@ -181,10 +191,11 @@ def _folded_edit(chunk: Chunk, text: str, next_heading: str) -> tuple[str, str] 
 
 
 def _is_prose_under(chunk: Chunk, text: str, next_heading: str) -> bool:
-    """Return whether `text`, an edit of `chunk`, is sure to be still one section, without parsing.
+    """Return whether an edited section is sure to be still one section, without parsing it.
 
-    Below its unchanged heading, nothing may look like a heading, a link definition, or the start of
-    code or HTML that could hide `next_heading`.
+    `chunk` is the section before the edit, and `text` its new text, with the same heading. Nothing
+    below that heading may look like a heading, a link definition, or the start of code or HTML that
+    could hide `next_heading`, the heading that follows.
     """
     return (
         chunk.heading_source.endswith("\n")

@@ -88,7 +88,11 @@ def code_in(text: str) -> Iterator[Code]:
 
 
 def _end_of(kind: str, text: str, start: int) -> tuple[int, bool]:
-    """Return the end offset of the JavaScript or JSX at `start`, and whether it is closed."""
+    """Return (end offset, whether it is closed) for the JavaScript or JSX at `start` in `text`.
+
+    `kind` is "statement", "expression" or "tag". Unclosed code ends at the next code fence, or at
+    the end of the text.
+    """
     tokens, depth = _TOKEN, 0
     # The group of the token that ends this kind of code.
     last = "closes" if kind == "expression" else kind
@@ -106,8 +110,8 @@ def _end_of(kind: str, text: str, start: int) -> tuple[int, bool]:
 def scripts_in(text: str) -> list[range]:
     """Return the character ranges of multi-line MDX JavaScript that could be misread as Markdown.
 
-    Such a script contains a blank line, or a line that looks like a heading or a list item. Code
-    that was pasted without its end does not count, even if a bracket in later prose closes it.
+    Such a script contains a blank line, or a line that looks like a heading or a list item. An
+    unfinished snippet does not count, even if a bracket in later prose happens to close it.
     """
     if not any(sign in text for sign in _SCRIPT_SIGNS):
         return []

@@ -107,10 +107,12 @@ def label_key(label: str) -> str:
 
 
 class NoteScan:
-    """The links, headings, ids and labels of one note with their positions, as `dialect` reads it.
+    """The links, headings, ids and reference labels found in one note, with their positions.
 
-    `links` has the links into the vault, and `spans` the bytes of each destination in `source`.
-    `anchors` are the headings and ids. `definitions` and `uses` are link and footnote labels.
+    `dialect` is the Markdown flavour, such as Obsidian's. `links` has the links into the vault, and
+    `spans` the byte range of each one's destination in `source`. `anchors` are the headings and
+    ids. `definitions` and `uses` are where link and footnote labels, like `[^1]`, are defined and
+    used.
     """
 
     def __init__(self, text: str, dialect: Dialect) -> None:
@@ -148,9 +150,10 @@ class NoteScan:
 
     @property
     def has_other_anchors(self) -> bool:
-        """Return whether the note may have anchors that a scan cannot see.
+        """Return whether the note may have headings or ids to link to that its text does not show.
 
-        That is so for an Excalidraw drawing, and for a page that includes other files in a build.
+        That is so for an Excalidraw drawing, and for a page that includes other files when a site
+        is built.
         """
         if "excalidraw-plugin" in self.frontmatter.values:
             return True
@@ -278,7 +281,9 @@ class NoteScan:
     def _read_leaf(self, name: str, start: int, end: int, value: str) -> None:
         """Record what one footnote reference, piece of code, formula or piece of HTML contains.
 
-        That is a label's use, the links in a query or in HTML, and the range that counts as code.
+        `name` and `value` are the parser's event for the bytes from `start` to `end`. Recorded are
+        a footnote label's use, the links in an embedded query or in HTML, and the range to treat as
+        code.
         """
         if name == "FootnoteReference":
             self.uses.append(
@@ -468,14 +473,23 @@ class NoteScan:
     def _add(
         self, span: Span, kind: LinkKind, destination: str, role: LinkRole = LinkRole.TEXT
     ) -> None:
-        """Record a link, unless `destination` is empty, external or has a template placeholder."""
+        """Record a link, unless `destination` is empty, external or has a template placeholder.
+
+        `span` is where the destination is written. `kind` is the link's syntax, such as a wikilink,
+        and `role` its use, such as in text or as a tag.
+        """
         is_page = self._dialect.has_pages and kind == LinkKind.WIKI
         is_away = "://" in destination if is_page else is_outside(destination, kind)
         if destination.strip("# ") and not (is_away or PLACEHOLDER.search(destination)):
             self._found.append((span, kind, destination, role))
 
     def _link(self, start: int, kind: LinkKind, destination: str, role: LinkRole) -> WrittenLink:
-        """Build the `WrittenLink` for a `destination` found at the offset `start`."""
+        """Build the record of a link to `destination` at the offset `start`, with its line and
+        section.
+
+        `kind` is the link's syntax and `role` its use. A link in a comment or on a disabled line
+        gets the role that exempts it from checks, unless it is a tag.
+        """
         is_page = self._dialect.has_pages and kind == LinkKind.WIKI
         target, _, anchor = (destination, "", "") if is_page else destination.partition("#")
         line = self._line(start)
@@ -483,10 +497,11 @@ class NoteScan:
         return WrittenLink(kind, target.strip(), anchor.strip(), line, self.section_at(line), role)
 
     def _is_silent(self, offset: int, kind: LinkKind) -> bool:
-        """Return whether the link at `offset` is exempt from checks, by a directive or a comment.
+        """Return whether the link at `offset` is exempt from link checks.
 
-        The directive is `notetree-disable`. A `%%` comment exempts any link in an editor, but on
-        the web only wikilinks.
+        It is if a `notetree-disable` comment covers its line, or if it is inside a `%%` comment. In
+        Markdown for the web, as opposed to an editor such as Obsidian, `%%` exempts only the
+        `kind`s wikilink and embed.
         """
         has_comments = self._dialect.is_editor or kind in (LinkKind.WIKI, LinkKind.EMBED)
         is_comment = has_comments and bisect_right(self._comment_edges, offset) % 2 == 1
@@ -498,7 +513,8 @@ class NoteScan:
     def _comment_edges(self) -> list[int]:
         """Return the offset of each `%%` that opens or closes a comment.
 
-        A final unpaired `%%` counts only if it starts its line and the dialect is an editor's.
+        A final unpaired `%%` counts only if it starts its line, and the note is written for an
+        editor such as Obsidian and not for the web.
         """
         edges = [found.start() for found in self._outside_code(b"%%", b"%")]
         if len(edges) % 2:
@@ -571,5 +587,8 @@ def _blanked(found: re.Match[bytes]) -> bytes:
 
 
 def _as_bullet(found: re.Match[bytes]) -> bytes:
-    """Return the match with its final group replaced by a `-` bullet, padded to the same length."""
+    """Return the matched bytes with group 1, at their end, replaced by a `-` bullet.
+
+    The bullet is padded with spaces, so that the length stays the same.
+    """
     return found[0].removesuffix(found[1]) + b"-".ljust(len(found[1]))

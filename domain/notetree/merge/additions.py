@@ -105,11 +105,17 @@ class _Pairing:
 
     @cached_property
     def old_texts(self) -> set[str]:
-        """Return the text of every heading of the base, and of every block without white space."""
+        """Return the set of the texts of all headings and blocks in the merge's base.
+
+        White space is removed from a block's text.
+        """
         return {node.heading for node in self.sides[0].old.nodes}
 
     def dispute(self, nodes: Iterable[TextNode], dispute: Dispute) -> None:
-        """Record that `nodes` must become a conflict, for the reason `dispute`."""
+        """Record that the merge must show `nodes` as a conflict, and mark them as dealt with.
+
+        `dispute` is the reason, such as that the other side added the same text somewhere else.
+        """
         for node in nodes:
             self.decided.add(node)
             self.found.disputes[node] = dispute
@@ -122,17 +128,20 @@ class _Pairing:
         return [node.heading for node in walk(top) if node is not top and self.is_new(node)]
 
     def _new_text(self, top: TextNode) -> str:
-        """Return the text by which the addition `top` is compared, without tags and dates.
+        """Return the new text in the subtree `top` that one side added, without hashtags and dates.
 
-        That is the text of `top`, and of each descendant whose text the base does not have.
+        That is the text of `top`, and of each descendant whose text the base does not have. It is
+        used to tell whether the other side added the same thing.
         """
         nodes = (n for n in walk(top) if n is top or n.heading not in self.old_texts)
         return "\n".join(gist(node.heading if node.is_section else node.body) for node in nodes)
 
     def dispute_what_is_doubled(self) -> None:
-        """Mark as conflicts the labels, ids and blocks that both sides added in different places.
+        """Mark as a conflict each thing that both sides of a merge added, but in different places.
 
-        Keeping both additions would put the same thing into the note twice.
+        That may be a block, a block id, or a footnote or link definition. Keeping both additions
+        would put it into the note twice. Text that may naturally recur in two new sections or items
+        is exempt.
         """
         ours, theirs = map(self._undecided_by_name, self.sides, self.added)
         for name in ours.keys() & theirs.keys():
@@ -141,10 +150,11 @@ class _Pairing:
                 self.dispute(pair, Dispute.ADDED_APART)
 
     def dispute_changed_keys(self) -> None:
-        """Mark as a conflict any two different siblings to which the sides gave the same new key.
+        """Mark a conflict where the two sides gave the same new link or id to two different
+        siblings.
 
-        A key is what identifies an entry, such as its leading link or id. This also catches a key
-        that was edited into an existing entry.
+        A leading link or an id identifies an entry, such as a list item, so the merge would have
+        that entry twice. This also catches a link or id that was edited into an existing entry.
         """
         ours, theirs = self.sides
         for parent in (node for node in ours.new_of if node.children and node in theirs.new_of):
@@ -175,11 +185,11 @@ class _Pairing:
         }
 
     def _note_wide_names(self, node: TextNode, key_counts: Counter[Key]) -> Iterator[Hashable]:
-        """Yield each label, id or text of the new `node` that a note should have only once.
+        """Yield each label, id or text of the added `node` that a note should have only once.
 
         That is the label of a footnote or link definition, an id such as `D-2`, or a text that the
         base lacks and that is too long to repeat by chance. `key_counts` counts the ids on the
-        node's side.
+        node's side of the merge, and an id that already repeats there is skipped.
         """
         if node.kind in DEFINITIONS:
             yield "definition", label_of(node.text)
@@ -191,11 +201,12 @@ class _Pairing:
             yield node.heading
 
     def _is_part_of_two_records(self, pair: NodePair) -> bool:
-        """Return whether both copies of a block that both sides added, in two places, may be kept.
+        """Return whether a block that both sides added, in different places, may be kept twice.
 
-        If each copy is inside a new section or item, they may be kept if the block is short or a
-        label, or if those two parents start with different links or ids. Otherwise only code may be
-        repeated.
+        `pair` is our copy and theirs. If each is inside a new section or list item, both may stay
+        if the block is short or a mere label, or if those two parents start with different links or
+        ids. Otherwise only verbatim text such as code may stay twice, and only if the base is not
+        empty.
         """
         tops = [self._top_of(side, node) for side, node in zip(self.sides, pair, strict=True)]
         node = pair[0]
@@ -205,7 +216,11 @@ class _Pairing:
         return open_differently(tops[0].keys, tops[1].keys) or is_short or is_label(node)
 
     def _top_of(self, side: Matching[TextNode], node: TextNode) -> TextNode:
-        """Return the root of the subtree that only this side added and that contains `node`."""
+        """Return the outermost node around `node` that only one side of the merge added.
+
+        `side` matches the base with that side. Return `node` itself if its parent is not new, or
+        was added by both sides.
+        """
         while self.is_new(parent := side.new.parent[node]) and parent not in self.shared:
             node = parent
         return node
@@ -241,10 +256,10 @@ class _Siblings:
         )
 
     def _by_place(self) -> list[dict[Hashable, _Added]]:
-        """Group the new children by where they were inserted, for our side and then for theirs.
+        """Group the children that each side added under one parent by where they were inserted.
 
-        A key is (the nearest earlier base child that both sides kept, or None; whether the nodes
-        are sections).
+        Return two dicts, ours and then theirs. A key is a pair: the nearest earlier base child that
+        both sides kept (or None), and whether the added nodes are sections.
         """
         sides = self._pairing.sides
         olds = [
@@ -288,10 +303,12 @@ class _Siblings:
                 self._pairing.dispute(pair, Dispute.ADDED_TOGETHER)
 
     def _at_two_places(self, left: _Added, right: _Added) -> Iterator[NodePair]:
-        """Yield the pairs to keep once, among additions at different positions under one parent.
+        """Yield (ours, theirs) for each section that both sides added and the merge keeps only
+        once.
 
-        Only a wholly new section with the same heading on both sides is kept once. Other near
-        copies may be recorded as a conflict. `left` are our nodes, and `right` their nodes.
+        `left` and `right` are the nodes that we and they added under one parent, at different
+        positions. The section must be wholly new, with the same heading on both sides. Other near
+        copies are not yielded, but may be recorded as a conflict.
         """
         pairing = self._pairing
         for i, j in self._copies(left, right):
@@ -306,9 +323,10 @@ class _Siblings:
                 pairing.dispute(pair, Dispute.ADDED_APART)
 
     def _wrappers(self, copies: list[Pair], left: _Added, right: _Added) -> set[Pair]:
-        """Return the members of `copies` that are only markup or boilerplate around other text.
+        """Return those `copies`, nodes added by both sides, that are only markup or boilerplate.
 
-        Each side keeps its own copy of those nodes, as it keeps its own `<div>` and `</div>` here:
+        The merge keeps such a node once for each side, as it keeps both `<div>` and both `</div>`
+        here:
 
           ours: <div> One. </div>      theirs: <div> Two. </div>
 
@@ -317,7 +335,13 @@ class _Siblings:
         paired = set(copies)
 
         def is_wrapper(i: int, j: int) -> bool:
-            """Return whether the equal `left[i]` and `right[j]` are mere markup or boilerplate."""
+            """Return whether a node that both sides added is mere wrapping, which each may need.
+
+            `left[i]` is our copy and `right[j]` is theirs. Wrapping is short markup such as
+            `<details>`, or a recurring node whose whole text the base already has. Markup does not
+            count if it is an entry of its own, or if both its neighbours were also added by both
+            sides.
+            """
             node, count = left[i], len(words(left[i].body))
             if self._repeats(node) and self._pairing.old_texts.issuperset(
                 below.heading for top in (node, right[j]) for below in walk(top)
@@ -352,7 +376,11 @@ class _Siblings:
         return is_record or not all(is_entry(node) or field_names(node) for node in runs)
 
     def _may_share(self, our_node: TextNode, their_node: TextNode) -> bool:
-        """Return whether our and their new node can become one node, with the children of both."""
+        """Return whether a node that we added and one that they added may be merged into one.
+
+        The one node would get the children of both. That is refused where the children seem to
+        belong with only their own side's node, as under a recurring `## Meeting` heading.
+        """
         ours, theirs = map(self._pairing.new_below, (our_node, their_node))
         if our_node.heading != their_node.heading:
             # The two texts will conflict, and each side's children must stay with that side's text.
@@ -374,17 +402,27 @@ class _Siblings:
 
     @cached_property
     def _keys(self) -> set[str]:
-        """Return the links and ids that just one of our siblings has, and just one of theirs."""
+        """Return the links and ids that each identify one child of this parent on both sides.
+
+        Exactly one of our children has such a link or id, and exactly one of theirs.
+        """
         ours, theirs = (unique_keys(n.keys for n in parent.children) for parent in self._parents)
         return ours & theirs
 
     def _keys_of(self, node: TextNode) -> set[str]:
-        """Return those links and ids of `node` that just one sibling on each side has."""
+        """Return those links and ids of `node` that identify it among its siblings in a merge.
+
+        Exactly one of our siblings has such a link or id, and exactly one of theirs.
+        """
         return {key.value for key in node.keys if key.value in self._keys}
 
     @cached_property
     def _repeated(self) -> set[str]:
-        """Return the texts and `label:` prefixes that several of one side's siblings have."""
+        """Return the texts that occur in several children of this parent, on either side of a
+        merge.
+
+        Leading labels such as `hotel:` are included in the same way.
+        """
         counts = (
             Counter(name for node in parent.children for name in text_and_labels(node))
             for parent in self._parents
@@ -392,9 +430,10 @@ class _Siblings:
         return {name for count in counts for name in count if count[name] > 1}
 
     def _repeats(self, node: TextNode) -> bool:
-        """Return whether the text or `label:` prefix of `node` recurs among one side's siblings.
+        """Return whether several siblings on one side of a merge have the text of `node`.
 
-        Always False for a note that has no base.
+        Sharing a leading label with it, such as `hotel:`, counts too. Always False for a note that
+        has no base.
         """
         return self._has_base and not self._repeated.isdisjoint(text_and_labels(node))
 
@@ -484,9 +523,11 @@ class _Siblings:
     def _are_near_copies(
         self, our_node: TextNode, their_node: TextNode, ours: Shingles, theirs: Shingles
     ) -> bool:
-        """Return whether two new nodes are so similar that they must be versions of the same text.
+        """Return whether a node that we added and one that they added are versions of the same
+        text.
 
-        `ours` and `theirs` are the two nodes' words and word pairs, without boilerplate.
+        They are if one starts with all the words of the other, or if their wording is very similar.
+        `ours` and `theirs` are their words and word pairs, without those that come from a template.
         """
         # With no base, a leading wikilink may come from the template, and a rename may have changed
         # it on one device.
@@ -555,9 +596,11 @@ class _Siblings:
                     yield a, b
 
     def _conflict_at_two_places(self, our_node: TextNode, their_node: TextNode) -> bool:
-        """Return whether near copies, added at two positions under one parent, must conflict.
+        """Return whether two similar nodes, which the sides added at different positions, conflict.
 
-        False means that both are kept, as short or recurring texts are.
+        They have the same parent. They conflict if they share an identifying link or id, are the
+        same heading, item or row, or are long prose. False means that the merge keeps both, as it
+        does for short or recurring texts.
         """
         if self._keys_of(our_node) & self._keys_of(their_node):
             return True

@@ -49,9 +49,10 @@ def _composed(text: str) -> str:
 
 
 def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
-    """Return the NFC text `merged` with the composed or decomposed accents that `texts` use.
+    """Return the NFC text `merged` with its accents composed or decomposed as the inputs had them.
 
-    A line found in `texts` is written as it is there. In any other line, each word is looked up.
+    `texts` are the merge's three inputs. A line found in them is written as it is there. In any
+    other line, the same is done word by word.
     """
     if all(nfc(text) == text for text in texts):
         return merged
@@ -64,7 +65,10 @@ def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
     ]
 
     def word(found: re.Match[str]) -> str:
-        """Return a matched word in the sides' Unicode form, or unchanged if they lack it."""
+        """Return the matched word with its accents composed or decomposed as in the merge's inputs.
+
+        A word that no input has is returned unchanged.
+        """
         return _chosen(side.get(found[0]) for side in words) or found[0]
 
     def chunk(found: re.Match[str]) -> str:
@@ -78,9 +82,10 @@ def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
 
 
 def _chosen(spellings: Iterable[str | None]) -> str | None:
-    """Merge the base's, our and their Unicode form of a text. A side that changed it wins.
+    """Choose whether a merged text's accents are composed or decomposed, and return it so.
 
-    None stands for a version that lacks the text, and is returned if both sides lack it.
+    `spellings` is that text as the base, ours and theirs write it, or None where one lacks it. A
+    side that differs from the base wins. Return None if both sides lack the text.
     """
     was, *sides = spellings
     present = {spelling for spelling in sides if spelling}

@@ -97,7 +97,11 @@ def _policy(versions: Sides[Frontmatter], rules: Rules) -> Policy:
 
 
 def _pieces(field: SplicedField) -> Iterator[Piece]:
-    """Yield one merged field as the decisions taken for it, followed by its text and conflicts."""
+    """Yield the merge output for one frontmatter field.
+
+    First comes a `Resolution` for each automatic rule that was applied. Then comes the field's
+    text: a string where the sides agree, and a conflict where they do not.
+    """
     yield from map(Resolution, dict.fromkeys(field.rules))
     stretches = (stretch for stretch in field.draft if any(stretch))
     for is_agreed, run in groupby(stretches, key=lambda stretch: stretch.ours == stretch.theirs):
@@ -110,9 +114,11 @@ def _pieces(field: SplicedField) -> Iterator[Piece]:
 
 
 def _is_sound(versions: Sides[Frontmatter], merged: Frontmatter) -> bool:
-    """Return whether `merged` parses and repeats no YAML anchor, unless a side did the same.
+    """Return whether the frontmatter `merged` has no YAML fault that the merge itself introduced.
 
-    Fields that are each right can be wrong together, since an alias needs exactly one anchor.
+    A fault is a parse error or a repeated `&anchor`, and is excused if ours or theirs in `versions`
+    has it too. Fields that are each right can be wrong together, since an alias needs exactly one
+    anchor.
     """
     if merged.error and not (versions.ours.error or versions.theirs.error):
         return False

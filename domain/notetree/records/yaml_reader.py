@@ -140,7 +140,11 @@ class _Reader:
         return self._top, value, first.start_mark.line
 
     def _value(self, event: Any, depth: int) -> Value:
-        """Read the whole value that starts with `event`, and store it if it has an anchor."""
+        """Read and return the whole YAML value that starts with the parser's `event`.
+
+        A value with an `&anchor` is remembered for later aliases. `depth` is its nesting level,
+        which is limited.
+        """
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
         size, deepest = self._size, self._deepest
@@ -199,7 +203,10 @@ class _Reader:
         return inherited | written
 
     def _members(self) -> Iterator[Any]:
-        """Yield the first event of each list member or key, until the open collection ends."""
+        """Yield the YAML parser's first event for each item or key of the current list or mapping.
+
+        The caller must consume the rest of that item before it asks for the next.
+        """
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
@@ -223,9 +230,10 @@ class _Locator:
         return root
 
     def _span(self, event: Any, key: str, start: int, head_end: int, depth: int) -> ValueSpan:
-        """Read the value that starts with `event`, and return its span with those of its members.
+        """Read the YAML value that starts with `event`, and return where it and its members are.
 
-        `start` and `head_end` are the offsets at which its key or dash begins and ends.
+        `key` is its key in a mapping, or "". `start` and `head_end` are the offsets at which that
+        key or its list dash begins and ends. `depth` is its nesting level, which is limited.
         """
         _checked_depth(depth)
         begin, end = self._offset(event.start_mark), self._offset(event.end_mark)
@@ -274,7 +282,10 @@ def _key_name(key: Value) -> str:
 
 
 def _unhidden(event: Any) -> Any:
-    """Return `event` with the characters that were hidden from PyYAML restored in its scalar."""
+    """Return the PyYAML `event` with the original characters put back into its scalar value.
+
+    Characters that PyYAML would mishandle were replaced by stand-ins before parsing.
+    """
     if isinstance(event, yaml.ScalarEvent):
         text = event.value
         if event.style == '"' and _BACKSLASH in text:

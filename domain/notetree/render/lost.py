@@ -28,7 +28,10 @@ _WARNINGS = {
 
 
 def lost_notes(lost: LostText) -> Iterator[NoteRows]:
-    """Yield the display rows for each note that lost text, one for each affected section."""
+    """Yield, for each note from which a change deleted text, a summary and rows to display.
+
+    There is one row for each section that lost text.
+    """
     for path, group in groupby(lost.losses, attrgetter("path")):
         losses = list(group)
         rows = [_row(title, list(here)) for title, here in groupby(losses, _title)]
@@ -53,7 +56,11 @@ def lost_summary(lost: LostText) -> str:
 
 
 def unchecked_sentences(lost: LostText) -> list[str]:
-    """Return warnings that name the first unreadable notes and deleted attachments."""
+    """Return warnings about the files that could not be checked for lost text.
+
+    Those are unreadable notes and deleted attachments. The first few of each are named, and the
+    rest are counted.
+    """
     sentences = []
     for reason, message in _WARNINGS.items():
         paths = [path for path, cause in lost.unchecked if cause is reason]

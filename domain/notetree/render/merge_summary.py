@@ -22,10 +22,10 @@ ASTRAY_ADVICE = (
 
 
 def summary(result: MergeResult, *, quotes: bool = True, owners: tuple[str, str] = OWNERS) -> str:
-    """Describe a merge in one line: its conflicts or rules, any sides chosen, and any warnings.
+    """Describe a merge in one line: its conflicts or automatic rules, chosen sides and warnings.
 
-    With `quotes` the line quotes conflicting text. Otherwise it names only headings and keys.
-    `owners` are the words for ours and theirs, such as "this device's" and "the copy's".
+    With `quotes` the line quotes conflicting text. Otherwise it names only headings and frontmatter
+    keys. `owners` are the words for ours and theirs, such as "this device's" and "the copy's".
     """
     verbs = {
         Rule.KEPT_OURS: f"kept {owners[0]}",
@@ -86,9 +86,10 @@ def _quoted_conflict(conflict: Conflict) -> str:
 
 
 def _choices(result: MergeResult, verbs: Mapping[Rule, str]) -> Iterator[str]:
-    """Yield phrases such as "kept this device's Plan" for conflicts resolved by choosing a side.
+    """Yield phrases such as "kept this device's Plan" for the conflicts that a user settled.
 
-    Each phrase is a verb from `verbs`, and the headings or fields that it applies to.
+    There is one phrase for each way of settling that the merge `result` has: its words from
+    `verbs`, and then the headings or fields concerned.
     """
     for rule in CHOICES:
         steps = (step for step in result.resolutions if step.rule is rule)
@@ -107,9 +108,10 @@ def _quoted_choices(result: MergeResult, verbs: Mapping[Rule, str]) -> list[str]
 
 
 def _what_was_chosen(step: Resolution, conflict: Conflict | None) -> str:
-    """Return a phrase for how `step` resolved `conflict`, such as `title "A" over "B"`.
+    """Return a phrase for what a merge kept in a conflict, such as `title "A" over "B"`.
 
-    The phrase is meant to follow words such as "kept this device's".
+    `step` records how `conflict` was resolved. The phrase is meant to follow words such as "kept
+    this device's". If `conflict` is None or cannot be quoted, the phrase only names the place.
     """
     if conflict is None or not (sides := _sides(conflict)):
         return _place(step, "version")

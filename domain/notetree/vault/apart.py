@@ -41,7 +41,10 @@ class Disputed(NamedTuple):
 
 
 class ApartMerge(NamedTuple):
-    """The result of a vault merge that gives each conflicted file a second version, not markers."""
+    """The result of a vault merge in which a conflicted file gets no conflict markers.
+
+    The file keeps this device's side, and the other side is kept as a separate version.
+    """
 
     # The content of each path: everything that merged, with this device's side of each conflict.
     files: dict[str, Content]
@@ -65,11 +68,13 @@ def merge_apart(
     dialect: Dialect | None,
     last_name: LastName,
 ) -> ApartMerge:
-    """Merge three states of a vault, and give each conflicted file two versions instead of markers.
+    """Merge base, ours and theirs of a vault, keeping each conflicted file as two whole versions.
 
-    `merge_one` merges a file that both sides changed. An edit follows a rename or moved text only
-    within a set of paths for which `may_share_text` returns True. `last_name` looks up a rename in
-    a side's history. The other arguments are as for `merge_vault`.
+    No conflict markers are added. `merge_one` merges a file that both sides changed. An edit
+    follows a rename or moved text only within a set of paths for which `may_share_text` is true,
+    and never follows moved text in a file for which `has_own_rule` is. `last_name` looks up a
+    rename in a side's history. `dialect` is the link syntax for repairing links, or None to repair
+    none.
     """
     settled: dict[Paths, FileOutcome] = {}
     kept_whole: set[str] = set()
@@ -183,11 +188,11 @@ def _contested_names(paths: Iterable[Paths]) -> set[str]:
 def _without_renames(
     paths: list[Paths], names: set[str], snapshots: Sides[Snapshot]
 ) -> tuple[list[Paths], set[str]]:
-    """Return `paths` without the renames that involve `names`, and the names that were affected.
+    """Make a merge ignore the renames that involve `names`. Return (new `paths`, affected names).
 
     `paths` has each file's path in the base, ours and theirs. The affected names are `names` plus
-    every path that a chain of renames connects to them. Each is then listed as one file that has
-    the same path in all versions.
+    every path that a chain of renames connects to them. In the new list, each is one file with that
+    same path in all of the `snapshots` that have it.
     """
     renamed = [own for sides in paths if len(own := {*filter(None, sides)}) > 1]
     while linked := {name for own in renamed if own & names for name in own} - names:

@@ -32,7 +32,11 @@ _NEARLY_ALL = 0.8
 
 
 def may_have_lost_text(found: Correspondence, changed: ChangedSections) -> bool:
-    """Return whether the change deleted any file or sentence, even one that only moved."""
+    """Return whether a change to a vault deleted any file, or took a sentence from its place.
+
+    A sentence that only moved counts too. `found` pairs the old files with the new ones, and
+    `changed` has the sections that differ.
+    """
     if any(now is None for _, now in found.files.values()):
         return True
     return bool(gone_pieces(TouchedText(found, changed).old))
@@ -88,10 +92,12 @@ def _why_unchecked(path: str, found: Correspondence) -> Unchecked:
 def _runs_of(
     missing: list[PassagePiece], stretches: Iterable[list[PassagePiece]]
 ) -> dict[PassagePiece, list[Run]]:
-    """Return, for each `missing` sentence or line, the sequences of words to search the vault for.
+    """Return, for each deleted sentence or line in `missing`, word sequences to search the vault
+    for.
 
-    A piece that is too short to be recognised is padded with the words that were deleted just
-    before or after it, taken from `stretches`. If there are too few of those, it is left out.
+    Finding one shows that the text only moved. A sentence too short to be recognised is padded with
+    the words around it in `stretches`, the lists of sentences that were deleted together. If there
+    are too few such words, it is left out.
     """
     runs = {piece: [piece.words] for piece in missing if len(piece.words) >= SHORTEST_RUN}
     short = set(missing) - runs.keys()
@@ -131,7 +137,10 @@ class _Report:
             self._lost[piece.passage].append(piece)
 
     def losses(self) -> Iterator[Loss]:
-        """Yield one loss for each note that is lost whole, and the losses within other notes."""
+        """Yield a `Loss` for each piece of text that a change deleted and that survives nowhere.
+
+        A deleted note whose text is all lost gives a single `Loss`.
+        """
         for path, group in groupby(self._touched.old, attrgetter("source")):
             passages, note = list(group), self._found.pairs[path][0]
             is_deleted = self._found.files[path].new is None
@@ -145,7 +154,11 @@ class _Report:
                 yield from self._of_section(section, list(of_section))
 
     def _of_section(self, section: Section, passages: list[Passage]) -> Iterator[Loss]:
-        """Yield the losses in the changed `passages` of `section`: just one if all is lost."""
+        """Yield a `Loss` for each piece of text that a change deleted from `section` for good.
+
+        `passages` are its changed blocks and fields, as they were. A removed section whose text is
+        all lost gives a single `Loss`.
+        """
         is_removed = section in self._touched.removed
         loss = partial(
             Loss, passages[0].path, section.heading_path, is_in_removed_section=is_removed
@@ -180,7 +193,11 @@ class _Report:
                 yield from (loss(piece.type, piece.text) for piece in pieces)
 
     def _is_whole(self, passage: Passage) -> bool:
-        """Return whether to report all of `passage` as lost, instead of only its lost sentences."""
+        """Return whether to report the block `passage` as lost whole, not sentence by sentence.
+
+        That is so if no real share of it moved elsewhere, and it has no new version, or lost all
+        its words, or was rewritten so that only its template's sentences remain.
+        """
         if self._is_partly_moved(passage):
             return False
         if passage.partner is None or self._lost_share([passage]) == 1:
@@ -194,9 +211,10 @@ class _Report:
         return is_prose and bool(is_replaced) and all(map(self._search.is_stock, rest))
 
     def _is_all_lost(self, passages: list[Passage], sections: list[Section]) -> bool:
-        """Return whether to report the deleted `sections` as lost whole.
+        """Return whether to report the deleted `sections` as one loss, not sentence by sentence.
 
-        They are if none of their text moved, and nearly all words of their `passages` are lost.
+        That is so if none of their text moved elsewhere, and nearly all words of `passages`, their
+        blocks and fields, are gone.
         """
         if any(section in self._found.migrations.departed_to for section in sections):
             return False
@@ -207,7 +225,10 @@ class _Report:
         return not any(map(self._is_partly_moved, body)) and self._lost_share(body) >= _NEARLY_ALL
 
     def _is_partly_moved(self, passage: Passage) -> bool:
-        """Return whether more than a stray word or cell of `passage` is in the added text."""
+        """Return whether a real share of the old block `passage` reappears in text that was added.
+
+        That is over half of its words, or enough to be recognised. Boilerplate does not count.
+        """
         found = (piece for piece in passage.pieces if piece in self._search.moved)
         moved = sum(len(piece.words) for piece in found if not self._search.is_stock(piece))
         total = sum(len(piece.words) for piece in passage.pieces)

@@ -102,9 +102,11 @@ class MentionSearch:
         self._anchors = anchors and re.compile(rf"""[#=:"'`<][_^]?(?:{anchors})""")
 
     def lines(self, path: str, text: str) -> dict[int, Rank]:
-        """Return a map from each line number that mentions something moved to its highest rank.
+        """Return the lines of a file that may still refer to a moved file or heading by its old
+        name.
 
-        `text` is the content of the file `path` after the change. Links that work are ignored.
+        Each line number maps to how likely its strongest mention is to be a real reference. `text`
+        is the content of the file `path` after the move. Links that work are ignored.
         """
         text = plain(text)
         # Most files have no mention, and their links need not be followed.
@@ -120,7 +122,11 @@ class MentionSearch:
         return plain(normpath(join(self._vault, path)))
 
     def _paths_to_find(self) -> Iterator[_OldPath]:
-        """Yield the old paths to search for: moved folders if there are any, else files."""
+        """Yield the paths that a move makes outdated, so that other files can be searched for them.
+
+        They are those of the moved folders if there are any, and else of the renamed or deleted
+        files. Shorter forms that a site may use are included.
+        """
         for was, now in self._moved_folders.items():
             yield from _spellings(was, ("",), basename(was) != basename(now))
         if self._moved_folders:
@@ -156,7 +162,12 @@ class MentionSearch:
         return text.replace("\0|", "\0 ")
 
     def _mentions(self, path: str, text: str) -> Iterator[tuple[int, Rank]]:
-        """Yield (offset, rank) for each mention in `text`, the normalised content of `path`."""
+        """Yield each place in `text` that may refer to a file or heading that was moved or renamed.
+
+        A result is (offset, how likely it is to be a real reference). `text` is the normalised
+        content of the file `path`. If that text has itself changed folder, its relative paths count
+        too.
+        """
         here = self._plain(path)
         yield from self._of_names(here, text)
         if self._anchors:
@@ -175,7 +186,11 @@ class MentionSearch:
                     yield from self._of_relative_paths(was, now, text)
 
     def _of_names(self, here: str, text: str) -> Iterator[tuple[int, Rank]]:
-        """Yield (offset, rank) for each old file or folder name in `text`, the file `here`."""
+        """Yield each place where `text` has the old name of a moved or removed file or folder.
+
+        A result is (offset, how likely it is to be a real reference). `here` is the path of the
+        file that `text` is from.
+        """
         for old in self._old_paths:
             name = basename(old.path)
             # Looking for each word is far quicker than the pattern, and rules out most files.
@@ -199,10 +214,10 @@ class MentionSearch:
                     yield found.start(), Rank.WORD
 
     def _of_relative_paths(self, origin: str, here: str, text: str) -> Iterator[tuple[int, Rank]]:
-        """Yield (offset, rank) for each relative path in `text` that now leads somewhere else.
+        """Yield each relative path in `text` that leads elsewhere now that the text has moved.
 
-        The cause is that `text` moved from the file `origin` to the file `here`. The path of an
-        included file is an example.
+        It moved from the file `origin` to the file `here`. The path of an included file is an
+        example. A result is (offset, how likely it is to be a real reference).
         """
         for found in chain(_PATH.finditer(text), _QUOTED_PATH.finditer(text)):
             written = found[0]
@@ -222,9 +237,10 @@ class MentionSearch:
 
 
 def _spellings(path: str, suffixes: Collection[str], counts_in_prose: bool) -> Iterator[_OldPath]:
-    """Yield `path` as a path to search for, and each shorter name that a tool may give it.
+    """Yield the old `path` of a moved file to search for, and each shorter name a tool may give it.
 
-    A site may serve `01-intro` as `intro`, for example.
+    A site may serve `01-intro` as `intro`, for example. `suffixes` are the extensions with which a
+    reference may end. `counts_in_prose` says whether the bare name in a sentence is a mention.
     """
     yield _OldPath(path, suffixes, counts_in_prose)
     if (short := _LEFT_OUT.sub("", basename(path))) not in ("", basename(path)):

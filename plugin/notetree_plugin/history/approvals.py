@@ -79,9 +79,10 @@ class ApprovalHistory:
         return self._first_among(differing, proposal_id)[0]
 
     def first_holder(self, start: str, log: ApprovalLog) -> str | None:
-        """Return the oldest commit up to `start` with both `log` and its change, or None.
+        """Return the oldest commit up to `start` that contains an approved proposal, or None.
 
-        A commit with the approval's own `Proposal-Id` trailer is preferred.
+        It must have both the approved change and `log`, the file that records the approval. A
+        commit with the proposal's own `Proposal-Id` trailer is preferred.
         """
         with_log = [*self._commits_with(start, log.path)][::-1]
         with_trailer = (commit for commit in with_log if self._is_made_for(commit, log))
@@ -97,15 +98,18 @@ class ApprovalHistory:
         return None
 
     def holds(self, commit: Commit, log_path: str) -> bool:
-        """Return whether `commit` has the approval log at `log_path` and that log's change."""
+        """Return whether `commit` has both an approved proposal's log file and its approved change.
+
+        `log_path` is that file, which records the approval.
+        """
         log = self._log_in(commit.id, log_path)
         return log is not None and (self._is_made_for(commit, log) or self._has_change(commit, log))
 
     def exact_change(self, commit: Commit) -> dict[str, FileChange] | None:
-        """Return the changes of `commit` by path if they are exactly an approval's, else None.
+        """Return the file changes of `commit`, by path, if they are just what a proposal approved.
 
-        The test is that the checksum in the commit's `Proposal-Change` trailer still fits. Approval
-        logs are left out.
+        That is so if the checksum in the commit's `Proposal-Change` trailer equals that of the
+        changes. Otherwise return None. The log files that record approvals are left out.
         """
         if not (promised := commit.values_of(Trailer.CHANGE)):
             return None
@@ -120,9 +124,9 @@ class ApprovalHistory:
         return changes if promised == [change_checksum(changes.values())] else None
 
     def version(self, commit: str | None, path: str) -> str | None:
-        """Return the content id of `path` in `commit`, or None.
+        """Return the blob id of `path` in `commit`, or None if there is no such file or commit.
 
-        The name may be in either Unicode form.
+        The path is tried with both composed and decomposed accents (NFC and NFD).
         """
         names = FileFilter(()).spellings(path)
         versions = (self.repository.version(commit, name) for name in names) if commit else ()
@@ -142,11 +146,11 @@ class ApprovalHistory:
         return next((s for s in spellings if commit and self.repository.version(commit, s)), path)
 
     def has_change_by_log(self, commit: str | None, log: ApprovalLog, name: str) -> bool:
-        """Return whether `commit` has an approval's change of the file `name`, going by `log`.
+        """Return whether `commit` contains an approved proposal's change to the file `name`.
 
-        It has if the file has the logged hash, or if its frontmatter has the approval's time. The
-        time counts only if the commit that introduced it also changed the note's text, and was not
-        made for other approvals.
+        `log` is the approval's record. The answer is yes if the file has the hash recorded there,
+        or if its frontmatter has the approval's time. The time counts only if the commit that
+        introduced it also changed the note's text, and was not made for other approvals.
         """
         if commit is None:
             return False
@@ -241,7 +245,10 @@ class ApprovalHistory:
         return None
 
     def _has_renamed(self, commit: Commit, path: str, wanted_hash: str) -> bool:
-        """Return whether `commit` lacks `path`, but writes another note with `wanted_hash`."""
+        """Return whether `commit` seems to have the note `path` under another name.
+
+        It does if it lacks `path`, and a note that it changes has the content hash `wanted_hash`.
+        """
         if self.version(commit.id, path):
             return False
         others = filter(is_note_path, self._changed_files(commit))
@@ -252,7 +259,11 @@ class ApprovalHistory:
             return False
 
     def _changes_text(self, commit: Commit, path: str) -> bool:
-        """Return whether `commit` changes `path` beyond line endings and approvals' own fields."""
+        """Return whether `commit` changes the real content of the file `path`.
+
+        Line endings do not count, nor do the frontmatter fields that record who approved a
+        proposal.
+        """
         parent = next(iter(commit.parents), None)
         return differs_beyond_stamps(self.content(parent, path), self.content(commit.id, path))
 
@@ -269,7 +280,11 @@ class ApprovalHistory:
         return {}, {files.stored_names[path]: version for path, version in files.versions.items()}
 
     def _paths(self, log: ApprovalLog) -> Iterable[str]:
-        """Return the paths that an approval changed, from the journal or else from its `log`."""
+        """Return the paths that an approved proposal changed.
+
+        They come from the undo journal if it has the approval, and else from `log`, the approval's
+        record in the vault.
+        """
         entry = self.journaled.of(log.proposal_id)
         return entry.change.files if entry else [log.from_top(name) for name in log.hashes]
 
@@ -298,9 +313,12 @@ class ApprovalHistory:
     def _first_among(
         self, files: Iterable[tuple[str, str]], proposal_id: str
     ) -> tuple[str | None, ApprovalLog | None]:
-        """Look through `files`, pairs of (commit, path), for the approval log of `proposal_id`.
+        """Find the commit of an approved proposal, by way of the log file that records the
+        approval.
 
-        Return the first commit that has both the log and its change, or None; and the log, or None.
+        `files` are the (commit, path) pairs to search for the log of `proposal_id`. Return (the
+        first commit that has both the log and the approved change, the log). Either is None if not
+        found.
         """
         found = None
         for commit, path in files:

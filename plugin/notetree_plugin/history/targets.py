@@ -11,9 +11,9 @@ from notetree_plugin.history.states import WORKING, States
 
 
 class Target(NamedTuple):
-    """A section of a note in one state: a commit or the working tree.
+    """The section of a note that a history command is about, in a commit or the working tree.
 
-    The root section means the whole note.
+    `state` says which of those. If `section` is the note's root, the whole note is meant.
     """
 
     state: str
@@ -53,7 +53,11 @@ def find_note(states: States, state: str, name: Name) -> Named:
 
 
 def target_in(states: States, state: str, path: str, heading: str = "") -> Target:
-    """Return the section `heading`, or with "" the whole note, at the exact `path` in `state`."""
+    """Find the section `heading` of the note at exactly `path`, and return it as a `Target`.
+
+    With an empty `heading`, the target is the whole note. `state` names a commit or the working
+    tree, and `states` reads the note from it.
+    """
     try:
         note = states.note(state, path)
     except InputError as error:
@@ -62,6 +66,9 @@ def target_in(states: States, state: str, path: str, heading: str = "") -> Targe
 
 
 def target_at(states: States, state: str, place: SectionRef) -> Target:
-    """Return the `Target` for `place`, a note's path and a section's index, in `state`."""
+    """Return the section at `place`, a note's path and a section's index, with its parsed note.
+
+    `state` names a commit or the working tree, and `states` reads the note from it.
+    """
     note = states.note(state, place.path)
     return Target(state, note, list(note.walk())[place.position])

@@ -54,8 +54,9 @@ def can_move_back(root: Path, old: str, new: str, files: Iterable[str]) -> bool:
 
 
 def require_still_hidden(root: Path, renames: Mapping[str, str], whole: str | None = None) -> None:
-    """Raise `ConflictError` if a rename would make an ignored or closed file shared or readable.
+    """Raise `ConflictError` if a rename would take a file out of a rule that hides it.
 
+    Such rules are git's and Muse's ignore rules, and the setting that hides files from agents.
     `renames` maps old paths to new paths. `whole` is a folder that moves with all its files, and so
     takes its own `.gitignore` along.
     """

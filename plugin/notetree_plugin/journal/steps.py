@@ -39,9 +39,9 @@ ATTEMPTS = 5
 
 
 def merge_later_edits(root: Path, files: Files) -> Files:
-    """Return the planned changes `files`, each merged with any edit that its file has had on disk.
+    """Return the planned writes `files`, merged with edits made on disk since they were planned.
 
-    Raise `ConflictError` if a change conflicts with such an edit.
+    `root` is the vault's folder. Raise `ConflictError` if a write conflicts with such an edit.
     """
     # Imported only now, as most writes meet no edit and the merge is slow to load.
     from notetree.vault.rebase import rebased
@@ -87,7 +87,11 @@ class Steps:
         self.recovered: list[str] = []
 
     def _rank(self, path: str) -> tuple[int, ...]:
-        """Return the sort key of a write, so that moved text is added before it is removed."""
+        """Return the sort key that decides when `path` is written, among the files of one change.
+
+        Files that are in another's way come first, then creations, edits and deletions. Text that
+        moves between files is added to the one before it is removed from the other.
+        """
         file = self._files[path]
         return (
             path not in self._in_the_way,
@@ -141,7 +145,11 @@ class Steps:
         return is_back or any(map(self._is_reverted, self._files))
 
     def stale(self) -> dict[str, FileChange]:
-        """Return, by path, the pending changes of files that were edited after the planning."""
+        """Return, by path, the writes not yet made whose file no longer has the expected content.
+
+        Somebody has edited such a file since the write was planned. A write that still waits for a
+        rename, or for another file to get out of its way, is not checked.
+        """
         found, is_way_clear = {}, not any(map(self._is_pending, self._in_the_way))
         for path in filter(self._is_pending, self._files):
             folder = next((moved for moved in self._folders if path.startswith(f"{moved}/")), None)
@@ -155,7 +163,7 @@ class Steps:
         return found
 
     def forget(self, paths: Iterable[str]) -> None:
-        """Delete the staged scratch files of `paths`, whose writes have not been applied."""
+        """Delete the temporary files prepared for writing `paths`, whose writes were never made."""
         for path in paths:
             with _writing(path):
                 self.replacements[path].forget()
@@ -194,7 +202,7 @@ class Steps:
     def _is_pending(self, path: str) -> bool:
         """Return whether `path` has yet to be written with its new content.
 
-        It has not if it holds that content already, or if it was written and then edited.
+        Return False if the file holds that content already, or if it was written and then edited.
         """
         step = self.replacements[path]
         with _writing(path):
@@ -268,11 +276,13 @@ class Steps:
                 rename.forget()
 
     def _lacks_text(self, path: str, *, was_made: bool, is_source: bool, after_crash: bool) -> bool:
-        """Return whether a revert has failed to bring back lines that were removed from `path`.
+        """Return whether `path` still lacks lines that a change removed, after that change was
+        reverted.
 
-        That can happen if the file was moved away meanwhile. After a crash, someone may also have
-        removed moved text that they found in two places, or deleted the scratch files. `was_made`
-        says that the file's write was applied, and `is_source` that text was moved out of it.
+        Only suspect files are checked. One is a file that is now missing, although its write was
+        applied (`was_made`) or text was moved out of it (`is_source`). With `after_crash`, so is
+        any file that text was moved out of or that still has the changed content: someone may have
+        removed moved text that they found in two places, or deleted the temporary files.
         """
         file, present = self._files[path], self.replacements[path].present()
         is_gone = present is None and (was_made or is_source)
@@ -306,8 +316,8 @@ class Steps:
     def _preserve(self, path: str, version: bytes) -> None:
         """Save `version`, content of `path` that would be lost, as a "recovered" copy beside it.
 
-        If the copy would be filtered, ignored or closed differently from `path`, the content goes
-        into the journal instead.
+        If the copy's name would get other treatment than `path`, such as other git filters or
+        ignore rules, the content goes into the undo journal instead.
         """
         pure, created = PurePosixPath(path), FileChange(None, version, mode=self._files[path].mode)
         for number in count(1):
@@ -331,9 +341,10 @@ class Steps:
                 return
 
     def _rescue_from_extras(self) -> None:
-        """Delete the scratch files of interrupted recovery writes, keeping any editor's save.
+        """Delete the `extra-*` temporary files that a crash left in the middle of a recovery.
 
-        These are the `extra-*` files that `_replace_once` creates.
+        If one holds content that an editor saved meanwhile, that is first kept as a "recovered"
+        copy.
         """
         paths = [*self._files]
         folders = {step.scratch.parent for step in self.replacements.values()}
@@ -395,7 +406,7 @@ class Steps:
                 rename.respell_if_all_in(moved)
 
     def _all_steps(self) -> Iterator[tuple[str, Replacement | Rename]]:
-        """Yield the path and the step of each rename, and then of each file write."""
+        """Yield (path, operation) for each rename in this change, and then for each file write."""
         yield from self._renames.items()
         yield from self.replacements.items()
 

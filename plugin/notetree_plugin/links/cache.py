@@ -46,7 +46,10 @@ T = TypeVar("T")
 
 
 class _CachedScan(NamedTuple):
-    """One note's line in the link cache: the scanned version, and the scan's parts as JSON."""
+    """One note's entry in the on-disk cache of links, headings and lint findings.
+
+    `version` identifies the content that was scanned. The other fields are still undecoded JSON.
+    """
 
     version: str
     # These are JSON, and each is decoded only if it is asked for.
@@ -86,10 +89,11 @@ class _Decoded(Sequence[T]):
 
 
 class LinkCache(Scanner):
-    """A `Scanner` that keeps its scans of notes in a file inside `.git` or `.muse`, for later runs.
+    """Parses notes for their links and headings, and caches the results on disk for later runs.
 
-    `folder` is the vault's path in the repository. `present` returns the content id of each file on
-    disk, by path, and only those versions are cached.
+    The cache is a file inside `.git` or `.muse`. `folder` is the vault's path in the repository.
+    `present` returns the content id of each file on disk, by path, and only those versions are
+    cached.
     """
 
     def __init__(
@@ -126,9 +130,10 @@ class LinkCache(Scanner):
                 self._write(kept)
 
     def prepare(self, files: Snapshot, paths: Iterable[str]) -> None:
-        """Scan the uncached notes among `paths` in worker processes, if there are enough.
+        """Parse the uncached notes among `paths` in parallel processes, and cache their links.
 
-        This speeds up a first run, which may have thousands of notes to scan.
+        This speeds up a first run, which may have thousands of notes to read from `files`. It does
+        nothing if there are too few notes or CPUs to be worth it.
         """
         missing = [
             p for p in paths if holds_links(p) and not self._entry(files, p) and files.is_note(p)
@@ -150,7 +155,11 @@ class LinkCache(Scanner):
                     self._store(path, files.versions[path], texts)
 
     def _scan(self, files: Snapshot, path: str) -> Scan | None:
-        """Return the cached scan of the file at `path`, or else scan it and try to cache that."""
+        """Return the links, headings and lint findings of the file `path`, from the cache if it
+        can.
+
+        Otherwise parse the file from `files`, and try to cache that. None means that it is no note.
+        """
         if (entry := self._entry(files, path)) is None:
             for _, data in self._storable(files, [path]):
                 self._store(path, files.versions[path], _scanned(self.dialect, path, data))
@@ -172,19 +181,21 @@ class LinkCache(Scanner):
                     yield path, data
 
     def _store(self, path: str, version: str, texts: list[bytes] | None) -> None:
-        """Put a note's encoded scan, `texts`, into the cache in memory.
+        """Put `texts`, the JSON of a note's links, headings and lint findings, into the memory
+        cache.
 
-        Do nothing if `texts` is None, or if the path has a tab or a newline, which the file cannot
-        hold.
+        `version` is the id of the note's content. Do nothing if `texts` is None, or if `path` has a
+        tab or a newline, which the cache file cannot hold.
         """
         if texts and "\t" not in (name := self._prefix + path) and "\n" not in name:
             self._entries[name] = _CachedScan(self._stamp(path, version), *texts)
             self._is_changed = True
 
     def _links(self, files: Snapshot, path: str, keys: set[str] | None) -> Sequence[WrittenLink]:
-        """Return the links in `path` whose `link_key` is in `keys`, or all if `keys` is None.
+        """Return the links in the file `path` of `files` that point to one of the names `keys`.
 
-        For a cached note, the links are decoded only if one of them matches.
+        A name is in lower case, without a note's extension. With None, return all links. A cached
+        note's links are decoded only if one of them matches.
         """
         if keys is None or (entry := self._entry(files, path)) is None:
             return super()._links(files, path, keys)
@@ -200,14 +211,19 @@ class LinkCache(Scanner):
         return entry if entry and entry.version == self._stamp(path, files.versions[path]) else None
 
     def _stamp(self, path: str, version: str) -> str:
-        """Return the key that a cached scan must match: the content id and the link dialect."""
+        """Return the string that tells whether the cached links of the note `path` are still valid.
+
+        It is `version`, the id of the note's content, plus a code for the link syntax of its
+        folder.
+        """
         return version + self._dialect_key(path[: path.rfind("/") + 1])
 
     @cached_property
     def _entries(self) -> dict[str, _CachedScan]:
-        """Load the cache file, and return its scans keyed by each note's path in the repository.
+        """Load the cache file of notes' links and headings, and return its entries by path.
 
-        The result is empty if the file is missing, is corrupt, or was written by other code.
+        The paths are relative to the repository. The result is empty if the file is missing, is
+        corrupt, or was written by another installation of notetree.
         """
         if not self._file.is_file():
             return {}
@@ -241,10 +257,10 @@ class LinkCache(Scanner):
 
 
 def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
-    """Scan the note `data`, and return the scan encoded as the JSON fields of a line in the cache.
+    """Parse the note `data` for links, headings and lint findings, and return them as JSON texts.
 
-    Return None if the file is not a note, or if its scan might contain body text and so must not be
-    cached.
+    The texts are the fields of one line in the cache file. Return None if the file is not a note,
+    or if they might contain body text and so must not be cached.
     """
     scan = scan_bytes(data, path, LintContext(dialect))
     if scan is None or _may_quote_text(scan):
@@ -255,9 +271,10 @@ def _scanned(dialect: Dialect, path: str, data: bytes) -> list[bytes] | None:
 
 
 def _may_quote_text(scan: Scan) -> bool:
-    """Return whether `scan` might quote the note's body, which the cache must not store.
+    """Return whether a note's scanned links and lint findings may hold some of its body text.
 
-    Such text can be in a link label, a URL's query or text fragment, or an email address.
+    The on-disk cache must not store such text. It can be in a link label that a finding quotes, in
+    a URL's query or text fragment, or in an email address.
     """
     addresses = "".join([link.target + link.anchor for link in scan.links if not is_wiki(link)])
     has_label = any((finding.written or "").startswith("[") for finding in scan.findings)
@@ -291,7 +308,10 @@ def _loaded(data: bytes) -> Any:
 
 
 def _decoded(entry: _CachedScan) -> Scan:
-    """Convert a cache entry back to a `Scan`, whose longer lists are parsed on first use."""
+    """Convert a cache entry back to a `Scan`: one note's links, headings and lint findings.
+
+    The JSON of the links, heading paths and anchors is parsed only on first use.
+    """
     findings, has_all_anchors, titles, has_own_address = _loaded(entry.rest)
     return Scan(
         [

@@ -51,9 +51,10 @@ class Level(StrEnum):
 
 
 class CheckRules:
-    """A vault's settings for `notetree check`: each rule's severity, and the graph vocabulary.
+    """A vault's lint settings: each rule's severity, and the rules for graph files.
 
-    `vocabulary` is a file to use instead of the vault's own, and `skip` lists rules to turn off.
+    `vocabulary` is a file of graph rules to use instead of the vault's own, and `skip` lists rules
+    to turn off.
     """
 
     def __init__(
@@ -77,7 +78,7 @@ class CheckRules:
 
     @cached_property
     def codes(self) -> set[str]:
-        """Return the codes of all rules that `check` knows, including the vocabulary's."""
+        """Return the codes of all lint rules, including those configured for nesting in graphs."""
         nestings = (rule.rule for rule in self._vocabulary.parents)
         of_muse = CODE_DOMAIN, UNSHARED_FILE, UNTRACKED_NOTE
         return {
@@ -113,12 +114,16 @@ class CheckRules:
 
     @cached_property
     def _vocabulary(self) -> "Vocabulary":
-        """Return the vocabulary for linting graphs, which is loaded on first use."""
+        """Return the rules for linting graph files, such as allowed nestings. Load them once."""
         return load_vocabulary(self._root, self._file)
 
 
 def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
-    """Load the built-in graph vocabulary, overridden by `file` or else `config/umtri.yaml`."""
+    """Load the rules for linting graph files, such as which types of node may be nested.
+
+    The built-in rules are overridden by the YAML `file`, or else by `config/umtri.yaml` in the
+    vault `root` if that exists.
+    """
     from pydantic import ValidationError
 
     from notetree.formats.graph_vocabulary import Vocabulary
@@ -232,7 +237,11 @@ class VaultChecker:
         return [*name_findings(shared, shared.versions.keys() & paths)]
 
     def since(self, old: "VaultChecker", checked: list[str], track: Tracker) -> list[Located]:
-        """Lint the files `checked`, and return the findings that the earlier state `old` lacks."""
+        """Lint the files `checked`, and return only the findings that an earlier version lacks.
+
+        `old` is a checker for that version of the vault, and renames are followed. `track` reports
+        progress.
+        """
         # Imported only now, as it brings the diff with it.
         from notetree.vault.correspondence import find_renames
 

@@ -71,9 +71,9 @@ def checked_change(
 
 
 def overwritten(change: VaultChange, stored: Mapping[str, str | None]) -> dict[str, bytes]:
-    """Return the content, by path, of each unsaved file that `change` overwrites or deletes.
+    """Return, by path, the old content that `change` overwrites or deletes and that has no copy.
 
-    A file counts as saved if `stored` has its blob id under its path.
+    `stored` has, by path, the blob id of the content that is safely kept elsewhere.
     """
     return {
         path: file.before
@@ -126,9 +126,11 @@ def _read_before(root: Path, edits: Edits) -> dict[str, bytes | None]:
 def _at_risk(
     root: Path, head: Manifest, edits: Edits, on_disk: dict[str, bytes | None]
 ) -> Iterator[str]:
-    """Yield the paths of the files whose uncommitted content `edits` would destroy.
+    """Yield the paths of the files whose uncommitted content a checkout in `root` would destroy.
 
-    That includes symlinks, and files in the way of a new file or folder, even if Muse ignores them.
+    `edits` has the blob id to write at each path, or None to delete it. `head` has the committed
+    ids, and `on_disk` the current bytes. Symlinks count too, as do files in the way of a new file
+    or folder, even if Muse ignores them.
     """
     for path, blob in edits.items():
         file = root / path

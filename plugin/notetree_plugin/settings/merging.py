@@ -42,7 +42,8 @@ def load_merge_options(
     """Return the `MergeOptions` of the vault `root`: its merge rules and daily-note templates.
 
     `is_changed` says whether a side of the merge changed a path, since a changed template is not
-    used. A caller whose merge repairs links must also set `may_link` to `LinkGuard.may_link`.
+    used. A caller whose merge repairs links must also limit which files may be linked to, by
+    setting the result's `may_link` to `LinkGuard.may_link`.
     """
     settings = load_merge_settings(root)
     options = MergeOptions(

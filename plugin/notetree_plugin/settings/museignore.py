@@ -51,10 +51,11 @@ def unshared_rule(root: Path, domain: str) -> Callable[[str], bool]:
 
 
 def add_unshared_patterns(root: Path, domain: str) -> bool:
-    """Add patterns for Obsidian's workspace and plugin data to `.museignore`.
+    """Add patterns for Obsidian's workspace and plugin data to the `.museignore` in `root`.
 
-    Return whether any were missing. The patterns go first, so that the owner's override them, and
-    the rest of the text is kept.
+    Return whether any were missing, going by the file's global list and its list for the Muse
+    `domain`. The patterns go first, so that the owner's override them, and the rest of the text is
+    kept.
     """
     present = _ignore_patterns(root, domain)
     if not (missing := [pattern for pattern in UNSHARED_PATTERNS if pattern not in present]):

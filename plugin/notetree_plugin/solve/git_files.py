@@ -44,9 +44,10 @@ _ANEW = "or discard the edits, then solve again: git checkout --merge"
 
 
 class GitFiles:
-    """Merges single files of one git merge, rebase or stash pop, and builds their `Case`s.
+    """Redoes the merge of single conflicted files for `solve`, in a git merge, rebase or stash pop.
 
-    `operation` is None if git kept no record of it, as after `git checkout --merge`.
+    `operation` describes that git command. It is None if git kept no record of it, as after `git
+    checkout --merge`.
     """
 
     def __init__(
@@ -58,7 +59,9 @@ class GitFiles:
         self.unchosen = self.options._replace(take=None)
 
     def has_own_rule(self, path: str) -> bool:
-        """Return whether git's `merge` attribute asks for `path` to be merged in some other way."""
+        """Return whether git's `merge` attribute asks for neither notetree's nor a text merge of
+        `path`.
+        """
         return asks_for_another_merge(self.repository.filters.attributes(path).get("merge"))
 
     def file_of(self, path: str, versions: Sides[str | None]) -> VaultFile:
@@ -70,7 +73,10 @@ class GitFiles:
         )
 
     def written(self, path: str) -> str | None:
-        """Return the blob id of `path` in git's own merge result, or None if absent or unknown."""
+        """Return the blob id that git itself produced for `path` in the unfinished merge.
+
+        Return None if git's result lacks the file, or if git kept no record of its result.
+        """
         tree = self.operation and self.operation.written
         return self.repository.version(tree, path) if tree else None
 
@@ -128,7 +134,11 @@ class GitFiles:
         return SolveOutcome(path, False, f"left alone, as {_EDITED}", (_BY_HAND, _ANEW))
 
     def merge_of(self, file: VaultFile, disk: WorkingFile) -> Merge:
-        """Return a function that merges the three versions of `file` under a user's `Choice`."""
+        """Return a function that merges the three versions of `file`, given a user's conflict
+        choices.
+
+        `disk` is the file in the working tree, whose style of conflict markers the result follows.
+        """
         return single_file_merge(file, self._options_for(disk), partial(self._outcome, file))
 
     def merge_of_markers(self, file: VaultFile, disk: WorkingFile) -> Merge | None:
@@ -142,10 +152,12 @@ class GitFiles:
         return merge_of_markers(disk, Sides(*map(str, texts)), self.options)
 
     def _outcome(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
-        """Merge `file` without regard to other files, by its format if notetree knows that.
+        """Merge the three versions of `file` alone, without following text moved to other files.
 
-        Any other file is merged by lines if the user has chosen a side, and is otherwise a
-        conflict.
+        It is merged by its structure, unless notetree cannot read it or git attributes name another
+        way. Such a file is merged by lines if `options.take` chooses a side or both, and is
+        otherwise one whole-file conflict. A rename that clashes with a deletion or another rename
+        is reported too.
         """
         base, ours, theirs = file.versions
         if not (ours and theirs) and is_trivial_merge(base, ours, theirs):
@@ -182,7 +194,11 @@ class GitFiles:
         return self.options._replace(markers=markers)
 
     def _link(self, path: str, stages: Sides[IndexEntry | None]) -> Case:
-        """Return the `Case` of a conflicted symlink or submodule. Git checks out one side."""
+        """Return how `solve` is to handle a conflicted symlink or submodule at `path`, as a `Case`.
+
+        It stays a conflict until the user picks one side, which git then checks out. `stages` are
+        its base, our and their entries in git's index.
+        """
         root = self.repository.root
 
         def merge(chosen: Choice) -> dict[str, MergedFile]:
@@ -193,9 +209,11 @@ class GitFiles:
             return {path: MergedFile(FileOutcome(None, problem=problem))}
 
         def conclude(unsettled: list[SolveOutcome], chosen: Choice) -> list[SolveOutcome]:
-            """Plan to check out the chosen side, saving any regular file there in the journal.
+            """Return the outcome that resolves a symlink or submodule conflict with the `chosen`
+            side.
 
-            If no side was chosen, return `unsettled` unchanged.
+            It checks out that side, and saves any regular file at that path in the undo journal. If
+            there are `unsettled` outcomes, no side was chosen, and they are returned unchanged.
             """
             if unsettled:
                 return unsettled
@@ -236,7 +254,11 @@ def _staged(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]
 
 
 def _staged_after_edits(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-    """Mark the solved `outcomes` for staging, and add "it was edited" to the others' messages."""
+    """Return the `outcomes` of solving conflicts in a hand-edited file, ready to be applied.
+
+    A solved outcome is marked to be staged in git. An unsolved one's message gets a prefix which
+    says that the file was edited. `_choice` is unused.
+    """
     return [
         each.staged() if each.solved else each._replace(message=f"{_EDITED}; {each.message}")
         for each in outcomes

@@ -90,10 +90,12 @@ class StoppedMerge:
         self._merged = cache(self._merge)
 
     def solve(self, solver: Solver, within: Collection[str] = ()) -> list[SolveOutcome]:
-        """Write the merged files, resolve the conflicts in `within`, and return the outcomes.
+        """Write the files of an unfinished Muse merge, and let `solver` try to settle its
+        conflicts.
 
-        `within` holds files and folders. If it is empty, all conflicts are resolved. A second call
-        overwrites no edit.
+        Return an outcome for each file, solved or not. Only conflicts in the files and folders
+        `within` are tried, or all if it is empty. Calling this again does not overwrite edits made
+        in between.
         """
         self._require_same_head()
         is_first = not self._plan.get("written")
@@ -128,9 +130,10 @@ class StoppedMerge:
         ]
 
     def _states(self, left: Mapping[str, SolveOutcome]) -> list[SolveOutcome]:
-        """Return an outcome for each of the merge's conflicts: still open, or resolved by hand.
+        """Return an outcome for each file that conflicted in this Muse merge: open or resolved.
 
-        `left` has, by path, the outcomes of the conflicts that this run could not resolve.
+        A file is resolved if no conflict is left in it and it has changed since the merge wrote it.
+        `left` has ready-made outcomes, by path, to use for files that are still open.
         """
         open_paths, edits = self._unresolved(), self._plan["edits"]
         head = self._store.manifest(self._commits.ours)
@@ -196,7 +199,10 @@ class StoppedMerge:
         return [*edited]
 
     def _options(self, take: Take | None = None) -> MergeOptions:
-        """Return the vault's merge options, with the side `take` and branch names as labels."""
+        """Return the vault's merge options, with the branch names as labels for conflict markers.
+
+        `take` is the side to keep in every conflict. With None, conflicts stay open.
+        """
         store = self._store
         markers = Markers(
             ours=store.branch() or "ours", theirs=self._branch or self._commits.theirs[:8]
@@ -206,7 +212,11 @@ class StoppedMerge:
     def _merge(
         self, take: Take | None, answers: Mapping[str, Sequence[Answer]] | None = None
     ) -> MergedTree:
-        """Merge the three commits in memory, resolving conflicts by `take` or by `answers`."""
+        """Redo an unfinished Muse merge in memory, from its base, our and their commits.
+
+        `take` is the side to keep in every conflict, if any. `answers` has, by path, the user's
+        answer to each conflict of that file.
+        """
         store = self._store
         manifests = without_dropped_unshared(store, Sides(*map(store.manifest, self._commits)))
         return merge_manifests(
@@ -218,9 +228,11 @@ class StoppedMerge:
         return {f".muse/{MERGE_STATE}": FileChange(self._stored_state, state)}
 
     def _plan_tree(self, solver: Solver) -> dict[str, str]:
-        """Add the merged files, with their conflicts, to what `solver` will write.
+        """Redo an unfinished Muse merge, and queue its files, conflicts included, for `solver` to
+        write.
 
-        Return a message by path for each file that Muse had in conflict, or that lost a version.
+        Return a message, by path, for each file that Muse had in conflict, or of which the merge
+        discarded one side's version.
         """
         store, merged = self._store, self._merged(None)
         head = store.manifest(self._commits.ours)
@@ -257,7 +269,11 @@ class StoppedMerge:
         }
 
         def merge(choice: Choice) -> dict[str, MergedFile]:
-            """Merge the vault under `choice`, and return this conflict's files by path."""
+            """Redo the vault's merge with the user's `choice` for conflicts, and return some files.
+
+            The result has, by path, only the group of conflicted files that is being settled
+            together.
+            """
             tree = (
                 self._merge(None, choice.answers) if choice.answers else self._merged(choice.take)
             )
@@ -276,9 +292,11 @@ class StoppedMerge:
         return Case([disks[path]], options, by_markers, self._concluded) if by_markers else None
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Record the solved `outcomes` in the merge state, and return all outcomes.
+        """Record the solved `outcomes` in the unfinished Muse merge's state, and return all
+        outcomes.
 
-        A file that had no conflict, and lost no version, gets an empty message.
+        A solved file's message is emptied if it had no conflict and no version of it was discarded.
+        `_choice` is unused.
         """
         plan, concluded = self._plan, []
         for outcome in outcomes:
@@ -315,7 +333,11 @@ class StoppedMerge:
         found = {path for spare, path in plan["set_aside"].items() if (store.root / spare).exists()}
 
         def quoted(*paths: str) -> Counter[str]:
-            """Count the marker lines already present in our and their versions of `paths`."""
+            """Count, by their text, the conflict markers that our and their `paths` had before the
+            merge.
+
+            Those are part of the notes' content, and no sign of an unresolved conflict.
+            """
             blobs = {side[path] for side in sides[1:] for path in paths if path in side}
             return sum((_marker_counts(store.blob_path(blob)) for blob in blobs), Counter())
 

@@ -49,7 +49,8 @@ def fast_forward(
     """Move the branch, index and files from `head` to `commit`. Return how many files differ.
 
     Raise `OvertakenError` if a file or the branch has changed meanwhile. `head` is None before the
-    first commit, and `scratch` is a folder for temporary files.
+    first commit. `writer` writes files in a crash-safe way, `scratch` is a folder for temporary
+    files, and `tell` shows a message to the user.
     """
     root = clone.root
     old, new = read_tree(root, head), read_tree(root, commit)
@@ -94,7 +95,8 @@ def fast_forward(
 
 
 def _write(root: Path, writer: Writer, files: Mapping[str, FileChange], index: IndexChange) -> None:
-    """Apply a checkout's `files` and `index` change through the journal's writer.
+    """Write a sync's incoming `files` and its change to git's `index`, so that a crash is
+    recoverable.
 
     Any `.gitattributes` is written first, so that no decrypted note is on disk before the attribute
     that encrypts it. Raise `OvertakenError` if a file was edited meanwhile, or git fails.
@@ -135,10 +137,12 @@ def _changes(
 
 
 def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None]) -> None:
-    """Add to `.git/info/exclude` each ignored file that the incoming commit would stop ignoring.
+    """Add to `.git/info/exclude` each ignored file that a sync's incoming commit would stop
+    ignoring.
 
     Otherwise another device's `.gitignore` could publish this device's private files. `new` is the
-    incoming tree, and `rules` is a repository with that tree's ignore rules.
+    incoming tree, and `rules` is a repository with that tree's ignore rules. `tell` is called with
+    a message if any file is added.
     """
     ignored = records(git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard"))
     exposed = {*ignored} - ignored_among(rules, ignored, even_if_tracked=True) - new.keys()
@@ -151,14 +155,19 @@ def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None
 
 
 def _for_the_writer(root: Path, paths: set[str], old: Tree, new: Tree) -> set[str]:
-    """Return the changed `paths` that the journal's writer is to check out, rather than git.
+    """Return those of the changed `paths` that notetree itself writes in a sync's checkout.
 
-    Git gets symlinks, submodules and changes of mode, and added or deleted attachments, which may
-    be huge.
+    The checkout goes from the tree `old` to `new`. The rest is left to git: symlinks, submodules,
+    changes of mode, names that differ only in case, and added or deleted attachments, which may be
+    huge.
     """
 
     def is_for_git(path: str) -> bool:
-        """Return whether git, rather than the journal's writer, should check out `path`."""
+        """Return whether a sync should let git check out `path`, and not write the file itself.
+
+        That is so for symlinks, submodules, changes of mode, a modified file that is missing on
+        disk, and most added or deleted attachments.
+        """
         modes = {tree[path].mode for tree in (old, new) if path in tree}
         if path in old and path in new:
             return len(modes) > 1 or not new[path].is_file or not (root / path).exists()
@@ -180,7 +189,8 @@ def _checked_out(
 ) -> dict[str, bytes]:
     """Return the bytes that a checkout of `commit` would write to each of `paths`, by path.
 
-    If a `.gitattributes` is among the `changed` paths, the commit's own attributes are used.
+    Git's filters are applied. If a `.gitattributes` is among the `changed` paths, the commit's own
+    attributes are used. `scratch` is a place for temporary files.
     """
     has_new_attributes = any(is_named(path, ATTRIBUTES) for path in changed)
     env = clone.filter_env()
@@ -202,9 +212,10 @@ def _is_committed(root: Path, path: str, data: bytes | None, entry: IndexEntry |
 
 
 def _require_free(root: Path, old: Tree, arriving: set[str], contents: Mapping[str, bytes]) -> None:
-    """Raise `ConflictError` if an `arriving` path would overwrite an untracked file on disk.
+    """Raise an error if checking out the new paths `arriving` would overwrite an untracked file.
 
-    A file that has the incoming content already is no obstacle. `old` is HEAD's tree.
+    A file that already has its incoming bytes, given in `contents`, is no obstacle. `old` is HEAD's
+    tree.
     """
     tracked = {*map(folded, old)}
     for path in sorted(arriving):
@@ -258,7 +269,7 @@ def _record_arrivals(clone: Clone, notes: Tree) -> None:
 
 
 def unfinished_arrivals(clone: Clone, *trees: Tree) -> dict[str, IndexEntry]:
-    """Return, by path, the new notes that an interrupted checkout was writing and no tree contains.
+    """Return, by path, the incoming new notes that an interrupted sync was about to check out.
 
     A note is left out if any of `trees` has its path, or if git no longer stores its blob.
     """
@@ -271,7 +282,10 @@ def unfinished_arrivals(clone: Clone, *trees: Tree) -> dict[str, IndexEntry]:
 
 
 def _recorded_arrivals(clone: Clone) -> dict[str, IndexEntry]:
-    """Return, by path, the new notes that interrupted checkouts have recorded, if any."""
+    """Return, by path, the new notes that an interrupted sync had listed as about to be written.
+
+    The result is empty if there is no such list, or it cannot be read.
+    """
     with suppress(OSError, ValueError):
         return {
             path: IndexEntry(*fields)
