@@ -46,7 +46,11 @@ class ServedVaults:
             index.close()
 
     def notice_mount(self, vault_id: str) -> None:
-        """Load the closed folders of a vault that was empty at start-up, if it now has files."""
+        """If a vault was empty at start-up and now has files, load which folders it hides from
+        agents.
+
+        It may have been a volume that was not mounted yet.
+        """
         if vault_id in self._empty and (vault := self.vaults[vault_id]).count_entries(1):
             vault.scope = _closed_folders_filter(vault.root)
             self._empty.discard(vault_id)

@@ -99,7 +99,7 @@ def _plan_attachment(states: States, then: Attachment, path: str) -> Plan:
 
 
 def _plan_folder(states: States, commit: str, folder: str) -> Plan:
-    """Return the change that restores a folder's files from `commit`, and the lines to print."""
+    """Plan to restore `folder` from `commit`. Return (the change to write, the lines to print)."""
     done = restore_folder(states.with_dot_files(), commit, folder)
     title = _title(folder or "./", done.change, commit)
     if done.passed_over and not done.change:

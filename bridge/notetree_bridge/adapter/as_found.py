@@ -22,11 +22,12 @@ _Sharing = Mapping[str, list[tuple[ApprovalLog, str]]]
 def plan_as_found(
     branch: AdapterBranch, log: ApprovalLog, waiting: Iterable[ApprovalLog]
 ) -> tuple[list[ApprovalLog], Contents]:
-    """Plan the commit of an approval that has no journal entry, and so commits whole files.
+    """Plan the commit of an approved proposal whose exact edits were not recorded.
 
-    Return the logs that share the commit, oldest first, and the files' bytes by path. The
-    uncommitted approvals in `waiting` that changed the same files are included, since a file cannot
-    be split. Raise an `ApiError` with the reason if `log` cannot be committed.
+    Its files are committed whole, as they are found. So the uncommitted approvals in `waiting` that
+    changed the same files join the commit. Return (the approval logs in the commit, oldest first,
+    the files' bytes by path). Raise an `ApiError` with the reason if the approval `log` cannot be
+    committed.
     """
     sharing = defaultdict(list)
     for other in waiting:

@@ -194,7 +194,7 @@ class ReadingTools:
         raise failure
 
     async def _text(self, path: str, given: TextArguments) -> Reply:
-        """Fetch the text and content hash of the note at `path`, or of its `given.heading`.
+        """Fetch the text and content hash of the note at `path`, or of its section `given.heading`.
 
         For a server other than notetree's, the whole note is fetched and the section is cut out
         here.

@@ -139,7 +139,10 @@ class Accounts:
 
 
 def checked_url(url: str, what: str) -> str:
-    """Return `url` normalised, or raise `SettingsError`, in which `what` names the URL."""
+    """Return the base `url` without trailing slashes, or raise `SettingsError` if it is invalid.
+
+    `what` is how the error message refers to the URL.
+    """
     if valid := valid_url(url):
         return valid
     raise SettingsError(f"{what} is invalid: {URL_RULE}")

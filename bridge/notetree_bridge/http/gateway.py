@@ -74,7 +74,10 @@ class _Gateway:
             yield
 
     async def read_list(self, request: Request) -> Response:
-        """List notes or proposals, from the upstream store."""
+        """Check the caller's access, and forward a request for a list to the notes server.
+
+        It may be a list of notes or of proposals, for example.
+        """
         return await self._forward(
             request, await self._admit(request, Action.READ), _route_name(request)
         )
@@ -86,13 +89,15 @@ class _Gateway:
         return await self._forward(request, access, _route_name(request), paths=paths)
 
     async def read_note(self, request: Request, path: str) -> Response:
-        """Return a note, from the upstream store."""
+        """Check that the caller may read the note `path`, and forward the request to the notes
+        server.
+        """
         access = await self._admit(request, Action.READ)
         route = f"notes/{quote(vault_path(path), safe='', errors='replace')}"
         return await self._forward(request, access, route, paths=[path])
 
     async def read_proposal(self, request: Request, proposal_id: str) -> Response:
-        """Return a proposal, from the upstream store."""
+        """Check the caller's access, and forward a request for one proposal to the notes server."""
         return await self._forward(
             request, await self._admit(request, Action.READ), _route_of(proposal_id)
         )
@@ -196,11 +201,12 @@ class _Gateway:
         return access
 
     async def _checked_route(self, access: Access, proposal_id: str) -> str:
-        """Check that the caller may decide a proposal, and return its route, `proposals/ID`.
+        """Check that the caller has access to a proposal's vault, and return its path,
+        `proposals/ID`.
 
-        The upstream store would approve or discard a proposal of any vault, but returns only those
-        of the named vault. So for a caller who is limited to some vaults, the proposal is fetched
-        first. A caller who is limited to folders is refused.
+        The server behind the gateway would approve or discard a proposal of any vault, but shows
+        only those of the requested vault. So for a caller who is limited to some vaults, the
+        proposal is fetched first. A caller who is limited to folders is refused.
         """
         route = _route_of(proposal_id)
         access.require_paths([])
@@ -215,7 +221,8 @@ class _Gateway:
     async def _body(self, request: Request) -> dict[str, object]:
         """Return the request's JSON body to forward, with any `If-Match` header as `base_state_id`.
 
-        An invalid `external_ref` is dropped, because the store would truncate it and keep the rest.
+        An invalid `external_ref` is dropped, because the server behind the gateway would truncate
+        it instead of rejecting it.
         """
         body = await self._limits.json(request)
         if state := state_in(request.headers.get("if-match")):
@@ -267,7 +274,10 @@ def _named_vault(request: Request) -> str:
 
 
 def _route_of(proposal_id: str) -> str:
-    """Return `proposals/ID`. Raise a 404 for an id that could reach another route."""
+    """Return the URL path `proposals/ID` for `proposal_id`.
+
+    Raise a 404 for a malformed id, such as one with `/` or `..`, which could reach another route.
+    """
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_:-]{0,127}", proposal_id):
         raise not_found("Proposal not found")
     return f"proposals/{proposal_id}"

@@ -48,11 +48,14 @@ class QueuePlace(BaseModel):
 
     @property
     def is_filtered(self) -> bool:
-        """Whether the list is narrowed by search words, an agent, a path or a label."""
+        """Whether the review queue is filtered by search words, an agent, a path or a label."""
         return bool(self.q or self.agent or self.path or self.label)
 
     def query(self, **changes: str) -> str:
-        """Return the URL query for this list, with `changes` to its fields, as `?…` or ""."""
+        """Return the URL query, `?…` or "", for this view of the review queue with `changes` made.
+
+        Each of `changes` replaces a field of the view, such as a filter or the page.
+        """
         return QueuePlace.model_validate(dict(self) | changes).query_with({})
 
     def query_with(self, further: Mapping[str, str]) -> str:
@@ -65,7 +68,7 @@ class QueuePlace(BaseModel):
         return self.query_with({_TICK + proposal_id: "on" for proposal_id in ids})
 
     def filter(self, vault_id: str) -> Filter:
-        """Return the database filter that selects this list's proposals in the vault `vault_id`."""
+        """Return the database filter for the proposals that this view of the review queue lists."""
         return Filter(
             vault_id=vault_id,
             status=self.status,
@@ -136,10 +139,10 @@ def ticked_ids(names: Iterable[str]) -> set[str]:
 
 
 def following_open(visit: Visit, place: QueuePlace, proposal: Proposal) -> Proposal | None:
-    """Return the next open proposal after `proposal` in the reviewer's list.
+    """Return the next open proposal after `proposal` in the review queue, as filtered by `place`.
 
-    After the last comes the first. Return None if there is no other, or if the list is not of open
-    proposals.
+    After the last comes the first. Return None if there is no other, or if `place` does not list
+    open proposals.
     """
     if place.status != ProposalStatus.PROPOSED:
         return None
@@ -150,9 +153,10 @@ def following_open(visit: Visit, place: QueuePlace, proposal: Proposal) -> Propo
 
 
 def _filter(visit: Visit, place: QueuePlace, vault_id: str) -> Filter:
-    """Return the database filter for the list `place`, as this caller may search it.
+    """Return the database filter for the review queue's proposals that the URL's query asks for.
 
-    For anyone but an admin, a search does not match proposals whose text is withheld from them.
+    `place` is that query. Unless the caller in `visit` is an admin, a search by words does not
+    match proposals whose text is withheld from them.
     """
     wanted = place.filter(vault_id)
     if not wanted.words or visit.caller.may(Action.ADMINISTER):

@@ -101,10 +101,11 @@ def elsewhere(request: Request) -> Response:
 def _sign_in(
     request: Request, claims: Callable[[tuple[str, ...]], Claims], wanted: str, is_link: bool
 ) -> Response:
-    """Start a session and redirect to `wanted`, or show the sign-in page with the error.
+    """Start a browser session and redirect to `wanted`, or show the sign-in page with the error.
 
-    `claims` verifies the token or link with the server's keys. If `wanted` is no review page, the
-    redirect goes to the queue.
+    `claims` verifies the credential with the server's keys. That is a sign-in link if `is_link`,
+    and otherwise a token. If `wanted` is not a page of the review site, the redirect goes to the
+    review queue.
     """
     try:
         return start_session(
@@ -123,9 +124,10 @@ def _sign_in_page(request: Request, wanted: str, status: int = 200, problem: str
 async def _settings_page(
     request: Request, visit: Visit, status: int = 200, problem: str = "", typed: str | None = None
 ) -> Response:
-    """Render the settings page, with the result of a test lookup in Muse.
+    """Render the review site's settings page, which tests whether the Muse server answers.
 
-    `typed` is a refused URL to show in the form again, in place of the saved one.
+    `problem` is an error message to show, and `status` the HTTP status. `typed` is a refused Muse
+    URL to show in the form again, in place of the saved one.
     """
     hub, bridge = visit.hub, visit.hub.muse.summary(may_edit=True)
     found = await hub.lineage.lookup(PROBE, next(iter(hub.vaults), DEFAULT_VAULT))

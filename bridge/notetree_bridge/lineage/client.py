@@ -24,7 +24,7 @@ _FORBIDDEN = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
-    """The result of asking Muse for an approval's ref, which names its commit.
+    """The result of asking the Muse server for a ref that names an approved proposal's commit.
 
     `outcome` is "resolved" with a `ref`, "none" if Muse answered without one, "failed" if a retry
     may help, and "off" if no Muse is configured. `reason` is for people and `code` for programs.
@@ -121,7 +121,11 @@ class LineageClient:
     async def _get(
         self, settings: LineageSettings, target: str, accept: str, max_bytes: int
     ) -> HttpReply:
-        """Send Muse a GET for `target` (a path and query), with the API key and the limits."""
+        """Send the Muse server a GET for `target` (a path and query), and return the reply.
+
+        `settings` give the URL, the API key and the timeout. `accept` is the `Accept` header, and
+        `max_bytes` limits the reply's size.
+        """
         key = {"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {}
         headers = {"Accept": accept, "Accept-Encoding": "gzip", **key}
         seconds = settings.timeout_ms / 1000
@@ -131,7 +135,11 @@ class LineageClient:
 
 
 def _parse_reply(reply: HttpReply, settings: LineageSettings) -> Lookup:
-    """Convert Muse's HTTP reply to a `Lookup`. A ref that contains the API key is invalid."""
+    """Read the ref of an approved proposal's commit from Muse's HTTP `reply`, as a `Lookup`.
+
+    Its outcome is "failed" for an error status or invalid JSON, and "none" if there is no valid
+    ref. A ref that contains the API key is invalid.
+    """
     status = reply.status
     try:
         parsed = None if status == 204 else json.loads(reply.body)
@@ -149,9 +157,11 @@ def _parse_reply(reply: HttpReply, settings: LineageSettings) -> Lookup:
 
 
 def _after_error(error: CallError) -> Lookup:
-    """Convert a failed HTTP call to a `Lookup` with the outcome "failed", so that it is retried.
+    """Return the "failed" result, which may be retried, for a lookup whose HTTP call to Muse
+    raised.
 
-    A 2xx JSON reply that is too large gets "none" instead, since a retry would not help.
+    A 2xx JSON reply that is too large gives the outcome "none" instead, since a retry would not
+    help.
     """
     if error.status is None:
         code = "TIMEOUT" if str(error) == TIMEOUT else "UNREACHABLE"
@@ -162,9 +172,9 @@ def _after_error(error: CallError) -> Lookup:
 
 
 def _failed(status: int, reason: str, code: str) -> Lookup:
-    """Return a failed `Lookup` for a reply with an unreadable body.
+    """Return the "failed" result of asking Muse for a ref, when its reply's body is unreadable.
 
-    If `status` is not 2xx, it is reported in place of `reason` and `code`.
+    If the HTTP `status` is not 2xx, it is reported in place of `reason` and `code`.
     """
     if not _is_success(status):
         reason, code = f"status {status}", f"HTTP_{status}"

@@ -100,7 +100,11 @@ def _path(settings: PeriodSettings, day: datetime) -> str:
 
 
 def _formatted(form: str, at: datetime, tokens: _Tokens) -> str:
-    """Format the time `at` by the moment.js format `form`. Raise on a token that `tokens` lacks."""
+    """Format the time `at` by the moment.js format `form`, such as `YYYY-MM-DD`.
+
+    `tokens` maps each supported token, such as `YYYY`, to a function of the time. Any other token
+    raises `InputError`.
+    """
 
     def filled(found: re.Match[str]) -> str:
         """Return the text for one token, bracketed literal or escaped character of the format."""
@@ -116,7 +120,9 @@ def _is_named_in_english(
 ) -> bool:
     """Return whether a daily note of the past year has English month or day names in its path.
 
-    No setting gives the language, so this is the only evidence.
+    No setting gives the language, so this is the only evidence. `tokens` are those of the daily
+    notes' date format, such as `MMMM`. If they name no days, a past month whose name other
+    languages share is no evidence.
     """
     has_only_months = tokens.isdisjoint(["dddd", "ddd", "Do"])
     days = (now - timedelta(days) for days in range(367))

@@ -36,10 +36,10 @@ def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None
 
 
 def open_for_change_set(vault: Vault, path: str) -> bytes | None:
-    """Return the bytes at the normalised `path`, or None if there is no file.
+    """Return the bytes of a file that a proposal's operations name, or None if it does not exist.
 
-    Raise if a proposal's operations may not name the path: in each case in which
-    `open_for_proposal` raises, and also for a settings file or a path through a symlink.
+    `path` is already normalised. Raise if operations may not touch it, as for an approval log, a
+    settings file, a file in a folder closed to agents, or a path through a symlink.
     """
     _, real, data = open_for_proposal(vault.for_path(path), path)
     if is_settings_path(path):
@@ -67,11 +67,11 @@ class DraftFile:
 
     @property
     def is_changed(self) -> bool:
-        """Return whether the operations have created, edited, renamed or deleted this file."""
+        """Return whether a proposal's operations create, edit, rename or delete this file."""
         return self.data != self.base or (self.data is not None and self.path != self.old_path)
 
     def edit(self) -> FileEdit:
-        """Return the `FileEdit` that leads from this file's original state to its current one."""
+        """Return this file's path and bytes before and after a proposal, as a `FileEdit`."""
         path = None if self.data is None else self.path
         is_stamped = self.is_stamped and self.data is not None
         return FileEdit(
@@ -89,10 +89,10 @@ class DraftFiles:
         self.at: dict[str, DraftFile] = {}
 
     def open(self, given: str) -> DraftFile:
-        """Return the in-memory file at the path `given`, which is loaded on first use.
+        """Return the in-memory copy of the file `given`, which a new proposal's operations edit.
 
-        A note is loaded as the proposer read it, if that version is known. Raise if the proposal
-        has opened too many files or bytes.
+        It is loaded on first use, in the version that the proposer read if that is known. Raise if
+        the proposal has opened too many files or bytes.
         """
         if (path := nfc(vault_path(given))) not in self.at:
             data = self._bases.as_read(path, open_for_change_set(self._vault, path))
@@ -108,7 +108,11 @@ class DraftFiles:
         self.at[file.path] = file
 
     def contents(self) -> Contents:
-        """Return each opened file's current bytes by its path, with None for a missing file."""
+        """Map each file that a new proposal's operations have opened to its bytes after their
+        edits.
+
+        The keys are paths. A file that does not exist has None.
+        """
         return {path: file.data for path, file in self.at.items()}
 
 

@@ -91,9 +91,10 @@ def merge_proposal(index: VaultIndex, proposal: Proposal) -> MergedProposal:
 def _read_into(
     current: dict[str, bytes | None], vault: Vault, edits: Sequence[FileEdit]
 ) -> Obstacle | None:
-    """Read the files that `edits` touch into `current`, skipping the paths that it already has.
+    """Read the files that a proposal's `edits` touch into `current`, skipping paths that it has.
 
-    Return an obstacle for the first file that cannot be used, or None.
+    Return None on success. If a file cannot be used, stop and return that reason to block the
+    proposal.
     """
     for path, base in before_and_after(edits)[0].items():
         if path in current:
@@ -108,10 +109,11 @@ def _read_into(
 def _merge_following_text(
     later: LaterChanges, edits: list[FileEdit], current: Contents
 ) -> MergedProposal:
-    """Merge `edits` with the `current` files, applying edits of moved text where that text is now.
+    """Merge a proposal's `edits` with the `current` files, following text that has moved since.
 
-    A person may have moved edited lines to other notes since the proposal. The list `edits` is
-    updated in place, so that each edit has such lines in `moved_lines`.
+    If a person has moved edited lines to another note, the edit is applied there. `later` tells
+    what has changed since the proposal. The list `edits` is updated in place, so that each edit has
+    such lines in `moved_lines`.
     """
     index, destinations = later.index, dict[str, bytes]()
     merged = merge_edits(index, edits, current)
@@ -145,9 +147,11 @@ def _merge_with_destinations(
     current: Contents,
     destinations: Mapping[str, bytes],
 ) -> MergedProposal:
-    """Merge `edits` together with the notes to which a person has moved some of the edited text.
+    """Merge a proposal's `edits` with the `current` files and the notes that edited text moved to.
 
-    `destinations` has those notes' bytes from before the move, by path.
+    A person has moved that text since the proposal. `destinations` has those notes' bytes from
+    before the move, by path, and `later` reads them as they are now. They are left out of the
+    result if they make no difference.
     """
     index = later.index
     merged = merge_edits(index, edits, current)
@@ -195,7 +199,11 @@ def _merge_deleted_notes(
 
 
 def _options(vault: Vault) -> MergeOptions:
-    """Return the merge options for proposals: the vault's field rules, templates and link guard."""
+    """Return the options for merging proposals into `vault`.
+
+    They have its rules for frontmatter fields, its templates, and the check that a repaired link
+    leaks no private name.
+    """
     settings = load_merge_options(vault.root)
     return MergeOptions(
         field_rules=settings.field_rules,
@@ -290,7 +298,11 @@ def _nearby_files(index: VaultIndex, edits: Sequence[FileEdit], *states: Content
 
 
 def _moves_something(edits: Iterable[FileEdit]) -> bool:
-    """Return whether any edit is part of a move, or touches a note that text was moved out of."""
+    """Return whether a proposal's `edits` involve a renamed or moved file, heading or text.
+
+    Either an edit is part of a move operation, or a person has since moved some of its note's text
+    to another note.
+    """
     return any(edit.moves or edit.moved_lines for edit in edits)
 
 
@@ -325,11 +337,12 @@ def _rebase_edits(
     answers: Mapping[str, Sequence[Answer]],
     disputed: Collection[str] = (),
 ) -> tuple[list[FileEdit], list[Obstacle]]:
-    """Merge `edits` with the `present` files, and return (the merged edits, the obstacles).
+    """Merge a proposal's `edits` with the `present` files. Return (merged edits, what blocks them).
 
-    Each merged edit goes from the present file to the result. If there are obstacles, no edits are
-    returned. `nearby` has the other files that links may lead to. `answers` resolve conflicts, by
-    path, and `disputed` has the numbers of the move operations that touch a note with an answer.
+    Each merged edit goes from the present file to the result. If anything blocks, such as a
+    conflict, no edits are returned. `nearby` has the other files that links may lead to. `answers`
+    are the reviewer's resolutions of conflicts, by path. `disputed` has the numbers of the
+    proposal's move operations that touch a note with such a resolution.
     """
     if not edits:
         return [], []
@@ -369,9 +382,10 @@ def _rebase_edits(
     contents = merged.files
 
     def result(edit: FileEdit, old_path: str | None) -> FileEdit:
-        """Return `edit` rebased to go from the current file at `old_path` to the merged content.
+        """Return a proposal's `edit` rewritten to turn the current file into the merged content.
 
-        A note that was to be deleted stays if the reviewer's answers leave text in it.
+        `old_path` is where that file is now, or None if there is none. A note that was to be
+        deleted stays if the reviewer's resolutions of its conflicts leave text in it.
         """
         is_spared = edit.name in answers and proposed[edit.name] is None
         path = edit.name if edit.name in contents and (edit.path or is_spared) else None
@@ -414,7 +428,11 @@ def _merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
 
 
 def _obstacle(file: VaultFile, outcome: FileOutcome, moved_lines: Sequence[MovedLine]) -> Obstacle:
-    """Return the obstacle for a file that did not merge cleanly, naming where its text moved."""
+    """Return the reason why a proposal cannot be approved, for a `file` that did not merge cleanly.
+
+    It has the problem or the conflicts of `outcome`. If `moved_lines` shows that text has moved to
+    other notes since the proposal, the message names those notes.
+    """
     if outcome.problem:
         return Obstacle(outcome.problem, file.path)
     changed, result = "the note has changed since the proposal", outcome.result
@@ -433,7 +451,10 @@ def _obstacle(file: VaultFile, outcome: FileOutcome, moved_lines: Sequence[Moved
 
 
 def _still_merges(repair: FileEdit, current: Contents, options: MergeOptions) -> bool:
-    """Return whether a link repair's note still exists, and merges cleanly with the repair."""
+    """Return whether a proposal's edit that only repairs links still merges without conflict.
+
+    It is tried against the note's bytes in `current`. Return False if the note is gone or empty.
+    """
     if (data := current[repair.name]) == repair.base or not data:
         return bool(data)
     versions = Sides(repair.base or b"", data, repair.proposed or b"")
@@ -457,11 +478,11 @@ def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> se
 
 
 def _moves_without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str]:
-    """Yield the numbers of the move operations in `edit` whose target is missing after the merge.
+    """Yield the number of each move in a proposal's `edit` whose target is gone after merging.
 
     The target is the note or new heading that the move makes, and `results` are the merged edits.
-    It is missing if a reviewer's answer to a conflict removed it, and links must then not be
-    changed.
+    It is gone if a reviewer's answer to a conflict removed it, and links must then not be pointed
+    at it.
     """
     result = next((other.proposed for other in results if other.path == edit.name), None)
     was, proposed, now = (

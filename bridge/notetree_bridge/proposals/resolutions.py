@@ -100,9 +100,11 @@ class Conflicts:
 
     @cached_property
     def rest(self) -> MergedProposal:
-        """Return the proposal merged with the note's current text kept at every conflict.
+        """Return the proposal merged with the vault, keeping the current text wherever they
+        conflict.
 
-        If the result still has obstacles, no resolution can make the proposal approvable.
+        If the result still has `obstacles` (reasons that block approval), no resolution of the
+        conflicts can make the proposal approvable.
         """
         if not (self.listed and all(obstacle.conflicts for obstacle in self._merged.obstacles)):
             return self._merged
@@ -134,10 +136,12 @@ class Conflicts:
         return dict(ends)
 
     def tied_files(self, item: OpenConflict) -> list[str]:
-        """Return the other files that must be skipped if the file of `item` is skipped.
+        """Return the other files that a reviewer also skips by skipping the file of the conflict
+        `item`.
 
-        Those files share a move operation with it. The list is empty unless the conflict `item` is
-        that the file is gone, or that its new name is taken.
+        A proposal's move operation is applied to all of its files or to none, so these are the
+        files that share a move with it. The list is empty unless the conflict is that the file is
+        gone, or that its new name is taken.
         """
         edits = self._merged.edits
         file_edits = (edit for edit in edits if item.path in (edit.old_path, edit.path))
@@ -147,7 +151,12 @@ class Conflicts:
 
     @cached_property
     def choices(self) -> Choices:
-        """Return the parts of the non-conflicting changes that a reviewer can approve alone."""
+        """Return the files, sections, fields and blocks of a proposal that can be approved
+        separately.
+
+        They come from the changes that do not conflict with the vault. A section or field with a
+        conflict can be named too.
+        """
         near, edits = Neighbourhood(self._index), self.rest.edits
         repairs = {edit.name for edit in edits if edit.is_repair}
         old, new = near.states(*before_and_after(edits))
@@ -175,10 +184,12 @@ class Conflicts:
         return answers
 
     def _require_none_ignored(self, answers: Mapping[OpenConflict, Answer]) -> None:
-        """Raise a 400 if one of `answers` changes a file that is skipped anyway.
+        """Raise a 400 if a reviewer's answer to a conflict would change a file that is skipped
+        anyway.
 
-        A file is skipped if it shares a move operation with a file whose whole-file conflict is
-        unanswered, or is answered by leaving that file as it is.
+        A proposal's move operation is applied to all of its files or to none. So a file is skipped
+        if it shares a move with a file whose whole-file conflict is unanswered, or is answered by
+        leaving that file as it is.
         """
         left_out = (item for item in self.listed if _is_left_out(answers.get(item, Take.OURS)))
         causes = {path: item for item in left_out for path in self.tied_files(item)}
@@ -224,7 +235,12 @@ class Conflicts:
         return edits
 
     def recorded(self, given: Resolutions) -> list[dict[str, object]]:
-        """Return each conflict that `given` resolves, with its resolution, as JSON to store."""
+        """Return JSON to store for each of a proposal's conflicts that the reviewer resolved in
+        `given`.
+
+        Each object has the conflict's id and location, the resolution, and any other files that are
+        skipped because the resolution skips this file.
+        """
         records = []
         for item in self.listed:
             if resolution := given.get(item.id):
@@ -235,7 +251,11 @@ class Conflicts:
         return records
 
     def _merged_with(self, answers: Mapping[OpenConflict, Answer]) -> MergedProposal:
-        """Merge again with `answers`. An unanswered conflict keeps the current text."""
+        """Merge the proposal with the vault again, resolving its conflicts by the reviewer's
+        `answers`.
+
+        A conflict without an answer keeps the vault's current text.
+        """
         by_obstacle = defaultdict[Obstacle, list[Answer]](list)
         for item in self.listed:
             by_obstacle[item.obstacle].append(answers.get(item, Take.OURS))
@@ -256,9 +276,11 @@ class Conflicts:
                 )
 
     def _require_whole(self, edits: Sequence[FileEdit], rewritten: Sequence[str]) -> None:
-        """Raise a 400 if `edits` lose or duplicate text that both sides keep.
+        """Raise a 400 if the resolved `edits` lose or double text that both vault and proposal
+        keep.
 
-        Text in `rewritten`, which the reviewer replaced or wrote, is exempt.
+        Text in `rewritten`, which the reviewer replaced or wrote, is exempt. With notes A and B,
+        and a text x:
 
             base: A has x      now: A has x, B is gone      proposed: x moved from A to B
             -> leaving B gone, and taking the rest, would lose x
@@ -278,7 +300,10 @@ def _answer(given: ConflictResolution) -> Answer:
 
 
 def _is_left_out(answer: Answer) -> bool:
-    """Return whether an answer to a whole-file conflict skips the file: ours, or a blank text."""
+    """Return whether a reviewer's answer to a whole-file conflict drops the proposed change to it.
+
+    It does if it keeps ours (the current file), or gives a blank text.
+    """
     return not answer.text.strip() if isinstance(answer, OwnText) else answer == Take.OURS
 
 

@@ -183,7 +183,10 @@ class Draft(_Request):
         return [key[:_MAX_KEY] for key in sorted(self.model_extra or ())[:_MOST_KEYS]]
 
     def as_write(self, default_path: str) -> WriteOperation:
-        """Convert a draft without `operations` to the equivalent single write operation."""
+        """Convert a request for a proposal on one note to the equivalent write operation.
+
+        `default_path` is used if the request names no path.
+        """
         given = {name: getattr(self, name) for name in ("body", "frontmatter", "base_state_id")}
         return WriteOperation(op="write", path=self.path or default_path, **given)
 
@@ -273,7 +276,7 @@ class Verdict(_Request):
 
     @property
     def seen_state(self) -> str:
-        """Return the id of the notes' version that the reviewer saw, or "" if none was sent."""
+        """Return the id of the notes' version that the approver saw, or "" if none was sent."""
         return (self.base_state_id or "").strip()
 
     @property

@@ -194,7 +194,11 @@ class Finder:
         reply: Report = {"query": wanted.query.strip(), "mode": "keyword"}
 
         def find() -> Sequence[FoundNote]:
-            """Search, add the totals and notices to `reply`, and return one page of hits."""
+            """Run the search query, and return the requested page of hits, or none if only a count
+            is wanted.
+
+            The total, the paging keys and any notices are added to the enclosing `reply`.
+            """
             hits = self._hits(wanted, attempts)
             page, rest = page_of(hits.best, wanted.cursor, min(wanted.limit or _PAGE, _MOST_LISTED))
             notices = [_NOTICES[hits.match]] if hits.match != next(iter(attempts)) else []
@@ -238,9 +242,11 @@ class Finder:
         items, omitted = list[Report](), self._omitted()
 
         def reply(last: FoundNote | None, *more: Report) -> Report:
-            """Build the reply from the notes taken so far and `more`.
+            """Build the JSON reply to a request for context: the notes gathered so far, then those
+            in `more`.
 
-            Its cursor continues after the note `last`.
+            If matching notes remain, the reply has their number and a cursor that continues after
+            the note `last`.
             """
             later = left - len(items) - len(more)
             return {
@@ -280,7 +286,9 @@ class Finder:
         """
 
         def find(match: str, order: str = wanted.order or "") -> Hits:
-            """Return the sections found by one kind of `match`, such as `phrase`."""
+            """Search the index for sections by one kind of `match`, such as `phrase`, sorted by
+            `order`.
+            """
             return queries.find_sections(self._index, match, attempts[match], wanted, order)
 
         hits = next(

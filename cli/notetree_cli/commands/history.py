@@ -296,10 +296,10 @@ def _start(states: States, at: str | None) -> str:
 
 
 def _folder(states: States, start: str, name: Name) -> str | None:
-    """Return the folder that `name` refers to in the state `start`, or None if it names no folder.
+    """Return the folder that the typed `name` refers to, or None if it names no folder.
 
-    The result ends in a slash, or is "" for the root. A note with exactly that path wins over a
-    folder.
+    It is looked up in `start`, a commit or the working tree. The result ends in a slash, or is ""
+    for the root. A note with exactly that path wins over a folder.
     """
     paths = states.snapshot(start).versions
     if not name.spells_folder and name._replace(dialect=None).among(paths):

@@ -65,7 +65,11 @@ def link_changes(old: Section, new: Section, path: str) -> Iterator[Change]:
 
 
 def _uses(section: Section) -> list[_Use]:
-    """Return the links and media embeds of `section` in order, each with its aspects to compare."""
+    """Return the links and media embeds of `section` in order, with the values that a diff
+    compares.
+
+    Those are such things as the target, the label or alt text, and the caption.
+    """
     media_of = {id(media.link): media for media in section.media}
     uses = []
     for link in section.links:
@@ -125,10 +129,10 @@ def _paired(old: list[_Use], new: list[_Use]) -> list[tuple[_Use | None, _Use | 
 def _take(
     uses: Sequence[_Use], positions: range, budget: Counter[tuple[str, tuple[tuple[str, str], ...]]]
 ) -> dict[int, _Use]:
-    """Return the links at `positions` that were really added or removed, by index.
+    """Return the links of `uses` at `positions` that were added or removed, and not merely moved.
 
-    `budget` counts how many copies of each link were added or removed, and is reduced by those
-    taken.
+    The result is keyed by position. `budget` counts how many copies of each link were added or
+    removed, and is reduced by those returned.
     """
     taken = {}
     for position in positions:

@@ -59,12 +59,14 @@ class _Match(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Return the texts of the matched new sentences, joined by spaces."""
+        """Return the new sentences that may reword an old sentence, joined by spaces."""
         return " ".join(piece.text for piece in self.pieces)
 
     @property
     def wording(self) -> Shingles:
-        """Return the word stems and pairs of stems of all the matched new sentences."""
+        """Return the word stems and stem pairs of the new sentences that may reword an old
+        sentence.
+        """
         return frozenset().union(*(piece.wording for piece in self.pieces))
 
 
@@ -216,9 +218,10 @@ class Rewordings:
 
 
 def _is_part(beside: PassagePiece, found: PassagePiece, wanted: Words) -> bool:
-    """Return whether `beside`, next to the new sentence `found`, continues the same rewording.
+    """Return whether the new sentence `beside` is a further part of an old sentence that was split.
 
-    `wanted` are the word stems of the old sentence that are still unaccounted for.
+    It is next to `found`, a new sentence that has some of the old one's words. It must have enough
+    of `wanted`, the old sentence's word stems that are still unaccounted for.
     """
     if beside.passage is found.passage and _weight(beside.stems & wanted) >= _DISTINCTIVE_WEIGHT:
         return True
@@ -227,7 +230,10 @@ def _is_part(beside: PassagePiece, found: PassagePiece, wanted: Words) -> bool:
 
 
 def _reach(old: PassagePiece, new: PassagePiece) -> _Reach:
-    """Return how close two sentences are: in one unmoved block, section, note or vault."""
+    """Return the narrowest scope that holds both a removed and an added sentence.
+
+    That is one block, if it has not moved, or else one section, one note, or the vault.
+    """
     was, now = old.passage, new.passage
     if was.partner is now and was.has_stayed:
         return _Reach.BLOCK
@@ -237,9 +243,10 @@ def _reach(old: PassagePiece, new: PassagePiece) -> _Reach:
 
 
 def _is_enough(piece: PassagePiece, match: _Match) -> bool:
-    """Return whether `match` has enough of the words of `piece` to be its rewording.
+    """Return whether the new text `match` has enough words of the old sentence `piece` to reword
+    it.
 
-    The further away the match is, the more words it needs.
+    The further the new text is from the old sentence's place, the more of the words it needs.
     """
     first, is_whole = match.first, piece.stems <= match.stems
     if match.reach is _Reach.BLOCK:
@@ -289,10 +296,10 @@ def _left_out(piece: PassagePiece, match: _Match) -> Iterator[PassagePiece]:
 
 
 def _says_something(phrase: PassagePiece, gone: Words, match: _Match) -> bool:
-    """Return whether a `phrase` that was cut from a sentence is important enough to report as lost.
+    """Return whether a `phrase` dropped in rewording a sentence matters enough to report as lost.
 
-    It is if it has a wikilink, or if it is long and has at least two content words or names that
-    the rewording `match` lacks. `gone` are its stems that the rewording lacks.
+    It does if it has a wikilink, or if it is long and has at least two content words or names that
+    the new wording `match` lacks. `gone` are the phrase's word stems that the new wording lacks.
     """
     if "[[" in phrase.text and "]]" in phrase.text:
         return True

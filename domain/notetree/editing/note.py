@@ -83,10 +83,10 @@ def _starts_with_frontmatter(body: str) -> bool:
 
 
 def _with_ending(body: str, old: str, newline: str) -> str:
-    """Return the trimmed new `body` with the trailing white space of the `old` body restored.
+    """Return a note's new `body`, which a client trimmed, with the `old` body's final white space.
 
-    Clients trim a body. Spaces at the end of the last line come back only if that line is
-    unchanged.
+    Spaces at the end of the last line come back only if that line is unchanged. If the old body was
+    blank, a new one ends in `newline`.
     """
     trimmed = old.rstrip(WHITESPACE)
     ending = old[len(trimmed) :]
@@ -101,9 +101,10 @@ def _with_ending(body: str, old: str, newline: str) -> str:
 
 
 def proposed_text(base: str, body: str | None, fields: dict[str, object]) -> str:
-    """Return the note `base` with a proposal's new `body` and `fields` applied.
+    """Return the note `base` with a proposal's new `body` and frontmatter `fields` applied.
 
-    The keys that record who edited and approved the note keep the values that they have in `base`.
+    A `body` of None keeps the old body. The keys that record who edited and approved the note keep
+    the values that they have in `base`.
     """
     allowed = {key: value for key, value in fields.items() if key not in PROVENANCE_KEYS}
     return with_provenance_of(base, revised(base, body, allowed))

@@ -168,7 +168,11 @@ def _markers(note: Note) -> Iterator[Finding]:
 
 
 def _mixed_filters(text: str, scan: NoteScan) -> Iterator[Finding]:
-    """Yield a finding for each filter in a `base` fence that Obsidian rejects."""
+    """Yield a lint error for each filter group that mixes operators in an Obsidian `base` code
+    block.
+
+    Obsidian rejects a group that has, for example, both an `and` key and an `or` key.
+    """
     for fence in data_fences(text):
         if fence.language != "base":
             continue

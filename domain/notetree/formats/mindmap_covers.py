@@ -21,8 +21,8 @@ from notetree.tree.node import BASE, OURS, SIDES, THEIRS, Node, Tree
 class _Cover(NamedTuple):
     """The sibling nodes that a mind map's summary (a labelled bracket) covers in one version.
 
-    The `nodes` are those of the merged tree. `written` is the range as that version's JSON has it.
-    With no range, the summary is about its parent.
+    The `nodes` are those of the merged tree. `written` is the `[first, last]` range of child
+    positions in that version's JSON. With no range, the summary is about its parent.
     """
 
     nodes: list[Node]
@@ -31,10 +31,11 @@ class _Cover(NamedTuple):
     written: Any
 
     def agrees_with(self, other: "_Cover") -> bool:
-        """Return whether two versions of a summary cover the same nodes.
+        """Return whether two versions of a mind map's summary (a bracket) span the same sibling
+        nodes.
 
-        Only the siblings that both versions have are compared. A version with a range never agrees
-        with a version that has none.
+        Only the siblings that both versions have are compared. A version with a range of siblings
+        never agrees with a version that has none.
         """
         is_same_kind = bool(self.written) == bool(other.written)
         return is_same_kind and self._among(other) == other._among(self)
@@ -45,7 +46,10 @@ class _Cover(NamedTuple):
 
 
 class Ranges:
-    """Works out which `children` each summary of one mind map node covers after a merge."""
+    """Works out which of a mind map node's merged `children` each of its summaries covers.
+
+    A summary is a labelled bracket over adjacent children.
+    """
 
     def __init__(self, merged: MergedItems, children: list[Node]) -> None:
         self._merged, self._children = merged, children
@@ -77,10 +81,12 @@ class Ranges:
         return written, Clash("range", reason, names)
 
     def _written(self, wanted: set[Node], deciders: list[_Cover]) -> tuple[Any, bool]:
-        """Return (the `[first, last]` range over the `wanted` nodes, whether that is correct).
+        """Return (the range to write for a mind map's summary, whether that range is correct).
 
-        It is not correct if all those nodes are gone, or if it also covers an unwanted child that
-        the base had. The range of one of the versions `deciders` is reused if it still fits.
+        A summary is a bracket over sibling nodes. Its range is their `[first, last]` positions, and
+        should cover the `wanted` nodes. It is not correct if all those are gone, or if it also
+        covers an unwanted child that the base had. `deciders` are versions of the summary, whose
+        range is reused if it still covers the same nodes.
         """
         present = {node for node in wanted if node in self._places}
         for side in deciders:
@@ -111,11 +117,11 @@ class Ranges:
 
 
 def rival_summaries(merged: MergedItems, ranges: dict[Node, Any]) -> Iterator[tuple[Node, Clash]]:
-    """Yield (summary, conflict) for each summary that the merge put on another's range.
+    """Yield (summary, conflict) for each mind map summary that a merge put on another's range.
 
-    A summary is a bracket over some children of a node, and `ranges` has the merged range of each.
-    The editor allows one summary per range, so ours is kept and the others are yielded. A pair that
-    already shared a range on one side is not.
+    A summary is a bracket over some children of a node, and `ranges` says which children each
+    covers after the merge. The editor allows one summary per range, so ours is kept and the others
+    are yielded. Two that already shared a range on one side are no conflict.
     """
     by_range: dict[str, list[Node]] = defaultdict(list)
     for summary in sorted(ranges, key=lambda node: not merged.versions[node].ours):
@@ -142,7 +148,12 @@ class Frames:
         self._groups = [_groups(tree) for tree in self._trees]
 
     def share_changes(self) -> None:
-        """Apply one side's edits of a frame to the nodes that the other side put into it."""
+        """Update a merged mind map so that one side's edit of a frame reaches the frame's new
+        nodes.
+
+        A frame is a box around sibling nodes, each of which stores a copy of its text and style.
+        The nodes that the other side put into the frame would otherwise keep the old values.
+        """
         for members in self._groups[-1].values():
             frames = {node: [*map(_frame, self._merged.versions[node])] for node in members}
             peer = next((node for node in members if all(frames[node][OURS:])), None)
@@ -155,10 +166,12 @@ class Frames:
                     node.fields[FRAME] = kept | {k: v for k, v in new.items() if old.get(k) != v}
 
     def clashes(self) -> Iterator[tuple[Node, Clash]]:
-        """Yield (node, conflict) for each frame that the merge split, stretched or broke up.
+        """Yield (a member, conflict) for each mind map frame (a box around siblings) that a merge
+        broke.
 
-        A frame is a box around sibling nodes. If a person chose one side, its nodes are also reset
-        to the frames that they have in ours.
+        It is broken if the merge split it, stretched it over other nodes, or undid it. If conflicts
+        are resolved by taking one side, its nodes are also put back in the frames that they have in
+        ours.
         """
         broken = {name: None for name in self._groups[-1] if self._is_split_or_stretched(name)}
         for side in SIDES:
@@ -174,7 +187,11 @@ class Frames:
                 yield nodes[0], Clash(FRAME, Reason.BROKEN_RULE, Sides(*covers))
 
     def _put_back_ours(self, nodes: list[Node]) -> None:
-        """Give each of the merged `nodes` the frame that it has in ours, or else no frame."""
+        """Put each of the merged mind map `nodes` back in the frame (the box) that it has on our
+        side.
+
+        A node that is in no frame on our side is taken out of its frame.
+        """
         for node in nodes:
             ours = _frame(self._merged.versions[node].ours)
             node.fields = {key: value for key, value in node.fields.items() if key != FRAME}
@@ -182,10 +199,11 @@ class Frames:
                 node.fields[FRAME] = ours
 
     def _is_split_or_stretched(self, name: str) -> bool:
-        """Return whether the merge split the frame `name`, or stretched it over other nodes.
+        """Return whether a merge split or stretched a mind map's frame (a box around sibling
+        nodes).
 
-        It is split if its nodes have more parents than on either side. It is stretched if it
-        encloses a node that it enclosed on neither side.
+        `name` is the frame's id. It is split if its nodes have more parents than on either side. It
+        is stretched if it encloses a node that it enclosed on neither side.
         """
         merged_of = self._merged.merged_of
         seen = {merged_of[node] for side in SIDES for node in self._enclosed(name, side)}
@@ -206,21 +224,30 @@ class Frames:
         return new_name != name and set(self._groups[-1][new_name]) != set(nodes)
 
     def _kept(self, name: str, side: int) -> list[Node]:
-        """Return the merged map's nodes that were in the frame `name` in the version `side`."""
+        """Return the merged mind map's nodes that one version had in a frame (a box around nodes).
+
+        `name` is the frame's id, and `side` selects the version. Nodes that the merge deleted are
+        left out.
+        """
         nodes = (self._merged.merged_of[node] for node in self._groups[side].get(name, ()))
         return [node for node in nodes if node in self._result.position]
 
     def _pieces(self, name: str, side: int) -> dict[Node, list[Node]]:
-        """Return the nodes of the frame `name` in the version `side`, grouped by parent."""
+        """Return the mind map nodes in one frame (a box drawn around nodes), grouped by their
+        parent.
+
+        `name` is the frame's id, and `side` selects the base, our or their version of the map.
+        """
         pieces = defaultdict(list)
         for node in self._groups[side].get(name, ()):
             pieces[self._trees[side].parent[node]].append(node)
         return pieces
 
     def _enclosed(self, name: str, side: int) -> list[Node]:
-        """Return the nodes that the frame `name` is drawn around in the version `side`.
+        """Return the mind map nodes that one frame (a box) is drawn around.
 
-        Those are its members, and any siblings between its first and last member.
+        Those are its members, and any siblings between its first and last member. `name` is the
+        frame's id, and `side` selects the base, our or their version of the map.
         """
         position, enclosed = self._trees[side].position.__getitem__, []
         for parent, nodes in self._pieces(name, side).items():
@@ -231,7 +258,7 @@ class Frames:
 
 
 def _frame(node: Node | None) -> dict[str, Any]:
-    """Return the properties of the frame (the box) that `node` is in, or {} if it is in none."""
+    """Return the properties of the frame (a drawn box) around a mind map `node`, or {} if none."""
     return frame if node and isinstance(frame := node.fields.get(FRAME), dict) else {}
 
 
@@ -244,7 +271,7 @@ def frame_id(node: Node) -> str:
 
 
 def _groups(tree: Tree[Node]) -> dict[str, list[Node]]:
-    """Return the nodes of each frame in a mind map, keyed by the frame's `groupId`."""
+    """Return the nodes in each of a mind map's frames (boxes around nodes), by the frame's id."""
     groups = defaultdict(list)
     for node in tree.nodes[1:]:
         if name := frame_id(node):

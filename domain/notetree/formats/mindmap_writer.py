@@ -108,11 +108,13 @@ class _Writer:
     def _summaries(
         self, owned: list[Node], children: list[Node]
     ) -> tuple[list[dict[str, Any]], dict[Node, list[dict[str, Any]]]]:
-        """Return (the JSON of one node's summaries `owned`, those that had to be left out).
+        """Return the JSON of a merged mind map node's summaries (labelled brackets over its
+        `children`).
 
-        Only one summary may cover a given range of `children`, so if both sides added one there,
-        theirs is left out. The second result maps each such summary to a plain node with its
-        content, to be shown below the conflict's notice.
+        The result is (the JSON of those of `owned` that are kept, those left out). Only one summary
+        may cover a given range of children, so if both sides added one there, theirs is left out
+        and a conflict is recorded. The second result maps each such summary to a plain node with
+        its content, to be shown below the conflict's notice.
         """
         ranges, written = Ranges(self._merged, children), {}
         for summary in owned:
@@ -131,9 +133,9 @@ class _Writer:
         ], set_aside
 
     def _add_clash(self, item: Node, clash: Clash) -> None:
-        """Record a conflict at `item`.
+        """Record the merge conflict `clash` at the mind map node `item`.
 
-        If a person chose one side, record it as resolved instead.
+        If the user asked to resolve conflicts by taking one side, record it as resolved instead.
         """
         if self._merged.options.takes_one_side:
             self._merged.record_choice(item, clash.name)
@@ -153,7 +155,8 @@ class _Writer:
         return in_order_of(data_of(item), data)
 
     def _target(self, ref: Ref) -> str:
-        """Return the id to write as the target of a connector that points to `ref`.
+        """Return the node id to write for a mind map connector (a line between nodes) that ends at
+        `ref`.
 
         That is the target's uid, or its old-style `id` if the map's connectors use that. If the
         target was deleted and another node now has its positional id, "-deleted" is appended, so
@@ -167,7 +170,7 @@ class _Writer:
         return f"{uid}-deleted" if is_taken else uid
 
     def _make_uids_unique(self) -> None:
-        """Add a suffix such as "-2" to each uid that the merge duplicated.
+        """Add a suffix such as "-2" to each node `uid` that merging a mind map has duplicated.
 
         That happens when both sides gave the same uid to different nodes. A node from the base
         keeps its uid.
@@ -183,7 +186,9 @@ class _Writer:
                 taken.add(item.fields["uid"])
 
     def _store_images(self) -> None:
-        """Add to the root node's `imgMap` every image that a merged node refers to by key."""
+        """Add each image that a merged mind map refers to by key to `imgMap`, its root's image
+        store.
+        """
         images = (item.fields[IMAGE] for item in self._items if IMAGE in item.fields)
         if used := {
             image.written["image"]: image.meaning["image"]
@@ -194,17 +199,18 @@ class _Writer:
 
 
 def _written(fields: dict[str, Any], target: Callable[[Ref], str]) -> dict[str, Any]:
-    """Return a node's `fields` in a form that is equal for versions with the same JSON `data`.
+    """Return a mind map node's `fields` in a form for comparing what two versions would write.
 
-    Connectors become a list of (`target(ref)`, properties). The field for the node's keys outside
-    `data` is set to None.
+    Its connectors (lines to other nodes) become a list of (target node's id, properties), where
+    `target` gives the id. The field that holds the JSON keys outside the node's `data` object is
+    set to None, so that it never differs.
     """
     lines = {target(ref): line for ref, line in fields.get(LINES, {}).items()}
     return fields | {BESIDE: None, LINES: list(lines.items())}
 
 
 def _keys(name: str, value: Any) -> dict[str, Any]:
-    """Return the keys and values with which the field `name` is stored in a node's JSON `data`.
+    """Return the keys and values that store the field `name` in a mind map node's JSON `data`.
 
     One field may be several keys: the field " link" is stored as `hyperlink` and `hyperlinkTitle`.
     """

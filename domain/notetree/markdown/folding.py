@@ -73,9 +73,10 @@ class Folded:
         self.texts = ["".join([*pieces[k], text[done[k] :]]) for k, text in enumerate(versions)]
 
     def is_intact(self, text: str) -> bool:
-        """Return whether the hidden text can be restored in `text`, a merge of shortened versions.
+        """Return whether the placeholder lines, which stand for long passages, survived a merge.
 
-        That is so if each passage with placeholder lines occurs in `text` exactly once, unchanged.
+        `text` is the merge of the versions that were shortened with them. Each stretch of text with
+        placeholders must occur in it exactly once, unchanged, or the passages cannot be put back.
         """
         return all(text.count(stretch) == 1 for stretch in self._stretches)
 
@@ -87,7 +88,7 @@ class Folded:
         return re.sub(line, lambda found: self._hidden.get(found[0], found[0]), text)
 
     def _fold(self, text: str, span: range, folds: list[_Fold]) -> str:
-        """Return the `span` of `text` with each of `folds` replaced by a placeholder line.
+        """Return the `span` of `text` with each passage in `folds` replaced by a placeholder line.
 
         The replaced text is stored, so that it can be restored.
         """
@@ -101,10 +102,11 @@ class Folded:
 
 
 def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], range, list[_Fold]]]:
-    """Yield the pieces to hide in each long passage that all `versions` of a note share.
+    """Yield what to replace by placeholder lines in each long passage that all `versions` share.
 
-    Each result is (the passage's offset in each version, its range without the margins next to a
-    change, the pieces to hide). The range and the pieces refer to the first version.
+    The versions are of one note. Each result is (the passage's offset in each version, its range
+    without the margins next to a change, the spans to replace). The range and the spans refer to
+    the first version.
     """
     text = versions[0]
     stretches = list(_shared_stretches(versions)) if len(text) > _SHORTEST_FOLD else []
@@ -120,10 +122,12 @@ def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], rang
 
 
 def _shared_stretches(versions: Sequence[str]) -> Iterator[tuple[list[int], int, int]]:
-    """Yield `(starts, start, end)` for each long passage that the bodies of all versions share.
+    """Yield `(starts, start, end)` for each long passage that all `versions` of a note's body
+    share.
 
-    `starts` has the passage's offset in each version. `start` and `end` delimit, in the first
-    version, the whole lines that are far enough from any change to be hidden.
+    `starts` has the passage's offset in each version. `start` and `end` are offsets in the first
+    version. They enclose the whole lines that are far enough from any change to be replaced by a
+    placeholder.
     """
     text, bodies = versions[0], [*map(body_of, versions)]
     heads = [len(version) - len(body) for version, body in zip(versions, bodies, strict=True)]

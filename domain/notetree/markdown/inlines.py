@@ -107,7 +107,12 @@ class Inlines:
         return nfc(" ".join(self._text_from(0).split()))
 
     def read(self, action: int, name: str, start: int, end: int, value: Any) -> None:
-        """Process one inline parser event, recording any link, image or heading text in it."""
+        """Process one inline event of the Markdown parser, recording any link, image or heading
+        text.
+
+        `action` says whether the element `name`, such as "Link" or "Text", opens or closes. `start`
+        and `end` are its byte offsets, and `value` is its text or a link's details.
+        """
         if name == "Text" and self._open:
             self._pieces.append(value)
         elif name in ("Link", "Image"):
@@ -217,7 +222,12 @@ class HeadingCollector:
         self._hidden_until = 0
 
     def read(self, action: int, name: str, start: int, end: int, value: LinkValue | str) -> None:
-        """Extend the heading's span and text by one inline event of the parser."""
+        """Add one inline event of the Markdown parser to the heading's collected text and byte
+        range.
+
+        `action` says whether the element `name`, such as "Link" or "Text", opens there. `start` and
+        `end` are its byte offsets, and `value` is its text or a link's details.
+        """
         # The parser leaves the backslash out of an escaped first character.
         first = start - (self._body[start - 1 : start] == b"\\")
         low, high = self.span

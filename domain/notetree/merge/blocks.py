@@ -79,7 +79,8 @@ class BlockMerger:
         self._sentences = _SentenceMerger(rules, self.superseded)
 
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
-        """Merge the versions of one block or heading, and of the attribute lines above it.
+        """Three-way merge one block or heading, and the metadata lines above it, into text and
+        conflicts.
 
         `base` is None if both sides added the node.
         """
@@ -177,7 +178,9 @@ class BlockMerger:
         words = _merge_by_rules(wordings, self._merge_sentences, verbatim=False)
 
         def resolved_for(side: int) -> str:
-            """Return the merged block, with the version of `side` for each conflicting part."""
+            """Return the merged block's text, taking the version of `side` wherever the sides
+            conflict.
+            """
             (state, stamp), block_id = _merged_or_own(progress, side), _merged_or_own(ids, side)
             indent, marker = changed(*indents), changed(*markers)
             return BlockParts(indent, marker, state, join_pieces(words, side), stamp, block_id).text
@@ -223,10 +226,12 @@ class _SentenceMerger:
         self._rules, self._superseded = rules, superseded
 
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
-        """Merge the versions of one sentence. `base` is None if both sides added it.
+        """Three-way merge one sentence into text or a conflict. `base` is None if both sides added
+        it.
 
-        Hashtags merge as a set, and a `key:: value` field by its rule. Other double edits conflict,
-        unless one changes only layout or links.
+        Hashtags merge as a set, and a `key:: value` field by the vault's rule for that key.
+        Otherwise it is a conflict if both sides edited the sentence differently, unless one changed
+        only layout or links, or only added a template's placeholder that the other filled in.
         """
         texts = Sides(base.text if base else "", ours.text, theirs.text)
         if is_trivial_merge(*texts):
@@ -270,7 +275,10 @@ class _CodeLineMerger:
         return _merge_by_rules(texts_of(runs), None, verbatim=True)
 
     def stands_alone(self, node: TextNode) -> bool:
-        """Return False, since lines of code that both sides insert at one position conflict."""
+        """Return False: a line of code depends on its neighbours.
+
+        So if both sides insert lines at one position, they conflict.
+        """
         return False
 
 
@@ -290,7 +298,10 @@ def _annotates_a_replaced_block(base: TextNode, ours: TextNode, theirs: TextNode
 
 
 def _without_layout(node: TextNode) -> str:
-    """Return a block's text with its checkbox and attributes, but without bullet or white space."""
+    """Return a block's text without its bullet and without any white space.
+
+    Its checkbox and its metadata, such as a `^block-id`, are kept.
+    """
     return "".join(split_block(node.text)._replace(indent="", marker="").text.split())
 
 
@@ -308,7 +319,10 @@ def _strands_lines(versions: Sides[BlockParts]) -> bool:
 
 
 def _differ_in_words(texts: Sides[str]) -> bool:
-    """Return whether ours and theirs differ in more than attributes, fields and hashtags."""
+    """Return whether our and their text differ, ignoring hashtags, spacing and metadata lines.
+
+    Metadata lines are those such as `key:: value` and `^block-id`.
+    """
     ours, theirs = (
         [
             re.sub(HASHTAG, "", line).split()
@@ -321,7 +335,10 @@ def _differ_in_words(texts: Sides[str]) -> bool:
 
 
 def _merged_or_own(versions: Sides[T], side: int) -> T:
-    """Return the merged value of `versions`, or the value of `side` if the two sides conflict."""
+    """Three-way merge `versions` as whole values, falling back on the value of `side`.
+
+    The fallback is used if both sides changed the value, and differently.
+    """
     return changed(*versions) if is_trivial_merge(*versions) else versions[side]
 
 
@@ -339,11 +356,12 @@ def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[
 
 
 def _merge_by_rules(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) -> list[Piece]:
-    """Merge three versions of a text by the first rule that fits, or else return a conflict.
+    """Merge three versions of a text by the first rule that applies, into texts and conflicts.
 
     The rules, in order: only one change was made; one side changed only layout; the sides differ
-    only in layout; `finer` merges smaller units cleanly; one side changed only links. `verbatim` is
-    true for code, in which indents and line breaks are content.
+    only in layout; `finer` merges smaller units cleanly; one side changed only links. If none
+    applies, the result has a conflict. `verbatim` is true for code, in which indents and line
+    breaks are content.
     """
     if is_trivial_merge(*texts):
         return trivial_merge_pieces(texts)
@@ -373,7 +391,7 @@ def _merge_inside_block(
 ) -> tuple[list[TextDecision], bool]:
     """Merge one block's lines or sentences, given as trees of the base's, our and their version.
 
-    Return (the merged text or conflict for each part, whether a side moved a line or sentence). The
+    Return (the merged texts and conflicts in order, whether a side moved a line or sentence). The
     meaning of a line or sentence depends on its position, so a move is merged as a deletion and an
     addition.
     """
@@ -404,9 +422,10 @@ def _last_nodes(roots: Sides[TextNode]) -> Sides[TextNode]:
 
 
 def _rank_in_block(node: TextNode) -> int:
-    """Return the priority of a sentence or line at one insertion point. Highest goes first.
+    """Return a rank that orders what both sides inserted at one point in a block. Highest is first.
 
-    The order is: text that continues the line, attributes, new lines, and last the block's id.
+    The order is: a sentence that continues the line, metadata such as `key:: value`, a new line,
+    and last the `^block-id`.
     """
     if node.attribute:
         return 0 if node.attribute == "^id" else 2
@@ -414,9 +433,10 @@ def _rank_in_block(node: TextNode) -> int:
 
 
 def _merge_attributes(texts: Sides[str]) -> list[Piece]:
-    """Merge the attribute lines above a block key by key. Two different values for a key conflict.
+    """Three-way merge the metadata lines above a block by key, into merged text or a conflict.
 
-    Each attribute keeps the blank lines that follow it.
+    An example of such a line is `key:: value`. A key conflicts if the two sides changed its line
+    differently. Each line keeps the blank lines that follow it.
     """
     if is_trivial_merge(*texts):
         return trivial_merge_pieces(texts)

@@ -111,10 +111,11 @@ def _decide_slot(slot: Slot[TextNode], merger: NodeMerger) -> TextDecision:
 
 
 def _decide_stretch(slots: _Slots, merger: NodeMerger) -> list[TextDecision]:
-    """Return the texts and conflicts for consecutive added, deleted or disputed slots.
+    """Return the merged texts and conflicts for a stretch of added, deleted or moved nodes.
 
-    The changes are applied one by one if they do not interfere. Otherwise the slots are split into
-    independent groups, or are merged as one text.
+    Each of `slots` holds the base, our and their version of one node. The changes are applied one
+    by one if they do not interfere. Otherwise the stretch is split into independent groups, or is
+    merged as one text, or is one conflict.
     """
     runs, path = _runs(slots), _path(slots)
     dispute = next((slot.dispute for slot in slots if slot.dispute), None)
@@ -139,10 +140,11 @@ def _decide_stretch(slots: _Slots, merger: NodeMerger) -> list[TextDecision]:
 
 
 def _apply(slots: _Slots, merger: NodeMerger) -> Iterator[TextDecision]:
-    """Yield the merged text for `slots`, applying each addition and deletion independently.
+    """Yield the merged text for a stretch of nodes, applying each addition and deletion on its own.
 
-    Slots whose position is disputed become conflicts. If both sides inserted here, or deleted the
-    same node, a last decision without text records that for the merge's report.
+    Each of `slots` holds the base, our and their version of one node. Nodes whose position the
+    sides disagree on become conflicts. If both sides inserted here, or deleted the same node, a
+    last decision without text records that for the merge's report.
     """
     for dispute, group in groupby(slots, key=lambda slot: slot.dispute):
         run = list(group)
@@ -180,10 +182,11 @@ def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[TextDecision]:
 
 
 def _separate_parts(slots: _Slots, merger: NodeMerger) -> list[_Slots]:
-    """Split consecutive changed slots into subtrees that can be decided independently.
+    """Split a stretch of changed nodes into subtrees that can each merge or conflict on their own.
 
-    So where one side deleted two items and the other side edited one of them, only that item
-    conflicts. Return `[slots]` if changes interfere across the subtrees.
+    Each of `slots` holds the base, our and their version of one node. So where one side deleted two
+    items and the other side edited one of them, only that item conflicts. Return `[slots]` if
+    changes interfere across the subtrees.
     """
     contested = (slot for slot in slots if slot.dispute or _loses_an_edit(slot))
     deleters = {side for slot in contested for side in SIDES if not slot.nodes[side]}
@@ -208,10 +211,11 @@ def _separate_parts(slots: _Slots, merger: NodeMerger) -> list[_Slots]:
 
 
 def _changes_interfere(slots: _Slots, merger: NodeMerger) -> bool:
-    """Return whether the deletions and additions in `slots` cannot be applied independently.
+    """Return whether the two sides' deletions and additions of adjacent nodes depend on each other.
 
-    That is so if one side deleted what the other side edited or needs as a parent, or if additions
-    interfere with the other side's changes.
+    Each of `slots` holds the base, our and their version of one node. The answer is True if one
+    side deleted what the other side edited or needs as a parent, or if one side's additions cannot
+    safely be combined with the other side's changes.
     """
     old = [slot for slot in slots if slot.nodes[BASE]]
     if any(map(_loses_an_edit, old)):
@@ -223,7 +227,12 @@ def _changes_interfere(slots: _Slots, merger: NodeMerger) -> bool:
 
 
 def _additions_interfere(slots: _Slots, merger: NodeMerger) -> bool:
-    """Return whether one side's addition in `slots` interferes with the other side's changes."""
+    """Return whether a node that one side added cannot safely be merged with the other's changes.
+
+    That is so if it may rewrite text that both removed, if it repeats or clashes with the other
+    side's addition, or if the other side removed its neighbours. Each of `slots` holds the base,
+    our and their version of one node.
+    """
     return (
         _is_rewritten_twice(slots, merger)
         or _is_cut_differently(slots)
@@ -243,10 +252,10 @@ def _have_clashing_insertions(slots: _Slots, merger: NodeMerger) -> bool:
 
 
 def _loses_an_edit(slot: Slot[TextNode]) -> bool:
-    """Return whether the side that kept a node, which the other side deleted, also edited it.
+    """Return whether one side edited a node that the other side deleted.
 
-    Indenting the node is an edit, and changing its layout or bullet is not. Only call this for a
-    slot that a side lacks.
+    `slot` holds the node's base, our and their version, and at least one side must lack the node.
+    Indenting the node is an edit, and changing its layout or bullet is not.
     """
     was, now = slot.nodes[BASE], slot.nodes[OURS] or slot.nodes[THEIRS]
     if not (was and now):
@@ -260,14 +269,18 @@ def _loses_an_edit(slot: Slot[TextNode]) -> bool:
 
 
 def _is_indented(slot: Slot[TextNode]) -> bool:
-    """Return whether a side gave the slot's node another depth and another parent."""
+    """Return whether a side indented or outdented a node, giving it another depth and parent.
+
+    `slot` holds the node's base, our and their version.
+    """
     return bool(slot.reparented_by) and len({node.level for node in slot.nodes if node}) > 1
 
 
 def _is_rewritten_twice(slots: _Slots, merger: NodeMerger) -> bool:
     """Return whether both sides removed the same old text, and an addition may be a rewrite of it.
 
-    The rewrite then clashes with the other side's deletion, or with its different rewrite.
+    The rewrite then clashes with the other side's deletion, or with its different rewrite. Each of
+    `slots` holds the base, our and their version of one node.
     """
     gone = [
         n
@@ -293,7 +306,8 @@ def _is_rewritten_twice(slots: _Slots, merger: NodeMerger) -> bool:
 def _replaces_an_edit(slots: _Slots) -> bool:
     """Return whether one side replaced a block with unrelated text, while the other side edited it.
 
-    The two must not be merged as texts, or a tick would land on a different task.
+    Each of `slots` holds the base, our and their version of one block. The two changes must not be
+    merged as texts, or a checkbox's tick would land on a different task.
     """
     for side, other in SIDE_AND_OTHER:
         edited = [
@@ -334,7 +348,8 @@ def _survive_in(old: Run, new: Run, share: float) -> Iterator[bool]:
 def _is_cut_differently(slots: _Slots) -> bool:
     """Return whether both sides added the same text, one as a block and one inside a larger block.
 
-    Keeping both additions would double that text.
+    Keeping both additions would double that text. Each of `slots` holds the base, our and their
+    version of one block.
     """
     for side, other in SIDE_AND_OTHER:
         their_lines = {
@@ -355,7 +370,11 @@ def _is_cut_differently(slots: _Slots) -> bool:
 
 
 def _absorbed(slot: Slot[TextNode], text: str, side: int) -> bool:
-    """Return whether both sides added the slot's block, and `side` also wrote `text` into it."""
+    """Return whether both sides added the same block, and `side` also wrote `text` into it.
+
+    `slot` holds each side's version of the block. `text` must occur more often in the version of
+    `side`.
+    """
     longer, shorter = slot.nodes[side], slot.nodes[other_side(side)]
     if not (text and slot.is_shared_addition and longer and shorter):
         return False
@@ -366,7 +385,8 @@ def _loses_context(slots: _Slots, side: int, other: int) -> bool:
     """Return whether `side` inserted prose whose neighbours the `other` side removed.
 
     That is prose between two deleted blocks, or next to blocks that were rewritten. Items, rows and
-    sections do not depend on their neighbours.
+    sections do not depend on their neighbours. Each of `slots` holds the base, our and their
+    version of one block.
 
       base: A / B      side: A / New / B      other: (both deleted)      -> True
     """
@@ -391,9 +411,10 @@ def _loses_context(slots: _Slots, side: int, other: int) -> bool:
 
 
 def _is_fenced_in(slots: _Slots, side: int, other: int) -> bool:
-    """Return whether `side` inserted between blocks that `other` wrapped in a fence or comment.
+    """Return whether `side` added a block among blocks that `other` made into code or a comment.
 
-    Inside the wrapper, the new text would be code or hidden. After it, the text would have lost its
+    Each of `slots` holds the base, our and their version of one block. Inside the other side's
+    fence or comment, the new text would be code or hidden. After it, the text would have lost its
     neighbours.
     """
     added = _added_by(other, slots)
@@ -431,11 +452,18 @@ def _added_by(side: int, slots: _Slots) -> list[TextNode]:
 
 
 def _runs(slots: _Slots) -> Sides[Run]:
-    """Return the nodes that `slots` hold, as one list each for base, ours and theirs."""
+    """Return the nodes in `slots` as one list each for base, ours and theirs.
+
+    Each slot holds the three versions of one node, with None for a version that lacks it.
+    """
     return Sides(*([node for slot in slots if (node := slot.nodes[side])] for side in range(3)))
 
 
 def _path(slots: _Slots) -> HeadingPath:
-    """Return the heading path of the first node in `slots`, from ours, theirs or else base."""
+    """Return the heading path of the first of some adjacent nodes, as our side has it.
+
+    Each of `slots` holds the base, our and their version of one node. If our side has none of the
+    nodes, theirs is used, and failing that the base.
+    """
     runs = _runs(slots)
     return (runs.ours or runs.theirs or runs.base)[0].heading_path

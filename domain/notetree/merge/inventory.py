@@ -27,9 +27,10 @@ _ATTRIBUTE = "@"
 
 
 class _Occurrence(NamedTuple):
-    """Where a block or an attribute line occurs in one note: its parent's name and its checkbox.
+    """One occurrence of a block, or of a metadata line like `key:: value`, in a note.
 
-    `node` is the block, or None for an attribute line.
+    `parent` is the kind and text of the enclosing node, and `state` is the checkbox. `node` is the
+    block, or None for a metadata line.
     """
 
     parent: str
@@ -38,10 +39,11 @@ class _Occurrence(NamedTuple):
 
 
 class Inventory:
-    """Counts of the lines, sentences, blocks and keys in one note, for checking a merge's result.
+    """Counts of the lines, sentences and blocks in one note, for checking a merge's result.
 
-    Blocks are known by name, which is their kind and text. `counts` says how often each name
-    occurs, and `unique` says where each name occurs that the note has only once.
+    A block's name is its kind and text. `counts` says how often each name occurs, and `unique`
+    gives the place of each name that occurs only once. The keys that identify blocks, such as a
+    list item's leading link, are counted too.
     """
 
     def __init__(self, note: Note, root: TextNode) -> None:
@@ -67,10 +69,11 @@ class Inventory:
 
     @cached_property
     def _keys(self) -> tuple[set[object], set[object]]:
-        """Return the keys that identify one entry of this note, and the keys that repeat.
+        """Return (the keys that occur once in this note, the keys that repeat).
 
-        A key is something like a leading link or label, and is counted among siblings. An id such
-        as `D-2` is counted across the note.
+        A key is what identifies a block such as a list item: for example its leading link or label.
+        It is counted among the block's siblings, except that an id such as `D-2` is counted across
+        the note.
         """
         unique, repeated = set[object](), set[object]()
         for parent in (node for node in walk(self.root) if node.children):
@@ -104,7 +107,8 @@ class Inventory:
     def outline(self) -> list[tuple[str, int]]:
         """Return (line, level of its node) for each line of the note's body, in order.
 
-        The lines have no list, quote or heading syntax. Blank lines and attributes are left out.
+        The lines have no list, quote or heading syntax. Blank lines and metadata lines, such as
+        `key:: value`, are left out.
         """
         return [
             (line, node.level)
@@ -158,7 +162,7 @@ class Inventory:
 
 
 def block_name(node: TextNode) -> str:
-    """Return the name by which the check recognises a node in any version: kind and text."""
+    """Return a node's kind and text as one string, to recognise it in any version of its note."""
     return f"{node.traits.kind} {node.heading}"
 
 

@@ -91,10 +91,11 @@ class Relabelled(NamedTuple):
 
 
 def with_own_labels(texts: Sides[str]) -> Relabelled:
-    """Rename their footnote and link labels that ours added too, but for a different definition.
+    """Rename labels in their text where both sides added one label for different definitions.
 
-    Return the three texts, and the old and new names of the renamed labels. A label that both sides
-    cite in the same places is not renamed.
+    The labels are those of footnotes and links, such as `[^1]`. Return the three texts, and the old
+    and new names of the renamed labels. A label that both sides cite in the same places is not
+    renamed.
     """
     _, in_ours, in_theirs = _old_and_changed_labels(texts)
     if in_ours.isdisjoint(in_theirs):
@@ -161,7 +162,11 @@ def _cites_anew(label: str, base: _Version, side: _Version) -> bool:
 
 
 def _is_miscited(label: str, result: _Version, sides: list[_Version]) -> bool:
-    """Return whether `result` cites `label` in a place where no side cited that same definition."""
+    """Return whether a merge made a reference such as `[^1]` point to the wrong footnote or link.
+
+    It did if the merged note `result` uses `label` in a place where none of `sides` used it with
+    the definition that `result` has.
+    """
     agreeing = [side for side in sides if side.sources.get(label) == result.sources.get(label)]
     intended = sum((side.citations[label] for side in agreeing), Counter[str]())
     return bool(result.citations[label] - intended)
@@ -179,9 +184,10 @@ def _renumbered(labels: set[str], base: _Version, side: _Version) -> set[str]:
 
 
 def _is_replaced(label: str, base: _Version, side: _Version) -> bool:
-    """Return whether `side` removed the base's definition of `label`, or gave it unrelated content.
+    """Return whether `side` removed the footnote or link definition `label`, or made it unrelated.
 
-    A new address for a named link, such as `[latest]`, is not a replacement.
+    A rewording of the text in `base` does not count, nor does a new address for a named link such
+    as `[latest]`.
     """
     before, after = (version.sources.get(label, _UNDEFINED) for version in (base, side))
     if before in (after, _UNDEFINED):
@@ -227,10 +233,10 @@ def _old_and_changed_labels(texts: Sides[str]) -> Sides[set[str]]:
 
 
 def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
-    """Return `pieces` with conflicts between new footnote or link definitions made safe to resolve.
+    """Return a merge's `pieces` (texts and conflicts), so that no choice loses a new footnote.
 
-    If a conflict holds only new definitions that the note cites, each of its sides gets all of
-    them. So choosing a side cannot leave a citation undefined.
+    If a conflict holds only new footnote or link definitions that the note cites, each of its sides
+    gets all of them. So choosing a side cannot leave a citation undefined.
     """
     conflicts = [piece for piece in pieces if isinstance(piece, Conflict)]
     if not any("]:" in found.ours + found.theirs for found in conflicts):
@@ -243,7 +249,12 @@ def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
     cited = {label_of(f"{use}:") for use in re.findall(r"\[[^][]+\](?!:)", whole)}
 
     def kept(conflict: Conflict) -> Conflict:
-        """Return `conflict` with all its definitions on both sides, if all are needed."""
+        """Return `conflict` with both sides' footnote and link definitions put on each of its
+        sides.
+
+        It is returned unchanged unless it consists only of new definitions, each of which the note
+        cites and defines just once.
+        """
         both = conflict.ours + conflict.theirs
         is_needed = all(defined[label] == 1 and label in cited for label in defined_labels(both))
         if is_needed and not conflict.base and re.fullmatch(_ONLY_DEFINITIONS, both):

@@ -91,7 +91,11 @@ class MergeOptions(NamedTuple):
     has_code: bool = False
 
     def for_note(self, path: str) -> "MergeOptions":
-        """Return these options with `has_code` true if the note at `path` runs as code."""
+        """Return a copy of these options whose `has_code` says whether the note `path` is run as
+        code.
+
+        If it is, keeping both sides of a conflict must not break that code.
+        """
         return self._replace(has_code=runs_code(path))
 
     @property
@@ -121,7 +125,12 @@ class MergeOptions(NamedTuple):
         return self.file_rules(path) or (FileRule.OURS if is_per_device(path) else None)
 
     def ruled_side(self, path: str) -> int | None:
-        """Return the side whose whole version of the file at `path` wins by a rule, or None."""
+        """Return the side whose whole file is kept if both change `path`, or None if no side is
+        set.
+
+        The vault's settings decide this. By default, a per-device file such as Obsidian's workspace
+        keeps this device's version.
+        """
         sides = {FileRule.OURS: self.device, FileRule.THEIRS: self.other_device}
         return sides.get(self.rule_for(path) or FileRule.MERGE)
 
@@ -134,7 +143,9 @@ class MergeOptions(NamedTuple):
 
     @property
     def taken_rule(self) -> Rule:
-        """Return the `Rule` that records the choice in `take`: ours, theirs or both kept."""
+        """Return the `Rule` that reports how the user resolved conflicts: ours, theirs or both
+        kept.
+        """
         return self.kept(self.preferred) if self.takes_one_side else Rule.KEPT_BOTH
 
     def swapped(self) -> "MergeOptions":

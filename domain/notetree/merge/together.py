@@ -42,7 +42,7 @@ def frame_of(note: Note | None) -> TextNode:
 
 
 def forest_of(frames: Sequence[TextNode]) -> TextNode:
-    """Return an artificial root node that joins the `frames` of several notes into one tree."""
+    """Return an artificial root whose children are `frames`, the top nodes of several notes."""
     return _holder(_FOREST, list(frames))
 
 
@@ -103,17 +103,18 @@ def merge_together(
 
 
 def _in_a_row(bodies: Sequence[Sequence[Piece]]) -> Iterator[Piece]:
-    """Yield the pieces of several notes' bodies as one long note, with a heading above each."""
+    """Yield the texts and conflicts of several merged notes in a row, with a heading per note."""
     for number, body in enumerate(bodies):
         yield f"\n# notetree{number}\n\n"
         yield from body
 
 
 def _is_unsound_alone(versions: Sides[Note], pieces: list[Piece], rules: Rules) -> bool:
-    """Return whether one merged note has wrong frontmatter, or a doubled block id or label.
+    """Return whether a merged note has a wrong frontmatter value, or a doubled block id or label.
 
-    A block id must not be newly repeated, and a footnote's or link's label must not be defined more
-    often than on both sides.
+    `pieces` is the result of merging the note's three `versions`. A block id must not be newly
+    repeated, and a footnote's or link's label must not be defined more often than on either side.
+    If the result has conflicts, only the labels are checked.
     """
     merged = parse_note(join_pieces(pieces))
     frontmatters = Sides(*(note.frontmatter for note in versions))
@@ -127,10 +128,11 @@ def _is_unsound_alone(versions: Sides[Note], pieces: list[Piece], rules: Rules) 
 
 
 def _rebinds_a_label(notes: Sequence[Sides[Note]], results: Sequence[list[Piece]]) -> bool:
-    """Return whether a citation was carried to another note, where its label means something else.
+    """Return whether a merge moved a reference like `[^1]` to a note that defines it differently.
 
-    Footnote and link labels are local to a note. This happens if one side adds a citation to text
-    that the other side moves to another note. A missing definition counts as different.
+    Footnote and link labels are local to a note. This happens if one side adds a reference to text
+    that the other side moves to another note. A missing definition counts as different. `results`
+    has the merged text of each of `notes`.
     """
     left, found = defaultdict[str, set[str | None]](set), defaultdict[str, set[str | None]](set)
     for versions, pieces in zip(notes, results, strict=True):
@@ -147,9 +149,9 @@ def _rebinds_a_label(notes: Sequence[Sides[Note]], results: Sequence[list[Piece]
 
 
 def _uses(note: Note) -> Counter[str]:
-    """Count the possible citations in a note's body, by label.
+    """Count the possible references to footnotes and link definitions in a note's body, by label.
 
-    Any text in square brackets counts, since it may be a label in another note.
+    Any text in square brackets counts, like `[^1]` or `[docs]`, since another note may define it.
     """
     return Counter(label_of(f"{use}:") for use in re.findall(r"\[[^][]+\](?!:)", note.root.text))
 

@@ -61,7 +61,7 @@ class Entry(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Return the entry's source text, without the comment lines above it."""
+        """Return the source text of this YAML or TOML entry, without the comment lines above it."""
         return self.head + self.body + self.tail
 
     @property
@@ -87,7 +87,12 @@ class _Cutter:
         self._source, self._is_set = source, is_set
 
     def on_lines(self, span: ValueSpan, start: int, end: int) -> Entry:
-        """Return the entry for `span`, which occupies the whole lines between two offsets."""
+        """Cut the text of one YAML or TOML key or list member into an `Entry`, with those nested in
+        it.
+
+        `span` has the offsets of its key and value. `start` and `end` are the offsets of the whole
+        lines that it occupies.
+        """
         source = self._source
         # In `- name: Ann` the dash belongs to the outer entry. The inner one takes it for indent.
         margin = source[start : span.start] if "\n" not in source[start : span.start] else ""
@@ -257,13 +262,17 @@ def restyled(entry: Entry, model: Entry) -> list[Entry]:
 
 
 def _shifted(entry: Entry, by: int, starts_line: bool = True) -> Entry:
-    """Return `entry` with its lines indented `by` more spaces, or fewer if that is negative.
+    """Return a copy of a YAML or TOML `entry` with its lines indented `by` more spaces.
 
-    Without `starts_line`, the entry begins in the middle of a line, and that line is left alone.
+    A negative `by` removes spaces. If `starts_line` is false, the entry begins in the middle of a
+    line, and that line is left alone.
     """
 
     def shift(text: str, first_too: bool) -> str:
-        """Change the indent of each line in `text`, skipping the first unless `first_too`."""
+        """Indent each line of `text` by `by` more spaces, or fewer if that is negative.
+
+        The first line is skipped unless `first_too`.
+        """
         start = r"(?m)^" if first_too else r"(?<=\n)"
         return re.sub(rf"{start}(?=.) {{0,{max(-by, 0)}}}", " " * by, text)
 

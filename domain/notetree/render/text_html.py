@@ -30,7 +30,10 @@ _Marked = tuple[str, Run]
 
 
 def text_html(runs: list[Run], mark: str = "") -> str:
-    """Return the visible text of `runs` as HTML, inside `mark` tags if that is "del" or "ins"."""
+    """Return the visible text of `runs`, which are stretches of text in one style each, as HTML.
+
+    `mark` is "del" or "ins" to wrap the text in that tag, or "" for neither.
+    """
     return _html([(mark, run) for run in runs if run.role is RunRole.TEXT])
 
 
@@ -63,10 +66,11 @@ def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
 
 
 def _compared(old: list[Run], new: list[Run], was: str, now: str) -> Iterator[_Marked]:
-    """Yield (tag, run) for both versions of a text, where the tag is "del", "ins" or "" if equal.
+    """Diff two styled texts by words, and yield (tag, run) with the tag "del", "ins" or "" (equal).
 
-    `was` and `now` are the plain texts of the runs `old` and `new`, which are split where those
-    differ. Equal text in another style counts as replaced.
+    A run is a stretch of text in one style, such as bold. `was` and `now` are the plain texts of
+    the runs `old` and `new`. A run is split where a difference starts or ends. Equal text in
+    another style counts as replaced.
     """
     olds, news = deque(old), deque(new)
     for operation, text in diff_words(was, now, exact=True):
@@ -86,7 +90,10 @@ def _compared(old: list[Run], new: list[Run], was: str, now: str) -> Iterator[_M
 
 
 def _cut(runs: deque[Run], most: int) -> Run:
-    """Remove and return the first of `runs`, or its first `most` characters if it is longer."""
+    """Remove and return the first of `runs`, which are stretches of text in one style each.
+
+    If it is longer than `most` characters, only that many are taken, and the rest stays in `runs`.
+    """
     run = runs.popleft()
     if len(run.text) > most:
         runs.appendleft(run._replace(text=run.text[most:]))
@@ -115,7 +122,11 @@ def _drawn(marked: list[_Marked]) -> Iterator[_Marked]:
 
 
 def _html(marked: list[_Marked]) -> str:
-    """Return (tag, run) pairs as HTML, with elements for their styles and for "del" and "ins"."""
+    """Return the pieces of a diffed text as HTML, with elements for their styles and changes.
+
+    Each of `marked` is (tag, run). The tag is "del", "ins" or "", and a run is text in one style,
+    such as bold.
+    """
     out: list[str] = []
     opened: tuple[str, ...] = ()
     looks = groupby(

@@ -142,7 +142,10 @@ class LinkIndex:
         return self.lost_anchor(link, file)
 
     def lost_anchor(self, link: WrittenLink, file: str) -> str | None:
-        """Return "heading" or "block" if `file` surely lacks the anchor of `link`, else None."""
+        """Return "heading" or "block" if `link` names one after its `#` that `file` surely lacks.
+
+        Return None if it names none, if the file has it, or if that cannot be known.
+        """
         if not link.anchor or self.anchor_in(file, link):
             return None
         name, scan = anchor_named(link), self.scan(file)
@@ -151,9 +154,11 @@ class LinkIndex:
         return "block" if name.startswith("^") else "heading"
 
     def anchor_fit(self, link: WrittenLink, file: str) -> Fit:
-        """Return how well the `#anchor` of `link` matches a heading or an id in `file`.
+        """Return whether the `#anchor` of `link` matches a heading or id in `file`: fully, nearly
+        or not.
 
-        For a page that a site generator builds, the slugs that it probably makes count too.
+        If a site generator builds the page, the slugs that it probably makes count too. Only those
+        can match nearly, which means in their letters and digits.
         """
         if not self.lost_anchor(link, file):
             return Fit.WHOLE
@@ -209,10 +214,11 @@ class LinkIndex:
         return name.endswith("/") and bool(dialect.is_editor or dialect.site)
 
     def is_passed_over(self, link: WrittenLink, path: str) -> bool:
-        """Return whether `link` in `path` reaches no file or folder, but is not reported as broken.
+        """Return whether `link` in the note `path` leads nowhere, yet is not reported as broken.
 
-        `check` skips it because a tag needs no page, and `/guide/setup` may be a generated page.
-        Such a link is known to be broken only if it reached a file in an earlier state.
+        That is so for a tag, which needs no page, and for an address like `/guide/setup`, which may
+        be a generated page. Such a link is known to be broken only if it reached a file in an
+        earlier version of the vault.
         """
         if link.role == LinkRole.SILENT or (is_wiki(link) and link.role != LinkRole.TAG):
             return False
@@ -267,7 +273,8 @@ class LinkIndex:
     ) -> WrittenLink | None:
         """Return `link` rewritten to lead from the note `path` to `goal`, or None if impossible.
 
-        The link keeps the style that it had `before`, and is returned unchanged if it already fits.
+        `before` says where the link was and where it led before a rename or move, so that its style
+        can be kept. A link that already leads to `goal` is returned unchanged.
         """
         was, now, dialect = before.destination.anchor, goal.anchor, self.dialect.at(path)
         # A section that became a whole note has no heading, and needs no anchor.
@@ -288,7 +295,8 @@ class LinkIndex:
     ) -> Iterator[WrittenLink]:
         """Yield the spellings of `link` that lead from the note `path` to `file`, the best first.
 
-        The link as it is comes first, if it works. Its anchor is not looked at.
+        The link as it is comes first, if it works. The others follow the style that it had `before`
+        a rename or move. Any `#anchor` is kept, and is not checked.
         """
 
         def leads_there(candidate: WrittenLink) -> bool:
@@ -322,10 +330,12 @@ class LinkIndex:
         return bool(path in self.paths and (scan := self.scan(path)) and scan.has_own_address)
 
     def _has_other_address(self, path: str, layout: UrlLayout) -> bool:
-        """Return whether the page `path` has a web address that differs from its path.
+        """Return whether a site generator publishes the note `path` at a URL that differs from its
+        path.
 
-        A `slug` field causes this, or a site that drops the `01-` of a name. Return False for a
-        `layout` in which links cannot name the page's file instead.
+        A `slug` field causes this, or a site that drops the `01-` of a name. `layout` is how the
+        site forms its URLs. Return False for a layout in which a link cannot name the note's file
+        in place of its URL.
         """
         is_trimmed = _NUMBERED.search(path) or INDEX_PAGE.search(splitext(path)[0])
         if layout is UrlLayout.UNNUMBERED and is_trimmed:

@@ -27,7 +27,7 @@ _MOST_HOLDERS = 20
 
 
 class PartTexts(NamedTuple):
-    """The blocks that one part of a change removes, and the blocks that it puts in their place."""
+    """The old and the new blocks of one part (a selectable heading, block or field change)."""
 
     old: Sequence[TextNode]
     new: Sequence[TextNode]
@@ -42,8 +42,9 @@ class PartTexts(NamedTuple):
 class _Balance(Generic[K]):
     """Counts the items, such as words or sentences, that each part of a change removes and adds.
 
-    `find` extracts the items from a block. `lost` and `gained` map a part to its items, and
-    `losers` and `gainers` map an item to its parts.
+    A part is one selectable heading, block or field change. `find` extracts the items from a block.
+    `lost` and `gained` map a part to its items, and `losers` and `gainers` map an item to its
+    parts.
     """
 
     def __init__(
@@ -60,14 +61,23 @@ class _Balance(Generic[K]):
                 self.gainers[thing].append(part)
 
     def passed(self) -> Iterator[tuple[K, list[Part], list[Part]]]:
-        """Yield (item, removing parts, adding parts) for each item that is removed and added."""
+        """Yield (item, parts that remove it, parts that add it) for each item that moved in a
+        change.
+
+        An item is a bit of text, such as a word or a sentence. A part is one selectable heading,
+        block or field change.
+        """
         return (
             (k, self.losers[k], gainers) for k, gainers in self.gainers.items() if k in self.losers
         )
 
 
 def exchanging_parts(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each group of parts between which text moved: some remove text that the others add."""
+    """Yield each group of a change's parts in which some remove text that the others add.
+
+    A part is one selectable heading, block or field change, and `texts` has its old and new blocks.
+    A group that only updates short field values is skipped.
+    """
     rules = (_by_statements, _by_gist, _by_runs, _by_few_words) if len(texts) > 1 else ()
     for parts in chain.from_iterable(rule(texts) for rule in rules):
         # One note's old status or date may well be another's new one.
@@ -76,9 +86,11 @@ def exchanging_parts(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]
 
 
 def _by_statements(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each group of parts of which some remove a sentence or a block, and the others add it.
+    """For each sentence or block that moved, yield the parts of a change that remove or add it.
 
-    A template's sentences, and short values that are merely updated, are ignored.
+    A part is one selectable heading, block or field change, and `texts` has its old and new blocks.
+    A sentence that several parts remove and several add is boilerplate, and is skipped. So is a
+    short value that is merely updated, as after `Status:`.
     """
     balance = _Balance(texts, statements)
     updated = {
@@ -93,14 +105,20 @@ def _by_statements(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
 
 
 def _by_gist(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each group of parts between which a list item moved, even with other dates or tags."""
+    """For each list item that moved, yield the parts of a change that remove or add it.
+
+    A part is one selectable heading, block or field change, and `texts` has its old and new blocks.
+    Items count as the same even if their dates or tags differ.
+    """
     items = _Balance(texts, lambda block: [(*words(gist(block.body)),)] if block.is_item else [])
     return ([*losers, *gainers] for item_words, losers, gainers in items.passed() if item_words)
 
 
 def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each pair of parts of which one removes a stretch of words, and the other adds it.
+    """Yield each pair of a change's parts where one removes a stretch of words and the other adds
+    it.
 
+    A part is one selectable heading, block or field change, and `texts` has its old and new blocks.
     The stretch may be slightly reworded, and need not be a sentence.
     """
     runs = _Balance(texts, _runs)
@@ -129,7 +147,12 @@ def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     whole = {part for part, own in texts.items() if not all(own.sides)}
 
     def may_have_passed(part: Part, other: Part) -> bool:
-        """Return whether the few words that `part` and `other` share are no coincidence."""
+        """Return whether the few words that two parts of a change share may have moved between
+        them.
+
+        A part is one selectable heading, block or field change. The answer is False where the words
+        may well be equal by chance, as with one word added to a block, or with two short headings.
+        """
         if part in whole and part.section and part.section == other.section:
             return True
         # One word that an edit adds, or a short heading, may equal another by chance.

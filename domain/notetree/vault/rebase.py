@@ -34,10 +34,11 @@ def rebased(files: Files, current: Mapping[str, bytes | None], options: MergeOpt
 def _unmergeable(
     files: Files, current: Mapping[str, bytes | None], edited: list[str]
 ) -> Iterator[str]:
-    """Yield an error message for each `edited` path that no merge can reconcile with the plan.
+    """Yield an error for each path that changed, since `files` was planned, in a way no merge can
+    fix.
 
-    Such a file was created or deleted since the planning, or is to be replaced by an unrelated
-    file.
+    `edited` are the paths whose `current` content is not what the plan expects. It is an error if
+    such a file was created or deleted since, or is to be replaced by an unrelated file.
     """
     for path in edited:
         if files[path].before is None:
@@ -51,10 +52,10 @@ def _unmergeable(
 def _merged(
     files: Files, current: Mapping[str, bytes | None], options: MergeOptions
 ) -> dict[str, bytes | None]:
-    """Merge the planned changes `files` with the `current` contents. Return each path's content.
+    """Three-way merge the planned changes `files` with the `current` contents, edited since.
 
-    None means that the file is deleted. Raise `ConflictError` on a conflict, or if text would be
-    dropped.
+    Return each path's merged bytes, or None if the file is deleted. Raise `ConflictError` on a
+    conflict, or if text would be dropped.
     """
     versions = Sides(
         {path: file.before for path, file in files.items()},

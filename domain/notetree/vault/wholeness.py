@@ -58,9 +58,11 @@ class _Tally(NamedTuple):
 
 
 def statements(block: TextNode) -> list[Statement]:
-    """Return the texts of `block` that are counted: the whole block, then each longer sentence.
+    """Return the texts of `block` to count in checking that a merge lost or doubled nothing.
 
-    A node from `as_paragraph` gives only its sentences.
+    They are the whole block, then each longer sentence, then each sentence that has a line to
+    itself in a paragraph. A heading or a value that is only wrapped as a paragraph gives just its
+    sentences.
     """
     sentences = block_sentences(block)
     found = [
@@ -87,9 +89,9 @@ def _is_distinctive(sentence: str) -> bool:
 
 
 def _label_of(sentence: str) -> str:
-    """Return the label of a `sentence` like `Status: done`, or "" if it has no short value.
+    """Return the label that starts a `sentence` like `Status: done`, or "" if it has none.
 
-    A sentence without a label gives "" too.
+    The result is also "" if more than a few words follow the label.
     """
     label, value = prompt_of(sentence)
     return label if is_short_value(value) else ""
@@ -113,10 +115,11 @@ def as_paragraph(text: str) -> TextNode:
 
 
 class TextCheck:
-    """Checks that a mix of the states `one` and `other` neither loses nor doubles text.
+    """Checks that a result which mixes two vault snapshots neither loses nor doubles text.
 
-    Only the notes at `paths` are checked. If the two states have a common `base`, a text may also
-    occur as often as a merge of them would have it.
+    Text that both `one` and `other` have must be in the result, and no more often than they have
+    it. If they have a common `base`, it may also occur as often as in a merge of them. Only the
+    notes at `paths` are checked.
     """
 
     def __init__(
@@ -147,9 +150,12 @@ class TextCheck:
                 )
 
     def _kept(self, held: Counter[Statement]) -> Iterator[_Tally]:
-        """Yield the found and the expected counts of each sentence or block that both states have.
+        """Yield how often each text that should survive is in a result, and how often it may be.
 
-        `held` counts the statements in the result.
+        The result mixes two snapshots of a vault, and a sentence or block should survive if both
+        have it. `held` counts the texts in the result. A short value that was merely updated, as
+        after `Status:`, is skipped. So is a sentence that many blocks repeat, unless the result has
+        no copy of it.
         """
         one, other, base = self._counts
         *labels, held_labels = (Counter(s.label for s in c.elements()) for c in (one, other, held))
@@ -167,10 +173,11 @@ class TextCheck:
     def _reworded(
         self, held: Counter[Statement], pairs: Iterable[tuple[TextNode, TextNode]]
     ) -> Iterator[_Tally]:
-        """Yield the found and the expected counts of each block in `pairs` that has two wordings.
+        """Yield how often each reworded block is in a result, and how often it may be.
 
-        Both wordings count as one text, as does a similar third that a merge made. `held` counts
-        the statements in the result.
+        The result mixes two snapshots of a vault, and each of `pairs` is a block as worded in the
+        two. Both wordings count as one text, as does a similar third that a merge made. `held`
+        counts the texts in the result.
         """
         one, other, _ = self._counts
         novel = [s for s in held if s.stands_alone and s not in one and s not in other]
@@ -184,7 +191,9 @@ class TextCheck:
 
     @cached_property
     def _counts(self) -> list[Counter[Statement]]:
-        """Return the counts of statements in the first state, in the second, and in their base."""
+        """Return counts of the sentences and blocks in each of two vault snapshots and in their
+        base.
+        """
         return [*map(self._count, self._states)]
 
     def _count(self, state: Snapshot) -> Counter[Statement]:
@@ -202,7 +211,10 @@ class TextCheck:
         return self._of_text[text]
 
     def _holders(self, versions: list[Statement]) -> list[str]:
-        """Return the paths of the notes that have any of the texts `versions` in either state."""
+        """Return the paths of the notes that contain any of `versions`, the wordings of one text.
+
+        The notes are searched in both of the vault snapshots that a result is checked against.
+        """
         notes = ((p, self._in_note(state, p)) for state in self._states[:2] for p in self._paths)
         return [*dict.fromkeys(path for path, counts in notes if any(counts[s] for s in versions))]
 
@@ -223,7 +235,7 @@ def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[Li
 
 
 def _broken_links(paths: Collection[str], index: LinkIndex) -> dict[str, str]:
-    """Return a map from each broken link or undefined label in `paths` to the file it is in."""
+    """Map each broken link or undefined footnote or link label in the notes `paths` to its note."""
     return {
         finding.written or finding.target or "": path
         for path in paths

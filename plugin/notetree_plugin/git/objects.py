@@ -120,8 +120,8 @@ def _question(*name: str) -> bytes:
 
 
 def _batch(names: Iterable[str], first: str, question_size: int) -> list[str]:
-    """Return the `names` from `first` onwards, as many as fit into one write to git's pipe.
+    """Return the `names` from `first` onwards, as many as git can be asked about in one pipe write.
 
-    Each name's request takes `question_size` bytes.
+    The request for each name takes `question_size` bytes.
     """
     return [*dropwhile(first.__ne__, names)][: _MOST_ASKED // question_size]

@@ -97,10 +97,11 @@ def pending_autostash(root: Path) -> list[str]:
 
 
 def options_for_driver(root: Path, their_file: str, options: MergeOptions) -> MergeOptions:
-    """Return `options` with this device's side and the marker labels set, for the merge driver.
+    """Return `options` with the conflict marker labels set, and which side is this device's work.
 
-    Git tells a driver nothing about the operation, and has not recorded it yet. So it is inferred
-    from the environment, a rebase's folder, and whether a stash holds the content of `their_file`.
+    This is for a merge driver, which git does not tell whether a merge, a rebase or a stash pop is
+    running, and git has not recorded that yet. So it is inferred from the environment, a rebase's
+    folder, and whether a stash holds the content of `their_file`.
     """
     merging = _commits_being_merged()
     version = line(try_git(root, "hash-object", "--no-filters", "--", their_file).stdout)
@@ -161,9 +162,10 @@ def commit_label(root: Path, commit: str) -> str:
 
 
 def _labelled(root: Path, options: MergeOptions, device: int, other: str | None) -> MergeOptions:
-    """Return `options` with the side `device` set as this device's, and labels for both sides.
+    """Return `options` with conflict marker labels set, and `device` as this device's side.
 
-    This device's side is labelled with its branch, and the other side after the commit `other`.
+    This device's side is labelled with its branch. The other side's label describes the commit
+    `other`, or in a rebase the commit that is being rebased onto.
     """
     branch = current_branch(root)
     if folder := _rebase_folder(root):

@@ -119,7 +119,8 @@ class _Plan:
 
     @cached_property
     def _earlier_names(self) -> dict[str, str]:
-        """Map the present path of each file that was renamed since the commit to its old path.
+        """Map each file renamed since the commit being restored from its present path to its old
+        one.
 
         A vault may have thousands of new notes. To avoid reading them all, a new file outside the
         restored folder is considered only if it has the name or the content of a file missing from
@@ -170,7 +171,11 @@ class _Plan:
         return None
 
     def obstacle(self, source: str, path: str) -> str | None:
-        """Return why the commit's file `source` cannot be written to `path`, or None if it can."""
+        """Return why the file `source` of an old commit cannot be restored to `path`, or None if it
+        can.
+
+        Either it was a symlink, or a symlink, a file or a folder on disk is in the way.
+        """
         if self.then.versions[source].endswith(LINK):
             return "it was a symlink"
         if self._is_linked(path):
@@ -206,9 +211,10 @@ class _Plan:
         return self.reason_to_keep(path) or (_NOT_COMMITTED if is_new else None)
 
     def record_moves(self, returning: Collection[str]) -> None:
-        """Record in `result.moved_to` each restored file that also remains under a newer name.
+        """Record each file that a restore brings back although it also remains under a newer name.
 
-        `returning` has the old paths that the restore brings back.
+        `returning` has the old paths that are brought back. `result.moved_to` gets the newer path
+        for each such old one.
         """
         if not returning:
             return
@@ -217,9 +223,11 @@ class _Plan:
                 self.result.moved_to[was] = now
 
     def finish(self, wanted: Mapping[str, str]) -> Restoration:
-        """Read the contents of the planned files, and return the finished restoration.
+        """Read the files to restore from an old commit, and return the planned change with its
+        remarks.
 
-        `wanted` maps each requested path, even an unchanged one, to the file's path in the commit.
+        Nothing is written yet. `wanted` maps each requested path, even an unchanged one, to the
+        file's path in that commit.
         """
         repository, stored = self._repository, self.then.stored_names
         contents = repository.checked_out(self._commit, {stored[p] for p in self.sources.values()})
@@ -242,7 +250,12 @@ class _Plan:
         return self.result
 
     def _record_modes(self, wanted: Mapping[str, str], renaming: VaultChange) -> None:
-        """Record each wanted file whose executable bit on disk differs from the commit's."""
+        """Record each restored file whose executable bit on disk differs from that in the old
+        commit.
+
+        `wanted` maps each path to restore to the file's path in that commit. `renaming` has the
+        planned renames, which tell where the file is now.
+        """
         for path, source in wanted.items():
             file = self._file(present := renaming.old_path(path))
             if path not in self.result.passed_over and not file.is_symlink() and is_file(file):

@@ -72,10 +72,11 @@ def require_like_filters(
 
 
 def require_name_stays_closed(root: Path, change: VaultChange, file: str) -> None:
-    """Raise `ConflictError` if `change` links to the closed `file` from a note open to agents.
+    """Raise `ConflictError` if a link repair in `change` would reveal a hidden `file` to agents.
 
-    The link would show agents that file's name or heading. Only the user's `ignore` setting counts:
-    `templates`, though closed by default, is no secret.
+    It would if `file` is closed to agents and the repaired note is not, as the link shows the
+    file's name or heading. Only the user's `ignore` setting counts: `templates`, though closed by
+    default, is no secret.
     """
     if not (repaired := _repaired(change, file)):
         return
@@ -89,7 +90,11 @@ def require_name_stays_closed(root: Path, change: VaultChange, file: str) -> Non
 
 
 def require_folder_stays_closed(root: Path, change: VaultChange) -> None:
-    """Raise `ConflictError` if a move's link repairs would show agents a closed folder's name."""
+    """Raise `ConflictError` if `change` would show agents the name of a folder hidden from them.
+
+    That happens when a file is moved into such a folder, and a repaired link in a note that agents
+    can read spells out the new path.
+    """
     repaired = {path: file for path, file in change.files.items() if file.before and file.after}
     if not (repaired and change.renames):
         return
@@ -175,9 +180,9 @@ class LinkGuard:
     def may_link(self, note: str, target: str, *, adds_anchor: bool = True) -> bool:
         """Return whether a link in `note` may be pointed at `target` without leaking anything.
 
-        An open note may not name a closed note. A plain note may name a note that git encrypts, but
-        not its headings or ids, so pass `adds_anchor=False` if the link gains neither. Return False
-        if the settings or git's filters cannot be read.
+        A note that agents can read may not name one that is hidden from them. An unencrypted note
+        may name a note that git encrypts, but not its headings or ids, so pass `adds_anchor=False`
+        if the link gains neither. Return False if the settings or git's filters cannot be read.
         """
         try:
             # Each filter costs a git process, so the note's is read only if the target has one.
@@ -189,10 +194,11 @@ class LinkGuard:
 
 
 def _filters(root: Path, paths: list[str], patience: float = PATIENCE) -> dict[str, str]:
-    """Map each of `paths` that has a git filter to the filter's name. Outside git, return nothing.
+    """Map each of `paths` that has a git filter, such as git-crypt, to the filter's name.
 
-    If no usual attribute file names a filter, git gets only `patience` seconds, and its failure
-    counts as no filters. Otherwise its failure raises `ConflictError`.
+    Return {} outside a git repository. If git fails to answer, raise `ConflictError`, unless none
+    of the usual attribute files names a filter. In that case git gets only `patience` seconds, and
+    a failure gives {}.
     """
     if (top := working_tree_top(root)) is None:
         return {}

@@ -35,7 +35,9 @@ class StashPush(GuardedRun):
     """Runs `muse stash` safely, and records which commit the stash was made on."""
 
     def replace(self, target: Manifest) -> None:
-        """Record the base commit of the new stash, and then reset the working tree to `target`."""
+        """Record the commit that a new Muse stash is based on, then reset the working tree to
+        `target`.
+        """
         store, (new, *older) = self.store, stashes(self.store)
         known = _bases(store)
         bases = {_time(entry): known.get(_time(entry)) for entry in older}

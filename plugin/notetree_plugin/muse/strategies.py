@@ -42,9 +42,11 @@ class StrategyMerger:
         return any(self._strategy(path, dimension) != "auto" for dimension in _NOTE_DIMENSIONS)
 
     def __call__(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
-        """Merge `file` by the strategies for its path.
+        """Merge `file` by the strategies, such as `ours` or `union`, that `.museattributes` gives
+        it.
 
-        Under `manual`, even a clean merge becomes a conflict.
+        Under the strategy `manual`, even a clean merge is reported as a conflict, unless `options`
+        says how to resolve conflicts.
         """
         is_document = _is_document(file)
         dimensions = _NOTE_DIMENSIONS if is_document else ("attachments",)
@@ -68,9 +70,10 @@ class StrategyMerger:
     def _merge_note(
         self, file: VaultFile, rules: dict[str, str], options: MergeOptions
     ) -> tuple[FileOutcome, bool]:
-        """Merge a Markdown note by `rules`, a strategy for each aspect, such as frontmatter.
+        """Merge a Markdown note by the strategies, such as `ours` or `union`, of `.museattributes`.
 
-        Return the outcome, and whether the rules demand that a person look at it.
+        `rules` maps each aspect of the note, such as its frontmatter, to a strategy. Return (the
+        outcome, whether the strategies demand that a person review it).
         """
         files, is_manual = self._apply_side_rules(file.path, file.read(), rules)
         outcome = merged_content(file, files, options)

@@ -66,10 +66,11 @@ def _candidates(name: str, folders: tuple[str, ...]) -> tuple[Path, ...]:
 
 
 def _may_be_pulled(program: Path, folder: Path | None) -> bool:
-    """Return whether `program` is where a pull could have put it, and so must not be run.
+    """Return whether `program` is where a `git pull` could have put it, and so must not be run.
 
-    That is directly in `folder`, or in a vault or repository that contains `folder` or the working
-    directory. The home folder and notetree's own environment do not count as such repositories.
+    That is directly in `folder`, where it would run, or in a vault or repository that contains
+    `folder` or the working directory. The home folder and notetree's own environment do not count
+    as such repositories.
     """
     place = program.parent.resolve()
     # The environment that notetree runs from is trusted, even if it lies in the repository.

@@ -52,9 +52,11 @@ class CommittedMarkers(NamedTuple):
     disk: WorkingFile
 
     def case(self) -> Case | SolveOutcome:
-        """Return the `Case` that merges this file again, or an outcome that says why it cannot.
+        """Return the job that redoes the merge of this file, which was committed with conflict
+        markers.
 
-        The case stages nothing in git.
+        The job stages nothing in git. If the sides cannot be read from the markers, return an
+        unsolved outcome that says so.
         """
         _, files, file, disk = self
         if self._is_untouched():
@@ -66,11 +68,13 @@ class CommittedMarkers(NamedTuple):
 
     @property
     def _old_path(self) -> str:
-        """Return the path that the file had in the merge, before any later rename."""
+        """Return the file's path in the merge that committed conflict markers to it, before any
+        rename.
+        """
         return self.file.paths.ours or self.file.paths.theirs or self.file.path
 
     def _is_untouched(self) -> bool:
-        """Return whether the file is still what the merge wrote, with no edits by a person."""
+        """Return whether a file committed with conflict markers is still as the merge wrote it."""
         _, files, file, disk = self
         results = files.automatic_results(file)
         # Nobody edits what a merge by lines made of a binary file.
@@ -79,10 +83,12 @@ class CommittedMarkers(NamedTuple):
         return files.is_untouched(disk, results, [file])
 
     def _with_later_edits(self) -> Merge | None:
-        """Return a function that merges again a file that was edited around its committed markers.
+        """Return a function that redoes the merge of a file that was committed with conflict
+        markers.
 
-        Each side of the markers, with those edits, is merged against the original base. Return None
-        if that is unsafe, as when text between the markers was edited.
+        The file has since been edited outside the markers. So each side of the markers, with those
+        edits, is merged against the original base. Return None if that is unsafe, as when text
+        between the markers was edited.
         """
         _, files, file, disk = self
         text, written = disk.text or "", disk.decode(files.written(self._old_path)) or ""
@@ -113,9 +119,10 @@ class CommittedMarkers(NamedTuple):
         return single_file_merge(edited, files.options, partial(merged_content, edited, sides))
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Reword the outcome to say that markers were committed, and which side of them is ours.
+        """Return the one outcome in `outcomes` with "committed with markers" added to its message.
 
-        The other device may have made the merge, so ours need not be the upper side.
+        If conflicts remain, the message also says which side of the conflict markers is ours. The
+        other device may have made the merge, so ours need not be the upper side.
         """
         (outcome,), root, device = outcomes, self.files.repository.root, self.merge.device
         if outcome.solved:
@@ -187,9 +194,10 @@ def _written_by_recent_merges(root: Path, tip: str) -> list[tuple[str, str]]:
 def _marked_by(
     merge: Operation, name: str, disk: WorkingFile, repository: GitRepository
 ) -> Sides[str | None] | None:
-    """Return the base, our and their blob ids of the file `name`, if `merge` left its markers.
+    """Return the base, our and their blob ids of a file, if its conflict markers came from `merge`.
 
-    Return None if the markers in `disk`, the file as it is now, did not come from that merge.
+    `name` is the file's path in that merge, and `disk` is the file as it is now. Return None if the
+    markers came from somewhere else.
     """
     *versions, result = (c and repository.version(c, name) for c in (*merge.commits, merge.written))
     if None in versions:
@@ -238,10 +246,12 @@ def _parts(text: str) -> set[str]:
 
 
 def _doubles_a_new_line(merged: str, marked: str, inputs: str) -> bool:
-    """Return whether `merged` duplicates a line that someone typed into the file with markers.
+    """Return whether a redone merge doubles a line that someone added to a file with conflict
+    markers.
 
-    `marked` is that file's text, and `inputs` is the text of the original sides. A typed line
-    belongs to both sides of the markers, so a merge may take it for two additions.
+    `merged` is the new result, `marked` is the file with markers, and `inputs` is the text of the
+    original sides. A line typed outside the markers belongs to both sides, so a merge may take it
+    for two additions.
     """
     counts = Counter(marked.splitlines())
     typed = {line for line in counts.keys() - inputs.splitlines() if line.strip()}

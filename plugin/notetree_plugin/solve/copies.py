@@ -117,18 +117,18 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | S
 
 
 def _may_be_named_by_a_glob(solver: Solver, copy: str, original: str, names: set[str]) -> bool:
-    """Return whether the user may have named `copy` by accident, with a glob such as `*.md`.
+    """Return whether a possible conflict `copy` may be on the command line only through a glob.
 
-    That is assumed if the user's `names` include its `original` too, unless they are just these two
-    files and their texts are alike.
+    That is assumed if the `names` that the user gave include its `original` too, as `*.md` would.
+    The exception is that they are just these two files, and their texts are alike.
     """
     return nfc(original) in names and (len(names) > 2 or not _signs(solver, copy, original))
 
 
 def _signs(solver: Solver, copy: str, original: str) -> int | None:
-    """Return how many signs in the two texts suggest that `copy` is a copy of `original`.
+    """Score from 0 to 2 how much the text of the file `copy` looks like a copy of `original`.
 
-    An equal title and similar text are one sign each. Return None if the titles differ.
+    An equal title and similar text give one point each. Return None if the titles differ.
     """
     return signs_of_copy(solver.read(original) or b"", solver.read(copy) or b"", original)
 
@@ -145,11 +145,12 @@ def _possible_copy_outcome(path: str, what: str) -> SolveOutcome:
 def _named_copies(
     solver: Solver, named: dict[str, dict[str, int]], with_copies: set[str], names: set[str]
 ) -> Iterator[Copy | SolveOutcome]:
-    """Yield, for each file that the user named, the `Copy` to merge or an outcome that skips it.
+    """For each file given to `solve --copies`, yield a `Copy` to merge or an outcome that skips it.
 
-    `named` maps each such file to its possible originals, each with the number of signs of a copy
-    in the name. A file that is itself an original, as those in `with_copies` are, yields nothing
-    unless its name is clearly a copy's: the user means its copies.
+    `named` maps each such file to its possible originals, each with a score for how much the name
+    looks like that of a conflict copy of it. `names` are all the paths that the user gave. A file
+    that has copies of its own, as those in `with_copies` do, yields nothing unless its name is
+    clearly a copy's: the user means its copies.
     """
     with_copies = with_copies.union(*named.values())
     merged, are_all_copies = set[str](), all(map(named_original, named))
@@ -172,10 +173,11 @@ def _named_copies(
 
 
 def _without_original(path: str, are_all_copies: bool) -> SolveOutcome:
-    """Return the outcome for a file that the user named, but that has no copy and no original.
+    """Return the "nothing merged" outcome for a file given to `notetree solve --copies`.
 
-    It is a failure only if `are_all_copies`: every named file has a name like a copy's. Otherwise a
-    glob may have matched an ordinary note, such as `Chapter 2.md`.
+    The file has no conflict copy, and no original was found of which it is a copy. That is a
+    failure only if `are_all_copies`, which means that every given file is named like a copy.
+    Otherwise a glob may have matched an ordinary note, such as `Chapter 2.md`.
     """
     if original := named_original(path):
         message = f"left alone, as there is no {original}; if it is another file's copy"
@@ -185,10 +187,11 @@ def _without_original(path: str, are_all_copies: bool) -> SolveOutcome:
 
 
 def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str | None:
-    """Return the first of `originals` if `path` is clearly a copy of it and of no other, else None.
+    """Return the first of `originals` if `path` is clearly a conflict copy of it alone, else None.
 
-    `originals` maps each candidate to the signs of a copy in the name. The text is compared too,
-    since `Plan-B.md` and `2031-04-07.md` need not be copies of `Plan.md` and `2031-04.md`.
+    `originals` maps each candidate to a score for how much the name `path` looks like a copy of it.
+    Similar text adds to the score, since `Plan-B.md` and `2031-04-07.md` need not be copies of
+    `Plan.md` and `2031-04.md`.
     """
     signs = []
     for name, in_name in originals.items():
@@ -200,7 +203,11 @@ def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str
 
 
 def _ambiguous_copy_outcome(solver: Solver, path: str, originals: list[str]) -> SolveOutcome:
-    """Return an unsolved outcome for a file that may or may not be a copy of some `originals`."""
+    """Return the "left alone" outcome for `path`, which may or may not be a sync's conflict copy.
+
+    For each of its possible `originals`, the outcome suggests a command that would merge it into
+    that file.
+    """
     message = f"left alone, as it may be a copy of {' or '.join(originals)}, or a file of its own"
     return SolveOutcome(
         path, False, message, tuple(_command_into(solver, original) for original in originals)
@@ -214,9 +221,10 @@ def _command_into(solver: Solver, original: str) -> str:
 
 
 def _copies_of(root: Path, original: str, copies: Collection[str]) -> list[Copy]:
-    """Return a `Copy` of `original` for each path in `copies`, as `--into` asks, whatever its name.
+    """Return a `Copy` record for each path in `copies`, to be merged into the file `original`.
 
-    Raise if a file is missing, is in another format, or would lose its encryption.
+    The user chose them with `--into`, so their names need not look like a conflict copy's. Raise if
+    a file is missing, is in another format, is the original itself, or would lose its encryption.
     """
     files = {nfc(path): path for path in _files_in(root)}
     for name in (original, *copies):
@@ -234,10 +242,11 @@ def _copies_of(root: Path, original: str, copies: Collection[str]) -> list[Copy]
 def solve_copies(
     solver: Solver, within: Collection[str], into: str | None = None
 ) -> list[SolveOutcome]:
-    """Merge conflict copies into their originals, write the result, and return the outcomes.
+    """Merge a sync's conflict copies into their originals, write them, and return the outcomes.
 
-    Only copies at or below the paths `within` are merged, or all if it is empty. A doubtful copy is
-    merged only if it is named. With `into`, each of `within` is taken for a copy of that file.
+    Only copies at or below the paths `within` are merged, or all if it is empty. A file that is not
+    surely a copy is merged only if `within` names it. With `into`, each of `within` is taken for a
+    copy of that file.
     """
     root = solver.root
     options = load_merge_options(root)._replace(markers=Markers(ours=_NAMES[0], theirs=_NAMES[1]))
@@ -276,7 +285,10 @@ def solve_copies(
 
 
 def _broken_links(solver: Solver) -> list[SolveOutcome]:
-    """Return a warning for each link that the planned merges break, such as one to a copy."""
+    """Return a warning for each link that would break if `solver` wrote its planned changes.
+
+    An example is a link to a sync's conflict copy that is merged into its original and deleted.
+    """
     warnings = []
     if change := solver.planned:
         with suppress(SettingsError, InputError), open_vault(solver.root) as vault:
@@ -287,7 +299,11 @@ def _broken_links(solver: Solver) -> list[SolveOutcome]:
 
 
 def _solve_sync_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[SolveOutcome]:
-    """Plan to resolve the conflict, recorded by `notetree sync`, to which `copy` belongs."""
+    """Plan to resolve a conflict that `notetree sync` left as a file and its conflict `copy`.
+
+    `dispute` is sync's record of that conflict. Return the outcomes to report, which are unsolved
+    if it cannot be merged.
+    """
     try:
         case = dispute.case(is_note_ours=True)
         if isinstance(case, SolveOutcome):
@@ -300,9 +316,11 @@ def _solve_sync_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> lis
 def _solve_copy(
     solver: Solver, copy: Copy, repository: Repository | None, options: MergeOptions, command: str
 ) -> list[SolveOutcome]:
-    """Plan to merge one conflict `copy` into its original and delete it. Return the outcome.
+    """Plan to merge a sync's conflict `copy` into its original and delete it. Return the outcomes.
 
-    The original may have several copies, so this builds on what `solver` has planned already.
+    The original may have several copies, so this builds on what `solver` has planned already. A
+    base is guessed from the original's history in `repository`. `command` is what to suggest to the
+    user if conflicts remain.
     """
     name = copy.original
     try:

@@ -25,7 +25,7 @@ def read_unless_symlinked(root: Path, path: str) -> bytes | None:
 
 
 class DiskFile:
-    """A file's path and current bytes, which `solve` compares with merge results and replaces.
+    """The path and current bytes of a file on disk, which `notetree solve` may overwrite.
 
     `data` is None if the file does not exist. `read` returns the bytes of a stored version by its
     id.
@@ -46,7 +46,9 @@ class DiskFile:
         return self.data == (None if content is None else self.checked_out(content))
 
     def checked_out(self, content: Content) -> bytes:
-        """Return the bytes to write to this path for `content`: bytes, or a version's id."""
+        """Return `content` as bytes to write to this file, loading it if it is a stored version's
+        id.
+        """
         return self._read_version(content) if isinstance(content, str) else content
 
     def decode(self, content: Content | None) -> str | None:

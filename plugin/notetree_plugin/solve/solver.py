@@ -25,9 +25,10 @@ from notetree_plugin.solve.questions import Ask, ask_for_choice, can_keep_both, 
 
 
 class Solver:
-    """Resolves cases of conflicted files, and applies all their writes as one change.
+    """Merges conflicted files for `notetree solve`, and then writes all the results as one change.
 
-    A conflict is resolved by the side `take` if that is given, or else by calling `ask`.
+    A conflict is resolved by the side `take` if that is given, or else by asking the user with
+    `ask`.
     """
 
     def __init__(self, writer: Writer, take: Take | None = None, ask: Ask | None = None) -> None:
@@ -53,7 +54,9 @@ class Solver:
         return Solver(self._writer)
 
     def read(self, path: str) -> bytes | None:
-        """Return the bytes that `path` will have once the plan is written, or None for no file."""
+        """Return the bytes that `path` will have once the planned merges are written, or None if no
+        file.
+        """
         return (
             self._files[path].after
             if path in self._files
@@ -61,9 +64,10 @@ class Solver:
         )
 
     def settle(self, case: Case) -> list[SolveOutcome]:
-        """Merge `case`, asking about conflicts if possible, and plan and return its outcomes.
+        """Merge the conflicted files of `case`, plan the writes, and return the outcomes to report.
 
-        Nothing is written until `write` is called.
+        If conflicts remain and no side was chosen in advance, the user is asked, where that is
+        possible. Nothing is written until `write` is called.
         """
         choice = Choice(self.take)
         merged = case.merge(choice)
@@ -93,7 +97,11 @@ class Solver:
         return self.add(case.conclude(outcomes, choice))
 
     def add(self, outcomes: Iterable[SolveOutcome]) -> list[SolveOutcome]:
-        """Add `outcomes` to the plan, and return them. Changes of one file are combined."""
+        """Queue the file changes of `outcomes` to be written later, and return the outcomes as a
+        list.
+
+        Successive changes of one file are combined into one.
+        """
         added = [*outcomes]
         for path, file in (item for outcome in added for item in outcome.files.items()):
             if earlier := self._files.get(path):
@@ -129,10 +137,12 @@ class Solver:
                 outcome.afterwards()
 
     def _planned(self, case: Case, disk: DiskFile, merged: MergedFile) -> SolveOutcome:
-        """Return the outcome that writes the merge result `merged` over the file `disk`.
+        """Return an outcome whose planned change replaces the file `disk` with the merge result
+        `merged`.
 
-        A version that the merge discarded is kept in the journal, or in a second file if both are
-        wanted.
+        `case` is the group of conflicted files that it belongs to. A version that the merge
+        discarded is to be saved in the undo journal, or in a second file if the user wants both.
+        Nothing is written yet.
         """
         (outcome, file), path = merged, disk.path
         described, set_aside = _described(case, path, merged), {}
@@ -163,9 +173,10 @@ class Solver:
 
 
 def _described(case: Case, path: str, merged: MergedFile) -> SolveOutcome:
-    """Return an outcome that describes one file's merge, with no writes planned.
+    """Return the outcome that tells the user how the file `path` merged, with no writes planned.
 
-    For a conflict, it lists the conflicting texts and the commands that would resolve them.
+    For a conflict, it lists the conflicting texts and the commands that would resolve them. `case`
+    is the group of conflicted files that it belongs to.
     """
     outcome = merged.outcome
     if outcome.is_clean:

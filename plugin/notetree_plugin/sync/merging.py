@@ -103,10 +103,12 @@ class Merger:
     def _with_conflict_copies(
         self, merged: ApartMerge, report: Report
     ) -> tuple[dict[str, Content], dict[str, VaultFile]]:
-        """Make a conflict copy for each conflicted file of `merged`, and add it to `report`.
+        """For each conflicted file of a sync's merge, put the other version in a new file beside
+        it.
 
-        Return two dicts by path, for all files of the result: the content, and the file that it
-        came from.
+        The conflicts are added to `report`. Return two dicts by path, for all files of `merged` and
+        these copies: the content, and the file that it came from. Raise `ConflictError` if the
+        conflict is in the settings that close folders to agents.
         """
         names = CopyNames(self._clone, self._rules, merged.files)
         contents, sources = dict(merged.files), dict(merged.sources)
@@ -129,10 +131,12 @@ class Merger:
         return contents, sources
 
     def _merged(self) -> ApartMerge:
-        """Merge the base, our and their trees in memory, keeping both versions of each conflict.
+        """Merge a sync's base, our and their trees in memory, keeping both versions of each
+        conflict.
 
-        Existing conflict copies are merged separately from the notes. Otherwise a copy would look
-        like text that was moved out of its note.
+        Conflict copies, the files in which earlier syncs saved a conflicting version, are merged
+        separately from the notes. Otherwise a copy would look like text that was moved out of its
+        note.
         """
         versions = Sides(*({path: _version(e) for path, e in tree.items()} for tree in self._trees))
         copies = {copy.path for copy in find_copies(set().union(*versions)) if copy.is_sure}
@@ -142,7 +146,11 @@ class Merger:
             dialect = merge_dialect(self._root, self._trees.ours)
 
         def merge_part(*, are_copies: bool) -> ApartMerge:
-            """Merge only the existing conflict copies if `are_copies`, or else only the rest."""
+            """Merge one share of a sync's files: the conflict copies if `are_copies`, else all the
+            others.
+
+            Conflict copies are the files in which earlier syncs saved a conflicting version.
+            """
             parts = (
                 {p: v for p, v in files.items() if (p in copies) == are_copies}
                 for files in versions
@@ -167,7 +175,10 @@ class Merger:
         )
 
     def _last_name(self, side: int, path: str) -> str | None:
-        """Return the path that the base's file `path` has on `side`, or None if it is deleted."""
+        """Return the path that the merge base's file `path` has on `side`, following its renames.
+
+        Return None if that side deleted the file.
+        """
         return self._renames[side].last_name(path)
 
     def _read_uncached(self, version: str, path: str) -> bytes:
@@ -189,7 +200,9 @@ class Merger:
         return self._repository.filters.attributes(path).get("merge")
 
     def _has_own_rule(self, path: str) -> bool:
-        """Return whether git's `merge` attribute asks for `path` to be merged in some other way."""
+        """Return whether the `merge` attribute in `.gitattributes` rules out notetree's merge of
+        `path`.
+        """
         return asks_for_another_merge(self._merge_attribute(path))
 
     def _merge_file(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
@@ -214,10 +227,11 @@ class Merger:
         return outcome if merged is None else FileOutcome(merged)
 
     def _require_still_shared(self) -> None:
-        """Raise `ConflictError` if an unpushed sync commit has a file that the upstream ignores.
+        """Raise `ConflictError` if a sync would push a file that another device has since set to
+        ignore.
 
-        That happens when this device was offline. Commits that a person made by hand are not
-        checked.
+        That happens when this device committed the file while offline. Only the unpushed commits
+        that sync made are checked, not those made by hand.
         """
         root, unpushed = self._root, f"{self._theirs}..{self._ours}"
         by_sync = ("rev-list", "--no-merges", f"--grep=^{Trailer.DEVICE}: ", unpushed)

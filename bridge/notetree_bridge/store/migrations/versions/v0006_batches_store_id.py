@@ -27,7 +27,7 @@ def upgrade() -> None:
 
 
 def _respell_fields() -> None:
-    """Rewrite each stored frontmatter as compact JSON, with "é" in place of its escape."""
+    """Rewrite each stored proposal's frontmatter as compact JSON without Unicode escapes."""
     texts = sa.table("texts", sa.column("proposal_id"), sa.column("frontmatter"))
     connection = op.get_bind()
     with_fields = sa.select(texts.c.proposal_id).where(texts.c.frontmatter != "{}")
