@@ -40,7 +40,7 @@ _REASONS = {
 
 
 class VersionedVault:
-    """Finds or makes the commit of each approval in one vault, and reads its diffs and history.
+    """Finds or makes the commit of each approved proposal in a vault, and reads diffs and history.
 
     Without `may_commit`, it only finds commits that others made.
     """
@@ -57,9 +57,10 @@ class VersionedVault:
         self._own, self._refused = OwnCommits(), set[str]()
 
     def ref(self, proposal_id: str) -> str:
-        """Return `git:ID` or `muse:ID` for an approval's commit, committing it if allowed.
+        """Return `git:ID` or `muse:ID` for the commit that holds an approved proposal's changes.
 
-        Raise an `ApiError` with the reason if there is no such commit.
+        If they are not committed yet, and this server is set to commit, commit them first. Raise an
+        `ApiError` with the reason if there is no such commit.
         """
         try:
             self._vault.require_present()
@@ -93,7 +94,7 @@ class VersionedVault:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """Hold this vault's thread lock and, if the adapter may commit, the branch's file lock."""
+        """Lock this vault against other threads and, if we may commit to it, other processes."""
         with self._threads, self._processes if self._may_commit else nullcontext():
             yield
 

@@ -225,10 +225,10 @@ class ProposingTools:
         return {"intent": given.intent, "source": MCP_SOURCE} | sources
 
     async def _preview(self, draft: Reply, stale: str) -> Reply:
-        """Return the server's preview of `draft`, without storing it.
+        """Ask the server what the proposal `draft` would do, without storing it. Return the reply.
 
-        If the draft is based on an outdated version, raise a conflict error with the message
-        `stale`.
+        If the draft is based on an outdated version of a note, raise a conflict error with the
+        message `stale`.
         """
         answer = await self._client.post(self._session, "proposals/preview?text=false", draft)
         if answer.get("base") == "stale":

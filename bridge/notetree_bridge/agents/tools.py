@@ -131,7 +131,10 @@ class Toolbox(Protocol):
         """Raise `ToolError` if a call to the tool `name` can be seen to be invalid without I/O."""
 
     async def tools(self, request: Any) -> Sequence[Tool]:
-        """Return the tools that the sender of the HTTP `request` may use. It is None on stdio."""
+        """Return the MCP tools that the sender of the HTTP `request` may use.
+
+        `request` is None when the server runs on stdio.
+        """
 
 
 def make_server(toolbox: Toolbox, resources: Sequence[Resource] = ()) -> Server[Any]:

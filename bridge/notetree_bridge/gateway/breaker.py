@@ -10,10 +10,11 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 1, 30
 
 
 class Breaker:
-    """A circuit breaker for a gateway's lookups of each approval's commit id in Muse.
+    """A circuit breaker for asking a Muse server which commit id belongs to a proposal.
 
-    A gateway cannot retry later, so it looks up before it approves. Once Muse fails, lookups are
-    skipped, so that approvals do not wait, until a background probe gets an answer.
+    The gateway (a proxy for approvals) asks before it passes an approval on, as it cannot retry
+    later. Once Muse fails, lookups are skipped, so that approvals do not wait, until a background
+    probe gets an answer.
     """
 
     def __init__(self, client: LineageClient) -> None:

@@ -144,9 +144,10 @@ def _ask(request: Request, visit: Visit, place: QueuePlace, goal: ProposalStatus
 
 
 def _items(visit: Visit, ids: Iterable[str], goal: ProposalStatus) -> list[_Item]:
-    """Load the proposals with these `ids` as items of a batch, oldest first.
+    """Load the proposals `ids` that a reviewer wants to decide at once, oldest first.
 
-    Each is checked for whether it can be approved or discarded (`goal`) now.
+    `goal` is approved or discarded. A proposal that cannot be given that status now comes with the
+    reason. Raise a 400 if there are no ids, or too many.
     """
     if not 0 < len(ids := {*ids}) <= PAGE_SIZE:
         raise bad_request(f"from 1 to {PAGE_SIZE} proposals are decided at once")
@@ -178,10 +179,10 @@ def _item(visit: Visit, proposal: Proposal, goal: ProposalStatus) -> _Item:
 
 
 def _with_diff(item: _Item) -> _Item:
-    """Compute the diff of a batch's `item` now, and return the item.
+    """Compute and cache the diff of `item`, one proposal of a batch, and return the item.
 
-    If that fails, the error becomes the item's problem. Otherwise it would fail the whole page
-    while that is rendered.
+    If that fails, the returned item holds the error message instead. Left until the batch's page is
+    rendered, the error would fail the whole page.
     """
     try:
         return item._replace(review=item.review if item.review and item.review.diff else None)
@@ -211,9 +212,11 @@ def _confirmed(visit: Visit, form: Form, goal: ProposalStatus) -> list[_Item]:
 
 
 async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> _Item:
-    """Approve one proposal of a batch unless it has a problem, and return its updated item.
+    """Approve `item`, one proposal of a batch, and return it with the reason if that failed.
 
-    The paths that it changes are added to `written`.
+    It is first checked again, and skipped if its notes have changed or it has a warning that the
+    confirmation `form` did not show. `written` has the paths that the batch has changed so far, and
+    this proposal's are added.
     """
     if not item.review:
         return item
@@ -230,11 +233,11 @@ async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> 
 
 
 def _review_again(visit: Visit, earlier: Review, form: Form, written: set[str]) -> _Item:
-    """Review a proposal again just before its approval in a batch, and return its new item.
+    """Review a proposal again just before its approval in a batch, and return the outcome.
 
-    The item has a problem if one of its files has changed since the `earlier` review, unless the
-    batch itself wrote that file (`written`). It also has one if there is a warning that `form` did
-    not show.
+    The outcome holds a refusal if one of the proposal's files has changed since the `earlier`
+    review, unless the batch itself wrote that file (`written`). It also does if there is a warning
+    that the confirmation `form` did not show.
     """
     item = _with_diff(_item(visit, earlier.proposal, ProposalStatus.APPROVED))
     if not item.review:
@@ -262,17 +265,22 @@ async def _discard(visit: Visit, item: _Item, reason: str) -> _Item:
 def _redirect_to_result(
     visit: Visit, place: QueuePlace, goal: ProposalStatus, items: list[_Item]
 ) -> Response:
-    """Store each outcome of a batch, and return a redirect to the page that shows them."""
+    """Store how each proposal of a batch (`items`) fared, and redirect to the page of results.
+
+    `goal` says whether the batch was approved or discarded. The URL keeps `place`, the reviewer's
+    position in the review queue.
+    """
     outcomes = [BatchOutcome(item.id, item.problem, item.warnings) for item in items]
     batch_id = visit.hub.batches.add(visit.caller.sub, BatchResult(goal, outcomes))
     return redirect(f"{ROOT}/result{place.query_with({'batch': batch_id})}")
 
 
 def _current_outcome(visit: Visit, outcome: BatchOutcome, goal: ProposalStatus) -> _Item:
-    """Return the row of a batch's results for a stored `outcome`, by the proposal's status now.
+    """Return one proposal's row on the results page of a batch approval or discard.
 
-    A proposal counts as done if this reviewer has given it the status `goal`, even if another
-    request did that, as after a double click.
+    `outcome` is what was stored then, but the proposal's status now decides. It counts as done if
+    this reviewer has given all of it, unedited, the status `goal`, even in another request, as
+    after a double click.
     """
     proposal = visit.hub.proposal(visit.caller, outcome.proposal_id, with_text=False)
     record = record_of(proposal, with_text=False)
@@ -285,7 +293,7 @@ def _current_outcome(visit: Visit, outcome: BatchOutcome, goal: ProposalStatus) 
 
 
 def _who_decided(proposal: Proposal) -> str:
-    """Return a sentence such as "ann has approved a part of it" for a proposal that is closed."""
+    """Return who approved or discarded `proposal`, such as "ann has approved a part of it"."""
     what = "a part of it" if proposal.parts else "it"
     edited = ", with edits" if proposal.reviewer_edited else ""
     return f"{proposal.decided_by} has {proposal.status} {what}{edited}"

@@ -62,10 +62,10 @@ class Appender:
         self._failed = set[str]()
 
     def resolved(self, operations: Sequence[Operation]) -> list[Operation]:
-        """Return `operations` with the path `daily` replaced by the path of today's daily note.
+        """Return a proposal's `operations`, with appends to `daily` aimed at today's daily note.
 
-        Raise if a note gets too many appends, or if a caller who may not read both appends to a
-        note and changes it in another way.
+        Raise if a note gets too many appends. Also raise if the caller lacks permission to read
+        notes, and both appends to a note and changes it in another way.
         """
         found = [*operations]
         for number, operation in enumerate(operations):
@@ -90,8 +90,9 @@ class Appender:
     def text_after(self, append: AppendOperation, file: DraftFile) -> str:
         """Return the text of `file` with `append` applied. A new daily note uses its template.
 
-        An error would reveal the note's text. So for a caller who may not read, a failed append
-        leaves the note unchanged, and the reviewer sees the error later.
+        If the caller lacks permission to read notes, an error could reveal the note's text. So for
+        that caller a failed append returns the note's original text, and the reviewer sees the
+        error later.
         """
         if runs_code(file.path):
             raise invalid_path(RUNS_CODE)
@@ -194,10 +195,11 @@ def _appended_base(
     operations: Sequence[_StoredOperation],
     dialect: Dialect,
 ) -> bytes | None:
-    """Return the base text of `edit` plus the note's appends, without the other proposed changes.
+    """Return a note as it would be with only a proposal's appends, and none of its other changes.
 
-    Return None if the appends cannot be separated from those changes. `note_operations` are the
-    operations on this note, and `operations` are all of the proposal's operations.
+    `edit` has the note's base and proposed text. `note_operations` are the operations on this note,
+    and `operations` are all of the proposal's. Return None if the appends cannot be separated from
+    the other changes.
     """
     proposed = _parsed(edit.proposed)
     others = [operation for operation in note_operations if operation["op"] != "append"]
@@ -394,9 +396,9 @@ def new_note_warnings(
 def _headings_unchanged(
     appends: Iterable[AppendOperation], base: bytes | None, now: bytes | None
 ) -> bool:
-    """Return whether the headings in `appends` find the same sections in `now` as in `base`.
+    """Return whether `appends` would go to the same sections of a note `now` as in its `base`.
 
-    `base` and `now` are two versions of one note. A heading that `base` lacks may be anywhere now.
+    Each append names its section by a heading. A heading that `base` lacks may be anywhere now.
     """
     old, new = _parsed(base), _parsed(now)
     for heading in {append.heading for append in appends}:

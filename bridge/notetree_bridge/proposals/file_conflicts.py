@@ -70,7 +70,11 @@ def file_obstacles(edits: Sequence[FileEdit], current: Contents) -> dict[int, Ob
 
 
 def _name_taken(edit: FileEdit, current: Contents) -> Obstacle:
-    """Return the obstacle for an edit whose new path has been taken by another file."""
+    """Return the reason that blocks a proposal's `edit` when another file now has its new path.
+
+    It holds a whole-file conflict between the proposed file and that file, whose bytes are in
+    `current`.
+    """
     both = whole_file_conflict(
         Reason.BOTH_INSERTED, edit.name, None, current[edit.name], edit.proposed
     )

@@ -130,9 +130,11 @@ def duplicated_text(
     results: Sequence[FileEdit],
     answers: Mapping[Obstacle, Sequence[Answer]],
 ) -> Iterator[Obstacle]:
-    """Yield an obstacle for each of `edits` that would write back text which moved to another note.
+    """Yield a reason to refuse each of a proposal's `edits` that would duplicate moved text.
 
-    `results` are the merged edits, and `answers` the reviewer's resolutions of conflicts.
+    That happens if a person has since moved lines to another note, and the edit would write them
+    back. `results` are the edits after merging, and `answers` the reviewer's resolutions of
+    conflicts.
     """
     if not any(edit.moved_lines for edit in edits):
         return
@@ -208,12 +210,15 @@ def _body(data: bytes | None) -> str:
 
 
 def _lines(text: str) -> Counter[str]:
-    """Count how often each line with words occurs in `text`. Every heading gets a single `#`."""
+    """Count how often each line of `text` occurs, ignoring lines without words.
+
+    Headings of any level are counted as if they began with a single `#`.
+    """
     return Counter(re.sub("^#+ ", "# ", line) for line in worded_lines(text).elements())
 
 
 def _is_heading(line: str) -> bool:
-    """Return whether `line`, as `_lines` normalises it, is a heading."""
+    """Return whether `line` starts with `# `, as headings of any level do once normalised."""
     return line.startswith("# ")
 
 

@@ -71,10 +71,10 @@ class ChangeSet:
         return (file.edit(),)
 
     def apply_all(self, operations: list[Operation], *, keeps_noops: bool) -> tuple[FileEdit, ...]:
-        """Apply `operations` in order, and return an edit for each changed file, link repairs last.
+        """Apply a proposal's `operations` in memory, and return an edit for each changed file.
 
-        With `keeps_noops`, a note that was written but is unchanged gets an edit too. Raise if
-        there are no edits, or too many.
+        Edits that only repair links come last. With `keeps_noops`, a note that was written but is
+        unchanged gets an edit too. Raise if there are no edits, or too many.
         """
         self._register_bases(operations)
         for number, operation in enumerate(operations, 1):
@@ -99,7 +99,10 @@ class ChangeSet:
         return tuple(sorted(edits, key=lambda edit: edit.is_repair))
 
     def _apply(self, operation: Operation, number: int) -> None:
-        """Apply one operation in memory, or queue it if it is a move. `number` is from 1."""
+        """Apply one of a proposal's operations in memory, or queue it if it is a move.
+
+        `number` is its position in the proposal, counted from 1.
+        """
         if isinstance(operation, MoveOperation):
             self.mover.add(operation, number, lambda file: self._check_base(file, operation))
             return
@@ -159,7 +162,11 @@ class ChangeSet:
                     renames.append((path, self._new_name(path, operation)))
 
     def _new_name(self, path: str, move: MoveOperation) -> str:
-        """Return the path that a move gives to the file or folder at `path`."""
+        """Return the path that `move` gives to the file or folder at `path`.
+
+        That is `move.to`, or a path inside it: for a file if `to` ends in `/`, and for a folder if
+        `to` is an existing folder.
+        """
         if move.source.endswith("/"):
             is_into = bool(self._index.below(nfc(vault_path(move.to))))
         else:
@@ -191,7 +198,10 @@ class ChangeSet:
         self._put(file, text)
 
     def _put(self, file: DraftFile, text: str) -> None:
-        """Set the text of `file`, keeping its encoding, and mark it to get provenance fields."""
+        """Set the proposed text of `file` in memory, keeping its encoding. Raise if it is too long.
+
+        The file is marked to get provenance fields: frontmatter that says where a change came from.
+        """
         data = encoded(text, encoding_of(file.data or b""))
         check_note_size(len(data))
         file.data, file.is_stamped = data, True
@@ -207,7 +217,8 @@ def _original_path(path: str, renames: Sequence[tuple[str, str]]) -> str:
 def _replaced(text: str, old: str, new: str) -> str:
     """Return `text` with `old` replaced by `new`. Raise unless `old` occurs exactly once.
 
-    Line endings and Unicode form need not match. The note's line endings and provenance are kept.
+    `old` is found even with other line endings or in another Unicode form. The note keeps its line
+    endings, and the frontmatter fields that say where it came from.
     """
     if len(line_endings(text)) == 1 or old not in text:
         old, new = (with_lf(spelling).replace("\n", usual_ending(text)) for spelling in (old, new))

@@ -81,9 +81,9 @@ class Review:
 
     @cached_property
     def rest_diff(self) -> VaultDiff:
-        """Return the diff of the proposal's changes that do not conflict, with warnings.
+        """Return the diff, with warnings, of those changes of the proposal that do not conflict.
 
-        Use this only if `is_approvable`.
+        Use this only if the proposal can be approved, as it is or once its conflicts are resolved.
         """
         diff = warned_diff(self.index, edits := self.conflicts.rest.edits)
         made = new_note_warnings(self.index, self.proposal, edits)
@@ -100,10 +100,11 @@ class Review:
 
     @property
     def unknown_bases(self) -> list[str]:
-        """Return the notes whose body the proposal replaces without naming the version read.
+        """Return the paths of notes whose body the proposal replaces without saying which version.
 
-        The proposer may have read an older version. The diff would then show a person's later edit
-        being undone, as if the proposer had intended that.
+        That is, the operation lacks the `base_state_id` of the note as it was. The proposer may
+        have read an older version. The diff would then show a person's later edit being undone, as
+        if the proposer had intended that.
         """
         bases, found = before_and_after(edits_of(self.proposal))[0], []
         for operation in operations_of(self.proposal):
@@ -117,9 +118,11 @@ class Review:
 
 
 def review(index: VaultIndex, proposal: Proposal, *, is_for_approver: bool = False) -> Review:
-    """Merge a proposal with the vault's current files, and return the result for a reviewer.
+    """Merge a proposal in memory with the vault's current files, and return that for a reviewer.
 
-    A decided proposal is not merged. Raise a 403 if its text is withheld, or a 410 if purged.
+    An approved or discarded proposal is not merged. `is_for_approver` adds warnings about folders
+    that are closed to other callers. Raise a 403 if the proposal's text may not be shown, or a 410
+    if that text has been deleted.
     """
     require_not_withheld(proposal)
     if proposal.texts is None:
@@ -132,11 +135,11 @@ def review(index: VaultIndex, proposal: Proposal, *, is_for_approver: bool = Fal
 
 
 class QueueBadges:
-    """Finds which open proposals are stale or in conflict, cheaply enough for the review queue.
+    """Finds which open proposals are stale or in conflict, cheaply enough to list them all.
 
-    A proposal is merged only if its notes have changed, and only once for each version of them. If
-    it conflicts or follows a move, any note can change the result, so it is merged again whenever
-    the vault changes.
+    A trial merge is run only if a proposal's notes have changed, and only once for each version of
+    them. If it conflicts, or its text has been moved or renamed, any note can change the result, so
+    it is run again whenever the vault changes.
     """
 
     def __init__(self, store: ProposalStore, indexes: Mapping[str, VaultIndex]) -> None:
@@ -180,15 +183,19 @@ class QueueBadges:
 
 
 def plain_diff(vault: Vault, merged: MergedProposal) -> VaultDiff:
-    """Return the diff of the edited files alone, without link warnings, which needs no index."""
+    """Return the diff of the files that a merged proposal edits, without warnings about links.
+
+    It looks at no other file, and so needs no index of the vault.
+    """
     old, new = (PartialSnapshot(vault, {}, side) for side in before_and_after(merged.edits))
     return diff_vault(old, new)
 
 
 def review_report(found: Review, with_text: bool) -> dict[str, Any]:
-    """Return the API's JSON for a proposal's diff.
+    """Return the API's JSON for a proposal's diff, with note text only if `with_text`.
 
-    It is `notetree.diff/v1`, plus keys for the conflicts, the parts to choose and a summary.
+    It is `notetree.diff/v1`, plus keys for the conflicts, a summary, and the changes that a
+    reviewer can accept one by one.
     """
     return diff_report(found.diff, with_text=with_text) | {
         "path": found.merged.followed.get(found.proposal.path, found.proposal.path),
@@ -241,7 +248,10 @@ def _sentences(note: NoteDiff) -> list[str]:
 
 
 def closed_links_warning(index: VaultIndex, edits: Sequence[FileEdit]) -> DiffWarning | None:
-    """Return a warning that counts the links in closed folders which `edits` break, or None."""
+    """Return a warning that counts the links in closed folders which `edits` break, or None.
+
+    A closed folder is one that proposals may not change, so they cannot repair those links.
+    """
     near, sides, notes = Neighbourhood(index), before_and_after(edits), ClosedNotes(index.vault)
 
     def targets(path: str | None, data: bytes | None) -> set[object]:

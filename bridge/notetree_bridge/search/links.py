@@ -26,8 +26,9 @@ def backlinks(
 ) -> Report:
     """Return a page of the links from other notes to the file at `path`, as the API's reply.
 
-    Links with the same section and the same target count once. With `heading`, only links into that
-    section or its subsections are listed.
+    Links from one section to the same target count once. With `heading`, only links into that
+    section or its subsections are listed. The page starts at `cursor` and has up to `limit` links,
+    each with a citation from `history`.
     """
     vault, path = index.vault, nfc(vault_path(path))
     if (data := vault.for_path(path).read_for_writing(path)[1]) is None:
@@ -102,7 +103,11 @@ def resolve_link(index: VaultIndex, history: VaultHistory, written: str, source:
 
 
 def label_text(vault: Vault, history: VaultHistory, path: str, cursor: str, limit: int) -> Report:
-    """Return a page of a note's link and image labels, each with its section and citation."""
+    """Return the API's reply that lists the link texts and image labels of the note `path`.
+
+    It has up to `limit` of them from `cursor` on, each with its section and a citation of that
+    section from `history`.
+    """
     note = ParsedNote(parse_note(vault.read_note(path), nfc(vault_path(path))))
     page, rest = page_of([*link_labels(note.note)], cursor, limit)
     with history.citing() as cite:

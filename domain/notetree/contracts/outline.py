@@ -186,9 +186,9 @@ def _outline(
 
 
 def _reported_path(path: str) -> str:
-    """Validate `path`, and return it as these contracts report it: trimmed, with single slashes.
+    """Validate `path`, and return it as Knowtation's outlines show it: trimmed, single slashes.
 
-    Unlike `vault_path`, this keeps `.` segments.
+    Backslashes become slashes, and `.` segments are kept.
     """
     vault_path(path)
     return "/".join(filter(None, javascript.trim(path).replace("\\", "/").split("/")))

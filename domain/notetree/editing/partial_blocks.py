@@ -24,8 +24,8 @@ _Planned = tuple[TextNode, int]
 class PartialBlocks:
     """Builds the bodies of sections when only some of the changes to their blocks are applied.
 
-    `is_made` maps each changed block to whether its change is applied. A block is represented by
-    its new version, or by its old one if it was removed.
+    `is_made` maps each changed block to whether to apply its change. Its keys are the blocks of the
+    new note, or of the old note for those that were removed.
     """
 
     def __init__(self, comparison: BlockComparison, is_made: Mapping[TextNode, bool]) -> None:
@@ -79,9 +79,10 @@ class PartialBlocks:
         return "".join(gap + text for gap, text in zip(["", *gaps], texts, strict=False))
 
     def _reworded(self, planned: Sequence[_Planned], wording: Mapping[TextNode, str]) -> str:
-        """Join the `planned` blocks into one text, with a person's replacements from `wording`.
+        """Join the `planned` blocks into one text, using a person's own text for some of them.
 
-        Raise InputError if that would change how any of the other blocks is parsed.
+        `wording` maps those blocks to that text. Raise InputError if it would change how any of the
+        other blocks is parsed, as an unclosed code fence would.
         """
         others = _expected([entry for entry in planned if entry[0] not in wording])
         emptied = (node for node, text in wording.items() if not text.strip())
@@ -100,7 +101,7 @@ class PartialBlocks:
 
     @cached_property
     def _arrangement(self) -> Arrangement[TextNode]:
-        """Return the order and nesting of the blocks once the chosen changes are applied."""
+        """Return the order and nesting of a note's blocks with only the chosen changes applied."""
         matching, changes = self._matching, self._comparison.changes.values()
         placed = {node for node in matching.new.nodes if node not in matching.old_of}
         # Whether a section is there at all is not decided here.
@@ -116,10 +117,11 @@ class PartialBlocks:
         return Arrangement(matching, placed, made | tops)
 
     def _versions(self, top: TextNode, is_new: bool) -> Iterator[_Planned]:
-        """Yield the version to write, old or new, of each block below `top`, with its depth.
+        """Yield (block, depth) for each block below `top`, when only some changes are applied.
 
-        A changed block gets its new version if its change is applied. An unchanged block gets the
-        same version as its parent, so that its indent fits. Directly under `top`, `is_new` decides.
+        A changed block comes in its new version if its change is applied, and else in its old one.
+        An unchanged block comes in the same version as its parent, so that its indent fits.
+        `is_new` says whether `top` counts as new for that.
         """
         plan, has_new_version = self._arrangement, {top: is_new}
         for node, depth in plan.below(top):
@@ -143,15 +145,16 @@ class PartialBlocks:
         return below.gap_before if below.attribute or below.level > BLOCK_LEVEL else "\n"
 
     def _like_versions(self, node: TextNode) -> list[TextNode]:
-        """Return a list of the block `node` and its other version, old or new, if it has one.
+        """Return `[node, other]`, where `other` is the same block on the other side of a diff.
 
-        The other version is left out if only one of the two is a list item.
+        Return just `[node]` if the block was added or removed, or if only one of the two is a list
+        item.
         """
         other = self._matching.new_of.get(node) or self._matching.old_of.get(node)
         return [node, other] if other and other.is_item == node.is_item else [node]
 
     def _next(self, node: TextNode) -> TextNode | None:
-        """Return the node that follows `node` in the text of its own version, or None."""
+        """Return the node after `node` in its own note (old or new), or None at the end."""
         tree = self._matching.new if node in self._matching.new.position else self._matching.old
         return tree.after(node)
 
@@ -162,7 +165,10 @@ def _is_in_list(node: TextNode | None) -> bool:
 
 
 def _surroundings(excerpt: Excerpt) -> tuple[str, str]:
-    """Return the text of a section's body above its compared blocks, and the text below them."""
+    """Return the text of a section's body above and below the blocks that `excerpt` covers.
+
+    An excerpt is the stretch of the body that a diff compares block by block.
+    """
     lines, spans = split_lines(excerpt.section.body), [*excerpt.spans.values()]
     start, stop = excerpt.offset + spans[0].start, excerpt.offset + spans[-1].stop
     return "".join(lines[:start]), "".join(lines[stop:])

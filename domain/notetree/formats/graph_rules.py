@@ -238,9 +238,11 @@ def _pointers(document: Record) -> Iterator[tuple[str, Record, str, str]]:
 
 
 def _repeats(code: str, kind: str, values: dict[str, str]) -> Iterator[Violation]:
-    """Yield a violation of the rule `code` for each record that repeats an earlier one's value.
+    """Yield a violation of the rule `code` for each graph record that repeats another's value.
 
-    `values` maps the ids in the list `kind` to their values. "Earlier" is by sorted id.
+    `kind` names a list in the graph, such as "bugs", and `values` maps its records' ids to a value
+    that must be unique. Of the records that share a value, the one with the lowest id is not
+    reported.
     """
     holders: dict[str, list[str]] = defaultdict(list)
     for name in sorted(values):
@@ -269,9 +271,10 @@ def _locked_seasons(document: Record) -> set[str]:
 
 
 def _late_sprouts(document: Record) -> Iterator[Violation]:
-    """Yield a violation for each node that was created (`sproutedAt`) after its season had ended.
+    """Yield a violation for each graph node created after its season (project phase) had ended.
 
-    A node marked as `transplanted`, which means imported, is exempt.
+    The creation time is `sproutedAt`. A node marked as `transplanted`, which means imported, is
+    exempt.
     """
     seasons = by_id(document, "seasons")
     ends = {name: instant(str(seasons[name].get("grownAt"))) for name in _locked_seasons(document)}
@@ -285,9 +288,11 @@ def _late_sprouts(document: Record) -> Iterator[Violation]:
 def locked_changes(
     base: Record, side: Record, other: Record, merged: Record
 ) -> Iterator[Violation]:
-    """Yield a violation for each node that `side` added or changed in a season `other` closed.
+    """Yield a violation for each graph node that one side changed in a phase that the other closed.
 
-    A season is a project phase. Only a change of the parent, season, type or `sproutedAt` counts.
+    A project graph's phases are called seasons. One counts if it is closed in `merged` but not in
+    `side`. A node counts if `side` added it, or changed its parent, season, type or `sproutedAt`
+    otherwise than `other` did.
     """
     locked = _locked_seasons(merged) - _locked_seasons(side)
     old, others = nodes_of(base), nodes_of(other)
@@ -304,9 +309,10 @@ def locked_changes(
 
 
 def unknown_statuses(document: Record) -> Iterator[Finding]:
-    """Yield a finding for each bug's status and each season's state that is not a known value.
+    """Yield a finding for each bug or season (phase) of a project graph with an unknown status.
 
-    For a season it is only a warning, since Umtri documents no complete list of states.
+    For a season it is only a warning, since Umtri, whose format this is, documents no complete
+    list.
     """
     for kind, key, known, severity in (
         ("bug", "status", tuple(BUG_STAGES), Severity.ERROR),
@@ -319,7 +325,11 @@ def unknown_statuses(document: Record) -> Iterator[Finding]:
 
 
 def status_jumps(old: Record, new: Record) -> Iterator[Finding]:
-    """Yield a warning for each bug that went straight from open to resolved or closed, or back."""
+    """Yield a warning for each bug in a project graph that was reopened or skipped "in progress".
+
+    That is, between the graph's versions `old` and `new` it went from open to resolved or closed,
+    or the other way.
+    """
     earlier = by_id(old, "bugs")
     for name, bug in by_id(new, "bugs").items():
         if bug.get("removedAt"):

@@ -88,14 +88,17 @@ class Vocabulary(WireModel):
 
 
 def describe_vocabulary(words: Vocabulary) -> str:
-    """Return the vocabulary's rules as a Markdown guide for an agent that edits a graph."""
+    """Return a Markdown guide to the node types and the nesting and naming rules in `words`.
+
+    It is for an agent that edits a project graph.
+    """
 
     def listed(names: Iterable[str]) -> str:
         """Return `names` in backticks, separated by commas, or "(none)" if there are none."""
         return ", ".join(f"`{name}`" for name in names) or "(none)"
 
     def kind(name: str) -> str:
-        """Return the words for a node type or role in a sentence: "any `leaf`", or just "any"."""
+        """Return "any `leaf`" for the graph node type or role "leaf", and just "any" for "any"."""
         return "any" if name == "any" else f"any `{name}`"
 
     types = "\n".join(f"- `{name}`: {role}" for name, role in words.types.items())
@@ -118,7 +121,10 @@ def check_vocabulary(vocabulary: Vocabulary, root: Node) -> Iterator[Finding]:
 
 
 class _Rules:
-    """Applies a vocabulary's lints to the nodes of one graph. `items` lists them, parents first."""
+    """Checks a project graph's nodes against a vocabulary: its rules for types, nesting and names.
+
+    `items` are all of the graph's nodes, parents first.
+    """
 
     def __init__(self, words: Vocabulary, items: list[Node]) -> None:
         self._words = words
@@ -185,7 +191,13 @@ class _Rules:
             )
 
     def _shape_hints(self, item: Node) -> Iterator[tuple[str, str]]:
-        """Yield (code, message) for each hint about a node's children or `implements`."""
+        """Yield (code, message) for each piece of advice on how a project graph's node is
+        organised.
+
+        A structural node may be empty, have many similar leaves that need grouping, or have an only
+        child that repeats it. Any other node may lack `metadata.implements`, which says where it is
+        built.
+        """
         if self._role(item) != "structure":
             # An empty list or object counts as given, as Umtri tests this in JavaScript.
             implements = _metadata(item, "implements")

@@ -74,10 +74,11 @@ def tag_text(tag: Any) -> str:
 
 
 def _icon_policy(versions: Sides[Any]) -> Members:
-    """Return the policy for merging a node's icons, which identifies an icon by its group.
+    """Return how to merge a mind map node's icons: as a set with one icon per group.
 
-    The editor allows one icon per group: `priority_1` and `priority_2` are rivals. If a side does
-    have two icons of a group, those are identified by their full names.
+    An icon's group is its name up to the `_`, so `priority_1` and `priority_2` are two values of
+    one thing, as in the editor. If a side in `versions` does have two icons of a group, those are
+    told apart by their full names.
     """
 
     def group(icon: Any) -> str:
@@ -157,14 +158,15 @@ def show(item: Node, heading_path: HeadingPath) -> NodeView:
 
 
 def _line_label(line: dict[str, Any]) -> str:
-    """Return a connector's text and style as ": TEXT: STYLE", omitting whichever is missing."""
+    """Return ": TEXT: STYLE" for a line drawn between mind map nodes, omitting what it lacks."""
     return "".join(f": {display_text(line[key])}" for key in BY_TARGET if key in line)
 
 
 def has_bad_range(summary: Node) -> bool:
-    """Return whether the `range` of siblings that `summary` covers is malformed or out of bounds.
+    """Return whether a mind map's `summary` has a malformed or out-of-bounds `range`.
 
-    A summary with no range is fine.
+    A summary is a bracket over several sibling nodes, and its range says which. Having no range is
+    fine.
     """
     written = summary.fields.get("range")
     return bool(written) and not (summary.traits.span and summary.traits.span == span_of(written))
@@ -199,9 +201,10 @@ def check(file: Node, file_path: str, _: LintContext) -> Iterator[Finding]:
 
 
 def _container_problems(key: str | None, path: str) -> Iterator[Finding]:
-    """Yield a finding if a map's file name does not match its wrapper: MNote's or the editor's.
+    """Yield a finding if a mind map's file name `path` is wrong for the layout of its JSON.
 
-    `key` is the JSON key that holds the root node, which is "data" in MNote's wrapper.
+    `key` is the JSON key that holds the root node. The app MNote uses "data" and expects
+    `.mindmap.json`, while the mind map editor cannot open that layout from a `.smm` file.
     """
     if path.lower().endswith(".smm") and key == "data":
         message = "it is an MNote envelope, which the editor cannot open; name it .mindmap.json"

@@ -69,8 +69,9 @@ class Addresses:
     def find(self, heading: str, *, needs_signs: bool = False) -> Section:
         """Return the section that `heading` names. Raise if no section, or more than one, matches.
 
-        An exact match wins, then a match that ignores case, punctuation or emoji. If all else
-        fails, `C tips` finds `C# tips`, unless `needs_signs` is set. `C#` never finds `C`.
+        An exact match wins, then a match that ignores case, punctuation or emoji. As a last resort,
+        symbols that `heading` leaves out are ignored: `C tips` finds `C# tips`, but `C#` never
+        finds `C`. `needs_signs` turns that last resort off.
         """
         name = nfc(" ".join(heading.split()))
         found = self._exact.get(name) or self._numbered(name) or self._folded.get(name.casefold())
@@ -88,7 +89,7 @@ class Addresses:
     def _as_in_a_link(self, name: str, *, with_signs: bool = True) -> list[Section]:
         """Return the sections whose heading equals `name`, ignoring case, punctuation and `{#id}`.
 
-        With `with_signs`, meaningful symbols such as those of `C++` and `C#` must still agree.
+        If `with_signs` is set, meaningful symbols such as those of `C++` and `C#` must still agree.
         """
         key, signs, found = heading_key(name), _SYMBOLS.findall(name), []
         if not key:

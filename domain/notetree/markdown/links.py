@@ -408,7 +408,7 @@ def folder_prefixes(path: str) -> Iterator[str]:
 
 
 class Fit(IntEnum):
-    """How well a link's anchor fits a note's headings."""
+    """How closely a link's `#anchor` matches a heading: not at all, in letters only, or wholly."""
 
     NONE = 0
     # Only the letters and digits agree, as between `#what-s-new` and "What's new?".
@@ -444,9 +444,11 @@ class AnchorIndex:
         return self._slugs.get(name) or self._slugs.get(name.removeprefix("user-content-"))
 
     def fit_on_a_site(self, link: WrittenLink) -> Fit:
-        """Return how closely a link's anchor matches some heading, allowing for unknown slug rules.
+        """Return whether a link's `#anchor` matches a heading wholly, in letters only, or not at
+        all.
 
-        This is for a link that `find` cannot resolve, but that may still work on a generated site.
+        This is for a link that seems broken, but may still work on a generated website, whose rules
+        for turning headings into anchors are unknown.
         """
         if (name := anchor_named(link)) in self._undecorated:
             return Fit.WHOLE

@@ -74,9 +74,11 @@ class MergedItems:
     options: MergeOptions
 
     def record_choice(self, item: Node, name: str = WHOLE_NODE, clash: Clash | None = None) -> None:
-        """Record in `rules` that a conflict on the node `item` was resolved by `options.take`.
+        """Record that a conflict on the merged node `item` was resolved by the user's preset
+        choice.
 
-        `name` is the field that was in conflict, and `clash` the conflict itself.
+        That is the merge option `take`, such as "always ours". `name` is the field that was in
+        conflict, and `clash` the conflict itself.
         """
         self.rules.append((item, AppliedRule(name, self.options.taken_rule, clash)))
 
@@ -145,7 +147,11 @@ class _Merge:
         }
 
     def run(self) -> MergedItems:
-        """Position the nodes, merge their fields, apply any choice, and return the merged tree."""
+        """Merge three versions of a mind map or graph, and return the merged tree with its
+        conflicts.
+
+        If the options say which side to take, conflicts are resolved that way where possible.
+        """
         order = self._place()
         for entry in order:
             self._merge_fields(entry)
@@ -182,14 +188,17 @@ class _Merge:
                 self._add(Sides(*slot.nodes))
 
     def _add(self, versions: Sides[Node | None]) -> None:
-        """Create the entry for a node with these `versions`, and index it by each version."""
+        """Start the merge's working record of a node, given its base, our and their version.
+
+        The record can then be looked up by any of those `versions`.
+        """
         entry = _Entry(versions, replace(primary_version(versions), children=[]))
         self._entry |= dict.fromkeys(filter(None, versions), entry)
 
     def _place(self) -> list[_Entry]:
-        """Return all entries in the order of the result, and set the parent of each.
+        """Return the nodes of a merged mind map or graph in order, and set the parent of each.
 
-        If a node's position is in conflict, it keeps our position and gets a clash.
+        If the sides disagree on a node's position, it keeps ours and a conflict is recorded on it.
         """
         order = []
         for slot in self._slots:
@@ -208,7 +217,10 @@ class _Merge:
         wanted_parent = next(filter(None, parents[OURS:]), None)
 
         def place(side: int) -> str:
-            """Describe where `side` has the node, or that the node or its parent is deleted."""
+            """Return where `side` has a node whose position is in conflict, such as "under Trips".
+
+            If that side lacks the node, the text says that it, or its intended parent, is deleted.
+            """
             if parent := parents[side]:
                 return f"under {parent.merged.heading}" if parent.merged.level else "at the top"
             if wanted_parent and not wanted_parent.versions[side]:
@@ -252,9 +264,10 @@ class _Merge:
         self._rules += [(entry.merged, step) for step in steps_of(values, self._options)]
 
     def _dispute_lookalikes(self) -> None:
-        """Add a clash to each new node that may be a rename of a node that the other side touched.
+        """Mark as a conflict each new mind map or graph node that may be a disputed rename.
 
-        "Touched" means deleted, or newly linked to. Here Lodging may be the deleted Hotel:
+        That is so if it resembles a base node which its side no longer has, and which the other
+        side deleted or newly linked to. Here Lodging may be the deleted Hotel:
 
           base: Hotel      ours: Flights, Lodging      theirs: (deleted)      -> conflict
         """
@@ -335,5 +348,5 @@ class _Merge:
         return [self._entry[parent] if parent else None for parent in parents]
 
     def _entry_of(self, slot: Slot[Node]) -> _Entry:
-        """Return the entry of the node that `slot` holds."""
+        """Return the merge's working record of the node whose versions are in `slot`."""
         return self._entry[next(filter(None, slot.nodes))]

@@ -29,10 +29,11 @@ _Slot = Slot[TextNode]
 def with_entries_unreleased(
     slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]
 ) -> list[_Slot]:
-    """Return `slots` with each conflicting new changelog entry moved out of the new release.
+    """Return a merged changelog's nodes (`slots`), with new entries moved out of a new release.
 
-    The entry goes above the release, under the headings that its author saw. `sides` maps OURS and
-    THEIRS to that side's matching with the base.
+    If one side adds an entry while the other makes a release, the entry conflicts. It goes above
+    the release, under the headings that its author saw. `sides` maps OURS and THEIRS to that side's
+    matching with the base.
     """
     for entries, sections in list(_displaced_entries(slots)):
         (side,) = entries[0].placed_by
@@ -48,9 +49,9 @@ def with_entries_unreleased(
 
 
 def merged_title(slot: _Slot) -> str:
-    """Return the merged heading of a section, or the merged words of an item.
+    """Return the three-way merge of a section's heading, or of a list item's text.
 
-    If both sides changed the text, ours wins.
+    `slot` holds the node's base, our and their version. If both sides changed the text, ours wins.
     """
     base, ours, theirs = (n and (n.heading if n.is_section else n.body) for n in slot.nodes)
     return changed(base, ours or base, theirs or base) or ""
@@ -84,10 +85,11 @@ def _displaced_entries(slots: list[_Slot]) -> Iterator[tuple[list[_Slot], list[_
 def _refiled(
     slots: list[_Slot], entries: list[_Slot], headings: list[TextNode], release: _Slot
 ) -> list[_Slot]:
-    """Return `slots` with `entries` moved above the section `release`, under the given `headings`.
+    """Return a merged changelog's nodes (`slots`) with new `entries` moved above a `release`.
 
-    `headings` are the headings that the entries' author saw above them, outermost first. A heading
-    that does not exist there is inserted as part of the conflict.
+    One side added the entries while the other made that release's section. They go under
+    `headings`, those that their author saw above them, outermost first. A heading that is missing
+    there is inserted as part of the conflict.
     """
     (side,), moving = entries[0].placed_by, set(entries)
     slots = [slot for slot in slots if slot not in moving]
@@ -135,7 +137,7 @@ def _sections_above(node: TextNode, side: Matching[TextNode]) -> list[TextNode]:
 
 
 def _is_section(slot: _Slot) -> bool:
-    """Return whether the slot's node is a section in any version."""
+    """Return whether `slot` (a node of a merge) is a section in the base, ours or theirs."""
     return any(node.is_section for node in slot.nodes if node)
 
 

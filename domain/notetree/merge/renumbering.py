@@ -27,8 +27,9 @@ class _Content(NamedTuple):
 class Renumbering:
     """Finds the base's numbered sections, such as "Step 1", whose number one side may have reused.
 
-    `emptied` has the sections whose blocks went to another number, and `doubtful` the sections that
-    may now be about something else.
+    If a side inserts a step and renumbers the rest, "Step 1" is no longer the same step. `emptied`
+    has the sections whose blocks went to another number, and `doubtful` the sections that may now
+    be about something else.
     """
 
     def __init__(self, side: Matching[TextNode]) -> None:
@@ -62,7 +63,10 @@ class Renumbering:
 
 
 def _numbered(nodes: list[TextNode]) -> dict[TextNode, _Content]:
-    """Map each non-empty section in `nodes` with a digit in its heading to its content."""
+    """Map each numbered section in `nodes` to its heading without the number, and its texts.
+
+    A section counts if its heading has a digit and it is not empty.
+    """
     return {
         section: _Content(series_of(section.heading), tuple(n.heading for n in walk(section))[1:])
         for section in nodes

@@ -52,11 +52,12 @@ class _Run(NamedTuple):
         return not (other.nodes[-1].is_item and _indent(first) > _indent(other.nodes[-1]))
 
     def is_cut_off_by(self, following: _Slot) -> bool:
-        """Return whether `following` is a new heading that separates these items from their list.
+        """Return whether `following` is a new heading that separates one side's new items from a
+        list.
 
-        That happens if one side adds items at the top of a list, and the other side puts a heading
-        above the list. A heading that releases a changelog's list does not count, since the new
-        items are rightly left unreleased.
+        That happens in a merge if one side adds these items at the top of a list, and the other
+        side puts a heading above the list. A changelog's heading for a new release does not count,
+        since the new items are rightly left unreleased.
         """
         heading = next(node for node in following.nodes if node)
         is_others = following.nodes[BASE] is None and not following.is_shared_addition
@@ -66,7 +67,11 @@ class _Run(NamedTuple):
         return self._starts_list_below() and not is_release(above, heading.heading)
 
     def _extends_block_above(self) -> bool:
-        """Return whether the side extended the old block above this run, or split this run off."""
+        """Return whether the blocks that one side inserted here continue the block just above them.
+
+        They do if that side also edited the block above, and either added text at its end or cut
+        the first inserted line out of it.
+        """
         above = self.nodes[0].previous
         was = above and self.side.old_of.get(above)
         if not (above and was and was.body):
@@ -98,10 +103,11 @@ class _Run(NamedTuple):
 
 
 def order_runs(slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]) -> Iterator[TextNode]:
-    """Reorder `slots` in place so that the blocks each side inserted at a position stay together.
+    """Reorder a merge's nodes (`slots`) so that the blocks each side inserted stay together.
 
-    Yield the nodes of the insertions for which no order is right, and which must therefore
-    conflict. The reordering happens only as the generator is consumed.
+    This matters where both sides inserted at one position. `sides` has each side's matching with
+    the base. Yield the inserted nodes for which no order is right, and which must therefore
+    conflict. `slots` is changed in place, as the generator is consumed.
     """
     sizes, seen = _subtree_sizes(slots), set[_Slot]()
     for start in range(len(slots)):
@@ -131,9 +137,10 @@ def order_runs(slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]) -> I
 
 
 def _is_new_block(slot: _Slot) -> bool:
-    """Return whether the slot is a block that only one side added, and that is not in conflict.
+    """Return whether `slot` (a node of a merge's result) is a block that only one side added.
 
-    Sections and attribute lines do not count.
+    It is False if the block's position is in conflict, for a section, and for a line that annotates
+    a block, such as `^id` or `key:: value`.
     """
     nodes = [node for node in slot.nodes if node]
     is_added_once = len(nodes) == 1 and not (slot.nodes[BASE] or slot.dispute)
@@ -141,7 +148,10 @@ def _is_new_block(slot: _Slot) -> bool:
 
 
 def _subtree_sizes(slots: list[_Slot]) -> dict[_Slot, int]:
-    """Map each slot to the size of its subtree: itself and the descendants right after it."""
+    """Map each node of a merge's result (`slots`, in text order) to the size of its subtree.
+
+    That counts the node itself and the descendants right after it.
+    """
     sizes = dict.fromkeys(slots, 1)
     open_slots: list[_Slot] = []
     for slot in slots:

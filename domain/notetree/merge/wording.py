@@ -35,10 +35,10 @@ _LINK_OR_WORD = f"{_CODE_OR_MATH}|{_LINK}" + r"|(?s:[^\W\u3000-\u9fff]+|\s+|.)"
 
 
 class Wording:
-    """A text split into `tokens` (words and signs) and the `gaps` of white space around them.
+    """A text split into `tokens` (words and punctuation) and the `gaps` of white space around them.
 
     `gaps[k]` comes before `tokens[k]`, and the last gap ends the text. Unless the text is
-    `verbatim`, like code, the quote signs of a wrapped line are part of the gap.
+    `verbatim`, like code, the `>` marks that start a wrapped line of a quote are part of the gap.
     """
 
     def __init__(self, text: str, *, verbatim: bool) -> None:
@@ -115,10 +115,11 @@ def _content(text: str) -> list[str]:
 
 
 def merge_layout_and_words(texts: Sides[str], *, verbatim: bool) -> str | None:
-    """Merge a change of only layout with the other side's edit: the edited words in the new layout.
+    """Merge `texts` where one side changed only white space, as by rewrapping a paragraph.
 
-    Return None if neither side changed only layout, or if the two changes cannot be combined
-    safely.
+    Return the other side's words with the new white space. Return None if neither side changed only
+    that, or if the two changes cannot be combined safely. `verbatim` is for code, where a new
+    indent is a real edit.
     """
     base, ours, theirs = (Wording(text, verbatim=verbatim) for text in texts)
     laid_out = [
@@ -142,10 +143,10 @@ def merge_layout_and_words(texts: Sides[str], *, verbatim: bool) -> str | None:
 
 
 def _breaks_amid_edits(base: Wording, layout: Wording, edited: Wording, pairs: list[Pair]) -> bool:
-    """Return whether `layout` changed a paragraph break next to words that `edited` changed.
+    """Return whether one side changed a paragraph break next to words that the other side changed.
 
-    It is then unclear where the break belongs. `pairs` are the indexes of equal tokens in `base`
-    and `edited`.
+    It is then unclear where the break belongs. `layout` is the first side's text, and `edited` the
+    other's. `pairs` are the indexes of equal tokens in `base` and `edited`.
     """
     was, now, beside = (
         [breaks(gap) > 1 for gap in wording.gaps] for wording in (base, layout, edited)
@@ -159,9 +160,10 @@ def _breaks_amid_edits(base: Wording, layout: Wording, edited: Wording, pairs: l
 
 
 def _merged_gaps(base: Wording, layout: Wording, edited: Wording, pairs: list[Pair]) -> list[str]:
-    """Return the white space to put around the tokens of `edited` to apply `layout`.
+    """Return the white space before each token of `edited`, and at its end, after a merge.
 
-    `pairs` are the indexes of equal tokens in `base` and `edited`.
+    One side changed only the white space of `base`, giving `layout`, and the other changed words,
+    giving `edited`. `pairs` are the indexes of equal tokens in `base` and `edited`.
     """
     # Line breaks from both sides would leave a paragraph ragged, so one side gives them all.
     editor_wraps = any({breaks(base.gaps[i]), breaks(edited.gaps[j])} == {0, 1} for i, j in pairs)

@@ -42,10 +42,10 @@ class _Margin(NamedTuple):
 
 
 def fit_to_places(slots: Sequence[_Slot]) -> None:
-    """Rewrite every node in `slots` with the level, indent and bullet of its merged position.
+    """Give each node of a merge (`slots`) the heading level, indent and bullet of its new position.
 
-    All three versions are changed in place. After that, moving or indenting a node is no change to
-    its text, and cannot conflict with an edit.
+    Its base, our and their text are all changed in place. After that, moving or indenting a node is
+    no change to its text, and cannot conflict with an edit.
     """
     _Fitter(slots).run()
 
@@ -68,7 +68,11 @@ class _Fitter:
             last[slot.parent] = slot
 
     def run(self) -> None:
-        """Rewrite the heading level, or the indent and bullet, in every version of each node."""
+        """Adjust each merged node's heading level, or indent and bullet, to its place in the
+        result.
+
+        The text of the node's base, our and their version is rewritten in place.
+        """
         for slot in self._slots[1:]:
             nodes = [node for node in slot.nodes if node]
             if nodes[0].is_section:
@@ -108,7 +112,7 @@ class _Fitter:
         return min(max(level + above - max(seen), 1), 6) if is_shifted else level
 
     def _margin(self, slot: _Slot) -> _Margin:
-        """Return the indent and the bullet that a block gets in the result."""
+        """Return the indent and the bullet that the block `slot` gets in the merged note."""
         margin = self._under_parent(slot)
         return self._in_list(slot, margin) if margin.marker and slot.is_live else margin
 
@@ -231,7 +235,7 @@ def _follows_item(node: TextNode) -> bool:
 
 
 def _is_item(slot: _Slot) -> bool:
-    """Return whether the slot's node is a list item in every version that has it."""
+    """Return whether `slot` (a node of a merge) is a list item in every version that has it."""
     return all(node.is_item for node in slot.nodes if node)
 
 
@@ -262,7 +266,7 @@ def _is_next_in_list(previous: TextNode, node: TextNode) -> bool:
 
 
 def texts_of(runs: Sides[Run]) -> Sides[str]:
-    """Return the text of the base's, our and their run of nodes.
+    """Return the base's, our and their text, each joined from a run of consecutive nodes.
 
     Each text has blank lines between its nodes as needed, but none before the first or after the
     last.
@@ -271,7 +275,7 @@ def texts_of(runs: Sides[Run]) -> Sides[str]:
 
 
 def _run_text(run: Run) -> str:
-    """Return the texts of the nodes in `run`, joined by suitable blank lines."""
+    """Return the texts of the consecutive nodes `run`, joined by suitable blank lines."""
     if not run:
         return ""
     rest = (_between([before], [node]) + node.source for before, node in pairwise(run))
@@ -279,10 +283,10 @@ def _run_text(run: Run) -> str:
 
 
 def join_decisions(decisions: Iterable[TextDecision], last_nodes: Sides[TextNode]) -> list[Piece]:
-    """Return the pieces of all `decisions` in order, with white space between and after them.
+    """Join the merge results of a note's nodes (`decisions`) into a list of texts and conflicts.
 
-    `last_nodes` are the last nodes of the three versions, from which the final white space is
-    merged.
+    White space is put between them and at the end. `last_nodes` are the last nodes of the three
+    versions, from which the final white space is merged.
     """
     pieces: list[Piece] = []
     before = None

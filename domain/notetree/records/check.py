@@ -60,7 +60,10 @@ def is_misplaced(
 
 
 def _sets(key: str, values: list[Value]) -> list[set[str]] | None:
-    """Return each of `values` as a set of normalised members, or None if any is not set-like."""
+    """Return each of `values`, versions of the frontmatter field `key`, as a set of its members.
+
+    The members are normalised for comparison. Return None if any value cannot be read as a set.
+    """
     found = [members for value in values if (members := set_members(value)) is not None]
     names = [{member_name(key, member) for member in members} for members in found]
     return names if len(names) == len(values) else None
@@ -99,7 +102,11 @@ def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules:
             return True
 
     def is_contained_in_a_kept_edit(member: Hashable) -> bool:
-        """Return whether the edit in `member` is part of the other side's edit, which was kept."""
+        """Return whether a list `member` that the merge lacks is covered by one that it kept.
+
+        `member` is one side's edit of a member of a frontmatter list. It is covered if the other
+        side's version is in the merged list, and already includes that edit.
+        """
         other_side = their_pool if member in added[0] else our_pool
         for edit in other_side.closest(member):
             if edit not in now:
@@ -125,14 +132,22 @@ class _Pool:
                 self._holders[part].append(member)
 
     def closest(self, member: Hashable) -> list[Hashable]:
-        """Return up to 3 indexed members that share the most fields with `member`, best first."""
+        """Return up to 3 of the indexed list members that are most like `member`, best first.
+
+        They are ranked by how many keys, key-value pairs or elements they share with it, ignoring
+        very common ones.
+        """
         holders = (self._holders.get(part, ()) for part in _parts(member))
         votes = Counter(other for found in holders if len(found) <= _COMMON for other in found)
         return sorted(votes, key=lambda other: (-votes[other], self._place[other]))[:_ORIGINS]
 
 
 def _parts(member: Hashable) -> set[Hashable]:
-    """Return the elements of a frozen value: a mapping's pairs and keys, or a list's members."""
+    """Return what a hashable copy of a frontmatter value contains, as a set.
+
+    A mapping (a frozenset) gives its keys and its (key, value) pairs, a list (a tuple) gives its
+    members, and a scalar gives nothing.
+    """
     if isinstance(member, frozenset):
         return {*member, *(key for key, _ in member)}
     return set(member) if type(member) is tuple else set()

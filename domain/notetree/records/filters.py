@@ -13,10 +13,10 @@ OPERATORS = ("and", "or", "not")
 
 
 def would_mix_operators(groups: Sides[dict[str, Value]]) -> bool:
-    """Return whether merging an Obsidian base's filter by key would give it several operators.
+    """Return whether merging a filter of an Obsidian `.base` file would give it several operators.
 
-    Obsidian rejects that. Operators that one side already has together do not count. Here the merge
-    would have both `and` and `or`:
+    Obsidian rejects that. `groups` are the filter's three versions. Operators that one side already
+    has together do not count. Here a merge by key would have both `and` and `or`:
 
         base: {and: [a]}      ours: {or: [a]}      theirs: {and: [a, b]}
     """
@@ -30,11 +30,11 @@ def would_mix_operators(groups: Sides[dict[str, Value]]) -> bool:
 
 
 def would_confuse_groups(filters: Sides[list[Value]]) -> bool:
-    """Return whether three versions of an Obsidian base's filter list are unsafe to merge in parts.
+    """Return whether a filter list in an Obsidian `.base` file is unsafe to merge member by member.
 
-    That is so if both sides changed the `and` groups, or the `or` or `not` groups, and their number
-    changed. Groups have no names, so two new `or` groups could be merged into one, which would let
-    more notes pass.
+    The list may hold nested `and`, `or` and `not` groups. It is unsafe if both sides changed the
+    groups of one operator, and their number changed. Groups have no names, so two new `or` groups
+    could be merged into one, which would let more notes pass.
     """
     for name in OPERATORS:
         groups = [

@@ -29,7 +29,7 @@ Line = list[Span]
 
 @dataclass(slots=True)
 class _Line:
-    """One line of a diff, with the flags that decide whether an excerpt shows it."""
+    """One line of a diff, with flags that decide whether a shortened display shows it."""
 
     spans: Line = field(default_factory=list)
     is_changed: bool = False
@@ -109,9 +109,10 @@ def acts_phrase(block: BlockChange, home: HeadingPath) -> str:
 
 
 def _other_end(note: str | None, section: HeadingPath, home: HeadingPath) -> str:
-    """Return a short name for the `note` and `section` that a block moved from or to.
+    """Return a short name, such as `a.md > Food`, for where a block moved from or to.
 
-    The parent heading is added if `section` has the same heading as `home`, the section shown.
+    `note` is None for a move within the note. Then, if `section` has the same heading as `home`,
+    the section being shown, its parent's heading is added.
     """
     names = section[-2:] if section[-1:] == home[-1:] and not note else section[-1:]
     name = " > ".join(filter(None, names))
@@ -122,7 +123,8 @@ def _other_end(note: str | None, section: HeadingPath, home: HeadingPath) -> str
 def _block_lines(block: BlockChange, segments: list[Segment], home: HeadingPath) -> list[_Line]:
     """Return the display lines for one changed `block`, given its word diff `segments`.
 
-    A moved block is styled as moved, and gets a remark on where it came from or went.
+    A moved block is styled as moved, and gets a remark on where it came from or went. `home` is the
+    heading path of the section being shown.
     """
     lines = _lines(segments)
     if block.acts[0] in (Act.MOVED, Act.REORDERED, Act.INDENTED, Act.OUTDENTED):

@@ -49,9 +49,10 @@ class IdentityRules(Generic[N]):
         self._grown: dict[tuple[N, N], dict[N, N]] = {}
 
     def has_id(self, node: N) -> bool:
-        """Return whether `node` has an id that can be used for matching.
+        """Return whether `node` has an id by which its other version can be recognised.
 
-        A position-based id cannot be used if the map was regenerated.
+        An id that comes from the node's position does not count if a tool wrote the whole mind map
+        anew.
         """
         trust = node.traits.trust
         return bool(trust) and (trust is not Trust.HINT or not self._ids_are(_Numbering.RENEWED))
@@ -140,7 +141,13 @@ class IdentityRules(Generic[N]):
         return places
 
     def _may_match_by_label(self, before: N, after: N) -> bool:
-        """Return whether two nodes with the same label may be one node, where no id proves it."""
+        """Return whether an old and a new mind map or graph node with one title may be the same
+        node.
+
+        This is for when no id proves it. They may if they share content that no other node has.
+        Otherwise they may not if they are in a renumbered series, if a move to the new parent is
+        implausible, or if siblings repeat the title and these two have different children.
+        """
         if self._shared_content(before, after):
             return True
         if self._is_in_shifted_series(before):
@@ -177,10 +184,11 @@ class IdentityRules(Generic[N]):
         return is_renamed_parent or not self._are_both_unmatched(was, now)
 
     def _may_be_relabelled(self, before: N, after: N, is_regenerated: bool) -> bool:
-        """Return whether the new node `after` may be the old node `before` with a changed label.
+        """Return whether the new mind map node `after` may be the old `before` with another title.
 
-        The evidence is a label that only gained or lost words, the same neighbours, or the same
-        children or body. A regenerated map needs more evidence.
+        It may not if either title occurs exactly once in both maps. The evidence is a title that
+        only gained or lost words, the same neighbours, or the same children or body. More is needed
+        if `is_regenerated`: a tool wrote the map anew, so its ids prove nothing.
         """
         if self._is_once_in_each_tree(before.heading) or self._is_once_in_each_tree(after.heading):
             return False
@@ -223,9 +231,11 @@ class IdentityRules(Generic[N]):
         return is_unique_label or was.traits.identity != now.traits.identity
 
     def _is_all_new(self, before: N, after: N) -> bool:
-        """Return whether two nodes with the same id share too little to be one renamed node.
+        """Return whether an old and a new mind map node with one id share too little to be a
+        rename.
 
-        A rename keeps something: some words, the children or, for a leaf, the parent.
+        A rename keeps something: all words of the shorter title, a word of the body or the
+        children, a child or, for a leaf, the parent.
         """
         if before.heading == after.heading or _words_around(before) & _words_around(after):
             return False
@@ -257,10 +267,10 @@ class IdentityRules(Generic[N]):
         return before not in self._new_of and after not in self._old_of
 
     def _same_neighbours(self, before: N, after: N) -> int:
-        """Count the directions, 0 to 2, in which `before` and `after` have the same neighbour.
+        """Count how many of the old node `before`'s two adjacent siblings the new `after` also has.
 
-        Having no sibling in a direction counts if both have none. Nodes with different parents give
-        0.
+        The previous and the next sibling count 1 each if they are the same node in both versions,
+        or absent in both. Nodes with different parents give 0.
         """
         if not self._have_same_parent(before, after):
             return 0
@@ -281,25 +291,32 @@ class IdentityRules(Generic[N]):
         return sum(map(self._is_unique, labels)) + (2 if is_unique_body else 0)
 
     def _is_once_in_each_tree(self, label: str) -> bool:
-        """Return whether `label` occurs exactly once in the old tree and once in the new."""
+        """Return whether exactly one old node and exactly one new node have the title `label`."""
         return all(counts[label] == 1 for counts in self._counts)
 
     def _is_unique(self, feature: object) -> bool:
-        """Return whether `feature` occurs at most once in each of the two trees.
+        """Return whether `feature` occurs at most once in the old tree, and at most once in the
+        new.
 
-        A feature is a node's label, the number that stands for its subtree, or `(body,)`.
+        A feature is a node's title, a number that equal subtrees share, or a node's body in a
+        1-tuple.
         """
         return all(counts[feature] <= 1 for counts in self._counts)
 
     def _ids_are(self, numbering: _Numbering) -> bool:
-        """Return whether the map's position-based ids are in the state `numbering`."""
+        """Return whether `numbering` is what happened to a mind map's ids between two versions.
+
+        The ids come from the nodes' positions. They were either kept on their nodes, or given out
+        anew, or it is unsure which.
+        """
         return self._numbering is numbering
 
     @cached_property
     def _counts(self) -> list[Counter[object]]:
-        """Count the features of nodes in the old tree and in the new tree.
+        """Return [old, new]: for each tree, how many nodes have each title, subtree and body.
 
-        The keys are labels, (parent, label) pairs, the numbers of subtrees, and `(body,)` tuples.
+        The keys are titles, (parent, title) pairs, numbers that equal subtrees share, and `(body,)`
+        tuples.
         """
         return [
             Counter(
@@ -342,7 +359,10 @@ class IdentityRules(Generic[N]):
 
     @cached_property
     def _by_positional_id(self) -> list[dict[Identity | None, N]]:
-        """Return a map from each position-based id to its node, for the old and the new tree."""
+        """Return [old, new]: for each version of a mind map, a dict from id to node.
+
+        Only ids that were generated from a node's position are included.
+        """
         return [
             {node.traits.identity: node for node in tree.nodes if node.traits.trust is Trust.HINT}
             for tree in (self._old, self._new)
@@ -375,10 +395,12 @@ class IdentityRules(Generic[N]):
         return _Numbering.KEPT
 
     def _is_other_branch(self, before: N, after: N) -> bool:
-        """Return whether two nodes with the same position-based id head unrelated branches.
+        """Return whether an old and a new mind map node are unrelated, though they have the same
+        id.
 
-        They do if `before` has children, neither label has all the words of the other, and they
-        share no unique content. Alice and Zoe are unrelated here, where `>` leads to a child:
+        Ids that come from position can be reused. The nodes are unrelated if `before` has children,
+        neither's title has all the words of the other's, and they share no content that is unique
+        in the map. Alice and Zoe are unrelated here, where `>` leads to a child:
 
           Alice > Todo, Bob > Todo      ->      Zoe > Todo, Bob > Todo
         """
@@ -387,9 +409,10 @@ class IdentityRules(Generic[N]):
 
 
 def _has_shifted_label(gone: Sequence[NodeLike], came: Sequence[NodeLike]) -> bool:
-    """Return whether some label, perhaps slightly edited, now belongs to a node with another id.
+    """Return whether a mind map node's text, perhaps slightly edited, is now under another id.
 
-    `gone` are the old nodes that were deleted or relabelled, and `came` the relabelled new nodes.
+    `gone` are the old nodes that were deleted or whose text changed, and `came` the new nodes whose
+    text changed.
     """
     was, now = ([shingles(node.heading) for node in nodes] for nodes in (gone, came))
 
@@ -422,9 +445,9 @@ def _words_around(node: NodeLike) -> frozenset[str]:
 
 
 def _differing(old: Sequence[N], new: Sequence[N]) -> Iterator[dict[N, int]]:
-    """Yield two dicts, for `old` and for `new`, of the nodes whose label the other list lacks.
+    """Yield two dicts, for `old` and for `new`, of the nodes whose title the other list lacks.
 
-    Each node maps to its position: the number of nodes before it whose label both lists have.
+    Each node maps to its position: the number of nodes before it whose title both lists have.
     """
     shared = {node.heading for node in old} & {node.heading for node in new}
     for nodes in (old, new):
@@ -433,9 +456,10 @@ def _differing(old: Sequence[N], new: Sequence[N]) -> Iterator[dict[N, int]]:
 
 
 def _contained(nodes: list[N], others: list[N]) -> Iterator[tuple[N, N]]:
-    """Yield (node, other) where the label of one of `others` has all words of the node's label.
+    """Yield (node, other) where the title of one of `others` has all words of the node's title.
 
-    At most two pairs are yielded for each node, which is enough to detect ambiguity.
+    Case is ignored. At most two pairs are yielded for each of `nodes`, which is enough to detect
+    ambiguity.
     """
     holders: dict[str, dict[N, None]] = defaultdict(dict)
     for other in others:

@@ -59,7 +59,10 @@ class ShingleCache(Generic[N]):
 
 
 class Matcher(Generic[N]):
-    """The base class of the tree matchers: a matching in progress, and ways to add pairs."""
+    """The base class for finding which nodes of an old tree became which nodes of a new tree.
+
+    It holds the pairs found so far, and has methods that add more.
+    """
 
     def __init__(self, old: N, new: N, gist: Callable[[str], str] = str) -> None:
         self._matching = matching = Matching(Tree(old), Tree(new))
@@ -88,9 +91,10 @@ class Matcher(Generic[N]):
                 self._pair(olds[0], news[0])
 
     def _pair(self, before: N, after: N) -> None:
-        """Match the old node `before` with the new node `after`, and queue their children.
+        """Record the old node `before` and the new node `after` as two versions of one node.
 
-        Do nothing if either node is already matched, or if `_may_pair` refuses the pair.
+        Their children are queued to be matched next. Do nothing if either is already matched, or if
+        they cannot be one node, as when their kinds differ.
         """
         matching = self._matching
         if (
@@ -102,7 +106,7 @@ class Matcher(Generic[N]):
             self._pending.append((before, after))
 
     def _may_pair(self, before: N, after: N) -> bool:
-        """Return whether two nodes may be versions of each other. Here, the kind must match."""
+        """Return whether two nodes are of one kind, and so may be two versions of one node."""
         return before.traits.kind == after.traits.kind
 
     def _pair_in_order(self, old: list[N], new: list[N], key: Callable[[N], Hashable]) -> None:

@@ -70,7 +70,7 @@ def likely_mistakes(
 
 
 def bare_words(text: str) -> str:
-    """Return the words of `text` in lower case, without the links and labels a move may rewrite.
+    """Return the words of `text` in lower case, without link markup that moving it may rewrite.
 
     They are joined by single spaces, so layout and punctuation make no difference.
     """
@@ -78,7 +78,11 @@ def bare_words(text: str) -> str:
 
 
 def _is_among(loss: Loss, words: str) -> bool:
-    """Return whether each line of the lost text occurs in `words`, which is from `bare_words`."""
+    """Return whether the words of each line of the deleted text `loss` still occur in `words`.
+
+    `words` is another text reduced to its words, with spaces around each. A deleted note's
+    frontmatter is ignored.
+    """
     text = split_frontmatter(f"{loss.text}\n", toml=True)[1] if loss.type == "note" else loss.text
     lines = filter(None, map(bare_words, text.splitlines()))
     return all(f" {line} " in words for line in lines)
@@ -124,7 +128,10 @@ def _deleted_sections(note: NoteDiff) -> Iterator[DiffWarning]:
 
 
 def _lost_text(note: NoteDiff, losses: list[Loss]) -> Iterator[DiffWarning]:
-    """Yield a warning for each section of `note` that has `losses`, except deleted sections."""
+    """Yield a warning for each section of `note` that lost text, as listed in `losses`.
+
+    Sections that were deleted altogether are left out.
+    """
     by_place: dict[HeadingPath, list[Loss]] = defaultdict(list)
     for loss in losses:
         if not loss.is_in_removed_section:

@@ -112,9 +112,10 @@ class _PartialEdit:
                     self._dropped.add(i)
 
     def _is_unsound(self, run: Hunk, wrong_sentences: Counter[str]) -> bool:
-        """Return whether the hunk `run` must be applied whole, and not only in part.
+        """Return whether applying only the selected edits of the diff hunk `run` would damage the
+        note.
 
-        It must if an old heading would stay beside a new one. It also must if it has one of
+        It would if an old heading stayed beside a new one. It also would if the hunk has one of
         `wrong_sentences`, which the edits selected so far would lose or double.
         """
         old, new = self._old[run.old_start : run.old_end], self._new[run.new_start : run.new_end]

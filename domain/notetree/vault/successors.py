@@ -142,7 +142,10 @@ class Successors:
         return None
 
     def _heading_on(self, path: str, line: int, scanner: Scanner) -> Destination:
-        """Return the heading on `line` of the new note `path`, or else the whole note."""
+        """Return a link destination for the heading on `line` of the note `path`, after a change.
+
+        If that line has no heading, the destination is the whole note.
+        """
         anchors = _anchors(scanner, self._new, path)
         return Destination(path, next((a for a in anchors if a.level and a.line == line), None))
 
@@ -188,9 +191,9 @@ class Successors:
         return "" in folders or any(path.startswith(folders) for path in lasting)
 
     def _similar_notes(self, was: str, now: str) -> list[Form]:
-        """Return the notes that share the most lines with `was`, from either state.
+        """Return the notes, from before or after a change, that share the most lines with `was`.
 
-        `was` and `now` themselves are left out.
+        The old note `was` may have been renamed to the new note `now`. Those two are left out.
         """
         votes = Counter(note for line in _lines(self._old, was) for note in self._holders[line])
         del votes[_OLD, was], votes[_NEW, now]
@@ -219,7 +222,7 @@ class Successors:
 
     @cached_property
     def _changed(self) -> list[str]:
-        """Return the paths that differ between the two states."""
+        """Return the paths of the files that differ between the old and the new vault."""
         return differing_paths(self._old, self._new)
 
     @cached_property
@@ -254,7 +257,10 @@ def _anchors(scanner: Scanner, files: Snapshot, path: str | None) -> tuple[Ancho
 
 
 def _block_of(note: Note, anchor: Anchor) -> str:
-    """Return the line of `note` with the id `anchor`, plus the line above if the id is alone."""
+    """Return the text that the block id `anchor` (such as `^abc`) marks in `note`.
+
+    That is the id's line, plus the non-blank line above if the id stands alone.
+    """
     lines = [line for line in split_lines(note.text)[: anchor.line] if line.strip()]
     return "\n".join(lines[-2:] if lines and lines[-1].strip() == anchor.name else lines[-1:])
 

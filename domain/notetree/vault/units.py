@@ -61,7 +61,7 @@ class Unit(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Return the unit's text as it is written in the note."""
+        """Return this sentence, cell or checkbox exactly as it is written in the note."""
         return self.block.source[self.fragment.start : self.fragment.end]
 
 
@@ -95,10 +95,10 @@ def block_sentences(block: TextNode) -> list[str]:
 
 
 def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
-    """Return the `units` (sentences, cells and the like) that `other` lacks, or has less often.
+    """Return the `units` (a note's sentences, cells and the like) that `other` has fewer copies of.
 
-    A blank, such as an open checkbox, is not lacking if `other` has filled it in. Where a unit is
-    repeated, copies in the same block and section are paired first.
+    One that is yet to be filled in, such as an open checkbox, is not returned if `other` has filled
+    it in. Where a unit is repeated, copies in the same block and section are paired first.
     """
     views: tuple[Callable[[Unit], Hashable], ...] = (
         lambda unit: (unit.key, unit.block.heading, unit.block.heading_path),
@@ -116,10 +116,11 @@ def lacking_from(other: list[Unit], units: list[Unit]) -> list[Unit]:
 def removal_edits(
     units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
 ) -> Iterator[TextEdit]:
-    """Yield the edits that remove the units `gone` from a note whose units are `units`.
+    """Yield the text edits that remove some sentences, cells or checkboxes (`gone`) from a note.
 
-    A unit whose slot, such as `Mood:`, is in `values` is replaced by that text instead. A block
-    with no unit left is removed whole.
+    `units` are all such pieces of the note. `values` maps a label, such as `Mood:`, to text that
+    replaces the piece with that label, which is then not removed. A block with nothing left is
+    removed whole.
     """
     staying = {unit.block for unit in units if unit not in gone or unit.fragment.slot in values}
     for block, run in groupby(units, key=lambda unit: unit.block):
@@ -167,7 +168,7 @@ def _within_block(
 
 
 def _fragments_of(block: TextNode) -> tuple[Fragment, ...]:
-    """Return the sentences, cells, lines or marks that `block` consists of."""
+    """Split `block` into sentences, table cells or lines of code, and any checkbox or block id."""
     return _fragments(block.source, block.kind, block.columns if block.is_row else None)
 
 

@@ -49,10 +49,11 @@ class _Record:
 
 
 def record_pull(root: Path, before: str, after: str = "HEAD") -> None:
-    """Record each merge commit that a pull from `before` to `after` brings, for `solve` to check.
+    """Record the merge commits that a pull brought, for `notetree solve` to check later.
 
-    The merges of `notetree sync` need no check, since it merges the whole vault. For every merge,
-    also record which commit of its second side this clone had already.
+    `before` and `after` are HEAD before and after the pull. Merges made by `notetree sync` need no
+    check, since it merges the whole vault. For every merge, also record the newest commit on its
+    second parent's side that this clone had before the pull.
     """
     if not (start := rev_parse(root, f"{before}^{{commit}}")):
         return
@@ -68,9 +69,10 @@ def record_pull(root: Path, before: str, after: str = "HEAD") -> None:
 
 
 def merges_by_git(root: Path, start: str | None, end: str) -> dict[str, list[str]]:
-    """Map each recent merge in `start..end` that `notetree sync` did not make to its parents.
+    """Return {merge commit: its two parents} for the newest merges in `start..end`.
 
-    If `start` is None, all ancestors of `end` are searched.
+    Merges made by `notetree sync` are left out. If `start` is None, all ancestors of `end` are
+    searched.
     """
     not_by_sync = ("--invert-grep", f"--grep=^{Trailer.DEVICE}: ")
     merges = ("--min-parents=2", "--max-parents=2", f"--max-count={_MERGES_PER_PULL}")
@@ -99,7 +101,10 @@ def record_last_pull(root: Path, *, is_ending: bool = False) -> None:
 
 
 def _record_rebase(root: Path, onto: str, before: str, tip: str) -> None:
-    """Record for `solve` that a rebase on `onto` moved the branch from `before` to `tip`."""
+    """Record that a rebase on `onto` moved the branch from `before` to `tip`.
+
+    `notetree solve` later checks the recorded rebases, and the merges that they pulled in.
+    """
     record_pull(root, before)
     record = _load(root)
     # A rebase replaces the commits at which earlier operations were closed, but keeps their
@@ -113,10 +118,11 @@ def _record_rebase(root: Path, onto: str, before: str, tip: str) -> None:
 
 
 def newest_known_commit(root: Path, merge: str) -> str | None:
-    """Return the newest commit on the second side of `merge` that this clone had before pulling it.
+    """Return the newest commit that this clone already had on the second parent's side of `merge`.
 
-    A result shows that this device's work is the merge's second parent. Return None if this clone
-    had nothing of that side, made the merge itself, or has no record of it.
+    "Already" means before it pulled that merge, so a result shows that the second parent is this
+    device's work. Return None if this clone had nothing of that side, made the merge itself, or has
+    no record of it.
     """
     had = _load(root).had.get(merge)
     return had and rev_parse(root, f"{had}^{{commit}}")
@@ -141,10 +147,10 @@ def committed_merge(root: Path, commit: str) -> Operation | None:
 
 
 def open_operations(root: Path) -> list[Operation]:
-    """Return this branch's recorded merges, rebases and autostashes that `solve` has yet to check.
+    """Return this branch's merges, rebases and autostashes that `notetree solve` has yet to check.
 
-    The newest is first. An operation that was checked counts again if a reset has removed the
-    commit at which it was checked. Obsolete operations are dropped from the record.
+    They come from notetree's stored record, newest first. One that was checked counts again if a
+    reset has removed the commit at which it was checked. Obsolete ones are dropped from the record.
     """
     record = _load(root)
     if not (record.operations and (head := rev_parse(root, "HEAD"))):
@@ -168,7 +174,11 @@ def open_operations(root: Path) -> list[Operation]:
 
 
 def close_operation(root: Path, operation: Operation) -> None:
-    """Record that, as of HEAD, `solve` has nothing left to repair in a finished `operation`."""
+    """Record that `notetree solve` has nothing left to repair after a git merge or the like.
+
+    The record of that finished `operation` is marked with the current HEAD. A failure to save it is
+    ignored.
+    """
     record, head = _load(root), rev_parse(root, "HEAD")
     for entry in record.operations:
         if (entry.ours, entry.theirs) == (operation.commits.ours, operation.commits.theirs):
@@ -195,7 +205,11 @@ def _is_on_a_branch(root: Path, commit: str) -> bool:
 
 
 def _operation(root: Path, entry: _RecordedOperation, head: str) -> Operation | None:
-    """Convert a recorded merge, rebase or autostash to an `Operation`, by finding its base."""
+    """Return the base, ours and theirs commits and the result of a past git operation, or None.
+
+    `entry` is the stored record of a merge, a rebase or an autostash, which lacks the base. `head`
+    is the current HEAD: an autostash's result is known only if HEAD has not moved since.
+    """
     kind, ours, theirs, result = entry
     if kind == _MERGE:
         return committed_merge(root, result)
@@ -261,7 +275,10 @@ def _file(root: Path) -> Path:
 
 
 def _load(root: Path) -> _Record:
-    """Read this working tree's record of pulls. A missing or damaged file counts as empty."""
+    """Read the record of recent git pulls and merges from the repository's `pulls.json`.
+
+    A missing or damaged file counts as empty.
+    """
     with suppress(OSError, ValueError, TypeError, KeyError):
         stored = json.loads(_file(root).read_bytes())
         operations = {
@@ -276,7 +293,10 @@ def _load(root: Path) -> _Record:
 
 
 def _save(root: Path, record: _Record) -> None:
-    """Write the record of pulls, without its oldest items. Do nothing if it is unchanged."""
+    """Write `record`, the list of recent git merges and pulls, to the repository's `pulls.json`.
+
+    The oldest items are dropped. Nothing is written if the record is unchanged.
+    """
     if record == _load(root):
         return
     still_open = [entry for entry, closed_at in record.operations.items() if not closed_at]

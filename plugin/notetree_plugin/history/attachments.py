@@ -44,9 +44,9 @@ def resolve_attachment(states: States, name: Name, *places: str) -> Attachment |
 
 
 def last_version(states: States, start: str, name: Name) -> tuple[str, Attachment] | None:
-    """Search back from `start` for a deleted attachment that matches `name`.
+    """Search history back from `start` for a deleted attachment (no note) that matches `name`.
 
-    Return the state that deleted it together with its last version, or None if there is none.
+    Return (the commit or working tree that deleted it, its last version), or None if there is none.
     """
     for _, state, parent, named in find_removals(states, start, lambda _, gone: name.among(gone)):
         if _is_attachment(states, parent, named):
@@ -55,9 +55,10 @@ def last_version(states: States, start: str, name: Name) -> tuple[str, Attachmen
 
 
 def _is_attachment(states: States, state: str, named: Named) -> bool:
-    """Return whether the file `named` in `state` is an attachment, not a note, canvas or map.
+    """Return whether the file `named` is an attachment, and not a note, canvas or mind map.
 
-    A `.json` file is parsed to find out. A name with a `#HEADING` is never an attachment.
+    `state` is the commit or working tree to look in. A `.json` file is parsed to find out. A name
+    with a `#HEADING` is never an attachment.
     """
     if named.heading:
         return False
@@ -72,7 +73,11 @@ def _is_attachment(states: States, state: str, named: Named) -> bool:
 
 
 def log_attachment(states: States, start: str, path: str, until: str = "") -> Iterator[LogEntry]:
-    """Yield an entry for each commit that created, changed, renamed or removed an attachment."""
+    """Yield an entry for each commit that created, changed, renamed or removed the file `path`.
+
+    The file is not a note. History is walked back from `start`, and stops before the commit
+    `until`, if given.
+    """
     for commit, state, name, origins in _trail(states, start, path, until):
         if origins is None:
             continue

@@ -107,9 +107,9 @@ def restore(states: States, then: Target, now: Target | None) -> VaultChange:
 
 
 def _change_from(then: Target, path: str, data: bytes) -> VaultChange:
-    """Return a change that writes `data` to `path`, recording `then`'s note as the source.
+    """Return a change that writes `data`, restored from the old version `then`, to `path`.
 
-    No source is recorded if that note has the same path.
+    If that old note had another path, the change records it as where the text came from.
     """
     sources = () if then.note.path == path else (then.note.path,)
     return VaultChange({path: FileChange(None, data, sources)})
@@ -160,11 +160,11 @@ def _for_disk(
     *,
     is_whole: bool = False,
 ) -> VaultChange:
-    """Convert `change` from stored content to what a git checkout would write to disk.
+    """Return `change`, which restores files from `commit`, with the bytes a checkout would write.
 
-    That covers line endings, encodings, the executable bit and the spelling of names. `seen` has
-    the bytes now on disk, whose line endings are kept unless `is_whole` says that the entire file
-    is replaced.
+    Git's stored form may differ in line endings, encoding, the executable bit and the spelling of
+    names. `seen` has the bytes now on disk, whose line endings are kept unless `is_whole` says that
+    the entire file is replaced. Files that would not change are left out.
     """
     repository, working, files = states.repository, states.snapshot(WORKING), {}
     names = {**states.snapshot(commit).stored_names, **working.stored_names}

@@ -50,26 +50,30 @@ class States:
         self._version = lru_cache(maxsize=64)(repository.version)
 
     def with_dot_files(self) -> "States":
-        """Return a reader that also sees tracked dot-files and dot-folders.
+        """Return a reader of the vault's versions that also sees tracked dot-files and dot-folders.
 
-        It is only for the vault's owner.
+        Use it only for the vault's owner, as others must not see those files.
         """
         return States(self.repository, self._scope.with_tracked_dot_files())
 
     def for_name(self, name: Name) -> "States":
-        """Return the reader for looking up `name`, which sees dot-files only if `name` is one.
+        """Return the reader of the vault's history with which to look up the typed file name
+        `name`.
 
-        So for an ordinary note, a move into a dot-folder such as `.trash` counts as its deletion.
+        That is this one, or one that also sees dot-files if `name` is a dot-file or in a
+        dot-folder. So for an ordinary note, a move into a dot-folder such as `.trash` counts as its
+        deletion.
         """
         return self.with_dot_files() if name.spells_dot_path else self
 
     def history(
         self, start: str, until: str = ""
     ) -> Iterator[tuple[Commit | None, str, Sequence[str | None]]]:
-        """Yield (commit, state, parent states) for `start` and each ancestor, newest first.
+        """Yield (commit, its id, its parents' ids) for `start` and each ancestor, newest first.
 
-        For the working tree the commit is None, and a root commit has the one parent None. The
-        commit `until` and everything after it in this order are left out.
+        If `start` is `WORKING` (the working tree), the first item is (None, `WORKING`, HEAD's id in
+        a tuple). A root commit has the one parent None. The walk stops just before the commit
+        `until`.
         """
         head = self.repository.find_commit("HEAD") if start == WORKING else start
         if start == WORKING:
@@ -96,7 +100,7 @@ class States:
         return commit if is_exact else replace(commit, agent=None, is_amended=True)
 
     def version(self, state: str | None, path: str) -> str | None:
-        """Return the content id of the file at `path` in `state`.
+        """Return the content id of the file `path` in `state` (a commit or the working tree).
 
         Return None if there is no such file.
         """
@@ -119,16 +123,19 @@ class States:
         )
 
     def heading_path(self, state: str, place: SectionRef) -> HeadingPath:
-        """Return the heading path, from the top heading down, of the section `place` in `state`."""
+        """Return the headings from the top of a note down to the section `place`.
+
+        `state` is the version to read: a commit's id, or `WORKING` for the working tree.
+        """
         if is_note_path(place.path):
             return heading_path_at(self.chunks(state, place.path), place.position)
         return next(islice(self.note(state, place.path).walk(), place.position, None)).heading_path
 
     def recut(self, old: str | None, new: str, path: str) -> Recut | None:
-        """Split the note at `path` in the state `old` into sections, without a full parse.
+        """Split the note `path` in the commit `old` into sections, without a full parse.
 
-        The section boundaries of its version in `new` are reused. Return None if that does not
-        work, or if the note is missing or unreadable in `old`.
+        The section boundaries of its version in `new` (a commit or the working tree) are reused.
+        Return None if that does not work, or if the note is missing or unreadable in `old`.
         """
         if (version := self.version(old, path)) is None:
             return None
@@ -141,16 +148,19 @@ class States:
         return found
 
     def _cache_chunks(self, version: str | None, chunks: list[Chunk]) -> list[Chunk]:
-        """Cache and return `chunks` under the content id `version`, evicting the oldest entry."""
+        """Cache and return `chunks`, a note split into sections, under its content id `version`.
+
+        If the cache is full, its oldest entry is evicted.
+        """
         if len(self._chunks) > _CACHE_SIZE:
             del self._chunks[next(iter(self._chunks))]
         self._chunks[version] = chunks
         return chunks
 
     def readable_note(self, state: str | None, path: str) -> Note | None:
-        """Return the parsed note at `path` in `state`.
+        """Return the parsed note at `path` in `state`, which is a commit's id or the working tree.
 
-        Return None if it is missing or cannot be read.
+        Return None if it is missing or cannot be parsed.
         """
         try:
             return self.note(state, path) if self.version(state, path) else None
@@ -158,14 +168,15 @@ class States:
             return None
 
     def surroundings(self, old: str | None, new: str) -> Surroundings:
-        """Return a function that gives (old, new) snapshots of the files that differ.
+        """Return a function that gives (old, new) snapshots of the files that two commits differ
+        in.
 
-        It is a function because most callers never need the files. If `old` is None or `new` is the
-        working tree, the snapshots have all files.
+        It is a function because most callers never need the files. If `old` is None (before the
+        first commit) or `new` is the working tree, the snapshots have all files.
         """
 
         def read() -> tuple[StoredSnapshot, StoredSnapshot]:
-            """Return snapshots of both states, with at least the files that differ."""
+            """Return (old, new) snapshots of the vault, with at least the files that differ."""
             if old is None or new == WORKING:
                 return self.snapshot(old), self.snapshot(new)
             before, after = (
@@ -186,9 +197,9 @@ class States:
         return self.repository.working_snapshot(self._scope)
 
     def note(self, state: str | None, path: str) -> Note:
-        """Return the parsed note at `path` in `state`, which must exist.
+        """Return the parsed note at `path` in `state`, which is a commit's id or the working tree.
 
-        Raise `InputError` if unreadable.
+        The file must exist. Raise `InputError` if it is unreadable.
         """
         if state == WORKING:
             return read_document(decode_note(self._working.read(path)), path)
@@ -225,10 +236,11 @@ class CommitRange:
         return not (commit and self._has) or self._has(commit)
 
     def end(self, start: str) -> str:
-        """Return the commit at which a walk back from `start` can stop, or "" if there is none.
+        """Return the commit at which `log --since`, walking back from `start`, can stop.
 
-        That commit and all that follow it in the walk are outside the range. Some before it may be
-        outside too, since a device with a wrong clock puts dates out of order.
+        It is the first commit from which all the rest of the walk is too old to list. Return "" if
+        there is none. The walk cannot stop at just any old commit, since a device with a wrong
+        clock puts dates out of order.
         """
         if self._has is None:
             return ""

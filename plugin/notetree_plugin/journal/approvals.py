@@ -15,7 +15,7 @@ from notetree_plugin.journal.entries import APPROVAL, Journal, JournalEntry
 
 
 class _Summary(NamedTuple):
-    """What the index keeps of one approval: its journal entry's number, its time and its paths."""
+    """An approved proposal in brief: its number in the journal, its time and the paths changed."""
 
     number: int
     at: float
@@ -115,11 +115,11 @@ class JournaledApprovals:
         return any(_has_own_change(rewrite, path, version) for rewrite in reversed(rewrites))
 
     def found_discarded_by(self, entry: JournalEntry, path: str) -> JournalEntry | None:
-        """Return the first later approval before which `path` had lost `entry`'s change, or None.
+        """Return the first later approval that found the approved change `entry` gone from `path`.
 
-        A change is lost when a person stashes or resets it. That discards all uncommitted approvals
-        at once, so an approval counts only if the change of the approval just before it was lost
-        too.
+        Return None if there is none. An uncommitted change is gone when a person has stashed or
+        reset it. That discards all uncommitted approvals at once, so a later approval counts only
+        if it also found the change of the approval just before it gone.
         """
         for pair in pairwise([entry.token, *self._ids_after(path, entry.at)]):
             if (*pair, path) not in self._discards:
@@ -140,10 +140,11 @@ class JournaledApprovals:
         return found != change.after and was_discarded(found, path, change)
 
     def _rewrite_of(self, entry: JournalEntry, path: str, stamp: float) -> JournalEntry | None:
-        """Return the first later approval that overwrote `entry`'s text in `path`, or None.
+        """Return the first later approval that overwrote what the approval `entry` wrote in `path`.
 
-        Only approvals up to the Unix time `stamp` count. An approval writes its time into the
-        note's frontmatter, and that time is compared.
+        Return None if there is none up to the Unix time `stamp`. An approval is too late only if
+        both its recorded time and the time that it wrote into the note's frontmatter are after
+        `stamp`.
         """
         cached = self.of(self._rewrites.get((entry.token, path), ""))
         candidates = [cached] if cached else self.after(path, entry.at)

@@ -25,11 +25,11 @@ class _Summary(NamedTuple):
 
 
 class JournaledRenames:
-    """A cached reader of the renames and moves of text in the journal of the vault `root`.
+    """A cached reader of the file renames and moves of text that notetree has made in a vault.
 
-    Paths are relative to `root`, and no note text is kept in memory. If the vault has no
-    repository, a server keeps its journal in `data` and commands keep theirs in the user's data
-    folder, so both are read.
+    They come from the journal, notetree's log of its own writes. Paths are relative to the vault
+    `root`, and no note text is kept in memory. If the vault has no repository, a server keeps its
+    journal in `data` and commands keep theirs in the user's data folder, so both are read.
     """
 
     def __init__(self, root: Path, data: Path | None = None) -> None:
@@ -44,7 +44,11 @@ class JournaledRenames:
         return RecordedChanges(sorted(found, key=lambda pair: pair[0][:2]))
 
     def _after(self, journal: Journal, at: float) -> Iterator[_Summary]:
-        """Yield a summary of each entry of `journal` applied after the time `at`, newest first."""
+        """Yield the renames and moves of text of each write logged in `journal` after the time
+        `at`.
+
+        There is one item for each write, newest first.
+        """
         known = self._known.get(journal.folder, {}).copy()
         # A journal that was deleted gives out its numbers anew.
         newest = journal.get(max(known)) if known else None
@@ -67,7 +71,7 @@ class RecordedChanges:
         self._entries = entries
 
     def last_name(self, path: str) -> str:
-        """Return the path that the file which was at `path` has after all these changes."""
+        """Return the path that the file which was at `path` has after all the recorded renames."""
         for summary, _ in self._entries:
             path = summary.renames.get(path, path)
         return path
@@ -79,7 +83,7 @@ class RecordedChanges:
         return path
 
     def takers_from(self, path: str) -> Iterator[tuple[str, FileChange]]:
-        """Yield each file to which these changes moved text from the file that is now at `path`.
+        """Yield each file to which notetree moved text from the file that is now at `path`.
 
         Text that went by way of a third file counts too. Each item is the receiver's current path
         and the `FileChange` that gave it the text. The oldest is first.

@@ -137,7 +137,11 @@ class Muse:
         function = self._seams[seam]
 
         def watched(*arguments: object) -> object:
-            """Call `watch`, and then return the result of Muse's original function."""
+            """Stand in for a Muse function: pass `arguments` to the callback `watch`, then to the
+            original.
+
+            Return the original's result.
+            """
             watch(*arguments)
             return function(*arguments)
 
@@ -153,10 +157,10 @@ class Muse:
         return _replacing({find: lambda domain: checker if domain == DOMAIN else find(domain)})
 
     def standing_in(self, ours: StandIns) -> AbstractContextManager[None]:
-        """Return a context manager in which `ours` writes files and finds merge bases for Muse.
+        """Return a context manager in which Muse calls the methods of `ours` instead of its own.
 
-        An unreadable commit or snapshot also raises an error there, where Muse would treat it as an
-        empty tree.
+        They write the working tree and find merge bases. Inside it, an unreadable commit or
+        snapshot also raises an error, where Muse would treat it as an empty tree.
         """
         seams = self._seams
 

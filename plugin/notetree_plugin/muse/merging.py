@@ -45,10 +45,10 @@ class MergedTree(NamedTuple):
     def left_out(
         self, store: Store, paths: Iterable[str]
     ) -> tuple[dict[str, str], dict[str, bytes]]:
-        """Return (messages, lost versions) for the `paths` where the merge dropped one side.
+        """Return (messages, contents) for those `paths` where the merge kept only one side's file.
 
-        Both are keyed by path: a message for the user, and the dropped version's bytes, to be
-        saved.
+        Both are keyed by path: a message for the user, and the bytes of the other side's file,
+        which the caller should save.
         """
         lines, versions = {}, {}
         for path in paths:

@@ -25,7 +25,7 @@ SKIPPED_FOLDERS = {
 
 
 class DiskSnapshot(StoredSnapshot):
-    """A snapshot of a Muse manifest, which reads unstored blobs from the working tree."""
+    """The files of a Muse manifest, read from the working tree if Muse has not stored them yet."""
 
     def __init__(self, store: Store, manifest: Mapping[str, str], scope: FileFilter | None) -> None:
         super().__init__(manifest, store.read_file, scope)
@@ -56,14 +56,16 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
         return {*dotted, *(f"{above}/" for path in dotted for above in PurePosixPath(path).parents)}
 
     def holds(path: str) -> bool:
-        """Return whether `path` is in `scope`. A dot-file must also be in HEAD.
+        """Return whether the file `path` on disk belongs to the vault, by the filter `scope`.
 
-        A dot-path does only if it is committed.
+        A dot-file, or a file in a dot-folder, must also be committed in HEAD.
         """
         return scope.holds_untracked(path) or (scope.holds(path) and path in committed())
 
     def enters(folder: str) -> bool:
-        """Return whether `folder` is in scope, and is not one that Muse always skips."""
+        """Return whether to look for files in `folder`: it is in the vault, and Muse doesn't skip
+        it.
+        """
         return holds(folder) and folder.split("/")[-2] not in SKIPPED_FOLDERS
 
     manifest = {}
