@@ -87,9 +87,10 @@ class MuseSetting:
             self.reload()
 
     def summary(self, may_edit: bool) -> dict[str, Any]:
-        """Return how commit lookups are set up, as `muse_bridge` in `GET /settings`.
+        """Return the `muse_bridge` value of `GET /settings`, which describes the link to Muse.
 
-        The whole URL is included only if the caller `may_edit` it.
+        Muse is the server that is asked for the commit of each approved proposal. The whole URL is
+        included only if the caller `may_edit` it, and `MUSE_URL` does not override it.
         """
         if self._own_adapter:
             return describe_bridge(self.lineage) | {"origin": None, "source": "commit"}
@@ -141,10 +142,11 @@ def has_commit_option(saved: "SavedSettings") -> bool:
 
 
 def describe_bridge(lineage: LineageSettings | None) -> dict[str, Any]:
-    """Return how commit lookups are set up, as `muse_bridge` in `GET /settings`.
+    """Return the `muse_bridge` value of `GET /settings`, which describes the link to a Muse server.
 
-    The dict says whether lookups are on, at which origin, and where that setting comes from. It
-    marks the URL as not editable.
+    That server is asked for the commit of each approved proposal. `lineage` has its settings, or is
+    None if there is none. The dict says whether it is enabled, at which origin, and where that
+    setting comes from. It marks the URL as not editable.
     """
     source = "yaml" if lineage else "none"
     return {

@@ -119,7 +119,11 @@ class AccountFile(Generic[Value]):
                 self.entries[key] = None
 
     def _without_doubles(self, value: Any, place: KeyPath) -> Any:
-        """Convert JSON objects from tuples of pairs to dicts. Raise a 403 for a repeated key."""
+        """Return the JSON `value` with its objects, which were parsed as tuples of pairs, as dicts.
+
+        Raise a 403 if an object repeats a key. `place` is the path of keys to `value`, for that
+        message.
+        """
         if not isinstance(value, tuple):
             return value
         members: dict[str, Any] = {}
@@ -139,9 +143,11 @@ class AccountFile(Generic[Value]):
 
 
 def resembles(key: str, account: str) -> bool:
-    """Return whether `key` may be a mistyped form of the id `account`.
+    """Return whether `key`, from an access file, may be a mistyped form of the id `account`.
 
-    For example, `@ann` and `ann bob` both resemble `github:ann`.
+    It may if `key`, or a word of it, matches the id with or without its provider. Case and a
+    leading `@` are ignored, and wildcards are expanded. So `@ann` and `ann bob` both resemble
+    `github:ann`.
     """
     names = (folded(account), folded(account.partition(":")[2] or account))
     words = (folded(key), *folded(key).split())

@@ -25,10 +25,11 @@ from notetree_bridge.lineage.reasons import NoRefReason
 
 @contextmanager
 def own_adapter(roots: Mapping[str, Path]) -> Iterator[LineageSettings]:
-    """Run an adapter in this process for the block, and yield the settings by which to call it.
+    """Run a private HTTP service that commits approved proposals, for the length of a `with` block.
 
-    The adapter commits approvals for `serve --commit`. It listens on loopback, with a random key
-    that nobody else knows.
+    This serves `serve --commit`. `roots` maps each vault's id to its folder. Yield the service's
+    URL and key as settings. It runs in this process and listens on loopback, with a random key that
+    nobody else knows.
     """
     vaults = {}
     for name, root in roots.items():
@@ -45,9 +46,10 @@ def own_adapter(roots: Mapping[str, Path]) -> Iterator[LineageSettings]:
 
 
 def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
-    """Return the adapter's app, which commits approvals in `vaults` and answers lookups of commits.
+    """Return the HTTP app that commits approved proposals in `vaults`, and reports on commits.
 
-    Requests must carry `api_key`. If that is empty, they must be addressed to a loopback name.
+    Its routes give a proposal's commit, a commit's diff and a note's history. Requests must carry
+    `api_key`. If that is empty, they must be addressed to a loopback name.
     """
 
     def admit(request: Request) -> None:

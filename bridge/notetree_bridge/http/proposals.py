@@ -225,7 +225,11 @@ def list_events(visit: Reader, cursor: Cursor = "", limit: Limit = 0) -> Respons
 
 
 def _created(visit: Visit, proposal: Proposal) -> dict[str, Any]:
-    """Return a new proposal's record, with a summary and warnings if the caller may read."""
+    """Return the JSON body of the response to a request that has just created `proposal`.
+
+    If the caller, `visit.caller`, may read notes, the body also has a summary of the changes and
+    any warnings.
+    """
     record = record_of(proposal, may_read=visit.caller.may(Action.READ))
     if visit.caller.may(Action.READ):
         # The proposal is already stored, so a failed review must not fail the request.

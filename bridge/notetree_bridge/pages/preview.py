@@ -22,11 +22,11 @@ class Preview(NamedTuple):
 
 
 def preview_of(review: Review, form: ProposalForm) -> Preview | None:
-    """Return a preview that the reviewer must confirm before `form` is approved, or else None.
+    """Return the diff that a reviewer must confirm before a proposal is approved, or None.
 
-    A preview is needed if the reviewer asks for one, or if their choices cause a remark or a
-    warning that the page did not show. It is needed again if the choices or warnings have changed
-    since the preview that they confirmed.
+    `form` has the choices that they submitted on the page for `review`. A preview is needed if they
+    ask for one, or if their choices cause a remark or a warning that the page did not show. It is
+    needed again if the choices or warnings have changed since the preview that they confirmed.
     """
     verdict = form.verdict()
     if not (form.is_preview or form.accepted or verdict_key(verdict)):

@@ -19,9 +19,11 @@ _MAX_INTENT = 400
 
 
 def pending_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> PendingLog:
-    """Return the data for an approval's log: its time, and the hash of each file in `entry`.
+    """Return the data from which the log of an approved proposal will be written.
 
-    A single-note proposal gets one `approved_sha256` field. Any other gets a list under `files`.
+    That is the time of the approval `decision`, and the hash of each file that it wrote, from
+    `entry`. A single-note proposal gets one `approved_sha256` field. Any other gets a list under
+    `files`.
     """
     hashes = {nfc(path): file_hash(file.after) for path, file in entry.change.files.items()}
     evidence: dict[str, object] = {

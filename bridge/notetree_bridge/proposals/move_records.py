@@ -22,7 +22,7 @@ from notetree_bridge.store.records import FileEdit
 
 
 class QueuedMove(NamedTuple):
-    """One operation that renames a file, or moves text from the note `old` to the note `new`."""
+    """A move in a proposal: it renames the file `old` to `new`, or moves text between them."""
 
     old: str
     new: str
@@ -33,7 +33,11 @@ class QueuedMove(NamedTuple):
 
 
 def are_independent(batch: Sequence[QueuedMove], contents: Contents, near: Neighbourhood) -> bool:
-    """Return whether no note of one move in `batch` links to a note of another move."""
+    """Return whether no note of one move in `batch` links to a note of another move.
+
+    A move renames a file or moves text between two notes, and its notes are its source and its
+    target. `contents` has their bytes by path, and `near` extracts their names and links.
+    """
     keys = [
         (move.number, near.keys(path, contents[path]))
         for move in batch
@@ -51,10 +55,12 @@ def are_independent(batch: Sequence[QueuedMove], contents: Contents, near: Neigh
 def causes_of(
     change: VaultChange, batch: Sequence[QueuedMove], before: Contents, near: Neighbourhood
 ) -> dict[str, set[int]]:
-    """Map each changed file's new path to the numbers of the moves in `batch` that changed it.
+    """Map each file that `change` touches, by new path, to the numbers of the moves behind it.
 
-    A reviewer may approve only some moves, and then gets only their link repairs. A relative link
-    between two files that both move needs both renames, even if it is unchanged.
+    `change` carries out a proposal's moves `batch`, with their link repairs. `before` has the
+    files' earlier bytes, and `near` extracts their links. A reviewer may approve only some moves,
+    and then gets only their repairs. A relative link between two files that both move counts for
+    both moves, even if it is unchanged.
     """
     by_name, causes = defaultdict[str, set[int]](set), {move.new: {move.number} for move in batch}
     for old, new, number, _ in batch:
@@ -80,7 +86,8 @@ def causes_of(
 def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -> MovedPlace:
     """Return a function that maps a path to its new path after the folder `old` moves to `new`.
 
-    Only the `moved` files go. Closed paths, and subfolders of which nothing moves, map to
+    Of the files that `index` has in that folder, only the `moved` ones go. Any other file, a
+    subfolder of which nothing moves, and a path that the vault forbids reading all map to
     themselves.
     """
     staying = with_folders(index.below(old)) - with_folders(moved)
@@ -105,8 +112,9 @@ def record_text_move(
 ) -> None:
     """Record, for each note that `move` merges into another, the heading that now holds its text.
 
-    This goes into the target file's `redirects`. A move can rename or move the heading of an
-    earlier merge, so those entries are updated too.
+    This goes into the `redirects` of the receiving note in `files`, so that links to the merged
+    note can follow. A move can rename or move the heading of an earlier merge, so those entries are
+    updated too. `before` and `after` index the headings before and after the move.
     """
     places = {files[path].old_path or path: goal for path, goal in move.merged.items()}
     line_now = {
@@ -135,10 +143,10 @@ def record_text_move(
 def redirects_of(
     index: VaultIndex, edits: Sequence[FileEdit], disputed: Collection[str]
 ) -> Redirects:
-    """Return where `edits` move folders, merged notes and sections, so that links can follow them.
+    """Return where a proposal's `edits` move folders, merged notes and sections, for link repair.
 
-    `disputed` has the numbers of the move operations in which a reviewer resolved a conflict. The
-    sections of those moves are left out, since the resolution may have dropped them.
+    `disputed` has the numbers of the proposal's move operations in which a reviewer resolved a
+    conflict. The sections of those moves are left out, since the resolution may have dropped them.
     """
     merged, folders = {}, defaultdict[tuple[str, str], list[str]](list)
     deleted = {edit.old_path for edit in edits if not edit.path}
@@ -158,10 +166,11 @@ def redirects_of(
 
 
 def _moved_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> dict[str, set[str]]:
-    """Map each note's path to the headings of the sections that `edits` may move into or out of it.
+    """Map each note's path to the headings of the sections that a proposal may move in or out.
 
-    A section counts as moved if move operations changed a section with its heading in two or more
-    notes. The operations whose numbers are in `disputed` are ignored.
+    `edits` record the sections that each of the proposal's move operations changed. A heading
+    counts as moved if that happened to it in two or more notes. The operations whose numbers are in
+    `disputed` are ignored.
     """
     changed = [
         (
@@ -182,5 +191,9 @@ def _moved_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> dic
 
 
 def headings_at(places: Iterable[list[str] | str]) -> set[str]:
-    """Return the last heading of each heading path (a list) in `places`, skipping field keys."""
+    """Return the last heading of each heading path in `places`.
+
+    A place is a list of headings, or a frontmatter key as a string. Keys and empty lists are
+    skipped.
+    """
     return {place[-1] for place in places if place and not isinstance(place, str)}

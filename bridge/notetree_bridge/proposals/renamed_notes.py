@@ -77,9 +77,11 @@ def _undoes_rename(edit: FileEdit, now: str) -> bool:
 
 
 def name_now(later: LaterChanges, path: str, base: bytes, data: bytes | None) -> str | None:
-    """Return the current path of the file that held `base` at `path`, or None if that is unknown.
+    """Return the path that a file has now, if it may have been renamed since a proposal read it.
 
-    `data` is what `path` holds now. The result is `path` itself if the file was not renamed.
+    It then held `base` at `path`, and `data` is what `path` holds now. `later` knows the vault's
+    changes since. Return `path` itself if the file was not renamed, and None if it is gone or its
+    new path is uncertain.
     """
     name, known = later.journal.last_name(path), [(path, base)]
     if data is None and not later.is_there(name) and (last := later.last_committed(path, base)):
@@ -140,10 +142,11 @@ def _successors(later: LaterChanges, path: str, base: bytes) -> list[str]:
 def _relinked(
     later: LaterChanges, edits: Sequence[FileEdit], followed: Mapping[str, str]
 ) -> list[FileEdit]:
-    """Return `edits` with their links repaired for the renames in `followed` (old path to new).
+    """Return a proposal's `edits` with their links updated for files that were renamed since.
 
-    If a note's links on disk were not repaired, its base keeps the old links. The repair is then a
-    part of the proposed change.
+    `followed` maps old paths to new ones, and `later` reads the current vault. If a note on disk
+    still has the old links, its edit's base keeps them too, so that approving the proposal updates
+    them.
     """
     staying = {edit.path for edit in edits if edit.path == edit.old_path}
     before, after = before_and_after(edits)
@@ -156,7 +159,11 @@ def _relinked(
     )
 
     def relinked(edit: FileEdit) -> FileEdit:
-        """Return `edit` with repaired links, in its base too if they were repaired on disk."""
+        """Return a proposal's `edit` of one file, with links updated for notes renamed since.
+
+        The proposed text is always updated. The edit's base text is updated too, unless the file on
+        disk still has a line with an old link.
+        """
         base = bases[edit.old_path] if edit.old_path else None
         now = later.read(followed.get(edit.old_path, edit.old_path)) if edit.old_path else None
         is_unrepaired = (lines_of(edit.base) - lines_of(base)) & lines_of(now)
@@ -172,9 +179,10 @@ def _relinked(
 def _with_repaired_links(
     later: LaterChanges, files: Contents, renames: Mapping[str, str], absent: Iterable[str]
 ) -> Contents:
-    """Return the bytes of `files`, by their old paths, with their links repaired for `renames`.
+    """Return the bytes of `files`, by their old paths, with their links updated for `renames`.
 
-    `renames` maps old paths to new ones. The `absent` paths are treated as having no file yet.
+    `renames` maps old paths to new ones. Links are resolved in the current vault, which `later`
+    gives, as if it held `files` and had no file yet at the `absent` paths.
     """
     near, files = Neighbourhood(later.index), {**dict.fromkeys(absent), **files}
     nearby = near.around(files)

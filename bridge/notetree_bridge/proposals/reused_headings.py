@@ -24,11 +24,12 @@ from notetree_bridge.store.records import FileEdit, Proposal
 def reused_heading_obstacles(
     proposal: Proposal, edits: Sequence[FileEdit], current: Contents
 ) -> Iterator[Obstacle]:
-    """Yield an obstacle where the proposal reuses the heading of a section that a person changed.
+    """Yield a reason to refuse approval wherever a person's edit could land in the wrong section.
 
-    The proposal moves or renames the section, and gives its heading to another section of the note.
-    Any change to the note's headings counts as a change of the section, since the person may have
-    moved it or given it a subsection.
+    That can happen if the proposal moves or renames a section and gives its heading to another
+    section, while a person has changed the first one. Any change to the note's headings counts,
+    since the person may have moved the section or given it a subsection. `edits` are the proposal's
+    file changes, and `current` has the files' bytes today.
     """
     moved = _moved_headings(proposal, edits)
     for edit in edits:
@@ -53,8 +54,9 @@ def reused_heading_obstacles(
 def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, set[str]]:
     """Map each note's path to the normalised headings that the proposal moves or renames.
 
-    Sections in which a move only repaired links are left out. So a heading counts only if one move
-    changed it in two notes, or names it as its source or target.
+    `edits` record the sections that each move operation changed, which include those where it only
+    repaired links. To leave these out, a heading counts only if one move changed it in two notes,
+    or names it as its source or target.
     """
     goals = {
         str(number): (str(operation["from"]).strip(), str(operation["to"]).strip())

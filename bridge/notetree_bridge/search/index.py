@@ -277,9 +277,10 @@ class VaultIndex:
         return False
 
     def _with_key(self, kind: str, keys: Collection[str]) -> dict[str, str]:
-        """Return the files indexed under one of `keys`, as a dict from path to kind of file.
+        """Return {path: file type} for the files that the index lists under one of `keys`.
 
-        `kind` is the kind of the keys: `name` or `link`.
+        A key is a normalised name. If `kind` is "name", it is one of the file's own names. If
+        `kind` is "link", it is a name that the file links to.
         """
         query = (
             "SELECT path, files.kind FROM keys JOIN files ON id = file "
@@ -298,8 +299,9 @@ class VaultIndex:
     def _current_watcher(self) -> Watcher:
         """Return the vault's file watcher. On first use, start it and list the vault's files.
 
-        The index is rebuilt if another volume was mounted at the root, or if the closed folders or
-        the rules for links have changed.
+        The watcher and the search index are started afresh if another volume was mounted at the
+        root, or if the settings for which folders may be read, or for how links are written, have
+        changed.
         """
         root, dialect = self.vault.root, likely_dialect(self.vault.root)
         basis = (status := root.stat()).st_dev, status.st_ino, self.vault.scope, dialect
@@ -358,9 +360,10 @@ class VaultIndex:
         self._next_sweep = now + max(_LEAST_SWEEP_SECONDS, (now - began) / _SWEEP_SHARE)
 
     def _vault_paths(self, reported: Iterable[str]) -> Iterator[str]:
-        """Yield the watcher's absolute paths as vault paths, except closed ones or any outside.
+        """Convert the absolute paths that the file watcher `reported` to paths in the vault.
 
-        Symlinked folders are resolved, since a change may be reported through one.
+        Paths that lie outside the vault, or that it forbids reading, are skipped. Symlinked folders
+        are resolved, since a change may be reported through one.
         """
         root = f"{self.vault.root}{os.sep}"
         for path in reported:
@@ -393,10 +396,10 @@ class VaultIndex:
                 self.sightings.add(removed.keys() | found.keys(), removed)
 
     def _listing(self, path: str) -> dict[str, _Listed]:
-        """Return the `lstat` data of each file at or below `path`, except in closed folders.
+        """Return the `lstat` data of each file at or below `path`, by its path in the vault.
 
-        The keys are vault paths. A folder that cannot be listed is skipped, and symlinks are not
-        followed.
+        Folders that the vault forbids reading, or that cannot be listed, are skipped. Symlinks are
+        not followed.
         """
         found, holds = {}, self.vault.scope.holds
         start = on_disk(self.vault.root, path)
@@ -461,7 +464,11 @@ class VaultIndex:
         return bool(due)
 
     def _next_tasks(self, most: int) -> list[ReadTask]:
-        """Return up to `most` tasks to index files: first for their words, then for their links."""
+        """Return up to `most` tasks, each of which reads one file for the search index.
+
+        A file is read twice, once for its words and once for its links. All tasks for words come
+        first.
+        """
         due: list[ReadTask] = []
         for state in ("unread", "read"):
             query = (
@@ -474,10 +481,10 @@ class VaultIndex:
         return due
 
     def _store(self, readings: list[ReadResult]) -> None:
-        """Write `readings` of notes into the index, except any that are outdated or stored already.
+        """Write `readings`, the words or links found in some notes, into the search index.
 
-        A note that changed between the reading of its words and of its links is listed as unread
-        again.
+        A reading that is outdated or stored already is skipped. A note that changed between the
+        reading of its words and of its links is queued to be read afresh.
         """
         query = f"SELECT id, path, state = 'read', checksum FROM files WHERE id IN {AMONG} AND "
         numbers = json.dumps([reading.due.number for reading in readings])

@@ -49,11 +49,12 @@ def record(
     external_ref: str | None = None,
     notes: list[dict[str, str]] | None = None,
 ) -> None:
-    """Insert an event, and update the vault's counts of proposals, in the caller's transaction.
+    """Log an event, such as a proposal's approval, and update the vault's proposal counts.
 
-    For a new proposal, call this before inserting it. The vault's row stays locked until the
-    commit, so numbers are given out in the order in which they become visible, and a cursor never
-    skips one.
+    This runs in the caller's transaction. `external_ref` names the approval's commit, and `notes`
+    lists the files that it wrote. For a new proposal, call this before inserting it. The vault's
+    row stays locked until the transaction commits, so events become visible in the order of their
+    numbers, and a client's cursor never skips one.
     """
     tallies = {
         status.value: vaults.c[status] + step for status, step in _COUNT_CHANGES[kind].items()

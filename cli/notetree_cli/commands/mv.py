@@ -130,10 +130,10 @@ def write_or_preview(
 def _plan(
     vault: LinkedVault, source: Name, destination: Name, merge: bool
 ) -> tuple[JournalEntry, set[str]]:
-    """Plan the move, rename or merge that `notetree mv` was asked for.
+    """Plan the move, rename or merge that `notetree mv` was asked for, without writing anything.
 
-    Return an unwritten journal entry, and the set of the source's and the destination's paths. That
-    set is empty if a folder moves.
+    Return (the file changes as an entry for the undo journal, {source path, destination path}).
+    That set is empty if a folder moves.
     """
     named = None if source.spells_folder else source.among(vault.disk.versions)
     if not merge and (found := source.folder_among(vault.current.versions)) is not None:

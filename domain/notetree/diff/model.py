@@ -70,7 +70,7 @@ class Status(StrEnum):
 
 
 class Act(StrEnum):
-    """What was done to a block."""
+    """What a diff says happened to a Markdown block, such as added, edited, moved or ticked."""
 
     ADDED = "added"
     REMOVED = "removed"
@@ -197,7 +197,7 @@ class NoteDiff:
 
     @property
     def changes(self) -> tuple[Change, ...]:
-        """Return all changes of the note: first those of its header, then those of each section."""
+        """Return all changes in a note's diff: of its frontmatter and format, then its sections."""
         return self.header + tuple(change for entry in self.outline for change in entry.changes)
 
 
@@ -252,7 +252,7 @@ class Loss:
 
 
 class Unchecked(StrEnum):
-    """Why it is not known whether a file lost text."""
+    """Why the search for text that a change lost had to skip a file, such as an unreadable one."""
 
     UNREADABLE = "unreadable"
     ATTACHMENT_REMOVED = "attachment-removed"
@@ -261,7 +261,10 @@ class Unchecked(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class LostText:
-    """All the text that a change lost, and (path, reason) for each file that was not checked."""
+    """A report of the text that a change to the vault removed and did not put anywhere else.
+
+    `unchecked` has (path, reason) for each file that could not be checked.
+    """
 
     losses: tuple[Loss, ...] = ()
     unchecked: tuple[tuple[str, Unchecked], ...] = ()

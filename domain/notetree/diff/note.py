@@ -70,14 +70,15 @@ class ChangedSections:
 
     @cached_property
     def _sections(self) -> list[SectionVersions]:
-        """Return the changed sections of all registered notes, computed on first use."""
+        """Return the old and new version of each changed section in a diff's notes, cached."""
         return [versions for sections_of_note in self._notes for versions in sections_of_note()]
 
 
 class _Texts:
-    """Finds the sections of one note whose body changed in meaning, and caches the comparisons.
+    """Finds the sections of one note whose body changed by more than formatting, with a cache.
 
-    It is separate from `Outliner` so that a diff has no reference cycle, and is freed at once.
+    It is separate from `Outliner`, which uses it, so that a diff has no reference cycle and is
+    freed at once.
     """
 
     def __init__(self, matching: Matching[Section], path: str, migrations: Migrations) -> None:
@@ -167,10 +168,10 @@ class Outliner:
                 yield from self._gone(child, depth + 1, None)
 
     def _gone(self, section: Section, depth: int, carried_to: str | None) -> Iterator[OutlineEntry]:
-        """Yield the outline entries of a section that left this note, and of its subsections.
+        """Yield a diff's outline entries for a `section` that left its note, and its subsections.
 
-        `carried_to` is the note to which the parent moved. A section that went along with it gets
-        no entry.
+        `depth` is its nesting level in the outline. `carried_to` is the note to which its parent
+        moved, if any. A section that went along with its parent gets no entry.
         """
         moved_to = self._migrations.departed_to.get(section)
         if moved_to is None:
@@ -242,10 +243,11 @@ class Outliner:
                 yield replace(found, heading_path=after.heading_path)
 
     def _line_fields(self, before: Section, after: Section) -> list[list[Field]]:
-        """Return a map node's old and new connections, each as a list of one "lines" field.
+        """Return a mind map node's links to other nodes as `[old fields, new fields]` to diff.
 
-        A list is empty if the node has no connections. Both versions call a target by the same
-        name, so renaming or deleting the target is not reported as a change of the connection.
+        `before` and `after` are the node's two versions. Each list holds one field named "lines",
+        or is empty if that version has no links. Both versions call a target by the same name, so
+        renaming or deleting the target is not reported as a change of the link.
         """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         was, now = (
@@ -282,8 +284,9 @@ class Outliner:
         return names
 
     def _span_changes(self, before: Section, after: Section) -> Iterator[Change]:
-        """Yield a change if a mind map's summary or frame covers other siblings than before.
+        """Yield a change if a mind map's summary or frame now covers different nodes.
 
+        Such a node brackets a range of its siblings, and `before` and `after` are its two versions.
         Siblings that were added or removed are reported separately, and do not count here.
         """
         matching = self._matching
@@ -304,7 +307,8 @@ class Outliner:
     def _text_changes(self, before: Section, after: Section, change: Change) -> Iterator[Change]:
         """Yield an "edited" or "reformatted" change if a section's body or heading markup changed.
 
-        `change` is a template that already has the section's paths.
+        `before` and `after` are the section's two versions. The result is a copy of `change`, which
+        already has the section's paths.
         """
         if (before.heading_source, before.body) == (after.heading_source, after.body):
             return

@@ -146,10 +146,10 @@ def _changed_lines(old: str, new: str, exact: bool) -> Iterator[Segment]:
 
 
 def _without_islands(changes: list[Hunk], new: list[_Token]) -> list[Hunk]:
-    """Return `changes` with two hunks joined wherever only one or two tokens separate them.
+    """Return a word diff's `changes`, joining two hunks that only one or two tokens separate.
 
-    The equal run, such as a lone "the", must be shorter than both hunks and within one line. `new`
-    holds the tokens of the new text.
+    The unchanged tokens between them, such as a lone "the", must be fewer than those of either
+    hunk, and on one line. `new` holds the tokens of the new text.
     """
     joined: list[Hunk] = []
     for hunk in changes:
@@ -171,14 +171,18 @@ def _size(hunk: Hunk) -> int:
 
 
 def _replaced(old: str, new: str, exact: bool) -> Iterator[Segment]:
-    """Yield the segments that replace `old` with `new`, which lie between two equal tokens.
+    """Yield the deleted, inserted and equal segments for one changed spot in a word diff.
 
-    White space at either end is marked as equal if it is the same or, unless `exact` is set,
-    differs only in wrapping.
+    `old` and `new` are that spot's two texts. White space at either end is marked as equal if it is
+    the same or, unless `exact` is set, differs only in wrapping.
     """
 
     def alike(first: str, second: str) -> bool:
-        """Return whether two runs of white space are equal, apart from ignorable wrapping."""
+        """Return whether a word diff treats two strings of white space as the same.
+
+        It does if they are equal or, unless the diff is `exact`, differ only in how a line is
+        wrapped.
+        """
         wraps = not exact and _WRAPPING.fullmatch(first) and _WRAPPING.fullmatch(second)
         return first == second or bool(wraps)
 

@@ -60,14 +60,15 @@ class Arrangement(Generic[N]):
         return parent and self.matching.new_of.get(parent, parent)
 
     def _arrives(self, node: N) -> bool:
-        """Return whether `node` gets a new place: it is added, moved or re-parented."""
+        """Return whether the changes applied to a tree add `node`, move it or change its parent."""
         is_put = node in self.placed and node in self.made
         return is_put or self.parent[node] is not self._old_parent(node)
 
     def _order_children(self) -> None:
-        """Fill `children` with each node's children in the result. Unmoved nodes keep their order.
+        """Fill `self.children` with each node's children, in a tree with some changes applied.
 
-        An added or moved node goes before its next unmoved sibling in the new tree:
+        Unmoved nodes keep their order. An added or moved node goes before its next unmoved sibling
+        in the new tree:
 
             old: a b d      new: a c d      adding c, and not removing b: a b c d
         """

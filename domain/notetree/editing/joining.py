@@ -120,9 +120,11 @@ def _form_of_fields(note: NoteLines) -> str:
 
 
 def _audience_keys(source: NoteLines, target: NoteLines, now: float) -> list[str]:
-    """Return the fields, such as `draft`, by which joining two notes could publish or hide text.
+    """Return the fields by which appending `source` to `target` could publish or hide text.
 
-    `date` is among them if a site would withhold either note because its date is after `now`.
+    These are fields such as `draft` on which the notes differ, and any flag that is true only in
+    `source`. `date` is among them if a site would withhold either note because its date is after
+    `now`.
     """
     source_values, target_values = _values(source), _values(target)
     keys = [
@@ -158,7 +160,10 @@ def _values(note: NoteLines) -> dict[str, str]:
 
 
 def _audience(key: str, values: Mapping[str, str]) -> str:
-    """Return the value of `key` if that field controls who can see the note, and otherwise ""."""
+    """Return `values[key]` if that frontmatter field controls who can see the note, or else "".
+
+    Such a field is `draft: true`, for example. `draft: false` gives "", as a missing field does.
+    """
     text = values.get(key, "")
     if text in _ON and _PUBLISHING_WORD.search(key):
         return text
@@ -217,10 +222,11 @@ def _read(text: str) -> Frontmatter:
 
 
 def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> list[SourceLine]:
-    """Return the body of `source` as one section, under a heading that `target` does not have.
+    """Return the lines of the note `source` as one section, for appending to the note `target`.
 
-    The heading must be unique so that links can name it. It is the note's top heading if that is
-    suitable, or else a new one from its title or file name. `fields.own` goes below it as code.
+    Its heading must be new to `target`, so that links can name it. It is the note's own top heading
+    if that serves as its title, or else a new one from its title field or file name. `fields.own`,
+    the frontmatter that describes only `source`, goes below it in a code block.
     """
     filled = (n for n in source.numbers[_head_size(source) :] if source.lines[n - 1].text.strip())
     start, tops = next(filled, source.numbers.stop), source.note.sections
@@ -264,10 +270,10 @@ def _headings(note: NoteLines) -> list[str]:
 def _joined_head(
     source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules, clashing: list[str]
 ) -> list[SourceLine]:
-    """Return the top lines of the joined note: its merged frontmatter and Logseq page properties.
+    """Return the merged frontmatter and Logseq page properties for appending `source` to `target`.
 
-    `fields` are those of `source` that are to be merged. Raise one InputError that names every
-    conflicting key, including the keys already known to be `clashing`.
+    `fields` are the frontmatter fields of `source` to merge, by the per-field `rules`. Raise one
+    InputError that names every conflicting key, including the keys already known to be `clashing`.
     """
     added, existing = page_properties(source), page_properties(target)
     added.pop("title", None)
@@ -285,9 +291,10 @@ def _joined_head(
 def _joined_fields(
     source: NoteLines, fields: Frontmatter, target: NoteLines, rules: Rules, clashing: list[str]
 ) -> Iterator[SourceLine]:
-    """Merge `fields` into the frontmatter of `target`, and yield the resulting lines.
+    """Merge the frontmatter `fields` of `source` into that of `target`, and yield its lines.
 
-    Raise InputError if they conflict. Its message also names the keys in `clashing`.
+    `rules` say how particular fields are merged. Raise InputError if a frontmatter is invalid or
+    fields conflict. The message for a conflict also names the keys in `clashing`.
     """
     existing = _read(target.scan.frontmatter.text)
     paths = f"{source.note.path} and {target.note.path}"

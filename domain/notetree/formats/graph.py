@@ -57,7 +57,10 @@ from notetree.tree.node import (
 
 
 def _key(name: str) -> Callable[[Any], str]:
-    """Return a function that identifies a list member by its key `name`, or else its value."""
+    """Return a function that gives a member of a JSON list a string to identify it by.
+
+    The string is the JSON of `member[name]`, or of the whole member if it has no such key.
+    """
     return lambda member: dumped(member.get(name, member) if isinstance(member, dict) else member)
 
 
@@ -113,7 +116,10 @@ def fits(file: File) -> bool:
 
 
 def policy_of(item: Node) -> ByKey:
-    """Return how to merge each field of `item`: a graph's node, or the root for the file."""
+    """Return the table that says how each field of `item` is merged, in a graph's JSON file.
+
+    `item` is a node of the graph, or the root, which holds the file's top-level fields.
+    """
     return _RECORD if item.level else _FILE
 
 
@@ -172,9 +178,10 @@ def read_at(document: Record, moment: datetime) -> Node:
 
 
 def show(item: Node, _: HeadingPath) -> NodeView:
-    """Return the fields that a diff compares for a graph's node, or for the root the file's.
+    """Return the heading and the fields that a diff compares for `item`, a node in a graph file.
 
-    Nested records are flattened into names such as `metadata.tags` and `bugs.<id>`.
+    The root stands for the file's top-level fields. Nested records are flattened into names such as
+    `metadata.tags` and `bugs.<id>`, and empty values are left out.
     """
     fields = significant(item.fields if item.level else _live(item.fields), policy_of(item))
     for name in ("id", "label", "description" if item.body else ""):
@@ -344,7 +351,11 @@ def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
 
 
 def _notice(item: Node, clash: Clash) -> Record:
-    """Return the record for a graph's `_conflict` list that describes `clash` at `item`."""
+    """Return the JSON record that describes the merge conflict `clash` at the graph node `item`.
+
+    It has the node's id, the field, the reason and both sides' values, and goes into the merged
+    file's `_conflict` list.
+    """
     _, ours, theirs = map(display_text, clash.versions)
     return {
         "node": item.fields.get("id") if item.level else None,

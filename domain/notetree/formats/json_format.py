@@ -61,9 +61,10 @@ class NodeView(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JsonFormat:
-    """A `Format` for a tree stored in JSON, assembled from one format's functions.
+    """Reads, merges and lints one JSON file format that holds a tree, such as a mind map or canvas.
 
-    In the comments below, a "document" is a file's parsed JSON.
+    Its fields are the functions that are specific to that format. In the comments below, a
+    "document" is a file's parsed JSON.
     """
 
     noun: str
@@ -100,9 +101,10 @@ class JsonFormat:
     retarget: Callable[[Any, "Dialect", "Retarget"], Any] | None = None
 
     def recognizes(self, file: File) -> bool:
-        """Return whether `file` has this format's shape, or for invalid JSON its `signs`.
+        """Return whether the JSON `file` is in this format, such as a canvas or a mind map.
 
-        The `signs` are regexes that the text of every file in this format matches.
+        Its parsed structure decides. If it cannot be parsed, its text must match every regex in the
+        format's `signs`.
         """
         try:
             return self.fits(file)
@@ -167,9 +169,10 @@ class JsonFormat:
         return self.check_change(old.json, new.json) if self.check_change else ()
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
-        """Return the text of `file` with its links replaced as `retarget` says.
+        """Return the text of a JSON `file`, such as a canvas, with its links to files updated.
 
-        The text is unchanged if this format has no links to the vault's files.
+        The callback `retarget` gives each link's new destination, and `dialect` is the vault's link
+        syntax. The text is unchanged if this format has no such links.
         """
         if self.retarget is None:
             return file.text
@@ -241,7 +244,7 @@ def display_text(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Return `value` with each `Ref` to a node replaced by its key, for dumping as JSON."""
+    """Return the JSON-like `value` with each reference to a node (`Ref`) replaced by the node's id."""
     if isinstance(value, dict):
         return {_plain(key): _plain(member) for key, member in value.items()}
     if isinstance(value, list):
@@ -290,9 +293,10 @@ def conflict_of(clash: Clash, heading_path: HeadingPath = ()) -> Conflict:
 
 
 def settled_by(step: AppliedRule, options: MergeOptions) -> tuple[Conflict, ...]:
-    """Return the conflict that the merge rule `step` resolved, in a tuple, or () if there was none.
+    """Return the conflict that a JSON merge resolved by a rule, as a tuple of one item or none.
 
-    In the returned conflict, "ours" is always this device's version.
+    `step` records that use of the rule. The conflict's sides are swapped if `options` require it,
+    so that "ours" is always this device's version.
     """
     if (clash := step.clash) is None:
         return ()

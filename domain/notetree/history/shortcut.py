@@ -21,10 +21,11 @@ _parse = lru_cache(maxsize=4)(parse_note)
 
 
 def shortcut(old: Recut, new: list[Chunk], place: SectionRef, extent: Extent) -> Trace | None:
-    """Return where the section at `place` was before a commit and how it changed, if that is easy.
+    """Return where the section at `place` was before a commit and how it changed, by a quick check.
 
-    `old` and `new` are the note's two versions, cut at their headings. Return None if the full
-    comparison by `NoteStep` is needed, as when the section's heading changed.
+    `old` and `new` are the note's two versions, cut at their headings. `extent` says whether to
+    look at the section alone, its subsections too, or the whole note. Return None if only a full
+    diff of the note can tell, as when the section's heading changed.
     """
     if extent is Extent.NOTE:
         return _whole_note(old, new, place)
@@ -51,9 +52,11 @@ def shortcut(old: Recut, new: list[Chunk], place: SectionRef, extent: Extent) ->
 
 
 def _whole_note(old: Recut, new: list[Chunk], place: SectionRef) -> Trace | None:
-    """Return the changes to a whole note if at most its frontmatter and one section's text changed.
+    """Return what a commit changed in the note at `place`, if a quick comparison can tell.
 
-    Return None if more changed, or if in doubt, so that the caller runs the full comparison.
+    `old` and `new` are the note's two versions, cut at their headings. At most the frontmatter and
+    one section's text may differ. Return None if more does, or if in doubt, so that the caller runs
+    a full diff.
     """
     if (edited := _lone_edit(old, new)) is None:
         return None
@@ -125,10 +128,11 @@ def _excerpt(chunks: list[Chunk], position: int, extent: Extent) -> tuple[list[C
 
 
 def _lone_edit(old: Recut, new: list[Chunk]) -> list[int] | None:
-    """Return `[position]` if exactly one section's text differs, and `[]` if none differs.
+    """Return `[index]` of the only section whose text differs in two versions of a note.
 
-    Return None if a heading or several sections differ. Two texts may then have changed places,
-    which only the full comparison can detect.
+    `old` and `new` are the versions, cut at their headings. Return `[]` if no section differs, and
+    None if a heading or several sections do. Two texts may then have changed places, which only a
+    full diff can detect.
     """
     start, end = old.same_start, len(new) - old.same_end
     if len(old.chunks) != len(new) or _headings(old.chunks[start:end]) != _headings(new[start:end]):

@@ -66,7 +66,8 @@ def query_language(event: str, value: str) -> str:
 def query_links(source: bytes, start: int, end: int, language: str) -> Iterator[tuple[Span, str]]:
     """Yield the byte span and the destination of each link in the code `source[start:end]`.
 
-    Only code whose `language` is "base" or "dataview" has links.
+    Only Obsidian's queries have links: `link("…")` calls if `language` is "base" or "dataview", and
+    wikilinks too if it is "dataview".
     """
     if language in ("base", "dataview"):
         yield from link_calls(source, start, end)

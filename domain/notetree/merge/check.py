@@ -77,7 +77,7 @@ class MergeCheck:
         return next(faults, None)
 
     def _read(self, text: str) -> Inventory:
-        """Parse a candidate result, and return the counts of its blocks, lines and keys."""
+        """Parse the merge result `text`, and return counts of its blocks, lines and keys."""
         note = parse_note(text)
         return Inventory(note, tree_of(note.root, self._unread))
 
@@ -250,7 +250,11 @@ class MergeCheck:
         return False
 
     def _misplaces(self, merged: Inventory) -> bool:
-        """Return whether a block or an attribute in `merged` has a parent that no side gave it."""
+        """Return whether the merge result has a block under a parent that no side put it under.
+
+        A parent is the enclosing section or block. A block's attributes, such as its id, are
+        checked in the same way.
+        """
         base, ours, theirs = self._inputs
         new_parents = [_new_parents(side, base, merged) for side in (theirs, ours)]
         for name, (parent, _, _) in merged.unique.items():
@@ -275,10 +279,10 @@ class MergeCheck:
         return is_top and name not in self._inputs.base.counts
 
     def _has_wrong_state(self, name: str, merged: Inventory) -> bool:
-        """Return whether the task called `name` has a wrongly merged checkbox in `merged`.
+        """Return whether a merge gave the task `name` (its kind and text) a wrong checkbox.
 
-        The checkbox must be that of the side that changed it, and two different changes cannot be
-        merged. Return False unless each input has the block exactly once.
+        The checkbox in `merged` must be that of the side that changed it. If the sides changed it
+        differently, any result is wrong. Return False unless each input has the task exactly once.
         """
         versions = [note.unique.get(name) for note in self._inputs]
         states = [version.state for version in versions if version]
@@ -287,7 +291,7 @@ class MergeCheck:
         )
 
     def _breaks_data(self, merged: Inventory) -> bool:
-        """Return whether `merged` has a fence of JSON or YAML that the merge has made invalid."""
+        """Return whether the merge made the JSON or YAML in a code block of `merged` invalid."""
         sides = self._inputs[1:]
         names = (n for n in merged.counts if n.startswith(BlockKind.CODE))
         if all(any(name in side.counts for side in sides) for name in names):
@@ -323,10 +327,10 @@ class MergeCheck:
 
 
 def _inserted_runs(base: Inventory, side: Inventory, other: Inventory) -> Iterator[list[str]]:
-    """Yield each run of two or more consecutive lines that `side` inserted into `base`.
+    """Yield each list of two or more consecutive lines that `side` inserted into `base`.
 
-    A run ends where its parent ends, and at a line that was moved or that the `other` side added
-    too.
+    A list ends where the enclosing section or block of its first line ends. It also ends at a line
+    that was only moved, or that the `other` side added too.
     """
     old, in_side, in_other = (
         Counter(line for line, _ in version.outline) for version in (base, side, other)
@@ -350,10 +354,10 @@ def _inserted_runs(base: Inventory, side: Inventory, other: Inventory) -> Iterat
 
 
 def _new_parents(side: Inventory, base: Inventory, merged: Inventory) -> set[str]:
-    """Return the parents to which `side` moved blocks that the other side may have reworded.
+    """Return the parents to which `side` moved blocks whose text is no longer in `merged`.
 
-    Those are the moved blocks whose old text is not in `merged`. A parent is given as its kind and
-    text.
+    The other side may have reworded those blocks. A parent is the enclosing section or block, given
+    as a string of its kind and text.
     """
     return {
         now.parent
@@ -369,10 +373,11 @@ def _is_repeated(merged: Counter[str], *inputs: Counter[str]) -> bool:
 
 
 def _added_up(name: object, inputs: Sides[Inventory]) -> int:
-    """Return how often a text that is repeated on purpose may occur in the merge result.
+    """Return how often a merge's result may have `name`, if the note repeats it on purpose.
 
-    That is the base's count of `name` plus both sides' changes to the count. Return 0 unless the
-    base repeats `name`, or the base has it and both sides repeat it.
+    `name` is something that is normally unique, such as a key or a block id. The limit is its count
+    in ours plus theirs minus the base. Return 0 unless the base repeats it, or the base has it and
+    both sides repeat it.
     """
     base, ours, theirs = (version.once[name] for version in inputs)
     return ours + theirs - base if base > 1 or (base and min(ours, theirs) > 1) else 0

@@ -72,10 +72,10 @@ class Lookalikes:
             yield from nodes
 
     def _places_left_by(self, node: TextNode) -> Iterator[range]:
-        """Yield the positions that the base's `node` and its ancestors have left on this side.
+        """Yield the old place of the base's `node`, and of each ancestor, if one side moved it.
 
-        A position is a range of indexes into the side's nodes. A node can leave its position
-        without counting as moved: along with its section, or by a swap with a neighbour.
+        A place is a range of indexes into that side's nodes. A node is included even if it only
+        went along with its section, or swapped with a neighbour.
         """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         while node is not old.root:

@@ -99,10 +99,10 @@ def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> 
 
 
 def _rival_resolutions(texts: Sides[str]) -> list[Piece] | None:
-    """Return a merge by lines if both sides resolved conflict markers in the base differently.
+    """Merge `texts` by lines if the base has conflict markers that the sides resolved differently.
 
-    Otherwise return None. Here each side has deleted what the other side kept, so a structural
-    merge would leave neither day:
+    Return the merged texts and conflicts in order, or None in any other situation. In this example
+    each side has deleted what the other kept, so a merge by blocks would lose both words:
 
       base: <<< Tuesday === Friday >>>      ours: Tuesday      theirs: Friday
     """
@@ -123,11 +123,12 @@ def merge_parsed_notes(
     doubled_labels: Container[str],
     unfolded: Callable[[str], str] = str,
 ) -> MergeDraft:
-    """Merge three parsed notes by structure and by lines, and return the best safe result.
+    """Merge three versions of a note both by blocks and by lines, and return the better result.
 
-    If neither result passes the check, the changed text becomes one conflict. Definitions of the
-    `doubled_labels`, which both sides added, always conflict. `unfolded` restores unchanged text
-    that was replaced by placeholder lines.
+    Each result is checked for lost or doubled text. If neither passes, the changed text becomes one
+    conflict. `rules` say how particular fields are merged. `doubled_labels` are footnote or link
+    labels that both sides defined, which become conflicts. `unfolded` restores unchanged text that
+    was replaced by placeholder lines.
     """
     untouched = untouched_sections(note.root for note in notes)
     trees = Sides(*(tree_of(note.root, untouched) for note in notes))
@@ -152,10 +153,11 @@ def merge_parsed_notes(
 def merge_by_structure(
     notes: Sides[Note], trees: Sides[TextNode], rules: Rules, doubled_labels: Container[str] = ()
 ) -> StructuralMerge:
-    """Merge three notes by their fields, sections and blocks, without checking the result.
+    """Merge three versions of a note by fields, sections and blocks, without checking the result.
 
-    `trees` are the notes' trees of blocks, and their texts may be modified. Definitions of the
-    `doubled_labels`, which both sides added, become conflicts.
+    `trees` are the versions' trees of blocks, and their texts may be modified. `rules` say how
+    particular fields are merged. `doubled_labels` are footnote or link labels, as in `[^1]: text`,
+    that both sides added. Their definitions become conflicts.
     """
     fields = merge_frontmatter(Sides(*(note.frontmatter for note in notes)), rules)
 
@@ -178,11 +180,11 @@ def merge_by_structure(
 
 
 def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
-    """Return whether to use the result of merging by lines instead of the structural result.
+    """Return whether to use a note's merge `by_lines` instead of its `structural` merge by blocks.
 
-    People expect git's result, so a clean one wins where the two differ, but only in spacing or in
-    the order of siblings. It also wins over structural conflicts that are all about doubled text,
-    since the final check detects doubled text too.
+    The merge by lines must have no conflicts. It then wins if the two differ, and only in spacing
+    or in the order of siblings, since people expect git's result. It also wins if all the
+    structural merge's conflicts are about doubled text, since a later check detects that too.
     """
     if not is_clean(by_lines):
         return False
@@ -211,10 +213,12 @@ def _block_counts(text: str) -> Counter[tuple[object, ...]]:
 def _merge_what_changed(
     texts: Sides[str], rules: Rules, doubled_labels: Container[str]
 ) -> MergeDraft:
-    """Merge three normalised notes, skipping the long stretches that all three have in common.
+    """Merge three versions of a note, skipping the long stretches that all three have in common.
 
     For speed, those stretches are replaced by placeholder lines during the merge. Notes that are
-    too large or too complex to parse are merged by lines.
+    too large or too complex to parse are merged by lines. `rules` say how particular fields are
+    merged. `doubled_labels` are footnote or link labels that both sides defined, which become
+    conflicts.
     """
     texts = _with_shared_title(texts)
     folded = Folded(texts)
@@ -237,7 +241,11 @@ def parse_versions(texts: Sides[str]) -> Sides[Note]:
 
 
 def _unfolded(piece: Piece, folded: Folded) -> Piece:
-    """Return `piece` with each placeholder line of `folded` replaced by its original text."""
+    """Return one text or conflict of a merge's result, with the hidden passages put back.
+
+    Before the merge, long passages that all versions share were replaced by placeholder lines.
+    `folded` holds their text.
+    """
     if isinstance(piece, Conflict):
         base, ours, theirs = map(folded.unfolded, (piece.base, piece.ours, piece.theirs))
         return replace(piece, base=base, ours=ours, theirs=theirs)
@@ -261,10 +269,10 @@ def _with_shared_title(texts: Sides[str]) -> Sides[str]:
 
 
 def _merge_unparsed(texts: Sides[str]) -> list[Piece]:
-    """Merge notes that cannot be parsed, by lines as git would.
+    """Merge three versions of a note that cannot be parsed, by lines as git would.
 
-    The frontmatter becomes a conflict if the merge would repeat a key, and the body if the merge
-    would repeat a footnote's or a link's label.
+    Return the merged texts and conflicts, in order. The frontmatter becomes a conflict if the merge
+    would repeat a key, and the body if it would define a footnote or a reference link twice.
     """
     bodies = Sides(*map(body_of, texts))
     heads = Sides(
@@ -280,9 +288,10 @@ def _merge_unparsed(texts: Sides[str]) -> list[Piece]:
 
 
 def with_heading_paths(pieces: list[Piece]) -> list[Piece]:
-    """Return `pieces` with each conflict labelled with the heading path of its section.
+    """Return a merge's result, with each conflict given the headings of the section it is in.
 
-    This is for conflicts from a merge that ignored sections, such as a merge by lines.
+    `pieces` are the result's texts and conflicts, in order. This is for a merge that ignored
+    sections, such as a merge by lines.
     """
     note = parse_note(join_pieces(pieces))
     sections = list(note.walk())

@@ -59,10 +59,10 @@ class Splicer:
         self.superseded: list[str] = []
 
     def fields(self, policy: Policy) -> Iterator[SplicedField]:
-        """Merge the documents under `policy`, and yield the merged text of each top-level field.
+        """Merge three versions of a YAML or TOML text, and yield each top-level field's text.
 
-        The trailing comments come last. If the fields cannot be merged separately, the whole
-        document is yielded as one.
+        `policy` says how each value is merged. The trailing comments come last. If the fields
+        cannot be merged separately, the whole document is yielded as one.
         """
         roots: _Entries = Sides(*self._roots)
         parts = plan_members(_values(roots), policy)
@@ -79,9 +79,10 @@ class Splicer:
         yield SplicedField(None, [self._comment_lines(roots, lambda root: root.tail)], [])
 
     def loses_comments(self, texts: Sides[str], draft: Draft) -> bool:
-        """Return whether the merged `draft` lacks a comment of `texts` that neither side removed.
+        """Return whether a merge of YAML or TOML `texts` lost a comment that neither side removed.
 
-        A comment counts as kept if it is on either side of a conflict.
+        `draft` is the merge's result. A comment counts as kept if it is on either side of a
+        conflict.
         """
         results = reading(draft, OURS), reading(draft, THEIRS)
         base, ours, theirs, *now = (Counter(self._comments(text)) for text in (*texts, *results))
@@ -142,10 +143,10 @@ class Splicer:
     def _block(
         self, entries: _Entries, model: Entry, members: dict[Hashable, _Entries], parts: MemberPlan
     ) -> Draft:
-        """Return the merged text of a list or mapping that has its members on separate lines.
+        """Return the merged text of a YAML or TOML list or mapping with one member per line.
 
-        `members` holds the versions of each member, and `model` is the version whose layout is
-        used.
+        `entries` are its three versions, and `model` is the one whose layout is used. `members`
+        holds the versions of each member, and `parts` says how to merge each.
         """
         drafts = [self._entry(versions, parts.policy(name)) for name, versions in members.items()]
         aboves = self._aboves(members.values(), drafts)
@@ -179,7 +180,10 @@ class Splicer:
             model = max(filter(None, alike), key=lambda entry: len(entry.members))
 
         def written(side: int) -> str:
-            """Return the whole value's text, with each conflict in the version of `side`."""
+            """Return a merged inline list or mapping, such as `[a, b]`, as `side` sees it.
+
+            That is, each conflict in it is given in the version of `side`.
+            """
             texts = (reading(draft, side) for draft in drafts)
             rows = [
                 (a[side], text, t[side]) for a, text, t in zip(aboves, texts, tails, strict=True)
@@ -238,10 +242,10 @@ class Splicer:
 
 
 def _model(entries: _Entries) -> Entry:
-    """Return the version of an entry, ours or theirs, whose layout the merged entry should copy.
+    """Return the version of a YAML or TOML entry, ours or theirs, whose layout a merge should copy.
 
-    A version with members is preferred, then a real list over `a, b`, then one that changed the
-    layout.
+    A version with members is preferred, then a real list over the string `a, b`, then one that
+    changed the base's layout.
     """
     base = entries.base
 
@@ -254,13 +258,18 @@ def _model(entries: _Entries) -> Entry:
 
 
 def _like(entries: _Entries, model: Entry) -> _Entries:
-    """Return the three versions of an entry, with None for each whose layout differs from `model`.
+    """Return the three versions of a YAML or TOML value, with None for any not laid out as `model`.
 
-    Only versions with the same layout can have their brackets and keys merged as text.
+    The layout is, for example, `[a, b]` or one indented item per line. Only versions with the same
+    layout can have their brackets and keys merged as text.
     """
 
     def style(entry: Entry) -> tuple[object, ...]:
-        """Return the features of an entry's layout that must agree."""
+        """Return a tuple that is equal for YAML or TOML lists or mappings of the same layout.
+
+        It has the kind of layout and, unless that is `FLOW`, the opening bracket, whether the
+        members start on a new line, and their indent.
+        """
         if entry.layout is Layout.FLOW:
             return (entry.layout,)
         return entry.layout, entry.opening[:1], entry.head.endswith("\n"), entry.column
@@ -270,9 +279,10 @@ def _like(entries: _Entries, model: Entry) -> _Entries:
 
 
 def _members(entries: _Entries, model: Entry, parts: MemberPlan) -> dict[Hashable, _Entries]:
-    """Map each member's name to its three versions, rewritten in the layout of `model`.
+    """Map each member of a YAML or TOML list or mapping to its three versions, for merging.
 
-    The members are in the merged order, except that TOML tables go last.
+    `entries` are the versions of the whole, and `parts` gives the members' names and merged order.
+    TOML tables go last. Each member is rewritten in the layout of the version `model`.
     """
     named = [
         dict(zip(names, restyled(entry, model) if entry else (), strict=True))
@@ -283,9 +293,10 @@ def _members(entries: _Entries, model: Entry, parts: MemberPlan) -> dict[Hashabl
 
 
 def _taken(entries: _Entries, side: int) -> Draft:
-    """Return the merged text of an entry that takes its whole value from `side`.
+    """Return the merged text of a YAML or TOML entry that takes its whole value from `side`.
 
-    A comment at the end of its line is still merged from both sides.
+    `entries` are its three versions. The result is empty if `side` lacks it. A comment at the end
+    of its line is still merged from both sides.
     """
     if (entry := entries[side]) is None:
         return []
@@ -298,10 +309,10 @@ def _taken(entries: _Entries, side: int) -> Draft:
 
 
 def _part(entries: _Entries, get_text: Callable[[Entry], str]) -> Sides[str]:
-    """Merge one part of an entry, such as its comment, which `get_text` extracts from each version.
+    """Merge one bit of text, such as a comment, from the three versions of a YAML or TOML entry.
 
-    Return the merged text three times, or the three versions if they conflict. A difference in
-    white space is no conflict.
+    `get_text` extracts it from each of `entries`. Return the merged text three times, or the three
+    versions if they conflict. A difference in white space is no conflict.
     """
     bare = (text for entry in entries if entry and "#" not in (text := get_text(entry)))
     base = get_text(entries.base) if entries.base else next(bare, "")
@@ -315,9 +326,10 @@ def _part(entries: _Entries, get_text: Callable[[Entry], str]) -> Sides[str]:
 
 
 def _listed(text: str, rows: list[tuple[str, str, str]], model: Entry) -> str:
-    """Return `text` followed by the members in `rows`, separated by commas as in `model`.
+    """Return `text` followed by the members of a bracketed YAML or TOML value, with commas.
 
-    A row is (the comment lines above a member, the member, the rest of its line).
+    Each of `rows` is (the comment lines above a member, the member, the rest of its line). The
+    indent, the separator and any trailing comma are copied from the existing value `model`.
     """
     for position, (above, member, tail) in enumerate(rows, 1):
         margin = " " * model.column if (above or text).endswith("\n") else ""
@@ -344,7 +356,7 @@ def _emptied(head: str, value: Value) -> str:
 
 
 def _agreed(text: str) -> Draft:
-    """Return `text` as a draft without a conflict: one piece that is equal in all versions."""
+    """Return `text` as a merge result without a conflict: `[Sides(text, text, text)]`."""
     return [Sides(text, text, text)]
 
 
@@ -354,5 +366,5 @@ def _texts(entries: _Entries) -> Sides[str]:
 
 
 def _values(entries: _Entries) -> Sides[Value | None]:
-    """Return the value of each version of an entry, or None where it is absent."""
+    """Return the value of each version of a YAML or TOML entry, or None where it is absent."""
     return Sides(*(entry.value if entry else None for entry in entries))

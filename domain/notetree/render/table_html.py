@@ -56,7 +56,7 @@ class _Table:
             raise InputError("the two versions of a table are too unlike to be rendered")
 
     def html(self) -> tuple[str, bool]:
-        """Return the combined `<table>` element, and whether it marks any change."""
+        """Return (HTML, whether it marks a change) for one `<table>` that shows a table's diff."""
         labels = [*map(self._label, self._columns)]
         widths = [*map(self._width, self._columns)]
         rows, is_marked = [], False
@@ -105,7 +105,11 @@ class _Table:
         return html, "changed" if is_changed else ""
 
     def _column_remarks(self, number: int) -> list[str]:
-        """Return the labels, such as "moved left", for the header of the column at `number`."""
+        """Return remarks such as "moved left" or "aligned right" for a column in a table's diff.
+
+        `number` is the column's index. The first remark is about a move, and is "" if none is to be
+        shown.
+        """
         column = self._columns[number]
         remarks = [self._column_moves[number]]
         if not (column.is_gone or column.old is None or column.new is None):
@@ -115,12 +119,16 @@ class _Table:
         return remarks
 
     def _alignment(self, column: OverlayStep) -> str:
-        """Return the CSS class for the new alignment of `column`, such as "align-right", or ""."""
+        """Return the CSS class, such as "align-right", for a table column in a rendered diff.
+
+        The class follows the table's new version. It is "" if the column was removed or is not
+        aligned.
+        """
         alignment = "none" if column.new is None else self._alignments[column.new]
         return "" if alignment == "none" else f"align-{alignment}"
 
     def _texts(self, column: OverlayStep) -> list[str]:
-        """Return the visible text of a column's cells, in the new version and then in the old."""
+        """Return the plain text of each cell of a diffed table's `column`: new cells, then old."""
         sides = (self._new, column.new), (self._old, column.old)
         return [_visible(row[k]) for rows, k in sides if k is not None for row in rows]
 
@@ -160,7 +168,7 @@ def _clues(cells: list[Cell]) -> Clues:
 
 
 def _column_clues(rows: list[list[Cell]]) -> list[Clues]:
-    """Return for each column of a table the features by which it is matched across versions."""
+    """Return for each column of the table `rows` the features that identify it across versions."""
     return [_clues([*column]) for column in zip(*rows, strict=True)]
 
 

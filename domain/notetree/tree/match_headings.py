@@ -92,7 +92,11 @@ class _HeadingMatcher(Matcher[N]):
         return self._matching
 
     def _apply_rules(self) -> None:
-        """Add pairs to the matching by each rule in turn, strongest evidence first."""
+        """Pair the nodes of an old and a new tree, trying each kind of evidence from the strongest.
+
+        Equal ids come first, then text and headings, and position last. The pairs are added to the
+        matching.
+        """
         trees = self._matching.old.nodes, self._matching.new.nodes
         self._match_by_id(*trees, hints=False)
         old, new = ([node for node in nodes if node.traits.is_singular] for nodes in trees)
@@ -125,7 +129,11 @@ class _HeadingMatcher(Matcher[N]):
         self._match_children()
 
     def _match_children(self) -> None:
-        """Match the children of each pair that is waiting in the queue, and then their children."""
+        """Match the children of each newly matched old and new node, and so on downwards.
+
+        Children are matched by their content and headings. Those that stay unmatched are left for
+        later rules.
+        """
         while self._pending:
             before, after = self._pending.pop()
             rules = (
@@ -153,7 +161,11 @@ class _HeadingMatcher(Matcher[N]):
         """
 
         def key(node: N) -> Hashable:
-            """Return what two nodes must share: the id, and the heading if the id is weak."""
+            """Return the value that an old and a new node must share to be matched by id.
+
+            That is the id. If the id is only a hint, the heading is included too, unless the
+            enclosing `hints` is set.
+            """
             is_enough = hints or node.traits.trust is not Trust.HINT
             return node.traits.identity, is_enough or node.heading
 
@@ -172,7 +184,11 @@ class _HeadingMatcher(Matcher[N]):
                 self._pair(before, after)
 
     def _match_related(self, old: list[N], new: list[N]) -> None:
-        """Match old and new nodes that have the same heading and share enough of their text."""
+        """Pair nodes of `old` and `new` with the same heading and related text, best first.
+
+        Two texts, with their subsections, are related if they share at least half of the shorter
+        one.
+        """
         with_children = self._shingles.with_children
 
         def score(before: N, after: N) -> float:
@@ -185,9 +201,10 @@ class _HeadingMatcher(Matcher[N]):
                 self._pair(before, after)
 
     def _match_renumbered(self, old: list[N], new: list[N]) -> None:
-        """Match renumbered sections by their titles, where a number has passed to another title.
+        """Match sections of `old` and `new` that kept their title but got another number.
 
-        Here "1. Beans" is matched with "2. Beans":
+        This applies only if the old or the new number belongs to another section in the other
+        version. Here "1. Beans" is matched with "2. Beans", and not with "1. Kale":
 
           ## 1. Beans      ->      ## 1. Kale / ## 2. Beans
         """
@@ -214,10 +231,12 @@ class _HeadingMatcher(Matcher[N]):
                 self._pair_with_subsections(*pair)
 
     def _match_retitled(self, old: list[N], new: list[N]) -> None:
-        """Match nodes that have the same content under different headings, as renamed nodes.
+        """Match nodes of `old` and `new` that have the same content under different headings.
 
-        That happens when numbered steps shift by one. No pair is made where only the text moved to
-        another section:
+        These count as renamed, as when numbered steps shift by one. The content must be unique and
+        not too short. No pair is made where only the text moved to another section, as in these
+        before -> after examples:
+
           ## Doing / - card / ## Done      ->      ## Doing / ## Done / - card
           ## Unreleased / - entry          ->      ## Unreleased / ## 2.1 / - entry
         """
@@ -370,16 +389,20 @@ class _HeadingMatcher(Matcher[N]):
         return self._body[node], *(self._subtree[child] for child in node.children)
 
     def _may_pair(self, before: N, after: N) -> bool:
-        """Return whether two nodes are of one kind, and their ids and labels allow a match."""
+        """Return whether `before` and `after` may be two versions of one node.
+
+        They must be of one kind. In a mind map or graph, their ids and displayed text must also not
+        show them to be different nodes.
+        """
         return super()._may_pair(before, after) and self._identities.allow(before, after)
 
 
 def _moved_text_test(old: list[N], new: list[N]) -> Callable[[N, N], bool]:
-    """Return a test for whether text only moved from section `before` to another section, `after`.
+    """Return a function `(before, after)` that tells moved text from a renamed section.
 
-    Equal text would otherwise look like a rename. The test is true if the heading of `before` still
-    exists, and `after` is a third section with a lengthened or shortened heading. Here the text
-    moved from Notes to Travel:
+    `before` is one of the `old` sections and `after` one of the `new`, with like text. The function
+    returns True, for moved text, if the heading of `before` still exists, and the heading of
+    `after` is another old heading made longer or shorter. Here the text moved from Notes to Travel:
 
       ## Travel / ## Notes / text      ->      ## Travel in May / text / ## Notes
     """

@@ -119,16 +119,20 @@ def differs_beyond_stamps(one: bytes | None, other: bytes | None) -> bool:
 
 
 def stamp_of(note: bytes | None) -> float | None:
-    """Return the time of the last approval, as recorded in the frontmatter of `note`, or None."""
+    """Return the Unix time at which an approved proposal last edited `note`, by its frontmatter.
+
+    Return None if the frontmatter records no such time, or cannot be read.
+    """
     with suppress(InputError):
         return instant(str(_stamps(note or b"")[EDITED_AT]))
     return None
 
 
 def with_stamps_of(other: bytes, note: bytes) -> bytes:
-    """Return `note` with the provenance fields that approvals write set to those of `other`.
+    """Return `note` with the frontmatter fields about its last approval copied from `other`.
 
-    `note` is returned unchanged if its frontmatter is invalid.
+    An approval writes these fields, such as the time of the edit. `note` is returned unchanged if
+    either frontmatter is invalid.
     """
     with suppress(InputError):
         if (wanted := _stamps(other)) != _stamps(note):
@@ -170,7 +174,11 @@ def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
 
 
 def _keeps_all_edits(old: list[str], version: list[str], new: list[str]) -> bool:
-    """Return whether `version` keeps every insertion and deletion that turned `old` into `new`."""
+    """Return whether `version` has every insertion and deletion that turned `old` into `new`.
+
+    The three are lists of lines or sentences. `version` may have further edits, if they undo none
+    of those.
+    """
     return Indel.distance(old, version) == Indel.distance(old, new) + Indel.distance(new, version)
 
 

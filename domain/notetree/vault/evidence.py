@@ -76,7 +76,11 @@ class Form:
                 self._add_line(heading, line)
 
     def _add_line(self, heading: str, line: str) -> None:
-        """Record `line` under its label, as in `Role: Plumber`, or else under `heading`."""
+        """Record a note's `line` as a value in `slots`, which reads the note as a filled-in form.
+
+        `Role: Plumber` or `| Role | Plumber |` is recorded under "Role". Any other line is recorded
+        under `heading`, unless it has no words or is a placeholder.
+        """
         parts = split_block(line)
         row = re.fullmatch(r"\|([^|]*)\|(.*)", parts.words.strip())
         label, value = row.groups() if row else prompt_of(parts.words.replace("::", ":", 1))
@@ -88,10 +92,10 @@ class Form:
                 self.prose.add(value)
 
     def _add_field(self, label: str, value: str) -> None:
-        """Record `value` under `label`. A placeholder leaves the label blank.
+        """Record a note's `label: value` pair in `slots`, which reads the note as a filled-in form.
 
-        Fields that only record the last edit, and a title that repeats the file's name, are
-        skipped.
+        If `value` is a placeholder or has no words, only the label is recorded. Fields that only
+        record the last edit, and a title that shares a word with the file's name, are skipped.
         """
         label = label.strip().casefold()
         # A title that repeats the file's name changes when the note is renamed.
@@ -163,8 +167,10 @@ def is_same_passage(
 ) -> bool:
     """Return whether the text `before` moved out of the note `old` and became `after` in `new`.
 
-    Text that the similar notes `others` have too is no evidence of a move. `is_swap` says that
-    `old` was deleted and `new` was added.
+    The texts must share wording that the similar notes `others` lack. If the two notes have
+    different values under the same headings or `label:` lines, as two copies of a template do, some
+    of that wording must be prose. If `is_swap` (`old` was deleted and `new` was added), a replaced
+    value rules out a move.
     """
     kept = _distinctive_text_kept(before, after, others)
     # A single word, such as "TBD", may just as well have been written anew in the other note.
@@ -188,10 +194,12 @@ def _distinctive_text_kept(before: str, after: str, others: Sequence[Form]) -> S
 
 
 def _prose_among(kept: Shingles, old: Form, new: Form) -> Shingles:
-    """Return those of the words and word pairs `kept` that are in the prose of both notes.
+    """Return the words and word pairs of `kept` that are in the prose of both `old` and `new`.
 
-    Return an empty set if that is too little to be evidence. It is enough if it is most of `kept`,
-    or if `kept` covers most of a sentence that is unchanged.
+    `kept` is the wording that a passage may have carried from one note to the other. Prose excludes
+    headings, tasks, table rows and `label: value` lines. Return an empty set if the result is too
+    little to show a move: it must be most of `kept`, or `kept` must cover most of a sentence that
+    both notes have.
     """
     prose = kept & _line_shingles("\n".join(old.prose)) & _line_shingles("\n".join(new.prose))
     unchanged = map(shingles, old.prose & new.prose)
@@ -219,10 +227,10 @@ def _difference(old: Form, new: Form) -> _Difference:
 
 
 def _is_replaced(label: str, before: list[str], after: list[str]) -> bool:
-    """Return whether the lines under `label` were removed or replaced from `before` to `after`.
+    """Return whether a note's lines under a heading or field, `label`, were removed or replaced.
 
-    Only adding words, only dropping words, or lightly rewording a section's prose is no
-    replacement.
+    `before` and `after` are those lines in two versions. Only adding words, only dropping some
+    words, or lightly rewording a section's prose is no replacement.
     """
     if not after:
         return bool(before) and label != _TOP

@@ -80,17 +80,20 @@ class ChangeParts:
         return [*dict.fromkeys(name for path in paths for name in self.names(path) if name)]
 
     def of_section(self, section: Part) -> list[Part]:
-        """Return all parts of one section. `section` is any part in it, or its `SECTION` part."""
+        """Return all parts (selectable changes in a diff) that lie in one section of a note.
+
+        `section` is any part in that section, or the part that stands for the section itself.
+        """
         note = self.notes[section.path]
         return note.sections[note.entry_of(section).node]
 
     def is_new_section(self, part: Part) -> bool:
-        """Return whether `part` is in a section that the old version of its note did not have."""
+        """Return whether `part`, a selectable change in a diff, is in a section new to its note."""
         note = self.notes[part.path] if part.section else None
         return note is not None and not note.versions_of(note.entry_of(part).node)[OLD]
 
     def tie(self, parts: Iterable[Part]) -> None:
-        """Record that `parts` form one move, and so must be chosen together.
+        """Record that `parts`, selectable changes in a diff, form one move: choose all or none.
 
         Call this before any parts are chosen.
         """
@@ -119,7 +122,11 @@ class ChangeParts:
 
     @cached_property
     def _needs(self) -> tuple[dict[Part, list[Part]], dict[Part, list[Part]]]:
-        """Return two maps from a part to others: those to apply with it, and to undo with it."""
+        """Return two maps of the dependencies between parts (selectable changes in a diff).
+
+        The first maps a part to those that must be applied with it, and the second to those that
+        must be undone with it.
+        """
         making, undoing = (defaultdict[Part, list[Part]](list) for _ in range(2))
         for part, needed, _ in self.ties:
             making[part].append(needed)
@@ -129,10 +136,11 @@ class ChangeParts:
     def with_ties(
         self, parts: Iterable[Part], *, undoing: bool = False, given: Container[Part] = ()
     ) -> set[Part]:
-        """Return `parts` plus every part that they depend on, directly or indirectly.
+        """Return `parts`, selectable changes in a diff, plus all that they need, even indirectly.
 
-        The parts in `given` are left out, and are not followed. With `undoing`, the dependencies
-        are reversed: the result is what must be undone with `parts`.
+        The parts in `given` are left out, and so is what only they need. With `undoing`, the
+        dependencies are reversed: the result is what must be undone with `parts`. Removing all of a
+        note's content brings in the removal of its file.
         """
         to_make, to_undo = self._needs
         needs = to_undo if undoing else to_make
@@ -154,11 +162,11 @@ class ChangeParts:
         return reached
 
     def completed(self, parts: Iterable[Part]) -> set[Part]:
-        """Return the chosen `parts` plus the heading or the file that each implies.
+        """Return `parts`, the changes that a reviewer selected in a diff, plus those they imply.
 
-        A block of a new section implies its heading, and a part of a new note implies the file. All
-        parts of a deleted note together imply its deletion. Raise `InputError` if a chosen part
-        depends on any other part that is not chosen.
+        A block of a new section implies its heading, and anything in a new note implies creating
+        the file. Selecting all the content of a deleted note implies deleting the file. Raise
+        `InputError` if a selected change depends on any other that is not selected.
         """
         chosen = set(parts)
         for part in [*filter(self.is_new_section, chosen)]:
@@ -192,9 +200,10 @@ class ChangeParts:
         return chosen
 
     def _name_among(self, parts: AbstractSet[Part]) -> Callable[[Part], str]:
-        """Return a function that gives a part's name for an error message.
+        """Return a function that names a part (a selectable change in a diff) for a message.
 
-        It names the whole section instead of a block if `parts` has all parts of that section.
+        It names the part's file, field, section or block. If `parts` includes every change in a
+        section, it names that section instead of a block in it.
         """
 
         is_whole = cache(lambda section: parts >= {*self.of_section(section)})
@@ -209,9 +218,10 @@ class ChangeParts:
         return name
 
     def shown(self, parts: AbstractSet[Part]) -> list[NoteDiff]:
-        """Return the diffs of the files that `parts` are in, each reduced to those parts.
+        """Return a diff for each file that `parts` touch, showing only those parts.
 
-        Sections that have none of the parts are not compared.
+        A part is one selectable change of a file name, field, heading or block. To save time,
+        sections that have none of the parts are not diffed.
         """
         sections = dict[str, set[Part]]()
         for part in parts:
@@ -229,20 +239,21 @@ class ChangeParts:
         return diffs
 
     def making(self, parts: AbstractSet[Part], wording: Wording | None = None) -> VaultChange:
-        """Return the change that applies only `parts` to the old state.
+        """Return the file writes that apply only `parts` to the vault's old state.
 
-        `parts` must include every part that they depend on. Raise `InputError` if applying them as
-        proposed would lose or double text, or break a link. `wording` has a person's own text for
-        some parts. It is applied after that check, and is refused only if it would change how other
-        text parses.
+        A part is one selectable change in a diff, and `parts` must include all that they depend on.
+        Raise `InputError` if applying them as proposed would lose or double text, or break a link.
+        `wording` has a person's own text for some parts. It is applied after that check, and is
+        refused only if it would change how other text parses.
         """
         change = self._checked_change(parts, {part.path for part in parts}, OLD)
         return self._change(parts, {p.path for p in parts}, OLD, wording) if wording else change
 
     def undoing(self, parts: AbstractSet[Part]) -> VaultChange:
-        """Return the change that undoes only `parts` in the new state.
+        """Return the file writes that undo only `parts`, starting from the vault's new state.
 
-        Raise `InputError` if that would lose or double text, or break a link.
+        A part is one selectable change in the diff from the old state, such as the edit of a block.
+        Raise `InputError` if the result would lose or double text, or break a link.
         """
         made = {part for of_file in self.of_file.values() for part in of_file} - parts
         return self._checked_change(made, {part.path for part in parts}, NEW)
@@ -269,10 +280,11 @@ class ChangeParts:
     def require_whole(
         self, result: Snapshot, base: Snapshot | None = None, rewritten: Sequence[str] = ()
     ) -> None:
-        """Raise `InputError` if `result`, a mix of the two states, loses or doubles text.
+        """Raise `InputError` if `result` has lost or doubled text.
 
-        `base` is the common ancestor of the two states, if they are being merged. The texts in
-        `rewritten`, which a person wrote or replaced, are not checked.
+        `result` is the vault with only some of the changes between its old and its new state
+        applied. `base` is the common ancestor of the two states, if they are being merged. The
+        texts in `rewritten`, which a person wrote or replaced, are not checked.
         """
         reworded = [
             (change.old_nodes[0], change.new_nodes[0])
@@ -286,10 +298,11 @@ class ChangeParts:
     def _change(
         self, made: AbstractSet[Part], paths: set[str], start: int, wording: Wording
     ) -> VaultChange:
-        """Return the change that leaves the files at `paths` with just the parts `made` applied.
+        """Return the file writes and renames that leave `paths` with only the parts `made` applied.
 
-        The change starts from the state `start`, OLD or NEW. The result is not checked for lost
-        text or broken links.
+        A part is one selectable change in a diff of two vault states. `start`, OLD or NEW, is the
+        state that the writes apply to. `wording` gives a person's own text for some parts, to use
+        instead of the new text. The result is not checked for lost text or broken links.
         """
         is_made: dict[TextNode, bool] = {
             self._comparison.matching.new_of.get(node, node): part in made
@@ -328,7 +341,10 @@ class ChangeParts:
     ) -> bytes:
         """Return the bytes of the file `path` with only the parts `made` applied.
 
-        `wording` has a person's own text for some of those parts.
+        A part is one selectable change in a diff, and `blocks` has the blocks that result from this
+        selection. `wording` has a person's own text for some parts. A mix of both versions has the
+        line ends and encoding of the version `start`, OLD or NEW, unless their change is itself a
+        part.
         """
         names = self.names(path)
         sides = {part in made for part in self.of_file[path] if part.kind is not PartKind.NAME}

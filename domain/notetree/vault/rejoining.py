@@ -41,9 +41,11 @@ def with_later_edits(path: str, then: Pair, now: Pair, options: MergeOptions) ->
 
 
 def is_edited_in_dispute(path: str, then: Pair, note: bytes, options: MergeOptions) -> bool:
-    """Return whether `note` was edited in text in which it differed from its conflict copy.
+    """Return whether a file has since been edited where it differed from its conflict copy.
 
-    `then` holds the file and the copy as they were when the copy was made.
+    A conflict copy is a second file that holds the other side of a conflict. `then` is (the file,
+    the copy) when the copy was made, and `note` is the file now. The test is whether a trial merge
+    of `note` with the copy conflicts. If they cannot be merged, any edit counts.
     """
     with suppress(InputError):
         plain = MergeOptions(field_rules=options.field_rules, always_joins=True)

@@ -43,7 +43,7 @@ class TieReason(StrEnum):
 
 
 class Tie(NamedTuple):
-    """A dependency between two parts of a change: `part` cannot be applied without `needed`."""
+    """A dependency between two selectable changes in a diff: `part` needs `needed` applied too."""
 
     part: Part
     needed: Part
@@ -75,9 +75,11 @@ def dependency_tie(
 def text_ties(
     notes: Mapping[str, NoteParts], found: Correspondence, comparison: BlockComparison
 ) -> Iterator[Tie]:
-    """Yield the dependencies between parts that come from moves, nesting and footnotes.
+    """Yield which selectable changes in a diff depend on each other, apart from by links.
 
-    `LinkTies` yields those that come from links.
+    Dependencies come from moved text, nesting and footnotes: both ends of a move must be applied
+    together, for example. `notes` has each note's selectable changes, `found` pairs the old and new
+    files, and `comparison` pairs their blocks.
     """
     yield from _moves(notes, found)
     for parts in exchanging_parts(dict(_changed_texts(notes, found))):
@@ -118,9 +120,10 @@ def _moves(notes: Mapping[str, NoteParts], found: Correspondence) -> Iterator[Ti
 def _changed_texts(
     notes: Mapping[str, NoteParts], found: Correspondence
 ) -> Iterator[tuple[Part, PartTexts]]:
-    """Yield each part with the text that it removes and adds.
+    """Yield (part, the text that it removes and adds) for each selectable change in a diff.
 
-    A moved block is counted only for the part at its new place.
+    `notes` are the notes whose changes were split into such parts. Any other note in `found` is one
+    part as a whole. A moved block is counted only for the part at its new place.
     """
     for path in sorted(found.pairs.keys() - notes.keys()):
         sections = (version.walk() for version in found.pairs[path])
@@ -162,11 +165,12 @@ def _field_texts(note: NoteParts, part: Part) -> PartTexts:
 def _nested(
     matching: Matching[N], own: Mapping[N, Part], holders: Mapping[N, Part | None]
 ) -> Iterator[Tie]:
-    """Yield the dependencies between the changes of nodes and the changes of their ancestors.
+    """Yield which changes in a diff cannot be applied without the change of an ancestor or child.
 
-    `own` maps each changed node to its part. `holders` maps each node that descendants may depend
-    on to its part, and the nearest such ancestor counts. A new child needs its new parent, and
-    removing a parent needs its children removed or moved.
+    A new child needs its new parent, and removing a parent needs its children removed or moved.
+    `matching` pairs the old tree's nodes with the new tree's. `own` maps each changed node to its
+    part (its selectable change). `holders` does so for the nodes that descendants may depend on,
+    and the nearest such ancestor counts.
     """
     nearest: dict[N, Part | None] = {}
     for side, tree in ((OLD, matching.old), (NEW, matching.new)):
@@ -181,7 +185,11 @@ def _nested(
 
 
 def _nested_sections(note: NoteParts) -> Iterator[Tie]:
-    """Yield the dependencies of subsections and blocks on an added or removed parent section."""
+    """Yield which of a note's selectable changes depend on adding or removing a section.
+
+    The blocks and subsections of a new section cannot be added without its heading. A heading
+    cannot be removed unless they are removed or moved.
+    """
     matching = note.matching
     unpaired = {node: part for node, part in note.headings.items() if not note.is_paired(node)}
     placed = {
@@ -222,7 +230,8 @@ def _nested_blocks(
 def _shapes_children(change: BlockChange) -> bool:
     """Return whether `change` adds, removes or moves a block, or changes a table's columns.
 
-    The changes of the block's children then depend on this change.
+    A mere reordering among siblings does not count. If true, a reviewer cannot select the changes
+    of the block's children independently of this change.
     """
     if len(change.old_nodes) != 1 or len(change.new_nodes) != 1:
         return True
@@ -232,9 +241,10 @@ def _shapes_children(change: BlockChange) -> bool:
 
 
 def _enclosures(note: NoteParts) -> Iterator[Tie]:
-    """Yield dependencies that keep a comment's or a `<div>`'s opening and closing together.
+    """Yield dependencies so that nobody applies only half of a new or removed comment or `<div>`.
 
-    The parts that change the opening, the closing and every block between them need each other.
+    A reviewer can select a note's block changes one by one. The changes of the opening mark, of the
+    closing mark and of every block between them must be selected together.
     """
     parts, signs = [*note.blocks], []
     for part, change in note.blocks.items():
@@ -285,10 +295,11 @@ def _labels(note: NoteParts) -> Iterator[Tie]:
 
 
 class LinkTies:
-    """An iterable of the dependencies between changed links and the changes of their targets.
+    """Yields which changes in a diff must be selected together so that no link breaks.
 
-    `states` holds the old and the new snapshot. `whole` has the single part of each changed file
-    that is not among `notes`.
+    For example, adding a link needs the change that adds its target. `states` holds the vault's old
+    and new snapshot. `notes` are the notes whose changes can be selected one by one, and `whole`
+    has the single change of each other file.
     """
 
     def __init__(
@@ -308,7 +319,10 @@ class LinkTies:
         ]
 
     def __iter__(self) -> Iterator[Tie]:
-        """Yield the dependencies between changed links and the changes of their targets."""
+        """Yield which changes in a diff must be selected together so that no link breaks.
+
+        For example, adding a link needs the change that adds the note or heading that it points to.
+        """
         for path in self._notes.keys() | self._whole.keys():
             links = [[*self._links(side, path)] for side in (OLD, NEW)]
             written = [
@@ -331,14 +345,16 @@ class LinkTies:
             yield from self._replaced_anchors(note)
 
     def _is_unpaired_block(self, part: Part) -> bool:
-        """Return whether `part` only adds or only removes a block, and edits or moves none."""
+        """Return whether `part`, a selectable change in a diff, only adds or removes a block."""
         change = self._notes[part.path].blocks.get(part) if part.section else None
         return change is not None and not (change.old_nodes and change.new_nodes)
 
     def _rename_key(self, target: Part) -> object:
-        """Return a key for the rename or move that the part `target` makes, or None if neither.
+        """Return a value that identifies the rename or move that `target` may be, or else None.
 
-        A link that was updated to follow a rename has the same key for its old and its new target.
+        `target` is one selectable change in a diff, of a file or a section that a link points to.
+        If a link was updated to follow a rename, its old and its new target get the same value. All
+        moves of sections between notes share one value.
         """
         note = self._notes.get(target.path)
         node = note.entry_of(target).node if note and target.section else None
@@ -347,7 +363,11 @@ class LinkTies:
         return _BETWEEN_NOTES if note and any(map(note.is_migrant, note.headings)) else None
 
     def _links(self, side: int, path: str) -> Iterator[tuple[Part, WrittenLink]]:
-        """Yield (part, link) for each link on a changed line of the version `side` of `path`."""
+        """Yield (part, link) for each link on a changed line in one version of the file `path`.
+
+        `side` is OLD or NEW. The part is the selectable change in the diff that covers the link's
+        line.
+        """
         if not (name := self._files[path][side]):
             return
         for link in self._indexes[side].links(name):
@@ -355,7 +375,10 @@ class LinkTies:
                 yield part, link
 
     def _part_at(self, side: int, path: str, line: int) -> Part | None:
-        """Return the part that changes `line` in the version `side` of the file `path`, or None."""
+        """Return the selectable change in a diff that covers `line` of the file `path`, or None.
+
+        `side`, OLD or NEW, is the version of the file that the line number refers to.
+        """
         if path in self._notes:
             return self._notes[path].part_at(side, line)
         return self._whole.get(path)
@@ -385,7 +408,7 @@ class LinkTies:
                 yield self._part_at(side, listed, found.line)
 
     def _existence(self, path: str) -> Part | None:
-        """Return the part that creates, deletes or renames the file `path`, or None."""
+        """Return the selectable change in a diff that adds, deletes or renames `path`, or None."""
         was, now = self._files[path]
         kind = PartKind.NAME if was and now else PartKind.FILE
         return Part(path, kind) if was != now else None
@@ -417,7 +440,10 @@ class LinkTies:
 
     @cached_property
     def _linked(self) -> set[object]:
-        """Return the destinations of the old state's links that may lead into the changed notes."""
+        """Return what the links that may lead into the changed notes resolved to before the change.
+
+        Links within those notes are included.
+        """
         index = self._indexes[OLD]
         names = [name for path in self._notes if (name := self._files[path].old)]
         keys = {key for name in names for key in name_keys(name, index.dialect)}

@@ -112,9 +112,9 @@ class Vault:
         return for_linked_files
 
     def without_closed_folders(self) -> "Vault":
-        """Return a copy of this vault that can also read the folders which are closed to agents.
+        """Return a copy of this `Vault` that can also read the folders hidden from agents.
 
-        Nothing that is read through the copy may be served.
+        Nothing that is read through the copy may be sent to a client.
         """
         whole = copy(self)
         whole.scope = FileFilter(OWNER_IGNORE)

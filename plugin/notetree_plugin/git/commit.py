@@ -133,9 +133,10 @@ def _staged_after(
 def _merged_entry(
     root: Path, path: str, new: str, versions: Sides[bytes], take: Take | None
 ) -> str | None:
-    """Merge three versions of a file, store the result in git, and return its index entry.
+    """Merge three `versions` of a file, store the result in git, and return its index entry.
 
-    The entry gets the file mode of the entry `new`. Return None if the merge conflicts or fails.
+    An entry is "MODE ID STAGE", and the mode is copied from the entry `new`. `take` is the side
+    that wins conflicts, if any. Return None if a conflict remains or the merge fails.
     """
     with suppress(InputError):
         merged, result = merge_bytes(versions, path, MergeOptions(take=take))

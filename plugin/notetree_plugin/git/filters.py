@@ -53,9 +53,9 @@ def ignored_places(folder: Path) -> list[str]:
 
 
 def ignoring_files(folder: Path, paths: Iterable[str]) -> dict[str, str]:
-    """Map each untracked path that git ignores to the file, such as `.gitignore`, with the rule.
+    """Map each of `paths` that is untracked and ignored to the ignore file whose rule matches it.
 
-    That file's path is relative to the top of the repository.
+    That file, such as `.gitignore`, is given relative to the top of the repository.
     """
     found = _check_ignore(folder, paths, "--verbose")
     rules = zip(found[::4], found[2::4], found[3::4], strict=True)

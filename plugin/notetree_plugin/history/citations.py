@@ -85,8 +85,9 @@ def read_citation(value: object) -> Citation:
 
 
 def resolve_citation(states: States, citation: Citation, now: str) -> CitationStatus:
-    """Return whether a cited note or section has changed, moved or gone by the state `now`.
+    """Report whether the note or section in `citation` is current, changed, moved or removed.
 
+    The version in the cited commit is compared with that in `now`, one of the vault's `states`.
     Raise `NotFoundError` if the cited commit is not in the repository.
     """
     cited = states.repository.find_commit(citation.revision)
@@ -109,7 +110,10 @@ def resolve_citation(states: States, citation: Citation, now: str) -> CitationSt
 
 
 def is_edited_on_disk(states: States, target: Target) -> bool:
-    """Return whether the committed `target` is edited, gone or unreadable on disk."""
+    """Return whether the committed note or section `target` is edited, gone or unreadable on disk.
+
+    Renames and moves are followed through the vault's `states`, and are not edits.
+    """
     try:
         on_disk = follow(states, target, WORKING)
     except InputError:

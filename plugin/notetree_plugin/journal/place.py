@@ -23,7 +23,7 @@ class JournalPlace(NamedTuple):
 
 
 def place_of_journal(root: Path, data: Path | None = None) -> JournalPlace:
-    """Return where this user's journal for the vault in `root` is stored.
+    """Return where this user's undo journal for the vault in `root` is stored.
 
     That is inside the repository's `.git` or `.muse` folder if that is writable. Otherwise it is in
     `data`, or by default the user's data folder.

@@ -45,10 +45,11 @@ class Writer:
         self.written: list[JournalEntry] = []
 
     def write(self, entry: JournalEntry) -> JournalEntry:
-        """Apply all of `entry`'s change, or none and raise. Return the entry with its number.
+        """Write all the file changes in `entry` to the vault, or write none and raise.
 
-        An empty entry is not recorded, and keeps the number 0. If the entry is not `is_kept`, only
-        its `set_aside` versions stay in the journal afterwards.
+        Return the entry with its number in the undo journal. An empty entry is not recorded, and
+        keeps the number 0. If `entry.is_kept` is false, the journal afterwards keeps only the file
+        versions that the change discarded (`set_aside`).
         """
         if entry.set_aside and not entry.is_kept:
             self.written.append(
@@ -96,9 +97,10 @@ class Writer:
 
     @contextmanager
     def locked(self, sparing: str | None = None) -> Iterator[None]:
-        """Hold the vault's lock for the block, after finishing or reverting interrupted changes.
+        """Hold the vault's write lock for a `with` block.
 
-        The change whose token is `sparing` is left as it is, for the caller to resume.
+        First finish or revert each write that a crash interrupted. The one whose journal entry has
+        the token `sparing` is left as it is, for the caller to resume.
         """
         with vault_lock(self.journal.top):
             for entry, progress in self._unfinished():
@@ -107,7 +109,10 @@ class Writer:
             yield
 
     def _unfinished(self) -> Iterator[tuple[JournalEntry, Progress]]:
-        """Yield each unfinished journal entry that this vault's lock covers, with its progress."""
+        """Yield (entry, how far it got) for each write that the undo journal records as unfinished.
+
+        Entries of other vaults are skipped, since this process does not hold their lock.
+        """
         for number, progress in self.journal.unfinished().items():
             entry = self.journal.get(number)
             # Skip other vaults' entries: we do not hold their lock, so they may still be running.
@@ -115,9 +120,10 @@ class Writer:
                 yield entry, progress
 
     def _recover(self, writing: "Writing", progress: Progress) -> None:
-        """Finish one interrupted change if that is safe, and otherwise revert it.
+        """Finish one interrupted write to the vault if that is safe, and otherwise revert it.
 
-        If someone has used git on its files since, they are left as they are.
+        `progress` is how far the journal says that `writing` got. If someone has used git on its
+        files since, they are left as they are.
         """
         entry, root = writing.entry, writing.entry.root
         name = f"an interrupted {entry.command}"
@@ -156,7 +162,10 @@ class Writing:
     """
 
     def __init__(self, journal: Journal, entry: JournalEntry, *, is_resumed: bool = False) -> None:
-        """Prepare to apply `entry`. Pass `is_resumed` if another server may have begun it."""
+        """Prepare to write `entry`'s file changes to the vault, recording progress in `journal`.
+
+        Pass `is_resumed` if another server may have begun to write them.
+        """
         self._journal, self.entry, self.steps = journal, entry, Steps(entry, journal)
         self._is_resumed = is_resumed or bool(entry.number)
 
@@ -168,10 +177,11 @@ class Writing:
         return has_log or (entry.number > 0 and self._journal.is_made(entry.number))
 
     def is_worth_finishing(self) -> bool:
-        """Return whether an interrupted change should be finished rather than reverted.
+        """Return whether an interrupted write to the vault should be finished, not reverted.
 
-        That depends on the entry's `after_crash`, on how far it got, and on whether someone has
-        reverted any of its steps.
+        It never should if its journal entry's `after_crash` says to revert. Otherwise it should if
+        no file operation is left to do. It also should if it has begun or `after_crash` says to
+        finish, provided that nobody has reverted any of it.
         """
         if self.entry.after_crash is Recovery.TAKE_BACK:
             return False
@@ -181,10 +191,11 @@ class Writing:
         return False
 
     def make(self, rebase: Rebase | None = None) -> None:
-        """Check the change, record it in the journal if it is new, and apply what is left of it.
+        """Write a planned change to the vault's files, or the rest of it if it was interrupted.
 
-        The files are written first, and then git's index. If a file was edited meanwhile, `rebase`
-        is called to merge in that edit. Without `rebase`, raise `ConflictError`.
+        The change is first checked, and recorded in the undo journal if it is new. The files are
+        written next, and then git's index. If a file was edited since the planning, `rebase` is
+        called to merge in that edit. Without `rebase`, raise `ConflictError`.
         """
         root = self.entry.root
         change = self.entry.change
@@ -217,9 +228,10 @@ class Writing:
         raise ConflictError("a file keeps changing, or something else is in its place; try again")
 
     def close(self) -> None:
-        """Delete the scratch files of an applied change, and mark its journal entry as finished.
+        """Delete the scratch files of a completed write, and mark it finished in the undo journal.
 
-        An entry that is not `is_kept` is deleted. If this fails, the next writer does it.
+        An entry that is not to be kept for undo is deleted instead. A failure is ignored, since the
+        next command that writes will try again.
         """
         with suppress(WriteError, OSError):
             self._mark(Progress.MADE)
@@ -231,9 +243,9 @@ class Writing:
                 self._journal.remove(self.entry.number)
 
     def take_back(self) -> list[str]:
-        """Revert whatever was applied, and delete the journal entry.
+        """Revert what this write changed on disk and in git's index, and delete its journal entry.
 
-        Return the names of the files that were left behind so that no text is lost.
+        Return the names of any extra files that were left behind so that no text is lost.
         """
         if not (self.entry.number or self._is_resumed):
             return []
@@ -272,7 +284,10 @@ class Writing:
         )
 
     def _adopt(self, entry: JournalEntry) -> None:
-        """Switch to an updated `entry` and rebuild its steps, keeping the recovered files."""
+        """Continue this write with an updated journal `entry`, and plan its file operations anew.
+
+        The list of files that were saved so far, so that no text is lost, is carried over.
+        """
         recovered = self.steps.recovered
         self.entry, self.steps = entry, Steps(entry, self._journal)
         self.steps.recovered = recovered
@@ -311,7 +326,11 @@ def _with_state_of_disk(entry: JournalEntry) -> JournalEntry:
 
 
 def _mode_of(file: Path) -> int:
-    """Return the permission bits for recreating `file` so that nobody gains access to it."""
+    """Return the permission bits of `file`, without the group's bits if it has an ACL.
+
+    With an ACL those bits are only a mask, so a file recreated with them could give the group more
+    access than it had.
+    """
     mode = stat.S_IMODE(file.stat().st_mode)
     with suppress(AttributeError, OSError):
         # With an ACL, the group's bits are its mask and not the group's rights, so drop them.
@@ -321,5 +340,5 @@ def _mode_of(file: Path) -> int:
 
 
 def _recovery_remark(recovered: list[str]) -> str:
-    """Return a clause for a message that lists the `recovered` files, or "" if there are none."""
+    """Return "; to lose no text, it left a.md, b.md" for the `recovered` paths, or "" for none."""
     return f"; to lose no text, it left {', '.join(recovered)}" if recovered else ""

@@ -185,9 +185,10 @@ class LinkedVault:
         )
 
     def _version(self, file: str) -> str:
-        """Return the content id of `file` if it can contain links.
+        """Return a string that identifies the version of `file`, for a snapshot of the vault.
 
-        For any other file, return `file` unread.
+        That is the hash of its content if this type of file can contain links. For any other file,
+        or one that cannot be read, it is just the path `file`.
         """
         try:
             return self._content_id(read_note_bytes(file)) if holds_links(file) else file
@@ -222,9 +223,10 @@ class _ObsidianFilter(FileFilter):
     """A file filter for only Obsidian's settings and styles, in the vault's `.obsidian*`."""
 
     def holds(self, path: str) -> bool:
-        """Return whether `path` is a folder, JSON, CSS or workspace file under `.obsidian*`.
+        """Return whether `path` is among Obsidian's settings, and is not ignored.
 
-        An ignored path does not count.
+        It must start with `.obsidian`, and be a folder (ending in a slash), a JSON or CSS file, or
+        a file named `workspace`.
         """
         is_settings = path.endswith(("/", ".json", ".css", "/workspace"))
         return is_settings and path.startswith(".obsidian") and not self.ignores(path)

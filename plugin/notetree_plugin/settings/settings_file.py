@@ -47,7 +47,7 @@ class SettingsFile(NamedTuple):
         return place, value
 
     def mapping(self, *names: str, keys: Collection[str] = ()) -> tuple[KeyPath, dict[str, Value]]:
-        """Return the keys as written and the mapping at the nested keys `names`.
+        """Look up the nested keys `names`, and return (keys as written, the mapping under them).
 
         A missing mapping is {}. Raise `SettingsError` if the value is not a mapping, or if `keys`
         is given and the mapping has any other key.

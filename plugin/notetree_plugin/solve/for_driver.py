@@ -90,9 +90,10 @@ def _is_for_a_base(path: str, markers: Markers) -> bool:
 
 
 def _options(path: str) -> MergeOptions:
-    """Load the vault's merge options for merging `path`.
+    """Load the vault's merge settings, for git's merge driver to merge `path`.
 
-    If the settings are invalid, raise for a file that needs them, and otherwise use the defaults.
+    If they are invalid, raise if `path` is a note, an Obsidian data file or a per-device file. For
+    any other file, such as a mind map, return the defaults.
     """
     try:
         return load_merge_options(".", _is_changed_by_a_side)
@@ -172,7 +173,10 @@ def _unfiltered(stored: Sides[bytes], path: str) -> tuple[Sides[bytes], Callable
 
 
 def _set_aside(path: str, content: bytes, remark: str) -> str:
-    """Save a discarded version of `path` in the journal, and return the command that prints it."""
+    """Save `content`, a version of `path` that a merge discarded, in notetree's undo journal.
+
+    `remark` is stored with it. Return the `notetree undo --show` command that prints the content.
+    """
     from pathlib import Path
 
     from notetree_plugin.journal.entries import Journal

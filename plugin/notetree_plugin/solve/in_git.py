@@ -24,7 +24,7 @@ from notetree_plugin.solve.solver import Solver
 
 
 class _Job(NamedTuple):
-    """One unit of work for `solve`: some paths, and a function that builds their `Case`."""
+    """One task of `notetree solve`: paths to resolve together, and a function that loads them."""
 
     paths: Collection[str]
     # Returns the case, or else outcomes that say why there is none.
@@ -73,7 +73,10 @@ class GitSolving:
         return outcomes
 
     def next_step(self, *, has_changed: bool) -> str | None:
-        """Return the user's next step after solving, such as `git rebase --continue`, or None."""
+        """Return advice on what to do after resolving conflicts, such as `git rebase --continue`.
+
+        Return None if git has no merge to finish and no file `has_changed`.
+        """
         if not (self._stopped or self._conflicts):
             sharing = "run: notetree sync" if self._has_sync_disputes else "commit the changes"
             return sharing if has_changed else None
@@ -104,7 +107,11 @@ class GitSolving:
         return outcomes
 
     def _run(self, job: _Job, done: set[str]) -> list[SolveOutcome]:
-        """Plan how to resolve one job's files, add them to `done`, and return the outcomes."""
+        """Plan how to resolve the conflicts in one `job`'s files, and return each one's outcome.
+
+        Nothing is written yet. The handled paths are added to `done`. An error becomes a "left
+        alone" outcome.
+        """
         try:
             found = job.supply()
             if isinstance(found, Case):
@@ -145,7 +152,11 @@ class GitSolving:
                 yield _Job(dispute.paths, dispute.case, builds_on_others=True)
 
     def _groups(self, remerger: Remerger) -> list[_Job]:
-        """Return a job for each group of notes that `remerger` has to merge again together."""
+        """Return one job for each set of notes that `notetree solve` must merge again together.
+
+        `remerger` finds the sets in git's current merge. A job has a set's paths and a function
+        that loads their versions.
+        """
         groups = remerger.groups(can_choose=self._solver.can_choose)
         return [
             _Job(sorted(group), partial(remerger.case_for, group), remerger.remarks)
@@ -154,6 +165,9 @@ class GitSolving:
 
 
 def _postponed(path: str) -> SolveOutcome:
-    """Return the outcome for a file with committed markers that must wait for git's autostash."""
+    """Return the "not solved yet" outcome for `path`, which was committed with conflict markers.
+
+    Its message says that the file is left alone until git has put back the user's stashed changes.
+    """
     message = "committed with markers; left alone until git has put back your uncommitted changes"
     return SolveOutcome(path, False, message, (SOLVE,))

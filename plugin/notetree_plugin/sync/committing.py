@@ -46,11 +46,11 @@ def commit_changes(
     trailers: Sequence[str],
     theirs: str | None,
 ) -> None:
-    """Stage and commit all of the vault's changes.
+    """Stage and commit the vault's changes for a sync, except in files that must not be shared.
 
-    First wait a while for a server to commit any new approvals. Stage again if files changed during
-    staging. With `trailers`, a commit is made even if no file has changed. `theirs` is the
-    upstream's commit, if that is known.
+    If a server has just approved a proposal, first wait a while for it to commit that itself. Stage
+    again if files changed during staging. With `trailers` for the message, a commit is made even if
+    no file has changed. `theirs` is the upstream's commit, if that is known.
     """
     deadline = time.monotonic() + APPROVALS_WAIT_SECONDS
 
@@ -102,8 +102,9 @@ def _stage(clone: Clone, changes: Mapping[str, str], env: Mapping[str, str]) -> 
 def _left_out(clone: Clone, status: GitStatus, theirs: str | None, scratch: Path) -> set[str]:
     """Return the changed paths that a sync must not commit, although git does not ignore them.
 
-    These are the paths that `.git/info/exclude` lists, and those that the upstream's commit
-    `theirs` has stopped sharing.
+    These are the paths that `.git/info/exclude` lists, even if `.gitignore` includes them with `!`.
+    They are also the files that another device has stopped syncing, as the upstream's commit
+    `theirs` shows. `scratch` is a temporary folder.
     """
     root, left_out = clone.root, set[str]()
     # A `!` in `.gitignore`, which any device can add, overrules `info/exclude`. So the lines of
@@ -124,10 +125,11 @@ def _left_out(clone: Clone, status: GitStatus, theirs: str | None, scratch: Path
 def _exclude_new_keys(
     clone: Clone, untracked: set[str], scratch: Path, tell: Callable[[str], None]
 ) -> set[str]:
-    """Have git ignore the `untracked` files that may hold keys, say so, and return their paths.
+    """Have git ignore those `untracked` files whose names suggest secrets, and return their paths.
 
-    A repository that sync did not start may lack the patterns for them. A file that `.gitignore`
-    includes with `!`, or that the owner has staged, is shared all the same.
+    `tell` gets a message for each, and `scratch` is a temporary folder. This is needed because a
+    repository that `notetree sync` did not create may lack ignore patterns for such files. A file
+    that `.gitignore` includes with `!`, or that the owner has staged, is still synced.
     """
     if not untracked:
         return set()
@@ -150,9 +152,11 @@ def _commit_staged(
     *,
     is_first: bool,
 ) -> None:
-    """Commit the vault's staged files with a generated message, if there is anything to commit.
+    """Commit the vault's staged files with a generated message, and `tell` the user its subject.
 
-    This runs `git commit`, so that the user's own hooks, such as a scan for keys, run too.
+    If nothing is staged, commit only if there are `trailers` for the message or this `is_first`
+    commit. This runs `git commit`, so that the user's own hooks, such as a scan for secrets, run
+    too.
     """
     listing = ("diff", "--cached", "--name-status", "--find-renames", "--no-relative", "-z", "--")
     staged = records(git(clone.root, *listing, *clone.pathspec))

@@ -39,10 +39,11 @@ def remerge_marked_files(
     root = clone.root
 
     def side_of(merge: str) -> int:
-        """Return the side of the commit `merge` whose text stays in the note, not in the copy.
+        """Return which side of the merge commit `merge` stays in a conflicted note.
 
-        That is THEIRS if the upstream has the commit already, and otherwise OURS. All devices that
-        may repair the same merge must agree on this.
+        The other side goes into a separate conflict copy. Return THEIRS if the commit has been
+        pushed already, and otherwise OURS. All devices that may repair the same merge must agree on
+        this.
         """
         return THEIRS if pushed and merge_base(root, merge, pushed) == merge else OURS
 
@@ -118,9 +119,10 @@ def _cases(
 
 
 def _kept_apart(case: Case, marked: VaultFile) -> ApartMerge | None:
-    """Merge `case` twice, taking ours and then theirs in each conflict, for a note and its copy.
+    """Merge the files of `case` without markers: one side wins in a note, the other in a copy.
 
-    `marked` is the file that had the markers. Return None if taking a side leaves a conflict.
+    For that they are merged once with each side winning every conflict. `marked` is the file that
+    had the markers. Return None if a conflict remains even so.
     """
     unchosen, with_ours, with_theirs = (
         case.merge(Choice(take)) for take in (None, Take.OURS, Take.THEIRS)

@@ -31,7 +31,7 @@ _StepsByPath = defaultdict[str, list[_Step]]
 
 
 class Renames:
-    """Finds the path that each file of a merge's `base` tree has in one side's `tree`.
+    """Finds what one side of a git merge renamed each file to, from the `base` tree to its `tree`.
 
     `commits` is that side's revision range, such as `theirs..ours`.
     """
@@ -125,8 +125,9 @@ class Renames:
         return Successors(old, new, whole)
 
     def _snapshot(self, files: dict[str, str]) -> StoredSnapshot:
-        """Return a snapshot of `files`, blob ids by path, without any conflict copies.
+        """Return a snapshot of `files`, blob ids by path, for detecting renames.
 
+        Conflict copies, the extra files that hold the other side of a sync conflict, are left out.
         A copy would be mistaken for its note under a new name.
         """
         copies = {copy.path for copy in find_copies(files) if copy.is_sure}

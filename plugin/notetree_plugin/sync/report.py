@@ -80,7 +80,12 @@ class Report:
             self._trailers.append(dispute_trailer(recorded))
 
     def add_merged(self, file: VaultFile, outcome: FileOutcome) -> None:
-        """Report a file that merged cleanly, naming any setting in which one side's value won."""
+        """Add a line about a cleanly merged `file` to a sync's commit message and printed output.
+
+        If `outcome` says that one side's value or version was discarded, the line says whose was
+        kept, and the discarded file is saved for the undo journal. A file that each device keeps
+        for itself then gets no line.
+        """
         path, line = file.path, "merged"
         if outcome.left_out:
             self._set_aside(file, outcome, outcome.left_out)
@@ -98,7 +103,10 @@ class Report:
         )
 
     def add_warning(self, path: str, warning: str) -> None:
-        """Add a `warning` about `path`, which must quote no note, to the message and output."""
+        """Add a `warning` about `path` to a sync's commit message and to its printed output.
+
+        The warning must not quote a note's text.
+        """
         self.lines.append(f"{path}: {warning}")
         self._for_user.lines.append(f"{path}: {warning}")
 
@@ -109,7 +117,11 @@ class Report:
         return self._for_user._replace(id=commit, has_open_disputes=bool(self._trailers))
 
     def _set_aside(self, file: VaultFile, outcome: FileOutcome, side: int) -> None:
-        """Collect the version of `file` that the merge discarded from `side`, for the journal."""
+        """Keep `side`'s version of `file`, which a sync's merge discarded, for the undo journal.
+
+        A summary of the merge's `outcome` is kept with it. Do nothing if that side has a symlink or
+        no file.
+        """
         if (version := file.versions[side]) and not version.endswith(LINK):
             self._for_user.set_aside[file.path] = self._filters.checked_out(file.path, version)
             self._for_user.remarks[file.path] = outcome_summary(outcome)
