@@ -85,7 +85,10 @@ async def preview(
     index, draft = visit.index, _with_if_match(await visit.limits.model(request, Draft), if_match)
 
     def report() -> Response:
-        """Review the unsaved proposal and build the response. This runs in a worker thread."""
+        """Return the response that shows what a proposal would change, without storing it.
+
+        A caller who may not read notes gets no diff. This runs in a worker thread.
+        """
         proposal = drafting.draft_proposal(
             index, visit.earlier, visit.vault_id, draft, visit.caller
         )
@@ -254,9 +257,10 @@ def _ignored(draft: Draft) -> dict[str, list[str]]:
 
 
 def _with_if_match(body: Body, if_match: str | None) -> Body:
-    """Return `body` with the state id from the `If-Match` header, if any, as its `base_state_id`.
+    """Return the request `body` with its `base_state_id` set from the `If-Match` header, if any.
 
-    Raise a 400 if the two disagree, or if the body has operations, which each name their own.
+    That id names the version of the note that the client saw. Raise a 400 if the two disagree, or
+    if the body has a list of operations, since each of those names its own version.
     """
     if (state := state_in(if_match)) is None:
         return body

@@ -80,8 +80,9 @@ def log_text(approved: Proposal, log: PendingLog) -> str:
 
 
 def _unlinked(text: str) -> str:
-    """Return `text` with its link syntax broken up.
+    """Return `text` with its links disabled: `[[a]]` becomes `[a]`, and `[a](b)` becomes `[a] (b)`.
 
-    A link in an approval log would count as a backlink, and break when its target moves.
+    This is for the note that logs an approval, where a link would count as a backlink, and break
+    when its target moves.
     """
     return re.sub(r"\[\[+|\]\]+|(?<=\])(?=\()", lambda found: found[0][:1] or " ", text.strip())

@@ -96,9 +96,11 @@ def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -
 
 
 def record_folder_move(file: DraftFile, old: str, new: str, place: MovedPlace) -> None:
-    """Record in `file.redirects` that its folder `old` moves to `new`, so later links can follow.
+    """Record in `file.redirects` that a proposal moves the file's folder `old` to `new`.
 
-    The key is the folder's original path, even if an earlier operation has moved it too.
+    Links that are written later can then follow. The key is the folder's original path, even if an
+    earlier operation has moved it too. Earlier entries are updated by `place`, which maps a path to
+    its new one.
     """
     earlier = {was: now for was, now in file.redirects.items() if was.endswith("/")}
     file.redirects |= {was: place(now) for was, now in earlier.items()}

@@ -27,10 +27,11 @@ OUT_OF_REACH = "a place that proposals cannot follow it to"
 def follow_notes(
     later: LaterChanges, edits: Sequence[FileEdit], current: Contents
 ) -> tuple[list[FileEdit], dict[str, str]]:
-    """Return `edits` updated for notes renamed since the proposal, and a map of old path to new.
+    """Return (a proposal's `edits` adapted to notes renamed since, {old path: new path}).
 
-    An edit whose note has gone where it cannot be followed gets a `follow_problem`. A note that
-    only has its links repaired is not followed, since the merge repairs it again.
+    `current` has the files' bytes today, and `later` knows the vault's changes since the proposal.
+    If an edit cannot be applied under its note's new name, its `follow_problem` says why. A note
+    that only has its links repaired is not followed, since the merge repairs it again.
     """
     by_path = {edit.old_path: edit for edit in edits if edit.old_path and not edit.is_repair}
     found = {}
@@ -117,9 +118,10 @@ def name_now(later: LaterChanges, path: str, base: bytes, data: bytes | None) ->
 
 
 def _successors(later: LaterChanges, path: str, base: bytes) -> list[str]:
-    """Return the possibly new notes whose text and name suggest that they are `path`, renamed.
+    """Return the paths that the note `path` may have been renamed to since a proposal read it.
 
-    `base` is the text that `path` had.
+    They are found by their text and name, among the notes that `later` says may be new. `base` is
+    the text that `path` had.
     """
     if not (alike := later.notes_with(lines_of(base), except_path=path)):
         return []

@@ -178,10 +178,10 @@ class VaultIndex:
 
     @contextmanager
     def complete(self, *, needs_links: bool = True) -> Iterator[None]:
-        """Finish indexing every note, and lock the index for the block so that it stays complete.
+        """Finish indexing every note, and then hold the search index's lock for a `with` block.
 
-        Raise a 503 if that would take long. Without `needs_links`, only words and facets are
-        awaited, which are ready sooner.
+        Raise a 503 if that would take long. If `needs_links` is False, do not wait for the notes'
+        links, which are indexed after their words and metadata.
         """
         self.catch_up()
         deadline = time.monotonic() + _WAIT_SECONDS
@@ -293,7 +293,7 @@ class VaultIndex:
         return dict(self.rows(f"SELECT path, kind FROM files WHERE {_LACKS_LINKS}"))
 
     def _in_state(self, state: str) -> dict[str, str]:
-        """Return the files with this indexing `state`, as a dict from path to kind."""
+        """Return {path: file type} for the files whose indexing `state` is, say, `unreadable`."""
         return dict(self.rows("SELECT path, kind FROM files WHERE state = ?", state))
 
     def _current_watcher(self) -> Watcher:

@@ -133,7 +133,7 @@ def _events_from(database: Database, vault_id: str, first: int, limit: int) -> l
 
 
 def _event(path: str, followed: dict[str, str] | None, **row: Any) -> Event:
-    """Build an `Event` from a database row, in which `path` is the note that the proposal names.
+    """Build a proposal's `Event` from a database row, in which `path` is the proposal's note.
 
     `followed` maps old to new paths for notes that were renamed before the approval. The approval's
     event and later ones get the new path.

@@ -264,7 +264,11 @@ def _new_path(vault: LinkedVault, source: Named, destination: Name) -> str:
 
 
 def _checked_path(vault: LinkedVault, typed: str) -> str:
-    """Return the destination `typed` as a normalised path, or raise if links cannot reach it."""
+    """Return the destination that the user `typed` as a normalised path in the vault.
+
+    Raise `InvalidPathError` if it is outside the vault or where no link can lead: a dot-file, a
+    dot-folder or `node_modules`.
+    """
     if not vault.scope.holds(path := vault_path(typed)):
         raise invalid_path("links cannot lead to a dot-file, a dot-folder or node_modules")
     return path

@@ -63,7 +63,10 @@ class ChangedSections:
 
     @cached_property
     def may_exchange_blocks(self) -> bool:
-        """Return whether any block could have moved: an old and a new section have blocks."""
+        """Return whether a block could have moved between a diff's changed sections.
+
+        This quick test is true if any old version and any new version of them has a block.
+        """
         return any(versions.old and versions.old.blocks for versions in self._sections) and any(
             versions.new and versions.new.blocks for versions in self._sections
         )
@@ -190,7 +193,10 @@ class Outliner:
                 yield from self._gone(child, depth + 1, moved_to)
 
     def changes(self, after: Section) -> Iterator[Change]:
-        """Yield the changes of the new section `after`, without those of its subsections."""
+        """Yield how the section `after` differs from its old version, or that it was added.
+
+        That covers its heading, place, level, text, links and fields, but not its subsections.
+        """
         matching, arrived = self._matching, self._migrations.arrived
         parent = matching.new.parent.get(after)
         if after in arrived:
@@ -403,10 +409,11 @@ def _whole_text(section: Section) -> str:
 
 
 def _under_heading(blocks: list[BlockChange], old: str, new: str) -> list[BlockChange]:
-    """Return a change of the heading from `old` to `new`, and then `blocks` shifted down.
+    """Return a section's block changes `blocks`, preceded by a change of its heading line.
 
-    This is for a section that is shown with its heading and a blank line above its body. An empty
-    heading means that the version does not exist.
+    `old` and `new` are that line's versions, or "" where the section does not exist. The blocks'
+    line numbers are increased, as the section is shown with its heading and a blank line above its
+    body.
     """
     old_count, count = (heading.count("\n") + 1 for heading in (old, new))
 

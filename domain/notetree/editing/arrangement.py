@@ -42,7 +42,11 @@ class Arrangement(Generic[N]):
             pending += ((child, depth + 1) for child in reversed(self.children[node]))
 
     def _parent(self, node: N) -> N:
-        """Return the parent of `node` in the result. Raise InputError if the parent is left out."""
+        """Return the parent that `node` has when only the chosen changes are applied to a tree.
+
+        That is its new parent or its old one. Raise InputError if that parent is not in the
+        resulting tree.
+        """
         new, old = self.matching.new.parent.get(node), self._old_parent(node)
         if node in self.placed:
             is_under_new = node in self.made
@@ -55,7 +59,10 @@ class Arrangement(Generic[N]):
         return parent
 
     def _old_parent(self, node: N) -> N | None:
-        """Return the parent that `node` had in the old tree, in its new version if any, or None."""
+        """Return the parent that `node` had in the old tree, or None if it had none or is new.
+
+        The parent is returned as its node in the new tree, if it is still there.
+        """
         parent = self.matching.old.parent.get(self.old[node]) if node in self.old else None
         return parent and self.matching.new_of.get(parent, parent)
 

@@ -191,8 +191,9 @@ def _head_size(note: NoteLines) -> int:
 def _split_fields(frontmatter: Frontmatter, others: Mapping[str, Value]) -> _Fields:
     """Split the `frontmatter` of a note that is appended to another, whose fields are `others`.
 
-    The parts are the fields to merge, the title, and the fields to keep in a code block. Keys that
-    record who edited or approved the note are dropped, as that file will be gone.
+    Return the fields to merge into the other's, the title, and the fields that describe only this
+    note, which go into a code block. Keys that record who edited or approved the note are dropped,
+    as that file will be gone.
     """
     shared, title, kept = frontmatter.lead, "", ""
     for field in frontmatter.fields:

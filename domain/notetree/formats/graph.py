@@ -99,8 +99,8 @@ _FILE = ByKey(
 def fits(file: File) -> bool:
     """Return whether the JSON of `file` is a project graph of the tool Umtri.
 
-    It must have a list `nodes` whose first node has a `label`. Unless the file has a `project`,
-    that node also needs a `type` and a `parent`.
+    It must have a list `nodes`, whose first node has a `label`. Unless the file has a `project`,
+    that node also needs a `type` and a `parent`, and the list may not be empty.
     """
     document = file.json
     nodes = document.get("nodes") if isinstance(document, dict) else None
@@ -283,10 +283,10 @@ def _removal_clashes(
 
 
 def _settle_removed_records(merged: MergedItems, document: Record) -> None:
-    """Add a conflict to `merged` for each record that one side edited and the other removed.
+    """Add a conflict to `merged` for each graph record that one side edited and the other removed.
 
     This covers bugs, edges and all other records but nodes. If a person has chosen a side, the
-    choice is applied to `document` instead.
+    choice is applied to the merged JSON `document` instead.
     """
     base, *sides = (_records(tree.root.raw) for tree in merged.trees)
     result = _records(document)

@@ -211,7 +211,10 @@ class JsonFormat:
         position: dict[Node | None, int] = {item: k for k, item in enumerate(walk(root))}
 
         def section(item: Node, heading_path: HeadingPath) -> Section:
-            """Convert the node `item` and its descendants to a `Section`."""
+            """Convert a node of a JSON tree, such as a mind map, to a note's `Section` for diffing.
+
+            The descendants of `item` become subsections.
+            """
             shown = self.show(item, heading_path)
             lines = tuple(Line(to.key, position.get(to.item), text) for to, text in shown.lines)
             return Section(
@@ -244,7 +247,7 @@ def display_text(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Return the JSON-like `value` with each reference to a node (`Ref`) replaced by the node's id."""
+    """Return the JSON-like `value` with each `Ref`, a reference to a node, replaced by its id."""
     if isinstance(value, dict):
         return {_plain(key): _plain(member) for key, member in value.items()}
     if isinstance(value, list):

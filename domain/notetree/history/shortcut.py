@@ -76,9 +76,11 @@ def _whole_note(old: Recut, new: list[Chunk], place: SectionRef) -> Trace | None
 
 
 def _changes(old: Recut, new: list[Chunk], position: int, path: str) -> tuple[Change, ...]:
-    """Return the changes to the section at `position`, parsing only it and its ancestors' headings.
+    """Return the changes to the section at index `position` between two versions of a note.
 
-    Return an empty tuple if the headings parse differently outside the whole note.
+    `old` and `new` are the versions, cut at their headings. For speed, only that section and its
+    ancestors' headings are parsed. Return () if the headings then parse differently than in the
+    whole note.
     """
     above, (chunk,) = _excerpt(new, position, Extent.OWN_TEXT)
     texts = old.chunks[position].text, chunk.text
@@ -108,9 +110,10 @@ def heading_path_at(chunks: list[Chunk], position: int) -> HeadingPath:
 
 
 def _excerpt(chunks: list[Chunk], position: int, extent: Extent) -> tuple[list[Chunk], list[Chunk]]:
-    """Return two lists: the ancestors of the section at `position`, and that section's own chunks.
+    """Return (the ancestors of the section at index `position`, that section and its subsections).
 
-    The second list includes the subsections, unless `extent` is `OWN_TEXT`.
+    `chunks` is a note cut at its headings, and both results are lists of chunks. The subsections
+    are left out if `extent` is `OWN_TEXT`.
     """
     above, level = [], chunks[position].level
     for chunk in chunks[position:0:-1]:
@@ -142,5 +145,5 @@ def _lone_edit(old: Recut, new: list[Chunk]) -> list[int] | None:
 
 
 def _headings(chunks: list[Chunk]) -> list[str]:
-    """Return the source text of each chunk's heading."""
+    """Return the Markdown source of each heading in `chunks`, a note cut at its headings."""
     return [chunk.heading_source for chunk in chunks]

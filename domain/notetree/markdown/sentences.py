@@ -100,7 +100,9 @@ def _sentences(
 ) -> Iterator[tuple[int, int, int, bool]]:
     """Yield `(start, end, next_start, is_marker)` for each sentence of `text` from `start` on.
 
-    The numbers are offsets. A marker is a line's prefix, such as a bullet or `[!note]`.
+    The numbers are offsets. A marker is a line's prefix, such as a bullet or `[!note]`, and is
+    yielded by itself. If `wrapped`, a sentence may continue over a line break. With `by_lines`,
+    each line counts as one sentence.
     """
     position = start
     while start < len(text):

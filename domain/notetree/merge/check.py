@@ -202,7 +202,10 @@ class MergeCheck:
         )
 
     def _breaks_a_run(self, merged: Inventory) -> bool:
-        """Return whether `merged` has broken up consecutive lines that a side inserted."""
+        """Return whether `merged` splits up or reorders lines that one side inserted together.
+
+        Only insertions whose lines are all still in that merge result count.
+        """
         base = self._inputs.base
         if not base.outline:
             return False
@@ -273,7 +276,10 @@ class MergeCheck:
         return False
 
     def _is_title(self, name: str) -> bool:
-        """Return whether the node `name` is a new heading that a side put above all sections."""
+        """Return whether `name` is a title: a new heading that one side put above all its sections.
+
+        `name` is a node's kind and text, such as "section Plan".
+        """
         tops = (side.note.sections for side in self._inputs[1:])
         is_top = any(len(top) == 1 and f"section {top[0].heading}" == name for top in tops)
         return is_top and name not in self._inputs.base.counts
@@ -402,11 +408,11 @@ def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
 def _successors(
     gone: list[frozenset[str]], side: Inventory, base: Inventory
 ) -> tuple[dict[int, str], set[int]]:
-    """Find the edited versions, in `side`, of the base's blocks that `side` no longer has verbatim.
+    """Find which new blocks of `side` are edited versions of blocks that it dropped from `base`.
 
-    `gone` has the words and word pairs of each of those blocks. Return two things: a map from an
-    index in `gone` to the name of the block's edited version, and the indexes of the blocks of
-    which over a fifth is still found in new blocks.
+    `gone` has the words and word pairs of each dropped block. Return a map from an index in `gone`
+    to the kind and text of that block's edited version. Also return the indexes of the dropped
+    blocks of which over a fifth is still found in new blocks.
     """
     added = {n: found.node for n, found in side.unique.items() if found.node and not base.counts[n]}
     names = list(added)

@@ -28,10 +28,11 @@ class Lookalikes:
         self._shingles, self._old_place = cache(_shingles_of), cache(self._find_old_place)
 
     def has_lookalike(self, block: TextNode, is_moved: bool) -> bool:
-        """Return whether a block that the side added could be the real new version of `block`.
+        """Return whether a block that one side added resembles the base's `block` enough to be it.
 
-        `block` is from the base, and was matched with another block. A similar new block counts if
-        it is in the position that `block` left or, if `is_moved`, anywhere.
+        A merge has matched `block` with another block, so True means that this match may be wrong.
+        A similar new block counts if it stands where `block` used to. If `block` was moved
+        (`is_moved`), one anywhere counts.
         """
         places = [*self._places_left_by(block)]
         if not (places or is_moved):
@@ -49,7 +50,7 @@ class Lookalikes:
 
     @cached_property
     def _holders(self) -> dict[tuple[str, str], list[TextNode]]:
-        """Index the side's new blocks by (kind of block, each word or word pair in the block)."""
+        """Index the blocks that one side of a merge added by (kind, each word or word pair)."""
         holders = defaultdict(list)
         for node in self._matching.new.nodes:
             if node not in self._matching.old_of and not node.is_section:
@@ -84,10 +85,10 @@ class Lookalikes:
             node = old.parent[node]
 
     def _find_old_place(self, top: TextNode) -> range:
-        """Return the range of the side's node indexes where the base's node `top` used to be.
+        """Return where the base's node `top` would be in one side's version, had it stayed put.
 
-        The range lies between the nearest nodes before and after its subtree that the side has
-        kept.
+        The result is a range of indexes into that side's nodes. It lies between the nearest nodes
+        before and after `top`'s subtree that the side has kept.
         """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         last = top
@@ -95,9 +96,10 @@ class Lookalikes:
             last = last.children[-1]
 
         def nearest(places: range) -> int:
-            """Return the side's index of the first node it kept among the base's indexes `places`.
+            """Find the first base node, of those at the indexes `places`, that one side has kept.
 
-            If it kept none of them, return the number of the side's nodes.
+            Return its index among that side's nodes, or the number of that side's nodes if none was
+            kept.
             """
             kept = (new_of[old.nodes[k]] for k in places if old.nodes[k] in new_of)
             return next((new.position[node] for node in kept), len(new.nodes))

@@ -146,10 +146,11 @@ class MarkedFile:
         self._markers = [line for line in marker_lines(text) if line not in self._quoted]
 
     def is_one_of(self, results: list[str], labels: Iterable[str]) -> bool:
-        """Return whether the file equals one of the merge `results`, and so is unedited.
+        """Return whether this conflicted file is unedited: it equals one of the merge `results`.
 
-        The length and labels of markers are ignored, since tools differ in them. But text that a
-        person typed after a label, from `labels` or from `results`, counts as an edit.
+        The length of markers and their labels, such as `HEAD`, are ignored, since tools differ in
+        them. But text that a person typed after a known label, one in `labels` or `results`, counts
+        as an edit.
         """
         used = {(line[0], _label(line)) for line in self._markers}
         known = {*labels, *(_label(line) for result in results for line in marker_lines(result))}

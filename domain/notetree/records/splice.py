@@ -89,9 +89,11 @@ class Splicer:
         return bool(((ours - (base - theirs)) | (theirs - (base - ours))) - (now[0] | now[1]))
 
     def _checked(self, key: str | None, entries: _Entries, policy: Policy) -> SplicedField:
-        """Merge the text of the field `key`, and verify that it parses back to the merged value.
+        """Merge the YAML or TOML field `key` as text, and verify that it parses to the right value.
 
-        If it does not, or if a comment would be lost, the whole field is returned as a conflict.
+        `entries` are its three versions, and `policy` says how to merge its value. A `key` of None
+        means the whole document. If the check fails, or a comment would be lost, the whole field is
+        returned as a conflict.
         """
         self._rules = []
         texts = _texts(entries)
@@ -115,12 +117,19 @@ class Splicer:
         return SplicedField(key, draft, self._rules if ours == theirs else [])
 
     def _has_new_comment(self, entries: _Entries) -> bool:
-        """Return whether a version of an entry has a comment above it that the base lacks."""
+        """Return whether a side added a comment above a YAML or TOML entry, given its versions.
+
+        A comment that the base has anywhere is not new.
+        """
         lines = (line for entry in entries if entry for line in entry.above.split("\n"))
         return any("#" in line and not self._lines[BASE][line.strip()] for line in lines)
 
     def _entry(self, entries: _Entries, policy: Policy) -> Draft:
-        """Return the merged text of three versions of an entry, without the comments above it."""
+        """Merge one YAML or TOML field or list member as text, without the comments above it.
+
+        `entries` are its three versions, and `policy` says how to merge its value. The result is a
+        list of texts, each in three versions that differ only in a conflict.
+        """
         texts, values = _texts(entries), _values(entries)
         choice = chosen(values, policy)
         if is_trivial_merge(*texts) and not (choice and choice.rule):
@@ -163,8 +172,8 @@ class Splicer:
     ) -> Draft:
         """Return the merged text of a comma-separated value: `[a, b]`, `{k: v}` or `a, b`.
 
-        `members` holds the versions of each member, and `model` is the version whose layout is
-        used.
+        `entries` are its three versions, and `model` is the one whose layout is used. `members`
+        holds the versions of each member, and `parts` says how to merge each.
         """
         # A comma goes between a member and its trailing comment, so the two are merged separately.
         drafts = [
@@ -196,9 +205,10 @@ class Splicer:
         return [Sides(*map(written, (BASE, OURS, THEIRS)))]
 
     def _aboves(self, members: Iterable[_Entries], drafts: list[Draft]) -> Draft:
-        """Return the merged comment lines above each of `members`, whose merged texts are `drafts`.
+        """Return the merged comment lines above each member of a YAML or TOML list or mapping.
 
-        A comment that ended up above a different member on each side is kept only once:
+        `members` has each member's three versions, and `drafts` its merged text. A comment that
+        ended up above a different member on each side is kept only once:
 
             base: # Who       ours: # Who        theirs: # Who
                   ann: 1            bob: 2               cy: 3
@@ -228,10 +238,11 @@ class Splicer:
         return texts
 
     def _stays(self, line: str, seen: set[str], is_agreed: bool) -> bool:
-        """Return whether to keep the comment `line` above a member of a merged list or mapping.
+        """Return whether a merge keeps the comment `line` above a member of a YAML or TOML value.
 
-        A comment that the base has once is kept only the first time, which `seen` tracks. It is
-        dropped if a side deleted it, unless the member is in conflict (not `is_agreed`).
+        It always does, unless the base has the line exactly once and no side repeats it. Such a
+        line is kept only the first time, which `seen` tracks. It is dropped if a side deleted it,
+        unless the member is in conflict (not `is_agreed`).
         """
         base, ours, theirs = (counts[line] for counts in self._lines)
         if not line or base != 1 or max(ours, theirs) > 1:
@@ -250,7 +261,11 @@ def _model(entries: _Entries) -> Entry:
     base = entries.base
 
     def weight(entry: Entry) -> tuple[object, ...]:
-        """Return a sort key that is highest for the version whose layout should be used."""
+        """Rank one side's version of a YAML or TOML entry: a merge copies the highest's layout.
+
+        Having members counts most, then being a real list and not `a, b`, then differing from the
+        base's layout.
+        """
         is_new = base is not None and (entry.layout, entry.column) != (base.layout, base.column)
         return bool(entry.members), entry.layout is not Layout.COMMAS, is_new, entry.layout.value
 
@@ -361,7 +376,7 @@ def _agreed(text: str) -> Draft:
 
 
 def _texts(entries: _Entries) -> Sides[str]:
-    """Return the source text of each version of an entry, or "" where it is absent."""
+    """Return the text of each version of a YAML or TOML entry, or "" where it is absent."""
     return Sides(*(entry.text if entry else "" for entry in entries))
 
 

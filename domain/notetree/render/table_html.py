@@ -88,7 +88,10 @@ class _Table:
         return f"{opening}{''.join(rows)}</table>", is_marked
 
     def _cell(self, row: OverlayStep, column: OverlayStep) -> tuple[str, str]:
-        """Return the inner HTML and the CSS class of the cell where `row` and `column` cross."""
+        """Return (inner HTML, CSS class) for the cell at `row` and `column` in a table's diff.
+
+        The class says whether the cell was added, removed, moved or changed, and is "" otherwise.
+        """
         old = None if row.old is None or column.old is None else self._old[row.old][column.old]
         new = None if row.new is None or column.new is None else self._new[row.new][column.new]
         fates = {row.fate, column.fate}
@@ -159,9 +162,9 @@ def _below_header(position: int | None) -> int | None:
 
 
 def _clues(cells: list[Cell]) -> Clues:
-    """Return the features for matching the row or column `cells` with its other version.
+    """Return the texts by which a table's row or column is recognised in another version.
 
-    Its first cell serves as its name.
+    These are the text of each of its `cells`, the first one as its name, and all of them joined.
     """
     texts = tuple(map(text_of_runs, cells))
     return Clues(texts, texts[0] if texts else "", " ".join(texts))
@@ -173,8 +176,8 @@ def _column_clues(rows: list[list[Cell]]) -> list[Clues]:
 
 
 def _row_clues(rows: list[list[Cell]], columns: list[int]) -> list[Clues]:
-    """Return for each row the features by which it is matched, using only the cells in `columns`.
+    """Return for each of a table's `rows` the texts that identify it across versions.
 
-    If `columns` is empty, all cells are used.
+    Only the cells at the indexes `columns` are used, or all cells if that is empty.
     """
     return [_clues([row[k] for k in columns] or row) for row in rows]

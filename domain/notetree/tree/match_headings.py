@@ -86,7 +86,7 @@ class _HeadingMatcher(Matcher[N]):
         self._identities = IdentityRules(self._matching, self._subtree)
 
     def run(self) -> Matching[N]:
-        """Apply all matching rules, and return the finished matching."""
+        """Work out which old and new nodes are versions of each other, and return those pairs."""
         self._apply_rules()
         self._matching.lookalikes = self._identities.lookalikes()
         return self._matching
@@ -154,10 +154,10 @@ class _HeadingMatcher(Matcher[N]):
                 self._match_by_position(before.children, after.children, lambda *_: False)
 
     def _match_by_id(self, old: list[N], new: list[N], *, hints: bool = True) -> None:
-        """Match the old and new nodes that share an id.
+        """Match the nodes of `old` and `new` that share an id, if no other node has it.
 
-        If `hints` is False, an id that is derived from a position counts only with an equal
-        heading.
+        Some ids only derive from a node's position, and so are mere hints. If `hints` is False,
+        such an id counts only if the headings are equal too.
         """
 
         def key(node: N) -> Hashable:
@@ -192,7 +192,10 @@ class _HeadingMatcher(Matcher[N]):
         with_children = self._shingles.with_children
 
         def score(before: N, after: N) -> float:
-            """Rate two nodes' texts by similarity, or 0 if under half the shorter is shared."""
+            """Return how similar the texts of two nodes are, with their subsections, from 0 to 1.
+
+            Return 0 if they share less than half of the shorter text.
+            """
             related = overlap(with_children(before), with_children(after)) >= SIMILAR
             return likeness(with_children(before), with_children(after)) if related else 0
 
@@ -224,7 +227,10 @@ class _HeadingMatcher(Matcher[N]):
                 self._pair_with_subsections(before, after)
 
     def _pair_with_subsections(self, before: N, after: N) -> None:
-        """Match two sections, and their subsections by title, since `1.1` becomes `2.1`."""
+        """Match the sections `before` and `after`, and then their subsections by title.
+
+        Numbers in titles are ignored, since renumbering a section turns its `1.1` into `2.1`.
+        """
         self._pair(before, after)
         if self._matching.new_of.get(before) is after:
             for pair in _same_titles(before.children, after.children):
@@ -357,9 +363,10 @@ class _HeadingMatcher(Matcher[N]):
                     self._pair(before, after)
 
     def _score_equal_bodies(self, before: N, after: N, fits: Callable[[N, N], bool]) -> float:
-        """Rate two nodes that have equal bodies by how similar their headings are.
+        """Score an old and a new node that have equal bodies: higher for more similar headings.
 
-        Return 0 if the bodies differ, or if `fits` refuses the pair.
+        A body that is not empty adds 1. Return 0 if the bodies differ, or if `fits(before, after)`
+        is false.
         """
         if not (self._have_same_body(before, after) and fits(before, after)):
             return 0
@@ -410,7 +417,11 @@ def _moved_text_test(old: list[N], new: list[N]) -> Callable[[N, N], bool]:
     gone = {_first_word(node): node for node in old if node.heading not in headings}
 
     def test(before: N, after: N) -> bool:
-        """Return whether `before` still has its heading, and `after` is another section renamed."""
+        """Return whether the old section `before` only passed its text to the new section `after`.
+
+        That is so, and it was no rename, if the heading of `before` still exists, and the heading
+        of `after` is a longer or shorter form of another heading that is gone.
+        """
         renamed = None if before.traits.names_parent else gone.get(_first_word(after))
         return before.heading in headings and renamed is not None and _is_extended(renamed, after)
 

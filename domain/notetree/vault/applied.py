@@ -41,11 +41,11 @@ def has_change(version: bytes | None, path: str, change: FileChange) -> bool:
 
 
 def was_discarded(version: bytes | None, path: str, change: FileChange) -> bool:
-    """Return whether `change` was reverted as a whole in `version`, as by a stash.
+    """Return whether a file's content `version` shows that `change` was undone, as by a git stash.
 
-    A further edit of the changed text is no revert. A missing file (None) counts as reverted. If
-    the change deleted the file, it is the other way round: any file at that path counts as
-    reverted.
+    The change must be gone as a whole: a further edit of the changed text does not count. A missing
+    file (None) counts as undone. If the change deleted the file, it is the other way round: any
+    file at `path` counts as undone.
     """
     if version is None or change.after is None:
         return version != change.after
@@ -144,7 +144,7 @@ def with_stamps_of(other: bytes, note: bytes) -> bytes:
 
 
 def _stamps(note: bytes) -> dict[str, object]:
-    """Return the value in `note` of each provenance field that approvals write, None if absent."""
+    """Map each frontmatter key that approving a proposal writes to its value in `note`, or None."""
     values = split_frontmatter(decode_note(note).removeprefix(BOM))[0].values
     present = {key: json_of(value) for key, value in values.items() if key in PROVENANCE_KEYS}
     return present | {key: None for key in PROVENANCE_KEYS if key not in present}

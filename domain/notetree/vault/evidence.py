@@ -142,9 +142,10 @@ def _is_retitled(old: Form, new: Form) -> bool:
 
 
 def is_same_section(old: Section, new: Section, note: Note) -> bool:
-    """Return whether `new` is the section `old` of `note`, perhaps under another heading.
+    """Return whether `new` is the section `old` of `note`, and not another from the same template.
 
-    Return False if `new` seems to be a different section that was made from the same template.
+    It is if the headings are alike or `old` has no text. Otherwise `new` must replace none of the
+    filled-in values of `old`, and must share wording with it that the rest of `note` lacks.
     """
     before, after = ({*words(section.heading.casefold())} for section in (old, new))
     body = old.text.removeprefix(old.heading_source)
@@ -211,9 +212,10 @@ def _prose_among(kept: Shingles, old: Form, new: Form) -> Shingles:
 
 
 def _difference(old: Form, new: Form) -> _Difference:
-    """Return whether `new` replaced a value of `old`, only filled in a blank, or did neither.
+    """Return whether the note `new` replaced a value of `old`, only filled a blank, or neither.
 
-    Only the headings and labels that both notes have are compared.
+    A value is the text under a heading or after a `label:`. Only the headings and labels that both
+    notes have are compared.
     """
     # When a section becomes a note, its text is at the top of that note, and replaces nothing.
     known = {line for lines in old.slots.values() for line in lines}

@@ -62,7 +62,11 @@ class ChangeParts:
         self._recorded: list[Tie] = []
 
     def _parts_of(self, path: str) -> Iterator[Part]:
-        """Yield the parts of the file `path`. Its rename, creation or deletion comes first."""
+        """Yield the parts of the file `path` in a diff: the changes that can be selected singly.
+
+        Its rename, creation or deletion comes first, and then its field, heading and block changes.
+        An edited file whose changes cannot be split has one part for its whole content.
+        """
         (was, now), (old, new) = self.names(path), self.states
         if was and now and was != now:
             yield Part(path, PartKind.NAME)
@@ -100,15 +104,18 @@ class ChangeParts:
         self._recorded += mutual_ties(parts, TieReason.MOVE)
 
     def tie_links(self, parts: Iterable[Part], needed: Part) -> None:
-        """Record that `parts` have links which work only with the part `needed`.
+        """Record that `parts` cannot be chosen without `needed`, as their links would break.
 
-        Call this before any parts are chosen.
+        Each is one selectable change in a diff. Call this before any are chosen.
         """
         self._recorded += (Tie(part, needed, TieReason.LINK) for part in parts if part != needed)
 
     @cached_property
     def ties(self) -> list[Tie]:
-        """Return every dependency between two parts: from moves, nesting, footnotes and links."""
+        """Return every case in which one selectable change in the diff needs another applied too.
+
+        These come from moves, nesting, footnotes, links, and the creation or deletion of a file.
+        """
         ties = [*self._recorded, *text_ties(self.notes, self._found, self._comparison)]
         whole = {path: Part(path, PartKind.FILE) for path in self.diffs.keys() - self.notes.keys()}
         ties += LinkTies(self.states, self.scanner, self._found, self.notes, whole)
@@ -209,7 +216,7 @@ class ChangeParts:
         is_whole = cache(lambda section: parts >= {*self.of_section(section)})
 
         def name(part: Part) -> str:
-            """Return the words for `part` in a message: its file, field, section or block."""
+            """Name the file, field, section or block that `part` changes, for a message."""
             if part.key is None:
                 return part.path
             named = part.section if part.section and is_whole(part.section) else part
@@ -259,10 +266,11 @@ class ChangeParts:
         return self._checked_change(made, {part.path for part in parts}, NEW)
 
     def _checked_change(self, made: AbstractSet[Part], paths: set[str], start: int) -> VaultChange:
-        """Return the change that leaves the files at `paths` with just the parts `made` applied.
+        """Return the file writes and renames that leave `paths` with only the parts `made` applied.
 
-        The change starts from the state `start`, OLD or NEW. Raise `InputError` if the result loses
-        or doubles text, or has a newly broken link.
+        A part is one selectable change in a diff of two vault states. `start`, OLD or NEW, is the
+        state that the writes apply to. Raise `InputError` if the result loses or doubles text, or
+        has a newly broken link.
         """
         change = self._change(made, paths, start, {})
         result = ChangedSnapshot(self.states[start], change)

@@ -54,9 +54,10 @@ def is_edited_in_dispute(path: str, then: Pair, note: bytes, options: MergeOptio
 
 
 def has_words_of_copy(then: Pair, version: bytes) -> bool:
-    """Return whether `version` has all the words that a conflict copy had and its note lacked.
+    """Return whether a note's `version` has all the words that only its conflict copy had.
 
-    `then` holds the note and the copy. Return False if there are no such words.
+    A conflict copy is a second file that holds the other side of a conflict. `then` is (the note,
+    the copy) as they were. Return False if the copy had no words of its own.
     """
     note, copy, found = map(_word_counts, (*then, version))
     return bool(copy - note) and all(found[word] >= copy[word] for word in copy - note)
@@ -86,7 +87,12 @@ def with_differences_marked(note: bytes, copy: bytes) -> bytes:
 
 
 def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
-    """Merge `file` so that every difference between ours and theirs is a conflict."""
+    """Merge a `file` whose sides are known to conflict, and combine none of their differences.
+
+    In a note, each place where ours and theirs differ becomes a conflict, even if it would merge
+    cleanly. Any other file conflicts as a whole, unless its usual merge conflicts. `options` may
+    name a side that wins.
+    """
     _, ours, theirs = file.versions
     if ours == theirs:
         return FileOutcome(ours)
@@ -115,7 +121,10 @@ def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
 
 
 def _differences(texts: Sides[str]) -> list[Piece]:
-    """Return the text that ours and theirs share, with a conflict wherever their lines differ."""
+    """Cut ours and theirs into a list of shared texts, with a conflict wherever their lines differ.
+
+    The base is ignored. Differences that only blank lines separate form one conflict.
+    """
     ours, theirs = split_lines(texts.ours), split_lines(texts.theirs)
     runs: list[Hunk] = []
     for hunk in hunks(ours, theirs):

@@ -34,7 +34,7 @@ _BETWEEN_NOTES = "between notes"
 
 
 class TieReason(StrEnum):
-    """Why one part of a change needs another. Each value is a phrase for error messages."""
+    """Why one selectable change in a diff needs another, as a phrase for error messages."""
 
     MOVE = "is half of a move"
     STRUCTURE = "belongs with another change, such as that of its heading, parent item or table"
@@ -51,9 +51,9 @@ class Tie(NamedTuple):
 
 
 def mutual_ties(parts: Iterable[Part | None], reason: TieReason) -> Iterator[Tie]:
-    """Yield the dependencies by which `parts` of a change can only be applied all together.
+    """Yield dependencies so that `parts`, selectable changes in a diff, are applied all or none.
 
-    Any None among `parts` is skipped.
+    Each dependency carries `reason`. Any None among `parts` is skipped.
     """
     for one, other in pairwise(dict.fromkeys(filter(None, parts))):
         yield from (Tie(one, other, reason), Tie(other, one, reason))
@@ -62,11 +62,11 @@ def mutual_ties(parts: Iterable[Part | None], reason: TieReason) -> Iterator[Tie
 def dependency_tie(
     side: int, inner: Part | None, outer: Part | None, reason: TieReason
 ) -> Iterator[Tie]:
-    """Yield the dependency between the part `inner` and the part `outer` that its text relies on.
+    """Yield the dependency between two selectable changes in a diff, where one text needs another.
 
-    `outer` changes a parent or a link's target, say. If `side` is NEW, the inner text can be added
-    only with the outer. If it is OLD, the outer text can be removed only with the inner. Yield
-    nothing if either part is None, or if they are equal.
+    `inner` changes a child or a link, say, and `outer` its parent or its target. If `side` is NEW,
+    the texts are added, and `inner` needs `outer`. If it is OLD, they are removed, and `outer`
+    needs `inner`. Yield nothing if either is None, or if they are equal.
     """
     if inner and outer and inner != outer:
         yield Tie(inner, outer, reason) if side == NEW else Tie(outer, inner, reason)
@@ -96,9 +96,10 @@ def text_ties(
 
 
 def _moves(notes: Mapping[str, NoteParts], found: Correspondence) -> Iterator[Tie]:
-    """Yield dependencies between the removal and the insertion that make up each move.
+    """Yield dependencies so that a reviewer cannot select only one end of a move in a diff.
 
-    These are the moves of blocks, and those of sections to other notes.
+    The ends are the removal and the insertion. This covers moved blocks in `notes`, and the
+    sections that `found` says moved to another note.
     """
     ends = defaultdict[TextNode, list[Part]](list)
     for note in notes.values():
@@ -148,7 +149,11 @@ def _changed_texts(
 
 
 def _field_texts(note: NoteParts, part: Part) -> PartTexts:
-    """Return the texts in the old and new value of the field `part`, except `true` and `false`."""
+    """Return the old and the new texts in the value of a changed frontmatter field of `note`.
+
+    `part` names the field. `true` and `false` are left out. The result also says whether one short
+    value merely replaced another.
+    """
     values = [
         [f.value for f in version.frontmatter.fields if f.key == part.key]
         for version in note.versions
@@ -212,9 +217,11 @@ def _nested_blocks(
     owners: Mapping[TextNode, Part],
     changes: Mapping[Part, BlockChange],
 ) -> Iterator[Tie]:
-    """Yield the dependencies of nested blocks, such as sub-items and rows, on their parents.
+    """Yield which changes of nested blocks, such as sub-items and rows, need their parent's change.
 
-    A line that is attached to the block above it, such as `{: .note}`, is tied to that block too.
+    `matching` pairs a diff's old and new blocks. `owners` maps each changed block to its part (its
+    selectable change), and `changes` says what each part does. A line that is attached to the block
+    above it, such as `{: .note}`, is added or removed together with that block.
     """
     holders = {node: part for node, part in owners.items() if _shapes_children(changes[part])}
     yield from _nested(matching, owners, holders)
@@ -265,7 +272,11 @@ def _enclosures(note: NoteParts) -> Iterator[Tie]:
 
 
 def _labels(note: NoteParts) -> Iterator[Tie]:
-    """Yield ties between a changed footnote or link definition and the changed references to it."""
+    """Yield which changes to `note` must be selected together to keep its footnotes working.
+
+    A change of a definition, such as `[^1]: text` or `[name]: url`, is tied to the changes of the
+    references to it.
+    """
     if not any("]:" in version.text for version in note.versions):
         return
     scans = [NoteScan(version.text, GITHUB) for version in note.versions]
@@ -384,10 +395,11 @@ class LinkTies:
         return self._whole.get(path)
 
     def _targets(self, side: int, link: WrittenLink, path: str) -> Iterator[Part | None]:
-        """Yield the parts that change whether `link`, from the version `side` of `path`, works.
+        """Yield the selectable changes in a diff that decide whether `link` works.
 
-        Such a part creates, deletes or renames the link's file, heading or id, or moves the link's
-        own note. The caller must skip any None that is yielded.
+        `link` is in the version `side`, OLD or NEW, of the file `path`. Such a change creates,
+        deletes or renames the link's file, heading or id, or moves the link's own note. The caller
+        must skip any None that is yielded.
         """
         index, other = self._indexes[side], self._indexes[1 - side]
         name, other_name = self._files[path][side] or "", self._files[path][1 - side]
@@ -414,10 +426,11 @@ class LinkTies:
         return Part(path, kind) if was != now else None
 
     def _replaced_anchors(self, note: NoteParts) -> Iterator[Tie]:
-        """Yield a dependency wherever one part removes a heading or id, and another adds it again.
+        """Yield a dependency where one change to `note` removes a link target and one re-adds it.
 
-        The removal needs the addition. For an id, the two need each other. A heading counts only if
-        some link leads to it.
+        A target is a heading or a block id, and a reviewer can select the changes separately.
+        Removing a heading needs the addition, if some link leads to it. For an id, the two changes
+        need each other.
         """
         was, now = self._files[note.path]
         if not (was and now):

@@ -67,7 +67,7 @@ def followed(file: Path) -> Path:
 
 
 def is_linked_file(path: str) -> bool:
-    """Return whether `path` names an attachment, a canvas or a base, judging by its suffix."""
+    """Return whether `path` is, by its suffix, an attachment or a `.canvas` or `.base` file."""
     return bool(ATTACHMENT.search(path)) or path.lower().endswith((".canvas", ".base"))
 
 
@@ -100,10 +100,10 @@ class Vault:
         self.is_never_empty = self.count_entries(up_to=2) == 2
 
     def for_path(self, path: str) -> "Vault":
-        """Return a vault that can open the kind of file that `path` names.
+        """Return a `Vault` for the same folder that is allowed to open `path`'s type of file.
 
-        For a note, that is this vault. Otherwise it is a copy that accepts canvases, bases and
-        attachments instead of notes.
+        For a note, that is this object. Otherwise it is a copy that accepts attachments and
+        Obsidian's `.canvas` and `.base` files instead of notes.
         """
         if is_note_path(path):
             return self

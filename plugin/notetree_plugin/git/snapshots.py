@@ -119,9 +119,10 @@ def parse_versions(listing: bytes, id_column: int) -> dict[str, str]:
 
 
 def file_version(mode: str, object_id: str) -> str | None:
-    """Return a git entry's id as snapshots use it, with the suffix `LINK` if `mode` is a symlink's.
+    """Return the `object_id` of a git tree or index entry, with a suffix if it is a symlink.
 
-    Return None for a submodule, or for the mode of an absent file.
+    The suffix, `LINK`, tells a symlink from a file with the same bytes. Return None if `mode` is
+    that of a submodule or of an absent file.
     """
     if mode in (_ABSENT, _SUBMODULE):
         return None

@@ -12,7 +12,10 @@ UNFINISHED, SETTLED = "unfinished", "settled"
 
 
 class JournalPlace(NamedTuple):
-    """Where a vault's journal is: its folder, the folder to lock, and the base of its paths."""
+    """Where a vault's undo journal is: its `folder`, and the folder `top` to lock while writing.
+
+    The journal's entries give their vault's path relative to `base`.
+    """
 
     folder: Path
     # The folder whose lock guards the vault: the top of its repository, or else its root.

@@ -70,7 +70,10 @@ class Writer:
         return writing.entry
 
     def _close(self, writing: "Writing") -> None:
-        """Clean up after an applied change, and report any editor's save kept as a copy."""
+        """Delete the scratch files of the completed `writing`, and mark it finished in the journal.
+
+        If an editor saved a file during the write and that save was kept as a copy, tell the user.
+        """
         writing.close()
         if remark := _recovery_remark(writing.steps.recovered):
             self._tell(f"a save in an editor clashed with {writing.entry.command}{remark}")
@@ -170,7 +173,11 @@ class Writing:
         self._is_resumed = is_resumed or bool(entry.number)
 
     def is_made(self) -> bool:
-        """Return whether the change is known to be fully applied, whatever was edited since."""
+        """Return whether this write to the vault is known to have completed.
+
+        The undo journal must say so, or the log file that an approval writes last must exist. The
+        files' contents are not looked at, so later edits do not matter.
+        """
         entry = self.entry
         # An approval's log is written last, perhaps by another server with a separate journal.
         has_log = entry.log is not None and os.path.isfile(entry.root / entry.log)  # noqa: PTH113 - never raises
@@ -262,7 +269,7 @@ class Writing:
         return self.steps.recovered
 
     def discard(self) -> None:
-        """Delete the scratch files, new folders and journal entry of an unapplied change."""
+        """Delete the scratch files, empty new folders and journal entry of an abandoned write."""
         self.steps.clear_up()
         remove_if_empty(self.entry.root, self.entry.new_folders)
         try:
@@ -293,7 +300,7 @@ class Writing:
         self.steps.recovered = recovered
 
     def _mark(self, progress: Progress | None) -> None:
-        """Record the change's progress in the journal, where None means finished."""
+        """Record in the undo journal how far this write has got. None means finished."""
         try:
             self._journal.mark(self.entry.number, progress)
         except OSError as error:

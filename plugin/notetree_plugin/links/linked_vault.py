@@ -80,9 +80,9 @@ def links_broken_by(change: VaultChange, files: Snapshot, scanner: Scanner) -> l
 
 
 class LinkedVault:
-    """A vault opened for checking or repairing links: the possible targets, and a scanner.
+    """A vault opened for checking or repairing links: snapshots of its files, and a link scanner.
 
-    Closing it saves the link cache.
+    Closing it saves the scanner's cache of links.
     """
 
     def __init__(self, root: Path, repository: Repository | None) -> None:

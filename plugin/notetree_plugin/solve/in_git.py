@@ -125,10 +125,11 @@ class GitSolving:
         return outcomes
 
     def _jobs(self, options: MergeOptions) -> Iterator[_Job]:
-        """Yield a job for all that `solve` has to resolve, groups of notes before single files.
+        """Yield a job for each file, or set of related notes, that `notetree solve` has to resolve.
 
-        If git has stopped, these are its conflicts. Otherwise they come from recent pulls, from
-        committed markers, and from the conflicts that syncs recorded.
+        If a git merge or rebase has stopped, or the index has conflicts, the jobs are for those.
+        Otherwise they come from recent pulls, from committed conflict markers, and from the
+        conflicts that syncs recorded. Sets of notes come before single files.
         """
         repository, stopped = self._repository, self._stopped
         if stopped or self._conflicts:

@@ -55,7 +55,11 @@ def commit_changes(
     deadline = time.monotonic() + APPROVALS_WAIT_SECONDS
 
     def is_waiting(status: GitStatus) -> bool:
-        """Return whether an approval's log is uncommitted, and there is still time to wait."""
+        """Return whether a sync should still wait for a server to commit an approved proposal.
+
+        It should until the deadline, while `status` shows a new, uncommitted log file of an
+        approval.
+        """
         new = (path for path, state in status.changes.items() if state[0] == "A" or "?" in state)
         return time.monotonic() < deadline and any(map(LOG_PATH.fullmatch, new))
 

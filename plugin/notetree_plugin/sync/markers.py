@@ -94,9 +94,10 @@ def remerge_marked_files(
 def _cases(
     found: Iterable[CommittedMarkers], rules: SideRules, commit: str
 ) -> Iterator[tuple[CommittedMarkers, Case]]:
-    """Yield each file with committed markers, paired with the `Case` that merges it again.
+    """Yield (file, a `Case` to merge it again) for each file `found` with committed markers.
 
-    The case includes any notes that the file's text moved to or from, and no file is in two cases.
+    A case is a set of files to merge together. It includes any notes that the file's text moved to
+    or from, and no file is in two cases. A file that cannot be merged again is skipped.
     """
     remergers: dict[Operation, tuple[FinishedRemerger, list[Group]]] = {}
     done = set[str]()

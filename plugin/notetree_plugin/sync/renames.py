@@ -41,7 +41,10 @@ class Renames:
         self._successors = cache(self._read_step)
 
     def last_name(self, path: str) -> str | None:
-        """Return the path that the base's file `path` has on this side, or None if it is gone."""
+        """Return the path that the merge base's file `path` has on one side, after any renames.
+
+        Return None if that side deleted it.
+        """
         if path in self._tree:
             return path
         # A conflict copy that is gone was settled, not renamed.

@@ -56,10 +56,10 @@ class Report:
         self._for_user = NewCommit("", [], {}, {}, has_open_disputes=False)
 
     def add_dispute(self, files: Sequence[tuple[Disputed, ApartFile]]) -> None:
-        """Report a group of conflicted files that must be resolved together, and add its trailer.
+        """Add conflicted `files` that must be resolved together to a sync's message and output.
 
-        Each item is a file's merge result, paired with its record for the commit's `Dispute`
-        trailer.
+        Each gets a line that says which version was kept, and the commit gets one `Dispute` trailer
+        for them all. Each item is (a file's merge result, its record for that trailer).
         """
         for (file, outcome, other, side), record in files:
             _, ours, theirs = file.paths
@@ -111,7 +111,10 @@ class Report:
         self._for_user.lines.append(f"{path}: {warning}")
 
     def committed(self, subject: str, tree: str, parents: Sequence[str]) -> NewCommit:
-        """Create a commit of `tree` whose message lists the collected decisions. Move no branch."""
+        """Create the commit of a sync's merged `tree`, and return it with what to tell the user.
+
+        Below `subject`, its message lists what the merge did with each file. No branch is moved.
+        """
         message = commit_message(self._clone, subject, self.lines, self._trailers)
         commit = commit_tree(self._clone, tree, parents, message)
         return self._for_user._replace(id=commit, has_open_disputes=bool(self._trailers))
