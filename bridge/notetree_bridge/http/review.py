@@ -47,7 +47,10 @@ async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
         return await to_thread.run_sync(_page, request, visit, proposal_id, place, form)
 
     def preview() -> Response | None:
-        """Return the page that previews the reviewer's choices, or None if none is needed."""
+        """Return a page that previews an approval with the reviewer's choices in the form.
+
+        Return None if no preview is needed. Raise a 400 if the proposal is already decided.
+        """
         proposal = visit.hub.proposal(visit.caller, proposal_id)
         if proposal.status != ProposalStatus.PROPOSED:
             raise bad_request(f"the proposal is {proposal.status} already")
@@ -128,9 +131,10 @@ async def _decided(
 ) -> Response:
     """Run `decide`, which approves or discards a proposal, and return the response to show next.
 
-    If `decide` returns a page, that is the response. If it fails, the proposal's page shows the
-    error. Otherwise the browser is redirected to that page. `goal` is the intended status: a repeat
-    of the caller's own decision, as from a double click, counts as success.
+    If `decide` returns a page, that is the response. If it raises, the proposal's page is shown
+    with the error. Otherwise the browser is redirected to the proposal's page. `goal` is the
+    intended status: a repeat of the caller's own decision, as from a double click, counts as
+    success. `place` is the list in the review queue that the page links back to.
     """
     try:
         if question_page := await decide():

@@ -180,11 +180,11 @@ class Approvals:
         *,
         is_resumed: bool = False,
     ) -> PendingLookup | None:
-        """Store `decision`, write its files and its log, and mark the proposal as approved.
+        """Store the `decision` to approve `proposal`, write its files and log, and mark it done.
 
-        Return the queued lookup of the approval's commit, or None. If the files cannot be written,
-        roll them back and raise. `is_resumed` means that the decision was already stored, before a
-        crash.
+        Return the queued task of finding the commit that records the approval, or None if none is
+        queued. If the files cannot be written, roll them back and raise. `is_resumed` means that
+        the decision was already stored, before a crash.
         """
         vault, index = self._vaults[proposal.vault_id], self._indexes[proposal.vault_id]
         decided = DecidedChange(self._store, index, decision, proposal.proposed_by)
@@ -214,9 +214,10 @@ class Approvals:
     def _mark_approved(
         self, proposal: Proposal, decision: Decision, log: str | PendingLog
     ) -> PendingLookup | None:
-        """Store the proposal as approved, and queue and return any needed lookup of its commit.
+        """Store `proposal` as approved and, if needed, queue a search for the approval's commit.
 
-        `log` is the path of the approval log, or the log itself if it is still to be written.
+        Return that queued task, or None. `log` is the path of the approval log, or the log itself
+        if it is still to be written.
         """
         now = now_ms()
         lookup = None
@@ -229,7 +230,11 @@ class Approvals:
         return lookup
 
     def _write_files(self, vault: Vault, writing: Writing, decided: DecidedChange) -> None:
-        """Write the decision's files. On failure, roll back, delete the decision and raise."""
+        """Write the files of an approved proposal to `vault`, through the journaled `writing`.
+
+        On failure, restore the files, delete the stored decision to approve, and raise. If
+        restoring fails too, the decision stays, so that recovery can continue later.
+        """
         proposal_id = decided.decision.proposal_id
         try:
             if decided.decision.is_undoing:
@@ -287,9 +292,10 @@ def _require_no_log(vault: Vault, proposal: Proposal) -> None:
 def _make_decision(
     index: VaultIndex, proposal: Proposal, verdict: Verdict, plan: ApprovalPlan, approver: str
 ) -> Decision:
-    """Build the `Decision` for `plan`: who approves, when, and each file's final bytes.
+    """Build the record of approving `proposal`: who approves, when, and each file's final bytes.
 
-    This adds the provenance keys to the notes' frontmatter. Nothing is stored or written yet.
+    The bytes are those of `plan`, with frontmatter keys added that say who proposed and who
+    approved the note. Nothing is stored or written yet.
     """
     now = now_ms()
     stamped_paths = frozenset(edit.path for edit in plan.edits if edit.path and edit.is_stamped)
@@ -316,7 +322,11 @@ def _make_decision(
 
 
 def _vacated_folders(root: Path, proposal: Proposal, decision: Decision) -> Iterator[str]:
-    """Yield the folders out of which an approved folder move, or a revert, has moved files."""
+    """Yield the folders, relative to `root`, that the approval of `proposal` may have emptied.
+
+    They are the folders out of which it moved files, as part of moving a whole folder or of
+    reverting another proposal.
+    """
     sources = (str(operation.get("from")) for operation in operations_of(proposal))
     moved = (
         ("",)

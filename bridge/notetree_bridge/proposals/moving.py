@@ -122,9 +122,11 @@ class Mover:
         return lambda files: rename_heading(files, scanner, path, heading, new_heading)
 
     def _move_folder(self, move: MoveOperation, number: int) -> None:
-        """Move a folder's notes and attachments in memory, and repair the links to them.
+        """Move a folder's notes and attachments in a proposal's in-memory files, and repair links.
 
-        Files that a proposal may not name, such as closed ones, silently stay behind.
+        If the destination folder exists, the folder goes inside it. Files that a proposal may not
+        touch, such as those hidden from agents, silently stay behind. `number` is the position of
+        `move` among the proposal's operations.
         """
         old, new = (nfc(vault_path(given)) for given in (move.source, move.to))
         if move.merge or move.base_state_id:
@@ -146,7 +148,10 @@ class Mover:
             record_folder_move(self._files.at[path], old, new, place)
 
         def plan(files: Snapshot) -> VaultChange:
-            """Plan the folder's renames and their link repairs, on the snapshot `files`."""
+            """Return the change to `files` that moves a folder and repairs the links into it.
+
+            Raise if a new path is taken or invalid.
+            """
             require_new_names(files.versions, renames)
             return move_files(files, near.scanner, renames, place)
 
@@ -155,12 +160,20 @@ class Mover:
         self._apply(change, dict.fromkeys([*change.renames.values(), *change.files], (number,)))
 
     def _require_still_hidden(self, renames: Mapping[str, str]) -> None:
-        """Raise if `renames` (old path to new) would take a file out from under an ignore rule."""
+        """Raise if `renames` (old path to new) would expose an ignored or agent-hidden file.
+
+        That happens if the rule that hides the old path, from git or from agents, does not cover
+        the new path.
+        """
         root = self._vault.root
         require_still_hidden(root, as_on_disk(root, VaultChange(renames=renames)).renames)
 
     def _files_in(self, folder: str) -> list[str]:
-        """Return the note and attachment paths below `folder`, after the operations so far."""
+        """Return the sorted paths of the notes and attachments below `folder`.
+
+        Files that the proposal's operations have so far created, moved or deleted are taken into
+        account.
+        """
         kinds = self._index.below(folder).items()
         paths = {
             p for p, kind in kinds if kind == "note" or (kind == "other" and is_linked_file(p))
@@ -171,13 +184,17 @@ class Mover:
         )
 
     def finish(self) -> None:
-        """Apply all queued moves to the files in memory."""
+        """Apply the queued moves of files and text to a proposal's in-memory files."""
         waiting, self._queued = [*dict.fromkeys(self._queued.values())], {}
         for _, batch in groupby(waiting, key=lambda move: move.plan is None):
             self._move_in_halves([*batch])
 
     def _move_in_halves(self, batch: list[QueuedMove]) -> None:
-        """Apply the moves in one pass. If that fails or they interact, recurse on each half."""
+        """Apply a proposal's queued moves of files or text, in one pass if possible.
+
+        If that fails, or the moves affect each other, split `batch` in two and try each half
+        likewise. If a single move fails, raise an error that gives its operation's number.
+        """
         try:
             if not batch[0].plan:
                 return self._rename(batch)
@@ -194,7 +211,10 @@ class Mover:
         renames = {move.old: move.new for move in batch}
 
         def plan(files: Snapshot) -> VaultChange:
-            """Plan the renames and their link repairs, on the snapshot `files`."""
+            """Return the change to `files` that makes the queued renames and repairs links.
+
+            Raise if a new path is taken or invalid.
+            """
             require_new_names(files.versions, renames)
             return move_files(files, self._near.scanner, renames)
 
@@ -229,9 +249,10 @@ class Mover:
     ) -> VaultChange:
         """Call `plan` with a snapshot of the files that a move affects, and return its change.
 
-        The snapshot has the `touched` files, their link neighbours, and the notes that link into
-        `folders` or to the vacated paths, `leaving`. Repairing a link can change a heading, and so
-        break more links. So each repaired note is added to `touched`, and `plan` is called again.
+        The snapshot has the `touched` files, the files that they link to or are linked from, and
+        the notes that link into `folders` or to the vacated paths, `leaving`. Repairing a link can
+        change a heading, and so break more links. So each repaired note is added to `touched`, and
+        `plan` is called again, until it changes no further file.
         """
         gone = dict.fromkeys(leaving)
         while more := (change := plan(self._around(touched, gone, folders))).files.keys() - touched:
@@ -239,9 +260,10 @@ class Mover:
         return change
 
     def _apply(self, change: VaultChange, causes: Mapping[str, Iterable[int]]) -> None:
-        """Apply `change` to the files in memory, and record in each file which moves changed it.
+        """Apply the renames and edits of `change` to the in-memory files of a proposal being built.
 
-        `causes` maps each file's new path to the numbers of those operations.
+        `causes` maps each file's new path to the numbers of the proposal's move operations that
+        changed it. Those numbers are recorded in the file, with the places that changed.
         """
         self.flows += change.flows()
         for old, new in change.renames.items():
@@ -258,9 +280,11 @@ class Mover:
                 file.data = data
 
     def _around(self, touched: set[str], leaving: Contents, folders: Collection[str]) -> Snapshot:
-        """Return a snapshot of the `touched` files and their link neighbours, as edited so far.
+        """Return a snapshot of just the files that are needed to repair links after a move.
 
-        It also has the notes that link to the `leaving` paths or into `folders`.
+        Those are the `touched` files, the files that they link to or are linked from, and the notes
+        that link to the `leaving` paths (which the move vacates) or into `folders`. Each file has
+        the content that the proposal's earlier operations gave it.
         """
         near, contents = self._near, {path: self._files.at[path].data for path in touched}
         on_disk = near.around(contents, leaving).files | self._index.linking(folders)

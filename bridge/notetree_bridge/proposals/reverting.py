@@ -44,9 +44,10 @@ from notetree_plugin.journal.entries import JournalEntry
 def draft_revert(
     approved: Proposal, index: VaultIndex, data_folder: Path, author: str, key: str | None
 ) -> Proposal:
-    """Return a new, unstored proposal with the inverse of what `approved` changed.
+    """Return a new, unstored proposal by `author` that undoes the proposal `approved`.
 
-    Its base is the files as the approval left them, so any later edits are merged as usual.
+    Its base is the files as the approval left them, so any later edits are merged as usual. `key`
+    is the request's idempotency key. Raise if the proposal is not approved, or changed nothing.
     """
     if approved.status != ProposalStatus.APPROVED:
         raise bad_request("only an approved proposal can be reverted")
@@ -130,7 +131,11 @@ def _committed_change(approved: Proposal, vault: Vault) -> Files | None:
 
 
 def _proposed_change(approved: Proposal, vault: Vault) -> Files:
-    """Rebuild what an approval wrote from the proposal's edits, adding the provenance fields."""
+    """Return each file's bytes before and after an approval, rebuilt from the proposal's edits.
+
+    The frontmatter fields that say who proposed and approved a note, and when, are added as the
+    approval added them.
+    """
     at_ms = approved.updated_ms
     with suppress(InputError):
         log = read_log("", read_note_bytes(vault.root / (approved.approval_log_path or "")))
@@ -145,7 +150,10 @@ def _proposed_change(approved: Proposal, vault: Vault) -> Files:
 
 
 def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
-    """Yield the edits that undo `files`, an approval's change. Renamed files are renamed back."""
+    """Yield the edits that undo the approval of the proposal `approved`.
+
+    `files` has each file's bytes before and after that approval. Renamed files are renamed back.
+    """
     followed = approved.followed or {}
     moved = {
         note["path"]: followed.get(note["old_path"], note["old_path"])
@@ -165,7 +173,10 @@ def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
 
 
 def _renamed_since(approved: Proposal, edits: list[FileEdit], index: VaultIndex) -> dict[str, str]:
-    """Map each path in `edits` with a journaled rename since the approval to its new path."""
+    """Map each path in `edits` that was renamed after the proposal `approved` to its current path.
+
+    Only renames that the journal recorded count, and only if a file still has the new path.
+    """
     later = index.renames.since(approved.updated_ms / 1000)
     names = {edit.old_path: later.last_name(edit.old_path) for edit in edits if edit.old_path}
     # A person may have taken a rename back by hand.
@@ -174,9 +185,10 @@ def _renamed_since(approved: Proposal, edits: list[FileEdit], index: VaultIndex)
 
 
 def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | None) -> FileEdit:
-    """Return the edit from an approved file (`path`, `after`) back to (`old_path`, `before`).
+    """Return the edit that reverts an approved file (`path`, `after`) to (`old_path`, `before`).
 
-    The provenance fields keep their approved values, since approving the revert sets them again.
+    None means no file. The frontmatter fields that say who proposed and approved the note keep
+    their values from `after`, since approving the revert sets them again.
     """
     is_stamped = before is not None and is_note_path(old_path) and not runs_code(old_path)
     if is_stamped and before is not None and after is not None:
@@ -188,9 +200,11 @@ def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | No
 
 
 def _as_one_move(edits: list[FileEdit]) -> list[FileEdit]:
-    """Return `edits` with link repairs last, all marked as one move if any text or file moves.
+    """Return a revert's `edits`, with those that only repair links sorted last.
 
-    The mark stops a reviewer from approving half of a move, and has newer links repaired too.
+    If they move any text or file, or repair a link, all are marked as belonging to one move
+    operation. That stops a reviewer from approving half of the move, and makes the approval repair
+    links that were added since.
     """
     edits.sort(key=lambda edit: edit.is_repair)
     is_renamed = any(edit.old_path and edit.path and edit.old_path != edit.path for edit in edits)

@@ -59,7 +59,10 @@ class VaultHistory:
         return log_report(found, walk.log(states, found.state, found.place), limit)
 
     def cite(self, states: States, path: str, heading: str, at: str | None) -> Report:
-        """Return a JSON citation of a note or its `heading`, at the revision `at` or HEAD."""
+        """Return a JSON citation of the note `path`, or its section `heading`, at one commit.
+
+        The commit is the revision `at`, or HEAD. `states` reads the vault's history.
+        """
         commit = require_commit(states.repository, at or "HEAD")
         return citations.cite(states, self._target(states, path, heading, commit)).model_dump()
 

@@ -70,7 +70,10 @@ def metadata_facets(path: str, markdown: str) -> MetadataFacets:
 
 
 class _Caps:
-    """Formats frontmatter values within the contract's size limits, and records any cut."""
+    """Turns frontmatter values into slugs and dates, within the size limits of Knowtation's API.
+
+    `truncated` becomes True once a value or a list has had to be shortened.
+    """
 
     truncated = False
 

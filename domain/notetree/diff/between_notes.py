@@ -39,7 +39,10 @@ def match_between_notes(
 
 
 class _Moves:
-    """Finds the blocks that moved between notes. `add` puts them into the matching."""
+    """Finds the blocks that moved from one note to another between two versions of a vault.
+
+    `add` records them in the matching of old to new blocks.
+    """
 
     def __init__(
         self,
@@ -60,7 +63,11 @@ class _Moves:
         )
 
     def add(self) -> None:
-        """Match the blocks that moved to another note, then their children and neighbours."""
+        """Find the blocks that moved to another note, and record their pairs in the matching.
+
+        Unchanged and reworded blocks are paired first, and then their children and the neighbours
+        that moved with them.
+        """
         if not (self._left and self._entered):
             return
         found = dict(self._equal_pairs())
@@ -79,8 +86,9 @@ class _Moves:
     def _equal_pairs(self) -> Iterator[_BlockPair]:
         """Yield (old block, new block) for the blocks that moved to another note unchanged.
 
-        The text must be unique and have enough words. Short blocks that moved together count
-        together.
+        The text must be unique among the blocks that left a note and among those that entered one.
+        It must also have a minimum number of words, for which adjacent blocks that moved together
+        are added up.
         """
         position = self._matching.new.position
         arrivals = {node.heading: node for node in self._unique(self._entered)}
@@ -109,7 +117,11 @@ class _Moves:
         unique = {*self._unique(self._left), *self._unique(self._entered)}
 
         def alike(before: TextNode | None, after: TextNode | None) -> float:
-            """Return the similarity of two blocks, or 0 if they cannot be the same block."""
+            """Return how similar the texts of an old and a new block are, from 0 to 1.
+
+            Return 0 if either is None or is already paired as a move, if the similarity is below a
+            threshold, or if the texts name different things.
+            """
             if not (before and after) or before in taken or after in taken:
                 return 0
             found = likeness(self._shingles(before), self._shingles(after))
@@ -118,7 +130,10 @@ class _Moves:
             return found
 
         def score(i: int, j: int) -> float:
-            """Return the similarity of `olds[i]` and `news[j]`, or 0 if they cannot match."""
+            """Return how similar the old block at index `i` and the new block at `j` are, 0 to 1.
+
+            0 means that the new block cannot be a rewording of the old.
+            """
             return alike(olds[i], news[j])
 
         for i, j in best_pairs([*map(self._shingles, olds)], [*map(self._shingles, news)], score):
@@ -139,7 +154,8 @@ class _Moves:
     def _unique(self, nodes: Iterable[TextNode]) -> list[TextNode]:
         """Return the members of `nodes` whose text occurs only once among them.
 
-        Attributes, table headers and blocks without any letter or digit are left out.
+        Annotation lines such as `^id`, table headers and blocks without any letter or digit are
+        left out.
         """
         nodes = list(nodes)
         counts = Counter(node.heading for node in nodes)
@@ -152,9 +168,10 @@ class _Moves:
         ]
 
     def _may_be_move(self, before: TextNode, after: TextNode) -> bool:
-        """Return whether `before` and `after` are of one kind and in two notes, as for a move.
+        """Return whether the old block `before` may have moved to another note and become `after`.
 
-        A short block must also be unique among the old blocks, and not be a label such as `Notes:`.
+        They must be of the same kind and in different notes. A short block must also be unique
+        among the old blocks, and not be a label such as `Notes:`.
         """
         if self._note_of[before] == self._note_of[after] or before.traits.kind != after.traits.kind:
             return False
@@ -193,7 +210,11 @@ class _Moves:
         return Counter(node.heading for node in self._matching.old.nodes)
 
     def _pair_children(self, before: TextNode, after: TextNode) -> None:
-        """Match the descendants of a block that moved between notes, by the usual rules."""
+        """Pair the descendants of a block that moved between notes with their new versions.
+
+        `before` and `after` are that block's old and new version. An existing pair is broken up
+        only for a block with equal text.
+        """
         matching = self._matching
         if not (before.children and after.children):
             return
@@ -204,10 +225,10 @@ class _Moves:
                 self._pair(old_node, new_node)
 
     def _pair_neighbours(self, step: int) -> None:
-        """Match the equal blocks that moved to another note along with an adjacent, matched block.
+        """Find the unchanged blocks that went to another note along with a moved neighbour.
 
-        This catches short and common blocks. `step` is 1 to look at the following block, and -1 at
-        the preceding block.
+        This catches blocks that are too short or too common to be recognised alone. `step` is 1 to
+        look at the block after each moved block, and -1 at the block before it.
         """
         old, new, old_of = self._matching.old, self._matching.new, self._matching.old_of
         for neighbour, node in pairwise(new.nodes[::step]):
@@ -218,7 +239,11 @@ class _Moves:
                     self._pair(old.nodes[at], node)
 
     def _are_unclaimed_equals(self, before: TextNode, after: TextNode) -> bool:
-        """Return whether an old and a new block are equal, and neither has an equal match yet."""
+        """Return whether an old and a new block are equal, and still free to be paired as a move.
+
+        They are free if the old text has left its note, the new text has entered its note, and
+        neither is part of another move yet.
+        """
         return before in self._left and after in self._entered and _is_equal(before, after)
 
     def _pair(self, before: TextNode, after: TextNode) -> None:

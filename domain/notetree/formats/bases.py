@@ -48,14 +48,14 @@ class BasesFormat:
         return is_named and (not file.text.strip() or re.search(_TOP_KEY, file.text) is not None)
 
     def read(self, file: File) -> Note:
-        """Parse a base into a note, with the YAML keys as fields and the comments as body."""
+        """Parse an Obsidian `.base` file as a note: YAML keys are fields, and comments the body."""
         yaml, note = _parsed(file.text), parse_note("", file.path)
         comments = "".join(f"{comment}\n" for comment in comments_of(yaml))
         root = replace(note.root, fields=yaml.fields, body=comments)
         return replace(note, root=root, source=file.text)
 
     def read_at(self, file: File, moment: datetime) -> None:
-        """Return None, as a base does not record its own history."""
+        """Return None, as an Obsidian `.base` file does not record its own history."""
         return
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
@@ -77,21 +77,23 @@ class BasesFormat:
         return replace(result, text=with_envelope(start + yaml, texts, ends_in_marker=False))
 
     def scan(self, file: File, context: LintContext) -> Scan:
-        """Return the base's links, and a finding for each filter that Obsidian rejects.
+        """Lint an Obsidian `.base` file, and return the findings together with its links.
 
-        Raise `InputError` if the YAML is invalid.
+        There is a finding for each filter that Obsidian rejects. Raise `InputError` if the YAML is
+        invalid.
         """
         findings = [*map(mixed_filter_finding, mixed_groups(_parsed(file.text).values))]
         return Scan(findings, [*_links(to_bytes(file.text)).values()], heading_paths=[()])
 
     def scan_change(self, old: File, new: File) -> list[Finding]:
-        """Return no findings, as a diff has no warnings that are specific to bases."""
+        """Return no findings, as a diff has no special warnings for Obsidian `.base` files."""
         return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
-        """Return the base's text with the names in `link("…")` calls replaced by `retarget`.
+        """Return an Obsidian `.base` file's text, with new targets in its `link("…")` calls.
 
-        If the new names would break the YAML or a call, return the text unchanged.
+        `retarget` returns the new link for each, or None to keep it. If the new names would break
+        the YAML or a call, return the text unchanged.
         """
         # Imported only now, as the merge driver has no use for links.
         from notetree.markdown.queries import count_base_links
@@ -114,9 +116,9 @@ FORMAT = BasesFormat()
 
 
 def _links(source: bytes) -> dict["Span", "WrittenLink"]:
-    """Return the links of a base's `link("…")` calls, keyed by the byte span of each name.
+    """Return the links of the `link("…")` calls in `source`, the text of an Obsidian `.base` file.
 
-    External URLs and template placeholders are skipped.
+    Each is keyed by the byte span of its name. External URLs and template placeholders are skipped.
     """
     # Imported only now, as the merge driver has no use for links.
     from notetree.markdown.links import PLACEHOLDER, LinkRole, WrittenLink, is_outside
@@ -132,14 +134,17 @@ def _links(source: bytes) -> dict["Span", "WrittenLink"]:
 
 
 def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:
-    """Merge three versions of a base, each wrapped in `---` lines like frontmatter.
+    """Merge three versions of an Obsidian `.base` file, each wrapped in `---` like frontmatter.
 
     If the merge would create a filter that Obsidian rejects, return one conflict over the whole
     file. Merging by values never does that, but the fallback of merging by lines can.
     """
 
     def faults(text: str) -> int:
-        """Count the filter groups in `text` that mix operators, which Obsidian rejects."""
+        """Count the filter groups in an Obsidian Bases `text` that mix `and`, `or` and `not` keys.
+
+        Obsidian rejects such a group.
+        """
         return len(list(mixed_groups(split_frontmatter(text)[0].values)))
 
     marked = merge_markdown(*notes, options._replace(take=None))
@@ -151,15 +156,15 @@ def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:
 
 
 def _fenced(text: str) -> str:
-    """Return a base's YAML between `---` lines, so that it reads as frontmatter.
+    """Wrap `text`, the YAML of an Obsidian `.base` file, in `---` lines to make it frontmatter.
 
-    BOM and CRLF are removed.
+    A BOM is removed, and CRLF becomes LF.
     """
     return _FENCE + without_envelope(text).removeprefix(_FENCE) + _FENCE
 
 
 def _parsed(text: str) -> Frontmatter:
-    """Parse a base's YAML as frontmatter.
+    """Parse `text`, the YAML of an Obsidian `.base` file, as if it were a note's frontmatter.
 
     Raise `InputError` unless it is one valid YAML mapping.
     """

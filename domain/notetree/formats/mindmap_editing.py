@@ -143,9 +143,9 @@ class MapEditor:
         return rewritten(self._text, load(self._text), self._document)
 
     def add(self, parent: Address, index: int | None, outline: Outline) -> str:
-        """Insert `outline` as a child of `parent` at `index`, or last if None.
+        """Add `outline` to the mind map as a child of `parent`, at `index` or, if None, last.
 
-        Return the new node's uid.
+        Return the uid of the new top node.
         """
         record = _node(outline, (), lambda _: self._new_uid())
         (node,) = read(record).children
@@ -156,10 +156,10 @@ class MapEditor:
         return str(record["data"]["uid"])
 
     def change(self, address: Address, values: Mapping[str, Any]) -> None:
-        """Set keys in the `data` of the node at `address`.
+        """Set `values` in the JSON `data` of the mind map node at `address`.
 
-        An empty value in `values` removes its key. A new `text` is stored as plain text, even if it
-        is empty. A tag that stays keeps its style.
+        An empty value removes its key. A new `text` is stored as plain text, even if it is empty. A
+        tag that stays keeps its style. Raise `InputError` if there are no `values`.
         """
         if not values:
             raise InputError("it changes nothing; to clear a field, give an empty value")
@@ -171,9 +171,10 @@ class MapEditor:
         _update(node, new | ({"richText": None} if "text" in values else {}))
 
     def move(self, address: Address, parent: Address, index: int | None) -> None:
-        """Move the node at `address` under `parent`.
+        """Move the mind map node at `address` under the node at `parent`.
 
-        `index` is its position after the move; None is last.
+        `index` is its position after the move; None is last. Raise `InputError` if it would go
+        under itself.
         """
         node, owner = self._find_branch(address), self._find_branch(parent)
         if owner in walk(node):
@@ -185,7 +186,10 @@ class MapEditor:
             self._insert(node, owner, index)
 
     def delete(self, address: Address) -> None:
-        """Delete the node at `address`, its descendants, and the connectors to them."""
+        """Delete the mind map node at `address`, its descendants, and the connector lines to them.
+
+        Raise `InputError` for the root.
+        """
         if (node := self._find(address)) is self._root:
             raise InputError("the root cannot be deleted")
         with self._keeping_ranges(self._parent[node]):
@@ -199,9 +203,9 @@ class MapEditor:
                 self._by_uid.setdefault(node.traits.identity.key, []).append(node)
 
     def _find(self, address: Address) -> Node:
-        """Return the node or summary at `address`.
+        """Return the mind map node at `address`, a uid or a path of child positions from the root.
 
-        Raise if there is none, or if the uid is ambiguous.
+        Raise if there is none, or if several nodes have the uid.
         """
         if isinstance(address, str):
             found = [node for node in self._by_uid.get(address, ()) if node not in self._deleted]
@@ -216,9 +220,9 @@ class MapEditor:
         return found[0]
 
     def _find_branch(self, address: Address) -> Node:
-        """Return the ordinary node at `address`.
+        """Return the mind map node at `address`, which must be an ordinary node.
 
-        Raise `InputError` if the address is that of a summary.
+        Raise `InputError` if it is a summary, which is a label on a bracket around sibling nodes.
         """
         if (node := self._find(address)).traits.kind == SUMMARY:
             raise InputError("a summary can only be changed or deleted")
@@ -255,16 +259,22 @@ class MapEditor:
         self._parent[node] = owner
 
     def _has_peers(self, node: Node) -> bool:
-        """Return whether the moved `node` shares a frame with any of its former siblings."""
+        """Return whether a moved mind map `node` shares a frame with any of its former siblings.
+
+        A frame is a box that the editor draws around a group of sibling nodes.
+        """
         name = frame_id(node)
         return bool(name) and name in map(frame_id, self._parent[node].children)
 
     @contextmanager
     def _keeping_ranges(self, *owners: Node, moved: Node | None = None) -> Iterator[None]:
-        """After the `with` block, make the summaries of `owners` cover the same children.
+        """Keep mind map summaries on the same nodes while the `with` block edits the children.
 
-        The editor never shifts a summary's range, and deletes a summary whose range does not fit.
-        Raise `InputError` if a summary would cover nothing, or the same nodes as another summary.
+        A summary is a label on a range of the children of one of `owners`, stored as indexes. These
+        are recomputed afterwards, since the map's editor never shifts a range, and deletes a
+        summary whose range does not fit. The node `moved` stays covered only if it is the sole
+        covered node, or is still beside the others. Raise `InputError` if a summary would cover
+        nothing, or the same nodes as another.
         """
         covers = []
         for owner in owners:

@@ -120,9 +120,11 @@ def display_events(source: bytes) -> Iterator[Event]:
 def _events(
     parser: pyromark.Markdown, source: bytes, copy: bytes, *, merges_text: bool
 ) -> Iterator[Event]:
-    """Run `parser` on `copy`, and yield its events as flat tuples with the text of `source`.
+    """Parse Markdown, and yield (open/close/leaf, name, start, end, value) for each event.
 
-    `copy` is `source` with some bytes overwritten. Raise InputError if the parser crashes.
+    `parser` runs on `copy`, which is `source` with some bytes masked, but the text in the events is
+    that of `source`. `merges_text` joins adjacent text events. Raise `InputError` if the parser
+    crashes.
     """
     altered = copy != source
     try:
@@ -161,7 +163,7 @@ def _events(
 def link_definitions(copy: bytes) -> dict[str, tuple[str, int, int]]:
     """Map each label defined as `[label]: url` to its destination, start offset and end offset.
 
-    If a label is defined twice, the first definition is used.
+    `copy` is the Markdown to parse. If a label is defined twice, the first definition is used.
     """
     found = _NOTES.reference_definitions(copy.decode()).items() if b"]:" in copy else ()
     return {

@@ -146,9 +146,9 @@ def _name_of(section: Section) -> HeadingPath:
 
 
 def _stands_alone(section: Section) -> bool:
-    """Return whether `section` has a heading and text, and its last line cannot belong to the next.
+    """Return whether `section` has a heading and text, and does not end in an annotation.
 
-    A last line such as an HTML comment or an anchor may annotate the following heading.
+    A last line such as an HTML comment or an anchor may belong to the following heading instead.
     """
     last_line = section.body.rstrip().rpartition("\n")[2]
     is_attribute = last_line.startswith("<!--") or attribute_of(last_line)
@@ -213,7 +213,12 @@ def label_of(definition: str) -> str:
 
 @cache
 def _traits(family: str, state: str) -> Traits:
-    """Return the cached matching traits for nodes of one `family` and task `state`."""
+    """Return the cached `Traits` that tell the tree matcher how to treat a Markdown node.
+
+    `family` is the kind of node, such as "prose" or "row", and `state` is a task's checkbox or
+    keyword. Prose, table rows and annotation lines are marked as replaceable: other text at the
+    same position need not be an edit of them.
+    """
     return Traits(family, fingerprint=state, is_replaceable=family in ("prose", "row", "attribute"))
 
 
@@ -228,9 +233,10 @@ def with_name(node: TextNode, name: str) -> TextNode:
 
 
 def with_keys(node: TextNode, keys: Keys) -> TextNode:
-    """Store `keys`, such as a leading link or label, on `node`, and return the node.
+    """Store on `node` the `keys` that may identify it, and return the node.
 
-    The first key that is not a date also becomes the node's id for matching.
+    A key is something that the node's text starts with, such as a link or a `label:`. The first key
+    that is not a date also becomes the id by which the node is matched across versions.
     """
     node.keys = keys
     if key := next((key for key in keys if key.kind != "date" and key.value), None):
@@ -360,16 +366,20 @@ def _table_nodes(lines: list[str]) -> Iterator[TextNode]:
 
 
 def _attribute_node(text: str, key: str) -> TextNode:
-    """Create the node for a line that annotates a block, such as `^id` or a caption."""
+    """Create the node for the line `text` that annotates a block, such as `^id` or a caption.
+
+    `key` names the annotation, and helps to match it across versions.
+    """
     node = with_name(text_node(text, BlockKind.PARAGRAPH, text.lstrip(" \t>"), "attribute"), key)
     node.attribute = key
     return node
 
 
 def _with_attributes_above(flat: list[tuple[TextNode, int]]) -> list[tuple[TextNode, int]]:
-    """Return `flat` with each annotation that precedes a node moved into that node's `above` text.
+    """Return the nodes `flat`, with each line that annotates the next node folded into that node.
 
-    Examples are `<a id="x"></a>` and `<!-- prettier-ignore -->`.
+    Such a line, like `<a id="x"></a>` or `<!-- prettier-ignore -->`, leaves the list and is
+    prepended to that node's `above` text. The number paired with each node is kept.
     """
     kept: list[tuple[TextNode, int]] = []
     for node, opens in flat:

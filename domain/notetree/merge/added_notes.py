@@ -126,7 +126,8 @@ def _has_fields_of(longer: Frontmatter, shorter: Frontmatter, rules: Rules) -> b
 def _has_value(longer: Value, shorter: Value, key: str, rules: Rules) -> bool:
     """Return whether the frontmatter value `longer` contains all of `shorter`.
 
-    A mapping may have more keys, and a set such as `tags` more members. Any value contains null.
+    A mapping may have more keys. A list may have more members if `rules` treat its field `key` as a
+    set, like `tags`. Other values must be equal, unless `shorter` is null.
     """
     if isinstance(longer, dict) and isinstance(shorter, dict):
         return all(k in longer and _has_value(longer[k], v, k, rules) for k, v in shorter.items())

@@ -143,10 +143,11 @@ def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Confli
 
 
 def _breaking_code(pieces: Sequence[Piece], both: dict[int, str]) -> dict[int, Conflict]:
-    """Return the conflicts in which keeping both sides would break embedded code, by index.
+    """Return the conflicts in which keeping both sides would break a note's embedded code.
 
-    This is for notes such as MDX. `both` maps the index of each conflict to try to its text with
-    both sides kept.
+    This is for notes such as MDX. `pieces` are the merged note's stretches of text and its
+    conflicts. `both` maps the index in `pieces` of each conflict to try to its text with both sides
+    kept. The result is keyed by the same indexes.
     """
     sides = [join_pieces(pieces, side) for side in SIDES]
     written = {line for text in sides for line in lines_of_code(text)}
@@ -186,7 +187,7 @@ def _names_defined(text: str) -> Counter[str]:
 
 
 def _both_texts(pieces: Sequence[Piece]) -> list[str]:
-    """Return the text of each of `pieces`, with both sides of every conflict kept.
+    """Return the text of each of a merge's `pieces`, keeping both sides where one is a conflict.
 
     Where the sides are versions of one paragraph or item, a sentence that they share is kept once.
     """
@@ -214,10 +215,11 @@ def _both_whole(piece: Piece) -> str:
 
 
 def _close_gaps(pieces: list[Piece], emptied: Iterable[int], sources: Iterable[str]) -> None:
-    """Remove from `pieces` the extra blank lines left by conflicts that were resolved to no text.
+    """Remove the extra blank lines left where a merge conflict was resolved to no text.
 
-    `emptied` are the indexes of those conflicts. The blank lines stay if the side that was chosen
-    has them too, and `sources` are the whole texts of the chosen sides.
+    `pieces`, the merge's text and conflicts, is changed in place, and `emptied` are the indexes of
+    those conflicts in it. The blank lines stay if a chosen side has them too. `sources` are the
+    whole texts of the chosen sides.
     """
     source_text = "".join(f"\0{without_envelope(text)}\0" for text in sources)
     parts = ["?" if isinstance(piece, Conflict) else join_pieces([piece]) for piece in pieces]

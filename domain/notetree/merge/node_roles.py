@@ -86,14 +86,16 @@ def is_footer(node: TextNode) -> bool:
 
 
 def text_and_labels(node: TextNode) -> set[str]:
-    """Return the node's text, and each leading label that it has, such as `hotel:`."""
+    """Return a set of the node's text and each label that starts it, such as `hotel:`."""
     return {node.heading, *(f"{key.value}:" for key in node.keys if key.kind == "label")}
 
 
 def field_names(node: TextNode) -> set[Hashable]:
-    """Return ("field", key) for each `key:: value` field in `node`, or for an attribute line's key.
+    """Return the names of the fields that the block `node` sets, each as ("field", key).
 
-    A block of only hashtags gives {"#tags"}. Sections, list items and code give an empty set.
+    Those are its `key:: value` lines. An annotation line, such as `^id` or a caption, counts as one
+    field. A block of only hashtags gives {"#tags"}. Sections, list items and code give an empty
+    set.
     """
     if node.attribute:
         return {("field", node.attribute)}

@@ -117,7 +117,7 @@ def entries_of(frontmatter: Frontmatter, rules: Rules | None = None) -> Entry | 
         return None
 
     def is_set(key: str) -> bool:
-        """Return whether the value of `key` is merged as a set."""
+        """Return whether the merge rules treat the frontmatter field `key` as an unordered set."""
         return rules is not None and bool(key) and rule_of(key, rules) is FieldRule.SET
 
     if frontmatter.is_toml:

@@ -101,9 +101,10 @@ class ByValue(NamedTuple):
 
 
 class ByRule(NamedTuple):
-    """The policy for a frontmatter value: merge by the rule for its `key`, or else by its shape.
+    """The policy that merges a frontmatter value by the rule that `rules` give for its field `key`.
 
-    It applies at every depth of the value.
+    A field with no rule is merged according to its type: mapping, list or scalar. Nested values are
+    treated the same way.
     """
 
     rules: Rules
@@ -184,9 +185,10 @@ def significant(value: Any, policy: Policy) -> Any:
 
 
 def chosen(versions: Sides[Any], policy: Policy) -> SideChoice | None:
-    """Return which side's version of a value to take as a whole under `policy`.
+    """Return which side's version of a value to take as a whole under the merge `policy`.
 
-    Return None if neither can be taken, so that the value must be merged in parts or conflicts.
+    Return None if neither can be taken. The value must then be merged piece by piece, or is a
+    conflict.
     """
     base, ours, theirs = versions
     if policy in (Simple.OURS, Simple.THEIRS) and ours != theirs:
@@ -239,9 +241,11 @@ def plan_members(versions: Sides[Any], policy: Policy) -> MemberPlan | None:
 
 
 def _parts_by_rule(versions: Sides[Any], policy: ByRule) -> MemberPlan | None:
-    """Return how to merge three `versions` of a frontmatter mapping or list member by member.
+    """Return a plan for merging three `versions` of a frontmatter mapping or list member by member.
 
-    Return None if the versions differ in shape, or if merging their members would be unsafe.
+    `policy` has the merge rules that are configured for the fields. Return None if the versions are
+    not all mappings or all lists (an empty base is allowed), if the field's rule demands a
+    conflict, or if merging their members would be unsafe.
     """
     base, ours, theirs = versions
     shape, rule = type(ours), policy.rule
@@ -274,12 +278,20 @@ def _parts_by_rule(versions: Sides[Any], policy: ByRule) -> MemberPlan | None:
 
 
 def _named(names: list[list[Hashable]], policy: Callable[[Hashable], Policy]) -> MemberPlan:
-    """Return the plan for merging members, given their `names` in base, ours and theirs."""
+    """Return the plan for merging a list or mapping member by member, with their merged order.
+
+    `names` lists the members' names in base, ours and theirs. `policy` gives the merge policy for a
+    name.
+    """
     return MemberPlan(Sides(*names), merged_order(Sides(*names)), policy)
 
 
 def _set_names(key: str, members: list[Value]) -> list[Hashable]:
-    """Return a unique, normalised name for each member of the set-valued field `key`."""
+    """Return a key for each of `members`, by which the versions of a set such as `tags` are merged.
+
+    Each is the member's text, normalised for the frontmatter field `key`, paired with a count that
+    tells duplicates apart.
+    """
     return _numbered([member_name(key, "".join(texts(member))) for member in members])
 
 
@@ -294,10 +306,11 @@ def _numbered(names: list[Hashable]) -> list[Hashable]:
 
 
 class ValueMerge:
-    """Merges three versions of a value, and collects the conflicts and the rules that it applied.
+    """Merges the base, our and their version of structured data, such as a frontmatter value.
 
-    Those are in `clashes` and `rules`. In a conflict the result has the version of `side`: by
-    default ours, or theirs if ours is absent. `merge_text` merges values that are Markdown.
+    It collects the conflicts in `clashes`, and the automatic resolutions that it applied in
+    `rules`. In a conflict the result has the version of `side`: by default ours, or theirs if ours
+    is absent. `merge_text` merges values that are Markdown.
     """
 
     def __init__(
@@ -343,7 +356,11 @@ class ValueMerge:
         return theirs if ours is None else ours
 
     def _by_member(self, versions: Sides[Any], parts: MemberPlan, name: str) -> Any:
-        """Merge three versions of a list or mapping member by member, as `parts` plans."""
+        """Merge three versions of a list or mapping member by member, and return the merged value.
+
+        The plan `parts` says which members correspond, their order, and how to merge each. `name`
+        is the value's dotted path, used to label conflicts.
+        """
         is_list = any(isinstance(value, list) for value in versions)
         if parts.rule is Rule.SET_MERGE:
             self.rules.append(AppliedRule(name, parts.rule))
@@ -362,13 +379,19 @@ class ValueMerge:
 
 
 def _clash_of(name: str, versions: Sides[Any]) -> Clash:
-    """Return the conflict for a value that both sides changed, or one deleted and one changed."""
+    """Return a conflict record for the three `versions` of the value at the dotted path `name`.
+
+    Its reason is "deleted and changed" if ours or theirs is None, and otherwise "both changed".
+    """
     reason = Reason.DELETED_AND_CHANGED if None in versions[OURS:] else Reason.BOTH_CHANGED
     return Clash(name, reason, versions, holds_values=True)
 
 
 def _clash_in_text(name: str, conflict: Conflict) -> Clash:
-    """Convert a `conflict` from merging the text value `name` into a `Clash`."""
+    """Convert a `conflict` inside a Markdown value to a `Clash`, the conflict record for data.
+
+    `name` is the value's dotted path. The record says that the markers are already in the text.
+    """
     versions = Sides(conflict.base, conflict.ours, conflict.theirs)
     return Clash(name, conflict.reason, versions, is_marked=True, holds_values=True)
 

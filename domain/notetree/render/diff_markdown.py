@@ -45,9 +45,10 @@ def lost_markdown(lost: LostText, *, brief: bool = False) -> str:
 
 
 def _comment(summary: str, sentences: list[str], notes: Iterable[NoteRows], brief: bool) -> str:
-    """Assemble a comment from a `summary` line, the warning `sentences` and each note's changes.
+    """Build a pull request comment from a `summary`, warning `sentences` and each note's changes.
 
-    To fit GitHub's size limit, a note is shown without its text, or else only counted.
+    With `brief`, the changed text is omitted. To fit GitHub's size limit, a note is shown without
+    its text, or else only counted.
     """
     warnings = [f"- {code_span(sentence)}" for sentence in sentences[:_MOST_WARNINGS]]
     if more := len(sentences) - len(warnings):
@@ -81,7 +82,10 @@ def _comment(summary: str, sentences: list[str], notes: Iterable[NoteRows], brie
 
 
 def _note(note: NoteRows, brief: bool) -> str:
-    """Return the Markdown for one note: its path and summary, and its changes in a `diff` fence."""
+    """Return the Markdown for one note: its path and summary, and its changes in a `diff` fence.
+
+    With `brief`, the changed text is omitted.
+    """
     summary = note.summary
     shown = summary if re.fullmatch("[a-z0-9, ]+", summary) else code_span(summary)
     title = f"**{code_span(note.path)}** {shown}"

@@ -82,7 +82,10 @@ class _Writer:
                 self._record_successors(old[i], new[j])
 
     def html(self) -> str:
-        """Return the HTML for all blocks of both versions, and fill `anchors`. Call it once."""
+        """Return the HTML of a rendered note that shows the changes between its two versions.
+
+        This also fills `self.anchors` with the HTML ids for jumping to changes. Call it only once.
+        """
         for position in range(len(self._steps)):
             self._write_step(position)
         self._close_containers(0)
@@ -99,7 +102,10 @@ class _Writer:
                 self._successors.setdefault(was, now)
 
     def _write_step(self, position: int) -> None:
-        """Append the HTML for the block at `position` in the combined sequence of both versions."""
+        """Append the HTML for one block of a rendered diff, with its changes marked.
+
+        `position` is its index in the list that interleaves the blocks of the old and the new note.
+        """
         step = self._steps[position]
         old = None if step.old is None else self._old[step.old]
         new = None if step.new is None or step.is_gone else self._new[step.new]
@@ -180,7 +186,10 @@ def _is_item(block: DisplayBlock) -> bool:
 
 
 def _clues(block: DisplayBlock) -> Clues:
-    """Return the features of `block` by which it is matched with its other version."""
+    """Return the features by which a rendered diff pairs `block` with its old or new version.
+
+    They include its text, its first line, its kind, and whether it is a heading.
+    """
     lines = [" | ".join(map(text_of_runs, row)) for row in block.rows] or [text_of_runs(block.runs)]
     text = "\n".join(lines)
     family = block.kind

@@ -67,10 +67,11 @@ class Slot(Generic[N]):
 
     @property
     def is_cut_out(self) -> bool:
-        """Return whether the node is inserted where a side put it, together with its descendants.
+        """Return whether the merge positions this node and its descendants as a separate unit.
 
         That is so for a node that was moved, that both sides added, or that is one side's version
-        in a conflict over position. Other nodes are ordered along with their parent.
+        in a conflict over position. It is inserted where a side put it. Other nodes are ordered
+        along with their parent.
         """
         is_disputed_version = self.dispute is not None and self.nodes[BASE] is None
         return bool(self.moved_by) or self.is_shared_addition or is_disputed_version
@@ -98,12 +99,13 @@ def arrange(
     disputes: Mapping[N, Dispute] | None = None,
     rank: Callable[[N], int] = attrgetter("level"),
 ) -> list[Slot[N]]:
-    """Merge the structure of two trees, and return a slot for each node in the order of the result.
+    """Merge the structure of two edited trees, and return the merged nodes in document order.
 
-    `ours` and `theirs` match the base with each side. The root comes first, and deleted nodes are
-    included. `shared` pairs our and their version of nodes that both sides added; if it is None,
-    ids and headings decide. `disputes` are nodes already known to be in conflict. Of siblings that
-    both sides put at one position, a higher `rank` goes first, and on a tie ours does.
+    Each is a `Slot`, which holds the node's three versions. The root comes first, and deleted nodes
+    are included. `ours` and `theirs` match the base with each side. `shared` pairs our and their
+    version of nodes that both sides added; if it is None, ids and headings decide. `disputes` are
+    nodes whose position is already known to be in conflict. Of siblings that both sides put at one
+    position, a higher `rank` goes first, and on a tie ours does.
     """
     moved = moved_nodes(ours) | moved_nodes(theirs)
     found, pairs = dict(disputes or {}), None if shared is None else list(shared)
@@ -180,9 +182,11 @@ class _Arrangement(Generic[N]):
     def _add_side(
         self, side: int, matching: Matching[N], moved: set[N], disputes: dict[N, Dispute]
     ) -> None:
-        """Put each node of `side` into its base node's slot, and record moves and new parents.
+        """Assign each node of `side` to a slot, which holds one merged node's three versions.
 
-        A node that is new, or is among the `disputes`, gets a new slot instead.
+        A node joins the slot of the base node that `matching` pairs it with. The slot records if
+        the node is in `moved`, or has another parent. A node that is new, or whose position is in
+        conflict (`disputes`), gets a slot of its own instead.
         """
         for node in matching.new.nodes:
             before = matching.old_of.get(node)
@@ -198,10 +202,10 @@ class _Arrangement(Generic[N]):
                 slot.reparented_by.add(side)
 
     def _pair_additions(self) -> None:
-        """Find the nodes that both sides added, and give each pair a single slot.
+        """Find the nodes that both sides added, and make each pair one node of the merged tree.
 
         Two additions are the same node if they have the same id, or else the same heading and
-        parent. A heading that ours has more than once under that parent does not count.
+        parent. A heading that ours has more than once under that parent is not paired.
         """
         for key_of in (self._id_of, self._place_of):
             added: dict[Hashable, list[N]] = defaultdict(list)
@@ -213,9 +217,10 @@ class _Arrangement(Generic[N]):
                     self._share(candidates[0], node)
 
     def _share(self, ours: N, theirs: N) -> None:
-        """Put our and their new node into one slot, as a single node that both sides added.
+        """Record that the nodes `ours` and `theirs` are one node, which both sides added.
 
-        Do nothing if either node already has another version, or is in conflict.
+        They then share one slot (a node of the merged tree). Do nothing if either is already paired
+        with another node, or is in conflict over its position.
         """
         our_slot, their_slot = self._slot[ours], self._slot[theirs]
         are_additions = our_slot.nodes.count(None) == their_slot.nodes.count(None) == 2
@@ -223,16 +228,17 @@ class _Arrangement(Generic[N]):
             our_slot.nodes[THEIRS], self._slot[theirs] = theirs, our_slot
 
     def _id_of(self, node: N, _side: int) -> Hashable:
-        """Return the id by which to pair `node` with the other side's addition.
+        """Return the id of `node`, which is used to detect that both sides added the same node.
 
         Return None if the node has no id, or only a position-based id.
         """
         return None if node.traits.trust is Trust.HINT else node.traits.identity
 
     def _place_of(self, node: N, side: int) -> Hashable:
-        """Return the parent, kind and text by which to pair `node` with the other side's addition.
+        """Return a key for comparing added nodes: the parent, kind and text of `node` on `side`.
 
-        Return None if only the node's id can identify it.
+        If ours and theirs each added a node with this key, they count as having added the same
+        node. Return None if only the node's id can identify it.
         """
         kind, trust, fingerprint = node.traits.kind, node.traits.trust, node.traits.fingerprint
         # The two nodes have different reliable ids, and an editor's default label is common. So the
@@ -242,15 +248,19 @@ class _Arrangement(Generic[N]):
         return None if trust is Trust.SOLE else place
 
     def _parent(self, node: N | None, side: int) -> Slot[N] | None:
-        """Return the slot of the parent of `node` on `side`, or None if there is no parent."""
+        """Return the node of the merged tree (slot) that stands for the parent of `node` on `side`.
+
+        Return None if `node` is None or is the root.
+        """
         parent = self._trees[side].parent.get(node) if node else None
         return self._slot[parent] if parent else None
 
     def _merged_parent(self, slot: Slot[N]) -> Slot[N] | None:
-        """Return the slot that is the parent of `slot` in the result, or None for the root.
+        """Return the parent that the node `slot` has in the merged tree, or None for the root.
 
-        A side that moved the node decides, ours first. Otherwise a side that gave it another parent
-        does.
+        If a side moved the node, that side's parent is used, ours first. Otherwise a new parent
+        that a side gave it is used. If the sides gave it two different new parents, the base's
+        parent stays.
         """
         if slot.nodes[BASE] and not (slot.reparented_by or slot.moved_by):
             return self._parent(slot.nodes[BASE], BASE)
@@ -262,10 +272,11 @@ class _Arrangement(Generic[N]):
         return next(iter(chosen), base)
 
     def _find_tops(self) -> dict[Slot[N], Slot[N] | None]:
-        """Map each slot to its nearest ancestor, or itself, that is positioned as a whole subtree.
+        """Map each node of the merged tree (slot) to the root of the subtree that it travels with.
 
-        That is a slot that was moved, added by both sides or put in conflict, or else the tree's
-        root. A slot whose chain of parents leads into a cycle maps to None.
+        That is the nearest of itself and its ancestors that was moved, was added by both sides or
+        is in conflict over its position, or else the tree's root. A node whose chain of parents
+        leads into a cycle maps to None.
         """
         children: dict[Slot[N] | None, list[Slot[N]]] = defaultdict(list)
         for slot in self._slots:
@@ -279,9 +290,11 @@ class _Arrangement(Generic[N]):
         return tops
 
     def _members_by_top(self, side: int) -> dict[Slot[N] | None, list[Slot[N]]]:
-        """Map the root of each separately positioned subtree to its slots, ordered as on `side`.
+        """Group the merged tree's nodes (slots) by the subtree with which they are positioned.
 
-        A moved slot is listed only for the sides that moved it.
+        Each key is the nearest ancestor that the merge places as a unit, such as a moved node, or
+        else the root. Its list has the nodes that `side` has, in that side's order. A moved node is
+        listed only for the sides that moved it.
         """
         members: dict[Slot[N] | None, list[Slot[N]]] = defaultdict(list)
         for node in self._trees[side].nodes[1:]:
@@ -291,10 +304,10 @@ class _Arrangement(Generic[N]):
         return members
 
     def find_disputes(self) -> dict[N, Dispute]:
-        """Return the nodes that cannot go where their side put them, each with the reason.
+        """Return the nodes that a merge cannot put where one side put them, each with the reason.
 
-        The other side deleted the moved node or its new parent, or moved it elsewhere, or the moves
-        form a cycle.
+        The possible reasons are that the other side deleted the node or its new parent, that it
+        moved the node elsewhere, or that the two sides' moves form a cycle.
         """
         found: dict[N, Dispute] = {}
         deleted = {side: self._deleted_whole(side) for side in SIDES}
@@ -336,9 +349,9 @@ class _Arrangement(Generic[N]):
         return deleted
 
     def _places(self, side: int) -> dict[Slot[N], Slot[N] | None]:
-        """Map each moved slot to the unmoved slot that it follows on `side`, or else to None.
+        """Map each moved node (slot) to the nearest unmoved node before it on `side`, or to None.
 
-        Only slots that all three versions have count as unmoved. Comparing the two sides' maps
+        Only nodes that all three versions have count as unmoved. Comparing the two sides' maps
         shows whether both moved a node to the same position.
         """
         places: dict[Slot[N], Slot[N] | None] = {}
@@ -352,7 +365,10 @@ class _Arrangement(Generic[N]):
         return places
 
     def out_of_order(self) -> Iterator[N]:
-        """Yield the nodes that a side has out of the base's order, but not yet marked as moved."""
+        """Yield the nodes that a side has reordered, but the merge has not yet marked as moved.
+
+        They are as few as possible, such that the side's other unmoved nodes keep the base's order.
+        """
         for side in SIDES:
             for members in self._members[side].values():
                 fixed = [(s.nodes[BASE], s.nodes[side]) for s in members if not s.moved_by]
@@ -363,7 +379,7 @@ class _Arrangement(Generic[N]):
                 yield from (node for k, (_, node) in enumerate(pairs) if k not in in_order)
 
     def slots_in_order(self) -> Iterator[Slot[N]]:
-        """Yield all slots in the document order of the result, starting with the root."""
+        """Yield each node of the merged tree, as a `Slot`, in document order from the root."""
         pending = [self._root]
         while pending:
             yield (slot := pending.pop())
@@ -371,11 +387,11 @@ class _Arrangement(Generic[N]):
                 pending += reversed(self._merged_members(slot))
 
     def _merged_members(self, top: Slot[N]) -> list[Slot[N]]:
-        """Return the slots of the subtree under `top`, in merged order.
+        """Return the nodes (slots) below `top` in the merged tree, in their merged order.
 
-        Unmoved slots keep the base's order, and an added or moved slot follows the unmoved slot
-        that it follows on its side. The contents of nested subtrees that are positioned separately
-        are left out.
+        Unmoved nodes keep the base's order. An added or moved node comes after the unmoved node
+        that it follows on its side. A nested subtree that is positioned separately, such as a moved
+        one, is represented only by its root.
         """
         fixed = self._members[BASE][top]
         known = set(fixed)
@@ -401,10 +417,10 @@ class _Arrangement(Generic[N]):
     def _interleaved(
         self, ours: list[Slot[N]], theirs: list[Slot[N]], following: Slot[N] | None
     ) -> list[Slot[N]]:
-        """Merge into one list the slots that the two sides inserted at the same position.
+        """Merge into one list the nodes that `ours` and `theirs` inserted at the same position.
 
         Each side's order is kept. A deeper node goes before a shallower node, which would otherwise
-        become its parent. `following` is the base's slot after that position.
+        become its parent. `following` is the base's node after that position, if any.
         """
         if not (ours and theirs):
             return ours + theirs
@@ -422,10 +438,11 @@ class _Arrangement(Generic[N]):
         return merged
 
     def _goes_before(self, theirs: Slot[N], ours: Slot[N], *, on_a_tie: bool) -> bool:
-        """Return whether their slot goes before our slot, where both were put at the same position.
+        """Return whether their node goes before ours, when both were put at the same position.
 
-        An order that both sides agree on is kept. Otherwise the deeper or higher-ranked node goes
-        first, and `on_a_tie` is the answer if they are equal.
+        An order that both sides agree on is kept. Otherwise the more deeply nested node goes first,
+        and then the one of higher rank, which by default is its level. If those are equal too,
+        return `on_a_tie`.
         """
         # Two moved siblings keep their order if they are siblings in that order on both sides.
         orders = {self._precedes_as_sibling(theirs, ours, side) for side in SIDES}
@@ -443,13 +460,14 @@ class _Arrangement(Generic[N]):
         return self._trees[side].position[a] < self._trees[side].position[b]
 
     def _shift_past_deletions(self, anchors: list[Slot[N]], placed: _Placed[N]) -> None:
-        """Move a side's insertions down past the nodes that it deleted, to follow the other side's.
+        """Move a side's insertions below the other side's, where they would otherwise enclose them.
 
+        This applies when only nodes that the first side deleted lie between the two insertions.
         Here ours replaced b with a heading, which must not end up above their new item c:
 
           base: a b      ours: a HEADING      theirs: a b c      ->      a c HEADING
 
-        `anchors` are the base's slots in order. `placed` holds what each side inserted after each
+        `anchors` are the base's nodes in order. `placed` holds what each side inserted after each
         of them, and is changed in place.
         """
         for side, other in SIDE_AND_OTHER:
@@ -470,10 +488,10 @@ class _Arrangement(Generic[N]):
                     run = moved
 
     def _must_follow(self, slot: Slot[N], rival: Slot[N], side: int) -> bool:
-        """Return whether `slot`, which `side` inserted, must go after the other side's `rival`.
+        """Return whether the node `slot`, inserted by `side`, must follow the other side's `rival`.
 
-        It must if it is less deeply nested, or is equally deep, of another kind and of a lower
-        rank.
+        It must if it is less deeply nested in the merged tree. At equal depth it must if it is of
+        another kind and has a lower rank, which by default is its level.
         """
         kinds = {node.traits.kind for node in (*slot.nodes, *rival.nodes) if node}
         depth, rank = self._precedence(slot, side)
@@ -483,7 +501,11 @@ class _Arrangement(Generic[N]):
         return len(kinds) > 1 and rank < rival_rank
 
     def _precedence(self, slot: Slot[N], side: int) -> tuple[int, int]:
-        """Return (depth in the result, rank) of a slot. At one position, the greater goes first."""
+        """Return the (depth, rank) that orders nodes which the sides inserted at one position.
+
+        The greater pair goes first. The depth is that of `slot`, a node of the merged tree. The
+        rank is that of its version on `side`, by default the heading level, or 0 if it has none.
+        """
         node, depth, above = slot.nodes[side], 0, slot.parent
         while above:
             depth, above = depth + 1, above.parent

@@ -38,11 +38,12 @@ _SPLIT_SHINGLES = 4
 def match_blocks(
     old: N, new: N, gist: Callable[[str], str], known: Iterable[tuple[N, N]] = ()
 ) -> Matching[N]:
-    """Match the blocks of two versions of a tree, given the `known` (old, new) pairs of sections.
+    """Pair each block of the tree `old` with its version in `new`, where it has one.
 
-    Equal text under a matched parent is matched first. Then comes equal text, and then similar
-    text, anywhere in the tree. Last, siblings are matched by key and by position. `gist` reduces a
-    block's body to the text by which similarity is judged.
+    `known` has the (old, new) pairs of sections that are already matched. Equal text under a
+    matched parent is paired first. Then comes equal text, and then similar text, anywhere in the
+    tree. Last, siblings are paired by an identifying key, such as a block id, and by position.
+    `gist` reduces a block's body to the text by which similarity is judged.
     """
     return _BlockMatcher(old, new, gist).run(known)
 
@@ -58,7 +59,11 @@ class _BlockMatcher(Matcher[N]):
     _section_kinds: Container[str] = ()
 
     def run(self, known: Iterable[tuple[N, N]]) -> Matching[N]:
-        """Match the `known` (old, new) pairs, apply all block rules, and return the matching."""
+        """Pair the blocks of the old tree with their versions in the new, and return the result.
+
+        `known` has (old, new) pairs to start from. Blocks are then paired by equal text, by similar
+        text, by an identifying key, and last by position.
+        """
         for pair in known:
             self._pair(*pair)
         self._section_kinds = {self._matching.old.root.traits.kind}
@@ -80,7 +85,10 @@ class _BlockMatcher(Matcher[N]):
         return matching
 
     def _match_children(self) -> None:
-        """Match the children that have equal text, under each pair that is waiting in the queue."""
+        """Under each newly matched pair of nodes, match the old and new children with equal text.
+
+        Those children become new pairs in turn, so this works down the tree.
+        """
         subtree, text = self._subtree.__getitem__, attrgetter("heading")
         while self._pending:
             before, after = self._pending.pop()
@@ -118,7 +126,10 @@ class _BlockMatcher(Matcher[N]):
                 self._pair(*pair)
 
     def _match_beside_neighbours(self) -> None:
-        """Match each block without words, such as `---`, that kept one of its neighbours."""
+        """Pair each unmatched block that has no words, such as `---`, with its old version.
+
+        That is an identical block which stood directly before or after the same matched neighbour.
+        """
         old, new, old_of = self._matching.old, self._matching.new, self._matching.old_of
         for step in (1, -1):
             for neighbour, node in pairwise(new.nodes[::step]):
@@ -154,9 +165,10 @@ class _BlockMatcher(Matcher[N]):
                     gap_of |= dict.fromkeys(olds + news, matching.new.position[news[0]])
 
         def score(before: N, after: N) -> float:
-            """Rate two blocks by similarity, with bonuses for the same position and key.
+            """Rate how likely the block `after` is to be an edit of `before`. 0 forbids the pair.
 
-            0 means that the blocks must not be matched.
+            The score is the similarity of their texts, plus bonuses for having the same position
+            and the same identifier, such as a leading link.
             """
             alike = likeness(of_body(before), of_body(after))
             if alike < SIMILAR or not self._may_be_edit(before, after):
@@ -248,7 +260,10 @@ class _BlockMatcher(Matcher[N]):
         return self._may_pair(before, after)
 
     def _may_pair(self, before: N, after: N) -> bool:
-        """Return whether two nodes are of one kind, and are not sections."""
+        """Return whether an old and a new node may be matched as two versions of one block.
+
+        They must be of the same kind, and must not be sections.
+        """
         return super()._may_pair(before, after) and before.traits.kind not in self._section_kinds
 
     def _has_words(self, node: N) -> bool:
@@ -259,10 +274,10 @@ class _BlockMatcher(Matcher[N]):
         return any(map(str.isalnum, node.heading))
 
     def _is_boilerplate(self, before: N, after: N) -> bool:
-        """Return whether two blocks are only the same short stock text under unrelated parents.
+        """Return whether two alike blocks are just short stock text under unrelated parents.
 
-        An example is "done" under a deleted item and under a different, new item. That is not a
-        move.
+        That is so if the old block is short and neither parent has a match. An example is "done"
+        under a deleted item and under a different, new item. That is not a move.
         """
         matching = self._matching
         was, now = matching.old.parent[before], matching.new.parent[after]

@@ -84,10 +84,11 @@ def _reordered(matching: Matching[N], parent: N) -> list[N]:
 
 
 def _still_following_parent(matching: Matching[N]) -> set[N]:
-    """Return the new nodes that kept their position relative to their old or their new parent.
+    """Return the nodes of the new tree that still stand at the same place after a parent.
 
-    The same matched nodes lie between that parent and the node in both versions. So the node has
-    not moved, even if it has another parent now.
+    A node qualifies if its old or its new parent precedes it in both trees, with the same nodes
+    between the two, not counting added and deleted nodes. Such a node has not moved, even if it has
+    another parent now, as when a heading was inserted above it.
     """
     kept = (node for node in matching.old.nodes if node in matching.new_of)
     rank: dict[N | None, int] = {node: position for position, node in enumerate(kept)}

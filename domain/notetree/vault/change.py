@@ -42,7 +42,7 @@ class FileChange:
     def changed_words(self) -> Counter[str]:
         """Count the words that the change adds, as `+word`, and removes, as `-word`.
 
-        The provenance fields that an approval writes are ignored.
+        The frontmatter fields that say who proposed and approved the note are ignored.
         """
         before, after = (
             Counter(words("\n".join(lines_of(data).elements())))

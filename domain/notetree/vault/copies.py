@@ -56,10 +56,10 @@ _SAME_NOTE = 1 / 3
 
 
 def signs_of_copy(original: bytes, copy: bytes, path: str) -> int | None:
-    """Return how many signs, 0 to 2, suggest that `copy` is a version of the file `original`.
+    """Return a score, 0 to 2, for how likely the file `copy` is to be a version of `original`.
 
-    One sign is an equal title, and the other is similar text. Return None if the titles differ,
-    which speaks against a copy whatever else the two share.
+    An equal title gives one point, and similar text another. Return None if both have titles and
+    these differ, which speaks against a copy whatever else they share. `path` gives the file type.
     """
     if original == copy:
         return 2 if original.strip() else 0
@@ -205,10 +205,10 @@ class _History:
         self.removed.update(self._reworded())
 
     def guessed_bases(self) -> Iterator[str]:
-        """Yield at most one text to use as the base for merging the note and its copy.
+        """Yield at most one text to use as the base for merging a note and its conflict copy.
 
-        The text is the earlier version that is most like the copy, less whatever the note or the
-        copy lacks. So the merge sees no deletion on either side.
+        It is the note's earlier version that is most like the copy, without any text that the note
+        or the copy lacks. So the merge sees no deletion on either side.
         """
         if self.nearest:
             _, text, units = self.nearest
@@ -218,7 +218,11 @@ class _History:
             yield join_pieces(with_answers(pieces, takes, Sides("", text, ""), MergeOptions()))
 
     def with_removal_conflicts(self, pieces: list[Piece]) -> list[Piece]:
-        """Return a merge's `pieces` with a conflict wherever they restore deleted text."""
+        """Return the merge of a note and its conflict copy, with restored text made a conflict.
+
+        `pieces` are that merge's text and conflicts. Text is restored if the copy brings it back
+        after it was deleted from the note.
+        """
         text = join_pieces(pieces)
         units = units_of(text)
         gone, left = set[Unit](), self.removed.copy()
@@ -244,11 +248,12 @@ class _History:
         )
 
     def doubles_a_line(self, merged: str) -> bool:
-        """Return whether the `merged` text wrongly repeats a line of the earlier version.
+        """Return whether `merged`, a note merged with its conflict copy, wrongly repeats a line.
 
-        A repeat is wrong if neither the note, nor the copy, nor their additions together explain
-        it. This happens when one marker of a code fence was deleted: the same lines are then code
-        in one file and prose in the other.
+        Only lines of the note's earlier version that is most like the copy are checked. A line may
+        occur as often as in the note, in the copy, or in that version with the additions of both.
+        More can occur when one marker of a code fence was deleted: the same lines are then code in
+        one file and prose in the other.
         """
         old = self.nearest[1] if self.nearest else ""
         texts = old, self.text, self._copy_text, merged
@@ -256,10 +261,11 @@ class _History:
         return any(now[k] > max(note[k], copy[k], note[k] + copy[k] - was[k]) for k in was)
 
     def faults(self, pieces: list[Piece]) -> tuple[int, ...]:
-        """Count four kinds of fault in the merge `pieces`, worst first. A smaller tuple is better.
+        """Score one way of merging a note with its conflict copy. A smaller tuple is better.
 
-        They are: lost units of text (sentences, cells and the like), doubled units, new units of
-        the copy that our side lacks, and conflicts that are not over restored text.
+        `pieces` are that merge's text and conflicts. The tuple has four counts, worst first: lost
+        units of text (sentences, cells and the like), doubled units, new units of the copy that our
+        side lacks, and conflicts other than those over restoring deleted text.
         """
         ours, theirs = (units_of(join_pieces(pieces, side)) for side in (OURS, THEIRS))
         lost = lacking_from(ours, self.note) + lacking_from(theirs + ours, self.copy)
@@ -271,7 +277,12 @@ class _History:
         return len(lost), len(doubled), len(lacking_from(ours, new)), len(others)
 
     def _reworded(self) -> Iterator[tuple[str, str]]:
-        """Yield the `Unit.key` of each sentence in the copy that rewords one the note deleted."""
+        """Yield the key of each sentence in a conflict copy that rewords one its note has deleted.
+
+        Such a sentence is new in the copy, and resembles a sentence of an earlier version that
+        neither the note nor the copy still has. The key is the `Unit.key` by which sentences are
+        compared.
+        """
         units = self.nearest[2] if self.nearest else []
         gone = set(lacking_from(self.note, units)).intersection(lacking_from(self.copy, units))
         old = [
@@ -290,10 +301,11 @@ class _History:
 
 
 def _with_edits_as_conflicts(pieces: Sequence[Piece], edits: Iterable[TextEdit]) -> list[Piece]:
-    """Return `pieces` with a conflict for each line that `edits` would change.
+    """Return a merge's text and conflicts, `pieces`, with each line that `edits` touch in conflict.
 
-    In each conflict, ours is the edited line, and theirs is the line as it was. The edits' offsets
-    refer to `pieces` joined with our side of each conflict. An existing conflict keeps its reason.
+    In each new conflict, ours is the edited line, and theirs is the line as it was. The edits'
+    offsets refer to the text that `pieces` give with our side of each conflict. An existing
+    conflict keeps its reason.
     """
     text = join_pieces(pieces)
     letters = list(text)
@@ -320,7 +332,11 @@ def _with_edits_as_conflicts(pieces: Sequence[Piece], edits: Iterable[TextEdit])
 
 
 def _with_locations(pieces: list[Piece]) -> list[Piece]:
-    """Return `pieces` with the heading path and the field set on each `REMOVED` conflict."""
+    """Return a merge's output `pieces`, with each `REMOVED` conflict told where in the note it is.
+
+    Such a conflict is over text that a conflict copy has and its note has lost. It gets the
+    headings above it and, if it is in the frontmatter, the key of its field.
+    """
     head = _frontmatter(join_pieces(pieces, THEIRS))
     ends = [*accumulate((len(f.text) for f in head.fields), initial=len(head.opening + head.lead))]
     result, offset = list[Piece](), 0
@@ -337,9 +353,11 @@ def _with_locations(pieces: list[Piece]) -> list[Piece]:
 def _field_removal_edits(
     merged: str, note: str, earlier: Iterable[str], rules: Rules
 ) -> Iterator[TextEdit]:
-    """Yield the edits that remove from the frontmatter of `merged` what was deleted from `note`.
+    """Yield text edits that take out of `merged` the frontmatter that `note` had deleted.
 
-    The deletions are found by merging with each of the note's `earlier` versions as the base.
+    `merged` is the merge of `note` with its conflict copy, which may have brought deleted fields or
+    values back. They are found by merging, under the field `rules`, with each of the note's
+    `earlier` versions as the base.
     """
 
     def facts(head: Frontmatter) -> _Facts:
@@ -368,7 +386,10 @@ def _field_removal_edits(
 
 
 def _brings_back(facts: Sides[_Facts]) -> bool:
-    """Return whether theirs would restore a value or a line that the base had and ours lacks."""
+    """Return whether theirs would restore a value or a line that the base had and ours lacks.
+
+    `facts` counts the items, such as keys, values and lines, in each version of a file.
+    """
     return bool((facts.base & facts.theirs) - facts.ours)
 
 
@@ -382,9 +403,10 @@ def _document_facts(document: Note) -> _Facts:
 
 
 def _value_facts(value: Value, path: tuple[str, ...], rules: Rules) -> Iterator[tuple[str, ...]]:
-    """Yield a tuple for each key and each value in `value`, prefixed with `path`.
+    """Flatten a frontmatter `value` into a tuple for each key and each value, after `path`.
 
-    `tags: [farm]` gives (tags,) and (tags, farm).
+    `tags: [farm]` gives (tags,) and (tags, farm). Blank values are skipped. `rules` say which
+    fields are sets, whose text is split into members.
     """
     if isinstance(value, dict):
         for key, member in value.items():
@@ -408,10 +430,11 @@ def _lines_and_conflicts(pieces: Iterable[Piece]) -> Iterator[Piece]:
 
 
 def _add_removal(pieces: list[Piece], ours: str, theirs: str) -> None:
-    """Append to `pieces` a conflict over a line that would restore deleted text.
+    """Append to a merge's output `pieces` a conflict over a line that would restore deleted text.
 
-    `theirs` is the line with that text, and `ours` is the line without it. Wholly deleted lines
-    with only blank lines between them are joined into one conflict.
+    `theirs` is the line with that text, and `ours` is the line without it, or "" if the whole line
+    was deleted. Wholly deleted lines with only blank lines between them are joined into one
+    conflict.
     """
     k = len(pieces) - 1
     while k > 0 and pieces[k] == "\n":

@@ -75,7 +75,10 @@ class VaultMerge:
         self.outcomes[path] = outcome._replace(problem="; ".join(problems))
 
     def join(self, *paths: str) -> None:
-        """Put `paths`, with their groups, into one group whose outcomes are applied together."""
+        """Record that the merge results of `paths` must be applied together, or not at all.
+
+        They become one group, along with any paths that were already grouped with one of them.
+        """
         group = frozenset(paths).union(*(self.groups.get(path, ()) for path in paths))
         self.groups |= dict.fromkeys(group, group)
 
@@ -127,11 +130,14 @@ def draft_merge(
     dialect: Dialect | None,
     redirects: Redirects | None = None,
 ) -> Callable[[Answers], VaultMerge]:
-    """Merge a vault's files, and return a function that finishes the merge for some answers.
+    """Merge a vault's files, and return a function that finishes the merge with a user's answers.
 
-    The function settles conflicts by the answers and repairs links, and can be called many times.
-    It only records the links that it cannot repair, and does not make conflicts of them. The
-    arguments are as for `merge_vault`.
+    That function resolves conflicts as answered and repairs links, and can be called many times. It
+    only records the links that it cannot repair, and does not make conflicts of them.
+
+    `merge_one` merges a single file. Moved text and links are not followed in a path that
+    `has_own_rule` for merging. `known_paths` gives each file's three paths, or is None to detect
+    renames. With no `dialect`, links are not repaired.
     """
     files = [
         VaultFile(path, paths, snapshots)
@@ -152,7 +158,10 @@ def draft_merge(
     scanner = dialect and Scanner(dialect)
 
     def finish(answers: Answers) -> VaultMerge:
-        """Return the merge with `answers` applied, second versions named, and links repaired."""
+        """Return the vault's merge with its conflicts resolved by `answers`, and links repaired.
+
+        Where two files want the same path, the second is given a free name.
+        """
         finished = VaultMerge({**merged.outcomes}, merged.sources, {}, {**merged.groups})
         for path, given in answers.items():
             file, outcome = merged.sources[path], merged.outcomes[path]
@@ -257,9 +266,10 @@ def _merge_file(file: VaultFile, options: MergeOptions, merge_one: FileMerger) -
 
 
 def _with_two_names(file: VaultFile, outcome: FileOutcome, options: MergeOptions) -> FileOutcome:
-    """Return `outcome` with a conflict added if the two sides renamed the file differently.
+    """Return a file's merge `outcome`, with a conflict added if the sides gave it different names.
 
-    If `options` take a side, that choice is recorded instead.
+    If `options` say how to resolve conflicts, the outcome records which side's name was kept
+    instead.
     """
     paths = file.paths
     if is_trivial_merge(*paths) or file.is_renamed_and_deleted:
@@ -292,10 +302,11 @@ def _follow_moves(
 def _name_second_versions(
     merged: VaultMerge, rivals: list[tuple[str, Content]], options: MergeOptions
 ) -> None:
-    """Add each of `rivals`, a version whose path is taken, to `merged` under a free name.
+    """Add to `merged` the files that lost their path to another file, each under a free name.
 
-    A file whose path is now a folder gets a free name too. So no file is dropped for lack of a
-    name, whichever side a person takes.
+    `rivals` has them as (wanted path, content). A file whose path is now a folder gets a free name
+    too. So no file is dropped for lack of a name, whichever side a person takes. The wanted path is
+    marked as conflicted, unless `options` say how to resolve conflicts.
     """
     files = merged.files
     folders = with_folders(path.rpartition("/")[0] for path in files)
@@ -320,9 +331,11 @@ def _repair_links(
     options: MergeOptions,
     redirects: Redirects | None,
 ) -> None:
-    """Repair in `merged` the links that either side added to the `edited` files.
+    """Repair in `merged` the links that one side added and the other side's changes would break.
 
-    Links that no longer lead to the same text, and cannot be repaired, go in `merged.astray`.
+    An example is a new link to a note that the other side renamed. Only links in the `edited` files
+    are repaired. Lines with links that no longer lead to the same text, and cannot be repaired, are
+    recorded in `merged.astray`.
     """
     if not edited:
         return
@@ -362,9 +375,10 @@ def _repair_links(
 
 
 def astray_summary(lines: Iterable[int]) -> str:
-    """Return the message for a link on one of `lines` that a merge made lead somewhere else.
+    """Return the message that, after a merge, a link on one of `lines` leads somewhere else.
 
-    `lines` is empty for a canvas. The message names no heading, since the note may be encrypted.
+    `lines` are line numbers, and are empty for a canvas. The message names no heading, since the
+    note may be encrypted.
     """
     numbers = " or ".join(map(str, lines))
     where = f" on line {numbers}" if numbers else ""
@@ -382,10 +396,10 @@ def _are_unmarked(merged: VaultMerge, path: str, target: str) -> bool:
 
 
 def _added_lines(links: list[WrittenLink], text: str, file: VaultFile) -> list[int]:
-    """Return the numbers of the lines in the merged `text` that have one of the added `links`.
+    """Return the numbers of the lines in the merged `text` that have one of `links`.
 
-    A line that the base of `file` has too is left out, as its link is an old one with the same
-    spelling. If that would leave no line, all are returned.
+    `links` are links that a side added. A line that the base version of `file` has too is left out,
+    as its link is an old one with the same spelling. If that would leave no line, none is left out.
     """
     base = text_at(file.snapshots.base, file.paths.base) if file.paths.base else None
     lines, old = ([line.strip() for line in split_lines(version or "")] for version in (text, base))
@@ -395,7 +409,10 @@ def _added_lines(links: list[WrittenLink], text: str, file: VaultFile) -> list[i
 
 
 def _with_resolution(outcome: FileOutcome, rule: Rule) -> FileOutcome:
-    """Return `outcome` with a resolution by `rule` added to its result, unless already there."""
+    """Return a file's merge `outcome` with a record that the merge applied `rule`.
+
+    The same record is never listed twice.
+    """
     steps = dict.fromkeys((*outcome.result.resolutions, Resolution(rule)))
     return outcome._replace(result=replace(outcome.result, resolutions=tuple(steps)))
 

@@ -81,7 +81,11 @@ def merge_moves(
     forests = _Forests(notes)
 
     def matters(move: _Move) -> bool:
-        """Return whether the other side touched the moved text, or either note has conflicts."""
+        """Return whether `move`, of text to another note by one side, affects the merge.
+
+        It does if the other side edited, moved or deleted that text, or if either note has
+        conflicts.
+        """
         ends = (notes[k].file.path for k in (move.source, move.target))
         return forests.is_contested(move.side, move.node) or any(p in conflicted for p in ends)
 
@@ -118,9 +122,10 @@ def merge_moves(
 
 
 def _as_one_conflict(note: _Note) -> MergeDraft:
-    """Return a draft of `note` in which everything that differs between the sides is one conflict.
+    """Return a merge of `note` in which everything that differs between the sides is one conflict.
 
-    Taking one side in all notes of a group then gives that side's notes, so no text is doubled.
+    This is for notes between which text moved. Choosing one side in all of them then gives exactly
+    that side's notes, so no text is doubled.
     """
     texts = Sides(*(version.text for version in note.versions))
     is_same = texts.ours == texts.theirs
@@ -152,7 +157,10 @@ def _read(files: Sequence[VaultFile]) -> list[_Note]:
 
 
 def _outcome(note: _Note, draft: MergeDraft, options: MergeOptions) -> FileOutcome:
-    """Return the outcome of `note` for the merged `draft`, with markers around any conflicts."""
+    """Return the final merge result for the file `note`, with markers around any conflicts.
+
+    `draft` is the note's merged text and conflicts, before any markers are written.
+    """
     result = mark(draft, Sides(*map(decode_note, note.data)), options)
     return note_outcome(note.file, note.data, result, options)
 
@@ -175,7 +183,11 @@ class _Forests:
         self._matchings = {side: self._match(side) for side in SIDES}
 
     def _match(self, side: int) -> Matching[TextNode]:
-        """Match the sections and blocks of the base with those on `side`, across all notes."""
+        """Match the sections and blocks of the base with those on `side`, across all notes.
+
+        So text that `side` moved to another note is paired with its original. A block that appears
+        in two other notes at once is marked as a doubtful match.
+        """
         sections, files = {}, {}
         for k, (file, _, versions) in enumerate(self._notes):
             name = str(k)
@@ -206,7 +218,10 @@ class _Forests:
         )
 
     def moves(self) -> Iterator[_Move]:
-        """Yield each node's move to another note, except where it just went with its parent."""
+        """Yield each move of a section or block to another note, by either side.
+
+        A node that only went along with its parent is not yielded separately.
+        """
         for side, matching in self._matchings.items():
             for was, now in self._crossing(matching):
                 if matching.new_of.get(matching.old.parent[was]) is not matching.new.parent[now]:
@@ -222,10 +237,10 @@ class _Forests:
         )
 
     def _has_left(self, side: int, node: TextNode) -> bool:
-        """Return whether `side` deleted, edited or moved to another note the base's `node`.
+        """Return whether, on `side`, the base's `node` may no longer be in its note.
 
-        In each case the node may have left its note. An edit counts because similar text may just
-        have taken the node's place.
+        That is so if the side deleted it, moved it to another note, or changed its text. A change
+        counts because similar text may just have taken the node's place.
         """
         now = self._matchings[side].new_of.get(node)
         return not now or self._home[now] != self._home[node] or now.heading != node.heading
@@ -255,9 +270,10 @@ class _Forests:
         return {node for matching in self._matchings.values() for node in moved_nodes(matching)}
 
     def is_unproven(self, move: _Move, successors: Successors) -> bool:
-        """Return whether `move` may be false: a deleted note's text that only resembles another's.
+        """Return whether `move`, of text out of a deleted note, may be only a chance resemblance.
 
-        A move out of a note that still exists is never in doubt here.
+        `successors` judges whether the old text really became the text in the other note, or the
+        two only share a template. A move out of a note that still exists always gives False.
         """
         source, target = (self._notes[k].file.paths for k in (move.source, move.target))
         if source[move.side]:
@@ -266,16 +282,20 @@ class _Forests:
         return not successors.has_moved(before, after, source.base or "", target[move.side] or "")
 
     def forget(self, move: _Move) -> None:
-        """Unmatch the nodes of `move`, so that they count as a deletion and an insertion."""
+        """Stop treating `move`, of a section or block to another note, as a move.
+
+        Its old and new nodes are unpaired, so the merge sees a deletion in one note and an
+        insertion in the other.
+        """
         matching = self._matchings[move.side]
         for node in walk(move.node):
             if (now := matching.new_of.get(node)) and self._home[now] == move.target:
                 del matching.new_of[node], matching.old_of[now]
 
     def restricted(self, members: Sequence[int]) -> Iterator[Matching[TextNode]]:
-        """Yield the base's matching with ours, then with theirs, for only some of the notes.
+        """Yield the node matchings of base to ours, then base to theirs, limited to some notes.
 
-        `members` holds the positions of those notes.
+        `members` are the indexes of those notes in the list that is being merged.
         """
         trees = [Tree(forest_of([frames[k] for k in members])) for frames in self._frames]
         for side, whole in self._matchings.items():
@@ -303,7 +323,10 @@ def _text(top: TextNode) -> str:
 
 
 def _shape(top: TextNode) -> list[tuple[list[str], int]]:
-    """Return a value that is equal for subtrees with the same words and nesting, in any layout."""
+    """Return (words, number of children) for each node of the subtree `top`, in order.
+
+    Two subtrees that differ only in white space give equal results.
+    """
     return [(node.source.split(), len(node.children)) for node in walk(top)]
 
 
@@ -341,7 +364,10 @@ def _lines(text: str) -> set[str]:
 
 
 def _linked(moves: Sequence[_Move]) -> list[list[int]]:
-    """Return the groups of notes that `moves` connect, even indirectly, as lists of positions."""
+    """Group the notes between which `moves` carry text, directly or by way of other notes.
+
+    Each group is a sorted list of the notes' indexes in the list that is being merged.
+    """
     groups: dict[int, frozenset[int]] = {}
     for _, _, source, target in moves:
         joined = groups.get(source, frozenset([source])) | groups.get(target, {target})

@@ -71,7 +71,11 @@ def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> VaultCha
 
 
 def require_new_names(paths: Iterable[str], renames: Mapping[str, str]) -> None:
-    """Raise unless each new name in `renames` is valid, not in `paths`, and of the same type."""
+    """Raise unless each rename in `renames` (old path to new) is allowed.
+
+    The new path must be valid, differ from the old, not clash with the existing files `paths`, and
+    name the same file format.
+    """
     require_free(paths, renames.values(), leaving=renames)
     for old, new in renames.items():
         if new == old:
@@ -138,8 +142,9 @@ def move_note_into(
 ) -> TextMove:
     """Return the plan that appends the whole note `path` to the note `to`, and deletes `path`.
 
-    `joined_notes` combines the two, and their frontmatter by `rules`. `move_text` adds link
-    repairs.
+    The text goes under a new heading, and the frontmatter is merged by `rules`. `now`, in seconds
+    since 1970, serves to detect posts that are dated in the future. Raise if the notes cannot be
+    joined safely. Links are repaired later, by `move_text`.
     """
     if to == path:
         raise UsageError("a note cannot be merged into itself")
@@ -160,9 +165,10 @@ def move_note_into(
 
 
 def move_text(files: Snapshot, scanner: Scanner, *moves: TextMove) -> VaultChange:
-    """Return the change that carries out the planned `moves`, and repairs links.
+    """Return the change to `files` that moves text between notes as planned, and repairs links.
 
-    No two moves may involve the same note.
+    No two of the `moves` may involve the same note. Raise if moved text has an id that its new note
+    already uses.
     """
     lines = {path: note_lines for move in moves for path, note_lines in move.lines.items()}
     merged = {path: goal for move in moves for path, goal in move.merged.items()}
@@ -241,7 +247,11 @@ class _Move:
         }
 
     def change(self) -> VaultChange:
-        """Return the move as a change with its link repairs. Raise if a repair is impossible."""
+        """Return the vault change that makes this move of files or text, and repairs all links.
+
+        Raise if a link cannot be made to lead where it did, or a file that may have one is
+        unreadable.
+        """
         renames, change = self._plain.renames, self._plain
         self._require_all_links()
         to_folders = self._linking_to_folders()
@@ -286,9 +296,10 @@ class _Move:
         ]
 
     def _with_lines(self, path: str) -> FileChange:
-        """Return the change that gives the note `path` its planned lines.
+        """Return the before and after of the note `path` when text moves into or out of it.
 
-        A note that is appended to another is deleted.
+        The note gets the lines that were planned for it, with links not yet repaired. If the whole
+        note is appended to another note, the change deletes it.
         """
         before = self._files.read(path) if path in self._files.versions else None
         if path in self._merged:
@@ -299,7 +310,10 @@ class _Move:
         return FileChange(before, after, tuple(sorted(sources)))
 
     def _require_all_links(self) -> None:
-        """Raise if a moved link would no longer parse as a link, as inside a code block."""
+        """Raise if moving text between notes would turn a link into plain text.
+
+        That happens, for example, if the link's line ends up inside a code block.
+        """
         notes = self._lines.keys() & self._old.paths if len(self._lines) > 1 else ()
         had = {
             self._line_now.get((p, line)) for p in notes for line in _lines_with_links(self._old, p)
@@ -310,7 +324,10 @@ class _Move:
             raise InputError(f"some links would no longer be read as links in {lost[0][0]}")
 
     def _first_wrong(self, index: LinkIndex, path: str) -> WrittenLink | None:
-        """Return the first link in `path` that needs repair in the state `index`, or None."""
+        """Return the first link in the file `path` that a move still has to repair, or None.
+
+        `index` describes the vault after the move, with the repairs made so far.
+        """
         for link, now in zip(self._moved.links(path), index.links(path), strict=True):
             if (before := self._before(path, link)) is None:
                 is_right = now == self._rebased(path, link)
@@ -321,22 +338,31 @@ class _Move:
         return None
 
     def _repaired(self, index: LinkIndex, path: str) -> FileChange:
-        """Return the change of the file `path`, with its links repaired for the state `index`."""
+        """Return the before and after of the file `path` in a move, with its links repaired.
+
+        Each link is rewritten, if necessary, to reach its target in the vault that `index`
+        describes.
+        """
         data, retarget = self._unrepaired.read(path), partial(self._retargeted, index, path)
         plain = self._plain.files.get(path, FileChange(data, data))
         return replace(plain, after=with_links(data, path, index.dialect, retarget))
 
     def _retargeted(self, index: LinkIndex, path: str, link: WrittenLink) -> WrittenLink | None:
-        """Return `link` in `path` rewritten to reach its old target, or None if impossible."""
+        """Return `link`, in the file `path`, rewritten to reach the same target after a move.
+
+        `index` describes the vault after the move. Return None if no spelling reaches the target. A
+        link that led to no known file at most has its relative path adjusted.
+        """
         if (before := self._before(path, link)) is None:
             return self._rebased(path, link)
         return index.spelled(link, path, *self._aim(index, link, path, before))
 
     def _aim(self, index: LinkIndex, link: WrittenLink, path: str, was: PriorLink) -> Aim:
-        """Return where `link` must lead after the move, and how to style it.
+        """Return (target, style record) for rewriting `link`, in the file `path`, after a move.
 
-        A link to a whole note that is appended to another goes to the heading above its text there.
-        The second value is the old link's record `was`, adjusted for `LinkIndex.spelled`.
+        `was` records where the link led before, and is normally returned as the style record. A
+        link to a whole note that is appended to another goes to the heading above its text there,
+        and `was` is then altered as if the link had always named that heading.
         """
         to, line = self._merged.get(was.destination.path, ("", 0))
         if link.anchor or not line:
@@ -355,10 +381,11 @@ class _Move:
         return self._old.before(link, self._origin(path, link))
 
     def _rebased(self, path: str, link: WrittenLink) -> WrittenLink:
-        """Return a `link` that resolves to no file, with its path adjusted for the move.
+        """Return a `link` that leads to no known file, with its path adjusted for a move.
 
-        Such a link may name a folder, a generated page or a file in a closed folder. A link that is
-        simply broken is returned unchanged.
+        `path` is the note that holds the link after the move. Such a link may name a folder, a
+        generated page or a file in a folder that is hidden from agents. A link that is simply
+        broken is returned unchanged.
         """
         origin, dialect = self._origin(path, link), self._old.dialect
         # Without `./` or `../`, an editor looks a path up in the whole vault, not from this note.
@@ -369,9 +396,10 @@ class _Move:
         return link
 
     def _goal(self, index: LinkIndex, was: Destination) -> Destination:
-        """Return where the file or the anchor `was` is after the move. Raise if the anchor is gone.
+        """Return where the link target `was`, a file or a heading or id in it, is after a move.
 
-        An anchor is found again by its line, and by its position among the anchors on that line.
+        `index` describes the vault after the move. A heading or id is found by following its line,
+        and by its position among those on that line. Raise `InputError` if it is gone.
         """
         path = self._plain.renames.get(was.path, was.path)
         if was.anchor is None:
@@ -387,11 +415,12 @@ class _Move:
 def aim_at_merged_note(
     index: LinkIndex, link: WrittenLink, path: str, top: Destination, was: PriorLink
 ) -> Aim:
-    """Return the new target for a `link` to a whole note that was appended to another note.
+    """Return where a `link` in `path` should lead, now that its note is appended to another note.
 
-    The target is `top`, the heading above the appended text. If the link cannot name a heading, as
-    in Logseq, it is the whole receiving note. The second value is the old link's record `was`,
-    adjusted for `LinkIndex.spelled`.
+    The result is (new target, record of the old link). The target is `top`, the heading above the
+    appended text, and the record is `was`, altered as if the link had always named that heading, so
+    that it is rewritten as a heading link. If the link cannot name a heading, as in Logseq, the
+    result is the whole receiving note and `was` unchanged.
     """
     if top.anchor and not (index.dialect.has_pages and is_wiki(link)):
         # An editor knows a heading by its words, and a web page by its slug.

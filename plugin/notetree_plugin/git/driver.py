@@ -17,10 +17,12 @@ LABELS = {"base": "%S", "ours": "%X", "theirs": "%Y"}
 
 
 def main(base: str, ours: str, theirs: str, size: str, path: str, *given_labels: str) -> int:
-    """Merge one file for git, and return the exit code `CLEAN`, `CONFLICT` or `DECLINED`.
+    """Merge one file as git's merge driver, and return the exit code.
 
     `base`, `ours` and `theirs` name git's temporary files, and the result is written over `ours`.
-    `size` is the length of a conflict marker, and `path` is the file's path in the repository.
+    `size` is the length of a conflict marker, `given_labels` are the three versions' names for the
+    markers, and `path` is the file's path in the repository. The code is `CLEAN`, `CONFLICT`, or
+    `DECLINED` if notetree does not merge this file.
     """
     # Most of this short process is imports, and collecting garbage would only slow them.
     gc.disable()

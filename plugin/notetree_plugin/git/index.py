@@ -114,9 +114,9 @@ class IndexChange(NamedTuple):
             self._fast_forward(root, self.commit)
 
     def _fast_forward(self, root: Path, commit: str) -> None:
-        """Have git check out the rest of `commit`, and move the branch to that commit.
+        """Fast-forward the branch to `commit`, with git checking out the files not yet written.
 
-        Do nothing if HEAD has moved since this change was planned.
+        Do nothing if HEAD has moved, or a merge has begun, since this change was planned.
         """
         head = self.head
         try:
@@ -152,10 +152,10 @@ def index_change(root: Path, after: Mapping[str, Rows | None]) -> IndexChange | 
 def fast_forwarding(
     root: Path, after: Mapping[str, Rows | None], commit: str, start: str | None
 ) -> IndexChange:
-    """Plan to set the index entries `after`, and then to fast-forward the branch to `commit`.
+    """Return a plan to set the git index entries `after`, and then fast-forward to `commit`.
 
-    The caller writes the files of `after`. Git will check out every other file that differs between
-    `commit` and the tree `start`, which is normally HEAD's.
+    Nothing is changed yet. The caller writes the files at the paths in `after`. Git will check out
+    every other file that differs between `commit` and the tree `start`, which is normally HEAD's.
     """
     return IndexChange(_state(root), _rows_of(root, after), after, commit, start)
 

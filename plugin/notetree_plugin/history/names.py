@@ -94,7 +94,10 @@ class Name(NamedTuple):
         return [f"{path}/".removeprefix("./") for path in dict.fromkeys(paths) if self.typed]
 
     def folder_among(self, paths: Collection[str]) -> str | None:
-        """Return the first folder that this name could mean with one of `paths` in it, or None."""
+        """Return the folder that this typed name refers to, or None if it refers to none.
+
+        Of the folders that the name could mean, that is the first that contains one of `paths`.
+        """
         holding = (
             folder for folder in self.folders() if any(path.startswith(folder) for path in paths)
         )
@@ -113,9 +116,10 @@ class Name(NamedTuple):
 
 
 def typed_name(typed: str, root: Path) -> Name:
-    """Convert an argument typed in the working directory to a `Name` in the vault `root`.
+    """Parse a command-line argument that names a note or `note#heading` in the vault `root`.
 
-    On Windows a backslash separates folders, except in the heading after the `#`.
+    The result also records the working directory, so that a relative path can be resolved. On
+    Windows a backslash separates folders, except in the heading after the `#`.
     """
     slashed = typed.replace(os.sep, "/")
     # A `#` in the name of a folder that exists, as in `C#/Notes.md`, starts no heading.
@@ -133,9 +137,9 @@ def typed_name(typed: str, root: Path) -> Name:
 
 
 def _only(name: str, found: Collection[str]) -> str | None:
-    """Return the single path in `found`, or None if it is empty.
+    """Return the single path in `found`, the files that match a typed `name`, or None if empty.
 
-    Raise `AmbiguousError` if it has several.
+    Raise `AmbiguousError` if there are several.
     """
     if len(found) > 1:
         raise AmbiguousError(

@@ -181,7 +181,11 @@ class Journal:
         return {key for key in keys if not days_ago or (folder / key).stat().st_mtime < latest}
 
     def record_settled(self, settles: Mapping[str, bool]) -> None:
-        """Record each conflict key in `settles` as resolved (True) or as open again (False)."""
+        """Record in the journal which merge conflicts the user has resolved.
+
+        `settles` maps a conflict's identifying key to True if it is resolved, or False if it is
+        open again.
+        """
         try:
             for key, is_settled in settles.items():
                 (self.folder / SETTLED).mkdir(exist_ok=True)
@@ -230,7 +234,10 @@ class Journal:
         return any(self._path_for(number, progress).exists() for progress in (Progress.MADE, None))
 
     def mark(self, number: int, progress: Progress | None) -> None:
-        """Set the progress of the unfinished entry `number`. None marks it as finished."""
+        """Record how far the unfinished journal entry `number` has got. None marks it as finished.
+
+        Do nothing if the entry is already finished.
+        """
         if (old := self.unfinished().get(number)) not in (None, progress):
             patiently(self._path_for(number, old).rename, self._path_for(number, progress))
 
@@ -295,7 +302,11 @@ class Journal:
         return count
 
     def _may_go(self, number: int, has_commit: Callable[[JournalEntry], bool]) -> bool:
-        """Return whether an expired entry may be deleted: it is no approval, or `has_commit`."""
+        """Return whether the expired journal entry `number` may be deleted.
+
+        An entry for a proposal's approval must stay until `has_commit` returns True for it. Any
+        other entry, or an unreadable one, may go.
+        """
         entry = self._read(number)
         return entry is None or entry.command != APPROVAL or has_commit(entry)
 
@@ -350,7 +361,10 @@ class Journal:
         return sorted(int(name) for name in list_folder(self.folder) if name.isdecimal())
 
     def _path_for(self, number: int, progress: Progress | None) -> Path:
-        """Return the path of entry `number` in the state `progress`. None means finished."""
+        """Return the file that holds journal entry `number` while it is at the stage `progress`.
+
+        None means finished.
+        """
         return self.folder / (f"{UNFINISHED}/{number}.{progress}" if progress else str(number))
 
     def _file(self, number: int) -> Path:
@@ -358,7 +372,10 @@ class Journal:
         return self._path_for(number, self.unfinished().get(number))
 
     def _read(self, number: int) -> JournalEntry | None:
-        """Read entry `number`, of whichever vault. Return None if it is missing or damaged."""
+        """Read the journal entry `number`, even if it belongs to another vault.
+
+        Return None if it is missing or damaged.
+        """
         try:
             with self._file(number).open("rb") as file:
                 return _unpacked(file, number, self._base)

@@ -61,7 +61,10 @@ class Replacement(NamedTuple):
 
     @property
     def receipt(self) -> Path:
-        """Return the path of the empty marker file that shows the new content is fully staged."""
+        """Return the path of a marker file for this replacement of a file's content.
+
+        The marker is created once the new content is completely written to its temporary file.
+        """
         return self.scratch.with_suffix(".done")
 
     def present(self) -> bytes | None:
@@ -85,21 +88,25 @@ class Replacement(NamedTuple):
         self.receipt.touch()
 
     def make(self) -> bool:
-        """Swap the staged content into place, or remove the file if this step is a deletion.
+        """Swap the new content, already in a temporary file, into place, or delete the file.
 
-        Return False if the file no longer holds the expected old content.
+        The file is deleted if there is no new content. Return whether it worked, which it does not
+        if the file no longer holds the expected old content.
         """
         return self._exchange(self.before, self.after) and self.is_made()
 
     def take_back(self) -> bool:
-        """Swap the old content back. Return False if the file has changed since this step."""
+        """Undo this write or deletion of a file, and return whether that worked.
+
+        It fails if the file has changed since, or if the temporary copy of the old content is gone.
+        """
         is_at_hand = content_of(self.scratch) == self.before
         return is_at_hand and self._exchange(self.after, self.before) and not self.is_made()
 
     def is_made(self) -> bool:
-        """Return whether this step has been applied, judging by its scratch files.
+        """Return whether this write or deletion of a file is done, judging by its temporary files.
 
-        If the swap displaced an editor's concurrent save, that save is restored first.
+        If it displaced a version that an editor saved at the same moment, that is restored first.
         """
         if self._holds_a_save():
             self._give_back()
@@ -108,9 +115,10 @@ class Replacement(NamedTuple):
         return is_file(self.receipt) and content_of(self.scratch) != self.after
 
     def forget(self) -> None:
-        """Delete this step's scratch files, after rescuing any editor's save that they hold.
+        """Delete the temporary files of this file replacement, which then counts as not applied.
 
-        The step then counts as not applied.
+        If they hold an editor's save that the replacement displaced, it is first passed to the
+        `rescue` callback.
         """
         if self._holds_a_save():
             self._rescue()
@@ -132,13 +140,22 @@ class Replacement(NamedTuple):
         return _swap(self.scratch, self.file, self.rescue)
 
     def _holds_a_save(self) -> bool:
-        """Return whether the scratch file holds what an editor saved just before the swap."""
+        """Return whether replacing the file displaced a version that an editor had just saved.
+
+        The file is replaced by swapping it with a temporary scratch file. That file then holds
+        neither the expected old content nor the new. Any half-done swap is first completed or
+        rolled back.
+        """
         settle_swap(self.scratch, self.file, self.rescue)
         is_whole = self.after is None or is_file(self.receipt)
         return is_whole and content_of(self.scratch) not in (None, self.before, self.after)
 
     def _give_back(self) -> None:
-        """Move an editor's displaced save from the scratch file back into place, or rescue it."""
+        """Put back a version that an editor saved just before the file was replaced.
+
+        That version is now in the temporary scratch file. If the file has since been saved again,
+        the newer save stays, and the displaced one is passed to the `rescue` callback.
+        """
         if (present := self.present()) is None:
             is_back = _place_if_free(self.scratch, self.file)
         else:
@@ -150,7 +167,10 @@ class Replacement(NamedTuple):
             self._rescue()
 
     def _rescue(self) -> None:
-        """Pass the scratch file's bytes to the `rescue` callback, and delete that file."""
+        """Hand a displaced version of the file to the `rescue` callback, so that it is not lost.
+
+        That version is in the temporary scratch file, which is then deleted.
+        """
         self.rescue(self.scratch.read_bytes())
         _remove(self.scratch)
 
@@ -195,9 +215,11 @@ class Rename(NamedTuple):
         return is_file(self.receipt) and self._exists(self.file)
 
     def respell_if_all_in(self, moved: set[Path]) -> None:
-        """Give the file's folders the letter case of its new path, on a disk that ignores case.
+        """Complete a rename that changes only letter case, by renaming the file's folders too.
 
-        Do nothing if those folders hold a file that is not in `moved`.
+        On a disk that ignores case, moving `House/a.md` to `house/a.md` leaves the folder as
+        `House`. Do nothing if the folder holds a file that is not in `moved`, the paths that are
+        being moved.
         """
         self._recover_temporary_names()
         if self._is_one_file() and not _is_listed(top := self._respelled()[-1][1]):
@@ -252,7 +274,7 @@ class Rename(NamedTuple):
         return place.with_name(f"{self.receipt.parent.parent.name}-{mark:x}")
 
     def forget(self) -> None:
-        """Delete the marker file, after which this rename counts as not started."""
+        """Delete the marker file which records that this rename was started, as if it never was."""
         _remove(self.receipt)
 
 
@@ -359,7 +381,10 @@ def _write(new: Path, data: bytes, mode: int | None = None, model: Path | None =
 
 
 def _swap(scratch: Path, path: Path, rescue: Rescue) -> bool:
-    """Exchange the files `scratch` and `path`. Return False if `path` is gone or just recreated.
+    """Exchange the contents of the paths `scratch` and `path`, and return whether that worked.
+
+    It fails if `path` is missing, or another program creates a file there during the swap. The old
+    bytes are passed to `rescue` if they then cannot be put back.
 
     Without the system's atomic swap, the old file is moved aside for an instant. Renaming over it
     instead could overwrite a save that an editor makes at that moment.

@@ -66,10 +66,11 @@ def remarks_on_move(
 
 
 def _report(vault: LinkedVault, found: dict[str, dict[int, Rank]]) -> Iterator[str]:
-    """Yield the output lines that list leftover mentions, under a headline per likelihood.
+    """Yield output lines that list where a moved file's old name is still mentioned.
 
     `found` maps a path to its line numbers, each with how likely that line is to be a real
-    reference.
+    reference. There is one headline per likelihood. Many hits in a folder that git ignores are
+    summed up in one line.
     """
     places: dict[Rank, list[str]] = {rank: [] for rank in Rank}
     ignored = ignored_places(vault.root) if vault.git and found else ()
@@ -115,7 +116,10 @@ def _searched_files(vault: LinkedVault) -> Iterator[str]:
 
 
 def _content(file: Path) -> bytes:
-    """Return the bytes to search in `file`: its text, a symlink's target, or else nothing."""
+    """Return the bytes in which to search `file` for mentions of a moved file's name.
+
+    For a symlink, that is the path it points to. A binary file, a PDF or a missing file gives b"".
+    """
     if file.is_symlink():
         return os.fsencode(file.readlink())
     if not file.is_file():

@@ -129,7 +129,10 @@ class Store:
         return self.snapshot(self.commit(commit)["snapshot_id"]) if commit else {}
 
     def snapshot(self, snapshot: str) -> Manifest:
-        """Return the map of path to blob id with the id `snapshot`, after verifying its hash."""
+        """Read the Muse snapshot whose id is `snapshot`, and return its map of path to blob id.
+
+        Raise if the content does not hash to that id.
+        """
         what = f"snapshot {snapshot[:12]}"
         manifest = self._record(f"snapshots/{_checked(snapshot, what)}.json", what).get("manifest")
         if not isinstance(manifest, dict) or _snapshot_id(manifest) != snapshot:

@@ -84,10 +84,10 @@ def load_settings(root: Path | None = None) -> LocalSettings:
 
 
 def owner_scope(root: Path) -> FileFilter:
-    """Return the filter for the files that the owner's commands cover.
+    """Return the filter that says which files the vault owner's own commands work on.
 
-    It leaves out `node_modules` and what `ignore` lists, without validating that list. `templates`
-    and `meta`, which are closed to agents by default, are included.
+    It leaves out `node_modules` and what the setting `ignore` lists, without validating that list.
+    The folders `templates` and `meta`, which are hidden from agents by default, are included.
     """
     entries = written_entries(_read_main(root))
     return FileFilter((*OWNER_IGNORE, *(entry.pattern for entry in entries)))
@@ -111,9 +111,9 @@ def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[
     doubts = [(listed.may_mean(fault), fault.error) for fault in faults]
 
     def closes(path: str) -> bool:
-        """Return whether `path` is closed.
+        """Return whether the settings hide `path` from agents.
 
-        Raise if it is not, but an invalid entry may have meant to close it.
+        Raise `SettingsError` if they do not, but an invalid `ignore` entry may have been meant to.
         """
         for suspected, error in doubts:
             if suspected.ignores(path) and not is_closed(path):
@@ -190,9 +190,10 @@ def _read_ignore(
 
 
 def _defaults(file: SettingsFile) -> tuple[str, ...]:
-    """Return the folders that are closed by default, or () if `file` replaces them.
+    """Return the folders that are hidden from agents by default, or () if `file` lists its own.
 
-    As in Knowtation, they are replaced by a key `ignore` that has a value and is in lower case.
+    As in Knowtation, the settings `file` replaces the defaults if it has a key `ignore`, in lower
+    case, with a value.
     """
     return KNOWTATION_IGNORE if file.values.get("ignore", NULL) in (NULL, Scalar("str", "")) else ()
 

@@ -21,7 +21,10 @@ _OF_A_MOVE = (
 
 
 class ConflictQuestion(NamedTuple):
-    """One prompt of interactive `solve`: conflicts that share an answer, and which are allowed."""
+    """One question that interactive `solve` asks: how to resolve one or more conflicts.
+
+    All of them get the same answer. It also says whether "keep both" and "edit" are on offer.
+    """
 
     disputes: Sequence[ShownConflict]
     can_keep_both: bool
@@ -79,7 +82,10 @@ def _can_hold_both(conflict: Conflict) -> bool:
 
 
 def _are_tied(conflicts: Sequence[Conflict]) -> bool:
-    """Return whether `conflicts` need one common answer, lest moved text be lost or doubled."""
+    """Return whether `conflicts` must all get the same answer, because they involve moved text.
+
+    Different answers could lose that text, or keep it twice.
+    """
     is_move = len(conflicts) > 1 and any(conflict.reason in _OF_A_MOVE for conflict in conflicts)
     return is_move or bool(tied_texts([(conflict.ours, conflict.theirs) for conflict in conflicts]))
 

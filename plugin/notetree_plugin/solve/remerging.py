@@ -124,7 +124,11 @@ class Remerger(ABC):
     def _merge(
         self, take: Take | None, answers: Mapping[str, Sequence[Answer]] | None = None
     ) -> VaultMerge:
-        """Merge the whole vault in memory, resolving conflicts by the side `take` or `answers`."""
+        """Merge the whole vault in memory, and return the result for all files.
+
+        `take` (ours, theirs or both) resolves every conflict, and None leaves them. `answers` has,
+        by path, an answer to each of a file's conflicts.
+        """
         options = self._files.options._replace(take=take, may_link=LinkGuard(self._root).may_link)
         dialect = merge_dialect(self._root, self._snapshots.ours.versions)
         return merge_vault(
@@ -169,7 +173,11 @@ class Remerger(ABC):
                         yield file
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
-        """Yield each group of paths that is to be merged again as a whole."""
+        """Yield each set of paths that git could not merge correctly one file at a time.
+
+        An example is two notes between which text moved. Each set is to be merged again as a whole.
+        A conflict over a file's name is usually left to git, unless the user `can_choose` a side.
+        """
         return self.tied_files(can_choose=can_choose)
 
     def tied_files(self, *, can_choose: bool) -> Iterator[Group]:
@@ -194,9 +202,11 @@ class Remerger(ABC):
                 yield group
 
     def case_for(self, group: Group) -> Case | list[SolveOutcome]:
-        """Return the `Case` that merges `group` again, or outcomes that say why it is left alone.
+        """Return the job (`Case`) of redoing git's merge for the paths in `group`, together.
 
-        The list is empty if the files are right already, or are to be resolved one by one.
+        If a person has edited or resolved them since, return instead a list of outcomes that say
+        why they are left alone. The list is empty if there is nothing to report, as when the files
+        are right already, or are to be resolved one by one.
         """
         is_clean = self._is_clean(group, None)
         # A choice of side is only for what is in conflict.
@@ -211,7 +221,10 @@ class Remerger(ABC):
             return self._left_alone(disks)
 
         def merge(choice: Choice) -> dict[str, MergedFile]:
-            """Merge the vault under `choice`, and return this group's files by path."""
+            """Merge the whole vault, with conflicts resolved as the user's `choice` says.
+
+            Return, by path, the results for just the files that are being solved together.
+            """
             if choice.answers:
                 merged = self._merge(None, choice.answers)
             else:
@@ -220,7 +233,11 @@ class Remerger(ABC):
             return {path: MergedFile(merged.outcomes[path], merged.sources[path]) for path in paths}
 
         def conclude(outcomes: list[SolveOutcome], choice: Choice) -> list[SolveOutcome]:
-            """Finish the outcomes that change a file or were in conflict, and drop the others."""
+            """Return the `outcomes` of a redone merge, with records for git's index or the journal.
+
+            An outcome is dropped if it changes no file and its path was not in conflict. `choice`
+            is how the user decided the conflicts.
+            """
             disputed = {
                 p for p in group if p in self._unmerged or not self._outcome(p, None).is_clean
             }
@@ -235,31 +252,42 @@ class Remerger(ABC):
     def _concluded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        """Return a group's `outcomes`, with any records for git's index or the journal added."""
+        """Return the `outcomes` of merging the paths `group` again, with bookkeeping added.
+
+        That is any update of git's index, and any record in the journal of the user's `choice`.
+        """
 
     @abstractmethod
     def _has_no_manual_changes(self, paths: Group) -> bool:
         """Return False if git's records show that a person resolved or changed any of `paths`."""
 
     def _written_by_git(self, path: str) -> list[str]:
-        """Return a list of the blob id that git's stopped merge gave `path`, or an empty list.
+        """Return `[blob id]` of what git's merge wrote at `path` before it stopped, or else `[]`.
 
-        A finished merge gives an empty list, since a person may have edited what it committed.
+        By default, and so for a merge that git has finished, it is always `[]`, since a person may
+        have edited what was committed.
         """
         return []
 
     def _has_unnoticed_names(self, file: VaultFile) -> bool:
-        """Return whether both sides renamed `file`, and git silently committed both names."""
+        """Return whether both sides renamed `file`, and git silently committed both names.
+
+        This default always returns False, as only a merge that git has finished can have done so.
+        """
         return False
 
     def _is_on_disk(self, disks: _Disks, take: Take | None) -> bool:
-        """Return whether all `disks` already hold the vault's merge result for the side `take`."""
+        """Return whether the files `disks` already hold what merging the whole vault gives them.
+
+        `take` is the user's choice for all conflicts (ours, theirs or both), or None for no choice.
+        """
         return all(disk.holds(self._outcome(path, take).content) for path, disk in disks.items())
 
     def _is_as_git_left_it(self, disks: _Disks) -> bool:
-        """Return whether all `disks` are still as git's merge wrote them, untouched by a person.
+        """Return whether all the files `disks` are still as git's merge wrote them.
 
-        If a person has resolved even one of the files, they may have meant to drop the edit.
+        If a person has edited or resolved even one of them, they may have meant to drop a change
+        that merging again would bring back.
         """
         files = self._files
         sources = [*self._sources(frozenset(disks)), *self._false_renames]
@@ -278,10 +306,10 @@ class Remerger(ABC):
         return self._has_no_manual_changes(frozenset(disks))
 
     def _left_alone(self, disks: _Disks) -> list[SolveOutcome]:
-        """Return the outcomes for a group of notes that was edited, and so is not merged again.
+        """Return what to report for the notes `disks`, which were edited since git merged them.
 
-        A note is reported only if it still has lines or links that the new merge would fix. With
-        `--ours`, such notes are recorded as accepted.
+        Such notes are not merged again. One is reported only if it still has lines or links that
+        merging the whole vault would fix. With `--ours`, it is instead recorded as kept as it is.
         """
         group = frozenset(disks)
         why = f"{' or '.join(disks)} was edited or settled since the merge"
@@ -309,7 +337,11 @@ class Remerger(ABC):
         return [*left.values()]
 
     def _misdirected_link_lines(self, disk: WorkingFile) -> list[int]:
-        """Return the numbers of the lines in `disk` whose links now point at the wrong text."""
+        """Return the numbers of the lines in the file `disk` that have a link the merge broke.
+
+        Such a link no longer leads to the text that its author meant, and cannot be repaired. A
+        line that has been edited since is not counted.
+        """
         if not (numbers := self._merged(None).astray.get(disk.path)):
             return []
         texts = disk.decode(self._outcome(disk.path, None).content), disk.text
@@ -318,7 +350,12 @@ class Remerger(ABC):
         return [number for number, line in enumerate(now, 1) if line in lines]
 
     def _sides_with_stale_lines(self, disk: WorkingFile) -> set[int]:
-        """Return each side from which `disk` has lines that merging the whole vault removes."""
+        """Return the sides from which git's merge left superfluous lines in the file `disk`.
+
+        Those are lines that merging the file alone keeps, but merging the whole vault removes, such
+        as text that moved to another note. A side counts only if all such lines from it are still
+        in the file.
+        """
         if (file := self._merged(None).sources.get(disk.path)) is None:
             return set()
         outcomes = (
@@ -332,11 +369,18 @@ class Remerger(ABC):
         return {side for side, lines in stale.items() if lines and lines <= _lines(disk.text or "")}
 
     def _outcome(self, path: str, take: Take | None) -> FileOutcome:
-        """Return the result for `path` of the vault's merge with the side `take`."""
+        """Return what becomes of the file `path` when the whole vault is merged in memory.
+
+        `take` is the user's choice for all conflicts (ours, theirs or both), or None for no choice.
+        A path that the merge does not have gets an outcome with no content.
+        """
         return self._merged(take).outcomes.get(path, FileOutcome(None))
 
     def _is_clean(self, group: Group, take: Take | None) -> bool:
-        """Return whether every path in `group` merges without a conflict, given the side `take`."""
+        """Return whether every path in `group` is free of conflicts when the whole vault is merged.
+
+        `take` is the user's choice for all conflicts (ours, theirs or both), or None for no choice.
+        """
         return all(self._outcome(path, take).is_clean for path in group)
 
     def _sources(self, group: Group) -> list[VaultFile]:
@@ -348,21 +392,29 @@ class Remerger(ABC):
         return any(not is_trivial_merge(*file.paths) for file in self._sources(group))
 
     def _is_accepted(self, group: Group) -> bool:
-        """Return whether the journal records that the user chose to keep `group` as it is."""
+        """Return whether the user has already settled the merge of the files in `group`.
+
+        The journal records such a choice, like keeping the files as they are, so that `solve` does
+        not ask again.
+        """
         return self._journal_key(group) in Journal(self._root).settled()
 
     def _journal_key(self, group: Group) -> str:
-        """Return the journal's key for recording `group` as resolved: a hash of its versions."""
+        """Return a hash of the paths in `group` and of their base, our and their versions.
+
+        The journal stores it to remember that the user has settled the merge of these files.
+        """
         inputs = [(file.path, *file.versions) for file in self._sources(group)]
         return hashlib.sha256(repr(inputs).encode(errors="replace")).hexdigest()[:16]
 
     def _with_choice_recorded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        """Return `outcomes`, set to record `group` as resolved in the journal where necessary.
+        """Return `outcomes`, marked if need be to record in the journal that `group` is settled.
 
-        It is necessary if the notes alone would not show the user's `choice`, as after keeping both
-        sides. The next `solve` would then ask again.
+        `group` is a set of paths that are merged together. The mark is added if all are solved and
+        the notes alone would not show the user's `choice`, as after keeping both sides. Without it,
+        the next `solve` would ask again.
         """
         is_unseen = choice.take is Take.BOTH or not any(outcome.files for outcome in outcomes)
         is_unseen |= any(map(self._has_unnoticed_names, self._sources(group)))
@@ -381,10 +433,11 @@ class StoppedRemerger(Remerger):
     writes_conflicts = True
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
-        """Yield each group of paths to merge again.
+        """Yield each set of paths that a stopped git merge got wrong by going file by file.
 
-        A staged group is skipped if the merge misdirected a link in it, and the user chose to keep
-        it as it is.
+        A set is skipped if the merge made one of its links lead elsewhere, but none of its files is
+        unmerged and the user chose to keep it as it is. A conflict over a file's name is usually
+        left to git, unless the user `can_choose` a side.
         """
         misled = self._merged(None).astray
         for group in self.tied_files(can_choose=can_choose):
@@ -395,10 +448,19 @@ class StoppedRemerger(Remerger):
     def _concluded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        """Return `outcomes` with their entries for git's index: staged if solved, else unmerged."""
+        """Return the `outcomes` of merging the paths `group` again, with updates for git's index.
+
+        A solved file is to be staged, unless it is untracked, and an unsolved file is to be marked
+        as unmerged. If the files alone would not show the user's `choice`, it is also to be
+        recorded in the journal.
+        """
 
         def with_rows(outcome: SolveOutcome) -> SolveOutcome:
-            """Return `outcome` set to be staged if solved and tracked, or unmerged if unsolved."""
+            """Return a file's merge `outcome`, with the update that git's index needs for it.
+
+            A solved file is to be staged, unless it is untracked. An unsolved file is to be marked
+            as unmerged, unless it already is.
+            """
             if not outcome.solved and outcome.path not in self._unmerged:
                 rows = conflict_rows(self._merged(None).sources[outcome.path].versions)
                 return outcome._replace(rows={outcome.path: rows})
@@ -413,7 +475,10 @@ class StoppedRemerger(Remerger):
 
     @cached_property
     def _staged_by_hand(self) -> set[str]:
-        """Return the conflicted paths that a person staged, except those that `undo` restored."""
+        """Return the paths whose merge conflict a person has resolved and staged in git.
+
+        Paths that `notetree undo` restored are left out.
+        """
         staged = resolved_by_hand(self._root) - self._unmerged.keys()
         return staged and staged - paths_put_back(self._root)
 
@@ -430,9 +495,11 @@ class FinishedRemerger(Remerger):
     writes_conflicts = False
 
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
-        """Return the groups of paths to merge again, except those that the user has accepted.
+        """Return each set of paths that a finished git merge got wrong by going file by file.
 
-        If nothing is left to check, record that, so that this merge is not examined again.
+        Sets that the user has already settled are left out. A conflict over a file's name is
+        usually left to git, unless the user `can_choose` a side. If nothing is left to check,
+        record that, so that this merge is not examined again.
         """
         revived = (frozenset([path]) for path in self._revived)
         # A conflict that a sync has recorded is resolved through its conflict copies instead.
@@ -513,7 +580,12 @@ class FinishedRemerger(Remerger):
     def _concluded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        """Return `outcomes` with any choice recorded, and a warning where git mistook a rename."""
+        """Return the `outcomes` of merging the paths `group` again, with records and warnings.
+
+        If the files alone would not show the user's `choice`, it is to be recorded in the journal.
+        An unsolved outcome gets a warning if git mistook another note for a rename of its note, and
+        put an edit there.
+        """
         strayed = {
             file.paths.base: f"; git put that change into {file.path}, which may be another note"
             for file in self._false_renames
@@ -526,7 +598,11 @@ class FinishedRemerger(Remerger):
         ]
 
     def _has_no_manual_changes(self, paths: Group) -> bool:
-        """Return False if a later commit, a resolution by hand or an autostash touches `paths`."""
+        """Return whether `paths` hold only what git's finished merge wrote, going by git's records.
+
+        They do not if a later commit or a pending autostash changes one of them, or if a person
+        chose to keep a file that one side deleted and the other changed.
+        """
         if not paths.isdisjoint(self._autostashed):
             return False
         if self._operation.is_stash:

@@ -26,7 +26,11 @@ def read_tree(root: Path, commit: str | None) -> dict[str, IndexEntry]:
 
 
 def store_tree(root: Path, tree: Tree, scratch: Path) -> str:
-    """Write `tree`, entries by path, to git's object store, and return the tree's id."""
+    """Write `tree`, entries by path, to git's object store, and return the tree's id.
+
+    A temporary index is made in the folder `scratch`. Raise `RepositoryError` if git rejects a
+    path.
+    """
     index = {"GIT_INDEX_FILE": f"{tempfile.mkdtemp(dir=scratch)}/index"}
     rows = "".join(f"{entry.mode} {entry.version}\t{path}\0" for path, entry in tree.items())
     git(root, "update-index", "-z", "--index-info", stdin=os.fsencode(rows), env=index)
