@@ -33,7 +33,10 @@ def no_ref_error(reason: NoRefReason) -> ApiError:
 
 @dataclass
 class OwnCommits:
-    """A cache of the consecutive commits that this adapter has made, to avoid walking history."""
+    """A cache of the latest unbroken series of commits that notetree made for approved proposals.
+
+    It saves walking the history to find them.
+    """
 
     # The parent of the first of these commits, and the last of these commits.
     start: str | None = None
@@ -46,8 +49,7 @@ class OwnCommits:
 
 
 class AdapterBranch:
-    """Reads and commits files on the checked-out branch, to find or make an approved proposal's
-    commit.
+    """Reads and commits files on the current branch, to find or make a proposal's commit.
 
     An instance serves one such request. Paths are relative to the top of the repository.
     """

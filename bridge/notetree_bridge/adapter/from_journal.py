@@ -34,7 +34,7 @@ from notetree_plugin.journal.guards import require_like_filters
 
 
 class Plan(NamedTuple):
-    """What to commit for one approval: its files, and any edits of a person's to commit first."""
+    """What to commit for an approved proposal: its files, and a person's edits to commit first."""
 
     # A person's uncommitted edits that the approval needs. They get a commit of their own first.
     edits_first: Contents
@@ -72,9 +72,9 @@ def plan_from_journal(branch: AdapterBranch, entry: JournalEntry) -> Plan:
 
 
 class _File:
-    """Works out what to commit for one file of an approval.
+    """Works out what to commit for one of the files that an approved proposal changed.
 
-    `committed` is the file in HEAD, and `is_source` says that the approval moves text out of it.
+    `committed` is the file in HEAD, and `is_source` says that the proposal moves text out of it.
     """
 
     def __init__(
@@ -91,11 +91,11 @@ class _File:
         self._change = entry.change.files[path]
 
     def plan(self) -> tuple[FileChange, bool] | None:
-        """Return (this file's change to commit, whether a person's edits need a commit first).
+        """Return (this file's change to commit for an approved proposal, whether edits go first).
 
-        Those edits lead from HEAD to the change's `before`. Return None if a person has already
-        committed the change. Raise an `ApiError` if it was undone on disk, or conflicts with newer
-        commits.
+        The flag says that a person's edits, from HEAD to the change's `before`, must be committed
+        first. Return None if a person has already committed the change. Raise an `ApiError` if it
+        was undone on disk, or conflicts with newer commits.
         """
         change, committed = self._change, self._committed
         is_unchanged = committed == change.before or self._branch.is_unchanged_since(
@@ -146,16 +146,14 @@ class _File:
         return (self._journaled.last(self._path) or self._entry).change.files[self._path]
 
     def _has_change(self, version: bytes | None) -> bool:
-        """Return whether the file content `version` contains the change that a proposal's approval
-        made.
+        """Return whether the file content `version` contains an approved proposal's change.
 
         None stands for a missing file.
         """
         return self._journaled.is_in_version(self._entry, self._path, version)
 
     def _is_discarded(self, on_disk: bytes | None) -> bool:
-        """Return whether a person has undone an approved proposal's change to this file, as by a
-        stash.
+        """Return whether a person has undone an approved change to this file, as by a stash.
 
         `on_disk` is the file's current bytes, or None if it is missing.
         """
@@ -209,13 +207,15 @@ class _File:
         return merged if is_faithful else None
 
     def _has_later_stamp(self, version: bytes | None) -> bool:
-        """Return whether `version` of the file has the timestamp of a later approval."""
+        """Return whether the frontmatter of `version` records a later proposal's approval.
+
+        A time that the file already had before this approval does not count.
+        """
         stamp = stamp_of(version)
         return stamp != stamp_of(self._change.before) and (stamp or 0) > self._entry.at
 
     def _on_top_of_needed_edits(self, committed: bytes | None) -> FileChange:
-        """Return an approved proposal's change to this file, on top of the edits that it depends
-        on.
+        """Return an approved proposal's change to this file, on top of the edits that it needs.
 
         Its "before" is `committed`, the file in HEAD, plus only the uncommitted edits that it
         needs. If those cannot be singled out, it is the whole file as it was before the approval.

@@ -61,9 +61,10 @@ class BlockRow(NamedTuple):
 
 
 class Controls:
-    """The checkboxes and text areas for the parts of a proposal, filled in from a submitted `form`.
+    """The checkboxes and text areas with which a reviewer selects and rewords a proposal's changes.
 
-    Without `has_boxes` there is only one thing to approve, so there are only text areas.
+    They are filled in from a submitted `form`. Without `has_boxes` there is only one thing to
+    approve, so there are only text areas.
     """
 
     def __init__(self, choices: Choices, form: ProposalForm, *, has_boxes: bool) -> None:
@@ -88,9 +89,7 @@ class Controls:
 
     @cached_property
     def keys(self) -> set[str]:
-        """Return the hashes that identify the checkboxes and text areas on a proposal's review
-        page.
-        """
+        """Return the hashes that identify the checkboxes and text areas on a review page."""
         rows = [row for rows in self.blocks.values() for row in rows]
         boxes = (*self.boxes.values(), *(row.box for row in rows))
         editors = (*self.field_editors.values(), *(row.editor for row in rows))

@@ -46,7 +46,10 @@ class Obstacle(NamedTuple):
 
     @property
     def is_unmergeable(self) -> bool:
-        """Return whether the edit cannot be merged at all: its note is gone or its name taken."""
+        """Return whether this obstacle leaves no way to merge a proposal's edit of the file.
+
+        That is so if the note is gone or the new name is taken, and not for a conflict in the text.
+        """
         return self.must_be_skipped or (self.is_whole_file and not self.conflicts[0].ours)
 
 

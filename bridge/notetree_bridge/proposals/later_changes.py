@@ -70,9 +70,10 @@ class LaterChanges:
         return self._texts[path]
 
     def may_follow(self, old: str, new: str) -> bool:
-        """Return whether an edit of `old` may be redirected to `new`, and a reply may name `new`.
+        """Return whether a proposal's edit of the file `old` may follow its move to `new`.
 
-        It may not if proposals cannot name `new`, as in a closed folder, or the git filters differ.
+        Only then may a reply name `new`. It may not if `new` is off limits to proposals, as in a
+        hidden folder, or if the two paths have different git filters.
         """
         with suppress(InputError, ConflictError):
             open_for_change_set(self.index.vault, new)
@@ -126,9 +127,9 @@ class LaterChanges:
         return [path for path, name in names.items() if committed.get(name) is None]
 
     def is_new(self, path: str) -> bool:
-        """Return whether the note at `path` is surely not some older, unrelated note.
+        """Return whether the note at `path` is surely no unrelated note older than the proposal.
 
-        So it was created after the proposal, or is one of the proposal's notes under a new name.
+        That is so if it was created later, or is one of the proposal's notes under a new name.
         Return False if it existed then, or could be some other note that was renamed by hand.
         """
         if self._sightings is None or not self.maybe_new_among([path]):

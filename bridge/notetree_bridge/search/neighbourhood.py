@@ -112,8 +112,7 @@ class Neighbourhood:
         return scan.links if scan else ()
 
     def keys(self, path: str, data: bytes | None) -> Keys:
-        """Return the names by which links can reach the file `path`, and the names that it links
-        to.
+        """Return the names by which links reach the file `path`, and the names that it links to.
 
         The result also has the paths that its Markdown links point to, and is cached. `data` is the
         file's contents, or None if it does not exist.
@@ -171,8 +170,7 @@ class Neighbourhood:
         return {path: kinds[path] for path in kinds if path in linking or path in self.scanner.busy}
 
     def _folders(self, places: set[str], touched: Collection[str]) -> dict[str, str]:
-        """Return just enough indexed files to show which of the paths `places` and their parents
-        exist.
+        """Return just enough files to show which of the paths `places` and their parents exist.
 
         The dict maps each file to its kind, such as "note". No file in `touched`, the files being
         changed, is chosen to represent a folder.

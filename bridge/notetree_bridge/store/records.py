@@ -137,7 +137,10 @@ class ProposalTexts:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Proposal:
-    """A proposed change to a vault's files, as it is stored: its author, status, ref and texts."""
+    """A proposed change to a vault's files, as it is stored in the database.
+
+    It has the author, the status, the proposed texts and, once approved, a reference to the commit.
+    """
 
     seq: int = 0
     id: str
@@ -211,9 +214,7 @@ class Decision:
 
     @property
     def is_edited(self) -> bool:
-        """Return whether the reviewer who approved a proposal resolved a conflict or reworded its
-        text.
-        """
+        """Return whether a proposal's approver resolved a conflict in it or reworded its text."""
         return bool(self.resolutions or (self.verdict and self.verdict["edits"]))
 
 

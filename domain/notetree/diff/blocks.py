@@ -95,8 +95,7 @@ class Excerpt:
         self.spans: dict[TextNode, range] = {}
 
     def locate(self, top: TextNode) -> None:
-        """Work out which lines each block of this section occupies, and store the ranges in
-        `spans`.
+        """Store in `spans` the range of lines that each block of this section occupies.
 
         `top` is the section as a tree node, with the blocks as its descendants.
         """
@@ -191,7 +190,11 @@ class BlockComparison:
         self.changes = self._changes()
 
     def _match_note(self, changed: list[_Excerpts]) -> Matching[TextNode]:
-        """Match the blocks of one note's changed sections, and record where each block is."""
+        """Pair the old with the new blocks in one note's changed sections, and return the pairing.
+
+        `changed` has each section's (old, new) text. Each block's section and lines are recorded
+        too.
+        """
         sides = [[found for pair in changed if (found := pair[side])] for side in (0, 1)]
         roots = [replace(_NO_SECTION, children=tuple(e.stand_in for e in side)) for side in sides]
         sections = Matching(*map(Tree, roots))
@@ -304,10 +307,11 @@ class BlockComparison:
     def _departures(
         self, old: Excerpt, new: Excerpt | None, recut: set[TextNode]
     ) -> Iterator[BlockChange]:
-        """Yield a change for each block that was removed, or moved to another section.
+        """Yield a change for each block of a section that was removed, or moved to another section.
 
-        Each is positioned after the last block that stayed. Blocks in `recut` were split or joined,
-        and are skipped.
+        `old` and `new` are the section's versions, and `new` is None if it is gone. Each change is
+        placed after the last block that stayed. Blocks in `recut` were split or joined, and are
+        skipped.
         """
         matching = self.matching
         line = next(iter(new.spans.values()), range(0)).start if new else 0
@@ -336,8 +340,7 @@ class BlockComparison:
                 )
 
     def _arrivals(self, new: Excerpt, recut: set[TextNode]) -> Iterator[BlockChange]:
-        """Yield a change for each block in `new`, a section's new text, that was added, moved or
-        edited.
+        """Yield a change for each added, moved or edited block in `new`, a section's new text.
 
         Blocks in `recut` came from splitting or joining blocks, and are skipped.
         """
@@ -376,8 +379,7 @@ class BlockComparison:
             yield Act.INDENTED if after.level > before.level else Act.OUTDENTED
 
     def _is_shifted(self, before: TextNode, after: TextNode) -> bool:
-        """Return whether a list item was indented or outdented, and so got another depth and
-        parent.
+        """Return whether a list item got another depth and parent by being indented or outdented.
 
         `before` and `after` are its two versions. Gaining or losing a quote's `>` does not count.
         """
@@ -413,7 +415,10 @@ class BlockComparison:
         return before.source.removesuffix("\n") != after.source.removesuffix("\n")
 
     def _is_respaced(self, before: TextNode, after: TextNode) -> bool:
-        """Return whether a block follows the same block as before, but after other blank lines."""
+        """Return whether the blank lines changed between a block and the same block above it.
+
+        `before` and `after` are the block's two versions.
+        """
         return (
             before.gap_before != after.gap_before
             and before.previous in self._excerpt_of
@@ -466,7 +471,10 @@ class BlockComparison:
         )
 
     def _other_note(self, node: TextNode, here: Excerpt) -> str | None:
-        """Return the path of the note with the block `node`, or None if `here` is in that note."""
+        """Return the path of the note with the block `node`, unless the section `here` is in it.
+
+        Return None if both are in the same note.
+        """
         path = self._excerpt_of[node].path
         return None if path == here.path else path
 

@@ -63,10 +63,10 @@ def field_changes(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change
 def _unreported_text(
     old: Frontmatter, new: Frontmatter, changes: Sequence[Change]
 ) -> tuple[str, str]:
-    """Return the old and the new frontmatter text that the field `changes` do not account for.
+    """Return the (old, new) frontmatter text to show for differences that `changes` do not cover.
 
-    That is the comments, and the fields whose text changed but whose value did not. With no
-    `changes`, it is the whole frontmatter.
+    `changes` are the changed values. What remains is the comments, and the fields whose text
+    changed but whose value did not. With no `changes`, it is the whole frontmatter.
     """
     if not changes:
         return trimmed(old.text), trimmed(new.text)

@@ -39,7 +39,10 @@ _COMMON = frozenset(
 
 @dataclass(eq=False)
 class Passage:
-    """One block, heading or field of a note, cut into `pieces` for the search for lost text."""
+    """One block, heading or field of a note, in which a diff looks for text that was lost.
+
+    `pieces` are its sentences, lines or table cells, each of which is searched for separately.
+    """
 
     # The path of the note under which the diff lists the passage.
     path: str
@@ -58,8 +61,7 @@ class Passage:
 
     @property
     def gone_pieces(self) -> list["PassagePiece"]:
-        """Return the sentences, lines or cells of this old block or field that its new version
-        lacks.
+        """Return the sentences, lines or cells of this old block that its new version lacks.
 
         If it has no new version, that is all of them.
         """
@@ -76,8 +78,7 @@ class Passage:
 
 
 class PassagePiece:
-    """One sentence, line, table cell or value that is looked for after a change, to see if it is
-    lost.
+    """One sentence, line, table cell or value that a diff looks for, to see if it was lost.
 
     A piece of type "syntax", such as a code fence's line, is never reported as lost.
     """
@@ -93,8 +94,7 @@ class PassagePiece:
 
     @cached_property
     def wording(self) -> Shingles:
-        """Return the word stems of this sentence or line, and its pairs of adjacent stems, as one
-        set.
+        """Return this sentence's or line's word stems and pairs of adjacent stems, as one set.
 
         Common words such as "the" are dropped before the pairs are formed.
         """
@@ -103,8 +103,7 @@ class PassagePiece:
 
     @cached_property
     def _stems_in_order(self) -> list[str]:
-        """Return the word stems of this sentence or line in order, without link targets, ids and
-        URLs.
+        """Return this sentence's or line's word stems in order, without link targets, ids or URLs.
 
         Link targets and URLs count if there are no other words. Mere Markdown syntax, or a
         template's placeholder, gives an empty list.
@@ -145,8 +144,7 @@ def _stem(word: str) -> str:
 
 
 def block_passage(path: str, section: Section, node: TextNode) -> Passage:
-    """Cut the block `node` into sentences, code lines or table cells, and return a `Passage` of
-    them.
+    """Return the block `node` as a `Passage`, cut into sentences, code lines or table cells.
 
     These are the units in which lost text is searched for. `path` and `section` say where it is.
     """

@@ -135,8 +135,7 @@ def _inserted(target: NoteLines, section: Section, added: Note) -> str:
 
 
 def _may_go_above_definitions(section: Section, added: Note, target: NoteLines) -> bool:
-    """Return whether appended text may go above the footnotes and link definitions ending
-    `section`.
+    """Return whether appended text may go above the footnote or link definitions in `section`.
 
     `added` is that text, and `target` the note. Text with a heading may do so only in the note's
     last section, and only if that has more than definitions. Other text may unless it is only

@@ -64,7 +64,11 @@ def _marker(node: TextNode) -> str:
 
 
 def _set_marker(node: TextNode, marker: str) -> None:
-    """Replace the bullet or number of `node` with `marker`, unless that breaks its indent."""
+    """Replace the bullet or number of the list item `node` with `marker`.
+
+    Do nothing if `marker` has another width and the item has further lines or children, as their
+    indent would then be wrong.
+    """
     # A wider number would need a deeper indent for all that is below it.
     is_one_line = not node.children and node.text.count("\n") <= 1
     if is_one_line or len(_marker(node)) == len(marker):

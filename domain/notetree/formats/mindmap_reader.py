@@ -128,8 +128,7 @@ def read(document: Any) -> Node:
 
 
 def targets_in(items: list[Node]) -> dict[str, Node]:
-    """Return the mind map nodes `items`, keyed by the ids with which a connector line points to
-    them.
+    """Return the mind map nodes `items`, keyed by the ids that connector lines point to.
 
     Those are the `uid`, and the `id` that old versions of the editor used. If several nodes share
     an id, the first wins.
@@ -305,7 +304,7 @@ def node_text(text: str, is_rich: bool) -> NodeText:
 
 
 class _Reader(HTMLParser):
-    """An HTML parser that collects a node's rich text as plain text and as normalized HTML."""
+    """An HTML parser that turns a mind map node's label into plain text and normalized HTML."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -318,8 +317,7 @@ class _Reader(HTMLParser):
         self._formula_depth = 0
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        """Add an opening tag from a mind map label's HTML to the label's plain and normalized
-        versions.
+        """Add an opening HTML tag of a mind map's label to its plain and normalized versions.
 
         A formula's `span` is replaced by its LaTeX, and `p`, `br`, `li` and `div` start a new line.
         A `p`, `span` or `br` without attributes is left out of the normalized HTML.

@@ -81,9 +81,10 @@ def _with_head(chunks: list[Chunk], head: str) -> list[Chunk]:
 
 
 def _recut_body(chunks: list[Chunk], body: str) -> Recut | None:
-    """Split a note's `body` into chunks, reusing the unchanged `chunks` at its start and end.
+    """Split an edited note's `body` at its headings, reusing `chunks`, the split before the edit.
 
-    Only the text in between is parsed. Return None if that could differ from a full parse.
+    Only the text between the unchanged sections at the start and at the end is parsed. Return None
+    if the result could differ from that of a full parse.
     """
     start = first = 0
     for chunk, following in pairwise(chunks):
@@ -166,11 +167,11 @@ def _has_bracketed_heading(chunks: list[Chunk]) -> bool:
 
 
 def _folded_edit(chunk: Chunk, text: str, next_heading: str) -> tuple[str, str] | None:
-    """Shorten `text`, an edit of `chunk`, and `chunk.text` by hiding the passages that both share.
+    """Return a long section's (new, old) text with shared passages hidden, to be quicker to parse.
 
-    Return the two shortened texts, with a placeholder line for each hidden passage. Return None if
-    that saves less than half, or if they differ in headings, code, math, HTML or link definitions.
-    `next_heading` is the heading that follows the chunk.
+    `chunk` is the old section, `text` its new text, and `next_heading` the heading after it. A
+    placeholder line stands for each hidden passage. Return None if that saves less than half, or if
+    the two differ in headings, code, math, HTML or link definitions.
     """
 
     def frame(version: str) -> list[object]:

@@ -236,9 +236,10 @@ class NoteScan:
             labels = set(map(label_key, link_definitions(copy)))
 
             def as_commonmark(found: re.Match[bytes]) -> bytes:
-                """Rewrite a matched `[[text]]` as a CommonMark link of equal length, if it is one.
+                """Disguise a matched `[[text]]` from the wikilink parser, if it is a Markdown link.
 
-                It is one if `(url)` follows, or if its label is defined.
+                It is one if `(url)` or a defined `[label]` follows, or if `text` is a defined
+                label. The length stays the same. Any other match is returned unchanged.
                 """
                 text, rest = found.groups(b"")
                 if rest[:1] == b"(" or label_key(to_text(rest[1:-1])) in labels:
@@ -356,7 +357,10 @@ class NoteScan:
             self._add_destination(start, LinkKind.REFERENCE, destination, role)
 
     def _define(self, label: str, start: int, end: int) -> None:
-        """Record that `label` is defined between two offsets, unless it was defined earlier."""
+        """Record that the link or footnote `label` is defined from offset `start` to `end`.
+
+        If it was defined earlier in the note, the first definition stays.
+        """
         last = start + len(self._copy[start:end].rstrip()) - 1
         opening = self._copy.find(b"[", start) + 1
         span = opening + self._head, self._copy.find(b"]:", opening) + self._head
@@ -484,8 +488,7 @@ class NoteScan:
             self._found.append((span, kind, destination, role))
 
     def _link(self, start: int, kind: LinkKind, destination: str, role: LinkRole) -> WrittenLink:
-        """Build the record of a link to `destination` at the offset `start`, with its line and
-        section.
+        """Build the record of a link to `destination` at offset `start`, with line and section.
 
         `kind` is the link's syntax and `role` its use. A link in a comment or on a disabled line
         gets the role that exempts it from checks, unless it is a tag.

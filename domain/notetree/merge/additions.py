@@ -92,7 +92,10 @@ def pair_additions(ours: Matching[TextNode], theirs: Matching[TextNode]) -> Addi
 
 
 class _Pairing:
-    """The state of comparing both sides' new nodes across a note, with the result in `found`."""
+    """Finds which nodes both sides of a merge added to a note, and which additions conflict.
+
+    The result is collected in `found`.
+    """
 
     def __init__(self, *sides: Matching[TextNode]) -> None:
         self.sides, self.found = sides, Additions([], {})
@@ -150,8 +153,7 @@ class _Pairing:
                 self.dispute(pair, Dispute.ADDED_APART)
 
     def dispute_changed_keys(self) -> None:
-        """Mark a conflict where the two sides gave the same new link or id to two different
-        siblings.
+        """Mark a conflict where the sides gave the same new link or id to two different siblings.
 
         A leading link or an id identifies an entry, such as a list item, so the merge would have
         that entry twice. This also catches a link or id that was edited into an existing entry.
@@ -172,9 +174,10 @@ class _Pairing:
     def _undecided_by_name(
         self, side: Matching[TextNode], added: _Added
     ) -> dict[Hashable, TextNode]:
-        """Map each label, id or text that a note should have once to its node in `added`.
+        """Index one side's `added` nodes by what a note should have only once, to find duplicates.
 
-        Additions that are already paired or in conflict are skipped.
+        That is a footnote's or link's label, an id, or a long text. Additions that are already
+        paired or in conflict are skipped. `side` matches the base with that side.
         """
         key_counts = Counter(key for node in side.new.nodes for key in node.keys)
         return {
@@ -239,9 +242,9 @@ class _Siblings:
         self._has_base = note in ours.old_of and bool(ours.old_of[note].children)
 
     def shared_additions(self) -> Iterator[NodePair]:
-        """Yield (our node, their node) for each child that both sides added and that is kept once.
+        """Yield (ours, theirs) for each child that both sides added and the merge keeps once.
 
-        Additions that conflict are recorded in the pairing as a side effect.
+        As a side effect, additions that clash with each other are recorded as conflicts.
         """
         ours, theirs = self._by_place()
         if not (ours and theirs):
@@ -278,10 +281,10 @@ class _Siblings:
         return found
 
     def _at_one_place(self, left: _Added, right: _Added) -> Iterator[NodePair]:
-        """Yield the pairs of nodes to keep once, among both sides' additions at one position.
+        """Yield (ours, theirs) for each node that both sides added at one place, to keep once.
 
-        `left` are our nodes, and `right` their nodes. Nodes that can be kept neither once nor side
-        by side are recorded as a conflict.
+        `left` are our insertions there, and `right` theirs. Nodes that can be kept neither once nor
+        side by side are recorded as a conflict.
         """
         copies = self._copies(left, right)
         is_one_within_other = len(copies) == min(len(left), len(right))
@@ -303,8 +306,7 @@ class _Siblings:
                 self._pairing.dispute(pair, Dispute.ADDED_TOGETHER)
 
     def _at_two_places(self, left: _Added, right: _Added) -> Iterator[NodePair]:
-        """Yield (ours, theirs) for each section that both sides added and the merge keeps only
-        once.
+        """Yield (ours, theirs) for each section that both sides added and the merge keeps once.
 
         `left` and `right` are the nodes that we and they added under one parent, at different
         positions. The section must be wholly new, with the same heading on both sides. Other near
@@ -356,15 +358,15 @@ class _Siblings:
         }
 
     def _would_break_runs(self, pairs: list[NodePair], runs: _Added, is_within: bool) -> bool:
-        """Return whether keeping each of the equal `pairs` once would garble the sides' text.
+        """Return whether merging what both sides inserted at one place would garble their text.
 
-        Items, rows and sections from two sides can be mixed. Paragraphs cannot, and nor can the
-        lines and headings that every record repeats. Keeping "Rain." once would mix two accounts
-        here:
+        `pairs` are the equal nodes, of which the merge would keep one each. Items, rows and
+        sections from two sides can be mixed. Paragraphs cannot, and nor can lines and headings that
+        recur among the siblings. Keeping "Rain." once would mix two accounts here:
 
           ours: Rain. / Dug the bed.      theirs: Rain. / Read a book.
 
-        `runs` are all nodes that the sides inserted at this position. `is_within` is true if every
+        `runs` are all nodes that the sides inserted at this place. `is_within` is true if every
         node of one side is in a pair.
         """
         pairs = [pair for pair in pairs if not field_names(pair[0])]
@@ -418,8 +420,7 @@ class _Siblings:
 
     @cached_property
     def _repeated(self) -> set[str]:
-        """Return the texts that occur in several children of this parent, on either side of a
-        merge.
+        """Return the texts that several children of this parent have, on either side of a merge.
 
         Leading labels such as `hotel:` are included in the same way.
         """
@@ -449,10 +450,10 @@ class _Siblings:
         return frozenset(shingle for shingle, count in counts.items() if count > 1)
 
     def _copies(self, left: _Added, right: _Added) -> list[Pair]:
-        """Return (index in `left`, index in `right`) for new nodes that are equal or nearly equal.
+        """Pair our added nodes, `left`, with the equal or similar ones among theirs, `right`.
 
-        `left` are our additions and `right` their additions. Nodes with the same key are paired
-        too.
+        Return (index in `left`, index in `right`) for each pair. Nodes that share an identifying
+        link, id or label are paired too.
         """
         if not (left and right):
             return []
@@ -460,9 +461,10 @@ class _Siblings:
         ours, theirs = ([shingles(text_of(node)) for node in side] for side in (left, right))
 
         def score(i: int, j: int) -> float:
-            """Rate two additions: equal text is best, then a shared key, then near copies.
+            """Rate how surely our added node `left[i]` and their `right[j]` are the same.
 
-            0 forbids the pair.
+            Equal text scores 3 or more, a shared link, id or label 2 or more, and similar wording 1
+            or more. 0 means that they must not be paired.
             """
             our_node, their_node = left[i], right[j]
             if our_node.traits.kind != their_node.traits.kind:
@@ -523,8 +525,7 @@ class _Siblings:
     def _are_near_copies(
         self, our_node: TextNode, their_node: TextNode, ours: Shingles, theirs: Shingles
     ) -> bool:
-        """Return whether a node that we added and one that they added are versions of the same
-        text.
+        """Return whether a node that we added and one that they added are versions of one text.
 
         They are if one starts with all the words of the other, or if their wording is very similar.
         `ours` and `theirs` are their words and word pairs, without those that come from a template.

@@ -72,7 +72,11 @@ def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
         return _chosen(side.get(found[0]) for side in words) or found[0]
 
     def chunk(found: re.Match[str]) -> str:
-        """Return a matched run of non-space characters in the sides' Unicode form."""
+        """Return the matched non-space text, its accents composed or decomposed as in the inputs.
+
+        Those are the merge's three versions. If they lack this text as a whole, each word is looked
+        up.
+        """
         return _chosen(side.get(found[0]) for side in words) or re.sub(_WORD, word, found[0])
 
     return "\n".join(

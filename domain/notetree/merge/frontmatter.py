@@ -22,7 +22,10 @@ _ANCHOR = r"(?<![^\s\[{,])&[\w-]+"
 
 
 class MergedFields(NamedTuple):
-    """The result of merging frontmatter. `pieces` are its text, conflicts and decisions."""
+    """The result of merging frontmatter.
+
+    `pieces` is the output in order: merged text, conflicts, and records of the rules applied.
+    """
 
     pieces: list[Piece]
     # The text that a rule dropped or rewrote on purpose, such as an older timestamp.

@@ -98,7 +98,10 @@ def _choices(result: MergeResult, verbs: Mapping[Rule, str]) -> Iterator[str]:
 
 
 def _quoted_choices(result: MergeResult, verbs: Mapping[Rule, str]) -> list[str]:
-    """Return phrases that quote the first three choices: `kept this device's "A" over "B"`."""
+    """Return phrases such as `kept this device's "A" over "B"` for a merge's settled conflicts.
+
+    `verbs` has the opening words for each way of settling. After three phrases comes "and more".
+    """
     return _first_few(
         f"{verbs[step.rule]} {_what_was_chosen(step, conflict)}"
         for step in result.resolutions

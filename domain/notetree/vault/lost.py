@@ -50,10 +50,11 @@ def lost_text(
     wanted: Callable[[str], bool],
     track: Tracker,
 ) -> LostText:
-    """Return the text that the `wanted` files had in `old`, and that is nowhere in `new`.
+    """Return the text that a change deleted: it was in the vault `old`, and is nowhere in `new`.
 
-    The result also lists the files that could not be checked. `changed` must hold the changed
-    sections of every file in `found`.
+    Only paths for which `wanted` is true are checked, and files that could not be checked are
+    listed too. `found` pairs the old files with the new ones, and `changed` must hold the changed
+    sections of all of them. `track` reports progress.
     """
     contents = set(new.versions.values())
     # A file whose whole content is still there, under any name, has lost nothing.
@@ -92,8 +93,7 @@ def _why_unchecked(path: str, found: Correspondence) -> Unchecked:
 def _runs_of(
     missing: list[PassagePiece], stretches: Iterable[list[PassagePiece]]
 ) -> dict[PassagePiece, list[Run]]:
-    """Return, for each deleted sentence or line in `missing`, word sequences to search the vault
-    for.
+    """Return word sequences to search the vault for, by deleted sentence or line in `missing`.
 
     Finding one shows that the text only moved. A sentence too short to be recognised is padded with
     the words around it in `stretches`, the lists of sentences that were deleted together. If there

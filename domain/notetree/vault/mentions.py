@@ -102,8 +102,7 @@ class MentionSearch:
         self._anchors = anchors and re.compile(rf"""[#=:"'`<][_^]?(?:{anchors})""")
 
     def lines(self, path: str, text: str) -> dict[int, Rank]:
-        """Return the lines of a file that may still refer to a moved file or heading by its old
-        name.
+        """Return the lines of a file that may still use a moved file's or heading's old name.
 
         Each line number maps to how likely its strongest mention is to be a real reference. `text`
         is the content of the file `path` after the move. Links that work are ignored.

@@ -37,7 +37,7 @@ DeletedLogs = dict[str, list[tuple[str, str]]]
 
 
 class ApprovalHistory:
-    """Finds which commit holds an approval, that is, has both its log file and its change.
+    """Finds the commit that has an approved proposal's change and the log file that records it.
 
     Paths are relative to the repository's root. `vault` is the folder whose logs count, or None for
     any. A caller that makes many instances can share the caches `journaled` and `deleted_logs`
@@ -171,9 +171,10 @@ class ApprovalHistory:
         return False
 
     def _is_made_for(self, commit: Commit, log: ApprovalLog) -> bool:
-        """Return whether `commit` has the `Proposal-Id` trailer of `log`, and still its change.
+        """Return whether `commit` names an approved proposal in a trailer, and has its change.
 
-        A rebase or an amend can keep the trailer while dropping the change.
+        `log` is the record of the approval. A rebase or an amend can keep the `Proposal-Id` trailer
+        while dropping the change.
         """
         if log.proposal_id not in commit.proposal_ids:
             return False
@@ -196,10 +197,10 @@ class ApprovalHistory:
         return True
 
     def _has_change(self, commit: Commit, log: ApprovalLog) -> bool:
-        """Return whether the files in `commit` include the whole change of the approval `log`.
+        """Return whether the files in `commit` include all that an approved proposal changed.
 
-        The journal's copy of the change is used if there is one, and otherwise the log's hashes and
-        time.
+        `log` is the record of the approval. The undo journal's copy of the change is compared if
+        there is one, and otherwise the file hashes and the time in `log`.
         """
         if entry := self.journaled.of(log.proposal_id):
             return all(self._has_file_change(commit, entry, path) for path in entry.change.files)
@@ -313,8 +314,7 @@ class ApprovalHistory:
     def _first_among(
         self, files: Iterable[tuple[str, str]], proposal_id: str
     ) -> tuple[str | None, ApprovalLog | None]:
-        """Find the commit of an approved proposal, by way of the log file that records the
-        approval.
+        """Find an approved proposal's commit, by way of the log file that records the approval.
 
         `files` are the (commit, path) pairs to search for the log of `proposal_id`. Return (the
         first commit that has both the log and the approved change, the log). Either is None if not

@@ -32,18 +32,20 @@ class Target(NamedTuple):
 
 
 def find_target(states: States, state: str, name: str | Name) -> Target:
-    """Return the note or section that `name` refers to in `state`, or raise `NotFoundError`.
+    """Return the note or section that `name` refers to, or raise `NotFoundError`.
 
-    A plain string must be the note's path from the vault's root, optionally followed by `#HEADING`.
+    `state` names the commit or working tree to look in, which `states` reads. A plain string must
+    be the note's path from the vault's root, optionally followed by `#HEADING`.
     """
     path, heading, _ = find_note(states, state, name if isinstance(name, Name) else Name(name))
     return target_in(states, state, path, heading)
 
 
 def find_note(states: States, state: str, name: Name) -> Named:
-    """Return the path of the note that `name` refers to in `state`, and the name's heading.
+    """Find the note that a user's `name`, such as `Plan#Costs`, means, and return path and heading.
 
-    Raise `NotFoundError` if no note matches. The heading is not looked up.
+    `state` names the commit or working tree to look in, which `states` reads. Raise `NotFoundError`
+    if no note matches. The heading is not looked up.
     """
     snapshot = states.snapshot(state)
     if found := name.among({*filter(snapshot.is_note, snapshot.versions)}):

@@ -221,7 +221,11 @@ class Steps:
         return step.is_made() and step.present() == step.before
 
     def _permission_sources(self, path: str) -> list[Path]:
-        """Return the files of which the most private gives the new `path` its permissions."""
+        """Return the files whose permissions limit those of `path` when it is written.
+
+        They are `path`, its name before a rename, and for a new file the files that its text comes
+        from. The most private of them decides.
+        """
         file = self._files[path]
         names = [path, self._old_path(path)]
         if file.before is None or not file.is_same_file:
@@ -276,8 +280,7 @@ class Steps:
                 rename.forget()
 
     def _lacks_text(self, path: str, *, was_made: bool, is_source: bool, after_crash: bool) -> bool:
-        """Return whether `path` still lacks lines that a change removed, after that change was
-        reverted.
+        """Return whether `path` still lacks lines that a now reverted change had removed.
 
         Only suspect files are checked. One is a file that is now missing, although its write was
         applied (`was_made`) or text was moved out of it (`is_source`). With `after_crash`, so is
@@ -365,9 +368,10 @@ class Steps:
                     remove_file(extra)
 
     def _replace_once(self, path: str, file: Path, change: FileChange) -> bool:
-        """Apply `change` to `file` without journaling it, while recovering the step for `path`.
+        """Try once to write `change` to `file`, outside the journal. Return whether it worked.
 
-        Return False if `file` does not hold the expected old content.
+        It fails if `file` does not hold the change's old content. This is for restoring or rescuing
+        content of the vault's file `path`, whose temporary folder it uses.
         """
         main_step = self.replacements[path]
         # The journal lacks these two versions, so the scratch file's name records their hashes.

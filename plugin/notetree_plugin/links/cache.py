@@ -115,9 +115,9 @@ class LinkCache(Scanner):
         self._is_changed = False
 
     def save(self) -> None:
-        """Write the cache file if it changed, without the versions that are no longer on disk.
+        """Write the cache of notes' links to its file if it changed, ignoring a failed write.
 
-        A failure to write is ignored.
+        Entries for notes that have since been edited or deleted on disk are dropped.
         """
         with suppress(InputError, WriteError, OSError):
             kept = {
@@ -155,8 +155,7 @@ class LinkCache(Scanner):
                     self._store(path, files.versions[path], texts)
 
     def _scan(self, files: Snapshot, path: str) -> Scan | None:
-        """Return the links, headings and lint findings of the file `path`, from the cache if it
-        can.
+        """Return the links, headings and lint findings of the file `path`, from cache if possible.
 
         Otherwise parse the file from `files`, and try to cache that. None means that it is no note.
         """
@@ -181,8 +180,7 @@ class LinkCache(Scanner):
                     yield path, data
 
     def _store(self, path: str, version: str, texts: list[bytes] | None) -> None:
-        """Put `texts`, the JSON of a note's links, headings and lint findings, into the memory
-        cache.
+        """Cache `texts`, the JSON of a note's links, headings and lint findings, in memory.
 
         `version` is the id of the note's content. Do nothing if `texts` is None, or if `path` has a
         tab or a newline, which the cache file cannot hold.
@@ -203,9 +201,9 @@ class LinkCache(Scanner):
         return [*map(_link, compress(_loaded(entry.links), is_wanted))] if any(is_wanted) else ()
 
     def _entry(self, files: Snapshot, path: str) -> _CachedScan | None:
-        """Return the cached scan of the file at `path` in `files`.
+        """Return the cached links and headings of the file `path` in `files`, still as JSON.
 
-        Return None if it is missing or out of date.
+        Return None if the cache has no entry for this version of the file.
         """
         entry = self._entries.get(self._prefix + path)
         return entry if entry and entry.version == self._stamp(path, files.versions[path]) else None

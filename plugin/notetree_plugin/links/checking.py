@@ -106,7 +106,10 @@ class CheckRules:
         ]
 
     def check_graph(self, root: Node) -> Iterator[Finding]:
-        """Yield the findings of the vocabulary's lints for the project graph `root`."""
+        """Lint the parsed graph file `root` by the configured rules, such as for nesting nodes.
+
+        Yield a finding for each rule that is broken.
+        """
         # Imported only now, as it needs pydantic, which starts slowly.
         from notetree.formats.graph_vocabulary import check_vocabulary
 

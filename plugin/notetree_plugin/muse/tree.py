@@ -45,11 +45,11 @@ def sparing_device_files(store: Store, edits: Edits) -> Edits:
 def checked_change(
     store: Store, head: Manifest, edits: Edits, action: str, force: bool, advice: str = ""
 ) -> VaultChange:
-    """Return the change that applies `edits` to the working tree, unless that loses work.
+    """Return the file writes for a Muse checkout, after checking that they destroy no work.
 
-    Raise `ConflictError` if it would overwrite or delete content other than that in `head`. `force`
-    allows this for the paths in `head`, but not for uncommitted files. `action` and `advice` go
-    into the error's message.
+    `edits` has each path's new blob id, or None to delete it. Raise `ConflictError` if that would
+    overwrite or delete content that the commit `head` lacks. `force` allows this for edited files
+    of `head`, but never for untracked files. `action` and `advice` go into the error's message.
     """
     on_disk = _read_before(store.root, edits)
     at_risk = sorted(set(_at_risk(store.root, head, edits, on_disk)))

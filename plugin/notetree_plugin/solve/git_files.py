@@ -59,9 +59,7 @@ class GitFiles:
         self.unchosen = self.options._replace(take=None)
 
     def has_own_rule(self, path: str) -> bool:
-        """Return whether git's `merge` attribute asks for neither notetree's nor a text merge of
-        `path`.
-        """
+        """Return whether git attributes ask for neither notetree's nor git's merge of `path`."""
         return asks_for_another_merge(self.repository.filters.attributes(path).get("merge"))
 
     def file_of(self, path: str, versions: Sides[str | None]) -> VaultFile:
@@ -105,13 +103,17 @@ class GitFiles:
         return disk.is_one_of(results, inputs, ("HEAD", markers.ours, markers.theirs))
 
     def is_mergeable(self, file: VaultFile) -> bool:
-        """Return whether notetree can merge `file`, and no git attribute asks for another merge."""
+        """Return whether notetree can merge `file` by its structure, with or without conflicts.
+
+        This runs a trial merge. It is False if a git attribute asks for another kind of merge.
+        """
         return not (merge_file(file, self.unchosen).problem or self.has_own_rule(file.path))
 
     def unmerged(self, path: str, stages: Sides[IndexEntry | None]) -> Case | SolveOutcome:
-        """Return the `Case` that resolves a path which is in conflict in git's index.
+        """Return a `Case`: the file and merge function for resolving git's conflict at `path`.
 
-        If edits made since the conflict rule that out, return an outcome that says so.
+        `stages` are its base, our and their entries in the index. If a person has edited the file
+        and left no markers that can be parsed, return an unsolved outcome that says so.
         """
         if not all(entry.is_file for entry in stages if entry):
             return self._link(path, stages)
@@ -134,8 +136,7 @@ class GitFiles:
         return SolveOutcome(path, False, f"left alone, as {_EDITED}", (_BY_HAND, _ANEW))
 
     def merge_of(self, file: VaultFile, disk: WorkingFile) -> Merge:
-        """Return a function that merges the three versions of `file`, given a user's conflict
-        choices.
+        """Return a function that merges the versions of `file`, given a user's conflict choices.
 
         `disk` is the file in the working tree, whose style of conflict markers the result follows.
         """
@@ -202,18 +203,18 @@ class GitFiles:
         root = self.repository.root
 
         def merge(chosen: Choice) -> dict[str, MergedFile]:
-            """Report the symlink or submodule as a conflict, unless `chosen` picks one side."""
+            """Return {path: a conflict} for a symlink or submodule, or {} if a side is `chosen`."""
             if self.options._replace(take=chosen.take).takes_one_side:
                 return {}
             problem = "it is a symlink or a submodule on one side"
             return {path: MergedFile(FileOutcome(None, problem=problem))}
 
         def conclude(unsettled: list[SolveOutcome], chosen: Choice) -> list[SolveOutcome]:
-            """Return the outcome that resolves a symlink or submodule conflict with the `chosen`
-            side.
+            """Return the outcome that settles a symlink or submodule conflict as `chosen`.
 
-            It checks out that side, and saves any regular file at that path in the undo journal. If
-            there are `unsettled` outcomes, no side was chosen, and they are returned unchanged.
+            It checks out the chosen side, and saves any regular file at that path in the undo
+            journal. If there are `unsettled` outcomes, no side was chosen, and they are returned
+            unchanged.
             """
             if unsettled:
                 return unsettled

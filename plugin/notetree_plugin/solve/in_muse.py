@@ -90,8 +90,7 @@ class StoppedMerge:
         self._merged = cache(self._merge)
 
     def solve(self, solver: Solver, within: Collection[str] = ()) -> list[SolveOutcome]:
-        """Write the files of an unfinished Muse merge, and let `solver` try to settle its
-        conflicts.
+        """Write an unfinished Muse merge's files, and let `solver` try to settle its conflicts.
 
         Return an outcome for each file, solved or not. Only conflicts in the files and folders
         `within` are tried, or all if it is empty. Calling this again does not overwrite edits made
@@ -228,8 +227,7 @@ class StoppedMerge:
         return {f".muse/{MERGE_STATE}": FileChange(self._stored_state, state)}
 
     def _plan_tree(self, solver: Solver) -> dict[str, str]:
-        """Redo an unfinished Muse merge, and queue its files, conflicts included, for `solver` to
-        write.
+        """Redo an unfinished Muse merge, and queue its files, with conflicts, for `solver`.
 
         Return a message, by path, for each file that Muse had in conflict, or of which the merge
         discarded one side's version.
@@ -256,9 +254,11 @@ class StoppedMerge:
         return dict.fromkeys(sorted(self._state.get("conflict_paths", ())), "merged") | lines
 
     def _case(self, solver: Solver, path: str) -> Case | None:
-        """Return the `Case` that resolves the conflict at `path`, with any files that depend on it.
+        """Return a `Case`: the files and merge function for resolving the Muse conflict at `path`.
 
-        Return None if a person's edits have left no conflict markers that can be read.
+        It includes files that must be settled together with `path`, as when text moved between
+        them. If a person has edited any of those, it covers only the conflict markers in `path`,
+        and is None if those cannot be parsed.
         """
         store, plan, options = self._store, self._plan, self._options()
         written = store.manifest(self._commits.ours) | plan["edits"]
@@ -292,8 +292,7 @@ class StoppedMerge:
         return Case([disks[path]], options, by_markers, self._concluded) if by_markers else None
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Record the solved `outcomes` in the unfinished Muse merge's state, and return all
-        outcomes.
+        """Record the solved `outcomes` in an unfinished Muse merge's state. Return all outcomes.
 
         A solved file's message is emptied if it had no conflict and no version of it was discarded.
         `_choice` is unused.
@@ -333,8 +332,7 @@ class StoppedMerge:
         found = {path for spare, path in plan["set_aside"].items() if (store.root / spare).exists()}
 
         def quoted(*paths: str) -> Counter[str]:
-            """Count, by their text, the conflict markers that our and their `paths` had before the
-            merge.
+            """Count, by text, the conflict markers that our and their `paths` had before the merge.
 
             Those are part of the notes' content, and no sign of an unresolved conflict.
             """

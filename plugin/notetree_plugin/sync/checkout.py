@@ -95,8 +95,7 @@ def fast_forward(
 
 
 def _write(root: Path, writer: Writer, files: Mapping[str, FileChange], index: IndexChange) -> None:
-    """Write a sync's incoming `files` and its change to git's `index`, so that a crash is
-    recoverable.
+    """Write a sync's incoming `files` and its change to git's `index`, in a crash-safe way.
 
     Any `.gitattributes` is written first, so that no decrypted note is on disk before the attribute
     that encrypts it. Raise `OvertakenError` if a file was edited meanwhile, or git fails.
@@ -137,8 +136,7 @@ def _changes(
 
 
 def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None]) -> None:
-    """Add to `.git/info/exclude` each ignored file that a sync's incoming commit would stop
-    ignoring.
+    """Add to `.git/info/exclude` each ignored file that an incoming commit would stop ignoring.
 
     Otherwise another device's `.gitignore` could publish this device's private files. `new` is the
     incoming tree, and `rules` is a repository with that tree's ignore rules. `tell` is called with
