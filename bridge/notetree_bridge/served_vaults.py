@@ -82,5 +82,5 @@ class ServedVaults:
 
 
 def _closed_folders_filter(root: Path) -> FileFilter:
-    """Return the filter that excludes the closed folders of the vault at `root`."""
+    """Return a path filter that excludes the folders which the vault `root` hides from agents."""
     return FileFilter(load_settings(root).closed_folders)

@@ -80,7 +80,11 @@ def _named_folder(states: States, commit: str, name: Name) -> str | None:
 
 
 def _plan_note(states: States, commit: str, name: Name, *, searches_earlier: bool) -> Plan:
-    """Return the change that restores a note or a section from `commit`, and the lines to print."""
+    """Plan to restore the note or section `name` from `commit`. Return (change, lines to print).
+
+    With `searches_earlier`, one that `commit` lacks is taken from the last earlier commit that had
+    it.
+    """
     then, now = find_versions(states, name, commit, looks_further=searches_earlier)
     still_exists = now or (not then.section.level and states.version(WORKING, then.note.path))
     moved = None if still_exists else follow(states, then, WORKING)

@@ -50,11 +50,12 @@ def plan_as_found(
 
 
 def _files(branch: AdapterBranch, log: ApprovalLog, sharing: _Sharing) -> Contents:
-    """Return the bytes to commit for each uncommitted file of the approval `log`, by path.
+    """Return the bytes to commit, by path, for the uncommitted files of an approved proposal.
 
-    Each file is taken from disk or, if the journal has a later approval of it, as it was just
-    before that. Raise an `ApiError` if the files lack the approved change, or if committing them
-    would undo newer commits. `sharing` has the uncommitted approval logs of each path.
+    `log` is the record of that approval. Each file is taken from disk or, if a later approval
+    changed it and recorded its edits, as it was just before that. Raise an `ApiError` if the files
+    lack the approved change, or if committing them would undo newer commits. `sharing` has the
+    uncommitted approvals of each path.
     """
     files, at = Contents(), log.approved_at or 0
     # `is_proven`: a file has the log's hash or stamp. `is_outdated`: one would undo newer commits.

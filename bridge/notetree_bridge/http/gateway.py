@@ -103,9 +103,9 @@ class _Gateway:
         )
 
     async def create(self, request: Request) -> Response:
-        """Create a proposal for one note in the upstream store.
+        """Check the caller's access, and forward a new proposal for one note to the notes server.
 
-        A request with `operations` or `sources` gets a 501.
+        A request with `operations` or `sources` gets a 501, as that server supports neither.
         """
         access = await self._admit(request, Action.PROPOSE)
         body = await self._body(request)
@@ -118,10 +118,12 @@ class _Gateway:
         return await self._forward(request, access, "proposals", body, paths)
 
     async def approve(self, request: Request, proposal_id: str) -> Response:
-        """Approve a whole proposal in the upstream store.
+        """Check the caller's access, and forward the approval of a whole proposal to the notes
+        server.
 
         Unless the request has an `external_ref`, the id of the approval's commit, Muse is asked for
-        one first, as it cannot be added later.
+        one first, as it cannot be added later. A request to approve only some changes, or to
+        resolve conflicts, gets a 501.
         """
         access = await self._admit(request, Action.APPROVE)
         route, body = await self._checked_route(access, proposal_id), await self._body(request)

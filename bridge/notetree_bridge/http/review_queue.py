@@ -59,12 +59,16 @@ class QueuePlace(BaseModel):
         return QueuePlace.model_validate(dict(self) | changes).query_with({})
 
     def query_with(self, further: Mapping[str, str]) -> str:
-        """Return the URL query for this list with the `further` parameters, as `?…` or ""."""
+        """Return the URL query, `?…` or "", for this view of the review queue plus `further`
+        parameters.
+
+        Fields that have their default value are left out.
+        """
         values = self.model_dump(exclude_defaults=True) | dict(further)
         return f"?{urlencode(values)}" if values else ""
 
     def query_ticking(self, ids: Iterable[str]) -> str:
-        """Return the URL query for this list with the checkboxes of the proposals `ids` ticked."""
+        """Return the URL query for this review queue view, with the proposals `ids` ticked."""
         return self.query_with({_TICK + proposal_id: "on" for proposal_id in ids})
 
     def filter(self, vault_id: str) -> Filter:
@@ -91,7 +95,11 @@ def queue(request: Request, place: PlaceInQuery) -> Response:
 
 
 def queue_page(request: Request, visit: Visit, place: QueuePlace, problem: str = "") -> Response:
-    """Render the list of proposals that `place` selects. With a `problem`, the status is 400."""
+    """Render the review queue's page for the vault, status, filters and cursor in `place`.
+
+    `problem` is an error message to show, and makes the status 400. A page past the end redirects
+    to the one before. Raise a 403 if the caller may use no vault.
+    """
     if not (vaults := [name for name in visit.hub.vaults if name in visit.caller.vaults]):
         remedy = (
             "an admin can list it in hub_vault_access.json"
@@ -187,10 +195,10 @@ def _previous_cursor(store: ProposalStore, wanted: Filter, cursor: int) -> str |
 def _found_elsewhere(
     visit: Visit, place: QueuePlace, vault_id: str, vaults: list[str]
 ) -> list[tuple[QueuePlace, int]]:
-    """Return the lists to suggest when the queue's list `place` is empty, each with its count.
+    """Return (view, number of proposals) for the views to suggest when the review queue is empty.
 
-    Those are the non-empty lists of the other `vaults` and, if `place` has filters, of the other
-    statuses.
+    `place` is the empty view, of the vault `vault_id`. Suggested are the non-empty views of the
+    other `vaults` and, if `place` has filters, of the other statuses.
     """
     start = place.model_copy(update={"cursor": ""})
     statuses = [other for other in ProposalStatus if place.is_filtered and other != place.status]

@@ -24,7 +24,10 @@ class ShownAttachment(NamedTuple):
 
 
 def shown_attachments(edits: Iterable[FileEdit], with_images: bool) -> dict[str, ShownAttachment]:
-    """Return the type, size and, `with_images`, preview of each attachment in `edits`, by path."""
+    """Map the path of each attachment in a proposal's `edits` to its type and size, for display.
+
+    If `with_images` is true, new images also get an inline preview, up to a total size.
+    """
     shown, room = {}, _MOST_IMAGE_BYTES if with_images else 0
     for edit in edits:
         if suffix_of(edit.name) not in TYPES:

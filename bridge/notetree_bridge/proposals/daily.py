@@ -107,7 +107,11 @@ def _formatted(form: str, at: datetime, tokens: _Tokens) -> str:
     """
 
     def filled(found: re.Match[str]) -> str:
-        """Return the text for one token, bracketed literal or escaped character of the format."""
+        """Return the text for one regex match in a moment.js date format.
+
+        A token such as `YYYY` gives its value, and a bracketed or escaped literal gives its text.
+        An unsupported token raises `InputError`.
+        """
         if found[3] and found[3] not in tokens:
             raise InputError(f"'{found[3]}' in the date format of daily notes is not supported")
         return str(tokens[found[3]](at)) if found[3] else found[1] or found[2] or ""
@@ -135,9 +139,10 @@ def _is_named_in_english(
 
 
 def _template(vault: Vault, settings: PeriodSettings, now: datetime, path: str) -> str | None:
-    """Return the daily note's template with its variables filled in, or "" if none is set.
+    """Return the template for the daily note `path`, filled in for the time `now`, or "" if none.
 
-    Return None if the template is closed, missing or encrypted, or only Obsidian can fill it.
+    Return None if a template is set but cannot be used: it is hidden from agents, missing or
+    encrypted, or it has variables that only Obsidian can fill.
     """
     values = {"title": path.rpartition("/")[2].removesuffix(".md")}
     forms = {"date": _DEFAULT_FORMAT, "time": "HH:mm"}

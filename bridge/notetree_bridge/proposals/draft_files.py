@@ -103,7 +103,7 @@ class DraftFiles:
         return self.at[path]
 
     def add(self, file: DraftFile) -> None:
-        """Register `file` under its current path."""
+        """Add `file`, under its current path, to the in-memory files that a new proposal edits."""
         self.all.append(file)
         self.at[file.path] = file
 

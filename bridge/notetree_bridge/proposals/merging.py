@@ -176,10 +176,11 @@ def _merge_deleted_notes(
     destinations: Mapping[str, bytes],
     current: Contents,
 ) -> MergedProposal | None:
-    """Merge the edits of deleted notes into `destinations`, the notes that now have their text.
+    """Merge a proposal that edits notes which have since been split up or joined to others.
 
-    That happens when a note was split up or joined to another. Return None unless every such edit
-    merges cleanly into those notes.
+    The edits of those deleted notes are applied to `destinations`, the notes that now have their
+    text. Return the merge of the whole proposal, or None unless every such edit merges cleanly into
+    those notes.
     """
     gone = [edit for edit in edits if edit.moved_lines and current[edit.old_path or ""] is None]
     if any(edit.path != edit.old_path for edit in gone):
@@ -257,7 +258,11 @@ def merge_edits(
     }
 
     def is_kept(edit: FileEdit) -> bool:
-        """Return whether `edit` belongs to no move that was dropped."""
+        """Return False if a proposal's `edit` is part of a move operation that will not be made.
+
+        An edit that only repairs links is also dropped if resolving a conflict removed the move's
+        target.
+        """
         dropped = unmade_moves | moves_without_target if edit.is_repair else unmade_moves
         return dropped.isdisjoint(edit.moves)
 

@@ -213,10 +213,11 @@ class Conflicts:
     def settled(
         self, answers: Mapping[OpenConflict, Answer], chosen: ChosenParts | None
     ) -> Sequence[FileEdit]:
-        """Return the edits to write, with the reviewer's `answers` to the conflicts applied.
+        """Return a proposal's edits to write, with the reviewer's `answers` to its conflicts
+        applied.
 
-        `chosen` limits the non-conflicting changes to the parts that the reviewer chose, and None
-        means all. Raise if the result would break the frontmatter, or lose or duplicate text.
+        `chosen` has those of the non-conflicting changes that the reviewer approved, and None means
+        all. Raise if the result would break the frontmatter, or lose or duplicate text.
         """
         whole = self.rest if {*answers.values()} <= {Take.OURS} else self._merged_with(answers)
         if whole.obstacle:
@@ -310,9 +311,10 @@ def _is_left_out(answer: Answer) -> bool:
 def _combined(
     rest: Sequence[FileEdit], chosen: Sequence[FileEdit], whole: Sequence[FileEdit]
 ) -> Iterator[FileEdit]:
-    """Yield edits that combine a reviewer's choice of parts with their resolutions of conflicts.
+    """Yield edits that have both the changes that a reviewer chose and their resolved conflicts.
 
-    Each file is three-way merged from these lists of edits. Raise a 400 if that merge conflicts.
+    Each file is three-way merged from these lists of a proposal's edits. Raise a 400 if that merge
+    conflicts.
 
         rest    the base: all changes that do not conflict
         chosen  only the chosen parts of `rest`

@@ -365,7 +365,11 @@ def is_plain(proposal: Proposal) -> bool:
 
 
 def operations_of(proposal: Proposal) -> list[dict[str, object]]:
-    """Return a proposal's operations as JSON objects. A single-note proposal gives one write."""
+    """Return a proposal's operations as JSON objects.
+
+    A proposal that was sent as one note gives one "write", with its path and body but not its
+    frontmatter.
+    """
     texts = proposal.texts
     assert texts, "it is not purged"
     write = {"path": proposal.path, "body": texts.body, "base_state_id": proposal.base_state_id}

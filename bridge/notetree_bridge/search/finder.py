@@ -338,7 +338,11 @@ class Finder:
         return None
 
     def _omitted(self, later: int = 0) -> Report:
-        """Return a reply's `omitted`, which counts `later` results and unreadable notes."""
+        """Return the counts of what a reply leaves out: results on `later` pages, and unreadable
+        notes.
+
+        The keys are "later" and "unreadable". A count of zero is left out.
+        """
         counts = {"later": later, "unreadable": self._index.count("unreadable")}
         return {why: count for why, count in counts.items() if count}
 
@@ -410,7 +414,11 @@ def _values_with_symbols(note: Note, key: str) -> list[str]:
 def _hit(
     opened: ParsedNote, position: int, terms: list[str], wanted: SearchQuery, cite: Citer
 ) -> Report:
-    """Return the search result, with citation and snippet, for a note's section at `position`."""
+    """Return the JSON search result for the section at index `position` in the note `opened`.
+
+    It has the section's location, a citation made by `cite` and, unless only paths are `wanted`, a
+    snippet around the search `terms`.
+    """
     note, section = opened.note, opened.sections[position]
     row = _row(note, "path+metadata")
     hit = {"path": note.path, "score": 1, "project": row["project"], "tags": row["tags"]}
@@ -429,7 +437,7 @@ def _size(value: object) -> int:
 
 
 def _cut(item: Report, excess: int) -> Report:
-    """Return `item` with its text truncated, so that its JSON is at least `excess` bytes smaller.
+    """Return a note's JSON `item` with its "text" cut, to make it at least `excess` bytes smaller.
 
     If even an empty text is too long, only the item's path is kept.
     """

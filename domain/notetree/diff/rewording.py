@@ -174,10 +174,10 @@ class Rewordings:
         return _Match(_share(wanted, stems), reach, other, pieces, stems)
 
     def _may_be_update(self, piece: PassagePiece, reach: _Reach) -> bool:
-        """Return whether `piece` may have been updated in place.
+        """Return whether the removed sentence `piece` may have been updated in place.
 
-        That is so if `reach` is its own block, and the block gained at least as many sentences as
-        it lost.
+        `reach` says how far away the new sentence is. It must be in the same block, and that block
+        must have gained at least as many sentences as it lost.
         """
         come = self._in_scope[piece.passage.partner]
         return reach is _Reach.BLOCK and len(come) >= self._gone_counts[piece.passage]
@@ -196,10 +196,11 @@ class Rewordings:
         return all(sum(index.count(stem) for index in indexes) > _FEW_USES for stem in piece.stems)
 
     def _shares_only_a_template(self, piece: PassagePiece, match: _Match) -> bool:
-        """Return whether other sentences also have all the words that `piece` shares with `match`.
+        """Return whether the old sentence `piece` and the new text `match` share only boilerplate.
 
-        The words then come from a template, and prove no rewording. One other sentence is enough,
-        but it takes two if the match is in the piece's own block.
+        That is so if other sentences also have all the shared words, which then prove no rewording.
+        One other sentence is enough, but it takes two if the match is in the old sentence's own
+        block.
         """
         missing, is_in_place = piece.stems - match.stems, match.reach is _Reach.BLOCK
         if not missing or (len(missing) == 1 and self._may_be_update(piece, match.reach)):

@@ -41,7 +41,12 @@ class _Cover(NamedTuple):
         return is_same_kind and self._among(other) == other._among(self)
 
     def _among(self, other: "_Cover") -> set[Node]:
-        """Return this version's covered nodes that are also siblings in the version `other`."""
+        """Return the nodes that a mind map's summary (a bracket) spans, limited to those `other`
+        has.
+
+        `other` is another version of the summary. A node counts if it is a child of the summary's
+        parent there, whether or not it is spanned.
+        """
         return {node for node in self.nodes if node in other.children}
 
 
@@ -56,10 +61,11 @@ class Ranges:
         self._children_of: dict[Node, dict[Node, int]] = {}
 
     def of(self, summary: Node) -> tuple[Any, Clash | None]:
-        """Return (merged `[first, last]` range of children, conflict or None) for `summary`.
+        """Merge which nodes a mind map's `summary` (a bracket over siblings) spans.
 
-        There is a conflict if the sides changed the range differently, or if the covered nodes are
-        gone or no longer adjacent.
+        Return (the `[first, last]` positions among the merged siblings, a conflict or None). There
+        is a conflict if the sides changed the range differently, or if the covered nodes are gone
+        or no longer adjacent.
         """
         versions = zip(self._merged.versions[summary], self._merged.trees, strict=True)
         covers = Sides(*(self._cover(item, tree) if item else None for item, tree in versions))
@@ -101,11 +107,15 @@ class Ranges:
 
     @cached_property
     def _places(self) -> dict[Node, int]:
-        """Return the position of each merged child among its siblings."""
+        """Map each child of a merged mind map node to its position among its siblings."""
         return {child: position for position, child in enumerate(self._children)}
 
     def _cover(self, item: Node, tree: Tree[Node]) -> _Cover:
-        """Return which siblings the summary `item` covers in `tree`, one version of the map."""
+        """Return which sibling nodes the summary (a bracket) `item` spans in one version of a mind
+        map.
+
+        `tree` is that version.
+        """
         merged_of, owner = self._merged.merged_of, tree.parent[item]
         if owner not in self._children_of:
             nodes = (child for child in owner.children if child.traits.kind != SUMMARY)
@@ -211,9 +221,11 @@ class Frames:
         return pieces[-1] > max(pieces[:-1]) or not seen.issuperset(self._enclosed(name, -1))
 
     def _is_undone(self, name: str, side: int) -> bool:
-        """Return whether `side` added nodes to the frame `name`, but the merge parted them.
+        """Return whether `side` added nodes to a mind map's frame (a box), but the merge broke it
+        up.
 
-        It is fine if exactly those nodes form a frame under another id.
+        `name` is the frame's id. It is broken up if that side's members no longer share one frame.
+        A frame under another id counts only if it has exactly those nodes.
         """
         nodes = self._kept(name, side)
         if set(nodes) <= set(self._kept(name, BASE)):

@@ -84,7 +84,11 @@ class _Writer:
             self._add_clash(item, clash)
 
     def node(self, item: Node) -> dict[str, Any]:
-        """Return the JSON of the merged node `item`, with its children, summaries and conflicts."""
+        """Return the JSON of the merged mind map node `item`, with everything below it.
+
+        That is its children, its summaries (brackets over children), and an extra child for each
+        conflict.
+        """
         children = [child for child in item.children if child.traits.kind != SUMMARY]
         owned = [child for child in item.children if child.traits.kind == SUMMARY]
         data, (summaries, set_aside) = self._data(item), self._summaries(owned, children)
@@ -144,7 +148,11 @@ class _Writer:
             self._clashes[item].append(clash)
 
     def _data(self, item: Node) -> dict[str, Any]:
-        """Return a merged node's original `data` object, with only changed fields rewritten."""
+        """Return the JSON `data` object of the merged mind map node `item`.
+
+        It is the node's original object, in which only the fields that the merge changed are
+        rewritten.
+        """
         had = _written(primary_version(self._merged.versions[item]).fields, lambda ref: ref.key)
         has = _written(item.fields, self._target)
         data = dict(data_of(item))
@@ -227,9 +235,10 @@ def _uid(item: Node) -> str:
 
 
 def line_arrays(by_uid: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """Convert a node's connectors, by target uid, to the editor's `associativeLine…` keys.
+    """Return the `associativeLine…` JSON keys that store a mind map node's lines to other nodes.
 
-    A key whose value would be empty is left out.
+    `by_uid` has each line's properties, by the uid of its target. A key whose value would be empty
+    is left out.
     """
     found: dict[str, Any] = {TARGETS: list(by_uid)}
     for key in ALIGNED:

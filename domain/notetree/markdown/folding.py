@@ -191,9 +191,10 @@ def _block_folds(text: str, block_starts: list[int]) -> Iterator[_Fold]:
 
 
 def _line_folds(text: str, start: int, end: int) -> Iterator[_Fold]:
-    """Yield the runs of lines that can be hidden inside a long list, table, paragraph or fence.
+    """Yield the long runs of lines in `text[start:end]` that a placeholder line can stand in for.
 
-    No run covers a line that affects how later lines parse, such as a fence or a heading.
+    They lie inside a list, table, paragraph or code block. No run covers a line that affects how
+    later lines parse, such as a fence or a heading.
     """
     if end - start <= _SHORTEST_FOLD:
         return

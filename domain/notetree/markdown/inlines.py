@@ -164,7 +164,10 @@ class Inlines:
                 self.mentions.append(Mention(LinkKind.URL, to_text(url[0]), origin=Origin.INFERRED))
 
     def _open_link(self, value: LinkValue, *, shown: bool) -> None:
-        """Record a link or image that starts here, and begin collecting the text of its label."""
+        """Record a link or image that the parser has just opened, and begin collecting its label.
+
+        `value` has its style, destination and title. `shown` is true for an image or an embed.
+        """
         style, destination, title, _ = value
         kind = _LINK_KINDS.get(style, LinkKind.REFERENCE)
         if kind is LinkKind.WIKI:
@@ -198,7 +201,10 @@ class Inlines:
             self._pieces.append(text)
 
     def _text_from(self, first_piece: int) -> str:
-        """End a heading or link label, and return the text collected since piece `first_piece`."""
+        """Stop collecting the text of a heading or link label, and return that text.
+
+        `first_piece` is the index, in the list of collected strings, at which it began.
+        """
         text = "".join(self._pieces[first_piece:])
         self.collecting -= 1
         if not self.collecting:

@@ -217,9 +217,10 @@ class BlockMerger:
 
 
 class _SentenceMerger:
-    """Merges the texts of the sentences and lines inside one prose block, as a `NodeMerger`.
+    """Three-way merges the individual sentences and lines inside one block of prose.
 
-    Text that a rule replaces, such as an old value of a field, is appended to `superseded`.
+    Text that is deliberately replaced, such as the old value of a `key:: value` field, is appended
+    to the list `superseded`.
     """
 
     def __init__(self, rules: Rules, superseded: list[str]) -> None:
@@ -251,7 +252,7 @@ class _SentenceMerger:
         return [Resolution(found[1]), found[0].removesuffix("\n")]
 
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
-        """Merge three runs of consecutive sentences, each taken as one indivisible text."""
+        """Merge the base's, our and their adjacent sentences, taking each list as one text."""
         return _merge_by_rules(texts_of(runs), None, verbatim=False)
 
     def stands_alone(self, node: TextNode) -> bool:
@@ -265,13 +266,16 @@ class _CodeLineMerger:
     """Merges the texts of the lines inside one code, math or HTML block, as a `NodeMerger`."""
 
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
-        """Merge one line of code. Two edits conflict unless one changes only trailing space."""
+        """Three-way merge one line of code into text or a conflict.
+
+        If both sides edited it differently, they conflict, unless one changed only trailing space.
+        """
         return _merge_by_rules(
             Sides(base.text if base else "", ours.text, theirs.text), None, verbatim=True
         )
 
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
-        """Merge three runs of consecutive lines of code, each taken as one indivisible text."""
+        """Merge the base's, our and their list of adjacent code lines, each as one whole text."""
         return _merge_by_rules(texts_of(runs), None, verbatim=True)
 
     def stands_alone(self, node: TextNode) -> bool:

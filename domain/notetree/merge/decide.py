@@ -51,7 +51,7 @@ class NodeMerger(Protocol):
         """
 
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
-        """Merge three runs of consecutive nodes, each taken as one text.
+        """Merge the base's, our and their list of adjacent nodes, each taken as one text.
 
         This is used where the sides' deletions and additions cannot be applied one by one.
         """
@@ -79,9 +79,10 @@ def decide(slots: _Slots, merger: NodeMerger) -> Iterator[TextDecision]:
 
 
 def dispute_deletion(slots: _Slots) -> TextDecision:
-    """Return one conflict for all of `slots`: one side deleted these nodes, and the other has them.
+    """Return one conflict between a side that deleted all the nodes and a side that still has them.
 
-    There is no conflict if the remaining text is blank.
+    Each of `slots` holds the base, our and their version of one node. There is no conflict if the
+    remaining text is blank.
     """
     runs = _runs(slots)
     return TextDecision(with_location(dispute_deleted_text(texts_of(runs)), _path(slots)), runs)
@@ -97,7 +98,10 @@ def dispute_deleted_text(texts: Sides[str]) -> list[Piece]:
 
 
 def _decide_slot(slot: Slot[TextNode], merger: NodeMerger) -> TextDecision:
-    """Return the text for one node: both sides' versions merged, or the only version."""
+    """Return one node's merged text or conflict, or its text as it is if only one side has it.
+
+    `slot` holds the node's base, our and their version, and `merger` combines their texts.
+    """
     base, ours, theirs = slot.nodes
     runs = _runs([slot])
     if not (ours and theirs):
@@ -159,10 +163,11 @@ def _apply(slots: _Slots, merger: NodeMerger) -> Iterator[TextDecision]:
 
 
 def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[TextDecision]:
-    """Yield a conflict between our and their text of `slots`, and then their common ending.
+    """Yield a conflict between our and their text of some nodes, then the ending that both share.
 
-    The common ending is the nodes from the base with which both texts end, and may be empty. If the
-    two texts are equal, that text is yielded instead of a conflict.
+    Each of `slots` holds the base, our and their version of one node. The shared ending is the
+    nodes from the base with which both texts end, and may be empty. If the two texts are equal,
+    that text is yielded instead of a conflict.
     """
     _, ours, theirs = _runs(slots)
     old = {node for slot in slots if slot.is_old for node in slot.nodes}
@@ -242,7 +247,11 @@ def _additions_interfere(slots: _Slots, merger: NodeMerger) -> bool:
 
 
 def _have_clashing_insertions(slots: _Slots, merger: NodeMerger) -> bool:
-    """Return whether both sides inserted nodes at one position that cannot both be kept."""
+    """Return whether both sides inserted nodes at one position that cannot both be kept.
+
+    That is so if `merger` says that one of them depends on its neighbours, as a line of code does.
+    Each of `slots` holds the base, our and their version of one node.
+    """
     for _, group in groupby(slots, key=lambda slot: slot.is_shared_addition or slot.nodes[BASE]):
         place = list(group)
         ours, theirs = _added_by(OURS, place), _added_by(THEIRS, place)
@@ -326,7 +335,10 @@ def _replaces_an_edit(slots: _Slots) -> bool:
 
 
 def _is_only_shortened(slot: Slot[TextNode], side: int) -> bool:
-    """Return whether `side` only removed words from a node, keeping its parent and checkbox."""
+    """Return whether `side` only removed words from a node, keeping its parent and checkbox.
+
+    `slot` holds the node's base, our and their version.
+    """
     was, now = slot.nodes[BASE], slot.nodes[side]
     if not (was and now) or slot.reparented_by or was.state != now.state:
         return False
@@ -446,7 +458,10 @@ def _is_moved_and_edited(slot: Slot[TextNode]) -> bool:
 
 
 def _added_by(side: int, slots: _Slots) -> list[TextNode]:
-    """Return the nodes in `slots` that only `side` has, except those in conflict."""
+    """Return the nodes that `side` alone added, except those whose position is in conflict.
+
+    Each of `slots` holds the base, our and their version of one node.
+    """
     added = (slot for slot in slots if slot.nodes.count(None) == 2 and not slot.dispute)
     return [node for slot in added if (node := slot.nodes[side])]
 

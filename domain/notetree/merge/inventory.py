@@ -121,10 +121,12 @@ class Inventory:
     def _read(
         self, node: TextNode, parent: TextNode, in_parent: Counter[object]
     ) -> Iterator[tuple[str, _Occurrence]]:
-        """Yield (name, occurrence) for the block `node` and for each of its attribute lines.
+        """Yield (identifying text, where it occurs) for the block `node` and each of its metadata
+        lines.
 
-        As a side effect, count its sentences, label and id in this inventory, and count in
-        `in_parent` what should not repeat among its siblings.
+        Those are lines such as `key:: value`. As a side effect, add the block's sentences, footnote
+        or link label and `^id` to the note's counts, and count in `in_parent` what should not
+        repeat among its siblings.
         """
         name = block_name(node)
         yield name, _Occurrence(block_name(parent), node.state, node)

@@ -204,9 +204,10 @@ def _is_named_link(label: str) -> bool:
 
 
 def _is_reworded(before: str, after: str) -> bool:
-    """Return whether a definition's text only gained or lost words, or had a typo fixed.
+    """Return whether a footnote or link definition only gained words, lost words or had a typo
+    fixed.
 
-    A change to a number is not a typo fix.
+    `before` and `after` are its two texts. A change to a number is not a typo fix.
     """
     old, new = ({*words(source.casefold())} for source in (before, after))
     has_same_numbers = re.findall(r"\d+", before) == re.findall(r"\d+", after)
@@ -214,7 +215,7 @@ def _is_reworded(before: str, after: str) -> bool:
 
 
 def _old_and_changed_labels(texts: Sides[str]) -> Sides[set[str]]:
-    """Return the footnote and link labels that the base defines, and that each side redefined.
+    """Return three sets of footnote and link labels: the base's, and those that each side changed.
 
     A side's set has each label whose definition it added, changed or removed. The lines are not
     parsed, so this is quick, but also counts definitions inside code.

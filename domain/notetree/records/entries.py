@@ -121,7 +121,8 @@ class _Cutter:
         return Entry(span.key, value, "", head, body, tail, Layout.BLOCK, (*members,), column)
 
     def _own_end(self, span: ValueSpan, limit: int) -> int:
-        """Return the offset, at most `limit`, at which the lines that belong to `span` end.
+        """Return the offset, at most `limit`, where the lines of the YAML or TOML entry at `span`
+        end.
 
         Blank lines and comments below an entry belong to the next one, unless indented further.
         """
@@ -136,7 +137,8 @@ class _Cutter:
         return limit
 
     def _in_line(self, span: ValueSpan, head: str) -> Entry:
-        """Return the entry for the scalar or bracketed value at `span`.
+        """Cut the YAML or TOML scalar or bracketed value at `span` into an `Entry`, with its
+        members.
 
         `head` is the text of its key or dash. The entry's `tail`, the rest of the line, is left
         empty.
@@ -240,7 +242,8 @@ def headed(head: str, members: list[str]) -> list[str]:
 
 
 def restyled(entry: Entry, model: Entry) -> list[Entry]:
-    """Return the members of `entry`, rewritten in the layout and indent of `model`.
+    """Return the members of the YAML or TOML `entry`, rewritten in the layout and indent of
+    `model`.
 
     For example, those of `[a, b]` become `- a` and `- b`. That cannot always be done correctly, so
     the caller must parse the result to check it.

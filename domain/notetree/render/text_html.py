@@ -101,10 +101,11 @@ def _cut(runs: deque[Run], most: int) -> Run:
 
 
 def _drawn(marked: list[_Marked]) -> Iterator[_Marked]:
-    """Yield the (tag, run) pairs of `marked` that are to be shown, with "del" before "ins".
+    """Yield the pieces of a diffed text that are to be shown, with deletions before insertions.
 
-    Hidden Markdown syntax is left out, except where a change would be invisible without it. A
-    change of only a line break gets a visible ↵.
+    Each of `marked` is (tag, run): "del", "ins" or "", and a stretch of text in one style. Hidden
+    Markdown syntax is left out, except where a change would be invisible without it. A change of
+    only a line break gets a visible ↵.
     """
     for is_change, group in groupby(marked, key=lambda pair: bool(pair[0])):
         stretch = sorted(group, key=lambda pair: pair[0])

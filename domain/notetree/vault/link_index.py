@@ -168,10 +168,11 @@ class LinkIndex:
         return self._anchors(file).fit_on_a_site(link) if is_guessed else Fit.NONE
 
     def likely_target(self, link: WrittenLink, path: str) -> str | None:
-        """Return the file that `link` in `path` resolves to, or else a guess at its target.
+        """Return the file that `link` in the note `path` resolves to, or else a guess at its
+        target.
 
-        The guess is a generated site's page, or a folder. It is good enough to compare two states,
-        but not to repair a link. Return None if there is no guess.
+        The guess is a generated site's page, or a folder. It is good enough to compare two versions
+        of a vault, but not to repair a link. Return None if there is no guess.
         """
         if (file := self.files.resolve(link, path)) or is_wiki(link):
             return file
@@ -239,7 +240,8 @@ class LinkIndex:
                 yield link, self.finding(link, path, lost)
 
     def _may_be_closed(self, link: WrittenLink, path: str) -> bool:
-        """Return whether `link`, written in `path`, may name a file in a closed folder.
+        """Return whether `link`, in the note `path`, may name a file in a folder hidden from the
+        caller.
 
         In an editor such as Obsidian, the link is also tried from the vault's root.
         """
@@ -318,10 +320,11 @@ class LinkIndex:
         yield from filter(leads_there, (link._replace(target=form) for form in forms))
 
     def is_exact(self, link: WrittenLink, path: str, file: str) -> bool:
-        """Return whether `link` is a Markdown link with the whole path from `path` to `file`.
+        """Return whether `link`, in the note `path`, is a Markdown link that spells out the way to
+        `file`.
 
-        A wikilink never does, nor does a link that an editor resolves only by searching for its
-        name.
+        It is False for a wikilink, and for a link that an editor resolves only by searching for the
+        file's name. It is True for a Markdown link that is only an `#anchor`.
         """
         return not is_wiki(link) and (not link.target or self.files.exactly(link, path) == file)
 
@@ -388,7 +391,7 @@ def _kind_of_file(link: WrittenLink) -> str:
 def link_key(link: WrittenLink) -> str:
     """Return the name of the file that `link` names, in lower case, without a note's extension.
 
-    The result can be compared with the `file_key` or the `name_keys` of a file.
+    File names are normalised in the same way, so that the two can be compared.
     """
     return file_key(file_named(link))
 
@@ -455,9 +458,10 @@ class Scanner:
     def links_to(
         self, files: Snapshot, keys: set[str], track: Tracker = without_progress
     ) -> dict[str, Sequence[WrittenLink]]:
-        """Return the links that may lead to a file whose `file_key` is in `keys`.
+        """Map each file in `files` to those of its links that may lead to a file named in `keys`.
 
-        The result maps the path of each linking file to its links.
+        `keys` are file names in lower case, without a note's extension. Files with no such link are
+        left out. `track` reports progress.
         """
         paths = [path for path in files.versions if keys and holds_links(path)]
         self.prepare(files, paths)

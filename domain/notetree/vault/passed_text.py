@@ -135,10 +135,12 @@ def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
 
 
 def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each pair of parts between which just one or two words moved.
+    """Yield each pair of a change's parts between which just one or two words moved.
 
-    Buy milk, eggs and bread.  ->  - milk / - eggs / - bread        in one section
-    phone: 5551234             ->  tel: 5551234                     anywhere
+    A part is one selectable heading, block or field change, and `texts` has its old and new blocks.
+
+        Buy milk, eggs and bread.  ->  - milk / - eggs / - bread        in one section
+        phone: 5551234             ->  tel: 5551234                     anywhere
     """
     balance = _Balance(texts, _words)
     counts = {part: (balance.lost[part].total(), balance.gained[part].total()) for part in texts}

@@ -134,7 +134,8 @@ class TextCheck:
         reworded: Iterable[tuple[TextNode, TextNode]],
         rewritten: Sequence[str] = (),
     ) -> None:
-        """Raise `InputError` if `result` loses or doubles text, compared with the two states.
+        """Raise `InputError` if `result`, a mix of two vault snapshots, loses or doubles their
+        text.
 
         `reworded` has the two versions of each block that was both moved and edited. `rewritten`
         has the texts that a person wrote, and those that they replace, which are not checked.
@@ -220,9 +221,10 @@ class TextCheck:
 
 
 def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[LinkIndex]) -> None:
-    """Raise `InputError` if `result` has a broken link that none of `states` has.
+    """Raise `InputError` if `result` has a broken link that is broken in none of `states`.
 
-    Only the files at `paths` are checked.
+    Those are the versions of the vault from which the result was made. Only the files at `paths`
+    are checked.
     """
     broken = _broken_links(paths, result)
     known = {link for state in states for link in _broken_links(paths, state)} if broken else set()

@@ -27,9 +27,9 @@ def log_report(target: Target, entries: Iterator[LogEntry], limit: int | None) -
 def commits_report(
     path: str, heading_path: HeadingPath, commits: Iterator[list[LogEntry]], limit: int | None
 ) -> dict[str, Any]:
-    """Return the JSON of `log` for at most `limit` commits.
+    """Return the JSON that `notetree log` prints for the file or folder `path`, or for a section.
 
-    `commits` gives the entries of each commit.
+    Each of `commits` is the list of one commit's log entries. At most `limit` commits are included.
     """
     return {
         "schema": "notetree.log/v1",

@@ -146,8 +146,9 @@ class _Plan:
         return self._states.snapshot(self._repository.find_commit("HEAD")).versions
 
     def take_away(self, path: str) -> str | None:
-        """Plan to rename back or else delete `path`, which the restored commit lacks.
+        """Plan to remove `path`, a file that the commit being restored does not have.
 
+        If it was renamed since, it gets its old name back where possible. Otherwise it is deleted.
         Return None if that was planned, or the reason why the file must stay.
         """
         was = self._earlier_names.get(path)

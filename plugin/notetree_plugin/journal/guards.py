@@ -54,10 +54,11 @@ def require_like_filters(
     copied: Container[str] = (),
     patience: float = PATIENCE,
 ) -> None:
-    """Raise `ConflictError` unless both paths of each (from, to) pair have the same git filter.
+    """Raise `ConflictError` if text would move between two files with different git filters.
 
-    Text that left a folder which git-crypt encrypts would be committed in the clear. A source that
-    is in `copied`, such as a file restored from history, may go anywhere if it has no filter.
+    `flows` are the (from, to) pairs of paths. Text that left a folder which git-crypt encrypts
+    would be committed in the clear. A source that is in `copied`, such as a file restored from
+    history, may go anywhere if it has no filter. `patience` is the timeout for git, in seconds.
     """
     if not flows:
         return
@@ -145,10 +146,11 @@ def _repaired(change: VaultChange, file: str) -> list[str]:
 
 
 def is_treated_alike(root: Path, path: str, copy: str) -> bool:
-    """Return whether `copy` has the same git filter, ignore status and closed status as `path`.
+    """Return whether the path `copy` is encrypted, ignored and hidden from agents just as `path`
+    is.
 
-    If so, the text of `path` can be written to `copy` without leaking. Return False if that cannot
-    be found out.
+    If so, the text of `path` can be written to `copy` without leaking. Encryption is judged by
+    git's filter. Return False if the answer cannot be found out.
     """
     try:
         filters = _filters(root, [path, copy])

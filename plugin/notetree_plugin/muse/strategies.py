@@ -87,10 +87,12 @@ class StrategyMerger:
     def _apply_side_rules(
         self, path: str, files: Sides[bytes], rules: dict[str, str]
     ) -> tuple[Sides[bytes], bool]:
-        """Apply the `rules` that pick a side, by copying its frontmatter or body to all versions.
+        """Make one version's frontmatter or body win a note's merge, where `.museattributes` says
+        so.
 
-        Return the three rewritten files, and whether the rules require a person to review the
-        merge.
+        `rules` maps each aspect of the note to a strategy, such as `ours`. Where both sides changed
+        that aspect, the winning text is copied into all three `files`. Return (those files, whether
+        the strategies require a person to review the merge).
         """
         notes = [parse_note(decode_note(data)) for data in files]
         parts = {

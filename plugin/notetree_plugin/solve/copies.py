@@ -64,7 +64,10 @@ _ENOUGH_SIGNS = 2
 
 
 def _files_in(root: Path) -> list[str]:
-    """Return the paths of the vault's files and Obsidian's settings, unless symlinks or ignored."""
+    """Return the paths of the vault's files and Obsidian's settings files.
+
+    Symlinks and ignored files are left out.
+    """
     scope = owner_scope(root)
 
     def holds(path: str) -> bool:
@@ -331,7 +334,11 @@ def _solve_copy(
         earlier = cache(lambda: [*_earlier_versions(repository, solver.root / name)])
 
         def conclude(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-            """Combine the outcomes of the original and its copy into one, under the copy's path."""
+            """Combine the `outcomes` for a file and its conflict copy into one, under the copy's
+            path.
+
+            Its message says whether the copy is merged into the file and removed, or is left alone.
+            """
             message = outcomes[0].message
             if not outcomes[0].solved:
                 message = f"left alone, as it does not merge with {name}: {message}"

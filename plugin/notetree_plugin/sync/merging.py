@@ -200,8 +200,9 @@ class Merger:
         return self._repository.filters.attributes(path).get("merge")
 
     def _has_own_rule(self, path: str) -> bool:
-        """Return whether the `merge` attribute in `.gitattributes` rules out notetree's merge of
-        `path`.
+        """Return whether `.gitattributes` asks for a special way to merge `path`.
+
+        That is a `merge` attribute that names neither notetree's merge nor git's plain text merge.
         """
         return asks_for_another_merge(self._merge_attribute(path))
 
@@ -303,7 +304,7 @@ class Merger:
 
 
 def _version(entry: IndexEntry) -> str:
-    """Return an entry's id as snapshots use it, ending in `LINK` for a symlink or submodule."""
+    """Return the object id of a git tree's `entry`, with a suffix for a symlink or submodule."""
     return entry.version if entry.is_file else entry.version + LINK
 
 
