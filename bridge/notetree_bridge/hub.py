@@ -56,7 +56,8 @@ class Hub:
     ) -> None:
         """Open the database, and the vaults in `roots` unless they are already open as `served`.
 
-        `own_adapter` has the URL and key of the in-process adapter that `serve --commit` runs.
+        Under `serve --commit`, `own_adapter` has the URL and key of the in-process service that
+        commits approved proposals.
         """
         self.settings, self._own_adapter = settings, own_adapter
         with ExitStack() as opened:
@@ -163,8 +164,9 @@ class Hub:
     ) -> Proposal:
         """Approve a proposal, write its changes to the vault, and return the updated proposal.
 
-        With `waits`, this waits a bounded time for the ref (the id of the approval's commit).
-        Nothing that git or Muse does can prolong that wait, or fail the approval.
+        `verdict` has the reviewer's choices, such as which changes to approve. With `waits`, this
+        waits a bounded time for the id of the approval's commit. Nothing that git or Muse does can
+        prolong that wait, or fail the approval.
         """
         proposal, started = await self._without_text(caller, proposal_id), time.monotonic()
         require_not_withheld(proposal)
@@ -260,10 +262,11 @@ class Hub:
         return stopped and why_paused(stopped)
 
     def _needs_lookup(self, decision: Decision) -> bool:
-        """Return whether Muse or the adapter must be asked for the id of an approval's commit.
+        """Return whether the server must ask for the id of the commit that holds an approval.
 
-        That is needless if lookups are off or the approver supplied the id. But the adapter of
-        `serve --commit` is asked even then, since the lookup is what makes it commit.
+        It need not if that feature is off, or the approver supplied the id in `decision`. But under
+        `serve --commit` it asks even with a supplied id, since that request is what makes the
+        commit.
         """
         is_wanted = self._own_adapter is not None or not decision.client_ref
         return is_wanted and self.lineage.settings is not None
@@ -285,17 +288,20 @@ class Hub:
                 return
 
     def _use_muse_url(self, account: str | None) -> None:
-        """Send commit lookups to the Muse URL that is now set, and log who (`account`) set it."""
+        """Switch to the newly set URL for asking for approved proposals' commit ids, and log that.
+
+        `account` is who set it, or None if it was changed outside this process.
+        """
         self.lineage.settings = self.muse.lineage
         structlog.get_logger().info(
             "the Muse URL was changed", account=account, enabled=self.muse.lineage is not None
         )
 
     def _notice_changes(self) -> None:
-        """Pick up a changed Muse URL, and log new revocations of tokens.
+        """Reload the URL that is asked for approvals' commit ids, and log newly revoked tokens.
 
-        These changes come from outside this process: another replica, a command or the settings
-        file.
+        Both can be changed from outside this process: by another replica of the server, a command
+        or the settings file.
         """
         if self.muse.reload():
             self._use_muse_url(account=None)

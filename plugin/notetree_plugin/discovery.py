@@ -73,7 +73,7 @@ def open_vault_history(vault: Path, ignored: Iterable[str]) -> Iterator["States"
 def open_own_history() -> Iterator["States"]:
     """Open the commit history of the repository that contains the working directory.
 
-    Files are filtered as for the vault's owner, and not as for an agent.
+    This is for the vault's owner, so it includes the folders that are hidden from agents.
     """
     from notetree_plugin.history.states import States
 
@@ -95,16 +95,17 @@ def heads_of(vault: Path, git_head: str | None) -> dict[str, str]:
 
 
 def tidy_journal(journal: "Journal") -> None:
-    """Delete a journal's old entries if a clean-up is due.
+    """Delete the expired entries of a vault's undo journal, at most once a day.
 
-    An approval that is not committed yet does not expire.
+    An approved proposal's entry does not expire until its change is committed. But if the journal
+    is too big, any entry may go.
     """
 
     def has_commit(approval: "JournalEntry") -> bool:
-        """Return whether an approval no longer awaits a commit, so that its entry may be deleted.
+        """Return whether an approved proposal's journal entry no longer awaits a commit.
 
-        That is so if HEAD contains its log file, if that file is gone, or if there is no
-        repository.
+        The entry may then be deleted. That is so if HEAD contains the approval's log file, if that
+        file is gone, or if there is no repository.
         """
         log = approval.root / (approval.log or "")
         try:

@@ -27,10 +27,11 @@ _AS_FOUND = (
 
 
 class Committer:
-    """Commits one requested approval, and first the earlier approvals that are still uncommitted.
+    """Commits an approved proposal's changes, after any earlier approvals not yet committed.
 
-    `waiting` has the approval logs that HEAD lacks. `refused` collects, across lookups, the ids of
-    the approvals that could not be committed, which are then only retried when they are requested.
+    Each approval has a log file, and `waiting` has those that HEAD lacks. `refused` collects,
+    across requests, the ids of the approvals that could not be committed. Those are then retried
+    only when asked for by id.
     """
 
     def __init__(
@@ -40,10 +41,10 @@ class Committer:
         self._waiting = sorted(waiting, key=self._time_of)
 
     def commit(self, asked: ApprovalLog) -> str:
-        """Commit the earlier uncommitted approvals and then `asked`, and return its commit's id.
+        """Commit the approved proposal whose log is `asked`, and return the id of its commit.
 
-        Raise an `ApiError` with the reason if `asked` cannot be committed. An earlier approval that
-        cannot be committed is skipped.
+        Earlier approvals that are still uncommitted are committed first, and skipped if that fails.
+        Raise an `ApiError` with the reason if `asked` cannot be committed.
         """
         for log in self._earlier(asked):
             with suppress(ApiError, InputError, RepositoryError):
@@ -51,10 +52,11 @@ class Committer:
         return self._commit_one(asked)
 
     def _earlier(self, asked: ApprovalLog) -> list[ApprovalLog]:
-        """Return the uncommitted approvals to commit before `asked`, the oldest first.
+        """Return the logs of the approved proposals to commit before `asked`, the oldest first.
 
-        An approval with no journal entry is included only if it changed a file that `asked`, or an
-        approval between the two, changed too.
+        These are the earlier approvals that are not committed yet. One whose exact change is not in
+        the vault's journal is included only if it changed a file that `asked`, or an approval
+        between the two, changed too.
         """
         found, paths, at = {}, set(self._paths(asked)), self._time_of(asked)
         for log in reversed(self._waiting):
@@ -97,7 +99,10 @@ class Committer:
                 return
 
     def _commit_one(self, log: ApprovalLog) -> str:
-        """Commit one approval, unless this adapter already has, and return the id of its commit."""
+        """Commit the approved proposal that `log` records, and return the id of its commit.
+
+        If notetree has already committed it, just return that id. A failure is noted, and raised.
+        """
         if log.proposal_id not in self._branch.own.by_proposal:
             try:
                 self._plan_and_commit(log)
@@ -108,9 +113,11 @@ class Committer:
         return self._branch.own.by_proposal[log.proposal_id]
 
     def _plan_and_commit(self, log: ApprovalLog) -> None:
-        """Commit one approval: just its change if the journal has that, or else its whole files.
+        """Commit the approved proposal that `log` records.
 
-        Any uncommitted edits of a person's that the change builds on get a separate commit first.
+        If the vault's journal has its exact change, just that is committed, after a separate commit
+        of any uncommitted edits by a person that it builds on. Otherwise its files are committed
+        whole, as they are on disk.
         """
         branch = self._branch
         if entry := self._journaled.of(log.proposal_id):
@@ -159,9 +166,12 @@ class Committer:
         *,
         is_as_found: bool = False,
     ) -> None:
-        """Make one commit of `files` and the approval `logs`, with trailers naming the proposals.
+        """Commit the `files` of approved proposals, together with the approvals' log files, `logs`.
 
-        The approver is the author, and the proposer the agent, only if all logs agree on them.
+        Trailers name the proposals, and give the change's `checksum` if there is one. `is_as_found`
+        adds a remark that the files are committed as found on disk, which may not be as approved.
+        The approver is recorded as the author, and the proposer as the agent, only if all logs
+        agree on them.
         """
         trailers = [Trailer.PROPOSAL.line(printable(log.proposal_id)) for log in logs]
         trailers += [Trailer.CHANGE.line(checksum)] if checksum else []
@@ -199,7 +209,10 @@ class Committer:
         return [name for name in log.hashes if nfc(log.from_top(name)) not in left]
 
     def _time_of(self, log: ApprovalLog) -> float:
-        """Return an approval's time in Unix seconds, by journal or log, or 0 if unknown."""
+        """Return when the proposal in `log` was approved, in Unix seconds, or 0 if unknown.
+
+        The time in the vault's journal of writes is preferred to that in the log file.
+        """
         return self._journaled.time_of(log.proposal_id) or log.approved_at or 0
 
     def _paths(self, log: ApprovalLog) -> list[str]:
@@ -209,5 +222,8 @@ class Committer:
 
 
 def _anonymous(log: ApprovalLog) -> ApprovalLog:
-    """Return `log` without its approver and proposer, for a commit that has others' text too."""
+    """Return an approved proposal's `log` with the approver and the proposer left out.
+
+    This is for a commit that also has other people's text, which must not be credited to them.
+    """
     return log._replace(approved_by=_NOBODY, proposed_by="")

@@ -40,18 +40,27 @@ def version_of(state: str, *, is_whole: bool, read_to: int | None = None) -> str
 
 
 def state_of(version: str) -> str:
-    """Return the note's content hash from an agent's `version`, without any `.part` suffix."""
+    """Return the note's content hash in `version`, the token that an agent got with a read.
+
+    A read of only an excerpt adds `.part` or `.N.part` to the hash, and that is removed.
+    """
     return re.sub(r"(\.[0-9]+)?\.part\Z", "", version.strip())
 
 
 def covers(version: str, offset: int) -> bool:
-    """Return whether an agent's `version` shows it has read all of the note before `offset`."""
+    """Return whether an agent has read a note from its start to the character `offset`.
+
+    `version` is the token that it got with its read, which records how far it read.
+    """
     found = re.search(r"\.([0-9]{1,12})\.part\Z", version.strip())
     return _is_whole(version) or offset <= (int(found[1]) if found else 0)
 
 
 def _is_whole(version: str) -> bool:
-    """Return whether an agent's `version` shows that it read the whole note, not just a part."""
+    """Return whether `version`, the token that an agent got with a read, is for a whole note.
+
+    Such a token is a bare content hash. The token for an excerpt has a suffix.
+    """
     version = version.strip()
     return version != "" and version == state_of(version)
 
@@ -76,9 +85,10 @@ def _with_servers_names(operations: object) -> object:
 
 
 def _flat_schema() -> WithJsonSchema:
-    """Return one JSON schema that covers every kind of operation, to keep the MCP tool list short.
+    """Return a JSON schema for a list of a proposal's edit operations, with all kinds merged.
 
-    The tool's description says which keys each kind takes.
+    One object type for all kinds keeps the MCP tool list short. The tool's description says which
+    keys each kind takes.
     """
     kinds = [kind.model_json_schema()["properties"] for kind in get_args(Operation)]
     properties = {
@@ -96,11 +106,12 @@ VersionedOperations = Annotated[Operations, BeforeValidator(_with_servers_names)
 
 
 def guarded(operations: list[Operation]) -> list[Reply]:
-    """Check that an agent's `operations` replace no unread text, and return them as JSON.
+    """Return an agent's proposed edits as JSON, after checking that they replace no unread text.
 
-    Raise `ToolError` if one could replace text that the agent has not read. A version from reading
-    a whole note also counts for later operations on that note, even after a rename. A body with no
-    version is marked as being for a new note, so the server refuses it if the note exists.
+    Raise `ToolError` if an operation could, as its version token is not from a read of the whole
+    note. Such a token also counts for later operations on that note, even after a rename. A write
+    of a body with no token is marked as creating a note, so the server refuses it if the note
+    exists.
     """
     given: list[Reply] = operations_as_sent(operations)
     needs, whole_versions = _needing_whole(given), dict[str, str]()
@@ -177,11 +188,11 @@ def why_stale(operations: Sequence[Reply]) -> str:
 
 
 def resubmittable_operations(record: Reply) -> list[Reply]:
-    """Return a stored proposal's operations in the form that the tool `propose_changes` takes.
+    """Return a stored proposal's edits in the form that the MCP tool `propose_changes` takes.
 
-    A proposal of a plain body or frontmatter becomes one `write`. The record does not say how much
-    of a note the agent read, so each version is marked as partial, unless its operation required
-    reading the whole note.
+    A proposal of a plain body or frontmatter becomes one `write`. An operation's `version` says
+    whether the agent read all of the note, which `record` does not store. So it is marked as a
+    partial read, unless the operation required a whole one.
     """
     operations: list[Reply] = record.get("operations") or []
     plain = {key: record[key] for key in ("body", "frontmatter") if record.get(key)}

@@ -29,9 +29,10 @@ class Upstream:
         headers: Mapping[str, str],
         body: bytes | None = None,
     ) -> HttpReply:
-        """Send a request to the store for the caller in `access`, and return the reply.
+        """Send an HTTP request from the gateway to the remote note store, and return the reply.
 
-        A reply with an error status is returned too. Raise a 502 if no usable reply comes.
+        `access` supplies the headers that identify the caller. A reply with an error status is
+        returned too. Raise a 502 if no usable reply comes.
         """
         try:
             return await self._outbound.call(

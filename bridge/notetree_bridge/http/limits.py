@@ -85,7 +85,10 @@ class Limits:
     async def model(
         self, request: Request, model: type[Model], *, is_optional: bool = False
     ) -> Model:
-        """Read the request's JSON body as an instance of the pydantic `model`, or raise a 400."""
+        """Read the request's JSON body as an instance of the pydantic `model`, or raise a 400.
+
+        An empty body counts as `{}`. With `is_optional`, so does any that does not start with `{`.
+        """
         try:
             return model.model_validate(await self.json(request, is_optional=is_optional))
         except ValidationError as error:

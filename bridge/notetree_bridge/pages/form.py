@@ -47,7 +47,7 @@ class ProposalForm:
         self._conflicts = dict(value.partition(" ")[::2] for value in form.get("conflict", ()))
 
     def _named(self, prefix: str) -> dict[str, str]:
-        """Return the values of the controls that are named `prefix-KEY`, by their keys."""
+        """Map KEY to the submitted value, for each HTML form field named `<prefix>-KEY`."""
         names = (name.partition("-") for name in self._form)
         return {
             key: self.value(f"{prefix}-{key}") for kind, _, key in names if kind == prefix and key
@@ -59,11 +59,12 @@ class ProposalForm:
 
     @property
     def question(self) -> Literal["enter", "ticked", "unticked"] | None:
-        """Return which confirmation the reviewer must be asked for before approving, or None.
+        """Return which confirmation the reviewer must give before this approval, or None.
 
-        "enter"     Enter was pressed on a page with conflicts.
-        "ticked"    Boxes are ticked, but the button approves all parts.
-        "unticked"  The button approves the ticked parts. None are, but a conflict is resolved.
+        "enter"     They submitted a page with conflicts by pressing Enter.
+        "ticked"    They ticked some changes, but pressed the button that approves all.
+        "unticked"  They resolved a conflict and pressed the button that approves the ticked
+                    changes, but ticked none.
         """
         if self.extent == "none":
             return "enter"
@@ -76,7 +77,10 @@ class ProposalForm:
 
     @property
     def rewordings(self) -> dict[str, str]:
-        """Return the text of each block or field that the reviewer edited, by its control's key."""
+        """Return the text of each proposed block or field that the reviewer edited on the page.
+
+        Each is under the key of its text box.
+        """
         return {
             key: text
             for key, given in self._named("proposed").items()
@@ -85,20 +89,28 @@ class ProposalForm:
 
     @property
     def own_texts(self) -> dict[str, str]:
-        """Return all that the reviewer typed, as rewordings or to resolve conflicts, by key."""
+        """Return the texts that a reviewer typed to reword changes or to resolve conflicts.
+
+        Each is under the key of its text box on the review page.
+        """
         keys = (key for key in self._conflicts.values() if self.value(f"take-{key}") == "text")
         return self.rewordings | {key: self.value(f"text-{key}") for key in keys}
 
     def stranded_texts(self, keys: Container[str]) -> list[str]:
-        """Return the typed texts whose control is not among `keys`, so the page can show them.
+        """Return what a reviewer typed into text boxes that the review page no longer has.
 
-        A control disappears when its note changes. Texts that were stranded earlier are included.
+        `keys` names the boxes that it still has: one disappears when its note changes. The page
+        shows these texts so that they are not lost. Those that it already showed in this way are
+        included.
         """
         typed = [text for key, text in self.own_texts.items() if key not in keys and text.strip()]
         return [*map(with_lf, self._form.get("stranded", ())), *typed]
 
     def has_approved(self, proposal: Proposal) -> bool:
-        """Return whether `proposal` was approved with just these choices, as on a double click."""
+        """Return whether `proposal` was already approved with the choices in this submitted form.
+
+        That happens when a reviewer clicks Approve twice.
+        """
         stored = (proposal.texts and proposal.texts.verdict) or {}
         try:
             key = verdict_key(self.verdict())
@@ -130,9 +142,10 @@ class ProposalForm:
         )
 
     def _resolutions(self) -> Iterator[tuple[str, ConflictResolution]]:
-        """Yield (conflict id, resolution) for each conflict. The default keeps the current text.
+        """Yield (conflict id, the reviewer's resolution) for each conflict on the review form.
 
-        If the button approves everything, an unanswered conflict raises a 400 instead.
+        An unanswered conflict keeps the note's current text, or raises a 400 if the reviewer
+        pressed the button that approves everything.
         """
         takes = [self.value(f"take-{key}") for key in self._conflicts.values()]
         if self.extent == "all" and (left := [str(n) for n, t in enumerate(takes, 1) if not t]):
@@ -148,6 +161,9 @@ class ProposalForm:
 
 
 def _field_named(value: str) -> NoteField:
-    """Parse a field checkbox's `value`: a note's path, a space and a key, URL-escaped."""
+    """Parse the `value` of the checkbox by which a reviewer selects a frontmatter field.
+
+    It is the note's path and the field's key, each URL-escaped, with a space between them.
+    """
     path, _, key = value.rpartition(" ")
     return NoteField.model_construct(path=unquote(path), field=unquote(key))

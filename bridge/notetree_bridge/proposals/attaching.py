@@ -22,7 +22,10 @@ _TAKEN = "a file has that name already, and attach never replaces one; choose an
 
 
 def attach(files: DraftFiles, operation: AttachOperation) -> None:
-    """Add an attachment to `files`. Raise if its type is not allowed or its path is taken."""
+    """Add the attachment in `operation` to `files`, the in-memory files of a new proposal.
+
+    Raise if its file type is not allowed, its base64 is invalid, or its path is taken.
+    """
     kinds = [kind for kind in TYPES if kind not in _MAY_RUN]
     if (suffix := suffix_of(vault_path(operation.path))) in _MAY_RUN:
         raise invalid_path(f"a .{suffix} file can hold code; convert it, as to PNG or PDF")
@@ -55,9 +58,9 @@ def require_no_links_taken(index: VaultIndex, edits: Sequence[FileEdit], may_rea
 
 
 def namesakes(index: VaultIndex, path: str) -> set[str]:
-    """Return the paths of all files that have the file name of `path`, ignoring case.
+    """Return the paths of the vault's files that have the file name of `path`, ignoring case.
 
-    Closed folders are not searched.
+    Folders that the vault's settings hide from the server are not searched.
     """
     named = index.named(name_keys(path, index.dialect))
     return {other for other in named if caseless(basename(other)) == caseless(basename(path))}

@@ -49,9 +49,10 @@ class _Read(NamedTuple):
 
 
 class KnownVersions:
-    """Finds earlier versions of one vault's notes: recently served texts in memory, or in history.
+    """Finds earlier versions of one vault's notes, in a cache or else in the commit history.
 
-    A served text is found again only for the account that read it, which has it anyway.
+    The cache has the texts that the server recently sent to clients. Each is found only for the
+    account that it was sent to, so nothing leaks.
     """
 
     def __init__(self, history: VaultHistory) -> None:
@@ -62,9 +63,9 @@ class KnownVersions:
     def remember(self, account: str, path: str, state_id: str, text: str) -> None:
         """Cache the `text` of a note that `account` is reading, as the base for a later proposal.
 
-        Texts that differ only in YAML comments or spelling share a `state_id`. The oldest of them
-        stays cached: if the newer were the base, a proposal made from the older would undo the
-        edit.
+        `state_id` is a hash of the text that ignores YAML comments and spelling. Of two texts with
+        one hash, the older stays cached: if the newer were the base, a proposal made from the older
+        would undo the edit between them.
         """
         key, served = (account, path, state_id), EarlierText(text, now_ms())
         with self._lock:
@@ -79,7 +80,7 @@ class KnownVersions:
                 self._last_reads.popitem(last=False)
 
     def has_served(self, account: str, path: str, state_id: str) -> bool:
-        """Return whether the cache has the text that `account` was served under `state_id`."""
+        """Return whether the cache has version `state_id` of `path`, as sent to `account`."""
         return (account, path, state_id) in self._served
 
     def forget_read(self, account: str, path: str) -> int | None:
@@ -100,19 +101,20 @@ class KnownVersions:
         return self._served.get((account, path, read.state_id)) if read else None
 
     def use_reads(self, account: str, paths: Iterable[str]) -> None:
-        """Mark the last reads of `paths` by `account` as used by a proposal.
+        """Record that `account` has made a proposal from its last reads of the notes at `paths`.
 
-        `unused_read` then no longer returns them.
+        A later proposal is then not assumed to be based on those same reads.
         """
         with self._lock:
             for key in {(account, path) for path in paths} & self._last_reads.keys():
                 self._last_reads[key] = self._last_reads[key]._replace(state_id="")
 
     def find(self, account: str, path: str, state_id: str, now: str | None) -> EarlierText | None:
-        """Return the earlier version of the note at `path` whose id is `state_id`.
+        """Return the earlier version of the note at `path` whose content hash is `state_id`.
 
-        Return None if it is unknown or equals the current text, `now`. A text that `account` was
-        served wins even if the id also matches `now`, since an id ignores YAML comments.
+        It is sought among the texts that the server sent to `account`, and then in recent commits.
+        Return None if it is not found, or is the current text, `now`. The hash ignores YAML
+        comments, so a sent text that differs from `now` is returned even if both have this hash.
         """
         if served := self._served.get((account, path, state_id)):
             return None if served.text == now else served
@@ -122,7 +124,10 @@ class KnownVersions:
         return None
 
     def _committed(self, path: str, state_id: str) -> EarlierText | None:
-        """Return the version of `path` with `state_id` from the recent commits, or None."""
+        """Search recent commits for the version of `path` with the content hash `state_id`.
+
+        Return None if it is not found.
+        """
         with self._history.states() as states:
             repository, seen, size = states.repository, set[str](), 0
             head = repository.find_commit("HEAD")
@@ -157,17 +162,18 @@ class ProposalBases:
         self._matches: list[bool] = []
 
     def expect(self, path: str, state_id: str) -> None:
-        """Register that the author read version `state_id` of `path`. Call this before `as_read`.
+        """Remember that the proposer read the version of `path` with the hash `state_id`.
 
-        Only the first version that is registered for a path counts.
+        Call this before `as_read`, which looks that version up. Only the first hash for a path
+        counts, and the hash that means "no such file" is ignored.
         """
         if not matches_state_id(state_id, None):
             self._named.setdefault(path, state_id)
 
     def expect_body(self, path: str, body: str) -> None:
-        """Register a proposed `body` for `path` that was sent without the id of the version read.
+        """Remember a proposed `body` for `path` whose author did not say which version they read.
 
-        `as_read` uses the body to guess whether it was written from the author's last read.
+        It is used later to guess whether they wrote it from the version that they last read.
         """
         self._bodies.setdefault(path, body)
 
@@ -188,22 +194,28 @@ class ProposalBases:
         return encoded(found.text, encoding_of(data or b""))
 
     def check(self, state_id: str, base: bytes | None) -> None:
-        """Record whether `state_id`, from an operation, matches `base`, its note's merge base.
+        """Record whether `state_id`, the note version that a proposer named, is the hash of `base`.
 
-        A mismatch makes the proposal stale.
+        `base` is the content that their edit is applied to, or None for no file. A mismatch marks
+        the new proposal as outdated.
         """
         self._matches.append(
             matches_state_id(state_id, None if base is None else decode_note(base))
         )
 
     def check_frontmatter(self, path: str | None, old: str, new: str) -> None:
-        """Check that a proposed body does not undo a person's edit of YAML comments or spelling.
+        """Guard against a proposed note text undoing a person's edit of YAML comments or spelling.
 
-        `old` and `new` are the note at `path` without and with that body. A state id does not
-        change with such edits, so it cannot reveal them. If the text that the author read is not
-        cached, any change to the YAML makes the proposal stale. If it is cached and current, the
-        body may still come from a read before a restart, so raise if it drops a comment or respells
-        a value. Do nothing unless `is_strict`, and the author named a version of the note.
+        `old` and `new` are the note at `path` before and after the proposed text. The version hash
+        that the proposal's author names ignores such edits, so it cannot reveal them.
+
+        If the server no longer has the text that the author read, any change to the YAML marks the
+        proposal as outdated. If it has, and that text is current, the author may still have used a
+        read from before a restart, so raise `ConflictError` if `new` drops a comment or respells a
+        value.
+
+        Do nothing unless the author reads only through this server, and named a version of the
+        note.
         """
         if not (self._is_strict and path and path in self._named):
             return
@@ -223,9 +235,10 @@ class ProposalBases:
             )
 
     def require_none_gone(self, edits: Sequence[FileEdit], index: VaultIndex) -> None:
-        """Raise a 409 if `edits` create a note where the author read one that is now gone.
+        """Raise a 409 if `edits` create a note where the proposer read one since moved or deleted.
 
-        This raises only once for each read, so that a new note of that name can still be made.
+        This raises only once for each read, so that a new note of that name can still be made. It
+        applies only to a proposer who reads notes solely through this server.
         """
         if not self._is_strict:
             return
@@ -245,16 +258,21 @@ class ProposalBases:
 
     @property
     def base_kind(self) -> BaseKind:
-        """Return ASSUMED if no version was named, NAMED if all were found, and else STALE."""
+        """Return what is known of the note versions that a new proposal's author worked from.
+
+        That is ASSUMED if the author named no version, NAMED if each named one is current or was
+        found, and else STALE.
+        """
         if not self._matches:
             return BaseKind.ASSUMED
         return BaseKind.NAMED if all(self._matches) else BaseKind.STALE
 
     def earliest(self, edits: Iterable[FileEdit], renames: JournaledRenames) -> EarlierText | None:
-        """Return the oldest earlier note version that serves as a base, or None if none does.
+        """Return the oldest of the outdated note versions that a new proposal is based on.
 
-        The merge will follow all renames since that version's time. So return None too if another
-        edited note's path was renamed since then, as the merge would follow it to the wrong note.
+        Return None if there is none. Approving will follow all `renames` since that version's time.
+        So return None too if the path of another note in `edits` was renamed since then, as that
+        would lead to the wrong note.
         """
         if not self._found:
             return None
@@ -267,7 +285,7 @@ class ProposalBases:
 def _where_it_went(index: VaultIndex, path: str, at_ms: int) -> str:
     """Return "moved to B.md" or "moved or gone" for a note that has left `path` since `at_ms`.
 
-    A path in a closed folder is never named.
+    A new path in a folder that is hidden from the server is never named.
     """
     name = index.renames.since(at_ms / 1000).last_name(path)
     try:

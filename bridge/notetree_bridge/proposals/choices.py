@@ -27,10 +27,11 @@ PlaceInNote = tuple[str, HeadingPath | str]
 
 
 class Choices:
-    """The parts of `edits` (files, fields, sections, blocks) that a reviewer can approve alone.
+    """Divides a proposal's `edits` into the changes that a reviewer can approve separately.
 
-    A note that only has its links repaired has no parts. `disputed` lists the sections and fields
-    with a conflict, which a reviewer can name even if they have no other change.
+    Each is to a file, field, section or block. A note that only has its links repaired offers none.
+    `disputed` lists the sections and fields with a conflict, which a reviewer can select even if
+    they have no other change.
     """
 
     def __init__(
@@ -67,10 +68,11 @@ class Choices:
         self._tie_to_freed_names(main_edits)
 
     def _tie_to_freed_names(self, edits: Sequence[FileEdit]) -> None:
-        """Make each move depend on the edits that free its new name, by renaming or deleting.
+        """Record that a proposed move needs any rename or deletion in `edits` that frees its name.
 
-        With `f.md` to `w/c.md` and `c.md` to `g.md`, `[[f]]` is repaired to `[[c]]`. If only the
-        first move were approved, that link would lead to the old `c.md`.
+        A reviewer then cannot approve the move alone. With `f.md` to `w/c.md` and `c.md` to `g.md`,
+        `[[f]]` is repaired to `[[c]]`. If only the first move were approved, that link would lead
+        to the old `c.md`.
         """
         freeing = defaultdict[str, list[Part]](list)
         for edit in edits:
@@ -82,15 +84,18 @@ class Choices:
                 self.parts.tie_links(self.moves[move], needed)
 
     def files_of(self, edit: FileEdit) -> list[str]:
-        """Return the paths under which the diff lists the old and the new file of `edit`."""
+        """Return the paths under which a proposal's diff lists the file that `edit` changes.
+
+        There are two if the diff lists its old and its new path as different files.
+        """
         names = (name for name in (edit.path, edit.old_path) if name in self.listed)
         return [*dict.fromkeys(self.listed[name] for name in names)]
 
     def files_with(self, name: str) -> set[str]:
-        """Return the diff's paths for the files that are approved when a reviewer chooses `name`.
+        """Return the paths in a proposal that are approved if a reviewer selects the file `name`.
 
-        That is the file with this old or new path, and any that cannot be separated from it, as in
-        a swap.
+        That is the file with this old or new path, and any that cannot be approved apart from it,
+        as when two swap names. Each is given by its path in the proposal's diff.
         """
         files = {self.listed[name]} if name in self.listed else set()
         while files & self._indivisible:
@@ -105,14 +110,15 @@ class Choices:
         return files
 
     def parts_of(self, edit: FileEdit) -> list[Part]:
-        """Return all separately approvable parts of the files that `edit` touches."""
+        """Return a proposal's separately approvable changes to the files that `edit` touches."""
         return [part for path in self.files_of(edit) for part in self.parts.of_file[path]]
 
     def _changed_by_move(self, edit: FileEdit, places: Sequence[list[str] | str]) -> list[Part]:
-        """Return the parts of the file of `edit` that one move operation changed.
+        """Return the selectable changes that one move operation of a proposal made in a file.
 
-        `places` are the heading paths and field keys that the move changed when it was applied. If
-        a later operation has renamed any of them, return all of the file's parts.
+        `edit` is the proposal's edit of that file. `places` are the heading paths and field keys
+        that the move touched when it was applied. If a later operation has renamed any of them,
+        return all of the file's changes. A change of the file's name is always included.
         """
         changed = {place if isinstance(place, str) else tuple(place) for place in places}
         names = {part: self._names_of(part) for part in self.parts_of(edit)}
@@ -127,7 +133,10 @@ class Choices:
         ]
 
     def _names_of(self, part: Part) -> set[object]:
-        """Return a part's field key, or the old and new heading paths of its section."""
+        """Return the names of the place that `part`, one change in a proposal, applies to.
+
+        That is a frontmatter field's key, or a section's old and new heading paths.
+        """
         if not part.section:
             return {part.key}
         entry = self.parts.notes[part.path].entry_of(part)
@@ -135,9 +144,11 @@ class Choices:
 
     @cached_property
     def offered(self) -> dict[Part, list[Part]]:
-        """Map each field and section that a reviewer can choose to its smallest parts.
+        """Map each field and section that a proposal changes to the selectable changes in it.
 
-        A file that has neither, or cannot be divided, is one entry with all of its parts.
+        A reviewer may approve just some of these, such as a heading's change or one block's. A file
+        that has no changed field or section, or must be approved whole, is one entry with all of
+        its changes.
         """
         offered = defaultdict[Part, list[Part]](list)
         for path, parts in self.parts.of_file.items():
@@ -149,12 +160,12 @@ class Choices:
         return dict(offered)
 
     def id(self, part: Part) -> str:
-        """Return the id by which a reviewer's request names `part`.
+        """Return the id by which a reviewer selects `part`, one of the changes in a proposal.
 
-        The id is the part's position, and a hash (STATE) of the version of the notes that it is in:
+        The id is its position, and a hash (STATE) of the version of the notes that it is in:
 
             3@STATE    a section      3.h@STATE  its heading      3.b0@STATE  its first block
-            f0@STATE   a field        1.3@STATE  section 3 of note 1, in a change set
+            f0@STATE   a field        1.3@STATE  section 3 of note 1, if there are several notes
         """
         if part.kind is PartKind.FIELD:
             name = f"f{self.parts.notes[part.path].header.index(part)}"
@@ -167,28 +178,37 @@ class Choices:
 
     @cached_property
     def _by_id(self) -> dict[str, Part]:
-        """Return every field, section, heading and block that can be chosen, by its id."""
+        """Map ids to a proposal's changed fields, sections, headings and blocks.
+
+        Only those that a reviewer can select for approval are included.
+        """
         named = (part for whole, members in self.offered.items() for part in (whole, *members))
         return {self.id(part): part for part in named if self._has_id(part)}
 
     def _has_id(self, part: Part) -> bool:
-        """Return whether `part` has an id by which a reviewer can choose it.
+        """Return whether the proposed change `part` has an id by which a reviewer can select it.
 
-        A whole file has none. Nor have the parts of a file that can only be approved whole.
+        A change to a whole file has none. Nor have the changes in a file that can only be approved
+        whole.
         """
         return part.key is not None and part.path not in self._indivisible
 
     @cached_property
     def keys(self) -> dict[Part, str]:
-        """Map each part that can be chosen to a hash by which a stored partial approval names it.
+        """Map each change that a reviewer can select in a proposal to a hash that identifies it.
 
-        Unlike an id, the hash survives edits elsewhere in the note. It is made from the note's path
-        and the heading path or field key, and for a block also from its text.
+        An approval of only some changes is stored as these hashes, since they, unlike ids, survive
+        edits elsewhere in the note. A hash is made from the note's path and the heading path or
+        field key, and for a block also from its text.
         """
         keys, seen = dict[Part, str](), Counter[object]()
 
         def add(part: Part, name: object) -> None:
-            """Store the hash for `part`, made from `name` and how often that name has occurred."""
+            """Store an identifying hash for `part`, one selectable change in a proposal.
+
+            It is made from `name` and the number of times that name has occurred, so equal names
+            get different hashes.
+            """
             seen[name] += 1
             keys[part] = key_of(name, seen[name])
 
@@ -204,7 +224,11 @@ class Choices:
 
     @cached_property
     def needs(self) -> dict[Part, dict[Part, TieReason]]:
-        """Map each part to the other parts that must be approved with it, each with the reason."""
+        """Map each change in a proposal to the others that must be approved with it, and why.
+
+        Changes that are included automatically, such as the heading of a new section, are not
+        listed.
+        """
         needs = defaultdict[Part, dict[Part, TieReason]](dict)
         for part, needed, reason in self.parts.ties:
             is_own_file = part.path == needed.path and PartKind.FILE in (part.kind, needed.kind)
@@ -215,7 +239,11 @@ class Choices:
         return dict(needs)
 
     def report(self, with_text: bool) -> dict[str, object]:
-        """Return JSON that lists the notes, sections, blocks and fields for partial approval."""
+        """Return JSON that lists a proposal's changes, from which a reviewer can select some.
+
+        It lists notes, sections, blocks and fields, and the groups that depend on each other.
+        `with_text` includes each block's old and new text.
+        """
         fields = defaultdict[str, dict[object, str]](dict)
         for part in (part for part in self.offered if part.kind is PartKind.FIELD):
             fields[part.path][part.key] = self.id(part)
@@ -234,7 +262,11 @@ class Choices:
         }
 
     def _block(self, part: Part, with_text: bool) -> dict[str, object]:
-        """Return JSON for a changed block or heading: its id, place, changes and dependencies."""
+        """Return JSON that describes `part`, a block or heading that a proposal changes.
+
+        It has its id, location, type, what was done to it, and the other changes that must be
+        approved with it. `with_text` adds its old and new text.
+        """
         note = self.parts.notes[part.path]
         before, _ = note.versions_of(note.entry_of(part).node)
         old = before.heading_source.strip() if before else None
@@ -259,7 +291,11 @@ class Choices:
         } | {name: text for name, text in texts.items() if with_text and text is not None}
 
     def _together(self) -> list[list[Part]]:
-        """Return groups of files, fields and sections that are connected by one needing another."""
+        """Return groups of a proposal's files, fields and sections that depend on each other.
+
+        Two are in one group if a change in one cannot be approved without a change in the other,
+        directly or through others.
+        """
         groups: dict[Part, dict[Part, None]] = {}
         pairs = ((part, needed) for part, needs in self.needs.items() for needed in needs)
         for part, needed in pairs:
@@ -273,13 +309,17 @@ class Choices:
         return [sorted(group, key=lambda p: order.get(p, -1)) for group in distinct.values()]
 
     def _whole_of(self, part: Part) -> Part:
-        """Return the section, field or file under which `part` is offered to the reviewer."""
+        """Return the section, field or file under which the review page lists the change `part`."""
         if not self._has_id(part):
             return Part(part.path, PartKind.FILE)
         return part.section or part
 
     def _reference(self, part: Part) -> dict[str, object]:
-        """Return JSON that refers to `part`: its path, and any field key, section or block id."""
+        """Return JSON that identifies `part`, one change in a proposal.
+
+        It has the file's path and, unless the change is to the whole file, a field key, section id
+        or block id.
+        """
         if not self._has_id(part):
             return {"path": part.path}
         if part.kind is PartKind.FIELD:
@@ -288,13 +328,19 @@ class Choices:
         return {"path": part.path, name: self.id(part)}
 
     def place_of(self, part: Part) -> PlaceInNote | None:
-        """Return (note path, heading path or field key) for `part`, or None for a whole file."""
+        """Return (note path, heading path or field key) for `part`, one change in a proposal.
+
+        Return None if it is in no section or frontmatter field, as for a rename.
+        """
         if part.section:
             return part.path, self.parts.notes[part.path].entry_of(part).heading_path
         return None if part.key is None else (part.path, str(part.key))
 
     def whereabouts(self, part: Part) -> dict[str, object]:
-        """Return where `part` is, as JSON with `path` and either `field` or `heading_path`."""
+        """Return JSON that says where `part`, one change in a proposal, is.
+
+        It has `path`, and either `field` (a frontmatter key) or `heading_path`.
+        """
         path, inside = self.place_of(part) or (part.path, ())
         named = {"field": inside} if isinstance(inside, str) else {"heading_path": [*inside]}
         return {"path": path, **named}
@@ -312,10 +358,10 @@ class Choices:
         return path
 
     def find_part(self, given_id: str, noun: str) -> Part:
-        """Return the part or section whose id is `given_id`.
+        """Return the proposal's changed section, heading, block or field whose id is `given_id`.
 
-        Raise a 409 if the id is for another version of the notes, and a 400 if it is unknown.
-        `noun` is what that error calls the part.
+        Raise a 409 if the id was issued for another version of the notes. Raise a 400 if it is
+        unknown, with a message that says that it names no `noun`.
         """
         require_state(given_id, self._state_id)
         if given_id not in self._by_id:
@@ -323,9 +369,10 @@ class Choices:
         return self._by_id[given_id]
 
     def find_fields(self, name: str | NoteField) -> Sequence[Part | PlaceInNote]:
-        """Return the changed frontmatter fields that `name` refers to, or else conflicting ones.
+        """Return the proposal's changes to the frontmatter field `name`.
 
-        A bare key matches in every note. Raise a 400 if nothing matches.
+        A string is a key, and matches in every note. If no change matches, return (note path, key)
+        for each such field that has a conflict. Raise a 400 if there is none either.
         """
         if isinstance(name, str):
             key, path = name, None
@@ -336,10 +383,10 @@ class Choices:
         raise bad_request(f"the proposal does not change the field '{key}'")
 
     def find_sections(self, name: str | list[str] | NoteSection) -> Sequence[Part | PlaceInNote]:
-        """Return, in a list, the one changed section with the id or heading path `name`.
+        """Return, in a list, the proposal's changed section with the id or heading path `name`.
 
-        If only conflicting sections match, return their (note path, heading path) pairs instead.
-        Raise a 400 if nothing matches, or if several changed sections do.
+        If no changed section matches, return (note path, heading path) for each match that has a
+        conflict. Raise a 400 if nothing matches, or if several changed sections do.
         """
         if isinstance(name, str):
             return [self.find_part(name, "changed section")]
@@ -356,9 +403,10 @@ class Choices:
         return found
 
     def _at(self, path: str | None, key: HeadingPath | str) -> Sequence[Part | PlaceInNote]:
-        """Return the changed sections or fields at `key`, or else the conflicting ones.
+        """Return the sections or fields at `key` that a proposal changes in the note `path`.
 
-        `key` is a heading path or a field's key. If `path` is None, all notes are searched.
+        `key` is a heading path or a frontmatter key, and a `path` of None means every note. If
+        there are none, return (note path, key) for each such place that has a conflict.
         """
         offered = [
             part for part in self._by_place_in_note.get(key, ()) if path in (None, part.path)
@@ -369,7 +417,11 @@ class Choices:
 
     @cached_property
     def _by_place_in_note(self) -> dict[HeadingPath | str, list[Part]]:
-        """Map each heading path and field key to the choosable sections or fields that have it."""
+        """Map each heading path and field key to the sections or fields a proposal changes there.
+
+        There can be several, as in different notes. Only those that a reviewer can select are
+        included.
+        """
         found = defaultdict(list)
         for part in self.offered:
             if where := self.place_of(part):
@@ -378,9 +430,10 @@ class Choices:
 
 
 def require_state(given_id: str, state_id: str) -> None:
-    """Raise a 409 if the id of a part or conflict ends in another `@STATE` than `state_id`.
+    """Raise a 409 if `given_id` was issued for another version of the notes than `state_id`.
 
-    That means that the notes have changed since the reviewer got the id.
+    It is the id of a change or conflict that a reviewer selected in a proposal, and ends in `@` and
+    a hash of the notes as they were then. An id with no `@` passes.
     """
     if "@" in given_id and not given_id.endswith(f"@{state_id}"):
         raise conflict_error(NOTE_CHANGED)
@@ -392,7 +445,10 @@ def key_of(*values: object) -> str:
 
 
 def _is_within(place: HeadingPath | str, places: AbstractSet[object]) -> bool:
-    """Return whether `places` has `place` (a field key or heading path) or a parent section."""
+    """Return whether `place`, a frontmatter key or a heading path, is in `places`.
+
+    A heading path also counts if the path of one of its ancestor sections is there.
+    """
     if isinstance(place, str):
         return place in places
     # The empty heading path is the text before the first heading, and no section's ancestor.

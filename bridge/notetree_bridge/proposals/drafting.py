@@ -60,9 +60,11 @@ def draft_proposal(
     key: str | None = None,
     local_time: datetime | None = None,
 ) -> Proposal:
-    """Validate `draft`, apply it in memory to the vault's files, and return an unstored proposal.
+    """Build a proposal from `draft`, a client's request to change notes, without storing it.
 
-    `key` is the idempotency key to store. `local_time` decides which daily note is today's.
+    The request is validated and applied to the vault's files in memory. `versions` finds the
+    earlier note texts that `author` based it on. `key` is the idempotency key to record, and
+    `local_time` decides which daily note is today's.
     """
     # Update the index first, so that earlier changes are not mistaken for later ones.
     index.read_recent()
@@ -124,7 +126,11 @@ def draft_proposal(
 
 
 def _refuse_misspelt(draft: Draft, changes_nothing: bool) -> None:
-    """Raise a 400 if `draft` has unknown keys and proposes no change, which suggests a typo."""
+    """Raise a 400 if the request for a proposal, `draft`, has unknown keys and makes no change.
+
+    That suggests a misspelt key. It makes no change if it has no body or frontmatter, or if the
+    caller found that applying it `changes_nothing`.
+    """
     if draft.ignored_keys and (changes_nothing or (draft.body is None and not draft.frontmatter)):
         raise ApiError(
             400,
@@ -140,8 +146,8 @@ def _require_like_filters(
 ) -> None:
     """Raise if `edits` move text between paths with different git filters, such as git-crypt's.
 
-    `moved` has the (from, to) paths of the move operations. If not `may_read`, all edited notes
-    must have the same filters, whether text moves or not.
+    `moved` has the (from, to) paths of the move operations. If the proposer may not read notes
+    (`may_read`), all edited notes must have the same filters, whether text moves or not.
     """
     if may_read:
         notes = (note_change(edit.old_path, edit.path) for edit in edits)

@@ -32,7 +32,7 @@ _PAGE = 500
 
 
 class Lookups:
-    """Runs the queued lookups of approvals' refs (commit ids), and stores the answers."""
+    """Runs the queued requests for approved proposals' commit ids, and stores the answers."""
 
     def __init__(self, outbox: Outbox, client: LineageClient) -> None:
         self._outbox, self._client = outbox, client
@@ -42,9 +42,10 @@ class Lookups:
         self.outcomes = Counter(resolved=0, none=0, failed=0)
 
     def start(self, lookup: PendingLookup) -> asyncio.Task[Lookup | None]:
-        """Start `lookup` as a background task, unless it is already running, and return the task.
+        """Start asking for an approved proposal's commit id in the background, and return the task.
 
-        The task continues after the request that started it has been answered.
+        If `lookup` is already running, return its task. The task continues after the HTTP request
+        that started it has been answered.
         """
         if (key := (lookup.proposal_id, lookup.created_ms)) not in self._running:
             self._running[key] = task = asyncio.create_task(self._attempt(lookup))
@@ -52,11 +53,11 @@ class Lookups:
         return self._running[key]
 
     async def ask_again(self, proposal: Proposal) -> Lookup | None:
-        """Look up an approval's ref (commit id) again now, store the answer and return it.
+        """Ask again, now, for the id of the approved `proposal`'s commit, and store the answer.
 
-        If the lookup fails, retries are queued. But nothing is stored or queued if earlier lookups
-        were given up because a person undid the change, and the change is still undone. Return None
-        if no Muse is configured, or the attempt raised.
+        Return the answer, or None if this feature is off or the attempt raised. A failure queues
+        retries. But nothing is stored or queued if earlier attempts were given up because a person
+        undid the change, and it is still undone.
         """
         if proposal.lineage == Lineage.NONE and proposal.lookup_error in UNDONE:
             found = await self._client.lookup(proposal.id, proposal.vault_id)
@@ -66,10 +67,10 @@ class Lookups:
         return await self._attempt(lookup)
 
     async def start_due(self) -> None:
-        """Start the queued lookups that are due, a few at a time, up to a concurrency limit.
+        """Start the queued requests for approved proposals' commit ids whose time has come.
 
-        The limit spares a server that is back after an outage. The first call, or a change of the
-        settings, makes every lookup due.
+        Only a few run at once, to spare a server that is back after an outage. On the first call,
+        or after a change of the settings, every queued request is due at once.
         """
         if (settings := self._client.settings) != self._known:
             await in_thread(self._outbox.make_all_due)
@@ -82,20 +83,23 @@ class Lookups:
             await asyncio.wait([self.start(lookup) for lookup in due], timeout=POLL_SECONDS)
 
     async def aclose(self) -> None:
-        """Cancel the running lookups, and wait for them to end."""
+        """Cancel the running requests for approved proposals' commit ids, and await their end."""
         for task in (tasks := list(self._running.values())):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _lease_ms(self) -> int:
-        """Return for how many ms a started lookup is reserved, before a worker may retry it."""
+        """Return for how many ms a started request for an approval's commit id is reserved.
+
+        No other worker retries it until then. This is the request's timeout plus two seconds.
+        """
         return 2000 + (settings.timeout_ms if (settings := self._client.settings) else 0)
 
     async def _attempt(self, lookup: PendingLookup) -> Lookup | None:
-        """Ask once for an approval's ref, store the answer, and return it.
+        """Ask once for the id of an approved proposal's commit, and store and return the answer.
 
-        Return None if lookups are off or an error occurred. The lookup is then retried when its
-        lease ends.
+        Return None if this feature is off or an exception occurred. The request then stays queued,
+        and is retried later.
         """
         try:
             found = await self._client.lookup(lookup.proposal_id, lookup.vault_id)
@@ -110,9 +114,10 @@ class Lookups:
 
 
 def _delay_ms(lookup: PendingLookup, found: Lookup) -> int | None:
-    """Return the ms until `lookup` is retried after the answer `found`, or None for no retry.
+    """Return the ms to wait before asking again for an approved proposal's commit id, or None.
 
-    Only a failure is retried, with exponential backoff, for up to a week.
+    `found` is the last answer to `lookup`. Only a failure is retried, with exponential backoff, for
+    up to a week. None means no retry.
     """
     if found.outcome != "failed":
         return None
@@ -123,16 +128,17 @@ def _delay_ms(lookup: PendingLookup, found: Lookup) -> int | None:
 
 
 class Retried(NamedTuple):
-    """An approved proposal before and after its ref (commit id) was looked up again."""
+    """An approved proposal, before and after a new attempt to find the id of its commit."""
 
     before: Proposal
     after: Proposal
 
 
 async def retry(store: ProposalStore, settings: LineageSettings) -> AsyncIterator[Retried]:
-    """Look up again every approval whose ref (commit id) is missing or wrong, and yield results.
+    """Ask again for the commit id of each approved proposal whose id is missing or invalid.
 
-    The oldest in each vault comes first. Once Muse cannot be reached, the rest are only queued.
+    Yield each proposal as it was before and after, oldest first within a vault. Once the server in
+    `settings` cannot be reached, the remaining requests are only queued.
     """
     outbox, is_reachable = Outbox(store.database), True
     async with LineageClient(settings) as client:
@@ -148,7 +154,7 @@ async def retry(store: ProposalStore, settings: LineageSettings) -> AsyncIterato
 
 
 def _approvals(store: ProposalStore, vault_id: str) -> Iterator[Proposal]:
-    """Yield a vault's approved proposals, except those whose ref was supplied by the approver."""
+    """Yield a vault's approved proposals, except those whose approver supplied the commit id."""
     wanted, cursor = Filter(vault_id=vault_id, status=ProposalStatus.APPROVED), "0"
     while cursor:
         page = store.page(wanted, int(cursor), 0, _PAGE)
@@ -157,7 +163,11 @@ def _approvals(store: ProposalStore, vault_id: str) -> Iterator[Proposal]:
 
 
 def _needing_lookup(root: Path, approvals: list[Proposal]) -> list[Proposal]:
-    """Return those of `approvals` whose ref is missing or names no valid commit, oldest first."""
+    """Return the approved proposals whose recorded commit id is missing or invalid, oldest first.
+
+    Ids are checked against the repository of the vault at `root`. A reference that an earlier
+    lookup returned is trusted if it does not look like a commit id.
+    """
     sound = {
         p.id
         for p in approvals
@@ -168,10 +178,11 @@ def _needing_lookup(root: Path, approvals: list[Proposal]) -> list[Proposal]:
 
 
 def ids_with_valid_commit(root: Path, approvals: list[Proposal]) -> set[str]:
-    """Return the ids of the `approvals` whose looked-up ref names a commit on the current branch.
+    """Return the ids of the approved proposals whose recorded commit is on the current branch.
 
-    The commit must also contain the approved change, if the journal still has that to compare. If
-    the repository cannot be read here, the set is empty.
+    The commit id must come from a lookup, not from the approver. The commit must also contain the
+    approved change, if the vault's journal still has that to compare. If the repository of the
+    vault at `root` cannot be read, the set is empty.
     """
     held: set[str] = set()
     with suppress(RepositoryError, InputError, OSError), open_vault_history(root, ()) as states:

@@ -89,10 +89,10 @@ def plan_approval(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Ap
 
 
 def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -> None:
-    """Raise a 409 if a move in `edits` would change the target of a link into a closed folder.
+    """Raise a 409 if a move in `edits` would redirect a link to a file hidden from the server.
 
-    Obsidian looks for `[[Private/k]]` beside the note first, so moving the note can change the
-    target. The link is not repaired, as that would show the proposer where the closed file is.
+    Obsidian looks for `[[Private/k]]` beside the linking note first, so moving that note can change
+    the target. The link is not repaired, as that would show the proposer where the hidden file is.
     """
     moved = [edit for edit in edits if edit.moves and not edit.is_repair]
     if not (moved and (closed := ClosedNotes(index.vault).paths)):
@@ -145,9 +145,10 @@ def warnings_report(diff: VaultDiff) -> list[dict[str, Any]]:
 
 
 def verdict_key(verdict: Verdict) -> str | None:
-    """Return a hash of the parts, resolutions and rewordings in the approve request `verdict`.
+    """Return a hash of the reviewer's choices in `verdict`, a request to approve a proposal.
 
-    Return None if it has none, and so approves the proposal as it is.
+    The choices are which changes to approve, how to resolve conflicts, and any rewordings. Return
+    None if there are none, so that the proposal is approved as it is.
     """
     if not (verdict.is_partial or verdict.resolutions or verdict.edits):
         return None

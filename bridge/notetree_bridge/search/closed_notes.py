@@ -48,7 +48,7 @@ def _word_pairs(data: bytes | None) -> set[str]:
 
 
 class ClosedNotes:
-    """A view of the files in a vault's closed folders, which lives for one request.
+    """Reads the files in the folders that a vault hides from clients, during one request.
 
     The server uses it to decide what to withhold from a caller. Nothing is read until it is needed.
     """
@@ -59,7 +59,10 @@ class ClosedNotes:
 
     @cached_property
     def paths(self) -> set[str]:
-        """The paths of all files in closed folders. A folder that cannot be listed is skipped."""
+        """The paths of all files in the folders that the vault's settings hide from the server.
+
+        A folder that cannot be listed is skipped.
+        """
         found, pending = set[str](), [""]
         while pending:
             folder = self._vault.root / (prefix := pending.pop())
@@ -77,21 +80,24 @@ class ClosedNotes:
     def may_have_received(
         self, old: bytes | None, now: bytes, since_ms: int, committed: Callable[[str], bytes | None]
     ) -> bool:
-        """Return whether a visible note's `old` text was probably moved into a closed folder.
+        """Return whether a note's `old` text probably moved to a folder hidden from the server.
 
-        That is so if a closed note has over half of `old`, and more of it than the visible note has
-        `now`.
+        That is so if a hidden note has over half of `old`, and more of it than the visible note's
+        present content, `now`, has.
 
-        A closed note may instead be the template that the visible note was made from. So if the
-        visible note still has over a quarter of `old`, a closed note is ignored if it is unchanged
-        since `since_ms`, or already had as much of `old` in its earlier contents,
-        `committed(path)`.
+        A hidden note may instead be the template that the visible note was made from. So if `now`
+        still has over a quarter of `old`, a hidden note is ignored if it is unchanged since
+        `since_ms`, or already had as much of `old` in its earlier contents, `committed(path)`.
         """
         pairs = _word_pairs(old)
         kept = _share(pairs, _word_pairs(now))
 
         def has_taken(path: str) -> bool:
-            """Return whether the closed note at `path` has most of `old` and is no template."""
+            """Return whether a visible note's old text probably moved to the hidden note `path`.
+
+            The hidden note must have over half of that text, and more than the visible note kept.
+            It does not count if it may be the template that the visible note was made from.
+            """
             may_be_template = kept > _STILL_FROM_TEMPLATE
             if may_be_template and self._changed_ms(path) < since_ms:
                 return False
@@ -127,7 +133,7 @@ class ClosedNotes:
 def _listing(
     folder: Path, prefix: str, scope: FileFilter, _signature: object
 ) -> tuple[list[str], list[str]]:
-    """Return the paths of one folder's subfolders, and of its files that `scope` marks as closed.
+    """Return the paths of one folder's subfolders, and of those of its files that `scope` hides.
 
     Each path starts with `prefix`. The result is cached, so that a review does not list every file
     of a large vault. `_signature` is only there to make the cache miss when the folder changes.

@@ -77,10 +77,11 @@ class ReaderPool:
     def share(
         self, vault: Vault, dialect: Dialect, due: list[ReadTask]
     ) -> list[Future[list[ReadResult]]]:
-        """Give the tasks in `due` to worker processes, and return all futures not yet collected.
+        """Have worker processes read the files `due` for the search index, and return the futures.
 
-        Workers start only if there are many tasks, and stop when `due` is empty. An empty result
-        means that no worker runs, so the caller must read the notes itself.
+        All futures not yet collected are returned. Workers start only if there are many files, and
+        stop when `due` is empty. An empty result means that no worker runs, so the caller must read
+        the files itself.
         """
         if not due:
             self.close()
@@ -140,7 +141,10 @@ def _read_all(vault: Vault, dialect: Dialect, batch: list[ReadTask]) -> list[Rea
 
 
 def _links(due: ReadTask, data: bytes, dialect: Dialect) -> ReadResult:
-    """Scan a file's bytes, and return the index keys of its links and of its declared titles."""
+    """Return the search index's entries for what a file links to, and the titles it declares.
+
+    `due` names the file, and `data` is its content.
+    """
     scan = scan_bytes(data, due.path, LintContext(dialect))
     links, titles = (scan.links, scan.titles) if scan else ((), ())
     paths = (file_named(link) for link in links if spells_path(link))
@@ -150,7 +154,11 @@ def _links(due: ReadTask, data: bytes, dialect: Dialect) -> ReadResult:
 
 
 def _words(due: ReadTask, data: bytes) -> ReadResult:
-    """Parse a note's bytes, and return its sections' words, its facets and dates for the index."""
+    """Parse a note's bytes, and return what the search index stores of it.
+
+    That is each section's text, the note's tags and other fields to filter by, and its dates. A
+    file that is not Markdown gets only a checksum.
+    """
     if not is_note_path(due.path):
         return ReadResult(due, checksum_of(data))
     note = parse_note(decode_note(data), due.path, reads_links=False)
@@ -171,7 +179,10 @@ def _words(due: ReadTask, data: bytes) -> ReadResult:
 
 
 def _key_rows(due: ReadTask, keys: Iterable[tuple[str, str]]) -> list[tuple[str, str, int]]:
-    """Return rows for the index's table `keys`: each (kind, key) pair with the file's id added."""
+    """Return a (kind, key, file id) row for the search index for each of `keys`.
+
+    `due` names the file that the keys, such as the names that it links to, were read from.
+    """
     return [(kind, storable(key), due.number) for kind, key in keys]
 
 

@@ -235,10 +235,11 @@ def _fix(
 
 
 def _by_vault(paths: list[Path], staged: bool) -> dict[Path, set[str]]:
-    """Group `paths` by vault: return each vault's root, with the paths in it relative to that root.
+    """Group `paths` by vault: map each vault's root to the paths in it, relative to that root.
 
-    If no folder above a path is marked as a vault, a file below the working directory belongs to
-    that directory. For any other path, its own folder is the root.
+    For a path in no marked vault, the root is the working directory if the path is a file below it,
+    and otherwise the path's own folder. A missing path raises `NotFoundError`, unless `staged` is
+    set and its parent folder exists.
     """
     vaults: dict[Path, set[str]] = {}
     for given in paths:

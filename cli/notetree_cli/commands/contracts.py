@@ -40,10 +40,10 @@ _FROM_OUTLINE: dict[str, Callable[[contracts.NoteOutline], BaseModel]] = {
 def _command(
     builder: str, summary: str, lines: Callable[[Wire], Iterator[str]]
 ) -> Callable[..., None]:
-    """Return the function of one `get-*` command.
+    """Build a CLI command that prints one view of a note, such as its outline, and return it.
 
-    `builder` names the function in `notetree.contracts` that builds the result. `summary` is the
-    command's help, and `lines` formats the result when `--json` is not given.
+    `builder` names the function in `notetree.contracts` that builds the view. `summary` is the
+    command's help, and `lines` formats the view when `--json` is not given.
     """
 
     def command(
@@ -113,7 +113,7 @@ def _tree_lines(wire: Wire) -> Iterator[str]:
     """Yield the lines that draw the JSON of a document tree as a tree of headings."""
 
     def below(node: Wire, guide: str) -> Iterator[str]:
-        """Yield a line for each descendant of `node`, with tree branches after `guide`."""
+        """Yield a line for each descendant of `node`, drawn as a tree and prefixed with `guide`."""
         for child in node["children"]:
             last = child is node["children"][-1]
             yield f"{guide}{'└─' if last else '├─'} {child['text']}"

@@ -103,10 +103,10 @@ def _open_database(stack: ExitStack, data: Path | None, will_write: bool) -> "Da
 
 
 def _own_adapter(stack: ExitStack, database: "Database") -> LineageSettings | None:
-    """Start an adapter in this process if the server last ran with `--commit`.
+    """Start the service that commits approved proposals, if the server last ran with `--commit`.
 
-    Return the settings by which to call the adapter, or None if none was started. Until `stack`
-    closes, it commits approvals and answers lookups of their commit ids.
+    It runs in this process until `stack` closes, and also reports those commits' ids. Return the
+    settings by which to call it, or None if it was not started.
     """
     from notetree_bridge.store.proposals import ProposalStore
     from notetree_bridge.store.saved_settings import SavedSettings
@@ -130,7 +130,10 @@ def _settings(database: "Database | None") -> LineageSettings | None:
 
 
 def _settings_report(settings: LineageSettings | None) -> Report:
-    """Return the fields of the report that describe the lookup settings, without the API key."""
+    """Return a dict that describes how the server asks for approved proposals' commit ids.
+
+    It has the URL and limits, but never the API key. `settings` is None if the feature is off.
+    """
     if settings is None:
         return {"enabled": False}
     return {
@@ -145,13 +148,16 @@ def _settings_report(settings: LineageSettings | None) -> Report:
 
 
 async def _look_up(settings: LineageSettings | None, proposal_id: str, vault_id: str) -> Lookup:
-    """Ask Muse or the adapter once for the ref (the commit id) of an approved proposal."""
+    """Ask the server in `settings`, once, for the id of an approved proposal's commit."""
     async with LineageClient(settings) as client:
         return await client.lookup(proposal_id, vault_id)
 
 
 def _lookup_report(found: Lookup) -> Report:
-    """Return the report's fields that describe one lookup: its outcome, and its ref or error."""
+    """Return a dict that describes one attempt to find the commit id of an approved proposal.
+
+    It has the outcome, the id (as `external_ref`), and the reason and error code of a failure.
+    """
     return {
         "outcome": found.outcome,
         "external_ref": found.ref or None,
@@ -161,12 +167,20 @@ def _lookup_report(found: Lookup) -> Report:
 
 
 def _probe_report(found: Lookup) -> Report:
-    """Return the report's fields that say whether a test lookup got an answer, and any fault."""
+    """Return a dict that says how the server which knows approvals' commits answered a test.
+
+    `found` is the test request's result. `reachable` is whether any HTTP answer came, and `probe`
+    is the fault, or "ok".
+    """
     return {"reachable": found.status is not None, "probe": probe_fault(found.code) or "ok"}
 
 
 def _backlog(database: "Database") -> Report:
-    """Return the report's fields that count pending commit lookups and unwritten approval logs."""
+    """Return a dict that says how much follow-up work on approved proposals is still queued.
+
+    It has the number of pending requests for their commit ids, the time of the oldest, their
+    errors, and the number of approval log files not yet written.
+    """
     from notetree_bridge.store.outbox import Outbox
 
     backlog = Outbox(database).backlog()

@@ -122,7 +122,7 @@ def adapter(
 
 
 def _announce(roots: Mapping[str, Path], url: str) -> None:
-    """Print the URL at which the server listens, and log each vault's closed folders.
+    """Print the server's URL, and log the folders that it hides in each of the vaults `roots`.
 
     The URL comes first, because scripts read the port from the first line.
     """

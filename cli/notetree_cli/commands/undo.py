@@ -171,7 +171,7 @@ def _file_lines(entry: JournalEntry) -> Iterator[str]:
 
 
 def _replaced_lines(change: VaultChange) -> Iterator[str]:
-    """Yield each line of text that `change` removes, unless one of its files still has it."""
+    """Yield each line of the files before `change` that none of those files has after it."""
     kept = {line for file in change.files.values() for line in lines_of(file.after)}
     for file in change.files.values():
         with suppress(InputError):

@@ -95,9 +95,10 @@ class PartialBody:
         )
 
     def require_outline(self) -> None:
-        """Raise InputError unless the text parses back to the planned levels and nesting.
+        """Raise InputError if applying only some of a note's changes has broken its outline.
 
-        Also raise if a section whose move was not chosen has left its old order.
+        The resulting text must parse to the intended heading levels and nesting, and sections that
+        were not chosen to move must still be in their old order.
         """
         plan = self._plan
         in_place = [
@@ -111,9 +112,10 @@ class PartialBody:
             raise InputError(INSEPARABLE)
 
     def require_headings(self) -> None:
-        """Raise InputError if a planned heading does not parse as a heading in the built text.
+        """Raise InputError if a heading is no longer one after a reviewer's rewording of a note.
 
-        That happens when a person's own wording leaves a code fence open.
+        That happens when the reviewer's text drops a heading's `#` signs, or leaves a code fence
+        open.
         """
         found = (section.heading_source.strip() for section in self._parsed()[1:])
         if not all(
@@ -125,7 +127,10 @@ class PartialBody:
             )
 
     def _parsed(self) -> list[Section]:
-        """Parse the built text, and return its preamble and all its sections from top to bottom."""
+        """Parse the note body in `self.text`, and return all its sections from top to bottom.
+
+        The first is the text above the first heading.
+        """
         return [*parse_note("\n" + self.text).walk()]
 
     def _heading(self, node: Section, level: int) -> str:
@@ -133,9 +138,12 @@ class PartialBody:
         return heading_at_level(self._texts[node].heading_source, self._texts[node].level, level)
 
     def _walk(self, node: Section, level: int, depth: int) -> Iterator[tuple[Section, int, int]]:
-        """Yield (section, heading level, depth) for `node` and each planned section below it.
+        """Yield (section, heading level, depth) for `node` and each section to be written below it.
 
-        A section's level is that of its old or its new version, whichever fits its planned parent.
+        This is the outline of a note with only some of its changes applied. `level` and `depth` are
+        those of `node`. A subsection has its new version's level if its own heading change is
+        applied or, lacking one, if it is under its new parent at that parent's new level. Otherwise
+        it has its old level.
         """
         yield node, level, depth
         plan = self._plan
@@ -148,13 +156,20 @@ class PartialBody:
             yield from self._walk(child, version.level, depth + 1)
 
     def _travels(self, node: Section | None) -> bool:
-        """Return whether the section `node` or an ancestor has a move that is applied."""
+        """Return whether the section `node`, or an ancestor, has a move among the selected changes.
+
+        The selected changes are those being applied, out of all between two versions of a note.
+        """
         while node and not (node in self._moved and node in self._plan.made):
             node = self._plan.parent.get(node)
         return node is not None
 
     def _text(self, node: Section, level: int, following: Section | None) -> str:
-        """Return a section's heading and body, and the blank lines before section `following`."""
+        """Return the Markdown of the section `node` at heading `level`, without its subsections.
+
+        It ends with the blank lines that belong before the next section, `following`. If possible,
+        they are copied from a version of the note in which that section also comes next.
+        """
         heading, (*_, body, is_new) = self._heading(node, level), self._texts[node]
         if body:
             heading = with_final_newline(heading, self._newline)

@@ -90,7 +90,7 @@ def read(document: Record) -> Node:
 
 
 def _card(name: str, card: Record) -> Node:
-    """Convert the JSON of the card with the id `name` to a `Node`, with its text as body."""
+    """Convert the JSON of a canvas card with the id `name` to a `Node`, with its text as body."""
     fields = dict(card)
     for group, keys in _GROUPS.items():
         fields[group] = {key: fields.pop(key) for key in keys if key in fields}
@@ -100,10 +100,10 @@ def _card(name: str, card: Record) -> Node:
 
 
 def show(item: Node, heading_path: HeadingPath) -> NodeView:
-    """Return what a diff compares of `item`, which is a card or the canvas's root.
+    """Return the fields and links that a diff compares for `item`, a canvas's card or its root.
 
-    For a card, that is its fields and links. For the root, it is the edges and the file's other
-    top-level keys.
+    The root's fields are the edges and the file's other top-level keys. A card's links get
+    `heading_path` as their location.
     """
     if not item.level:
         edges = {f"edges.{edge['id']}": edge for edge in item.fields["edges"]}
@@ -133,7 +133,10 @@ def _shown_file(card: Record) -> WrittenLink | None:
 
 
 def _file_key(card: Record) -> str:
-    """Return the JSON key that names the file in `card`: "background" for a group, else "file"."""
+    """Return the JSON key under which the Obsidian canvas card `card` names a file.
+
+    That is "background" for a card of the type "group", and "file" for any other.
+    """
     return "background" if card.get("type") == "group" else "file"
 
 
@@ -148,10 +151,17 @@ def scan_links(document: Record, dialect: Dialect) -> Scan:
 
 
 def retarget_links(document: Record, dialect: Dialect, retarget: Retarget) -> Record:
-    """Return a canvas's JSON with the links in its cards replaced as `retarget` says."""
+    """Return the JSON of an Obsidian canvas with `retarget` applied to each link in its cards.
+
+    `retarget` takes a link and returns its replacement, or None to leave it.
+    """
 
     def updated(card: Record) -> Record:
-        """Return `card` with its text's links and its embedded file retargeted."""
+        """Return the canvas card `card` with the enclosing `retarget` applied to each of its links.
+
+        Those are the links in its text, and the file that it embeds. `retarget` gives a link's new
+        target.
+        """
         if isinstance(card.get("text"), str):
             card = card | {"text": retargeted(card["text"], dialect, retarget)}
         link = _shown_file(card)
@@ -170,7 +180,11 @@ def retarget_links(document: Record, dialect: Dialect, retarget: Retarget) -> Re
 
 
 def write(merged: MergedItems) -> Record:
-    """Convert a merged canvas to JSON, adding a red card for each conflict without markers."""
+    """Convert the tree of a merged Obsidian canvas back to the canvas's JSON object.
+
+    A conflict in a card's text already shows as markers in that text. For every other conflict, a
+    red card is added that reports it.
+    """
     root = merged.root
     sides = Sides(*(_by_id(tree.root.raw, "nodes") for tree in merged.trees))
     cards = {item.heading: _record(item) for item in root.children}
@@ -184,7 +198,7 @@ def write(merged: MergedItems) -> Record:
 
 
 def _record(item: Node) -> Record:
-    """Convert a merged card back to its JSON object, with its keys in their original order."""
+    """Convert a card of a merged Obsidian canvas back to JSON, keeping its keys' order."""
     fields = dict(item.fields)
     for group in _GROUPS:
         fields |= fields.pop(group)
@@ -194,10 +208,11 @@ def _record(item: Node) -> Record:
 def _keep_edge(
     edge: Record, cards: Record, sides: Sides[dict[str, Record]], merged: MergedItems
 ) -> bool:
-    """Return whether to keep `edge` in a merged canvas, adding to `cards` any card it needs.
+    """Return whether to keep `edge` in a merged canvas, restoring to `cards` any card it needs.
 
-    If one side deleted a card and the other added or changed an edge to it, the card is restored
-    and a conflict is added to `merged`. If a person has chosen a side, that choice decides instead.
+    `sides` has each version's cards by id. If one side deleted a card and the other added or
+    changed an edge to it, the card is restored and a conflict is added to `merged`, unless the user
+    has chosen a side, which then decides. Any other edge to a missing card is dropped.
     """
     for name in (str(edge.get(end)) for end in _ENDS):
         if name in cards:
@@ -221,7 +236,10 @@ def _keep_edge(
 
 
 def _notice(item: Node, clash: Clash, cards: Record) -> Record:
-    """Return the JSON of a red card that describes the conflict `clash`, placed above `item`."""
+    """Return the JSON of a new red canvas card that describes the merge conflict `clash`.
+
+    It is placed above the card `item`, which is looked up in `cards`, the canvas's cards by id.
+    """
     card: Record = cards.get(item.heading) or next(iter(cards.values()), {})
     x, y = (int(at.value) if isinstance(at := card.get(key), Number) else 0 for key in "xy")
     _, ours, theirs = map(display_text, clash.versions)

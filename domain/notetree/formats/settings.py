@@ -181,10 +181,11 @@ _SETTING = ByValue(_policy)
 
 
 def _members(lists: Sides[list[Any]]) -> Members | None:
-    """Return the policy for merging three versions of a list member by member.
+    """Return the policy for merging three versions of a list in a JSON settings file, by member.
 
-    Members are identified by an id key, or else by their whole value. Return None if that is
-    unsafe, so that the list must be merged as a whole.
+    Members are identified by an id key, or else by their whole value. Return None if the list must
+    be merged as one value: if it has only numbers, as a colour does, or both sides seem to have
+    edited the same member, which has no id.
     """
     everything = [member for members in lists for member in members]
     if all(isinstance(member, Number) for member in everything):

@@ -91,7 +91,11 @@ class _Reader:
         self._kind = BlockKind.BLANK
 
     def read(self, *, reads_links: bool) -> None:
-        """Parse the source, and fill `sections` and `nested_headings`."""
+        """Parse the note's Markdown body into `self.sections` and `self.nested_headings`.
+
+        Nested headings are those inside quotes or lists. Without `reads_links`, most links are
+        skipped.
+        """
         depth = reach = 0
         in_leaf = in_code = False
         inlines = self._inlines
@@ -125,7 +129,11 @@ class _Reader:
         self._cut(len(self._source))
 
     def _container_kind(self, name: str, start: int) -> BlockKind:
-        """Return the block kind of the item, task, quote, callout or footnote at `start`."""
+        """Return the kind of the list item, quote or footnote that begins at the offset `start`.
+
+        `name` is the Markdown parser's name for it. An item with a checkbox is a task, and a quote
+        that starts like `[!note]` is a callout.
+        """
         if name == "Item" and _TASK.match(self._copy, start):
             return BlockKind.TASK
         if name == "BlockQuote" and _CALLOUT.match(self._copy, start):
@@ -154,7 +162,12 @@ class _Reader:
         self._depth = depth
 
     def _read_heading(self, action: int, end: int, level: int, depth: int) -> None:
-        """Handle the start or end of a heading: begin a section, or record a nested heading."""
+        """Handle the Markdown parser's event (`action`) for the start or the end of a heading.
+
+        A heading begins a new section of `level`, unless it is inside a list or quote (`depth` >
+        0). Then it is only added to `nested_headings`. `end` is the offset at which the heading
+        ends.
+        """
         if action == OPEN:
             if not depth:
                 self.sections.append(FlatSection(level))

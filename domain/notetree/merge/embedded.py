@@ -22,9 +22,9 @@ from notetree.tree.node import OURS, SIDES, THEIRS
 def merge_with_code(
     texts: Sides[str], merge: Callable[[MergeOptions], MergeResult], options: MergeOptions
 ) -> MergeResult:
-    """Return the result of the Markdown merge `merge`, unless it damages embedded code.
+    """Return `merge(options)`, a merge of `texts`, unless it damages embedded code such as JSX.
 
-    In that case, return the conflicts of a merge of `texts` by lines, or else one large conflict.
+    If it does, return the conflicts of a plain merge by lines, or else one large conflict.
     """
     bare = Sides(*map(without_envelope, texts))
     result, by_lines = merge(options._replace(take=None)), merge_lines(bare)
@@ -42,15 +42,19 @@ def merge_with_code(
 
 
 def _choices(pieces: list[Piece]) -> set[str]:
-    """Return the texts that taking our side, or theirs, of every conflict would give."""
+    """Return the texts that result from resolving all conflicts as ours, and all as theirs.
+
+    `pieces` is a merge's output: clean text and conflicts, in order.
+    """
     return {join_pieces(pieces, side) for side in SIDES}
 
 
 def _fault(pieces: list[Piece], texts: Sides[str], allowed: set[str]) -> str | None:
-    """Describe how the merge result `pieces` damages embedded code, or return None if it does not.
+    """Describe how a merge of `texts` damaged embedded code such as JSX, or else return None.
 
-    Conflicts are checked once with our side chosen, and once with theirs. Every tag, expression or
-    other piece of code in the result must be in `allowed`.
+    `pieces` is the merge's output of text and conflicts. It is checked once with our side chosen,
+    and once with theirs. It may have no new flaw such as an unclosed tag, each tag or other code in
+    it must be in `allowed`, and a clean merge may move no line into or out of code.
     """
     choices = _choices(pieces)
     if flaws := new_flaws(choices, texts[1:]):
@@ -70,9 +74,9 @@ def _fault(pieces: list[Piece], texts: Sides[str], allowed: set[str]) -> str | N
 
 
 def _leaves_its_wrapper(merged: str, texts: Sides[str]) -> str | None:
-    """Return a message if a line of `merged` is in other tags or `:::` divs than on its side.
+    """Return a message if a merge moved a line into or out of a JSX tag or a `:::` div, else None.
 
-    Return None if every line is where it belongs.
+    Each line of `merged` is compared with the same line in the side of `texts` that it came from.
     """
     found = Sides(*map(_wrappers, texts))
     for line, wrappers in _wrappers(merged).items():

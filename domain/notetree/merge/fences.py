@@ -23,9 +23,10 @@ class DataFence(NamedTuple):
     span: range
 
     def faults(self) -> list[str]:
-        """Parse the fence's data, and return the problems for which Obsidian Bases would reject it.
+        """Parse this code fence's JSON or YAML, and return its faults as an Obsidian Bases query.
 
-        The list is empty for plain JSON or YAML. Raise InputError if the data does not parse.
+        The list is empty unless the fence's language is `base`. Raise InputError if the data does
+        not parse.
         """
         # Imported only now, as few merges blend a fence of data, and PyYAML starts slowly.
         from notetree.records.json_text import load

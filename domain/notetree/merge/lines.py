@@ -62,7 +62,10 @@ def conflict_in_lines(texts: Sides[str]) -> list[Piece]:
 
 
 def _region(lines: Sides[Sequence[str]]) -> list[Piece]:
-    """Merge one changed region of lines: take the only change, or else return a conflict."""
+    """Merge the base's, our and their lines for one region, and return clean text or conflicts.
+
+    It is clean if only one side changed the region, or both changed it alike.
+    """
     texts = Sides(*map("".join, lines))
     return trivial_merge_pieces(texts) if is_trivial_merge(*texts) else small_conflict(texts)
 

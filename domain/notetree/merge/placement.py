@@ -35,11 +35,12 @@ _MAX_ROUNDS = 4
 def place_nodes(
     ours: Matching[TextNode], theirs: Matching[TextNode], doubled_labels: Container[str] = ()
 ) -> list[_Slot]:
-    """Return a slot for each node of the merged note, in document order.
+    """Decide the order and nesting of a merged note, and return a slot for each of its nodes.
 
-    A slot holds the node's three versions and its parent, and is marked if its position is in
-    conflict. `ours` and `theirs` match the base with each side. Definitions of the
-    `doubled_labels`, which both sides added, are marked as conflicts.
+    A slot holds a heading's or block's three versions and its parent, and is marked if its position
+    is in conflict. `ours` and `theirs` match the base's nodes with each side's. `doubled_labels`
+    are link or footnote labels that both sides added, and their definitions are marked as
+    conflicts.
     """
     shared, disputes = pair_additions(ours, theirs)
     if doubled_labels:
@@ -64,9 +65,10 @@ def place_nodes(
 
 
 def _repeat_dividers(slots: list[_Slot]) -> list[_Slot]:
-    """Where both sides added a `---` and then a different section, give each section its own `---`.
+    """Where both sides of a merge added `---` and then a different section, give each its `---`.
 
-    The nodes are changed in place, and `slots` is returned.
+    The merge would otherwise keep the two equal rules as one. `slots`, the merged note's nodes, is
+    changed in place and returned.
     """
     shared = {node: slot for slot in slots if slot.is_shared_addition for node in slot.nodes}
     for above, slot in pairwise(candidate for candidate in slots if any(candidate.nodes[OURS:])):
@@ -95,9 +97,11 @@ class _Rank(IntEnum):
 
 
 def _rank(node: TextNode, parent: TextNode) -> int:
-    """Return the priority of `node`, a child of `parent`, among insertions at the same position.
+    """Return a number that orders `node` among the nodes that both sides inserted at one place.
 
-    The highest goes first: more of the list or table above, then other blocks, then headings.
+    `parent` is its parent, and the highest number goes first. More of the list or table above comes
+    first, then other blocks, then headings, the deepest first. An attribute line, such as
+    `{.class}`, is ranked to stay next to what it describes.
     """
     if node.is_section:
         return node.level
@@ -112,10 +116,11 @@ def _rank(node: TextNode, parent: TextNode) -> int:
 
 
 class _ParentCheck:
-    """Checks that each node, written in the merged order, gets the parent that its author chose.
+    """Checks that each node of a merged note ends up under the parent that its author chose.
 
-    It reads the slots from the top as a parser would, with a stack of open headings and items.
-    Afterwards `disputes` has the nodes that must become conflicts, and `slots` the corrected order.
+    It reads the nodes from the top as a parser would, with a stack of open headings and list items.
+    Afterwards `disputes` has the nodes that must become conflicts, and `slots` all the nodes in
+    corrected order.
     """
 
     def __init__(self, slots: list[_Slot], *sides: Matching[TextNode]) -> None:
@@ -147,7 +152,11 @@ class _ParentCheck:
                 self.slots += [*self._moved_up.get(slot, ()), slot]
 
     def _read(self, slot: _Slot) -> None:
-        """Accept the next slot under its parent, move it up to that parent, or mark a conflict."""
+        """Check that `slot`, the next node of a merged note, ends up under its intended parent.
+
+        If it would not, move it up to that parent where that is safe, and else mark it as a
+        conflict. It is also marked if the two sides' changes to it exclude each other.
+        """
         if slot.parent in self._goes_before:
             self._move_up(slot, self._goes_before[slot.parent])
         # The descendants of a disputed node will share its dispute.
@@ -169,7 +178,10 @@ class _ParentCheck:
             self._dispute(slot, Dispute.ORPHANED if is_orphan else Dispute.DISPLACED)
 
     def _is_below_dispute(self, slot: _Slot) -> bool:
-        """Return whether the slot's parent on a side is in conflict, and if so mark the slot."""
+        """Return whether the node `slot` has, on either side of a merge, a parent in conflict.
+
+        If so, `slot` is marked as a conflict too, for the same reason.
+        """
         versions = zip(slot.nodes[OURS:], self._trees[OURS:], strict=True)
         disputes = (self.disputes.get(tree.parent[node]) for node, tree in versions if node)
         if dispute := next(filter(None, disputes), None):
@@ -177,14 +189,15 @@ class _ParentCheck:
         return dispute is not None
 
     def _parents(self, slot: _Slot) -> list[_Slot | None]:
-        """Return the slot's parent in base, ours and theirs, or None where the node is absent."""
+        """Return the node `slot`'s parent in base, ours and theirs, or None where it is absent."""
         versions = zip(slot.nodes, self._trees, strict=True)
         return [self._slot[tree.parent[node]] if node else None for node, tree in versions]
 
     def _open_parent(self, slot: _Slot) -> _Slot | None:
-        """Return the heading or item that becomes the parent of `slot` if it is written here.
+        """Return the heading or list item that `slot` would fall under if it were written next.
 
-        Return None if that would be a parent which no side chose for the node.
+        This is asked while walking a merged note from the top. Return None if that would be a
+        parent which neither side chose for the node.
         """
         wanted = {slot.parent}
         if not slot.placed_by:
@@ -201,7 +214,7 @@ class _ParentCheck:
         return None
 
     def _holds(self, section: _Slot, slot: _Slot) -> bool:
-        """Return whether the heading `slot` would be parsed as a subsection of `section` above.
+        """Return whether a merge would wrongly nest the heading `slot` under the earlier `section`.
 
         That happens if the two are meant as siblings, but `slot` has the deeper heading level.
         """
@@ -210,16 +223,20 @@ class _ParentCheck:
         return _level_below_parent(section) < _level_below_parent(slot)
 
     def _is_new_title(self, slot: _Slot) -> bool:
-        """Return whether `slot` is a new level 1 heading that one side put above the whole note.
+        """Return whether `slot` is a level 1 heading that one side added above the whole note.
 
-        A title of that kind is an acceptable parent for whatever the other side put in the note.
+        In a merge, it is no conflict that the other side's content ends up under such a title.
         """
         side = OURS if slot.nodes[OURS] else THEIRS
         is_over_all = self._sides[side].new.root.children == [slot.nodes[side]]
         return is_over_all and not slot.nodes[BASE] and _any_version(slot).level == 1
 
     def _enter(self, slot: _Slot, parent: _Slot) -> None:
-        """Push `slot` on the stack of open nodes, after popping the stack down to `parent`."""
+        """Make `slot` the current node in a walk through a merged note, as a child of `parent`.
+
+        The stack of enclosing nodes is popped down to `parent`, and `slot` is pushed. `slot` is
+        recorded as what ended each popped node, and, if it is a heading, the parent's own text.
+        """
         while self._open[-1] is not parent:
             self._ended_by.setdefault(self._open.pop(), slot)
         if _any_version(slot).is_section:
@@ -227,10 +244,11 @@ class _ParentCheck:
         self._open.append(slot)
 
     def _position_under_parent(self, slot: _Slot) -> _Slot | None:
-        """Return the slot before which an added or moved item must go to stay under its parent.
+        """Return the node before which a merge must put the list item `slot` to keep its parent.
 
-        Return None if there is no certain position, or if `slot` is not an item: a paragraph may
-        belong with its neighbours instead of its heading.
+        One side added or moved the item, and a heading from the other side would otherwise come
+        between it and its parent. Return None if there is no certain position, or if `slot` is no
+        list item: a paragraph may belong with its neighbours instead of its heading.
 
           base: ## A    ours: ## A       theirs: ## A     ->  ## A
                 - x           ### New            - x          - y
@@ -263,11 +281,11 @@ class _ParentCheck:
         )
 
     def _is_out_of_context(self, slot: _Slot, parent: _Slot) -> bool:
-        """Return whether a side added or moved `slot` into a place that the other side changed.
+        """Return whether one side added or moved the node `slot` to a place that the other changed.
 
-        The other side may have released the changelog section, changed the table's columns, quoted
-        the list, or replaced or renumbered `parent`. A changelog entry that missed a release is
-        also recorded in `_late_entries`.
+        The other side may have turned a changelog's "Unreleased" into a version, changed the
+        table's columns, put the list into or out of a quote, or replaced or renumbered `parent`.
+        The changelog case is also recorded in `_late_entries`.
         """
         if self._was_released(slot):
             if old_parent := parent.nodes[BASE]:
@@ -284,14 +302,18 @@ class _ParentCheck:
         )
 
     def _was_replaced(self, slot: _Slot, side: int) -> bool:
-        """Return whether `side` replaced the slot's block, and kept none of its children."""
+        """Return whether `side` of a merge replaced the block `slot`, rather than edited it.
+
+        That is so if its text reads as a different block from the base's, and none of its children
+        come from the base.
+        """
         was, now = slot.nodes[BASE], slot.nodes[side]
         if not (was and now) or any(child in self._sides[side].old_of for child in now.children):
             return False
         return is_other_block(was, now)
 
     def _has_list_in_other_quote(self, slot: _Slot) -> bool:
-        """Return whether `slot` was added to a list that the other side quoted or unquoted."""
+        """Return whether a side added `slot` to a list whose `>` quoting the other side changed."""
         node = slot.nodes[min(slot.placed_by)]
         if not (node and node.previous and continues_list(node)):
             return False
@@ -299,10 +321,11 @@ class _ParentCheck:
         return len({split_block(version.text).indent.count(">") for version in versions}) > 1
 
     def _dispute_replaced_entries(self) -> None:
-        """Mark as conflicts a side's deletions in a changelog section that the other side released.
+        """Mark as conflicts the changelog entries that one side replaced and the other released.
 
-        This applies only if the deleting side also added an entry there. The new entry may be a
-        rewording of a deleted entry, which has already shipped.
+        One side turned "Unreleased" into a version, while the other both added and deleted entries
+        under it. The deletions become conflicts, since a new entry may be a rewording of a deleted
+        one, which has already shipped.
         """
         above, tops = self._trees[BASE].parent, set[tuple[TextNode, int]]()
         for parent, side in self._late_entries:
@@ -350,15 +373,15 @@ class _ParentCheck:
                     self._dispute(slot, Dispute.MOVED_APART)
 
     def _move_up(self, slot: _Slot, before: _Slot) -> None:
-        """Record that `slot` is to be moved up, to just before the slot `before`."""
+        """Record that in the merged note, the node `slot` is to move up to just before `before`."""
         self._goes_before[slot] = before
         self._moved_up[before].append(slot)
 
     def _was_released(self, slot: _Slot) -> bool:
-        """Return whether `slot` is a changelog entry that would land in a release it missed.
+        """Return whether a merge would put the new changelog entry `slot` under a finished release.
 
-        That happens if one side adds under "Unreleased" while the other side turns that into a
-        version.
+        That happens if one side adds it under "Unreleased", while the other side turns that heading
+        into a version number.
         """
         if len(slot.placed_by) > 1 or (slot.parent and slot.parent.placed_by == slot.placed_by):
             return False
@@ -415,10 +438,11 @@ class _ParentCheck:
         return None if ours is theirs or are_headings else Dispute.MOVED_APART
 
     def _is_unsure_of_edit(self, slot: _Slot, side: int) -> bool:
-        """Return whether it is unclear which block on `side` should get the other side's edit.
+        """Return whether `side` has no sure match for `slot`, a block that the other side edited.
 
-        It is unclear if `side` moved the block `slot` on a doubtful match, or if `side` added a
-        similar block that could be the real new version.
+        A merge then cannot tell which block should get the edit. That is so if `side` seems to have
+        moved the block but the match is doubtful, or if `side` added a similar block that could be
+        the real new version.
         """
         base, this_version, other_version = (
             slot.nodes[version] for version in (BASE, side, other_side(side))
@@ -452,7 +476,10 @@ class _ParentCheck:
         return not is_trivial_merge(base, ours, theirs)
 
     def _kept_predecessor(self, slot: _Slot, side: int) -> _Slot | None:
-        """Return the nearest slot before `slot` on `side` that all three versions have, or None."""
+        """Return the nearest node before `slot` on `side` that base, ours and theirs all have.
+
+        Return None if there is none.
+        """
         node = slot.nodes[side]
         node = node.previous if node else None
         while node and None in self._slot[node].nodes:
@@ -460,12 +487,12 @@ class _ParentCheck:
         return self._slot[node] if node else None
 
     def _dispute(self, slot: _Slot, dispute: Dispute) -> None:
-        """Record that the slot's node must become a conflict, for the reason `dispute`."""
+        """Record that a merge must show the node `slot` as a conflict, for the reason `dispute`."""
         self.disputes |= {node: dispute for node in slot.nodes[OURS:] if node}
 
 
 def _any_version(slot: _Slot) -> TextNode:
-    """Return the first version that the slot has of its node: the base's, ours or theirs."""
+    """Return the base's version of the merged node `slot`, or else ours, or else theirs."""
     return next(filter(None, slot.nodes))
 
 
@@ -478,7 +505,7 @@ def _merged(base: T | None, ours: T | None, theirs: T | None) -> T | None:
 
 
 def _has_other_columns(row: _Slot, table: _Slot) -> bool:
-    """Return whether a side added or moved `row` into a `table` that has other columns now."""
+    """Return whether a side added or moved `row` with columns unlike the merged `table`'s."""
     columns = _merged(*(node and node.columns for node in table.nodes)) or ()
     written = (node for side in row.placed_by if (node := row.nodes[side]) and node.is_row)
     return not all(have_same_columns(node.columns, columns) for node in written)

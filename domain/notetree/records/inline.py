@@ -64,9 +64,10 @@ def merge_hashtags(texts: Sides[str]) -> str | None:
 
 
 def _merge_value(key: str, values: Sides[str], rules: Rules) -> tuple[str, Rule] | None:
-    """Merge three values of the inline field `key`. Return the value and the rule that was used.
+    """Merge three values of the inline field `key:: value`. Return (value, the rule applied).
 
-    Sets are combined, timestamps compared, and real text beats a placeholder. None is a conflict.
+    Return None for a conflict. Sets such as tags are combined, one of two timestamps is picked by
+    the field's rule in `rules`, and real text beats a placeholder.
     """
     if is_trivial_merge(*values):
         return changed(*values), Rule.LAYOUT_AND_WORDS

@@ -119,7 +119,10 @@ def is_copy_of_device(path: str, device: str) -> bool:
 
 
 def _opening(device: str) -> str:
-    """Return the text before the date in a copy's name, such as ` (conflicted copy laptop `."""
+    """Return the text before the date in the file name of a conflict copy from `device`.
+
+    For "laptop" that is ` (conflicted copy laptop `.
+    """
     label = " ".join(re.sub(r"[^\w .-]", " ", device).split())[:30].strip()
     return f" (conflicted copy {label}".rstrip() + " "
 

@@ -67,7 +67,11 @@ def diff_vault(
 
     @cache
     def find_lost() -> LostText:
-        """Return the text that the wanted files lost, and that is nowhere in the new state."""
+        """Return the text that a change removed from the files being diffed, and put nowhere else.
+
+        If only some of the changed files are being diffed, the others are searched for the text
+        too.
+        """
         if len(paths) == len(differing) or not may_have_lost_text(found, changed):
             return lost_text(old, new, found, changed, wanted, track)
         # Text may have gone to a file that is not wanted, so all files are compared.
@@ -82,7 +86,10 @@ def diff_vault(
 def diff_files(
     found: Correspondence, changed: ChangedSections, track: Tracker = without_progress
 ) -> list[NoteDiff]:
-    """Return the diff of each changed file, and add the files' changed sections to `changed`."""
+    """Return the diff of each changed file, and add the files' changed sections to `changed`.
+
+    `found` pairs the old and new versions of the files, and `track` shows progress.
+    """
     paths = track(sorted(found.files), "Comparing notes")
     diffs = (_diff_file(path, found, changed) for path in paths)
     # A mind map that was only opened, folded or panned does not count as changed.
@@ -90,7 +97,11 @@ def diff_files(
 
 
 def _diff_file(path: str, found: Correspondence, changed: ChangedSections) -> NoteDiff:
-    """Return the diff of the file that `found` lists under `path`, with its status and old path."""
+    """Return the diff of the file `path`, and add its changed sections to `changed`.
+
+    `found` pairs the old and new versions of a vault's files. A file that is no readable note gets
+    a diff with only its status and paths.
+    """
     was, now = found.files[path]
     if path in found.pairs:
         before, after = found.pairs[path]
@@ -112,10 +123,11 @@ def _is_idle(diff: NoteDiff) -> bool:
 
 
 def _as_whole_note(diff: NoteDiff, kind: ChangeKind) -> NoteDiff:
-    """Return the diff of an added or deleted note, with its preamble shown as `kind`.
+    """Return the `diff` of an added or deleted note, with its preamble's change set to `kind`.
 
-    `kind` is "section added" or "section removed". The note was compared with an empty one, so its
-    preamble would otherwise show as edited.
+    The preamble is the text above the first heading, and `kind` is "section added" or "section
+    removed". The note was compared with an empty one, so its preamble would otherwise show as
+    edited.
     """
     preamble, *rest = diff.outline
     edits = [change for change in preamble.changes if change.kind is ChangeKind.SECTION_EDITED]
@@ -186,9 +198,9 @@ class _LinkCheck:
                 yield from self._broken(links, path, path)
 
     def _lost_keys(self) -> set[str]:
-        """Return the `file_key` of each file that lost its path, a heading, an id or a title.
+        """Return the normalised names of the files to which a change may have broken links.
 
-        Only links to those files can have been broken by the change.
+        Those are the files that were deleted or renamed, or lost a heading, an id or a title.
         """
 
         def names(index: LinkIndex, path: str) -> set[object]:
@@ -251,9 +263,10 @@ class _LinkCheck:
             yield DiffWarning(WarningCode.BROKEN_LINK, path, message, warned.target)
 
     def _may_exist(self, link: WrittenLink, path: str) -> bool:
-        """Return whether `link`, in the file `path`, may lead to a file that is not versioned.
+        """Return whether `link`, in the file `path`, may lead to a file outside version control.
 
-        Git may ignore the file, for example. Return False if the link leads to a versioned file.
+        Git may ignore that file, for example. Return False if the link leads to a versioned file,
+        and otherwise True if the unversioned files are not known.
         """
         if self._new.files.resolve(link, path):
             return False

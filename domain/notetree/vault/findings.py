@@ -98,11 +98,12 @@ def tools_behind_hints(found: Iterable[Located], index: LinkIndex) -> set[str]:
 
 
 def _tool_behind(link: WrittenLink | None, path: str, index: LinkIndex) -> str | None:
-    """Return the name of a site generator in which the broken `link` may work, or None.
+    """Return the name of a site generator whose rules may make the seemingly broken `link` work.
 
     That is the generator that builds the link's note `path`, or else the one that builds a target
-    whose anchor seems missing. Return None where the rules are known: for Obsidian's and Logseq's
-    wikilinks, and if the settings name a link dialect.
+    whose anchor seems missing. Return None if there is none, or if the link is surely broken
+    because we know its rules: for Obsidian's and Logseq's wikilinks, and if the settings name a
+    link syntax.
     """
     dialect = index.dialect.at(path)
     if not dialect.other_sites or (dialect.is_editor and link and is_wiki(link)):
@@ -117,10 +118,11 @@ def _tool_behind(link: WrittenLink | None, path: str, index: LinkIndex) -> str |
 def with_lost_definitions(
     found: Sequence[Located], old_files: Snapshot, old_paths: Mapping[str, str]
 ) -> list[Located]:
-    """Return `found` with an error for each undefined link or footnote label that was defined.
+    """Return the (path, finding) pairs `found`, with deleted link definitions made errors.
 
-    The error replaces the hint about that label. `old_files` is the earlier state, in which the
-    definition is looked for. `old_paths` maps a renamed file's path to its path there.
+    A `[label]` or `[^footnote]` without a definition is normally only a hint. It becomes an error
+    if the file's earlier version, in `old_files`, defined it. `old_paths` maps a renamed file's
+    path to its path there.
     """
 
     @cache
@@ -130,7 +132,11 @@ def with_lost_definitions(
         return (text_at(old_files, was) or "").casefold() if was in old_files.versions else ""
 
     def judged(path: str, finding: Finding) -> Finding:
-        """Return `finding`, made an error if it is about a label that was defined before."""
+        """Return `finding`, made an error if it is about a link definition that was deleted.
+
+        That is a `[label]` or `[^footnote]` which is undefined now, but was defined in the earlier
+        version of the file `path`.
+        """
         is_label = finding.code == UNRESOLVED_LINK and finding.missing is None
         was_defined = is_label and f"{finding.written}:".casefold() in old_text(path)
         return _no_longer_there(finding._replace(missing="definition")) if was_defined else finding

@@ -25,10 +25,11 @@ from notetree.vault.note_parts import NEW, OLD, NoteParts, Part
 
 
 class PartialNote:
-    """Builds the text of a note with only the parts `made` of its change applied.
+    """Builds the text of a note with only some of the changes between two versions applied.
 
-    `wording` has a person's own text for some of those parts. Whatever belongs to no part, such as
-    the blank lines between sections, is as in the version `side`.
+    `made` has the changes to apply, each to one heading, block or field. `wording` has a reviewer's
+    own text for some of them. Text outside all such changes, such as the blank lines between
+    sections, is as in the version `side` (old or new).
     """
 
     def __init__(
@@ -48,9 +49,10 @@ class PartialNote:
         self._newline = usual_ending(self._model.text)
 
     def text(self) -> str:
-        """Return the note's text with the chosen parts applied.
+        """Return the note's text with only the selected changes applied, as a reviewer worded them.
 
-        Raise `InputError` if the result would not parse as planned, or would break the note's code.
+        Raise `InputError` if its headings or fields would not parse as intended, a rewording
+        unbalances a comment or tag, or embedded code such as JSX would break.
         """
         for part, text in self._wording.items():
             if not part.section:
@@ -89,20 +91,30 @@ class PartialNote:
         return {sign: n for sign, n in found if sign.opens or f"<{sign.name.lstrip('<')}" in whole}
 
     def _side_of(self, parts: list[Part]) -> int:
-        """Return NEW if all `parts` are applied, OLD if none is, and else the default side."""
+        """Return which version of a note to take text from, given which of `parts` are applied.
+
+        `parts` are changes between the two versions. Return NEW if all are applied and OLD if none
+        is. For a mix or an empty list, return the default that this object was given.
+        """
         made = {part in self._made for part in parts}
         if len(made) != 1:
             return self._side
         return NEW if True in made else OLD
 
     def _converted(self, text: str, side: int) -> str:
-        """Return `text`, which is from the version `side`, with the result's line endings."""
+        """Return `text` with the line endings of the note that is being built from two versions.
+
+        `side` says which version, old or new, the text comes from.
+        """
         return (
             text if self._note.versions[side] is self._model else with_newlines(text, self._newline)
         )
 
     def _frontmatter(self) -> str:
-        """Return the frontmatter's text with the chosen parts and the person's wording applied."""
+        """Return a note's frontmatter text with only the selected field changes applied.
+
+        Where a reviewer typed their own text for a field, that text is used.
+        """
         header, side = self._note.header, self._side_of(self._note.header)
         kept, other = (self._note.versions[version].frontmatter for version in (side, 1 - side))
         keys = [str(p.key) for p in header if p.key and (p in self._made) != (side == NEW)]
@@ -114,9 +126,10 @@ class PartialNote:
         return text
 
     def _own_field(self, part: Part, current: Frontmatter) -> Frontmatter:
-        """Parse the person's wording of the field `part`, as YAML or TOML like `current`.
+        """Parse the text that a reviewer typed to replace `part`, a change to a frontmatter field.
 
-        Raise `InputError` if the wording holds anything but that one field.
+        It is read as YAML or TOML, like the frontmatter `current`. Raise `InputError` if it holds
+        anything but that one field.
         """
         source = with_final_newline(self._wording[part].strip("\r\n"), "\n")
         own, rest = split_frontmatter(f"{current.opening}{source}{current.closing}", toml=True)
@@ -133,9 +146,9 @@ class PartialNote:
         return own
 
     def _body(self) -> str:
-        """Return the note's body with the chosen parts applied.
+        """Return the note's text after the frontmatter, with only the selected changes applied.
 
-        Raise `InputError` if its headings would parse wrongly.
+        Raise `InputError` if its headings would not parse as intended.
         """
         note = self._note
         chosen = (node for node, part in note.headings.items() if part in self._made)
@@ -155,7 +168,10 @@ class PartialNote:
         return body.text
 
     def _section(self, node: Section) -> SectionText:
-        """Return the heading, level and body of the section `node`, with chosen parts applied."""
+        """Return the heading, level and body of section `node`, with only selected changes applied.
+
+        Where a reviewer typed their own text for the section, its heading or a block, that is used.
+        """
         note, versions = self._note, self._note.versions_of(node)
         heading = note.headings.get(node)
         own = note.sections.get(node) or ([heading] if heading else [])
@@ -190,6 +206,9 @@ class PartialNote:
         return SectionText(source, titled.level, body, side == NEW)
 
     def _own_lines(self, part: Part) -> str:
-        """Return the person's wording of `part` with the note's line endings, or "" if blank."""
+        """Return the text that a reviewer typed to replace the proposed change `part`.
+
+        It gets the note's line endings and a final newline. Blank text gives "".
+        """
         text = with_newlines(self._wording[part].strip("\r\n"), self._newline)
         return with_final_newline(text, self._newline) if text.strip() else ""

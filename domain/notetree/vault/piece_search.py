@@ -40,9 +40,10 @@ _LINK = re.compile(r"\[\[[^][\n]*\]\]|\[[^][\n]*\]\([^()\n]*\)")
 
 
 def gone_pieces(passages: list[Passage]) -> list[PassagePiece]:
-    """Return the sentences, lines and values of the old `passages` that their new versions lack.
+    """Return the sentences, lines and values that an edit removed from `passages`.
 
-    Mere syntax and placeholders are left out.
+    A passage is the old version of a block, heading or field. Mere syntax and placeholders are left
+    out.
     """
     return [piece for passage in passages for piece in passage.gone_pieces if piece.stems]
 
@@ -76,10 +77,10 @@ class PieceSearch:
         self.moved: set[PassagePiece] = set()
 
     def missing(self) -> list[PassagePiece]:
-        """Return the removed sentences, lines and values that are not in the added text.
+        """Return the sentences, lines and values that a change removed and did not add elsewhere.
 
-        A rewording counts as present: only the portions that it dropped are returned. This also
-        fills `moved`.
+        Of a reworded sentence, only the portions that were dropped are returned. Those that were
+        moved or reworded are stored in `self.moved`.
         """
         self.moved = {
             piece for piece in self._gone if self._has_arrived(piece) or self._is_relinked(piece)
@@ -92,9 +93,10 @@ class PieceSearch:
         return [part for piece in rest for part in reworded.get(piece, [piece])]
 
     def deleted_stretches(self) -> Iterator[list[PassagePiece]]:
-        """Yield each list of consecutive sentences and lines that were deleted and not moved.
+        """Yield each list of consecutive sentences and lines that an edit deleted, not moved.
 
-        Pieces that are only syntax are included. Call `missing` first.
+        Lines that are only Markdown syntax are included. Call `missing` first, as it finds the
+        moved ones.
         """
         gone = {piece for passage in self._passages for piece in passage.gone_pieces}
         deleted = gone - self.moved
@@ -106,14 +108,14 @@ class PieceSearch:
                 yield list(stretch)
 
     def is_stock(self, piece: PassagePiece) -> bool:
-        """Return whether the old version of its note had the text of `piece` more than once."""
+        """Return whether the sentence or line `piece` occurred more than once in its old note."""
         return self._old_counts(piece.passage.source)[piece.words] > 1
 
     def _has_arrived(self, piece: PassagePiece) -> bool:
-        """Return whether the removed sentence or line `piece` is in the added text, word for word.
+        """Return whether `piece`, a sentence or line that an edit removed, is in text it added.
 
-        A short piece may match by chance. So a match in another note counts only if neither note
-        keeps an older occurrence of the same words.
+        The words must match exactly. A short piece may match by chance, so its match in another
+        note counts only if neither note keeps an older occurrence of the same words.
         """
         if not (arrivals := self._arrivals.get(piece.words)):
             return False
@@ -126,7 +128,11 @@ class PieceSearch:
         )
 
     def _is_relinked(self, piece: PassagePiece) -> bool:
-        """Return whether `piece` is still in its section, with only its links repaired."""
+        """Return whether the seemingly removed sentence or line `piece` only had its links updated.
+
+        That is so if its section gained text with the same words outside links, and a link in
+        `piece` names a file or heading that was renamed or moved.
+        """
         links = " ".join(_LINK.findall(piece.text))
         if not links or _without_links(piece) not in self._linking:
             return False
@@ -140,7 +146,7 @@ class PieceSearch:
 
     @cached_property
     def _former_names(self) -> set[Run]:
-        """Return the words of each old file name and heading that was renamed or moved away."""
+        """Return the words of each file name and heading that a change renamed or moved away."""
         found = self._found
         names = [file_key(was) for was, now in found.files.values() if was and now and was != now]
         names += (
@@ -156,9 +162,10 @@ class PieceSearch:
         return {tuple(plain_words(name)) for name in names} - {()}
 
     def _is_duplicate(self, piece: PassagePiece) -> bool:
-        """Return whether the removed `piece` was a duplicate of something that is still there.
+        """Return whether `piece`, some text that a change removed, has a duplicate that remains.
 
-        That is an equal heading in a changed note, or an equal block under the same parent.
+        For a heading, that is an equal heading in a changed note. For a sentence or line, it is a
+        block under the same parent that equals the removed block.
         """
         node = piece.passage.node
         if piece.type == "heading":
@@ -172,7 +179,10 @@ class PieceSearch:
         return _words_and_signs(node.text) in siblings
 
     def _texts_beside(self, parent: Section | TextNode) -> set[Run]:
-        """Return the words and symbols of each block directly below the new node `parent`."""
+        """Return a tuple of words and symbols for each block directly under `parent`.
+
+        `parent` is a section or block in a note's version after a change.
+        """
         if isinstance(parent, TextNode):
             return {_words_and_signs(child.text) for child in parent.children}
         return {_words_and_signs(block.text) for block in parent.blocks if not block.outer_depth}
@@ -194,7 +204,7 @@ def _words_and_signs(text: str) -> Run:
 
 
 def _without_links(piece: PassagePiece) -> tuple[Section, Run]:
-    """Return the section of `piece`, and the words of `piece` that are outside links."""
+    """Return the section that the sentence or line `piece` is in, and its words outside links."""
     return piece.passage.section, tuple(plain_words(_LINK.sub(" ", piece.text)))
 
 
@@ -223,9 +233,9 @@ def runs_in_notes(runs: Iterable[Run], files: Snapshot, paths: Iterable[str]) ->
 
 
 def _quick_test(runs: set[Run]) -> Callable[[str], bool]:
-    """Return a fast test of whether a lower-case text may contain one of the word lists `runs`.
+    """Return a fast test of whether a lower-case text may contain one of the phrases `runs`.
 
-    Most texts fail the test, but never a text that does contain a run.
+    Each phrase is a tuple of words. The test rejects most texts, but never one that has a phrase.
     """
     if len(runs) <= _FEW_RUNS:
         longest_first = [sorted({*run}, key=len, reverse=True) for run in runs]
@@ -238,7 +248,10 @@ def _quick_test(runs: set[Run]) -> Callable[[str], bool]:
         by_longest[max(parts, key=len)].append(parts)
 
     def test(text: str) -> bool:
-        """Return whether `text` has all the ASCII words of some run, in any order."""
+        """Return whether `text` has, in any order, all the ASCII words of a phrase being sought.
+
+        This is a cheap filter before the exact search.
+        """
         parts = _ascii_parts(text)
         return any(
             run_parts <= parts for key in by_longest.keys() & parts for run_parts in by_longest[key]

@@ -67,9 +67,10 @@ class TouchedText:
             self._find_partner(passage)
 
     def _add_new(self, path: str, before: Section | None, after: Section) -> None:
-        """Append to `new` the heading, fields and blocks of `after` that may have gained text.
+        """Record the text that an edit may have added to the section `after` of the note `path`.
 
-        `before` is the old version of the section `after`, or None if it is new.
+        Its new or changed heading and blocks are appended to `self.new`, and so are the fields of a
+        new section. `before` is the section's old version, or None if it is new.
         """
         if _has_worded_heading(after) and not (before and before.heading == after.heading):
             self.new.append(
@@ -85,9 +86,10 @@ class TouchedText:
             self.new.append(add_sentences(Passage(path, after, "text", after.body), after.body))
 
     def _add_old(self, path: str, before: Section, after: Section | None) -> None:
-        """Append to `old` the heading, fields and blocks of `before` that may have lost text.
+        """Record the text that an edit may have removed from the section `before` of `path`.
 
-        `after` is the new version of the section `before`, or None if it was removed.
+        Its changed or removed heading, fields and blocks are appended to `self.old`. `after` is the
+        section's new version, or None if it was removed.
         """
         section = after or before
         if after is None:
@@ -124,7 +126,10 @@ class TouchedText:
             self.old.append(add_sentences(Passage(path, section, "text", before.body), before.body))
 
     def _changed_blocks(self, excerpt: Excerpt | None, *, is_old: bool) -> Iterator[TextNode]:
-        """Yield the blocks of a section's `excerpt` that the other version lacks or changed."""
+        """Yield the blocks in `excerpt` that are absent or different in the note's other version.
+
+        `excerpt` covers blocks of one section, in the old version if `is_old` and else in the new.
+        """
         if not excerpt:
             return
         partners = self._blocks.matching.new_of if is_old else self._blocks.matching.old_of
@@ -140,10 +145,10 @@ class TouchedText:
         partner: TextNode,
         columns: dict[tuple[TextNode | None, str], Passage],
     ) -> None:
-        """Append to `old` a table `row` that was edited into `partner`.
+        """Record an edited table `row`'s cells in `self.old`, for the search for lost text.
 
-        The cells of a dropped column go into one passage for that column, which is kept in
-        `columns`.
+        `partner` is the row's new version. The cells of a dropped column are instead gathered in
+        one entry for that column, which is kept in `columns`.
         """
         passage = Passage(path, section, "row", row.source.rstrip("\n"), node=row)
         self.old.append(passage)
@@ -164,13 +169,20 @@ class TouchedText:
                 add_cell(passage, cell)
 
     def _find_partner(self, passage: Passage) -> None:
-        """Set the old block `passage`'s `partner`, its new version, and its `has_stayed`."""
+        """Find the new version of `passage`, a block of a note before an edit, if it has one.
+
+        Store it in `passage.partner`, and set `passage.has_stayed` to whether the block was not
+        moved.
+        """
         if passage.node and (after := self._blocks.matching.new_of.get(passage.node)):
             passage.partner = self._new_blocks.get(after)
             passage.has_stayed = self._blocks.stayed(passage.node) is not None
 
     def _add_loose_lines(self, path: str, before: Note, after: Note) -> None:
-        """Append the removed and added frontmatter lines outside any field, such as comments."""
+        """Record the frontmatter comments and other lines outside any field that an edit changed.
+
+        Those only in `before` are appended to `self.old`, and those only in `after` to `self.new`.
+        """
         old, new = (loose_lines(note.frontmatter) for note in (before, after))
         for passages, lines, others in ((self.old, old, {*new}), (self.new, new, {*old})):
             passages += (
@@ -188,10 +200,11 @@ class TouchedText:
         *,
         is_data: bool = False,
     ) -> None:
-        """Append an old and a new passage for each field that differs between `old` and `new`.
+        """Record each field that differs between `old` and `new`, for the search for lost text.
 
-        `is_data` marks the fields of a mind map or a canvas, where only text that people wrote
-        counts.
+        The two versions are appended to `self.old` and `self.new`. Automatic fields, such as
+        timestamps, are skipped. `is_data` marks the fields of a mind map or a canvas, where only
+        text that people wrote counts.
         """
         values: dict[str, tuple[list[Value], list[Value]]] = defaultdict(lambda: ([], []))
         for side, fields in enumerate((old, new)):

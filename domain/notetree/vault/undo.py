@@ -60,7 +60,10 @@ class Undo:
         self.passed_over: dict[str, str] = {}
 
     def choose(self, wanted: Callable[[str], bool]) -> VaultChange:
-        """Ask about the `wanted` files' changes, and return the plan to undo the picked ones."""
+        """Ask the user which changes to undo, and return the file edits that would undo them.
+
+        Only files whose old or new path passes `wanted` are asked about. Nothing is written.
+        """
         for path in self._parts.of_file:
             is_wanted = any(map(wanted, filter(None, self._parts.names(path))))
             if is_wanted and self._ask_about(path) is UndoReply.QUIT:
@@ -104,9 +107,10 @@ class Undo:
         return reply
 
     def _changes_of(self, path: str) -> Iterator[list[Part]]:
-        """Yield the parts of the file `path` in groups, one group for each question.
+        """Yield the changes to the file `path`, as one list for each "undo this?" question.
 
-        A group is a field, a section or a rename. A created or deleted file is a single group.
+        A list covers one field, one section or a rename. A created or deleted file is a single
+        list.
         """
         parts, note = self._parts.of_file[path], self._parts.notes.get(path)
         if not note or note.diff.status in (Status.ADDED, Status.REMOVED):
@@ -145,9 +149,9 @@ class Undo:
         return frozenset(self._parts.with_ties(parts, undoing=True, given=self._chosen))
 
     def _is_readable(self, group: frozenset[Part]) -> bool:
-        """Return whether every file that undoing `group` replaces as a whole can be read.
+        """Return whether each file is readable that undoing the changes `group` replaces whole.
 
-        An unreadable file is recorded in `passed_over`.
+        The first unreadable file is recorded, with its error, in `passed_over`.
         """
         for path in (p.path for p in group if p.kind is PartKind.FILE):
             try:
@@ -162,9 +166,9 @@ class Undo:
     def _possible(self) -> set[Part]:
         """Return the changes to undo, when those that the person picked cannot all be undone.
 
-        As many as possible are kept. For each of the others, the person is asked whether to undo
-        more of its note with it. This is rare: if two subsections both got a deeper level, say, the
-        first cannot be undone alone, or the second would end up below it.
+        As many picks as possible are included. For each of the others, the person is asked whether
+        to undo more of its note with it. This is rare: if two subsections both got a deeper level,
+        say, the first cannot be undone alone, or the second would end up below it.
         """
         self._chosen = set()
         for group, error in [*self._add_possible(self._accepted)]:
@@ -180,7 +184,10 @@ class Undo:
         return self._chosen
 
     def _accepts_widened(self, parts: frozenset[Part]) -> bool:
-        """Return whether the person agrees to undo all `parts`, asking unless they already have."""
+        """Return whether the user agrees to undo `parts`: a picked change plus those that it needs.
+
+        The user is asked, unless they have already agreed to each of them.
+        """
         if parts <= set[Part]().union(*self._accepted):
             return True
         reply = self._ask(UndoQuestion(self._parts.shown(parts), is_widened=True))
@@ -201,7 +208,10 @@ class Undo:
             yield from self._add_possible(groups[len(groups) // 2 :])
 
     def _fault(self, parts: frozenset[Part]) -> str | None:
-        """Return why `parts` cannot be undone along with the chosen ones, or None if they can."""
+        """Return why the changes `parts` cannot be undone along with those already chosen.
+
+        Return None if they can.
+        """
         try:
             self._parts.undoing(self._chosen | parts)
         except InputError as error:
@@ -210,9 +220,10 @@ class Undo:
 
 
 def _sections(note: NoteParts) -> Iterator[list[Part]]:
-    """Yield the parts of each changed section of `note`, as one list per section.
+    """Yield the heading and block changes in `note`, as one list for each changed section.
 
-    The list of an added or removed section includes those of its added or removed subsections.
+    The list of an added or removed section includes the changes of its added or removed
+    subsections.
     """
     runs: dict[object, list[Part]] = {}
     for node, parts in note.sections.items():

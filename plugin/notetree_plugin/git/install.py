@@ -65,7 +65,7 @@ def driver_command(program: str) -> str:
 def install(root: Path | None, diff_command: str, globs: Iterable[str]) -> tuple[Path, int]:
     """Register the merge driver and difftool in the repository at `root`, or globally if None.
 
-    `globs` are further patterns to send to the driver, from the `files` rules in the settings.
+    The difftool runs `diff_command`. `globs` are further file patterns for the driver to merge.
     Return the git attributes file that was written, and the number of files that keep a different
     `merge` attribute.
     """
@@ -126,10 +126,11 @@ def _attributes_file(root: Path | None) -> Path:
 
 
 def _by_content(root: Path) -> tuple[list[str], list[str]]:
-    """Find the data files whose content shows that their name misleads about their format.
+    """Return git attribute entries for data files whose name misleads about their format.
 
-    Return two lists: attribute patterns for files that are in a format of notetree's though their
-    name does not say so, and `!merge` rules for files that only share a suffix with such a format.
+    The first list has patterns for files that notetree can merge, judged by content, though their
+    name does not say so. The second has `!merge` rules for files that only share a suffix with a
+    format that it can merge.
     """
     claimed, released = [], []
     listing = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")

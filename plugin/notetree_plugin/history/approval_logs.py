@@ -43,19 +43,19 @@ class ApprovalLog(NamedTuple):
         return path if vault == "." else f"{vault}/{path}"
 
     def is_approved_file(self, path: str, data: bytes | None) -> bool:
-        """Return whether `data` has the hash that this log records for `path`.
+        """Return whether `data` is the content of `path` as approved, by the hash in this log.
 
-        None means a missing file.
+        None means a missing file. Content with LF also matches if it was approved with CRLF.
         """
         # Git may store a file with LF that has CRLF on disk.
         forms = (data, data and data.replace(b"\n", b"\r\n"))
         return self.hashes[path] in map(file_hash, forms)
 
     def is_stamp_in(self, data: bytes | None) -> bool:
-        """Return whether the note `data` is stamped with this approval's time, or a later time.
+        """Return whether the note `data` records an approval at this log's time or later.
 
-        An approval writes its time into the frontmatter of each note. If the log has no time, any
-        note that exists passes.
+        Approving a proposal writes the time into each changed note's frontmatter. If the log has no
+        time, return whether the note exists (`data` is not None).
         """
         if data is None or self.approved_at is None:
             return data is not None
@@ -89,7 +89,10 @@ def is_log_of(path: str, proposal_id: str) -> bool:
 
 
 def vault_of(log_path: str) -> str:
-    """Return the vault folder with the log at `log_path`, or "." for the repository's root."""
+    """Return the folder of the vault that an approved proposal's log file belongs to.
+
+    Both `log_path` and the result are relative to the repository's root, which is ".".
+    """
     named = LOG_PATH.fullmatch(log_path)
     return (named and named["vault"]) or "."
 

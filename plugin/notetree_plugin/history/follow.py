@@ -23,7 +23,7 @@ def follow(states: States, then: Target, now: str) -> Target | None:
 
 
 def _along(states: States, route: list[str], start: SectionRef) -> SectionRef | None:
-    """Follow the section `start` through the states of `route`, and return where it ends up.
+    """Follow the section `start` through the revisions in `route`, and return where it ends up.
 
     Return None if it was deleted on the way.
     """
@@ -39,9 +39,10 @@ def _along(states: States, route: list[str], start: SectionRef) -> SectionRef | 
 
 
 def route_between(repository: Repository, start: str, end: str) -> list[str]:
-    """Return a chain of states from the commit `start` to `end`, each a parent of the next.
+    """Return a chain of commit ids from `start` to `end`, each a parent of the next.
 
-    If `start` is not an ancestor of `end`, return just `[start, end]`.
+    `end` may stand for the working tree, whose parent is HEAD. If `start` is not an ancestor of
+    `end`, return just `[start, end]`.
     """
     head = repository.find_commit("HEAD") if end == WORKING else end
     if not head:

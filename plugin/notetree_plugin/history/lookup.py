@@ -46,10 +46,11 @@ def if_found(find: Callable[[], T]) -> T | None:
 
 
 def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
-    """Return `name`, set to match only as a path if it is the path of a deleted note.
+    """Return the typed note name `name`, restricted to exact paths if it names a deleted note.
 
-    Otherwise `Plan.md`, once deleted, would be looked up like a wikilink and find the unrelated
-    `Other/Plan.md`. The deleted note is looked for in `commit` too.
+    A name that is no existing path is normally looked up like a wikilink, so the deleted `Plan.md`
+    would find the unrelated `Other/Plan.md`. Only in such a case is the name restricted. The
+    deleted note is looked for in `commit` too.
     """
     named = if_found(lambda: find_note(states, WORKING, name))
     has_suffix = is_note_path(name.typed.partition("#")[0])
@@ -61,11 +62,11 @@ def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
 def is_namesake_of_deleted(
     states: States, name: Name, named: Named, commit: str | None = None, *, has_suffix: bool
 ) -> bool:
-    """Return whether `name` is a deleted file's path, and `named` another file of that name.
+    """Return whether the typed `name` is a deleted note's path, but found another note, `named`.
 
-    An example is the deleted `Plan.md` and `Other/Plan.md`. They count as different files if some
-    commit has both. HEAD and `commit` are searched, or all history if the name was typed with its
-    suffix (`has_suffix`).
+    For example, `Plan.md` was deleted, and looking it up as a wikilink found `Other/Plan.md`. They
+    count as different notes if some commit has both. HEAD and `commit` are searched, or all history
+    if the name was typed with its suffix (`has_suffix`).
     """
     typed = name.typed.partition("#")[0]
     paths = [normpath(join(folder, typed)) for folder in (name.folder, "")]
@@ -106,10 +107,11 @@ def earlier_version(states: States, now: Target, commit: str) -> Target | None:
 
 
 def find_ever(states: States, start: str, name: Name) -> FoundTarget:
-    """Return the note or section that has `name` in the state `start`, or that last had it.
+    """Return the note or section that has `name` at the revision `start`, or that last had it.
 
-    In the latter case the result is its present version under the new name, or else its last
-    version and its deletion. Raise `NotFoundError` if nothing ever had the name.
+    One that was renamed is returned as it is at `start`. For one that was deleted, the result has
+    its last version and the log entry of its deletion. Raise `NotFoundError` if nothing ever had
+    the name.
     """
     name = pin_to_path(states, name) if start == WORKING else name
     if target := if_found(lambda: find_target(states, start, name)):
@@ -140,9 +142,11 @@ def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Ta
 
 
 def _last_section(states: States, start: str, named: Named) -> tuple[Commit | None, Target] | None:
-    """Search a note's history back from `start` for the last version with `named.heading`.
+    """Find the last version of a deleted section, searching back from the revision `start`.
 
-    Return the commit that followed that version, and the section. Return None if no version had it.
+    `named` gives the note's path and the heading. Return (the commit that removed the section, the
+    section as it was just before). The commit is None if the removal is uncommitted. Return None if
+    no version of the note had that heading.
     """
     head = states.repository.find_commit("HEAD")
     for entry in walk.log(states, start, SectionRef(named.path)):
@@ -157,12 +161,15 @@ def _last_section(states: States, start: str, named: Named) -> tuple[Commit | No
 def find_removals(
     states: States, start: str, pick: Callable[[Snapshot, set[str]], T | None]
 ) -> Iterator[tuple[Commit | None, str, str, T]]:
-    """Yield (commit, state, parent, picked) for each deletion of files that `pick` accepts.
+    """Search the history back from `start` for deletions of the files that `pick` looks for.
 
-    `pick` gets the parent's files and the deleted paths, and returns `picked`, or None to skip
-    them. First come the commits that deleted such files from all their parents, newest first. Then
-    every match is yielded again, now with the merges that did so from only some parents, whose real
-    deletion is probably on another branch.
+    `pick` gets a parent commit's files and the paths deleted since, and returns a result, or None
+    to skip them. Yield (the deleting commit or None if uncommitted, its revision, the parent, that
+    result), newest first.
+
+    There are two passes. The first skips a merge that deleted the files relative to only some
+    parents, as the real deletion is probably on a branch. The second yields every match, including
+    those.
     """
     deferred = []
     for commit, state, parents in states.history(start):

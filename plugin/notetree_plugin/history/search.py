@@ -23,7 +23,10 @@ from notetree_plugin.repository import Commit
 
 
 class _Hit(NamedTuple):
-    """One place in a note where the searched text was added or removed since the state `parent`."""
+    """One place in a note where a commit added or removed the text being searched for.
+
+    `parent` is the parent commit that it was compared with.
+    """
 
     parent: str | None
     paths: PathPair
@@ -31,12 +34,18 @@ class _Hit(NamedTuple):
 
     @property
     def path(self) -> str:
-        """Return the note's path after the change, or its old path if it was deleted."""
+        """Return the path of the note in which a commit added or removed the searched text.
+
+        That is its path after the commit, or its old path if the commit deleted it.
+        """
         return self.paths.new or self.paths.old or ""
 
     @property
     def key(self) -> tuple[object, ...]:
-        """Return a key that is equal for one addition or removal seen from different parents."""
+        """Return (path, whether added, heading path) for this addition or removal of searched text.
+
+        It identifies the same change when a merge commit is compared with each of its parents.
+        """
         return self.path, self.match.is_added, self.match.heading_path
 
 
@@ -47,9 +56,9 @@ class Search:
     """
 
     def __init__(self, states: States, text: str, *, with_changes: bool) -> None:
-        """Prepare to search for `text`.
+        """Prepare to search the history `states` for the commits that added or removed `text`.
 
-        With `with_changes`, entries include the matching sections' diffs.
+        With `with_changes`, the results include the diffs of the matching sections.
         """
         self._states, self._phrase, self._with_changes = states, Phrase(text), with_changes
         # Whether a file contains the text, keyed by its content id and whether it is named as
@@ -61,9 +70,10 @@ class Search:
         self.unread: set[str] = set()
 
     def in_folder(self, start: str, folder: str, until: str = "") -> Iterator[list[LogEntry]]:
-        """Yield the log entries of each commit that added or removed the text in `folder`.
+        """Yield a list for each commit that added or removed the searched text within `folder`.
 
-        The newest commit comes first.
+        The list has a log entry for each affected note. The search goes back from the revision
+        `start`, and stops at `until` if that is given.
         """
 
         def is_inside(found: _Hit) -> bool:
@@ -77,9 +87,11 @@ class Search:
                 yield entries
 
     def in_target(self, start: str, target: Target, until: str = "") -> Iterator[list[LogEntry]]:
-        """Yield the log entries of each commit that added or removed the text in a note or section.
+        """Yield a list of log entries for each commit that added or removed the text in `target`.
 
-        `target` is followed back through renames and moves. The newest commit comes first.
+        The text is the one being searched for. `target` is a note or section, which is followed
+        back through renames and moves. The search goes back from the revision `start`, and stops at
+        `until` if that is given.
         """
         states = self._states
         places = defaultdict[str | None, set[SectionRef]](set, {target.state: {target.place}})
@@ -102,7 +114,10 @@ class Search:
                 return
 
     def _may_match(self, folder: str, state: str, parents: Sequence[str | None]) -> bool:
-        """Return whether `state` changed a note in `folder` that has or had the searched text."""
+        """Return whether the commit `state` changed a note in `folder` that has the searched text.
+
+        The text may be in the note's version in `state`, or in one of its `parents`.
+        """
         sides = (self._states.surroundings(parent, state)() for parent in parents)
         return any(
             self._has(old, path) or self._has(new, path)
@@ -118,10 +133,11 @@ class Search:
         parents: Sequence[str | None],
         is_inside: Callable[[_Hit], bool],
     ) -> list[LogEntry]:
-        """Return a log entry for each note in which `commit` added or removed the text.
+        """Return a log entry for each note in which `commit` added or removed the searched text.
 
-        Only matches that pass `is_inside` count. But if those are all removals, the notes that
-        gained the text get entries too, and vice versa, to show both ends of a move.
+        Its revision, `state`, is compared with `parents`. Only matches that pass `is_inside` count.
+        But if those are all removals, the notes that gained the text get entries too, and vice
+        versa, to show both ends of a move.
         """
         found = self._made_by_commit(state, parents)
         ways = {hit.match.is_added for hit in found if is_inside(hit)}
@@ -133,10 +149,10 @@ class Search:
         return sorted(entries, key=lambda entry: entry.matches[0].is_added)
 
     def _made_by_commit(self, state: str, parents: Sequence[str | None]) -> list[_Hit]:
-        """Return the additions and removals of the text that the commit `state` made itself.
+        """Return the places where the commit `state` itself added or removed the searched text.
 
-        For a merge, those that it merely took over from a parent are left out. But a merge that
-        drops text which one side had added counts as removing that text.
+        For a merge commit, changes that it merely took over from one of its `parents` are left out.
+        But a merge that drops text which one side had added counts as removing that text.
         """
         if len(parents) == 1:
             return self._between(parents[0], state)
@@ -159,7 +175,10 @@ class Search:
         return [*by_key.values()]
 
     def _between(self, parent: str | None, state: str) -> list[_Hit]:
-        """Return every addition and removal of the text between the states `parent` and `state`."""
+        """Return each addition and removal of the searched text from `parent` to `state`.
+
+        Both are revisions.
+        """
         old, new = self._states.surroundings(parent, state)()
         # `|` rather than `or`, so that an unreadable version on either side is noticed.
         paths = {p for p in differing_paths(old, new) if self._has(old, p) | self._has(new, p)}
@@ -202,7 +221,11 @@ class Search:
         return self._known[key]
 
     def _entry(self, commit: Commit | None, state: str, found: list[_Hit]) -> LogEntry:
-        """Return the log entry for `commit` and one note, given the matches `found` in it."""
+        """Return the log entry that says `commit` added or removed the searched text in a note.
+
+        `found` are the matches, all in that note. `state` is the commit's revision, or the working
+        tree's if `commit` is None.
+        """
         (parent, (was, now), _), path = found[0], found[0].path
         old, new = self._states.surroundings(parent, state)()
         is_cut_off = bool(commit and commit.is_cut_off)
@@ -234,10 +257,10 @@ class Search:
 def _is_within(
     sections: set[SectionRef], parents: Mapping[str | None, set[SectionRef]], found: _Hit
 ) -> bool:
-    """Return whether the match `found` lies in one of the sections being searched.
+    """Return whether `found`, a commit's addition or removal of text, is in a searched section.
 
-    An addition is looked up in `sections`. A removal is looked up in `parents`, which maps each
-    parent state to where those sections were then.
+    For an addition, those are `sections`. For a removal they come from `parents`, which maps each
+    parent commit to where the same sections were then.
     """
     places = sections if found.match.is_added else parents[found.parent]
     return not places.isdisjoint(found.match.within)

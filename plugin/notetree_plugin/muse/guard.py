@@ -38,10 +38,10 @@ from notetree_plugin.muse.tree import (
 
 
 class GuardedRun:
-    """One run of a Muse command, in which our methods write the working tree in Muse's place.
+    """Runs one command of Muse (a version control system), but writes its files ourselves.
 
-    Each write is checked for lost work and goes through the journal. This class serves merge, pull
-    and reset, and the other commands have subclasses.
+    Each write to the working tree is first checked not to lose work, and is journaled for crash
+    recovery. This class serves merge, pull and reset, and the other commands have subclasses.
     """
 
     def __init__(self, muse: Muse, store: Store, writer: Writer, arguments: list[str]) -> None:
@@ -55,7 +55,7 @@ class GuardedRun:
         self._has_written = False
 
     def run(self) -> int:
-        """Run the command, add a delta to each commit that it made, and return Muse's exit code.
+        """Run the Muse command, store a diff with each commit it made, and return its exit code.
 
         If it raises before the working tree was written, Muse's refs, logs and stashes are
         restored.
@@ -74,16 +74,20 @@ class GuardedRun:
         return code
 
     def perform(self) -> int:
-        """Call Muse with this object's methods in place of Muse's own, and return its exit code."""
+        """Run the Muse command, and return its exit code.
+
+        Meanwhile this object's methods replace Muse's functions for writing the working tree and
+        finding a merge base.
+        """
         with self.muse.standing_in(self):
             return self.muse.run(self.arguments)
 
     def replace(self, target: Manifest) -> None:
-        """Update the working tree to the manifest `target`.
+        """Update the working tree to `target`, a map from paths to blob ids.
 
-        Muse calls this instead of its `apply_manifest`. Local edits to files that the command does
-        not change are kept. With `--force` they are overwritten, and a reset without `--force` is
-        refused because of them.
+        Muse calls this instead of its own `apply_manifest`. Uncommitted edits to files that the
+        command does not change are kept. But `--force` overwrites them, and a reset without
+        `--force` is refused if there are any.
         """
         edits = edits_between(self.muse.walk(self.store.root), target)
         if not (self.force or self.arguments[0] == "reset"):
@@ -118,8 +122,9 @@ class GuardedRun:
     ) -> None:
         """Apply `edits` to the working tree, or raise `ConflictError` if work would be lost.
 
-        `safe` has the versions that may be overwritten, by default HEAD's. The write goes through
-        the journal, which also saves the contents in `set_aside`, keyed by path.
+        `safe` maps paths to the blob ids that may be overwritten, by default HEAD's. The write is
+        recorded in the journal, which also keeps `set_aside`: contents, by path, that the user may
+        want back.
         """
         store, command, safe = self.store, self.arguments[0], safe or self.head
         change = checked_change(store, safe, edits, command, self.force)
@@ -153,9 +158,10 @@ class Revert(GuardedRun):
     """Runs `muse revert` safely: only for the last commit, as Muse would undo later ones too."""
 
     def replace(self, target: Manifest) -> None:
-        """Update the working tree to `target`.
+        """Write `target`, the files that `muse revert` wants to restore, to the working tree.
 
-        Raise `ConflictError` unless that is the tree of HEAD's parent.
+        Raise `ConflictError` unless they are those of HEAD's parent, as reverting an older commit
+        would undo all later ones too.
         """
         parent = self.commit and self.store.commit(self.commit).get("parent_commit_id")
         if target != self.store.manifest(parent):
@@ -246,7 +252,7 @@ class Rebase(GuardedRun):
         return code
 
     def replace(self, target: Manifest) -> None:
-        """Remember `target` instead of writing it to the working tree.
+        """Remember `target`, the files after one step of a rebase, instead of writing them to disk.
 
         Muse calls this for each replayed commit. Only the last tree is written, once the rebase has
         succeeded.

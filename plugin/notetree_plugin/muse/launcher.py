@@ -95,9 +95,10 @@ def open_store() -> Store | None:
 def _run_in(
     store: Store, muse: Muse, arguments: list[str], warn: Callable[[str], None], writing: OpenWriter
 ) -> int:
-    """Run a Muse command in `store`, with the checks and the guard that the command needs.
+    """Run Muse's command line `arguments` in the repository `store`, and return the exit code.
 
-    Return Muse's exit code.
+    A command that could lose work is refused, or has its file writes checked and journaled.
+    `writing` locks the vault for that, and `warn` prints a warning.
     """
     command, rest = "".join(arguments[:1]), arguments[1:]
     guard = _GUARDS.get(command)
@@ -202,7 +203,7 @@ def _clone(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
 
 
 def _warn_of_domain(root: Path | None, warn: Callable[[str], None]) -> None:
-    """Warn if the notes in `root` are under Muse's `code` domain, whose merge can lose edits."""
+    """Call `warn` if Muse would merge the notes in `root` as source code, which can lose edits."""
     if root and (finding := domain_warning(root)):
         warn(finding.message)
 

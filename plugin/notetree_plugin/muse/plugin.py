@@ -141,10 +141,13 @@ class KnowtationPlugin:
 
 
 def _state(manifest: Manifest) -> State:
-    """Wrap `manifest` in the dict that Muse uses for a snapshot of our domain."""
+    """Wrap `manifest`, a map from paths to blob ids, in the dict that Muse uses for a snapshot."""
     return {"files": manifest, "domain": DOMAIN}
 
 
 def _snapshots(root: Path, old: Manifest, new: Manifest) -> tuple[DiskSnapshot, DiskSnapshot]:
-    """Return snapshots of two manifests, which read from the store or else the working tree."""
+    """Return readable snapshots of the files in two Muse manifests (maps of path to blob id).
+
+    Contents are read from the object store of the repository at `root`, or else its working tree.
+    """
     return DiskSnapshot(Store(root), old, None), DiskSnapshot(Store(root), new, None)

@@ -44,7 +44,7 @@ _SEVERAL = (
 
 
 class IgnoreEntry(NamedTuple):
-    """One entry of the setting `ignore`: its text, its settings file, and its place there."""
+    """One pattern in the setting `ignore`, with its settings file and its key path in that file."""
 
     text: str
     file: SettingsFile
@@ -52,19 +52,19 @@ class IgnoreEntry(NamedTuple):
 
     @property
     def pattern(self) -> str:
-        """Return the entry as a pattern for a `FileFilter`.
+        """Return this entry of the `ignore` setting as a glob pattern.
 
-        A name that is wholly in brackets, like `[Archive]`, is escaped so that it is not read as a
-        glob.
+        A name that is wholly in brackets, like `[Archive]`, is escaped so that it matches
+        literally.
         """
         is_name = re.fullmatch(r"\[+[^][]*\]+", bare_pattern(self.text))
         return self.text.replace("[", "[[]") if is_name else self.text
 
     def fault(self, problem: str, *also_meant: str) -> "IgnoreFault":
-        """Return a fault that reports `problem` at this entry's line.
+        """Return a fault that reports `problem` at the line of this entry of the `ignore` setting.
 
         `also_meant` are more patterns, besides the entry's text, that its author may have wanted to
-        close.
+        hide.
         """
         error = self.file.refusal(self.place, f"this entry of 'ignore' {problem}")
         return IgnoreFault(error, [Scalar("str", text) for text in (self.text, *also_meant)])
@@ -73,7 +73,8 @@ class IgnoreEntry(NamedTuple):
 class IgnoreFault(NamedTuple):
     """A mistake in the setting `ignore`: the `error` to raise, and the mistaken `value`.
 
-    The value shows which paths its author may have wanted to close.
+    The setting lists paths to hide, so the value shows which ones its author may have meant to
+    hide.
     """
 
     error: NotetreeError
@@ -92,7 +93,7 @@ def written_entries(file: SettingsFile) -> list[IgnoreEntry]:
 
 
 def faults_in(file: SettingsFile) -> Iterator[IgnoreFault]:
-    """Yield a fault for each misspelt `ignore` key in `file`, and each malformed entry."""
+    """Yield a fault for each misspelt `ignore` key in a settings file, and each malformed entry."""
     place, value = file.find("ignore")
     yield from stray_keys(file, [place[0]], "at the top of the file")
     is_list = isinstance(value, list)
@@ -138,14 +139,14 @@ class IgnoreList:
         self.patterns = tuple(entry.pattern for entry in entries)
 
     def unmatched(self) -> list[IgnoreEntry]:
-        """Return the entries that match no file or folder in the vault, and so may be misspelt.
+        """Return the `ignore` patterns that match nothing in the vault, and so may be misspelt.
 
-        Customary entries, such as `templates`, are not returned.
+        Common defaults, such as `templates` or `.trash`, are not returned.
         """
         return [entry for entry in self.entries if not self._is_expected(entry.pattern)]
 
     def faults(self) -> Iterator[IgnoreFault]:
-        """Yield a fault for each entry that would not close what it seems to name.
+        """Yield a fault for each pattern in the `ignore` setting that fails to hide what it names.
 
         Examples are a path outside the vault, a symlink, and several names written as one. `Smith,
         John` is fine if the vault has such a folder, and is otherwise suspected to be two names.
@@ -166,9 +167,9 @@ class IgnoreList:
                 yield entry.fault(_SEVERAL)
 
     def may_mean(self, fault: IgnoreFault) -> FileFilter:
-        """Return a filter whose ignore list has all that `fault` may have been meant to close.
+        """Return a filter that hides every path which a mistaken `ignore` entry may have meant.
 
-        For a value that is not text, the filter matches everything.
+        `fault` has the entry's value. If that is not text, the filter hides everything.
         """
         members = fault.value if isinstance(fault.value, list) else [fault.value]
         texts = [
@@ -180,18 +181,20 @@ class IgnoreList:
         return FileFilter(chain(texts, runs, *map(self._real_paths, runs)))
 
     def _is_several(self, words: list[str]) -> bool:
-        """Return whether an entry's `words` look like several existing names run together.
+        """Return whether the `words` of one `ignore` entry look like several paths run together.
 
-        For example, YAML reads badly indented list items as the one string `a - b`.
+        That is so if names of existing or commonly ignored paths account for all the words. One
+        such name is enough if a word is `-`, since YAML reads badly indented list items as the one
+        string `a - b`.
         """
         real = [run for run in _runs(words) if self._is_expected(run) or self._real_paths(run)]
         return bool(real) and ("-" in words or {*words} <= {*" ".join(real).split()})
 
     def _real_paths(self, name: str) -> list[str]:
-        """Return the other paths in the vault that the entry `name` really refers to, if any.
+        """Return other paths in the vault that the ignore pattern `name` may really refer to.
 
-        Those are the target of a symlink, and `Private` for an entry such as `MyVault/Private` that
-        includes the vault's own name.
+        Those are the target if `name` is a symlink, and `Private` for a pattern such as
+        `MyVault/Private` that includes the vault's own name.
         """
         vault, parts = self._vault.resolve(), bare_pattern(name).split("/")
         vault_names = {folded(vault.name), folded(self._vault.absolute().name)}
@@ -210,9 +213,10 @@ class IgnoreList:
         return [*tails, real.relative_to(vault).as_posix()] if is_other else tails
 
     def _is_expected(self, name: str) -> bool:
-        """Return whether `name` matches something in the vault, or is a customary entry.
+        """Return whether the ignore pattern `name` matches a path in the vault, or is a common one.
 
-        The customary entries are Knowtation's defaults and dot-names such as `.trash`.
+        The common ones, which need not match anything, are dot-names such as `.trash`, and defaults
+        such as `templates`.
         """
         pattern = bare_pattern(name)
         is_usual = pattern in KNOWTATION_IGNORE or re.fullmatch(r"\.[\w-]+", pattern)
@@ -242,10 +246,10 @@ def _has_hash_name(file: SettingsFile) -> bool:
 
 
 def _parts(text: str) -> list[str]:
-    """Split an entry into names, at commas, semicolons, bullets and line breaks.
+    """Split one entry of the `ignore` setting into the several names that it may hold.
 
-    Quotes and brackets around a name are stripped, except for the brackets of a glob such as
-    `[Pp]a`.
+    It is split at commas, semicolons, bullets and line breaks. Quotes and brackets around a name
+    are stripped, except for the brackets of a glob such as `[Pp]a`.
     """
     pairs = ((part.strip(_QUOTES), part.strip(_QUOTES + "[]")) for part in _SEPARATOR.split(text))
     return [unquoted if "[" in bare or "]" in bare else bare for unquoted, bare in pairs if bare]

@@ -57,7 +57,10 @@ class ShownConflict(NamedTuple):
 
 
 class SolveOutcome(NamedTuple):
-    """The result of `solve` for one path: whether it is solved, a message, and what to write."""
+    """The result of trying to resolve one file's merge conflicts.
+
+    It says whether they are resolved, and has a message for the user and the changes to write.
+    """
 
     path: str
     solved: bool
@@ -76,18 +79,19 @@ class SolveOutcome(NamedTuple):
     afterwards: Callable[[], None] | None = None
 
     def staged(self) -> "SolveOutcome":
-        """Return a copy of this outcome that also stages its files in git.
+        """Return a copy of this result of resolving a conflict that also stages its files in git.
 
-        A file that has index entries in `rows` already keeps those.
+        Each will be staged as it is on disk, unless `self.rows` already gives its index entries.
         """
         return self._replace(rows={**dict.fromkeys([self.path, *self.files]), **self.rows})
 
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """One or more conflicted files that `solve` must resolve together, and how to merge them.
+    """One or more conflicted files that must be resolved together, and how to merge them.
 
-    `disks` are the files as they are now, and `merge` merges them under a user's choice.
+    `disks` are the files as they are now. `merge` takes the user's choice, such as ours or theirs,
+    and returns the merged files.
     """
 
     disks: Sequence[DiskFile]
@@ -110,13 +114,17 @@ class Case:
 def single_file_merge(
     file: VaultFile, options: MergeOptions, merge: Callable[[MergeOptions], FileOutcome]
 ) -> Merge:
-    """Adapt `merge`, which merges one `file` under some options, to take a user's `Choice`.
+    """Return a function that merges `file` according to a user's choice for its conflicts.
 
-    The returned function gives the result by path, as `Case.merge` requires.
+    The function calls `merge` with `options` and the chosen side, applies any answers to single
+    conflicts, and returns `{path: merged file}`.
     """
 
     def merged(choice: Choice) -> dict[str, MergedFile]:
-        """Merge the file with the side or answers in `choice`, and return the result by path."""
+        """Merge one file, resolving its conflicts by the user's `choice`. Return `{path: result}`.
+
+        The choice is a side to take everywhere, or an answer for each conflict.
+        """
         outcome = merge(options._replace(take=choice.take))
         if answers := choice.answers.get(file.path):
             outcome = answered_file(file, outcome, answers, options)
@@ -147,7 +155,11 @@ def merge_of_markers(disk: DiskFile, inputs: Sides[str], options: MergeOptions) 
         return None
 
     def merged(choice: Choice) -> dict[str, MergedFile]:
-        """Resolve the file's conflict markers by `choice`, and return the result by its path."""
+        """Resolve a file's conflict markers by the user's `choice`, and return `{path: result}`.
+
+        The choice is a side to take everywhere, or an answer for each conflict. The conflicts stay
+        if resolving them would make a JSON file invalid.
+        """
         chosen = options.for_note(disk.path)._replace(take=choice.take)
         result = settle_markers(text, chosen, quoted, choice.answers.get(disk.path))
         if result is None or breaks_json(inputs, result.text):
@@ -161,7 +173,10 @@ def merge_of_markers(disk: DiskFile, inputs: Sides[str], options: MergeOptions) 
 
 
 def combine_outcomes(outcomes: Sequence[SolveOutcome], path: str, message: str) -> SolveOutcome:
-    """Return the first of `outcomes` with a new `path` and `message`, and the writes of all."""
+    """Combine the results of resolving several files into one, with this `path` and `message`.
+
+    It has the file changes of all `outcomes`, and everything else from the first.
+    """
     files = {name: file for outcome in outcomes for name, file in outcome.files.items()}
     return outcomes[0]._replace(path=path, message=message, files=files)
 
@@ -173,9 +188,10 @@ def orphaned_copy_outcome(copy: str, original: str) -> SolveOutcome:
 
 
 def misdirected_link_outcome(path: str, problem: str) -> SolveOutcome:
-    """Return the unsolved outcome for a file in which a merge made a link point at the wrong text.
+    """Return a "not resolved" result for a file in which a merge made a link lead to wrong text.
 
-    There are no two sides to choose from, so the only remedy offered is to keep the file.
+    Its message starts with `problem`. There are no two sides to choose from, so the only command
+    that it suggests is to keep the file as it is.
     """
     remedy = f"or keep it as it is: {SOLVE} --ours"
     return SolveOutcome(path, False, f"{problem}; {ASTRAY_ADVICE}", (remedy,))

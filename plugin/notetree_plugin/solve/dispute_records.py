@@ -27,7 +27,11 @@ _OUTSIDE_THE_VAULT = r"(?i)\0|(?:\A|[/\\])(?:\.\.|\.git|\.muse|)(?:[/\\]|\Z)"
 
 
 class ApartFile(NamedTuple):
-    """One conflicted file and its conflict copy, as a sync's `Dispute` trailer records them."""
+    """A file that conflicted in a sync, and the path of the copy that has its other version.
+
+    Sync records this in a `Dispute` trailer of its commit message, so that it can be resolved
+    later.
+    """
 
     path: str
     # The path of the conflict copy that holds the other version, if one was made.
@@ -46,7 +50,10 @@ class ApartFile(NamedTuple):
 
 
 class RecordedDispute(NamedTuple):
-    """One unresolved conflict that a sync's commit recorded, with the files to resolve together."""
+    """An unresolved merge conflict, as `notetree sync` recorded it in a commit message.
+
+    It has the commit, an id, the committing device, and the files that must be resolved together.
+    """
 
     commit: str
     # The dispute's unique id, which is the same on every device.
@@ -62,7 +69,10 @@ def device_name(configured: str | None) -> str:
 
 
 def is_dispute_key(key: str) -> bool:
-    """Return whether the key of a resolved conflict is from a sync, and not from a git merge."""
+    """Return whether `key` has the form of a sync conflict's id: 12 hex digits, `-`, a number.
+
+    The ids of conflicts from a git merge look different.
+    """
     return re.fullmatch(r"[0-9a-f]{12}-\d+", key) is not None
 
 

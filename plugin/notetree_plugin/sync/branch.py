@@ -82,10 +82,10 @@ class BranchUpdater:
         return commit
 
     def repair_markers(self, head: str, since: str | None, theirs: str | None) -> str:
-        """Commit a repair of committed conflict markers, if `since..head` has a plain git merge.
+        """Merge again any files that a plain git merge committed with conflict markers.
 
-        Return the new HEAD, which is `head` if nothing was repaired. `theirs` is the upstream's
-        commit.
+        Only merges in `since..head` are looked at. The repair is committed and checked out. Return
+        the new HEAD, which is `head` if nothing was repaired. `theirs` is the upstream's commit.
         """
         if not merges_by_git(self._root, since and rev_parse(self._root, f"{since}^0"), head):
             return head
@@ -98,7 +98,11 @@ class BranchUpdater:
         return repaired.id
 
     def _report(self, heading: str, merge: NewCommit | None) -> None:
-        """Print `heading` and what `merge` decided, and journal the versions that it discarded."""
+        """Print `heading`, and then the report of a sync's merge commit, `merge`, if there is one.
+
+        File versions that the merge left out are saved in the undo journal, so they can be
+        recovered.
+        """
         self._tell(heading)
         if merge is None:
             return

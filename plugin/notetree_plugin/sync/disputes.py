@@ -38,8 +38,9 @@ class CopyNames:
         """Return an unused path for a conflict copy of `path`, or None if no copy may be made.
 
         The copy holds the version from `commit`, where the file is called `name`. It is named after
-        the device and time of that version's last change. A dot-file gets no copy, nor does a file
-        whose copy would be filtered, ignored or closed differently.
+        the device and time of that version's last change. A dot-file gets no copy. Nor does a file
+        if the copy's name would change whether git encrypts or ignores it, or whether agents can
+        see it.
         """
         if self._clone.is_hidden(path):
             return None
@@ -68,13 +69,14 @@ def bases_for_differing_resolutions(
     read: Callable[[str, str], bytes],
     last_name: LastName,
 ) -> dict[str, bytes]:
-    """Return, by path, a substitute merge base for each file whose conflict got two resolutions.
+    """Return, by path, a fake merge base for each file that two devices resolved differently.
 
-    If two devices resolve an earlier sync's conflict differently, the device that kept the note's
-    text has not changed the file. A merge would then silently take the other's choice. The
-    substitute base differs from both, so the file conflicts again.
+    An earlier sync left a conflict, and both devices have resolved it. The one that kept the note's
+    text has not changed the file, so a merge would silently take the other's choice. The fake base
+    differs from both, so the file conflicts again.
 
-    `tips` are our commit and theirs, and `read` takes a blob id and its path.
+    `tips` are our commit and theirs. `read` takes a blob id and its path, and `last_name` gives a
+    base file's path on one side.
     """
     base, ours, theirs = trees
 

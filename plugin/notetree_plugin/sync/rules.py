@@ -22,7 +22,7 @@ from notetree_plugin.sync.trees import Tree
 
 
 class SideRules:
-    """Answers questions about merge settings and privacy by the rules of both sides of a merge.
+    """Looks up a file's merge options and privacy in the settings of both sides of a sync.
 
     Each of `folders` is a repository that has one side's `.gitignore`, `.gitattributes` and
     settings files.
@@ -44,9 +44,10 @@ class SideRules:
         return load_merge_options(self._clone.root)
 
     def are_guarded_alike(self, paths: Collection[str]) -> bool:
-        """Return whether each side hides, filters, ignores and closes all `paths` alike.
+        """Return whether all `paths` are equally private, so that text can move between them.
 
-        If so, text can move between them without leaking.
+        By the settings of each side of a sync, they must agree in being dot-files, having a git
+        filter (which may encrypt), being ignored by git, and being hidden from agents.
         """
         first, *others = sorted(paths)
         return len({*map(self._clone.is_hidden, paths)}) == 1 and all(
@@ -54,9 +55,9 @@ class SideRules:
         )
 
     def is_private(self, path: str) -> bool:
-        """Return whether either side gives `path` a git filter, or closes it to agents.
+        """Return whether either side of a sync hides `path` from agents, or gives it a git filter.
 
-        Return True if a side's settings cannot be read.
+        A filter may encrypt the file. Return True too if a side's settings cannot be read.
         """
         with suppress(SettingsError):
             return any(
@@ -66,7 +67,11 @@ class SideRules:
         return True
 
     def _may_link(self, note: str, target: str) -> bool:
-        """Return whether, by both sides' rules, `note` may link to `target` without a leak."""
+        """Return whether a link from `note` to `target` would leak nothing of a private note.
+
+        It could leak a hidden note's name, or an encrypted note's headings. The settings of both
+        sides of a sync's merge must allow the link.
+        """
         return all(guard.may_link(note, target) for guard in self._guards)
 
 
@@ -87,10 +92,11 @@ def keep_on_this_device(root: Path, paths: Iterable[str]) -> Path:
 
 
 def rules_folder(root: Path, checked_out: Tree, tree: Tree, scratch: Path) -> Path:
-    """Return a repository in which paths are ignored, filtered and closed as they are in `tree`.
+    """Return a repository whose ignore, attribute and privacy rules are those of the git `tree`.
 
-    That is `root` itself if its tree `checked_out` has the same `.gitignore`, `.gitattributes` and
-    settings files. Otherwise it is a new repository below `scratch` with only those files.
+    That is `root` itself if its current tree, `checked_out`, has the same `.gitignore`,
+    `.gitattributes` and settings files. Otherwise it is a new repository below `scratch` with only
+    those files.
     """
     rules, current_rules = (
         {path: entry for path, entry in files.items() if path.endswith(RULE_FILES)}
@@ -113,9 +119,9 @@ def rules_folder(root: Path, checked_out: Tree, tree: Tree, scratch: Path) -> Pa
 def no_longer_shared(
     paths: Iterable[str], before: tuple[Tree, Path], after: tuple[Tree, Path]
 ) -> set[str]:
-    """Return the `paths` that the commit `after` has stopped sharing.
+    """Return the `paths` that were taken out of syncing between the commits `before` and `after`.
 
-    `after` ignores them and does not track them, while `before` tracked them or did not ignore
+    `after` git-ignores them and does not track them, while `before` tracked them or did not ignore
     them. Each commit is given as its tree and a repository that has its ignore rules.
     """
     absent = [path for path in paths if path not in after[0]]
