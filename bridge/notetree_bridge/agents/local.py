@@ -112,9 +112,9 @@ class LocalTools:
         return self.table
 
     def _contract(self, build: Callable[[str, str], BaseModel], given: NoteArguments) -> Reply:
-        """Read the note at `given.path`, and return the JSON view of it that `build` makes.
+        """Read the note at `given.path`, and return `build(path, text)` as JSON data.
 
-        Such a view is its outline, heading tree, section ids or facets.
+        `build` makes a view of the note, such as its outline, heading tree or section ids.
         """
         try:
             path = checked_note_path(given.path, self.vault.scope)

@@ -191,15 +191,18 @@ def _with_diff(item: _Item) -> _Item:
 
 
 def _confirmed(visit: Visit, form: Form, goal: ProposalStatus) -> list[_Item]:
-    """Return the proposals that the submitted confirmation `form` lists, as items of a batch.
+    """Load the proposals listed in the `form` that confirms approving or discarding (`goal`) them.
 
-    Each that must be skipped has a problem: it is unticked, cannot be decided, or its notes changed
-    since the form was shown.
+    Each that must be skipped comes with the reason: it is unticked, it cannot be given that status,
+    or its notes have changed since the form was shown.
     """
     ticked = ticked_ids(form)
 
     def checked(item: _Item) -> _Item:
-        """Return `item`, with a problem if it is unticked or its notes have changed since."""
+        """Return `item`, a proposal of a batch, with a reason to skip it if there is one.
+
+        It is skipped if the reviewer unticked it, or its notes changed after the form was shown.
+        """
         if item.problem:
             return item
         if item.id not in ticked:
@@ -251,7 +254,11 @@ def _review_again(visit: Visit, earlier: Review, form: Form, written: set[str]) 
 
 
 async def _discard(visit: Visit, item: _Item, reason: str) -> _Item:
-    """Discard one proposal of a batch unless it has a problem, and return its updated item."""
+    """Discard `item`, one proposal of a batch, with the reviewer's `reason`, and return it.
+
+    An item that is already marked to be skipped is left alone. If discarding fails, the returned
+    item holds the error message.
+    """
     if item.problem:
         return item
     try:

@@ -259,10 +259,11 @@ def _with_redone(
     redone: Mapping[int, _Redone],
     merge: Callable[[list[FileEdit], Contents], MergedProposal],
 ) -> list[FileEdit]:
-    """Return `edits`, with each edit whose index is in `redone` rebased onto its current note.
+    """Return a proposal's `edits`, with those that append to a note rebased on its current text.
 
-    The proposal's other changes to that note are merged in by `merge`. All three sides have the
-    appended line, so it is not confused with a line that a person has added since:
+    `redone` maps the index of each such edit to its note's base and current text, both with the
+    appends added. The proposal's other changes to that note are merged in by `merge`. All three
+    sides have the appended line, so it is not confused with a line that a person has added since:
 
         base: a, NEW      now: a, b, NEW      proposed: tag, a, NEW      -> tag, a, b, NEW
 
@@ -270,7 +271,7 @@ def _with_redone(
     """
 
     def rebased(edit: FileEdit, data: bytes | None) -> FileEdit:
-        """Return `edit` changed to go from its note's current bytes to `data`."""
+        """Return a copy of `edit` with the note's current bytes as base, and `data` as result."""
         now = current[_current_path(edit)]
         return replace(
             edit, old_path=None if now is None else _current_path(edit), base=now, proposed=data
@@ -307,11 +308,12 @@ def _duplicate_line_obstacles(
     current: Contents,
     destinations: Sequence[str],
 ) -> Iterator[Obstacle]:
-    """Yield an obstacle for each note to which the proposal appends a line that a person added too.
+    """Yield a reason to refuse the proposal for each note where it appends a line added since.
 
-    A merge would keep only one of the two equal lines. `by_note` has the operations by note path.
-    The person's line is looked for in those notes, in the notes that the proposal's moves change,
-    and in `destinations`, the notes to which a person has moved text.
+    A merge would keep only one of the two equal lines, the proposal's and a person's. `by_note` has
+    the operations by note path. The person's line is looked for in the `current` text of those
+    notes, of the notes that the proposal's moves change, and of `destinations`, the notes to which
+    a person has moved text.
     """
     if not by_note:
         return

@@ -24,9 +24,10 @@ _GONE = "the note was deleted or renamed since the proposal"
 
 
 def file_obstacles(edits: Sequence[FileEdit], current: Contents) -> dict[int, Obstacle]:
-    """Return an obstacle for each edit whose file is gone or whose new name is taken, by its index.
+    """Return {index: reason to refuse} for the `edits` whose file is gone or new name is taken.
 
-    If a file cannot be renamed, any edit that wants its old name is blocked too.
+    `current` has the vault's files as they are now. An emptied note counts as gone. If a file
+    cannot be renamed, any edit that wants its old name is refused too.
     """
     found: dict[int, Obstacle] = {}
     movers = {edit.old_path for edit in edits if edit.old_path}
@@ -85,10 +86,10 @@ def _name_taken(edit: FileEdit, current: Contents) -> Obstacle:
 def answered_edit(
     edit: FileEdit, obstacle: Obstacle, current: Contents, answers: Answers
 ) -> FileEdit | None:
-    """Apply the reviewer's answer to an edit whose note is gone, and return the edit to write.
+    """Return the edit to write for a proposed `edit` whose note is gone, or None to skip it.
 
-    The answer may recreate the note, with the proposed text or the reviewer's. Return None to skip
-    the edit, which is the default.
+    `obstacle` is that conflict, and `answers` may hold the reviewer's decision on it: to recreate
+    the note, with the proposed text or their own. The default is to skip.
     """
     (answer,) = answers.get(obstacle, [Take.OURS])
     old, path, data = edit.old_path, edit.path, edit.proposed

@@ -153,9 +153,10 @@ def duplicated_text(
 
 
 def missed_removals(edits: Sequence[FileEdit], results: Sequence[FileEdit]) -> Iterator[Obstacle]:
-    """Yield an obstacle for each of `edits` that deletes text which survives in another note.
+    """Yield a reason to refuse each of a proposal's `edits` that would fail to delete some text.
 
-    A person moved that text since the proposal, and the merged edits, `results`, do not remove it.
+    That happens if a person has since moved the text to another note, and the edits after merging,
+    `results`, leave it there.
     """
     gains = _gains(results)
     for edit in edits:
@@ -179,10 +180,10 @@ def _gains(edits: Iterable[FileEdit]) -> Counter[str]:
 def _written_for(
     edit: FileEdit, answers: Mapping[Obstacle, Sequence[Answer]]
 ) -> Mapping[MovedLine, set[str]]:
-    """Map each line that a person moved out of the note of `edit` to the lines that restore it.
+    """Find where a reviewer's `answers` to conflicts write moved lines back into their old note.
 
-    Those are lines, perhaps reworded, that the reviewer's `answers` to conflicts write into the
-    note.
+    Since the proposal, a person has moved lines out of the note of `edit`. Map each of them to the
+    lines, perhaps reworded, that the answers write in its place.
     """
     written = defaultdict[MovedLine, set[str]](set)
     for obstacle in answers:

@@ -56,7 +56,8 @@ class ChangeSet:
     def apply_alone(self, write: WriteOperation) -> tuple[FileEdit]:
         """Return the one edit of a proposal that was sent as a single note's body and frontmatter.
 
-        Unlike an operation of a change set, `write` may name a symlink, and may change nothing.
+        Unlike in a proposal that is a list of operations, `write` may name a symlink, and may
+        change nothing.
         """
         path, real, data = open_for_proposal(self._vault, write.path)
         # It may be a symlink with another suffix.
@@ -174,12 +175,19 @@ class ChangeSet:
         return nfc(vault_path(f"{move.to.rstrip('/')}/{basename(path)}" if is_into else move.to))
 
     def _check_base(self, file: DraftFile, operation: NoteOperation) -> None:
-        """Record whether the version that `operation` names, if any, is the base of `file`."""
+        """Record whether the proposer read the version of `file` that the proposal is applied to.
+
+        `operation.base_state_id` names the version that was read. Without it, do nothing.
+        """
         if state := (operation.base_state_id or "").strip():
             self._bases.check(state, file.base)
 
     def _write(self, file: DraftFile, operation: WriteOperation) -> None:
-        """Apply a write operation to `file`: set its body and fields, and edit its lists."""
+        """Apply a proposal's "write" `operation` to the note `file`, in memory.
+
+        It may replace the body, set frontmatter fields, and add to or remove from lists such as
+        `tags`. Raise if it does none of these, or only edits lists of a note that does not exist.
+        """
         changes = (operation.frontmatter, operation.add, operation.remove)
         if operation.body is None and not any(changes):
             raise InputError("give a body, frontmatter, add or remove")

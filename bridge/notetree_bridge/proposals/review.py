@@ -93,7 +93,10 @@ class Review:
 
     @cached_property
     def choices(self) -> Choices | None:
-        """Return the parts that can be approved separately, or None if nothing can be approved."""
+        """Return the proposal's changes that a reviewer can accept or leave out one by one.
+
+        Return None if the proposal cannot be approved, or has no change that is free of conflict.
+        """
         if not (self.is_approvable and self.rest_diff.notes):
             return None
         return self.conflicts.choices
@@ -149,7 +152,11 @@ class QueueBadges:
         self._clean = dict[str, str]()
 
     def of(self, proposal: Proposal) -> Literal["stale", "conflict"] | None:
-        """Return "stale" if a proposal's base is unknown, "conflict" if blocked, else None."""
+        """Return the warning badge to show for `proposal` in the review queue, or None.
+
+        It is "stale" if the proposal was made from an unknown version of a note, and "conflict" if
+        its notes have changed so that it no longer merges.
+        """
         if proposal.base == BaseKind.STALE:
             return "stale"
         index, bases = self._indexes[proposal.vault_id], self._store.bases(proposal)
@@ -170,10 +177,11 @@ class QueueBadges:
         return "conflict" if is_blocked else None
 
     def _merge(self, proposal_id: str, _state: str, _vault: object) -> tuple[bool, bool]:
-        """Merge a proposal, and return (is_blocked, is_in_place).
+        """Run a trial merge of a proposal with its vault, and return (is_blocked, is_in_place).
 
-        `is_in_place` means that the merge followed no renamed note and no moved text. `_state` and
-        `_vault` only serve as keys for the cache around this method.
+        `is_blocked` means that it cannot be approved as it is, and `is_in_place` that no note or
+        text that it changes has been renamed or moved. `_state` and `_vault` only serve as keys for
+        the cache around this method.
         """
         proposal = self._store.get(proposal_id)
         if not (proposal and proposal.texts):
@@ -255,7 +263,11 @@ def closed_links_warning(index: VaultIndex, edits: Sequence[FileEdit]) -> DiffWa
     near, sides, notes = Neighbourhood(index), before_and_after(edits), ClosedNotes(index.vault)
 
     def targets(path: str | None, data: bytes | None) -> set[object]:
-        """Return the path, titles and anchors that a link can name in one version of a file."""
+        """Return what links can point to in the file `path` with the content `data`.
+
+        That is (path, None) for the file, and (path, name) for each title, heading and id. The set
+        is empty if `path` is None.
+        """
         scan = near.scanner.scan(near.snapshot({}, {path: data}), path) if path and data else None
         names = (*scan.titles, *(anchor.name for anchor in scan.anchors)) if scan else ()
         return {(path, name) for name in (None, *names) if path}

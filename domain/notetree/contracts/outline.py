@@ -174,7 +174,10 @@ def _read(path: str, markdown: str) -> tuple[NoteOutline, list[Heading]]:
 def _outline(
     path: str, fields: Mapping[str, Value], headings: list[tuple[int, str]]
 ) -> NoteOutline:
-    """Build an outline from the first 500 pairs of level and text, giving each heading an id."""
+    """Return the outline of the note `path`: its title, and its first 500 `headings` with ids.
+
+    Each heading is (level, text). The title comes from the frontmatter `fields`, or the file name.
+    """
     listed = [
         OutlineHeading(
             level=level, text=text, id=f"h{level}-{javascript.slug(text) or 'heading'}-{number:04}"

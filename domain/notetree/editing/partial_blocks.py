@@ -37,9 +37,10 @@ class PartialBlocks:
     ) -> str:
         """Return the body of `section` with only the chosen changes to its blocks applied.
 
-        Unchanged blocks get their new formatting if `is_new`. `wording` maps a block to a person's
-        replacement text, and an empty text removes it. Raise InputError if the result would not
-        parse as planned.
+        Unchanged blocks are formatted as in the new note if `is_new`, and else as in the old.
+        `wording` maps a block to a person's replacement text, and an empty text removes it. Lines
+        end in `newline`. Raise InputError if the result would not parse back into the intended
+        blocks.
         """
         old, new = self._comparison.excerpts[section]
         preferred_first = (new, old) if is_new else (old, new)
@@ -66,9 +67,10 @@ class PartialBlocks:
     def _joined(
         self, planned: Sequence[_Planned], wording: Mapping[TextNode, str], *, apart: bool = False
     ) -> str:
-        """Join the `planned` blocks into one text, with replacement texts from `wording`.
+        """Join the `planned` blocks into one text, with suitable blank lines between them.
 
-        With `apart`, a blank line is forced before and after each replaced block.
+        `wording` maps a block to text that replaces it, and an empty text drops it. With `apart`, a
+        blank line is forced before and after each replaced block.
         """
         nodes = [node for node, _ in planned if wording.get(node, node.source).strip()]
         gaps = []

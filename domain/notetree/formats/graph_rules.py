@@ -174,7 +174,11 @@ def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Vi
     seen = set(known)
 
     def is_known_repeat(violation: Violation) -> bool:
-        """Return whether `violation` is about two records already known to share a value."""
+        """Return whether `violation` only repeats that two graph records share a unique value.
+
+        That is so if the known violations already have both records sharing one, such as a bug
+        number.
+        """
         code, _, name, other = violation
         if code not in REPEATS or (code, name) not in first:
             return False

@@ -138,7 +138,10 @@ class _Rules:
                 self._nodes_with_content.add(item)
 
     def problems(self, item: Node, parent: Node) -> Iterator[tuple[str, Severity, str]]:
-        """Yield (code, severity, message) for each lint that `item`, under `parent`, fails."""
+        """Yield (code, severity, message) for each rule that the graph node `item` breaks.
+
+        The rules cover which types may be under its `parent`, its name, and its children.
+        """
         for rule in self._words.parents:
             if parent.level and self._is(parent, rule.parent) and self._is(item, rule.child):
                 yield (
@@ -156,7 +159,10 @@ class _Rules:
         yield from ((code, Severity.INFO, message) for code, message in hints)
 
     def _label_hints(self, item: Node) -> Iterator[tuple[str, str]]:
-        """Yield (code, message) for each hint about a node's label or description."""
+        """Yield (code, message) for each piece of advice on a graph node's name or description.
+
+        For example, a name should not be jargon, a file's path or a record of work done.
+        """
         words, label = self._words, item.heading
         if jargon := [token for token in _tokens(label.lower()) if token in words.jargon]:
             yield "implementation-jargon", f"'{jargon[0]}' says how it is built, not what it is for"
@@ -227,11 +233,16 @@ class _Rules:
             yield "redundant-child", "its only child repeats it, so one leaf would do"
 
     def _role(self, item: Node) -> str:
-        """Return the role of a node's type: "structure" (the default), "object" or "action"."""
+        """Return the role that a graph node's type has: "structure" (default), "object" or
+        "action".
+        """
         return self._words.types.get(_type(item), "structure")
 
     def _is(self, item: Node, name: str) -> bool:
-        """Return whether `name` is the type of the node `item`, or its role, or "any"."""
+        """Return whether `name` is "any", the type of the graph node `item`, or that type's role.
+
+        A role is a class of types: "structure", "object" or "action".
+        """
         return name in ("any", _type(item), self._role(item))
 
 

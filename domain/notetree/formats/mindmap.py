@@ -112,7 +112,7 @@ _FILE_POLICY = ByKey({**_STAMPS, "view": Simple.QUIET, "theme": ByKey({"config":
 
 
 def policy_of(item: Node) -> ByKey:
-    """Return how to merge each field of `item`: a map's node, or the root for the file."""
+    """Return the rules for merging each field of `item`, a mind map's node or the file's root."""
     return _FILE_POLICY if item.traits.kind == FILE else _NODE_POLICY
 
 

@@ -29,7 +29,10 @@ _PAGE_SUFFIXES = (*NOTE_SUFFIXES, ".org", ".edn")
 
 
 class LinkRole(StrEnum):
-    """Where a link is written, which decides how it is resolved, checked and rewritten."""
+    """The kind of place that a link is in, such as body text, frontmatter or a query.
+
+    That decides how the link is resolved, checked and rewritten.
+    """
 
     TEXT = "text"
     FIELD = "field"
@@ -278,10 +281,11 @@ class FileIndex:
         return found
 
     def _resolve(self, link: WrittenLink, note_path: str) -> str | None:
-        """Return the file that `link` in `note_path` points to, or None, trying every rule.
+        """Return the file that `link` in `note_path` points to, or None.
 
-        An editor tries a Logseq page name, then a path in any letter case, and then any file whose
-        path ends in the link's target.
+        A wikilink, or any link in a note editor's vault, is tried as a Logseq page name, then as a
+        path in any letter case, and then as the end of a path. Any other link is resolved as a
+        browser would.
         """
         folder = note_path[: note_path.rfind("/") + 1]
         dialect, name = self._dialect.at(note_path), file_named(link)
@@ -314,10 +318,11 @@ class FileIndex:
         return path if path in self._paths else self._by_folded.get(_folded(path))
 
     def _nearest_match(self, ending: str, folder: str) -> str:
-        """Choose among the files whose paths end in `ending`, for a link in `folder`.
+        """Return the file that a link in `folder` means, of those whose paths end in `ending`.
 
-        Return the shortest path below `folder`, or else, if the dialect allows, below its nearest
-        ancestor that has one. Failing that, return the shortest path of all.
+        That is the shortest path below `folder`. If there is none and the tree holds several
+        vaults, it is the shortest below the nearest ancestor that has one. Failing that, it is the
+        shortest of all.
         """
         if len(paths := self._by_ending[ending]) == 1:
             return paths[0]
@@ -367,7 +372,10 @@ class FileIndex:
 
     @cached_property
     def _by_address(self) -> dict[str, str]:
-        """Map the URL path of each possible site page to its file. A note wins over `a.rst`."""
+        """Map the URL path that a generated site would give each non-attachment file to that file.
+
+        If several files have one URL, as `a.md` and `a.rst` do, the note wins.
+        """
         pages = sorted(path for path in self._paths if not ATTACHMENT.search(path))
         return {_address(posixpath.splitext(p)[0]): p for p in sorted(pages, key=is_note_path)}
 

@@ -89,10 +89,10 @@ def primary_version(versions: Sides[Node | None]) -> Node:
 
 
 def steps_of(values: ValueMerge, options: MergeOptions) -> list[AppliedRule]:
-    """Return the rules that the merge `values` applied, saying correctly whose version was kept.
+    """Return the automatic decisions made in merging some values, naming the right side in each.
 
-    To `ValueMerge`, "ours" is the preferred side. If that is the other device's version, each
-    KEPT_OURS becomes KEPT_THEIRS.
+    The merger `values` always calls the preferred side "ours". If `options` say that this is really
+    the other side, each KEPT_OURS becomes KEPT_THEIRS.
     """
     kept = options.kept(OURS)
     return [
@@ -113,9 +113,9 @@ def merge_items(
 
 
 def _with_texts(clash: Clash, versions: Sides[Node | None]) -> Clash:
-    """Return `clash` with the text of each version of its node, if a side deleted the node.
+    """Return the conflict `clash` with its node's three texts added, if a side deleted the node.
 
-    A report can then quote the deleted text. Any other clash is returned unchanged.
+    A report can then quote the deleted text. Any other conflict is returned unchanged.
     """
     if clash.holds_values or not versions.base or (versions.ours and versions.theirs):
         return clash
@@ -124,7 +124,7 @@ def _with_texts(clash: Clash, versions: Sides[Node | None]) -> Clash:
 
 
 class _Merge:
-    """One three-way merge of trees of records in progress. `run` returns the result."""
+    """One three-way merge of a mind map, canvas or graph in progress. `run` returns the result."""
 
     def __init__(
         self, roots: Sides[Node], policy_of: Callable[[Node], ByKey], options: MergeOptions
@@ -177,9 +177,10 @@ class _Merge:
         return merged
 
     def _gather(self) -> None:
-        """Create one entry for each distinct node of the three trees.
+        """Start one working record for each node of a merge, joining its base, our and their
+        version.
 
-        A node whose position is in conflict has a slot for each side, but gets only one entry.
+        A node whose position is in conflict is placed once for each side, but gets only one record.
         """
         for base in self._trees.base.nodes:
             self._add(Sides(base, *(m.new_of.get(base) for m in self._matchings.values())))
@@ -212,7 +213,10 @@ class _Merge:
         return order
 
     def _dispute(self, entry: _Entry, dispute: Dispute) -> None:
-        """Give `entry` a clash that says where each side put the node, unless it has one."""
+        """Record a conflict over the position of the node `entry`, saying where each side put it.
+
+        `dispute` is the kind of disagreement. Do nothing if the node already has a conflict.
+        """
         parents = self._parents(entry)
         wanted_parent = next(filter(None, parents[OURS:]), None)
 
@@ -234,7 +238,8 @@ class _Merge:
     def _merge_fields(self, entry: _Entry) -> None:
         """Merge the fields of one node into `entry.merged`, and record conflicts and decisions.
 
-        A node that one side deleted is dropped, unless it has a clash or the other side changed it.
+        A node that one side deleted is dropped, unless it is already in conflict, or the other side
+        changed it, which is a conflict too.
         """
         policy = self._policy_of(entry.merged)
         base, ours, theirs = (
@@ -288,10 +293,11 @@ class _Merge:
                     new.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, versions))
 
     def _take_deletions(self, order: list[_Entry]) -> None:
-        """Resolve the conflicts in which one side deleted a node, by the person's choice.
+        """Keep or drop each node that only one side has, if it or its parent is in conflict.
 
-        The node and its descendants are kept if ours, the preferred side, has them, or if the
-        choice is to keep both.
+        This applies the person's choice of a side, which is always passed as ours. A node and its
+        descendants are kept if ours has them, or if the choice is to keep both. `order` lists all
+        nodes, parents first.
         """
         disputed: set[_Entry | None] = set()
         for entry in order:
@@ -301,10 +307,10 @@ class _Merge:
                 entry.is_kept = bool(ours) or self._options.take is Take.BOTH
 
     def _link(self, root: _Entry, order: list[_Entry]) -> None:
-        """Build the merged tree by appending each kept node to its parent's children.
+        """Build the merged tree by appending each kept node of `order` to its parent's children.
 
         A deleted ancestor of a kept node is restored, and a cycle is broken by attaching a node to
-        `root`. Both cases add a clash.
+        `root`. Both cases are recorded as conflicts.
         """
         reached = {root}
         for start in order:
@@ -324,10 +330,10 @@ class _Merge:
                 entry.parent.merged.children.append(entry.merged)
 
     def _resolved(self, value: Any, side: int) -> Any:
-        """Return a field's `value` from `side`, with each `Ref` pointing to its merged node.
+        """Return a field's `value`, with each reference to a node pointing to the merged node.
 
-        That makes the values of the three versions comparable. The targets are recorded as
-        referenced by `side`.
+        That makes the field's base, our and their value comparable. The targets are recorded as
+        referenced by `side`, the version that `value` is from.
         """
         if isinstance(value, Ref):
             entry = self._entry[value.item] if value.item else self._by_id.get(value.key)

@@ -58,16 +58,21 @@ def merged_title(slot: _Slot) -> str:
 
 
 def _displaced_entries(slots: list[_Slot]) -> Iterator[tuple[list[_Slot], list[_Slot]]]:
-    """Yield each run of added or moved siblings whose heading or parent the other side changed.
+    """Yield each group of siblings that one side placed under a heading the other side changed.
 
-    Each result is (the slots of the run and of its descendants, the sections around the run with
-    the outermost first).
+    `slots` are the nodes of a merge, in text order. Placed means added or moved, and the changed
+    parent may also be a block. Each result is (the siblings with their descendants, the sections
+    now around them, outermost first).
     """
     sections: list[_Slot] = []
     tops: dict[_Slot | None, _Slot] = {}
 
     def group_of(slot: _Slot) -> object:
-        """Return a key shared by displaced siblings and their descendants, or else None."""
+        """Return a grouping key if one side placed `slot` under a parent that the other changed.
+
+        Such sibling nodes of a merge, and their descendants, share a key. Any other node gives
+        None.
+        """
         if slot.dispute is not Dispute.DISPLACED or not slot.placed_by:
             return None
         top = tops[slot] = tops.get(slot.parent, slot)
@@ -120,7 +125,10 @@ def _refiled(
 
 
 def _subsections(slots: list[_Slot], parent: _Slot | None, start: int, end: int) -> list[int]:
-    """Return the indexes from `start` to `end` of the undeleted subsections of `parent`."""
+    """Return the indexes in `slots`, a merge's nodes, of the undeleted subsections of `parent`.
+
+    Only indexes from `start` up to `end` are searched.
+    """
     return [
         k
         for k, slot in enumerate(slots[start:end], start)
@@ -129,7 +137,10 @@ def _subsections(slots: list[_Slot], parent: _Slot | None, start: int, end: int)
 
 
 def _sections_above(node: TextNode, side: Matching[TextNode]) -> list[TextNode]:
-    """Return the sections that contain `node`, outermost first, or [] if its parent is a block."""
+    """Return the sections that contain `node` in one `side`'s note, outermost first.
+
+    Return [] if its parent is a block, such as a list item.
+    """
     above: list[TextNode] = []
     while node in side.new.parent:
         above.insert(0, node := side.new.parent[node])
@@ -142,5 +153,5 @@ def _is_section(slot: _Slot) -> bool:
 
 
 def _is_live_section(slot: _Slot) -> bool:
-    """Return whether the slot is a section that is neither deleted nor in conflict."""
+    """Return whether `slot` (a node of a merge) is a section, neither deleted nor in conflict."""
     return slot.is_live and _is_section(slot)

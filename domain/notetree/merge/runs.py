@@ -30,7 +30,10 @@ class _Run(NamedTuple):
 
     @property
     def is_list(self) -> bool:
-        """Return whether the run has only items, rows, or definitions that continue a list."""
+        """Return whether all these inserted blocks are list items or table rows.
+
+        A footnote or link definition that directly follows another counts too.
+        """
         return all(node.is_item or node.is_row or continues_list(node) for node in self.nodes)
 
     def may_follow(self, other: "_Run") -> bool:
@@ -82,22 +85,27 @@ class _Run(NamedTuple):
         return above.heading != was.heading and (is_grown or is_cut)
 
     def _extends_block_below(self) -> bool:
-        """Return whether the run's side also prepended lines to the old block below the run."""
+        """Return whether the side that inserted these blocks also prepended lines to the next
+        block.
+        """
         below = self._below()
         was = below and self.side.old_of.get(below)
         return bool(below and was and was.body and below.body.endswith("\n" + was.body))
 
     def _starts_list_below(self) -> bool:
-        """Return whether the run ends with the new first items of the list below it.
+        """Return whether these blocks, inserted by one side, add items at the top of a list below.
 
-        A run in the middle of a list gives False.
+        Items inserted in the middle of a list give False.
         """
         below = self._below()
         is_more_of_list_above = self.is_list and continues_list(self.nodes[0])
         return bool(below and continues_list(below)) and not is_more_of_list_above
 
     def _below(self) -> TextNode | None:
-        """Return the node that follows the run and its descendants on the run's side, or None."""
+        """Return the node after these inserted blocks and their children, or None at the end.
+
+        It is looked up in the note of the side that inserted them.
+        """
         *_, last = walk(self.nodes[-1])
         return self.side.new.after(last)
 

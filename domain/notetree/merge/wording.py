@@ -268,7 +268,10 @@ def _as_shown(text: str) -> str:
 
 
 def task_words(task: BlockParts) -> list[str]:
-    """Return the tokens that say what a task is, without tags, ids, marked dates or link syntax."""
+    """Return the words and punctuation that say what a to-do item is about.
+
+    Tags, ids, date annotations and link syntax are left out.
+    """
     return tokens(_as_shown(without_task_marks(task.words)))
 
 
@@ -291,9 +294,10 @@ def finishes_another_task(base: BlockParts, finisher: BlockParts, editor: BlockP
 
 
 def finishes_another_row(base: list[str], finisher: list[str], editor: list[str]) -> bool:
-    """Return whether `finisher` ticked a cell of a table row while `editor` reworded another cell.
+    """Return whether one side ticked a cell of a table row while the other reworded another cell.
 
-    The arguments are the cells of each version. Filling in an empty cell is not a rewording.
+    The arguments are the row's cells in the base, the ticking side and the rewording side. The tick
+    may then be for a task that has changed. Filling in an empty cell is not a rewording.
     """
     is_ticked = is_reworded = False
     for was, by_finisher, by_editor in zip(base, finisher, editor, strict=True):

@@ -133,10 +133,11 @@ class _Fitter:
         return _Margin(indent, self._marker(slot))
 
     def _in_list(self, slot: _Slot, margin: _Margin) -> _Margin:
-        """Return an item's `margin` adjusted to the indent and bullet of its merged list.
+        """Return `margin`, a list item's indent and bullet, adjusted to match the merged list.
 
-        The other side may have changed those. With the old bullet the item would start a second
-        list, and with the old indent a nested list.
+        One side may have added the item `slot` while the other changed the list's indent or
+        bullets. With the old bullet the item would start a second list, and with the old indent a
+        nested list.
         """
         (indent, marker), side = margin, self._deciding_side(slot)
         items, following = self._lists[slot.parent], self._next_sibling.get(slot)
@@ -250,7 +251,10 @@ def _are_bullets(*markers: str) -> bool:
 
 
 def continues_list(node: TextNode) -> bool:
-    """Return whether `node` is an item or a definition that continues a list right above it."""
+    """Return whether `node` continues a list that is right above it.
+
+    Consecutive footnotes or link definitions count as a list too.
+    """
     return node.previous is not None and _is_next_in_list(node.previous, node)
 
 
@@ -306,10 +310,10 @@ def join_decisions(decisions: Iterable[TextDecision], last_nodes: Sides[TextNode
 
 
 def _gap(before: TextDecision, after: TextDecision) -> str:
-    """Return the white space to write between two consecutive parts of the result.
+    """Return the white space to write between two consecutive stretches of a merged note.
 
-    It is merged from the versions in which the two parts are neighbours. If they are neighbours on
-    neither side, it is derived from the white space that each part had.
+    It is merged from the versions in which the two are neighbours. If they are neighbours on
+    neither side, it is derived from the white space that each had.
     """
     base, *sides = (
         above[-1].gap_after if above and below and below[0].previous is above[-1] else None

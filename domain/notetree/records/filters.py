@@ -47,9 +47,10 @@ def would_confuse_groups(filters: Sides[list[Value]]) -> bool:
 
 
 def mixed_groups(base: Mapping[str, Value]) -> Iterator[str]:
-    """Yield a message for each filter in an Obsidian `base` that has several operators at once.
+    """Yield a message for each filter in an Obsidian `.base` file that has several operators.
 
-    Obsidian rejects, say, `and` beside `or`. The messages quote no value.
+    `base` is the parsed file. Obsidian rejects, say, `and` beside `or`. The messages quote no
+    value.
     """
     views = base.get("views")
     owners: list[tuple[str, object]] = [("the base", base)]
@@ -62,7 +63,10 @@ def mixed_groups(base: Mapping[str, Value]) -> Iterator[str]:
 
 
 def _mixed_operators(filters: Value | None) -> Iterator[str]:
-    """Yield a phrase such as `'and' beside 'or'` for each nested filter with several operators."""
+    """Yield a phrase such as `'and' beside 'or'` for each filter that has several operators.
+
+    `filters` is from an Obsidian `.base` file, and is searched at every depth.
+    """
     if isinstance(filters, list):
         for member in filters:
             yield from _mixed_operators(member)

@@ -58,9 +58,10 @@ class IdentityRules(Generic[N]):
         return bool(trust) and (trust is not Trust.HINT or not self._ids_are(_Numbering.RENEWED))
 
     def allow(self, before: N, after: N) -> bool:
-        """Return whether the ids and labels of the nodes `before` and `after` allow a match.
+        """Return whether the old node `before` and the new `after` may be two versions of one node.
 
-        Markdown sections are always allowed, since the rules are only for maps and graphs.
+        In a mind map or graph, their ids and titles must not show them to be different nodes. For
+        Markdown sections the answer is always True.
         """
         was, now = before.traits, after.traits
         if not was.names_parent or (was.is_singular and now.is_singular):
@@ -87,10 +88,10 @@ class IdentityRules(Generic[N]):
         return self._may_be_relabelled(before, after, is_regenerated)
 
     def grown_labels(self, old_parent: N, new_parent: N) -> dict[N, N]:
-        """Map each child of `old_parent` whose label only gained or lost words to its new version.
+        """Map each child of `old_parent` whose title only gained or lost words to its new version.
 
-        The child must have kept its position, and neither label may fit a second node. Here
-        "Passport" maps to "Passport and visa":
+        That is a child of `new_parent` in the same position. Neither title may contain, or be
+        contained in, a second changed title. Here "Passport" maps to "Passport and visa":
 
           Passport, Map      ->      Sunscreen, Passport and visa, Map
         """
@@ -104,11 +105,11 @@ class IdentityRules(Generic[N]):
         return self._grown[key]
 
     def lookalikes(self) -> list[tuple[list[N], list[N]]]:
-        """Return groups of (unmatched old nodes, unmatched new nodes that they may have become).
+        """Return groups of (unmatched old mind map nodes, unmatched new ones they may have become).
 
-        If the position-based ids were kept, a group's nodes share their id. Otherwise they share
-        their label's first word or their position. A map without position-based ids gives no
-        groups.
+        This is only for maps whose ids were generated from the nodes' positions, and others give
+        []. If those ids stayed on their nodes, a group's nodes share their id. Otherwise they share
+        their title's first word or their position.
         """
         if not self._by_positional_id[0]:
             return []
@@ -162,9 +163,11 @@ class IdentityRules(Generic[N]):
         return not (is_repeated and old_labels and new_labels and old_labels.isdisjoint(new_labels))
 
     def _may_have_moved(self, before: N, after: N) -> bool:
-        """Return whether two nodes with the same label but different parents may be one moved node.
+        """Return whether an old and a new node with one title but other parents may be a move.
 
-        The label or the whole subtree must be unique. Here no Todo has moved from Alice to Zoe:
+        The title or the whole subtree must be unique. A move from a deleted parent to a brand new
+        one does not count, as both may just follow one template. Here no Todo has moved from Alice
+        to Zoe:
 
           Alice > Todo, Bob > Todo      ->      Bob > Todo, Zoe > Todo
         """
@@ -207,10 +210,10 @@ class IdentityRules(Generic[N]):
         return neighbours == 2 and (evidence > 1 or is_typo)
 
     def _is_corroborated(self, before: N, after: N) -> bool:
-        """Return whether at least two clues agree that `before` and `after` are the same node.
+        """Return whether two or more clues show an old and a new mind map node to be the same node.
 
-        The clues are the id, the label, the parent and unique content. This is for maps in which
-        neither ids nor labels can be trusted alone.
+        The clues are the id, the title, the parent and content that no other node has, and one of
+        them must be the id or the title. This is for maps in which neither can be trusted alone.
         """
         is_same_id = before.traits.identity == after.traits.identity
         is_same_label = before.heading == after.heading
@@ -247,9 +250,10 @@ class IdentityRules(Generic[N]):
         return bool(before.children) or self._are_both_unmatched(*parents)
 
     def _is_in_shifted_series(self, before: N) -> bool:
-        """Return whether a child of the numbered old node `before` is now under another number.
+        """Return whether a child of the old node `before`, such as "Day 1", is under another
+        number.
 
-        The numbers have then shifted, and an equal label proves nothing:
+        The nodes have then been renumbered, so the new "Day 1" need not be the old one:
 
           Day 1 > Louvre      ->      Day 1 > Arrive, Day 2 > Louvre
         """
@@ -281,9 +285,10 @@ class IdentityRules(Generic[N]):
         )
 
     def _shared_content(self, before: N, after: N) -> int:
-        """Score the content that `before` and `after` share and that no other node has.
+        """Score the content that an old and a new node share, and that no other node has.
 
-        Each unique label among the children of both counts 1, and a similar, unique body counts 2.
+        Each child's title that both have counts 1, and a similar body counts 2, if unique in the
+        tree.
         """
         has_similar_body = likeness(shingles(before.body), shingles(after.body)) >= _ALIKE
         is_unique_body = has_similar_body and self._is_unique((before.body,))
@@ -334,7 +339,7 @@ class IdentityRules(Generic[N]):
 
     @cached_property
     def _new_parent_labels(self) -> dict[str, str]:
-        """Map each unique label to the label of its node's parent in the new tree."""
+        """Map each node title that is unique to the title of that node's parent in the new tree."""
         parents = self._new.parent.items()
         return {n.heading: parent.heading for n, parent in parents if self._is_unique(n.heading)}
 
@@ -370,10 +375,12 @@ class IdentityRules(Generic[N]):
 
     @cached_property
     def _numbering(self) -> _Numbering:
-        """Judge whether the position-based ids were kept, were regenerated, or cannot be relied on.
+        """Judge whether a mind map's ids stayed on their nodes, were given out anew, or it is
+        unsure.
 
-        An editor never creates a position-based id, and leaves an id on its node when the node
-        moves. So new ids, or labels that changed ids, point to a regenerated map.
+        This is about ids that a tool generated from the nodes' positions. An editor never creates
+        such an id, and leaves an id on its node when the node moves. So new ids, or titles that
+        changed ids, suggest that the tool wrote the new version from scratch.
         """
         old, new = self._by_positional_id
         if not (old and new):
@@ -417,7 +424,10 @@ def _has_shifted_label(gone: Sequence[NodeLike], came: Sequence[NodeLike]) -> bo
     was, now = ([shingles(node.heading) for node in nodes] for nodes in (gone, came))
 
     def score(i: int, j: int) -> float:
-        """Rate how similar two labels are, with a bonus for the same id. 0 forbids the pair."""
+        """Rate how alike the titles of old node `i` and new node `j` are, with a bonus for one id.
+
+        Return 0, which forbids pairing them, if the titles are unlike and the ids differ.
+        """
         alike = likeness(was[i], now[j]) + (gone[i].heading == came[j].heading)
         is_like = alike >= _ALIKE or overlap(was[i], now[j]) == 1
         is_same_id = gone[i].traits.identity == came[j].traits.identity
@@ -435,7 +445,7 @@ def _unnumbered(label: str) -> str:
 
 
 def _labels_below(node: NodeLike) -> set[str]:
-    """Return the labels of a node's direct children."""
+    """Return the titles of a node's direct children."""
     return {child.heading for child in node.children}
 
 

@@ -31,14 +31,14 @@ _RESPELLED = re.compile(r"\[\[.*?\]\]|\]\([^)]*\)|\]\[[^]]*\]|\[\^[^]]*\]|^ *\[.
 def likely_mistakes(
     diff: VaultDiff, old: LinkIndex, new: LinkIndex, moved: Mapping[str, str] = {}
 ) -> Iterator[DiffWarning]:
-    """Yield warnings of lost text, deleted sections, doubled headings and new findings in `diff`.
+    """Yield warnings of lost text, deleted sections, doubled headings and new lint in `diff`.
 
-    The warnings quote no body text. `old` and `new` index the two states that `diff` compares.
+    The warnings quote no body text. `old` and `new` index the two versions of the vault.
 
-    `moved` has the notes that a move appended to another note, or repaired links in. It maps each
-    to the new text that should contain the note's text. Text that is there with rewritten links is
-    not lost. Nor are an appended note's fields, since they are joined by rule: only one of two
-    `created` dates is kept, for example.
+    `moved` is for notes that a move appended to another note, or repaired links in. It maps each
+    one's path to the new text in which its words should be found. Words that are there with
+    rewritten links are not lost. Nor are an appended note's fields, since they are joined by rule:
+    only one of two `created` dates is kept, for example.
     """
     lost: dict[str, list[Loss]] = defaultdict(list)
     words = cache(lambda path: f" {bare_words(moved[path])} ")
@@ -89,9 +89,11 @@ def _is_among(loss: Loss, words: str) -> bool:
 
 
 def _findings(index: LinkIndex, path: str | None, listed_as: str) -> list[Located]:
-    """Return the file's findings of links to unwritten notes, doubled labels and conflict markers.
+    """Return (`listed_as`, finding) for each of three kinds of lint finding in the file `path`.
 
-    Each finding is paired with the path `listed_as`. The list is empty if `path` is None.
+    They are links to notes that do not exist yet, block ids or reference labels defined twice, and
+    conflict markers. `listed_as` is the path to report them under. The list is empty if `path` is
+    None.
     """
     if not (path and (scan := index.scan(path))):
         return []

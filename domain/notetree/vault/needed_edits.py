@@ -18,12 +18,12 @@ _REWORDED = 0.3
 
 
 def with_needed_edits(old: bytes, change: FileChange) -> bytes | None:
-    """Return the note `old` with only those of a person's later edits that `change` builds on.
+    """Return the note `old` with only those of a person's edits that a later `change` needs.
 
-    The person's edits turned `old` into `change.before`. The change builds on the blocks that it
-    alters, and the headings under which it inserts. A new block brings the new headings above it,
-    and a reworded block replaces its old wording. Return None if the change creates or deletes the
-    file, or a version is not a readable note.
+    The person edited `old` into `change.before`, and the change then made `change.after`. It needs
+    the blocks that it alters, and the headings under which it inserts. A new block brings the new
+    headings above it, and a reworded block replaces its old wording. Return None if the change
+    creates or deletes the file, or a version is not a readable note.
     """
     if change.before is None or change.after is None:
         return None
@@ -72,11 +72,11 @@ class _PartialEdit:
         self._taken, self._dropped = set[int](), set[int]()
 
     def with_blocks(self, needed: set[int]) -> list[str]:
-        """Return the old blocks, edited just enough to contain the `needed` new blocks.
+        """Return a note's old blocks, with just enough of a diff applied to have the `needed` ones.
 
-        `needed` holds positions among the new blocks. A whole hunk is applied if a part of it would
-        put a heading beside the one that it replaced, or would lose or double a sentence that only
-        moved.
+        `needed` holds indexes into the new blocks. A hunk is applied whole if applying only some of
+        it would put a heading beside the one that it replaced, or would lose or double a sentence
+        that only moved.
         """
         self._taken |= needed
         had, has, whole = _sentences(self._old), _sentences(self._new), set[Hunk]()
@@ -93,10 +93,10 @@ class _PartialEdit:
             whole |= unsound
 
     def _add_implied_edits(self) -> None:
-        """Extend the selected edits with those that they imply, until nothing more is added.
+        """Add to the block edits selected from a diff those that they need, until none is missing.
 
-        Inserting a reworded block and removing its old version imply each other. Inserting a block
-        implies the new headings above it in its hunk.
+        Inserting a reworded block and removing its old version need each other. Inserting a block
+        needs the new headings above it in its hunk.
         """
         count = -1
         while count != len(self._taken) + len(self._dropped):

@@ -79,7 +79,12 @@ class Successors:
         return (self._heading if anchor.level else self._id)(path, anchor, scanner)
 
     def is_same_file(self, was: str, now: str) -> bool:
-        """Return whether the new file `now` is the old file `was`, and not just similar to it."""
+        """Return whether a likely rename from `was` to `now` is real, and not just two similar
+        notes.
+
+        Their names, their contents and other notes of the same shape are weighed. For a file that
+        is not a note, the answer is always True.
+        """
         is_exact = self._old.versions[was] == self._new.versions[now]
         if not is_note_path(was):
             return True
@@ -91,9 +96,11 @@ class Successors:
         )
 
     def has_moved(self, before: str, after: str, was: str, now: str) -> bool:
-        """Return whether the text `before` of the old note `was` became `after` in the note `now`.
+        """Return whether the text `before` in the old note `was` moved to `now`, where it is
+        `after`.
 
-        Return False if the two may be alike only because they come from one template.
+        The two texts are already known to be alike. Return False if that may be only because the
+        notes come from one template. Within one note, even if renamed, the answer is True.
         """
         if self.file(was) == now or not (is_note_path(was) and is_note_path(now)):
             return True
@@ -150,13 +157,14 @@ class Successors:
         return Destination(path, next((a for a in anchors if a.level and a.line == line), None))
 
     def _id(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """Return where the id `anchor` of the old note `path` is now, or None if that is unknown.
+        """Return where the block id or `{#id}` `anchor` of the old note `path` is now, or None.
 
-        It is looked for in the same note, and then in the only note that gained the id.
+        It is looked for in the same note, even if renamed. Failing that, exactly one other note
+        must have gained the id, with text that evidently moved there.
         """
 
         def find(files: Snapshot, note: str | None) -> Anchor | None:
-            """Return the id with the name of `anchor` in the file `note` of `files`, or None."""
+            """Return the block id or `{#id}` with the sought name in the file `note`, or None."""
             anchors = _anchors(scanner, files, note)
             return next(
                 (other for other in anchors if not other.level and other.name == anchor.name), None
@@ -201,9 +209,10 @@ class Successors:
 
     @cached_property
     def _holders(self) -> dict[str, list[tuple[str, str]]]:
-        """Return a map from each old line of the changed notes to the notes that have it.
+        """Map each line that the changed notes had before a change to the notes that contain it.
 
-        Each note is given as (state, path).
+        Each note is given as ("old" or "new", path). All old notes are searched, and the changed
+        new ones.
         """
         wanted = {line for path in self._changed for line in _lines(self._old, path)}
         whole, holders = self._whole(), defaultdict(list)
@@ -217,7 +226,10 @@ class Successors:
         return holders
 
     def _read_form(self, state: str, path: str) -> Form:
-        """Read the note `path` of the old or new `state` as its values by heading and label."""
+        """Read the note `path` as a filled-in form: the values under each heading and `label:`.
+
+        `state` says whether to read the old or the new version of the vault.
+        """
         return Form(_note_at(self._new if state == _NEW else self._whole(), path))
 
     @cached_property
@@ -232,7 +244,7 @@ class Successors:
 
     @cached_property
     def _changes(self) -> Correspondence:
-        """Return the matching of all changed files and their sections between the two states."""
+        """Return which old files and sections became which new ones, among the changed files."""
         return correspond(self._old, self._new, self._changed)
 
 
@@ -304,9 +316,10 @@ def corresponding_paths(
 def _renames(
     base: Snapshot, side: Snapshot, other: Snapshot, last_name: Callable[[str], str | None]
 ) -> dict[str, str]:
-    """Return the renames from `base` to `side` that matter to a merge, from old path to new path.
+    """Return {old path: new path} for the renames from `base` to `side` that matter to a merge.
 
     A rename matters if the `other` side changed the old file, or has another file at the new path.
+    For a file that seems deleted, `last_name` may give its new path from the side's history.
     """
     successors = Successors(base, side)
     touched = sorted(path for path, _ in base.versions.items() - other.versions.items())

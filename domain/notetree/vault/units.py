@@ -53,9 +53,10 @@ class Unit(NamedTuple):
 
     @property
     def key(self) -> tuple[str, str]:
-        """Return the value by which units are compared, regardless of layout and position.
+        """Return the pair by which sentences, cells and the like are compared, wherever they are.
 
-        It is the unit's slot, such as the label `Mood:` or a table's column, and its words.
+        It is (what this one is the value of, such as `Mood:` or a table's column, or else ""; its
+        words).
         """
         return self.fragment.slot, self.fragment.words
 
@@ -136,7 +137,10 @@ def removal_edits(
 
 
 def _children_lifted(item: TextNode, start: int) -> Iterator[TextEdit]:
-    """Yield the edits that move an item's children up one level, to take its place."""
+    """Yield the text edits that outdent a removed list item's children, to take its place.
+
+    `start` is the item's offset in the note.
+    """
     item_indent = len(split_block(item.text).indent)
     below = list(walk(item))[1:]
     step = len(split_block(below[0].text).indent) - item_indent if below else 0
@@ -149,10 +153,11 @@ def _children_lifted(item: TextNode, start: int) -> Iterator[TextEdit]:
 def _within_block(
     units: list[Unit], gone: Collection[Unit], values: Mapping[str, str]
 ) -> Iterator[TextEdit]:
-    """Yield the edits that remove the units `gone` from a block that otherwise stays.
+    """Yield the text edits that remove some sentences, cells or the like (`gone`) from a block.
 
-    The offsets are within the block. A sentence is removed with the white space on one side. A unit
-    whose slot, such as `Mood:`, is in `values` is replaced by that text instead.
+    `units` are all such pieces of the block, and the offsets are within it. A sentence is removed
+    with the white space on one side. `values` maps a label, such as `Mood:`, to text that replaces
+    the piece with that label instead.
     """
     flowing = [unit for unit in units if unit.fragment.emptied is None]
     places = {unit: k for k, unit in enumerate(flowing)}
@@ -203,9 +208,10 @@ def _lines(code: str) -> Iterator[Fragment]:
 
 
 def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Fragment]:
-    """Yield a fragment for each cell of a table `row`.
+    """Yield the position and words of each cell of a table `row`, whose header is `columns`.
 
-    The first cell with text identifies the row, and so is kept for as long as the row is.
+    The first cell with text names the row, and is marked to stay for as long as the row does. Each
+    later cell is keyed by that name and its column.
     """
     start, name, column = 0, "", 0
     for cell in cells(row.rstrip()):

@@ -81,10 +81,11 @@ def merges_by_git(root: Path, start: str | None, end: str) -> dict[str, list[str
 
 
 def record_last_pull(root: Path, *, is_ending: bool = False) -> None:
-    """Record the pull that git is finishing or made last, as far as git's own files still show it.
+    """Record the pull that git is finishing or made last, for `notetree solve` to check later.
 
-    A rebase and an autostash can be seen only from a hook. `is_ending` says that a running rebase
-    has made its last commit, even though HEAD is not yet back on its branch.
+    It is read from git's own files, which show a rebase or an autostash only while a hook runs.
+    `is_ending` says that a running rebase has made its last commit, even though HEAD is not yet
+    back on its branch.
     """
     if not (head := rev_parse(root, "HEAD")):
         return
@@ -136,7 +137,10 @@ def was_checked_out(root: Path, commit: str | None) -> bool:
 
 
 def committed_merge(root: Path, commit: str) -> Operation | None:
-    """Return the `Operation` for the merge `commit`, or None unless it has two parents."""
+    """Return the base and both parents of the merge `commit`, and which parent is this device's.
+
+    Return None unless it has two parents.
+    """
     parents = git(root, "rev-parse", f"{commit}^@").decode().split()
     if len(parents) != 2:
         return None
@@ -189,9 +193,11 @@ def close_operation(root: Path, operation: Operation) -> None:
 
 
 def _is_in_effect(entry: _RecordedOperation, head: str, in_head: set[str]) -> bool:
-    """Return whether HEAD still contains the result of a recorded merge, rebase or autostash.
+    """Return whether a recorded merge, rebase or autostash (`entry`) has not been undone.
 
-    `in_head` holds the recorded commits that are HEAD or its ancestors.
+    `in_head` holds the recorded commits that are `head` or its ancestors, and the result must be
+    among them. A rebase's commits may since have been rewritten, so for it `head` need only be past
+    the new base and not contain the old tip.
     """
     if entry.kind != _REBASE:
         return entry.result in in_head
@@ -221,9 +227,10 @@ def _operation(root: Path, entry: _RecordedOperation, head: str) -> Operation | 
 
 
 def _newest_known_commits(root: Path, tip: str, arrived: dict[str, list[str]]) -> dict[str, str]:
-    """Map each pulled merge to the newest commit of its second side that this clone had already.
+    """Map each pulled merge to the newest commit on its second parent's side that we had before.
 
-    `arrived` maps each pulled commit to its parents, and `tip` is the newest pulled commit.
+    `arrived` maps each pulled commit to its parents, and `tip` is the newest pulled commit. A merge
+    is left out if this clone had no commit that is only on that side.
     """
     # The answer is always an old parent of a pulled commit. So that one walk serves all merges,
     # each such parent gets a bit, the newest the highest, and a commit gets its ancestors' bits.

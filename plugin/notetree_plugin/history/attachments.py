@@ -27,11 +27,11 @@ class Attachment(NamedTuple):
 
 
 def resolve_attachment(states: States, name: Name, *places: str) -> Attachment | None:
-    """Return the attachment that `name` matches in the first of the states `places` to have it.
+    """Return the attachment that the typed `name` means, looking in each of `places` in turn.
 
-    A match by path, in any of the states, wins over a match by bare file name. Return None if
-    nothing matches, if the match is a note, or if `name` is the path of a deleted file and the
-    match is a different file.
+    A place is a commit or the working tree. A match by path, in any of them, wins over a match by
+    bare file name. Return None if nothing matches, if the match is a note, or if `name` is the path
+    of a deleted file and the match is a different file.
     """
     for spelled in (name._replace(dialect=None), name):
         for state in places:
@@ -107,10 +107,11 @@ def path_at(states: States, now: Attachment, commit: str) -> str | None:
 def _trail(
     states: States, start: str, path: str, until: str = ""
 ) -> Iterator[tuple[Commit | None, str, str, list[str] | None]]:
-    """Trace an attachment back, yielding (commit, state, its path there, its paths in the parents).
+    """Follow the attachment `path` back through history from `start`, stopping before `until`.
 
-    The paths in the parents are None if the file is unchanged from some parent. As in git, only
-    that parent is then followed.
+    Yield (commit, its id, the file's path there, its paths in the parents). For the working tree
+    the commit is None. The last member is None if the file is unchanged from some parent. As in
+    git, only that parent is then followed.
     """
     pending = defaultdict[str | None, set[str]](set, {start: {path}})
     for commit, state, parents in states.history(start, until):
@@ -131,9 +132,10 @@ def _trail(
 
 
 def _path_before(states: States, parent: str | None, state: str, path: str) -> str | None:
-    """Return the path in `parent` of the file at `path` in `state`, or None if the file is new.
+    """Return the path that a file had in the commit `parent`, or None if the file is new.
 
-    A rename is detected only if the content stayed the same.
+    It is at `path` in `state`, a child commit or the working tree. A rename is detected only if the
+    content stayed the same.
     """
     if states.version(parent, path):
         return path

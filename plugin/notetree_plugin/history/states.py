@@ -88,8 +88,9 @@ class States:
     def _attributed(self, commit: Commit | None) -> Commit | None:
         """Return `commit` with the authorship that the log should show.
 
-        A commit that was made for an approval and then amended is no longer just the agent's work,
-        so it loses its `agent` and is marked `is_amended`. Any other commit is returned unchanged.
+        A commit that was made for an agent's approved proposal and then amended is no longer just
+        the agent's work, so it loses its `agent` and is marked `is_amended`. Any other commit is
+        returned unchanged.
         """
         if not (commit and commit.values_of(Trailer.CHANGE)) or commit.is_cut_off:
             return commit
@@ -116,7 +117,7 @@ class States:
         return self.repository.read_file(version, self._spellings(path)[0])
 
     def chunks(self, state: str, path: str) -> list[Chunk]:
-        """Return the note at `path` in `state`, cut into one chunk of text for each section."""
+        """Return the note `path` in `state` (a commit or the working tree), cut into sections."""
         version = self.version(state, path)
         return self._chunks.get(version) or self._cache_chunks(
             version, chunks_of(self.note(state, path))
@@ -188,7 +189,7 @@ class States:
         return read
 
     def _snapshot(self, state: str | None) -> StoredSnapshot:
-        """Return a snapshot of all the vault's files in `state`."""
+        """Return a snapshot of all the vault's files in `state`: a commit or the working tree."""
         return self._working if state == WORKING else self.repository.snapshot(state, self._scope)
 
     @cached_property
@@ -229,9 +230,9 @@ class CommitRange:
             self._has = lambda commit: commit.id not in earlier
 
     def has(self, commit: Commit | None) -> bool:
-        """Return whether `commit` is in the range.
+        """Return whether `log --since` lists `commit`: it is after the given time or revision.
 
-        None, which means uncommitted changes, always is.
+        None, which means uncommitted changes, is always listed.
         """
         return not (commit and self._has) or self._has(commit)
 

@@ -192,9 +192,10 @@ class JournaledApprovals:
 
 
 def _has_own_change(entry: JournalEntry, path: str, version: bytes | None) -> bool:
-    """Return whether `version`, some content of `path`, already has the approval `entry`'s change.
+    """Return whether `version`, some content of `path`, has the change that `entry` made to it.
 
-    Later approvals that rewrote the change are not considered.
+    `entry` is the record of an approved proposal. The change itself must be there: a later
+    approval's rewrite of it does not count.
     """
     change = entry.change.files[path]
     if not change.is_same_file and change.sources:

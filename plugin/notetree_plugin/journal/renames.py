@@ -37,7 +37,7 @@ class JournaledRenames:
         self._known: dict[Path, dict[int, _Summary]] = {}
 
     def since(self, at: float) -> "RecordedChanges":
-        """Return the journal's changes that were applied after the Unix time `at`."""
+        """Return the file renames and moves of text that notetree made after the Unix time `at`."""
         both = Journal(self._root, self._data), Journal(self._root)
         journals = {journal.folder: journal for journal in both}.values()
         found = [(summary, journal) for journal in journals for summary in self._after(journal, at)]
@@ -65,7 +65,7 @@ class JournaledRenames:
 
 
 class RecordedChanges:
-    """A sequence of journal entries, oldest first, through which files and text can be followed."""
+    """A list of notetree's logged writes, oldest first, for following renames and moved text."""
 
     def __init__(self, entries: list[tuple[_Summary, Journal]]) -> None:
         self._entries = entries

@@ -51,7 +51,7 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
 
     @cache
     def committed() -> set[str]:
-        """Return the dot-paths in HEAD, and the folders above them with a trailing slash."""
+        """Return HEAD's dot-files and files in dot-folders, and their folders, ending in `/`."""
         dotted = [*filter(is_dotted, store.manifest(store.head()))]
         return {*dotted, *(f"{above}/" for path in dotted for above in PurePosixPath(path).parents)}
 
