@@ -26,9 +26,7 @@ def authors(kind, draw):
     return base, kind(draw, "O", base), kind(draw, "T", base)
 
 
-@st.composite
-def edited(draw, kind):
-    """Draw the text of a document by an author of this `kind`, and two edited versions of it."""
+def edited(kind, draw):
     base, *sides = authors(kind, draw)
     for side in sides:
         for _ in range(1 + side.number(3)):
@@ -43,7 +41,7 @@ def written(text):
 @every_format
 @given(st.data())
 def test_texts_differ_exactly_when_there_are_changes(kind, data):
-    base, ours, _ = data.draw(edited(kind))
+    base, ours, _ = edited(kind, data.draw)
     assert bool(diff_text(base, ours).changes) == (base != ours)
     assert not diff_text(ours, ours).changes
     assert read_document(ours, kind.path).text == ours
@@ -52,7 +50,7 @@ def test_texts_differ_exactly_when_there_are_changes(kind, data):
 @every_format
 @given(st.data())
 def test_an_unchanged_side_gives_the_other_and_equal_sides_give_themselves(kind, data):
-    base, side, _ = data.draw(edited(kind))
+    base, side, _ = edited(kind, data.draw)
     for texts in ((base, base, side), (base, side, base), (base, side, side)):
         result = merge_text(*texts)
         assert (result.text, result.clean) == (side, True)
@@ -72,7 +70,7 @@ def assert_unchanged_side_laws(base, side):
 
 @given(st.data())
 def test_the_engine_gives_the_changed_side_of_a_note(data):
-    assert_unchanged_side_laws(*data.draw(edited(NoteAuthor))[:2])
+    assert_unchanged_side_laws(*edited(NoteAuthor, data.draw)[:2])
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))
@@ -89,7 +87,7 @@ def test_the_engine_gives_the_changed_side_of_any_text(start, one, other):
 @pytest.mark.parametrize("kind", [MapAuthor, BareMapAuthor, GraphAuthor])
 @given(st.data())
 def test_the_engine_gives_the_changed_side_of_a_map_or_a_graph(kind, data):
-    base, side, _ = data.draw(edited(kind))
+    base, side, _ = edited(kind, data.draw)
     # A space at the end changes nothing in JSON, but keeps the texts from being equal.
     for texts in ((base, base + " ", side), (base, side, base + " "), (base, side, side + " ")):
         result = merge_text(*texts)
@@ -100,7 +98,7 @@ def test_the_engine_gives_the_changed_side_of_a_map_or_a_graph(kind, data):
 @every_format
 @given(st.data())
 def test_swapping_the_sides_changes_only_the_order(kind, data):
-    base, ours, theirs = data.draw(edited(kind))
+    base, ours, theirs = edited(kind, data.draw)
     one, other = merge_text(base, ours, theirs), merge_text(base, theirs, ours)
     assert one.clean == other.clean
     if one.clean:
@@ -131,7 +129,7 @@ def test_edits_to_different_parts_merge(kind, data):
 @every_format
 @given(st.data())
 def test_a_clean_result_holds_each_word_as_often_as_the_sides_agree(kind, data):
-    result = merge_text(*(texts := data.draw(edited(kind))))
+    result = merge_text(*(texts := edited(kind, data.draw)))
     base, ours, theirs, merged = map(written, (*texts, result.text))
     kept = (ours & theirs) | ((ours | theirs) - base)
     assert merged == kept if result.clean else not kept - merged
