@@ -17,9 +17,10 @@ from notetree_plugin.settings.merging import load_merge_options
 from notetree_plugin.settings.settings_file import SETTINGS_FILE
 from notetree_plugin.solve.case import SOLVE, Case, SolveOutcome, no_conflict_error
 from notetree_plugin.solve.committed_markers import committed_markers
+from notetree_plugin.solve.finished_merge import FinishedRemerger
 from notetree_plugin.solve.from_sync import open_disputes
 from notetree_plugin.solve.git_files import GitFiles
-from notetree_plugin.solve.remerging import FinishedRemerger, Remerger, StoppedRemerger
+from notetree_plugin.solve.remerging import Remerger, StoppedRemerger
 from notetree_plugin.solve.solver import Solver
 
 

@@ -14,7 +14,8 @@ from notetree_plugin.git.process import merge_base
 from notetree_plugin.git.repository import GitRepository
 from notetree_plugin.solve.case import Case, Choice, SolveOutcome
 from notetree_plugin.solve.committed_markers import CommittedMarkers, committed_markers
-from notetree_plugin.solve.remerging import FinishedRemerger, Group
+from notetree_plugin.solve.finished_merge import FinishedRemerger
+from notetree_plugin.solve.remerging import Group
 from notetree_plugin.sync.clone import Clone
 from notetree_plugin.sync.disputes import CopyNames
 from notetree_plugin.sync.report import NewCommit, Report, apart_file
