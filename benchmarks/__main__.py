@@ -46,7 +46,7 @@ def main() -> None:
     misses = [miss for name in _READ_THE_CORPUS for miss in run(name, str(corpus))]
     misses += [miss for name in _MAKE_THEIR_OWN_NOTES for miss in run(name)]
     if misses:
-        sys.exit("\n  ".join(["\nThese targets were missed:", *misses]))
+        sys.exit("\n  ".join(["\nThese missed a target, or failed:", *misses]))
     print("\nEvery target was met.")
 
 

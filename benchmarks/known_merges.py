@@ -26,7 +26,7 @@ class Suite(NamedTuple):
 
     try_seed: Callable[[int], Trial]
     default_count: int
-    # The least share of compatible pairs that must merge, if there is a target.
+    # Of the cases whose two edits fit together, the least share that must merge, if any.
     least_merged: float | None
 
 

@@ -12,7 +12,7 @@ def report_figure(
     at_most: float | None = None,
     at_least: float | None = None,
 ) -> None:
-    """Print one line with `value`, the `detail` behind it, and its target if it has one."""
+    """Print one line with `value`, its `detail` in brackets, and its target if it has one."""
     is_missed = False
     if at_most is not None:
         detail += f"; target {at_most:g} or less"

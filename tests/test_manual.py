@@ -40,7 +40,7 @@ def steps_of(page):
     """Yield the commands of a guide in order, each with the output that the guide shows."""
     text_above = ""
     for token in MarkdownIt().parse(page):
-        if token.type == "fence" and "not run" not in text_above:
+        if token.type == "fence" and not text_above.startswith("<!-- not run"):
             if saved := re.search(r"Save this as\s`(.+)`:$", text_above):
                 path, content = shlex.quote(saved[1]), shlex.quote(token.content)
                 yield Step(f"mkdir -p $(dirname {path}); printf %s {content} > {path}")
@@ -123,7 +123,10 @@ def code_in(page):
 
 
 def test_every_command_and_option_in_the_manual_exists():
-    known = {name: " ".join(parameters) for name, parameters in interface.commands().items()}
+    known = {
+        name: re.findall(r"--[\w-]+", " ".join(parameters))
+        for name, parameters in interface.commands().items()
+    }
     calls = [
         call
         for page in PAGES
@@ -132,9 +135,8 @@ def test_every_command_and_option_in_the_manual_exists():
     ]
     assert len(calls) > 100
     for command, arguments in calls:
-        for option in re.findall(r" (--[a-z][\w-]*)", arguments):
-            assert f"*{option}" in known[command], (command, option)
         assert command in known
+        assert set(re.findall(r" (--[a-z][\w-]*)", arguments)) <= set(known[command]), command
 
 
 def test_every_file_and_function_on_the_architecture_page_exists():

@@ -107,7 +107,7 @@ class LinkCache(Scanner):
         self._file = repository.private_folder() / "notetree" / "cache" / "links"
         self._content_id, self._present = repository.content_id, cache(present)
         self._prefix = "" if folder == "." else f"{folder}/"
-        # A dialect's rules for a note depend on its path within the vault, so the root counts too.
+        # A note's link rules depend on its path within the vault, so the root is part of the key.
         rules = self._prefix, dialect._replace(other_sites=None)
         dialect_id = f"{zlib.crc32(repr(rules).encode()):x}"
         # Returns the part of a note's cache key that depends on the link dialect of its folder.

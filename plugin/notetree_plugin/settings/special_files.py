@@ -5,6 +5,10 @@ ATTRIBUTES, CLOSING_SETTINGS = ".gitattributes", "config/local.yaml"
 LISTS_OF_PATTERNS = (".gitignore", ATTRIBUTES)
 RULE_FILES = (*LISTS_OF_PATTERNS, ".museignore", ".notetree.yaml", CLOSING_SETTINGS)
 
+# A plugin's settings, where it keeps its API keys; then backups and a sync tool's copies.
+_PLUGIN_DATA = ("**/.obsidian*/plugins/*/data.json*", "**/.obsidian*/plugins/*/data[ .]*.json")
+_KEY_FILES = (".env", ".env.*", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx")
+SECRET_PATTERNS = (*_PLUGIN_DATA, *_KEY_FILES)
 # Obsidian's files that should stay on one device, and out of every repository. Each pattern means
 # the same in `.gitignore` and in `.museignore`, for a vault at any depth.
 UNSHARED_PATTERNS = (
@@ -12,15 +16,10 @@ UNSHARED_PATTERNS = (
     # sync tool's copies, but not `workspaces.json`, which holds the layouts that a person saved.
     "**/.obsidian*/workspace",
     "**/.obsidian*/workspace[!s]*",
-    # A plugin's settings, where it keeps its API keys; then backups and a sync tool's copies.
-    "**/.obsidian*/plugins/*/data.json*",
-    "**/.obsidian*/plugins/*/data[ .]*.json",
+    *_PLUGIN_DATA,
 )
 # Secrets, and the operating system's own files. Muse ignores these by default.
-BUILT_IN_PATTERNS = (
-    *(".env", ".env.*", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx"),
-    *(".DS_Store", "Thumbs.db"),
-)
+BUILT_IN_PATTERNS = (*_KEY_FILES, ".DS_Store", "Thumbs.db")
 
 
 def is_named(path: str, *names: str) -> bool:

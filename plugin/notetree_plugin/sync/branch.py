@@ -60,7 +60,7 @@ class BranchUpdater:
         if ours and not base:
             raise ConflictError(
                 f"this vault and {upstream} have unrelated histories; "
-                "clone that into a new folder, and copy the notes that it lacks from this vault"
+                "clone that into a new folder, and copy only your new notes into it"
             )
         if ours and base == theirs:
             return ours

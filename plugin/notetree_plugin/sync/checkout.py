@@ -7,6 +7,7 @@ through the journal's writer, which has neither fault, and git checks out only t
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -19,7 +20,7 @@ from notetree.merge.options import is_per_device
 from notetree.text.lines import counted
 from notetree.vault.change import FileChange, VaultChange
 from notetree_plugin.disk.file_filter import folded
-from notetree_plugin.disk.files import write_atomically
+from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.filters import checked_out_files, ignored_among
 from notetree_plugin.git.index import IndexChange, IndexEntry, fast_forwarding
 from notetree_plugin.git.process import git, line, records, rev_parse
@@ -34,7 +35,7 @@ from notetree_plugin.settings.special_files import (
     is_named,
 )
 from notetree_plugin.sync.clone import Clone, OvertakenError
-from notetree_plugin.sync.rules import keep_on_this_device, rules_folder
+from notetree_plugin.sync.rules import exclude_file, rules_folder
 from notetree_plugin.sync.trees import PLAIN_FILE, Tree, read_tree, store_tree
 
 
@@ -145,7 +146,14 @@ def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None
     ignored = records(git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard"))
     exposed = {*ignored} - ignored_among(rules, ignored, even_if_tracked=True) - new.keys()
     if exposed:
-        file = keep_on_this_device(root, exposed)
+        file = exclude_file(root)
+        file.parent.mkdir(exist_ok=True)
+        # A pattern cannot hold the newline that a file's name may have, so `?` stands for it.
+        names = (
+            re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?") for path in sorted(exposed)
+        )
+        old = read_file(file) if file.exists() else b""
+        write_atomically(file, old + os.fsencode("".join(f"\n/{name}" for name in names) + "\n"))
         tell(
             f"No .gitignore lists {counted(len(exposed), 'ignored file')} any more, such as "
             f"{min(exposed)}. They stay unshared until you take them out of {file}"

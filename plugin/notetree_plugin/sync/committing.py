@@ -3,6 +3,7 @@
 import codecs
 import os
 import posixpath
+import shlex
 import shutil
 import time
 from collections import Counter
@@ -11,20 +12,32 @@ from itertools import count
 from pathlib import Path
 
 from notetree.errors import ConflictError, NotetreeError, RepositoryError
+from notetree.markdown.parse import is_note_path
 from notetree.text.lines import counted, printable
 from notetree.vault.copy_names import find_copies
 from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.commit import identity_env
-from notetree_plugin.git.process import config_value, git, line, merge_base, records, writing_git
+from notetree_plugin.git.process import (
+    config_value,
+    git,
+    line,
+    merge_base,
+    records,
+    try_git,
+    writing_git,
+)
 from notetree_plugin.git.snapshots import hash_files, parse_versions
 from notetree_plugin.history.approval_logs import LOG_PATH
 from notetree_plugin.journal.writer import Writer
 from notetree_plugin.repository import Trailer
-from notetree_plugin.settings.special_files import BUILT_IN_PATTERNS, UNSHARED_PATTERNS
+from notetree_plugin.settings.special_files import (
+    BUILT_IN_PATTERNS,
+    SECRET_PATTERNS,
+    UNSHARED_PATTERNS,
+)
 from notetree_plugin.sync.clone import UNATTENDED, Clone, GitStatus
 from notetree_plugin.sync.rules import (
     exclude_file,
-    keep_on_this_device,
     no_longer_shared,
     rules_folder,
 )
@@ -75,8 +88,9 @@ def commit_changes(
             untracked |= {path for path, state in status.changes.items() if "?" in state}
             env = clone.filter_env(status.changes)
             left_out = _left_out(clone, status, theirs, scratch)
-            left_out |= _exclude_new_keys(clone, untracked - left_out, scratch, tell)
-            _stage(clone, {p: s for p, s in status.changes.items() if p not in left_out}, env)
+            changes = {p: s for p, s in status.changes.items() if p not in left_out}
+            _require_no_new_keys(clone.root, {p for p, s in changes.items() if "?" in s}, scratch)
+            _stage(clone, changes, env)
             # Wait for any write that is under way. If half of it was staged, the next status shows
             # the rest as not staged.
             with writer.locked():
@@ -104,11 +118,10 @@ def _stage(clone: Clone, changes: Mapping[str, str], env: Mapping[str, str]) -> 
 
 
 def _left_out(clone: Clone, status: GitStatus, theirs: str | None, scratch: Path) -> set[str]:
-    """Return the changed paths that a sync must not commit, although git does not ignore them.
+    """Return the changed paths that a sync must not commit, although `git status` lists them.
 
-    These are the paths that `.git/info/exclude` lists, even if `.gitignore` includes them with `!`.
-    They are also the files that another device has stopped syncing, as the upstream's commit
-    `theirs` shows. `scratch` is a temporary folder.
+    There are two kinds: paths that `.git/info/exclude` names but a `!` in `.gitignore` includes
+    again, and paths that the upstream's commit `theirs` has stopped sharing.
     """
     root, left_out = clone.root, set[str]()
     # A `!` in `.gitignore`, which any device can add, overrules `info/exclude`. So the lines of
@@ -126,25 +139,26 @@ def _left_out(clone: Clone, status: GitStatus, theirs: str | None, scratch: Path
     return left_out
 
 
-def _exclude_new_keys(
-    clone: Clone, untracked: set[str], scratch: Path, tell: Callable[[str], None]
-) -> set[str]:
-    """Have git ignore those `untracked` files whose names suggest secrets, and return their paths.
+def _require_no_new_keys(root: Path, untracked: set[str], scratch: Path) -> None:
+    """Raise `ConflictError` if one of the `untracked` files is named like a file with secrets.
 
-    `tell` gets a message for each, and `scratch` is a temporary folder. This is needed because a
-    repository that `notetree sync` did not create may lack ignore patterns for such files. A file
-    that `.gitignore` includes with `!`, or that the owner has staged, is still synced.
+    A repository that sync did not start may not ignore such files. The owner shares one by staging
+    it, or by naming it after a `!` in `.gitignore`. A broad rule such as `!*.json` is not enough.
     """
     if not untracked:
-        return set()
-    (scratch / "keys").write_text("\n".join((*UNSHARED_PATTERNS, *BUILT_IN_PATTERNS)))
-    patterns = (f"--exclude-from={scratch}/keys", "--exclude-per-directory=.gitignore")
-    listing = git(clone.root, "ls-files", "-z", "--others", "--ignored", *patterns)
-    if found := untracked.intersection(records(listing)):
-        file = keep_on_this_device(clone.root, found)
-        for path in sorted(found):
-            tell(f"{path} stays on this device, as it may be private: it is now listed in {file}")
-    return found
+        return
+    (patterns := scratch / "secrets").write_text("\n".join(SECRET_PATTERNS))
+    listing = git(root, "ls-files", "-z", "--others", "--ignored", f"--exclude-from={patterns}")
+    suspects = [p for p in untracked.intersection(records(listing)) if not is_note_path(p)]
+    for path in sorted(suspects):
+        asked = try_git(root, "check-ignore", "--verbose", "-z", "--stdin", stdin=_listing([path]))
+        # The answer is the rule's file, its line, its pattern and the path; or nothing.
+        rule = asked.stdout.split(b"\0")[2] if asked.stdout else b"*"
+        if b"*" in posixpath.basename(rule):
+            raise ConflictError(
+                f"{path} may hold keys, and is not ignored; to keep it on this device, list it in "
+                f".gitignore; to share it, run: git add {shlex.quote(path)}"
+            )
 
 
 def _commit_staged(

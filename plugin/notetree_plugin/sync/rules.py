@@ -1,7 +1,5 @@
 """Read the ignore, filter, closed-folder and merge rules of any commit, checked out or not."""
 
-import os
-import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Sequence
@@ -10,7 +8,6 @@ from pathlib import Path
 
 from notetree.errors import SettingsError
 from notetree.merge.options import MergeOptions
-from notetree_plugin.disk.files import read_file, write_atomically
 from notetree_plugin.git.filters import filters_of, ignored_among
 from notetree_plugin.git.process import git, line
 from notetree_plugin.journal.guards import LinkGuard, is_treated_alike
@@ -78,17 +75,6 @@ class SideRules:
 def exclude_file(root: Path) -> Path:
     """Return the path of `.git/info/exclude`, which holds this clone's private ignore patterns."""
     return root / line(git(root, "rev-parse", "--git-path", "info/exclude"))
-
-
-def keep_on_this_device(root: Path, paths: Iterable[str]) -> Path:
-    """List `paths` in `.git/info/exclude`, so that no sync commits them, and return that file."""
-    file = exclude_file(root)
-    file.parent.mkdir(exist_ok=True)
-    # A pattern cannot hold the newline that a file's name may have, so `?` stands for it.
-    names = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?") for path in sorted(paths))
-    old = read_file(file) if file.exists() else b""
-    write_atomically(file, old + os.fsencode("".join(f"\n/{name}" for name in names) + "\n"))
-    return file
 
 
 def rules_folder(root: Path, checked_out: Tree, tree: Tree, scratch: Path) -> Path:

@@ -131,17 +131,23 @@ def test_a_vault_with_a_history_gets_no_gitignore(clones):
     assert [*laptop.files] == ["Plan.md", "Start.md"]
 
 
-@pytest.mark.parametrize("rules", [{}, {".gitignore": "*.tmp\n"}])
-def test_a_vault_with_a_history_keeps_its_keys_until_the_owner_adds_them(clones, rules):
+@pytest.mark.parametrize("path", [".env", ".obsidian/plugins/my ai/data.json"])
+@pytest.mark.parametrize("rules", [{}, {".gitignore": "*\n!*/\n!*.md\n!*.json\n!.*\n"}])
+def test_a_new_file_that_may_hold_keys_waits_for_the_owners_word(clones, rules, path):
     (laptop,) = clones.start(rules, ())
-    own = [".env", ".obsidian/plugins/my ai/data.json", ".obsidian/workspace.json"]
-    told = laptop.sync({"Plan.md": "Plan.\n", **dict.fromkeys(own, "treasure")})
-    assert [path for path in own if f"{path} stays on this device" in told] == own
-    assert laptop.git("ls-files").split() == [*rules, "Plan.md", "Start.md"]
-    assert "stays" not in laptop.sync({"Plan.md": "New plan.\n"})
-    laptop.git("add", "--force", ".env")
+    before = clones.head
+    laptop.write({path: "treasure"})
+    assert f"{path} may hold keys" in laptop.refusal()
+    assert (laptop.head, clones.head) == (before, before)
+    laptop.git("add", path)
     laptop.sync()
-    assert git(clones.remote, "show", "main:.env") == "treasure"
+    assert git(clones.remote, "show", f"main:{path}") == "treasure"
+
+
+def test_an_ignored_key_stops_no_sync_and_nor_does_a_note_named_like_one(clones):
+    (laptop,) = clones.start({}, ())
+    laptop.sync({".env": "treasure", ".gitignore": ".env\n", "api.key/Use.md": "Use.\n"})
+    assert laptop.git("ls-files").split() == [".gitignore", "Start.md", "api.key/Use.md"]
 
 
 @pytest.mark.parametrize("name", ["keys.json", "Keys.md"])
