@@ -46,10 +46,9 @@ class ServedVaults:
             index.close()
 
     def notice_mount(self, vault_id: str) -> None:
-        """If a vault was empty at start-up and now has files, load which folders it hides from
-        agents.
+        """Load a vault's list of folders hidden from agents, if it was empty and now has files.
 
-        It may have been a volume that was not mounted yet.
+        A vault that was empty at start-up may have been a volume that was not mounted yet.
         """
         if vault_id in self._empty and (vault := self.vaults[vault_id]).count_entries(1):
             vault.scope = _closed_folders_filter(vault.root)
@@ -62,7 +61,7 @@ class ServedVaults:
 
     @contextmanager
     def indexing(self) -> Iterator[None]:
-        """Build the search indexes in a background thread, and stop when the block ends."""
+        """Build the search indexes in a background thread for the duration of a `with` block."""
         has_ended = threading.Event()
 
         def build() -> None:

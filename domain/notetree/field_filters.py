@@ -79,8 +79,8 @@ def _scalars(name: str, value: Value) -> Iterator[tuple[str, Scalar]]:
 def _forms(value: Scalar) -> Iterator[str]:
     """Yield each spelling by which a filter can match the frontmatter value `value`.
 
-    These are its text, a canonical form of a number, the path, name and label of each link in it,
-    and the year, month and day of a date.
+    These are its text, a canonical form of a number, and the path, name and label of each link in
+    it. A date such as 2024-03-05 also gives `2024`, `2024-03` and `2024-03-05`.
     """
     yield value.text
     if value.type in ("int", "float"):

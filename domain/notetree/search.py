@@ -160,7 +160,7 @@ def index_spelling(term: str) -> str:
 
 
 def symbol_spellings(phrase: str) -> list[str]:
-    """Return the index's spelling of each word in `phrase` that has symbols, such as `.NET`.
+    """Return the search index's spelling of each word in `phrase` with symbols, such as `.NET`.
 
     `learn .NET` gives `["NET0dot"]`. A phrase of only one word gives an empty list.
     """

@@ -131,7 +131,10 @@ class RemoteTools:
 
 
 def _reading(tools: reading.ReadingTools, is_notetree: bool) -> list[_Offer]:
-    """Return the tools that find and read notes, each with the feature and rights that it needs."""
+    """Return the MCP tools that read notes, each with the server feature and the rights it needs.
+
+    `is_notetree` is False for a Knowtation Hub, whose search has no `cursor` for further pages.
+    """
     finding = Feature.FINDING
     # A Knowtation Hub's search has no further pages.
     filtering = partial(
@@ -157,7 +160,7 @@ def _reading(tools: reading.ReadingTools, is_notetree: bool) -> list[_Offer]:
 
 
 def _proposing(tools: proposing.ProposingTools) -> list[_Offer]:
-    """Return the tools for proposals, each with the feature and the rights that it needs."""
+    """Return the MCP tools for proposals, each with the server feature and the rights it needs."""
     sets, both = Feature.CHANGE_SETS, (Action.READ, Action.PROPOSE)
     asks = partial(_Offer, needs=(Action.PROPOSE,))
     writes = partial(asks, read_only=False, unlisted=("idempotency_key",))

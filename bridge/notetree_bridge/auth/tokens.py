@@ -58,9 +58,10 @@ def mint(secret: str, sub: str, role: str, scopes: Sequence[str], seconds: int) 
 
 
 def mint_link(secret: str, sub: str, role: str, scopes: Sequence[str], seconds: int) -> str:
-    """Return the code for a link that signs a browser in as `sub`.
+    """Return the code for a link that signs a browser in as `sub`, with `role` and `scopes`.
 
-    The code is a token signed with a key derived from `secret`, so the API does not accept it.
+    The code is a token that expires in `seconds`. It is signed with a key derived from `secret`, so
+    the API does not accept it.
     """
     return mint(keyed(secret, _LINK), sub, role, scopes, seconds)
 
@@ -115,8 +116,8 @@ def verify(keys: tuple[str, ...], token: str) -> Claims:
 def claimed_limits(token: str) -> tuple[frozenset[str] | None, frozenset[str] | None]:
     """Return the scopes and the vault ids that a token claims, without verifying its signature.
 
-    Each is None if the token has no such limit. As they are unverified, use them only to allow
-    less.
+    Each is None if the token has no such limit, or cannot be decoded. As they are unverified, use
+    them only to allow less.
     """
     try:
         claims = jwt.decode(token, options={"verify_signature": False})

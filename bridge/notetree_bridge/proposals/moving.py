@@ -263,7 +263,8 @@ class Mover:
         """Apply the renames and edits of `change` to the in-memory files of a proposal being built.
 
         `causes` maps each file's new path to the numbers of the proposal's move operations that
-        changed it. Those numbers are recorded in the file, with the places that changed.
+        changed it. Each file's `moves` records those numbers, and where in the file they made
+        changes.
         """
         self.flows += change.flows()
         for old, new in change.renames.items():
@@ -282,9 +283,9 @@ class Mover:
     def _around(self, touched: set[str], leaving: Contents, folders: Collection[str]) -> Snapshot:
         """Return a snapshot of just the files that are needed to repair links after a move.
 
-        Those are the `touched` files, the files that they link to or are linked from, and the notes
-        that link to the `leaving` paths (which the move vacates) or into `folders`. Each file has
-        the content that the proposal's earlier operations gave it.
+        It has these files, as the proposal's earlier operations left them:
+        - The `touched` files, and the files that they link to or are linked from.
+        - The notes that link into `folders`, or to the paths that the move vacates, `leaving`.
         """
         near, contents = self._near, {path: self._files.at[path].data for path in touched}
         on_disk = near.around(contents, leaving).files | self._index.linking(folders)

@@ -55,7 +55,10 @@ class Watcher:
         self._temporary.cleanup()
 
     def reported(self) -> set[str]:
-        """Return the absolute paths that were reported as changed since the last call."""
+        """Return the absolute paths that the file watcher saw change since the last call.
+
+        If watching fails, log a warning, clear `is_working`, and return the empty set from then on.
+        """
         try:
             return {path for _, path in next(self._batches, ())} if self.is_working else set()
         except (OSError, RuntimeError) as error:

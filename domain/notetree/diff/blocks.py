@@ -55,9 +55,10 @@ def own_text(section: Section) -> str:
 
 
 def _unchanged_ends(old: Sequence[Block], new: Sequence[Block]) -> tuple[int, int]:
-    """Return how many unchanged blocks at the start, and at the end, can be left out of matching.
+    """Return how many unchanged blocks a diff can skip at a section's start, and at its end.
 
-    That makes the cost depend on the size of the change, and not of the section.
+    `old` and `new` are the section's blocks. At each end, one unchanged block is not skipped, as
+    context. Skipping makes the cost depend on the size of the change, and not of the section.
     """
 
     def starts_afresh(block: Block) -> bool:
@@ -74,10 +75,10 @@ def _unchanged_ends(old: Sequence[Block], new: Sequence[Block]) -> tuple[int, in
 
 
 class Excerpt:
-    """The stretch of blocks that a diff compares in one version of a section, with line numbers.
+    """The blocks that a diff compares in one version of a section, with their line numbers.
 
-    The section's first `start` and last `end` blocks are unchanged and left out. `lines` still has
-    its whole body.
+    Unchanged blocks are left out: `start` of them at the section's beginning, and `end` at its end.
+    `lines` still has the whole body.
     """
 
     def __init__(self, section: Section, path: str, start: int, end: int) -> None:
@@ -270,7 +271,10 @@ class BlockComparison:
     def _replacements(
         self, old: Excerpt, new: Excerpt
     ) -> Iterator[tuple[list[TextNode], list[TextNode]]]:
-        """Yield (removed blocks, added blocks) for each position in a section that has both."""
+        """Yield (removed blocks, added blocks) for each spot where a section has both.
+
+        `old` and `new` are the section's two versions. A spot lies between two blocks that stayed.
+        """
         gone: dict[TextNode | None, list[TextNode]] = defaultdict(list)
         come: dict[TextNode | None, list[TextNode]] = defaultdict(list)
         follows = None
@@ -295,7 +299,10 @@ class BlockComparison:
         old, new = ([shingles(node.body) for node in nodes] for nodes in (gone, come))
 
         def score(i: int, j: int) -> float:
-            """Return the similarity of `gone[i]` and `come[j]`, or 0 if they are unrelated."""
+            """Return how similar the text of removed block `i` and added block `j` is, from 0 to 1.
+
+            Return 0 if the blocks are of different kinds, or too unlike to be paired.
+            """
             alike = likeness(old[i], new[j])
             return alike if alike >= RELATED and gone[i].traits.kind == come[j].traits.kind else 0
 
@@ -372,7 +379,10 @@ class BlockComparison:
         )
 
     def _moves(self, before: TextNode, after: TextNode) -> Iterator[Act]:
-        """Yield how a block changed position, if it did: moved, reordered or indented."""
+        """Yield how a block changed position, if it did: moved, reordered, indented or outdented.
+
+        `before` and `after` are its old and new version. "Moved" means that it has another parent.
+        """
         if after in self._moved:
             yield Act.MOVED if self._has_new_parent(after) else Act.REORDERED
         elif self._is_shifted(before, after):
@@ -415,9 +425,9 @@ class BlockComparison:
         return before.source.removesuffix("\n") != after.source.removesuffix("\n")
 
     def _is_respaced(self, before: TextNode, after: TextNode) -> bool:
-        """Return whether the blank lines changed between a block and the same block above it.
+        """Return whether the blank lines above a block differ in its versions `before` and `after`.
 
-        `before` and `after` are the block's two versions.
+        Return False if the block follows a different block than it did.
         """
         return (
             before.gap_before != after.gap_before
@@ -471,9 +481,9 @@ class BlockComparison:
         )
 
     def _other_note(self, node: TextNode, here: Excerpt) -> str | None:
-        """Return the path of the note with the block `node`, unless the section `here` is in it.
+        """Return the path of the note with the block `node`, to show as the other end of a move.
 
-        Return None if both are in the same note.
+        Return None if that is the same note as the one with the section `here`.
         """
         path = self._excerpt_of[node].path
         return None if path == here.path else path
@@ -503,7 +513,8 @@ class BlockComparison:
 def _is_split_or_joined(gone: list[TextNode], come: list[TextNode]) -> bool:
     """Return whether the blocks `come` are the paragraphs `gone`, split or joined in another way.
 
-    No single new block is then a version of a single old block.
+    Their joined texts need only be similar. No single new block is then a version of a single old
+    block.
     """
     if len(gone) == len(come) == 1 or any(n.is_item or n.columns for n in (*gone, *come)):
         return False

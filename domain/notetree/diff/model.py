@@ -252,7 +252,7 @@ class Loss:
 
 
 class Unchecked(StrEnum):
-    """Why the search for text that a change lost had to skip a file, such as an unreadable one."""
+    """Why a diff could not check a file for lost text: it is unreadable, or is an attachment."""
 
     UNREADABLE = "unreadable"
     ATTACHMENT_REMOVED = "attachment-removed"

@@ -53,19 +53,24 @@ class ChangedSections:
         self._notes: list[Callable[[], list[SectionVersions]]] = []
 
     def add(self, sections_of_note: Callable[[], list[SectionVersions]]) -> None:
-        """Register one note, as a function that returns its changed sections on demand."""
+        """Add one note to a diff's search for blocks that moved between sections or notes.
+
+        `sections_of_note` returns the note's changed sections, and is called only when they are
+        needed.
+        """
         self._notes.append(sections_of_note)
 
     @cached_property
     def blocks(self) -> BlockComparison:
-        """Return the block-level comparison of all registered sections, computed on first use."""
+        """Return the block-by-block comparison of a diff's changed sections, made once."""
         return BlockComparison(self._sections)
 
     @cached_property
     def may_exchange_blocks(self) -> bool:
         """Return whether a block could have moved between a diff's changed sections.
 
-        This quick test is true if any old version and any new version of them has a block.
+        This is only a quick test: some section has a block in its old version, and some section has
+        one in its new version.
         """
         return any(versions.old and versions.old.blocks for versions in self._sections) and any(
             versions.new and versions.new.blocks for versions in self._sections
@@ -100,7 +105,8 @@ class _Texts:
     def changed_sections(self) -> list[SectionVersions]:
         """Return the old and new version of each edited, added or removed section of this note.
 
-        They are in the new note's order, and the removed sections come last.
+        They are in the new note's order, and the removed sections come last. A mind map's node with
+        text is left out, since that text has no blocks to compare.
         """
         matching = self._matching
         arrived, departed = self._migrations.arrived, self._migrations.departed_to
@@ -124,10 +130,10 @@ class _Texts:
 
 
 class Outliner:
-    """Lists the sections of one note as an outline, each with its changes.
+    """Lists the sections of one note as an outline, each with its changes, for a diff.
 
-    `migrations` are the sections that moved between notes. Moved blocks are followed into the other
-    notes that share `changed`.
+    `migrations` are the sections that moved between notes. `changed` collects the changed sections
+    of all notes in the diff, so that a block can be followed into another note.
     """
 
     def __init__(
@@ -292,8 +298,9 @@ class Outliner:
     def _span_changes(self, before: Section, after: Section) -> Iterator[Change]:
         """Yield a change if a mind map's summary or frame now covers different nodes.
 
-        Such a node brackets a range of its siblings, and `before` and `after` are its two versions.
-        Siblings that were added or removed are reported separately, and do not count here.
+        A summary or frame is a node that brackets a range of its siblings. `before` and `after` are
+        its two versions. Siblings that were added or removed are reported separately, and do not
+        count here.
         """
         matching = self._matching
         was, now = matching.old.spanned(before), matching.new.spanned(after)
@@ -346,10 +353,11 @@ class Outliner:
     def _edited_blocks(
         self, section: Section, headings: tuple[str, str] | None
     ) -> tuple[BlockChange, ...]:
-        """Return the block changes of an edited `section`.
+        """Return the changes to the blocks of an edited `section`, for a diff.
 
-        `headings` is its old and new heading line if their markup changed. That change is then
-        listed first.
+        `headings` is its old and new heading line if their markup changed, and that change is
+        listed first. If the body changed but no changed block was found, return (), so that the
+        texts are compared as a whole.
         """
         blocks = self._changed.blocks.changes.get(section, [])
         # Without blocks, the texts are compared as a whole.

@@ -67,8 +67,9 @@ def locate(note: Note, heading: str) -> tuple[Section, list[str]]:
 def _new_headings(note: Note, parent: Section, names: list[str], given: str) -> list[str]:
     """Return the Markdown lines that create the nested headings `names` under `parent`.
 
-    `given` is the heading as the user wrote it. If it starts with `#` marks they set the level.
-    Otherwise the first new heading gets the level of its siblings.
+    The first new heading gets the level of its siblings. But if `parent` is the note's root, and
+    `given` (the heading as the user wrote it) starts with `#` marks, those set the level. Raise
+    InputError for a level over six, or a name such as `Log[2]`.
     """
     if not names:
         return []
@@ -90,7 +91,10 @@ def _parsed(text: str) -> Note:
 
 
 def _with_free_labels(text: str, target: NoteLines) -> str:
-    """Return `text` with its footnote and link labels renamed if `target` defines them too."""
+    """Return `text` with new names for the footnote and link labels that `target` also defines.
+
+    `text` can then be appended to the note `target` without a clash.
+    """
     scan, taken = NoteLines(_parsed(text), target.dialect).scan, target.scan.definitions.keys()
     labels = free_labels(scan.definitions.keys() & taken, {*scan.definitions, *taken})
     return trimmed(relabelled(scan, labels))
@@ -99,8 +103,9 @@ def _with_free_labels(text: str, target: NoteLines) -> str:
 def _inserted(target: NoteLines, section: Section, added: Note) -> str:
     """Return the text of `target`, without BOM, with `added` at the end of the body of `section`.
 
-    A list or table is continued without a blank line, and closing definitions stay last. Raise
-    InputError if the addition would change how other text is parsed.
+    A list or table is continued without a blank line. Footnote and link definitions that end the
+    section normally stay last, as does a `---` before the next section. Raise InputError if the
+    addition would change how other text is parsed.
     """
     blocks, end = _top_blocks(section), target.own(section).stop - 1
     # Definitions stay last, and so does a rule that sets them or the next section apart.
@@ -135,11 +140,11 @@ def _inserted(target: NoteLines, section: Section, added: Note) -> str:
 
 
 def _may_go_above_definitions(section: Section, added: Note, target: NoteLines) -> bool:
-    """Return whether appended text may go above the footnote or link definitions in `section`.
+    """Return whether `added` may go above the footnote or link definitions that end `section`.
 
-    `added` is that text, and `target` the note. Text with a heading may do so only in the note's
-    last section, and only if that has more than definitions. Other text may unless it is only
-    definitions itself.
+    `added` is text being appended to that section of the note `target`.
+    - Text without a heading may, unless it consists only of definitions.
+    - Text with a heading may only if `section` is the note's last, and has more than definitions.
     """
     if not added.sections:
         return not _only_defines(added.root)
@@ -165,9 +170,10 @@ def _top_blocks(section: Section) -> list[Block]:
 
 
 def _continuing(above: Sequence[Block], added: Note) -> tuple[str, bool]:
-    """Return the text of `added`, and whether to join it to the blocks `above` with no blank line.
+    """Return (text of `added`, whether to append it to the blocks `above` with no blank line).
 
-    That is so if it continues a table or a tight list. Its bullets are changed to match the list's.
+    No blank line is wanted if `added` continues a table or a tight list. If it continues a bullet
+    list, its bullets are changed to that list's, such as `*` to `-`.
     """
     text, blocks = trimmed(added.text), _top_blocks(added.root)
     if not (above and blocks):
@@ -200,11 +206,11 @@ def _cells(text: str) -> int:
 
 
 def _continued_above_trailers(blocks: Sequence[Block], added: Note) -> list[Block]:
-    """Return the blocks below which to append `added`, if it must go above a final `^id` line.
+    """Return `blocks` without their final `^id` lines, if `added` must be appended above those.
 
-    That is so if `blocks` end in a table or list with such a line, and `added` continues that table
-    or list. The result is then `blocks` without those lines, and otherwise []. A table's formula
-    comment counts like an id. Raise InputError if `added` has more than that table's rows.
+    It must if `added` continues the table or list that the `^id` belongs to. Otherwise return []. A
+    table's formula comment counts like an id. Raise InputError if `added` continues such a table
+    but has other text too.
     """
     upper, new = [*blocks], _top_blocks(added.root)
     while upper and all(map(_TRAILER.fullmatch, split_lines(upper[-1].text))):

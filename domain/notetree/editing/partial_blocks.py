@@ -119,11 +119,11 @@ class PartialBlocks:
         return Arrangement(matching, placed, made | tops)
 
     def _versions(self, top: TextNode, is_new: bool) -> Iterator[_Planned]:
-        """Yield (block, depth) for each block below `top`, when only some changes are applied.
+        """Yield (block, depth) for each block below `top`, with only the selected edits applied.
 
-        A changed block comes in its new version if its change is applied, and else in its old one.
-        An unchanged block comes in the same version as its parent, so that its indent fits.
-        `is_new` says whether `top` counts as new for that.
+        An edited block comes in its new version if the edit is selected, and else in its old one.
+        An unedited block comes in the same version as its parent, so that its indent fits. `is_new`
+        says whether `top` itself counts as being in its new version.
         """
         plan, has_new_version = self._arrangement, {top: is_new}
         for node, depth in plan.below(top):
@@ -132,7 +132,11 @@ class PartialBlocks:
             yield node if has_new_version[node] else plan.old[node], depth
 
     def _gap(self, above: TextNode, below: TextNode) -> str:
-        """Return the blank lines to put between two blocks."""
+        """Return the blank lines, possibly none, to put between the blocks `above` and `below`.
+
+        If the two are neighbours in the old or the new note, their gap there is reused. Table rows
+        get none, and a tight list stays tight.
+        """
         # Reuse the gap of a version in which they are neighbours, with items in the same places.
         for version in self._like_versions(below):
             if version.previous in self._like_versions(above):
@@ -187,5 +191,8 @@ def _read_back(text: str) -> list[tuple[str, int]]:
 
 
 def _expected(planned: Sequence[_Planned]) -> list[tuple[str, int]]:
-    """Return the (source, depth) pairs that parsing the `planned` blocks should give."""
+    """Convert (block, depth) pairs to (its Markdown without trailing white space, depth).
+
+    This is what parsing should find again once the blocks are joined into one text.
+    """
     return [(node.source.rstrip(), depth) for node, depth in planned]

@@ -95,7 +95,8 @@ def merge_named_note(texts: Sides[str], path: str, options: MergeOptions) -> Mer
 def _merge_as_markdown(texts: Sides[str], path: str, options: MergeOptions) -> MergeResult:
     """Merge three versions of a note as plain Markdown, with no check of embedded code.
 
-    A note that both sides added (the base is blank) goes to `merge_added_notes` instead.
+    If both sides added the note (the base is blank), special rules for that case apply, unless
+    `path` is empty or `options.always_joins` is set.
     """
     # Imported only now, as `check` has no use for it.
     from notetree.merge.note import merge_markdown
@@ -110,9 +111,9 @@ def _merge_as_markdown(texts: Sides[str], path: str, options: MergeOptions) -> M
 
 
 def whole_file_conflict(texts: Sides[str], options: MergeOptions, reason: Reason) -> MergeResult:
-    """Return a merge result that is a single conflict between the entire versions of a file.
+    """Return a merge result that is a single conflict, for `reason`, between the whole `texts`.
 
-    Whichever side a person then picks is a file that worked.
+    A person then picks one side's entire file, and so cannot get a broken mix of the two.
     """
     from notetree.merge.note import MergeDraft, mark
 

@@ -53,10 +53,11 @@ def outline_of(note: Note) -> Outline:
 
 
 def given_outline(outline: object, title: object = None, sources: object = None) -> object:
-    """Return a caller's `outline` as a single root node, with `sources` as the root's `sourceRefs`.
+    """Return the outline for a new mind map as one root node, with `sources` as its `sourceRefs`.
 
     `outline` is either a root node, or a list of branches to go under a root with the text `title`.
-    Raise `InputError` for any other combination, or if the root has other `sourceRefs`.
+    Raise `InputError` if a list comes without a title, a root comes with one, or the root already
+    has other `sourceRefs`.
     """
     if isinstance(outline, list) != isinstance(title, str):
         raise InputError("give a title with an outline that is a list, and none with one root")
@@ -306,7 +307,7 @@ def _branches(owner: Node) -> list[Node]:
 
 
 def _set_frame(node: Node, frame: dict[str, Any] | None) -> None:
-    """Put `node` into `frame`, a box around siblings, or with None take it out of its frame."""
+    """Put the mind map `node` into `frame`, a box around siblings, or with None into no frame."""
     node.fields[FRAME] = frame
     _update(node, {FRAME: frame})
 

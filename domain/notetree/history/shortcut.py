@@ -104,7 +104,10 @@ def _changes(old: Recut, new: list[Chunk], position: int, path: str) -> tuple[Ch
 
 
 def heading_path_at(chunks: list[Chunk], position: int) -> HeadingPath:
-    """Return the headings from the outermost ancestor down to the section at `position`."""
+    """Return the headings from the outermost ancestor down to the section at index `position`.
+
+    `chunks` is a note cut at its headings.
+    """
     above, own = _excerpt(chunks, position, Extent.OWN_TEXT)
     return tuple(chunk.heading for chunk in above + own if chunk.level)
 

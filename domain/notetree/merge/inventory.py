@@ -41,9 +41,9 @@ class _Occurrence(NamedTuple):
 class Inventory:
     """Counts of the lines, sentences and blocks in one note, for checking a merge's result.
 
-    A block's name is its kind and text. `counts` says how often each name occurs, and `unique`
-    gives the place of each name that occurs only once. The keys that identify blocks, such as a
-    list item's leading link, are counted too.
+    Blocks are counted by kind and text: `counts` says how often each occurs, and `unique` says
+    where each is that occurs only once. What identifies a block, such as a list item's leading
+    link, is counted too.
     """
 
     def __init__(self, note: Note, root: TextNode) -> None:
@@ -88,9 +88,9 @@ class Inventory:
         return unique - repeated, repeated
 
     def doubles_a_key_of(self, *sides: "Inventory") -> bool:
-        """Return whether several entries of this note have a key that is unique in each of `sides`.
+        """Return whether this merged note repeats an entry that each of `sides` has exactly once.
 
-        A key is what identifies an entry, such as its leading link or id.
+        An entry, such as a list item, is recognised by its key: its leading link or its id.
         """
         repeated = self._keys[1]
         return bool(repeated and repeated.intersection(*(side._keys[0] for side in sides)))
@@ -121,12 +121,11 @@ class Inventory:
     def _read(
         self, node: TextNode, parent: TextNode, in_parent: Counter[object]
     ) -> Iterator[tuple[str, _Occurrence]]:
-        """Yield (identifying text, where it occurs) for the block `node` and each of its metadata
-        lines.
+        """Count what the block `node` contains, and yield (identifying text, place) for it.
 
-        Those are lines such as `key:: value`. As a side effect, add the block's sentences, footnote
-        or link label and `^id` to the note's counts, and count in `in_parent` what should not
-        repeat among its siblings.
+        A pair is also yielded for each of its metadata lines, such as `key:: value`. Its sentences,
+        its footnote or link label and its `^id` are added to the note's counts. What should not
+        repeat among the children of `parent` is counted in `in_parent`.
         """
         name = block_name(node)
         yield name, _Occurrence(block_name(parent), node.state, node)
@@ -169,6 +168,9 @@ def block_name(node: TextNode) -> str:
 
 
 def worded_lines(text: str) -> Counter[str]:
-    """Count the lines of `text` that have a letter or a digit, without list or quote syntax."""
+    """Count how often each line of `text` occurs, ignoring its list and quote markers.
+
+    Lines with no letter or digit are skipped.
+    """
     lines = (line.strip(" \t>") for line in without_list_syntax(text).split("\n"))
     return Counter(line for line in lines if any(map(str.isalnum, line)))

@@ -28,11 +28,10 @@ class Lookalikes:
         self._shingles, self._old_place = cache(_shingles_of), cache(self._find_old_place)
 
     def has_lookalike(self, block: TextNode, is_moved: bool) -> bool:
-        """Return whether a block that one side added resembles the base's `block` enough to be it.
+        """Return whether a merge may have paired the base's `block` with the wrong block.
 
-        A merge has matched `block` with another block, so True means that this match may be wrong.
-        A similar new block counts if it stands where `block` used to. If `block` was moved
-        (`is_moved`), one anywhere counts.
+        That is so if the side added a similar block at the position that `block` has left. If
+        `block` was moved (`is_moved`), a similar added block anywhere counts.
         """
         places = [*self._places_left_by(block)]
         if not (places or is_moved):
@@ -59,11 +58,11 @@ class Lookalikes:
         return holders
 
     def _sharing_text_with(self, block: TextNode) -> Iterator[TextNode]:
-        """Yield the side's new blocks that may be similar to `block`, some of them more than once.
+        """Yield the blocks that a merge's side added and that share words with `block`.
 
-        A similar block has at least a third of the words and word pairs of `block`. So the
-        commonest third, which is the slowest to look up, can be skipped without missing any similar
-        block.
+        Some are yielded more than once. They are candidates for a similar block, which must have at
+        least a third of the words and word pairs of `block`. So the commonest third, which is the
+        slowest to look up, is skipped without missing any.
         """
         found = (
             self._holders.get((block.traits.kind, shingle), ()) for shingle in self._shingles(block)
@@ -73,10 +72,10 @@ class Lookalikes:
             yield from nodes
 
     def _places_left_by(self, node: TextNode) -> Iterator[range]:
-        """Yield the old place of the base's `node`, and of each ancestor, if one side moved it.
+        """Yield each spot vacated when a side of a merge moved `node` or an ancestor of it.
 
-        A place is a range of indexes into that side's nodes. A node is included even if it only
-        went along with its section, or swapped with a neighbour.
+        `node` is from the base. Each spot is a range of indexes into that side's nodes. Going along
+        with a section, or swapping with a neighbour, also counts as being moved.
         """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         while node is not old.root:
@@ -96,10 +95,10 @@ class Lookalikes:
             last = last.children[-1]
 
         def nearest(places: range) -> int:
-            """Find the first base node, of those at the indexes `places`, that one side has kept.
+            """Find the first node at `places` that a side kept, and return its index there.
 
-            Return its index among that side's nodes, or the number of that side's nodes if none was
-            kept.
+            `places` are indexes into the base's nodes. If the side kept none of those nodes, return
+            the index just past its last node.
             """
             kept = (new_of[old.nodes[k]] for k in places if old.nodes[k] in new_of)
             return next((new.position[node] for node in kept), len(new.nodes))

@@ -58,20 +58,21 @@ def merged_title(slot: _Slot) -> str:
 
 
 def _displaced_entries(slots: list[_Slot]) -> Iterator[tuple[list[_Slot], list[_Slot]]]:
-    """Yield each group of siblings that one side placed under a heading the other side changed.
+    """Yield each group of siblings that one side put under a parent that the other side changed.
 
-    `slots` are the nodes of a merge, in text order. Placed means added or moved, and the changed
-    parent may also be a block. Each result is (the siblings with their descendants, the sections
-    now around them, outermost first).
+    `slots` are the nodes of a merge, in text order. The siblings were added or moved there, and the
+    parent is a heading or a block. Each result is (the siblings with their descendants, the
+    sections now around them, outermost first).
     """
     sections: list[_Slot] = []
     tops: dict[_Slot | None, _Slot] = {}
 
     def group_of(slot: _Slot) -> object:
-        """Return a grouping key if one side placed `slot` under a parent that the other changed.
+        """Return a key for grouping `slot`, a node of a merge, with others in the same conflict.
 
-        Such sibling nodes of a merge, and their descendants, share a key. Any other node gives
-        None.
+        The conflict is that one side put nodes under a parent that the other side changed. Siblings
+        put there by the same side share a key, as do their descendants. Return None if `slot` is in
+        no such conflict.
         """
         if slot.dispute is not Dispute.DISPLACED or not slot.placed_by:
             return None
@@ -92,9 +93,9 @@ def _refiled(
 ) -> list[_Slot]:
     """Return a merged changelog's nodes (`slots`) with new `entries` moved above a `release`.
 
-    One side added the entries while the other made that release's section. They go under
-    `headings`, those that their author saw above them, outermost first. A heading that is missing
-    there is inserted as part of the conflict.
+    One side added the entries, while the other side made the section `release`, such as `## 2.1`.
+    The entries go back under the `headings` that they were written under, outermost first, such as
+    Unreleased > Fixed. A missing heading is inserted, as part of the conflict.
     """
     (side,), moving = entries[0].placed_by, set(entries)
     slots = [slot for slot in slots if slot not in moving]
@@ -125,9 +126,10 @@ def _refiled(
 
 
 def _subsections(slots: list[_Slot], parent: _Slot | None, start: int, end: int) -> list[int]:
-    """Return the indexes in `slots`, a merge's nodes, of the undeleted subsections of `parent`.
+    """Return the indexes in `slots`, a merge's nodes, of the subsections of `parent`.
 
-    Only indexes from `start` up to `end` are searched.
+    Only indexes from `start` up to `end` are searched. A section that is deleted or in conflict is
+    skipped, unless a side added or moved it there.
     """
     return [
         k

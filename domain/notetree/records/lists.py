@@ -81,10 +81,12 @@ def match_lists(lists: Sides[list[Value]]) -> MatchedLists | None:
 
 
 def _surviving(base: Node | None, ours: Node | None, theirs: Node | None) -> Node | None:
-    """Return the version of a list member whose name (its identifying text) the merge keeps.
+    """Return the version of a list member whose identifying text a merge keeps.
 
-    That is the version of the side that added or renamed the member, and ours if both or neither
-    did. None stands for a version that lacks it. Return None if either side deleted it.
+    A version is None if that list lacks the member.
+    - If the member was added: ours, or else theirs.
+    - If either side deleted it: None.
+    - Otherwise: ours if we changed its identifying text, or else theirs.
     """
     if base is None:
         return ours or theirs
@@ -94,10 +96,11 @@ def _surviving(base: Node | None, ours: Node | None, theirs: Node | None) -> Nod
 
 
 def _goes_by_position(lists: Sides[list[Value]]) -> bool:
-    """Return whether only position identifies a list's members, so that matching them is unsafe.
+    """Return whether only position identifies a list's members, making a merge unsafe.
 
-    That is so if a side changed one of several equal members, and for a tuple of numbers such as a
-    size. `[3, 4]` changed to `[4, 5]` is two edits, and not a move of the 4.
+    That is so if a side changed one of several equal members. It is also so for a tuple of numbers,
+    such as a size: `[3, 4]` changed to `[4, 5]` is two edits, and not a move of the 4. Return False
+    unless the two sides changed the list differently.
     """
     base, ours, theirs = lists
     if is_trivial_merge(*lists):
@@ -175,9 +178,11 @@ def _node(member: Value, label: str | None, is_keyed: bool) -> Node:
 
 
 def _are_replaced_differently(ours: Matching[Node], theirs: Matching[Node]) -> bool:
-    """Return whether both sides removed one list member, and put different things in its place.
+    """Return whether both sides removed the same list member, and replaced it differently.
 
-    If `[a, b]` becomes `[a, c, d]` and `[a]`, then `c` may be an edit of the `b` that was deleted.
+    `ours` and `theirs` match the base's list with each side's. Replacing it with nothing counts: if
+    `[a, b]` becomes `[a, c, d]` and `[a]`, then `c` may be an edit of the `b` that the other side
+    deleted.
     """
     by_ours, by_theirs = dict(_replacements(ours)), dict(_replacements(theirs))
     return any(by_ours[node] != by_theirs[node] for node in by_ours.keys() & by_theirs.keys())
@@ -230,9 +235,10 @@ class _Evidence:
         self._counts = [Counter(f for m in members for f in _fields(m)) for members in lists]
 
     def is_doubtful(self, versions: Sides[Value | None]) -> bool:
-        """Return whether three matched `versions` of a list member may be different records.
+        """Return whether the three matched `versions` of a list member may be different records.
 
-        If so, the two sides' edits must not be combined field by field.
+        If so, the two sides' edits must not be combined field by field. The answer is False unless
+        both sides have a mapping, and changed or added it differently.
         """
         base, ours, theirs = versions
         if not (isinstance(ours, dict) and isinstance(theirs, dict)) or is_trivial_merge(*versions):

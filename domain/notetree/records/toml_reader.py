@@ -39,10 +39,10 @@ def comments_in(source: str) -> list[tuple[int, str]]:
 
 
 def read_spans(source: str) -> ValueSpan:
-    """Return a tree with the offsets of each pair and table in the TOML `source`.
+    """Return a tree with the offsets of each `key = value` pair and table in the TOML `source`.
 
-    `[a.b]` has the key `a.b`, and is a sibling of `[a]`. Only after `[[a]]` is it nested, in the
-    last member of that array.
+    The table `[a.b]` is a sibling of `[a]`, with the key `a.b`. But if it follows `[[a]]`, it is
+    nested in the last member of that array.
     """
     root = table = ValueSpan("", 0, 0, len(source), {})
     open_arrays: list[ValueSpan] = []

@@ -88,10 +88,11 @@ class IdentityRules(Generic[N]):
         return self._may_be_relabelled(before, after, is_regenerated)
 
     def grown_labels(self, old_parent: N, new_parent: N) -> dict[N, N]:
-        """Map each child of `old_parent` whose title only gained or lost words to its new version.
+        """Return {old child: new child} for mind map nodes whose title only gained or lost words.
 
-        That is a child of `new_parent` in the same position. Neither title may contain, or be
-        contained in, a second changed title. Here "Passport" maps to "Passport and visa":
+        The two are children of `old_parent` and of `new_parent`, in the same position. A pair is
+        left out if another changed title would fit too. Here "Passport" maps to "Passport and
+        visa":
 
           Passport, Map      ->      Sunscreen, Passport and visa, Map
         """
@@ -107,9 +108,9 @@ class IdentityRules(Generic[N]):
     def lookalikes(self) -> list[tuple[list[N], list[N]]]:
         """Return groups of (unmatched old mind map nodes, unmatched new ones they may have become).
 
-        This is only for maps whose ids were generated from the nodes' positions, and others give
-        []. If those ids stayed on their nodes, a group's nodes share their id. Otherwise they share
-        their title's first word or their position.
+        Return [] unless the map's ids were generated from the nodes' positions. If the ids stayed
+        on their nodes, the nodes are grouped by id. Otherwise they are grouped by their title's
+        first word, and also by position.
         """
         if not self._by_positional_id[0]:
             return []
@@ -126,10 +127,11 @@ class IdentityRules(Generic[N]):
         return [group for group in groups.values() if all(group)]
 
     def _unmatched_places(self, tree: Tree[N], paired: Container[N]) -> dict[N, object]:
-        """Map each node of `tree` that is not in `paired` to a key for its position.
+        """Map each node of `tree` that has no match in the other version to a key for its position.
 
-        The key is ("under" or "after", the nearest matched node), and is comparable between the two
-        trees. All nodes of an unmatched branch get the same key.
+        `paired` has the matched nodes. The key is ("after", the matched sibling before it) or else
+        ("under", its parent), and is equal for the same position in either version. An unmatched
+        child of an unmatched node normally gets that node's key.
         """
         places: dict[N, object] = {}
         for parent in tree.nodes:
@@ -142,12 +144,14 @@ class IdentityRules(Generic[N]):
         return places
 
     def _may_match_by_label(self, before: N, after: N) -> bool:
-        """Return whether an old and a new mind map or graph node with one title may be the same
-        node.
+        """Return whether an old and a new mind map or graph node with equal titles may be one node.
 
-        This is for when no id proves it. They may if they share content that no other node has.
-        Otherwise they may not if they are in a renumbered series, if a move to the new parent is
-        implausible, or if siblings repeat the title and these two have different children.
+        This is asked when no id proves it. The first rule that applies decides:
+        - Yes, if they share content that no other node has.
+        - No, if the title is in a renumbered series, such as "Day 1", "Day 2".
+        - If their parents differ: yes only if a move is plausible.
+        - No, if siblings repeat the title, and both nodes have children but none in common.
+        - Otherwise yes.
         """
         if self._shared_content(before, after):
             return True
@@ -163,11 +167,11 @@ class IdentityRules(Generic[N]):
         return not (is_repeated and old_labels and new_labels and old_labels.isdisjoint(new_labels))
 
     def _may_have_moved(self, before: N, after: N) -> bool:
-        """Return whether an old and a new node with one title but other parents may be a move.
+        """Return whether the old mind map node `before` may have moved to become the new `after`.
 
-        The title or the whole subtree must be unique. A move from a deleted parent to a brand new
-        one does not count, as both may just follow one template. Here no Todo has moved from Alice
-        to Zoe:
+        The two have equal titles but different parents. The title or the whole subtree must be
+        unique. A move from a deleted parent to a brand new one does not count, as both parents may
+        just follow one template. Here no Todo has moved from Alice to Zoe:
 
           Alice > Todo, Bob > Todo      ->      Bob > Todo, Zoe > Todo
         """
@@ -189,9 +193,14 @@ class IdentityRules(Generic[N]):
     def _may_be_relabelled(self, before: N, after: N, is_regenerated: bool) -> bool:
         """Return whether the new mind map node `after` may be the old `before` with another title.
 
-        It may not if either title occurs exactly once in both maps. The evidence is a title that
-        only gained or lost words, the same neighbours, or the same children or body. More is needed
-        if `is_regenerated`: a tool wrote the map anew, so its ids prove nothing.
+        It may not if either title occurs exactly once in both maps. Otherwise any one of these
+        suffices:
+        - The title only gained or lost words, in the same position.
+        - A neighbouring sibling is the same.
+        - The nodes share a distinctive body, or two distinctive children.
+
+        If `is_regenerated`, a tool wrote the map anew. A title that changed in any other way then
+        needs both neighbours, and also shared content or a mere respelling.
         """
         if self._is_once_in_each_tree(before.heading) or self._is_once_in_each_tree(after.heading):
             return False
@@ -210,10 +219,13 @@ class IdentityRules(Generic[N]):
         return neighbours == 2 and (evidence > 1 or is_typo)
 
     def _is_corroborated(self, before: N, after: N) -> bool:
-        """Return whether two or more clues show an old and a new mind map node to be the same node.
+        """Return whether there is enough evidence that an old and a new mind map node are one node.
 
-        The clues are the id, the title, the parent and content that no other node has, and one of
-        them must be the id or the title. This is for maps in which neither can be trusted alone.
+        This is for maps in which neither an id nor a title can be trusted alone. The nodes need one
+        of these:
+        - Content that no other node has, and an equal id or title.
+        - An equal id and title, and the same parent or a unique title.
+        - An equal title and the same parent, with no sign that the title passed to another node.
         """
         is_same_id = before.traits.identity == after.traits.identity
         is_same_label = before.heading == after.heading
@@ -234,11 +246,13 @@ class IdentityRules(Generic[N]):
         return is_unique_label or was.traits.identity != now.traits.identity
 
     def _is_all_new(self, before: N, after: N) -> bool:
-        """Return whether an old and a new mind map node with one id share too little to be a
-        rename.
+        """Return whether two mind map nodes with the same id have too little in common to be one.
 
-        A rename keeps something: all words of the shorter title, a word of the body or the
-        children, a child or, for a leaf, the parent.
+        `before` is from the old map and `after` from the new. Return False if any of these holds:
+        - One title has all the words of the other.
+        - Their bodies or children share a word.
+        - A child of `before` is matched with a new node.
+        - `before` is a leaf, and the parent of either node is matched.
         """
         if before.heading == after.heading or _words_around(before) & _words_around(after):
             return False
@@ -250,10 +264,10 @@ class IdentityRules(Generic[N]):
         return bool(before.children) or self._are_both_unmatched(*parents)
 
     def _is_in_shifted_series(self, before: N) -> bool:
-        """Return whether a child of the old node `before`, such as "Day 1", is under another
-        number.
+        """Return whether the old mind map node `before`, like "Day 1", seems renumbered.
 
-        The nodes have then been renumbered, so the new "Day 1" need not be the old one:
+        That is so if one of its children is now under the same title with another number. Here the
+        new "Day 1" need not be the old one:
 
           Day 1 > Louvre      ->      Day 1 > Arrive, Day 2 > Louvre
         """
@@ -285,10 +299,10 @@ class IdentityRules(Generic[N]):
         )
 
     def _shared_content(self, before: N, after: N) -> int:
-        """Score the content that an old and a new node share, and that no other node has.
+        """Score how much distinctive content an old and a new mind map or graph node share.
 
-        Each child's title that both have counts 1, and a similar body counts 2, if unique in the
-        tree.
+        Each child's title that both have adds 1, and a similar body adds 2. A title or body counts
+        only if no other node of its tree has it.
         """
         has_similar_body = likeness(shingles(before.body), shingles(after.body)) >= _ALIKE
         is_unique_body = has_similar_body and self._is_unique((before.body,))
@@ -309,10 +323,10 @@ class IdentityRules(Generic[N]):
         return all(counts[feature] <= 1 for counts in self._counts)
 
     def _ids_are(self, numbering: _Numbering) -> bool:
-        """Return whether `numbering` is what happened to a mind map's ids between two versions.
+        """Return whether a mind map's position-based ids were found to be in the state `numbering`.
 
-        The ids come from the nodes' positions. They were either kept on their nodes, or given out
-        anew, or it is unsure which.
+        Between two versions of the map, the ids either stayed on their nodes, or were assigned
+        anew, or it is unknown which.
         """
         return self._numbering is numbering
 
@@ -339,7 +353,10 @@ class IdentityRules(Generic[N]):
 
     @cached_property
     def _new_parent_labels(self) -> dict[str, str]:
-        """Map each node title that is unique to the title of that node's parent in the new tree."""
+        """Return {a node's title: its parent's title} for the new version of a mind map.
+
+        A title is left out if it occurs more than once in either version.
+        """
         parents = self._new.parent.items()
         return {n.heading: parent.heading for n, parent in parents if self._is_unique(n.heading)}
 
@@ -352,9 +369,9 @@ class IdentityRules(Generic[N]):
 
     @cached_property
     def _shares_ids(self) -> bool:
-        """Return whether the old and the new tree have any usable id in common.
+        """Return whether two versions of a mind map or graph have any usable node id in common.
 
-        They have none if two people each opened a map without ids, and their editors made some up.
+        No id is shared if two people each opened a map without ids, and their editors made some up.
         """
         old, new = (
             {node.traits.identity for node in tree.nodes if self.has_id(node)}
@@ -375,12 +392,11 @@ class IdentityRules(Generic[N]):
 
     @cached_property
     def _numbering(self) -> _Numbering:
-        """Judge whether a mind map's ids stayed on their nodes, were given out anew, or it is
-        unsure.
+        """Return whether a mind map's node ids were KEPT or RENEWED in its new version, or UNSURE.
 
         This is about ids that a tool generated from the nodes' positions. An editor never creates
-        such an id, and leaves an id on its node when the node moves. So new ids, or titles that
-        changed ids, suggest that the tool wrote the new version from scratch.
+        such an id, and leaves an id on its node when the node moves. So new ids, or titles that are
+        now under other ids, suggest that the tool wrote the new version from scratch.
         """
         old, new = self._by_positional_id
         if not (old and new):
@@ -424,9 +440,10 @@ def _has_shifted_label(gone: Sequence[NodeLike], came: Sequence[NodeLike]) -> bo
     was, now = ([shingles(node.heading) for node in nodes] for nodes in (gone, came))
 
     def score(i: int, j: int) -> float:
-        """Rate how alike the titles of old node `i` and new node `j` are, with a bonus for one id.
+        """Rate how alike the titles of old mind map node `i` and new node `j` are.
 
-        Return 0, which forbids pairing them, if the titles are unlike and the ids differ.
+        Equal ids add a bonus. Return 0, which forbids pairing the nodes, if the titles are unlike
+        and the ids differ.
         """
         alike = likeness(was[i], now[j]) + (gone[i].heading == came[j].heading)
         is_like = alike >= _ALIKE or overlap(was[i], now[j]) == 1

@@ -207,7 +207,8 @@ class _HeadingMatcher(Matcher[N]):
         """Match sections of `old` and `new` that kept their title but got another number.
 
         This applies only if the old or the new number belongs to another section in the other
-        version. Here "1. Beans" is matched with "2. Beans", and not with "1. Kale":
+        version. Here "1. Beans" is matched with "2. Beans", unless the body of "1. Kale" is more
+        like its own:
 
           ## 1. Beans      ->      ## 1. Kale / ## 2. Beans
         """
@@ -240,8 +241,8 @@ class _HeadingMatcher(Matcher[N]):
         """Match nodes of `old` and `new` that have the same content under different headings.
 
         These count as renamed, as when numbered steps shift by one. The content must be unique and
-        not too short. No pair is made where only the text moved to another section, as in these
-        before -> after examples:
+        not too short. Sections are not matched if the text merely moved from one heading to
+        another, as here, where `/` is a line break:
 
           ## Doing / - card / ## Done      ->      ## Doing / ## Done / - card
           ## Unreleased / - entry          ->      ## Unreleased / ## 2.1 / - entry
@@ -350,7 +351,8 @@ class _HeadingMatcher(Matcher[N]):
     def _match_by_longer_heading(self, old: list[N], new: list[N]) -> None:
         """Match sections whose heading only gained or lost text at its end: "Trip", "Trip plans".
 
-        The two bodies must be equal, or one of the sections must be empty.
+        The two bodies must be equal, or one of the sections must be empty. No other heading in
+        `old` or `new` may start with the same word.
         """
         old, new = ([n for n in nodes if not n.traits.names_parent] for nodes in (old, new))
         for olds, news in grouped_by(old, new, _first_word):
@@ -417,10 +419,10 @@ def _moved_text_test(old: list[N], new: list[N]) -> Callable[[N, N], bool]:
     gone = {_first_word(node): node for node in old if node.heading not in headings}
 
     def test(before: N, after: N) -> bool:
-        """Return whether the old section `before` only passed its text to the new section `after`.
+        """Return whether the text of the old section `before` moved to another section, `after`.
 
-        That is so, and it was no rename, if the heading of `before` still exists, and the heading
-        of `after` is a longer or shorter form of another heading that is gone.
+        False means that `after` may be `before` renamed. The text moved if the heading of `before`
+        still exists, and the heading of `after` is another old heading made longer or shorter.
         """
         renamed = None if before.traits.names_parent else gone.get(_first_word(after))
         return before.heading in headings and renamed is not None and _is_extended(renamed, after)

@@ -71,7 +71,10 @@ class VaultFile:
 
     @property
     def is_untracked_by_one(self) -> bool:
-        """Return whether this is a per-device file, like a UI layout, that only one side has."""
+        """Return whether this is a per-device file, like a UI layout, that only one side has.
+
+        A merge then normally leaves the file out, with no conflict.
+        """
         return is_per_device(self.path) and bool(self.paths.ours) != bool(self.paths.theirs)
 
     @property
@@ -95,7 +98,10 @@ class VaultFile:
         return self.snapshots[side].read(self.paths[side] or "")
 
     def _places(self) -> Iterator[tuple[str | None, Snapshot]]:
-        """Yield the file's path and the snapshot for the base, for ours and for theirs."""
+        """Yield three pairs of (the file's path, the vault's snapshot): base, ours and theirs.
+
+        The path is None in a version that lacks the file.
+        """
         return zip(self.paths, self.snapshots, strict=True)
 
 
@@ -198,7 +204,10 @@ def choice_result(rule: Rule) -> MergeResult:
 
 
 def _whole(file: VaultFile, side: int, options: MergeOptions) -> FileOutcome:
-    """Return the outcome that keeps the whole version of `side`, and drops the other side's."""
+    """Return the merge outcome that keeps one side's whole `file`, and drops the other side's.
+
+    `side` is the side to keep: `OURS` or `THEIRS`.
+    """
     return FileOutcome(
         file.versions[side], choice_result(options.kept(side)), left_out=other_side(side)
     )

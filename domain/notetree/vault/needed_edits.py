@@ -18,12 +18,13 @@ _REWORDED = 0.3
 
 
 def with_needed_edits(old: bytes, change: FileChange) -> bytes | None:
-    """Return the note `old` with only those of a person's edits that a later `change` needs.
+    """Return the note `old` plus only those of a person's edits that a later `change` builds on.
 
-    The person edited `old` into `change.before`, and the change then made `change.after`. It needs
-    the blocks that it alters, and the headings under which it inserts. A new block brings the new
-    headings above it, and a reworded block replaces its old wording. Return None if the change
-    creates or deletes the file, or a version is not a readable note.
+    The person edited `old` into `change.before`, and the change then made `change.after`. The
+    change builds on the blocks that it alters, and on the headings under which it inserts. The new
+    headings above such a block are included too, and a reworded block replaces its old wording.
+
+    Return None if the change creates or deletes the file, or a version is not a readable note.
     """
     if change.before is None or change.after is None:
         return None
@@ -72,11 +73,11 @@ class _PartialEdit:
         self._taken, self._dropped = set[int](), set[int]()
 
     def with_blocks(self, needed: set[int]) -> list[str]:
-        """Return a note's old blocks, with just enough of a diff applied to have the `needed` ones.
+        """Apply just enough of a note's diff to include the `needed` blocks, and return all blocks.
 
-        `needed` holds indexes into the new blocks. A hunk is applied whole if applying only some of
-        it would put a heading beside the one that it replaced, or would lose or double a sentence
-        that only moved.
+        `needed` holds indexes into the new version's blocks. A hunk is applied whole if applying
+        only some of it would put a heading beside the one that it replaced, or would lose or double
+        a sentence that only moved.
         """
         self._taken |= needed
         had, has, whole = _sentences(self._old), _sentences(self._new), set[Hunk]()
@@ -93,10 +94,10 @@ class _PartialEdit:
             whole |= unsound
 
     def _add_implied_edits(self) -> None:
-        """Add to the block edits selected from a diff those that they need, until none is missing.
+        """Extend a selection of a diff's block edits with the other edits that they depend on.
 
-        Inserting a reworded block and removing its old version need each other. Inserting a block
-        needs the new headings above it in its hunk.
+        The insertion of a reworded block and the removal of its old wording depend on each other.
+        An inserted block also depends on the new headings above it in its hunk.
         """
         count = -1
         while count != len(self._taken) + len(self._dropped):
@@ -112,11 +113,12 @@ class _PartialEdit:
                     self._dropped.add(i)
 
     def _is_unsound(self, run: Hunk, wrong_sentences: Counter[str]) -> bool:
-        """Return whether applying only the selected edits of the diff hunk `run` would damage the
+        """Return whether applying only the selected edits of the diff hunk `run` would damage a
         note.
 
-        It would if an old heading stayed beside a new one. It also would if the hunk has one of
-        `wrong_sentences`, which the edits selected so far would lose or double.
+        It would if an old heading stayed beside a new one, or if the hunk contains one of
+        `wrong_sentences`. Those are the sentences that the edits selected so far would lose or
+        double.
         """
         old, new = self._old[run.old_start : run.old_end], self._new[run.new_start : run.new_end]
         taken = (self._new[j] for j in range(run.new_start, run.new_end) if j in self._taken)
@@ -125,11 +127,17 @@ class _PartialEdit:
         return has_both_headings or bool(wrong_sentences & _sentences(old + new))
 
     def _result(self) -> list[str]:
-        """Return the old blocks that are kept, with the selected new blocks inserted among them."""
+        """Return the texts of a note's blocks, with only the selected edits to it applied.
+
+        The old blocks that are kept stay in order, and the selected new blocks go among them.
+        """
         result, position = list[str](), 0
 
         def keep_until(end: int) -> int:
-            """Append the kept old blocks up to position `end`, and return the position reached."""
+            """Copy a note's undeleted old blocks, up to the index `end`, to the result.
+
+            Return the index of the next old block to copy.
+            """
             result.extend(self._old[i] for i in range(position, end) if i not in self._dropped)
             return max(position, end)
 
@@ -145,14 +153,17 @@ class _PartialEdit:
 
 
 def _sentences(blocks: Iterable[str]) -> Counter[str]:
-    """Count the sentences in `blocks`."""
+    """Count how often each sentence occurs in `blocks`."""
     return Counter(
         sentence.strip() for block in blocks for sentence in file_sentences(block.encode())
     )
 
 
 def _blocks(data: bytes) -> list[str]:
-    """Split a note into frontmatter, headings and blocks, each with the blank lines after it."""
+    """Split a note into frontmatter, headings and blocks, each with the blank lines after it.
+
+    Blocks with no blank line between them, such as the items of a tight list, stay together.
+    """
     note = parse_note(with_lf(decode_note(data)))
     pieces = [note.frontmatter.text]
     for section in note.walk():

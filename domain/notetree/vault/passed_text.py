@@ -27,7 +27,7 @@ _MOST_HOLDERS = 20
 
 
 class PartTexts(NamedTuple):
-    """The old and the new blocks of one part (a selectable heading, block or field change)."""
+    """The old and new blocks of one edit that a user can select, like a changed paragraph."""
 
     old: Sequence[TextNode]
     new: Sequence[TextNode]
@@ -40,11 +40,11 @@ class PartTexts(NamedTuple):
 
 
 class _Balance(Generic[K]):
-    """Counts the items, such as words or sentences, that each part of a change removes and adds.
+    """Counts the words, sentences or other items that each edit in a diff removes and adds.
 
-    A part is one selectable heading, block or field change. `find` extracts the items from a block.
-    `lost` and `gained` map a part to its items, and `losers` and `gainers` map an item to its
-    parts.
+    An edit is a `Part`, which a user can select, such as a changed paragraph. `find` extracts the
+    items from a block. `lost` and `gained` give the items of each edit. `losers` and `gainers` give
+    the edits that remove and add each item.
     """
 
     def __init__(
@@ -61,11 +61,10 @@ class _Balance(Generic[K]):
                 self.gainers[thing].append(part)
 
     def passed(self) -> Iterator[tuple[K, list[Part], list[Part]]]:
-        """Yield (item, parts that remove it, parts that add it) for each item that moved in a
-        change.
+        """Yield (item, edits that remove it, edits that add it) for each item that a diff moves.
 
-        An item is a bit of text, such as a word or a sentence. A part is one selectable heading,
-        block or field change.
+        An item is a bit of text, such as a word or a sentence. An edit is one that a user can
+        select, such as a changed paragraph.
         """
         return (
             (k, self.losers[k], gainers) for k, gainers in self.gainers.items() if k in self.losers
@@ -73,10 +72,11 @@ class _Balance(Generic[K]):
 
 
 def exchanging_parts(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each group of a change's parts in which some remove text that the others add.
+    """Yield each group of a diff's edits in which some remove text that the others add.
 
-    A part is one selectable heading, block or field change, and `texts` has its old and new blocks.
-    A group that only updates short field values is skipped.
+    Such edits are the two ends of a move. `texts` maps each edit that a user can select, such as a
+    changed paragraph, to its old and new blocks. A group that only updates short field values is
+    skipped.
     """
     rules = (_by_statements, _by_gist, _by_runs, _by_few_words) if len(texts) > 1 else ()
     for parts in chain.from_iterable(rule(texts) for rule in rules):
@@ -86,11 +86,11 @@ def exchanging_parts(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]
 
 
 def _by_statements(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """For each sentence or block that moved, yield the parts of a change that remove or add it.
+    """For each sentence or block that a diff moves, yield the edits that remove it and add it.
 
-    A part is one selectable heading, block or field change, and `texts` has its old and new blocks.
-    A sentence that several parts remove and several add is boilerplate, and is skipped. So is a
-    short value that is merely updated, as after `Status:`.
+    `texts` maps each edit that a user can select, such as a changed paragraph, to its old and new
+    blocks. Two things do not count as moved: a sentence that several edits remove and several add,
+    which is boilerplate, and a short value that is merely updated, as after `Status:`.
     """
     balance = _Balance(texts, statements)
     updated = {
@@ -105,21 +105,20 @@ def _by_statements(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
 
 
 def _by_gist(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """For each list item that moved, yield the parts of a change that remove or add it.
+    """For each list item that a diff moves, yield the edits that remove it and that add it.
 
-    A part is one selectable heading, block or field change, and `texts` has its old and new blocks.
-    Items count as the same even if their dates or tags differ.
+    `texts` maps each edit that a user can select, such as a changed paragraph, to its old and new
+    blocks. Items count as the same even if their dates or tags differ.
     """
     items = _Balance(texts, lambda block: [(*words(gist(block.body)),)] if block.is_item else [])
     return ([*losers, *gainers] for item_words, losers, gainers in items.passed() if item_words)
 
 
 def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each pair of a change's parts where one removes a stretch of words and the other adds
-    it.
+    """Yield (edit that removes a stretch of words, edit that adds it) for the edits in a diff.
 
-    A part is one selectable heading, block or field change, and `texts` has its old and new blocks.
-    The stretch may be slightly reworded, and need not be a sentence.
+    `texts` maps each edit that a user can select, such as a changed paragraph, to its old and new
+    blocks. The stretch may be slightly reworded, and need not be a sentence.
     """
     runs = _Balance(texts, _runs)
     pairs = ((losers, gainers) for _, losers, gainers in runs.passed())
@@ -135,9 +134,10 @@ def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
 
 
 def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each pair of a change's parts between which just one or two words moved.
+    """Yield each pair of edits in a diff where one removes a word or two that the other adds.
 
-    A part is one selectable heading, block or field change, and `texts` has its old and new blocks.
+    `texts` maps each edit that a user can select, such as a changed paragraph, to its old and new
+    blocks. Words that may be equal by chance, or that fit several other edits, give no pair.
 
         Buy milk, eggs and bread.  ->  - milk / - eggs / - bread        in one section
         phone: 5551234             ->  tel: 5551234                     anywhere
@@ -149,11 +149,10 @@ def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     whole = {part for part, own in texts.items() if not all(own.sides)}
 
     def may_have_passed(part: Part, other: Part) -> bool:
-        """Return whether the few words that two parts of a change share may have moved between
-        them.
+        """Return whether the few words that two edits in a diff share may have moved between them.
 
-        A part is one selectable heading, block or field change. The answer is False where the words
-        may well be equal by chance, as with one word added to a block, or with two short headings.
+        The answer is False where the words may well be equal by chance, as with one word added to a
+        block, or with two short headings.
         """
         if part in whole and part.section and part.section == other.section:
             return True

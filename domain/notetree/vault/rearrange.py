@@ -73,8 +73,8 @@ def move_file(files: Snapshot, scanner: Scanner, old: str, new: str) -> VaultCha
 def require_new_names(paths: Iterable[str], renames: Mapping[str, str]) -> None:
     """Raise unless each rename in `renames` (old path to new) is allowed.
 
-    The new path must be valid, differ from the old, not clash with the existing files `paths`, and
-    name the same file format.
+    The new path must be valid, and differ from the old. It must not clash with the existing files
+    `paths`, or change the file's format, as `.md` to `.canvas` would.
     """
     require_free(paths, renames.values(), leaving=renames)
     for old, new in renames.items():
@@ -96,7 +96,10 @@ def move_files(
 
 
 def folder_renames(paths: Iterable[str], old: str, new: str) -> dict[str, str]:
-    """Return {old path: new path} for the `paths` that move if the folder `old` becomes `new`."""
+    """Return {old path: new path} for the `paths` that move if the folder `old` becomes `new`.
+
+    Raise `UsageError` if `new` is `old`, or lies inside it.
+    """
     if new == old:
         raise UsageError(f"'{new}' has that name already")
     if new.casefold().startswith(f"{old.casefold()}/"):
@@ -350,19 +353,20 @@ class _Move:
     def _retargeted(self, index: LinkIndex, path: str, link: WrittenLink) -> WrittenLink | None:
         """Return `link`, in the file `path`, rewritten to reach the same target after a move.
 
-        `index` describes the vault after the move. Return None if no spelling reaches the target. A
-        link that led to no known file at most has its relative path adjusted.
+        `index` describes the vault after the move. Return None if no spelling reaches the target.
+        If the link led to no known file, only its relative path is adjusted, where needed.
         """
         if (before := self._before(path, link)) is None:
             return self._rebased(path, link)
         return index.spelled(link, path, *self._aim(index, link, path, before))
 
     def _aim(self, index: LinkIndex, link: WrittenLink, path: str, was: PriorLink) -> Aim:
-        """Return (target, style record) for rewriting `link`, in the file `path`, after a move.
+        """Return (where `link` in the file `path` should lead after a move, where it led before).
 
-        `was` records where the link led before, and is normally returned as the style record. A
-        link to a whole note that is appended to another goes to the heading above its text there,
-        and `was` is then altered as if the link had always named that heading.
+        The second member guides how the link is rewritten, and is normally just `was`. The
+        exception is a link to a whole note that is being appended to another note. That link goes
+        to the heading above the appended text, and `was` is altered as if it had always named that
+        heading.
         """
         to, line = self._merged.get(was.destination.path, ("", 0))
         if link.anchor or not line:
@@ -377,7 +381,10 @@ class _Move:
         return self._plain.old_path(path)
 
     def _before(self, path: str, link: WrittenLink) -> PriorLink | None:
-        """Return where `link`, now in `path`, led before the move, or None if to no file."""
+        """Return where `link` led before a move, or None if it led to no file.
+
+        `path` is the file that holds the link after the move.
+        """
         return self._old.before(link, self._origin(path, link))
 
     def _rebased(self, path: str, link: WrittenLink) -> WrittenLink:
@@ -415,12 +422,14 @@ class _Move:
 def aim_at_merged_note(
     index: LinkIndex, link: WrittenLink, path: str, top: Destination, was: PriorLink
 ) -> Aim:
-    """Return where a `link` in `path` should lead, now that its note is appended to another note.
+    """Return (new target, old target) for a `link` to a note that is being appended to another.
 
-    The result is (new target, record of the old link). The target is `top`, the heading above the
-    appended text, and the record is `was`, altered as if the link had always named that heading, so
-    that it is rewritten as a heading link. If the link cannot name a heading, as in Logseq, the
-    result is the whole receiving note and `was` unchanged.
+    `path` is the file that holds the link. The new target is `top`, the heading above the appended
+    text. The old target is `was`, altered as if the link had always named that heading, so that it
+    is rewritten as a heading link.
+
+    If the link cannot name a heading, as in Logseq, return the whole receiving note and `was`
+    unchanged.
     """
     if top.anchor and not (index.dialect.has_pages and is_wiki(link)):
         # An editor knows a heading by its words, and a web page by its slug.
@@ -456,7 +465,11 @@ def rebased_link(
 
 
 def spells_path(link: WrittenLink) -> bool:
-    """Return whether `link` gives a path to follow, not a name to look up as `[[Plan]]` does."""
+    """Return whether `link` gives a path to follow, not a name to look up as `[[Plan]]` does.
+
+    `[text](Plan.md)` and `[[../Plan]]` give paths. `[[Folder/Plan]]` and a canvas's file card do
+    not.
+    """
     return link.role != LinkRole.CARD and (
         not is_wiki(link) or link.target.startswith(("./", "../"))
     )

@@ -149,9 +149,10 @@ class Undo:
         return frozenset(self._parts.with_ties(parts, undoing=True, given=self._chosen))
 
     def _is_readable(self, group: frozenset[Part]) -> bool:
-        """Return whether each file is readable that undoing the changes `group` replaces whole.
+        """Return whether the files that `group`, a set of changes to undo, replaces are readable.
 
-        The first unreadable file is recorded, with its error, in `passed_over`.
+        Only changes to a whole file are checked, in both its versions. The first unreadable file is
+        recorded, with its error, in `passed_over`.
         """
         for path in (p.path for p in group if p.kind is PartKind.FILE):
             try:
@@ -166,9 +167,11 @@ class Undo:
     def _possible(self) -> set[Part]:
         """Return the changes to undo, when those that the person picked cannot all be undone.
 
-        As many picks as possible are included. For each of the others, the person is asked whether
-        to undo more of its note with it. This is rare: if two subsections both got a deeper level,
-        say, the first cannot be undone alone, or the second would end up below it.
+        As many picks as possible are included. For each remaining pick, the person is asked whether
+        to undo more of the same note, if that makes it possible.
+
+        This is rare. For example, if two subsections both got a deeper level, undoing only the
+        first would put the second below it.
         """
         self._chosen = set()
         for group, error in [*self._add_possible(self._accepted)]:

@@ -60,9 +60,10 @@ class _Tally(NamedTuple):
 def statements(block: TextNode) -> list[Statement]:
     """Return the texts of `block` to count in checking that a merge lost or doubled nothing.
 
-    They are the whole block, then each longer sentence, then each sentence that has a line to
-    itself in a paragraph. A heading or a value that is only wrapped as a paragraph gives just its
-    sentences.
+    The list has, in this order:
+    - The whole block, unless it is a heading or a field's value that was wrapped as a paragraph.
+    - Each longer sentence.
+    - In a paragraph of several sentences, each sentence that has a line to itself.
     """
     sentences = block_sentences(block)
     found = [
@@ -103,7 +104,7 @@ def is_short_value(value: str) -> bool:
 
 
 def statements_in(text: str) -> Counter[Statement]:
-    """Count the blocks and the longer sentences, also of headings, in the note `text`."""
+    """Count how often each block, heading and longer sentence occurs in the note `text`."""
     root = tree_of(parse_note(without_envelope(text)).root)
     blocks = (as_paragraph(node.heading) if node.is_section else node for node in walk(root))
     return Counter(statement for block in blocks for statement in statements(block))
@@ -134,11 +135,11 @@ class TextCheck:
         reworded: Iterable[tuple[TextNode, TextNode]],
         rewritten: Sequence[str] = (),
     ) -> None:
-        """Raise `InputError` if `result`, a mix of two vault snapshots, loses or doubles their
-        text.
+        """Raise `InputError` if `result` loses or doubles text, as by applying only half of a move.
 
-        `reworded` has the two versions of each block that was both moved and edited. `rewritten`
-        has the texts that a person wrote, and those that they replace, which are not checked.
+        `result` is a vault that takes some changes from each of two snapshots. `reworded` has the
+        two versions of each block that was both moved and edited. `rewritten` has texts that are
+        exempt: those that a person wrote, and those that they replace.
         """
         held = self._count(result)
         excused = {statement for text in rewritten for statement in statements_in(text)}
@@ -151,12 +152,12 @@ class TextCheck:
                 )
 
     def _kept(self, held: Counter[Statement]) -> Iterator[_Tally]:
-        """Yield how often each text that should survive is in a result, and how often it may be.
+        """Yield the actual and the expected counts of each text that a mix of two vaults must keep.
 
-        The result mixes two snapshots of a vault, and a sentence or block should survive if both
-        have it. `held` counts the texts in the result. A short value that was merely updated, as
-        after `Status:`, is skipped. So is a sentence that many blocks repeat, unless the result has
-        no copy of it.
+        The mix takes some changes from each of two snapshots of a vault, and must keep each
+        sentence or block that both have. `held` counts the texts in the mix. These are skipped:
+        - A short value that was merely updated, as after `Status:`.
+        - A sentence that many blocks repeat, if the mix has at least one copy of it.
         """
         one, other, base = self._counts
         *labels, held_labels = (Counter(s.label for s in c.elements()) for c in (one, other, held))
@@ -174,11 +175,11 @@ class TextCheck:
     def _reworded(
         self, held: Counter[Statement], pairs: Iterable[tuple[TextNode, TextNode]]
     ) -> Iterator[_Tally]:
-        """Yield how often each reworded block is in a result, and how often it may be.
+        """Yield the actual and the expected counts of each reworded block in a mix of two vaults.
 
-        The result mixes two snapshots of a vault, and each of `pairs` is a block as worded in the
-        two. Both wordings count as one text, as does a similar third that a merge made. `held`
-        counts the texts in the result.
+        The mix takes some changes from each of two snapshots of a vault, and `held` counts its
+        texts. Each of `pairs` is one block as the two snapshots word it. Both wordings count as the
+        same block, and so does a similar new wording that a merge made.
         """
         one, other, _ = self._counts
         novel = [s for s in held if s.stands_alone and s not in one and s not in other]
@@ -192,20 +193,21 @@ class TextCheck:
 
     @cached_property
     def _counts(self) -> list[Counter[Statement]]:
-        """Return counts of the sentences and blocks in each of two vault snapshots and in their
-        base.
-        """
+        """Return [one, other, base]: each vault snapshot's counts of sentences and blocks."""
         return [*map(self._count, self._states)]
 
     def _count(self, state: Snapshot) -> Counter[Statement]:
-        """Count the sentences and blocks in all the checked notes of `state`."""
+        """Count how often each sentence and block occurs in the checked notes of `state`."""
         total = Counter[Statement]()
         for path in self._paths:
             total.update(self._in_note(state, path))
         return total
 
     def _in_note(self, state: Snapshot, path: str) -> Counter[Statement]:
-        """Count the sentences and blocks in the note `path` of `state`. A missing note has none."""
+        """Count how often each sentence and block occurs in the note `path` of `state`.
+
+        The result is empty for a missing note.
+        """
         text = (text_at(state, path) if path in state.versions else None) or ""
         if text not in self._of_text:
             self._of_text[text] = statements_in(text)
@@ -214,17 +216,17 @@ class TextCheck:
     def _holders(self, versions: list[Statement]) -> list[str]:
         """Return the paths of the notes that contain any of `versions`, the wordings of one text.
 
-        The notes are searched in both of the vault snapshots that a result is checked against.
+        The notes are searched in both of the two vault snapshots whose changes are being mixed.
         """
         notes = ((p, self._in_note(state, p)) for state in self._states[:2] for p in self._paths)
         return [*dict.fromkeys(path for path, counts in notes if any(counts[s] for s in versions))]
 
 
 def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[LinkIndex]) -> None:
-    """Raise `InputError` if `result` has a broken link that is broken in none of `states`.
+    """Raise `InputError` if the vault `result` has a newly broken link in the files `paths`.
 
-    Those are the versions of the vault from which the result was made. Only the files at `paths`
-    are checked.
+    A link is newly broken if it is broken in none of `states`, the versions of the vault from which
+    `result` was made.
     """
     broken = _broken_links(paths, result)
     known = {link for state in states for link in _broken_links(paths, state)} if broken else set()
@@ -237,7 +239,10 @@ def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[Li
 
 
 def _broken_links(paths: Collection[str], index: LinkIndex) -> dict[str, str]:
-    """Map each broken link or undefined footnote or link label in the notes `paths` to its note."""
+    """Return {link as written: its note's path} for the broken links in the notes `paths`.
+
+    A footnote or link label that has no definition counts as a broken link.
+    """
     return {
         finding.written or finding.target or "": path
         for path in paths

@@ -94,15 +94,15 @@ class IndexChange(NamedTuple):
 
     @property
     def head(self) -> str:
-        """Return HEAD's commit from when this change was planned, or "" if there was none."""
+        """Return the commit at HEAD when this index change was planned, or "" if none."""
         return self.state.split()[0].removeprefix("HEAD")
 
     def is_current(self, root: Path) -> bool:
-        """Return whether HEAD, and any merge in progress, are as when this change was planned."""
+        """Return whether HEAD and any merge in progress are unchanged since this was planned."""
         return _state(root) == self.state
 
     def is_untouched(self, root: Path) -> bool:
-        """Return whether this change's paths still have the index entries from before it."""
+        """Return whether git's index entries for this change's paths are as before it."""
         return _rows_of(root, self.before) == self.before
 
     def make(self, root: Path) -> None:
@@ -137,7 +137,7 @@ class IndexChange(NamedTuple):
         _set_rows(root, {path: rows for path, rows in self.before.items() if rows != present[path]})
 
     def inverse(self, root: Path) -> "IndexChange | None":
-        """Plan the index change that undoes this change, or return None if it is undone already."""
+        """Plan to undo this change to git's index, or return None if it is undone already."""
         return None if self.is_untouched(root) else index_change(root, self.before)
 
 

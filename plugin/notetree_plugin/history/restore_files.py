@@ -76,7 +76,8 @@ def restore_folder(states: States, commit: str, folder: str) -> Restoration:
     """Plan to make `folder` as it was in `commit`. `folder` ends in a slash, or is "" for the root.
 
     A file that was added since is deleted only if HEAD has it and it was not moved in from
-    elsewhere.
+    elsewhere. Files that cannot safely be replaced are skipped, and the plan says why. Raise
+    `NotFoundError` if the commit has no such folder.
     """
     plan = _Plan(states, commit, folder)
     then, now, passed_over = plan.then, plan.now, plan.result.passed_over
@@ -119,8 +120,7 @@ class _Plan:
 
     @cached_property
     def _earlier_names(self) -> dict[str, str]:
-        """Map each file renamed since the commit being restored from its present path to its old
-        one.
+        """Return {present path: old path} for the files renamed since the commit being restored.
 
         A vault may have thousands of new notes. To avoid reading them all, a new file outside the
         restored folder is considered only if it has the name or the content of a file missing from
@@ -172,10 +172,10 @@ class _Plan:
         return None
 
     def obstacle(self, source: str, path: str) -> str | None:
-        """Return why the file `source` of an old commit cannot be restored to `path`, or None if it
-        can.
+        """Return why an old commit's file `source` cannot be restored to `path`, or else None.
 
-        Either it was a symlink, or a symlink, a file or a folder on disk is in the way.
+        The reason is that `source` was a symlink, or that a symlink, file or folder on disk is in
+        the way.
         """
         if self.then.versions[source].endswith(LINK):
             return "it was a symlink"
@@ -206,16 +206,16 @@ class _Plan:
     def reason_not_to_replace(self, path: str) -> str | None:
         """Return why restoring a folder must not overwrite the file at `path`, or else None.
 
-        That is any `reason_to_keep`, or that the file was never committed.
+        The file is kept if it is untracked, is not in HEAD, or is a rule file such as `.gitignore`.
         """
         is_new = path in self.now.versions and path not in self._committed
         return self.reason_to_keep(path) or (_NOT_COMMITTED if is_new else None)
 
     def record_moves(self, returning: Collection[str]) -> None:
-        """Record each file that a restore brings back although it also remains under a newer name.
+        """Record each file that a restore will duplicate, because it was renamed and stays so.
 
-        `returning` has the old paths that are brought back. `result.moved_to` gets the newer path
-        for each such old one.
+        `returning` has the old paths that the restore writes again. `result.moved_to` maps each of
+        them to the newer path where the file also remains.
         """
         if not returning:
             return
@@ -224,8 +224,7 @@ class _Plan:
                 self.result.moved_to[was] = now
 
     def finish(self, wanted: Mapping[str, str]) -> Restoration:
-        """Read the files to restore from an old commit, and return the planned change with its
-        remarks.
+        """Read the files to restore from an old commit, and return the finished plan.
 
         Nothing is written yet. `wanted` maps each requested path, even an unchanged one, to the
         file's path in that commit.
@@ -251,11 +250,11 @@ class _Plan:
         return self.result
 
     def _record_modes(self, wanted: Mapping[str, str], renaming: VaultChange) -> None:
-        """Record each restored file whose executable bit on disk differs from that in the old
-        commit.
+        """Record each restored file whose executable bit is not as it was in the old commit.
 
-        `wanted` maps each path to restore to the file's path in that commit. `renaming` has the
-        planned renames, which tell where the file is now.
+        This is only to tell the user: no mode is changed. `wanted` maps each path to restore to the
+        file's path in that commit. `renaming` has the planned renames, which tell where the file is
+        now.
         """
         for path, source in wanted.items():
             file = self._file(present := renaming.old_path(path))
@@ -281,7 +280,7 @@ class _Plan:
         return any(self._file(name).is_symlink() for name in (path, *folders_above([path])))
 
     def _stays(self, path: str) -> bool:
-        """Return whether the file at `path` is not planned for deletion."""
+        """Return whether the restore being planned will not delete the file at `path`."""
         return not any(self._is_same(path, other) for other in self._removed.get(folded(path), ()))
 
     def _may_rename(self, path: str, goal: str) -> bool:

@@ -135,9 +135,9 @@ class Search:
     ) -> list[LogEntry]:
         """Return a log entry for each note in which `commit` added or removed the searched text.
 
-        Its revision, `state`, is compared with `parents`. Only matches that pass `is_inside` count.
-        But if those are all removals, the notes that gained the text get entries too, and vice
-        versa, to show both ends of a move.
+        `commit` is None for the working tree. `state` is its revision, which is compared with
+        `parents`. Only matches that pass `is_inside` count, with one exception that shows both ends
+        of a move: if they are all removals, additions elsewhere count too, and vice versa.
         """
         found = self._made_by_commit(state, parents)
         ways = {hit.match.is_added for hit in found if is_inside(hit)}
@@ -175,9 +175,9 @@ class Search:
         return [*by_key.values()]
 
     def _between(self, parent: str | None, state: str) -> list[_Hit]:
-        """Return each addition and removal of the searched text from `parent` to `state`.
+        """Return each place where the searched text was added or removed between two revisions.
 
-        Both are revisions.
+        `parent` is the older revision, or None before the first commit, and `state` is the newer.
         """
         old, new = self._states.surroundings(parent, state)()
         # `|` rather than `or`, so that an unreadable version on either side is noticed.
@@ -259,8 +259,8 @@ def _is_within(
 ) -> bool:
     """Return whether `found`, a commit's addition or removal of text, is in a searched section.
 
-    For an addition, those are `sections`. For a removal they come from `parents`, which maps each
-    parent commit to where the same sections were then.
+    An addition must be in one of `sections`. A removal must be where those sections were in the
+    parent commit, which `parents` gives for each parent.
     """
     places = sections if found.match.is_added else parents[found.parent]
     return not places.isdisjoint(found.match.within)

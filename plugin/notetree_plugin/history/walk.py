@@ -89,7 +89,7 @@ def log_folder(
 
 
 def _note_entry(commit: Commit | None, note: NoteDiff) -> LogEntry:
-    """Convert the diff of one note in `commit` to a log entry.
+    """Convert the diff of one note in `commit` (None for uncommitted edits) to a log entry.
 
     At the boundary of a shallow clone the changes are unknown, so the entry has a warning instead.
     """
@@ -189,7 +189,7 @@ class _Walk:
         self.pending[start] = dict.fromkeys(zip(places, places, strict=True))
 
     def drop(self, place: SectionRef) -> None:
-        """Stop tracing the section that was at `place` when the walk started."""
+        """Stop following one section back through the commits. `place` is its newest location."""
         self._live.discard(place)
 
     def __iter__(self) -> Iterator[tuple[SectionRef, LogEntry]]:
@@ -307,8 +307,8 @@ def _is_made_by_commit(change: Change, others: list[Trace]) -> bool:
     """Return whether a commit made `change` itself, rather than merging it from a parent.
 
     `change` is a difference from one parent, and `others` has the differences from each other
-    parent. All of them must have the same change. An edit of a section must also add a word that
-    the section had in no parent. With no other parents, the answer is True.
+    parent. With no other parents, return True. Otherwise the change must show against every parent.
+    If it edits a section, it must also add a word that no parent had there.
     """
     twins = [
         next((c for c in other.changes if _change_key(c) == _change_key(change)), None)

@@ -166,9 +166,10 @@ class LinkCache(Scanner):
         return _decoded(entry) if entry else super()._scan(files, path)
 
     def _storable(self, files: Snapshot, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """Yield (path, content) for each of `paths` whose version in `files` is the one on disk.
+        """Yield (path, content) for each of `paths` whose links may be cached.
 
-        The content's id is verified after reading, since an editor may save at any moment.
+        Only a file whose version in `files` is the one on disk may be. The content's id is verified
+        after reading, since an editor may save at any moment.
         """
         for path in paths:
             with suppress(InputError):
@@ -280,7 +281,10 @@ def _may_quote_text(scan: Scan) -> bool:
 
 
 def _header(checksum: int) -> bytes:
-    """Return the cache file's first line: this installation's id, and the body's `checksum`."""
+    """Return the link cache file's first line, with this installation's id and `checksum`.
+
+    `checksum` is that of the rest of the file.
+    """
     return b"notetree link cache %x %x\n" % (_program_id(), checksum)
 
 

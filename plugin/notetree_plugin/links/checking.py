@@ -206,7 +206,11 @@ class VaultChecker:
 
     @classmethod
     def at(cls, vault: LinkedVault, rules: CheckRules, commit: str | None) -> "VaultChecker":
-        """Return a checker for the vault's files in `commit`, using the current settings."""
+        """Return a checker for the vault's files in `commit`, using the current lint `rules`.
+
+        A `commit` of None has no files. The ignored files on disk are included, as links may lead
+        to them.
+        """
         stored = partial(vault.repository.snapshot, commit)
         files = vault.with_unversioned(stored(vault.scope))
         return cls(vault, rules, files, files, vault.obsidian_files(stored))

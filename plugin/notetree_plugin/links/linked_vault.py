@@ -172,7 +172,7 @@ class LinkedVault:
 
     @cached_property
     def _absent(self) -> Snapshot | None:
-        """Return the tracked files that git has not checked out, or None if there are none."""
+        """Return the tracked files that are not checked out, or None if there are none."""
         absent = self.git.absent_snapshot(self.scope) if self.git else None
         return absent if absent and absent.versions else None
 

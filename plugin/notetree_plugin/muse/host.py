@@ -137,11 +137,7 @@ class Muse:
         function = self._seams[seam]
 
         def watched(*arguments: object) -> object:
-            """Stand in for a Muse function: pass `arguments` to the callback `watch`, then to the
-            original.
-
-            Return the original's result.
-            """
+            """Pass `arguments` to `watch`, then to the wrapped Muse function for the result."""
             watch(*arguments)
             return function(*arguments)
 
@@ -157,10 +153,10 @@ class Muse:
         return _replacing({find: lambda domain: checker if domain == DOMAIN else find(domain)})
 
     def standing_in(self, ours: StandIns) -> AbstractContextManager[None]:
-        """Return a context manager in which Muse calls the methods of `ours` instead of its own.
+        """Return a context manager in which `ours` writes files and finds merge bases for Muse.
 
-        They write the working tree and find merge bases. Inside it, an unreadable commit or
-        snapshot also raises an error, where Muse would treat it as an empty tree.
+        Muse's own functions for that are replaced. In addition, an unreadable commit or snapshot
+        raises an error, where Muse would treat it as an empty tree.
         """
         seams = self._seams
 

@@ -96,7 +96,10 @@ def _text(root: Path) -> str:
 
 
 def _ignore_patterns(root: Path, domain: str | None) -> list[str]:
-    """Return `.museignore`'s global patterns, then those for `domain`, or with None for all."""
+    """Return the global patterns of `.museignore` in `root`, then those for the Muse `domain`.
+
+    If `domain` is None, include every domain's patterns. Raise if the file is invalid.
+    """
     try:
         tables = tomllib.loads(_text(root))
         domains = (

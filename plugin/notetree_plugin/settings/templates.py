@@ -56,11 +56,12 @@ def template_files(name: str) -> tuple[str, ...]:
 
 
 def read_template(root: Path, is_changed: Callable[[str], bool], path: str, period: Period) -> str:
-    """Return the text of the template for the daily, weekly or monthly note at `path`.
+    """Return the text of the template for the daily, weekly or monthly note at `path`, or "".
 
-    Return "" if none. The note's vault is the nearest folder with `.obsidian`, which may be below
-    `root`. The result is also "" if `is_changed` says that a side of the merge changed the template
-    or its settings. The two notes may then come from different templates, and one would seem to
+    The note's vault is the nearest folder with `.obsidian`, which may be below `root`.
+
+    Also return "" if `is_changed` says that a side of the merge changed the template or its
+    settings. The two sides' notes may then come from different templates, and each would seem to
     have deleted the other's lines.
     """
     note = root / path

@@ -45,7 +45,10 @@ class ApartFile(NamedTuple):
 
     @property
     def paths(self) -> Sides[str | None]:
-        """Return the file's path in the merge's base and in its two parents. None means absent."""
+        """Return the paths of a file that conflicted in a sync: in the base, in ours and in theirs.
+
+        A path is None if that version lacks the file.
+        """
         return Sides(*(self.names or [self.path] * 3))
 
 

@@ -263,10 +263,10 @@ def _in_the_way(root: Path, path: str) -> Iterator[str]:
 
 
 def _record_arrivals(clone: Clone, notes: Tree) -> None:
-    """Record the new `notes` that a checkout is about to create, in case it is interrupted.
+    """Save a list of the new `notes` that a sync is about to write, in case it is interrupted.
 
-    A person may rename such a note before the next sync. Neither HEAD nor the merge's base has it
-    then, so without this record the next merge would keep it under both names.
+    A person may rename one of these notes before the next sync. The note is then in neither HEAD
+    nor the merge's base, so without this list the next merge would keep it under both names.
     """
     if notes:
         write_atomically(

@@ -43,7 +43,7 @@ class Renames:
     def last_name(self, path: str) -> str | None:
         """Return the path that the merge base's file `path` has on one side, after any renames.
 
-        Return None if that side deleted it.
+        Return None if that side deleted it. A conflict copy that is gone always counts as deleted.
         """
         if path in self._tree:
             return path
