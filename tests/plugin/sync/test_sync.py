@@ -80,9 +80,10 @@ def test_the_vaults_lock_is_free_while_git_commits_or_uses_the_network(clones):
     assert held
 
 
-@pytest.fixture
-def at_each_step(clones, notetree, tmp_path):
-    """Give again and again a laptop that is about to merge, and the number of a step of that."""
+# Each run takes every third step, so that the workers can share these long tests.
+@pytest.fixture(params=[1, 2, 3])
+def at_each_step(clones, notetree, tmp_path, request):
+    """Return pairs of a laptop that is about to merge and a step's number, and the right files."""
     base = {"Plan.md": PLAN, "Old.md": "Old.\n", "old.png": "\0old", "b.png": "\0one"}
     laptop, phone = clones.start(base)
     gone = {"Old.md": None, "old.png": None}
@@ -91,7 +92,7 @@ def at_each_step(clones, notetree, tmp_path):
     want = phone.files | {"Plan.md": MERGED}
 
     def laptops():
-        for number in count(1):
+        for number in count(request.param, 3):
             git(clones.remote, "update-ref", "refs/heads/main", phone.head)
             root = shutil.copytree(laptop.root, tmp_path / f"laptop {number}")
             yield Device(root, notetree), number
