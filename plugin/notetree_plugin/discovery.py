@@ -102,10 +102,10 @@ def tidy_journal(journal: "Journal") -> None:
     """
 
     def has_commit(approval: "JournalEntry") -> bool:
-        """Return whether an approved proposal's journal entry no longer awaits a commit.
+        """Return whether an approved proposal's journal entry is no longer needed for a commit.
 
-        The entry may then be deleted. That is so if HEAD contains the approval's log file, if that
-        file is gone, or if there is no repository.
+        Return True if HEAD contains the approval's log file, if that file is gone, or if there is
+        no repository. The entry may then be deleted.
         """
         log = approval.root / (approval.log or "")
         try:

@@ -52,10 +52,12 @@ def plan_as_found(
 def _files(branch: AdapterBranch, log: ApprovalLog, sharing: _Sharing) -> Contents:
     """Return the bytes to commit, by path, for the uncommitted files of an approved proposal.
 
-    `log` is the record of that approval. Each file is taken from disk or, if a later approval
-    changed it and recorded its edits, as it was just before that. Raise an `ApiError` if the files
-    lack the approved change, or if committing them would undo newer commits. `sharing` has the
+    `log` is the record of that approval. A file is read from disk. But if the journal shows that a
+    later approval changed it, its content from just before that change is used. `sharing` has the
     uncommitted approvals of each path.
+
+    Raise `ApiError` if the files lack the approved change, or if committing them would undo newer
+    commits.
     """
     files, at = Contents(), log.approved_at or 0
     # `is_proven`: a file has the log's hash or stamp. `is_outdated`: one would undo newer commits.

@@ -51,7 +51,8 @@ class OwnCommits:
 class AdapterBranch:
     """Reads and commits files on the current branch, to find or make a proposal's commit.
 
-    An instance serves one such request. Paths are relative to the top of the repository.
+    An instance serves one request for an approved proposal's commit id. Paths are relative to the
+    top of the repository.
     """
 
     def __init__(self, history: ApprovalHistory, logs: LogFolder, own: OwnCommits) -> None:
@@ -81,7 +82,10 @@ class AdapterBranch:
         return no_ref_error(NoRefReason.CHANGE_MISSING if is_there else NoRefReason.NOTE_MISSING)
 
     def time_of(self, proposal_id: str) -> float | None:
-        """Return when a proposal was approved, in Unix seconds, by journal or log, or None."""
+        """Return when a proposal was approved, in Unix seconds, or None if that is not recorded.
+
+        The time comes from notetree's journal of writes, or else from the approval's log file.
+        """
         if self.journaled.has(proposal_id):
             return self.journaled.time_of(proposal_id)
         log = self.logs.of(proposal_id)

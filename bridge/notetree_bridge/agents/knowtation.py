@@ -70,7 +70,10 @@ def require_storable(body: str, fields: Reply) -> None:
 
 
 def _has_date(fields: Reply) -> bool:
-    """Return whether the frontmatter `fields` contain a timestamp as a Knowtation Hub serves it."""
+    """Return whether any of the frontmatter `fields` from a Knowtation Hub looks like a timestamp.
+
+    Only the format in which the Hub serves YAML dates is recognised.
+    """
     return bool(_SERVED_DATE.search(to_json(fields)))
 
 

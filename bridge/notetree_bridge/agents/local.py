@@ -123,7 +123,10 @@ class LocalTools:
             raise ToolError(str(error), "RUNTIME_ERROR") from None
 
     def _diff(self, given: DiffArguments) -> Reply:
-        """Run the tool `get_diff`: return what changed between two revisions, without body text."""
+        """Run the tool `get_diff`: return what changed between two revisions, without body text.
+
+        If no new revision is given, the old one is compared with the files on disk.
+        """
         within = f"{nfc(vault_path(given.path))}/" if given.path else ""
         with self._history.states() as states:
             old = states.snapshot(resolve(states.repository, given.old))

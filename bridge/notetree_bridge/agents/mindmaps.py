@@ -247,9 +247,9 @@ class MapTools:
 
 
 def _apply(operation: Add | Change | Move | Delete, editor: MapEditor) -> list[str]:
-    """Apply one operation to the map in `editor`, and return the uids of the nodes it adds.
+    """Apply one edit to the mind map in `editor`, and return a list with any new node's uid.
 
-    That is one uid for `Add`, without those of its children, and none otherwise.
+    Only `Add` gives a uid. The uids of the added node's children are left out.
     """
     values = operation.model_dump(exclude={"op", "node", "parent", "index"}, exclude_none=True)
     match operation:
@@ -275,7 +275,7 @@ def _map_file(path: str, text: str) -> File:
 
 
 def _revision(text: str) -> str:
-    """Return a short hash of a map's text, which an agent must send back to edit the map."""
+    """Return a short hash of a mind map's text, which an agent must send back to edit the map."""
     return sha256(text.encode()).hexdigest()[:16]
 
 

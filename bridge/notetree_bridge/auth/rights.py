@@ -103,7 +103,8 @@ class Caller:
     def may(self, action: Action) -> bool:
         """Return whether the caller's role and scopes both allow `action`.
 
-        No scope allows approving or administering, so a token with scopes can do neither.
+        No scope allows approving or administering, so a token with scopes can do neither. Anyone
+        may ask who they are, except with a token that only reads metrics.
         """
         if action is Action.IDENTIFY:
             # The answer names the vaults and the Muse server, which a scraper need not know.

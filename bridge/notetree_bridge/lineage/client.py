@@ -40,7 +40,7 @@ class Lookup:
 
 @dataclass(frozen=True, slots=True)
 class ProxyReply:
-    """Muse's reply to a proxied request, with the API key redacted."""
+    """The status, content type and body of Muse's reply to a proxied request."""
 
     status: int
     content_type: str
@@ -58,7 +58,7 @@ class ProxyError(Exception):
 class LineageClient:
     """An async HTTP client that asks Muse for the commit of an approval, and proxies GETs to it.
 
-    While `settings` is None it makes no calls. They can be set later.
+    It makes no calls while `settings` is None. The settings can be given later.
     """
 
     def __init__(self, settings: LineageSettings | None) -> None:
@@ -157,11 +157,10 @@ def _parse_reply(reply: HttpReply, settings: LineageSettings) -> Lookup:
 
 
 def _after_error(error: CallError) -> Lookup:
-    """Return the "failed" result, which may be retried, for a lookup whose HTTP call to Muse
-    raised.
+    """Return the result of asking Muse for a commit id, when the HTTP call raised `error`.
 
-    A 2xx JSON reply that is too large gives the outcome "none" instead, since a retry would not
-    help.
+    The outcome is "failed", which allows a retry. But for a 2xx JSON reply that was too large it is
+    "none", since a retry would not help.
     """
     if error.status is None:
         code = "TIMEOUT" if str(error) == TIMEOUT else "UNREACHABLE"
@@ -188,7 +187,8 @@ def _is_success(status: int) -> bool:
 def _without_key(data: bytes, settings: LineageSettings) -> bytes:
     """Return `data` with the API key replaced by `[redacted]`, also in JSON or URL encoding.
 
-    An error page may quote the request's headers.
+    An error page may quote the request's headers. A short key could occur by chance, so it is
+    replaced only where it follows `Bearer `.
     """
     if not settings.api_key:
         return data
@@ -205,10 +205,10 @@ def _without_key(data: bytes, settings: LineageSettings) -> bytes:
 
 
 def normalize_external_ref(value: object) -> str:
-    """Return `value` trimmed if it is a valid ref (a string that names a commit), and otherwise "".
+    """Return `value` trimmed if it is acceptable as the name of a commit, and otherwise "".
 
-    It must have no control characters and at most 512 UTF-16 units. A longer ref is not truncated,
-    since it would then name something else.
+    Any string is, if it has no control characters and at most 512 UTF-16 units. A longer one is not
+    truncated, since it would then name something else.
     """
     ref = javascript.trim(value) if isinstance(value, str) else ""
     return "" if _FORBIDDEN.search(ref) or javascript.length(ref) > _MAX_UNITS else ref

@@ -62,10 +62,10 @@ class Appender:
         self._failed = set[str]()
 
     def resolved(self, operations: Sequence[Operation]) -> list[Operation]:
-        """Return a proposal's `operations`, with appends to `daily` aimed at today's daily note.
+        """Return a proposal's `operations`, with the path `daily` in appends set to today's note.
 
-        Raise if a note gets too many appends. Also raise if the caller lacks permission to read
-        notes, and both appends to a note and changes it in another way.
+        Raise if one note gets too many appends. Raise too if a caller who may not read notes
+        combines an append with another change to the same note.
         """
         found = [*operations]
         for number, operation in enumerate(operations):
@@ -119,10 +119,12 @@ def merged_with_appends(
     dialect: Dialect,
     merge: Callable[[list[FileEdit], Contents], MergedProposal],
 ) -> MergedProposal:
-    """Merge `edits` with the `current` files, redoing each append on the note's current text.
+    """Merge a proposal's `edits` with the `current` files, redoing its appends on today's text.
 
-    `merge` is called for the three-way merge of all other changes, and of appends whose heading has
-    moved since the proposal. `followed` maps each renamed note's old path to its current path.
+    Where a note has changed since the proposal, its appended text is simply appended again. All
+    other changes, and appends whose heading has moved, go through the three-way `merge`. `followed`
+    maps each renamed note's old path to its current path. The result has the merged edits, or what
+    prevents the merge.
     """
     operations = operations_of(proposal)
     by_note = _by_note(operations, followed)
@@ -271,7 +273,7 @@ def _with_redone(
     """
 
     def rebased(edit: FileEdit, data: bytes | None) -> FileEdit:
-        """Return a copy of `edit` with the note's current bytes as base, and `data` as result."""
+        """Return a copy of a proposal's `edit` that turns the note's current bytes into `data`."""
         now = current[_current_path(edit)]
         return replace(
             edit, old_path=None if now is None else _current_path(edit), base=now, proposed=data
@@ -308,12 +310,12 @@ def _duplicate_line_obstacles(
     current: Contents,
     destinations: Sequence[str],
 ) -> Iterator[Obstacle]:
-    """Yield a reason to refuse the proposal for each note where it appends a line added since.
+    """Yield a reason to refuse a proposal that appends a line which a person has since added too.
 
-    A merge would keep only one of the two equal lines, the proposal's and a person's. `by_note` has
-    the operations by note path. The person's line is looked for in the `current` text of those
-    notes, of the notes that the proposal's moves change, and of `destinations`, the notes to which
-    a person has moved text.
+    A merge would keep only one of the two equal lines. `by_note` has the proposal's operations by
+    note path, and each note gives at most one reason. The person's line is looked for in the
+    `current` text of those notes, of the notes that the proposal's moves change, and of
+    `destinations`, the notes to which a person has moved text.
     """
     if not by_note:
         return
@@ -344,7 +346,10 @@ def _as_text(data: bytes | None) -> str:
 
 
 def _current_path(edit: FileEdit) -> str:
-    """Return the path at which to read the note of `edit`: its old path, or else its new one."""
+    """Return the path that the note of a proposal's `edit` has in the vault before approval.
+
+    That is the edit's old path, or its new path if the edit creates the note.
+    """
     return edit.old_path or edit.name
 
 
@@ -354,7 +359,7 @@ def _parsed(data: bytes | None) -> Note:
 
 
 def _appends(operations: Iterable[_StoredOperation]) -> list[AppendOperation]:
-    """Return the appends among the stored `operations`, as models."""
+    """Return the appends among a proposal's stored `operations`, parsed into objects."""
     return [
         AppendOperation.model_validate(operation)
         for operation in operations
@@ -373,9 +378,10 @@ def _bytes_with_appends(
 def new_note_warnings(
     index: VaultIndex, proposal: Proposal, edits: Sequence[FileEdit]
 ) -> Iterator[DiffWarning]:
-    """Yield warnings about the notes that the proposal's appends would create.
+    """Yield warnings about the new notes that a proposal creates by appending to a missing note.
 
-    One is for a name that another note already has, and one for a daily note without its template.
+    Warn if another note already has the new note's name. Warn too if the new note is the daily note
+    of the day of the proposal, and no template was found for it.
     """
     by_note, today = _by_note(operations_of(proposal), {}), None
     made = [
@@ -400,7 +406,8 @@ def _headings_unchanged(
 ) -> bool:
     """Return whether `appends` would go to the same sections of a note `now` as in its `base`.
 
-    Each append names its section by a heading. A heading that `base` lacks may be anywhere now.
+    Each append names its section by a heading. A heading that `base` lacks may be anywhere now. A
+    numbered one, such as `Day[2]`, gives False, as it may now mean another section.
     """
     old, new = _parsed(base), _parsed(now)
     for heading in {append.heading for append in appends}:

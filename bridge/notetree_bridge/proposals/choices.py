@@ -94,8 +94,8 @@ class Choices:
     def files_with(self, name: str) -> set[str]:
         """Return the paths in a proposal that are approved if a reviewer selects the file `name`.
 
-        That is the file with this old or new path, and any that cannot be approved apart from it,
-        as when two swap names. Each is given by its path in the proposal's diff.
+        They are the file whose old or new path is `name`, and any files that cannot be approved
+        without it, as when two files swap names. Paths are spelled as in the proposal's diff.
         """
         files = {self.listed[name]} if name in self.listed else set()
         while files & self._indivisible:
@@ -144,11 +144,10 @@ class Choices:
 
     @cached_property
     def offered(self) -> dict[Part, list[Part]]:
-        """Map each field and section that a proposal changes to the selectable changes in it.
+        """Map each field and section that a proposal changes to its separately approvable edits.
 
-        A reviewer may approve just some of these, such as a heading's change or one block's. A file
-        that has no changed field or section, or must be approved whole, is one entry with all of
-        its changes.
+        Such an edit is, say, a renamed heading or a changed paragraph. A whole file is the key
+        instead if it has no changed field or section, or must be approved whole.
         """
         offered = defaultdict[Part, list[Part]](list)
         for path, parts in self.parts.of_file.items():
@@ -188,8 +187,8 @@ class Choices:
     def _has_id(self, part: Part) -> bool:
         """Return whether the proposed change `part` has an id by which a reviewer can select it.
 
-        A change to a whole file has none. Nor have the changes in a file that can only be approved
-        whole.
+        Return False for a change to a whole file, and for any change in a file that can only be
+        approved whole.
         """
         return part.key is not None and part.path not in self._indivisible
 
@@ -317,8 +316,8 @@ class Choices:
     def _reference(self, part: Part) -> dict[str, object]:
         """Return JSON that identifies `part`, one change in a proposal.
 
-        It has the file's path and, unless the change is to the whole file, a field key, section id
-        or block id.
+        It has the file's path. If the change can be approved apart from its file, it also has a
+        field key, section id or block id.
         """
         if not self._has_id(part):
             return {"path": part.path}
@@ -346,7 +345,10 @@ class Choices:
         return {"path": path, **named}
 
     def find_note(self, path: str) -> str:
-        """Return `path` if the proposal changes that note or conflicts in it, or raise a 400."""
+        """Return `path` if a reviewer can select that note in the proposal, or else raise a 400.
+
+        The note must be changed or have a conflict. Having only its links repaired is not enough.
+        """
         if path not in self.numbers and all(path != other for other, _ in self.disputed):
             is_repair = any(edit.path == path for edit in self.edits)
             why = (
@@ -403,10 +405,11 @@ class Choices:
         return found
 
     def _at(self, path: str | None, key: HeadingPath | str) -> Sequence[Part | PlaceInNote]:
-        """Return the sections or fields at `key` that a proposal changes in the note `path`.
+        """Return a proposal's selectable changes to the section or field `key` of the note `path`.
 
-        `key` is a heading path or a frontmatter key, and a `path` of None means every note. If
-        there are none, return (note path, key) for each such place that has a conflict.
+        `key` is a heading path or a frontmatter key. A `path` of None means every note. If there is
+        no such change, return instead (note path, `key`) for each of these notes that has a
+        conflict at `key`.
         """
         offered = [
             part for part in self._by_place_in_note.get(key, ()) if path in (None, part.path)
@@ -430,10 +433,10 @@ class Choices:
 
 
 def require_state(given_id: str, state_id: str) -> None:
-    """Raise a 409 if `given_id` was issued for another version of the notes than `state_id`.
+    """Raise a 409 if a reviewer selected a change in an outdated version of a proposal's diff.
 
-    It is the id of a change or conflict that a reviewer selected in a proposal, and ends in `@` and
-    a hash of the notes as they were then. An id with no `@` passes.
+    `given_id` is the id of the selected change or conflict. It ends in `@` and a hash of the notes
+    as they were then, which must equal `state_id`, the hash now. An id with no `@` passes.
     """
     if "@" in given_id and not given_id.endswith(f"@{state_id}"):
         raise conflict_error(NOTE_CHANGED)

@@ -84,9 +84,9 @@ class DecidedChange:
     def resumed(self, entry: JournalEntry, journal: Journal) -> JournalEntry:
         """Return the journal entry with which to continue an approval that a crash interrupted.
 
-        The journal records each change to the vault's files before it is written. If the
-        interrupted attempt left an entry there, return that, with the file changes of the new
-        `entry`, and save it if it is unfinished. Otherwise return `entry` itself.
+        `entry` is the newly planned record of the approval's file changes. If the interrupted
+        attempt left no entry in `journal`, return `entry`. Otherwise return the old entry with its
+        file changes replaced by the new ones, and save it if it is unfinished.
         """
         recent = takewhile(lambda other: other.at > entry.at - _SKEW_SECONDS, journal.entries())
         found = next(
@@ -106,11 +106,11 @@ class DecidedChange:
         return entry
 
     def rebase(self, stale: Files) -> Files:
-        """Merge a person's new edits into an approved proposal's file changes, and return those.
+        """Merge a person's last-minute edits into the file changes of an approved proposal.
 
         `stale` has the planned changes of the files that were edited on disk before the approval
-        could write them. The revised approval is stored in the database. Raise a 409 if an edit
-        does not merge.
+        could write them. Return the changes that had to be revised, by path, and store the revised
+        approval in the database. Raise a 409 if an edit does not merge.
         """
         fitted, files = {}, dict(self.decision.change.files)
         for path, name in self._on_disk.items():
@@ -129,8 +129,8 @@ class DecidedChange:
     def _merged(self, path: str, file: FileChange, data: bytes | None) -> FileChange:
         """Return an approval's planned change `file`, merged with an edit that a person just saved.
 
-        `data` is what `path` holds now, or None if it is gone. Raise a 409 on a conflict, or if the
-        reviewer approved only the exact version that they saw.
+        `data` is what `path` holds now, or None if it is gone. Raise a 409 on a conflict, if a
+        rename is affected, or if the reviewer approved only the exact version that they saw.
         """
         decision = self.decision
         if decision.is_pinned:
@@ -164,10 +164,11 @@ class DecidedChange:
 
 
 def adopt_released_scratch(entry: JournalEntry, journal: Journal) -> None:
-    """Move the temp files of an approval that notetree 0.1.0 left unfinished to today's places.
+    """Move an unfinished approval's temp files from where notetree 0.1.0 kept them.
 
-    That version kept them beside the notes. They show which files of `entry`, the approval's record
-    in the `journal`, were already written. Any other temporary files of that approval are deleted.
+    That version kept them beside the notes. They go where the current version looks for them, as
+    they show which files were already written. `entry` is the approval's record in the `journal`.
+    Any other temp files of that approval are deleted.
     """
     steps = Steps(entry, journal).replacements.values()
     for number, step in enumerate(steps):

@@ -53,8 +53,8 @@ def open_for_change_set(vault: Vault, path: str) -> bytes | None:
 class DraftFile:
     """One file in memory, with the operations of a new proposal applied so far.
 
-    `base` is its original bytes, and `data` its current ones: None if it is deleted or not yet
-    created. The other fields are as in `FileEdit`.
+    `old_path` and `base` are its original path and bytes, and `path` and `data` its current ones.
+    `data` is None if the file is deleted or not yet created.
     """
 
     old_path: str | None
@@ -108,10 +108,9 @@ class DraftFiles:
         self.at[file.path] = file
 
     def contents(self) -> Contents:
-        """Map each file that a new proposal's operations have opened to its bytes after their
-        edits.
+        """Map each path that a new proposal's operations opened to its bytes after their edits.
 
-        The keys are paths. A file that does not exist has None.
+        A file that does not exist has None.
         """
         return {path: file.data for path, file in self.at.items()}
 

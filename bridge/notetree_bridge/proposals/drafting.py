@@ -126,10 +126,10 @@ def draft_proposal(
 
 
 def _refuse_misspelt(draft: Draft, changes_nothing: bool) -> None:
-    """Raise a 400 if the request for a proposal, `draft`, has unknown keys and makes no change.
+    """Raise a 400 if a request for a proposal has unknown keys and also changes nothing.
 
-    That suggests a misspelt key. It makes no change if it has no body or frontmatter, or if the
-    caller found that applying it `changes_nothing`.
+    Together these suggest a misspelt key. The request `draft` changes nothing if it has neither
+    body nor frontmatter, or if the caller passes `changes_nothing`.
     """
     if draft.ignored_keys and (changes_nothing or (draft.body is None and not draft.frontmatter)):
         raise ApiError(
@@ -165,7 +165,10 @@ def _require_like_filters(
 
 
 def _reveals_text(operation: Operation) -> bool:
-    """Return whether the success or failure of `operation` reveals something of a note's text."""
+    """Return whether a proposer could learn what a note says from whether `operation` succeeds.
+
+    That is true of a replace, a move, and a write that has `add` or `remove` set.
+    """
     if isinstance(operation, WriteOperation):
         return bool(operation.add or operation.remove)
     return isinstance(operation, ReplaceOperation | MoveOperation)

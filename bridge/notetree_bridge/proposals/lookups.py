@@ -56,8 +56,8 @@ class Lookups:
         """Ask again, now, for the id of the approved `proposal`'s commit, and store the answer.
 
         Return the answer, or None if this feature is off or the attempt raised. A failure queues
-        retries. But nothing is stored or queued if earlier attempts were given up because a person
-        undid the change, and it is still undone.
+        retries, with one exception: if retries had stopped because a person undid the approved
+        change, and it is still undone, nothing is stored or queued.
         """
         if proposal.lineage == Lineage.NONE and proposal.lookup_error in UNDONE:
             found = await self._client.lookup(proposal.id, proposal.vault_id)
@@ -67,7 +67,7 @@ class Lookups:
         return await self._attempt(lookup)
 
     async def start_due(self) -> None:
-        """Start the queued requests for approved proposals' commit ids whose time has come.
+        """Start each queued request for an approved proposal's commit id that is due for a retry.
 
         Only a few run at once, to spare a server that is back after an outage. On the first call,
         or after a change of the settings, every queued request is due at once.
@@ -137,8 +137,8 @@ class Retried(NamedTuple):
 async def retry(store: ProposalStore, settings: LineageSettings) -> AsyncIterator[Retried]:
     """Ask again for the commit id of each approved proposal whose id is missing or invalid.
 
-    Yield each proposal as it was before and after, oldest first within a vault. Once the server in
-    `settings` cannot be reached, the remaining requests are only queued.
+    Yield (the proposal before asking, the proposal afterwards), oldest first within a vault. Once
+    the server in `settings` cannot be reached, the remaining requests are only queued.
     """
     outbox, is_reachable = Outbox(store.database), True
     async with LineageClient(settings) as client:
@@ -165,8 +165,8 @@ def _approvals(store: ProposalStore, vault_id: str) -> Iterator[Proposal]:
 def _needing_lookup(root: Path, approvals: list[Proposal]) -> list[Proposal]:
     """Return the approved proposals whose recorded commit id is missing or invalid, oldest first.
 
-    Ids are checked against the repository of the vault at `root`. A reference that an earlier
-    lookup returned is trusted if it does not look like a commit id.
+    Ids are checked against the repository of the vault at `root`. If a lookup server answered with
+    something other than a commit id, that cannot be checked and counts as valid.
     """
     sound = {
         p.id

@@ -147,11 +147,11 @@ def _merge_with_destinations(
     current: Contents,
     destinations: Mapping[str, bytes],
 ) -> MergedProposal:
-    """Merge a proposal's `edits` with the `current` files and the notes that edited text moved to.
+    """Merge a proposal's `edits` with the `current` files, following text that a person moved.
 
-    A person has moved that text since the proposal. `destinations` has those notes' bytes from
-    before the move, by path, and `later` reads them as they are now. They are left out of the
-    result if they make no difference.
+    Since the proposal, a person has moved some of the edited text to other notes. `destinations`
+    has those notes' bytes from before the move, by path, and `later` reads them as they are now. If
+    including those notes changes nothing, the merge without them is returned.
     """
     index = later.index
     merged = merge_edits(index, edits, current)
@@ -216,11 +216,13 @@ def _options(vault: Vault) -> MergeOptions:
 def merge_edits(
     index: VaultIndex, edits: Sequence[FileEdit], current: Contents, answers: Answers | None = None
 ) -> MergedProposal:
-    """Three-way merge `edits` with the `current` files, which must include each of their paths.
+    """Three-way merge a proposal's `edits` with the `current` files.
+
+    `current` must have every path of the edits. Return the merged edits, or the conflicts that
+    prevent the merge. To resolve conflicts, call again with `answers`.
 
     If the edits move text that a person has edited since, the person's edit moves with it. Links
-    that were written since to anything that moves are repaired. `answers` resolve the conflicts
-    that the same call reports without them.
+    that were written since to anything that moves are repaired.
     """
     vault, answers, options = index.vault, answers or {}, _options(index.vault)
     # A link repair that no longer merges is dropped here, and made afresh below.
@@ -258,10 +260,10 @@ def merge_edits(
     }
 
     def is_kept(edit: FileEdit) -> bool:
-        """Return False if a proposal's `edit` is part of a move operation that will not be made.
+        """Return whether to keep a proposal's `edit`, given that some moves will not be made.
 
-        An edit that only repairs links is also dropped if resolving a conflict removed the move's
-        target.
+        An edit that belongs to such a move is dropped. An edit that only repairs links is also
+        dropped if resolving a conflict removed the move's target.
         """
         dropped = unmade_moves | moves_without_target if edit.is_repair else unmade_moves
         return dropped.isdisjoint(edit.moves)
@@ -291,8 +293,9 @@ def merge_edits(
 def _nearby_files(index: VaultIndex, edits: Sequence[FileEdit], *states: Contents) -> Nearby:
     """Return the other files that are needed to resolve and repair links when `edits` are merged.
 
-    They are the files that the notes in `states` link to and, if anything moves, those that link to
-    these notes or into a moved folder.
+    Each of `states` is one version of the edited notes, as bytes by path. The result has the files
+    that these notes link to. If anything moves, it also has the files that link to these notes or
+    into a moved folder.
     """
     near = Neighbourhood(index)
     files, linking = near.around(*states, has_backlinks=_moves_something(edits))
@@ -424,7 +427,10 @@ def merge_versions(path: str, versions: Sides[bytes], options: MergeOptions) -> 
 
 
 def _merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
-    """Merge one file that both sides changed. If the proposal deletes it, return a conflict."""
+    """Merge one file that both a proposal (theirs) and a person (ours) changed.
+
+    If the proposal deletes the file, the outcome is a conflict.
+    """
     versions = file.read()
     if file.paths.theirs:
         return merge_versions(file.path, versions, options)
@@ -483,11 +489,11 @@ def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> se
 
 
 def _moves_without_target(edit: FileEdit, results: Iterable[FileEdit]) -> Iterator[str]:
-    """Yield the number of each move in a proposal's `edit` whose target is gone after merging.
+    """Yield the number of each move in a proposal's `edit` whose destination is lost in a merge.
 
-    The target is the note or new heading that the move makes, and `results` are the merged edits.
-    It is gone if a reviewer's answer to a conflict removed it, and links must then not be pointed
-    at it.
+    The destination is the note or new heading that the move creates. A reviewer's answer to a
+    conflict can remove it from the merged edits `results`, and links must then not be pointed at
+    it.
     """
     result = next((other.proposed for other in results if other.path == edit.name), None)
     was, proposed, now = (

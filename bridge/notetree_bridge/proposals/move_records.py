@@ -86,9 +86,9 @@ def causes_of(
 def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -> MovedPlace:
     """Return a function that maps a path to its new path after the folder `old` moves to `new`.
 
-    Of the files that `index` has in that folder, only the `moved` ones go. Any other file, a
-    subfolder of which nothing moves, and a path that the vault forbids reading all map to
-    themselves.
+    Of the files that `index` has in that folder, only the `moved` ones go. The path is returned
+    unchanged for a file that stays, a subfolder of which nothing moves, and a path that may not be
+    read.
     """
     staying = with_folders(index.below(old)) - with_folders(moved)
     holds = index.vault.scope.holds
@@ -98,9 +98,9 @@ def folder_move(index: VaultIndex, old: str, new: str, moved: Collection[str]) -
 def record_folder_move(file: DraftFile, old: str, new: str, place: MovedPlace) -> None:
     """Record in `file.redirects` that a proposal moves the file's folder `old` to `new`.
 
-    Links that are written later can then follow. The key is the folder's original path, even if an
-    earlier operation has moved it too. Earlier entries are updated by `place`, which maps a path to
-    its new one.
+    The record lets links that are written later follow the move. Its key is the path that the
+    folder had before the proposal. Earlier records of moved folders are updated with `place`, which
+    maps a path to where this move puts it.
     """
     earlier = {was: now for was, now in file.redirects.items() if was.endswith("/")}
     file.redirects |= {was: place(now) for was, now in earlier.items()}
@@ -170,9 +170,9 @@ def redirects_of(
 def _moved_headings(edits: Sequence[FileEdit], disputed: Collection[str]) -> dict[str, set[str]]:
     """Map each note's path to the headings of the sections that a proposal may move in or out.
 
-    `edits` record the sections that each of the proposal's move operations changed. A heading
-    counts as moved if that happened to it in two or more notes. The operations whose numbers are in
-    `disputed` are ignored.
+    A heading counts if the proposal's move operations, as recorded in `edits`, changed a section
+    with that heading in two or more notes. The operations whose numbers are in `disputed` are
+    ignored.
     """
     changed = [
         (

@@ -133,11 +133,10 @@ class ChangeSet:
             file.data = None
 
     def _register_bases(self, operations: Sequence[Operation]) -> None:
-        """Register which version of each note the proposer read, as the `operations` name it.
+        """Record which version of each note the proposer read, according to the `operations`.
 
-        This comes before any note is opened, since an operation may open a note whose version only
-        a later operation names. Each version is registered under the path from before any proposed
-        rename.
+        This must be done before any note is opened, since the version may be named only by a later
+        operation. A note that the proposal renames is recorded under its original path.
         """
         renames: list[tuple[str, str]] = []
         for operation in operations:
@@ -165,8 +164,8 @@ class ChangeSet:
     def _new_name(self, path: str, move: MoveOperation) -> str:
         """Return the path that `move` gives to the file or folder at `path`.
 
-        That is `move.to`, or a path inside it: for a file if `to` ends in `/`, and for a folder if
-        `to` is an existing folder.
+        That is normally `move.to`. But a file goes inside `move.to` if that ends in `/`, and a
+        folder goes inside it if it is an existing folder.
         """
         if move.source.endswith("/"):
             is_into = bool(self._index.below(nfc(vault_path(move.to))))
@@ -175,9 +174,10 @@ class ChangeSet:
         return nfc(vault_path(f"{move.to.rstrip('/')}/{basename(path)}" if is_into else move.to))
 
     def _check_base(self, file: DraftFile, operation: NoteOperation) -> None:
-        """Record whether the proposer read the version of `file` that the proposal is applied to.
+        """Check that the proposer read the version of `file` that the proposal is applied to.
 
-        `operation.base_state_id` names the version that was read. Without it, do nothing.
+        `operation.base_state_id` names the version that was read. A mismatch marks the proposal as
+        outdated. Without that id, do nothing.
         """
         if state := (operation.base_state_id or "").strip():
             self._bases.check(state, file.base)

@@ -54,9 +54,9 @@ def reused_heading_obstacles(
 def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, set[str]]:
     """Map each note's path to the normalised headings that the proposal moves or renames.
 
-    `edits` record the sections that each move operation changed, which include those where it only
-    repaired links. To leave these out, a heading counts only if one move changed it in two notes,
-    or names it as its source or target.
+    `edits` record the sections that each move operation changed, even if it only repaired a link
+    there. So a heading counts only if one move changed it in two notes, or if the move names it as
+    its source or target.
     """
     goals = {
         str(number): (str(operation["from"]).strip(), str(operation["to"]).strip())
@@ -80,7 +80,10 @@ def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, 
 
 
 def _only_respells(source: str, goal: str) -> bool:
-    """Return whether moving `source` to `goal` changes only a heading's case or punctuation."""
+    """Return whether moving `source` to `goal` keeps the heading, apart from case or punctuation.
+
+    Both are written `NOTE#HEADING`. The notes are not compared.
+    """
     old, new = (heading_key(end.partition("#")[2]) for end in (source, goal))
     return "#" in goal and old == new
 

@@ -32,9 +32,9 @@ def link_keys(links: Iterable[WrittenLink]) -> set[str]:
 
 
 def folder_keys(paths: Iterable[str]) -> set[str]:
-    """Return the index's key for each part of these paths that could be a folder's name.
+    """Return the search index's key for each name in `paths` that could be a folder's.
 
-    `Garden/Beds/plan.md` gives `garden/` and `beds/`.
+    Every name but a note's file name could be: `Garden/Beds/plan.md` gives `garden/` and `beds/`.
     """
     names = (name for path in paths for name in path.split("/") if not is_note_path(name))
     return {f"{file_key(name)}/" for name in names}

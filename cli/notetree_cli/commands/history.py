@@ -44,7 +44,11 @@ Color = Annotated[Colour, typer.Option(help="When to use colour.")]
 
 
 class _Log(NamedTuple):
-    """The result of `notetree log`: its path and section, and a list of entries for each commit."""
+    """The result of `notetree log`: what it is about, and the commits that changed that.
+
+    `path` and `heading_path` name the file, folder or section. `commits` yields one list of log
+    entries for each commit.
+    """
 
     path: str
     heading_path: HeadingPath
@@ -129,7 +133,8 @@ def _file_log(
 ) -> _Log:
     """Return the log of the note, section or attachment called `name`, going back from `start`.
 
-    With `search`, the log has only the commits that added or removed the searched text.
+    `period` says where to stop. With `search`, the log has only the commits that added or removed
+    the searched text. `with_text` includes the text of each change.
     """
     if attachment := attachments.resolve_attachment(states, name, start):
         return _attachment_log(states, start, attachment.path, period, search)
@@ -151,7 +156,11 @@ def _file_log(
 def _attachment_log(
     states: States, start: str, path: str, period: CommitRange, search: Search | None
 ) -> _Log:
-    """Return the log of the attachment at `path`. Raise `UsageError` if `search` is given."""
+    """Return the commits that changed the attachment at `path`, going back from `start`.
+
+    `period` says where to stop. Raise `UsageError` if `search` is given, as only notes can be
+    searched.
+    """
     if search:
         raise UsageError(f"-S looks only in notes, and {path} is an attachment")
     entries = attachments.log_attachment(states, start, path, period.end(start))

@@ -232,8 +232,9 @@ def _existing_file(vault: LinkedVault, destination: Name) -> Named | None:
 def _new_path(vault: LinkedVault, source: Named, destination: Name) -> str:
     """Return the path that a moved file gets, or the path of the new note for a moved section.
 
-    `destination` is relative to the working directory. But if both arguments are bare names, as in
-    `mv Roof Tiles`, the file stays in its folder. A missing extension is taken from `source`.
+    `destination` is relative to the working directory. If it is a folder, the file goes into it.
+    Otherwise two bare names, as in `mv Roof Tiles`, keep the file in its folder. A missing
+    extension is taken from `source`.
     """
     typed, suffix = nfc(destination.typed), splitext(source.path)[1]
     if not typed.strip():

@@ -171,7 +171,10 @@ def _file_lines(entry: JournalEntry) -> Iterator[str]:
 
 
 def _replaced_lines(change: VaultChange) -> Iterator[str]:
-    """Yield each line of the files before `change` that none of those files has after it."""
+    """Yield the lines that `change` removes from its files and does not keep in any of them.
+
+    Blank lines are skipped, and markup such as bullets is ignored in comparing.
+    """
     kept = {line for file in change.files.values() for line in lines_of(file.after)}
     for file in change.files.values():
         with suppress(InputError):

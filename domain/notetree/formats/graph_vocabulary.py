@@ -98,7 +98,7 @@ def describe_vocabulary(words: Vocabulary) -> str:
         return ", ".join(f"`{name}`" for name in names) or "(none)"
 
     def kind(name: str) -> str:
-        """Return "any `leaf`" for the graph node type or role "leaf", and just "any" for "any"."""
+        """Return the phrase "any `NAME`" for a graph node type or role, or just "any" for "any"."""
         return "any" if name == "any" else f"any `{name}`"
 
     types = "\n".join(f"- `{name}`: {role}" for name, role in words.types.items())
@@ -197,12 +197,11 @@ class _Rules:
             )
 
     def _shape_hints(self, item: Node) -> Iterator[tuple[str, str]]:
-        """Yield (code, message) for each piece of advice on how a project graph's node is
-        organised.
+        """Yield (code, message) for each hint on how to improve the project graph's node `item`.
 
-        A structural node may be empty, have many similar leaves that need grouping, or have an only
-        child that repeats it. Any other node may lack `metadata.implements`, which says where it is
-        built.
+        A node whose role is to hold other nodes gets a hint if it is empty, has many similar leaves
+        that need grouping, or has an only child that repeats it. Any other node gets one if it
+        lacks `metadata.implements`, which says where it is built.
         """
         if self._role(item) != "structure":
             # An empty list or object counts as given, as Umtri tests this in JavaScript.
@@ -233,8 +232,9 @@ class _Rules:
             yield "redundant-child", "its only child repeats it, so one leaf would do"
 
     def _role(self, item: Node) -> str:
-        """Return the role that a graph node's type has: "structure" (default), "object" or
-        "action".
+        """Return the role of a graph node's type: "structure", "object" or "action".
+
+        An unknown type gives "structure".
         """
         return self._words.types.get(_type(item), "structure")
 

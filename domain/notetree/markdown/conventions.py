@@ -124,10 +124,10 @@ class BlockParts(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Return the block's text, reassembled from its parts.
+        """Return a block's text, reassembled from its indent, marker, checkbox, words, date and id.
 
-        The done stamp ends the first line. The id ends the last line that is neither blank nor an
-        attribute such as `key:: value`.
+        A task's done date goes at the end of the first line. The `^id` goes at the end of the last
+        line that is neither blank nor an annotation such as `key:: value`.
         """
         lines = self.words.split("\n")
         lines[0] += self.done_stamp
@@ -141,7 +141,7 @@ class BlockParts(NamedTuple):
 def split_block(text: str) -> BlockParts:
     """Split a block's `text` into indent, list marker, task state, words, done date and `^id`.
 
-    Joining the parts gives `text` again.
+    Joining the parts gives `text` again, so a date or id in mid-text stays among the words.
     """
     opening = _OPENING.match(text)
     assert opening, "every part of it is optional"

@@ -102,11 +102,13 @@ class Folded:
 
 
 def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], range, list[_Fold]]]:
-    """Yield what to replace by placeholder lines in each long passage that all `versions` share.
+    """Yield the spans to hide behind placeholder lines, for each passage that `versions` share.
 
-    The versions are of one note. Each result is (the passage's offset in each version, its range
-    without the margins next to a change, the spans to replace). The range and the spans refer to
-    the first version.
+    The versions are of one note, and only long passages count. Each result has:
+
+     - the passage's offset in each version
+     - its range in the first version, without the margins next to a change
+     - the spans to hide, as offsets in the first version
     """
     text = versions[0]
     stretches = list(_shared_stretches(versions)) if len(text) > _SHORTEST_FOLD else []
@@ -122,12 +124,11 @@ def _folds_by_stretch(versions: Sequence[str]) -> Iterator[tuple[list[int], rang
 
 
 def _shared_stretches(versions: Sequence[str]) -> Iterator[tuple[list[int], int, int]]:
-    """Yield `(starts, start, end)` for each long passage that all `versions` of a note's body
-    share.
+    """Yield `(starts, start, end)` for each long passage that all `versions` of a note share.
 
-    `starts` has the passage's offset in each version. `start` and `end` are offsets in the first
-    version. They enclose the whole lines that are far enough from any change to be replaced by a
-    placeholder.
+    Frontmatter is left out. `starts` has the passage's offset in each version. `start` and `end`
+    are offsets in the first version, and enclose the lines that are far enough from any change to
+    be hidden by a placeholder.
     """
     text, bodies = versions[0], [*map(body_of, versions)]
     heads = [len(version) - len(body) for version, body in zip(versions, bodies, strict=True)]

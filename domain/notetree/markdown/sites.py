@@ -117,7 +117,10 @@ class Sites:
         return self._found[folder]
 
     def expect_move(self, old: str, new: str) -> None:
-        """Record that the folder `old` will move to `new`, so its site is found there already."""
+        """Record that the folder `old` will move to `new`, for finding site generators' configs.
+
+        From now on, a config file in `old` counts as if it were already in `new`.
+        """
         self._moved[new] = old
         self._found.clear()
 

@@ -36,7 +36,8 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedField
     """Merge three versions of a note's frontmatter field by field. Their lines must end in LF.
 
     `rules` says how to merge particular keys, and other keys get the default rules. Frontmatter
-    that cannot be split into fields is merged by lines.
+    that cannot be split into fields is merged by lines. The result is a conflict if merging the
+    fields would break the YAML or lose a comment.
     """
     texts = Sides(*(version.text for version in versions))
     if is_trivial_merge(*texts):
@@ -82,10 +83,10 @@ def has_misplaced_value(versions: Sides[Frontmatter], merged: Frontmatter, rules
 
 
 def _policy(versions: Sides[Frontmatter], rules: Rules) -> Policy:
-    """Return how to merge each frontmatter key of `versions`, which is by its rule in `rules`.
+    """Return the policy for merging the frontmatter `versions`: each key by its rule in `rules`.
 
-    If both sides changed the time of the last edit, the keys that describe that edit all come from
-    the later side.
+    There is one exception. If both sides changed the note's "edited at" time, then all the fields
+    that an approval writes come from the side with the later time.
     """
     named: dict[str, Policy] = {
         field.key: ByRule(rules, field.key) for version in versions for field in version.fields

@@ -91,10 +91,10 @@ class MergeOptions(NamedTuple):
     has_code: bool = False
 
     def for_note(self, path: str) -> "MergeOptions":
-        """Return a copy of these options whose `has_code` says whether the note `path` is run as
-        code.
+        """Return a copy of these merge options, with `has_code` set for the note `path`.
 
-        If it is, keeping both sides of a conflict must not break that code.
+        It is true if the note is run as code, which keeping both sides of a conflict must not
+        break.
         """
         return self._replace(has_code=runs_code(path))
 
@@ -105,9 +105,9 @@ class MergeOptions(NamedTuple):
 
     @property
     def preferred(self) -> int:
-        """Return the side that wins where only one version can be kept.
+        """Return the side, OURS or THEIRS, that wins where a merge can keep only one version.
 
-        That is this device's side, unless `take` asks for the other device's.
+        That is this device's side, or the other device's if the option `take` is `Take.THEIRS`.
         """
         return self.other_device if self.take is Take.THEIRS else self.device
 
@@ -125,26 +125,26 @@ class MergeOptions(NamedTuple):
         return self.file_rules(path) or (FileRule.OURS if is_per_device(path) else None)
 
     def ruled_side(self, path: str) -> int | None:
-        """Return the side whose whole file is kept if both change `path`, or None if no side is
-        set.
+        """Return the side whose whole file wins if both change `path`, or None if no rule says.
 
-        The vault's settings decide this. By default, a per-device file such as Obsidian's workspace
-        keeps this device's version.
+        The vault's settings hold these rules. By default, a per-device file such as Obsidian's
+        workspace keeps this device's version.
         """
         sides = {FileRule.OURS: self.device, FileRule.THEIRS: self.other_device}
         return sides.get(self.rule_for(path) or FileRule.MERGE)
 
     def kept(self, side: int) -> Rule:
-        """Return the `Rule` that reports keeping `side`: KEPT_OURS if it is this device's side.
+        """Return the label for a merge's report which says that the version of `side` was kept.
 
-        For the other device's side, return KEPT_THEIRS.
+        That is `Rule.KEPT_OURS` for this device's side, and `Rule.KEPT_THEIRS` for the other's.
         """
         return Rule.KEPT_OURS if side == self.device else Rule.KEPT_THEIRS
 
     @property
     def taken_rule(self) -> Rule:
-        """Return the `Rule` that reports how the user resolved conflicts: ours, theirs or both
-        kept.
+        """Return the label for a merge's report which says what the user chose to keep.
+
+        That is `KEPT_OURS` or `KEPT_THEIRS` if they chose one side, and otherwise `KEPT_BOTH`.
         """
         return self.kept(self.preferred) if self.takes_one_side else Rule.KEPT_BOTH
 

@@ -32,9 +32,10 @@ def would_mix_operators(groups: Sides[dict[str, Value]]) -> bool:
 def would_confuse_groups(filters: Sides[list[Value]]) -> bool:
     """Return whether a filter list in an Obsidian `.base` file is unsafe to merge member by member.
 
-    The list may hold nested `and`, `or` and `not` groups. It is unsafe if both sides changed the
-    groups of one operator, and their number changed. Groups have no names, so two new `or` groups
-    could be merged into one, which would let more notes pass.
+    The list may hold nested `and`, `or` and `not` groups. Groups have no names, so two new `or`
+    groups could be merged into one, which would let more notes pass. Return True if the sides
+    changed one operator's groups differently, and the three versions differ in how many such groups
+    they have.
     """
     for name in OPERATORS:
         groups = [

@@ -31,7 +31,10 @@ def with_lf(text: str) -> str:
 
 
 def line_endings(text: str) -> dict[str, int]:
-    """Count the LF, CRLF and CR line endings in `text`. Endings that do not occur are left out."""
+    """Count how often LF, CRLF and a lone CR occur in `text`, leaving out counts of zero.
+
+    The keys are the line endings themselves.
+    """
     crlf = text.count("\r\n")
     counts = {"\n": text.count("\n") - crlf, "\r\n": crlf, "\r": text.count("\r") - crlf}
     return {ending: count for ending, count in counts.items() if count}

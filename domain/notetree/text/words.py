@@ -45,7 +45,11 @@ def _pattern_by_script(template: str) -> Callable[[str], re.Pattern[str]]:
 
     @cache
     def compiled(is_latin: bool) -> re.Pattern[str]:
-        """Fill in and compile the template, either for Latin text only or for all scripts."""
+        """Compile a regex template, after filling in its pattern for what counts as a word.
+
+        With `is_latin`, the pattern is a simple one for Latin text. Otherwise it covers all
+        scripts.
+        """
         word = r"[^\W_]++" if is_latin else rf"(?:[^\W_{_UNSPACED}]++|[{_MARKS}])++"
         unspaced = "" if is_latin else f"{_UNSPACED}\u3000-\u303f\uff00-\uff65"
         return re.compile(template.format(word=word, unspaced=unspaced, trailer=_TRAILER))

@@ -150,8 +150,8 @@ def _spread(
 class _Arrangement(Generic[N]):
     """One attempt to order the nodes of a merge, given the moves and conflicts known so far.
 
-    It builds a slot for each node of the result, and can report further conflicts and moves, after
-    which the caller makes a new attempt.
+    It gives each node of the result a parent and a position. It can also report further conflicts
+    and moves, after which the caller makes a new attempt.
     """
 
     def __init__(
@@ -258,9 +258,9 @@ class _Arrangement(Generic[N]):
     def _merged_parent(self, slot: Slot[N]) -> Slot[N] | None:
         """Return the parent that the node `slot` has in the merged tree, or None for the root.
 
-        If a side moved the node, that side's parent is used, ours first. Otherwise a new parent
-        that a side gave it is used. If the sides gave it two different new parents, the base's
-        parent stays.
+        A moved node gets its parent from the side that moved it, or from ours if both did. Any
+        other node gets the new parent that a side gave it. But it keeps the base's parent if the
+        sides gave it two different new parents.
         """
         if slot.nodes[BASE] and not (slot.reparented_by or slot.moved_by):
             return self._parent(slot.nodes[BASE], BASE)
@@ -272,11 +272,11 @@ class _Arrangement(Generic[N]):
         return next(iter(chosen), base)
 
     def _find_tops(self) -> dict[Slot[N], Slot[N] | None]:
-        """Map each node of the merged tree (slot) to the root of the subtree that it travels with.
+        """Map each node of the merged tree to the root of the subtree that it is positioned with.
 
-        That is the nearest of itself and its ancestors that was moved, was added by both sides or
-        is in conflict over its position, or else the tree's root. A node whose chain of parents
-        leads into a cycle maps to None.
+        A node is such a root if it was moved, was added by both sides, or is in conflict over its
+        position. So is the tree's root. Each node maps to the nearest one, which may be itself, or
+        to None if its chain of parents runs into a cycle.
         """
         children: dict[Slot[N] | None, list[Slot[N]]] = defaultdict(list)
         for slot in self._slots:
@@ -290,11 +290,11 @@ class _Arrangement(Generic[N]):
         return tops
 
     def _members_by_top(self, side: int) -> dict[Slot[N] | None, list[Slot[N]]]:
-        """Group the merged tree's nodes (slots) by the subtree with which they are positioned.
+        """Group the nodes of a merged tree by their nearest ancestor that is placed as a unit.
 
-        Each key is the nearest ancestor that the merge places as a unit, such as a moved node, or
-        else the root. Its list has the nodes that `side` has, in that side's order. A moved node is
-        listed only for the sides that moved it.
+        Such an ancestor is, for example, a moved node, or else the root. Each list has only the
+        nodes that `side` has, in that side's order. A moved node is left out unless `side` moved
+        it.
         """
         members: dict[Slot[N] | None, list[Slot[N]]] = defaultdict(list)
         for node in self._trees[side].nodes[1:]:
@@ -349,10 +349,10 @@ class _Arrangement(Generic[N]):
         return deleted
 
     def _places(self, side: int) -> dict[Slot[N], Slot[N] | None]:
-        """Map each moved node (slot) to the nearest unmoved node before it on `side`, or to None.
+        """Map each node that `side` moved to the nearest unmoved node before it there, or to None.
 
-        Only nodes that all three versions have count as unmoved. Comparing the two sides' maps
-        shows whether both moved a node to the same position.
+        Only nodes that base, ours and theirs all have count as unmoved. Comparing the two sides'
+        maps shows whether both moved a node to the same position.
         """
         places: dict[Slot[N], Slot[N] | None] = {}
         for members in self._members[side].values():
@@ -462,7 +462,7 @@ class _Arrangement(Generic[N]):
     def _shift_past_deletions(self, anchors: list[Slot[N]], placed: _Placed[N]) -> None:
         """Move a side's insertions below the other side's, where they would otherwise enclose them.
 
-        This applies when only nodes that the first side deleted lie between the two insertions.
+        This applies if one side deleted all the nodes between its insertion and the other side's.
         Here ours replaced b with a heading, which must not end up above their new item c:
 
           base: a b      ours: a HEADING      theirs: a b c      ->      a c HEADING
@@ -490,8 +490,8 @@ class _Arrangement(Generic[N]):
     def _must_follow(self, slot: Slot[N], rival: Slot[N], side: int) -> bool:
         """Return whether the node `slot`, inserted by `side`, must follow the other side's `rival`.
 
-        It must if it is less deeply nested in the merged tree. At equal depth it must if it is of
-        another kind and has a lower rank, which by default is its level.
+        The less deeply nested of the two goes last. At equal depth, `slot` must follow only if the
+        two are of different kinds and it has the lower rank, which by default is its level.
         """
         kinds = {node.traits.kind for node in (*slot.nodes, *rival.nodes) if node}
         depth, rank = self._precedence(slot, side)

@@ -128,7 +128,8 @@ class _BlockMatcher(Matcher[N]):
     def _match_beside_neighbours(self) -> None:
         """Pair each unmatched block that has no words, such as `---`, with its old version.
 
-        That is an identical block which stood directly before or after the same matched neighbour.
+        The old version is recognised by its neighbour: it is an identical block that stood directly
+        before, or directly after, the same already matched block.
         """
         old, new, old_of = self._matching.old, self._matching.new, self._matching.old_of
         for step in (1, -1):
@@ -140,9 +141,10 @@ class _BlockMatcher(Matcher[N]):
                     self._pair(old.nodes[at], node)
 
     def _match_equal_anywhere(self, old: list[N], new: list[N]) -> None:
-        """Match blocks with equal text anywhere, if only one old and one new block have that text.
+        """Match unmatched old and new blocks that have equal text, wherever they stand.
 
-        The match is marked as doubtful if the old tree had that text more than once.
+        The text must belong to only one of `old` and one of `new`, and must not be boilerplate. The
+        match is marked as doubtful if the old tree had that text more than once.
         """
         matching = self._matching
         counts = Counter(node.heading for node in matching.old.nodes)
@@ -200,7 +202,10 @@ class _BlockMatcher(Matcher[N]):
         of_body, with_children = self._shingles.of_body, self._shingles.with_children
 
         def score(i: int, j: int) -> float:
-            """Rate `new[j]` as an edit of `old[i]` by similarity. 0 forbids the pair."""
+            """Rate the block `new[j]` as an edit of the block `old[i]`, by similarity.
+
+            0 forbids the pair. Less similarity is needed if the blocks have the same position.
+            """
             before, after = old[i], new[j]
             alike = max(
                 likeness(of_body(before), of_body(after)),
@@ -240,11 +245,11 @@ class _BlockMatcher(Matcher[N]):
             self._matching.doubtful.add(after)
 
     def _may_be_edit(self, before: N, after: N) -> bool:
-        """Return whether `after` may be an edit of `before`, and not part of a split or a join.
+        """Return whether the block `after` may be matched with `before`, as an edit of it.
 
-        If many of the words that one version lacks are in unmatched blocks next to it, the
-        paragraph was split or joined. It stays unmatched, since the other side's edit could belong
-        in either half.
+        Besides the usual test for a pair, the paragraph must not have been split or joined, since
+        the other side's edit could then belong in either half. A split or join shows when many of
+        the words that one version lacks are in unmatched blocks next to that version.
         """
         matching, of_body = self._matching, self._shingles.of_body
         for tree, node, partner, paired in (

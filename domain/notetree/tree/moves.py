@@ -84,11 +84,11 @@ def _reordered(matching: Matching[N], parent: N) -> list[N]:
 
 
 def _still_following_parent(matching: Matching[N]) -> set[N]:
-    """Return the nodes of the new tree that still stand at the same place after a parent.
+    """Return the new tree's nodes that have not moved, even if their parent has changed.
 
-    A node qualifies if its old or its new parent precedes it in both trees, with the same nodes
-    between the two, not counting added and deleted nodes. Such a node has not moved, even if it has
-    another parent now, as when a heading was inserted above it.
+    For example, a heading inserted above a node can become its parent. A node is returned if its
+    old or its new parent comes before it in both trees, with the same nodes in between. Added and
+    deleted nodes are not counted.
     """
     kept = (node for node in matching.old.nodes if node in matching.new_of)
     rank: dict[N | None, int] = {node: position for position, node in enumerate(kept)}

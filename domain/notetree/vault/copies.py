@@ -119,8 +119,9 @@ def _merge_data(
 ) -> tuple[bytes, MergeResult]:
     """Merge a conflict copy (theirs) into a canvas, a mind map or another data file (ours).
 
-    Return the bytes and the result. Everything that the copy would restore, after it was deleted
-    since one of the `earlier` versions, makes a single conflict.
+    Return the bytes and the result. The copy may bring back things that one of the file's `earlier`
+    versions had, and that were deleted since. Together they make one conflict, unless `options`
+    name a side to take.
     """
     merged, result = merge_bytes(files, path, options)
     if options.take is Take.THEIRS or options.take is Take.BOTH:
@@ -153,8 +154,9 @@ def _merge_note(
 ) -> tuple[bytes, MergeResult]:
     """Merge a conflict copy (theirs) into a Markdown note (ours). Return the bytes and the result.
 
-    The two are merged with no base, and if need be with a base guessed from the `earlier` versions.
-    The merge with fewer faults wins. Deleted text that the copy would restore is a conflict.
+    First they are merged with an empty base. Unless that is clean, a base guessed from the note's
+    `earlier` versions is tried too, and the merge that loses or doubles less text wins. Deleted
+    text that the copy would restore is a conflict.
     """
     texts, unchosen = Sides(*map(decode_note, files)), options._replace(take=None)
     versions = [*dict.fromkeys(map(without_envelope, earlier))]
@@ -250,10 +252,10 @@ class _History:
     def doubles_a_line(self, merged: str) -> bool:
         """Return whether `merged`, a note merged with its conflict copy, wrongly repeats a line.
 
-        Only lines of the note's earlier version that is most like the copy are checked. A line may
-        occur as often as in the note, in the copy, or in that version with the additions of both.
-        More can occur when one marker of a code fence was deleted: the same lines are then code in
-        one file and prose in the other.
+        The base is the note's earlier version that is most like the copy, and only its lines are
+        checked. A line is wrongly repeated if `merged` has it more often than the note, than the
+        copy, and than the base with both files' changes. This happens when one marker of a code
+        fence was deleted, so that the same lines are code in one file and prose in the other.
         """
         old = self.nearest[1] if self.nearest else ""
         texts = old, self.text, self._copy_text, merged
@@ -263,9 +265,13 @@ class _History:
     def faults(self, pieces: list[Piece]) -> tuple[int, ...]:
         """Score one way of merging a note with its conflict copy. A smaller tuple is better.
 
-        `pieces` are that merge's text and conflicts. The tuple has four counts, worst first: lost
-        units of text (sentences, cells and the like), doubled units, new units of the copy that our
-        side lacks, and conflicts other than those over restoring deleted text.
+        `pieces` are that merge's text and conflicts. A unit is a sentence, table cell or the like.
+        The tuple counts, in this order:
+
+         - units that were lost
+         - units that were doubled
+         - the copy's new units that are missing if each conflict keeps the note's side
+         - conflicts, except those over restoring deleted text
         """
         ours, theirs = (units_of(join_pieces(pieces, side)) for side in (OURS, THEIRS))
         lost = lacking_from(ours, self.note) + lacking_from(theirs + ours, self.copy)
@@ -277,11 +283,11 @@ class _History:
         return len(lost), len(doubled), len(lacking_from(ours, new)), len(others)
 
     def _reworded(self) -> Iterator[tuple[str, str]]:
-        """Yield the key of each sentence in a conflict copy that rewords one its note has deleted.
+        """Yield a key for each sentence in a conflict copy that rewords a deleted sentence.
 
-        Such a sentence is new in the copy, and resembles a sentence of an earlier version that
-        neither the note nor the copy still has. The key is the `Unit.key` by which sentences are
-        compared.
+        Such a sentence is new in the copy. It resembles a sentence of the note's earlier version,
+        which neither the note nor the copy still has. The key is the `Unit.key` by which sentences
+        are compared.
         """
         units = self.nearest[2] if self.nearest else []
         gone = set(lacking_from(self.note, units)).intersection(lacking_from(self.copy, units))
@@ -301,11 +307,11 @@ class _History:
 
 
 def _with_edits_as_conflicts(pieces: Sequence[Piece], edits: Iterable[TextEdit]) -> list[Piece]:
-    """Return a merge's text and conflicts, `pieces`, with each line that `edits` touch in conflict.
+    """Return the merge output `pieces`, with each line that `edits` change made a conflict.
 
-    In each new conflict, ours is the edited line, and theirs is the line as it was. The edits'
-    offsets refer to the text that `pieces` give with our side of each conflict. An existing
-    conflict keeps its reason.
+    In each new conflict, ours is the edited line, and theirs is the line as it was. An existing
+    conflict has the edits applied to our side. The edits' offsets refer to the merged text, taking
+    our side of each conflict.
     """
     text = join_pieces(pieces)
     letters = list(text)
@@ -332,10 +338,10 @@ def _with_edits_as_conflicts(pieces: Sequence[Piece], edits: Iterable[TextEdit])
 
 
 def _with_locations(pieces: list[Piece]) -> list[Piece]:
-    """Return a merge's output `pieces`, with each `REMOVED` conflict told where in the note it is.
+    """Return a merge's output `pieces`, with a location added to each `REMOVED` conflict.
 
-    Such a conflict is over text that a conflict copy has and its note has lost. It gets the
-    headings above it and, if it is in the frontmatter, the key of its field.
+    Such a conflict is over text that a conflict copy has and its note has lost. The location is the
+    headings above it and, in the frontmatter, the key of its field.
     """
     head = _frontmatter(join_pieces(pieces, THEIRS))
     ends = [*accumulate((len(f.text) for f in head.fields), initial=len(head.opening + head.lead))]
@@ -432,9 +438,8 @@ def _lines_and_conflicts(pieces: Iterable[Piece]) -> Iterator[Piece]:
 def _add_removal(pieces: list[Piece], ours: str, theirs: str) -> None:
     """Append to a merge's output `pieces` a conflict over a line that would restore deleted text.
 
-    `theirs` is the line with that text, and `ours` is the line without it, or "" if the whole line
-    was deleted. Wholly deleted lines with only blank lines between them are joined into one
-    conflict.
+    `theirs` is the line with the deleted text. `ours` is the line without it, or "" if the whole
+    line was deleted. A run of wholly deleted lines becomes one conflict, even across blank lines.
     """
     k = len(pieces) - 1
     while k > 0 and pieces[k] == "\n":

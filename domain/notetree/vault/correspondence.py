@@ -67,7 +67,11 @@ def pair_files(
     after = [shingles(_unstamped(new_notes[path])) for path in news]
 
     def score(i: int, j: int) -> float:
-        """Return how similar removed note `i` and added note `j` are, or 0 if too different."""
+        """Score how likely the added note `j` is to be the removed note `i`, renamed.
+
+        The score is the similarity of their texts, with a bonus for an equal file name. It is 0 if
+        they are too different, or have different dates in their names.
+        """
         if are_differently_dated(olds[i], news[j]):
             return 0
         alike = likeness(before[i], after[j]) + (file_key(olds[i]) == file_key(news[j])) / 4
@@ -165,7 +169,8 @@ def correspond(
 def find_renames(old: Snapshot, new: Snapshot) -> dict[str, str]:
     """Return a map from old path to new path of the files that were renamed from `old` to `new`.
 
-    Notes are read only if equal content leaves both removed and added files unpaired.
+    Files with equal content are paired first. Only if some removed and some added files remain are
+    notes read, and paired by similarity.
     """
     paths = sorted(old.versions.keys() ^ new.versions.keys())
     files = pair_files(paths, old, new, {}, {})

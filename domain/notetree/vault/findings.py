@@ -100,10 +100,10 @@ def tools_behind_hints(found: Iterable[Located], index: LinkIndex) -> set[str]:
 def _tool_behind(link: WrittenLink | None, path: str, index: LinkIndex) -> str | None:
     """Return the name of a site generator whose rules may make the seemingly broken `link` work.
 
-    That is the generator that builds the link's note `path`, or else the one that builds a target
-    whose anchor seems missing. Return None if there is none, or if the link is surely broken
-    because we know its rules: for Obsidian's and Logseq's wikilinks, and if the settings name a
-    link syntax.
+    That is the generator that builds the link's note `path`. Failing that, if only the link's
+    anchor seems missing, it is the one that builds the target. Return None if there is no such
+    generator. Also return None if we know the link's rules, so that it is surely broken: it is an
+    Obsidian or Logseq wikilink, or the settings name a link syntax.
     """
     dialect = index.dialect.at(path)
     if not dialect.other_sites or (dialect.is_editor and link and is_wiki(link)):
@@ -151,10 +151,10 @@ def with_newly_dead_links(
     new: LinkIndex,
     old_paths: Mapping[str, str],
 ) -> list[Located]:
-    """Return `found` plus an error for each link in `paths` that worked in `old`, and not in `new`.
+    """Return the findings `found`, plus an error for each link that a change has broken.
 
-    The error replaces any hint about that link. `old_paths` maps a renamed file's path to its old
-    one.
+    Such a link is in one of the files `paths`, and worked in `old` but not in `new`. Its error
+    replaces any hint about the link. `old_paths` maps a renamed file's path to its old one.
     """
 
     def spot(path: str, finding: Finding) -> Hashable:
@@ -183,7 +183,8 @@ def _lost_since(
 ) -> str | None:
     """Return the kind of target, such as "heading", that a link reached in `old` but not in `new`.
 
-    The link's note is `was` in `old`, and `path` in `new`. Return None if nothing was lost.
+    `was` is the path of the link's own note in `old`, and `path` is its path in `new`. Return None
+    if nothing was lost.
     """
     if (file := new.files.resolve(link, path)) and not new.lost_anchor(link, file):
         return None

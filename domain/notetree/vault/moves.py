@@ -64,8 +64,9 @@ def merge_moves(
 ) -> Iterator[dict[str, FileOutcome]]:
     """Merge together the notes between which a side moved text, so that edits follow that text.
 
-    Yield the outcomes of each group of such notes, by path. `files` are the changed notes, and
-    `conflicted` holds the paths of those that have conflicts when merged alone.
+    Yield the outcomes of each group of such notes, by path. A move counts only if the other side
+    touched its text, or one of its notes is in `conflicted`, the paths that have conflicts when
+    merged alone. `files` are the changed notes.
     """
     if len(files) < 2:
         return
@@ -133,7 +134,7 @@ def _as_one_conflict(note: _Note) -> MergeDraft:
 
 
 def _read(files: Sequence[VaultFile]) -> list[_Note]:
-    """Read and parse the three versions of each of `files` that can be merged with other notes.
+    """Read and parse the three versions of each of `files`, to look for text moved between them.
 
     Left out are notes that are unreadable, too large or run as code, and two different notes that
     the sides added under one name.
@@ -228,7 +229,10 @@ class _Forests:
                     yield _Move(side, was, self._home[was], self._home[now])
 
     def may_be_contested(self) -> bool:
-        """Return whether one side may have moved text out of a note while the other touched it."""
+        """Return whether one side may have moved some text to another note, in a way that matters.
+
+        Such a move matters if the other side edited, moved or deleted the same text.
+        """
         return any(
             self._has_left(side, node) and self.is_contested(side, node)
             for side, matching in self._matchings.items()
@@ -270,10 +274,10 @@ class _Forests:
         return {node for matching in self._matchings.values() for node in moved_nodes(matching)}
 
     def is_unproven(self, move: _Move, successors: Successors) -> bool:
-        """Return whether `move`, of text out of a deleted note, may be only a chance resemblance.
+        """Return whether an apparent `move` of text out of a deleted note may be a chance likeness.
 
-        `successors` judges whether the old text really became the text in the other note, or the
-        two only share a template. A move out of a note that still exists always gives False.
+        The two texts may only share a template. Return True unless `successors` confirms that the
+        old text became the text in the other note. Return False if the source note still exists.
         """
         source, target = (self._notes[k].file.paths for k in (move.source, move.target))
         if source[move.side]:
@@ -331,10 +335,10 @@ def _shape(top: TextNode) -> list[tuple[list[str], int]]:
 
 
 def _of_common_text(moves: list[_Move], notes: Sequence[_Note], base: Snapshot) -> list[_Move]:
-    """Return the `moves` whose text is also in another note of `base`, as a template's is.
+    """Return the `moves` of text between notes whose text is also in another note of `base`.
 
-    Such text may not have moved at all. If today's "Water the plants" is ticked off, tomorrow's
-    must stay open.
+    Such text probably comes from a template, and may not have moved at all. If "Water the plants"
+    is in every daily note, ticking off today's must not tick off tomorrow's.
     """
     if not moves:
         return []

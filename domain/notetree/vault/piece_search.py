@@ -79,8 +79,9 @@ class PieceSearch:
     def missing(self) -> list[PassagePiece]:
         """Return the sentences, lines and values that a change removed and did not add elsewhere.
 
-        Of a reworded sentence, only the portions that were dropped are returned. Those that were
-        moved or reworded are stored in `self.moved`.
+        Text that has a remaining duplicate is left out. Of a reworded sentence, only the dropped
+        portions are returned. As a side effect, the moved and reworded text is stored in
+        `self.moved`.
         """
         self.moved = {
             piece for piece in self._gone if self._has_arrived(piece) or self._is_relinked(piece)
@@ -112,10 +113,10 @@ class PieceSearch:
         return self._old_counts(piece.passage.source)[piece.words] > 1
 
     def _has_arrived(self, piece: PassagePiece) -> bool:
-        """Return whether `piece`, a sentence or line that an edit removed, is in text it added.
+        """Return whether a sentence or line that an edit removed reappears in the text it added.
 
-        The words must match exactly. A short piece may match by chance, so its match in another
-        note counts only if neither note keeps an older occurrence of the same words.
+        The words of `piece` must match exactly. A short piece may match by chance. So its match in
+        another note counts only if both notes have lost all their old occurrences of those words.
         """
         if not (arrivals := self._arrivals.get(piece.words)):
             return False
@@ -141,7 +142,10 @@ class PieceSearch:
 
     @cached_property
     def _linking(self) -> set[tuple[Section, Run]]:
-        """Return the section and the non-link words of each added sentence that has a link."""
+        """Return (section, words outside links) for each sentence with a link that a change added.
+
+        A removed sentence with the same pair may only have had its links updated.
+        """
         return {_without_links(piece) for piece in self._come if _LINK.search(piece.text)}
 
     @cached_property
@@ -164,8 +168,8 @@ class PieceSearch:
     def _is_duplicate(self, piece: PassagePiece) -> bool:
         """Return whether `piece`, some text that a change removed, has a duplicate that remains.
 
-        For a heading, that is an equal heading in a changed note. For a sentence or line, it is a
-        block under the same parent that equals the removed block.
+        A heading has one if a changed note still has an equal heading. A sentence or line has one
+        if its whole block was removed, and an equal block remains under the same parent.
         """
         node = piece.passage.node
         if piece.type == "heading":
@@ -179,9 +183,10 @@ class PieceSearch:
         return _words_and_signs(node.text) in siblings
 
     def _texts_beside(self, parent: Section | TextNode) -> set[Run]:
-        """Return a tuple of words and symbols for each block directly under `parent`.
+        """Return the texts of the blocks directly under `parent`, a section or block.
 
-        `parent` is a section or block in a note's version after a change.
+        Each text is a tuple of its words and symbols. They are used to tell whether a block that a
+        change removed has a duplicate that remains.
         """
         if isinstance(parent, TextNode):
             return {_words_and_signs(child.text) for child in parent.children}
@@ -195,7 +200,10 @@ class PieceSearch:
 
 
 def _words_and_signs(text: str) -> Run:
-    """Return the words and symbols of `text`, without punctuation. "C++" differs from "C"."""
+    """Return the lower-case words and symbols of `text`, without list syntax and `.,;:!*_`.
+
+    Other symbols are kept, so "C++" differs from "C".
+    """
     return tuple(
         token
         for token in tokens(normalized_lower(without_list_syntax(text)))
@@ -269,7 +277,10 @@ def _ascii_parts(text: str) -> set[bytes]:
 
 
 def _written_text(files: Snapshot, path: str) -> str:
-    """Return the text of the note `path`, or the text written in a map or a canvas, or else ""."""
+    """Return the text of the note `path`, or "" if it is missing or unreadable.
+
+    For a data file, such as a mind map or a canvas, return only its nodes' texts, without the JSON.
+    """
     try:
         text = text_at(files, path) or ""
         if not is_data_file(path):

@@ -121,9 +121,10 @@ def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
 
 
 def _differences(texts: Sides[str]) -> list[Piece]:
-    """Cut ours and theirs into a list of shared texts, with a conflict wherever their lines differ.
+    """Compare ours and theirs by line, and return their common text and conflicts, in order.
 
-    The base is ignored. Differences that only blank lines separate form one conflict.
+    Equal lines become strings, and differing lines become a `Conflict`. The base is ignored.
+    Differences that only blank lines separate form one conflict.
     """
     ours, theirs = split_lines(texts.ours), split_lines(texts.theirs)
     runs: list[Hunk] = []

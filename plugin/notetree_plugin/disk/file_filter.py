@@ -21,7 +21,7 @@ _MAX_SPELLINGS = 256
 class FileFilter:
     """Decides which paths belong to a vault: all but dot-files, dot-folders and ignored paths.
 
-    `ignored` holds names, paths and globs, each of which matches at any depth and in any case.
+    `ignored` holds names, paths and globs. Each matches at any depth, ignoring letter case.
     `folder` is the vault's path inside its repository, if the vault is not at the root.
     """
 
@@ -53,7 +53,10 @@ class FileFilter:
         return not is_dotted(path) and not self.ignores(path)
 
     def holds_untracked(self, path: str) -> bool:
-        """Return whether `path` belongs to the vault, when the repository does not track it."""
+        """Return whether `path`, a file that the repository does not track, belongs to the vault.
+
+        Untracked dot-files and ignored paths never do.
+        """
         return self.holds(path)
 
     def ignores(self, path: str) -> bool:

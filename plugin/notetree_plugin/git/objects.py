@@ -115,7 +115,10 @@ class Objects:
 
 
 def _question(*name: str) -> bytes:
-    """Return a request line for `git cat-file`, made of a blob id or of a commit and a path."""
+    """Return a request line for `git cat-file`: the parts of `name`, joined by a colon.
+
+    `name` is a blob id, or a commit and a path.
+    """
     return os.fsencode(":".join(name) + "\n")
 
 

@@ -83,9 +83,8 @@ def merges_by_git(root: Path, start: str | None, end: str) -> dict[str, list[str
 def record_last_pull(root: Path, *, is_ending: bool = False) -> None:
     """Record the pull that git is finishing or made last, for `notetree solve` to check later.
 
-    It is read from git's own files, which show a rebase or an autostash only while a hook runs.
-    `is_ending` says that a running rebase has made its last commit, even though HEAD is not yet
-    back on its branch.
+    A rebase or an autostash can be seen only from a hook that runs during it. A rebase with HEAD
+    still detached is not recorded, unless `is_ending` says that it has made its last commit.
     """
     if not (head := rev_parse(root, "HEAD")):
         return
@@ -104,7 +103,8 @@ def record_last_pull(root: Path, *, is_ending: bool = False) -> None:
 def _record_rebase(root: Path, onto: str, before: str, tip: str) -> None:
     """Record that a rebase on `onto` moved the branch from `before` to `tip`.
 
-    `notetree solve` later checks the recorded rebases, and the merges that they pulled in.
+    `notetree solve` later checks the recorded rebases, and the merges that they pulled in. A rebase
+    that joined no diverged histories, such as a fast-forward, is not itself recorded.
     """
     record_pull(root, before)
     record = _load(root)
@@ -119,11 +119,11 @@ def _record_rebase(root: Path, onto: str, before: str, tip: str) -> None:
 
 
 def newest_known_commit(root: Path, merge: str) -> str | None:
-    """Return the newest commit that this clone already had on the second parent's side of `merge`.
+    """Return this clone's newest commit that another device merged in with the commit `merge`.
 
-    "Already" means before it pulled that merge, so a result shows that the second parent is this
-    device's work. Return None if this clone had nothing of that side, made the merge itself, or has
-    no record of it.
+    That is a commit on the second parent's side, which this clone had before it pulled `merge`. It
+    shows that the second parent is this device's work. Return None if this clone had no such
+    commit, made the merge itself, or has no record of it.
     """
     had = _load(root).had.get(merge)
     return had and rev_parse(root, f"{had}^{{commit}}")
@@ -153,8 +153,9 @@ def committed_merge(root: Path, commit: str) -> Operation | None:
 def open_operations(root: Path) -> list[Operation]:
     """Return this branch's merges, rebases and autostashes that `notetree solve` has yet to check.
 
-    They come from notetree's stored record, newest first. One that was checked counts again if a
-    reset has removed the commit at which it was checked. Obsolete ones are dropped from the record.
+    They come from notetree's stored record, newest first. A checked operation counts again if a
+    reset has removed the commit at which it was checked. Operations whose commits are gone, or on
+    no branch, are deleted from the record.
     """
     record = _load(root)
     if not (record.operations and (head := rev_parse(root, "HEAD"))):
@@ -195,9 +196,9 @@ def close_operation(root: Path, operation: Operation) -> None:
 def _is_in_effect(entry: _RecordedOperation, head: str, in_head: set[str]) -> bool:
     """Return whether a recorded merge, rebase or autostash (`entry`) has not been undone.
 
-    `in_head` holds the recorded commits that are `head` or its ancestors, and the result must be
-    among them. A rebase's commits may since have been rewritten, so for it `head` need only be past
-    the new base and not contain the old tip.
+    `in_head` holds the recorded commits that are `head` or its ancestors. A merge or autostash is
+    in effect if its result commit is in `in_head`. A rebase's commits may since have been
+    rewritten, so it is in effect if `head` is past the new base and does not contain the old tip.
     """
     if entry.kind != _REBASE:
         return entry.result in in_head
@@ -211,10 +212,11 @@ def _is_on_a_branch(root: Path, commit: str) -> bool:
 
 
 def _operation(root: Path, entry: _RecordedOperation, head: str) -> Operation | None:
-    """Return the base, ours and theirs commits and the result of a past git operation, or None.
+    """Return the base, ours and theirs commits and the result of a past git operation.
 
-    `entry` is the stored record of a merge, a rebase or an autostash, which lacks the base. `head`
-    is the current HEAD: an autostash's result is known only if HEAD has not moved since.
+    `entry` is the stored record of a merge, a rebase or an autostash, which lacks the base. An
+    autostash's result is known only if HEAD, now at `head`, has not moved since. Return None for a
+    merge commit that does not have two parents.
     """
     kind, ours, theirs, result = entry
     if kind == _MERGE:
@@ -227,10 +229,11 @@ def _operation(root: Path, entry: _RecordedOperation, head: str) -> Operation | 
 
 
 def _newest_known_commits(root: Path, tip: str, arrived: dict[str, list[str]]) -> dict[str, str]:
-    """Map each pulled merge to the newest commit on its second parent's side that we had before.
+    """Map each pulled merge to the newest commit it merged in that this clone had before the pull.
 
-    `arrived` maps each pulled commit to its parents, and `tip` is the newest pulled commit. A merge
-    is left out if this clone had no commit that is only on that side.
+    "Merged in" means an ancestor of the second parent but not of the first. A merge with no such
+    commit is left out. `arrived` maps each pulled commit to its parents, and `tip` is the newest
+    pulled commit.
     """
     # The answer is always an old parent of a pulled commit. So that one walk serves all merges,
     # each such parent gets a bit, the newest the highest, and a commit gets its ancestors' bits.
@@ -302,7 +305,7 @@ def _load(root: Path) -> _Record:
 def _save(root: Path, record: _Record) -> None:
     """Write `record`, the list of recent git merges and pulls, to the repository's `pulls.json`.
 
-    The oldest items are dropped. Nothing is written if the record is unchanged.
+    Beyond a limit, the oldest items are dropped. Nothing is written if the record is unchanged.
     """
     if record == _load(root):
         return

@@ -28,11 +28,11 @@ from notetree_plugin.settings.dialect import likely_dialect
 def find_versions(
     states: States, name: Name, commit: str, *, looks_further: bool
 ) -> tuple[Target, Target | None]:
-    """Return the note or section `name` as (its version in `commit`, its version on disk).
+    """Find the note or section `name` to restore: (its version in `commit`, its version on disk).
 
-    The version on disk is None if there is none, or if a whole note is to be overwritten at the
-    same path. If `name` is in neither place and `looks_further` is set, the old version comes from
-    the last earlier commit that had it.
+    The second is None if it is not on disk, or if a whole note is to be overwritten at the same
+    path. If `name` is neither on disk nor in `commit`, `looks_further` takes the first from the
+    last earlier commit that had it. Raise `NotFoundError` if no old version is found.
     """
     name = pin_to_path(states, name, commit)
     named = if_found(lambda: find_note(states, WORKING, name))
@@ -59,9 +59,10 @@ def find_versions(
 
 
 def _matched(states: States, now: Target, commit: str) -> Target | None:
-    """Return the section `now` as it was in `commit`, by matching the two notes at its path.
+    """Return the section `now` as it was in `commit`, or None if it has no match there.
 
-    The commits in between are not read. Return None if there is no match.
+    Its note is compared directly with the note at the same path in `commit`. The commits in between
+    are not read.
     """
     old = states.readable_note(commit, now.note.path)
     was = old and match_trees(old.root, now.note.root).old_of.get(now.section)

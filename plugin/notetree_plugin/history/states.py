@@ -57,12 +57,10 @@ class States:
         return States(self.repository, self._scope.with_tracked_dot_files())
 
     def for_name(self, name: Name) -> "States":
-        """Return the reader of the vault's history with which to look up the typed file name
-        `name`.
+        """Return a reader of the vault's history that can see the file called `name`.
 
-        That is this one, or one that also sees dot-files if `name` is a dot-file or in a
-        dot-folder. So for an ordinary note, a move into a dot-folder such as `.trash` counts as its
-        deletion.
+        Normally that is this reader, for which a move into a dot-folder such as `.trash` is a
+        deletion. If `name` is a dot-file or in a dot-folder, it is a reader that sees those too.
         """
         return self.with_dot_files() if name.spells_dot_path else self
 
@@ -103,7 +101,7 @@ class States:
     def version(self, state: str | None, path: str) -> str | None:
         """Return the content id of the file `path` in `state` (a commit or the working tree).
 
-        Return None if there is no such file.
+        Return None if there is no such file. A `state` of None is an empty vault.
         """
         if state is None or state == WORKING:
             return self.snapshot(state).versions.get(path)
@@ -169,15 +167,15 @@ class States:
             return None
 
     def surroundings(self, old: str | None, new: str) -> Surroundings:
-        """Return a function that gives (old, new) snapshots of the files that two commits differ
-        in.
+        """Return a function that gives snapshots of the vault in the commits `old` and `new`.
 
-        It is a function because most callers never need the files. If `old` is None (before the
-        first commit) or `new` is the working tree, the snapshots have all files.
+        It is a function because most callers never need them. The snapshots have only the files
+        that differ. But they have all files if `old` is None (before the first commit) or `new` is
+        the working tree.
         """
 
         def read() -> tuple[StoredSnapshot, StoredSnapshot]:
-            """Return (old, new) snapshots of the vault, with at least the files that differ."""
+            """Return the vault before and after a change, with at least the files that differ."""
             if old is None or new == WORKING:
                 return self.snapshot(old), self.snapshot(new)
             before, after = (
@@ -189,7 +187,10 @@ class States:
         return read
 
     def _snapshot(self, state: str | None) -> StoredSnapshot:
-        """Return a snapshot of all the vault's files in `state`: a commit or the working tree."""
+        """Return a snapshot of all the vault's files in `state`: a commit or the working tree.
+
+        A `state` of None gives no files.
+        """
         return self._working if state == WORKING else self.repository.snapshot(state, self._scope)
 
     @cached_property
@@ -237,11 +238,10 @@ class CommitRange:
         return not (commit and self._has) or self._has(commit)
 
     def end(self, start: str) -> str:
-        """Return the commit at which `log --since`, walking back from `start`, can stop.
+        """Return the commit at which `log --since`, walking back from `start`, can stop, or "".
 
-        It is the first commit from which all the rest of the walk is too old to list. Return "" if
-        there is none. The walk cannot stop at just any old commit, since a device with a wrong
-        clock puts dates out of order.
+        That commit and all that follow it in the walk are too old to list. The first old commit may
+        not do, since a device with a wrong clock puts dates out of order.
         """
         if self._has is None:
             return ""

@@ -13,7 +13,8 @@ from notetree_plugin.history.states import WORKING, States
 class Target(NamedTuple):
     """The section of a note that a history command is about, in a commit or the working tree.
 
-    `state` says which of those. If `section` is the note's root, the whole note is meant.
+    `state` is the commit's id, or `WORKING`. If `section` is the note's root, the whole note is
+    meant.
     """
 
     state: str

@@ -23,7 +23,10 @@ class FolderRename(Rename):
         return path.is_dir()
 
     def was_tried(self) -> bool:
-        """Return whether the rename was started, and a folder with files has the new name."""
+        """Return whether this rename of a folder may already have happened, as before a crash.
+
+        The rename must have been started, and a folder with files in it must have the new name.
+        """
         is_there = super().was_tried() and _is_listed(self.file)
         return is_there and any(walk_files(self.file, lambda _: True))
 

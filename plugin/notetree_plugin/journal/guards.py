@@ -42,7 +42,8 @@ def require_inside(root: Path, change: VaultChange) -> None:
 def require_safe_moves(root: Path, change: VaultChange, patience: float = PATIENCE) -> None:
     """Raise `ConflictError` if `change` moves text between two paths with different git filters.
 
-    Such text could lose its encryption. `patience` is the timeout for git, in seconds.
+    Such text could lose its encryption. Text that is only copied from a file with no filter may go
+    anywhere. `patience` is the timeout for git, in seconds.
     """
     copied = {source for source, _ in change.flows()}.difference(change.files, change.renames)
     require_like_filters(root, [*change.flows()], copied, patience)
@@ -119,10 +120,10 @@ def require_folder_stays_closed(root: Path, change: VaultChange) -> None:
 
 
 def require_heading_stays_encrypted(root: Path, change: VaultChange, file: str) -> None:
-    """Raise `ConflictError` if `change` repairs a link to the encrypted `file` in a plain note.
+    """Raise `ConflictError` if `change` would leak a heading of the encrypted `file` in a link.
 
-    The link would show the new heading in the clear. A note under a different git filter counts as
-    plain.
+    That happens if it repairs a link to `file` in an unencrypted note. Any git filter counts as
+    encryption, but the note must have the same filter as `file`.
     """
     linking = _repaired(change, file)
     filters = _filters(root, [file, *linking]) if linking else {}
@@ -146,11 +147,11 @@ def _repaired(change: VaultChange, file: str) -> list[str]:
 
 
 def is_treated_alike(root: Path, path: str, copy: str) -> bool:
-    """Return whether the path `copy` is encrypted, ignored and hidden from agents just as `path`
-    is.
+    """Return whether the paths `path` and `copy` are equally private.
 
-    If so, the text of `path` can be written to `copy` without leaking. Encryption is judged by
-    git's filter. Return False if the answer cannot be found out.
+    They must agree in their git filter (which may encrypt), in being ignored by git or Muse, and in
+    being hidden from agents. Then the text of `path` can be written to `copy` without leaking.
+    Return False if the answer cannot be found out.
     """
     try:
         filters = _filters(root, [path, copy])
@@ -198,8 +199,8 @@ class LinkGuard:
 def _filters(root: Path, paths: list[str], patience: float = PATIENCE) -> dict[str, str]:
     """Map each of `paths` that has a git filter, such as git-crypt, to the filter's name.
 
-    Return {} outside a git repository. If git fails to answer, raise `ConflictError`, unless none
-    of the usual attribute files names a filter. In that case git gets only `patience` seconds, and
+    Return {} outside a git repository. If a usual attribute file names a filter and git fails to
+    answer, raise `ConflictError`. If no such file names one, git gets only `patience` seconds, and
     a failure gives {}.
     """
     if (top := working_tree_top(root)) is None:

@@ -55,7 +55,10 @@ def vault_lock(top: Path, patience: float = _PATIENCE_SECONDS) -> Iterator[None]
 
 @contextmanager
 def interruptions(*, are_held: bool) -> Iterator[None]:
-    """Defer SIGINT, SIGTERM and SIGHUP during the block if `are_held`, or else allow them."""
+    """Block SIGINT, SIGTERM and SIGHUP during the `with` block, or unblock them if not `are_held`.
+
+    A blocked signal takes effect afterwards. On Windows, do nothing.
+    """
     if sys.platform == "win32":
         yield
         return

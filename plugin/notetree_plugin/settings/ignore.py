@@ -71,10 +71,10 @@ class IgnoreEntry(NamedTuple):
 
 
 class IgnoreFault(NamedTuple):
-    """A mistake in the setting `ignore`: the `error` to raise, and the mistaken `value`.
+    """A mistake in the setting `ignore`, which lists the paths to hide from agents.
 
-    The setting lists paths to hide, so the value shows which ones its author may have meant to
-    hide.
+    `error` is the error to raise. `value` is what was written, which shows which paths its author
+    may have meant to hide.
     """
 
     error: NotetreeError
@@ -107,10 +107,11 @@ def faults_in(file: SettingsFile) -> Iterator[IgnoreFault]:
 def stray_keys(
     file: SettingsFile, skipped: Collection[object], where: str
 ) -> Iterator[IgnoreFault]:
-    """Yield a fault for each key, at any depth, that looks like a misspelt or misplaced `ignore`.
+    """Yield a fault for each key in a settings file that looks like a mistake for `ignore`.
 
-    The top-level keys in `skipped` are skipped, and `where` tells the user where `ignore` belongs.
-    Synonyms such as `exclude` count only at the top level, as they have other uses.
+    It may be misspelt or nested in the wrong place. Synonyms such as `exclude` count only at the
+    top level, as they have other uses. Nothing under the top-level keys `skipped` is checked.
+    `where` is a phrase for the message, which says where `ignore` belongs.
     """
     pending = list[tuple[KeyPath, Value]](
         ((k,), v) for k, v in file.values.items() if k not in skipped
@@ -183,9 +184,9 @@ class IgnoreList:
     def _is_several(self, words: list[str]) -> bool:
         """Return whether the `words` of one `ignore` entry look like several paths run together.
 
-        That is so if names of existing or commonly ignored paths account for all the words. One
-        such name is enough if a word is `-`, since YAML reads badly indented list items as the one
-        string `a - b`.
+        They do if every word is part of the name of an existing or commonly ignored path. If one
+        word is `-`, a single such name is enough, since YAML reads badly indented list items as the
+        one string `a - b`.
         """
         real = [run for run in _runs(words) if self._is_expected(run) or self._real_paths(run)]
         return bool(real) and ("-" in words or {*words} <= {*" ".join(real).split()})
@@ -241,7 +242,10 @@ class IgnoreList:
 
 
 def _has_hash_name(file: SettingsFile) -> bool:
-    """Return whether `file` has an item like `- #Private`, which YAML reads as a comment."""
+    """Return whether `file` has a value like `- #Private` or `key: #Private`.
+
+    YAML reads such a name as a comment.
+    """
     return bool(re.search(r"[-:][ \t]+#[^\s#]", decode_note(read_note_bytes(file.path))))
 
 
@@ -256,6 +260,6 @@ def _parts(text: str) -> list[str]:
 
 
 def _runs(words: list[str]) -> list[str]:
-    """Return each run of one to four consecutive `words`, and all of them, joined by spaces."""
+    """Return each phrase of one to four consecutive `words`, and the phrase of all the words."""
     spans = combinations(range(len(words) + 1), 2)
     return [" ".join(words[a:b]) for a, b in spans if b - a in (1, 2, 3, 4, len(words))]

@@ -42,7 +42,8 @@ def merge_for_driver(names: Sides[str], path: str, markers: Markers) -> bool | N
     """Merge git's three temporary files `names`, and write the result over our file.
 
     Return True if the merge is clean, False on a conflict, and None to leave the merge to git.
-    `path` is the file's path in the repository.
+    `path` is the file's path in the repository. An error gives None, or False for a file such as a
+    canvas, which git's merge by lines could corrupt.
     """
     try:
         files, clean = _unfiltered(Sides(*map(read_file, names)), path)
@@ -92,8 +93,8 @@ def _is_for_a_base(path: str, markers: Markers) -> bool:
 def _options(path: str) -> MergeOptions:
     """Load the vault's merge settings, for git's merge driver to merge `path`.
 
-    If they are invalid, raise if `path` is a note, an Obsidian data file or a per-device file. For
-    any other file, such as a mind map, return the defaults.
+    Invalid settings raise an error if `path` is a note, an Obsidian data file or a per-device file.
+    For any other file, such as a mind map, the defaults are used instead.
     """
     try:
         return load_merge_options(".", _is_changed_by_a_side)
@@ -115,9 +116,11 @@ def _is_changed_by_a_side(path: str) -> bool:
 
 
 def _merge(files: Sides[bytes], path: str, options: MergeOptions) -> _Merged | None:
-    """Merge three versions of the file `path` by its format. Return None for an attachment.
+    """Merge three versions of the file `path` by its format, for git's merge driver.
 
-    If they cannot be merged, the error is raised for a note, and any other file becomes a conflict.
+    Return the content, whether the merge is clean, a message, and any side that was left out. If
+    the versions cannot be merged, return None for an attachment, raise for a note, and return a
+    conflict for any other file. A file for which the settings demand a conflict always gets one.
     """
     try:
         content, result = merge_bytes(files, path, options)

@@ -123,9 +123,9 @@ class SyncDispute:
     def is_open_without_a_copy(self) -> bool:
         """Return whether a sync's conflict still needs a decision, though it has no conflict copy.
 
-        If the other side's version was kept only in git's history, it does as long as the file
-        exists. If the conflict is over a rename or a deletion, it does until someone edits, moves
-        or deletes the file.
+        A conflict over a rename or a deletion is open until someone edits, moves or deletes the
+        file. A conflict whose other version is kept only in git's history is open as long as the
+        file exists.
         """
         for file in self._files:
             with suppress(InputError):
@@ -188,10 +188,12 @@ class SyncDispute:
     ) -> SolveOutcome | None:
         """Return an outcome that says why a sync conflict in `file` cannot be resolved, or None.
 
-        `path` is where the file is now, and `copy` is its conflict copy. `own_side` is OURS if this
-        device's text is in the file, and THEIRS if it is in the copy. The obstacle is that the file
-        is gone, that either is a symlink, or that `--ours` is ambiguous since this device wrote in
-        both.
+        `path` is where the file is now, or None if it is gone. `copy` is its conflict copy.
+        `own_side` is OURS if this device's text is in the file, and THEIRS if it is in the copy.
+        The possible reasons are:
+
+         - The file is gone, or the file or the copy is a symlink.
+         - `--ours` is ambiguous, since this device has written in both the file and the copy.
         """
         root = self._repository.root
         if not path or any((root / name).is_symlink() for name in (path, copy)):
@@ -227,7 +229,7 @@ class SyncDispute:
         return WorkingFile(self._repository, path, self._solver.read(path))
 
     def _other_name(self, file: ApartFile) -> str | None:
-        """Return their path for `file` if the two sides renamed it differently, else None."""
+        """Return the path that theirs gave `file`, if ours renamed it differently, or else None."""
         _, ours, theirs = file.paths
         is_renamed_twice = ours and theirs and not is_trivial_merge(*file.paths)
         return theirs if is_renamed_twice else None
@@ -277,8 +279,8 @@ class SyncDispute:
     def _commits(self) -> Sides[str | None]:
         """Return the commit ids of the base and both parents of the merge behind a sync's conflict.
 
-        If this clone lacks that merge, all three are None, provided that every conflicted file has
-        a conflict copy. Otherwise raise `InputError`, since the other version is then out of reach.
+        This clone may lack that merge. Then return three Nones if every conflicted file has a
+        conflict copy, and raise `InputError` if one has not, as its other version is out of reach.
         """
         if merge := committed_merge(self._repository.root, self._merge_commit):
             return merge.commits
@@ -307,11 +309,12 @@ class SyncDispute:
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
     def _had_second_side(self, had: str) -> bool:
-        """Return whether this device had the second parent's text before a sync's merge.
+        """Return whether the second parent's side of a sync's conflict is this device's text.
 
-        `had` is the newest commit on that parent's side which this device had before it pulled the
-        merge. There, a conflicted file must differ from the base. If the file has a conflict copy,
-        it must also equal that parent's version or have its conflicting words.
+        `had` is the newest commit on that side which this device had before it pulled the merge.
+        Return True if some conflicted file differs from the base in `had`. A file with a conflict
+        copy counts only if, in `had`, it also equals the second parent's version or has that
+        version's conflicting words.
         """
         version, (base, _, second) = self._repository.version, self._commits
         for file in self._record.files:
@@ -331,7 +334,11 @@ class SyncDispute:
         return device_name(config_value(self._repository.root, "notetree.device"))
 
     def _path_now(self, file: ApartFile) -> str | None:
-        """Return a conflicted file's current path, following renames, or None if it is gone."""
+        """Return the current path of a file that conflicted in a sync, or None if it is gone.
+
+        Renames are followed only if the file has a conflict copy. Otherwise the recorded path is
+        returned unchecked.
+        """
         root, name = self._repository.root, posixpath.basename(file.path)
         if not (copy := self.copies.get(file.path)):
             return file.path
@@ -347,8 +354,8 @@ class SyncDispute:
     def _is_another_note(self, file: ApartFile, path: str) -> bool:
         """Return whether the note now at `path` is unrelated to the conflicted `file` of a sync.
 
-        It is if it shares little text with either the file or its conflict copy, as the sync left
-        them.
+        It is unrelated if it resembles neither the file nor its conflict copy, as the sync left
+        them. Return False for a file that is not a readable note.
         """
         with suppress(InputError):
             text = shingles(decode_note(self._working_file(path).content or b""))
@@ -372,9 +379,9 @@ class SyncDispute:
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
         """Return the `outcomes` of resolving a sync conflict, combined into one for each note.
 
-        The removal of a note's conflict copy, or its move to a new name, becomes part of the note's
-        outcome. If some file had no copy to remove, the outcomes also ask for the conflict to be
-        recorded as resolved. If any outcome is unsolved, all are returned unchanged.
+        Removing a note's conflict copy, or renaming the note, becomes part of the note's outcome.
+        If some file has no copy whose removal shows that it is resolved, the outcomes also ask to
+        record the conflict as resolved. If any outcome is unsolved, all are returned unchanged.
         """
         if not all(planned.solved for planned in outcomes):
             return outcomes

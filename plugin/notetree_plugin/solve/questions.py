@@ -23,7 +23,8 @@ _OF_A_MOVE = (
 class ConflictQuestion(NamedTuple):
     """One question that interactive `solve` asks: how to resolve one or more conflicts.
 
-    All of them get the same answer. It also says whether "keep both" and "edit" are on offer.
+    One answer covers all of its conflicts. The flags say whether "keep both" and "edit" are
+    offered.
     """
 
     disputes: Sequence[ShownConflict]
@@ -39,10 +40,11 @@ Ask = Callable[[ConflictQuestion], Answer | None]
 
 
 def ask_for_choice(case: Case, unsettled: Mapping[str, MergedFile], ask: Ask) -> Choice:
-    """Ask the user how to resolve the conflicts in the files `unsettled`, and return the `Choice`.
+    """Ask the user how to resolve the conflicts in the files `unsettled`, and return the answers.
 
-    Each conflict gets a question, unless they depend on each other and so share one. If the user
-    skips a question, the choice is empty.
+    In a single text file, each conflict gets its own question. One question covers all conflicts if
+    they depend on each other, span several files, or cannot be answered one by one. If the user
+    skips a question, the `Choice` is empty.
     """
     disputes = [item for path in unsettled for item in shown_conflicts(case, path, unsettled[path])]
     outcomes = [item.outcome for item in unsettled.values()]

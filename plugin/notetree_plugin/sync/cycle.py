@@ -82,9 +82,9 @@ class Sync:
     def _fetch(self, status: GitStatus) -> tuple[UpstreamBranch, str | None]:
         """Fetch, and return (the upstream branch, its commit or None if it has none yet).
 
-        If that fails, as when offline, the local changes are still committed before the error is
-        raised. The exception is a first commit on a branch with an upstream, whose history could be
-        unrelated.
+        If fetching fails, as when offline, commit the local changes and then raise the error. But
+        do not make the very first commit of a branch that has an upstream, as the two histories
+        could be unrelated.
         """
         upstream = None
         try:
@@ -155,7 +155,10 @@ class Sync:
             raise OvertakenError("the branch has moved")
 
     def _has_resolutions_to_share(self) -> bool:
-        """Return whether this device has resolved sync conflicts that no commit announces yet."""
+        """Return whether this device has resolved a sync conflict, and has yet to tell the others.
+
+        Other devices learn of a resolution from a commit that a sync makes.
+        """
         keys = list_folder(place_of_journal(self._clone.root).folder / SETTLED)
         return any(map(is_dispute_key, keys))
 

@@ -30,9 +30,10 @@ class SideRules:
         self._guards = [*map(LinkGuard, self._folders)]
 
     def merge_options(self) -> MergeOptions:
-        """Return the merge options from the first side whose `.notetree.yaml` is valid.
+        """Return the merge options from the first side of a sync whose `.notetree.yaml` is valid.
 
-        So a broken settings file cannot block the merge that fixes it.
+        So a broken settings file cannot block the merge that fixes it. If neither is valid, the
+        working tree's is loaded, which normally raises.
         """
         for folder in self._folders:
             with suppress(SettingsError):
@@ -64,10 +65,10 @@ class SideRules:
         return True
 
     def _may_link(self, note: str, target: str) -> bool:
-        """Return whether a link from `note` to `target` would leak nothing of a private note.
+        """Return whether a sync may repair a link in `note` so that it points to `target`.
 
-        It could leak a hidden note's name, or an encrypted note's headings. The settings of both
-        sides of a sync's merge must allow the link.
+        It may not if the link would leak a hidden note's name or an encrypted note's headings. The
+        settings of both sides of the sync's merge are checked.
         """
         return all(guard.may_link(note, target) for guard in self._guards)
 
