@@ -136,7 +136,8 @@ class Hub:
     def proposal(self, caller: Caller, proposal_id: str, with_text: bool = True) -> Proposal:
         """Return a proposal, with any text withheld that `caller` may not see.
 
-        Raise a 404 if there is no such proposal, or a 403 if `caller` may not use its vault.
+        Unless `with_text` is set, its notes' texts are not loaded. Raise a 404 if there is no such
+        proposal, or a 403 if `caller` may not use its vault.
         """
         found = proposal_id.isprintable() and self.store.get(proposal_id, with_text=with_text)
         if not found:
@@ -231,7 +232,8 @@ class Hub:
         """Look up an approved proposal's commit id again, and return the updated proposal.
 
         No lookup is made if the approver supplied the id, or if the known commit is on the current
-        branch and has the approved change.
+        branch and has the approved change. Raise a 400 if the proposal is not approved, or a 409 if
+        lookups are turned off.
         """
         proposal = await self._without_text(caller, proposal_id)
         if proposal.status != ProposalStatus.APPROVED:
@@ -247,7 +249,10 @@ class Hub:
         return await to_thread.run_sync(self.proposal, caller, proposal_id)
 
     def change_muse_url(self, caller: Caller, url: str) -> None:
-        """Save and use a new `url` for looking up approvals' commits. "" turns lookups off."""
+        """Save and use the `url` of the service that gives the commit ids of approved proposals.
+
+        "" turns those lookups off. Raise if `caller` is restricted to only some of the vaults.
+        """
         caller.require_unbound(self.vaults)
         self.muse.change(url, [vault.root for vault in self.vaults.values()])
         self._use_muse_url(account=caller.sub)
@@ -262,10 +267,10 @@ class Hub:
         return stopped and why_paused(stopped)
 
     def _needs_lookup(self, decision: Decision) -> bool:
-        """Return whether the server must ask for the id of the commit that holds an approval.
+        """Return whether the server must look up the commit id of an approved proposal.
 
-        It need not if that feature is off, or the approver supplied the id in `decision`. But under
-        `serve --commit` it asks even with a supplied id, since that request is what makes the
+        It need not if lookups are turned off, or if the approver supplied the id in `decision`. But
+        under `serve --commit` it asks even with a supplied id, since that request is what makes the
         commit.
         """
         is_wanted = self._own_adapter is not None or not decision.client_ref
@@ -288,9 +293,9 @@ class Hub:
                 return
 
     def _use_muse_url(self, account: str | None) -> None:
-        """Switch to the newly set URL for asking for approved proposals' commit ids, and log that.
+        """Switch to the changed URL of the service that gives approved proposals' commit ids.
 
-        `account` is who set it, or None if it was changed outside this process.
+        The change is logged with the `account` that made it, which is None for another process.
         """
         self.lineage.settings = self.muse.lineage
         structlog.get_logger().info(
@@ -298,10 +303,10 @@ class Hub:
         )
 
     def _notice_changes(self) -> None:
-        """Reload the URL that is asked for approvals' commit ids, and log newly revoked tokens.
+        """Log newly revoked tokens, and reload the URL where approvals' commit ids are looked up.
 
-        Both can be changed from outside this process: by another replica of the server, a command
-        or the settings file.
+        The revocations and the URL can be changed from outside this process: by another replica of
+        the server, a command or the settings file.
         """
         if self.muse.reload():
             self._use_muse_url(account=None)

@@ -29,9 +29,9 @@ _AS_FOUND = (
 class Committer:
     """Commits an approved proposal's changes, after any earlier approvals not yet committed.
 
-    Each approval has a log file, and `waiting` has those that HEAD lacks. `refused` collects,
-    across requests, the ids of the approvals that could not be committed. Those are then retried
-    only when asked for by id.
+    Each approval writes a log file, and `waiting` has the logs that are not in HEAD yet. `refused`
+    collects, across requests, the ids of the proposals that could not be committed. Such a proposal
+    is retried only when asked for by id.
     """
 
     def __init__(
@@ -54,9 +54,9 @@ class Committer:
     def _earlier(self, asked: ApprovalLog) -> list[ApprovalLog]:
         """Return the logs of the approved proposals to commit before `asked`, the oldest first.
 
-        These are the earlier approvals that are not committed yet. One whose exact change is not in
-        the vault's journal is included only if it changed a file that `asked`, or an approval
-        between the two, changed too.
+        These are earlier approvals that are not committed yet. One is included if the vault's
+        journal has its exact change, or if it shares a file with `asked` or with another included
+        approval. One that failed to commit before is retried only if it shares a file.
         """
         found, paths, at = {}, set(self._paths(asked)), self._time_of(asked)
         for log in reversed(self._waiting):
@@ -75,11 +75,13 @@ class Committer:
         return sorted(found.values(), key=self._time_of)
 
     def _uncommitted_before(self, path: str, at: float, known: set[str]) -> Iterator[ApprovalLog]:
-        """Yield the logs of uncommitted approvals of `path` before the time `at`, the newest first.
+        """Yield the logs of uncommitted approvals that changed `path` before the time `at`.
 
-        Proposal ids in `known` are skipped. An approval counts as uncommitted even if a person has
-        committed its log alone. The walk stops at a committed approval, or after yielding one that
-        failed to commit earlier, which is retried because later ones may build on it.
+        The newest comes first, and proposal ids in `known` are skipped. An approval counts as
+        uncommitted even if a person has committed its log alone.
+
+        The search stops at the first committed approval. It also stops after yielding one that once
+        failed to commit, which is retried because later ones may build on it.
         """
         branch = self._branch
         for proposal_id in self._journaled.ids_before(path, at):
@@ -101,7 +103,8 @@ class Committer:
     def _commit_one(self, log: ApprovalLog) -> str:
         """Commit the approved proposal that `log` records, and return the id of its commit.
 
-        If notetree has already committed it, just return that id. A failure is noted, and raised.
+        If notetree has already committed it, just return that id. If committing fails, remember the
+        proposal as refused, and raise the error.
         """
         if log.proposal_id not in self._branch.own.by_proposal:
             try:
@@ -143,14 +146,21 @@ class Committer:
             self._commit_with_logs(logs, files, is_as_found=bool(files))
 
     def _was_edited_since(self, log: ApprovalLog, files: Contents) -> bool:
-        """Return whether any of `files` differs from its hash in the approval `log`."""
+        """Return whether any of `files` was edited after the approval that `log` records.
+
+        Each is compared with its hash in the log. A file with no hash there counts as unedited.
+        """
         return any(
             log.hashes[name] and path in files and not log.is_approved_file(name, files[path])
             for name, path in self._branch.logs.paths_in(log).items()
         )
 
     def _require_committable(self, log: ApprovalLog, files: Contents) -> None:
-        """Raise if the log or a file is ignored, or a new folder would replace a file in HEAD."""
+        """Raise if an approved proposal's `files` and its `log` file cannot be committed.
+
+        They cannot if the repository ignores one of them, or if one needs a folder where HEAD has a
+        file that stays.
+        """
         branch = self._branch
         if branch.repository.ignored([log.path, *files]):
             raise no_ref_error(NoRefReason.IGNORED)
@@ -191,7 +201,11 @@ class Committer:
         self._branch.remember(commit, (log.proposal_id for log in logs))
 
     def _subject(self, logs: Sequence[ApprovalLog], files: Contents) -> str:
-        """Return the subject line for a commit of `files` and the approval `logs`."""
+        """Return the subject for a commit of approved proposals, as in "Approve a change to a.md".
+
+        `logs` are their log files, and `files` the changed files to commit. If there are no such
+        files, the subject says that the commit only records an approval.
+        """
         names = [name for log in logs for name in self._file_names(log)]
         if not names:
             return "Record an approval that changed no note"
@@ -202,7 +216,7 @@ class Committer:
         return f"Approve {'a change' if len(logs) == 1 else f'{len(logs)} changes'} to {what}"
 
     def _file_names(self, log: ApprovalLog) -> list[str]:
-        """Return the paths that an approval's log lists, without the old paths of renamed files."""
+        """Return the paths in an approved proposal's `log`, without renamed files' old paths."""
         entry = self._journaled.of(log.proposal_id)
         changes = entry.change.files.items() if entry else ()
         left = {nfc(path) for path, file in changes if file.after is None and not file.is_same_file}
@@ -216,14 +230,14 @@ class Committer:
         return self._journaled.time_of(log.proposal_id) or log.approved_at or 0
 
     def _paths(self, log: ApprovalLog) -> list[str]:
-        """Return the paths that an approval changed, from the top of the repository."""
+        """Return the paths that an approved proposal changed, relative to the repository's root."""
         journaled = self._journaled.paths_of(log.proposal_id)
         return journaled or [*self._branch.logs.paths_in(log).values()]
 
 
 def _anonymous(log: ApprovalLog) -> ApprovalLog:
-    """Return an approved proposal's `log` with the approver and the proposer left out.
+    """Return an approved proposal's `log` without the names of the approver and the proposer.
 
-    This is for a commit that also has other people's text, which must not be credited to them.
+    This is for a commit that also has other people's text, for which those two must not get credit.
     """
     return log._replace(approved_by=_NOBODY, proposed_by="")

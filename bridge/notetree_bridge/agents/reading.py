@@ -129,9 +129,9 @@ class ReadingTools:
         self._client, self._session = client, session
 
     async def contract(self, build: Callable[[str, str], BaseModel], given: NoteArguments) -> Reply:
-        """Fetch the note at `given.path`, and return the JSON view of it that `build` makes.
+        """Fetch the note at `given.path`, and return `build(path, its Markdown)` as JSON.
 
-        Such a view is its outline, heading tree, section ids or facets.
+        `build` makes a view of the note, such as its outline, its heading tree or its section ids.
         """
         note = await self._client.read_note(self._session, path := checked_path(given.path))
         try:
@@ -246,7 +246,11 @@ class ReadingTools:
         return reply
 
     async def context(self, given: ContextArguments) -> Reply:
-        """Run the tool `get_project_context`: return the newest matching notes, with versions."""
+        """Run the tool `get_project_context`: return the newest notes that match the filters.
+
+        Each comes with a `version` token, which identifies its content and says whether it was read
+        whole.
+        """
         reply = await self._get("context", **given.model_dump())
         for note in reply["notes"]:
             if state := note.pop("state_id", None):
@@ -290,7 +294,10 @@ class ReadingTools:
         return FileReply(about, f"notetree://attachments/{name}", raster_type(data) or kind, data)
 
     async def links(self, given: LinkArguments) -> Reply:
-        """Run the tool `get_links`: return a file's backlinks or labels, or a link's target."""
+        """Run the tool `get_links`: return the links to a file, or the target of `given.link`.
+
+        With `show="labels"`, return the visible text of the note's own links and images instead.
+        """
         path = checked_path(given.path, is_kind=is_note_or_attachment)
         if given.link or given.show == "target":
             return await self._get("resolve-link", link=given.link, path=path)
@@ -350,12 +357,15 @@ def _text_page(text: str, offset: int) -> Reply:
 
 
 def _row(note: Reply) -> Reply:
-    """Return a note's entry in a list, without its body, frontmatter, citation and empty values."""
+    """Return a note's JSON without `body`, `frontmatter`, `citation` and any empty values."""
     return {k: v for k, v in note.items() if v and k not in ("body", "frontmatter", "citation")}
 
 
 def _by_offset(reply: Reply, given: ListArguments) -> Reply:
-    """Convert a Knowtation Hub's page of notes to notetree's form, whose cursor is an offset."""
+    """Convert a Knowtation Hub's `reply`, a page of notes, to the reply of the tool `list_notes`.
+
+    The Hub pages by offset, so `next_cursor` is the next note's offset, or None on the last page.
+    """
     notes = [_row(note) for note in reply.get("notes") or () if isinstance(note, dict)]
     total = reply.get("total")
     end = len(notes) + int(given.cursor if given.cursor.isdecimal() else 0)

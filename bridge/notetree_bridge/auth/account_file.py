@@ -67,11 +67,11 @@ class AccountFile(Generic[Value]):
             raise self._unusable("is not JSON in UTF-8 or UTF-16") from None
 
     def value(self, account: str, unlisted: Value) -> Value:
-        """Return the rights that the file gives `account`, or else the default `unlisted`.
+        """Return the rights that the access file lists for `account`, or the default `unlisted`.
 
-        An entry for `*`, or for the same id in another letter case, can lower that default but
-        never raise it. Raise a 403 if an entry that looks like a misspelling of the id would lower
-        it further.
+        For an unlisted account, an entry for `*` or for its id in another letter case can lower the
+        default, but never raise it. If an entry that looks like a misspelling of the id would lower
+        it further, raise a 403.
         """
         if (entry := self.entries.get(account)) is not None:
             return entry

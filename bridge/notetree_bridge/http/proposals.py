@@ -252,7 +252,7 @@ def _record(visit: Visit, proposal: Proposal, with_text: bool = True) -> dict[st
 
 
 def _ignored(draft: Draft) -> dict[str, list[str]]:
-    """Return `{"ignored_keys": […]}` for the unused keys of a request, or `{}` if none."""
+    """Return `{"ignored_keys": […]}` for a request's unused JSON keys, or `{}` if it has none."""
     return {"ignored_keys": draft.ignored_keys} if draft.ignored_keys else {}
 
 

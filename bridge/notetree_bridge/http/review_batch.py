@@ -136,7 +136,10 @@ def result_page(request: Request, place: PlaceInQuery) -> Response:
 
 
 def _ask(request: Request, visit: Visit, place: QueuePlace, goal: ProposalStatus) -> Response:
-    """Render the page to confirm approving or discarding (`goal`) the ticked proposals."""
+    """Render the page to confirm approving or discarding (`goal`) the ticked proposals.
+
+    If none is ticked, show the review queue at `place` again, with an error.
+    """
     if not (ids := ticked_ids(request.query_params)):
         return queue_page(request, visit, place, "tick at least one proposal")
     items = [_with_diff(item) for item in _items(visit, ids, goal)]

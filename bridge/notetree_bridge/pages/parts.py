@@ -63,8 +63,8 @@ class BlockRow(NamedTuple):
 class Controls:
     """The checkboxes and text areas with which a reviewer selects and rewords a proposal's changes.
 
-    They are filled in from a submitted `form`. Without `has_boxes` there is only one thing to
-    approve, so there are only text areas.
+    They are filled in from a submitted `form`. `has_boxes` is False if there is only one thing to
+    approve, and then there are no checkboxes.
     """
 
     def __init__(self, choices: Choices, form: ProposalForm, *, has_boxes: bool) -> None:

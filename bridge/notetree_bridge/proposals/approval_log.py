@@ -39,7 +39,7 @@ def pending_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> 
 
 
 def log_path(approval: Decision | PendingLog) -> str:
-    """Return the vault path of an approval's log, which is made from its date and proposal id."""
+    """Return the path of an approved proposal's log file in the vault: `approvals/DAY-ID.md`."""
     return log_name(iso(approval.approved_ms)[:10], approval.proposal_id)
 
 

@@ -89,7 +89,8 @@ def answered_edit(
     """Return the edit to write for a proposed `edit` whose note is gone, or None to skip it.
 
     `obstacle` is that conflict, and `answers` may hold the reviewer's decision on it: to recreate
-    the note, with the proposed text or their own. The default is to skip.
+    the note, with the proposed text or their own. The default is to skip. `current` has the vault's
+    files as they are now.
     """
     (answer,) = answers.get(obstacle, [Take.OURS])
     old, path, data = edit.old_path, edit.path, edit.proposed
@@ -109,7 +110,7 @@ def answered_edit(
 def whole_file_conflict(reason: Reason, path: str, *versions: bytes | None) -> Conflict:
     """Return a conflict whose three sides are whole files. `versions` are base, ours and theirs.
 
-    For a file that is not a note, the sides are empty.
+    A side's text is "" if its version is None, or if `path` is not a note.
     """
     texts = (
         without_envelope(decoded_or_none(data) or "") if is_note_path(path) else ""

@@ -104,9 +104,10 @@ class _Listed(NamedTuple):
 
 
 class VaultIndex:
-    """The in-memory search index of one vault: its files, and its notes' words, facets and links.
+    """The in-memory search index of one vault: its files, and its notes' words, metadata and links.
 
-    It follows changes on disk, leaves out closed folders, and is safe to use from several threads.
+    It follows changes on disk, leaves out the folders that are hidden from the server's callers,
+    and is safe to use from several threads.
     """
 
     def __init__(self, vault: Vault, data_folder: Path | None = None) -> None:
@@ -222,17 +223,19 @@ class VaultIndex:
     def named(self, keys: Collection[str]) -> dict[str, str]:
         """Return the files that a link to one of the names in `keys` could resolve to.
 
-        The dict maps each path to its kind: `note`, `log`, `symlink` or `other`.
+        The dict maps each path to its kind: `note`, `log`, `symlink` or `other`. In a Logseq vault,
+        where a link can use a page's title or alias, every file that is not fully indexed is
+        included.
         """
         with self._lock:
             unread = self._without_links() if self.dialect.has_pages else {}
             return self._with_key("name", keys) | unread
 
     def linking(self, keys: Collection[str]) -> dict[str, str]:
-        """Return the files that may contain a link with one of `keys`, as a dict from path to kind.
+        """Return the files that may link to a name in `keys`, as a dict from path to kind of file.
 
-        `keys` come from `link_keys` or `folder_keys`. Files whose links are not indexed are
-        included.
+        `keys` are names of link targets, as `link_keys` or `folder_keys` give them. Files whose
+        links are not indexed are included too, unless `keys` is empty.
         """
         with self._lock:
             unknown = self._without_links() | self._in_state("unreadable")
@@ -264,7 +267,7 @@ class VaultIndex:
     def inbox(self) -> str:
         """Return the name of the folder `inbox`, in the letter case that the vault uses.
 
-        A proposal with no path goes there.
+        A proposal with no path goes there. Return "inbox" if the vault has no such folder.
         """
         inside = (path for path in self.at_or_below("inbox", ()) if "/" in path)
         return max((path.partition("/")[0] for path in inside), default="inbox")
@@ -343,7 +346,10 @@ class VaultIndex:
         self._plan_sweep(began)
 
     def _rewritten(self, paths: Iterable[str]) -> Iterator[str]:
-        """Yield each of `paths` whose bytes on disk differ from the checksum in the index."""
+        """Yield each of `paths` whose bytes on disk differ from the checksum in the search index.
+
+        Files that are not indexed yet, or cannot be read, are skipped.
+        """
         query = f"SELECT path, checksum FROM files WHERE state != 'unread' AND path IN {AMONG}"
         for path, checksum in self.rows(query, _json(paths)):
             with suppress(NotetreeError):
@@ -434,7 +440,7 @@ class VaultIndex:
         self._insert(_ADD_KEYS, (("name", storable(key), number) for key, number in names))
 
     def _remove(self, number: int) -> None:
-        """Delete the file with the id `number` from the index, with its words and keys."""
+        """Delete everything that the search index holds about the file with the row id `number`."""
         for (packed,) in self.rows("SELECT packed FROM passages WHERE file = ?", number):
             self._database.executemany(
                 "INSERT INTO words (words, rowid, heading, text, context) "

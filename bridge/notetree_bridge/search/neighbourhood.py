@@ -40,9 +40,10 @@ class PartialSnapshot:
         }
 
     def is_note(self, path: str) -> bool:
-        """Return whether `path` is a document whose links are followed and repaired.
+        """Return whether `path` is a note or other document whose links are followed and repaired.
 
-        Approval logs and files in `config/` are not, unless their contents were given in memory.
+        Symlinks, the logs of approved proposals and files in `config/` are not, unless their
+        contents were given in memory.
         """
         return is_document_path(path) and (
             path in self._contents
@@ -94,7 +95,11 @@ class Neighbourhood:
         self._keys: dict[tuple[str, bytes | None], Keys] = {}
 
     def snapshot(self, on_disk: Mapping[str, str], contents: Contents) -> PartialSnapshot:
-        """Return a snapshot of only the files in `on_disk`, overlaid with the given `contents`."""
+        """Return a snapshot of the vault that has only the files in `on_disk` and in `contents`.
+
+        `on_disk` maps paths to their kind, such as "note". `contents` has bytes that take the place
+        of what is on disk, or None to leave a file out.
+        """
         return PartialSnapshot(self.vault, on_disk, contents)
 
     def states(self, *contents: Contents) -> list[PartialSnapshot]:

@@ -36,7 +36,10 @@ class Batches:
         self._database = database
 
     def add(self, account: str, result: BatchResult) -> str:
-        """Store the `result` of a bulk approval or discard, and return its new id."""
+        """Store the `result` of approving or discarding several proposals, and return its new id.
+
+        Only `account` can read it back. Results that are more than a day old are deleted.
+        """
         batch_id, now = secrets.token_hex(8), now_ms()
         row = {"id": batch_id, "account": account, "created_ms": now, **result._asdict()}
         with self._database.writing() as connection:

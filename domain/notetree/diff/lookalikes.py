@@ -40,7 +40,10 @@ class WordIndex:
         return len(self._holders.get(word, ()))
 
     def nearest(self, text: Words) -> Sequence[int]:
-        """Return the indexes of the few texts that share the most uncommon words with `text`."""
+        """Return the indexes of the few texts that share the most uncommon words with `text`.
+
+        If only a few texts are indexed, return all of them, whatever they share.
+        """
         if len(self._texts) <= _NEAREST:
             return range(len(self._texts))
         held = sorted(

@@ -68,7 +68,7 @@ class Passage:
         return missing_from(self.pieces, self.partner.pieces if self.partner else [])
 
     def add(self, text: str, piece_type: str) -> "Passage":
-        """Append `text` to this block's list of sentences, lines or cells, and return `self`.
+        """Append `text` as one of this passage's sentences, lines or cells, and return `self`.
 
         `piece_type` says which it is, such as "sentence". Blank text is skipped.
         """

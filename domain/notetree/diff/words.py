@@ -85,7 +85,8 @@ def _joined(segments: Iterable[Segment]) -> list[Segment]:
 def _segments(old: str, new: str, *, exact: bool) -> Iterator[Segment]:
     """Yield the diff of two texts, found first by lines and then by words within the changed lines.
 
-    Each text gets a final newline. Unless `exact` is set, changes of wrapping are left unmarked.
+    A text that is not empty gets a final newline. Unless `exact` is set, changes of line wrapping
+    are left unmarked.
     """
     old_lines, new_lines = (split_lines(f"{text}\n") if text else [] for text in (old, new))
     done = 0

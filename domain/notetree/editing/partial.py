@@ -141,9 +141,11 @@ class PartialBody:
         """Yield (section, heading level, depth) for `node` and each section to be written below it.
 
         This is the outline of a note with only some of its changes applied. `level` and `depth` are
-        those of `node`. A subsection has its new version's level if its own heading change is
-        applied or, lacking one, if it is under its new parent at that parent's new level. Otherwise
-        it has its old level.
+        those of `node`. A subsection keeps its old level, with two exceptions in which it gets its
+        new one:
+
+        - It was added, moved or changed in level, and that change is applied.
+        - It has no such change, and is under its new parent, which has its own new level.
         """
         yield node, level, depth
         plan = self._plan
@@ -156,9 +158,9 @@ class PartialBody:
             yield from self._walk(child, version.level, depth + 1)
 
     def _travels(self, node: Section | None) -> bool:
-        """Return whether the section `node`, or an ancestor, has a move among the selected changes.
+        """Return whether the section `node`, or an ancestor, is moved by a change being applied.
 
-        The selected changes are those being applied, out of all between two versions of a note.
+        Only some of the changes between two versions of a note are being applied.
         """
         while node and not (node in self._moved and node in self._plan.made):
             node = self._plan.parent.get(node)

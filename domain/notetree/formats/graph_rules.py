@@ -25,7 +25,10 @@ _LOCKED = ("parent", "season", "type", "sproutedAt")
 
 
 class GraphRule(NamedTuple):
-    """How a broken rule of a project graph is reported: by a merge, and by `notetree check`."""
+    """How to report that a project graph (a JSON file of nodes and edges) breaks one rule.
+
+    It has the reason for a merge's conflict, and the message and severity for `notetree check`.
+    """
 
     # The reason given for the conflict when a merge breaks the rule.
     reason: Reason
@@ -119,9 +122,9 @@ def describe_partial_export(document: Record) -> str | None:
 
 
 def removed_nodes(nodes: dict[str, Record]) -> dict[str, str]:
-    """Map the id of each removed node to the id of the node whose `removedAt` removes it.
+    """Map the id of each removed node of a graph to the id of the node that is marked as removed.
 
-    That is the node itself, or else its nearest ancestor with `removedAt`.
+    The mark is the field `removedAt`, on the node itself or else on its nearest marked ancestor.
     """
     found: dict[str | None, str] = {}
     for start in nodes:
@@ -137,7 +140,7 @@ def removed_nodes(nodes: dict[str, Record]) -> dict[str, str]:
 
 
 def detached(nodes: dict[str, Record]) -> Iterator[Violation]:
-    """Yield a violation for each node whose parent is missing, and one for each parent cycle."""
+    """Yield a violation for each graph node whose parent is missing, and for each parent cycle."""
     seen: set[str] = set()
     for start in nodes:
         chain, name = set(), start
@@ -151,7 +154,7 @@ def detached(nodes: dict[str, Record]) -> Iterator[Violation]:
 
 
 def violations(document: Record) -> Iterator[Violation]:
-    """Yield every violation of the rules in a graph, such as a dangling edge."""
+    """Yield each violation of a rule in a project graph's JSON, such as an edge to no node."""
     yield from _broken_references(document)
     current = {name: "now" for name, state in _season_states(document).items() if state == "now"}
     yield from _repeats("two-current-seasons", "seasons", current)
@@ -162,7 +165,7 @@ def violations(document: Record) -> Iterator[Violation]:
 
 
 def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Violation]:
-    """Return the violations in `found` that are not in `known`.
+    """Return the violations of a graph's rules in `found` that are not in `known`.
 
     Two records that already shared a value, such as a bug number, count as known in either order.
     """
@@ -174,10 +177,10 @@ def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Vi
     seen = set(known)
 
     def is_known_repeat(violation: Violation) -> bool:
-        """Return whether `violation` only repeats that two graph records share a unique value.
+        """Return whether `violation` is about two graph records already known to share a value.
 
-        That is so if the known violations already have both records sharing one, such as a bug
-        number.
+        The value is one that must be unique, such as a bug's number. The records may be in either
+        order.
         """
         code, _, name, other = violation
         if code not in REPEATS or (code, name) not in first:
@@ -294,9 +297,9 @@ def locked_changes(
 ) -> Iterator[Violation]:
     """Yield a violation for each graph node that one side changed in a phase that the other closed.
 
-    A project graph's phases are called seasons. One counts if it is closed in `merged` but not in
-    `side`. A node counts if `side` added it, or changed its parent, season, type or `sproutedAt`
-    otherwise than `other` did.
+    The phases of a project graph are called seasons. This checks those that are closed in `merged`
+    but still open in `side`. A node there is reported if `side` added it, or changed its parent,
+    season, type or `sproutedAt`, unless `other` made the same change.
     """
     locked = _locked_seasons(merged) - _locked_seasons(side)
     old, others = nodes_of(base), nodes_of(other)
@@ -331,8 +334,8 @@ def unknown_statuses(document: Record) -> Iterator[Finding]:
 def status_jumps(old: Record, new: Record) -> Iterator[Finding]:
     """Yield a warning for each bug in a project graph that was reopened or skipped "in progress".
 
-    That is, between the graph's versions `old` and `new` it went from open to resolved or closed,
-    or the other way.
+    The graph's versions `old` and `new` are compared. A bug is reported if it went from open
+    straight to resolved or closed, or from resolved or closed to open.
     """
     earlier = by_id(old, "bugs")
     for name, bug in by_id(new, "bugs").items():

@@ -168,8 +168,7 @@ def _markers(note: Note) -> Iterator[Finding]:
 
 
 def _mixed_filters(text: str, scan: NoteScan) -> Iterator[Finding]:
-    """Yield a lint error for each filter group that mixes operators in an Obsidian `base` code
-    block.
+    """Yield an error for each filter group that mixes operators in an Obsidian `base` fence.
 
     Obsidian rejects a group that has, for example, both an `and` key and an `or` key.
     """

@@ -112,13 +112,13 @@ class _Writer:
     def _summaries(
         self, owned: list[Node], children: list[Node]
     ) -> tuple[list[dict[str, Any]], dict[Node, list[dict[str, Any]]]]:
-        """Return the JSON of a merged mind map node's summaries (labelled brackets over its
-        `children`).
+        """Convert a merged mind map node's summaries (labelled brackets over `children`) to JSON.
 
-        The result is (the JSON of those of `owned` that are kept, those left out). Only one summary
-        may cover a given range of children, so if both sides added one there, theirs is left out
-        and a conflict is recorded. The second result maps each such summary to a plain node with
-        its content, to be shown below the conflict's notice.
+        `owned` are the summaries. Only one may cover a given range of children, so if both sides
+        added one there, theirs is left out and a conflict is recorded.
+
+        Return the JSON of the kept summaries, and a dict for those left out. It maps each to a
+        plain node with its content, to be shown below the conflict's notice.
         """
         ranges, written = Ranges(self._merged, children), {}
         for summary in owned:
@@ -163,12 +163,11 @@ class _Writer:
         return in_order_of(data_of(item), data)
 
     def _target(self, ref: Ref) -> str:
-        """Return the node id to write for a mind map connector (a line between nodes) that ends at
-        `ref`.
+        """Return the node id to write as the end, `ref`, of a line between two mind map nodes.
 
-        That is the target's uid, or its old-style `id` if the map's connectors use that. If the
-        target was deleted and another node now has its positional id, "-deleted" is appended, so
-        that the connector does not point to the wrong node.
+        That is the target's uid, or its old-style `id` if the map's lines use that. If the target
+        was deleted and another node now has its positional id, "-deleted" is appended, so that the
+        line does not point to the wrong node.
         """
         uid = (ref.item and _uid(ref.item)) or ref.key
         old_id = ref.item and ref.item.fields.get("id")
@@ -194,9 +193,7 @@ class _Writer:
                 taken.add(item.fields["uid"])
 
     def _store_images(self) -> None:
-        """Add each image that a merged mind map refers to by key to `imgMap`, its root's image
-        store.
-        """
+        """Add each image that a merged mind map refers to by key to its root's `imgMap`."""
         images = (item.fields[IMAGE] for item in self._items if IMAGE in item.fields)
         if used := {
             image.written["image"]: image.meaning["image"]
@@ -207,11 +204,10 @@ class _Writer:
 
 
 def _written(fields: dict[str, Any], target: Callable[[Ref], str]) -> dict[str, Any]:
-    """Return a mind map node's `fields` in a form for comparing what two versions would write.
+    """Return a mind map node's `fields` in a form in which two versions can be compared.
 
-    Its connectors (lines to other nodes) become a list of (target node's id, properties), where
-    `target` gives the id. The field that holds the JSON keys outside the node's `data` object is
-    set to None, so that it never differs.
+    The node's lines to other nodes become a list of (target's id, properties), where `target` gives
+    the id. The field for JSON keys outside the node's `data` is set to None, so it never differs.
     """
     lines = {target(ref): line for ref, line in fields.get(LINES, {}).items()}
     return fields | {BESIDE: None, LINES: list(lines.items())}

@@ -62,9 +62,10 @@ class Mention:
     caption_origin: Origin = Origin.AUTHORED
 
     def placed(self, heading_path: HeadingPath) -> tuple[Link, Media | None]:
-        """Convert this to a `Link` in the section `heading_path`, and return it with any `Media`.
+        """Convert this parsed link or image to a `Link` in the section `heading_path`.
 
-        The `Media` is None unless this is an image, or a link to an attachment such as a PDF.
+        Return (the link, its `Media`). The `Media` is None unless this is an image, or a link to an
+        attachment such as a PDF.
         """
         target, _, anchor = self.destination.partition("#")
         target, label = target.strip(), " ".join(self.label.split())
@@ -107,8 +108,7 @@ class Inlines:
         return nfc(" ".join(self._text_from(0).split()))
 
     def read(self, action: int, name: str, start: int, end: int, value: Any) -> None:
-        """Process one inline event of the Markdown parser, recording any link, image or heading
-        text.
+        """Record any link, image or heading text in one inline event of the Markdown parser.
 
         `action` says whether the element `name`, such as "Link" or "Text", opens or closes. `start`
         and `end` are its byte offsets, and `value` is its text or a link's details.
@@ -196,7 +196,7 @@ class Inlines:
             mention.caption, mention.caption_origin = to_text(line[2]), Origin.INFERRED
 
     def _collect(self, text: str) -> None:
-        """Add `text` to the open heading or link label, if there is one."""
+        """Append `text` to the heading or link label that is being parsed, if there is one."""
         if self.collecting:
             self._pieces.append(text)
 
@@ -228,11 +228,10 @@ class HeadingCollector:
         self._hidden_until = 0
 
     def read(self, action: int, name: str, start: int, end: int, value: LinkValue | str) -> None:
-        """Add one inline event of the Markdown parser to the heading's collected text and byte
-        range.
+        """Extend a heading's collected text and byte range by one event of the Markdown parser.
 
-        `action` says whether the element `name`, such as "Link" or "Text", opens there. `start` and
-        `end` are its byte offsets, and `value` is its text or a link's details.
+        `action` says whether the inline element `name`, such as "Link" or "Text", opens there.
+        `start` and `end` are its byte offsets, and `value` is its text or a link's details.
         """
         # The parser leaves the backslash out of an escaped first character.
         first = start - (self._body[start - 1 : start] == b"\\")

@@ -148,7 +148,8 @@ def _name_of(section: Section) -> HeadingPath:
 def _stands_alone(section: Section) -> bool:
     """Return whether `section` has a heading and text, and does not end in an annotation.
 
-    A last line such as an HTML comment or an anchor may belong to the following heading instead.
+    Only such a section may be treated as one opaque text in a merge. A last line such as an HTML
+    comment or an anchor may belong to the following heading instead.
     """
     last_line = section.body.rstrip().rpartition("\n")[2]
     is_attribute = last_line.startswith("<!--") or attribute_of(last_line)

@@ -172,9 +172,11 @@ def _breaking_code(pieces: Sequence[Piece], both: dict[int, str]) -> dict[int, C
 
 
 def _exclude_each_other(conflict: Conflict, doubled: Counter[str]) -> bool:
-    """Return whether keeping both sides of `conflict` would leave a fence open or repeat a name.
+    """Return whether keeping both sides of `conflict` would break the note.
 
-    `doubled` holds the labels and block ids that would be defined too often.
+    It would if each side opens or closes a code fence that reaches outside the conflict. It also
+    would if a side defines a name in `doubled`: the footnote or link labels and block ids that the
+    note would then define too often.
     """
     if crosses_a_fence(conflict.ours) and crosses_a_fence(conflict.theirs):
         return True

@@ -67,7 +67,7 @@ _UNSTARTED = ("", "[ ]", "TODO", "LATER")
 
 
 class BlockMerger:
-    """Merges the texts of a note's blocks and headings, as the `NodeMerger` for whole notes.
+    """Three-way merges the text of a note's blocks and headings, once their versions are paired.
 
     `has_base` is False if the base is empty, as when both sides created the note.
     """
@@ -79,19 +79,20 @@ class BlockMerger:
         self._sentences = _SentenceMerger(rules, self.superseded)
 
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
-        """Three-way merge one block or heading, and the metadata lines above it, into text and
-        conflicts.
+        """Three-way merge one block or heading, and return the merged text and any conflicts.
 
-        `base` is None if both sides added the node.
+        The metadata lines above it are merged too. `base` is None if both sides added the node.
         """
         above = Sides(base.above if base else "", ours.above, theirs.above)
         lead = _merge_attributes(above) if any(above) else []
         return lead + self._merge_text(base, ours, theirs)
 
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
-        """Merge the base's, our and their run of consecutive blocks, taking each run as one text.
+        """Three-way merge some consecutive blocks, and return the merged text and any conflicts.
 
-        If each run is a single prose block, they are merged by sentences, and otherwise by lines.
+        `runs` has the blocks of the base, ours and theirs. If each has a single prose block, the
+        merge is by sentences, and otherwise by lines. It is a conflict if one side only ticked or
+        annotated that single block, and the other replaced its words.
         """
         kinds = {node.kind for run in runs for node in run}
         is_one_block = kinds.issubset(PROSE) and all(len(run) == 1 for run in runs)
@@ -105,10 +106,12 @@ class BlockMerger:
         return True
 
     def _merge_text(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
-        """Merge the versions of one block's own text, in the way that suits the kind of block.
+        """Three-way merge one block's own text, and return the merged text and any conflicts.
 
         Table rows are merged by cells, prose by sentences, and code and other blocks by lines.
-        `base` is None if both sides added the block.
+        `base` is None if both sides added the block. An annotation line, such as `^id`, conflicts
+        if the sides changed it differently, and so does JSON or YAML in a fence that the merge
+        would make invalid.
         """
         texts = Sides(base.text if base else "", ours.text, theirs.text)
         if is_trivial_merge(*texts):
@@ -138,7 +141,7 @@ class BlockMerger:
         )
 
     def _merge_prose(self, texts: Sides[str]) -> list[Piece]:
-        """Merge three versions of a paragraph, a list item or a quote, part by part.
+        """Three-way merge a paragraph, a list item or a quote into text and any conflicts.
 
         The indent, bullet, checkbox, date stamp and block id are merged separately from the words.
         So one side can tick a task while the other side tags it.
@@ -178,9 +181,7 @@ class BlockMerger:
         words = _merge_by_rules(wordings, self._merge_sentences, verbatim=False)
 
         def resolved_for(side: int) -> str:
-            """Return the merged block's text, taking the version of `side` wherever the sides
-            conflict.
-            """
+            """Return the merged block's text, taking the version of `side` in each conflict."""
             (state, stamp), block_id = _merged_or_own(progress, side), _merged_or_own(ids, side)
             indent, marker = changed(*indents), changed(*markers)
             return BlockParts(indent, marker, state, join_pieces(words, side), stamp, block_id).text
@@ -195,7 +196,8 @@ class BlockMerger:
         """Merge three versions of a block's words sentence by sentence.
 
         If any sentence conflicts, the result is one conflict whose two sides both include the edits
-        that did merge. Return None if merging by sentences is not safe for these texts.
+        that did merge. Return None where that is not safe: if there is a conflict and a side also
+        moved a sentence, and for some blocks that both sides added, such as hard-wrapped ones.
         """
         wrapped = any(map(is_wrapped, [texts.base] if texts.base else texts))
         if not texts.base and (wrapped or (self._has_base and _differ_in_words(texts))):
@@ -227,12 +229,12 @@ class _SentenceMerger:
         self._rules, self._superseded = rules, superseded
 
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
-        """Three-way merge one sentence into text or a conflict. `base` is None if both sides added
-        it.
+        """Three-way merge one sentence, and return the merged text or a conflict.
 
-        Hashtags merge as a set, and a `key:: value` field by the vault's rule for that key.
-        Otherwise it is a conflict if both sides edited the sentence differently, unless one changed
-        only layout or links, or only added a template's placeholder that the other filled in.
+        `base` is None if both sides added it. Hashtags merge as a set, and a `key:: value` field by
+        the vault's rule for that key. Any other sentence conflicts if both sides edited it
+        differently. It does not if one side changed only layout or links, or added a template's
+        placeholder that the other filled in.
         """
         texts = Sides(base.text if base else "", ours.text, theirs.text)
         if is_trivial_merge(*texts):
@@ -252,18 +254,24 @@ class _SentenceMerger:
         return [Resolution(found[1]), found[0].removesuffix("\n")]
 
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
-        """Merge the base's, our and their adjacent sentences, taking each list as one text."""
+        """Three-way merge some consecutive sentences, and return the merged text and any conflict.
+
+        `runs` has the sentences of the base, ours and theirs. Each side's are joined into one text.
+        """
         return _merge_by_rules(texts_of(runs), None, verbatim=False)
 
     def stands_alone(self, node: TextNode) -> bool:
-        """Return whether a sentence has a line to itself, so it can go next to any insertion."""
+        """Return whether the sentence `node` has a line to itself.
+
+        If so, a merge can keep it next to whatever the other side inserted at the same place.
+        """
         return "\n" in node.gap_after and (
             "\n" in node.gap_before or node.previous is None or not node.previous.text
         )
 
 
 class _CodeLineMerger:
-    """Merges the texts of the lines inside one code, math or HTML block, as a `NodeMerger`."""
+    """Three-way merges the individual lines inside one code, math or HTML block."""
 
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
         """Three-way merge one line of code into text or a conflict.
@@ -275,7 +283,10 @@ class _CodeLineMerger:
         )
 
     def merge_stretch(self, runs: Sides[Run]) -> list[Piece]:
-        """Merge the base's, our and their list of adjacent code lines, each as one whole text."""
+        """Three-way merge some consecutive code lines, and return the merged text and any conflict.
+
+        `runs` has the lines of the base, ours and theirs. Each side's are joined into one text.
+        """
         return _merge_by_rules(texts_of(runs), None, verbatim=True)
 
     def stands_alone(self, node: TextNode) -> bool:
@@ -349,8 +360,9 @@ def _merged_or_own(versions: Sides[T], side: int) -> T:
 def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[Piece] | None:
     """Merge two added blocks if one is a template's placeholder and the other fills it in.
 
-    The filled-in text is the result, and the placeholder's text is appended to `superseded`. Return
-    None for any other two blocks.
+    Return a record of the rule used, and the filled-in text. The placeholder's text is appended to
+    `superseded`. Return None for any other two blocks, or if the placeholder is a task whose
+    progress, such as a tick, would be lost.
     """
     for blank, filled in ((ours, theirs), (theirs, ours)):
         if is_filled_in_by(blank, filled) and blank.state in (*_UNSTARTED, filled.state):
@@ -362,10 +374,16 @@ def _filled_in(ours: TextNode, theirs: TextNode, superseded: list[str]) -> list[
 def _merge_by_rules(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) -> list[Piece]:
     """Merge three versions of a text by the first rule that applies, into texts and conflicts.
 
-    The rules, in order: only one change was made; one side changed only layout; the sides differ
-    only in layout; `finer` merges smaller units cleanly; one side changed only links. If none
-    applies, the result has a conflict. `verbatim` is true for code, in which indents and line
-    breaks are content.
+    The rules, in order:
+
+    - Only one change was made.
+    - One side deleted the text, which is a conflict.
+    - One side changed only layout, or the sides differ only in layout.
+    - `finer`, if given, merges smaller units cleanly.
+    - One side changed only links.
+
+    If none applies, the result has a conflict. `verbatim` is true for code, in which indents and
+    line breaks are content, and there are no links.
     """
     if is_trivial_merge(*texts):
         return trivial_merge_pieces(texts)
@@ -385,7 +403,7 @@ def _merge_by_rules(texts: Sides[str], finer: _Finer | None, *, verbatim: bool) 
 
 
 def _merge_code(kind: BlockKind, texts: Sides[str]) -> list[Piece]:
-    """Merge three versions of a code, math or HTML block line by line."""
+    """Merge three versions of a code, math or HTML block by lines, into text and any conflicts."""
     roots = Sides(*(line_tree(text, kind) for text in texts))
     return join_decisions(_merge_inside_block(roots, _CodeLineMerger())[0], _last_nodes(roots))
 
@@ -411,7 +429,7 @@ def _merge_inside_block(
 
 
 def _decided_for(side: int, decisions: list[TextDecision]) -> Iterator[TextDecision]:
-    """Yield `decisions` with every conflict resolved in favour of `side`."""
+    """Yield a merge's `decisions` (its texts and conflicts), with each conflict won by `side`."""
     for decision in decisions:
         if is_clean(decision.pieces):
             yield decision
@@ -457,10 +475,11 @@ def _merge_attributes(texts: Sides[str]) -> list[Piece]:
 
 
 def _merge_rows(texts: Sides[str], *, may_fill: bool) -> list[Piece]:
-    """Merge a table row, or a header with its line of dashes, cell by cell.
+    """Three-way merge a table row, or a header with its dashes, cell by cell.
 
-    `may_fill` matters for a row with no base. If it is true, one side's text may fill the other
-    side's empty cell. If it is false, rows that differ in more than layout conflict.
+    Return the merged text or a conflict. It is a conflict if the versions have different numbers of
+    cells. `may_fill` matters for a row with no base. If it is true, one side's text may fill the
+    other side's empty cell. If it is false, rows that differ in more than layout conflict.
     """
     rows = [cells(text) for text in texts]
     rows[0] = rows[0] if texts.base else [""] * len(rows[1])

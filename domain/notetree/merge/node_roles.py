@@ -64,8 +64,8 @@ def is_numbered(node: TextNode) -> bool:
 def have_different_prose(*tops: TextNode) -> bool:
     """Return whether each of two subtrees has prose or numbered steps that the other lacks.
 
-    Two bullet lists can be combined. Two paragraphs under one heading are more likely two accounts
-    of the same thing.
+    If so, a merge should not simply combine them. Two bullet lists can be combined, but two
+    paragraphs under one heading are more likely two accounts of the same thing.
     """
 
     def is_prose(node: TextNode) -> bool:
@@ -86,7 +86,7 @@ def is_footer(node: TextNode) -> bool:
 
 
 def text_and_labels(node: TextNode) -> set[str]:
-    """Return a set of the node's text and each label that starts it, such as `hotel:`."""
+    """Return a set of the node's normalised text and any label that starts it, like `hotel:`."""
     return {node.heading, *(f"{key.value}:" for key in node.keys if key.kind == "label")}
 
 

@@ -17,7 +17,7 @@ from notetree.tree.node import Matching, walk
 
 
 class _Content(NamedTuple):
-    """What stays the same when a section is renumbered: its unnumbered heading and its text."""
+    """What survives renumbering a section: its heading without the number, and its text."""
 
     series: str
     # The text of each descendant.

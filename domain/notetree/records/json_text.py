@@ -28,7 +28,10 @@ class Number:
 
 
 def number(text: object) -> Number:
-    """Return the exact JSON `Number` for a Python number or its text."""
+    """Return a `Number` that keeps both the exact value and the spelling of a JSON number.
+
+    `text` is the number, as a string or as a Python number.
+    """
     return Number(Decimal(str(text)), str(text))
 
 
@@ -186,9 +189,10 @@ class _Writer:
         return members
 
     def _like(self, value: Any, sibling: _Member, siblings_value: Any) -> str:
-        """Return a new member's `value` as JSON, formatted like its existing `sibling`.
+        """Return `value` as JSON for a new member of an array or object, laid out like `sibling`.
 
-        It goes on one line if the sibling is an object on one line, as the cards of a canvas are.
+        `sibling` locates an existing member, and `siblings_value` is its parsed value. If that is
+        an object on one line, as the cards of a canvas are, the result is on one line too.
         """
         written = self._source[sibling.start : sibling.end]
         is_record = siblings_value and isinstance(siblings_value, dict)
@@ -211,10 +215,10 @@ class _Writer:
 
 
 def _aligned(old: list[Any], new: list[Any]) -> list[int | None]:
-    """Return for each member of `new` the index of the `old` member whose text it reuses, or None.
+    """Pair the members of a JSON array's versions: return each `new` one's index in `old`, or None.
 
-    An equal tail is paired first, and the rest by position. Any pairing gives correct JSON, and
-    this one keeps most of the text.
+    Equal members at the end are paired first, and the rest by position. A new member reuses its
+    partner's source text. Any pairing gives correct JSON, and this one keeps most of the text.
     """
     tail = 0
     while tail < min(len(old), len(new)) and old[-1 - tail] == new[-1 - tail]:

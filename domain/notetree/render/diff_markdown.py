@@ -40,7 +40,10 @@ def diff_markdown(diff: VaultDiff, *, brief: bool = False, lost: LostText | None
 
 
 def lost_markdown(lost: LostText, *, brief: bool = False) -> str:
-    """Return a pull request comment that shows only the text which a change lost."""
+    """Return a pull request comment that shows only the text which a change lost.
+
+    With `brief`, the losses are located and counted, but not quoted.
+    """
     return _comment(lost_summary(lost), unchecked_sentences(lost), lost_notes(lost), brief)
 
 
@@ -95,9 +98,10 @@ def _note(note: NoteRows, brief: bool) -> str:
 
 
 def _lines(note: NoteRows, brief: bool) -> Iterator[str]:
-    """Yield the lines of the `diff` fence for one note. With `brief`, its text is left out.
+    """Yield the lines that show one note's changes in a `diff` code fence of a GitHub comment.
 
-    GitHub colours each line by its first character: `+`, `-` or `!`.
+    With `brief`, the changed text is left out, and only the sections and fields are listed. GitHub
+    colours each line by its first character: `+`, `-` or `!`.
     """
     for row, _, _ in pruned(note.rows):
         indent = "  " * (row.depth - 1)

@@ -78,7 +78,10 @@ class NoteRows(NamedTuple):
 
 
 def note_rows(note: NoteDiff) -> list[Row]:
-    """Return the display rows for a note's diff: the frontmatter if changed, then every section."""
+    """Return the display rows for a note's diff: the frontmatter if changed, then every section.
+
+    The text above the first heading gets a row only if it changed.
+    """
     rows = [_header_row(note.header)] if note.header else []
     whole = note.status in (Status.ADDED, Status.REMOVED)
     top = "(file)" if is_data_file(note.path) else "(preamble)"
@@ -252,13 +255,13 @@ def _section_row(entry: OutlineEntry, whole_note: bool, top: str) -> Row:
 
 
 def _hides_markup(rename: Change) -> bool:
-    """Return whether the old or new heading in `rename` has markup that its plain text omits."""
+    """Return whether a renamed heading has markup, such as `*`, in its old or new text."""
     sides = (rename.old_text, rename.old_heading_path or ()), (rename.new_text, rename.heading_path)
     return not all(is_plain_heading(source or path[-1], path[-1]) for source, path in sides)
 
 
 def _shown_text(change: Change) -> tuple[str, list[Line | None]]:
-    """Return a summary phrase and the display lines for an added, removed or edited section."""
+    """Return a summary phrase and the diff lines for an added, removed or edited section."""
     is_edit = change.kind is ChangeKind.SECTION_EDITED
     if not change.blocks:
         segments = marked_words(change.old_text, change.new_text)
@@ -289,7 +292,7 @@ def _blocks_phrase(change: Change, marked: list[list[Segment]]) -> str:
 
 
 def _moves_phrases(change: Change) -> list[str]:
-    """Return phrases for the blocks that moved into a new section, or out of a removed one."""
+    """Return phrases that count a section's moved blocks, such as "2 tasks moved from Today"."""
     moved = (block for block in change.blocks if Act.MOVED in block.acts)
     counts = Counter(
         (block_noun(item.type), acts_phrase(item, change.heading_path)) for item in moved

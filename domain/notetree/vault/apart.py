@@ -27,7 +27,10 @@ Paths = Sides[str | None]
 
 
 class Disputed(NamedTuple):
-    """A file that did not merge cleanly, with the second version that is to be kept beside it."""
+    """A file whose merge has conflicts, and the second version of it to keep in a separate file.
+
+    `other` is that version, with the other side of each conflict, or None if none is needed.
+    """
 
     file: VaultFile
     # The file's merge, with the conflicts still in it.
@@ -70,11 +73,14 @@ def merge_apart(
 ) -> ApartMerge:
     """Merge base, ours and theirs of a vault, keeping each conflicted file as two whole versions.
 
-    No conflict markers are added. `merge_one` merges a file that both sides changed. An edit
-    follows a rename or moved text only within a set of paths for which `may_share_text` is true,
-    and never follows moved text in a file for which `has_own_rule` is. `last_name` looks up a
-    rename in a side's history. `dialect` is the link syntax for repairing links, or None to repair
-    none.
+    No conflict markers are added. `merge_one` merges a file that both sides changed. One side's
+    edit follows text that the other side renamed or moved to another file, with two exceptions:
+
+    - `may_share_text` is false for the paths involved.
+    - `has_own_rule` is true for a file, in which case edits follow only its rename.
+
+    `last_name` looks up a rename in a side's history. `dialect` is the link syntax for repairing
+    links, or None to repair none.
     """
     settled: dict[Paths, FileOutcome] = {}
     kept_whole: set[str] = set()
@@ -125,7 +131,9 @@ def kept_apart(
     """Return the files to write for `merged`, and the second version of each conflicted file.
 
     `own` maps each path to its merged content with every conflict settled for this device. `other`
-    is the same, settled for the other device.
+    is the same, settled for the other device. A file normally gets its content from `own`. But a
+    file that one side deleted and the other edited is kept, so the files that exchanged text with
+    it may get theirs from `other`.
     """
     rivals = {path: own[spare] for spare, path in merged.spares.items()}
     # If one side deleted a file and the other edited it, the edited file is kept.
@@ -177,7 +185,10 @@ def _without_markers(data: bytes) -> bytes:
 
 
 def _contested_names(paths: Iterable[Paths]) -> set[str]:
-    """Return the paths that two different files would have after the merge, as through a rename."""
+    """Return the paths that two different files would have after a merge, as through a rename.
+
+    `paths` has each file's path in the base, ours and theirs.
+    """
     names = Counter[str | None]()
     for sides in paths:
         agreed = changed(*sides) if is_trivial_merge(*sides) else None
@@ -188,11 +199,11 @@ def _contested_names(paths: Iterable[Paths]) -> set[str]:
 def _without_renames(
     paths: list[Paths], names: set[str], snapshots: Sides[Snapshot]
 ) -> tuple[list[Paths], set[str]]:
-    """Make a merge ignore the renames that involve `names`. Return (new `paths`, affected names).
+    """Make a merge treat the files `names` as not renamed. Return (new `paths`, affected names).
 
     `paths` has each file's path in the base, ours and theirs. The affected names are `names` plus
-    every path that a chain of renames connects to them. In the new list, each is one file with that
-    same path in all of the `snapshots` that have it.
+    every path that a chain of renames connects to them. In the new list, each affected name is a
+    file of its own, whose versions are whatever the three `snapshots` have at that path.
     """
     renamed = [own for sides in paths if len(own := {*filter(None, sides)}) > 1]
     while linked := {name for own in renamed if own & names for name in own} - names:

@@ -41,9 +41,10 @@ _Pair = tuple[Section, Section | None, int | None]
 
 
 class Redirects(NamedTuple):
-    """A record of the moves that their side of a merge made by command, such as joining two notes.
+    """A record of the moves that the side "theirs" made by command, such as joining two notes.
 
-    The files alone do not show these. The merge uses it to repair the links that our side added.
+    Comparing the files does not reveal such moves. A merge uses the record to repair the links that
+    our side added.
     """
 
     # Maps each note that was appended to another to (the receiving note, the heading above the
@@ -74,7 +75,10 @@ def with_repaired_heading_links(
     old, new, successors = scanner.index(before), scanner.index(after), Successors(before, after)
 
     def retarget(path: str, link: WrittenLink) -> WrittenLink | None:
-        """Return `link` rewritten to follow its reworded heading, or None to leave it as it is."""
+        """Return `link`, from the note `path`, rewritten to follow a heading that was reworded.
+
+        Return None to leave the link as it is, as when the rewording did not break it.
+        """
         worked = old.before(link, path) if new.lost(link, path) else None
         if not (worked and worked.destination.anchor):
             return None
@@ -143,9 +147,10 @@ class LinkRepair:
         astray: dict[WrittenLink, str] = {}
 
         def retarget(link: WrittenLink) -> WrittenLink | None:
-            """Return `link` rewritten to reach its target after the merge, or None to leave it.
+            """Return `link` rewritten to reach its target after a merge, or None to leave it.
 
-            If it cannot be repaired and must be reported as a conflict, it is recorded in `astray`.
+            Only links that the side being repaired added are rewritten. One that cannot be
+            repaired, and must be reported as a conflict, is recorded in the dict `astray`.
             """
             if not (origin := origins.get(link.destination)):
                 return None
@@ -172,9 +177,9 @@ class LinkRepair:
     def _rebased(self, link: WrittenLink, origin: str, path: str) -> WrittenLink | None:
         """Return `link`, which was written in the note `origin`, rewritten to work from `path`.
 
-        This is only for a link that may work though it leads to no file of the vault, such as a
-        link to a folder. Return None for any other link, and if the merge has no record of explicit
-        moves.
+        This is only for a link whose target cannot be checked, such as a folder. Return None for
+        any other link. Also return None unless the merge has a record of moves that were made by
+        command.
         """
         index = self._indexes[self._side]
         if self._redirects and index.is_unknowable(link, origin):
@@ -184,11 +189,11 @@ class LinkRepair:
     def _aim(
         self, link: WrittenLink, path: str, before: PriorLink
     ) -> tuple[Destination | None, PriorLink]:
-        """Return (the target that `link` must have after a merge, how to write the link).
+        """Return (the target that `link` must have after a merge, the style in which to write it).
 
-        `path` is the merged file that has the link, and `before` says where the link led on its own
-        side, and in what style. The target is None if it is unknown. The second value is `before`,
-        which may be adjusted if the linked note was appended to another note.
+        `path` is the merged file that has the link. `before` says where the link led before the
+        merge, and in what style. The target is None if it is unknown. The style is `before` itself,
+        possibly adjusted if the linked note was appended to another note.
         """
         was = before.destination
         if not (self._redirects and was.path in self._redirects.merged):
@@ -208,9 +213,10 @@ class LinkRepair:
     ) -> bool:
         """Return whether a `link` that a merge could not repair must be reported as a conflict.
 
-        The link is in the merged file `path`. It led to `was`, and should now lead to `goal`. It is
-        a conflict if it leads to other text, since nobody would notice that. A dead link is left
-        for `notetree check` to report, unless an explicit move command took its section away.
+        The link is in the merged file `path`. It led to `was`, and should now lead to `goal`, which
+        is None if unknown. A link that now leads to other text is a conflict, since nobody would
+        notice that. A dead link is a conflict only if a move command took its section away. Any
+        other is left for `notetree check` to report.
         """
         if not self._merged.lost(link, path):
             now = self._merged.follow(link, path)
@@ -218,10 +224,11 @@ class LinkRepair:
         return _name(was) in self._moved_headings.get(was.path, ())
 
     def _in_joined_note(self, was: Destination, to: str, heading: str) -> Destination | None:
-        """Return where the note or anchor `was` is, after its note was appended to the note `to`.
+        """Return the new target for a link to `was`, whose note was appended to the note `to`.
 
-        `heading` is the heading above the appended text. Return None if the anchor is not found
-        below it.
+        `heading` is the heading above the appended text. A link to the whole note now leads to that
+        heading, or to `to` itself if the heading is missing or not unique. A link to a heading or
+        block leads to the same one in the appended text, or gives None if that is not found.
         """
         anchors = self._merged.anchors(to)
         tops = [
@@ -264,7 +271,10 @@ class LinkRepair:
         return {link.destination for link in links if self._working(self._other, link, name)}
 
     def _working(self, side: int, link: WrittenLink, path: str) -> PriorLink | None:
-        """Return where `link` in the file `path` leads on a merge's `side`, or None if broken."""
+        """Return where `link` in the file `path` leads on one `side` of a merge, or None if broken.
+
+        The result also records how the link was written, for use in repairing it.
+        """
         index = self._indexes[side]
         return None if index.lost(link, path) else index.before(link, path)
 
@@ -307,12 +317,11 @@ class LinkRepair:
     def _after_recorded_move(
         self, was: Destination, found: Destination | None
     ) -> Destination | None:
-        """Return where the section `was` is after a merge, if their side moved it explicitly.
+        """Return where the section `was` is after a merge, if their side moved it by a command.
 
-        An explicit move is one that is on record, and not inferred from the text. The candidates
-        are the sections with its heading in the notes of such moves, and `found`, the section now
-        in its old place. The one with the most similar text wins. Return None if there was no such
-        move, or no clear winner.
+        The candidates are the sections with the same heading in the notes that such commands
+        touched, and `found`, the section now in its old place. The one with the most similar text
+        wins. Return None if no such move is on record, or there is no clear winner.
         """
         moved, name = self._moved_headings, _name(was)
         if not (self._redirects and name in moved.get(was.path, ())):
@@ -329,10 +338,11 @@ class LinkRepair:
         return best[0] if len(best) == 1 else None
 
     def _by_text(self, was: Destination, link: WrittenLink) -> Destination | None:
-        """Return where the section or block that `link` pointed to is after the merge, or None.
+        """Return where the section or block that `link` pointed to is after a merge, or None.
 
-        `was` is the link's target on the side that added the link. The target is looked up in the
-        base, and then followed by its text through the other side's edits and moves.
+        `was` is the link's target on the side that added the link. That target is looked up in the
+        base, and then recognised by its text among the other side's edits and moves. The result is
+        None if the base lacks it, or it cannot be recognised.
         """
         base = self._files[self._side][was.path].paths.base
         anchor = self._indexes.base.anchor_in(base, link) if base else None
@@ -340,9 +350,10 @@ class LinkRepair:
         return found and self._in_merged(self._other, found, self._merged_path(found.path))
 
     def _in_merged(self, side: int, place: Destination, now: str) -> Destination | None:
-        """Return where a link's target `place` is in the merged file with the path `now`, or None.
+        """Return where a link's target `place` is after a merge, or None if it is gone.
 
-        `place` is a file, heading or id as it was on one `side` of the merge.
+        `place` is a file, heading or block id as it was on one `side`. `now` is the path of its
+        file in the merged vault.
         """
         if now not in self._merged.paths:
             return None
@@ -387,7 +398,7 @@ class LinkRepair:
         return ""
 
     def _read_note(self, side: int, path: str) -> Note:
-        """Parse the note `path` of `side`, or of the merged vault.
+        """Parse the note `path` as it is on one `side` of a merge, or in the result for `_MERGED`.
 
         A file that is not text or is not Markdown gives an empty note.
         """

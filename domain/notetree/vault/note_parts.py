@@ -42,9 +42,9 @@ class PartKind(Enum):
 
 
 class Part(NamedTuple):
-    """The smallest piece of a change that can be chosen, such as the edit of one block or field.
+    """One edit in a diff that a user can accept or leave out, such as a changed block or field.
 
-    A part can be applied alone, unless it depends on another.
+    It can be applied alone, unless it depends on another edit.
     """
 
     # The path under which the diff lists its file.
@@ -254,8 +254,8 @@ class NoteParts:
     def shown(self, parts: Container[Part], sections: Iterable[Part]) -> NoteDiff:
         """Return the note's diff reduced to `parts`: some of its field, heading and block changes.
 
-        `sections` names the sections that those changes are in. Their ancestors are listed too,
-        without changes, as context.
+        `sections` names the sections to show. Their ancestors are listed too, without changes, as
+        context.
         """
         keys = {part.key for part in self.header if part in parts}
         entries: dict[int, OutlineEntry] = {}

@@ -62,11 +62,12 @@ def mutual_ties(parts: Iterable[Part | None], reason: TieReason) -> Iterator[Tie
 def dependency_tie(
     side: int, inner: Part | None, outer: Part | None, reason: TieReason
 ) -> Iterator[Tie]:
-    """Yield the dependency between two selectable changes in a diff, where one text needs another.
+    """Yield a `Tie` which says that one edit in a diff can be accepted only with another.
 
-    `inner` changes a child or a link, say, and `outer` its parent or its target. If `side` is NEW,
-    the texts are added, and `inner` needs `outer`. If it is OLD, they are removed, and `outer`
-    needs `inner`. Yield nothing if either is None, or if they are equal.
+    `inner` edits a text that relies on the text that `outer` edits, as a link relies on its target.
+    If `side` is NEW, the texts are being added, so `inner` needs `outer`. If it is OLD, they are
+    being removed, so `outer` needs `inner`. Yield nothing if either edit is None, or they are
+    equal.
     """
     if inner and outer and inner != outer:
         yield Tie(inner, outer, reason) if side == NEW else Tie(outer, inner, reason)
@@ -121,10 +122,10 @@ def _moves(notes: Mapping[str, NoteParts], found: Correspondence) -> Iterator[Ti
 def _changed_texts(
     notes: Mapping[str, NoteParts], found: Correspondence
 ) -> Iterator[tuple[Part, PartTexts]]:
-    """Yield (part, the text that it removes and adds) for each selectable change in a diff.
+    """Yield (edit, its old and new texts) for each edit in a diff that a reviewer can tick.
 
-    `notes` are the notes whose changes were split into such parts. Any other note in `found` is one
-    part as a whole. A moved block is counted only for the part at its new place.
+    `notes` are the notes whose changes were split into such edits. Any other note in `found` is one
+    edit as a whole. A moved block is counted only for the edit at its new place.
     """
     for path in sorted(found.pairs.keys() - notes.keys()):
         sections = (version.walk() for version in found.pairs[path])
@@ -151,8 +152,8 @@ def _changed_texts(
 def _field_texts(note: NoteParts, part: Part) -> PartTexts:
     """Return the old and the new texts in the value of a changed frontmatter field of `note`.
 
-    `part` names the field. `true` and `false` are left out. The result also says whether one short
-    value merely replaced another.
+    `part` names the field. `true` and `false` are left out. The result's third member says whether
+    one short value merely replaced another.
     """
     values = [
         [f.value for f in version.frontmatter.fields if f.key == part.key]
@@ -170,12 +171,12 @@ def _field_texts(note: NoteParts, part: Part) -> PartTexts:
 def _nested(
     matching: Matching[N], own: Mapping[N, Part], holders: Mapping[N, Part | None]
 ) -> Iterator[Tie]:
-    """Yield which changes in a diff cannot be applied without the change of an ancestor or child.
+    """Yield which edits in a diff cannot be accepted without the edit of an ancestor or a child.
 
     A new child needs its new parent, and removing a parent needs its children removed or moved.
     `matching` pairs the old tree's nodes with the new tree's. `own` maps each changed node to its
-    part (its selectable change). `holders` does so for the nodes that descendants may depend on,
-    and the nearest such ancestor counts.
+    edit. `holders` maps the nodes that descendants can depend on to their edits, or to None for no
+    dependency. Each node depends on its nearest ancestor in `holders`.
     """
     nearest: dict[N, Part | None] = {}
     for side, tree in ((OLD, matching.old), (NEW, matching.new)):
@@ -217,11 +218,11 @@ def _nested_blocks(
     owners: Mapping[TextNode, Part],
     changes: Mapping[Part, BlockChange],
 ) -> Iterator[Tie]:
-    """Yield which changes of nested blocks, such as sub-items and rows, need their parent's change.
+    """Yield which edits of nested blocks, such as sub-items, must be accepted with the parent's.
 
-    `matching` pairs a diff's old and new blocks. `owners` maps each changed block to its part (its
-    selectable change), and `changes` says what each part does. A line that is attached to the block
-    above it, such as `{: .note}`, is added or removed together with that block.
+    `matching` pairs a diff's old and new blocks. `owners` maps each changed block to the edit that
+    a reviewer can tick for it, and `changes` says what each edit does. A line that is attached to
+    the block above it, such as `{: .note}`, must be added or removed together with that block.
     """
     holders = {node: part for node, part in owners.items() if _shapes_children(changes[part])}
     yield from _nested(matching, owners, holders)
@@ -361,11 +362,11 @@ class LinkTies:
         return change is not None and not (change.old_nodes and change.new_nodes)
 
     def _rename_key(self, target: Part) -> object:
-        """Return a value that identifies the rename or move that `target` may be, or else None.
+        """Return a key for the rename or move that the edit `target` may be part of, or else None.
 
-        `target` is one selectable change in a diff, of a file or a section that a link points to.
-        If a link was updated to follow a rename, its old and its new target get the same value. All
-        moves of sections between notes share one value.
+        `target` is one edit in a diff, to a file or a section that a link points to. If a link's
+        old and new target have the same key, the link was only updated to follow a rename. All
+        moves of sections between notes share one key.
         """
         note = self._notes.get(target.path)
         node = note.entry_of(target).node if note and target.section else None
@@ -395,11 +396,11 @@ class LinkTies:
         return self._whole.get(path)
 
     def _targets(self, side: int, link: WrittenLink, path: str) -> Iterator[Part | None]:
-        """Yield the selectable changes in a diff that decide whether `link` works.
+        """Yield the edits in a diff whose acceptance decides whether `link` works.
 
-        `link` is in the version `side`, OLD or NEW, of the file `path`. Such a change creates,
-        deletes or renames the link's file, heading or id, or moves the link's own note. The caller
-        must skip any None that is yielded.
+        `link` is in the version `side`, OLD or NEW, of the file `path`. Such an edit creates,
+        deletes or renames the link's file, heading or id, or moves the link's own note. None may be
+        yielded too, and means no edit.
         """
         index, other = self._indexes[side], self._indexes[1 - side]
         name, other_name = self._files[path][side] or "", self._files[path][1 - side]
@@ -426,11 +427,11 @@ class LinkTies:
         return Part(path, kind) if was != now else None
 
     def _replaced_anchors(self, note: NoteParts) -> Iterator[Tie]:
-        """Yield a dependency where one change to `note` removes a link target and one re-adds it.
+        """Yield dependencies between an edit that removes a link target and one that adds it again.
 
-        A target is a heading or a block id, and a reviewer can select the changes separately.
-        Removing a heading needs the addition, if some link leads to it. For an id, the two changes
-        need each other.
+        Both are edits to `note` that a reviewer can accept separately. If the target is a heading,
+        the removal needs the addition, provided that some link leads there. If it is a block id,
+        the two edits need each other.
         """
         was, now = self._files[note.path]
         if not (was and now):
@@ -453,9 +454,10 @@ class LinkTies:
 
     @cached_property
     def _linked(self) -> set[object]:
-        """Return what the links that may lead into the changed notes resolved to before the change.
+        """Return the link targets, such as notes and headings, that were in use before a change.
 
-        Links within those notes are included.
+        Only two kinds of links are followed: those in the changed notes, and those that may lead to
+        one.
         """
         index = self._indexes[OLD]
         names = [name for path in self._notes if (name := self._files[path].old)]

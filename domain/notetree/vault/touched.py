@@ -235,10 +235,10 @@ class TouchedText:
 
 
 def _written(key: str, value: Value, is_data: bool) -> Iterator[str]:
-    """Yield the texts in the `value` of the field `key`. Booleans and nulls have none.
+    """Yield the texts in the `value` of the field `key`, at any depth, except booleans and nulls.
 
-    With `is_data`, as in a map or a canvas, single words such as ids are skipped, except under keys
-    that people fill in, such as `label`.
+    `is_data` marks a field of a mind map or canvas. There, single ASCII words such as ids are
+    skipped, except URLs and the values of keys that people fill in, such as `label`.
     """
     if isinstance(value, dict):
         for name, member in value.items():
@@ -258,13 +258,16 @@ def _is_prose(text: str) -> bool:
 
 
 def _has_worded_heading(section: Section) -> bool:
-    """Return whether `section` has a heading that a person wrote. A canvas card's is its id."""
+    """Return whether `section` has a heading that a person wrote.
+
+    A canvas card has none, since its id stands in as its heading.
+    """
     identity = section.traits.identity
     return bool(section.level) and not (identity and identity.key == section.heading)
 
 
 def _is_uncut(section: Section) -> bool:
-    """Return whether `section` has text that is not split into blocks, as a canvas's card has."""
+    """Return whether `section` has text but no blocks, as when it stands for a card in a canvas."""
     return bool(section.body.strip()) and not section.blocks
 
 

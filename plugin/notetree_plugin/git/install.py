@@ -176,9 +176,10 @@ def has_own_rule(merge_attribute: str | None) -> bool:
 
 
 def _exceptions(root: Path) -> list[str]:
-    """Return attribute lines that repeat each tracked note's existing `merge` attribute.
+    """Return a git attribute line for each tracked note that is set to merge without notetree.
 
-    Without them, notetree's rules in `info/attributes` would override what `.gitattributes` says.
+    Each line repeats the note's current `merge` attribute. Without them, notetree's rules in
+    `info/attributes` would override what `.gitattributes` says.
     """
     tracked = dict.fromkeys(records(git(root, "ls-files", "-z")))
     notes = (path for path in tracked if is_document_path(path) or is_per_device(path))
@@ -208,7 +209,10 @@ def _read(path: Path) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    """Write `content` to `path` if it differs. Empty content deletes any file but a symlink."""
+    """Write `content` to the file `path`, unless it already has that content.
+
+    If `content` is empty, the file is deleted instead. A symlink is never deleted, only emptied.
+    """
     if content == _read(path):
         return
     if content or path.is_symlink():

@@ -99,9 +99,9 @@ def pending_autostash(root: Path) -> list[str]:
 def options_for_driver(root: Path, their_file: str, options: MergeOptions) -> MergeOptions:
     """Return `options` with the conflict marker labels set, and which side is this device's work.
 
-    This is for a merge driver, which git does not tell whether a merge, a rebase or a stash pop is
-    running, and git has not recorded that yet. So it is inferred from the environment, a rebase's
-    folder, and whether a stash holds the content of `their_file`.
+    This is for a merge driver. Git does not tell a driver whether a merge, a rebase or a stash pop
+    is running. So that is inferred from the environment, from a rebase's folder, and from whether a
+    stash holds the content of `their_file`.
     """
     merging = _commits_being_merged()
     version = line(try_git(root, "hash-object", "--no-filters", "--", their_file).stdout)
@@ -133,10 +133,11 @@ def _commits_being_merged() -> list[str]:
 
 
 def options_for(root: Path, operation: Operation | None, options: MergeOptions) -> MergeOptions:
-    """Return `options` with this device's side and the conflict marker labels set for `operation`.
+    """Return `options` with the conflict marker labels and the local side set for `operation`.
 
-    If `operation` is None, as after `git checkout --merge`, this device's side is unknown, so only
-    git's `merge.conflictStyle` is applied.
+    The local side, ours or theirs, is the one that has this device's work. If `operation` is None,
+    as after `git checkout --merge`, that is unknown, so only git's `merge.conflictStyle` is
+    applied.
     """
     if operation is None:
         return options._replace(markers=replace(options.markers, diff3=shows_base(root)))
@@ -181,7 +182,10 @@ def _labelled(root: Path, options: MergeOptions, device: int, other: str | None)
 
 
 def _stash_operation(root: Path, stash: str) -> Operation:
-    """Return the `Operation` of applying the commit `stash` to HEAD."""
+    """Describe the three-way merge that git makes when it applies the commit `stash` to HEAD.
+
+    The base is the stash's parent, ours is HEAD, and theirs is the stash.
+    """
     commits = Sides(rev_parse(root, f"{stash}^"), rev_parse(root, "HEAD"), stash)
     return Operation(commits, THEIRS, rev_parse(root, "AUTO_MERGE"), is_stash=True)
 

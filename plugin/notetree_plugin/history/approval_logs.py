@@ -52,10 +52,10 @@ class ApprovalLog(NamedTuple):
         return self.hashes[path] in map(file_hash, forms)
 
     def is_stamp_in(self, data: bytes | None) -> bool:
-        """Return whether the note `data` records an approval at this log's time or later.
+        """Return whether the note `data` was stamped by this log's approval, or a later one.
 
-        Approving a proposal writes the time into each changed note's frontmatter. If the log has no
-        time, return whether the note exists (`data` is not None).
+        Approving a proposal stamps each changed note's frontmatter with the time. Return False if
+        there is no note (`data` is None). If this log has no time, any note that exists passes.
         """
         if data is None or self.approved_at is None:
             return data is not None
@@ -72,7 +72,7 @@ def file_hash(data: bytes | None) -> str:
 
 
 def is_log_path(path: str) -> bool:
-    """Return whether the vault's `path` is in the top-level `approvals/` folder, in any case."""
+    """Return whether `path` is in the vault's top folder `approvals/`, ignoring letter case."""
     return path.lower().startswith(f"{FOLDER}/")
 
 

@@ -175,7 +175,7 @@ class Journal:
         )
 
     def settled(self, days_ago: int = 0) -> set[str]:
-        """Return the keys of the conflicts recorded as resolved at least `days_ago` days ago."""
+        """Return the ids of the conflicts marked as resolved at least `days_ago` days ago."""
         folder, latest = self.folder / SETTLED, time.time() - days_ago * _DAY
         keys = list_folder(folder)
         return {key for key in keys if not days_ago or (folder / key).stat().st_mtime < latest}
@@ -215,7 +215,10 @@ class Journal:
         return entry if is_ours else None
 
     def entries(self) -> Iterator[JournalEntry]:
-        """Yield the entries of this vault, or of its whole repository, the newest first."""
+        """Yield the readable journal entries of this vault, the newest first.
+
+        In a repository, the entries of its other vaults are included.
+        """
         return filter(None, map(self.get, sorted(self.numbers(), reverse=True)))
 
     def numbers(self) -> set[int]:
@@ -230,7 +233,10 @@ class Journal:
         return dict(sorted(found.items(), reverse=True))
 
     def is_made(self, number: int) -> bool:
-        """Return whether entry `number` was fully applied, even if its scratch files remain."""
+        """Return whether the file changes of the journal entry `number` were all applied.
+
+        Their temporary files may not have been deleted yet.
+        """
         return any(self._path_for(number, progress).exists() for progress in (Progress.MADE, None))
 
     def mark(self, number: int, progress: Progress | None) -> None:
@@ -247,10 +253,11 @@ class Journal:
             remove_file(self._file(number))
 
     def tidy(self, has_commit: Callable[[JournalEntry], bool]) -> None:
-        """If a clean-up is due, delete the expired entries, and more if the journal is too big.
+        """If a clean-up is due, delete expired journal entries, and more if the journal is too big.
 
-        An approval expires only once `has_commit` returns True for it, but the size limit spares no
-        approval. This needs no lock.
+        One is due daily, or sooner after much was written. The entry for an approved proposal
+        expires only once `has_commit` returns True for it, but can still be deleted to meet the
+        size limit. This needs no lock.
         """
         marker, now = self.folder / "tidied", time.time()
         with suppress(OSError):
@@ -276,10 +283,10 @@ class Journal:
                 excess -= sizes[number]
 
     def purge(self, path: str | None, before: float | None) -> int:
-        """Delete the finished entries that touch the note or folder `path`, and return how many.
+        """Delete the journal entries about the note or folder `path`, and return how many.
 
         With no `path`, any entry of the vault matches. Older entries about a note's earlier names
-        match too. If `before` is given, entries after that time are kept.
+        match too. An entry is kept if its change is unfinished, or is later than the time `before`.
         """
         unfinished, count = self.unfinished(), 0
         wanted = {_in_nfc(self.root / (path or ""))}
@@ -325,9 +332,9 @@ class Journal:
                     file.unlink()
 
     def _create_next(self, progress: Progress) -> tuple[int, Path]:
-        """Reserve the next entry number by creating its empty file, and return both.
+        """Create the empty file of the next journal entry, and return (its number, the file).
 
-        Two processes never get the same number.
+        The file is named for the stage `progress`. Two processes never get the same number.
         """
         if not (self.folder / UNFINISHED).is_dir():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -396,7 +403,10 @@ def _packed(entry: JournalEntry, base: Path) -> bytes:
     versions: list[bytes] = []
 
     def size(version: bytes | None) -> int | None:
-        """Queue `version` to follow the JSON header, and return its length, or None for no file."""
+        """Queue a file's content to be stored in a journal entry, and return its length in bytes.
+
+        A `version` of None means no file, and gives None.
+        """
         versions.append(version or b"")
         return None if version is None else len(version)
 
@@ -419,7 +429,7 @@ def _packed(entry: JournalEntry, base: Path) -> bytes:
 
 
 def _unpacked(file: BinaryIO, number: int, base: Path) -> JournalEntry:
-    """Parse a journal entry from `file`. Its stored root is relative to `base`.
+    """Parse the journal entry `number` from `file`, resolving its root folder against `base`.
 
     Raise `ValueError` if the entry is truncated, and `LookupError` if its format is unknown.
     """

@@ -72,10 +72,10 @@ class Replacement(NamedTuple):
         return content_of(self.file)
 
     def stage(self, like: Iterable[Path] = (), mode: int | None = None) -> None:
-        """Write the new content to the scratch file, ready to be swapped in.
+        """Write a file's new content to a temporary file, ready to be swapped in.
 
-        It gets the owner and permissions of the most private file in `like`. A given `mode`
-        overrides those permissions.
+        The temporary file gets the owner and permissions of the most private file in `like`. A
+        given `mode` overrides those permissions. Nothing is written if the file is to be deleted.
         """
         self.scratch.parent.mkdir(parents=True, exist_ok=True)
         self.forget()
@@ -88,10 +88,10 @@ class Replacement(NamedTuple):
         self.receipt.touch()
 
     def make(self) -> bool:
-        """Swap the new content, already in a temporary file, into place, or delete the file.
+        """Replace a file with its new content, or delete it, and return whether that worked.
 
-        The file is deleted if there is no new content. Return whether it worked, which it does not
-        if the file no longer holds the expected old content.
+        The new content must be in a temporary file already. If there is none, the file is deleted.
+        It fails if the file no longer holds the expected old content.
         """
         return self._exchange(self.before, self.after) and self.is_made()
 
@@ -106,7 +106,8 @@ class Replacement(NamedTuple):
     def is_made(self) -> bool:
         """Return whether this write or deletion of a file is done, judging by its temporary files.
 
-        If it displaced a version that an editor saved at the same moment, that is restored first.
+        If the write displaced a version that an editor had just saved, that version is first
+        restored.
         """
         if self._holds_a_save():
             self._give_back()
@@ -115,10 +116,10 @@ class Replacement(NamedTuple):
         return is_file(self.receipt) and content_of(self.scratch) != self.after
 
     def forget(self) -> None:
-        """Delete the temporary files of this file replacement, which then counts as not applied.
+        """Delete the temporary files used to replace a file, which are the record of that step.
 
-        If they hold an editor's save that the replacement displaced, it is first passed to the
-        `rescue` callback.
+        If the step displaced a version that an editor had just saved, that version is rescued
+        first.
         """
         if self._holds_a_save():
             self._rescue()
@@ -140,11 +141,11 @@ class Replacement(NamedTuple):
         return _swap(self.scratch, self.file, self.rescue)
 
     def _holds_a_save(self) -> bool:
-        """Return whether replacing the file displaced a version that an editor had just saved.
+        """Return whether replacing a file displaced a version that an editor had just saved.
 
-        The file is replaced by swapping it with a temporary scratch file. That file then holds
-        neither the expected old content nor the new. Any half-done swap is first completed or
-        rolled back.
+        A file is replaced by swapping it with a temporary file. It displaced a save if the
+        temporary file now holds neither the expected old content nor the new. Any half-done swap is
+        first completed or rolled back.
         """
         settle_swap(self.scratch, self.file, self.rescue)
         is_whole = self.after is None or is_file(self.receipt)
@@ -199,7 +200,10 @@ class Rename(NamedTuple):
         return False
 
     def take_back(self) -> bool:
-        """Rename the file back to its old name. Return False if another file has that name."""
+        """Undo this rename of a file, and return whether that worked.
+
+        It fails if the rename was not made, or if another file now has the old name.
+        """
         if self._is_one_file():
             self._respell((new, old) for old, new in self._respelled())
             return True
@@ -210,7 +214,10 @@ class Rename(NamedTuple):
         return self.was_tried() and not self._has_old_name()
 
     def was_tried(self) -> bool:
-        """Return whether the rename was started, and a file now has the new name."""
+        """Return whether this rename of a file was started, and a file now has the new name.
+
+        Anything that a crash left under a temporary name is recovered first.
+        """
         self._recover_temporary_names()
         return is_file(self.receipt) and self._exists(self.file)
 
@@ -237,10 +244,10 @@ class Rename(NamedTuple):
         return is_file(self.old) and all(map(_is_listed, places))
 
     def _respelled(self) -> list[tuple[Path, Path]]:
-        """Return the old and new path of each name that changes only in case or Unicode form.
+        """Return (old, new) paths for each name that a rename changes only in case or Unicode form.
 
-        `House/Roof.md` to `house/roof.md` gives two pairs, the file's first. A real move gives
-        none.
+        `House/Roof.md` to `house/roof.md` gives two pairs: the file's, then the folder's. If the
+        two paths differ in any other way, the list is empty.
         """
         if folded(str(self.old)) != folded(str(self.file)):
             return []

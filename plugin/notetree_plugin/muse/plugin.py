@@ -90,8 +90,8 @@ class KnowtationPlugin:
     ) -> MergeReport:
         """Merge `left` (ours) and `right` (theirs), and return the merged files and conflicts.
 
-        If a clean merge leaves out a version of a file, that version is saved in the journal and
-        the user is told.
+        `repo_root` defaults to the Muse repository around the working directory. If a clean merge
+        leaves out a version of a file, that version is saved in the journal and the user is told.
         """
         if (root := repo_root or find_root(Path.cwd())) is None:
             raise RepositoryError("a merge needs a Muse repository to read")

@@ -37,7 +37,10 @@ class _Job(NamedTuple):
 
 
 class GitSolving:
-    """One run of `notetree solve` in a git repository, which finds every conflict for `solver`."""
+    """One run of `notetree solve` in a git repository.
+
+    It finds the conflicted files, and has `solver` merge and write them.
+    """
 
     def __init__(self, repository: GitRepository, solver: Solver) -> None:
         self._repository, self._root, self._solver = repository, repository.root, solver
@@ -92,10 +95,10 @@ class GitSolving:
         return not unmerged(self._root)
 
     def _settle_settings(self, *, may_choose: bool) -> list[SolveOutcome]:
-        """Resolve and write any conflict in `.notetree.yaml`, and return its outcome.
+        """Try to resolve and write any conflict in `.notetree.yaml`, and return its outcome.
 
-        This comes first, since that file says how all others are merged. The user's choice of side
-        applies only if `may_choose`.
+        This comes first, since that file says how all others are merged. Unless `may_choose` is
+        set, the user's choice of side is not applied, and nothing is asked.
         """
         if not (stages := self._conflicts.get(SETTINGS_FILE)):
             return []

@@ -39,7 +39,7 @@ class Solver:
 
     @property
     def can_choose(self) -> bool:
-        """Return whether conflicts can be decided: a side was given, or the user can be asked."""
+        """Return whether conflicts can be decided: the user named a side, or can be asked."""
         return bool(self.take or self._ask)
 
     @property
@@ -50,12 +50,13 @@ class Solver:
         )
 
     def without_choice(self) -> "Solver":
-        """Return a new solver for the same vault that takes no side, and asks the user nothing."""
+        """Return a new `Solver` for this vault that picks no side in conflicts, and never asks."""
         return Solver(self._writer)
 
     def read(self, path: str) -> bytes | None:
-        """Return the bytes that `path` will have once the planned merges are written, or None if no
-        file.
+        """Return the bytes that `path` will have once the planned merges are written.
+
+        Return None if there will be no such file.
         """
         return (
             self._files[path].after
@@ -67,7 +68,8 @@ class Solver:
         """Merge the conflicted files of `case`, plan the writes, and return the outcomes to report.
 
         If conflicts remain and no side was chosen in advance, the user is asked, where that is
-        possible. Nothing is written until `write` is called.
+        possible. If some remain even then, the files stay as they are, unless `case` says to write
+        conflict markers. Nothing is written until `write` is called.
         """
         choice = Choice(self.take)
         merged = case.merge(choice)
@@ -97,8 +99,7 @@ class Solver:
         return self.add(case.conclude(outcomes, choice))
 
     def add(self, outcomes: Iterable[SolveOutcome]) -> list[SolveOutcome]:
-        """Queue the file changes of `outcomes` to be written later, and return the outcomes as a
-        list.
+        """Queue the file changes of `outcomes` to be written later. Return the outcomes.
 
         Successive changes of one file are combined into one.
         """
@@ -112,9 +113,10 @@ class Solver:
         return added
 
     def write(self, option: str = "") -> None:
-        """Write all planned changes as one journal entry, and delete the folders that this empties.
+        """Write the conflict resolutions that `notetree solve` has planned, as one journal entry.
 
-        `option` is a command-line option, such as `--copies`, to show in the journal.
+        Folders that this empties are deleted. `option` is a command-line option, such as
+        `--copies`, to show in the journal.
         """
         outcomes, files, change = self._outcomes, self._files, self.planned
         self._outcomes, self._files = [], {}
@@ -137,12 +139,11 @@ class Solver:
                 outcome.afterwards()
 
     def _planned(self, case: Case, disk: DiskFile, merged: MergedFile) -> SolveOutcome:
-        """Return an outcome whose planned change replaces the file `disk` with the merge result
-        `merged`.
+        """Plan to replace the file `disk` with the merge result `merged`, and return that outcome.
 
         `case` is the group of conflicted files that it belongs to. A version that the merge
-        discarded is to be saved in the undo journal, or in a second file if the user wants both.
-        Nothing is written yet.
+        discarded is to be saved in the undo journal, or in a second file if the user wants both. A
+        file that one side merely stopped tracking stays on disk. Nothing is written yet.
         """
         (outcome, file), path = merged, disk.path
         described, set_aside = _described(case, path, merged), {}

@@ -29,7 +29,11 @@ def upgrade() -> None:
 
 
 def _store_edits_of_plain_proposals(connection: sa.Connection) -> None:
-    """Compute and insert the `edits` row of each single-note proposal, one text at a time."""
+    """Fill the new table `edits` with the old and the proposed text of each one-note proposal.
+
+    The texts are loaded one at a time. A proposal whose text is no longer accepted is marked stale,
+    so that it cannot be approved.
+    """
     plain = "FROM texts JOIN proposals ON id = proposal_id WHERE files IS NULL"
     read = sa.text(f"SELECT path, base_text, body, frontmatter {plain} AND id = :id")
     add = sa.text("INSERT INTO edits VALUES (:id, 0, :old_path, :path, :base, :new, true, '{}')")
