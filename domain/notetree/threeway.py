@@ -189,10 +189,10 @@ Piece: TypeAlias = str | Conflict | Resolution
 
 
 def trivial_merge_pieces(versions: Sides[str]) -> list[Piece]:
-    """Return a list with the merged text of `versions`, which need no real merge.
+    """Return [merged text] for three `versions` in which the two sides do not disagree.
 
-    At most one side changed the text, or both changed it alike. In that last case, a `SAME_CHANGE`
-    resolution comes before the text.
+    That is, at most one side changed the text, or both changed it alike. If both did, return [a
+    `SAME_CHANGE` resolution, merged text].
     """
     if versions.base != versions.ours == versions.theirs:
         return [Resolution(Rule.SAME_CHANGE), changed(*versions)]

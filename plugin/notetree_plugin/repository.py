@@ -158,7 +158,7 @@ class Repository(Protocol):
         """Return the id, such as a git blob id, under which `data` would be stored."""
 
     def private_folder(self) -> Path:
-        """Return the folder in which the system keeps its own files, such as `.git` or `.muse`."""
+        """Return the folder in which git or Muse keeps its own files: usually `.git` or `.muse`."""
 
     def is_ready_to_commit(self) -> bool:
         """Return whether HEAD is on a branch, with no merge, rebase or the like in progress."""

@@ -45,7 +45,10 @@ class LogFolder:
         return [f"{FOLDER}/{name}" for name in list_folder(self._vault.root / FOLDER)]
 
     def _read(self, path: str) -> ApprovalLog | None:
-        """Return the approval log at `path`, cached, or None if it is missing or is no log."""
+        """Parse the file `path` as the log of a proposal's approval, caching it until it changes.
+
+        Return None if the file is missing or is not such a log.
+        """
         with suppress(FileNotFoundError):
             status = os.stat(f"{self._vault.root}/{path}")  # noqa: PTH116 - several times as fast
             state = status.st_mtime_ns, status.st_size

@@ -220,7 +220,7 @@ class HubClient:
         """Send a request to the notes server, and return the body of its reply.
 
         Raise `ToolError` unless the status is 2xx. With `explains`, the error has that server's own
-        message and code. Otherwise it has only the status.
+        message and code, if it sent them. Otherwise it has only the status.
         """
         headers = headers | ({} if body is None else {"Content-Type": "application/json"})
         try:
@@ -244,12 +244,13 @@ class HubClient:
 
 
 def _features(settings: dict[str, Any], access: Access | None) -> frozenset[str]:
-    """Return the names of the notes server's optional features, such as lists and search.
+    """Return the names of the notes server's optional features that this caller may use.
 
-    They come from `settings`, its reply to `GET /settings`. A Knowtation Hub names none there, but
-    has lists and search. `access` is the caller's rights, given only if the server checks none
-    itself. The only feature is then lists, and only for a caller who is not limited to some vaults
-    or folders.
+    They come from `settings`, its reply to `GET /settings`. If that names none, as on a Knowtation
+    Hub, they are lists and search.
+
+    `access`, the caller's rights, is given only for a server that checks no rights itself. The
+    result is then just lists, or nothing for a caller who is limited to some vaults or folders.
     """
     if access:
         is_whole = access.folders is None and not access.is_confined

@@ -47,9 +47,10 @@ async def approve(request: Request, proposal_id: str, place: PlaceInQuery) -> Re
         return await to_thread.run_sync(_page, request, visit, proposal_id, place, form)
 
     def preview() -> Response | None:
-        """Return a page that previews an approval with the reviewer's choices in the form.
+        """Return a page with the diff that the reviewer must confirm before approving, or None.
 
-        Return None if no preview is needed. Raise a 400 if the proposal is already decided.
+        That is needed if the form asks for it, or if their choices cause a warning that they have
+        not seen. Raise a 400 if the proposal is already decided.
         """
         proposal = visit.hub.proposal(visit.caller, proposal_id)
         if proposal.status != ProposalStatus.PROPOSED:

@@ -59,10 +59,10 @@ class QueuePlace(BaseModel):
         return QueuePlace.model_validate(dict(self) | changes).query_with({})
 
     def query_with(self, further: Mapping[str, str]) -> str:
-        """Return the URL query, `?…` or "", for this view of the review queue plus `further`
-        parameters.
+        """Return the URL query, `?…` or "", for this view of the review queue, plus `further`.
 
-        Fields that have their default value are left out.
+        `further` has extra parameters. Fields of the view that have their default value are left
+        out.
         """
         values = self.model_dump(exclude_defaults=True) | dict(further)
         return f"?{urlencode(values)}" if values else ""

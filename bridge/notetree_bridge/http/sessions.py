@@ -173,11 +173,10 @@ class PageRoute(APIRoute):
 
 
 def _missing_access(request: Request) -> str | None:
-    """Return the JSON to add to `hub_vault_access.json` for an admin who may open no vault.
+    """Return a hint for an admin who may open no vault: JSON to add to `hub_vault_access.json`.
 
-    An error page shows it as a hint. Return None if the request's caller is anyone else, who must
-    not learn which vaults exist, or has a token that is limited to vaults which are not served
-    here.
+    Return None for any other caller, since a non-admin must not learn which vaults exist. Also
+    return None if the admin's token is limited to vaults that are not served here.
     """
     visit: Visit | None = getattr(request.state, "visit", None)
     if not (visit and visit.caller.may(Action.ADMINISTER)):

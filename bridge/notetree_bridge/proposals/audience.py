@@ -74,12 +74,16 @@ class Audience:
     def _has_only_readable_files(
         self, listed: Proposal, closed: ClosedNotes, ever_removed: Callable[[], Collection[str]]
     ) -> bool:
-        """Return whether the proposal `listed` holds only text that callers may still read.
+        """Return whether callers may still read all the text that the proposal `listed` holds.
 
         The server hides some folders of a vault, and `closed` has the notes in them. Return False
-        if a file that the proposal changes is gone or hidden, or if its text seems to have moved
-        into a hidden folder. A new file must be at a path that is not hidden. `ever_removed`
-        returns the paths that any commit has removed.
+        if a file that the proposal changes:
+        - is gone, or was moved to a hidden folder
+        - seems to have lost text to a hidden note
+        - is an attachment whose bytes have changed since
+
+        A path inside a hidden folder raises. `ever_removed` returns the paths that any commit has
+        removed.
         """
         # A proposal from a list comes without its edits.
         proposal = listed if listed.texts and listed.texts.edits else self._store.get(listed.id)
@@ -119,9 +123,9 @@ class Audience:
     def _as_decided(self, proposal: Proposal) -> Iterator[FileEdit]:
         """Yield the proposal's file edits, updated to show where each file was last known to be.
 
-        An open or discarded proposal's edits are yielded unchanged. For an approved one, `old_path`
-        and `base` hold the path and the content after the approval. A file that it deleted has no
-        path, and a note that it merged into another note is left out.
+        Only the edits that an approval wrote are updated. Their `old_path` and `base` then hold the
+        path and the content after the approval, and a deleted file has no path. A note that the
+        approval merged into another note is left out.
         """
         edits = edits_of(proposal)
         if proposal.status != ProposalStatus.APPROVED:
@@ -145,10 +149,11 @@ def _content_now(later: LaterChanges, edit: FileEdit, *, is_pending: bool) -> by
     """Return the current bytes of the file that a proposal edits, following any rename.
 
     The file was at `edit.old_path`, and `later` knows what has changed since. Return None if it is
-    gone, or was moved to a folder that the server hides. For an open proposal (`is_pending`),
-    renames are also looked for in the commits. That is too slow for a list of decided proposals, so
-    those use only notetree's own record of renames, or else search for a note with all the old
-    lines.
+    gone, or was moved to a folder that the server hides.
+
+    For an open proposal (`is_pending`), renames are also looked for in the commits. That is too
+    slow for a list of decided proposals. For a decided one, use notetree's own record of renames,
+    or else a note that has all the old lines.
     """
     path, then, vault = edit.old_path or "", edit.base or b"", later.index.vault
     name, now = later.journal.last_name(path), vault.for_path(path).read_for_writing(path)[1]

@@ -79,7 +79,8 @@ class DailyNote(NamedTuple):
 def daily_note(vault: Vault, now: datetime) -> DailyNote:
     """Return the path and filled template of the daily note for the day `now`.
 
-    Raise if its folder is closed, or if Obsidian's settings leave its name in doubt.
+    Raise if agents may not use its folder. Also raise if its name has a word, such as a month's
+    name, and no earlier daily note shows that such words are in English.
     """
     settings = daily_settings(vault.root)
     settings = settings._replace(format=settings.format or _DEFAULT_FORMAT)
@@ -125,8 +126,8 @@ def _is_named_in_english(
     """Return whether a daily note of the past year has English month or day names in its path.
 
     No setting gives the language, so this is the only evidence. `tokens` are those of the daily
-    notes' date format, such as `MMMM`. If they name no days, a past month whose name other
-    languages share is no evidence.
+    notes' date format, such as `MMMM`. If that format has no words for days, the notes of earlier
+    months whose names other languages share do not count.
     """
     has_only_months = tokens.isdisjoint(["dddd", "ddd", "Do"])
     days = (now - timedelta(days) for days in range(367))

@@ -100,8 +100,7 @@ class Conflicts:
 
     @cached_property
     def rest(self) -> MergedProposal:
-        """Return the proposal merged with the vault, keeping the current text wherever they
-        conflict.
+        """Return the proposal merged with the vault, keeping the vault's text in every conflict.
 
         If the result still has `obstacles` (reasons that block approval), no resolution of the
         conflicts can make the proposal approvable.
@@ -136,12 +135,11 @@ class Conflicts:
         return dict(ends)
 
     def tied_files(self, item: OpenConflict) -> list[str]:
-        """Return the other files that a reviewer also skips by skipping the file of the conflict
-        `item`.
+        """Return the other files that are skipped if a reviewer skips the file of conflict `item`.
 
-        A proposal's move operation is applied to all of its files or to none, so these are the
-        files that share a move with it. The list is empty unless the conflict is that the file is
-        gone, or that its new name is taken.
+        A proposal's move is applied to all of its files or to none, so these are the files that
+        share a move with that file. The list is empty unless the conflict is that the file is gone,
+        or that its new name is taken.
         """
         edits = self._merged.edits
         file_edits = (edit for edit in edits if item.path in (edit.old_path, edit.path))
@@ -151,11 +149,10 @@ class Conflicts:
 
     @cached_property
     def choices(self) -> Choices:
-        """Return the files, sections, fields and blocks of a proposal that can be approved
-        separately.
+        """Return the files, sections, fields and blocks of a proposal that can be approved singly.
 
-        They come from the changes that do not conflict with the vault. A section or field with a
-        conflict can be named too.
+        They come from the changes that do not conflict with the vault. The reviewer may also select
+        a section or field that has a conflict.
         """
         near, edits = Neighbourhood(self._index), self.rest.edits
         repairs = {edit.name for edit in edits if edit.is_repair}
@@ -168,7 +165,8 @@ class Conflicts:
     def answers(self, resolutions: Resolutions) -> dict[OpenConflict, Answer]:
         """Validate the reviewer's `resolutions`, keyed by conflict id, and return them by conflict.
 
-        Raise a 409 if the notes have changed since the ids were given, and a 400 if one is invalid.
+        Raise a 409 if the notes have changed since the ids were given out, and a 400 for an unknown
+        id or a resolution that cannot be applied.
         """
         by_id, answers = {item.id: item for item in self.listed}, dict[OpenConflict, Answer]()
         for name, given in resolutions.items():
@@ -184,12 +182,11 @@ class Conflicts:
         return answers
 
     def _require_none_ignored(self, answers: Mapping[OpenConflict, Answer]) -> None:
-        """Raise a 400 if a reviewer's answer to a conflict would change a file that is skipped
-        anyway.
+        """Raise a 400 if a reviewer's answer to a conflict would silently have no effect.
 
-        A proposal's move operation is applied to all of its files or to none. So a file is skipped
-        if it shares a move with a file whose whole-file conflict is unanswered, or is answered by
-        leaving that file as it is.
+        A proposal's move is applied to all of its files or to none. If the reviewer leaves one of
+        those files out, the others are skipped too, so an answer that changes one of them is
+        refused.
         """
         left_out = (item for item in self.listed if _is_left_out(answers.get(item, Take.OURS)))
         causes = {path: item for item in left_out for path in self.tied_files(item)}
@@ -201,7 +198,7 @@ class Conflicts:
                 )
 
     def require_settled(self, needed: Sequence[OpenConflict], given: Resolutions) -> None:
-        """Raise a 409 that lists the `needed` conflicts which have no resolution in `given`."""
+        """Raise a 409 that lists any `needed` conflicts which have no resolution in `given`."""
         left = defaultdict[Obstacle, list[Conflict]](list)
         for item in needed:
             if item.id not in given:
@@ -213,11 +210,11 @@ class Conflicts:
     def settled(
         self, answers: Mapping[OpenConflict, Answer], chosen: ChosenParts | None
     ) -> Sequence[FileEdit]:
-        """Return a proposal's edits to write, with the reviewer's `answers` to its conflicts
-        applied.
+        """Return a proposal's edits to write, with its conflicts resolved by `answers`.
 
-        `chosen` has those of the non-conflicting changes that the reviewer approved, and None means
-        all. Raise if the result would break the frontmatter, or lose or duplicate text.
+        `chosen` has the non-conflicting changes that the reviewer approved, and None means all of
+        them. Raise if a conflict remains, or if the result would break the frontmatter, or lose or
+        duplicate text.
         """
         whole = self.rest if {*answers.values()} <= {Take.OURS} else self._merged_with(answers)
         if whole.obstacle:
@@ -236,11 +233,10 @@ class Conflicts:
         return edits
 
     def recorded(self, given: Resolutions) -> list[dict[str, object]]:
-        """Return JSON to store for each of a proposal's conflicts that the reviewer resolved in
-        `given`.
+        """Return a JSON record of each of a proposal's conflicts that has a resolution in `given`.
 
-        Each object has the conflict's id and location, the resolution, and any other files that are
-        skipped because the resolution skips this file.
+        A record has the conflict's id and location, and the reviewer's resolution. If that skips
+        the file, it also lists the other files that are skipped with it.
         """
         records = []
         for item in self.listed:
@@ -252,10 +248,9 @@ class Conflicts:
         return records
 
     def _merged_with(self, answers: Mapping[OpenConflict, Answer]) -> MergedProposal:
-        """Merge the proposal with the vault again, resolving its conflicts by the reviewer's
-        `answers`.
+        """Merge the proposal with the vault again, resolving its conflicts by `answers`.
 
-        A conflict without an answer keeps the vault's current text.
+        A conflict that the reviewer did not answer keeps the vault's current text.
         """
         by_obstacle = defaultdict[Obstacle, list[Answer]](list)
         for item in self.listed:
@@ -263,7 +258,10 @@ class Conflicts:
         return merge_edits(self._index, self._merged.edits, self._merged.current, dict(by_obstacle))
 
     def _check_fields(self, edits: Sequence[FileEdit]) -> None:
-        """Raise a 400 if resolving conflicts made frontmatter invalid, or repeated a key in it."""
+        """Raise a 400 if resolving conflicts made frontmatter invalid, or repeated a key in it.
+
+        `edits` are the resolved files. A note whose frontmatter was already faulty is not checked.
+        """
         _, proposed = before_and_after(self._merged.edits)
         disputed = {item.path for item in self.listed}
         for edit in edits:
@@ -277,11 +275,11 @@ class Conflicts:
                 )
 
     def _require_whole(self, edits: Sequence[FileEdit], rewritten: Sequence[str]) -> None:
-        """Raise a 400 if the resolved `edits` lose or double text that both vault and proposal
-        keep.
+        """Raise a 400 if the way a proposal's conflicts were resolved loses or doubles text.
 
-        Text in `rewritten`, which the reviewer replaced or wrote, is exempt. With notes A and B,
-        and a text x:
+        `edits` are the resolved files. Only text that both the vault and the proposal keep is
+        checked, and not the texts in `rewritten`, which the reviewer replaced or wrote. For
+        example:
 
             base: A has x      now: A has x, B is gone      proposed: x moved from A to B
             -> leaving B gone, and taking the rest, would lose x
@@ -311,14 +309,13 @@ def _is_left_out(answer: Answer) -> bool:
 def _combined(
     rest: Sequence[FileEdit], chosen: Sequence[FileEdit], whole: Sequence[FileEdit]
 ) -> Iterator[FileEdit]:
-    """Yield edits that have both the changes that a reviewer chose and their resolved conflicts.
+    """Yield a proposal's file edits with both a reviewer's selection and their resolutions.
 
-    Each file is three-way merged from these lists of a proposal's edits. Raise a 400 if that merge
-    conflicts.
+    Each file is three-way merged from the lists below. Raise a 400 if that merge conflicts.
 
-        rest    the base: all changes that do not conflict
-        chosen  only the chosen parts of `rest`
-        whole   all of `rest`, plus the resolutions
+        rest    (the base) all the proposal's changes that do not conflict
+        chosen  only those changes of `rest` that the reviewer selected
+        whole   all of `rest`, plus the resolved conflicts
     """
     # A new file may take the name that another one leaves.
     sides = [

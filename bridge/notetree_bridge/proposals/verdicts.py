@@ -33,7 +33,7 @@ _CLOSED_LINK_CHANGES = (
 
 
 class ApprovalPlan(NamedTuple):
-    """The edits that an approval would write to the current files, and what to record."""
+    """The file edits that approving a proposal would write, and the reviewer's choices."""
 
     edits: list[FileEdit]
     # The parts that the reviewer chose or reworded. None if all are approved as proposed.
@@ -47,8 +47,9 @@ class ApprovalPlan(NamedTuple):
 def plan_approval(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> ApprovalPlan:
     """Merge `proposal` with the vault, apply the reviewer's choices, and return the edits to write.
 
-    `verdict` is the approve request. Nothing is stored or written. Raise if conflicts are
-    unresolved, if the notes have changed since the reviewer saw them, or if the request is invalid.
+    `verdict` is the approve request. Nothing is stored or written. Raise if a conflict in what is
+    approved is unresolved, if the notes have changed since the reviewer saw them, or if the request
+    is invalid.
     """
     merged = merge_proposal(index, proposal)
     if not merged.current and merged.obstacle:
@@ -89,10 +90,11 @@ def plan_approval(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> Ap
 
 
 def _require_same_closed_targets(index: VaultIndex, edits: Sequence[FileEdit]) -> None:
-    """Raise a 409 if a move in `edits` would redirect a link to a file hidden from the server.
+    """Raise a 409 if a move in `edits` would make a link to a hidden file point elsewhere.
 
-    Obsidian looks for `[[Private/k]]` beside the linking note first, so moving that note can change
-    the target. The link is not repaired, as that would show the proposer where the hidden file is.
+    A hidden file is one that the settings keep from the server's callers. Obsidian looks for
+    `[[Private/k]]` beside the linking note first, so moving that note can change the target. The
+    link is not repaired, as that would show the proposer where the hidden file is.
     """
     moved = [edit for edit in edits if edit.moves and not edit.is_repair]
     if not (moved and (closed := ClosedNotes(index.vault).paths)):
@@ -159,9 +161,10 @@ def verdict_key(verdict: Verdict) -> str | None:
 def verdict_record(
     index: VaultIndex, verdict: Verdict, plan: ApprovalPlan
 ) -> dict[str, Any] | None:
-    """Return JSON to store of an approve request: its hash, rewordings and resulting warnings.
+    """Return the JSON that is stored to record `verdict`, a request to approve a proposal.
 
-    Return None if the request approves the proposal as it is.
+    It has the request's hash, the reviewer's rewordings, and the warnings about the edits in
+    `plan`. Return None if the request approves the proposal as it is.
     """
     if (key := verdict_key(verdict)) is None:
         return None

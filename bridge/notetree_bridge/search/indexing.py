@@ -79,9 +79,9 @@ class ReaderPool:
     ) -> list[Future[list[ReadResult]]]:
         """Have worker processes read the files `due` for the search index, and return the futures.
 
-        All futures not yet collected are returned. Workers start only if there are many files, and
-        stop when `due` is empty. An empty result means that no worker runs, so the caller must read
-        the files itself.
+        The result includes the uncollected futures of earlier calls. Workers start only if there
+        are many files, and stop when `due` is empty. An empty result means that no worker runs, so
+        the caller must read the files itself.
         """
         if not due:
             self.close()

@@ -139,7 +139,10 @@ def _section_at(note: Note, line: int) -> Section:
 
 
 def _lines_of(note: Note, heading: str) -> range:
-    """Return the range of line numbers of the section `heading`, with its subsections."""
+    """Return the range of line numbers of the section `heading`, with its subsections.
+
+    For a section that reaches the note's end, the range ends at 2**31.
+    """
     section, lines = Addresses(note).find(heading), section_lines(note)
     later = (
         start

@@ -68,8 +68,8 @@ def record(
 def events_after(database: Database, vault_id: str, cursor: str, limit: int) -> EventPage:
     """Return up to `limit` of a vault's events after `cursor`, and the cursor for the next page.
 
-    Raise a 410 if the cursor's event is not there, as after a restore. A cursor that is a bare
-    number can only be checked for naming some event of this vault.
+    An empty cursor or "0" starts at the beginning. Any other has an event's number, usually with a
+    checksum. Raise a 410 if the vault has no such event, as after a restore from a backup.
     """
     is_bare = len(cursor) <= _NUMBER_DIGITS + _CHECKSUM_DIGITS
     number = int(cursor or 0) if is_bare else int(cursor[1:-_CHECKSUM_DIGITS])
@@ -89,7 +89,7 @@ def events_after(database: Database, vault_id: str, cursor: str, limit: int) -> 
 
 
 def approvals_in(database: Database, place: str, among: sa.ColumnElement[bool]) -> list[str]:
-    """Return the ids of the proposals whose approval wrote the note at `place`, or a note below it.
+    """Return the ids of the proposals whose approval wrote the file `place`, or one in that folder.
 
     Only the proposals that match the SQL condition `among` are searched.
     """

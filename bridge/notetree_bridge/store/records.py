@@ -57,7 +57,7 @@ class EventType(StrEnum):
 
 
 class MovedLine(NamedTuple):
-    """A line that a person has moved out of a note since the proposal."""
+    """A line of a proposal's note that a person has since moved to another note."""
 
     # The note that has it now, as a message may name it.
     destination: str
@@ -220,9 +220,10 @@ class Decision:
 
 @dataclass(frozen=True, slots=True)
 class PendingLog:
-    """A proposal's approval whose log, a note that records it in the vault, is not yet written.
+    """The record of an approved proposal whose approval log is still to be written.
 
-    `evidence` has the log's frontmatter fields for the approved files' paths and hashes.
+    That log is a note in the vault. `evidence` has its frontmatter fields for the approved files'
+    paths and hashes.
     """
 
     proposal_id: str

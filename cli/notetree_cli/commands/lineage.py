@@ -105,8 +105,8 @@ def _open_database(stack: ExitStack, data: Path | None, will_write: bool) -> "Da
 def _own_adapter(stack: ExitStack, database: "Database") -> LineageSettings | None:
     """Start the service that commits approved proposals, if the server last ran with `--commit`.
 
-    It runs in this process until `stack` closes, and also reports those commits' ids. Return the
-    settings by which to call it, or None if it was not started.
+    The service runs in this process until `stack` closes, and answers requests for an approval's
+    commit id. Return the settings by which to call it, or None if it was not started.
     """
     from notetree_bridge.store.proposals import ProposalStore
     from notetree_bridge.store.saved_settings import SavedSettings
@@ -121,7 +121,10 @@ def _own_adapter(stack: ExitStack, database: "Database") -> LineageSettings | No
 
 
 def _settings(database: "Database | None") -> LineageSettings | None:
-    """Return the server's settings for looking up approvals' commits, or None if no URL is set."""
+    """Return the server's settings for looking up approvals' commits, or None if no URL is set.
+
+    They include any that are saved in its `database`, if one is given.
+    """
     if database is None:
         return MuseSetting(None).lineage
     from notetree_bridge.store.saved_settings import SavedSettings
@@ -167,10 +170,10 @@ def _lookup_report(found: Lookup) -> Report:
 
 
 def _probe_report(found: Lookup) -> Report:
-    """Return a dict that says how the server which knows approvals' commits answered a test.
+    """Return `{reachable, probe}` for `found`, the result of a test lookup of a commit id.
 
-    `found` is the test request's result. `reachable` is whether any HTTP answer came, and `probe`
-    is the fault, or "ok".
+    `reachable` is whether the server that was asked gave any HTTP answer. `probe` is what was
+    wrong, or "ok".
     """
     return {"reachable": found.status is not None, "probe": probe_fault(found.code) or "ok"}
 

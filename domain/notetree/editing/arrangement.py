@@ -13,9 +13,10 @@ INSEPARABLE = "the chosen changes do not fit the headings or blocks beside them;
 class Arrangement(Generic[N]):
     """The shape of a tree after applying only some of the changes between its old and new version.
 
-    `placed` holds all added or moved nodes, and `made` holds the added, moved or removed nodes
-    whose change is applied. `parent` and `children` describe the result, in which each node is its
-    new version if it has one. The constructor raises InputError if the chosen changes give no tree.
+    `placed` holds every node that the new version added or moved. `made` holds the nodes whose
+    addition, move or removal is to be applied. `parent` and `children` describe the result, using
+    each node's new version if it has one. The constructor raises InputError if the chosen changes
+    give no tree.
     """
 
     def __init__(self, matching: Matching[N], placed: Container[N], made: Container[N]) -> None:
@@ -34,7 +35,10 @@ class Arrangement(Generic[N]):
             raise InputError(INSEPARABLE)
 
     def below(self, top: N) -> Iterator[tuple[N, int]]:
-        """Yield the nodes below `top` in the order of the text, each with its depth from 1."""
+        """Yield (node, depth) for each descendant of `top`, in the tree with some changes applied.
+
+        The nodes come in the order of the text, and the children of `top` have depth 1.
+        """
         pending = [(child, 1) for child in reversed(self.children[top])]
         while pending:
             node, depth = pending.pop()

@@ -120,11 +120,12 @@ def _form_of_fields(note: NoteLines) -> str:
 
 
 def _audience_keys(source: NoteLines, target: NoteLines, now: float) -> list[str]:
-    """Return the fields by which appending `source` to `target` could publish or hide text.
+    """Return the frontmatter keys that make it unsafe to append the note `source` to `target`.
 
-    These are fields such as `draft` on which the notes differ, and any flag that is true only in
-    `source`. `date` is among them if a site would withhold either note because its date is after
-    `now`.
+    Joining the notes could publish hidden text, or hide published text. The keys are:
+    - those such as `draft` on which the notes differ
+    - any that is true only in `source`
+    - `date`, if the notes' dates differ and a site withholds one of them as later than `now`
     """
     source_values, target_values = _values(source), _values(target)
     keys = [
@@ -189,11 +190,14 @@ def _head_size(note: NoteLines) -> int:
 
 
 def _split_fields(frontmatter: Frontmatter, others: Mapping[str, Value]) -> _Fields:
-    """Split the `frontmatter` of a note that is appended to another, whose fields are `others`.
+    """Split the `frontmatter` of a note that is to be appended to another note into three.
 
-    Return the fields to merge into the other's, the title, and the fields that describe only this
-    note, which go into a code block. Keys that record who edited or approved the note are dropped,
-    as that file will be gone.
+    `others` are the other note's fields. The result has:
+    - the fields to merge into the other note's frontmatter
+    - the title
+    - the text of the fields that describe only this note, which will go into a code block
+
+    Keys that record who edited or approved the note are dropped, as that file will be gone.
     """
     shared, title, kept = frontmatter.lead, "", ""
     for field in frontmatter.fields:
@@ -225,9 +229,10 @@ def _read(text: str) -> Frontmatter:
 def _as_one_section(source: NoteLines, fields: _Fields, target: NoteLines) -> list[SourceLine]:
     """Return the lines of the note `source` as one section, for appending to the note `target`.
 
-    Its heading must be new to `target`, so that links can name it. It is the note's own top heading
-    if that serves as its title, or else a new one from its title field or file name. `fields.own`,
-    the frontmatter that describes only `source`, goes below it in a code block.
+    The section's heading must differ from all in `target`, so that links can name it. The note's
+    own title heading is used if it does. Otherwise one is made from the title field or file name,
+    with a number if needed. `fields.own`, the frontmatter that describes only `source`, goes below
+    it in a code block.
     """
     filled = (n for n in source.numbers[_head_size(source) :] if source.lines[n - 1].text.strip())
     start, tops = next(filled, source.numbers.stop), source.note.sections

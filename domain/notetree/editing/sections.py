@@ -203,7 +203,7 @@ def restored_section(
 
     `was` is that section in `old`. Its subsections are restored too, and ones added since are
     removed. A section that has been moved under it stays. `matching` pairs the sections of the two
-    versions.
+    versions. Raise InputError if restoring would damage other sections or the note's code.
     """
     earlier, now = set(walk(was)), matching.new_of.get(was)
     dropped = {matching.new_of[node] for node in earlier if node in matching.new_of}
@@ -280,7 +280,8 @@ def _require_not_swallowed(
     """Raise InputError if restoring the section `was` would also delete another section's text.
 
     `was` is in the `old` version of the note, and will replace the lines numbered `dropped` in
-    `current`. If a code fence there is unclosed, a later section has become a part of those lines.
+    `current`. An unclosed code fence can make a later section a part of those lines. `matching`
+    pairs the sections of the two versions.
     """
     others = set(old.starts) - set(walk(was)) - matching.new_of.keys()
     texts = {
@@ -369,8 +370,8 @@ def spaced(
 ) -> list[SourceLine]:
     """Concatenate the lists of lines in `parts`, with a blank line between each two.
 
-    None is added if `is_tight`, or after a line that is blank already. `newline` is the line ending
-    to use.
+    No blank line is added if `is_tight`, or after a line that is blank already. `newline` is the
+    line ending to use.
     """
     lines: list[SourceLine] = []
     for part in filter(None, parts):

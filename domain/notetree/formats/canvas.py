@@ -46,8 +46,9 @@ _NOTICE = {"width": number(400), "height": number(200), "color": "1"}
 def fits(file: File) -> bool:
     """Return whether `file` looks like an Obsidian canvas.
 
-    A file named `.canvas` counts even if it is blank or broken JSON. Under any other name, its
-    first card must have an id, a type, a position and a size.
+    A file named `.canvas` counts if it is blank, is broken JSON with a `{`, or is an object that is
+    empty or has `nodes`, `edges` or `metadata`. Under any other name, the first of its `nodes` must
+    have an id, a type, a position and a size.
     """
     is_named = file.path.lower().endswith(".canvas")
     try:
@@ -122,10 +123,7 @@ def show(item: Node, heading_path: HeadingPath) -> NodeView:
 
 
 def _shown_file(card: Record) -> WrittenLink | None:
-    """Return a link to the file that `card` embeds or has as its background.
-
-    Return None if it has none.
-    """
+    """Return a link to the file that a canvas's `card` embeds or has as background, or None."""
     if not isinstance(card.get(_file_key(card)), str):
         return None
     anchor = str(card.get("subpath") or "").removeprefix("#")
@@ -210,9 +208,10 @@ def _keep_edge(
 ) -> bool:
     """Return whether to keep `edge` in a merged canvas, restoring to `cards` any card it needs.
 
-    `sides` has each version's cards by id. If one side deleted a card and the other added or
-    changed an edge to it, the card is restored and a conflict is added to `merged`, unless the user
-    has chosen a side, which then decides. Any other edge to a missing card is dropped.
+    `sides` has each version's cards by id. Suppose that one side deleted a card, and the other
+    added or changed an edge to it. The card is then restored, and a conflict is added to `merged`.
+    If the user has chosen a side, that side decides instead. Any other edge to a missing card is
+    dropped.
     """
     for name in (str(edge.get(end)) for end in _ENDS):
         if name in cards:

@@ -122,7 +122,10 @@ def follow_forward(
 
 
 def _matched(matching: Matching[Section], position: int, path: str) -> SectionRef | None:
-    """Return where the old section at `position` is in the new note `path`, or None if gone."""
+    """Return a reference to what an old section became in the new note `path`, or None if gone.
+
+    `position` is its index among the old sections, and `matching` pairs those with the new ones.
+    """
     after = matching.new_of.get(matching.old.nodes[position])
     return SectionRef(path, matching.new.position[after]) if after else None
 
@@ -139,7 +142,10 @@ def _related_paths(path: str, old: Snapshot, new: Snapshot) -> list[str]:
     renamed = (removed & added) - {side.versions.get(path) for side in sides}
 
     def is_related(name: str) -> bool:
-        """Return whether the changed file `name` is a note, and was not merely renamed."""
+        """Return whether the changed file `name` is a note that was not merely renamed.
+
+        The commit may have moved text into or out of such a note.
+        """
         present = [side for side in sides if name in side.versions]
         return present[0].is_note(name) and (
             len(present) == 2 or present[0].versions[name] not in renamed
@@ -150,7 +156,10 @@ def _related_paths(path: str, old: Snapshot, new: Snapshot) -> list[str]:
 
 
 class _Comparison:
-    """A note's two versions with their sections matched, and the known moves between notes."""
+    """Compares one note before and after a commit, to trace each section to its old version.
+
+    It also knows of sections that moved in from other notes.
+    """
 
     def __init__(
         self,
@@ -222,7 +231,10 @@ class _Comparison:
         return Trace(origin, changes, moved_out)
 
     def _moves_out_of(self, section: Section) -> Iterator[Change]:
-        """Yield the changes of subsections that left `section` for another place in the note."""
+        """Yield the diff's changes for each subsection that a commit moved out of `section`.
+
+        Only moves to another place in the same note count.
+        """
         matching, inside = self._matching, set(walk(section))
         if section not in matching.old_of:
             return
@@ -238,7 +250,10 @@ class _Comparison:
 
 
 def _as_new(change: Change) -> Change:
-    """Return `change`, relabelled as an addition if it is the "edit" of a new note's preamble."""
+    """Return a `change` in a newly created note, with an edit of the preamble shown as an addition.
+
+    The preamble is the text before the first heading. Any other change is returned as it is.
+    """
     is_edit = change.kind is ChangeKind.SECTION_EDITED and not (
         change.heading_path or change.old_path
     )

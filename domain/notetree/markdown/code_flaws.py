@@ -48,9 +48,10 @@ def nested(pieces: Sequence[Code]) -> Iterator[tuple[Code, tuple[Code, ...] | No
 
 
 def _wrapper_name(code: Code) -> str | None:
-    """Return the name that pairs an opening tag or div with its closing one: `<Tabs>` or `:::`.
+    """Return the name by which a JSX tag or a `:::` div is paired with its other half.
 
-    Return None for code that encloses nothing, such as `<br>`, `<Icon />` or an import.
+    Both `<Tabs id="a">` and `</Tabs>` give "<Tabs>", and any div gives ":::". Return None for code
+    that encloses nothing, such as `<br>`, `<Icon />` or an import.
     """
     if code.kind == "div":
         return ":::"
@@ -91,9 +92,10 @@ def require_working_code(path: str, result: str, *sources: str) -> None:
 def require_same_language(passage: str, source: str, target: str) -> None:
     """Raise InputError if `passage` would change meaning by moving between two kinds of note.
 
-    `source` and `target` are the notes' paths. If their extensions differ, the passage may hold no
-    code that MDX, Quarto or R Markdown would run in either note, nor HTML that an MDX target
-    rejects.
+    `source` and `target` are the notes' paths, and nothing is checked if they have one extension.
+    Otherwise these are refused:
+    - code that either note would run, as an MDX, Quarto or R Markdown file
+    - HTML that MDX rejects, if `target` is an `.mdx` file
     """
     suffixes = {splitext(path)[1].lower() for path in (source, target)}
     patterns = [_RUNS[suffix] for suffix in suffixes if suffix in _RUNS and len(suffixes) > 1]
@@ -106,8 +108,8 @@ def require_same_language(passage: str, source: str, target: str) -> None:
 def _flaws(pieces: Sequence[Code], known_names: set[str]) -> Counter[str]:
     """Count the flaws, such as unclosed tags, in a note's `pieces` of code, by message.
 
-    A name that is used but not defined is a flaw only if it is in `known_names`, because the site
-    generator may supply other names.
+    The pieces are its JSX, imports, fences and the like. A name that is used but not defined is a
+    flaw only if it is in `known_names`, because the site generator may supply other names.
     """
     defined = Counter(name for code in pieces for name in _defined_by(code))
     flaws = Counter({f"'{name}' would be defined twice": n - 1 for name, n in defined.items()})
@@ -135,7 +137,10 @@ def _defined_by(code: Code) -> list[str]:
 
 
 def _used_by(code: Code) -> set[str]:
-    """Return the words in a piece of JavaScript or JSX that may refer to variables."""
+    """Return the words in a piece of JavaScript or JSX that may refer to variables.
+
+    An import, or another kind of code such as a fenced block, gives none.
+    """
     if code.kind not in ("tag", "expression", "statement") or code.text.startswith("import"):
         return set()
     return set(re.findall(r"(?<![\w$])[\w$]++(?!=)", re.sub(_NO_NAMES, "", code.text)))

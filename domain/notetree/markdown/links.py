@@ -87,9 +87,10 @@ def is_wiki(link: Link | WrittenLink) -> bool:
 
 
 def is_outside(destination: str, kind: LinkKind) -> bool:
-    """Return whether `destination` is a URL, or a path to another place on the machine.
+    """Return whether a link's `destination` is a URL, or a path to another place on the machine.
 
-    `[[~Inbox]]`, `[[www.shop]]` and `[shop](www.shop.md)` are not: they name notes.
+    `kind` is the link's syntax. `[[~Inbox]]`, `[[www.shop]]` and `[shop](www.shop.md)` all give
+    False, as they name notes.
     """
     if destination[:4].lower() == "www." and kind not in _WIKI_KINDS:
         return "/" in destination or not is_note_path(destination.partition("#")[0])
@@ -109,7 +110,10 @@ def split_query(target: str) -> tuple[str, str]:
 
 
 def file_named(link: Link | WrittenLink) -> str:
-    """Return the file name or path in `link`. A Markdown link's is URL-decoded and has no query."""
+    """Return the file name or path in `link`, without its anchor.
+
+    In a Markdown link, `a%20b.md?raw=1` gives `a b.md`.
+    """
     return link.target if link.kind in _WIKI_KINDS else unquote(split_query(link.target)[0])
 
 
@@ -146,7 +150,8 @@ def as_folder_page(note_path: str) -> str:
 def public_destination(link: Link | WrittenLink, note_path: str) -> str | None:
     """Return the destination of `link` for a report that must reveal none of a note's text.
 
-    Return None if it may point outside the vault. A query or a quoted text fragment is removed.
+    Return None if the link, which is in `note_path`, may point outside the vault. A Markdown link
+    loses any `?query` and `:~:text=` fragment.
     """
     target = file_named(link).replace("\\", "/")
     folder, _, name = target.rpartition("/")
@@ -216,10 +221,10 @@ class FileIndex:
         return self._plain_names.get(link.target) or self._resolve(link, note_path)
 
     def exactly(self, link: WrittenLink, note_path: str) -> str | None:
-        """Resolve `link` as a browser would, from the note's folder or the site's root.
+        """Return the path of the file that a browser would reach by `link` in `note_path`, or None.
 
-        The case must match, but a note's extension may be left out, as on many sites. Return the
-        file's path, or None if there is no such file.
+        The link is read from the note's folder, or from the site's root if it starts with `/`.
+        Letter case must match, but a note's extension may be left out, as on many sites.
         """
         name, dialect = nfc(file_named(link)), self._dialect.at(note_path)
         site = dialect.other_site
@@ -264,10 +269,11 @@ class FileIndex:
         return any(folder[:-1] in self._paths for folder in folder_prefixes(path))
 
     def _at_address(self, name: str, path: str, note_path: str, site: Site | None) -> str | None:
-        """Return the note that a link without a file extension means, or None if that is unsure.
+        """Return the path of the note that a link without a file extension points to.
 
-        `name` is the link's target as written in `note_path`, and `path` is that target as a path
-        from the vault's root. `site` is the generated site that the note is in, if any.
+        `name` is the link's target as written in `note_path`, and `path` is that target from the
+        vault's root. `site` is the generated website that the note is in, if any. Return None if no
+        note matches, or if on that site the link may lead elsewhere.
         """
         found = self._by_stem.get(path)
         if site and site.tool.layout is UrlLayout.FLAT:
@@ -308,7 +314,11 @@ class FileIndex:
         return None
 
     def _spellings(self, name: str) -> list[str]:
-        """Return `name` with each note extension and without any, the likeliest file name first."""
+        """Return the file names that a link to `name` may mean: `a` gives `a.md`, …, and then `a`.
+
+        Each note extension is tried. A `name` that has an extension already, such as `a.png`, is
+        first.
+        """
         suffixes = _MARKDOWN_SUFFIXES if self._dialect.is_editor else NOTE_SUFFIXES
         notes = [name + suffix for suffix in suffixes]
         return [name, *notes] if name.rfind(".") > name.rfind("/") else [*notes, name]
@@ -320,9 +330,9 @@ class FileIndex:
     def _nearest_match(self, ending: str, folder: str) -> str:
         """Return the file that a link in `folder` means, of those whose paths end in `ending`.
 
-        That is the shortest path below `folder`. If there is none and the tree holds several
-        vaults, it is the shortest below the nearest ancestor that has one. Failing that, it is the
-        shortest of all.
+        The shortest path below `folder` wins. If there is none, and the root may hold several
+        vaults, each folder above is tried in the same way, nearest first. Failing that, the
+        shortest of all wins.
         """
         if len(paths := self._by_ending[ending]) == 1:
             return paths[0]
@@ -334,14 +344,15 @@ class FileIndex:
         return next(filter(None, map(self._nearest[ending].get, near)), paths[0])
 
     def _page(self, name: str) -> str | None:
-        """Return the path of the Logseq page called `name`, ignoring case, or None."""
+        """Return the path of the Logseq page or alias `name`, ignoring letter case, or None."""
         return self._pages.get(_folded(name))
 
     @cached_property
     def _plain_names(self) -> dict[str, str]:
-        """Map wikilink targets that mean the same note from anywhere to that note's path.
+        """Map the name and path, without `.md`, of each note with a unique file name to its path.
 
-        This is a shortcut for notes with a unique file name, spelled exactly and without `.md`.
+        For example, `Rome` and `Trips/Rome` both give `Trips/Rome.md`. This is a shortcut for
+        resolving wikilinks. It is empty in a Logseq vault.
         """
         if self._dialect.has_pages:
             return {}
@@ -381,7 +392,7 @@ class FileIndex:
 
     @cached_property
     def _by_folded(self) -> dict[str, str]:
-        """Map each path in lower case to the real path, shortest paths first."""
+        """Map each file's path in lower case to its real path, ordered from shortest to longest."""
         return {_folded(path): path for path in sorted(sorted(self._paths), key=len)}
 
     @cached_property
@@ -416,7 +427,10 @@ def folder_prefixes(path: str) -> Iterator[str]:
 
 
 class Fit(IntEnum):
-    """How closely a link's `#anchor` matches a heading: not at all, in letters only, or wholly."""
+    """How closely a link's `#anchor` matches a heading: not at all, loosely, or wholly.
+
+    In a loose match only the letters and digits agree, as in `#what-s-new` and "What's new?".
+    """
 
     NONE = 0
     # Only the letters and digits agree, as between `#what-s-new` and "What's new?".
@@ -452,11 +466,11 @@ class AnchorIndex:
         return self._slugs.get(name) or self._slugs.get(name.removeprefix("user-content-"))
 
     def fit_on_a_site(self, link: WrittenLink) -> Fit:
-        """Return whether a link's `#anchor` matches a heading wholly, in letters only, or not at
-        all.
+        """Return how well a seemingly broken link's `#anchor` matches any heading of this note.
 
-        This is for a link that seems broken, but may still work on a generated website, whose rules
-        for turning headings into anchors are unknown.
+        It matches wholly, or in its letters and digits only, or not at all. A link that matches may
+        still work on a generated website, whose rules for turning headings into anchors are
+        unknown.
         """
         if (name := anchor_named(link)) in self._undecorated:
             return Fit.WHOLE

@@ -186,7 +186,8 @@ def _one_after_the_other(
 ) -> MergeResult | None:
     """Merge two notes into one: the merged frontmatter, the body of ours, then the body of theirs.
 
-    Return None if that leaves a conflict, or would drop a frontmatter value.
+    `options` must say to keep both sides of a conflict. Return None if a conflict is left, or if a
+    frontmatter value would be dropped.
     """
     fields = merge_frontmatter(Sides(*(note.frontmatter for note in notes)), options.field_rules)
     if fields.superseded:

@@ -67,7 +67,11 @@ class MergeCheck:
         self._excused.update(words(superseded))
 
     def fault(self, pieces: list[Piece]) -> str | None:
-        """Describe the first fault in the merge result `pieces`, or return None if it passes."""
+        """Return a phrase for the first fault in a note's merge result, or None if it has none.
+
+        An example is "it would lose words". `pieces` are the result's stretches of text and
+        conflicts.
+        """
         ours, theirs = (join_pieces(pieces, side) for side in SIDES)
         faults = (
             self._faults_of_clean(ours)
@@ -82,7 +86,10 @@ class MergeCheck:
         return Inventory(note, tree_of(note.root, self._unread))
 
     def _faults_of_clean(self, text: str) -> Iterator[str]:
-        """Yield a description of each fault in `text`, a merge result that has no conflicts."""
+        """Yield a phrase for each way in which `text`, a conflict-free merge of a note, is wrong.
+
+        Examples are "it would lose words" and "deleted text would be back".
+        """
         merged, (_, ours, theirs) = self._read(text), self._inputs
         counts = Counter(words(without_list_syntax(text)))
         if (self._least - counts).keys() - self._excused:
@@ -145,9 +152,10 @@ class MergeCheck:
                 yield "choosing a side would leave its frontmatter invalid"
 
     def _faults_of_single_edits(self, taken: Inventory) -> Iterator[str]:
-        """Yield a message for each block that one side edited and `taken` loses or doubles.
+        """Yield a message for each block that only one side edited, and `taken` loses or doubles.
 
-        `taken` is the merge result with the same side chosen in every conflict.
+        `taken` is the merge result with the same side chosen in every conflict. It must have the
+        block's old version or its new one, and not both.
         """
         for was, now in self._edited_once:
             if taken.counts[was] and taken.counts[now]:
@@ -202,9 +210,9 @@ class MergeCheck:
         )
 
     def _breaks_a_run(self, merged: Inventory) -> bool:
-        """Return whether `merged` splits up or reorders lines that one side inserted together.
+        """Return whether a merge split up or reordered consecutive lines that one side inserted.
 
-        Only insertions whose lines are all still in that merge result count.
+        An insertion is checked only if all its lines are in the result, `merged`.
         """
         base = self._inputs.base
         if not base.outline:
@@ -217,7 +225,10 @@ class MergeCheck:
         )
 
     def _revives(self, merged: Inventory) -> bool:
-        """Return whether `merged` has a sentence or a line of the body that one side deleted."""
+        """Return whether a merge brought back a sentence or a body line that one side deleted.
+
+        It does not count if the other side added a copy of that text.
+        """
         fields = worded_lines(self._inputs.base.note.frontmatter.text)
         for counts_of in (attrgetter("lines"), attrgetter("sentences")):
             base, ours, theirs = map(counts_of, self._inputs)
@@ -276,7 +287,7 @@ class MergeCheck:
         return False
 
     def _is_title(self, name: str) -> bool:
-        """Return whether `name` is a title: a new heading that one side put above all its sections.
+        """Return whether `name` is a heading that one side added to enclose all its sections.
 
         `name` is a node's kind and text, such as "section Plan".
         """
@@ -373,24 +384,27 @@ def _new_parents(side: Inventory, base: Inventory, merged: Inventory) -> set[str
 
 
 def _is_repeated(merged: Counter[str], *inputs: Counter[str]) -> bool:
-    """Return whether `merged` repeats a text that each of `inputs` has exactly once."""
+    """Return whether a text is counted more than once in `merged`, but once in each of `inputs`."""
     repeated = (name for name, count in merged.items() if count > 1)
     return any(all(counts[name] == 1 for counts in inputs) for name in repeated)
 
 
 def _added_up(name: object, inputs: Sides[Inventory]) -> int:
-    """Return how often a merge's result may have `name`, if the note repeats it on purpose.
+    """Return how many times a merged note may have `name`, such as a key or a block id.
 
-    `name` is something that is normally unique, such as a key or a block id. The limit is its count
-    in ours plus theirs minus the base. Return 0 unless the base repeats it, or the base has it and
-    both sides repeat it.
+    Such a name is normally unique. If the note repeats it on purpose, return its count in ours plus
+    theirs minus the base, and otherwise 0. It is on purpose if the base repeats it, or if the base
+    has it and both sides repeat it.
     """
     base, ours, theirs = (version.once[name] for version in inputs)
     return ours + theirs - base if base > 1 or (base and min(ours, theirs) > 1) else 0
 
 
 def _word_edits(base: str, side: str) -> tuple[Counter[str], Counter[str]]:
-    """Count the words that `side` removed from `base`, and the words that it added."""
+    """Count the words that `side` removed from `base`, and the words that it added.
+
+    Where lines were replaced by quite different ones, all their words count, even shared ones.
+    """
     removed: Counter[str] = Counter()
     added: Counter[str] = Counter()
     old_lines, new_lines = base.split("\n"), side.split("\n")
@@ -410,9 +424,9 @@ def _successors(
 ) -> tuple[dict[int, str], set[int]]:
     """Find which new blocks of `side` are edited versions of blocks that it dropped from `base`.
 
-    `gone` has the words and word pairs of each dropped block. Return a map from an index in `gone`
-    to the kind and text of that block's edited version. Also return the indexes of the dropped
-    blocks of which over a fifth is still found in new blocks.
+    `gone` has, for each dropped block, the set of its words and word pairs. Return two things:
+    - a map from an index in `gone` to the kind and text of that block's edited version
+    - the indexes in `gone` of the sets of which over a fifth occurs in the new blocks
     """
     added = {n: found.node for n, found in side.unique.items() if found.node and not base.counts[n]}
     names = list(added)

@@ -32,9 +32,10 @@ def merge_lines(texts: Sides[str]) -> list[Piece]:
 
 
 def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piece]:
-    """Return our and their text as one conflict, with their common first and last lines outside it.
+    """Return [shared first lines..., one conflict, shared last lines...] for our and their text.
 
-    Without a `reason`, the reason is chosen by which of the texts are blank.
+    Without a `reason`, the conflict's is "deleted and changed" if a side is blank, else "both
+    inserted" if the base is blank, and else "both changed".
     """
     base, ours, theirs = map(split_lines, texts)
     start = common_prefix_length(ours, theirs)
@@ -51,10 +52,10 @@ def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piec
 
 
 def conflict_in_lines(texts: Sides[str]) -> list[Piece]:
-    """Return the differences between our and their text as conflicts that are as small as possible.
+    """Return our and their text as shared lines, with small conflicts where they differ.
 
-    Choosing one side in all of them gives exactly that side's text. If a merge by lines cannot
-    ensure that, there is one larger conflict.
+    Choosing one side in all the conflicts gives exactly that side's text. If a merge by lines
+    cannot ensure that, there is one larger conflict.
     """
     pieces = merge_lines(texts)
     is_whole = all(join_pieces(pieces, side) == texts[side] for side in SIDES)
@@ -62,9 +63,10 @@ def conflict_in_lines(texts: Sides[str]) -> list[Piece]:
 
 
 def _region(lines: Sides[Sequence[str]]) -> list[Piece]:
-    """Merge the base's, our and their lines for one region, and return clean text or conflicts.
+    """Merge the base's, our and their lines for one region, and return a list of the results.
 
-    It is clean if only one side changed the region, or both changed it alike.
+    If only one side changed the region, or both alike, that is its text. Otherwise it is one
+    conflict, with the first and last lines that the sides share outside it.
     """
     texts = Sides(*map("".join, lines))
     return trivial_merge_pieces(texts) if is_trivial_merge(*texts) else small_conflict(texts)

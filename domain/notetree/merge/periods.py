@@ -54,7 +54,7 @@ def period_of(path: str) -> Period | None:
 
 
 def _pattern(period: Period) -> str:
-    """Return a regular expression for the lower-case names that a note for `period` may have."""
+    """Return a regex for the lower-case names of daily, weekly or monthly notes, by `period`."""
     date = "|".join(_FORMS[period])
     if period is Period.DAY:
         date = rf"(?:(?:{_WEEKDAYS}) )?(?:{date})(?:(?: )?[(（]?(?:{_WEEKDAYS})[)）]?)?"

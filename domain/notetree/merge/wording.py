@@ -58,9 +58,10 @@ class Wording:
         self.gaps[-1] += text[len(text.rstrip()) :]
 
     def _carries_on(self, token: str) -> bool:
-        """Return whether `token` forms one token with the token directly before it.
+        """Return whether, in splitting a text, `token` is to be joined to the last token so far.
 
-        `###`, `..`, `-6` and `C++` are each one token, so they never match `##`, `.`, `6` or `C`.
+        This makes `###`, `..`, `-6` and `C++` one token each, so that a comparison never matches
+        them with `##`, `.`, `6` or `C`.
         """
         last = self.tokens[-1]
         is_sign = last == "-" and token[0].isdigit() and bool(self.gaps[-2])
@@ -106,9 +107,9 @@ def _solid_lines(text: str) -> list[str]:
 
 
 def _content(text: str) -> list[str]:
-    """Split `text` at white space, ignoring its list number and the quote signs of later lines.
+    """Split a block's `text` into words, so that texts that differ only in layout compare equal.
 
-    Two texts that differ only in layout give the same list.
+    Its list number becomes 1, the `>` signs of later lines are dropped, and each `|` is a word.
     """
     first, _, rest = _LIST_NUMBER.sub(r"\g<1>1", text).partition("\n")
     return chunks(f"{first}\n{_QUOTE_SIGNS.sub('', rest)}".replace("|", " | "))
@@ -182,8 +183,9 @@ def _merged_gap(base: str, layout: str, edited: str, editor_wraps: bool) -> str:
     """Merge three versions of the white space between two words.
 
     `layout` is from the side that changed only layout, and `edited` from the side that changed
-    words. `editor_wraps` says that the side which changed words also rewrapped, so its line breaks
-    win.
+    words. If both changed this gap, `edited` wins, unless both have equally many line breaks in it.
+    With `editor_wraps`, the side that changed words also rewrapped, so it always decides between a
+    space and a line break.
     """
     if editor_wraps and {breaks(layout), breaks(edited)} == {0, 1}:
         return edited
@@ -193,7 +195,11 @@ def _merged_gap(base: str, layout: str, edited: str, editor_wraps: bool) -> str:
 
 
 def _must_open_line(wording: Wording, k: int) -> bool:
-    """Return whether token `k` starts a line as the marker of a list, heading, table or fence."""
+    """Return whether token `k` of a text starts a line, and is a marker such as `-`, `1.` or `#`.
+
+    The line break before such a marker of a list, heading, table or fence must be kept. The text's
+    first line does not count.
+    """
     if not breaks(wording.gaps[k]) or k == len(wording.tokens):
         return False
     token, *following = wording.tokens[k : k + 3]
@@ -205,7 +211,8 @@ def _must_open_line(wording: Wording, k: int) -> bool:
 def merge_links_and_words(texts: Sides[str]) -> str | None:
     """Merge two edits of a text word by word, if one side changed only links.
 
-    Return None if both sides changed more than links, or if their edits overlap.
+    Return None if both sides changed more than links, or if their edits overlap. One side may
+    change a link's label while the other changes its target.
 
       base: I met Bob today      ours: I met [[Bob]] today      theirs: I met Bob on Monday
       result: I met [[Bob]] on Monday
@@ -252,7 +259,11 @@ def _label_and_target(*links: str) -> str | None:
 
 
 def _is_relinked(old: list[str], new: list[str]) -> bool:
-    """Return whether replacing the tokens `old` with `new` changes nothing but links."""
+    """Return whether replacing the tokens `old` with `new` changes nothing but links.
+
+    That is so if the displayed words stay the same, as from `Bob` to `[[Bob]]`, or if one
+    `[[wikilink]]` without a label replaces another, as after a rename.
+    """
     was, now = "".join(old), "".join(new)
     if any(re.fullmatch(_CODE_OR_MATH, token) and token not in old for token in new):
         return False
@@ -280,8 +291,9 @@ def finishes_another_task(base: BlockParts, finisher: BlockParts, editor: BlockP
 
       base: [ ] Pay March      finisher: [x] Pay March      editor: [ ] Pay April
 
-    Merging the two would tick a task that nobody did. For a recurring task any edit counts, since
-    its new open copy would not get that edit.
+    Merging the two would tick a task that nobody did. Return False if `editor` completed it too,
+    unless the task recurs. For a recurring task any edit counts, since its new open copy would not
+    get that edit.
     """
     if not is_finished(finisher.state) or finisher.state.strip() == base.state.strip():
         return False
@@ -313,10 +325,10 @@ def finishes_another_row(base: list[str], finisher: list[str], editor: list[str]
 
 
 def is_other_block(was: TextNode, now: TextNode) -> bool:
-    """Return whether the prose block `now` is a replacement of `was`, and not just an edit.
+    """Return whether the block `now` is a replacement of the prose block `was`, not just an edit.
 
-    A replacement has new words, and lost at least half of the old words, counted in letters. Links
-    are ignored, since renaming a note changes them.
+    A replacement has new words, and lost at least half of the old words, counted in letters. A mere
+    respelling is not one. Links are ignored, since renaming a note changes them.
     """
     if was.kind not in PROSE or was.heading == now.heading:
         return False

@@ -28,7 +28,8 @@ def is_misplaced(
     """Return whether `merged` is an invalid merge of the three `versions` of a frontmatter value.
 
     It is invalid if, at any depth, it has a value where neither side put it or lacks one that a
-    side set. None stands for an absent value. `key` selects the field's rule in `rules`.
+    side set. It is also invalid if the sides conflict and no rule settles that. None stands for an
+    absent value. `key` selects the field's rule in `rules`.
     """
     base, ours, theirs = versions
     if key in PROVENANCE_KEYS:
@@ -70,10 +71,10 @@ def _sets(key: str, values: list[Value]) -> list[set[str]] | None:
 
 
 def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules: Rules) -> bool:
-    """Return whether `merged` is an invalid merge of `lists`, the three versions of a list.
+    """Return whether `merged` is an invalid merge of `lists`, three versions of a frontmatter list.
 
-    It is if it lacks a member that it should have, or has one that neither comes from a side nor
-    combines both sides' edits of the same member.
+    It is invalid if it lacks a member that a side added or both kept. It is also invalid if it has
+    a member that neither comes from a side nor combines both sides' edits of one member.
     """
     value_of = {_frozen(member): member for members in (*lists, merged) for member in members}
     base, ours, theirs, now = (Counter(map(_frozen, members)) for members in (*lists, merged))
@@ -122,7 +123,10 @@ def _has_misplaced_member(lists: Sides[list[Value]], merged: list[Value], rules:
 
 
 class _Pool:
-    """An index of list members that finds those which share the most fields with a given member."""
+    """An index of the members of a frontmatter list, for finding those most like a given member.
+
+    Members are alike if they share keys, key-value pairs or elements.
+    """
 
     def __init__(self, members: Iterable[Hashable]) -> None:
         self._holders: dict[Hashable, list[Hashable]] = defaultdict(list)

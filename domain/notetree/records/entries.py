@@ -66,7 +66,10 @@ class Entry(NamedTuple):
 
     @property
     def is_table(self) -> bool:
-        """Return whether this is a TOML `[table]` or `[[array]]`, which owns all pairs below it."""
+        """Return whether this entry is a TOML `[table]` or `[[array]]`.
+
+        Any `key = value` line that is put below such an entry becomes a part of it.
+        """
         return self.layout is Layout.BLOCK and self.text.lstrip().startswith("[")
 
 
@@ -81,17 +84,20 @@ def cut_into_entries(
 
 
 class _Cutter:
-    """Builds the tree of `Entry` objects for a YAML or TOML text from the offsets of its values."""
+    """Cuts a YAML or TOML text into a tree of entries, given the offsets of its values.
+
+    Each `Entry` is one field or list item with its exact source text.
+    """
 
     def __init__(self, source: str, is_set: Callable[[str], bool]) -> None:
         self._source, self._is_set = source, is_set
 
     def on_lines(self, span: ValueSpan, start: int, end: int) -> Entry:
-        """Cut the text of one YAML or TOML key or list member into an `Entry`, with those nested in
-        it.
+        """Return one YAML or TOML field or list member as an `Entry`, with its nested entries.
 
-        `span` has the offsets of its key and value. `start` and `end` are the offsets of the whole
-        lines that it occupies.
+        An `Entry` holds a value together with the source text of each of its pieces. `span` has the
+        offsets of the key and value, and `start` and `end` those of the whole lines that they
+        occupy.
         """
         source = self._source
         # In `- name: Ann` the dash belongs to the outer entry. The inner one takes it for indent.
@@ -121,10 +127,10 @@ class _Cutter:
         return Entry(span.key, value, "", head, body, tail, Layout.BLOCK, (*members,), column)
 
     def _own_end(self, span: ValueSpan, limit: int) -> int:
-        """Return the offset, at most `limit`, where the lines of the YAML or TOML entry at `span`
-        end.
+        """Return the offset at which the last line of the YAML or TOML entry at `span` ends.
 
-        Blank lines and comments below an entry belong to the next one, unless indented further.
+        The search goes back from the offset `limit`, past blank lines and comments, which belong to
+        the next entry. A comment that is indented deeper than this entry stays with it.
         """
         column, last = span.start - self._line_start(span.start), span
         while last.members and last.inside is None:
@@ -137,11 +143,10 @@ class _Cutter:
         return limit
 
     def _in_line(self, span: ValueSpan, head: str) -> Entry:
-        """Cut the YAML or TOML scalar or bracketed value at `span` into an `Entry`, with its
-        members.
+        """Return the YAML or TOML scalar, `[…]` or `{…}` at `span` as an `Entry`, with its members.
 
-        `head` is the text of its key or dash. The entry's `tail`, the rest of the line, is left
-        empty.
+        An `Entry` holds a value together with the source text of each of its pieces. `head` is the
+        text of its key or dash. Its `tail`, the rest of the line, is left empty.
         """
         source = self._source
         body = source[span.value_start : span.end]
@@ -201,9 +206,10 @@ def _value_of(span: ValueSpan, members: list[Entry]) -> Value:
 
 
 def _as_list(entry: Entry) -> Entry:
-    """Return a scalar `entry` as a list: `tags: a, b` has two members, and `tags:` has none.
+    """Return a frontmatter field that has a scalar value as a list, split at its commas.
 
-    The entry is returned unchanged if it cannot be split safely.
+    `tags: a, b` gets two members, and `tags:` gets none. `entry` is returned unchanged if the split
+    is in doubt, as for `tags: a b` or a string with escapes.
     """
     if entry.value == NULL:
         return entry._replace(value=[])
@@ -227,10 +233,10 @@ def _as_list(entry: Entry) -> Entry:
 
 
 def headed(head: str, members: list[str]) -> list[str]:
-    """Return the pieces of text that make up a YAML block: its `head`, then its `members`.
+    """Return [`head`, *`members`]: the texts that, concatenated, form a YAML list or mapping.
 
-    A `head` such as `key:` has its own line. A `head` such as `- ` shares the first member's line,
-    so it replaces that member's indent and the first piece is "".
+    A `head` such as `key:` has its own line. A `head` such as `- ` shares the first member's line.
+    It then replaces that member's indent, and the result starts with "" instead.
     """
     if head.endswith("\n") or not head:
         return [head, *members]
@@ -242,11 +248,10 @@ def headed(head: str, members: list[str]) -> list[str]:
 
 
 def restyled(entry: Entry, model: Entry) -> list[Entry]:
-    """Return the members of the YAML or TOML `entry`, rewritten in the layout and indent of
-    `model`.
+    """Return the members of a YAML or TOML list or mapping, rewritten in the style of `model`.
 
-    For example, those of `[a, b]` become `- a` and `- b`. That cannot always be done correctly, so
-    the caller must parse the result to check it.
+    For example, if `entry` is `[a, b]`, they may become `- a` and `- b` at the model's indent. That
+    cannot always be done correctly, so the caller must parse the result to check it.
     """
     if entry.layout is model.layout:
         shift = model.column - entry.column if model.layout is Layout.BLOCK else 0

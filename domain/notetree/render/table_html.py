@@ -157,7 +157,7 @@ def _visible(cell: Cell) -> str:
 
 
 def _below_header(position: int | None) -> int | None:
-    """Convert an index among a table's body rows to one that counts the header too. None stays."""
+    """Return `position` + 1: a table's body row index, with the header counted. None gives None."""
     return None if position is None else position + 1
 
 
@@ -171,7 +171,10 @@ def _clues(cells: list[Cell]) -> Clues:
 
 
 def _column_clues(rows: list[list[Cell]]) -> list[Clues]:
-    """Return for each column of the table `rows` the features that identify it across versions."""
+    """Return for each column of the table `rows` the texts that identify it across versions.
+
+    These are its header, the text of each cell, and all of them joined.
+    """
     return [_clues([*column]) for column in zip(*rows, strict=True)]
 
 

@@ -40,8 +40,8 @@ def text_html(runs: list[Run], mark: str = "") -> str:
 def compared_html(old: list[Run], new: list[Run], *, is_verbatim: bool = False) -> tuple[str, bool]:
     """Return HTML that shows the word changes from `old` to `new`, and whether it marks any.
 
-    Rewrapped lines are marked only if nothing else changed, or if the text `is_verbatim`, as code
-    is.
+    Each text is a list of runs: stretches in one style. Rewrapped lines are marked only if nothing
+    else changed, or if the text `is_verbatim`, as code is.
     """
     if old == new:
         return text_html(new), False
@@ -145,7 +145,7 @@ def _html(marked: list[_Marked]) -> str:
 def _words_html(text: str, mark: str, *, is_text: bool) -> str:
     """Return `text` escaped for HTML, and wrapped in the tag `mark` if that is "del" or "ins".
 
-    Unless `is_text`, that tag gets the class "syntax".
+    `is_text` is false for Markdown syntax, such as `**`. The tag then gets the class "syntax".
     """
     html = escape("\n".join(map(printable, text.split("\n"))))
     if not mark:

@@ -82,9 +82,10 @@ class PartialNote:
         return self._model.bom + text
 
     def _unmatched_delimiters(self, text: str) -> dict[Sign, int]:
-        """Count the delimiters in `text`, such as `%%` or `<div>`, that have no partner there.
+        """Count the delimiters in `text`, such as `%%` or `<div>`, that lack their other half.
 
-        A closing one such as `-->` counts only if the note has its opening one, `<!--`.
+        A closing delimiter such as `-->` counts only if its opener, `<!--`, is somewhere in the
+        note's new version.
         """
         whole = self._note.versions[NEW].text.lower()
         found = unmatched_signs(text).items()
@@ -94,7 +95,8 @@ class PartialNote:
         """Return which version of a note to take text from, given which of `parts` are applied.
 
         `parts` are changes between the two versions. Return NEW if all are applied and OLD if none
-        is. For a mix or an empty list, return the default that this object was given.
+        is. For a mix or an empty list, return `self._side`, the version that supplies the unchanged
+        text.
         """
         made = {part in self._made for part in parts}
         if len(made) != 1:
@@ -104,7 +106,8 @@ class PartialNote:
     def _converted(self, text: str, side: int) -> str:
         """Return `text` with the line endings of the note that is being built from two versions.
 
-        `side` says which version, old or new, the text comes from.
+        `side` says which version, old or new, the text comes from. Text from the version that sets
+        those line endings is returned unchanged.
         """
         return (
             text if self._note.versions[side] is self._model else with_newlines(text, self._newline)

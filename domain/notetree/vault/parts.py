@@ -76,11 +76,17 @@ class ChangeParts:
         yield from own
 
     def names(self, path: str) -> tuple[str | None, str | None]:
-        """Return the old and the new path of the file that the diff lists under `path`."""
+        """Return the old and the new path of the file that the diff lists under `path`.
+
+        A path is None if the file does not exist in that version.
+        """
         return self._found.files[path]
 
     def _all_names(self, paths: Iterable[str]) -> list[str]:
-        """Return the distinct old and new paths of the files that the diff lists as `paths`."""
+        """Return the paths of the changed files `paths`, with both names of each renamed file.
+
+        No path is listed twice.
+        """
         return [*dict.fromkeys(name for path in paths for name in self.names(path) if name)]
 
     def of_section(self, section: Part) -> list[Part]:
@@ -112,9 +118,10 @@ class ChangeParts:
 
     @cached_property
     def ties(self) -> list[Tie]:
-        """Return every case in which one selectable change in the diff needs another applied too.
+        """Return every dependency of one selectable change in the diff on another.
 
-        These come from moves, nesting, footnotes, links, and the creation or deletion of a file.
+        Each says that a change cannot be applied without the other. They come from moves, nesting,
+        footnotes, links, and the creation or deletion of a file.
         """
         ties = [*self._recorded, *text_ties(self.notes, self._found, self._comparison)]
         whole = {path: Part(path, PartKind.FILE) for path in self.diffs.keys() - self.notes.keys()}
@@ -216,7 +223,10 @@ class ChangeParts:
         is_whole = cache(lambda section: parts >= {*self.of_section(section)})
 
         def name(part: Part) -> str:
-            """Name the file, field, section or block that `part` changes, for a message."""
+            """Return the name by which a message calls `part`, one selectable change in a diff.
+
+            That is the name of the changed file, field, section or block.
+            """
             if part.key is None:
                 return part.path
             named = part.section if part.section and is_whole(part.section) else part
@@ -350,9 +360,10 @@ class ChangeParts:
         """Return the bytes of the file `path` with only the parts `made` applied.
 
         A part is one selectable change in a diff, and `blocks` has the blocks that result from this
-        selection. `wording` has a person's own text for some parts. A mix of both versions has the
-        line ends and encoding of the version `start`, OLD or NEW, unless their change is itself a
-        part.
+        selection. `wording` has a person's own text for some parts.
+
+        If only some of the file's parts are applied, it gets the line ends and encoding of the
+        version `start`, OLD or NEW. But if changing those is itself a part, that part decides.
         """
         names = self.names(path)
         sides = {part in made for part in self.of_file[path] if part.kind is not PartKind.NAME}
@@ -372,10 +383,10 @@ class ChangeParts:
 
 
 def tied_texts(texts: Sequence[tuple[str, str]]) -> list[tuple[int, int]]:
-    """Return the pairs of conflicts that are the two ends of one move, as positions in `texts`.
+    """Return the index pairs (i, j) of conflicts in `texts` between which some text was moved.
 
-    Each conflict is given as the texts of its two sides. Answering the conflicts of a pair
-    differently would lose or double text.
+    Each conflict is given as the texts of its two sides. Text is moved if one side has it in
+    conflict i and the other in conflict j. Answering those two differently would lose or double it.
     """
     old, new = (
         MemorySnapshot(

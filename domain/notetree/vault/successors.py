@@ -70,20 +70,20 @@ class Successors:
         return was if was and self._is_renamed(was, path) else None
 
     def anchor(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """Return where `anchor`, a heading or id of the old note `path`, is now, or None if gone.
+        """Return the note and anchor to which a link to `path#anchor` must point after a change.
 
-        If its section became a whole note, the result has no anchor.
+        `anchor` is a heading or an id. Return None if it is gone. If its section became a whole
+        note, the result has no anchor.
         """
         if self._old.versions.get(path) == self._new.versions.get(path):
             return Destination(path, anchor)
         return (self._heading if anchor.level else self._id)(path, anchor, scanner)
 
     def is_same_file(self, was: str, now: str) -> bool:
-        """Return whether a likely rename from `was` to `now` is real, and not just two similar
-        notes.
+        """Return whether the old file `was` was renamed to `now`, and does not just resemble it.
 
-        Their names, their contents and other notes of the same shape are weighed. For a file that
-        is not a note, the answer is always True.
+        This weighs their names and contents, and whether other notes are as similar. For a file
+        that is not a note, the answer is always True.
         """
         is_exact = self._old.versions[was] == self._new.versions[now]
         if not is_note_path(was):
@@ -96,11 +96,11 @@ class Successors:
         )
 
     def has_moved(self, before: str, after: str, was: str, now: str) -> bool:
-        """Return whether the text `before` in the old note `was` moved to `now`, where it is
-        `after`.
+        """Return whether a passage really moved from the old note `was` to the new note `now`.
 
-        The two texts are already known to be alike. Return False if that may be only because the
-        notes come from one template. Within one note, even if renamed, the answer is True.
+        `before` and `after` are its texts in the two notes, already known to be alike. Return False
+        if that may be only because the notes come from one template. Return True if `now` is `was`
+        itself, even renamed, or if either file is not a note.
         """
         if self.file(was) == now or not (is_note_path(was) and is_note_path(now)):
             return True
@@ -114,9 +114,10 @@ class Successors:
         return is_same_passage(before, after, old, new, self._similar_notes(was, now), is_swap)
 
     def _heading(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """Return where the heading `anchor` of the old note `path` is now, or None if it is gone.
+        """Return the note and heading that a link to the heading `anchor` must name after a change.
 
-        The note's own new version is tried first, which usually avoids reading the other notes.
+        The heading was in the old note `path`. Return None if it is gone. The note's own new
+        version is tried first, which usually avoids reading the other notes.
         """
         old, now = _note_at(self._old, path), self.file(path)
         sections = [*section_lines(old).items()]
@@ -135,7 +136,10 @@ class Successors:
         return self._heading_on(now, section_lines(new)[after] if after.level else 0, scanner)
 
     def _moved_heading(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """Return where the heading `anchor` of the old note `path` is in another note, or None."""
+        """Return a link's new destination if a change moved its heading's section to another note.
+
+        The heading is `anchor` in the old note `path`. Return None if it did not move so.
+        """
         notes, migrations = self._changes.notes, self._changes.migrations
         lines = section_lines(notes.old[path]) if path in notes.old else {}
         for after, (_, before, _) in migrations.arrived.items():
@@ -157,14 +161,18 @@ class Successors:
         return Destination(path, next((a for a in anchors if a.level and a.line == line), None))
 
     def _id(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """Return where the block id or `{#id}` `anchor` of the old note `path` is now, or None.
+        """Return the note and id that a link to the block id or `{#id}` `anchor` must now name.
 
-        It is looked for in the same note, even if renamed. Failing that, exactly one other note
-        must have gained the id, with text that evidently moved there.
+        The id was in the old note `path`, and is first looked for in that note's new version, even
+        if renamed. Failing that, exactly one other note must have gained the id, with text that
+        evidently moved there. Otherwise return None.
         """
 
         def find(files: Snapshot, note: str | None) -> Anchor | None:
-            """Return the block id or `{#id}` with the sought name in the file `note`, or None."""
+            """Return the block id or `{#id}` in the file `note` that is named like `anchor`.
+
+            `anchor` is the id that the enclosing method is tracing. Return None if `note` lacks it.
+            """
             anchors = _anchors(scanner, files, note)
             return next(
                 (other for other in anchors if not other.level and other.name == anchor.name), None
@@ -199,9 +207,10 @@ class Successors:
         return "" in folders or any(path.startswith(folders) for path in lasting)
 
     def _similar_notes(self, was: str, now: str) -> list[Form]:
-        """Return the notes, from before or after a change, that share the most lines with `was`.
+        """Return the few old or new notes that share the most lines with the old note `was`.
 
-        The old note `was` may have been renamed to the new note `now`. Those two are left out.
+        They help to tell whether `was` was renamed to `now`, or the two only share a template.
+        Those two are left out. Each note is given as a `Form`: its values by heading or label.
         """
         votes = Counter(note for line in _lines(self._old, was) for note in self._holders[line])
         del votes[_OLD, was], votes[_NEW, now]
@@ -209,10 +218,10 @@ class Successors:
 
     @cached_property
     def _holders(self) -> dict[str, list[tuple[str, str]]]:
-        """Map each line that the changed notes had before a change to the notes that contain it.
+        """Map each line of the changed notes' old versions to the notes that contain that line.
 
-        Each note is given as ("old" or "new", path). All old notes are searched, and the changed
-        new ones.
+        A note is given as ("old" or "new", path). The whole old vault is searched, but in the new
+        vault only the changed notes.
         """
         wanted = {line for path in self._changed for line in _lines(self._old, path)}
         whole, holders = self._whole(), defaultdict(list)
@@ -318,8 +327,9 @@ def _renames(
 ) -> dict[str, str]:
     """Return {old path: new path} for the renames from `base` to `side` that matter to a merge.
 
-    A rename matters if the `other` side changed the old file, or has another file at the new path.
-    For a file that seems deleted, `last_name` may give its new path from the side's history.
+    A rename matters if the `other` side changed or deleted the old file, or has another file at the
+    new path. For a file that seems deleted, `last_name` may give its new path from the side's
+    history.
     """
     successors = Successors(base, side)
     touched = sorted(path for path, _ in base.versions.items() - other.versions.items())
@@ -350,7 +360,8 @@ def _renames(
 def is_started_anew(base: Snapshot, side: Snapshot, path: str) -> bool:
     """Return whether the note `path` on `side` is no longer much like its version in `base`.
 
-    That happens when an inbox is filed away, and a fresh one is made under its name.
+    That happens when an inbox is filed away, and a fresh one is made under its name. Return False
+    if the note is missing in either, or was empty.
     """
     old, new = text_at(base, path), text_at(side, path)
     if not old or new is None:

@@ -138,7 +138,7 @@ class Vault:
         return False
 
     def require_present(self) -> None:
-        """Raise `UnavailableError` if the vault's folder has gone, as when it is unmounted."""
+        """Raise `UnavailableError` if the vault's folder is gone or emptied, as when unmounted."""
         if not self.is_present():
             raise UnavailableError("the vault's folder is gone, or is empty now")
 
@@ -201,7 +201,10 @@ def as_on_disk(
     """
 
     def spelled(path: str) -> str:
-        """Return the vault's `path` in the Unicode form that it has on disk."""
+        """Return the vault's `path` as it is spelled on disk, where accents may be decomposed.
+
+        A path that is a key of the outer `names` is first replaced by its value there.
+        """
         return on_disk(root, (names or {}).get(path, path)).relative_to(root).as_posix()
 
     files = {

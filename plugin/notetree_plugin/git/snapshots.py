@@ -88,9 +88,9 @@ def staged_versions(root: Path) -> dict[str, str]:
 
 
 def not_checked_out(root: Path) -> dict[str, str]:
-    """Map each path that a sparse checkout skips, and each uninitialised submodule, to its id.
+    """Map each path that a sparse checkout skips, and each uninitialised submodule, to its git id.
 
-    A submodule's id gets the suffix that marks a symlink.
+    A submodule's id gets the suffix `LINK`, so that it is treated like a symlink and not as a file.
     """
     listing = b"\0" + git(root, "ls-files", "-t", "--stage", "-z")
     versions = {}

@@ -124,8 +124,8 @@ def is_edited_on_disk(states: States, target: Target) -> bool:
 def has_same_content(first: Target, second: Target) -> bool:
     """Return whether two versions of a note or section have the same text, subsections and fields.
 
-    Mere reformatting is ignored. So are the section's own heading and level, which count as its
-    address.
+    Mere reformatting is ignored. The section's own heading and level are ignored too, since they
+    count as its address. The frontmatter is compared only for a whole note.
     """
     old, new = list(walk(first.section)), list(walk(second.section))
     fields = [[(f.key, f.value) for f in t.note.frontmatter.fields] for t in (first, second)]

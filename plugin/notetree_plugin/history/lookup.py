@@ -46,11 +46,11 @@ def if_found(find: Callable[[], T]) -> T | None:
 
 
 def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
-    """Return the typed note name `name`, restricted to exact paths if it names a deleted note.
+    """Return the typed note `name`, changed to match only exact paths if it is a deleted note's.
 
     A name that is no existing path is normally looked up like a wikilink, so the deleted `Plan.md`
-    would find the unrelated `Other/Plan.md`. Only in such a case is the name restricted. The
-    deleted note is looked for in `commit` too.
+    would find the unrelated `Other/Plan.md`. Unless that would happen, `name` is returned
+    unchanged. `commit` is a further commit in which to look for the deleted note.
     """
     named = if_found(lambda: find_note(states, WORKING, name))
     has_suffix = is_note_path(name.typed.partition("#")[0])
@@ -62,11 +62,11 @@ def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
 def is_namesake_of_deleted(
     states: States, name: Name, named: Named, commit: str | None = None, *, has_suffix: bool
 ) -> bool:
-    """Return whether the typed `name` is a deleted note's path, but found another note, `named`.
+    """Return whether looking up the typed `name` found the wrong note, as the meant one is deleted.
 
-    For example, `Plan.md` was deleted, and looking it up as a wikilink found `Other/Plan.md`. They
-    count as different notes if some commit has both. HEAD and `commit` are searched, or all history
-    if the name was typed with its suffix (`has_suffix`).
+    For example, `Plan.md` was deleted, and the lookup as a wikilink found `Other/Plan.md`, which is
+    `named`. The two count as different notes if some commit has both. HEAD and `commit` are
+    searched, or all history if the name was typed with its suffix (`has_suffix`).
     """
     typed = name.typed.partition("#")[0]
     paths = [normpath(join(folder, typed)) for folder in (name.folder, "")]
@@ -167,9 +167,8 @@ def find_removals(
     to skip them. Yield (the deleting commit or None if uncommitted, its revision, the parent, that
     result), newest first.
 
-    There are two passes. The first skips a merge that deleted the files relative to only some
-    parents, as the real deletion is probably on a branch. The second yields every match, including
-    those.
+    A merge that deleted the files relative to only some parents is skipped at first, as the real
+    deletion is probably on a branch. At the end, all matches are yielded again, with such merges.
     """
     deferred = []
     for commit, state, parents in states.history(start):

@@ -57,11 +57,12 @@ class Name(NamedTuple):
         return bool(self.typed) and self.typed.rpartition("/")[2] in ("", ".", "..")
 
     def among(self, paths: Collection[str]) -> Named | None:
-        """Return the file among `paths` that this name matches, or None.
+        """Return (file, heading) for the one of `paths` that a typed `NOTE#HEADING` means, or None.
 
-        The name is tried as a path from `folder`, then from the root, and then as a wikilink, which
-        never matches inside a dot-folder such as `.trash`. A note's extension is optional. Raise
-        `AmbiguousError` if several files match equally well.
+        The name is tried as a path from the current folder, then from the vault's root. If a link
+        dialect is set, it is then tried as a wikilink, which never matches inside a dot-folder such
+        as `.trash`. A note's extension is optional. Raise `AmbiguousError` if several files match
+        equally well.
         """
         for name, heading in self._readings():
             bases = dict.fromkeys(normpath(join(start, name)) for start in (self.folder, ""))
@@ -83,9 +84,10 @@ class Name(NamedTuple):
         return None
 
     def folders(self) -> list[str]:
-        """Return the folders that this name could mean: from `folder`, then from the root.
+        """Return the vault folders that the name which a person typed could mean.
 
-        Each ends in a slash, except the root, which is "".
+        It is read as a path from the current folder, and then, unless it starts with `./` or `../`,
+        from the vault's root. Each result ends in a slash, except the root, which is "".
         """
         # `.` is never tried from the root, or in an empty folder it would mean the whole vault.
         is_from_here = self.typed.partition("/")[0] in (".", "..")
@@ -94,9 +96,10 @@ class Name(NamedTuple):
         return [f"{path}/".removeprefix("./") for path in dict.fromkeys(paths) if self.typed]
 
     def folder_among(self, paths: Collection[str]) -> str | None:
-        """Return the folder that this typed name refers to, or None if it refers to none.
+        """Return the vault folder that a typed name means, ending in a slash, or None.
 
-        Of the folders that the name could mean, that is the first that contains one of `paths`.
+        The name is read from the current folder, and then from the root. The first such folder that
+        contains one of `paths` is returned. The root itself is "".
         """
         holding = (
             folder for folder in self.folders() if any(path.startswith(folder) for path in paths)
@@ -104,10 +107,10 @@ class Name(NamedTuple):
         return next(holding, None)
 
     def _readings(self) -> Iterator[tuple[str, str]]:
-        """Yield each split of the typed text into (file name, heading), first with no heading.
+        """Yield each split of a typed `NOTE#HEADING` into (file name, heading).
 
-        A file's name may contain `#` too, so every `#` is tried. The brackets of a `[[wikilink]]`
-        are removed.
+        A file's name may contain `#` too, so `a#b` gives ("a#b", "") and then ("a", "b"). If a link
+        dialect is set, a `[[wikilink|label]]` first loses its brackets and label.
         """
         link = re.fullmatch(r"\[\[([^|]+?)(?:\|.*)?\]\]", self.typed) if self.dialect else None
         typed = link[1] if link else self.typed

@@ -44,10 +44,9 @@ class JournaledRenames:
         return RecordedChanges(sorted(found, key=lambda pair: pair[0][:2]))
 
     def _after(self, journal: Journal, at: float) -> Iterator[_Summary]:
-        """Yield the renames and moves of text of each write logged in `journal` after the time
-        `at`.
+        """Yield a summary of each write logged in `journal` after the time `at`, newest first.
 
-        There is one item for each write, newest first.
+        A summary has the files that the write renamed, and the text that it moved.
         """
         known = self._known.get(journal.folder, {}).copy()
         # A journal that was deleted gives out its numbers anew.
@@ -77,7 +76,7 @@ class RecordedChanges:
         return path
 
     def first_name(self, path: str) -> str:
-        """Return the name that the file which is now at `path` had before these changes."""
+        """Return the path that the file now at `path` had before all the recorded renames."""
         for summary, _ in reversed(self._entries):
             path = next((was for was, now in summary.renames.items() if now == path), path)
         return path

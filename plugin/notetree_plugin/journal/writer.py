@@ -32,8 +32,9 @@ Rebase = Callable[[Files], Files]
 class Writer:
     """Applies changes to the vault in `root` atomically, under its lock and through its journal.
 
-    `tell` is called with a message about each interrupted change or rescued save. `data` is the
-    folder for the journal of a vault that has no repository.
+    `tell` is called with a message for the user when an interrupted change is recovered, or text
+    that an editor saved during a write is rescued. `data` is the folder for the journal of a vault
+    that has no repository.
     """
 
     def __init__(
@@ -159,7 +160,7 @@ class Writer:
 
 
 class Writing:
-    """One attempt to apply a journal entry's change, with the means to revert it or clean up.
+    """One attempt to write a journal entry's file changes to the vault, which can be reverted.
 
     Use it only while the vault's lock is held.
     """
@@ -186,9 +187,13 @@ class Writing:
     def is_worth_finishing(self) -> bool:
         """Return whether an interrupted write to the vault should be finished, not reverted.
 
-        It never should if its journal entry's `after_crash` says to revert. Otherwise it should if
-        no file operation is left to do. It also should if it has begun or `after_crash` says to
-        finish, provided that nobody has reverted any of it.
+        The first of these that applies decides:
+        - its journal entry's `after_crash` says to revert: no
+        - no file operation is left to do: yes
+        - someone has reverted some of it: no
+        - it has begun, or `after_crash` says to finish: yes
+
+        Otherwise, or on an error, the answer is no.
         """
         if self.entry.after_crash is Recovery.TAKE_BACK:
             return False
@@ -278,7 +283,11 @@ class Writing:
             raise write_error("the journal", error) from None
 
     def abandon(self, error: NotetreeError) -> NotetreeError:
-        """Revert the change after `error`, and return that error with a note on what is left."""
+        """Try to revert a write that failed with `error`, and return the error with a remark.
+
+        The remark says that nothing was changed, or which files were left so as to lose no text, or
+        that the write is still half made.
+        """
         try:
             remark = _recovery_remark(self.take_back())
         except NotetreeError:
@@ -293,7 +302,7 @@ class Writing:
     def _adopt(self, entry: JournalEntry) -> None:
         """Continue this write with an updated journal `entry`, and plan its file operations anew.
 
-        The list of files that were saved so far, so that no text is lost, is carried over.
+        The list of extra files that were left so far, to avoid losing text, is kept.
         """
         recovered = self.steps.recovered
         self.entry, self.steps = entry, Steps(entry, self._journal)

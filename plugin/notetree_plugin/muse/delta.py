@@ -81,9 +81,9 @@ def compare(store: Store, old: Manifest, new: Manifest) -> VaultDiff:
 def add_delta(store: Store, commit: str) -> None:
     """Store in a Muse `commit` the list of changes and the version bump that `muse commit` adds.
 
-    This does not need Muse, and does not change the commit's id. The changes are against the first
-    parent, so a root commit gets none. Nor does a commit in a repository that is set up for another
-    Muse plugin.
+    The changes are against the first parent. Nothing is stored for a root commit, if a version
+    cannot be read, or if the repository is set up for another Muse plugin. This does not need Muse,
+    and does not change the commit's id.
     """
     parent = store.commit(commit).get("parent_commit_id")
     if not parent or store.domain() != DOMAIN:
@@ -192,7 +192,10 @@ def _cut(text: str) -> str:
 
 
 def _fit_to_push(value: Any) -> Any:
-    """Return the JSON `value` with each string shortened and made printable, except for paths."""
+    """Return the JSON `value` with long strings shortened and control characters escaped.
+
+    This prepares it for storing in a Muse commit. The values of keys that hold paths are unchanged.
+    """
     if isinstance(value, dict):
         return {k: v if k in _PATH_KEYS else _fit_to_push(v) for k, v in value.items()}
     if isinstance(value, list):
@@ -201,10 +204,10 @@ def _fit_to_push(value: Any) -> Any:
 
 
 def _address(path: str, where: str) -> str:
-    """Return Muse's address, `path::where`, for a section or a field of a file.
+    """Return Muse's address, `path::where`, for the section or field `where` of a file.
 
-    A dot is appended if the name starts with `_`, since Muse would otherwise ignore it for the
-    version bump.
+    A dot is appended if the last dotted name in `where` starts with `_`, since Muse would otherwise
+    ignore it for the version bump.
     """
     address = f"{path}::{_cut(printable(where))}"
     return f"{address}." if _is_skipped(address) else address
@@ -213,7 +216,8 @@ def _address(path: str, where: str) -> str:
 def _lines(note: NoteDiff) -> Iterator[_Line]:
     """Yield a one-line description, with its place and effect, of each change in the diff `note`.
 
-    The note's rename counts, as does each section that moved to another note. Both are "breaking".
+    A rename of the note gets a line too, as does each section that moved to another note. These two
+    kinds have the effect "breaking".
     """
     if note.old_path:
         yield _Line(printable(f"renamed from {note.old_path}"), "", "breaking")

@@ -38,7 +38,7 @@ from notetree_plugin.muse.tree import (
 
 
 class GuardedRun:
-    """Runs one command of Muse (a version control system), but writes its files ourselves.
+    """Runs one command of Muse (a version control system), with notetree writing the files.
 
     Each write to the working tree is first checked not to lose work, and is journaled for crash
     recovery. This class serves merge, pull and reset, and the other commands have subclasses.
@@ -120,11 +120,11 @@ class GuardedRun:
     def write(
         self, edits: Edits, safe: Manifest | None = None, set_aside: Mapping[str, bytes] = {}
     ) -> None:
-        """Apply `edits` to the working tree, or raise `ConflictError` if work would be lost.
+        """Apply a Muse command's `edits` to the working tree, unless work would be lost.
 
-        `safe` maps paths to the blob ids that may be overwritten, by default HEAD's. The write is
-        recorded in the journal, which also keeps `set_aside`: contents, by path, that the user may
-        want back.
+        In that case raise `ConflictError`, except with `--force`. `safe` maps paths to the blob ids
+        that may be overwritten, by default HEAD's. The write is recorded in the journal, which also
+        keeps `set_aside`: contents, by path, that the user may want back.
         """
         store, command, safe = self.store, self.arguments[0], safe or self.head
         change = checked_change(store, safe, edits, command, self.force)
@@ -155,7 +155,7 @@ class GuardedRun:
 
 
 class Revert(GuardedRun):
-    """Runs `muse revert` safely: only for the last commit, as Muse would undo later ones too."""
+    """Runs `muse revert`, but only for the last commit, as Muse would undo later ones too."""
 
     def replace(self, target: Manifest) -> None:
         """Write `target`, the files that `muse revert` wants to restore, to the working tree.
@@ -172,7 +172,7 @@ class Revert(GuardedRun):
 
 
 class CherryPick(GuardedRun):
-    """Runs `muse cherry-pick` safely, and keeps the original commit's author."""
+    """Runs `muse cherry-pick` with a check against losing work, and keeps the commit's author."""
 
     def perform(self) -> int:
         """Run the cherry-pick, keep the original commit's author, and return the exit code.
@@ -188,20 +188,21 @@ class CherryPick(GuardedRun):
 
 
 class Checkout(GuardedRun):
-    """Runs `muse checkout` safely, and makes it work from a detached HEAD."""
+    """Runs `muse checkout` with a check against losing work, and makes it leave a detached HEAD."""
 
     def perform(self) -> int:
-        """Run the checkout and return its exit code.
+        """Run `muse checkout` and return its exit code.
 
-        From a detached HEAD, it is done without Muse.
+        If HEAD is detached, switch to the branch without calling Muse, which cannot do that.
         """
         self.force |= "-f" in self.arguments
         return super().perform() if self.store.branch() else self._reattach()
 
     def _reattach(self) -> int:
-        """Go from a detached HEAD to the named branch, creating it with `-b`, and return 0.
+        """Go from a detached HEAD to the branch named in the command's arguments, and return 0.
 
-        Muse can check out a commit, but has no way back to a branch.
+        With `-b`, create that branch at the current commit. Raise `UsageError` if the arguments
+        name no usable branch. Muse can check out a commit, but has no way back to a branch.
         """
         store, names = self.store, [a for a in self.arguments[1:] if not a.startswith("-")]
         ref = f"refs/heads/{''.join(names)}"

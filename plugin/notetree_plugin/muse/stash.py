@@ -32,11 +32,12 @@ class StashConflictError(ConflictError):
 
 
 class StashPush(GuardedRun):
-    """Runs `muse stash` safely, and records which commit the stash was made on."""
+    """Runs `muse stash` with a check against losing work, and records the stash's base commit."""
 
     def replace(self, target: Manifest) -> None:
-        """Record the commit that a new Muse stash is based on, then reset the working tree to
-        `target`.
+        """Reset the working tree to `target`, after Muse has saved its edits in a new stash.
+
+        First record the commit that the stash was made on.
         """
         store, (new, *older) = self.store, stashes(self.store)
         known = _bases(store)
@@ -111,9 +112,9 @@ def _time(entry: dict[str, Any]) -> str:
 
 
 def _bases(store: Store) -> dict[str, str | None]:
-    """Map the timestamp of each recorded stash to the commit that the stash was made on.
+    """Map each Muse stash's timestamp to the commit that it was made on, as notetree recorded it.
 
-    A stash that is not recorded is merged against an empty base, as if both sides had added its
+    A stash that is missing here is merged against an empty base, as if both sides had added its
     files.
     """
     found = store.read_json(_BASES, "record of stashes") if (store.folder / _BASES).exists() else {}

@@ -42,8 +42,7 @@ class StrategyMerger:
         return any(self._strategy(path, dimension) != "auto" for dimension in _NOTE_DIMENSIONS)
 
     def __call__(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
-        """Merge `file` by the strategies, such as `ours` or `union`, that `.museattributes` gives
-        it.
+        """Merge `file` by its strategies in `.museattributes`, such as `ours` or `union`.
 
         Under the strategy `manual`, even a clean merge is reported as a conflict, unless `options`
         says how to resolve conflicts.
@@ -87,12 +86,12 @@ class StrategyMerger:
     def _apply_side_rules(
         self, path: str, files: Sides[bytes], rules: dict[str, str]
     ) -> tuple[Sides[bytes], bool]:
-        """Make one version's frontmatter or body win a note's merge, where `.museattributes` says
-        so.
+        """Let one version of a note's frontmatter or body win, where `.museattributes` says so.
 
-        `rules` maps each aspect of the note to a strategy, such as `ours`. Where both sides changed
-        that aspect, the winning text is copied into all three `files`. Return (those files, whether
-        the strategies require a person to review the merge).
+        `rules` maps "frontmatter", "sections" and so on to a strategy, such as `ours`. Where both
+        sides changed the frontmatter or the body, the winning text is copied into all three
+        `files`. Return (the three files, whether the strategies require a person to review the
+        merge).
         """
         notes = [parse_note(decode_note(data)) for data in files]
         parts = {

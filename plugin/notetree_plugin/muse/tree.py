@@ -71,9 +71,9 @@ def checked_change(
 
 
 def overwritten(change: VaultChange, stored: Mapping[str, str | None]) -> dict[str, bytes]:
-    """Return, by path, the old content that `change` overwrites or deletes and that has no copy.
+    """Return, by path, the contents that `change` would destroy and that are not stored elsewhere.
 
-    `stored` has, by path, the blob id of the content that is safely kept elsewhere.
+    `stored` has, by path, the blob id of the content that is safely kept, as in a commit.
     """
     return {
         path: file.before

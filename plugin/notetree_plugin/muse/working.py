@@ -51,7 +51,10 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
 
     @cache
     def committed() -> set[str]:
-        """Return HEAD's dot-files and files in dot-folders, and their folders, ending in `/`."""
+        """Return HEAD's paths that have a name starting with a dot, and all folders above them.
+
+        For example, `.obsidian/app.json` and `.obsidian/`.
+        """
         dotted = [*filter(is_dotted, store.manifest(store.head()))]
         return {*dotted, *(f"{above}/" for path in dotted for above in PurePosixPath(path).parents)}
 
@@ -63,9 +66,7 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
         return scope.holds_untracked(path) or (scope.holds(path) and path in committed())
 
     def enters(folder: str) -> bool:
-        """Return whether to look for files in `folder`: it is in the vault, and Muse doesn't skip
-        it.
-        """
+        """Return whether to search `folder` for files: it is in the vault, and Muse tracks it."""
         return holds(folder) and folder.split("/")[-2] not in SKIPPED_FOLDERS
 
     manifest = {}

@@ -45,9 +45,10 @@ class LocalSettings(NamedTuple):
 
     @property
     def closed_folders(self) -> tuple[str, ...]:
-        """Return the patterns of the paths that are closed to agents and other outside callers.
+        """Return the patterns of the paths that are hidden from agents and other outside callers.
 
-        Raise `SettingsError` if an entry of `ignore` may not close what it seems to name.
+        They are the setting `ignore` plus the defaults. Raise `SettingsError` if an entry of
+        `ignore` is faulty, since it might leave visible what it was meant to hide.
         """
         for fault in self.ignore.faults():
             raise fault.error
@@ -94,12 +95,12 @@ def owner_scope(root: Path) -> FileFilter:
 
 
 def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[str], bool]:
-    """Return a function that says whether the settings in `folder` close a path to agents.
+    """Return a function that says whether the settings in `folder` hide a path from agents.
 
     The path is relative to `folder`, which is the vault `root` or lies inside it. `with_defaults`
-    includes the folders that are closed by default. If the settings have a mistake, the function
-    raises `SettingsError` only for the paths that it may affect, so that the owner's commands still
-    work.
+    includes the folders that are hidden by default. If the settings have a mistake, the function
+    raises `SettingsError` only for the paths that the mistake may affect, so that the owner's
+    commands still work.
     """
     file = _read_main(folder)
     listed, faults = _read_ignore(folder, file)
@@ -124,9 +125,9 @@ def closing_rule(root: Path, folder: Path, *, with_defaults: bool) -> Callable[[
 
 
 def closed_in(root: Path, path: str) -> list[Path]:
-    """Return the folders above `path`, up to `root`, whose settings close that path to agents.
+    """Return each folder above `path`, up to `root`, whose settings hide that path from agents.
 
-    The list is empty if the path is open.
+    The list is empty if agents may see the path.
     """
     file = root / path
     return [
@@ -171,10 +172,11 @@ def _read_main(root: Path) -> SettingsFile:
 def _read_ignore(
     root: Path, main: SettingsFile, wrong_places: Iterable[str] = _WRONG_PLACES
 ) -> tuple[IgnoreList, list[IgnoreFault]]:
-    """Return the `ignore` entries of `main` and of `root`'s own settings, and their faults.
+    """Return (the entries of the setting `ignore`, the faults found in how it is written).
 
-    The faults are misspelt keys, malformed values, and an `ignore` in one of the files
-    `wrong_places`. The entries are not compared with the disk here.
+    The entries come from the settings file `main`, and from the vault `root`'s own
+    `config/local.yaml`. The faults are misspelt keys, malformed values, and an `ignore` in one of
+    the files `wrong_places`. The entries are not compared with the disk here.
     """
     files, real = [main], os.path.realpath(main.path)
     if _is_there(in_vault := root / _DEFAULT) and os.path.realpath(in_vault) != real:
@@ -190,10 +192,9 @@ def _read_ignore(
 
 
 def _defaults(file: SettingsFile) -> tuple[str, ...]:
-    """Return the folders that are hidden from agents by default, or () if `file` lists its own.
+    """Return the folders hidden from agents by default, or () if the settings replace them.
 
-    As in Knowtation, the settings `file` replaces the defaults if it has a key `ignore`, in lower
-    case, with a value.
+    As in Knowtation, they are replaced if `file` gives a value to `ignore`, spelled in lower case.
     """
     return KNOWTATION_IGNORE if file.values.get("ignore", NULL) in (NULL, Scalar("str", "")) else ()
 

@@ -55,9 +55,10 @@ def load_merge_options(
 def _template_for(
     root: AnyPath, is_changed: Callable[[str], bool], path: str, period: Period
 ) -> str:
-    """Return the text of the template for the daily, weekly or monthly note at `path`.
+    """Return the template for the daily, weekly or monthly note at `path`, or "" if it has none.
 
-    Return "" if none.
+    Also return "" if `is_changed` says that a side of the merge changed the template's file or its
+    settings.
     """
     # Imported only now, as few merges meet a daily note that both sides added.
     from pathlib import Path

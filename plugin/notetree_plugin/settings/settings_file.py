@@ -32,9 +32,10 @@ class SettingsFile(NamedTuple):
     values: dict[str, Value]
 
     def find(self, *names: str) -> tuple[KeyPath, Value]:
-        """Look up the nested keys `names` in any case, and return (keys as written, value).
+        """Look up the nested keys `names`, ignoring letter case. Return (keys as written, value).
 
-        The value is `NULL` if a key is missing. Raise `SettingsError` if a key is given twice.
+        `names` must be in lower case. The value is `NULL` if a key is missing. Raise
+        `SettingsError` if the file has a key twice.
         """
         place: KeyPath = ()
         value: Value = self.values
@@ -106,10 +107,10 @@ def did_you_mean(word: str, choices: Collection[str]) -> str:
 
 
 def line_of(path: AnyPath, place: KeyPath) -> int:
-    """Return the line of the value at the keys `place` in a YAML or JSON file, 1 if unreadable.
+    """Return the number of the line that has the nested key `place` in a YAML or JSON file.
 
-    For a value that is missing or comes from a YAML alias, it is the line of the nearest enclosing
-    key.
+    If the key is missing or comes from a YAML alias, use the nearest enclosing key. Return 1 if the
+    file cannot be read.
     """
     from notetree.records.yaml_reader import InvalidYamlError, read_spans
 

@@ -79,9 +79,10 @@ class SolveOutcome(NamedTuple):
     afterwards: Callable[[], None] | None = None
 
     def staged(self) -> "SolveOutcome":
-        """Return a copy of this result of resolving a conflict that also stages its files in git.
+        """Return a copy of this conflict resolution that says to stage its files in git too.
 
-        Each will be staged as it is on disk, unless `self.rows` already gives its index entries.
+        Each file will be staged as it is on disk, unless `self.rows` already gives its index
+        entries.
         """
         return self._replace(rows={**dict.fromkeys([self.path, *self.files]), **self.rows})
 
@@ -182,16 +183,20 @@ def combine_outcomes(outcomes: Sequence[SolveOutcome], path: str, message: str) 
 
 
 def orphaned_copy_outcome(copy: str, original: str) -> SolveOutcome:
-    """Return the unsolved outcome for a conflict `copy` whose `original` file no longer exists."""
+    """Return a "not resolved" result for a sync's conflict `copy` whose `original` file is gone.
+
+    Its message tells the user to rename or delete the copy.
+    """
     message = f"a copy of {original}, which is gone, or has become something else"
     return SolveOutcome(copy, False, f"{message}; rename or delete it")
 
 
 def misdirected_link_outcome(path: str, problem: str) -> SolveOutcome:
-    """Return a "not resolved" result for a file in which a merge made a link lead to wrong text.
+    """Return the "not resolved" result for the file `path`, whose link a merge has misdirected.
 
-    Its message starts with `problem`. There are no two sides to choose from, so the only command
-    that it suggests is to keep the file as it is.
+    The link now leads to other text than its author meant. The result's message starts with
+    `problem`. There are no two sides to choose from, so the only command that it suggests is to
+    keep the file as it is.
     """
     remedy = f"or keep it as it is: {SOLVE} --ours"
     return SolveOutcome(path, False, f"{problem}; {ASTRAY_ADVICE}", (remedy,))
