@@ -36,7 +36,11 @@ def print_texts(console: Console, dispute: ShownConflict, most: int | None = _LI
 def _text_lines(
     console: Console, texts: tuple[str, str], names: tuple[str, str], most: int | None
 ) -> Iterator[Text]:
-    """Yield the lines that show a conflict's `texts`, each with its side's name in the margin."""
+    """Yield terminal lines that show both `texts` of a conflict, with their `names` in the margin.
+
+    Words that the other side lacks are marked, and lines far from those are omitted. Each side is
+    cut to about `most` lines, unless that is None.
+    """
     ours, theirs = (text.strip("\n") for text in texts)
     width = max(cell_len(printable(name)) for name in names)
     styles: tuple[Operation, ...] = "delete", "insert"
@@ -107,7 +111,7 @@ class ConflictPrompt:
 def _edited(dispute: ShownConflict) -> OwnText | None:
     """Open both sides of a conflict in the user's editor, and return the text that they save.
 
-    Return None if they save nothing or the editor fails.
+    Return None if they close the editor without saving, or if it fails.
     """
     both = "\n".join(text.strip("\n") for text in dispute.texts or () if text.strip()) + "\n"
     try:

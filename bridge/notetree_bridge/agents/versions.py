@@ -72,7 +72,10 @@ def _with_servers_names(operations: object) -> object:
     """
 
     def renamed(operation: object) -> object:
-        """Return one operation with its key `version` renamed to `base_state_id`."""
+        """Return an agent's edit `operation` with its key `version` renamed to `base_state_id`.
+
+        Raise `ValueError` if it has both keys, with different values.
+        """
         if not (isinstance(operation, dict) and "version" in operation):
             return operation
         version = operation["version"] or operation.get(_BASE)
@@ -85,10 +88,10 @@ def _with_servers_names(operations: object) -> object:
 
 
 def _flat_schema() -> WithJsonSchema:
-    """Return a JSON schema for a list of a proposal's edit operations, with all kinds merged.
+    """Return a JSON schema for a list of edit operations, with one object type for all kinds.
 
-    One object type for all kinds keeps the MCP tool list short. The tool's description says which
-    keys each kind takes.
+    That type has the keys of every kind, such as `write` and `move`, which keeps the MCP tool list
+    short. The tool's description says which keys each kind takes.
     """
     kinds = [kind.model_json_schema()["properties"] for kind in get_args(Operation)]
     properties = {
@@ -108,10 +111,10 @@ VersionedOperations = Annotated[Operations, BeforeValidator(_with_servers_names)
 def guarded(operations: list[Operation]) -> list[Reply]:
     """Return an agent's proposed edits as JSON, after checking that they replace no unread text.
 
-    Raise `ToolError` if an operation could, as its version token is not from a read of the whole
-    note. Such a token also counts for later operations on that note, even after a rename. A write
-    of a body with no token is marked as creating a note, so the server refuses it if the note
-    exists.
+    An operation that could replace unread text needs a version token from a read of the whole note.
+    Its own token will do, as will that of an earlier operation on the note, even across a rename.
+    Otherwise raise `ToolError`. The exception is a `write` with no token: it is marked as creating
+    a note, so the server refuses it if the note exists.
     """
     given: list[Reply] = operations_as_sent(operations)
     needs, whole_versions = _needing_whole(given), dict[str, str]()
@@ -212,9 +215,10 @@ def _is_rename(operation: Reply) -> bool:
 
 
 def _ends(operation: Reply) -> tuple[str, str]:
-    """Return an operation's source and destination paths, normalised for comparing.
+    """Return the source and destination file of an agent's edit `operation`, ready for comparing.
 
-    For anything but a move, both are the operation's own path.
+    Both paths are normalised and case-folded. For anything but a move, both are the operation's own
+    path.
     """
     if operation["op"] != "move":
         return (path := _clean(operation["path"] or "")), path

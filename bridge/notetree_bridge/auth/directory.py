@@ -114,7 +114,8 @@ class Directory:
         """Return the ids of the vaults that both the access files and the token let an account use.
 
         A vault in which `hub_scope.json` limits the account to some folders is left out, as this
-        server serves only whole vaults. Raise a 403 if that leaves none.
+        server serves only whole vaults. Raise a 403 if all the account's vaults are left out for
+        that reason.
         """
         listed = AccountFile(self._folder, _VAULTS).value(claims.sub, [DEFAULT_VAULT])
         allowed = [vault for vault in listed if claims.vaults is None or vault in claims.vaults]

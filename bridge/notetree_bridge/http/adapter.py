@@ -53,7 +53,11 @@ def adapter_app(vaults: Mapping[str, VersionedVault], api_key: str) -> FastAPI:
     """
 
     def admit(request: Request) -> None:
-        """Raise a 401 without the API key, or a 403 if none is set and the Host is not loopback."""
+        """Raise a 401 unless `request` has the server's API key as its bearer token.
+
+        If the server has no key, raise a 403 instead unless the Host header names this machine
+        (loopback).
+        """
         given = request.headers.get("authorization", "").encode("latin-1")
         if api_key and not hmac.compare_digest(given, f"Bearer {api_key}".encode()):
             raise unauthorized("send MUSE_API_KEY as Authorization: Bearer")

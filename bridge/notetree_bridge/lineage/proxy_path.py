@@ -47,10 +47,10 @@ def _has_forbidden(path: str) -> bool:
 
 
 def _normalized(text: str) -> str:
-    """Return `text` with needless percent-escapes decoded, and unsafe characters escaped."""
+    """Return URL `text` with needless percent-escapes decoded, and unsafe characters escaped."""
 
     def unescaped(escape: re.Match[str]) -> str:
-        """Return the character for a `%XX` match if it needs no escape, or else the match."""
+        """Decode a `%XX` match of an ASCII letter, digit or one of `._~-`, and keep any other."""
         character = chr(int(escape[1], 16))
         return character if re.fullmatch(r"[A-Za-z0-9._~-]", character) else escape[0]
 

@@ -107,7 +107,10 @@ class Approvals:
                 raise ApiError(410, "GONE", "the text of this proposal was purged")
 
     def recover(self) -> None:
-        """Finish the interrupted approvals, and write the pending approval logs, of every vault."""
+        """In every vault, finish interrupted approvals and write their missing log files.
+
+        A failure in one vault is logged, and does not stop the others.
+        """
         for vault_id, vault in self._vaults.items():
             try:
                 unfinished = self._store.unfinished(vault_id)
@@ -260,7 +263,10 @@ class Approvals:
                 structlog.get_logger().info("an owed log was written", proposal_id=log.proposal_id)
 
     def _reload(self, proposal_id: str, *, with_text: bool = True) -> Proposal:
-        """Load a proposal from the store again, to see changes from before the lock was taken."""
+        """Return a proposal freshly read from the database, with its note texts if `with_text`.
+
+        Call this after taking the vault's lock, as a copy read earlier may be out of date.
+        """
         proposal = self._store.get(proposal_id, with_text=with_text)
         assert proposal, "proposals are never deleted"
         return proposal
@@ -349,9 +355,10 @@ def why_paused(command: str) -> str:
 def _try_to_write_log(
     vault: Vault, proposal: Proposal, decision: Decision, log: PendingLog
 ) -> bool:
-    """Write the approval's log, and return whether that worked.
+    """Write the file that records a proposal's approval in the vault, and return whether it worked.
 
-    A failure is only logged: the files are already written, so the approval is valid anyway.
+    A failure is logged and not raised: the notes are already written, so the approval is valid
+    anyway.
     """
     approved = replace(
         proposal,
@@ -372,7 +379,10 @@ def _try_to_write_log(
 
 
 def _write_log(vault: Vault, approved: Proposal, log: PendingLog) -> None:
-    """Create an approval's log in `approvals/`, unless it exists from an attempt before a crash."""
+    """Create the file in the vault's `approvals/` folder that records a proposal's approval.
+
+    Do nothing if it exists, as it may from an attempt before a crash.
+    """
     vault.require_present()
     # Use no filter, since the settings may make `approvals/` a closed folder.
     file, _ = Vault(vault.root, FileFilter(())).read_for_writing(log_path(log))

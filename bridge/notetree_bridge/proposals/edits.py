@@ -108,10 +108,10 @@ class MergedProposal:
         return f"kn1_{digest_of(self.current)}"
 
     def is_state(self, named: str, proposal: Proposal) -> bool:
-        """Return whether a client's state id, `named`, matches the current files of this merge.
+        """Return whether the files that a proposal changes are still as a client saw them.
 
-        A state id is a hash of the files that the client saw. For a single-note proposal, the hash
-        that Knowtation's clients compute for the note is accepted too.
+        `named` is the client's state id, a hash of those files. For a plain single-note proposal,
+        it is the hash that Knowtation's clients compute for the note.
         """
         if is_plain(proposal) and self.current.keys() == {proposal.path}:
             return matches_state_id(named, decoded_or_none(self.current[proposal.path]))
@@ -257,9 +257,10 @@ def provenance(proposed_by: str, approved_by: str, at_ms: int) -> dict[str, str]
 
 
 def stamped(data: bytes | None, proposed_by: str, approved_by: str, at_ms: int) -> bytes | None:
-    """Return the note `data` with frontmatter fields that say who proposed and approved it when.
+    """Return the note `data` with frontmatter fields for its proposer, approver and approval time.
 
-    Frontmatter that is not valid YAML is left unchanged. Return None if `data` is None.
+    Frontmatter that is not valid YAML is left unchanged. Return None if `data` is None, and raise
+    if the result is over the size limit for a note.
     """
     if data is None:
         return None

@@ -140,9 +140,9 @@ def review(index: VaultIndex, proposal: Proposal, *, is_for_approver: bool = Fal
 class QueueBadges:
     """Finds which open proposals are stale or in conflict, cheaply enough to list them all.
 
-    A trial merge is run only if a proposal's notes have changed, and only once for each version of
-    them. If it conflicts, or its text has been moved or renamed, any note can change the result, so
-    it is run again whenever the vault changes.
+    A proposal gets a trial merge only if its notes have changed, and the result is cached until
+    they change again. If the merge conflicts or follows moved or renamed text, any note could
+    affect it, so that result is cached only until anything in the vault changes.
     """
 
     def __init__(self, store: ProposalStore, indexes: Mapping[str, VaultIndex]) -> None:

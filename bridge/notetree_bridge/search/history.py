@@ -30,7 +30,7 @@ Citer = Callable[[Note, Section], Report | None]
 
 
 class VaultHistory:
-    """Reads one vault's git or Muse history for callers, leaving out its closed folders."""
+    """Reads a vault's git or Muse history for the API, hiding folders closed to its callers."""
 
     def __init__(self, vault: Vault) -> None:
         self._vault, self._lock = vault, threading.Lock()
@@ -67,15 +67,18 @@ class VaultHistory:
         return citations.cite(states, self._target(states, path, heading, commit)).model_dump()
 
     def resolve(self, states: States, citation: object) -> Report:
-        """Return, as JSON, whether a cited text is current, changed, moved or removed."""
+        """Return, as JSON, whether a citation's text is current, changed, moved or removed.
+
+        A citation names a note or section at one commit. It is compared with the files on disk.
+        """
         cited = citations.read_citation(citation)
         return citations.resolve_citation(states, cited, WORKING).model_dump()
 
     def resolve_without_leaking(self, states: States, citation: object) -> Report:
-        """Return, as JSON, whether a cited text is current, changed, moved or removed.
+        """Return, as JSON, whether a citation's text is current, changed, moved or removed.
 
-        A text that never existed is reported as removed too. An error would let a caller find out
-        which deleted notes once existed.
+        A citation names a note or section at one commit. One that the commit never had is reported
+        as removed too, since an error would let a caller find out which deleted notes once existed.
         """
         cited = citations.read_citation(citation)
         if commit := states.repository.find_commit(cited.revision):
@@ -89,11 +92,11 @@ class VaultHistory:
         return self.resolve(states, citation)
 
     def as_it_stood(self, states: States, path: str, at: str) -> Target:
-        """Return the note at `path` as it was at the revision `at`, if a caller may see that.
+        """Return the note at `path` as it was at the revision `at`, if an API caller may see that.
 
-        Raise `NotFoundError` unless `at` is an ancestor of HEAD and the note still exists, under
-        whatever name. A note that is gone may have been deleted, or moved to a closed folder, to
-        hide it.
+        Raise `NotFoundError` unless `at` is in HEAD's history and the note still exists, under
+        whatever name. Raise it too if the old text may since have moved to a folder that is closed
+        to callers. The owner may have deleted or moved the text in order to hide it.
         """
         repository, path = states.repository, nfc(checked_note_path(path, self._vault.scope))
         commit, head = (require_commit(repository, name) for name in (at, "HEAD"))
@@ -110,7 +113,7 @@ class VaultHistory:
         committed_ms = int(next(repository.commits(commit)).authored.timestamp() * 1000)
 
         def committed(name: str) -> bytes | None:
-            """Return the bytes of the file `name` at the revision `at`, or None if absent."""
+            """Return the bytes of the file `name` in the requested commit, or None if absent."""
             version = states.version(commit, name)
             return states.content(version, name) if version else None
 
@@ -142,10 +145,10 @@ class VaultHistory:
 
     @contextmanager
     def citing(self) -> Iterator[Citer]:
-        """Yield a function that returns the citation of a section of a note read from disk.
+        """Yield a function that cites a note's section, by naming a commit that has its text.
 
-        The function returns None if that text differs from HEAD's, or if the history cannot be
-        read.
+        The function takes a note read from disk and one of its sections. It returns None if that
+        text differs from HEAD's, or if the history cannot be read.
         """
         with ExitStack() as stack:
             cite: Citer | None = None
@@ -203,14 +206,20 @@ def _last_changes(states: States, head: str, files: Snapshot) -> Iterator[tuple[
 
 
 class _Citer:
-    """Makes citations of sections at the commit `head`, and caches the committed notes."""
+    """A callable that cites a note's section as it is in the commit `head`, for a search result.
+
+    It caches the committed notes that it reads.
+    """
 
     def __init__(self, states: States, head: str, files: dict[str, tuple[str, datetime]]) -> None:
         self._states, self._head, self._files = states, head, files
         self._read: dict[Note, Note] = {}
 
     def __call__(self, note: Note, section: Section) -> Report | None:
-        """Return the JSON citation of a section on disk, or None if that text is not committed."""
+        """Return a JSON citation that ties `section`, read from disk, to its text in HEAD.
+
+        Return None if that commit lacks the section or has other text in it, or cannot be read.
+        """
         with suppress(RepositoryError, InputError, KeyError):
             version, changed = self._files[note.path]
             if note not in self._read:

@@ -164,11 +164,11 @@ def facet_values(index: VaultIndex, facet: str) -> list[str]:
 def find_sections(
     index: VaultIndex, match: str, terms: list[str], selection: NoteFilters, order: str
 ) -> Hits:
-    """Return the sections that have all of `terms`, or any of them if `match` is `any_term`.
+    """Search for the sections that have all of `terms`, or any of them if `match` is `any_term`.
 
-    Sections with all terms in their headings come first, except for `any_term`. If there are few
-    hits, sections with words that only start with the terms follow. If `order` is by date, the hits
-    are sorted by date instead.
+    Only notes that pass `selection` are searched, and the number of hits is capped. Sections with
+    all terms in their headings come first, except for `any_term`. If there are few hits, the terms
+    are also tried as prefixes. If `order` is by date, the hits are sorted by date instead.
     """
     found: dict[int, tuple[str, int, str]] = {}
     is_any, is_dated = match == "any_term", order in _DATE_ORDERS
@@ -197,11 +197,12 @@ def find_sections(
 def _best(
     index: VaultIndex, words: str, selection: NoteFilters, order: str, *, ranks_all: bool
 ) -> list[Any]:
-    """Return the best sections for the FTS5 query `words`, as (rowid, path, checksum, date).
+    """Return (rowid, path, checksum, date) for the sections that match the FTS5 query `words`.
 
-    Only notes that match `selection` count, and the number of rows is capped. With `ranks_all`, the
-    best of all matches are taken, or the first by date if `order` is by date. Otherwise the first
-    in the index are taken. The rows are then sorted by score.
+    Only notes that pass `selection` count, and the rows are sorted by score. If there are too many
+    matches, the ones kept are:
+     - with `ranks_all`, the best scored, or the first by date if `order` is by date;
+     - otherwise the first in the index, which is quicker.
     """
     fits, values = "", list[object]()
     if any(selection.model_dump(include={*NoteFilters.model_fields}).values()):
@@ -230,8 +231,8 @@ def _is_too_common(index: VaultIndex, term: str) -> bool:
 def _phrase(term: str, as_prefix: bool) -> str:
     """Return the SQLite FTS5 query for one search term, which may have several words.
 
-    If `as_prefix` is set or the term ends in `*`, its last word also matches longer words. A prefix
-    of fewer than three characters does not.
+    If `as_prefix` is set or the term ends in `*`, its last word also matches longer words, provided
+    that the prefix has at least three characters.
     """
     words = index_spelling(term).replace('"', " ")
     # `in C` must not find `in C++`, and `vitamin a` must not find every word that starts with a.
@@ -248,9 +249,10 @@ def _phrase(term: str, as_prefix: bool) -> str:
 def _conditions(
     selection: NoteFilters, order: str = "", cursor: str = ""
 ) -> tuple[str, list[object]]:
-    """Return the SQL condition, and its parameters, for the files that match `selection`.
+    """Return the SQL condition, and its parameters, for the notes that pass `selection`.
 
-    With `cursor`, it matches only the files that come after the cursor in `order`.
+    With a paging `cursor`, only the notes after it in the sort `order` match. Raise a 400 for a
+    malformed filter.
     """
     notes, logs = "kind = 'note' AND state = 'read'", "kind = 'log'"
     scopes = {"all": f"({notes} OR {logs})", "approval_logs": logs}
@@ -279,10 +281,11 @@ def _conditions(
 
 
 def _field_keys(selection: NoteFilters) -> list[set[str]]:
-    """Return a set of index keys for each filter on a frontmatter field in `selection`.
+    """Convert a search's frontmatter filters, such as `status:done`, to terms to look up.
 
-    A note passes a filter if it has any key of that set. Raise a 400 if a filter is not
-    `KEY:VALUE`, or the filters are too many or too long.
+    Each filter gives one set of terms, and a note passes it if the search index lists the note
+    under any of them. Raise a 400 if a filter is not `KEY:VALUE`, or the filters are too many or
+    too long.
     """
     named = [f"{name}:{value}" for name in _HUB_FIELDS if (value := getattr(selection, name))]
     filters = [*filter(None, selection.field), *named]

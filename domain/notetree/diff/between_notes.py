@@ -108,7 +108,8 @@ class _Moves:
     def _reworded_pairs(self, taken: set[TextNode]) -> Iterator[_BlockPair]:
         """Yield (old block, new block) for blocks that moved to another note and were reworded.
 
-        Blocks in `taken` are skipped, and so is a block with an equally good match in its own note.
+        A block is skipped if it is in `taken`, is short, has a duplicate, or has an equally good
+        match in its own note.
         """
         matching = self._matching
         olds, news = ([n for n in side if n not in taken] for side in (self._left, self._entered))
@@ -206,7 +207,7 @@ class _Moves:
 
     @cached_property
     def _old_counts(self) -> Counter[str]:
-        """Count how many old nodes have each text."""
+        """Map each text of a block or heading on a diff's old side to how often it occurs there."""
         return Counter(node.heading for node in self._matching.old.nodes)
 
     def _pair_children(self, before: TextNode, after: TextNode) -> None:

@@ -198,10 +198,11 @@ def _positions(body: str, sections: list[Section]) -> list[int | None]:
 
 
 def with_section(excerpt: SplitBody, text: str) -> str:
-    """Return the note's body with `text` in place of the section that `excerpt` singles out.
+    """Return a note's body with one section replaced by `text`.
 
-    If `text` does not start with a heading of that level, the old heading is kept above it. An
-    empty `text` deletes the section. Raise InputError if other sections would change.
+    `excerpt` is the body split around that section. If `text` does not start with a heading of the
+    section's level, the old heading is kept above it. An empty `text` deletes the section. Raise
+    InputError if other sections would change, or `text` would be read as frontmatter.
     """
     before, old, after, section = excerpt
     first, *headed = _sections(text := trimmed(text))

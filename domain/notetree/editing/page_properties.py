@@ -46,9 +46,10 @@ def page_properties(note: NoteLines) -> dict[str, Property]:
 def joined_properties(
     added: Mapping[str, Property], own: Mapping[str, Property], newline: str
 ) -> Iterator[SourceLine]:
-    """Yield the property lines of a Logseq page after the `added` properties join its `own`.
+    """Yield a Logseq page's `key:: value` lines, with the properties `added` merged into its `own`.
 
-    New keys go last, and `tags` and `alias` gain the new members. Other keys keep their own value.
+    New keys go last, and `tags` and `alias` gain the new members. For any other key that both have,
+    the value in `own` stays.
     """
     for key, (value, line) in own.items():
         text = line.text.rstrip("\r\n")
@@ -68,7 +69,7 @@ def joined_properties(
 
 
 def _is_item(properties: Mapping[str, Property]) -> bool:
-    """Return whether a page's `properties` are written as a list item, starting with `- `."""
+    """Return whether a Logseq page's `key:: value` properties are written as a `- ` list item."""
     return any(prop.line.text.startswith("- ") for prop in properties.values())
 
 

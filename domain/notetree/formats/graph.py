@@ -151,8 +151,8 @@ def read(
 def read_in_full(document: Record) -> Node:
     """Convert a graph's JSON to a tree for merging, which includes the nodes marked as removed.
 
-    Those can be edited and restored too. Raise `InputError` for a partial export, a missing parent
-    or a cycle.
+    Removed nodes are needed because a side can edit or restore them. Raise `InputError` for a
+    partial export, a missing parent or a cycle.
     """
     if view := describe_partial_export(document):
         raise InputError(f"the graph is {view}; merge only unsliced exports with view=full")
@@ -164,7 +164,7 @@ def read_in_full(document: Record) -> Node:
 
 
 def read_at(document: Record, moment: datetime) -> Node:
-    """Convert a graph's JSON to a tree of the nodes whose timestamps span `moment`."""
+    """Convert a graph's JSON to a tree of the nodes that, by timestamp, existed at `moment`."""
     then = moment.timestamp()
 
     def is_visible(node: Record) -> bool:
@@ -225,8 +225,9 @@ def _item(name: str, node: Record, children: list[Node]) -> Node:
 def write(merged: MergedItems) -> Record:
     """Convert a merged graph tree to JSON, listing any conflicts under the key `_conflict`.
 
-    More conflicts are added to `merged` here: for a record that one side removed and the other
-    changed, and for each of Umtri's rules that only the merged graph breaks.
+    This also adds conflicts to `merged`: for each record that one side removed and the other
+    changed, and for each rule of the graph format (Umtri) that the result breaks though neither
+    side did.
     """
     root, sides = merged.root, Sides(*(nodes_of(tree.root.raw) for tree in merged.trees))
     items, nodes = {}, {}
@@ -316,14 +317,17 @@ def _records(document: Record) -> dict[str, Record]:
 
 
 def _is_own_change(record: Record, base: Record | None, others: Record | None) -> bool:
-    """Return whether one side's `record` is an edit that a removal by the other side would lose.
+    """Return whether one side edited a graph node, so that removing the node would lose work.
 
-    That is so if the record is new or restored, or differs from both `base` and `others`, the other
-    side's version.
+    `record` is the node on that side, and `others` is the node on the other side. The answer is
+    True if the node is new or restored, or differs from both `base` and `others`.
     """
 
     def content(node: Record) -> Record:
-        """Return the fields of `node` that a person edits, normalized for comparing."""
+        """Return the fields of a graph's `node` that a person edits, in a form fit for comparing.
+
+        Tags are sorted, and empty values are left out.
+        """
         fields = significant(node | {"parent": parent_of(node)}, _RECORD)
         if isinstance(fields.get("tags"), list):
             fields["tags"] = sorted(fields["tags"], key=str)

@@ -63,8 +63,8 @@ class NodeView(NamedTuple):
 class JsonFormat:
     """Reads, merges and lints one JSON file format that holds a tree, such as a mind map or canvas.
 
-    Its fields are the functions that are specific to that format. In the comments below, a
-    "document" is a file's parsed JSON.
+    Its fields are the functions that are specific to that format. A "document" is a file's parsed
+    JSON.
     """
 
     noun: str
@@ -296,10 +296,10 @@ def conflict_of(clash: Clash, heading_path: HeadingPath = ()) -> Conflict:
 
 
 def settled_by(step: AppliedRule, options: MergeOptions) -> tuple[Conflict, ...]:
-    """Return the conflict that a JSON merge resolved by a rule, as a tuple of one item or none.
+    """Return the conflict that one `step` of a JSON merge resolved, as a 1-tuple, or () if none.
 
-    `step` records that use of the rule. The conflict's sides are swapped if `options` require it,
-    so that "ours" is always this device's version.
+    A step is one use of a merge rule, such as "take ours". The conflict's sides are swapped if
+    `options` require it, so that "ours" is always this device's version.
     """
     if (clash := step.clash) is None:
         return ()

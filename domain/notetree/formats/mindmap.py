@@ -82,7 +82,7 @@ def _icon_policy(versions: Sides[Any]) -> Members:
     """
 
     def group(icon: Any) -> str:
-        """Return the group of an icon: "priority" for `priority_1`."""
+        """Return the part of a mind map icon's name before the `_`: "priority" for `priority_1`."""
         return str(icon).partition("_")[0]
 
     counts = (Counter(map(group, icons)) for icons in versions[1:] if isinstance(icons, list))
@@ -158,7 +158,10 @@ def show(item: Node, heading_path: HeadingPath) -> NodeView:
 
 
 def _line_label(line: dict[str, Any]) -> str:
-    """Return ": TEXT: STYLE" for a line drawn between mind map nodes, omitting what it lacks."""
+    """Return the text and style of a connector between mind map nodes, as ": TEXT: STYLE".
+
+    A part that the connector lacks is omitted.
+    """
     return "".join(f": {display_text(line[key])}" for key in BY_TARGET if key in line)
 
 

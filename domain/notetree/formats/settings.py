@@ -82,8 +82,10 @@ class SettingsFormat:
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
         """Merge three versions of a JSON settings file, value by value.
 
-        The result is always valid JSON: a conflict gets no markers, and keeps the preferred side's
-        value.
+        A conflict gets no markers, so that the JSON stays valid: it keeps the value of the side
+        that `options` prefer. If both sides changed the file and one left it blank, the other wins.
+        If the merge would duplicate a record, such as a bookmark that both moved, the whole file is
+        a conflict.
         """
         texts = Sides(*(file.text for file in files))
         if is_trivial_merge(*texts):

@@ -130,8 +130,9 @@ def _recut_body(chunks: list[Chunk], body: str) -> Recut | None:
 def _needs_a_full_parse(chunks: list[Chunk], body: str, was: str, now: str) -> bool:
     """Return whether changing the text `was` to `now` may affect how the rest of a note is parsed.
 
-    Conflict markers, MDX scripts and link definitions can do that. `chunks` are the note's sections
-    before the edit, and `body` is its text after the edit.
+    That is so if the note, before or after, has a conflict marker or an MDX script. It is also so
+    if the edited text has a link definition and some heading has a `[`. `chunks` are the note's
+    sections before the edit, and `body` is its text after the edit.
     """
     # Whether a line is a conflict marker depends on the markers above it.
     if "<<<<<<<" in body or "<<<<<<<" in was:
@@ -175,10 +176,11 @@ def _folded_edit(chunk: Chunk, text: str, next_heading: str) -> tuple[str, str] 
     """
 
     def frame(version: str) -> list[object]:
-        """Parse the text `version`, and return its structure as a list of (heading, block texts).
+        """Return the structure of a section's text, `version`, as a list of (heading, blocks).
 
-        Only code, math, HTML and definition blocks are listed. The heading that follows `version`
-        in the note is parsed with it, to show whether something left open hides that heading.
+        Only the texts of code, math, HTML and link definition blocks are listed. The note's next
+        heading is parsed with it, to show whether something left open, such as a code fence, hides
+        that heading.
         """
         return [
             (section.heading_source, [b.text for b in section.blocks if b.kind in _FRAMING])
@@ -207,9 +209,9 @@ def _is_prose_under(chunk: Chunk, text: str, next_heading: str) -> bool:
 
 
 def _ends_math(before: str, heading: str) -> bool:
-    """Return whether `heading` would end any `$$` or `%%` block left open in the text `before`.
+    """Return whether `heading` is a `# Heading` and the text `before` it ends in a blank line.
 
-    Only a `# Heading` that follows a blank line does so.
+    Only such a heading is sure to end a `$$` or `%%` block that was left open above it.
     """
     return (
         before.endswith(("\n\n", "\n\r\n"))

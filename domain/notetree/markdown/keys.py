@@ -26,7 +26,10 @@ class Key(NamedTuple):
 
     @property
     def is_note_wide(self) -> bool:
-        """Return whether this key is an id such as `D-2`, which must be unique in the note."""
+        """Return whether this text that identifies an item must be unique in its whole note.
+
+        That is so for an id such as `D-2`, unless it has one of the forms that may repeat.
+        """
         return self.kind == "id" and not re.fullmatch(_MAY_REPEAT, self.value)
 
 
@@ -62,11 +65,12 @@ _MAX_REFERENCES = 5
 
 
 def opening_keys(text: str) -> Keys:
-    """Return the keys at the start of a line: dates, links, ids or labels that could identify it.
+    """Return the dates, links, ids and labels that start a list item, and so could identify it.
 
-    `text` is the line without its bullet or checkbox. A key that follows a date is prefixed with
-    that date, since it only distinguishes the entries of one day. After the first key that is no
-    date, only ids are read.
+    `text` is the item's line without its bullet or checkbox. Each `Key` is a kind, such as "link",
+    and a text. A link or label that follows a date is prefixed with that date, since it only
+    distinguishes the entries of one day. Once something other than a date has been read, only ids
+    are added.
     """
     keys: list[Key] = []
     day, position = "", 0
@@ -95,7 +99,8 @@ def opening_keys(text: str) -> Keys:
 def heading_keys(text: str) -> Keys:
     """Return the ids, dates, links or number at the start of a heading that could identify it.
 
-    Unlike a list item's number, a heading's counts: `3. Soil` has the key `3`.
+    Each is a `Key`: a kind and a text. Unlike a list item's number, a heading's counts, so `3.
+    Soil` gives `Key("number", "3")`.
     """
     keys = opening_keys(text)
     if all(key.kind in ("label", "number") for key in keys) and (numbered := _NUMBERED.match(text)):
@@ -148,8 +153,9 @@ def unique_keys(siblings: Iterable[Keys]) -> set[str]:
 def open_differently(one: Keys, other: Keys) -> bool:
     """Return whether two items, rows or headings start with different links, ids or the like.
 
-    `one` and `other` are the identifying texts at the start of each. The result is True if both
-    have a link, or both a code span, an id, a version or a date, and they share none of that kind.
+    `one` and `other` are the identifying texts at the start of each. They are compared kind by
+    kind: links, code spans, ids, versions and dates. The answer is True if both have some of one
+    kind, but none of that kind in common.
     """
     for kind in ("link", "code", "id", "version", "date"):
         first, second = ({key.value for key in keys if key.kind == kind} for keys in (one, other))

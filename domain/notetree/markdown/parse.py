@@ -222,7 +222,10 @@ class _Reader:
 
 
 def is_note_path(path: str) -> bool:
-    """Return whether `path` ends in `.md`, `.markdown`, `.mdx`, `.qmd` or `.rmd`, in any case."""
+    """Return whether `path` ends in `.md`, `.markdown`, `.mdx`, `.qmd` or `.rmd`.
+
+    Letter case is ignored.
+    """
     return path.lower().endswith(NOTE_SUFFIXES)
 
 

@@ -59,7 +59,8 @@ class NodeMerger(Protocol):
     def stands_alone(self, node: TextNode) -> bool:
         """Return whether `node` makes sense next to any node that the other side inserted.
 
-        A list item does, and a line of code does not.
+        A list item does, and a line of code does not. Two sides' insertions at one position are
+        both kept only if all their nodes do.
         """
 
 
@@ -89,9 +90,9 @@ def dispute_deletion(slots: _Slots) -> TextDecision:
 
 
 def dispute_deleted_text(texts: Sides[str]) -> list[Piece]:
-    """Return a conflict between one side's deletion and the other side's text.
+    """Return the merge output for text that one side deleted and the other changed: a conflict.
 
-    Return an empty list if both sides' texts are blank.
+    Return an empty list if our and their `texts` are both blank.
     """
     has_text = texts.ours.strip() or texts.theirs.strip()
     return small_conflict(texts, Reason.DELETED_AND_CHANGED) if has_text else []
@@ -144,11 +145,12 @@ def _decide_stretch(slots: _Slots, merger: NodeMerger) -> list[TextDecision]:
 
 
 def _apply(slots: _Slots, merger: NodeMerger) -> Iterator[TextDecision]:
-    """Yield the merged text for a stretch of nodes, applying each addition and deletion on its own.
+    """Yield the merged text of adjacent nodes that the sides added or deleted independently.
 
-    Each of `slots` holds the base, our and their version of one node. Nodes whose position the
-    sides disagree on become conflicts. If both sides inserted here, or deleted the same node, a
-    last decision without text records that for the merge's report.
+    Each of `slots` holds the base, our and their version of one node. Added nodes are kept and
+    deleted ones are dropped, but a node whose position the sides disagree on becomes a conflict. If
+    both sides added nodes, or deleted the same one, an extra item without text says so for the
+    merge's report.
     """
     for dispute, group in groupby(slots, key=lambda slot: slot.dispute):
         run = list(group)
@@ -163,11 +165,11 @@ def _apply(slots: _Slots, merger: NodeMerger) -> Iterator[TextDecision]:
 
 
 def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[TextDecision]:
-    """Yield a conflict between our and their text of some nodes, then the ending that both share.
+    """Yield a conflict between our and their text of some nodes, then any text that ends both.
 
-    Each of `slots` holds the base, our and their version of one node. The shared ending is the
-    nodes from the base with which both texts end, and may be empty. If the two texts are equal,
-    that text is yielded instead of a conflict.
+    Each of `slots` holds the base, our and their version of one node. Nodes from the base with
+    which both sides end are kept out of the conflict, and yielded as the second item, which may be
+    empty. If the rest is equal too, it is yielded as plain text instead of a conflict.
     """
     _, ours, theirs = _runs(slots)
     old = {node for slot in slots if slot.is_old for node in slot.nodes}
@@ -187,11 +189,11 @@ def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[TextDecision]:
 
 
 def _separate_parts(slots: _Slots, merger: NodeMerger) -> list[_Slots]:
-    """Split a stretch of changed nodes into subtrees that can each merge or conflict on their own.
+    """Split adjacent changed nodes into subtrees that can each merge or conflict on their own.
 
-    Each of `slots` holds the base, our and their version of one node. So where one side deleted two
-    items and the other side edited one of them, only that item conflicts. Return `[slots]` if
-    changes interfere across the subtrees.
+    If one side deleted two items and the other side edited one of them, only that item then
+    conflicts. Each of `slots` holds the base, our and their version of one node. Return `[slots]`,
+    unsplit, if the changes may depend on each other, as in code.
     """
     contested = (slot for slot in slots if slot.dispute or _loses_an_edit(slot))
     deleters = {side for slot in contested for side in SIDES if not slot.nodes[side]}
@@ -216,11 +218,12 @@ def _separate_parts(slots: _Slots, merger: NodeMerger) -> list[_Slots]:
 
 
 def _changes_interfere(slots: _Slots, merger: NodeMerger) -> bool:
-    """Return whether the two sides' deletions and additions of adjacent nodes depend on each other.
+    """Return whether the sides' deletions and additions of adjacent nodes cannot all be applied.
 
-    Each of `slots` holds the base, our and their version of one node. The answer is True if one
-    side deleted what the other side edited or needs as a parent, or if one side's additions cannot
-    safely be combined with the other side's changes.
+    Each of `slots` holds the base, our and their version of one node. The answer is True if:
+     - one side deleted a node that the other side edited,
+     - a deleted node is the parent of a node whose position is in conflict, or
+     - one side's additions cannot safely be combined with the other side's changes.
     """
     old = [slot for slot in slots if slot.nodes[BASE]]
     if any(map(_loses_an_edit, old)):
@@ -234,9 +237,10 @@ def _changes_interfere(slots: _Slots, merger: NodeMerger) -> bool:
 def _additions_interfere(slots: _Slots, merger: NodeMerger) -> bool:
     """Return whether a node that one side added cannot safely be merged with the other's changes.
 
-    That is so if it may rewrite text that both removed, if it repeats or clashes with the other
-    side's addition, or if the other side removed its neighbours. Each of `slots` holds the base,
-    our and their version of one node.
+    Each of `slots` holds the base, our and their version of one node. The answer is True if:
+     - the added node may be a rewrite of text that both sides removed,
+     - it repeats or clashes with what the other side added, or
+     - the other side removed its neighbours.
     """
     return (
         _is_rewritten_twice(slots, merger)
@@ -288,8 +292,9 @@ def _is_indented(slot: Slot[TextNode]) -> bool:
 def _is_rewritten_twice(slots: _Slots, merger: NodeMerger) -> bool:
     """Return whether both sides removed the same old text, and an addition may be a rewrite of it.
 
-    The rewrite then clashes with the other side's deletion, or with its different rewrite. Each of
-    `slots` holds the base, our and their version of one node.
+    The rewrite then clashes with the other side's deletion, or with its different rewrite. A
+    replacement that both sides wrote alike does not count. Each of `slots` holds the base, our and
+    their version of one node.
     """
     gone = [
         n
@@ -315,8 +320,9 @@ def _is_rewritten_twice(slots: _Slots, merger: NodeMerger) -> bool:
 def _replaces_an_edit(slots: _Slots) -> bool:
     """Return whether one side replaced a block with unrelated text, while the other side edited it.
 
-    Each of `slots` holds the base, our and their version of one block. The two changes must not be
-    merged as texts, or a checkbox's tick would land on a different task.
+    The two changes must then not be merged as texts, or a checkbox's tick would land on a different
+    task. It is also True if one side removed a block that the other side indented or outdented.
+    Each of `slots` holds the base, our and their version of one block.
     """
     for side, other in SIDE_AND_OTHER:
         edited = [
@@ -382,10 +388,10 @@ def _is_cut_differently(slots: _Slots) -> bool:
 
 
 def _absorbed(slot: Slot[TextNode], text: str, side: int) -> bool:
-    """Return whether both sides added the same block, and `side` also wrote `text` into it.
+    """Return whether both sides added the same block, and `side`'s version also contains `text`.
 
-    `slot` holds each side's version of the block. `text` must occur more often in the version of
-    `side`.
+    `slot` holds each side's version of the block. `text` counts only if it occurs more often there
+    than in the other side's version.
     """
     longer, shorter = slot.nodes[side], slot.nodes[other_side(side)]
     if not (text and slot.is_shared_addition and longer and shorter):
@@ -425,9 +431,9 @@ def _loses_context(slots: _Slots, side: int, other: int) -> bool:
 def _is_fenced_in(slots: _Slots, side: int, other: int) -> bool:
     """Return whether `side` added a block among blocks that `other` made into code or a comment.
 
-    Each of `slots` holds the base, our and their version of one block. Inside the other side's
-    fence or comment, the new text would be code or hidden. After it, the text would have lost its
-    neighbours.
+    A merge has no good place for the new block: inside the fence or comment it would be code or
+    hidden, and below that it would lose its neighbours. Each of `slots` holds the base, our and
+    their version of one block.
     """
     added = _added_by(other, slots)
     # With blank lines in it, a comment is several blocks.

@@ -52,9 +52,11 @@ def _choices(pieces: list[Piece]) -> set[str]:
 def _fault(pieces: list[Piece], texts: Sides[str], allowed: set[str]) -> str | None:
     """Describe how a merge of `texts` damaged embedded code such as JSX, or else return None.
 
-    `pieces` is the merge's output of text and conflicts. It is checked once with our side chosen,
-    and once with theirs. It may have no new flaw such as an unclosed tag, each tag or other code in
-    it must be in `allowed`, and a clean merge may move no line into or out of code.
+    `pieces` is the merge's output, which is checked with its conflicts resolved as ours and as
+    theirs. Damage is:
+     - a flaw that neither side had, such as an unclosed tag,
+     - a tag or other code that is not in `allowed`, or
+     - in a clean merge, a line that moved into or out of code.
     """
     choices = _choices(pieces)
     if flaws := new_flaws(choices, texts[1:]):
@@ -89,10 +91,10 @@ def _leaves_its_wrapper(merged: str, texts: Sides[str]) -> str | None:
 
 
 def _are_same(wrappers: list[str], side: str, now: list[str], merged: str) -> bool:
-    """Return whether a line's enclosing tags and divs are the same on a side and in the result.
+    """Return whether a line has the same HTML tags and divs around it before and after a merge.
 
-    `wrappers` enclose the line in the text `side`, and `now` in the text `merged`. An edited tag
-    counts as the same tag, if each text has only its own version of it.
+    `wrappers` are those around it in one side's text, `side`, and `now` are those around it in
+    `merged`. Two differing tags count as one edited tag if neither occurs in the other's text.
     """
     return len(wrappers) == len(now) and all(
         old == new or (old not in merged and new not in side)
@@ -101,7 +103,7 @@ def _are_same(wrappers: list[str], side: str, now: list[str], merged: str) -> bo
 
 
 def _wrappers(text: str) -> dict[str, list[str]]:
-    """Map each line that is unique in `text` to the tags and `:::` divs around it."""
+    """Map each line that occurs once in `text` to the HTML tags and `:::` divs around it."""
     steps = [(tag.start, stack) for tag, stack in nested([*code_in(text)]) if stack is not None]
     counts, found, offset = Counter(lines := text.split("\n")), {}, 0
     for line in lines:

@@ -50,7 +50,10 @@ def place_nodes(
     sides = {OURS: ours, THEIRS: theirs}
 
     def rank(node: TextNode) -> int:
-        """Return the priority of `node` among insertions at one position. Highest goes first."""
+        """Return a block's priority among those that a merge's sides inserted at one position.
+
+        The highest goes first.
+        """
         return _rank(node, (ours if node in ours.new.position else theirs).new.parent[node])
 
     for _ in range(_MAX_ROUNDS):
@@ -65,10 +68,10 @@ def place_nodes(
 
 
 def _repeat_dividers(slots: list[_Slot]) -> list[_Slot]:
-    """Where both sides of a merge added `---` and then a different section, give each its `---`.
+    """Put a `---` above each of two new sections, if each side of a merge added one with a `---`.
 
-    The merge would otherwise keep the two equal rules as one. `slots`, the merged note's nodes, is
-    changed in place and returned.
+    The merge would otherwise keep the two equal `---` lines as one. `slots`, the merged note's
+    nodes, is changed in place and returned.
     """
     shared = {node: slot for slot in slots if slot.is_shared_addition for node in slot.nodes}
     for above, slot in pairwise(candidate for candidate in slots if any(candidate.nodes[OURS:])):
@@ -189,7 +192,10 @@ class _ParentCheck:
         return dispute is not None
 
     def _parents(self, slot: _Slot) -> list[_Slot | None]:
-        """Return the node `slot`'s parent in base, ours and theirs, or None where it is absent."""
+        """Return a node's parent in base, ours and theirs, with None where the node is absent.
+
+        A `_Slot` stands for one node of a merge, and holds its three versions.
+        """
         versions = zip(slot.nodes, self._trees, strict=True)
         return [self._slot[tree.parent[node]] if node else None for node, tree in versions]
 
@@ -216,7 +222,8 @@ class _ParentCheck:
     def _holds(self, section: _Slot, slot: _Slot) -> bool:
         """Return whether a merge would wrongly nest the heading `slot` under the earlier `section`.
 
-        That happens if the two are meant as siblings, but `slot` has the deeper heading level.
+        That happens if the two are meant to have the same parent, but `slot` has the deeper heading
+        level, as `###` after `##`.
         """
         if slot.parent and section.parent is not slot.parent:
             return False
@@ -232,10 +239,11 @@ class _ParentCheck:
         return is_over_all and not slot.nodes[BASE] and _any_version(slot).level == 1
 
     def _enter(self, slot: _Slot, parent: _Slot) -> None:
-        """Make `slot` the current node in a walk through a merged note, as a child of `parent`.
+        """Step to the node `slot`, a child of `parent`, in a top-to-bottom walk of a merged note.
 
-        The stack of enclosing nodes is popped down to `parent`, and `slot` is pushed. `slot` is
-        recorded as what ended each popped node, and, if it is a heading, the parent's own text.
+        The stack of open headings and list items is popped down to `parent`, and `slot` is pushed.
+        Each popped node is recorded as ending at `slot`. If `slot` is a heading, the parent's own
+        text is recorded as ending there too.
         """
         while self._open[-1] is not parent:
             self._ended_by.setdefault(self._open.pop(), slot)
@@ -281,11 +289,12 @@ class _ParentCheck:
         )
 
     def _is_out_of_context(self, slot: _Slot, parent: _Slot) -> bool:
-        """Return whether one side added or moved the node `slot` to a place that the other changed.
+        """Return whether one side put a node in a place whose meaning the other side changed.
 
-        The other side may have turned a changelog's "Unreleased" into a version, changed the
-        table's columns, put the list into or out of a quote, or replaced or renumbered `parent`.
-        The changelog case is also recorded in `_late_entries`.
+        The merge then makes that node, `slot`, a conflict. The other side may have turned a
+        changelog's "Unreleased" into a version, changed the table's columns, put the list into or
+        out of a quote, or replaced or renumbered `parent`. The changelog case is also recorded in
+        `_late_entries`.
         """
         if self._was_released(slot):
             if old_parent := parent.nodes[BASE]:
@@ -313,7 +322,11 @@ class _ParentCheck:
         return is_other_block(was, now)
 
     def _has_list_in_other_quote(self, slot: _Slot) -> bool:
-        """Return whether a side added `slot` to a list whose `>` quoting the other side changed."""
+        """Return whether one side added an item to a list that the other quoted or unquoted.
+
+        `slot` holds the versions of that item. The test is whether the item above it has a
+        different number of `>` on the two sides.
+        """
         node = slot.nodes[min(slot.placed_by)]
         if not (node and node.previous and continues_list(node)):
             return False
@@ -438,11 +451,11 @@ class _ParentCheck:
         return None if ours is theirs or are_headings else Dispute.MOVED_APART
 
     def _is_unsure_of_edit(self, slot: _Slot, side: int) -> bool:
-        """Return whether `side` has no sure match for `slot`, a block that the other side edited.
+        """Return whether one side edited a block, and it is unclear which block that is on `side`.
 
-        A merge then cannot tell which block should get the edit. That is so if `side` seems to have
-        moved the block but the match is doubtful, or if `side` added a similar block that could be
-        the real new version.
+        A merge then cannot tell where to apply the edit. `slot` holds the block's three matched
+        versions. It is unclear if `side` seems to have moved the block but the match is doubtful,
+        or if `side` added a similar block that could be the real new version.
         """
         base, this_version, other_version = (
             slot.nodes[version] for version in (BASE, side, other_side(side))
@@ -457,7 +470,11 @@ class _ParentCheck:
         )
 
     def _became_two_sections(self, slot: _Slot) -> bool:
-        """Return whether each side renamed a section differently, and began it with new text."""
+        """Return whether a merge's two sides seem to have made one section into two distinct ones.
+
+        That is so if they gave it different new headings, and each put a new node of its own first
+        under it. `slot` holds the section's three versions.
+        """
         if len({node.heading for node in slot.nodes if node}) < 3:
             return False
         firsts = (node.children[:1] for node in slot.nodes[OURS:] if node)
@@ -466,7 +483,8 @@ class _ParentCheck:
     def _is_edited_and_renumbered(self, slot: _Slot) -> bool:
         """Return whether both sides changed a numbered section, and one may have reused its number.
 
-        The heading "Step 1" may then be above other content, to which the edit does not belong.
+        For example, one side inserted a new "Step 1", so the other side's edit of the old "Step 1"
+        could land in the wrong section. `slot` holds the section's three versions.
         """
         if not any(
             slot.nodes[BASE] in renumbering.doubtful for renumbering in self._renumbering.values()
@@ -476,9 +494,10 @@ class _ParentCheck:
         return not is_trivial_merge(base, ours, theirs)
 
     def _kept_predecessor(self, slot: _Slot, side: int) -> _Slot | None:
-        """Return the nearest node before `slot` on `side` that base, ours and theirs all have.
+        """Return the nearest earlier node that base, ours and theirs all have, or None.
 
-        Return None if there is none.
+        The search goes back from the node `slot`, in the order of `side`'s version. A `_Slot` holds
+        the three versions of one node.
         """
         node = slot.nodes[side]
         node = node.previous if node else None
@@ -505,14 +524,21 @@ def _merged(base: T | None, ours: T | None, theirs: T | None) -> T | None:
 
 
 def _has_other_columns(row: _Slot, table: _Slot) -> bool:
-    """Return whether a side added or moved `row` with columns unlike the merged `table`'s."""
+    """Return whether a table row that one side added or moved does not fit the table's columns.
+
+    `row` and `table` each hold a node's three versions. The table's columns are taken as they are
+    after the merge, since the other side may have changed them.
+    """
     columns = _merged(*(node and node.columns for node in table.nodes)) or ()
     written = (node for side in row.placed_by if (node := row.nodes[side]) and node.is_row)
     return not all(have_same_columns(node.columns, columns) for node in written)
 
 
 def _level_below_parent(slot: _Slot) -> int:
-    """Return how many heading levels a section is below its parent after merging."""
+    """Return how many heading levels a section is below its parent after merging: 2 for # to ###.
+
+    `slot` holds the section's three versions, whose distances are merged. The default is 1.
+    """
     above = slot.parent.nodes if slot.parent else [None] * 3
     levels = (
         node.level - parent.level if node and parent else None

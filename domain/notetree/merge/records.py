@@ -74,11 +74,10 @@ class MergedItems:
     options: MergeOptions
 
     def record_choice(self, item: Node, name: str = WHOLE_NODE, clash: Clash | None = None) -> None:
-        """Record that a conflict on the merged node `item` was resolved by the user's preset
-        choice.
+        """Record that the merge option `take`, such as "always ours", resolved a conflict.
 
-        That is the merge option `take`, such as "always ours". `name` is the field that was in
-        conflict, and `clash` the conflict itself.
+        `item` is the merged node, `name` is its field that was in conflict, and `clash` is the
+        conflict itself.
         """
         self.rules.append((item, AppliedRule(name, self.options.taken_rule, clash)))
 
@@ -89,10 +88,10 @@ def primary_version(versions: Sides[Node | None]) -> Node:
 
 
 def steps_of(values: ValueMerge, options: MergeOptions) -> list[AppliedRule]:
-    """Return the automatic decisions made in merging some values, naming the right side in each.
+    """Return the rules that the merger `values` applied automatically, for a merge's report.
 
-    The merger `values` always calls the preferred side "ours". If `options` say that this is really
-    the other side, each KEPT_OURS becomes KEPT_THEIRS.
+    That merger always calls the preferred side "ours". If `options` say that it is really theirs,
+    each KEPT_OURS is corrected to KEPT_THEIRS.
     """
     kept = options.kept(OURS)
     return [
@@ -147,8 +146,7 @@ class _Merge:
         }
 
     def run(self) -> MergedItems:
-        """Merge three versions of a mind map or graph, and return the merged tree with its
-        conflicts.
+        """Merge three versions of a mind map or graph, and return the tree with its conflicts.
 
         If the options say which side to take, conflicts are resolved that way where possible.
         """
@@ -177,10 +175,9 @@ class _Merge:
         return merged
 
     def _gather(self) -> None:
-        """Start one working record for each node of a merge, joining its base, our and their
-        version.
+        """Create the record in which each node is merged, holding its base, our and their version.
 
-        A node whose position is in conflict is placed once for each side, but gets only one record.
+        A node whose position is in conflict appears at two positions, but gets only one record.
         """
         for base in self._trees.base.nodes:
             self._add(Sides(base, *(m.new_of.get(base) for m in self._matchings.values())))
@@ -236,10 +233,10 @@ class _Merge:
             entry.clashes.append(Clash(WHOLE_NODE, DISPUTE_REASONS[dispute], places))
 
     def _merge_fields(self, entry: _Entry) -> None:
-        """Merge the fields of one node into `entry.merged`, and record conflicts and decisions.
+        """Merge one mind map or graph node's fields into `entry.merged`, recording conflicts.
 
-        A node that one side deleted is dropped, unless it is already in conflict, or the other side
-        changed it, which is a conflict too.
+        A node that one side deleted is marked to be dropped. It is kept, as a conflict, if the
+        other side changed it or if it already has a conflict.
         """
         policy = self._policy_of(entry.merged)
         base, ours, theirs = (
@@ -269,10 +266,10 @@ class _Merge:
         self._rules += [(entry.merged, step) for step in steps_of(values, self._options)]
 
     def _dispute_lookalikes(self) -> None:
-        """Mark as a conflict each new mind map or graph node that may be a disputed rename.
+        """Mark as a conflict each new mind map or graph node that may really be a renamed old node.
 
-        That is so if it resembles a base node which its side no longer has, and which the other
-        side deleted or newly linked to. Here Lodging may be the deleted Hotel:
+        This applies only if the other side deleted that old node or drew a new line to it, so that
+        a wrong guess would matter. Here Lodging may be the deleted Hotel:
 
           base: Hotel      ours: Flights, Lodging      theirs: (deleted)      -> conflict
         """
@@ -293,11 +290,11 @@ class _Merge:
                     new.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, versions))
 
     def _take_deletions(self, order: list[_Entry]) -> None:
-        """Keep or drop each node that only one side has, if it or its parent is in conflict.
+        """Apply the user's choice to conflicted mind map or graph nodes that only one side has.
 
-        This applies the person's choice of a side, which is always passed as ours. A node and its
-        descendants are kept if ours has them, or if the choice is to keep both. `order` lists all
-        nodes, parents first.
+        The chosen side is always passed in as ours. Such a node is kept if ours has it, or if the
+        user chose to keep both sides. Its descendants that only one side has are decided in the
+        same way. `order` lists all nodes, parents first.
         """
         disputed: set[_Entry | None] = set()
         for entry in order:

@@ -37,10 +37,10 @@ class _Run(NamedTuple):
         return all(node.is_item or node.is_row or continues_list(node) for node in self.nodes)
 
     def may_follow(self, other: "_Run") -> bool:
-        """Return whether these inserted blocks can go below the other side's insertion `other`.
+        """Return whether this run of inserted blocks can go below the other side's run, `other`.
 
-        They cannot if either insertion would be separated from the list or block that it continues,
-        or would join the wrong list.
+        Both were inserted at the same position. Return False if that order would separate either
+        run from the list or block that it continues, or would attach it to the wrong list.
         """
         first = self.nodes[0]
         if self._extends_block_above() or other._extends_block_below():
@@ -55,12 +55,11 @@ class _Run(NamedTuple):
         return not (other.nodes[-1].is_item and _indent(first) > _indent(other.nodes[-1]))
 
     def is_cut_off_by(self, following: _Slot) -> bool:
-        """Return whether `following` is a new heading that separates one side's new items from a
-        list.
+        """Return whether a merge would separate this run of new list items from their list.
 
-        That happens in a merge if one side adds these items at the top of a list, and the other
-        side puts a heading above the list. A changelog's heading for a new release does not count,
-        since the new items are rightly left unreleased.
+        That happens if one side adds the items at the top of a list, and `following`, the next
+        merged node, is a heading that the other side put above that list. A changelog's heading for
+        a new release does not count, since the new items are rightly left unreleased.
         """
         heading = next(node for node in following.nodes if node)
         is_others = following.nodes[BASE] is None and not following.is_shared_addition
@@ -85,15 +84,17 @@ class _Run(NamedTuple):
         return above.heading != was.heading and (is_grown or is_cut)
 
     def _extends_block_below(self) -> bool:
-        """Return whether the side that inserted these blocks also prepended lines to the next
-        block.
+        """Return whether the block after this run of inserted blocks gained lines at its top.
+
+        The lines must have been added by the side that inserted the run, with the block's old text
+        unchanged below them.
         """
         below = self._below()
         was = below and self.side.old_of.get(below)
         return bool(below and was and was.body and below.body.endswith("\n" + was.body))
 
     def _starts_list_below(self) -> bool:
-        """Return whether these blocks, inserted by one side, add items at the top of a list below.
+        """Return whether this run of inserted blocks adds items at the top of the list below it.
 
         Items inserted in the middle of a list give False.
         """

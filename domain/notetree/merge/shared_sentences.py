@@ -116,7 +116,7 @@ def _joined(ours: str, theirs: str) -> str | None:
 
 
 def _opening(line: str) -> tuple[str, str, str]:
-    """Return the indent, the bullet and the checkbox with which `line` starts."""
+    """Return the indent, list bullet and checkbox that start `line`, with "" for any it lacks."""
     parts = split_block(line)
     return parts.indent, parts.marker, parts.state
 

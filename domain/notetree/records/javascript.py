@@ -38,7 +38,7 @@ def truncate(text: str, units: int) -> str:
 
 
 def slug(text: str) -> str:
-    """Return `text` in lower case, with a hyphen for each inner run of anything but a-z and 0-9."""
+    """Return `text` as a slug of a-z, 0-9 and hyphens: `My Plan (v2)!` gives `my-plan-v2`."""
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")
 
 

@@ -58,7 +58,10 @@ class Simple(Enum):
 
 
 class ByKey(NamedTuple):
-    """A policy that merges a mapping key by key, with the policies in `named`, or else `others`."""
+    """The policy to merge a mapping key by key.
+
+    `named` gives the policy for particular keys, and `others` is the policy for all the rest.
+    """
 
     named: Mapping[str, "Policy"] = {}
     others: "Policy" = Simple.WHOLE
@@ -101,10 +104,10 @@ class ByValue(NamedTuple):
 
 
 class ByRule(NamedTuple):
-    """The policy that merges a frontmatter value by the rule that `rules` give for its field `key`.
+    """The policy to merge a frontmatter field, `key`, by the rule configured for it in `rules`.
 
-    A field with no rule is merged according to its type: mapping, list or scalar. Nested values are
-    treated the same way.
+    A field with no rule is merged according to its type: mapping, list or scalar. The keys of a
+    nested mapping are looked up in `rules` too.
     """
 
     rules: Rules

@@ -228,9 +228,10 @@ class Splicer:
         return aboves
 
     def _comment_lines(self, entries: _Entries, get_text: Callable[[Entry], str]) -> Sides[str]:
-        """Merge, by lines, the comments that `get_text` extracts from each version of an entry.
+        """Merge, line by line, the comments from the three versions of a YAML or TOML entry.
 
-        Return three equal texts if they merge cleanly, and otherwise the conflicting versions.
+        `get_text` extracts them from each of `entries`. Return the merged text three times, or the
+        three versions if they conflict.
         """
         texts = _part(entries, get_text)
         if texts.ours != texts.theirs and is_clean(pieces := self._merge_lines(texts)):
@@ -240,9 +241,10 @@ class Splicer:
     def _stays(self, line: str, seen: set[str], is_agreed: bool) -> bool:
         """Return whether a merge keeps the comment `line` above a member of a YAML or TOML value.
 
-        It always does, unless the base has the line exactly once and no side repeats it. Such a
-        line is kept only the first time, which `seen` tracks. It is dropped if a side deleted it,
-        unless the member is in conflict (not `is_agreed`).
+        The answer is True unless the base has the line exactly once and no side repeats it. Such a
+        unique line is dropped:
+         - if it was met before, which this function records in `seen`, or
+         - if a side deleted it and the member merged without a conflict (`is_agreed`).
         """
         base, ours, theirs = (counts[line] for counts in self._lines)
         if not line or base != 1 or max(ours, theirs) > 1:
@@ -261,10 +263,10 @@ def _model(entries: _Entries) -> Entry:
     base = entries.base
 
     def weight(entry: Entry) -> tuple[object, ...]:
-        """Rank one side's version of a YAML or TOML entry: a merge copies the highest's layout.
+        """Return a sort key that picks which side's YAML or TOML entry sets a merge's layout.
 
-        Having members counts most, then being a real list and not `a, b`, then differing from the
-        base's layout.
+        The version with the highest key sets the layout. In order of importance: it has members, it
+        is not a bare `a, b` list, and its layout or indent differs from the base's.
         """
         is_new = base is not None and (entry.layout, entry.column) != (base.layout, base.column)
         return bool(entry.members), entry.layout is not Layout.COMMAS, is_new, entry.layout.value

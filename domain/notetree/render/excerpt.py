@@ -38,9 +38,10 @@ class _Line:
 
 
 def marked_words(old: str | None, new: str | None, *, exact: bool = False) -> list[Segment]:
-    """Return the word diff of `old` and `new`, with a label in place of data such as base64.
+    """Return the word diff of `old` and `new`, with encoded data such as base64 shown as a label.
 
-    Without `exact`, rewrapped lines are marked only if nothing else changed.
+    None counts as empty text. Line breaks that only moved are marked as changes if `exact` is set,
+    or if nothing else changed.
     """
     return diff_words(*without_encoded_data(old or "", new or ""), exact=exact)
 
@@ -197,9 +198,10 @@ def _excerpt(lines: list[_Line]) -> list[Line | None]:
 
 
 def _shortened(line: _Line, *, is_before_change: bool) -> Line:
-    """Return the spans of `line`, with long unchanged text cut down to an ellipsis and its ends.
+    """Return the spans of a diff's `line`, with most of each long unchanged span replaced by "…".
 
-    `is_before_change` says that the next line is changed, so that the end of this one matters.
+    The text next to a change is kept. `is_before_change` says that the next line is changed, so
+    that the end of this one matters.
     """
     shortened = []
     for k, (style, text) in enumerate(line.spans):

@@ -84,8 +84,9 @@ class Clues:
 def interleaved(old: Sequence[Clues], new: Sequence[Clues]) -> list[OverlayStep]:
     """Return one sequence that shows both the `old` and `new` blocks, rows or columns of a diff.
 
-    Each step says whether its entry was kept, added, removed or moved. Between two kept entries,
-    those that were removed or moved away come before those that arrived.
+    Each step says whether its entry was kept, added, removed or moved. A moved entry has two steps,
+    at its old and its new position. Between two kept entries, those that were removed or moved away
+    come before those that arrived.
     """
     pairing = _Pairing(old, new)
     new_of, kept = pairing.new_of, pairing.kept()

@@ -106,7 +106,11 @@ def named_original(path: str) -> str | None:
 
 
 def _signs_in(added: str) -> int:
-    """Return how strongly the text `added` to a file's name suggests a copy, from 0 to 2."""
+    """Score the text `added` to a file's name, from 0 to 2, by how strongly it suggests a copy.
+
+    ` (1)` and ` - Copy` give 2, and a word that could be a computer's name, as `-thinkpad`, gives
+    1.
+    """
     return next((signs for mark, signs in _MARKS.items() if re.fullmatch(mark, added)), 0)
 
 

@@ -46,10 +46,11 @@ def diff_vault(
     links: LinkContext | None = None,
     read: Reader = read_document,
 ) -> VaultDiff:
-    """Return the diff between two states of a vault, for the paths that `wanted` accepts.
+    """Return the diff between two versions of a vault, for the paths that `wanted` accepts.
 
-    A file that cannot be read gets a warning, and the diff goes on. Broken links are reported only
-    if `links` is given. The search for lost text runs only when the result's `find_lost` is called.
+    `track` shows progress, and `read` parses a file. A file that cannot be read gets a warning, and
+    the diff goes on. Broken links are reported only if `links` is given. Text that was deleted and
+    not moved elsewhere is searched for only when the result's `find_lost` is called.
     """
     differing = differing_paths(old, new)
     paths = list(filter(wanted, differing))
@@ -117,7 +118,10 @@ def _diff_file(path: str, found: Correspondence, changed: ChangedSections) -> No
 
 
 def _is_idle(diff: NoteDiff) -> bool:
-    """Return whether `diff` is of a modified file in which no section or field changed."""
+    """Return whether a file's bytes changed but no section or field did, so a diff can omit it.
+
+    An example is a mind map that was only panned. A file with no outline gives False.
+    """
     is_touched = diff.header or any(entry.changes or entry.moved_to for entry in diff.outline)
     return bool(diff.outline) and diff.status is Status.MODIFIED and not is_touched
 
@@ -139,7 +143,10 @@ def _as_whole_note(diff: NoteDiff, kind: ChangeKind) -> NoteDiff:
 
 
 def _status(was: str | None, now: str | None) -> Status:
-    """Return the status of a file with old path `was` and new path `now`. None is no file."""
+    """Return ADDED, REMOVED, RENAMED or MODIFIED for a file with old path `was` and new path `now`.
+
+    A path is None where the file does not exist.
+    """
     if was is None or now is None:
         return Status.ADDED if now else Status.REMOVED
     return Status.MODIFIED if was == now else Status.RENAMED
@@ -159,10 +166,11 @@ def _link_warnings(
     context: LinkContext,
     track: Tracker,
 ) -> Iterator[DiffWarning]:
-    """Yield a warning for each link that the change from `old` to `new` broke, or added broken.
+    """Yield a warning for each link that the change from `old` to `new` broke, or new broken link.
 
-    No link leads into a dot-folder, or out of one. So a note that moves into `.trash` counts as
-    deleted, and a note in a dot-folder is checked only for its links to itself.
+    `files` has the old and new path of each changed file. Links cannot cross into or out of a
+    dot-folder. So a note that moves into `.trash` counts as deleted, and a note in a dot-folder is
+    checked only for its links to itself.
     """
     visible = {
         path: PathPair(*(None if name and is_dotted(name) else name for name in names))
@@ -187,7 +195,10 @@ class _LinkCheck:
         self._old, self._new = context.scanner.index(old), context.scanner.index(new)
 
     def warnings(self, track: Tracker) -> Iterator[DiffWarning]:
-        """Yield a warning for each link, in any file, that the change broke or added broken."""
+        """Yield a warning for each link that a change broke, and for each new link that is broken.
+
+        Links in unchanged files are checked too. `track` shows progress.
+        """
         scanner, keys = self._context.scanner, self._lost_keys()
         for was, now in self._files.values():
             if now:
@@ -231,10 +242,11 @@ class _LinkCheck:
                 yield DiffWarning(WarningCode.BROKEN_LINK, now, message, target)
 
     def _reached(self, link: WrittenLink, was: str, now: str) -> str | None:
-        """Return the file that `link` led to before the change, or None if it was already broken.
+        """Return the file that `link` led to on a diff's old side, or None if it was broken.
 
-        `was` and `now` are the old and the new path of the link's own file. If the link's target
-        still exists, its heading or id must have been there before too.
+        `was` and `now` are the old and the new path of the note that contains the link. If the link
+        still finds a file, it also counts as broken before if the heading or id that it names was
+        already missing.
         """
         file, new_file = self._old.files.resolve(link, was), self._new.files.resolve(link, now)
         if file is None and new_file is not None and new_file in self._files:
@@ -265,8 +277,9 @@ class _LinkCheck:
     def _may_exist(self, link: WrittenLink, path: str) -> bool:
         """Return whether `link`, in the file `path`, may lead to a file outside version control.
 
-        Git may ignore that file, for example. Return False if the link leads to a versioned file,
-        and otherwise True if the unversioned files are not known.
+        Git may ignore that file, for example. A link to a versioned file gives False. Any other
+        link is looked up among the unversioned files, and gives True if no list of them is
+        available.
         """
         if self._new.files.resolve(link, path):
             return False

@@ -94,15 +94,17 @@ def merge_vault(
     answers: Answers | None = None,
     redirects: Redirects | None = None,
 ) -> VaultMerge:
-    """Merge three states of a vault, following renames and moved text, and repairing links.
+    """Merge three versions of a vault, following renames and moved text, and repairing links.
 
-    `merge_one` merges a file that both sides changed. If `has_own_rule` is true of a path, no moved
-    text is followed and no link is repaired in that file. `known_paths` gives the three paths of
-    every file, if renames need not be guessed. `answers` settles the conflicts that an earlier call
-    without answers gave.
+    A link that would lead to other text than its author saw is a conflict, or only a warning if
+    `options` say how to resolve conflicts.
 
-    Links are read by `dialect`, and with None are not repaired. A link that would lead to other
-    text than its author saw is a conflict.
+     - `merge_one` merges a file that both sides changed.
+     - `has_own_rule` is true of a path in which no moved text is followed and no link repaired.
+     - `known_paths` gives each file's three paths. With None, renames are detected.
+     - `dialect` is the link syntax. With None, links are not repaired.
+     - `answers` resolve the conflicts that an earlier call without them reported.
+     - `redirects` records the moves that their side made by command, to help repair links.
     """
     finish = draft_merge(
         snapshots, options, merge_one, has_own_rule, known_paths, dialect, redirects
@@ -132,12 +134,14 @@ def draft_merge(
 ) -> Callable[[Answers], VaultMerge]:
     """Merge a vault's files, and return a function that finishes the merge with a user's answers.
 
-    That function resolves conflicts as answered and repairs links, and can be called many times. It
-    only records the links that it cannot repair, and does not make conflicts of them.
+    That function resolves conflicts as answered and repairs links, and can be called many times.
+    Links that it cannot repair are only recorded, and do not become conflicts.
 
-    `merge_one` merges a single file. Moved text and links are not followed in a path that
-    `has_own_rule` for merging. `known_paths` gives each file's three paths, or is None to detect
-    renames. With no `dialect`, links are not repaired.
+     - `merge_one` merges a single file.
+     - `has_own_rule` is true of a path in which no moved text is followed and no link repaired.
+     - `known_paths` gives each file's three paths. With None, renames are detected.
+     - `dialect` is the link syntax. With None, links are not repaired.
+     - `redirects` records the moves that their side made by command, to help repair links.
     """
     files = [
         VaultFile(path, paths, snapshots)
@@ -229,9 +233,10 @@ def _merged_path(paths: Sides[str | None], options: MergeOptions) -> str | None:
 def _merge_files(
     merged: VaultMerge, files: list[VaultFile], options: MergeOptions, merge_one: FileMerger
 ) -> list[tuple[str, Content]]:
-    """Merge each of `files` by itself, and store the outcomes in `merged`.
+    """Merge each of `files` separately with `merge_one`, and store the outcomes in `merged`.
 
-    Return the versions that need another name because their path is taken, as (path, content).
+    If two different files end up with one path, the preferred side's keeps it. Return (path,
+    content) for each file that lost its path, and so needs another name.
     """
     rivals: list[tuple[str, Content]] = []
     # Where two files want one name, the preferred side's comes first and gets it.
@@ -283,7 +288,11 @@ def _with_two_names(file: VaultFile, outcome: FileOutcome, options: MergeOptions
 def _follow_moves(
     merged: VaultMerge, notes: list[VaultFile], options: MergeOptions, merge_one: FileMerger
 ) -> None:
-    """Merge together the `notes` between which text moved, replacing their outcomes in `merged`."""
+    """Redo the merge of `notes` between which text moved, so that edits follow the moved text.
+
+    Their outcomes in `merged` are replaced. `merge_one` merges a single file, and is used to find
+    which notes conflict when merged alone.
+    """
     # A choice of side must not change which notes are merged together.
     unchosen = options._replace(take=None)
     conflicted = set()
@@ -333,9 +342,9 @@ def _repair_links(
 ) -> None:
     """Repair in `merged` the links that one side added and the other side's changes would break.
 
-    An example is a new link to a note that the other side renamed. Only links in the `edited` files
-    are repaired. Lines with links that no longer lead to the same text, and cannot be repaired, are
-    recorded in `merged.astray`.
+    An example is a new link to a note that the other side renamed. `files` are all the merged
+    files, and only links in the `edited` ones are repaired. Lines with links that no longer lead to
+    the same text, and cannot be repaired, are recorded in `merged.astray`.
     """
     if not edited:
         return
@@ -396,10 +405,10 @@ def _are_unmarked(merged: VaultMerge, path: str, target: str) -> bool:
 
 
 def _added_lines(links: list[WrittenLink], text: str, file: VaultFile) -> list[int]:
-    """Return the numbers of the lines in the merged `text` that have one of `links`.
+    """Return the line numbers, in the merged `text`, of `links` that one side added to `file`.
 
-    `links` are links that a side added. A line that the base version of `file` has too is left out,
-    as its link is an old one with the same spelling. If that would leave no line, none is left out.
+    A line that was already in the base is skipped, as its link is an old one with the same
+    spelling. If every line would be skipped, all are returned.
     """
     base = text_at(file.snapshots.base, file.paths.base) if file.paths.base else None
     lines, old = ([line.strip() for line in split_lines(version or "")] for version in (text, base))

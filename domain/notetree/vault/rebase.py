@@ -34,11 +34,11 @@ def rebased(files: Files, current: Mapping[str, bytes | None], options: MergeOpt
 def _unmergeable(
     files: Files, current: Mapping[str, bytes | None], edited: list[str]
 ) -> Iterator[str]:
-    """Yield an error for each path that changed, since `files` was planned, in a way no merge can
-    fix.
+    """Yield an error message for each file whose planned change no merge can apply any more.
 
-    `edited` are the paths whose `current` content is not what the plan expects. It is an error if
-    such a file was created or deleted since, or is to be replaced by an unrelated file.
+    `files` is the plan, and `edited` are the paths whose `current` content is not what it expects.
+    Such a path is an error if its file was created or deleted since the planning, or if the plan
+    replaces it with an unrelated file.
     """
     for path in edited:
         if files[path].before is None:
@@ -88,9 +88,10 @@ def _has_markers(data: bytes | None) -> bool:
 
 
 def _merge_one(file: VaultFile, options: MergeOptions) -> FileOutcome:
-    """Merge one file: by its lines if a version has conflict markers, else in the usual way.
+    """Merge one file by its structure, or by its lines if a version contains conflict markers.
 
-    A file with markers has no reliable structure.
+    A file with markers has no reliable structure. If its lines conflict, our version is returned
+    with a problem.
     """
     versions = file.read()
     if not (all(file.paths) and any(map(_has_markers, versions))):

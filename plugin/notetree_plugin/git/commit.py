@@ -81,10 +81,11 @@ def commit_files(
 
 
 def identity_env(root: Path, author: str | None) -> dict[str, str]:
-    """Return the environment variables that set a commit's author and committer.
+    """Return the `GIT_AUTHOR_*` and `GIT_COMMITTER_*` environment variables that a commit needs.
 
-    A given `author` becomes the author's name. If git has no user configured, "notetree" fills the
-    remaining names.
+    `author`, unless None, is the author's name. If git has no user configured, the remaining names
+    are "notetree". Each name that is set gets an empty email. The dict is empty if there is nothing
+    to set.
     """
     names = {}
     if try_git(root, "var", "GIT_COMMITTER_IDENT").returncode:

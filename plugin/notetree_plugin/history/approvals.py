@@ -148,9 +148,10 @@ class ApprovalHistory:
     def has_change_by_log(self, commit: str | None, log: ApprovalLog, name: str) -> bool:
         """Return whether `commit` contains an approved proposal's change to the file `name`.
 
-        `log` is the approval's record. The answer is yes if the file has the hash recorded there,
-        or if its frontmatter has the approval's time. The time counts only if the commit that
-        introduced it also changed the note's text, and was not made for other approvals.
+        `log` is the approval's record. The answer is True if the file has the hash recorded there.
+        If it was edited since, the approval's time in its frontmatter is accepted as proof instead.
+        For that, the commit that added the time must also have changed the note's text, and must
+        not name only other proposals.
         """
         if commit is None:
             return False
@@ -211,7 +212,12 @@ class ApprovalHistory:
         )
 
     def _has_file_change(self, commit: Commit, entry: JournalEntry, path: str) -> bool:
-        """Return whether `commit` has the change that `entry` made to `path`, even if renamed."""
+        """Return whether `commit` contains the change that an approved proposal made to `path`.
+
+        `entry` is the journal's record of that approval. If `commit` renames the file, it is
+        checked under its new name. A file that `commit` lacks also passes if the approval only
+        repaired its links, as it may be untracked.
+        """
         content = self.content(commit.id, path)
         if self.journaled.is_in_version(entry, path, content):
             return True
@@ -274,7 +280,10 @@ class ApprovalHistory:
         return sorted(path for path in {*old, *new} if not LOG_PATH.fullmatch(path))
 
     def _differences(self, commit: Commit) -> tuple[dict[str, str], dict[str, str]]:
-        """Return the files that `commit` changes: (old, new) content ids by path."""
+        """Return two maps of path to blob id, old and new, for the files that `commit` changes.
+
+        It is compared with its first parent, or with an empty tree if it has none.
+        """
         if commit.parents:
             return self.repository.differences(commit.parents[0], commit.id)
         files = self.repository.snapshot(commit.id, FileFilter(()))
@@ -344,7 +353,10 @@ class ApprovalHistory:
             yield from self._deleted_logs[commit.id]
 
     def _logs_deleted_by(self, commit: Commit) -> Iterator[tuple[str, str]]:
-        """Yield (parent, path) for each approval log that `commit` lacks and a parent has."""
+        """Yield (parent commit, path) for each approval log that a parent has and `commit` lacks.
+
+        An approval log is the file in `approvals/` that records an approved proposal.
+        """
         for parent in commit.parents:
             before, after = self.repository.differences(parent, commit.id)
             yield from ((parent, p) for p in before.keys() - after if LOG_PATH.fullmatch(p))

@@ -9,10 +9,11 @@ from notetree_plugin.repository import Repository
 
 
 def follow(states: States, then: Target, now: str) -> Target | None:
-    """Return what the note or section `then` has become in the later state `now`.
+    """Return what the note or section `then` has become in the later revision `now`.
 
     Return None if it is gone. It is followed commit by commit, through renames and moves, so a
-    gradual rewrite does not lose it.
+    gradual rewrite does not lose it. One that was removed and later put back under the same name is
+    found too.
     """
     place = _along(states, route_between(states.repository, then.state, now), then.place)
     # The section may have been removed and then put back, so also compare the two ends directly.

@@ -115,11 +115,11 @@ class JournaledApprovals:
         return any(_has_own_change(rewrite, path, version) for rewrite in reversed(rewrites))
 
     def found_discarded_by(self, entry: JournalEntry, path: str) -> JournalEntry | None:
-        """Return the first later approval that found the approved change `entry` gone from `path`.
+        """Return the first later approval that found `entry`'s approved change missing from `path`.
 
-        Return None if there is none. An uncommitted change is gone when a person has stashed or
-        reset it. That discards all uncommitted approvals at once, so a later approval counts only
-        if it also found the change of the approval just before it gone.
+        Return None if there is none. An approved change goes missing when a person stashes or
+        resets it before it is committed. That discards all uncommitted approvals at once. So a
+        later approval counts only if the change of the approval just before it was missing too.
         """
         for pair in pairwise([entry.token, *self._ids_after(path, entry.at)]):
             if (*pair, path) not in self._discards:
@@ -142,9 +142,9 @@ class JournaledApprovals:
     def _rewrite_of(self, entry: JournalEntry, path: str, stamp: float) -> JournalEntry | None:
         """Return the first later approval that overwrote what the approval `entry` wrote in `path`.
 
-        Return None if there is none up to the Unix time `stamp`. An approval is too late only if
-        both its recorded time and the time that it wrote into the note's frontmatter are after
-        `stamp`.
+        Return None if there is none, or if the change was already gone before it. The search stops
+        at an approval made after the Unix time `stamp`, according to both the journal and the
+        note's frontmatter.
         """
         cached = self.of(self._rewrites.get((entry.token, path), ""))
         candidates = [cached] if cached else self.after(path, entry.at)
@@ -178,7 +178,8 @@ class JournaledApprovals:
     def _from_root(self, entry: JournalEntry) -> JournalEntry:
         """Return `entry` with its paths made relative to the journal's root.
 
-        They differ if the entry is from a vault in a subfolder of the repository.
+        An entry from a vault in the repository's subfolder `notes` has `a.md` turned into
+        `notes/a.md`.
         """
         if entry.root == self._journal.root:
             return entry

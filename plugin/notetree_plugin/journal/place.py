@@ -64,7 +64,10 @@ def _repository_around(root: Path) -> tuple[Path, Path] | tuple[None, None]:
 
 
 def _is_trusted(folder: Path, root: Path) -> bool:
-    """Return whether `folder` is owned by the current user or by the owner of the folder `root`."""
+    """Return whether `folder` is owned by the current user or by the owner of the vault `root`.
+
+    The undo journal is kept in a `.git` or `.muse` folder only if so.
+    """
     user = os.geteuid() if hasattr(os, "geteuid") else None
     return folder.stat().st_uid in (user, root.stat().st_uid)
 

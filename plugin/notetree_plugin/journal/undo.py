@@ -101,9 +101,11 @@ def _is_merge_over(entry: JournalEntry) -> bool:
 
 
 def _still_to_rename(entry: JournalEntry, inverse: VaultChange) -> dict[str, str]:
-    """Return the renames of `inverse`, which undoes `entry`, that nobody has made by hand already.
+    """Map current path to old path for each file that undoing `entry` must still rename back.
 
-    Raise `ConflictError` if a file is gone, or another file has taken its old name.
+    `inverse` is the change that undoes the journal `entry`. Files that were already renamed back by
+    hand are left out. Raise `ConflictError` if a file is gone, or another file has taken its old
+    name.
     """
     renames = {}
     for now, was in inverse.renames.items():

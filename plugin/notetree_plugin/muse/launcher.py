@@ -152,9 +152,10 @@ def _is_repository(folder: Path) -> bool:
 
 
 def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
-    """Run `muse init` with our domain in the working directory. Return (exit code, folder).
+    """Run `muse init` in the working directory, and return (exit code, that directory).
 
-    Obsidian's workspace and plugin data are added to the new repository's `.museignore`.
+    The repository gets notetree's plugin as its Muse "domain". Unless it is bare, Obsidian's
+    workspace and plugin data are added to its `.museignore`.
     """
     code, root = muse.run(["init", "--domain", DOMAIN, *options]), Path.cwd()
     if not code and not (store := Store(root)).is_bare():
@@ -250,9 +251,10 @@ def _refuse_push_under_files(url: str, branch: str) -> None:
 
 
 def _refuse_unfinished(store: Store, arguments: list[str]) -> None:
-    """Raise `ConflictError` during a merge or a rebase, or for `gc` while stashes exist.
+    """Raise `ConflictError` if a merge or rebase is unfinished, so that a Muse command must wait.
 
-    `rebase --abort` is always allowed.
+    `arguments` is that command. `rebase --abort` is always allowed, and `gc` is also refused while
+    stashes exist.
     """
     if arguments == ["rebase", "--abort"]:
         return

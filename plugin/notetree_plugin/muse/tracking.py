@@ -39,9 +39,10 @@ _VISIBLE = FileFilter(OWNER_IGNORE)
 
 
 def tracking_findings(store: Store, vault: Path) -> list[Located]:
-    """Return a warning for each file in `vault` that Muse wrongly tracks or leaves untracked.
+    """Return warnings of private Obsidian files that Muse would commit, and of notes that it skips.
 
-    Each is paired with the file's path relative to `vault`.
+    Each warning is paired with the file's path relative to `vault`. Files outside `vault` are left
+    out.
     """
     try:
         files, notes = tracked_unshared_files(store), untracked_notes(store)

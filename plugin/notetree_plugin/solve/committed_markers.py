@@ -52,11 +52,10 @@ class CommittedMarkers(NamedTuple):
     disk: WorkingFile
 
     def case(self) -> Case | SolveOutcome:
-        """Return the job that redoes the merge of this file, which was committed with conflict
-        markers.
+        """Return a `Case`, a merge for `notetree solve` to run, for a file committed with markers.
 
-        The job stages nothing in git. If the sides cannot be read from the markers, return an
-        unsolved outcome that says so.
+        It redoes the merge that left the conflict markers, and stages nothing in git. If the file
+        was edited so that its sides cannot be told apart, return an unsolved outcome that says so.
         """
         _, files, file, disk = self
         if self._is_untouched():
@@ -68,8 +67,9 @@ class CommittedMarkers(NamedTuple):
 
     @property
     def _old_path(self) -> str:
-        """Return the file's path in the merge that committed conflict markers to it, before any
-        rename.
+        """Return the path that this file had in the merge that left conflict markers in it.
+
+        The file may have been renamed since.
         """
         return self.file.paths.ours or self.file.paths.theirs or self.file.path
 
@@ -83,12 +83,11 @@ class CommittedMarkers(NamedTuple):
         return files.is_untouched(disk, results, [file])
 
     def _with_later_edits(self) -> Merge | None:
-        """Return a function that redoes the merge of a file that was committed with conflict
-        markers.
+        """Return a function that re-merges a file that was committed with markers and then edited.
 
-        The file has since been edited outside the markers. So each side of the markers, with those
-        edits, is merged against the original base. Return None if that is unsafe, as when text
-        between the markers was edited.
+        Our and their version are rebuilt from the file's conflict markers, so both include the
+        edits made outside the markers. They are merged against the original base. Return None if
+        that is unsafe, as when text between the markers was edited.
         """
         _, files, file, disk = self
         text, written = disk.text or "", disk.decode(files.written(self._old_path)) or ""
@@ -119,10 +118,11 @@ class CommittedMarkers(NamedTuple):
         return single_file_merge(edited, files.options, partial(merged_content, edited, sides))
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Return the one outcome in `outcomes` with "committed with markers" added to its message.
+        """Return the result of re-merging a file, with "committed with markers" put in its message.
 
-        If conflicts remain, the message also says which side of the conflict markers is ours. The
-        other device may have made the merge, so ours need not be the upper side.
+        `outcomes` and the returned list each hold that one result. If conflicts remain, the message
+        also says whether the upper or the lower side of the markers is ours, since another device
+        may have written them.
         """
         (outcome,), root, device = outcomes, self.files.repository.root, self.merge.device
         if outcome.solved:
@@ -246,12 +246,11 @@ def _parts(text: str) -> set[str]:
 
 
 def _doubles_a_new_line(merged: str, marked: str, inputs: str) -> bool:
-    """Return whether a redone merge doubles a line that someone added to a file with conflict
-    markers.
+    """Return whether redoing a merge duplicates a line that was typed after the first attempt.
 
-    `merged` is the new result, `marked` is the file with markers, and `inputs` is the text of the
-    original sides. A line typed outside the markers belongs to both sides, so a merge may take it
-    for two additions.
+    `marked` is the file with the first attempt's conflict markers and the typed lines. `inputs` is
+    the text of the original sides, and `merged` is the new result. A line typed outside the markers
+    belongs to both sides, so a merge may take it for two additions.
     """
     counts = Counter(marked.splitlines())
     typed = {line for line in counts.keys() - inputs.splitlines() if line.strip()}

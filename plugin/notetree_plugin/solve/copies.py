@@ -80,10 +80,10 @@ def _files_in(root: Path) -> list[str]:
 
 
 def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | SolveOutcome]:
-    """Yield each conflict copy to merge, and an outcome for each possible copy that is skipped.
+    """Yield each sync conflict copy to merge, and an outcome for each doubtful one skipped.
 
     If `within` names any paths, a copy counts only if it or its original is at or below such a
-    path.
+    path. A file whose name leaves doubt, such as `Plan 2.md`, is merged only if `within` names it.
     """
     files, names = _files_in(solver.root), {*map(nfc, within)}
     copies, scopes, by_name = [*find_copies(files)], {*map(Path, names)}, defaultdict(list)
@@ -120,10 +120,11 @@ def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | S
 
 
 def _may_be_named_by_a_glob(solver: Solver, copy: str, original: str, names: set[str]) -> bool:
-    """Return whether a possible conflict `copy` may be on the command line only through a glob.
+    """Return whether the user may have named the file `copy` only by accident, through a glob.
 
-    That is assumed if the `names` that the user gave include its `original` too, as `*.md` would.
-    The exception is that they are just these two files, and their texts are alike.
+    That is assumed if `names`, the paths on the command line, also include the `original` of which
+    it may be a conflict copy, as `*.md` would. But return False if only these two files were named
+    and their texts are alike.
     """
     return nfc(original) in names and (len(names) > 2 or not _signs(solver, copy, original))
 
@@ -148,12 +149,14 @@ def _possible_copy_outcome(path: str, what: str) -> SolveOutcome:
 def _named_copies(
     solver: Solver, named: dict[str, dict[str, int]], with_copies: set[str], names: set[str]
 ) -> Iterator[Copy | SolveOutcome]:
-    """For each file given to `solve --copies`, yield a `Copy` to merge or an outcome that skips it.
+    """Decide which original each file given to `solve --copies` is a conflict copy of.
 
-    `named` maps each such file to its possible originals, each with a score for how much the name
-    looks like that of a conflict copy of it. `names` are all the paths that the user gave. A file
-    that has copies of its own, as those in `with_copies` do, yields nothing unless its name is
-    clearly a copy's: the user means its copies.
+    Yield a `Copy` to merge, or an outcome that says why the file is skipped. `named` maps each file
+    to its possible originals, each scored by how much the names suggest a copy. `names` are all the
+    paths that the user gave.
+
+    `with_copies` are files that have copies of their own. The user probably means those copies, so
+    such a file yields nothing, unless its name is clearly a copy's too.
     """
     with_copies = with_copies.union(*named.values())
     merged, are_all_copies = set[str](), all(map(named_original, named))
@@ -193,8 +196,8 @@ def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str
     """Return the first of `originals` if `path` is clearly a conflict copy of it alone, else None.
 
     `originals` maps each candidate to a score for how much the name `path` looks like a copy of it.
-    Similar text adds to the score, since `Plan-B.md` and `2031-04-07.md` need not be copies of
-    `Plan.md` and `2031-04.md`.
+    Similar text adds to the score, since a name can mislead: `Plan-B.md` need not be a copy of
+    `Plan.md`. The first must reach a threshold and beat all the others.
     """
     signs = []
     for name, in_name in originals.items():
@@ -302,10 +305,10 @@ def _broken_links(solver: Solver) -> list[SolveOutcome]:
 
 
 def _solve_sync_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> list[SolveOutcome]:
-    """Plan to resolve a conflict that `notetree sync` left as a file and its conflict `copy`.
+    """Plan to merge a file with the conflict `copy` that `notetree sync` left beside it.
 
-    `dispute` is sync's record of that conflict. Return the outcomes to report, which are unsolved
-    if it cannot be merged.
+    `dispute` is the sync's record of that conflict. Return the outcomes to report, which are marked
+    as unsolved if the two cannot be merged.
     """
     try:
         case = dispute.case(is_note_ours=True)
@@ -334,10 +337,10 @@ def _solve_copy(
         earlier = cache(lambda: [*_earlier_versions(repository, solver.root / name)])
 
         def conclude(outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-            """Combine the `outcomes` for a file and its conflict copy into one, under the copy's
-            path.
+            """Combine the `outcomes` of merging a file with its conflict copy into a list of one.
 
-            Its message says whether the copy is merged into the file and removed, or is left alone.
+            It is reported under the copy's path. Its message says whether the copy is merged into
+            the file and removed, or is left alone.
             """
             message = outcomes[0].message
             if not outcomes[0].solved:

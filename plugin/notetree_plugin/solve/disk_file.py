@@ -46,9 +46,7 @@ class DiskFile:
         return self.data == (None if content is None else self.checked_out(content))
 
     def checked_out(self, content: Content) -> bytes:
-        """Return `content` as bytes to write to this file, loading it if it is a stored version's
-        id.
-        """
+        """Return the bytes to write for `content`, which is bytes or the id of a stored version."""
         return self._read_version(content) if isinstance(content, str) else content
 
     def decode(self, content: Content | None) -> str | None:
@@ -137,7 +135,10 @@ class WorkingFile(DiskFile):
 
 
 def _text(content: bytes | None) -> str | None:
-    """Decode `content` to text with LF line ends. Return None if it is None or binary."""
+    """Decode `content` to text with LF line ends. Return None if it is None or binary.
+
+    Text that is neither UTF-8 nor UTF-16 is read as Latin-1.
+    """
     try:
         return None if content is None else with_lf(decode_note(content))
     except InputError:

@@ -63,7 +63,10 @@ class GitFiles:
         return asks_for_another_merge(self.repository.filters.attributes(path).get("merge"))
 
     def file_of(self, path: str, versions: Sides[str | None]) -> VaultFile:
-        """Return a `VaultFile` for `path` from its base, our and their blob ids. None is absent."""
+        """Return the file `path` as the input of a merge, with its contents read from git.
+
+        `versions` are its blob ids in base, ours and theirs, with None where the file is absent.
+        """
         read = self.repository.read_file
         snapshots = (StoredSnapshot({path: blob} if blob else {}, read, None) for blob in versions)
         return VaultFile(

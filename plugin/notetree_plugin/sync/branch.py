@@ -50,11 +50,11 @@ class BranchUpdater:
         ignore_unshared(self._clone, self._tell)
 
     def pull(self, upstream: str, ours: str | None, theirs: str) -> str:
-        """Merge the fetched commit `theirs` into HEAD, `ours`, check out the result, and return it.
+        """Merge the fetched commit `theirs` into HEAD, check out the result, and return its id.
 
-        This is a fast-forward if possible. Conflict markers that `theirs` brings are repaired
-        first. `upstream` is the remote branch's name for messages, and `ours` is None before the
-        first commit.
+        `ours` is HEAD, or None before the first commit. `upstream` is the remote branch's name, for
+        messages. This is a fast-forward if possible. Files that `theirs` has with conflict markers
+        are merged again first. Raise `ConflictError` if the histories are unrelated.
         """
         base = ours and merge_base(self._root, ours, theirs)
         if ours and not base:

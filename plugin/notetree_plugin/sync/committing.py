@@ -122,6 +122,8 @@ def _left_out(clone: Clone, status: GitStatus, theirs: str | None, scratch: Path
 
     There are two kinds: paths that `.git/info/exclude` names but a `!` in `.gitignore` includes
     again, and paths that the upstream's commit `theirs` has stopped sharing.
+
+    `scratch` is a temporary folder.
     """
     root, left_out = clone.root, set[str]()
     # A `!` in `.gitignore`, which any device can add, overrules `info/exclude`. So the lines of
@@ -172,9 +174,9 @@ def _commit_staged(
 ) -> None:
     """Commit the vault's staged files with a generated message, and `tell` the user its subject.
 
-    If nothing is staged, commit only if there are `trailers` for the message or this `is_first`
-    commit. This runs `git commit`, so that the user's own hooks, such as a scan for secrets, run
-    too.
+    If nothing is staged, make an empty commit only if there are `trailers` or `is_first` is set.
+    Files staged outside the vault are left out, using a copy of the index in the folder `scratch`.
+    This runs `git commit`, so that the user's hooks, such as a scan for secrets, run too.
     """
     listing = ("diff", "--cached", "--name-status", "--find-renames", "--no-relative", "-z", "--")
     staged = records(git(clone.root, *listing, *clone.pathspec))
@@ -288,9 +290,10 @@ def _require_the_vault(clone: Clone, status: GitStatus) -> None:
 
 
 def ignore_unshared(clone: Clone, tell: Callable[[str], None]) -> None:
-    """Make `.gitignore` list the usual per-device and secret files, and unstage any such files.
+    """Add to `.gitignore` any missing patterns for per-device and secret files, and `tell` of it.
 
-    The patterns go first, so that the owner's own lines override them.
+    They go first, so that the owner's own lines override them. Newly added files that git now
+    ignores are unstaged.
     """
     file = clone.vault / ".gitignore"
     existing = read_file(file).removeprefix(codecs.BOM_UTF8) if file.exists() else b""

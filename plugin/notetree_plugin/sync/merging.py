@@ -103,12 +103,11 @@ class Merger:
     def _with_conflict_copies(
         self, merged: ApartMerge, report: Report
     ) -> tuple[dict[str, Content], dict[str, VaultFile]]:
-        """For each conflicted file of a sync's merge, put the other version in a new file beside
-        it.
+        """Return a sync's merged files, plus a copy with the other version of each conflicted file.
 
-        The conflicts are added to `report`. Return two dicts by path, for all files of `merged` and
-        these copies: the content, and the file that it came from. Raise `ConflictError` if the
-        conflict is in the settings that close folders to agents.
+        The result is two dicts by path: each file's content, and the input file that it came from.
+        The conflicts are added to `report`. Raise `ConflictError` for a conflict in the settings
+        that close folders to agents.
         """
         names = CopyNames(self._clone, self._rules, merged.files)
         contents, sources = dict(merged.files), dict(merged.sources)
@@ -131,8 +130,7 @@ class Merger:
         return contents, sources
 
     def _merged(self) -> ApartMerge:
-        """Merge a sync's base, our and their trees in memory, keeping both versions of each
-        conflict.
+        """Merge a sync's three trees in memory, keeping both versions of each conflicted file.
 
         Conflict copies, the files in which earlier syncs saved a conflicting version, are merged
         separately from the notes. Otherwise a copy would look like text that was moved out of its
@@ -146,8 +144,7 @@ class Merger:
             dialect = merge_dialect(self._root, self._trees.ours)
 
         def merge_part(*, are_copies: bool) -> ApartMerge:
-            """Merge one share of a sync's files: the conflict copies if `are_copies`, else all the
-            others.
+            """Merge a sync's conflict copies if `are_copies`, and otherwise all its other files.
 
             Conflict copies are the files in which earlier syncs saved a conflicting version.
             """
@@ -207,7 +204,11 @@ class Merger:
         return asks_for_another_merge(self._merge_attribute(path))
 
     def _merge_file(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
-        """Merge a file that both sides changed, by its format if possible, or else by lines."""
+        """Merge a file that both sides of a sync changed, by its format or else by lines.
+
+        If a git attribute asks for another merge than `union`, the whole file is a conflict. If one
+        side deleted the file and now ignores it, it is left out of the result.
+        """
         path = file.path
         for side in (OURS, THEIRS):
             if not file.paths[side] and ignored_among(
@@ -228,8 +229,7 @@ class Merger:
         return outcome if merged is None else FileOutcome(merged)
 
     def _require_still_shared(self) -> None:
-        """Raise `ConflictError` if a sync would push a file that another device has since set to
-        ignore.
+        """Raise `ConflictError` if a sync would push a file that another device now ignores.
 
         That happens when this device committed the file while offline. Only the unpushed commits
         that sync made are checked, not those made by hand.

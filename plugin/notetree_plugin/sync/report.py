@@ -45,8 +45,8 @@ def apart_file(file: VaultFile, copy: str | None, side: int) -> ApartFile:
 class Report:
     """Collects the decisions of a sync's merge, and then creates the commit that lists them.
 
-    The commit's message quotes no note. Printed lines may end up in a log, so they quote no
-    encrypted or closed file.
+    The commit's message quotes no note. The lines printed for the user may end up in a log, so they
+    quote no file that is encrypted or closed to the server's callers.
     """
 
     def __init__(self, clone: Clone, repository: GitRepository, rules: SideRules) -> None:
@@ -82,9 +82,9 @@ class Report:
     def add_merged(self, file: VaultFile, outcome: FileOutcome) -> None:
         """Add a line about a cleanly merged `file` to a sync's commit message and printed output.
 
-        If `outcome` says that one side's value or version was discarded, the line says whose was
-        kept, and the discarded file is saved for the undo journal. A file that each device keeps
-        for itself then gets no line.
+        If `outcome` discarded one side's value or version, the line says whose was kept, and the
+        discarded file is saved for the undo journal. For a per-device file, such as Obsidian's
+        workspace, the discarded file is saved but no line is added.
         """
         path, line = file.path, "merged"
         if outcome.left_out:
