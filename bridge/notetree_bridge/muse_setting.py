@@ -87,10 +87,11 @@ class MuseSetting:
             self.reload()
 
     def summary(self, may_edit: bool) -> dict[str, Any]:
-        """Return the `muse_bridge` value of `GET /settings`, which describes the link to Muse.
+        """Return the `muse_bridge` value of `GET /settings`, which describes the Muse connection.
 
         Muse is the server that is asked for the commit of each approved proposal. The whole URL is
-        included only if the caller `may_edit` it, and `MUSE_URL` does not override it.
+        included only if the caller `may_edit` it, and neither `MUSE_URL` nor `--commit` overrides
+        it.
         """
         if self._own_adapter:
             return describe_bridge(self.lineage) | {"origin": None, "source": "commit"}
@@ -137,16 +138,16 @@ def save_commit_option(saved: "SavedSettings", is_given: bool) -> None:
 
 
 def has_commit_option(saved: "SavedSettings") -> bool:
-    """Return whether the server that last started on this database was given `--commit`."""
+    """Return whether the `saved` settings say that the last server was started with `--commit`."""
     return bool(saved.get(_COMMITS))
 
 
 def describe_bridge(lineage: LineageSettings | None) -> dict[str, Any]:
-    """Return the `muse_bridge` value of `GET /settings`, which describes the link to a Muse server.
+    """Return the `muse_bridge` value of `GET /settings`, which describes the Muse connection.
 
-    That server is asked for the commit of each approved proposal. `lineage` has its settings, or is
-    None if there is none. The dict says whether it is enabled, at which origin, and where that
-    setting comes from. It marks the URL as not editable.
+    `lineage` has the settings of the Muse server that is asked for each approved proposal's commit,
+    or is None if there is no such server. The dict has an `enabled` flag, the URL's origin, and
+    where the URL was configured. It marks the URL as not editable.
     """
     source = "yaml" if lineage else "none"
     return {

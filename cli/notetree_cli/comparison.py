@@ -48,8 +48,8 @@ def open_comparison(names: list[str], paths: list[str], staged: bool) -> Iterato
     """Within a `with` block, give the two versions that `notetree diff` was asked to compare.
 
     `names` are up to two files, folders or revisions, `paths` are the arguments after `--`, and
-    `staged` is `--staged`. Without it, two names that both exist on disk are taken as files or
-    folders, and not as revisions.
+    `staged` is `--staged`. Unless `staged` is set, two names that both exist on disk are taken as
+    files or folders, and not as revisions.
     """
     if len(names) > 2:
         raise UsageError("give at most two things to compare; put paths after --")

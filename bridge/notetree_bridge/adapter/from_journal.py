@@ -91,11 +91,11 @@ class _File:
         self._change = entry.change.files[path]
 
     def plan(self) -> tuple[FileChange, bool] | None:
-        """Return (this file's change to commit for an approved proposal, whether edits go first).
+        """Work out what to commit for one file that an approved proposal changed.
 
-        The flag says that a person's edits, from HEAD to the change's `before`, must be committed
-        first. Return None if a person has already committed the change. Raise an `ApiError` if it
-        was undone on disk, or conflicts with newer commits.
+        Return (the change, whether a person's uncommitted edits need a commit first). Those edits
+        lead from HEAD to the change's `before`. Return None if a person has already committed the
+        change. Raise `ApiError` if it was undone on disk, or conflicts with newer commits.
         """
         change, committed = self._change, self._committed
         is_unchanged = committed == change.before or self._branch.is_unchanged_since(
@@ -179,9 +179,11 @@ class _File:
     def _rebased(self, version: bytes | None) -> FileChange | None:
         """Return an approved proposal's change to this file, reapplied to the content `version`.
 
-        Return None if the two conflict, or if the result would credit the approval with a person's
-        words. If the approval moves text out of the file, all of that text must also leave
-        `version`.
+        Return None if any of these holds:
+        - The two conflict.
+        - The result changes words that the approval did not, or is not recognisable as its change.
+        - The approval moves text out of the file, and the result changes only some of the same
+          words.
         """
         change, path = self._change, self._path
         if version == change.before:
@@ -207,19 +209,21 @@ class _File:
         return merged if is_faithful else None
 
     def _has_later_stamp(self, version: bytes | None) -> bool:
-        """Return whether the frontmatter of `version` records a later proposal's approval.
+        """Return whether the note `version` records an approval later than the one being committed.
 
-        A time that the file already had before this approval does not count.
+        The time of approval is read from its frontmatter. A time that the note already had before
+        this approval does not count.
         """
         stamp = stamp_of(version)
         return stamp != stamp_of(self._change.before) and (stamp or 0) > self._entry.at
 
     def _on_top_of_needed_edits(self, committed: bytes | None) -> FileChange:
-        """Return an approved proposal's change to this file, on top of the edits that it needs.
+        """Return the before and after contents to commit for a file that a proposal changed.
 
-        Its "before" is `committed`, the file in HEAD, plus only the uncommitted edits that it
-        needs. If those cannot be singled out, it is the whole file as it was before the approval.
-        Raise an `ApiError` if the edits may belong to an earlier approval that is not committed.
+        The approved proposal may build on a person's uncommitted edits. "Before" is `committed`,
+        the file in HEAD, plus only the edits that it builds on. If they cannot be singled out, it
+        is the file as it was just before the approval. Raise `ApiError` if the edits may really
+        come from an earlier approval that is not yet committed.
         """
         change = self._change
         if committed and not self._is_source and (start := with_needed_edits(committed, change)):

@@ -218,7 +218,10 @@ class ProposingTools:
         return only(answer, *_SHOWN)
 
     def _common_keys(self, given: DraftArguments) -> Reply:
-        """Return the keys that every new proposal has: `intent`, `source` and any `sources`."""
+        """Return the JSON keys that every new proposal has: `intent`, `source` and any `sources`.
+
+        Raise `ToolError` if the agent gave `sources` and the server cannot store them.
+        """
         if given.sources and Feature.ATTACHMENTS not in self._session.features:
             raise ToolError("this hub keeps no sources; name them in the intent", "USAGE_ERROR")
         sources = {"sources": given.sources} if given.sources else {}

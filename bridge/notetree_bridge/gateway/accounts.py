@@ -68,11 +68,11 @@ class Accounts:
             )
 
     async def caller(self, claims: Claims, token: str, context: Answer | None = None) -> Caller:
-        """Return the `Caller` for a verified token.
+        """Return who is calling and with which role, given a verified `token` and its `claims`.
 
-        The role comes from the list of admins, else from the role service if there is one, else
-        from the token. `context` is an earlier answer of that service, which is used if it names a
-        role.
+        A listed admin is an admin. For anyone else the role service decides, or the claims if there
+        is no such service. `context` is an earlier answer of the service, which is reused if it
+        names a role. Raise a 403 if the service gives no answer.
         """
         role, may_approve = claims.role, self._settings.hub_evaluator_may_approve
         if claims.sub in self._settings.admins:

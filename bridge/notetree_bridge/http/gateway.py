@@ -83,7 +83,10 @@ class _Gateway:
         )
 
     async def read_contract(self, request: Request) -> Response:
-        """Return a note's outline, tree, sections or facets, from the upstream store."""
+        """Check access, and forward a request for a note's outline, tree, sections or metadata.
+
+        It goes to the notes server behind this gateway.
+        """
         access = await self._admit(request, Action.READ)
         paths = request.query_params.getlist("path")
         return await self._forward(request, access, _route_name(request), paths=paths)
@@ -118,12 +121,11 @@ class _Gateway:
         return await self._forward(request, access, "proposals", body, paths)
 
     async def approve(self, request: Request, proposal_id: str) -> Response:
-        """Check the caller's access, and forward the approval of a whole proposal to the notes
-        server.
+        """Check the caller's access, and forward the approval of a proposal to the notes server.
 
-        Unless the request has an `external_ref`, the id of the approval's commit, Muse is asked for
-        one first, as it cannot be added later. A request to approve only some changes, or to
-        resolve conflicts, gets a 501.
+        If the request has no `external_ref` (the id of the approval's commit), Muse is asked for
+        one first, as it cannot be added later. A request to approve only some changes, to reword
+        any, or to resolve conflicts gets a 501.
         """
         access = await self._admit(request, Action.APPROVE)
         route, body = await self._checked_route(access, proposal_id), await self._body(request)
@@ -203,12 +205,11 @@ class _Gateway:
         return access
 
     async def _checked_route(self, access: Access, proposal_id: str) -> str:
-        """Check that the caller has access to a proposal's vault, and return its path,
-        `proposals/ID`.
+        """Check that the caller may decide a proposal, and return its URL path, `proposals/ID`.
 
-        The server behind the gateway would approve or discard a proposal of any vault, but shows
-        only those of the requested vault. So for a caller who is limited to some vaults, the
-        proposal is fetched first. A caller who is limited to folders is refused.
+        A caller who is limited to folders is refused. For one who is limited to some vaults, the
+        proposal is fetched first, and a 404 is raised if it is not in the requested vault. The
+        server behind the gateway would otherwise approve or discard a proposal of any vault.
         """
         route = _route_of(proposal_id)
         access.require_paths([])

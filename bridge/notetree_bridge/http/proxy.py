@@ -26,7 +26,10 @@ def relayed(status: int, content_type: str, body: bytes) -> Response:
 
 
 async def proxy(request: Request, lineage: LineageClient) -> Response:
-    """Fetch the request's `path` parameter from Muse, log the read, and return Muse's reply."""
+    """Forward a read to the Muse server, at the URL path given as `?path=`, and return its reply.
+
+    The caller and the status are logged, but not the path.
+    """
     paths = request.query_params.getlist("path")
     log = structlog.get_logger().bind(account=account_of(request))
     try:

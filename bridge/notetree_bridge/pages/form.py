@@ -99,9 +99,9 @@ class ProposalForm:
     def stranded_texts(self, keys: Container[str]) -> list[str]:
         """Return what a reviewer typed into text boxes that the review page no longer has.
 
-        `keys` names the boxes that it still has: one disappears when its note changes. The page
-        shows these texts so that they are not lost. Those that it already showed in this way are
-        included.
+        A box disappears when its note changes, and `keys` names the boxes that remain. The page
+        lists the returned texts, so that they are not lost. Texts that it listed on an earlier
+        submit are returned again.
         """
         typed = [text for key, text in self.own_texts.items() if key not in keys and text.strip()]
         return [*map(with_lf, self._form.get("stranded", ())), *typed]
@@ -121,7 +121,11 @@ class ProposalForm:
         )
 
     def verdict(self) -> Verdict:
-        """Convert the form to the API's approve request. Raise a 400 if the form is incomplete."""
+        """Convert the submitted review form to the API's request to approve the proposal.
+
+        Raise a 400 if it approves only the ticked changes, but nothing is ticked, reworded or
+        confirmed.
+        """
         ticks = {kind: [*values.values()] for kind, values in self._ticks.items()}
         parts: dict[str, Any] = {
             "notes": [*map(unquote, ticks["note"])],

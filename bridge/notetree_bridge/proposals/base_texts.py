@@ -61,10 +61,10 @@ class KnownVersions:
         self._last_reads = OrderedDict[tuple[str, str], _Read]()
 
     def remember(self, account: str, path: str, state_id: str, text: str) -> None:
-        """Cache the `text` of a note that `account` is reading, as the base for a later proposal.
+        """Record that `account` read `text` at `path`, and cache it as a later proposal's base.
 
-        `state_id` is a hash of the text that ignores YAML comments and spelling. Of two texts with
-        one hash, the older stays cached: if the newer were the base, a proposal made from the older
+        `state_id` is a hash of the text that ignores YAML comments and spelling. If another text is
+        cached under that hash, it stays. With the newer as its base, a proposal made from the older
         would undo the edit between them.
         """
         key, served = (account, path, state_id), EarlierText(text, now_ms())
@@ -84,7 +84,7 @@ class KnownVersions:
         return (account, path, state_id) in self._served
 
     def forget_read(self, account: str, path: str) -> int | None:
-        """Forget that `account` read `path`, and return the time of that read in ms, or None.
+        """Forget that `account` read `path`. Return when it did, in ms, or None if it had not.
 
         The text itself stays in the cache.
         """
@@ -178,7 +178,12 @@ class ProposalBases:
         self._bodies.setdefault(path, body)
 
     def as_read(self, path: str, data: bytes | None) -> bytes | None:
-        """Return a note's bytes as the proposer read them, if known, or else its current `data`."""
+        """Return the bytes of the note `path` as a proposer read them, or else its current `data`.
+
+        The version is looked up by the hash that they named. If they named none, their last read is
+        used, provided that the note has gained lines since and their proposed body has none of
+        those lines.
+        """
         found = None
         if path in self._named and is_note_path(path):
             now = None if data is None else decode_note(data)
@@ -204,18 +209,17 @@ class ProposalBases:
         )
 
     def check_frontmatter(self, path: str | None, old: str, new: str) -> None:
-        """Guard against a proposed note text undoing a person's edit of YAML comments or spelling.
+        """Keep a proposed note text from undoing a person's edit of YAML comments or spelling.
 
-        `old` and `new` are the note at `path` before and after the proposed text. The version hash
-        that the proposal's author names ignores such edits, so it cannot reveal them.
+        `old` and `new` are the note at `path` now and as proposed. The hash by which the author
+        named the version that they read ignores such edits, so it cannot reveal them. Do nothing
+        unless the author named a version, and reads only through this server.
 
-        If the server no longer has the text that the author read, any change to the YAML marks the
-        proposal as outdated. If it has, and that text is current, the author may still have used a
-        read from before a restart, so raise `ConflictError` if `new` drops a comment or respells a
-        value.
-
-        Do nothing unless the author reads only through this server, and named a version of the
-        note.
+        - If the server no longer has the text that it sent the author, any change to the YAML marks
+          the proposal as outdated.
+        - If the text that it sent is the current one, raise `ConflictError` if `new` drops a
+          comment or respells a value. The author may have used an older read, from before a
+          restart.
         """
         if not (self._is_strict and path and path in self._named):
             return
@@ -235,10 +239,10 @@ class ProposalBases:
             )
 
     def require_none_gone(self, edits: Sequence[FileEdit], index: VaultIndex) -> None:
-        """Raise a 409 if `edits` create a note where the proposer read one since moved or deleted.
+        """Raise a 409 if `edits` recreate a note moved or deleted since the proposer read it.
 
-        This raises only once for each read, so that a new note of that name can still be made. It
-        applies only to a proposer who reads notes solely through this server.
+        The read is then forgotten, so that a second try succeeds if they do want a new note of that
+        name. This applies only to a proposer who reads notes solely through this server.
         """
         if not self._is_strict:
             return
@@ -268,11 +272,11 @@ class ProposalBases:
         return BaseKind.NAMED if all(self._matches) else BaseKind.STALE
 
     def earliest(self, edits: Iterable[FileEdit], renames: JournaledRenames) -> EarlierText | None:
-        """Return the oldest of the outdated note versions that a new proposal is based on.
+        """Return the oldest of the outdated note versions that a new proposal is based on, or None.
 
-        Return None if there is none. Approving will follow all `renames` since that version's time.
-        So return None too if the path of another note in `edits` was renamed since then, as that
-        would lead to the wrong note.
+        Its time dates the proposal: on approval, all `renames` since that time are followed. That
+        would lead to the wrong note if the path of another note in `edits` was renamed since then,
+        so in that case return None too.
         """
         if not self._found:
             return None

@@ -70,10 +70,10 @@ class LaterChanges:
         return self._texts[path]
 
     def may_follow(self, old: str, new: str) -> bool:
-        """Return whether a proposal's edit of the file `old` may follow its move to `new`.
+        """Return whether a proposal's edit of `old` may be applied to `new`, where its text moved.
 
-        Only then may a reply name `new`. It may not if `new` is off limits to proposals, as in a
-        hidden folder, or if the two paths have different git filters.
+        Return False if `new` is off limits to proposals, as in a hidden folder, or if the two paths
+        have different git filters. A reply must then not reveal the name `new` either.
         """
         with suppress(InputError, ConflictError):
             open_for_change_set(self.index.vault, new)
@@ -127,10 +127,10 @@ class LaterChanges:
         return [path for path, name in names.items() if committed.get(name) is None]
 
     def is_new(self, path: str) -> bool:
-        """Return whether the note at `path` is surely no unrelated note older than the proposal.
+        """Return whether the note at `path` has surely appeared only since the proposal was made.
 
-        That is so if it was created later, or is one of the proposal's notes under a new name.
-        Return False if it existed then, or could be some other note that was renamed by hand.
+        It may have been created, or be one of the proposal's own notes under a new name. Return
+        False if it existed then, or could be some other note that was renamed by hand.
         """
         if self._sightings is None or not self.maybe_new_among([path]):
             return False
@@ -187,7 +187,11 @@ class LaterChanges:
         """
 
         def ask(states: States, first: str, head: str) -> tuple[str, bytes] | None:
-            """Follow the file from commit `first` to `head`, and return its path and bytes."""
+            """Follow a file's renames from commit `first`, and return (path, bytes) at `head`.
+
+            Return None if it is gone, or if no commit had a text like the proposal's base at its
+            path.
+            """
             name, is_found, route = path, False, route_between(states.repository, first, head)
             for old, new in pairwise([*route, head]):
                 if not (version := states.version(old, name)):
@@ -214,7 +218,7 @@ class LaterChanges:
         """Return whether any commit since the proposal removed `path`, even if it is back now."""
 
         def ask(states: States, first: str, head: str) -> bool:
-            """Return whether a commit between `first` and `head` removed the file."""
+            """Return whether a commit after `first`, up to `head`, removed the file asked about."""
             route = [*route_between(states.repository, first, head), head]
             versions = (states.version(commit, path) for commit in route)
             return any(old and not new for old, new in pairwise(versions))
@@ -285,7 +289,10 @@ class LaterChanges:
 
 
 def _is_similar(path: str, first: bytes, second: bytes) -> bool:
-    """Return whether two versions of a file share much content, ignoring provenance fields."""
+    """Return whether `first` and `second` share enough content to be versions of one file.
+
+    If `path` is a note, the frontmatter fields that say who proposed and approved it are ignored.
+    """
     if is_note_path(path):
         first = with_stamps_of(second, first)
     return not is_started_anew(MemorySnapshot({path: first}), MemorySnapshot({path: second}), path)

@@ -45,10 +45,11 @@ def find_moved_text(
     *,
     conflicts: bool,
 ) -> MovedText:
-    """Find the lines that a person has moved from the note of `edit` to others since the proposal.
+    """Find the lines that a person has moved out of the note of `edit` since it was proposed.
 
-    `data` is the note's current content, and `edits` are all of the proposal's edits. The result is
-    empty unless `edit` changes a line that is gone, or has a merge conflict (`conflicts`).
+    The result has each line with the note that it went to. `data` is the edited note's current
+    content, and `edits` are all of the proposal's edits. Nothing is searched for unless `edit`
+    changes a line that is gone, or has a merge conflict (`conflicts`).
     """
     path, base, now = edit.old_path or "", note_lines(edit.base), note_lines(data)
     left = base.keys() - now.keys()
@@ -109,7 +110,10 @@ def find_moved_text(
 
 
 def _edited_lines(edit: FileEdit) -> set[str]:
-    """Return the lines of its base that `edit` changes, and those around its insertions."""
+    """Return the lines of a note's old body that `edit` changes, deletes or inserts next to.
+
+    Lines without words are left out, and a heading of any level is given with a single `#`.
+    """
     old, new = (
         [line for line in _body(data).splitlines() if line.strip()]
         for data in (edit.base, edit.proposed)
@@ -155,8 +159,8 @@ def duplicated_text(
 def missed_removals(edits: Sequence[FileEdit], results: Sequence[FileEdit]) -> Iterator[Obstacle]:
     """Yield a reason to refuse each of a proposal's `edits` that would fail to delete some text.
 
-    That happens if a person has since moved the text to another note, and the edits after merging,
-    `results`, leave it there.
+    That happens if a person has since moved the text to another note, where it would stay.
+    `results` are the edits as they would be applied, after merging with the current vault.
     """
     gains = _gains(results)
     for edit in edits:
@@ -180,10 +184,10 @@ def _gains(edits: Iterable[FileEdit]) -> Counter[str]:
 def _written_for(
     edit: FileEdit, answers: Mapping[Obstacle, Sequence[Answer]]
 ) -> Mapping[MovedLine, set[str]]:
-    """Find where a reviewer's `answers` to conflicts write moved lines back into their old note.
+    """Map each line that was moved out of a note to the lines that a reviewer writes in its place.
 
-    Since the proposal, a person has moved lines out of the note of `edit`. Map each of them to the
-    lines, perhaps reworded, that the answers write in its place.
+    A person moved the lines to other notes after `edit` was proposed, which caused conflicts. The
+    reviewer's `answers` to those conflicts may put a line back into its old note, perhaps reworded.
     """
     written = defaultdict[MovedLine, set[str]](set)
     for obstacle in answers:
@@ -206,7 +210,10 @@ def note_lines(data: bytes | None) -> Counter[str]:
 
 
 def _body(data: bytes | None) -> str:
-    """Return a note's text without its frontmatter and BOM, and with line endings normalised."""
+    """Return a note's text without its frontmatter and BOM, in form NFC and with LF line endings.
+
+    Return "" if `data` is None or not text.
+    """
     return split_frontmatter(without_envelope(decoded_or_none(data) or ""))[1]
 
 

@@ -65,10 +65,10 @@ def follow_notes(
 
 
 def _undoes_rename(edit: FileEdit, now: str) -> bool:
-    """Return whether the rename in `edit` would undo a person's move of the same file to `now`.
+    """Return whether a proposed rename, `edit`, would undo a person's move of that file to `now`.
 
-    Nothing is undone if both chose the same path, or if the edit changes the file name and the
-    person kept the folder.
+    It would, unless both chose the same path, or the proposal changes the file's name and the
+    person left it in its folder. An edit that is no rename gives False.
 
         proposed: F/b.md to X/b.md      now: F/c.md      -> True: the name b.md would come back
     """
@@ -78,11 +78,11 @@ def _undoes_rename(edit: FileEdit, now: str) -> bool:
 
 
 def name_now(later: LaterChanges, path: str, base: bytes, data: bytes | None) -> str | None:
-    """Return the path that a file has now, if it may have been renamed since a proposal read it.
+    """Return the current path of a file that may have been renamed since a proposal read it.
 
-    It then held `base` at `path`, and `data` is what `path` holds now. `later` knows the vault's
-    changes since. Return `path` itself if the file was not renamed, and None if it is gone or its
-    new path is uncertain.
+    The proposal read `base` at `path`, and `data` is what `path` holds now, or None. `later` knows
+    the vault's changes since. Return `path` itself if the file was not renamed, and None if it is
+    gone or its new path is uncertain.
     """
     name, known = later.journal.last_name(path), [(path, base)]
     if data is None and not later.is_there(name) and (last := later.last_committed(path, base)):

@@ -171,7 +171,7 @@ class Draft(_Request):
     sources: Sources | None = Field(None, description="URLs, repositories or vault paths used.")
 
     def appends_to(self, path: str | None = None) -> bool:
-        """Return whether the draft has an append to `path`, or to any note if `path` is None."""
+        """Return whether this new proposal appends to the note `path`, or with None to any note."""
         return any(
             operation.op == "append" and path in (None, operation.path)
             for operation in self.operations or ()
@@ -192,7 +192,10 @@ class Draft(_Request):
 
     @model_validator(mode="after")
     def _has_one_form(self) -> Self:
-        """Reject a draft with both `operations` and a top-level path, body, fields or state id."""
+        """Reject a proposal request that has `operations` and also the top-level keys of one note.
+
+        Those are `path`, `body`, `frontmatter` and `base_state_id`.
+        """
         is_one_write = self.path or self.body or self.frontmatter or self.base_state_id
         if self.operations and is_one_write:
             raise ValueError(
@@ -276,7 +279,7 @@ class Verdict(_Request):
 
     @property
     def seen_state(self) -> str:
-        """Return the id of the notes' version that the approver saw, or "" if none was sent."""
+        """Return the hash of the notes as the approver saw them, or "" if the request has none."""
         return (self.base_state_id or "").strip()
 
     @property
@@ -359,7 +362,8 @@ class Page(BaseModel):
 def is_plain(proposal: Proposal) -> bool:
     """Return whether a proposal was sent as one note's body and frontmatter, without operations.
 
-    That is a Knowtation Hub's form, and its state id and approval log keep the Hub's form too.
+    A Knowtation Hub takes proposals in that form. Such a proposal's version hash and approval log
+    keep the Hub's format too.
     """
     return proposal.files is None
 
@@ -382,7 +386,8 @@ def record_of(
     """Return a proposal as the JSON object that the API sends.
 
     Without `with_text`, its body, frontmatter, operations and the reviewer's texts are left out.
-    Its list of files is left out if the proposal is withheld, or without `may_read`.
+    The lists of its files and approved sections are hidden if the caller may not read notes
+    (`may_read`), or may not see this proposal's text.
     """
     texts, is_approved = proposal.texts, proposal.status == "approved"
     verdict = (texts and texts.verdict) or {}

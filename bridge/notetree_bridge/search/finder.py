@@ -194,8 +194,7 @@ class Finder:
         reply: Report = {"query": wanted.query.strip(), "mode": "keyword"}
 
         def find() -> Sequence[FoundNote]:
-            """Run the search query, and return the requested page of hits, or none if only a count
-            is wanted.
+            """Run the search, and return the requested page of hits, or none if only counting.
 
             The total, the paging keys and any notices are added to the enclosing `reply`.
             """
@@ -229,8 +228,9 @@ class Finder:
     def context(self, wanted: ContextQuery, remember: Callable[[str, str, str], None]) -> Report:
         """Return the reply of `GET /context`: the newest matching notes, within a byte budget.
 
-        Only a first note that does not fit is truncated. `remember` is called with the path, the
-        state id (a hash of the content) and the text of each note that is returned.
+        The list stops before a note that does not fit. If that is the very first note, it is
+        truncated instead. `remember` is called with the path, the content hash and the text of each
+        note that is returned.
         """
         index = self._index
         page, notes = self._find_and_open(
@@ -242,8 +242,7 @@ class Finder:
         items, omitted = list[Report](), self._omitted()
 
         def reply(last: FoundNote | None, *more: Report) -> Report:
-            """Build the JSON reply to a request for context: the notes gathered so far, then those
-            in `more`.
+            """Build the JSON reply of `GET /context` from the notes gathered so far, plus `more`.
 
             If matching notes remain, the reply has their number and a cursor that continues after
             the note `last`.
@@ -278,17 +277,14 @@ class Finder:
         return whole
 
     def _hits(self, wanted: SearchQuery, attempts: dict[str, list[str]]) -> Hits:
-        """Search with each kind of match in `attempts` in turn, and return the first hits found.
+        """Try each kind of match in `attempts` in turn, and return the first hits found.
 
-        For a query that is worded as a question, a few hits with all of its words may be chance. If
-        they miss the note that ranks best for any of the words, the hits for any word are returned
-        instead.
+        The exception is a query worded as a question, whose few "all_terms" hits may be chance. If
+        they lack the note that ranks best for "any_term", the "any_term" hits are returned instead.
         """
 
         def find(match: str, order: str = wanted.order or "") -> Hits:
-            """Search the index for sections by one kind of `match`, such as `phrase`, sorted by
-            `order`.
-            """
+            """Return the index's sections for one kind of `match`, such as a phrase, in `order`."""
             return queries.find_sections(self._index, match, attempts[match], wanted, order)
 
         hits = next(
@@ -309,7 +305,8 @@ class Finder:
         """Run the index query `find`, and return its results and their parsed notes by path.
 
         If a note on disk differs from what was indexed, it is indexed again and the query is
-        repeated. Raise a 503 if notes keep changing. A note that cannot be read is None.
+        repeated. Raise a 503 if notes keep changing. A note that cannot be read is None. The
+        results may be cut short once their notes exceed a size limit.
         """
         for _ in range(_ATTEMPTS):
             with self._index.complete(needs_links=False):
@@ -338,10 +335,9 @@ class Finder:
         return None
 
     def _omitted(self, later: int = 0) -> Report:
-        """Return the counts of what a reply leaves out: results on `later` pages, and unreadable
-        notes.
+        """Return how many notes a search reply leaves out, as in `{"later": 12, "unreadable": 1}`.
 
-        The keys are "later" and "unreadable". A count of zero is left out.
+        `later` is the number of results on later pages. A count of zero is left out.
         """
         counts = {"later": later, "unreadable": self._index.count("unreadable")}
         return {why: count for why, count in counts.items() if count}
@@ -437,9 +433,10 @@ def _size(value: object) -> int:
 
 
 def _cut(item: Report, excess: int) -> Report:
-    """Return a note's JSON `item` with its "text" cut, to make it at least `excess` bytes smaller.
+    """Return a note's JSON `item` with its "text" cut by at least `excess` bytes.
 
-    If even an empty text is too long, only the item's path is kept.
+    The result is marked "truncated". If the text is too short for that, it is emptied, and all
+    other details but the path are dropped.
     """
     text, room = item["text"], _size(item["text"]) - excess
     if room < _size(""):

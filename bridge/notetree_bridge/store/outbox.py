@@ -145,12 +145,14 @@ class Outbox:
 def _ref_after(
     ref: str | None, lineage: str, answer: Lookup, *, is_retried: bool
 ) -> tuple[str | None, str]:
-    """Return an approved proposal's (ref, status) after a lookup of its commit gave `answer`.
+    """Return an approved proposal's new (commit id, status) after a lookup gave `answer`.
 
-    The ref names that commit, and the status says how it is known. `ref` and `lineage` are their
-    old values. A ref that the approving client gave is never replaced, and one found earlier is
-    dropped only if no commit holds the change any more. If none is found, the status is pending
-    when another lookup will follow (`is_retried`).
+    `ref` and `lineage` are the old id and status. The first rule that fits applies:
+    - An id that the approving client gave always stays.
+    - An id in `answer` is taken, as resolved.
+    - An id resolved earlier stays, unless no commit holds the change any more.
+    - The status is pending if another lookup will follow (`is_retried`), and else "none". Only an
+      unverified id from the proposer stays.
     """
     if lineage == Lineage.CLIENT:
         # The lookup was only made to have the approval committed.
@@ -164,10 +166,10 @@ def _ref_after(
 
 
 def _locked_ref(connection: sa.Connection, proposal_id: str) -> tuple[str | None, str]:
-    """Lock a proposal's row, and return (the id of its commit or None, how that id is known).
+    """Lock a proposal's row, and return (its commit id or None, that id's lookup status).
 
-    Every writer locks the proposal before its row in the queue of commit lookups, so that no two
-    deadlock.
+    The status is a `Lineage` value, such as "pending" or "resolved". To avoid deadlocks, every
+    writer takes this lock before it touches the queue of commit lookups.
     """
     query = sa.select(proposals.c.external_ref, proposals.c.lineage)
     row = connection.execute(query.where(proposals.c.id == proposal_id).with_for_update()).one()

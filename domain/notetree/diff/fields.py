@@ -89,7 +89,10 @@ def _unreported_text(
 
 
 def loose_lines(frontmatter: Frontmatter) -> list[str]:
-    """Return the text in `frontmatter` that belongs to no value: comments and stray lines."""
+    """Return the lines of `frontmatter` that belong to no value.
+
+    Those are any invalid text above its first key, and then its comments.
+    """
     return [*_stray_text(frontmatter).splitlines(), *_comments(frontmatter)]
 
 
@@ -141,9 +144,10 @@ def _list_changes(
 
 
 def _may_be_confused(old: Value, new: Value) -> bool:
-    """Return whether two different values would look alike if they were shown without quotes.
+    """Return whether a changed frontmatter value must be shown with quotes to be understood.
 
-    For example, `up: "[[Home]]"` is a link, and `up: [[Home]]` is a list in a list.
+    It must if `old` and `new` look alike without quotes, or are nested to different depths. For
+    example, `up: "[[Home]]"` is a link, and `up: [[Home]]` is a list in a list.
     """
     was, now = {*_depths(old)}, {*_depths(new)}
     old_text, new_text = ("".join(spelled(value).split()) for value in (old, new))
@@ -160,7 +164,7 @@ def _depths(value: Value) -> Iterator[int]:
 
 
 def _quoted(value: Value) -> str:
-    """Format `value` on one line, quoting each string that could be read as something else."""
+    """Format a YAML `value` on one line, quoting strings that have `[]{},:"` or odd white space."""
     if isinstance(value, list):
         return f"[{', '.join(map(_quoted, value))}]"
     if isinstance(value, dict):

@@ -129,10 +129,10 @@ def _paired(old: list[_Use], new: list[_Use]) -> list[tuple[_Use | None, _Use | 
 def _take(
     uses: Sequence[_Use], positions: range, budget: Counter[tuple[str, tuple[tuple[str, str], ...]]]
 ) -> dict[int, _Use]:
-    """Return the links of `uses` at `positions` that were added or removed, and not merely moved.
+    """Pick the links of `uses` at `positions` that `budget` still has a count for, by position.
 
-    The result is keyed by position. `budget` counts how many copies of each link were added or
-    removed, and is reduced by those returned.
+    `budget` says how many copies of each link were really added or removed, and not merely moved.
+    Each link that is picked lowers its count by one.
     """
     taken = {}
     for position in positions:

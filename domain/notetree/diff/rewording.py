@@ -64,9 +64,7 @@ class _Match(NamedTuple):
 
     @property
     def wording(self) -> Shingles:
-        """Return the word stems and stem pairs of the new sentences that may reword an old
-        sentence.
-        """
+        """Return the word stems and stem pairs of the new sentences matched to an old sentence."""
         return frozenset().union(*(piece.wording for piece in self.pieces))
 
 
@@ -99,8 +97,8 @@ class Rewordings:
     def find(self) -> dict[PassagePiece, list[PassagePiece]]:
         """Map each removed sentence that was reworded to the phrases and URLs that it lost.
 
-        The list is empty if nothing was dropped. Sentences without a rewording are not in the
-        result.
+        A sentence that lost nothing maps to an empty list. A sentence with no rewording in the
+        added text is left out.
         """
         matches = {piece: match for piece in self._gone if (match := self._best_match(piece))}
         # For each new piece, the stems that it shares with the old piece that is most like it.
@@ -143,10 +141,11 @@ class Rewordings:
         return next((m for m in fitting if not self._shares_only_a_template(piece, m)), None)
 
     def _match(self, piece: PassagePiece, other: PassagePiece) -> _Match:
-        """Measure how much of the old sentence `piece` is in the new sentence `other`.
+        """Measure what share of the old sentence `piece`'s words is in the new sentence `other`.
 
-        Neighbours of `other` join the match if they have more of the words, since a sentence may
-        have been split.
+        The old sentence may have been split, so neighbours of `other` that supply missing words
+        join the match. Within one block, stop words and updated numbers may be left out of the
+        count.
         """
         pieces, stems, reach = [other], other.stems, _reach(piece, other)
         # Neighbours count only beside a piece that has some of the words itself.
@@ -174,10 +173,11 @@ class Rewordings:
         return _Match(_share(wanted, stems), reach, other, pieces, stems)
 
     def _may_be_update(self, piece: PassagePiece, reach: _Reach) -> bool:
-        """Return whether the removed sentence `piece` may have been updated in place.
+        """Return whether a new sentence may have replaced the removed sentence `piece` in place.
 
-        `reach` says how far away the new sentence is. It must be in the same block, and that block
-        must have gained at least as many sentences as it lost.
+        If so, a changed number is an update and not lost text. `reach` says how far away the new
+        sentence is. It must be in the same block, and that block must have gained at least as many
+        sentences as it lost.
         """
         come = self._in_scope[piece.passage.partner]
         return reach is _Reach.BLOCK and len(come) >= self._gone_counts[piece.passage]
@@ -185,8 +185,8 @@ class Rewordings:
     def _is_chance(self, piece: PassagePiece, match: _Match) -> bool:
         """Return whether `match` has the words of the old sentence `piece` only by chance.
 
-        That is assumed if the sentence has only common words, and the match has them in another
-        order.
+        That is assumed if all its words occur in several other sentences, and `match` has them
+        mostly in another order. A very short sentence gives False.
         """
         pairs = set(pairwise(piece.words))
         kept = pairs.intersection(pair for new in match.pieces for pair in pairwise(new.words))
@@ -244,10 +244,10 @@ def _reach(old: PassagePiece, new: PassagePiece) -> _Reach:
 
 
 def _is_enough(piece: PassagePiece, match: _Match) -> bool:
-    """Return whether the new text `match` has enough words of the old sentence `piece` to reword
-    it.
+    """Return whether the new text `match` is enough like the old sentence `piece` to reword it.
 
-    The further the new text is from the old sentence's place, the more of the words it needs.
+    The further it is from the old sentence's place, the more of the old words it needs. Within one
+    block, a shortened or respelled sentence passes too. A very short sentence needs a closer match.
     """
     first, is_whole = match.first, piece.stems <= match.stems
     if match.reach is _Reach.BLOCK:
@@ -278,7 +278,11 @@ def _is_explained_better(piece: PassagePiece, match: _Match, explained: Words) -
 
 
 def _left_out(piece: PassagePiece, match: _Match) -> Iterator[PassagePiece]:
-    """Yield the URLs and phrases of the old sentence `piece` that its rewording `match` lacks."""
+    """Yield the URLs and phrases of the old sentence `piece` that its rewording `match` dropped.
+
+    URLs count only if `match` has none. A phrase counts if the sentence was clearly shortened and
+    the phrase says something, or if it had a number that no other replaced.
+    """
     if "://" in piece.text and "://" not in match.text:
         addresses = (address.rstrip(".,;:`'\"*") for address in re.findall(ADDRESS, piece.text))
         yield from (PassagePiece(piece.passage, address, "address") for address in addresses)

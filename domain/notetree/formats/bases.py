@@ -79,8 +79,8 @@ class BasesFormat:
     def scan(self, file: File, context: LintContext) -> Scan:
         """Lint an Obsidian `.base` file, and return the findings together with its links.
 
-        There is a finding for each filter that Obsidian rejects. Raise `InputError` if the YAML is
-        invalid.
+        The only findings are filter groups that mix `and`, `or` and `not` keys, which Obsidian
+        rejects. Raise `InputError` if the YAML is invalid.
         """
         findings = [*map(mixed_filter_finding, mixed_groups(_parsed(file.text).values))]
         return Scan(findings, [*_links(to_bytes(file.text)).values()], heading_paths=[()])
@@ -92,8 +92,8 @@ class BasesFormat:
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
         """Return an Obsidian `.base` file's text, with new targets in its `link("…")` calls.
 
-        `retarget` returns the new link for each, or None to keep it. If the new names would break
-        the YAML or a call, return the text unchanged.
+        `retarget` is given each link, and returns the new link or None to keep it. If the new names
+        would break the YAML or a call, return the text unchanged.
         """
         # Imported only now, as the merge driver has no use for links.
         from notetree.markdown.queries import count_base_links
@@ -136,8 +136,8 @@ def _links(source: bytes) -> dict["Span", "WrittenLink"]:
 def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:
     """Merge three versions of an Obsidian `.base` file, each wrapped in `---` like frontmatter.
 
-    If the merge would create a filter that Obsidian rejects, return one conflict over the whole
-    file. Merging by values never does that, but the fallback of merging by lines can.
+    Obsidian rejects a filter group that mixes `and`, `or` and `not` keys. If the merge would create
+    such a group, as its fallback of merging by lines can, return one conflict over the whole file.
     """
 
     def faults(text: str) -> int:

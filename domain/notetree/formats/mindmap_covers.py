@@ -31,21 +31,19 @@ class _Cover(NamedTuple):
     written: Any
 
     def agrees_with(self, other: "_Cover") -> bool:
-        """Return whether two versions of a mind map's summary (a bracket) span the same sibling
-        nodes.
+        """Return whether this and the `other` version of a mind map summary cover the same nodes.
 
-        Only the siblings that both versions have are compared. A version with a range of siblings
-        never agrees with a version that has none.
+        A summary is a bracket over siblings. Only the siblings that both versions have are
+        compared. A version with a range of siblings never agrees with a version that has none.
         """
         is_same_kind = bool(self.written) == bool(other.written)
         return is_same_kind and self._among(other) == other._among(self)
 
     def _among(self, other: "_Cover") -> set[Node]:
-        """Return the nodes that a mind map's summary (a bracket) spans, limited to those `other`
-        has.
+        """Return the nodes of this mind map summary that its version `other` could cover too.
 
-        `other` is another version of the summary. A node counts if it is a child of the summary's
-        parent there, whether or not it is spanned.
+        A summary is a bracket over sibling nodes. A node is returned if this version covers it, and
+        it is a child of the summary's parent in `other`.
         """
         return {node for node in self.nodes if node in other.children}
 
@@ -87,12 +85,12 @@ class Ranges:
         return written, Clash("range", reason, names)
 
     def _written(self, wanted: set[Node], deciders: list[_Cover]) -> tuple[Any, bool]:
-        """Return (the range to write for a mind map's summary, whether that range is correct).
+        """Return (the range to write for a merged mind map's summary, whether it is correct).
 
-        A summary is a bracket over sibling nodes. Its range is their `[first, last]` positions, and
-        should cover the `wanted` nodes. It is not correct if all those are gone, or if it also
-        covers an unwanted child that the base had. `deciders` are versions of the summary, whose
-        range is reused if it still covers the same nodes.
+        A summary is a bracket over sibling nodes, and its range is their `[first, last]` positions.
+        It should cover the `wanted` nodes. If all of them are gone, return (None, False). A range
+        is also incorrect if it takes in an unwanted node that the base had. `deciders` are versions
+        of the summary, whose own range is reused if it still fits.
         """
         present = {node for node in wanted if node in self._places}
         for side in deciders:
@@ -111,10 +109,9 @@ class Ranges:
         return {child: position for position, child in enumerate(self._children)}
 
     def _cover(self, item: Node, tree: Tree[Node]) -> _Cover:
-        """Return which sibling nodes the summary (a bracket) `item` spans in one version of a mind
-        map.
+        """Return the nodes that the summary `item` covers in `tree`, one version of a mind map.
 
-        `tree` is that version.
+        A summary is a labelled bracket over adjacent nodes.
         """
         merged_of, owner = self._merged.merged_of, tree.parent[item]
         if owner not in self._children_of:
@@ -158,11 +155,11 @@ class Frames:
         self._groups = [_groups(tree) for tree in self._trees]
 
     def share_changes(self) -> None:
-        """Update a merged mind map so that one side's edit of a frame reaches the frame's new
-        nodes.
+        """Copy one side's edit of a mind map frame to the nodes that the other side added to it.
 
         A frame is a box around sibling nodes, each of which stores a copy of its text and style.
-        The nodes that the other side put into the frame would otherwise keep the old values.
+        After a merge, the added nodes would otherwise keep the old values. They are changed in
+        place.
         """
         for members in self._groups[-1].values():
             frames = {node: [*map(_frame, self._merged.versions[node])] for node in members}
@@ -176,12 +173,12 @@ class Frames:
                     node.fields[FRAME] = kept | {k: v for k, v in new.items() if old.get(k) != v}
 
     def clashes(self) -> Iterator[tuple[Node, Clash]]:
-        """Yield (a member, conflict) for each mind map frame (a box around siblings) that a merge
-        broke.
+        """Yield (one of its nodes, conflict) for each mind map frame that a merge broke.
 
-        It is broken if the merge split it, stretched it over other nodes, or undid it. If conflicts
-        are resolved by taking one side, its nodes are also put back in the frames that they have in
-        ours.
+        A frame is a box around sibling nodes. It is broken if the merge split it, stretched it over
+        other nodes, or dissolved it although a side added nodes to it. If the merge resolves
+        conflicts by taking one side, the frame's nodes are also put back in the frames that they
+        have on our side.
         """
         broken = {name: None for name in self._groups[-1] if self._is_split_or_stretched(name)}
         for side in SIDES:
@@ -197,8 +194,7 @@ class Frames:
                 yield nodes[0], Clash(FRAME, Reason.BROKEN_RULE, Sides(*covers))
 
     def _put_back_ours(self, nodes: list[Node]) -> None:
-        """Put each of the merged mind map `nodes` back in the frame (the box) that it has on our
-        side.
+        """Put each of a merged mind map's `nodes` back in the frame (box) that it has on our side.
 
         A node that is in no frame on our side is taken out of its frame.
         """
@@ -209,11 +205,10 @@ class Frames:
                 node.fields[FRAME] = ours
 
     def _is_split_or_stretched(self, name: str) -> bool:
-        """Return whether a merge split or stretched a mind map's frame (a box around sibling
-        nodes).
+        """Return whether a merge split or stretched the mind map frame with the id `name`.
 
-        `name` is the frame's id. It is split if its nodes have more parents than on either side. It
-        is stretched if it encloses a node that it enclosed on neither side.
+        A frame is a box around sibling nodes. It is split if its nodes have more parents than on
+        either side. It is stretched if it encloses a node that it enclosed on neither side.
         """
         merged_of = self._merged.merged_of
         seen = {merged_of[node] for side in SIDES for node in self._enclosed(name, side)}
@@ -221,11 +216,11 @@ class Frames:
         return pieces[-1] > max(pieces[:-1]) or not seen.issuperset(self._enclosed(name, -1))
 
     def _is_undone(self, name: str, side: int) -> bool:
-        """Return whether `side` added nodes to a mind map's frame (a box), but the merge broke it
-        up.
+        """Return whether the merge broke up a mind map frame to which `side` had added nodes.
 
-        `name` is the frame's id. It is broken up if that side's members no longer share one frame.
-        A frame under another id counts only if it has exactly those nodes.
+        A frame is a box around sibling nodes, and `name` is its id. It is broken up if that side's
+        members no longer share one frame. A shared frame with another id must have exactly those
+        nodes.
         """
         nodes = self._kept(name, side)
         if set(nodes) <= set(self._kept(name, BASE)):
@@ -245,10 +240,10 @@ class Frames:
         return [node for node in nodes if node in self._result.position]
 
     def _pieces(self, name: str, side: int) -> dict[Node, list[Node]]:
-        """Return the mind map nodes in one frame (a box drawn around nodes), grouped by their
-        parent.
+        """Map each parent node to its children that are in the mind map frame with the id `name`.
 
-        `name` is the frame's id, and `side` selects the base, our or their version of the map.
+        A frame is a box drawn around nodes. `side` selects the base, our or their map, or with -1
+        the merged one.
         """
         pieces = defaultdict(list)
         for node in self._groups[side].get(name, ()):
@@ -259,7 +254,7 @@ class Frames:
         """Return the mind map nodes that one frame (a box) is drawn around.
 
         Those are its members, and any siblings between its first and last member. `name` is the
-        frame's id, and `side` selects the base, our or their version of the map.
+        frame's id. `side` selects the base, our or their map, or with -1 the merged one.
         """
         position, enclosed = self._trees[side].position.__getitem__, []
         for parent, nodes in self._pieces(name, side).items():

@@ -100,15 +100,15 @@ def container_key(document: Any) -> str | None:
 
 
 def root_node(document: Any) -> Any:
-    """Return the JSON of a map's root node, without the file's wrapper object."""
+    """Return the JSON of the root node in a mind map's `document`, without any wrapper object."""
     return document[key] if (key := container_key(document)) else document
 
 
 def read(document: Any) -> Node:
-    """Convert a mind map's JSON to a tree.
+    """Convert a mind map's JSON `document` to a tree of `Node`s, and return its top node.
 
-    Its root represents the file, and has the map's root as child. Raise `InputError` if a node is
-    malformed.
+    The top node stands for the file, and its only child is the map's central topic. Raise
+    `InputError` if a node is malformed.
     """
     top, key = root_node(document), container_key(document)
     root = _node(top, 1, image_store(top["data"]))
@@ -144,7 +144,8 @@ def targets_in(items: list[Node]) -> dict[str, Node]:
 def data_of(item: Node) -> dict[str, Any]:
     """Return the original JSON object with the properties of the mind map node `item`.
 
-    That is the node's `data`, or for a summary the summary's object itself.
+    That is the node's `data`. A summary (a bracket over siblings) has no `data`, so its whole JSON
+    is returned.
     """
     data: dict[str, Any] = item.raw if item.traits.kind == SUMMARY else item.raw["data"]
     return data
@@ -342,7 +343,10 @@ class _Reader(HTMLParser):
             self.normal.append(f"<{tag}{''.join(spelled)}>")
 
     def handle_endtag(self, tag: str) -> None:
-        """Add a closing tag to the normalized HTML, unless its opening tag was left out."""
+        """Add a closing tag of a mind map node's label to the label's normalized HTML.
+
+        It is skipped if its opening tag was left out, or if it is part of a rendered formula.
+        """
         if self._formula_depth:
             self._formula_depth -= tag == "span"
             return

@@ -311,7 +311,7 @@ def _unquotable(result: MergeResult) -> MergeResult:
 
 
 def side_left_out(path: str, result: MergeResult, options: MergeOptions) -> int | None:
-    """Return the side (`OURS` or `THEIRS`) some of whose changes a merged file lacks, or None.
+    """Return the side (`OURS` or `THEIRS`) that lost changes in a file's merge, or None.
 
     That happens when a rule or a person kept only the other side. It also happens in a conflicted
     file that is not Markdown, which has no markers to hold both sides.

@@ -87,9 +87,10 @@ def to_text(data: bytes) -> str:
 
 
 def repaired(source: bytes) -> bytes:
-    """Return a copy of `source` that avoids the parser's deviations from CommonMark.
+    """Return Markdown `source` with the bytes overwritten that our parser would misread.
 
-    The copy has the same length, so offsets into it also fit `source`.
+    The parser departs from CommonMark in a few cases. The result has the same length, so offsets
+    into it also fit `source`.
     """
     for sign, departure, stand_in in _REPAIRS:
         if sign in source:
@@ -202,7 +203,7 @@ def _opening_value(name: str, value: Any) -> object:
 
 
 def _original_text(name: str, source: bytes) -> str:
-    """Return the text of a leaf element from its `source`. A code span loses its backticks."""
+    """Decode a Markdown element's `source`, without its backticks if `name` is `Code`."""
     return to_text(source.strip(b"`") if name == "Code" else source)
 
 
@@ -246,9 +247,10 @@ def _blotted(line: re.Match[bytes]) -> bytes:
 
 
 def without_conflicts(copy: bytes) -> bytes:
-    """Return `copy` with git's conflict markers, outside code, overwritten by underscores.
+    """Return the Markdown `copy` with git's conflict markers overwritten by underscores.
 
-    Otherwise `=======` would make a heading of the text above it, and `>>>>>>>` a quote.
+    Otherwise `=======` would make a heading of the text above it, and `>>>>>>>` a quote. A conflict
+    that starts inside a code block is left alone.
     """
     if b"<" not in copy or b"<<<<<<<" not in copy:
         return copy

@@ -91,8 +91,9 @@ def meaning_by_line(text: str) -> dict[int, list[object]]:
 def wraps_freely(one: str, other: str) -> bool:
     """Return whether two versions of a block can be compared with line breaks read as spaces.
 
-    That is not so if either has a hard break, a code block, several paragraphs or items, or wrapped
-    text in a script without spaces. Nor is it if white space differs in inline code or math.
+    Return False if either version has a hard break, a code or HTML block, or several paragraphs or
+    items. Also return False if it wraps text in a language without spaces, such as Chinese, or if
+    the two differ in inline code or math that has white space.
     """
     if not any(sign in text for text in (one, other) for sign in ("\n", "\t", "  ")):
         return True
@@ -229,10 +230,10 @@ class _Reader:
         return to_text(source[start:end]), to_text(source[end + 1 : next_end])
 
     def _break_at(self, offset: int) -> str:
-        """Return a newline if the line break at `offset`, inside a paragraph, has meaning. Else "".
+        """Return a newline if the line break at `offset` has meaning, or "" if it only wraps prose.
 
-        Most such breaks are only wrapping. One next to a line such as a callout's title or `key::
-        value` is not. After a MkDocs `!!!` line, the result also has the next line's indent.
+        It has meaning next to a line that must stand alone, such as a callout's title or a `key::
+        value` line. After a MkDocs `!!!` line, the result also has the next line's indent.
         """
         above, below = self._lines_at(offset)
         if above.lstrip(" \t>").startswith(_INDENTS_ITS_BODY):

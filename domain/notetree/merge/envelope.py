@@ -72,10 +72,10 @@ def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
         return _chosen(side.get(found[0]) for side in words) or found[0]
 
     def chunk(found: re.Match[str]) -> str:
-        """Return the matched non-space text, its accents composed or decomposed as in the inputs.
+        """Return the merged text `found`, its accents composed or decomposed as in the inputs.
 
-        Those are the merge's three versions. If they lack this text as a whole, each word is looked
-        up.
+        `found` has no spaces. It is looked up in the three merged versions, as a whole or else word
+        by word.
         """
         return _chosen(side.get(found[0]) for side in words) or re.sub(_WORD, word, found[0])
 
@@ -86,10 +86,10 @@ def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
 
 
 def _chosen(spellings: Iterable[str | None]) -> str | None:
-    """Choose whether a merged text's accents are composed or decomposed, and return it so.
+    """Merge three Unicode `spellings` of one text (composed or decomposed), and return the winner.
 
-    `spellings` is that text as the base, ours and theirs write it, or None where one lacks it. A
-    side that differs from the base wins. Return None if both sides lack the text.
+    They are the base's, ours and theirs, with None where a version lacks the text. A side that
+    differs from the base wins. Return None if both sides lack the text.
     """
     was, *sides = spellings
     present = {spelling for spelling in sides if spelling}
@@ -97,9 +97,9 @@ def _chosen(spellings: Iterable[str | None]) -> str | None:
 
 
 def _spellings(lines: list[str], written: list[str]) -> dict[int, str]:
-    """Map the index of each of `lines` to the way that `written` spells the same line in Unicode.
+    """Map the index of each of `lines` to the same line in `written`, in its Unicode form there.
 
-    `lines` are in form NFC, and `written` may have decomposed accents. Lines that `written` lacks
+    `lines` are in form NFC, while `written` may have decomposed accents. Lines that `written` lacks
     are left out.
     """
     return {i: written[j] for i, j in equal_pairs(lines, [*map(_composed, written)])}

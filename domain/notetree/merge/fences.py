@@ -23,10 +23,10 @@ class DataFence(NamedTuple):
     span: range
 
     def faults(self) -> list[str]:
-        """Parse this code fence's JSON or YAML, and return its faults as an Obsidian Bases query.
+        """Parse this code fence's data, and list its filters that mix `and`, `or` and `not`.
 
-        The list is empty unless the fence's language is `base`. Raise InputError if the data does
-        not parse.
+        Obsidian rejects such a filter in a Bases query. The list is empty unless the fence's
+        language is `base`. Raise InputError if the data does not parse.
         """
         # Imported only now, as few merges blend a fence of data, and PyYAML starts slowly.
         from notetree.records.json_text import load
@@ -64,7 +64,7 @@ def data_fences(note: str) -> Iterator[DataFence]:
 
 
 def crosses_a_fence(lines: str) -> bool:
-    """Return whether `lines` has an odd number of fence lines, so it opens or closes a fence."""
+    """Return whether `lines` has an odd number of code fence lines, so that one is unpaired."""
     return len(re.findall(_FENCE, lines)) % 2 == 1
 
 
@@ -84,7 +84,10 @@ def breaks_data(merged: str, *sides: str) -> bool:
 
 
 def _is_broken(fence: DataFence) -> bool:
-    """Return whether a fence's data does not parse, or is a query that Obsidian Bases rejects."""
+    """Return whether a code fence's JSON or YAML does not parse, or has an invalid Bases filter.
+
+    That is an Obsidian Bases filter group which mixes `and`, `or` and `not` keys.
+    """
     try:
         return bool(fence.faults())
     except InputError:

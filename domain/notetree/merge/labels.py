@@ -91,11 +91,11 @@ class Relabelled(NamedTuple):
 
 
 def with_own_labels(texts: Sides[str]) -> Relabelled:
-    """Rename labels in their text where both sides added one label for different definitions.
+    """Rename their footnote and link labels that clash with ours, before a merge.
 
-    The labels are those of footnotes and links, such as `[^1]`. Return the three texts, and the old
-    and new names of the renamed labels. A label that both sides cite in the same places is not
-    renamed.
+    A label such as `[^1]` clashes if both sides added it with different definitions, unless both
+    cite it in the same places. Return the three texts, and one set with the old and new names of
+    the renamed labels.
     """
     _, in_ours, in_theirs = _old_and_changed_labels(texts)
     if in_ours.isdisjoint(in_theirs):
@@ -184,10 +184,10 @@ def _renumbered(labels: set[str], base: _Version, side: _Version) -> set[str]:
 
 
 def _is_replaced(label: str, base: _Version, side: _Version) -> bool:
-    """Return whether `side` removed the footnote or link definition `label`, or made it unrelated.
+    """Return whether `side` deleted the definition of `label` in `base`, or swapped it for another.
 
-    A rewording of the text in `base` does not count, nor does a new address for a named link such
-    as `[latest]`.
+    `label` is a footnote's or a reference link's. A mere rewording does not count, nor does a new
+    address for a named link such as `[latest]`.
     """
     before, after = (version.sources.get(label, _UNDEFINED) for version in (base, side))
     if before in (after, _UNDEFINED):
@@ -204,10 +204,10 @@ def _is_named_link(label: str) -> bool:
 
 
 def _is_reworded(before: str, after: str) -> bool:
-    """Return whether a footnote or link definition only gained words, lost words or had a typo
-    fixed.
+    """Return whether `after` is only a light edit of the footnote or link definition `before`.
 
-    `before` and `after` are its two texts. A change to a number is not a typo fix.
+    It is if it only gained words, only lost words, or had a typo fixed. A change to a number is not
+    a typo fix.
     """
     old, new = ({*words(source.casefold())} for source in (before, after))
     has_same_numbers = re.findall(r"\d+", before) == re.findall(r"\d+", after)
@@ -234,7 +234,7 @@ def _old_and_changed_labels(texts: Sides[str]) -> Sides[set[str]]:
 
 
 def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
-    """Return a merge's `pieces` (texts and conflicts), so that no choice loses a new footnote.
+    """Return a merge's texts and conflicts, changed so that resolving cannot lose a new footnote.
 
     If a conflict holds only new footnote or link definitions that the note cites, each of its sides
     gets all of them. So choosing a side cannot leave a citation undefined.
@@ -250,8 +250,7 @@ def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
     cited = {label_of(f"{use}:") for use in re.findall(r"\[[^][]+\](?!:)", whole)}
 
     def kept(conflict: Conflict) -> Conflict:
-        """Return `conflict` with both sides' footnote and link definitions put on each of its
-        sides.
+        """Return `conflict` with all its footnote and link definitions on both of its sides.
 
         It is returned unchanged unless it consists only of new definitions, each of which the note
         cites and defines just once.

@@ -96,10 +96,10 @@ def has_unambiguous_markers(text: str, quoted: Container[str] = ()) -> bool:
 
 
 def without_markers(text: str) -> Sides[str]:
-    """Resolve all conflict markers in `text` for our side, and for their side, with LF endings.
+    """Return `text` with all marked conflicts resolved, once as `ours` and once as `theirs`.
 
-    The `base` of the result is not a whole text, but only the base sections that diff3 markers
-    show.
+    Line endings become LF. The result's `base` is not a whole text: it has only the base sections
+    that diff3 markers show.
     """
     pieces = read_markers(with_lf(text))
     bases = "".join(piece.base for piece in pieces if isinstance(piece, Conflict))

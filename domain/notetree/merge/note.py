@@ -127,8 +127,8 @@ def merge_parsed_notes(
 
     Each result is checked for lost or doubled text. If neither passes, the changed text becomes one
     conflict. `rules` say how particular fields are merged. `doubled_labels` are footnote or link
-    labels that both sides defined, which become conflicts. `unfolded` restores unchanged text that
-    was replaced by placeholder lines.
+    labels that both sides defined, which become conflicts. If `notes` have placeholder lines for
+    long unchanged stretches, the function `unfolded` puts the real text back.
     """
     untouched = untouched_sections(note.root for note in notes)
     trees = Sides(*(tree_of(note.root, untouched) for note in notes))
@@ -182,9 +182,11 @@ def merge_by_structure(
 def _prefers_line_merge(by_lines: list[Piece], structural: list[Piece]) -> bool:
     """Return whether to use a note's merge `by_lines` instead of its `structural` merge by blocks.
 
-    The merge by lines must have no conflicts. It then wins if the two differ, and only in spacing
-    or in the order of siblings, since people expect git's result. It also wins if all the
-    structural merge's conflicts are about doubled text, since a later check detects that too.
+    `by_lines` must have no conflicts, and one of these must hold:
+    - The two results differ, but only in spacing or in the order of blocks. People expect git's
+      result then.
+    - `structural` has conflicts, all about doubled text in the body. A later check detects that
+      too.
     """
     if not is_clean(by_lines):
         return False
@@ -323,10 +325,10 @@ def answered(
 
 
 def mark(draft: MergeDraft, texts: Sides[str], options: MergeOptions) -> MergeResult:
-    """Turn `draft` into the final merge result, with markers around its conflicts.
+    """Join the merged text and conflicts of `draft` into a final result, with conflict markers.
 
     If `options.take` is set, conflicts are resolved that way first. The text gets the line endings,
-    BOM and Unicode form of `texts`.
+    BOM and Unicode form of `texts`, the three versions that were merged.
     """
     pieces = draft.pieces
     if options.take:

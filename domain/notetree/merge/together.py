@@ -60,9 +60,9 @@ def merge_together(
 ) -> list[list[Piece]] | None:
     """Merge several notes between which text was moved, and return each note's texts and conflicts.
 
-    `ours` and `theirs` match one tree of all the base's notes with one tree of all that side's
-    notes. `renamed` holds the indexes in `notes` of the notes that one side renamed and the other
-    side deleted. Return None if the result fails the check for lost, doubled or misplaced text.
+    The notes are treated as one tree. `ours` and `theirs` pair the base's nodes in it with that
+    side's. `renamed` has the indexes in `notes` of the notes that one side renamed and the other
+    deleted. Return None if the result fails the check for lost, doubled or misplaced text.
     """
     slots = place_nodes(ours, theirs)
     fit_to_places(slots)
@@ -103,18 +103,23 @@ def merge_together(
 
 
 def _in_a_row(bodies: Sequence[Sequence[Piece]]) -> Iterator[Piece]:
-    """Yield the texts and conflicts of several merged notes in a row, with a heading per note."""
+    """Chain the merged `bodies` of several notes, so that they read as one note.
+
+    Yield each body's texts and conflicts after a dummy heading, such as `# notetree0`.
+    """
     for number, body in enumerate(bodies):
         yield f"\n# notetree{number}\n\n"
         yield from body
 
 
 def _is_unsound_alone(versions: Sides[Note], pieces: list[Piece], rules: Rules) -> bool:
-    """Return whether a merged note has a wrong frontmatter value, or a doubled block id or label.
+    """Return whether `pieces`, the merge of one note's three `versions`, has one of these faults.
 
-    `pieces` is the result of merging the note's three `versions`. A block id must not be newly
-    repeated, and a footnote's or link's label must not be defined more often than on either side.
-    If the result has conflicts, only the labels are checked.
+    - A footnote or link label is defined more often than on either side.
+    - A `^block-id` is newly repeated.
+    - A frontmatter value is wrong.
+
+    If the merge has conflicts, only the labels are checked.
     """
     merged = parse_note(join_pieces(pieces))
     frontmatters = Sides(*(note.frontmatter for note in versions))

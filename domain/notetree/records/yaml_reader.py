@@ -181,7 +181,7 @@ class _Reader:
         return value
 
     def _mapping(self, depth: int) -> dict[str, Value]:
-        """Read the rest of a mapping, expanding `<<` keys and rejecting a key that occurs twice."""
+        """Read the rest of a YAML mapping, expanding `<<` keys and rejecting a repeated key."""
         written: dict[str, Value] = {}
         inherited: dict[str, Value] = {}
         for event in self._members():

@@ -153,7 +153,10 @@ def diff_report(
 
 
 def lost_report(lost: LostText, *, with_text: bool = False) -> dict[str, Any]:
-    """Return a diff's JSON object with only the lost text and the files not checked for it."""
+    """Return a diff's JSON with only the `lost` text, and the files not checked for loss.
+
+    Each loss quotes its text only if `with_text`.
+    """
     report = diff_report(VaultDiff(())) | {
         "lost": _losses(lost, with_text),
         "unchecked": [UncheckedFile(path=path, reason=reason) for path, reason in lost.unchecked],
@@ -259,14 +262,15 @@ def _edits(segments: list[Segment]) -> list[Edit]:
 def _section_words(change: Change) -> list[Segment]:
     """Return the diff of an edited section's text, as equal, deleted and inserted segments.
 
-    A block that was edited in place is compared word by word, and the rest line by line.
+    A block that was edited in place is compared word by word, and the rest line by line. If
+    `change` lists no changed blocks, the whole text is compared word by word.
     """
     if not change.blocks:
         return diff_words(change.old_text or "", change.new_text or "")
     old, new = (text.split("\n") if text else [] for text in (change.old_text, change.new_text))
 
     def segments() -> Iterator[Segment]:
-        """Yield a word diff for each block edited in place, and a line diff for the rest."""
+        """Yield the diff of an edited section: by word in blocks edited in place, else by line."""
         i = j = 0
         for block in change.blocks:
             was, now = block.old_lines, block.lines

@@ -33,7 +33,7 @@ _TOP = "#"
 
 
 class _Difference(Enum):
-    """How two notes differ in the values under the headings and labels that both have."""
+    """Whether a note keeps, fills in or replaces another's values under the same labels."""
 
     NONE = auto()
     # A blank has been filled in.
@@ -76,10 +76,11 @@ class Form:
                 self._add_line(heading, line)
 
     def _add_line(self, heading: str, line: str) -> None:
-        """Record a note's `line` as a value in `slots`, which reads the note as a filled-in form.
+        """Add one `line` of a note to `slots`, the map from the note's labels to their values.
 
         `Role: Plumber` or `| Role | Plumber |` is recorded under "Role". Any other line is recorded
-        under `heading`, unless it has no words or is a placeholder.
+        under `heading`, and also as prose unless it is a task. Such a line is skipped if it has no
+        words or is a placeholder.
         """
         parts = split_block(line)
         row = re.fullmatch(r"\|([^|]*)\|(.*)", parts.words.strip())
@@ -92,7 +93,7 @@ class Form:
                 self.prose.add(value)
 
     def _add_field(self, label: str, value: str) -> None:
-        """Record a note's `label: value` pair in `slots`, which reads the note as a filled-in form.
+        """Add a note's `label: value` pair to `slots`, the map from its labels to their values.
 
         If `value` is a placeholder or has no words, only the label is recorded. Fields that only
         record the last edit, and a title that shares a word with the file's name, are skipped.
@@ -168,10 +169,12 @@ def is_same_passage(
 ) -> bool:
     """Return whether the text `before` moved out of the note `old` and became `after` in `new`.
 
-    The texts must share wording that the similar notes `others` lack. If the two notes have
-    different values under the same headings or `label:` lines, as two copies of a template do, some
-    of that wording must be prose. If `is_swap` (`old` was deleted and `new` was added), a replaced
-    value rules out a move.
+    All of these must hold:
+    - `after` keeps at least half of the wording of `before` that the similar notes `others` lack,
+      and more than one word.
+    - If the notes look like one template filled in differently, some of that wording is prose.
+    - If `is_swap` (`old` was deleted and `new` was added), `new` replaces no value that `old` has
+      under a heading or `label:`.
     """
     kept = _distinctive_text_kept(before, after, others)
     # A single word, such as "TBD", may just as well have been written anew in the other note.
@@ -184,10 +187,10 @@ def is_same_passage(
 
 
 def _distinctive_text_kept(before: str, after: str, others: Sequence[Form]) -> Shingles:
-    """Return the words and word pairs that `before` and `after` share, and no note in `others` has.
+    """Return the distinctive words and word pairs of `before` that are also in `after`.
 
-    Return an empty set if they are less than half of the words and pairs of `before` that `others`
-    lack.
+    One is distinctive if no note in `others` has it. If `after` keeps fewer than half of the
+    distinctive ones, return an empty set.
     """
     own = _line_shingles(before).difference(*(_line_shingles(other.text) for other in others))
     kept = own & _line_shingles(after)
@@ -197,10 +200,11 @@ def _distinctive_text_kept(before: str, after: str, others: Sequence[Form]) -> S
 def _prose_among(kept: Shingles, old: Form, new: Form) -> Shingles:
     """Return the words and word pairs of `kept` that are in the prose of both `old` and `new`.
 
-    `kept` is the wording that a passage may have carried from one note to the other. Prose excludes
-    headings, tasks, table rows and `label: value` lines. Return an empty set if the result is too
-    little to show a move: it must be most of `kept`, or `kept` must cover most of a sentence that
-    both notes have.
+    `kept` is wording that may have moved from one note to the other. Prose excludes headings,
+    tasks, table rows and `label: value` lines. Return an empty set, as too little to show a move,
+    unless one of these holds:
+    - The result is a sentence's worth, and most of `kept`.
+    - `kept` covers most of a sentence that both notes have.
     """
     prose = kept & _line_shingles("\n".join(old.prose)) & _line_shingles("\n".join(new.prose))
     unchanged = map(shingles, old.prose & new.prose)

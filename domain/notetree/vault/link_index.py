@@ -76,11 +76,11 @@ class PriorLink(NamedTuple):
 
 
 class LinkIndex:
-    """Resolves, checks and rewrites the links in one state of a vault.
+    """Resolves, checks and rewrites the links in one version of a vault.
 
     `scan` returns a file's links and anchors, or None for a kind of file that has none. `is_closed`
-    says whether a path is in a closed folder. A link to a missing file in such a folder is not
-    reported as broken.
+    says whether a path is in a folder hidden from the caller. A link to a missing file in such a
+    folder is not reported as broken.
     """
 
     def __init__(
@@ -104,7 +104,11 @@ class LinkIndex:
         return scan.anchors if (scan := self.scan(path)) else ()
 
     def follow(self, link: WrittenLink, path: str) -> Destination | None:
-        """Return the file and anchor that `link`, written in `path`, leads to, or None."""
+        """Return the file and anchor that `link`, written in `path`, leads to.
+
+        Return None if it leads to no file. If only its heading or block is missing, the result has
+        no anchor.
+        """
         if (file := self.files.resolve(link, path)) is None:
             return None
         return Destination(file, self.anchor_in(file, link))
@@ -112,7 +116,8 @@ class LinkIndex:
     def anchor_in(self, file: str, link: WrittenLink, *, loosely: bool = False) -> Anchor | None:
         """Return the heading or id in `file` that `link` names after its `#`, or None.
 
-        With `loosely`, inexact spellings match too, as they do in an editor.
+        Inexact spellings match too if `loosely` is set, or if the vault is for an editor such as
+        Obsidian.
         """
         if not link.anchor:
             return None
@@ -154,11 +159,11 @@ class LinkIndex:
         return "block" if name.startswith("^") else "heading"
 
     def anchor_fit(self, link: WrittenLink, file: str) -> Fit:
-        """Return whether the `#anchor` of `link` matches a heading or id in `file`: fully, nearly
-        or not.
+        """Return how well the `#anchor` of `link` matches a heading or id in `file`.
 
-        If a site generator builds the page, the slugs that it probably makes count too. Only those
-        can match nearly, which means in their letters and digits.
+        The fit is whole if the anchor is found, absent or cannot be checked. If a site generator
+        builds the page, the slugs that it probably makes are tried too. A near fit is one of those
+        with the same letters and digits.
         """
         if not self.lost_anchor(link, file):
             return Fit.WHOLE
@@ -168,11 +173,10 @@ class LinkIndex:
         return self._anchors(file).fit_on_a_site(link) if is_guessed else Fit.NONE
 
     def likely_target(self, link: WrittenLink, path: str) -> str | None:
-        """Return the file that `link` in the note `path` resolves to, or else a guess at its
-        target.
+        """Return the file that `link`, in the note `path`, resolves to, or else a guess, or None.
 
-        The guess is a generated site's page, or a folder. It is good enough to compare two versions
-        of a vault, but not to repair a link. Return None if there is no guess.
+        The guess is a generated site's page, or a folder, and a wikilink gets none. It is good
+        enough to compare two versions of a vault, but not to repair a link.
         """
         if (file := self.files.resolve(link, path)) or is_wiki(link):
             return file
@@ -240,10 +244,10 @@ class LinkIndex:
                 yield link, self.finding(link, path, lost)
 
     def _may_be_closed(self, link: WrittenLink, path: str) -> bool:
-        """Return whether `link`, in the note `path`, may name a file in a folder hidden from the
-        caller.
+        """Return whether `link` may name a file in a folder that is hidden from the caller.
 
-        In an editor such as Obsidian, the link is also tried from the vault's root.
+        `path` is the note that has the link. In an editor such as Obsidian, the link is also tried
+        from the vault's root.
         """
         bases = [path, ""] if self.dialect.is_editor else [path]
         places = (place_reached(link, base, self.dialect) for base in bases)
@@ -254,8 +258,9 @@ class LinkIndex:
     def finding(self, link: WrittenLink, path: str, lost: str) -> Finding:
         """Return the finding that `check` reports for a broken `link` in the file `path`.
 
-        `lost` says what is missing, such as "note" or "heading". A missing note is only a hint
-        where people often link to notes that they have not yet written.
+        `lost` says what is missing, such as "note" or "heading". The finding is an error, except
+        where people often link to notes not yet written: in a field, in a query, or in the text of
+        a vault for an editor such as Obsidian. A missing note there is only an info.
         """
         found = BROKEN_LINK, Severity.ERROR, f"this link leads to no {lost}"
         if lost == "extension":
@@ -320,8 +325,7 @@ class LinkIndex:
         yield from filter(leads_there, (link._replace(target=form) for form in forms))
 
     def is_exact(self, link: WrittenLink, path: str, file: str) -> bool:
-        """Return whether `link`, in the note `path`, is a Markdown link that spells out the way to
-        `file`.
+        """Return whether `link`, in the note `path`, is a Markdown link giving `file`'s path.
 
         It is False for a wikilink, and for a link that an editor resolves only by searching for the
         file's name. It is True for a Markdown link that is only an `#anchor`.
@@ -333,12 +337,11 @@ class LinkIndex:
         return bool(path in self.paths and (scan := self.scan(path)) and scan.has_own_address)
 
     def _has_other_address(self, path: str, layout: UrlLayout) -> bool:
-        """Return whether a site generator publishes the note `path` at a URL that differs from its
-        path.
+        """Return whether a website publishes the note `path` at a URL other than its path.
 
-        A `slug` field causes this, or a site that drops the `01-` of a name. `layout` is how the
-        site forms its URLs. Return False for a layout in which a link cannot name the note's file
-        in place of its URL.
+        A `slug` field causes this, as does a site that drops the `01-` of a name. `layout` is how
+        the site forms its URLs. Only `FILES` and `UNNUMBERED` can give True, since only there may a
+        link name the note's file in place of its URL.
         """
         is_trimmed = _NUMBERED.search(path) or INDEX_PAGE.search(splitext(path)[0])
         if layout is UrlLayout.UNNUMBERED and is_trimmed:
@@ -461,7 +464,8 @@ class Scanner:
         """Map each file in `files` to those of its links that may lead to a file named in `keys`.
 
         `keys` are file names in lower case, without a note's extension. Files with no such link are
-        left out. `track` reports progress.
+        left out. In Logseq all links are returned, as any may name a page by its title. `track`
+        reports progress.
         """
         paths = [path for path in files.versions if keys and holds_links(path)]
         self.prepare(files, paths)

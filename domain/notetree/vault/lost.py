@@ -32,10 +32,10 @@ _NEARLY_ALL = 0.8
 
 
 def may_have_lost_text(found: Correspondence, changed: ChangedSections) -> bool:
-    """Return whether a change to a vault deleted any file, or took a sentence from its place.
+    """Return whether a change to a vault deleted a file, or removed or moved any sentence.
 
-    A sentence that only moved counts too. `found` pairs the old files with the new ones, and
-    `changed` has the sections that differ.
+    If not, there is no need to search for lost text. `found` pairs the old files with the new ones,
+    and `changed` has the sections that differ.
     """
     if any(now is None for _, now in found.files.values()):
         return True
@@ -93,11 +93,11 @@ def _why_unchecked(path: str, found: Correspondence) -> Unchecked:
 def _runs_of(
     missing: list[PassagePiece], stretches: Iterable[list[PassagePiece]]
 ) -> dict[PassagePiece, list[Run]]:
-    """Return word sequences to search the vault for, by deleted sentence or line in `missing`.
+    """Map each deleted sentence in `missing` to the word sequences to search the vault for.
 
-    Finding one shows that the text only moved. A sentence too short to be recognised is padded with
-    the words around it in `stretches`, the lists of sentences that were deleted together. If there
-    are too few such words, it is left out.
+    Finding one shows that the sentence only moved. `stretches` are the lists of sentences that were
+    deleted together. A sentence too short to be recognised is padded with its neighbours' words
+    from there, or left out if there are too few.
     """
     runs = {piece: [piece.words] for piece in missing if len(piece.words) >= SHORTEST_RUN}
     short = set(missing) - runs.keys()
@@ -195,8 +195,10 @@ class _Report:
     def _is_whole(self, passage: Passage) -> bool:
         """Return whether to report the block `passage` as lost whole, not sentence by sentence.
 
-        That is so if no real share of it moved elsewhere, and it has no new version, or lost all
-        its words, or was rewritten so that only its template's sentences remain.
+        Return False if a real share of it moved elsewhere. Otherwise one of these is enough:
+        - The block has no new version.
+        - All its words are lost.
+        - New text replaced its lost sentences, and only a template's stock wording remains.
         """
         if self._is_partly_moved(passage):
             return False
@@ -213,8 +215,9 @@ class _Report:
     def _is_all_lost(self, passages: list[Passage], sections: list[Section]) -> bool:
         """Return whether to report the deleted `sections` as one loss, not sentence by sentence.
 
-        That is so if none of their text moved elsewhere, and nearly all words of `passages`, their
-        blocks and fields, are gone.
+        `passages` are their headings, blocks and fields. No real share of any block may have moved
+        elsewhere, and nearly all the blocks' words must be gone. Headings and fields are judged
+        only if there are no blocks.
         """
         if any(section in self._found.migrations.departed_to for section in sections):
             return False

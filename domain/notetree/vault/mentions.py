@@ -47,7 +47,7 @@ _DOTS = re.compile(r"""(?<=[("'])\.\.?(?:/\.\.)*/?(?=[)"'#])""")
 
 
 class Rank(IntEnum):
-    """How likely a mention of a moved file is to be a real reference, from a mere word upwards."""
+    """How likely a mention of a moved file is to be a real reference. Higher is likelier."""
 
     WORD = 1
     DOUBTFUL = 2
@@ -236,10 +236,11 @@ class MentionSearch:
 
 
 def _spellings(path: str, suffixes: Collection[str], counts_in_prose: bool) -> Iterator[_OldPath]:
-    """Yield the old `path` of a moved file to search for, and each shorter name a tool may give it.
+    """Yield the spellings under which text may still mention a moved file's old `path`.
 
-    A site may serve `01-intro` as `intro`, for example. `suffixes` are the extensions with which a
-    reference may end. `counts_in_prose` says whether the bare name in a sentence is a mention.
+    They are the path itself and its short forms: a site may serve `01-intro` as `intro`, for
+    example. `suffixes` are the extensions with which a mention may end. `counts_in_prose` says
+    whether the bare name in a sentence is a mention.
     """
     yield _OldPath(path, suffixes, counts_in_prose)
     if (short := _LEFT_OUT.sub("", basename(path))) not in ("", basename(path)):
@@ -249,7 +250,7 @@ def _spellings(path: str, suffixes: Collection[str], counts_in_prose: bool) -> I
 
 
 def _around(text: str, found: re.Match[str]) -> tuple[str, str]:
-    """Return the text before and the text after the match `found`, on the same line."""
+    """Return (text before, text after) the match `found` on its line, each of limited length."""
     start, end = found.span()
     before, after = text[max(0, start - _REACH) : start], text[end : end + _REACH]
     return before.rpartition("\n")[2], after.partition("\n")[0]
@@ -261,7 +262,11 @@ def _is_set_apart(text: str, found: re.Match[str]) -> bool:
 
 
 def _blotted(text: str, destination: str) -> str:
-    """Return `text` with one occurrence of `destination`, the most link-like, replaced by NUL."""
+    """Return `text` with one link to `destination` blanked out, by replacing it with a NUL.
+
+    An occurrence after an opening such as `[[` or `(` is preferred, and the opening goes too. If
+    there is no occurrence, `text` is unchanged.
+    """
     for opening in ("[[", "(", '("', "<", '"', ""):
         if (form := opening + plain(destination)) in text:
             return text.replace(form, "\0", 1)

@@ -35,10 +35,10 @@ def likely_mistakes(
 
     The warnings quote no body text. `old` and `new` index the two versions of the vault.
 
-    `moved` is for notes that a move appended to another note, or repaired links in. It maps each
-    one's path to the new text in which its words should be found. Words that are there with
-    rewritten links are not lost. Nor are an appended note's fields, since they are joined by rule:
-    only one of two `created` dates is kept, for example.
+    `moved` prevents false warnings after a move has appended one note to another, or rewritten
+    links. It maps the path of each such note to the text that should now have its words. Words
+    found there are not lost. The fields of an appended note never count as lost, since they are
+    joined by rule: only one of two `created` dates is kept, for example.
     """
     lost: dict[str, list[Loss]] = defaultdict(list)
     words = cache(lambda path: f" {bare_words(moved[path])} ")
@@ -111,9 +111,10 @@ def _deleted_note(note: NoteDiff, losses: list[Loss]) -> DiffWarning:
 
 
 def _deleted_sections(note: NoteDiff) -> Iterator[DiffWarning]:
-    """Yield a warning for each deleted section of `note`, counting its deleted subsections.
+    """Yield a warning for each outermost section that the diff `note` deletes.
 
-    Replacing a section's text also replaces its subsections, which an author may not expect.
+    The warning says how many subsections go with it. Replacing a section's text also replaces its
+    subsections, which an author may not expect.
     """
     runs: list[list[HeadingPath]] = []
     for change in note.changes:

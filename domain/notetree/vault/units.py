@@ -53,10 +53,10 @@ class Unit(NamedTuple):
 
     @property
     def key(self) -> tuple[str, str]:
-        """Return the pair by which sentences, cells and the like are compared, wherever they are.
+        """Return (label, words), by which this sentence or cell is compared with others anywhere.
 
-        It is (what this one is the value of, such as `Mood:` or a table's column, or else ""; its
-        words).
+        The label is what the text is the value of, such as `Mood:` or a table's column. It is "" if
+        there is none.
         """
         return self.fragment.slot, self.fragment.words
 
@@ -208,10 +208,11 @@ def _lines(code: str) -> Iterator[Fragment]:
 
 
 def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Fragment]:
-    """Yield the position and words of each cell of a table `row`, whose header is `columns`.
+    """Yield a `Fragment` (position and words) for each cell of a table `row`.
 
-    The first cell with text names the row, and is marked to stay for as long as the row does. Each
-    later cell is keyed by that name and its column.
+    `columns` are the table's column names. The first cell with text is the row's name, and is
+    marked never to be emptied. Each later cell is labelled `name|column`, to find it in another
+    version.
     """
     start, name, column = 0, "", 0
     for cell in cells(row.rstrip()):
@@ -230,7 +231,7 @@ def _cells(row: str, columns: tuple[str, ...]) -> Iterator[Fragment]:
 
 
 def _prose(text: str) -> Iterator[Fragment]:
-    """Yield a fragment for each sentence of a block's `text`, its checkbox, done date and id."""
+    """Split a block's `text` into fragments: its sentences, and any checkbox, done date or id."""
     parts = split_block(text)
     masked, extras = text, []
     for extra in filter(None, (parts.done_stamp, parts.block_id)):

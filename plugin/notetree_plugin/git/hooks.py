@@ -60,7 +60,8 @@ test $status = 0 || exit $status
 def obstacle(root: Path) -> str | None:
     """Return the reason why notetree must not install hooks in this repository, or None if it may.
 
-    The reason is always that other repositories or people may share the hooks folder.
+    It must not if `core.hooksPath` is set or the hooks folder is a symlink, since other
+    repositories or people may then share that folder.
     """
     if (path := config_value(root, "core.hooksPath")) is not None:
         return f"core.hooksPath is set to {path}"
@@ -72,8 +73,9 @@ def obstacle(root: Path) -> str | None:
 def install_hooks(root: Path, command: str) -> list[Path]:
     """Install git hooks in the repository `root` that run the shell `command` after each pull.
 
-    A hook of the user's is moved to another folder, and is still run. If an older one of its name
-    is there already, ours is not installed. Return the paths of the hooks skipped for that reason.
+    A user's hook of the same name is moved to a backup folder, and ours calls it. If that folder
+    already has a hook of the name, the user's hook stays and ours is skipped. Return the paths of
+    the skipped hooks.
     """
     folder, skipped = _hooks_folder(root), []
     folder.mkdir(exist_ok=True)

@@ -44,7 +44,7 @@ def resolve_attachment(states: States, name: Name, *places: str) -> Attachment |
 
 
 def last_version(states: States, start: str, name: Name) -> tuple[str, Attachment] | None:
-    """Search history back from `start` for a deleted attachment (no note) that matches `name`.
+    """Search history back from `start` for a deleted file that matches `name` and is not a note.
 
     Return (the commit or working tree that deleted it, its last version), or None if there is none.
     """

@@ -172,7 +172,8 @@ class Steps:
         """Apply all pending renames and writes. Return False if a file has been edited meanwhile.
 
         All new content is first written to scratch files, so a full disk stops this before it has
-        changed anything.
+        changed anything. Raise `ConflictError` if a rename is no longer possible, or if moved text
+        is missing from its destination.
         """
         pending = [path for path in self._order if path in self._blocked or self._is_pending(path)]
         for path in pending:
@@ -280,12 +281,14 @@ class Steps:
                 rename.forget()
 
     def _lacks_text(self, path: str, *, was_made: bool, is_source: bool, after_crash: bool) -> bool:
-        """Return whether `path` still lacks lines that a now reverted change had removed.
+        """Return whether undoing a change failed to restore lines that it removed from `path`.
 
-        Only suspect files are checked. One is a file that is now missing, although its write was
-        applied (`was_made`) or text was moved out of it (`is_source`). With `after_crash`, so is
-        any file that text was moved out of or that still has the changed content: someone may have
-        removed moved text that they found in two places, or deleted the temporary files.
+        The answer is False unless one of these holds:
+        - The file is missing, and its write was applied (`was_made`) or text was moved out of it
+          (`is_source`).
+        - It is `after_crash`, and the file is such a source or still has the changed content.
+          Someone may have removed moved text that they found in two places, or deleted the
+          temporary files.
         """
         file, present = self._files[path], self.replacements[path].present()
         is_gone = present is None and (was_made or is_source)

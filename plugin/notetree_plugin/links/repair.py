@@ -78,9 +78,9 @@ def with_repairs(vault: LinkedVault, repairs: list[Repair]) -> VaultChange:
         by_file[path][old._replace(line=0, section=0)] = new
 
     def retarget(path: str, link: WrittenLink) -> WrittenLink | None:
-        """Return the replacement for `link` in the file `path`, on whichever line.
+        """Return the repaired form of `link` in the file `path`, or None if it has no repair.
 
-        Return None if it has none.
+        Equal links get the same repair, whatever line they are on.
         """
         return by_file[path].get(link._replace(line=0, section=0))
 
@@ -237,9 +237,8 @@ class _History:
     def _follow_anchor(self, start: int, path: str, anchor: Anchor) -> Destination | None:
         """Return where `anchor`, a heading or id that was once in the note `path`, is today.
 
-        `start` is the index, among the commits searched so far, of the first commit made since
-        then. The anchor is followed through that commit and each later one. Return None if it is
-        gone.
+        It is followed through history, from the commit at index `start` in the list of searched
+        commits to the working tree. Return None if it is gone.
         """
         found: Destination | None = Destination(path, anchor)
         for step in self._steps[start::-1]:

@@ -68,9 +68,10 @@ def _candidates(name: str, folders: tuple[str, ...]) -> tuple[Path, ...]:
 def _may_be_pulled(program: Path, folder: Path | None) -> bool:
     """Return whether `program` is where a `git pull` could have put it, and so must not be run.
 
-    That is directly in `folder`, where it would run, or in a vault or repository that contains
-    `folder` or the working directory. The home folder and notetree's own environment do not count
-    as such repositories.
+    `folder` is where it would run, if known. The unsafe places are:
+    - Directly in `folder`.
+    - Anywhere in a vault or repository that contains `folder` or the working directory. The home
+      folder and notetree's own environment are trusted even so.
     """
     place = program.parent.resolve()
     # The environment that notetree runs from is trusted, even if it lies in the repository.

@@ -257,8 +257,8 @@ class StoppedMerge:
         """Return a `Case`: the files and merge function for resolving the Muse conflict at `path`.
 
         It includes files that must be settled together with `path`, as when text moved between
-        them. If a person has edited any of those, it covers only the conflict markers in `path`,
-        and is None if those cannot be parsed.
+        them. If a person has edited any of the files since the merge, the case covers only the
+        conflict markers in `path`. Return None if `path` is then no note with usable markers.
         """
         store, plan, options = self._store, self._plan, self._options()
         written = store.manifest(self._commits.ours) | plan["edits"]
@@ -269,10 +269,10 @@ class StoppedMerge:
         }
 
         def merge(choice: Choice) -> dict[str, MergedFile]:
-            """Redo the vault's merge with the user's `choice` for conflicts, and return some files.
+            """Redo the merge with the user's `choice` for conflicts. Return the files in question.
 
-            The result has, by path, only the group of conflicted files that is being settled
-            together.
+            The whole vault is merged, but the result has only this one group of related files, by
+            path.
             """
             tree = (
                 self._merge(None, choice.answers) if choice.answers else self._merged(choice.take)
@@ -292,10 +292,10 @@ class StoppedMerge:
         return Case([disks[path]], options, by_markers, self._concluded) if by_markers else None
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Record the solved `outcomes` in an unfinished Muse merge's state. Return all outcomes.
+        """Mark each solved file of `outcomes` as done in the saved plan of a stopped Muse merge.
 
-        A solved file's message is emptied if it had no conflict and no version of it was discarded.
-        `_choice` is unused.
+        Return all the outcomes. A solved file's message is emptied unless the file had a conflict,
+        or the merge discarded a version of it. `_choice` is unused.
         """
         plan, concluded = self._plan, []
         for outcome in outcomes:
@@ -366,9 +366,10 @@ def _id_of(data: bytes | None) -> str | None:
 
 
 def _marker_counts(file: Path) -> Counter[str]:
-    """Count the conflict marker lines and JSON conflict entries in `file`, by their text.
+    """Count the conflict markers and JSON conflict entries in `file`, by their text.
 
-    A file that cannot be read as text has none.
+    Every `=======` line and JSON entry counts, but any other marker line counts once, however often
+    it is repeated. A file that cannot be read as text has none.
     """
     try:
         text = with_lf(decode_note(read_note_bytes(file)))

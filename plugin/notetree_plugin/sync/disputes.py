@@ -35,12 +35,12 @@ class CopyNames:
         self._clone, self._rules, self._taken = clone, rules, {*map(folded, taken)}
 
     def for_version(self, path: str, commit: str, name: str | None) -> str | None:
-        """Return an unused path for a conflict copy of `path`, or None if no copy may be made.
+        """Reserve and return a free path for a conflict copy of `path`, or None if it gets none.
 
-        The copy holds the version from `commit`, where the file is called `name`. It is named after
-        the device and time of that version's last change. A dot-file gets no copy. Nor does a file
-        if the copy's name would change whether git encrypts or ignores it, or whether agents can
-        see it.
+        The copy will hold the version from `commit`, where the file is called `name`. It is named
+        after the device and time of that version's last change. Return None for a dot-file, or if
+        git's encryption, its ignore rules or the hiding of files from agents would treat the copy
+        differently from `path`.
         """
         if self._clone.is_hidden(path):
             return None

@@ -31,11 +31,11 @@ def remerge_marked_files(
     pushed: str | None,
     scratch: Path,
 ) -> NewCommit | None:
-    """Create a commit on top of `commit` that merges again each file with committed markers.
+    """Create a commit on top of `commit` that repairs files committed with conflict markers.
 
-    What still conflicts goes into conflict copies, as in any merge by sync. No branch is moved.
-    Return None if no file was repaired. `head` is the checked-out commit, and `pushed` is the
-    upstream's.
+    Each file's merge is redone, and what still conflicts goes into conflict copies, as in any merge
+    by sync. No branch is moved. Return None if no file was repaired. `head` is the checked-out
+    commit, and `pushed` is the upstream's.
     """
     root = clone.root
 
@@ -53,7 +53,10 @@ def remerge_marked_files(
     names, report = CopyNames(clone, rules, tree), Report(clone, repository, rules)
 
     def put(path: str, content: Content, like: str) -> None:
-        """Put `content`, bytes or a blob id, into the tree at `path`, with `like`'s file mode."""
+        """Put `content` (bytes or a blob id) at `path` in the git tree that is being built.
+
+        It gets the file mode of the path `like`.
+        """
         if isinstance(content, bytes):
             content = clone.store_all({path: content}, scratch)[path]
         tree[path] = IndexEntry(tree[like].mode if like in tree else PLAIN_FILE, content)
@@ -95,10 +98,11 @@ def remerge_marked_files(
 def _cases(
     found: Iterable[CommittedMarkers], rules: SideRules, commit: str
 ) -> Iterator[tuple[CommittedMarkers, Case]]:
-    """Yield (file, a `Case` to merge it again) for each file `found` with committed markers.
+    """Yield (file, `Case`) to redo the merge of each file `found` with committed conflict markers.
 
-    A case is a set of files to merge together. It includes any notes that the file's text moved to
-    or from, and no file is in two cases. A file that cannot be merged again is skipped.
+    A `Case` holds the files to merge together, and no file is in two. It includes notes that the
+    file's text moved to or from, if `rules` encrypt, ignore and hide them all alike. A file that
+    cannot be merged again is skipped.
     """
     remergers: dict[Operation, tuple[FinishedRemerger, list[Group]]] = {}
     done = set[str]()
@@ -121,10 +125,10 @@ def _cases(
 
 
 def _kept_apart(case: Case, marked: VaultFile) -> ApartMerge | None:
-    """Merge the files of `case` without markers: one side wins in a note, the other in a copy.
+    """Merge the files of `case` without markers, keeping the losing side in conflict copies.
 
-    For that they are merged once with each side winning every conflict. `marked` is the file that
-    had the markers. Return None if a conflict remains even so.
+    They are merged twice, once with each side winning every conflict. `marked` is the file that was
+    committed with markers. Return None if a conflict remains even so.
     """
     unchosen, with_ours, with_theirs = (
         case.merge(Choice(take)) for take in (None, Take.OURS, Take.THEIRS)
