@@ -8,7 +8,8 @@ RULE_FILES = (*LISTS_OF_PATTERNS, ".museignore", ".notetree.yaml", CLOSING_SETTI
 # A plugin's settings, where it keeps its API keys; then backups and a sync tool's copies.
 _PLUGIN_DATA = ("**/.obsidian*/plugins/*/data.json*", "**/.obsidian*/plugins/*/data[ .]*.json")
 _KEY_FILES = (".env", ".env.*", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx")
-SECRET_PATTERNS = (*_PLUGIN_DATA, *_KEY_FILES)
+# A sync adds no file with such a name until its owner says so.
+SECRET_PATTERNS = (*_PLUGIN_DATA, *_KEY_FILES, ".env~", "*.env", "id_rsa", "id_ecdsa", "id_ed25519")
 # Obsidian's files that should stay on one device, and out of every repository. Each pattern means
 # the same in `.gitignore` and in `.museignore`, for a vault at any depth.
 UNSHARED_PATTERNS = (

@@ -233,7 +233,8 @@ def _require_free(root: Path, old: Tree, arriving: set[str], contents: Mapping[s
             if ignored_among(root, [other], even_if_tracked=False):
                 raise ConflictError(
                     f"another device has committed {path}, which would overwrite the ignored file "
-                    f"{other}; move that away, or run git rm --cached for it on the other device"
+                    f"{other}; run git rm --cached for it on the other device, or move yours away "
+                    "for good: if you put it back, it is shared"
                 )
             # Ignore rules are not merged here: the last match wins, so either order could leak.
             if not old and is_named(path, *LISTS_OF_PATTERNS, CLOSING_SETTINGS):

@@ -89,7 +89,7 @@ def commit_changes(
             env = clone.filter_env(status.changes)
             left_out = _left_out(clone, status, theirs, scratch)
             changes = {p: s for p, s in status.changes.items() if p not in left_out}
-            _require_no_new_keys(clone.root, {p for p, s in changes.items() if "?" in s}, scratch)
+            _require_no_new_keys(clone.root, status.head, changes, scratch)
             _stage(clone, changes, env)
             # Wait for any write that is under way. If half of it was staged, the next status shows
             # the rest as not staged.
@@ -141,26 +141,41 @@ def _left_out(clone: Clone, status: GitStatus, theirs: str | None, scratch: Path
     return left_out
 
 
-def _require_no_new_keys(root: Path, untracked: set[str], scratch: Path) -> None:
-    """Raise `ConflictError` if one of the `untracked` files is named like a file with secrets.
+def _require_no_new_keys(
+    root: Path, head: str | None, changes: Mapping[str, str], scratch: Path
+) -> None:
+    """Raise `ConflictError` if `changes` would add an untracked file that is named like a secret.
 
-    A repository that sync did not start may not ignore such files. The owner shares one by staging
-    it, or by naming it after a `!` in `.gitignore`. A broad rule such as `!*.json` is not enough.
+    `changes` maps each path to its letters from `git status`. A repository that sync did not start
+    may not ignore such files. One passes if it is a note, is a tracked file that only moved, or is
+    named after a `!` in `.gitignore`. `scratch` is a temporary folder.
     """
-    if not untracked:
+    if not (untracked := {path for path, state in changes.items() if "?" in state}):
         return
     (patterns := scratch / "secrets").write_text("\n".join(SECRET_PATTERNS))
     listing = git(root, "ls-files", "-z", "--others", "--ignored", f"--exclude-from={patterns}")
-    suspects = [p for p in untracked.intersection(records(listing)) if not is_note_path(p)]
-    for path in sorted(suspects):
-        asked = try_git(root, "check-ignore", "--verbose", "-z", "--stdin", stdin=_listing([path]))
-        # The answer is the rule's file, its line, its pattern and the path; or nothing.
-        rule = asked.stdout.split(b"\0")[2] if asked.stdout else b"*"
-        if b"*" in posixpath.basename(rule):
-            raise ConflictError(
-                f"{path} may hold keys, and is not ignored; to keep it on this device, list it in "
-                f".gitignore; to share it, run: git add {shlex.quote(path)}"
-            )
+    found = sorted(untracked.intersection(records(listing)))
+    suspects = [path for path in found if not (is_note_path(path) or _is_included(root, path))]
+    if not suspects:
+        return
+    committed = read_tree(root, head)
+    moved = {entry.version for path, entry in committed.items() if "D" in changes.get(path, "")}
+    if new := [path for path, blob in hash_files(root, suspects).items() if blob not in moved]:
+        raise ConflictError(
+            f"nothing was synced, as {', '.join(new)} may hold keys; to keep such a file on this "
+            f"device, list it in {root / '.gitignore'}; to share it, run: "
+            + shlex.join(["git", "-C", str(root), "add", new[0]])
+        )
+
+
+def _is_included(root: Path, path: str) -> bool:
+    """Return whether a `!` rule in `.gitignore` names `path`, a file that git does not ignore.
+
+    A rule with a wildcard in the file's name, such as `!*.json`, does not count.
+    """
+    asked = try_git(root, "check-ignore", "--verbose", "-z", "--stdin", stdin=_listing([path]))
+    # The answer is the last matching rule's file, its line, its pattern and the path; or nothing.
+    return bool(asked.stdout) and b"*" not in posixpath.basename(asked.stdout.split(b"\0")[2])
 
 
 def _commit_staged(

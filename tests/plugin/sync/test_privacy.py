@@ -1,6 +1,8 @@
 """A sync publishes nothing that a filter, a closed pattern or an ignore rule protects."""
 
 import re
+import shlex
+import subprocess
 
 import pytest
 
@@ -142,6 +144,23 @@ def test_a_new_file_that_may_hold_keys_waits_for_the_owners_word(clones, rules, 
     laptop.git("add", path)
     laptop.sync()
     assert git(clones.remote, "show", f"main:{path}") == "treasure"
+
+
+def test_a_shared_file_that_is_named_like_a_key_can_move(clones):
+    laptop, phone = clones.start({"Talks/deck.key": "Slides."})
+    laptop.sync({"Talks/deck.key": None, "Lectures/deck.key": "Slides."})
+    phone.sync()
+    assert phone.read("Lectures/deck.key") == "Slides."
+
+
+def test_the_advice_on_keys_works_in_a_vault_that_is_a_folder_of_its_repository(clones):
+    (laptop,) = clones.start({"v/.obsidian/app.json": "{}", "v/a.md": "A.\n"}, ())
+    laptop.write({"v/id_rsa": "treasure", "v/my prod.env": "treasure"})
+    message = laptop.notetree("sync", folder="v").err
+    assert "v/id_rsa, v/my prod.env may hold keys" in message
+    subprocess.run(shlex.split(message.partition("run: ")[2]), check=True)
+    laptop.sync({".gitignore": "v/my prod.env\n"}, folder="v")
+    assert git(clones.remote, "ls-tree", "--name-only", "main:v").split()[2:] == ["id_rsa"]
 
 
 def test_an_ignored_key_stops_no_sync_and_nor_does_a_note_named_like_one(clones):
