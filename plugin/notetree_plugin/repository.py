@@ -22,7 +22,7 @@ class StagedTextError(ConflictError):
 class Trailer(StrEnum):
     """The keys of the `Key: value` lines that notetree appends to commit messages.
 
-    They are written by `sync`, and by the adapter, which is the server that commits approvals.
+    They are written by `notetree sync`, and by the server that commits approved proposals.
     """
 
     # The id of the proposal whose approval the commit records.
@@ -89,7 +89,7 @@ class Commit:
 
 
 class Repository(Protocol):
-    """The interface to a git or Muse repository: read commits and files, and make a commit.
+    """The interface to a version control system (git or Muse): read commits and files, and commit.
 
     Paths are relative to the root, in the Unicode form in which they are stored. A "version" is the
     id of a file's content, such as a git blob id. No method starts a process per commit.
@@ -97,7 +97,7 @@ class Repository(Protocol):
 
     @property
     def kind(self) -> str:
-        """Return "git" or "muse"."""
+        """Return the name of the repository's version control system: "git" or "muse"."""
 
     @property
     def root(self) -> Path: ...

@@ -29,9 +29,9 @@ _AS_FOUND = (
 class Committer:
     """Commits an approved proposal's changes, after any earlier approvals not yet committed.
 
-    Each approval writes a log file, and `waiting` has the logs that are not in HEAD yet. `refused`
-    collects, across requests, the ids of the proposals that could not be committed. Such a proposal
-    is retried only when asked for by id.
+    Each approval is recorded in a log file, and `waiting` has the logs that are not in HEAD yet.
+    `refused` collects, across requests, the ids of the proposals that could not be committed. Such
+    a proposal is retried only when asked for by id, or when a later one shares a file with it.
     """
 
     def __init__(
@@ -41,10 +41,10 @@ class Committer:
         self._waiting = sorted(waiting, key=self._time_of)
 
     def commit(self, asked: ApprovalLog) -> str:
-        """Commit the approved proposal whose log is `asked`, and return the id of its commit.
+        """Commit the approved proposal that `asked` records, and return the id of its commit.
 
-        Earlier approvals that are still uncommitted are committed first, and skipped if that fails.
-        Raise an `ApiError` with the reason if `asked` cannot be committed.
+        Uncommitted earlier approvals, such as those of the same files, are committed first, and
+        skipped if that fails. Raise an `ApiError` with the reason if `asked` cannot be committed.
         """
         for log in self._earlier(asked):
             with suppress(ApiError, InputError, RepositoryError):
@@ -52,10 +52,10 @@ class Committer:
         return self._commit_one(asked)
 
     def _earlier(self, asked: ApprovalLog) -> list[ApprovalLog]:
-        """Return the logs of the approved proposals to commit before `asked`, the oldest first.
+        """Return the records of the approved proposals to commit before `asked`, the oldest first.
 
-        These are earlier approvals that are not committed yet. One is included if the vault's
-        journal has its exact change, or if it shares a file with `asked` or with another included
+        These are earlier approvals that are not committed yet. One is included if the vault's undo
+        history has its exact change, or if it shares a file with `asked` or with another included
         approval. One that failed to commit before is retried only if it shares a file.
         """
         found, paths, at = {}, set(self._paths(asked)), self._time_of(asked)
@@ -118,9 +118,10 @@ class Committer:
     def _plan_and_commit(self, log: ApprovalLog) -> None:
         """Commit the approved proposal that `log` records.
 
-        If the vault's journal has its exact change, just that is committed, after a separate commit
-        of any uncommitted edits by a person that it builds on. Otherwise its files are committed
-        whole, as they are on disk.
+        If the vault's undo history has its exact change, just that is committed, after a separate
+        commit of any uncommitted edits by a person that it builds on. Otherwise its files are
+        committed whole, as they are on disk, and the commit may cover other uncommitted approvals
+        too.
         """
         branch = self._branch
         if entry := self._journaled.of(log.proposal_id):
@@ -146,9 +147,10 @@ class Committer:
             self._commit_with_logs(logs, files, is_as_found=bool(files))
 
     def _was_edited_since(self, log: ApprovalLog, files: Contents) -> bool:
-        """Return whether any of `files` was edited after the approval that `log` records.
+        """Return whether any of `files` was edited after a reviewer approved a proposal for it.
 
-        Each is compared with its hash in the log. A file with no hash there counts as unedited.
+        `log`, the record of that approval, has the hashes of the approved files. A file with no
+        hash there counts as unedited.
         """
         return any(
             log.hashes[name] and path in files and not log.is_approved_file(name, files[path])
@@ -156,10 +158,10 @@ class Committer:
         )
 
     def _require_committable(self, log: ApprovalLog, files: Contents) -> None:
-        """Raise if an approved proposal's `files` and its `log` file cannot be committed.
+        """Raise if an approved proposal's `files`, or its record, `log`, cannot be committed.
 
-        They cannot if the repository ignores one of them, or if one needs a folder where HEAD has a
-        file that stays.
+        They cannot if the repository ignores one of them, or if one is below a path that is a file
+        in HEAD, and `files` does not delete that file.
         """
         branch = self._branch
         if branch.repository.ignored([log.path, *files]):
@@ -216,7 +218,10 @@ class Committer:
         return f"Approve {'a change' if len(logs) == 1 else f'{len(logs)} changes'} to {what}"
 
     def _file_names(self, log: ApprovalLog) -> list[str]:
-        """Return the paths in an approved proposal's `log`, without renamed files' old paths."""
+        """Return the paths listed in `log`, the record of an approved proposal.
+
+        The old path of a renamed file is left out, if the vault's undo history shows the rename.
+        """
         entry = self._journaled.of(log.proposal_id)
         changes = entry.change.files.items() if entry else ()
         left = {nfc(path) for path, file in changes if file.after is None and not file.is_same_file}

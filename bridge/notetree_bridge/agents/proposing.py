@@ -96,7 +96,8 @@ class ProposingTools:
         """Run the tool `propose_section_edit`: propose to replace one section's text.
 
         The edit is applied to the version of the note that the agent read, and sent as a whole
-        body.
+        body. Raise `ToolError` if the section is too long to read at once, or if nothing would
+        change.
         """
         note = await self._as_it_was_read(path := checked_path(given.path), given.version)
         if self._session.is_knowtation:
@@ -158,10 +159,11 @@ class ProposingTools:
         return True
 
     async def _proposal(self, proposal_id: str) -> Reply:
-        """Return one proposal's status for the agent, with its summary and warnings if it is open.
+        """Return one proposal's status for the agent, and its summary and warnings where available.
 
-        If it was discarded or cannot be merged, its operations are included so that the agent can
-        revise them.
+        They are for an open proposal on a notetree server, if the agent may read notes. If the
+        proposal was discarded or cannot be merged, its operations are included, unless too long, so
+        that the agent can revise them.
         """
         client, session, route = self._client, self._session, f"proposals/{proposal_id}"
         reply = only(record := await client.get(session, route), *_SHOWN)
@@ -242,9 +244,9 @@ class ProposingTools:
         """Create a proposal for `change` on the server, and return its id, status and warnings.
 
         If `change` is based on an outdated version of a note, raise a conflict error with the
-        message `stale`. A preview finds that out before anything is stored. The preview is skipped
-        if the agent gave an idempotency key, as the retry of an approved proposal would look
-        outdated.
+        message `stale`. A notetree server is first asked for a preview, so that nothing is stored
+        in that case. The preview is skipped if the agent gave an idempotency key, as the retry of
+        an approved proposal would look outdated. An outdated proposal is then withdrawn instead.
         """
         draft, key, obstacle = change | self._common_keys(given), given.idempotency_key, {}
         names_base = any(

@@ -294,9 +294,10 @@ class ReadingTools:
         return FileReply(about, f"notetree://attachments/{name}", raster_type(data) or kind, data)
 
     async def links(self, given: LinkArguments) -> Reply:
-        """Run the tool `get_links`: return the links to a file, or the target of `given.link`.
+        """Run the tool `get_links`: by default, return a page of the links to `given.path`.
 
-        With `show="labels"`, return the visible text of the note's own links and images instead.
+        With `given.link`, return where that link leads from the file instead. Otherwise, with
+        `show="labels"`, return the visible text of the note's own links and images.
         """
         path = checked_path(given.path, is_kind=is_note_or_attachment)
         if given.link or given.show == "target":
@@ -362,9 +363,10 @@ def _row(note: Reply) -> Reply:
 
 
 def _by_offset(reply: Reply, given: ListArguments) -> Reply:
-    """Convert a Knowtation Hub's `reply`, a page of notes, to the reply of the tool `list_notes`.
+    """Convert `reply`, a page of notes from a Knowtation server, to the reply of `list_notes`.
 
-    The Hub pages by offset, so `next_cursor` is the next note's offset, or None on the last page.
+    That server pages by offset, so `next_cursor` is the next note's offset, or None on the last
+    page.
     """
     notes = [_row(note) for note in reply.get("notes") or () if isinstance(note, dict)]
     total = reply.get("total")

@@ -124,10 +124,10 @@ def _sign_in_page(request: Request, wanted: str, status: int = 200, problem: str
 async def _settings_page(
     request: Request, visit: Visit, status: int = 200, problem: str = "", typed: str | None = None
 ) -> Response:
-    """Render the review site's settings page, which tests whether the Muse server answers.
+    """Render the settings page, after testing whether Muse, the server for commit ids, answers.
 
-    `problem` is an error message to show, and `status` the HTTP status. `typed` is a refused Muse
-    URL to show in the form again, in place of the saved one.
+    `problem` is an error message to show, and `status` the HTTP status. `typed` is a refused URL
+    for that server, to show in the form again in place of the saved one.
     """
     hub, bridge = visit.hub, visit.hub.muse.summary(may_edit=True)
     found = await hub.lineage.lookup(PROBE, next(iter(hub.vaults), DEFAULT_VAULT))

@@ -52,7 +52,7 @@ class Approvals:
     """Approves, discards and reopens proposals, one at a time in each vault.
 
     It also finishes the approvals that a crash interrupted. `needs_lookup` returns whether to ask
-    Muse afterwards for the id of the commit that holds an approval.
+    an outside server afterwards for the id of the commit that holds an approval.
     """
 
     def __init__(
@@ -67,10 +67,11 @@ class Approvals:
         self._data_folder = data_folder
 
     def approve(self, proposal: Proposal, verdict: Verdict, approver: str) -> PendingLookup | None:
-        """Merge a proposal into the vault, write its approval log, and store it as approved.
+        """Merge a proposal into the vault, record that in a file there, and store it as approved.
 
-        `verdict` is the approve request. Return the queued lookup of the approval's commit, which
-        the caller should start, or None if none is needed.
+        `verdict` is the approve request. Raise a 400 if the proposal is not open. Return a queued
+        task that asks for the id of the approval's commit, which the caller should start, or None
+        if none is needed.
         """
         with self._locked_vault(proposal.vault_id) as vault:
             proposal = self._reload(proposal.id)
@@ -107,9 +108,10 @@ class Approvals:
                 raise ApiError(410, "GONE", "the text of this proposal was purged")
 
     def recover(self) -> None:
-        """In every vault, finish interrupted approvals and write their missing log files.
+        """In every vault, finish the proposal approvals that a crash interrupted.
 
-        A failure in one vault is logged, and does not stop the others.
+        Any missing file that records an approval is written too. A vault whose folder is absent is
+        skipped. A failure in one vault is logged, and does not stop the others.
         """
         for vault_id, vault in self._vaults.items():
             try:
@@ -126,13 +128,13 @@ class Approvals:
                 )
 
     def tidy_journals(self) -> None:
-        """Delete the expired entries from the journal of each vault that is present."""
+        """Delete the expired entries from the undo history of each vault whose folder exists."""
         for vault in self._vaults.values():
             if vault.is_present():
                 tidy_journal(self._writer(vault).journal)
 
     def _writer(self, vault: Vault) -> Writer:
-        """Return a new journal `Writer` for `vault`.
+        """Return a new `Writer`, which writes files to `vault` so that they can be undone.
 
         Writers are not cached, since the vault may gain or lose its repository at any time.
         """
@@ -183,11 +185,12 @@ class Approvals:
         *,
         is_resumed: bool = False,
     ) -> PendingLookup | None:
-        """Store the `decision` to approve `proposal`, write its files and log, and mark it done.
+        """Store the `decision` to approve `proposal`, write its files, and mark it approved.
 
-        Return the queued task of finding the commit that records the approval, or None if none is
-        queued. If the files cannot be written, roll them back and raise. `is_resumed` means that
-        the decision was already stored, before a crash.
+        A file that records the approval is written too, or left for later if that fails. Return the
+        queued task of finding the approval's commit, or None if none is queued. If the proposal's
+        files cannot be written, roll them back and raise. `is_resumed` means that the decision was
+        already stored, before a crash.
         """
         vault, index = self._vaults[proposal.vault_id], self._indexes[proposal.vault_id]
         decided = DecidedChange(self._store, index, decision, proposal.proposed_by)
@@ -217,10 +220,10 @@ class Approvals:
     def _mark_approved(
         self, proposal: Proposal, decision: Decision, log: str | PendingLog
     ) -> PendingLookup | None:
-        """Store `proposal` as approved and, if needed, queue a search for the approval's commit.
+        """Store `proposal` as approved and, if needed, queue a task that asks for its commit id.
 
-        Return that queued task, or None. `log` is the path of the approval log, or the log itself
-        if it is still to be written.
+        Return that task, or None. `log` is the path of the vault file that records the approval, or
+        the data for that file if it is still to be written.
         """
         now = now_ms()
         lookup = None
@@ -233,10 +236,11 @@ class Approvals:
         return lookup
 
     def _write_files(self, vault: Vault, writing: Writing, decided: DecidedChange) -> None:
-        """Write the files of an approved proposal to `vault`, through the journaled `writing`.
+        """Write an approved proposal's files, `decided`, through the undoable `writing`.
 
         On failure, restore the files, delete the stored decision to approve, and raise. If
-        restoring fails too, the decision stays, so that recovery can continue later.
+        restoring fails too, the decision stays, marked as being undone. A later call then only
+        restores the files, and raises a conflict.
         """
         proposal_id = decided.decision.proposal_id
         try:
@@ -252,9 +256,10 @@ class Approvals:
             raise
 
     def _write_pending_logs(self, vault: Vault, vault_id: str) -> None:
-        """Write the approval logs that could not be written earlier, oldest first, until one fails.
+        """Write the files that record approvals in `vault`, where an earlier attempt failed.
 
-        That failure is not reported, since it was logged the first time.
+        Go from the oldest, and stop at the first failure. It is not reported, since it was logged
+        the first time.
         """
         with suppress(NotetreeError):
             while log := self._store.oldest_pending_log(vault_id):
@@ -282,9 +287,9 @@ def _require_ready(vault: Vault) -> GitState:
 
 
 def _require_no_log(vault: Vault, proposal: Proposal) -> None:
-    """Raise a 409 if the vault already has an approval log for this open proposal.
+    """Raise a 409 if the vault has a file that records this still open proposal as approved.
 
-    That happens after the store was restored from a backup that is older than the approval.
+    That happens after the database was restored from a backup that is older than the approval.
     """
     if has_log(vault.root, proposal):
         raise ApiError(
@@ -300,8 +305,8 @@ def _make_decision(
 ) -> Decision:
     """Build the record of approving `proposal`: who approves, when, and each file's final bytes.
 
-    The bytes are those of `plan`, with frontmatter keys added that say who proposed and who
-    approved the note. Nothing is stored or written yet.
+    The bytes are those of `plan`. Notes that `plan` marks for it get frontmatter keys that say who
+    proposed and who approved them. Nothing is stored or written yet.
     """
     now = now_ms()
     stamped_paths = frozenset(edit.path for edit in plan.edits if edit.path and edit.is_stamped)

@@ -126,7 +126,8 @@ class KnownVersions:
     def _committed(self, path: str, state_id: str) -> EarlierText | None:
         """Search recent commits for the version of `path` with the content hash `state_id`.
 
-        Return None if it is not found.
+        Return None if it is not found. Raise if that note has since been deleted, or hidden from
+        the server.
         """
         with self._history.states() as states:
             repository, seen, size = states.repository, set[str](), 0
@@ -173,7 +174,8 @@ class ProposalBases:
     def expect_body(self, path: str, body: str) -> None:
         """Remember a proposed `body` for `path` whose author did not say which version they read.
 
-        It is used later to guess whether they wrote it from the version that they last read.
+        Only the first body for a path is kept. It is used later to guess whether the author wrote
+        it from the version that they last read.
         """
         self._bodies.setdefault(path, body)
 

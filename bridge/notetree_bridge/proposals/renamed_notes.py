@@ -82,7 +82,7 @@ def name_now(later: LaterChanges, path: str, base: bytes, data: bytes | None) ->
 
     The proposal read `base` at `path`, and `data` is what `path` holds now, or None. `later` knows
     the vault's changes since. Return `path` itself if the file was not renamed, and None if it is
-    gone or its new path is uncertain.
+    gone or its new path is uncertain. A rename may be found even if another note has taken `path`.
     """
     name, known = later.journal.last_name(path), [(path, base)]
     if data is None and not later.is_there(name) and (last := later.last_committed(path, base)):

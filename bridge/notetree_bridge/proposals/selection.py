@@ -36,9 +36,9 @@ class ChosenParts(NamedTuple):
 def select(choices: Choices, verdict: Verdict) -> ChosenParts:
     """Return what to apply when a reviewer approves only some of a proposal, or rewords it.
 
-    `choices` has the proposal's selectable changes, and `verdict` is the request to approve. The
+    `choices` has the edits that the reviewer can tick, and `verdict` is the request to approve. The
     result has the reduced file edits, and a record of what was chosen. Raise a 400 if nothing is
-    chosen, or if the chosen changes cannot be applied without others.
+    chosen, or if the chosen edits cannot be applied without others.
     """
     wording = _wording(choices, verdict.edits or {})
     whole = {*map(choices.find_note, verdict.notes or ())}

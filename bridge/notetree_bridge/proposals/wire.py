@@ -362,8 +362,8 @@ class Page(BaseModel):
 def is_plain(proposal: Proposal) -> bool:
     """Return whether a proposal was sent as one note's body and frontmatter, without operations.
 
-    A Knowtation Hub takes proposals in that form. Such a proposal's version hash and approval log
-    keep the Hub's format too.
+    Knowtation, a notes server whose API we follow, takes proposals in that form. For such a
+    proposal, the version hash and the file that records its approval keep Knowtation's format too.
     """
     return proposal.files is None
 

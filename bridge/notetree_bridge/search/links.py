@@ -66,8 +66,9 @@ def backlinks(
 def resolve_link(index: VaultIndex, history: VaultHistory, written: str, source: str) -> Report:
     """Return the file and section that the link `written` would resolve to from the note `source`.
 
-    The result is the API's reply. Its `missing` says which part of the target does not exist, if
-    any, and `namesakes` lists other files of the same name.
+    `written` may omit its `[[ ]]`. Raise a 400 if it is not one link. The result is the API's
+    reply: `missing` says what does not exist, such as "note" or "heading", and `namesakes` lists
+    other files of the same name.
     """
     source = nfc(vault_path(source)) if source else "note.md"
     if written.lstrip("!").startswith("[") and written.endswith(("]]", ")")):

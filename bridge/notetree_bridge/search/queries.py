@@ -59,7 +59,7 @@ class FacetFilters(BaseModel):
 class NoteFilters(FacetFilters):
     """The filters that the HTTP API accepts for listing notes.
 
-    They are those that the MCP tools have, plus some that only the Knowtation app's API defines.
+    They are those that the MCP tools have, plus some for compatibility with the Knowtation app.
     """
 
     chain: Text | None = None
@@ -147,7 +147,10 @@ def find_notes(
 
 
 def find_folders(index: VaultIndex) -> set[str]:
-    """Return every folder that has an indexed file at any depth, not counting approval logs."""
+    """Return every folder that has an indexed file at any depth.
+
+    The files that the server writes to record approved proposals do not count.
+    """
     parents = index.rows(
         "SELECT DISTINCT rtrim(path, replace(path, '/', '')) FROM files WHERE kind != 'log'"
     )
@@ -199,10 +202,10 @@ def _best(
 ) -> list[Any]:
     """Return (rowid, path, checksum, date) for the sections that match the FTS5 query `words`.
 
-    Only notes that pass `selection` count, and the rows are sorted by score. If there are too many
-    matches, the ones kept are:
-     - with `ranks_all`, the best scored, or the first by date if `order` is by date;
-     - otherwise the first in the index, which is quicker.
+    Only notes that pass `selection` count, and a match only in a section's parent headings does
+    not. The rows are sorted by score. If there are too many matches, the ones kept are:
+    - with `ranks_all`, the best scored, or the first by date if `order` is by date;
+    - otherwise the first in the index, which is quicker.
     """
     fits, values = "", list[object]()
     if any(selection.model_dump(include={*NoteFilters.model_fields}).values()):

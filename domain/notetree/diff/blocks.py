@@ -112,7 +112,10 @@ class Excerpt:
         return "\n".join(self.lines[lines.start : lines.stop])
 
     def with_gap(self, node: TextNode) -> range:
-        """Return the line range of the block `node`, extended over the blank lines above it."""
+        """Return the line range of the block `node`, extended over the blank lines above it.
+
+        It is not extended for the first of the blocks that the diff compares in its section.
+        """
         span = self.spans[node]
         if node.previous not in self.spans:
             return span
@@ -398,9 +401,10 @@ class BlockComparison:
         return is_indented and before.level != after.level and self._has_new_parent(after)
 
     def _edits(self, before: TextNode, after: TextNode, exact: bool) -> Iterator[Act]:
-        """Yield how a block's content changed, if it did: ticked or unticked, edited, or both.
+        """Yield how a block changed from `before` to `after`: ticked or unticked, edited, or both.
 
-        If `exact` is true, a change of formatting counts as an edit too, unless a move explains it.
+        A change of formatting alone yields nothing, unless `exact` is true or the block got a new
+        parent. It then counts as an edit, if the block was not also moved or indented.
         """
         if not self._is_rewritten(before, after):
             return
@@ -513,8 +517,9 @@ class BlockComparison:
 def _is_split_or_joined(gone: list[TextNode], come: list[TextNode]) -> bool:
     """Return whether the blocks `come` are the paragraphs `gone`, split or joined in another way.
 
-    Their joined texts need only be similar. No single new block is then a version of a single old
-    block.
+    Their joined texts need only be similar. Each list must be of adjacent blocks, with no list item
+    or table, and one list must have several. If True, no single new block is a version of a single
+    old block.
     """
     if len(gone) == len(come) == 1 or any(n.is_item or n.columns for n in (*gone, *come)):
         return False

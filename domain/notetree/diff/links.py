@@ -88,10 +88,10 @@ def _uses(section: Section) -> list[_Use]:
 
 
 def _paired(old: list[_Use], new: list[_Use]) -> list[tuple[_Use | None, _Use | None]]:
-    """Return (old link, new link) for each link that differs. None marks an addition or a removal.
+    """Return (old link, new link) for each link that differs between two versions of a section.
 
-    A removed and an added link are paired if they share their target, or else their label, or else
-    their position in the section.
+    None marks an addition or a removal. A link that only moved is left out. A removed and an added
+    link are paired if they share their target, or else their label, or else their position.
     """
     old_keys, new_keys = [use[:2] for use in old], [use[:2] for use in new]
     # A link that only moved within its section is no change.

@@ -123,8 +123,8 @@ def _audience_keys(source: NoteLines, target: NoteLines, now: float) -> list[str
     """Return the frontmatter keys that make it unsafe to append the note `source` to `target`.
 
     Joining the notes could publish hidden text, or hide published text. The keys are:
-    - those such as `draft` on which the notes differ
-    - any that is true only in `source`
+    - each key that controls who sees a note, such as `draft`, if the notes differ in it
+    - any other key that is `true` in `source` but not in `target`
     - `date`, if the notes' dates differ and a site withholds one of them as later than `now`
     """
     source_values, target_values = _values(source), _values(target)

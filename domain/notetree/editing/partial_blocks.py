@@ -83,8 +83,8 @@ class PartialBlocks:
     def _reworded(self, planned: Sequence[_Planned], wording: Mapping[TextNode, str]) -> str:
         """Join the `planned` blocks into one text, using a person's own text for some of them.
 
-        `wording` maps those blocks to that text. Raise InputError if it would change how any of the
-        other blocks is parsed, as an unclosed code fence would.
+        `wording` maps those blocks to that text. Raise InputError if it empties a block that has
+        children, or would change how another block is parsed, as an unclosed code fence would.
         """
         others = _expected([entry for entry in planned if entry[0] not in wording])
         emptied = (node for node, text in wording.items() if not text.strip())
@@ -181,7 +181,7 @@ def _surroundings(excerpt: Excerpt) -> tuple[str, str]:
 
 
 def _read_back(text: str) -> list[tuple[str, int]]:
-    """Return the source and the depth of each block that the parser finds in a text."""
+    """Parse `text`, and return (Markdown, depth) for each block. A top-level block has depth 1."""
     tree = Tree(blocks_of(text))
     depths = {tree.root: 0}
     for node in tree.nodes[1:]:

@@ -61,7 +61,7 @@ REPEATS = ("two-current-seasons", "duplicate-bug-number")
 
 
 class Violation(NamedTuple):
-    """One record of a graph that breaks the rule `code`, which is a key of `RULES`.
+    """One record of a JSON project graph that breaks the rule `code`, a key of `RULES`.
 
     `kind` is the list that the record is in, such as "nodes", and `id` is its id. `other` is the id
     of the second record involved, such as the missing parent.
@@ -74,7 +74,7 @@ class Violation(NamedTuple):
 
 
 def nodes_of(document: Record) -> dict[str, Record]:
-    """Return a graph's node records, keyed by id.
+    """Return the records in `document["nodes"]`, the nodes of a JSON project graph, keyed by id.
 
     Raise `InputError` if an id is missing or duplicated.
     """
@@ -105,14 +105,14 @@ def by_id(document: Record, name: str) -> dict[str, Record]:
 
 
 def parent_of(node: Record) -> str | None:
-    """Return the id of a graph node's parent, or None for a top-level node."""
+    """Return the `parent` id of `node`, a JSON record, or None for a top-level node."""
     return str(node["parent"]) if node.get("parent") else None
 
 
 def describe_partial_export(document: Record) -> str | None:
-    """Return a phrase that says what a partial export of a graph leaves out.
+    """Return a phrase that says what `document`, a JSON export of a project graph, leaves out.
 
-    Return None for a full graph.
+    A summary leaves out details, and a slice leaves out other nodes. Return None for a full export.
     """
     if "shape" in document:
         return "a summary, which leaves out removed nodes, metadata and long descriptions"
@@ -165,9 +165,10 @@ def violations(document: Record) -> Iterator[Violation]:
 
 
 def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Violation]:
-    """Return the violations of a graph's rules in `found` that are not in `known`.
+    """Return the violations in `found` that are not in `known`. Both are of a JSON project graph.
 
-    Two records that already shared a value, such as a bug number, count as known in either order.
+    If two records are known to share a value that must be unique, such as a bug number, that
+    violation is left out whichever of the two it names first.
     """
     first = {
         (violation.code, name): violation.other
@@ -193,10 +194,11 @@ def without_known(found: Iterable[Violation], known: list[Violation]) -> list[Vi
 
 
 def _broken_references(document: Record) -> Iterator[Violation]:
-    """Yield a violation for each bad reference in a graph: to a parent, a season, or a link's end.
+    """Yield a violation for each bad reference between the records of a JSON project graph.
 
-    A reference is bad if its target is missing or removed, or if a link ends where it starts. A
-    parent of the type "vein" (an action) is bad too, as that type cannot have children.
+    Examples are a node whose parent or season (project phase) is missing or removed, an edge whose
+    end is, and an edge that ends where it starts. A parent of the type "vein" (an action) is bad
+    too, as that type cannot have children.
     """
     nodes = nodes_of(document)
     removed = removed_nodes(nodes)
@@ -231,7 +233,7 @@ def _broken_references(document: Record) -> Iterator[Violation]:
 
 
 def _pointers(document: Record) -> Iterator[tuple[str, Record, str, str]]:
-    """Yield each reference that a graph's edges, APIs and bugs make to another record.
+    """Yield each reference from an edge, API or bug in a JSON project graph to another record.
 
     A reference is (name of the record's list, the record, name of the target's list, target id).
     """
@@ -259,7 +261,7 @@ def _repeats(code: str, kind: str, values: dict[str, str]) -> Iterator[Violation
 
 
 def _season_states(document: Record) -> dict[str, Any]:
-    """Map the id of each season (project phase) to its state, such as "now" or "past".
+    """Map each season (project phase) of a JSON project graph, by id, to its state, such as "past".
 
     Removed seasons are left out.
     """
@@ -268,9 +270,9 @@ def _season_states(document: Record) -> dict[str, Any]:
 
 
 def _locked_seasons(document: Record) -> set[str]:
-    """Return the ids of the past seasons (project phases), whose nodes may no longer change.
+    """Return the ids of a JSON project graph's past seasons (phases), whose nodes may not change.
 
-    The set is empty while the project's `transplanting` flag is set.
+    The set is empty while the project's `transplanting` flag, which marks an import, is set.
     """
     if isinstance(project := document.get("project"), dict) and project.get("transplanting"):
         return set()
@@ -295,11 +297,12 @@ def _late_sprouts(document: Record) -> Iterator[Violation]:
 def locked_changes(
     base: Record, side: Record, other: Record, merged: Record
 ) -> Iterator[Violation]:
-    """Yield a violation for each graph node that one side changed in a phase that the other closed.
+    """Yield a violation for each node that `side` changed in a project phase that `other` ended.
 
-    The phases of a project graph are called seasons. This checks those that are closed in `merged`
-    but still open in `side`. A node there is reported if `side` added it, or changed its parent,
-    season, type or `sproutedAt`, unless `other` made the same change.
+    The arguments are versions of a JSON project graph in a merge. Its phases are called seasons,
+    and those that have ended in `merged` but not in `side` are checked. A node there is reported if
+    `side` added it, or changed its parent, season, type or `sproutedAt`, unless `other` made the
+    same change.
     """
     locked = _locked_seasons(merged) - _locked_seasons(side)
     old, others = nodes_of(base), nodes_of(other)

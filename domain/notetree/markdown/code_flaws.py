@@ -81,9 +81,10 @@ def new_flaws(results: Iterable[str], sources: Sequence[str]) -> list[str]:
 
 
 def require_working_code(path: str, result: str, *sources: str) -> None:
-    """Raise InputError if the embedded code of `result` has a flaw that none of `sources` has.
+    """Raise InputError if an edit would break a note's embedded code, as by an unclosed JSX tag.
 
-    `result` is the new text for `path`. Only MDX, Quarto and R Markdown notes are checked.
+    `result` is the new text for `path`, and `sources` are the texts that it was made from, whose
+    flaws are tolerated. Only MDX, Quarto and R Markdown notes are checked.
     """
     if runs_code(path) and (flaws := new_flaws([result], sources)):
         raise InputError(f"that would break the code in {path}: {flaws[0]}")
@@ -147,7 +148,7 @@ def _used_by(code: Code) -> set[str]:
 
 
 def _options_of(code: Code) -> list[str]:
-    """Return the names of a tag's props, or of the `#| name: value` options in a code fence."""
+    """Return the names of a JSX tag's `name=` props, or of a code fence's `#| name:` options."""
     if code.kind == "tag":
         return re.findall(r"\s([\w-]+)=", re.sub(_NO_NAMES, "", code.text))
     return re.findall(r"(?m)^[ \t]*#\| ?([\w.-]+):", code.text)

@@ -165,9 +165,9 @@ class MergeCheck:
 
     @cached_property
     def _edited_once(self) -> list[tuple[str, str]]:
-        """Return (old version, new version) for each prose block that only one side edited.
+        """Return (old, new) for each prose block that only one side of a merge edited.
 
-        A version is given as its kind and text, as `block_name` returns it.
+        Each version is a string of the block's kind and text. Blocks that occur twice are left out.
         """
         base, found = self._inputs.base, []
         for side, other in ((self._inputs[k] for k in pair) for pair in SIDE_AND_OTHER):
@@ -190,9 +190,11 @@ class MergeCheck:
         return any(side.note.frontmatter.error for side in self._inputs[1:])
 
     def _doubles(self, merged: Inventory, *, but_headings: bool = False) -> bool:
-        """Return whether `merged` repeats a block, line, sentence or key more than its inputs do.
+        """Return whether the merge result `merged` repeats text that its inputs did not repeat.
 
-        With `but_headings`, repeated headings are ignored.
+        That is a block, line or sentence which base, ours and theirs each have once, or a key or
+        block id that occurs more often than the sides explain. With `but_headings`, headings are
+        ignored.
         """
         base, ours, theirs = self._inputs
         headings = [node for node in walk(merged.root) if node.is_section and but_headings]
@@ -225,9 +227,10 @@ class MergeCheck:
         )
 
     def _revives(self, merged: Inventory) -> bool:
-        """Return whether a merge brought back a sentence or a body line that one side deleted.
+        """Return whether the result `merged` has a sentence or line that one side deleted entirely.
 
-        It does not count if the other side added a copy of that text.
+        Exempt are frontmatter, text of which the opposite side added a copy, and text that a merge
+        rule replaced on purpose.
         """
         fields = worded_lines(self._inputs.base.note.frontmatter.text)
         for counts_of in (attrgetter("lines"), attrgetter("sentences")):
@@ -266,8 +269,9 @@ class MergeCheck:
     def _misplaces(self, merged: Inventory) -> bool:
         """Return whether the merge result has a block under a parent that no side put it under.
 
-        A parent is the enclosing section or block. A block's attributes, such as its id, are
-        checked in the same way.
+        A parent is the enclosing section or block. If only one side moved the block, it must be
+        under the new parent. A block's id and the like are checked too. Repeated blocks are exempt,
+        and so are those whose parent may have been reworded or is a newly added title.
         """
         base, ours, theirs = self._inputs
         new_parents = [_new_parents(side, base, merged) for side in (theirs, ours)]
@@ -316,10 +320,10 @@ class MergeCheck:
         return breaks_data(*(self._unfolded(version.note.text) for version in (merged, *sides)))
 
     def _faults_of_double_edits(self, merged: Inventory) -> Iterator[str]:
-        """Yield the faults of `merged` that concern base blocks which both sides edited or deleted.
+        """Yield the faults of `merged` in prose blocks that both sides edited or deleted.
 
-        A fault is that a block is kept though one side deleted it, or that both sides' edits of it
-        are kept. Edits are recognised by similarity.
+        A fault is that one side's edit of a block is kept though the opposite side deleted the
+        block, or that two different edits of it are both kept. Edits are recognised by similarity.
         """
         base, ours, theirs = self._inputs
         gone = [
@@ -373,8 +377,9 @@ def _inserted_runs(base: Inventory, side: Inventory, other: Inventory) -> Iterat
 def _new_parents(side: Inventory, base: Inventory, merged: Inventory) -> set[str]:
     """Return the parents to which `side` moved blocks whose text is no longer in `merged`.
 
-    The other side may have reworded those blocks. A parent is the enclosing section or block, given
-    as a string of its kind and text.
+    `side` is ours or theirs in a merge, and the opposite side may have reworded those blocks. A
+    parent is the enclosing section or block, as a string of its kind and text. Only blocks that
+    occur once in both `base` and `side` count.
     """
     return {
         now.parent

@@ -52,10 +52,11 @@ def small_conflict(texts: Sides[str], reason: Reason | None = None) -> list[Piec
 
 
 def conflict_in_lines(texts: Sides[str]) -> list[Piece]:
-    """Return our and their text as shared lines, with small conflicts where they differ.
+    """Merge three texts by lines, such that choosing a side in all conflicts gives its exact text.
 
-    Choosing one side in all the conflicts gives exactly that side's text. If a merge by lines
-    cannot ensure that, there is one larger conflict.
+    Return the shared lines and the conflicts, in order. If a normal merge by lines cannot ensure
+    that, as when it takes one side's edit without a conflict, return one conflict from the first
+    line on which ours and theirs differ to the last.
     """
     pieces = merge_lines(texts)
     is_whole = all(join_pieces(pieces, side) == texts[side] for side in SIDES)

@@ -148,9 +148,11 @@ class MarkedFile:
     def is_one_of(self, results: list[str], labels: Iterable[str]) -> bool:
         """Return whether this conflicted file is unedited: it equals one of the merge `results`.
 
-        The length of markers and their labels, such as `HEAD`, are ignored, since tools differ in
-        them. But text that a person typed after a known label, one in `labels` or `results`, counts
-        as an edit.
+        Tools differ in the length of markers, in their labels, such as `HEAD`, and in showing the
+        base, so that is ignored. These do count as edits:
+        - text typed after a known label (one in `labels` or `results`)
+        - two different labels on the same kind of marker
+        - a line shown as the base's that the base does not have
         """
         used = {(line[0], _label(line)) for line in self._markers}
         known = {*labels, *(_label(line) for result in results for line in marker_lines(result))}

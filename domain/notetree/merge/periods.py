@@ -40,8 +40,8 @@ _SEGMENTS = 3
 def period_of(path: str) -> Period | None:
     """Return DAY, WEEK or MONTH if `path` is a daily, weekly or monthly note, and otherwise None.
 
-    The name must be just a date. `2031-04-07 Monday.md` is a daily note, and `2031-04-07 Meeting
-    with Ann.md` is not.
+    The name must be just a date, which may begin in its folders, as in `2031/04/07.md`. `2031-04-07
+    Monday.md` is a daily note, and `2031-04-07 Meeting with Ann.md` is not.
     """
     *folders, name = nfc(posixpath.splitext(path)[0]).lower().split("/")
     # Dendron writes its hierarchy into the name, as in `daily.journal.2031.04.07`.

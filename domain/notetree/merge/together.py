@@ -117,7 +117,7 @@ def _is_unsound_alone(versions: Sides[Note], pieces: list[Piece], rules: Rules) 
 
     - A footnote or link label is defined more often than on either side.
     - A `^block-id` is newly repeated.
-    - A frontmatter value is wrong.
+    - The frontmatter is invalid, or has a value where neither side put it.
 
     If the merge has conflicts, only the labels are checked.
     """
@@ -156,7 +156,8 @@ def _rebinds_a_label(notes: Sequence[Sides[Note]], results: Sequence[list[Piece]
 def _uses(note: Note) -> Counter[str]:
     """Count the possible references to footnotes and link definitions in a note's body, by label.
 
-    Any text in square brackets counts, like `[^1]` or `[docs]`, since another note may define it.
+    Any text in square brackets counts, like `[^1]` or `[docs]`, since another note may define it. A
+    definition's own `[label]:` does not.
     """
     return Counter(label_of(f"{use}:") for use in re.findall(r"\[[^][]+\](?!:)", note.root.text))
 

@@ -66,8 +66,9 @@ def merge_hashtags(texts: Sides[str]) -> str | None:
 def _merge_value(key: str, values: Sides[str], rules: Rules) -> tuple[str, Rule] | None:
     """Merge three values of the inline field `key:: value`. Return (value, the rule applied).
 
-    Return None for a conflict. Sets such as tags are combined, one of two timestamps is picked by
-    the field's rule in `rules`, and real text beats a placeholder.
+    If only one side changed the value, that side wins. Otherwise, by the field's rule in `rules`,
+    sets such as tags are combined, or one of two timestamps is picked. Real text beats a
+    placeholder. Return None for a conflict.
     """
     if is_trivial_merge(*values):
         return changed(*values), Rule.LAYOUT_AND_WORDS

@@ -37,7 +37,7 @@ def _may_hold_a_secret(conflict: Conflict) -> bool:
 
 
 def _without_key(text: str, key: str | None) -> str:
-    """Return just the value if `text` is the single line `key: value`, and otherwise `text`."""
+    """Return the unquoted value if `text` is just `key: value` or `key = value`, else `text`."""
     line = re.fullmatch(rf"""{re.escape(key)}(?::| =) (["']?)(.+)\1\n""", text) if key else None
     return line[2] if line else text
 

@@ -33,7 +33,10 @@ _TOP = "#"
 
 
 class _Difference(Enum):
-    """Whether a note keeps, fills in or replaces another's values under the same labels."""
+    """How one note's values differ from another's under the same headings and `label:`s.
+
+    They are kept, a blank is filled in, or a value is replaced.
+    """
 
     NONE = auto()
     # A blank has been filled in.
@@ -110,8 +113,10 @@ class Form:
 def is_same_note(old: Form, new: Form, others: Sequence[Form], has_like_name: bool) -> bool:
     """Return whether `new` is a version of the note `old`, and does not just share its template.
 
-    `others` are the notes most like `old`: text that they have too is no evidence. `has_like_name`
-    says that the two file names are similar.
+    This is a guess from the wording that `new` keeps. `others` are the notes most like `old`: text
+    that they have too is no evidence. Less evidence is needed with `has_like_name`, which says that
+    the file names are similar. Without it, even equal texts give False if they are a blank
+    template.
     """
     before = _line_shingles(old.text)
     if old.text == new.text:
@@ -169,12 +174,11 @@ def is_same_passage(
 ) -> bool:
     """Return whether the text `before` moved out of the note `old` and became `after` in `new`.
 
-    All of these must hold:
-    - `after` keeps at least half of the wording of `before` that the similar notes `others` lack,
-      and more than one word.
-    - If the notes look like one template filled in differently, some of that wording is prose.
-    - If `is_swap` (`old` was deleted and `new` was added), `new` replaces no value that `old` has
-      under a heading or `label:`.
+    A `Form` is a note read as values under headings and `label:`s. All of these must hold:
+    - Leaving out wording that the similar notes `others` have too, `after` keeps at least half of
+      the wording of `before`, and more than one word.
+    - If the notes look like one template filled in differently, some of the kept wording is prose.
+    - If `is_swap` (`old` was deleted and `new` was added), `new` replaces no value of `old`.
     """
     kept = _distinctive_text_kept(before, after, others)
     # A single word, such as "TBD", may just as well have been written anew in the other note.
@@ -235,8 +239,9 @@ def _difference(old: Form, new: Form) -> _Difference:
 def _is_replaced(label: str, before: list[str], after: list[str]) -> bool:
     """Return whether a note's lines under a heading or field, `label`, were removed or replaced.
 
-    `before` and `after` are those lines in two versions. Only adding words, only dropping some
-    words, or lightly rewording a section's prose is no replacement.
+    `before` and `after` are those lines in two versions. These give False: only adding words, only
+    dropping some words, lightly rewording a section's prose, and removing all text at the note's
+    top.
     """
     if not after:
         return bool(before) and label != _TOP

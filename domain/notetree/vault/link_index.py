@@ -159,11 +159,11 @@ class LinkIndex:
         return "block" if name.startswith("^") else "heading"
 
     def anchor_fit(self, link: WrittenLink, file: str) -> Fit:
-        """Return how well the `#anchor` of `link` matches a heading or id in `file`.
+        """Return whether the `#anchor` of `link` is in `file`: `Fit.WHOLE`, a near fit, or `NONE`.
 
-        The fit is whole if the anchor is found, absent or cannot be checked. If a site generator
-        builds the page, the slugs that it probably makes are tried too. A near fit is one of those
-        with the same letters and digits.
+        WHOLE is also returned if the link has no anchor, or it cannot be checked. For a non-wiki
+        link to a page that a site generator builds, the heading slugs that it probably makes are
+        tried too. A near fit is such a slug with the same letters and digits as the anchor.
         """
         if not self.lost_anchor(link, file):
             return Fit.WHOLE
@@ -197,7 +197,8 @@ class LinkIndex:
     def is_unknowable(self, link: WrittenLink, path: str) -> bool:
         """Return whether `link`, written in `path`, may work although it resolves to no file.
 
-        That is so for a link to a folder, to a page that a site generates, or into a dot-folder.
+        Examples are a link into a dot-folder, and a non-wiki link to a folder or to a page that a
+        site may generate.
         """
         name, dialect = nfc(file_named(link)), self.dialect.at(path)
         reached = place_reached(link, path, dialect)
@@ -222,8 +223,8 @@ class LinkIndex:
         """Return whether `link` in the note `path` leads nowhere, yet is not reported as broken.
 
         That is so for a tag, which needs no page, and for an address like `/guide/setup`, which may
-        be a generated page. Such a link is known to be broken only if it reached a file in an
-        earlier version of the vault.
+        be a generated page. Any other wikilink, or a link to a folder, gives False. If True, the
+        link is known to be broken only if it reached a file in an earlier version of the vault.
         """
         if link.role == LinkRole.SILENT or (is_wiki(link) and link.role != LinkRole.TAG):
             return False
@@ -235,7 +236,11 @@ class LinkIndex:
         return link.role == LinkRole.TAG or is_unknown
 
     def findings(self, path: str) -> Iterator[tuple[WrittenLink, Finding]]:
-        """Yield each broken link in the file `path`, with the finding that `check` reports."""
+        """Yield the broken links in the file `path`, each with its report for `notetree check`.
+
+        Some kinds of link are never checked. A link to a missing file is skipped if that file may
+        be in a folder hidden from the caller.
+        """
         for link in self.links(path):
             if link.role in _UNCHECKED:
                 continue
@@ -256,11 +261,12 @@ class LinkIndex:
         )
 
     def finding(self, link: WrittenLink, path: str, lost: str) -> Finding:
-        """Return the finding that `check` reports for a broken `link` in the file `path`.
+        """Return the finding that `notetree check` reports for a broken `link` in the file `path`.
 
-        `lost` says what is missing, such as "note" or "heading". The finding is an error, except
-        where people often link to notes not yet written: in a field, in a query, or in the text of
-        a vault for an editor such as Obsidian. A missing note there is only an info.
+        `lost` says what is missing, such as "note" or "heading". The finding is an error, with one
+        exception, as people often link to notes not yet written. A missing note is only an info if
+        the link is in a field, in a query, or in the text of a vault for an editor such as
+        Obsidian.
         """
         found = BROKEN_LINK, Severity.ERROR, f"this link leads to no {lost}"
         if lost == "extension":
@@ -339,9 +345,10 @@ class LinkIndex:
     def _has_other_address(self, path: str, layout: UrlLayout) -> bool:
         """Return whether a website publishes the note `path` at a URL other than its path.
 
-        A `slug` field causes this, as does a site that drops the `01-` of a name. `layout` is how
-        the site forms its URLs. Only `FILES` and `UNNUMBERED` can give True, since only there may a
-        link name the note's file in place of its URL.
+        `layout` is how the site forms its URLs. With `FILES` or `UNNUMBERED`, a `slug` field gives
+        True. With `UNNUMBERED`, so does a name like `01-intro` or `index`, which the site trims.
+        Other layouts give False, since there a link may not name the note's file in place of its
+        URL.
         """
         is_trimmed = _NUMBERED.search(path) or INDEX_PAGE.search(splitext(path)[0])
         if layout is UrlLayout.UNNUMBERED and is_trimmed:
@@ -358,7 +365,10 @@ class LinkIndex:
         return is_note_path(file) and not is_note_path(file_named(link))
 
     def _needs_extension(self, link: WrittenLink, path: str) -> bool:
-        """Return whether `link` omits a note's extension where GitHub or MkDocs requires it."""
+        """Return whether `link`, in the note `path`, omits a `.md` that GitHub or MkDocs requires.
+
+        It is False for a wikilink, in an editor such as Obsidian, and with other site generators.
+        """
         if self.dialect.is_editor or is_wiki(link) or is_note_path(link.target):
             return False
         is_short = self._lacks_extension(link, self.files.resolve(link, path) or "")

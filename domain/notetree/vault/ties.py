@@ -76,11 +76,11 @@ def dependency_tie(
 def text_ties(
     notes: Mapping[str, NoteParts], found: Correspondence, comparison: BlockComparison
 ) -> Iterator[Tie]:
-    """Yield which selectable changes in a diff depend on each other, apart from by links.
+    """Yield which edits in a diff can be accepted only with others, for reasons other than links.
 
-    Dependencies come from moved text, nesting and footnotes: both ends of a move must be applied
-    together, for example. `notes` has each note's selectable changes, `found` pairs the old and new
-    files, and `comparison` pairs their blocks.
+    The reasons are mainly moved text, nesting and footnotes: both ends of a move must be applied
+    together, for example. `notes` has each note's edits, `found` pairs the old and new files, and
+    `comparison` pairs their blocks.
     """
     yield from _moves(notes, found)
     for parts in exchanging_parts(dict(_changed_texts(notes, found))):
@@ -364,9 +364,10 @@ class LinkTies:
     def _rename_key(self, target: Part) -> object:
         """Return a key for the rename or move that the edit `target` may be part of, or else None.
 
-        `target` is one edit in a diff, to a file or a section that a link points to. If a link's
-        old and new target have the same key, the link was only updated to follow a rename. All
-        moves of sections between notes share one key.
+        `target` is one edit in a diff, to a file or a section that a link points to. If it renames
+        the file or changes the heading, it is its own key. All other edits in notes with a section
+        that moved between notes share one key. If a link's old and new target have the same key,
+        the link was only updated to follow that rename or move.
         """
         note = self._notes.get(target.path)
         node = note.entry_of(target).node if note and target.section else None
@@ -375,10 +376,10 @@ class LinkTies:
         return _BETWEEN_NOTES if note and any(map(note.is_migrant, note.headings)) else None
 
     def _links(self, side: int, path: str) -> Iterator[tuple[Part, WrittenLink]]:
-        """Yield (part, link) for each link on a changed line in one version of the file `path`.
+        """Yield (edit, link) for each link on a changed line in one version of the file `path`.
 
-        `side` is OLD or NEW. The part is the selectable change in the diff that covers the link's
-        line.
+        `side` is OLD or NEW. The edit is the one in the diff, for a reviewer to tick, that covers
+        the link's line. If the file can only be ticked as a whole, all its lines count as changed.
         """
         if not (name := self._files[path][side]):
             return

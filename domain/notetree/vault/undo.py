@@ -75,10 +75,10 @@ class Undo:
         return change.with_traced_sources()
 
     def _ask_about(self, path: str) -> UndoReply:
-        """Ask about each change in the file `path`, record the answers, and return the last reply.
+        """Ask whether to undo each change in `path`, record the answers, and return the last.
 
         A change is not offered if undoing it would also undo something that the person chose to
-        keep.
+        keep. Return NO if nothing was asked.
         """
         pending, reply = deque(self._changes_of(path)), UndoReply.NO
         while pending and reply is not UndoReply.QUIT:
@@ -109,8 +109,8 @@ class Undo:
     def _changes_of(self, path: str) -> Iterator[list[Part]]:
         """Yield the changes to the file `path`, as one list for each "undo this?" question.
 
-        A list covers one field, one section or a rename. A created or deleted file is a single
-        list.
+        A list usually covers one field, one section or a rename. A created or deleted file is
+        usually a single list.
         """
         parts, note = self._parts.of_file[path], self._parts.notes.get(path)
         if not note or note.diff.status in (Status.ADDED, Status.REMOVED):

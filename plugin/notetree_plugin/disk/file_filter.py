@@ -49,7 +49,7 @@ class FileFilter:
         return _WithTrackedDotFiles([*self._ignored, *_STORES], self._prefix[:-1] or ".")
 
     def holds(self, path: str) -> bool:
-        """Return whether `path` belongs to the vault. Dot-files and ignored paths do not."""
+        """Return whether `path` is in the vault: not ignored, a dot-file or in a dot-folder."""
         return not is_dotted(path) and not self.ignores(path)
 
     def holds_untracked(self, path: str) -> bool:
@@ -60,7 +60,10 @@ class FileFilter:
         return self.holds(path)
 
     def ignores(self, path: str) -> bool:
-        """Return whether `path`, or a folder above it, matches an entry of the ignore list."""
+        """Return whether `path`, or a folder above it, matches an entry of the ignore list.
+
+        An entry matches at any depth, ignoring letter case.
+        """
         rooted = f"/{folded(path)}/"
         return any(map(rooted.__contains__, self._names)) or (
             bool(self._path_globs or self._name_globs) and self._fits_a_glob(rooted)

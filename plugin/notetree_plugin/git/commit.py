@@ -41,8 +41,8 @@ def commit_files(
     """Commit `files` on top of `head`, update the index and HEAD, and return the new commit's id.
 
     `files` maps each path to its content, or to None to delete the file. If `head` has those
-    contents already, return `head`. Raise `ConflictError` if HEAD has moved or another git is at
-    work.
+    contents already, return `head`. Raise `ConflictError` if HEAD has moved, another git is at
+    work, the index has conflicts, or staged text would be lost.
     """
     if unmerged(root):
         raise ConflictError("git's index has conflicts, as after a stash was applied")
@@ -102,9 +102,10 @@ def _staged_after(
 ) -> str | None:
     """Return the index entry that `path` should have after a commit, so staged work stays staged.
 
-    `entries` are the path's "MODE ID STAGE" in the old commit, the new commit and the index. An
-    entry of None means no file. Raise `StagedTextError` if staged text would be lost: that is, it
-    is neither on disk nor in any of the committed `files`.
+    `entries` are the path's "MODE ID STAGE" in the old commit, the new commit and the index. None
+    means no file. A staged edit is merged with the commit's if necessary. In a conflict the commit
+    wins, but `StagedTextError` is raised if the staged text is neither on disk nor in any of the
+    committed `files`.
     """
     old, new, staged = entries
     if staged in (old, new):
@@ -147,7 +148,10 @@ def _merged_entry(
 
 
 def _require_idle(root: Path, head: str | None) -> None:
-    """Raise `ConflictError` if another git is at work, or HEAD is no longer `head`."""
+    """Raise `ConflictError` if HEAD is no longer `head`, or another git process may be at work.
+
+    The signs of one are a lock file, even a stale one, or a running command that moves HEAD.
+    """
     if line(try_git(root, "rev-parse", "--verify", "--quiet", "HEAD").stdout) != (head or ""):
         raise ConflictError("the branch moved while committing")
     for name in ("index.lock", "HEAD.lock", f"{current_branch(root)}.lock"):

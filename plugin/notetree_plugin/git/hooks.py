@@ -100,7 +100,11 @@ def install_hooks(root: Path, command: str) -> list[Path]:
 
 
 def uninstall_hooks(root: Path) -> None:
-    """Remove notetree's git hooks, and restore the hooks that they had replaced."""
+    """Remove notetree's git hooks, and restore the hooks that they had replaced.
+
+    If someone added lines to one of ours, it stays with just those lines and a call of the old
+    hook.
+    """
     folder = _hooks_folder(root)
     store = folder.with_name(_KEPT)
     for name in _CONDITIONS:

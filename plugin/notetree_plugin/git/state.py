@@ -39,7 +39,10 @@ class GitState(NamedTuple):
 
 
 def working_tree_top(folder: Path) -> Path | None:
-    """Return the root of the git working tree that contains `folder`, or None if there is none."""
+    """Return the root of the git working tree that contains `folder`, or None if there is none.
+
+    That is the nearest folder with a `.git`, or else `folder` itself if `GIT_DIR` is set.
+    """
     folders = (folder, *folder.parents)
     top = next((above for above in folders if os.path.exists(above / ".git")), None)  # noqa: PTH110 - never raises
     return top or (folder if os.environ.get("GIT_DIR") else None)

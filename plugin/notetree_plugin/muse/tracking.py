@@ -39,10 +39,11 @@ _VISIBLE = FileFilter(OWNER_IGNORE)
 
 
 def tracking_findings(store: Store, vault: Path) -> list[Located]:
-    """Return warnings of private Obsidian files that Muse would commit, and of notes that it skips.
+    """Return warnings of private Obsidian files that would be committed, and notes that would not.
 
-    Each warning is paired with the file's path relative to `vault`. Files outside `vault` are left
-    out.
+    `store` is a repository of Muse, a version control system. Each warning is paired with the
+    file's path relative to `vault`. Files outside `vault` are left out. Return [] if the repository
+    or the settings cannot be read.
     """
     try:
         files, notes = tracked_unshared_files(store), untracked_notes(store)
@@ -63,9 +64,10 @@ def tracking_findings(store: Store, vault: Path) -> list[Located]:
 
 
 def warn_of_tracking(store: Store, warn: Callable[[str], None]) -> None:
-    """Warn of private Obsidian files that Muse would commit, and of notes that it leaves out.
+    """Warn of private Obsidian files that would be committed, and of notes that would not.
 
-    There is one message for each cause, listing the files.
+    `store` is a repository of Muse, a version control system. There is one message for each cause,
+    listing the files.
     """
     if unshared := tracked_unshared_files(store):
         warn(f"Muse would commit {path_list(unshared)}, but {_WHY_UNSHARED}; {_REMEDY}")
@@ -106,7 +108,10 @@ def refuse_unshared_push(store: Store, tip: str, known: Collection[str]) -> None
 
 
 def tracked_unshared_files(store: Store) -> list[str]:
-    """Return the Obsidian workspace and plugin data files on disk that Muse would commit."""
+    """Return the Obsidian workspace and plugin data files on disk that a commit would include.
+
+    `store` is a repository of Muse, a version control system like git.
+    """
     is_unshared, is_tracked = unshared_rule(store.root, store.domain()), tracking_rule(store)
     paths = _walk(store.root, lambda folder: folder.name not in SKIPPED_FOLDERS)
     return sorted(
@@ -117,10 +122,10 @@ def tracked_unshared_files(store: Store) -> list[str]:
 
 
 def untracked_notes(store: Store) -> dict[str, str]:
-    """Map each note that Muse silently does not track to the reason, which includes a remedy.
+    """Map each note that Muse, a version control system, silently skips to the reason and remedy.
 
     Examples are notes in a folder called `build`, or behind a symlink. Notes that `.museignore`
-    lists are left out.
+    lists, or that are in hidden or package folders, are left out.
     """
     root, domain = store.root, store.domain()
     is_ignored, owner_ignores = ignore_rule(root, domain), owners_ignore_rule(root, domain)
@@ -149,7 +154,7 @@ def untracked_notes(store: Store) -> dict[str, str]:
 def _walk(root: Path, enters: Callable[[Path], bool]) -> Iterator[str]:
     """Yield the paths of the files below `root`, entering only the folders that `enters` accepts.
 
-    Like Muse, this skips a folder that it has no permission to read.
+    A folder that may not be read is skipped, as the version control system Muse skips it.
     """
     return walk_files(
         root, lambda folder: os.access(root / folder, os.R_OK | os.X_OK) and enters(root / folder)
@@ -163,7 +168,7 @@ def _may_hold_notes(folder: Path) -> bool:
 
 
 def _is_note(path: str) -> bool:
-    """Return whether the name `path` alone shows a note, canvas, base or mind map.
+    """Return whether the name `path` shows a note, an Obsidian canvas or `.base`, or a mind map.
 
     A plain `.json` does not.
     """
@@ -182,9 +187,10 @@ def _links_to_outside_notes(root: Path, path: str) -> bool:
 
 
 def domain_warning(root: Path) -> Finding | None:
-    """Return a warning if `root` is a Muse repository of notes with the `code` domain, or None.
+    """Return a warning if `root` holds notes but is set up to merge them as source code, or None.
 
-    That domain's merge can drop one side's edits to a note without a conflict.
+    This concerns only Muse, a version control system, whose `code` domain (merge mode) can drop one
+    side's edits to a note without a conflict.
     """
     try:
         store = Store(root)

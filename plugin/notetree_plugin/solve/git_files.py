@@ -44,7 +44,7 @@ _ANEW = "or discard the edits, then solve again: git checkout --merge"
 
 
 class GitFiles:
-    """Redoes the merge of single conflicted files for `solve`, in a git merge, rebase or stash pop.
+    """Redoes the merge of single files that a git merge, rebase or stash pop left in conflict.
 
     `operation` describes that git command. It is None if git kept no record of it, as after `git
     checkout --merge`.
@@ -82,9 +82,10 @@ class GitFiles:
         return self.repository.version(tree, path) if tree else None
 
     def automatic_results(self, file: VaultFile) -> list[Content | None]:
-        """Return each content that git, the merge driver or `solve` could have written for `file`.
+        """Return the contents that an automatic merge by git or notetree may have left in `file`.
 
-        A file on disk that equals any of them has not been edited by a person.
+        None stands for a deleted file. A file on disk that equals any of them has not been edited
+        by a person.
         """
         _, ours, theirs = file.versions
         results = [merge_file(file, self.unchosen).content]
@@ -115,8 +116,10 @@ class GitFiles:
     def unmerged(self, path: str, stages: Sides[IndexEntry | None]) -> Case | SolveOutcome:
         """Return a `Case`: the file and merge function for resolving git's conflict at `path`.
 
-        `stages` are its base, our and their entries in the index. If a person has edited the file
-        and left no markers that can be parsed, return an unsolved outcome that says so.
+        `stages` are its base, our and their entries in the index. If a person has edited the file,
+        the conflict markers left in it are merged instead. If none can be parsed, return an
+        unsolved `SolveOutcome` that says so. A per-device file, such as Obsidian's workspace, with
+        no markers is taken as it is on disk.
         """
         if not all(entry.is_file for entry in stages if entry):
             return self._link(path, stages)
@@ -158,10 +161,10 @@ class GitFiles:
     def _outcome(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
         """Merge the three versions of `file` alone, without following text moved to other files.
 
-        It is merged by its structure, unless notetree cannot read it or git attributes name another
-        way. Such a file is merged by lines if `options.take` chooses a side or both, and is
-        otherwise one whole-file conflict. A rename that clashes with a deletion or another rename
-        is reported too.
+        It is normally merged by its structure. If notetree cannot parse it, or git attributes name
+        another way, it is one whole-file conflict, unless `options.take` chooses a side or both:
+        then a merge by lines is tried. A rename that clashes with a deletion or another rename is a
+        conflict too.
         """
         base, ours, theirs = file.versions
         if not (ours and theirs) and is_trivial_merge(base, ours, theirs):
@@ -198,7 +201,7 @@ class GitFiles:
         return self.options._replace(markers=markers)
 
     def _link(self, path: str, stages: Sides[IndexEntry | None]) -> Case:
-        """Return how `solve` is to handle a conflicted symlink or submodule at `path`, as a `Case`.
+        """Return a `Case` (a plan for resolving a conflict) for the symlink or submodule at `path`.
 
         It stays a conflict until the user picks one side, which git then checks out. `stages` are
         its base, our and their entries in git's index.

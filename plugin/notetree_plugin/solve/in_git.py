@@ -49,10 +49,11 @@ class GitSolving:
         self._has_sync_disputes = False
 
     def solve(self, paths: list[str]) -> list[SolveOutcome]:
-        """Resolve and write the conflicts in `paths`, or all if empty, and return the outcomes.
+        """Try to resolve the conflicts in `paths` (all if empty) on disk. Return the outcomes.
 
         `paths` are git pathspecs, relative to the working directory. Raise `NotFoundError` if a
-        path has no conflict.
+        path has no conflict. A conflict in `.notetree.yaml` is always tried first, and if it
+        remains, nothing else is.
         """
         listing = ("ls-files", "--cached", "--others", "--exclude-standard", "--full-name", "-z")
         named = {path: set(records(git(Path(), *listing, "--", path))) for path in paths}
@@ -79,7 +80,8 @@ class GitSolving:
     def next_step(self, *, has_changed: bool) -> str | None:
         """Return advice on what to do after resolving conflicts, such as `git rebase --continue`.
 
-        Return None if git has no merge to finish and no file `has_changed`.
+        If git has no merge to finish, the advice is to commit or to run `notetree sync`. It is then
+        None unless some file `has_changed`.
         """
         if not (self._stopped or self._conflicts):
             sharing = "run: notetree sync" if self._has_sync_disputes else "commit the changes"
@@ -129,11 +131,12 @@ class GitSolving:
         return outcomes
 
     def _jobs(self, options: MergeOptions) -> Iterator[_Job]:
-        """Yield a job for each file, or set of related notes, that `notetree solve` has to resolve.
+        """Yield a job for each file, or set of related notes, whose conflicts are to be resolved.
 
         If a git merge or rebase has stopped, or the index has conflicts, the jobs are for those.
         Otherwise they come from recent pulls, from committed conflict markers, and from the
-        conflicts that syncs recorded. Sets of notes come before single files.
+        conflicts that `notetree sync` recorded. Sets of notes in git's merges come before single
+        files.
         """
         repository, stopped = self._repository, self._stopped
         if stopped or self._conflicts:

@@ -24,7 +24,7 @@ _MARKERS_REPAIRED = "Mended the conflict markers that a merge had committed"
 
 
 class BranchUpdater:
-    """Moves the local branch during a sync, by committing, pulling or repairing conflict markers.
+    """Moves the local git branch for `notetree sync`: commits, pulls or repairs conflict markers.
 
     Each of those methods returns the new HEAD, and reports what it did by calling `tell`.
     """
@@ -34,10 +34,10 @@ class BranchUpdater:
         self.writer = Writer(clone.root, tell=tell)
 
     def commit(self, theirs: str | None) -> str:
-        """Commit the vault's changes, and return the new HEAD.
+        """Commit the vault's uncommitted changes, if any, and return HEAD's id afterwards.
 
-        The message's trailers tell other devices which sync conflicts were resolved here. `theirs`
-        is the upstream's commit, if that is known.
+        The message's trailers tell other devices which conflicts from `notetree sync` were resolved
+        here. `theirs` is the upstream's commit, if that is known.
         """
         keys = sorted(filter(is_dispute_key, self.writer.journal.settled()))
         trailers = [*map(Trailer.SETTLED.line, keys)]
@@ -98,10 +98,10 @@ class BranchUpdater:
         return repaired.id
 
     def _report(self, heading: str, merge: NewCommit | None) -> None:
-        """Print `heading`, and then the report of a sync's merge commit, `merge`, if there is one.
+        """Print `heading`, and then the report of the new merge commit `merge`, if any.
 
-        File versions that the merge left out are saved in the undo journal, so they can be
-        recovered.
+        File versions that the merge left out are saved in notetree's undo history, so that they can
+        be recovered.
         """
         self._tell(heading)
         if merge is None:

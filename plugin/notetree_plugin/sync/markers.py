@@ -33,9 +33,9 @@ def remerge_marked_files(
 ) -> NewCommit | None:
     """Create a commit on top of `commit` that repairs files committed with conflict markers.
 
-    Each file's merge is redone, and what still conflicts goes into conflict copies, as in any merge
-    by sync. No branch is moved. Return None if no file was repaired. `head` is the checked-out
-    commit, and `pushed` is the upstream's.
+    Each file's merge is redone. Where it still conflicts, one side stays in the file and the other
+    goes into a copy beside it. No branch is moved. Return None if no file was repaired. `head` is
+    the checked-out commit, and `pushed` is the upstream's.
     """
     root = clone.root
 
@@ -100,9 +100,9 @@ def _cases(
 ) -> Iterator[tuple[CommittedMarkers, Case]]:
     """Yield (file, `Case`) to redo the merge of each file `found` with committed conflict markers.
 
-    A `Case` holds the files to merge together, and no file is in two. It includes notes that the
-    file's text moved to or from, if `rules` encrypt, ignore and hide them all alike. A file that
-    cannot be merged again is skipped.
+    A `Case` holds the files to merge together. It includes notes that the file's text moved to or
+    from, if `rules` encrypt, ignore and hide them all alike. A file is skipped if an earlier `Case`
+    has it, or if it cannot be merged again.
     """
     remergers: dict[Operation, tuple[FinishedRemerger, list[Group]]] = {}
     done = set[str]()
@@ -125,7 +125,7 @@ def _cases(
 
 
 def _kept_apart(case: Case, marked: VaultFile) -> ApartMerge | None:
-    """Merge the files of `case` without markers, keeping the losing side in conflict copies.
+    """Merge the files of `case` without markers, with the losing side kept for separate copies.
 
     They are merged twice, once with each side winning every conflict. `marked` is the file that was
     committed with markers. Return None if a conflict remains even so.

@@ -19,7 +19,7 @@ from notetree_plugin.sync.trees import Tree
 
 
 class SideRules:
-    """Looks up a file's merge options and privacy in the settings of both sides of a sync.
+    """Looks up a file's merge options and privacy in the settings of both sides of a merge.
 
     Each of `folders` is a repository that has one side's `.gitignore`, `.gitattributes` and
     settings files.
@@ -30,7 +30,7 @@ class SideRules:
         self._guards = [*map(LinkGuard, self._folders)]
 
     def merge_options(self) -> MergeOptions:
-        """Return the merge options from the first side of a sync whose `.notetree.yaml` is valid.
+        """Return the merge options of the first side of a merge with a valid `.notetree.yaml`.
 
         So a broken settings file cannot block the merge that fixes it. If neither is valid, the
         working tree's is loaded, which normally raises.
@@ -42,9 +42,9 @@ class SideRules:
         return load_merge_options(self._clone.root)
 
     def are_guarded_alike(self, paths: Collection[str]) -> bool:
-        """Return whether all `paths` are equally private, so that text can move between them.
+        """Return whether all `paths` are equally private, so text can safely move between them.
 
-        By the settings of each side of a sync, they must agree in being dot-files, having a git
+        Under both our and their settings, the paths must agree in being dot-files, having a git
         filter (which may encrypt), being ignored by git, and being hidden from agents.
         """
         first, *others = sorted(paths)
@@ -53,9 +53,10 @@ class SideRules:
         )
 
     def is_private(self, path: str) -> bool:
-        """Return whether either side of a sync hides `path` from agents, or gives it a git filter.
+        """Return whether our or their settings in a merge hide `path` from agents, or filter it.
 
-        A filter may encrypt the file. Return True too if a side's settings cannot be read.
+        That is a git filter, which may encrypt the file. Return True too if a side's settings
+        cannot be read.
         """
         with suppress(SettingsError):
             return any(
@@ -65,10 +66,10 @@ class SideRules:
         return True
 
     def _may_link(self, note: str, target: str) -> bool:
-        """Return whether a sync may repair a link in `note` so that it points to `target`.
+        """Return whether a merge may repair a link in `note` so that it points to `target`.
 
-        It may not if the link would leak a hidden note's name or an encrypted note's headings. The
-        settings of both sides of the sync's merge are checked.
+        It may not if the link would leak the name of a note that is hidden from agents, or an
+        encrypted note's headings. Both our and their settings are checked.
         """
         return all(guard.may_link(note, target) for guard in self._guards)
 
