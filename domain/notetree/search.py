@@ -125,7 +125,7 @@ def indexed_sections(note: Note) -> Iterator[IndexedSection]:
 def field_text(note: Note) -> str:
     """Return the values of a note's frontmatter fields, one per line, for searching.
 
-    The provenance fields that an approval writes are left out.
+    The fields in which the server records who proposed and approved a change are left out.
     """
     fields = (field for field in note.frontmatter.fields if field.key not in PROVENANCE_KEYS)
     return "\n".join(text for field in fields for text in texts(field.value))
@@ -152,7 +152,10 @@ def searchable(text: str) -> str:
 
 
 def index_spelling(term: str) -> str:
-    """Return a search term as the index spells it: without accents, and `.NET` as `NET0dot`."""
+    """Return a search term as the full-text index spells it, such as without accents.
+
+    Symbols in a name are spelled out, so that they can be searched for: `.NET` is `NET0dot`.
+    """
     spelled = searchable(term)
     bare = spelled.strip(" *,;:!?()").rstrip(".")
     is_signed = _DOTTED_WORD.fullmatch(bare) or _SIGNED_WORD.fullmatch(bare)
@@ -173,7 +176,10 @@ def symbol_spellings(phrase: str) -> list[str]:
 
 
 def index_words(text: str) -> list[str]:
-    """Return the words of `text` as the index splits them. A Thai vowel or tone mark is a word."""
+    """Return the words of `text`, normalised and split as the full-text search index does.
+
+    Each Chinese character is a word, for example, and so is a Thai vowel or tone mark.
+    """
     found = []
     for part in searchable(text).split():
         is_mark = len(part) == 1 and unicodedata.category(part) in ("Mn", "Mc")
@@ -274,10 +280,11 @@ def facet_key(value: str) -> str:
 
 
 def facet_keys(note: Note) -> set[tuple[str, str]]:
-    """Return the note's tags, projects and other facets, as (facet name, normalised value).
+    """Return the values by which a search can filter the note, as pairs like `("tag", "a/b")`.
 
-    They come from frontmatter, from `#tags` in the text and from a path below `projects/`. As in
-    Obsidian, the tag `#a/b` gives both `a/b` and `a`.
+    They come from frontmatter and `#tags` in the text, and are normalised. A note in `projects/X/`
+    has the project X, unless its frontmatter names one. As in Obsidian, the tag `#a/b` gives both
+    `a/b` and `a`.
     """
     values = [
         (_FACET_OF_KEY[field.key.lower()], member)

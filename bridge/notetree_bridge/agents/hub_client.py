@@ -162,17 +162,20 @@ class HubClient:
         return await self._call("POST", "proposals", headers, draft, explains=session.is_notetree)
 
     async def get(self, session: Session, route: str, **query: object) -> dict[str, Any]:
-        """GET an API `route` of the hub and return its JSON. Empty `query` values are left out."""
+        """GET an API `route` of the notes server as `session`'s user, and return the JSON reply.
+
+        `query` values that are None or "" are left out.
+        """
         given = {name: value for name, value in query.items() if value not in (None, "")}
         target = f"{route}?{urlencode(given, doseq=True, errors='replace')}"
         return await self._call("GET", target, session.headers, explains=session.is_notetree)
 
     async def post(self, session: Session, route: str, body: dict[str, object]) -> dict[str, Any]:
-        """POST `body` as JSON to an API `route` of the hub, and return its JSON."""
+        """POST `body` as JSON to an API `route` of the notes server, and return its JSON reply."""
         return await self._call("POST", route, session.headers, body, explains=session.is_notetree)
 
     async def download(self, session: Session, route: str) -> bytes:
-        """GET an API `route` of the hub and return the bytes of its reply."""
+        """GET an API `route` of the notes server, and return the bytes of its reply."""
         return await self._send("GET", route, session.headers, None, session.is_notetree)
 
     async def _verified(self, token: str) -> tuple[Claims | None, Access | None]:
@@ -246,8 +249,8 @@ class HubClient:
 def _features(settings: dict[str, Any], access: Access | None) -> frozenset[str]:
     """Return the names of the notes server's optional features that this caller may use.
 
-    They come from `settings`, its reply to `GET /settings`. If that names none, as on a Knowtation
-    Hub, they are lists and search.
+    They come from `settings`, its reply to `GET /settings`. If that has no list of features, as on
+    another maker's server, they are lists and search.
 
     `access`, the caller's rights, is given only for a server that checks no rights itself. The
     result is then just lists, or nothing for a caller who is limited to some vaults or folders.

@@ -14,11 +14,12 @@ _SERVED_DATE = re.compile(r'"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"')
 
 
 async def base_id(client: HubClient, session: Session, path: str, note: NoteState) -> str:
-    """Return the hash of `note` that a Knowtation Hub will expect as a proposal's `base_state_id`.
+    """Return the hash of `note` that Knowtation, another notes server, expects as `base_state_id`.
 
-    The Hub hashes an unquoted YAML date as `{}`, but serves it just like a quoted one. So for a
+    That server hashes an unquoted YAML date as `{}`, but serves it just like a quoted one. So for a
     note with a date, this fetches the note's YAML, which tells the two apart. No edit can be lost
-    by that: the hash covers the body that was read, and the proposal changes no field.
+    by that: the hash covers the body that was read, and the proposal changes no field. If the fetch
+    fails, raise `ToolError`, unless the only date is the server's own edit time.
     """
     if not (isinstance(fields := note.frontmatter, dict) and _has_date(fields)):
         return note.id
@@ -38,10 +39,10 @@ async def base_id(client: HubClient, session: Session, path: str, note: NoteStat
 
 
 def require_editable(note: NoteState) -> None:
-    """Raise `ToolError` if a Knowtation Hub has left the note's frontmatter in its body.
+    """Raise `ToolError` if the note has no fields, but its body starts with frontmatter.
 
-    The Hub does that if the file starts with a byte order mark, and an edit would then add a second
-    frontmatter.
+    Knowtation, another notes server, serves a note so if the file starts with a byte order mark. An
+    edit would then add a second frontmatter.
     """
     if not note.frontmatter and split_note(note.body)[0]:
         raise ToolError(
@@ -52,9 +53,10 @@ def require_editable(note: NoteState) -> None:
 
 
 def require_storable(body: str, fields: Reply) -> None:
-    """Raise `ToolError` if a Knowtation Hub would garble a new note with this `body` and `fields`.
+    """Raise `ToolError` if Knowtation, another notes server, would garble this new note.
 
-    The Hub leaves YAML at the top of a body as text, and turns every field into a string.
+    That is so if `body` starts with frontmatter, which it would leave as text, or if a value in
+    `fields` is neither a string nor None, since it stores only strings.
     """
     if split_note(body)[0]:
         raise ToolError(
@@ -70,17 +72,18 @@ def require_storable(body: str, fields: Reply) -> None:
 
 
 def _has_date(fields: Reply) -> bool:
-    """Return whether any of the frontmatter `fields` from a Knowtation Hub looks like a timestamp.
+    """Return whether frontmatter `fields` from Knowtation, another notes server, have a timestamp.
 
-    Only the format in which the Hub serves YAML dates is recognised.
+    Only the format in which that server sends YAML dates is recognised.
     """
     return bool(_SERVED_DATE.search(to_json(fields)))
 
 
 def _as_hashed(served: object, typed: Value | None) -> object:
-    """Return the JSON value `served` as a Knowtation Hub hashes it, with `{}` for timestamps.
+    """Return the JSON frontmatter value `served` with each YAML timestamp replaced by `{}`.
 
-    `typed` is the same value parsed from YAML, which shows where the timestamps are.
+    That is how Knowtation, another notes server, hashes it. `typed` is the same value parsed from
+    YAML, which shows where the timestamps are.
     """
     if isinstance(served, dict) and isinstance(typed, dict):
         return {key: _as_hashed(value, typed.get(key)) for key, value in served.items()}

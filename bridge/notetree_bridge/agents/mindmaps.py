@@ -151,7 +151,7 @@ class MapTools:
             )
 
     def _fetch(self, given: FetchArguments) -> Reply:
-        """Run the tool `get_mindmap`: return a map's JSON, its revision and a Markdown summary.
+        """Run the tool `get_mindmap`: return a mind map's JSON, revision and Markdown summary.
 
         JSON that is too long is left out, and a long summary is cut.
         """
@@ -179,7 +179,7 @@ class MapTools:
     def _build(self, given: BuildArguments) -> Reply:
         """Run the tool `build_mindmap`: return a mind map made from an outline.
 
-        If a path is given, the map is also saved there. An existing file is never overwritten.
+        If a path is given, it is also saved there. Raise `ConflictError` if that file exists.
         """
         outline = given_outline(given.outline, given.title, given.sourceRefs)
         if not (isinstance(given, WriteArguments) and given.path):
@@ -192,9 +192,9 @@ class MapTools:
         return {"envelope": json.loads(text), "path": path, "revision": _revision(text)}
 
     def _edit(self, given: MapEditArguments) -> Reply:
-        """Run the tool `edit_mindmap`: apply all operations to a map and save it, or apply none.
+        """Run the tool `edit_mindmap`: apply all edits to a mind map and save it, or none.
 
-        Raise `ConflictError` if the map has changed since `given.revision`.
+        Raise `ConflictError` if its file has changed since `given.revision`.
         """
         file, existing = self._open_for_writing(given.path)
         if existing is None:

@@ -26,9 +26,10 @@ def relayed(status: int, content_type: str, body: bytes) -> Response:
 
 
 async def proxy(request: Request, lineage: LineageClient) -> Response:
-    """Forward a read to the Muse server, at the URL path given as `?path=`, and return its reply.
+    """Forward a read to the configured version control server (Muse), and return its reply.
 
-    The caller and the status are logged, but not the path.
+    The URL path to read is given as `?path=`. The caller and the status are logged, but not the
+    path.
     """
     paths = request.query_params.getlist("path")
     log = structlog.get_logger().bind(account=account_of(request))

@@ -202,9 +202,10 @@ def _confirmed(visit: Visit, form: Form, goal: ProposalStatus) -> list[_Item]:
     ticked = ticked_ids(form)
 
     def checked(item: _Item) -> _Item:
-        """Return `item`, a proposal of a batch, with a reason to skip it if there is one.
+        """Return `item`, one proposal in a bulk decision, with any reason to skip it.
 
-        It is skipped if the reviewer unticked it, or its notes changed after the form was shown.
+        A reason that it already has is kept. Otherwise it is skipped if the reviewer unticked it,
+        or its notes changed after the form was shown.
         """
         if item.problem:
             return item
@@ -241,9 +242,9 @@ async def _approve(visit: Visit, item: _Item, form: Form, written: set[str]) -> 
 def _review_again(visit: Visit, earlier: Review, form: Form, written: set[str]) -> _Item:
     """Review a proposal again just before its approval in a batch, and return the outcome.
 
-    The outcome holds a refusal if one of the proposal's files has changed since the `earlier`
-    review, unless the batch itself wrote that file (`written`). It also does if there is a warning
-    that the confirmation `form` did not show.
+    The outcome holds a refusal if the proposal can no longer be approved, or if one of its files
+    has changed since the `earlier` review, unless the batch itself wrote that file (`written`). It
+    also does if there is a warning that the confirmation `form` did not show.
     """
     item = _with_diff(_item(visit, earlier.proposal, ProposalStatus.APPROVED))
     if not item.review:
@@ -310,6 +311,6 @@ def _who_decided(proposal: Proposal) -> str:
 
 
 def _sentence(warning: DiffWarning) -> str:
-    """Return a diff's warning as one line: `path → target: message`."""
+    """Return a diff's warning as one line: `path → target: message`, or `path: message`."""
     target = f" → {warning.target}" if warning.target else ""
     return f"{warning.path}{target}: {warning.message}"

@@ -52,9 +52,9 @@ _MEANINGS: dict[str, str] = {
 
 
 def explained(code: str) -> str:
-    """Return a phrase for a person that explains why an approval's commit was not found.
+    """Return a phrase for a person that explains why an approved proposal's commit was not found.
 
-    `code` is the error code of the failed lookup.
+    `code` is the error code of the failed lookup. An unknown code is blamed on the server asked.
     """
     return _MEANINGS.get(code, "what answers at the URL is not Muse, or is failing")
 
@@ -69,9 +69,9 @@ def probe_fault(code: str) -> str | None:
 
 
 def warn(what: str, **facts: object) -> None:
-    """Log the warning `what`, about the Muse server, with the `facts` as structured fields.
+    """Log the warning `what`, with the fields `facts`, about the server that gives us commit ids.
 
-    It gets the prefix that operators of a Knowtation Hub watch for. `facts` must be ids, codes and
-    counts: never a key, a URL or anything that Muse sent.
+    It gets the prefix `[knowtation:muse-bridge]`, which operators watch for. `facts` must be ids,
+    codes and counts: never a key, a URL or anything that the server sent.
     """
     structlog.get_logger().warning(f"[knowtation:muse-bridge] {what}", **facts)

@@ -19,11 +19,11 @@ _MAX_INTENT = 400
 
 
 def pending_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> PendingLog:
-    """Return the data from which the log of an approved proposal will be written.
+    """Return the data for the note, written later, that records a proposal's approval in the vault.
 
-    That is the time of the approval `decision`, and the hash of each file that it wrote, from
-    `entry`. A single-note proposal gets one `approved_sha256` field. Any other gets a list under
-    `files`.
+    That is the time of the approval `decision`, and the hash of each file that it wrote, from the
+    undo journal's `entry`. If a plain one-note proposal wrote only its note, the hash is in
+    `approved_sha256`. Otherwise the hashes are listed under `files`.
     """
     hashes = {nfc(path): file_hash(file.after) for path, file in entry.change.files.items()}
     evidence: dict[str, object] = {
@@ -39,14 +39,15 @@ def pending_log(decision: Decision, proposal: Proposal, entry: JournalEntry) -> 
 
 
 def log_path(approval: Decision | PendingLog) -> str:
-    """Return the path of an approved proposal's log file in the vault: `approvals/DAY-ID.md`."""
+    """Return the path of the note that records a proposal's approval: `approvals/DAY-ID.md`."""
     return log_name(iso(approval.approved_ms)[:10], approval.proposal_id)
 
 
 def has_log(root: Path, proposal: Proposal) -> bool:
-    """Return whether the vault at `root` has an approval log for `proposal`.
+    """Return whether the vault at `root` has the note that records the approval of `proposal`.
 
-    A log's name has its date, so each day since the proposal is tried. That beats listing all logs.
+    That note's name has its date, so each day since the proposal is tried. That beats listing all
+    such notes.
     """
     days = range(proposal.created_ms // DAY_MS, now_ms() // DAY_MS + 1)
     names = (log_name(iso(day * DAY_MS)[:10], proposal.id) for day in days)
@@ -54,9 +55,9 @@ def has_log(root: Path, proposal: Proposal) -> bool:
 
 
 def log_text(approved: Proposal, log: PendingLog) -> str:
-    """Return the Markdown of an approval's log: who proposed and approved, why, and file hashes.
+    """Return the Markdown note that records an approval: the people, the reason and file hashes.
 
-    The log quotes no note, since a quote would remain after the note was deleted or purged.
+    It quotes no note, since a quote would remain after that note was deleted or purged.
     """
     intent = _unlinked((approved.texts and approved.texts.intent) or "")
     if len(intent) > _MAX_INTENT:

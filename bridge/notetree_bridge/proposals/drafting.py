@@ -175,7 +175,10 @@ def _reveals_text(operation: Operation) -> bool:
 
 
 def _described(operation: Operation) -> str:
-    """Describe `operation` in Markdown, for clients that can only show a proposal's body."""
+    """Describe a proposed edit in Markdown, such as "Delete `a.md`."
+
+    This is for clients that can only show a proposal's body.
+    """
     if isinstance(operation, MoveOperation):
         names = map(code_span, (operation.source, operation.to))
         what = "Merge {} into {}" if operation.merge else "Move {} to {}"
@@ -205,7 +208,7 @@ def _described(operation: Operation) -> str:
 
 
 def _as_code(text: str) -> str:
-    """Return `text` as an indented Markdown code block."""
+    """Return `text` as an indented Markdown code block. Empty text is shown as "(nothing)"."""
     return "".join(f"    {line}\n" for line in with_lf(text or "(nothing)").split("\n"))
 
 
@@ -218,10 +221,11 @@ def create(
     author: Caller,
     key: str | None,
 ) -> Proposal:
-    """Make a proposal from `draft`, store it and return it.
+    """Make a proposal from `draft`, a client's request to change notes, then store and return it.
 
-    If `key`, the idempotency key, was used before, return the proposal from that request instead,
-    or raise a 409 if the two requests differ.
+    If this author has used the idempotency `key` in this vault before, return the proposal from
+    that request instead, or raise a 409 if the two requests differ. For an append to the daily
+    note, only uses of the key on the same day count.
     """
     local_time = local_now()
     # On another day, the same request means another note.

@@ -47,9 +47,9 @@ class ApprovalPlan(NamedTuple):
 def plan_approval(index: VaultIndex, proposal: Proposal, verdict: Verdict) -> ApprovalPlan:
     """Merge `proposal` with the vault, apply the reviewer's choices, and return the edits to write.
 
-    `verdict` is the approve request. Nothing is stored or written. Raise if a conflict in what is
-    approved is unresolved, if the notes have changed since the reviewer saw them, or if the request
-    is invalid.
+    `verdict` is the approve request. Nothing is stored or written. Raise if the approval must be
+    refused, such as when a conflict in what is approved is unresolved, the notes have changed since
+    the reviewer saw them, or the request is invalid.
     """
     merged = merge_proposal(index, proposal)
     if not merged.current and merged.obstacle:

@@ -30,7 +30,10 @@ Citer = Callable[[Note, Section], Report | None]
 
 
 class VaultHistory:
-    """Reads a vault's git or Muse history for the API, hiding folders closed to its callers."""
+    """Answers the API's questions about a vault's past commits, hiding the folders it ignores.
+
+    The history is kept by git, or by Muse, another version control system.
+    """
 
     def __init__(self, vault: Vault) -> None:
         self._vault, self._lock = vault, threading.Lock()
@@ -95,8 +98,9 @@ class VaultHistory:
         """Return the note at `path` as it was at the revision `at`, if an API caller may see that.
 
         Raise `NotFoundError` unless `at` is in HEAD's history and the note still exists, under
-        whatever name. Raise it too if the old text may since have moved to a folder that is closed
-        to callers. The owner may have deleted or moved the text in order to hide it.
+        whatever name. Raise it too if the old text may since have moved to a folder that the
+        settings hide from callers. The owner may have deleted or moved the text in order to hide
+        it.
         """
         repository, path = states.repository, nfc(checked_note_path(path, self._vault.scope))
         commit, head = (require_commit(repository, name) for name in (at, "HEAD"))
@@ -124,7 +128,8 @@ class VaultHistory:
     def ever_removed(self) -> frozenset[str]:
         """Return every path that a commit on this branch has deleted or renamed away.
 
-        The result is cached, so each commit is read only once.
+        The result is cached, so each commit is read only once. If the history cannot be read, the
+        paths found by earlier calls are returned.
         """
         with suppress(RepositoryError, InputError), self.states() as states:
             walked, paths = self._removed[0], {*self._removed[1]}
@@ -137,7 +142,10 @@ class VaultHistory:
         return self._removed[1]
 
     def prepare(self) -> None:
-        """Fill the cache of commit dates for citations, so that the first search need not wait."""
+        """Cache the date of each note's last commit, so that the first search need not wait for it.
+
+        Search results cite those dates. Only the first call does anything.
+        """
         if not self._is_prepared:
             self._is_prepared = True
             with self.citing():
@@ -206,9 +214,9 @@ def _last_changes(states: States, head: str, files: Snapshot) -> Iterator[tuple[
 
 
 class _Citer:
-    """A callable that cites a note's section as it is in the commit `head`, for a search result.
+    """A callable that gives a search result a citation: a reference to its section at a commit.
 
-    It caches the committed notes that it reads.
+    It cites only text that is in the commit `head`, and caches the committed notes that it reads.
     """
 
     def __init__(self, states: States, head: str, files: dict[str, tuple[str, datetime]]) -> None:
@@ -216,9 +224,9 @@ class _Citer:
         self._read: dict[Note, Note] = {}
 
     def __call__(self, note: Note, section: Section) -> Report | None:
-        """Return a JSON citation that ties `section`, read from disk, to its text in HEAD.
+        """Return a JSON reference to the text in HEAD of `section`, which was read from disk.
 
-        Return None if that commit lacks the section or has other text in it, or cannot be read.
+        Return None if HEAD lacks the section or has other text in it, or cannot be read.
         """
         with suppress(RepositoryError, InputError, KeyError):
             version, changed = self._files[note.path]

@@ -52,7 +52,7 @@ _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|^[0-9a-f]{8}[0-9a-f
 
 
 def _select(*left_out: str) -> sa.Select[Any]:
-    """Return the query for proposals with their texts, with NULL for the columns `left_out`."""
+    """Return the query for proposals and their large texts, with NULL for the texts `left_out`."""
     columns = (sa.null().label(name) if name in left_out else texts.c[name] for name in _TEXTS)
     return (
         sa.select(proposals, outbox.c.due_ms.label("lookup_due_ms"), *columns)
@@ -237,9 +237,9 @@ class ProposalStore:
         return sorted({row.proposed_by for row in rows}), sorted(named)
 
     def bases(self, proposal: Proposal) -> dict[str, bytes | None]:
-        """Return the base bytes of each file in `proposal` by path, with None for a new file.
+        """Return, by path, the bytes that each file had before `proposal`'s edits.
 
-        The proposed texts are not loaded.
+        A path that it creates or renames a file to has None. The proposed texts are not loaded.
         """
         with self.database.reading() as connection:
             files = sa.select(edits.c.path, edits.c.old_path, edits.c.base)
@@ -363,7 +363,7 @@ class ProposalStore:
                     connection.execute(owed_logs.insert(), asdict(log))
 
     def oldest_pending_log(self, vault_id: str) -> PendingLog | None:
-        """Return the oldest approval log of a vault that could not be written yet, or None."""
+        """Return the data of the oldest unwritten note that records an approval, or None."""
         query = owed_logs.select().where(owed_logs.c.vault_id == vault_id)
         with self.database.reading() as connection:
             rows = connection.execute(query.order_by(owed_logs.c.approved_ms).limit(1))
@@ -456,7 +456,7 @@ class ProposalStore:
 
 
 def _further_conditions(wanted: Filter) -> list[sa.ColumnElement[bool]]:
-    """Return the SQL conditions for every part of a filter except its vault and its status."""
+    """Return the SQL conditions for a filter on proposals, except its vault and status."""
     conditions = []
     if wanted.source:
         conditions.append(proposals.c.source == wanted.source)
@@ -483,7 +483,7 @@ def _touches(prefix: str, ending: str = "", ignores_case: bool = False) -> sa.Co
     """
 
     def fits(column: sa.Column[str]) -> sa.ColumnElement[bool]:
-        """Return the SQL condition that `column`, plus the ending, starts with the prefix."""
+        """Return SQL that tests if the path in `column`, plus `ending`, starts with `prefix`."""
         if ignores_case:
             return (column + ending).istartswith(prefix, autoescape=True)
         return sa.func.substr(column + ending, 1, len(prefix)) == prefix
@@ -496,7 +496,7 @@ def _mentions(word: str) -> sa.ColumnElement[bool]:
     """Return the SQL condition that `word` is in a proposal's id, paths, labels, author or text."""
 
     def has(*columns: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
-        """Return the SQL condition that any of `columns` contains the word, ignoring case."""
+        """Return SQL that tests if any of `columns` has the search `word`, ignoring letter case."""
         return sa.or_(*(column.icontains(word, autoescape=True) for column in columns))
 
     text_row = texts.alias()
@@ -572,7 +572,7 @@ def _proposal(row: sa.RowMapping) -> Proposal:
 
 
 def _texts(row: sa.RowMapping) -> ProposalTexts | None:
-    """Build a proposal's texts from a query's `row`, or return None if they were purged."""
+    """Return a proposal's large texts, such as its body, from a `row`, or None if erased."""
     if row["request_hash"] is None:
         return None
     values = {name: row[name] for name in _TEXTS}

@@ -308,7 +308,8 @@ def _folder(states: States, start: str, name: Name) -> str | None:
     """Return the folder that the typed `name` refers to, or None if it names no folder.
 
     It is looked up in `start`, a commit or the working tree. The result ends in a slash, or is ""
-    for the root. A note with exactly that path wins over a folder.
+    for the root. A name that ends in a slash is always a folder, even a deleted one. Otherwise a
+    note with exactly that path wins over a folder.
     """
     paths = states.snapshot(start).versions
     if not name.spells_folder and name._replace(dialect=None).among(paths):

@@ -182,7 +182,7 @@ def _backlog(database: "Database") -> Report:
     """Return a dict that says how much follow-up work on approved proposals is still queued.
 
     It has the number of pending requests for their commit ids, the time of the oldest, their
-    errors, and the number of approval log files not yet written.
+    errors, and how many notes that record an approval are still to be written.
     """
     from notetree_bridge.store.outbox import Outbox
 
@@ -196,10 +196,11 @@ def _backlog(database: "Database") -> Report:
 
 
 async def _retry(database: "Database", settings: LineageSettings | None, as_json: bool) -> int:
-    """Run `lineage --retry`: repeat the lookups of approvals' commits, and print the results.
+    """Look up again which commit holds each approved proposal, and print the results.
 
-    This covers each approval whose commit id is pending or missing, or names a commit that is gone.
-    Return the exit code: 1 if any approval still needs attention, and else 0.
+    This is `lineage --retry`. It covers each proposal whose commit id is pending or missing, or
+    names a commit that is gone. Return the exit code: 1 if any still needs attention, and else 0.
+    Raise if `settings` is None, which means that lookups are turned off.
     """
     from notetree_bridge.proposals.lookups import retry
     from notetree_bridge.store.proposals import ProposalStore
@@ -223,19 +224,20 @@ async def _retry(database: "Database", settings: LineageSettings | None, as_json
 
 
 def _needs_no_action(row: Report) -> bool:
-    """Return whether the approval in a row of `lineage --retry` needs nothing from the operator.
+    """Return whether a repeated search for an approved proposal's commit left nothing to fix.
 
-    That is so if it has a valid commit id. It is also so if the server has stopped looking for one,
-    because a person undid the change before it was committed.
+    `row` is the search's result. It is fine if it has a valid commit id. It is also fine if the
+    server has stopped looking for one, because a person undid the change before it was committed.
     """
     is_given_up = row["result"] == "none" and row["error"] in UNDONE
     return is_given_up or row["result"] in ("resolved", "replaced", "unchanged")
 
 
 def _row(retried: "Retried") -> Report:
-    """Return the row of `lineage --retry` for one approval whose commit was looked up again.
+    """Return a report's row for one approved proposal whose commit id was looked up again.
 
-    The row has the approval's ids, its old and new commit id, and a result such as `resolved`.
+    It has the proposal's and vault's ids, the old and new commit id, any error, and a result such
+    as `resolved`.
     """
     old, after = retried.before.external_ref, retried.after
     # A ref that the proposer supplied, and no lookup found, counts as no ref here.

@@ -141,11 +141,11 @@ class Rewordings:
         return next((m for m in fitting if not self._shares_only_a_template(piece, m)), None)
 
     def _match(self, piece: PassagePiece, other: PassagePiece) -> _Match:
-        """Measure what share of the old sentence `piece`'s words is in the new sentence `other`.
+        """Measure how well the added sentence `other` rewords the removed sentence `piece`.
 
-        The old sentence may have been split, so neighbours of `other` that supply missing words
-        join the match. Within one block, stop words and updated numbers may be left out of the
-        count.
+        The result holds the share of the old words that are still there. The old sentence may have
+        been split, so neighbours of `other` that supply missing words count too. If both sentences
+        are in one block, stop words and updated numbers may be ignored.
         """
         pieces, stems, reach = [other], other.stems, _reach(piece, other)
         # Neighbours count only beside a piece that has some of the words itself.
@@ -200,7 +200,7 @@ class Rewordings:
 
         That is so if other sentences also have all the shared words, which then prove no rewording.
         One other sentence is enough, but it takes two if the match is in the old sentence's own
-        block.
+        block. Return False if `match` has all of the old words, or replaces just one in place.
         """
         missing, is_in_place = piece.stems - match.stems, match.reach is _Reach.BLOCK
         if not missing or (len(missing) == 1 and self._may_be_update(piece, match.reach)):
@@ -221,8 +221,9 @@ class Rewordings:
 def _is_part(beside: PassagePiece, found: PassagePiece, wanted: Words) -> bool:
     """Return whether the new sentence `beside` is a further part of an old sentence that was split.
 
-    It is next to `found`, a new sentence that has some of the old one's words. It must have enough
-    of `wanted`, the old sentence's word stems that are still unaccounted for.
+    It is next to `found`, a new sentence that has some of the old one's words. It must be in the
+    same section, and have enough of `wanted`, the old sentence's word stems that are still
+    unaccounted for.
     """
     if beside.passage is found.passage and _weight(beside.stems & wanted) >= _DISTINCTIVE_WEIGHT:
         return True
@@ -231,9 +232,10 @@ def _is_part(beside: PassagePiece, found: PassagePiece, wanted: Words) -> bool:
 
 
 def _reach(old: PassagePiece, new: PassagePiece) -> _Reach:
-    """Return the narrowest scope that holds both a removed and an added sentence.
+    """Return how close the added sentence `new` is to where the removed sentence `old` was.
 
-    That is one block, if it has not moved, or else one section, one note, or the vault.
+    The answer is the first that holds: in the same block (which must not have moved), the same
+    section, the same note, or only the same vault.
     """
     was, now = old.passage, new.passage
     if was.partner is now and was.has_stayed:
@@ -268,9 +270,10 @@ def _is_enough(piece: PassagePiece, match: _Match) -> bool:
 
 
 def _is_explained_better(piece: PassagePiece, match: _Match, explained: Words) -> bool:
-    """Return whether `match` is really the rewording of another old sentence, and not of `piece`.
+    """Return whether the added text `match` rewords another removed sentence rather than `piece`.
 
-    `explained` are the word stems that the match shares with the old sentence that is most like it.
+    `explained` are the word stems that `match` shares with the removed sentence most like it. They
+    must outweigh the stems that it shares with `piece`, and it must keep little else of `piece`.
     """
     if _weight(explained) <= _weight(piece.stems & match.first.stems):
         return False

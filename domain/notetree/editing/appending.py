@@ -30,8 +30,10 @@ _IN_A_CELL = re.compile(r"\\.|\[\[.*?\]\]|`.*?`")
 def appended(note: Note, text: str, heading: str, dialect: Dialect) -> str:
     """Return the text of `note` with `text` added at the end of the section `heading`.
 
-    With an empty `heading`, add it at the end of the note. A missing heading is created. The text
-    goes above the section's subsections, unless it starts with a heading itself.
+    With an empty `heading`, add it at the end of the note, but above final footnotes. A missing
+    heading is created. The text goes above the section's subsections, unless it starts with a
+    heading itself. Footnote and link labels that clash are renamed. Raise `InputError` if `text` is
+    blank or would disturb the note, as by a heading that ends the section.
     """
     target = NoteLines(note, dialect)
     if not (text := trimmed(text)).strip():
@@ -53,7 +55,8 @@ def appended(note: Note, text: str, heading: str, dialect: Dialect) -> str:
 def locate(note: Note, heading: str) -> tuple[Section, list[str]]:
     """Return the deepest existing section on the path `heading`, and the missing headings below it.
 
-    If the note has `Log` but no `Log#Monday`, that is the section `Log` and `["Monday"]`.
+    If the note has `Log` but no `Log#Monday`, that is the section `Log` and `["Monday"]`. If none
+    of the headings exists, or `heading` is blank, the section is the note's root.
     """
     if not (name := re.sub(r"\A#+ ?", "", " ".join(heading.split()))):
         return note.root, []
@@ -172,8 +175,9 @@ def _top_blocks(section: Section) -> list[Block]:
 def _continuing(above: Sequence[Block], added: Note) -> tuple[str, bool]:
     """Return (text of `added`, whether to append it to the blocks `above` with no blank line).
 
-    No blank line is wanted if `added` continues a table or a tight list. If it continues a bullet
-    list, its bullets are changed to that list's, such as `*` to `-`.
+    No blank line is wanted if `added` continues a table or a tight list, or is an indented item
+    below a list item. If it continues a bullet list, its bullets are changed to that list's, such
+    as `*` to `-`.
     """
     text, blocks = trimmed(added.text), _top_blocks(added.root)
     if not (above and blocks):

@@ -59,10 +59,10 @@ class BasesFormat:
         return
 
     def merge(self, files: Sides[File], options: MergeOptions) -> MergeResult:
-        """Merge three versions of a `.base` file, in the same way as frontmatter.
+        """Merge three versions of an Obsidian `.base` file (YAML), in the same way as frontmatter.
 
-        The result has no conflict markers, so Obsidian can open it. It keeps this device's side of
-        each conflict.
+        The text has no conflict markers, so Obsidian can open it. Unresolved conflicts are still
+        reported, and the text has this device's side of each.
         """
         texts = Sides(*(file.text for file in files))
         if is_trivial_merge(*texts):
@@ -158,7 +158,7 @@ def _merge_fenced(notes: Sides[str], options: MergeOptions) -> MergeResult:
 def _fenced(text: str) -> str:
     """Wrap `text`, the YAML of an Obsidian `.base` file, in `---` lines to make it frontmatter.
 
-    A BOM is removed, and CRLF becomes LF.
+    An opening `---` is not doubled. A BOM is removed, and CRLF becomes LF.
     """
     return _FENCE + without_envelope(text).removeprefix(_FENCE) + _FENCE
 

@@ -21,7 +21,7 @@ Surroundings = Callable[[], tuple[Snapshot, Snapshot]]
 
 
 class Extent(Enum):
-    """How much a history follows: a whole note, a section with subsections, or a section alone."""
+    """What a log covers: a whole note, a section with its subsections, or a section alone."""
 
     NOTE = auto()
     SUBTREE = auto()
@@ -142,7 +142,7 @@ def _related_paths(path: str, old: Snapshot, new: Snapshot) -> list[str]:
     renamed = (removed & added) - {side.versions.get(path) for side in sides}
 
     def is_related(name: str) -> bool:
-        """Return whether the changed file `name` is a note that was not merely renamed.
+        """Return whether a commit's changed file `name` is a note that was not merely renamed.
 
         The commit may have moved text into or out of such a note.
         """
@@ -175,10 +175,10 @@ class _Comparison:
         self._old_notes, self._is_new = old_notes, is_new
 
     def explains(self, position: int, extent: Extent) -> bool:
-        """Return whether a section's old version can be found without reading other notes.
+        """Return whether a section can be traced back through a commit without reading other notes.
 
-        `position` is its index in the note's new version. Return False if it is new to this note,
-        as it may have moved here. Unless `extent` is only its own text, also return False if a
+        `position` is its index in the note after the commit. Return False if it is new to this
+        note, as it may have moved here. Unless `extent` is `OWN_TEXT`, also return False if a
         subsection was added or removed.
         """
         old_of, new_of = self._matching.old_of, self._matching.new_of
@@ -190,9 +190,10 @@ class _Comparison:
         )
 
     def trace(self, position: int, extent: Extent) -> Trace:
-        """Return where a section of a note's new version was in the old one, and how it changed.
+        """Return where a section was before a commit, and how that commit changed it.
 
-        `position` is its index among the new sections. `extent` says which changes count: those of
+        `position` is its index among the note's sections after the commit. It may have come from
+        another note, and a new section has no origin. `extent` says which changes count: those of
         the whole note, of the section with its subsections, or of its own text.
         """
         section = self._matching.new.nodes[position]
@@ -245,7 +246,7 @@ class _Comparison:
 
     @cached_property
     def _outliner(self) -> Outliner:
-        """Return the helper that lists each section's changes between the two versions."""
+        """Return the helper that lists what one commit changed in each section of a note."""
         return Outliner(self._matching, self._new.path, self._migrations)
 
 

@@ -174,7 +174,10 @@ def link_definitions(copy: bytes) -> dict[str, tuple[str, int, int]]:
 
 
 def undefined_references(copy: bytes) -> list[tuple[str, int]]:
-    """Return the label and the offset of each `[text][label]` or `[label][]` with no definition."""
+    """Return the label and the offset of each `[text][label]` or `[label][]` with no definition.
+
+    `copy` is the Markdown to search.
+    """
     found = []
 
     def note(link: Any) -> None:

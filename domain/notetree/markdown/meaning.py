@@ -91,9 +91,10 @@ def meaning_by_line(text: str) -> dict[int, list[object]]:
 def wraps_freely(one: str, other: str) -> bool:
     """Return whether two versions of a block can be compared with line breaks read as spaces.
 
-    Return False if either version has a hard break, a code or HTML block, or several paragraphs or
-    items. Also return False if it wraps text in a language without spaces, such as Chinese, or if
-    the two differ in inline code or math that has white space.
+    That is always so if neither has a line break, a tab or a double space. Otherwise return False
+    if either has a hard break, a code or HTML block, or several paragraphs or items. Also return
+    False if it wraps text in a language without spaces, such as Chinese, or if the two differ in
+    inline code or math that has white space.
     """
     if not any(sign in text for text in (one, other) for sign in ("\n", "\t", "  ")):
         return True
@@ -242,10 +243,10 @@ class _Reader:
         return "\n" if matters else ""
 
     def _definitions_before(self, offset: int) -> Iterator[_Token]:
-        """Yield a token for each unread line of link definitions (`[a]: url`) before `offset`.
+        """Yield a token for each line of link definitions (`[a]: url`) just before `offset`.
 
         The Markdown parser does not report definitions, so they are read from the source that it
-        skipped.
+        skipped between its last event and `offset`.
         """
         if self._source.find(b"]:", self._reach, offset) >= 0:
             for start, line in _lines(self._source, self._reach, offset):

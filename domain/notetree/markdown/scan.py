@@ -178,9 +178,9 @@ class NoteScan:
         return [name.strip(' \r"[]') for name in names]
 
     def undefined_labels(self) -> Iterator[tuple[str, int]]:
-        """Yield each link or footnote label that is used but not defined, with its line number.
+        """Yield (label, line) for undefined footnotes, and in some dialects `[a][b]` links.
 
-        A footnote's label starts with `^`. Uses in code, comments and templates are skipped.
+        A footnote's label starts with `^`. Code, comments, templates and `grid[x][y]` are skipped.
         """
         references = undefined_references(self._copy) if self._dialect.needs_definitions else []
         found = [
@@ -461,7 +461,7 @@ class NoteScan:
                 self._add((start, end), LinkKind.WIKI, to_text(self._body[start:end]), LinkRole.TAG)
 
     def _read_scripts(self) -> None:
-        """Record where each Templater script, `<% … %>`, starts and ends, even in frontmatter."""
+        """Record the offsets of each Templater script, `<% … %>`, not in backticks or a fence."""
         if b"<%" not in self.source:
             return
         for script in re.finditer(SCRIPT.encode(), self.source):

@@ -117,10 +117,11 @@ def tree_of(root: Section, unread: Container[str] = ()) -> TextNode:
 
 
 def untouched_sections(roots: Iterable[Section]) -> set[str]:
-    """Return the text of each section that is the same in all versions of a note.
+    """Return the text (heading and own body) of the sections that no version of a note changed.
 
-    `roots` are the versions' root sections, and a text is a heading with its body. It counts only
-    if both the text and its heading occur equally often in every version.
+    `roots` are the versions' root sections. Both the text and its heading must occur equally often
+    in every version. A section is left out if it lacks a heading or a body, or ends in an
+    annotation such as an HTML comment.
     """
     versions = [list(walk(root)) for root in roots]
     texts = [Counter(_own_text(s) for s in sections if _stands_alone(s)) for sections in versions]
@@ -197,18 +198,21 @@ def cells(row: str) -> list[str]:
 
 
 def have_same_columns(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    """Return whether two table headers have the same columns, maybe renamed but not reordered."""
+    """Return whether two table headers have the same columns, maybe renamed but not reordered.
+
+    They must be equally long, and no name may have moved to another position.
+    """
     renamed = [(was, now) for was, now in zip(one, other, strict=False) if was != now]
     return len(one) == len(other) and not {was for was, _ in renamed} & {now for _, now in renamed}
 
 
 def is_label(node: TextNode) -> bool:
-    """Return whether a block only introduces what follows: it ends in a colon or is all bold."""
+    """Return whether a block is a one-line lead-in: all bold, or ending in a colon."""
     return re.fullmatch(r".*:[*_]*|\*\*[^*\n]+\*\*", node.body.strip()) is not None
 
 
 def label_of(definition: str) -> str:
-    """Return the normalised label of a link definition or a footnote, or "" for other text."""
+    """Return the label of a link or footnote definition, casefolded, or "" for other text."""
     return " ".join(found[1].casefold().split()) if (found := _LABEL.match(definition)) else ""
 
 
@@ -436,8 +440,9 @@ def _nest(flat: list[tuple[TextNode, int]]) -> None:
 def _belongs_to(node: TextNode, sibling: TextNode) -> bool:
     """Return whether `node` should become a child of the preceding `sibling`.
 
-    A row belongs to its table, and an annotation such as `^id` to the block above it. Below a list
-    item, an annotation is about the whole list and stays a sibling.
+    A row belongs to its table, and an annotation such as `^id` to the block above it. An annotation
+    stays a sibling if it follows a list item (it is then about the whole list) or another
+    annotation, or if it is of a kind that annotates the next block.
     """
     if not node.attribute:
         return node.is_row

@@ -49,7 +49,7 @@ class Lookalikes:
 
     @cached_property
     def _holders(self) -> dict[tuple[str, str], list[TextNode]]:
-        """Index the blocks that one side of a merge added by (kind, each word or word pair)."""
+        """Map (block kind, word or word pair) to the blocks with it that a merge's side added."""
         holders = defaultdict(list)
         for node in self._matching.new.nodes:
             if node not in self._matching.old_of and not node.is_section:
@@ -58,11 +58,11 @@ class Lookalikes:
         return holders
 
     def _sharing_text_with(self, block: TextNode) -> Iterator[TextNode]:
-        """Yield the blocks that a merge's side added and that share words with `block`.
+        """Yield candidates for a block similar to `block`, among those that a merge's side added.
 
-        Some are yielded more than once. They are candidates for a similar block, which must have at
-        least a third of the words and word pairs of `block`. So the commonest third, which is the
-        slowest to look up, is skipped without missing any.
+        Each is of the same kind and shares a word or word pair with `block`, and may be yielded
+        more than once. The commonest third of those words and pairs, the slowest to look up, is
+        skipped. No similar block is missed, since it must share at least a third.
         """
         found = (
             self._holders.get((block.traits.kind, shingle), ()) for shingle in self._shingles(block)
@@ -72,10 +72,10 @@ class Lookalikes:
             yield from nodes
 
     def _places_left_by(self, node: TextNode) -> Iterator[range]:
-        """Yield each spot vacated when a side of a merge moved `node` or an ancestor of it.
+        """Yield the old position of `node` and of each ancestor, if a merge's side moved it.
 
-        `node` is from the base. Each spot is a range of indexes into that side's nodes. Going along
-        with a section, or swapping with a neighbour, also counts as being moved.
+        `node` is from the base. Each position is a range of indexes into that side's nodes. Being
+        carried along with a section, or swapped with a neighbour, also counts as being moved.
         """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         while node is not old.root:

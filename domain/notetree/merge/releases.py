@@ -58,11 +58,11 @@ def merged_title(slot: _Slot) -> str:
 
 
 def _displaced_entries(slots: list[_Slot]) -> Iterator[tuple[list[_Slot], list[_Slot]]]:
-    """Yield each group of siblings that one side put under a parent that the other side changed.
+    """Yield each group of sibling nodes whose place conflicts, with the sections around it.
 
-    `slots` are the nodes of a merge, in text order. The siblings were added or moved there, and the
-    parent is a heading or a block. Each result is (the siblings with their descendants, the
-    sections now around them, outermost first).
+    The conflict is that one side added or moved them under a heading or block that the other side
+    changed. `slots` are the nodes of a merge, in text order. Each result is (the siblings with
+    their descendants, the sections now around them, outermost first).
     """
     sections: list[_Slot] = []
     tops: dict[_Slot | None, _Slot] = {}

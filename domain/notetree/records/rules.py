@@ -86,7 +86,10 @@ def is_placeholder(text: str) -> bool:
 
 
 def is_unfilled(value: Value) -> bool:
-    """Return whether a YAML `value` is empty, or holds only placeholders such as `TBD`."""
+    """Return whether a YAML `value` is empty, or has only placeholders like `TBD` or `{{date}}`.
+
+    A mapping that has an ordinary key counts as filled, whatever its values are.
+    """
     if isinstance(value, Scalar):
         return is_placeholder(value.text)
     if isinstance(value, list):
@@ -96,9 +99,10 @@ def is_unfilled(value: Value) -> bool:
 
 
 def set_members(value: Value) -> list[str] | None:
-    """Return the distinct members of a set-like `value`: a list, or a scalar such as `a, b`.
+    """Return the distinct members of a YAML `value` read as a set: a list, or text such as `a, b`.
 
-    Return None for a mapping, an invalid value, or a list with nested collections.
+    A wikilink counts as one member, and blank members are dropped. Return None for a mapping, an
+    invalid value, or a list with other collections nested in it.
     """
     if isinstance(value, dict) or (isinstance(value, Scalar) and value.type == "invalid"):
         return None

@@ -40,7 +40,10 @@ def lost_notes(lost: LostText) -> Iterator[NoteRows]:
 
 
 def lost_summary(lost: LostText) -> str:
-    """Return one line that counts the lost text, and the files that could not be checked."""
+    """Return one line that counts the text that a change deleted, and the files not compared.
+
+    An example is "No text was lost". Uncompared files are mentioned only if there are any.
+    """
     reasons = Counter(reason for _, reason in lost.unchecked)
     unchecked = ", ".join(
         counted(reasons[kind], _UNCHECKED[kind]) for kind in Unchecked if reasons[kind]
@@ -71,7 +74,10 @@ def unchecked_sentences(lost: LostText) -> list[str]:
 
 
 def _title(loss: Loss) -> str:
-    """Return the row title that says where `loss` was: a heading, "(frontmatter)" or "(file)"."""
+    """Return a report's title for the place from which a change deleted the text `loss`.
+
+    That is its two innermost headings, or a stand-in such as "(frontmatter)" or "(file)".
+    """
     if loss.type == "note":
         return "(file)"
     if not loss.heading_path and is_data_file(loss.path):
@@ -82,7 +88,10 @@ def _title(loss: Loss) -> str:
 
 
 def _row(title: str, losses: list[Loss]) -> Row:
-    """Return the display row that counts and quotes the `losses` at the place called `title`."""
+    """Return a report's row that counts and quotes `losses`, the texts that a change deleted.
+
+    `title` names where they were, such as a heading. Long texts are cut.
+    """
     is_whole = losses[0].type in ("note", "section") and len(losses) == 1
     summary = f"the whole {losses[0].type}" if is_whole else counted_losses(losses)
     lines: list[Line] = []

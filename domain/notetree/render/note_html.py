@@ -92,9 +92,11 @@ class _Writer:
         return "".join(self._out)
 
     def _record_successors(self, old: DisplayBlock, new: DisplayBlock) -> None:
-        """Record which new list, item or quote each old one became.
+        """Record which new list, item or quote each old one around a block became, in a diff.
 
-        `old` and `new` are the two versions of one block, whose enclosing containers are paired.
+        `old` and `new` are the block's two versions. Their containers are paired from the
+        outermost, if they have the same HTML tag. List items are paired only if the block starts
+        both. An earlier pairing stays.
         """
         for was, now in zip(old.containers, new.containers, strict=False):
             is_same_item = old.starts(was) and new.starts(now)

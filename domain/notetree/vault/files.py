@@ -66,7 +66,10 @@ class VaultFile:
 
     @property
     def is_note(self) -> bool:
-        """Return whether the file is a note, a map or a graph in every version that has it."""
+        """Return whether the file is a note in every version that has it.
+
+        Other documents that we can parse, such as mind maps, count as notes here.
+        """
         return all(side.is_note(path) for path, side in self._places() if path)
 
     @property
@@ -117,7 +120,8 @@ def merge_file(file: VaultFile, options: MergeOptions) -> FileOutcome:
 
     If both sides changed it, a rule for its path in the settings applies, or else the merge for its
     format. A file that cannot be merged is a conflict as a whole, unless `options.take` says to
-    keep ours, theirs or both.
+    keep ours, theirs or both. But a per-device file, like a UI layout, that one side deleted stays
+    deleted.
     """
     versions = file.versions
     if is_trivial_merge(*versions):
@@ -153,8 +157,9 @@ def answered_file(
     """Return `outcome`, the merge of `file`, with its conflicts settled by a person's `answers`.
 
     There is one answer for each conflict, in order: a side to keep, or the person's own text. None
-    leaves a note's conflict open. In a canvas, a base or a mind map, the first answer settles all
-    conflicts. A note that one side lacks is deleted if the answers leave it blank.
+    leaves a note's conflict open. In a canvas, an Obsidian `.base` file or a mind map, the first
+    answer settles all conflicts. A note that one side lacks is deleted if the answers leave it
+    blank.
     """
     if not outcome.takes_each_answer(file.path):
         assert not isinstance(answers[0], OwnText), "only a note takes a person's text"

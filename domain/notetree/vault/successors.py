@@ -53,9 +53,10 @@ class Successors:
         self._is_renamed = cache(self.is_same_file)
 
     def file(self, path: str) -> str | None:
-        """Return the new path of the old file `path`, or None if it was deleted.
+        """Return the path that the file `path` has after a change to the vault, or None if deleted.
 
-        A rename that is not certain counts as a deletion.
+        A rename that is not certain counts as a deletion. A path that did not exist before the
+        change is returned as it is.
         """
         if path in self._new.versions or path not in self._old.versions:
             return path
@@ -63,7 +64,11 @@ class Successors:
         return now if now and self._is_renamed(path, now) else None
 
     def origin(self, path: str) -> str | None:
-        """Return the old path of the file that is now at `path`, or None if the file is new."""
+        """Return the path that the file now at `path` had before a change, or None if it is new.
+
+        A rename that is not certain counts as a new file. A path that existed before, or does not
+        exist now, is returned as it is.
+        """
         if path in self._old.versions or path not in self._new.versions:
             return path
         was = next((was for was, now in self._guessed_renames.items() if now == path), None)
@@ -99,8 +104,9 @@ class Successors:
         """Return whether a passage really moved from the old note `was` to the new note `now`.
 
         `before` and `after` are its texts in the two notes, already known to be alike. Return False
-        if that may be only because the notes come from one template. Return True if `now` is `was`
-        itself, even renamed, or if either file is not a note.
+        if that may be only because the notes come from one template, as when `was` is deleted and
+        `now` is named for another date. Return True if `now` is `was` itself, even renamed, or if
+        either file is not a note.
         """
         if self.file(was) == now or not (is_note_path(was) and is_note_path(now)):
             return True
@@ -161,10 +167,10 @@ class Successors:
         return Destination(path, next((a for a in anchors if a.level and a.line == line), None))
 
     def _id(self, path: str, anchor: Anchor, scanner: Scanner) -> Destination | None:
-        """Return the note and id that a link to the block id or `{#id}` `anchor` must now name.
+        """Return the note and id that a link to a block id or `{#id}` must name after a change.
 
-        The id was in the old note `path`, and is first looked for in that note's new version, even
-        if renamed. Failing that, exactly one other note must have gained the id, with text that
+        The id `anchor` was in the note `path`, and is first looked for in that note, even if
+        renamed. Failing that, exactly one other note must have gained the id, with text that
         evidently moved there. Otherwise return None.
         """
 
@@ -196,8 +202,9 @@ class Successors:
     def _is_known_by_name(self, was: str, now: str) -> bool:
         """Return whether its file name alone proves that a note moved from `was` to `now`.
 
-        No other file may have that name. Also, one of the two folders must exist both before and
-        after the change. Otherwise the notes may be unrelated, like `Ann/index` and `Bob/index`.
+        No other old file may have had that name. Also, one of the two folders must be the vault's
+        root, or hold a file that stayed in place. Otherwise the notes may be unrelated, like
+        `Ann/index` and `Bob/index`.
         """
         others = self._whole().versions.keys() - {was}
         if file_key(was) in map(file_key, others):
@@ -207,10 +214,11 @@ class Successors:
         return "" in folders or any(path.startswith(folders) for path in lasting)
 
     def _similar_notes(self, was: str, now: str) -> list[Form]:
-        """Return the few old or new notes that share the most lines with the old note `was`.
+        """Return the few notes, before or after a change, that share most lines with `was`.
 
-        They help to tell whether `was` was renamed to `now`, or the two only share a template.
-        Those two are left out. Each note is given as a `Form`: its values by heading or label.
+        They help to tell whether the old note `was` was renamed to `now`, or merely shares a
+        template with it. The old `was` and the new `now` are left out. Each note is given as a
+        `Form`: its values by heading or label.
         """
         votes = Counter(note for line in _lines(self._old, was) for note in self._holders[line])
         del votes[_OLD, was], votes[_NEW, now]
@@ -218,10 +226,10 @@ class Successors:
 
     @cached_property
     def _holders(self) -> dict[str, list[tuple[str, str]]]:
-        """Map each line of the changed notes' old versions to the notes that contain that line.
+        """Map each line that a changed note had before the change to the notes that contain it.
 
-        A note is given as ("old" or "new", path). The whole old vault is searched, but in the new
-        vault only the changed notes.
+        A note is given as ("old", path) before the change, or ("new", path) after it. All old notes
+        are searched, but of the new ones only those that changed.
         """
         wanted = {line for path in self._changed for line in _lines(self._old, path)}
         whole, holders = self._whole(), defaultdict(list)
@@ -289,7 +297,8 @@ def _block_of(note: Note, anchor: Anchor) -> str:
 def _have_like_names(one: str, other: str) -> bool:
     """Return whether two file names differ, but one has all the words of the other.
 
-    `Roof` and `Roof repairs` are an example. An added number alone does not count.
+    `Roof` and `Roof repairs` are an example. Folders are ignored, and an added number alone does
+    not count.
     """
     shorter, longer = sorted(({*words(file_key(path))} for path in (one, other)), key=len)
     # `Meeting 2` is not `Meeting`, and each folder may have its own `index`.
@@ -328,7 +337,8 @@ def _renames(
     """Return {old path: new path} for the renames from `base` to `side` that matter to a merge.
 
     A rename matters if the `other` side changed or deleted the old file, or has another file at the
-    new path. For a file that seems deleted, `last_name` may give its new path from the side's
+    new path. A note that `side` copied and then started afresh, like an inbox, counts as renamed to
+    the copy. For a file that seems deleted, `last_name` may give its new path from the side's
     history.
     """
     successors = Successors(base, side)

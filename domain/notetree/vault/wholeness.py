@@ -46,7 +46,7 @@ class Statement(NamedTuple):
 
 
 class _Tally(NamedTuple):
-    """How often one text occurs in a merged result, and how often it may.
+    """The count of one sentence or block in a merged result, to see if it was lost or doubled.
 
     `versions` are the text's wordings. The count `found` is right if it lies between the smallest
     and the largest of `expected`.
@@ -63,7 +63,7 @@ def statements(block: TextNode) -> list[Statement]:
     The list has, in this order:
     - The whole block, unless it is a heading or a field's value that was wrapped as a paragraph.
     - Each longer sentence.
-    - In a paragraph of several sentences, each sentence that has a line to itself.
+    - Each sentence that has a line to itself, in a paragraph of several that is not hard-wrapped.
     """
     sentences = block_sentences(block)
     found = [
@@ -116,11 +116,11 @@ def as_paragraph(text: str) -> TextNode:
 
 
 class TextCheck:
-    """Checks that a result which mixes two vault snapshots neither loses nor doubles text.
+    """Checks that applying only some of the changes between two snapshots loses or doubles no text.
 
-    Text that both `one` and `other` have must be in the result, and no more often than they have
-    it. If they have a common `base`, it may also occur as often as in a merge of them. Only the
-    notes at `paths` are checked.
+    The snapshots, `one` and `other`, are of a vault. Text that both have must be in the result, and
+    no more often than they have it. If they have a common `base`, it may also occur as often as in
+    a merge of them. Only the notes at `paths` are checked.
     """
 
     def __init__(
@@ -193,11 +193,15 @@ class TextCheck:
 
     @cached_property
     def _counts(self) -> list[Counter[Statement]]:
-        """Return [one, other, base]: each vault snapshot's counts of sentences and blocks."""
+        """Return three counters of sentences and blocks, for the check that no text is lost.
+
+        They are for the two vault snapshots that the result is made from, and their common base.
+        With no base, the first snapshot stands in for it.
+        """
         return [*map(self._count, self._states)]
 
     def _count(self, state: Snapshot) -> Counter[Statement]:
-        """Count how often each sentence and block occurs in the checked notes of `state`."""
+        """Count each sentence and block of `state`, in the notes checked for lost text."""
         total = Counter[Statement]()
         for path in self._paths:
             total.update(self._in_note(state, path))
@@ -216,7 +220,8 @@ class TextCheck:
     def _holders(self, versions: list[Statement]) -> list[str]:
         """Return the paths of the notes that contain any of `versions`, the wordings of one text.
 
-        The notes are searched in both of the two vault snapshots whose changes are being mixed.
+        Only the notes being checked for lost text are searched, in both of the vault snapshots that
+        the result was made from.
         """
         notes = ((p, self._in_note(state, p)) for state in self._states[:2] for p in self._paths)
         return [*dict.fromkeys(path for path, counts in notes if any(counts[s] for s in versions))]
@@ -241,7 +246,8 @@ def require_links(paths: Collection[str], result: LinkIndex, states: Iterable[Li
 def _broken_links(paths: Collection[str], index: LinkIndex) -> dict[str, str]:
     """Return {link as written: its note's path} for the broken links in the notes `paths`.
 
-    A footnote or link label that has no definition counts as a broken link.
+    A link to a note that is not written yet counts, as does a footnote or link label that has no
+    definition.
     """
     return {
         finding.written or finding.target or "": path

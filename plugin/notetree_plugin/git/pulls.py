@@ -101,10 +101,11 @@ def record_last_pull(root: Path, *, is_ending: bool = False) -> None:
 
 
 def _record_rebase(root: Path, onto: str, before: str, tip: str) -> None:
-    """Record that a rebase on `onto` moved the branch from `before` to `tip`.
+    """Record in `pulls.json` that a rebase on `onto` moved the branch from `before` to `tip`.
 
-    `notetree solve` later checks the recorded rebases, and the merges that they pulled in. A rebase
-    that joined no diverged histories, such as a fast-forward, is not itself recorded.
+    `notetree solve` later checks the recorded rebases, and the merges that they pulled in. For a
+    fast-forward, or another rebase that joined no diverged histories, only those merges are
+    recorded. Earlier records that name a commit which the rebase replaced may be moved to `tip`.
     """
     record_pull(root, before)
     record = _load(root)
@@ -119,11 +120,11 @@ def _record_rebase(root: Path, onto: str, before: str, tip: str) -> None:
 
 
 def newest_known_commit(root: Path, merge: str) -> str | None:
-    """Return this clone's newest commit that another device merged in with the commit `merge`.
+    """Return the newest commit on `merge`'s second-parent side that we had before pulling `merge`.
 
-    That is a commit on the second parent's side, which this clone had before it pulled `merge`. It
-    shows that the second parent is this device's work. Return None if this clone had no such
-    commit, made the merge itself, or has no record of it.
+    Such a commit shows that another device made the merge, and that the second parent is this
+    device's work. Return None if this clone had no such commit, made the merge itself, or has no
+    record of it.
     """
     had = _load(root).had.get(merge)
     return had and rev_parse(root, f"{had}^{{commit}}")
@@ -153,9 +154,9 @@ def committed_merge(root: Path, commit: str) -> Operation | None:
 def open_operations(root: Path) -> list[Operation]:
     """Return this branch's merges, rebases and autostashes that `notetree solve` has yet to check.
 
-    They come from notetree's stored record, newest first. A checked operation counts again if a
-    reset has removed the commit at which it was checked. Operations whose commits are gone, or on
-    no branch, are deleted from the record.
+    They come from notetree's stored record, newest first, without those that were undone or are
+    still in progress. A checked operation counts again if a reset has removed the commit at which
+    it was checked. Operations whose commits are gone, or on no branch, are deleted from the record.
     """
     record = _load(root)
     if not (record.operations and (head := rev_parse(root, "HEAD"))):

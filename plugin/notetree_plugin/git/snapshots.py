@@ -69,10 +69,10 @@ class WorkingSnapshot(StoredSnapshot):
 
 
 def staged_versions(root: Path) -> dict[str, str]:
-    """Map each path in git's index to its blob id.
+    """Map each path in git's index to its blob id, with the suffix `LINK` for a symlink.
 
-    Files added with `git add -N` are left out: the index lists them as empty, and a commit omits
-    them.
+    Submodules are left out. So are files added with `git add -N`: the index lists them as empty,
+    and a commit omits them.
     """
     versions = parse_versions(git(root, "ls-files", "--stage", "-z"), id_column=1)
     any_version = next(iter(versions.values()), "")
@@ -107,7 +107,8 @@ def not_checked_out(root: Path) -> dict[str, str]:
 def parse_versions(listing: bytes, id_column: int) -> dict[str, str]:
     """Parse the `-z` output of `git ls-tree` or `git ls-files --stage` into blob ids by path.
 
-    `id_column` is the index of the column with the id. Submodules are left out.
+    `id_column` is the index of the column with the id. A symlink's id gets the suffix `LINK`, and
+    submodules are left out.
     """
     versions = {}
     for record in records(listing):

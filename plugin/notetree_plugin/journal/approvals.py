@@ -23,11 +23,11 @@ class _Summary(NamedTuple):
 
 
 class JournaledApprovals:
-    """An index, by proposal id and by path, of the approvals in the journal of the folder `root`.
+    """An index, by proposal id and by path, of the approved proposals in a folder's undo journal.
 
-    `root` is a repository's top or a vault. In the entries that the index returns, paths are
-    relative to `root`, and times strictly increase even if the clock was set back. No note text is
-    kept in memory.
+    The folder `root` is a repository's top or a vault. In the entries that the index returns, paths
+    are relative to `root`, and times strictly increase even if the clock was set back. No note text
+    is kept in memory.
     """
 
     def __init__(self, root: Path, data: Path | None = None) -> None:
@@ -35,7 +35,11 @@ class JournaledApprovals:
         self._forget()
 
     def refresh(self) -> None:
-        """Index the journal entries added since the last call. Call this before any query."""
+        """Bring the in-memory index of approved proposals up to date with the undo journal on disk.
+
+        Call this before any query. Only new entries are read, unless some were deleted: then all
+        are.
+        """
         numbers, newest = self._journal.numbers(), max(self._tokens, default=0)
         # A journal that was deleted gives out its numbers anew.
         is_same = (entry := self._journal.get(newest)) and entry.token == self._tokens.get(newest)
@@ -54,11 +58,11 @@ class JournaledApprovals:
                     self._by_path[path].append(entry.token)
 
     def has(self, proposal_id: str) -> bool:
-        """Return whether the journal has the approval of the proposal `proposal_id`."""
+        """Return whether the undo journal records that the proposal `proposal_id` was approved."""
         return proposal_id in self._by_id
 
     def of(self, proposal_id: str) -> JournalEntry | None:
-        """Return the journal entry of a proposal's approval, or None if the journal has none."""
+        """Return the undo journal's record of the file changes of an approved proposal, or None."""
         summary = self._by_id.get(proposal_id)
         if summary and (entry := self._journal.get(summary.number)):
             return replace(self._from_root(entry), at=summary.at)
@@ -76,11 +80,14 @@ class JournaledApprovals:
         return self._by_id[proposal_id].at if self.has(proposal_id) else None
 
     def paths_of(self, proposal_id: str) -> list[str]:
-        """Return the paths that a proposal's approval changed, or none if the journal lacks it."""
+        """Return the paths that approving a proposal changed, or [] if not in the undo journal."""
         return self._by_id[proposal_id].paths if self.has(proposal_id) else []
 
     def after(self, path: str, at: float) -> Iterator[JournalEntry]:
-        """Yield the entries of approvals that changed `path` after the time `at`, oldest first."""
+        """Yield the undo journal's entry for each proposal approved after `at` that changed `path`.
+
+        `at` is a Unix time. The oldest entry comes first.
+        """
         return filter(None, map(self.of, self._ids_after(path, at)))
 
     def ids_before(self, path: str, at: float) -> list[str]:
@@ -89,14 +96,16 @@ class JournaledApprovals:
         return ids[: bisect_left(ids, at, key=lambda token: self._by_id[token].at)][::-1]
 
     def last(self, path: str) -> JournalEntry | None:
-        """Return the journal entry of the newest approval that changed `path`, or None."""
+        """Return the undo journal entry of the last approved proposal to change `path`, or None."""
         return next(filter(None, map(self.of, reversed(self._by_path.get(path, [])))), None)
 
     def is_in_version(self, entry: JournalEntry, path: str, version: bytes | None) -> bool:
-        """Return whether `version`, some content of `path`, contains the approval `entry`'s change.
+        """Return whether `version`, some content of `path`, has the change of the approved `entry`.
 
-        A later approval that rewrote that change counts too. If approval A made "north" into
-        "south", and B then found "south" and made it "west", a version with "west" contains A.
+        `entry` records an approved proposal, and a `version` of None means no file. A later
+        approval that rewrote the change counts too: if A made "north" into "south", and B then made
+        that "west", a version with "west" contains A. But if the change was discarded, as by a
+        stash, before `version` was written, only its return counts.
         """
         after = entry.change.files[path].after
         stamp = math.inf if version is None else (stamp_of(version) or 0)
@@ -117,9 +126,10 @@ class JournaledApprovals:
     def found_discarded_by(self, entry: JournalEntry, path: str) -> JournalEntry | None:
         """Return the first later approval that found `entry`'s approved change missing from `path`.
 
-        Return None if there is none. An approved change goes missing when a person stashes or
-        resets it before it is committed. That discards all uncommitted approvals at once. So a
-        later approval counts only if the change of the approval just before it was missing too.
+        Each approval of a proposal is an entry in the undo journal. Return None if there is no such
+        one. A change goes missing when a person stashes or resets it before it is committed, which
+        discards all uncommitted approvals at once. So a later approval counts only if it also found
+        its direct predecessor's change missing.
         """
         for pair in pairwise([entry.token, *self._ids_after(path, entry.at)]):
             if (*pair, path) not in self._discards:
@@ -165,7 +175,7 @@ class JournaledApprovals:
         return ids[bisect_right(ids, at, key=lambda token: self._by_id[token].at) :]
 
     def _forget(self) -> None:
-        """Reset the index and its caches to empty."""
+        """Empty the in-memory index of the undo journal's approved proposals, and its caches."""
         # The token of every entry that was read, by its number.
         self._tokens: dict[int, str] = {}
         self._by_id: dict[str, _Summary] = {}
@@ -176,7 +186,7 @@ class JournaledApprovals:
         self._discards: dict[tuple[str, str, str], bool] = {}
 
     def _from_root(self, entry: JournalEntry) -> JournalEntry:
-        """Return `entry` with its paths made relative to the journal's root.
+        """Return an undo journal's `entry` with paths relative to the folder the journal covers.
 
         An entry from a vault in the repository's subfolder `notes` has `a.md` turned into
         `notes/a.md`.

@@ -28,8 +28,8 @@ class JournalPlace(NamedTuple):
 def place_of_journal(root: Path, data: Path | None = None) -> JournalPlace:
     """Return where this user's undo journal for the vault in `root` is stored.
 
-    That is inside the repository's `.git` or `.muse` folder if that is writable. Otherwise it is in
-    `data`, or by default the user's data folder.
+    That is inside the repository's private folder (`.git` or `.muse`), if that is writable or has
+    the journal already. Otherwise it is in `data`, or by default the user's data folder.
     """
     top, private = _repository_around(root)
     name = f"journal-{os.geteuid()}" if hasattr(os, "geteuid") else "journal"
@@ -41,17 +41,17 @@ def place_of_journal(root: Path, data: Path | None = None) -> JournalPlace:
 
 
 def has_unfinished_change(root: Path) -> bool:
-    """Return whether the vault's journal has a change that is in progress or was interrupted."""
+    """Return whether the vault's undo journal has a write in progress or interrupted."""
     with suppress(OSError):
         return bool(list_folder(place_of_journal(root).folder / UNFINISHED))
     return False
 
 
 def _repository_around(root: Path) -> tuple[Path, Path] | tuple[None, None]:
-    """Return the top of the nearest working tree and its `.git` or `.muse` folder, or two Nones.
+    """Return (top folder, `.git` or `.muse` folder) of the repository around `root`, or two Nones.
 
     No program is run, so a git that hangs blocks no write. A repository that belongs to neither
-    this user nor the vault's owner is skipped, since its owner could read the journal.
+    this user nor the vault's owner is skipped, since its owner could read the undo journal there.
     """
     for top in (root, *root.parents):
         with suppress(OSError):

@@ -22,9 +22,9 @@ from notetree_plugin.settings.local import owner_scope
 
 
 def run_diff(muse: Muse, store: Store, arguments: list[str], warn: Callable[[str], None]) -> int:
-    """Run `muse diff`, then pass each of our warnings about that diff to `warn`.
+    """Run `muse diff`, then pass each of our warnings about it, such as broken links, to `warn`.
 
-    Return Muse's exit code.
+    Muse is another version control system. Return its exit code.
     """
     plugin = _WarningPlugin(muse, store)
     muse.register(plugin)
@@ -36,7 +36,7 @@ def run_diff(muse: Muse, store: Store, arguments: list[str], warn: Callable[[str
 
 
 class _WarningPlugin(KnowtationPlugin):
-    """Our Muse plugin, extended to collect a diff's warnings, such as broken links.
+    """Our plugin for the version control system Muse, extended to collect a diff's warnings.
 
     Only `muse diff` uses it. A commit does not, as finding broken links may read every note.
     """
@@ -50,7 +50,10 @@ class _WarningPlugin(KnowtationPlugin):
         self.warnings: tuple[DiffWarning, ...] = ()
 
     def diff(self, base: State, target: State, *, repo_root: Path | None = None) -> dict[str, Any]:
-        """Return the Muse delta from `base` to `target`, and keep its warnings in `warnings`."""
+        """Return the changes from `base` to `target`, for the version control system Muse.
+
+        The diff's warnings, such as broken links, are also kept in `self.warnings`.
+        """
         store, old, new = self._store, base["files"], target["files"]
         # Leave out `.trash/`, which Muse tracks, or a link to a deleted note would still seem to
         # work.

@@ -21,17 +21,19 @@ _COMMENT = "# Obsidian's open files, and its plugins' settings, which may hold A
 
 
 def ignore_rule(root: Path, domain: str | None = None) -> Callable[[str], bool]:
-    """Return a function that says whether the Muse repository in `root` ignores a path.
+    """Return a function that says whether Muse, a version control system, ignores a path.
 
-    Muse's built-in patterns count too. With no `domain`, so do the patterns for every Muse domain.
+    It uses Muse's built-in patterns and the `.museignore` in `root`: that file's global list, and
+    its section `domain`, or all sections if that is None.
     """
     return partial(_is_ignored, patterns=[*BUILT_IN_PATTERNS, *_ignore_patterns(root, domain)])
 
 
 def owners_ignore_rule(root: Path, domain: str) -> Callable[[str], bool]:
-    """Return a function that says whether `.museignore` itself ignores a path.
+    """Return a function that says whether the ignore file `.museignore` in `root` ignores a path.
 
-    Muse's built-in patterns do not count.
+    Its global list and its section `domain` count. The patterns built into Muse, the version
+    control system that reads the file, do not.
     """
     return partial(_is_ignored, patterns=_ignore_patterns(root, domain))
 
@@ -39,8 +41,9 @@ def owners_ignore_rule(root: Path, domain: str) -> Callable[[str], bool]:
 def unshared_rule(root: Path, domain: str) -> Callable[[str], bool]:
     """Return a function that says whether a path is an Obsidian file to keep on one device.
 
-    Those are the workspace and plugins' data. A file that `.museignore` re-includes with `!` does
-    not count, since its owner chose to share it.
+    Those are the workspace and plugins' data, unless the owner re-includes them with `!` in
+    `.museignore`, the ignore file of the version control system Muse. That file's global list and
+    its section `domain` are read.
     """
     with_owners = [*UNSHARED_PATTERNS, *_ignore_patterns(root, domain)]
     return lambda path: (
@@ -51,11 +54,11 @@ def unshared_rule(root: Path, domain: str) -> Callable[[str], bool]:
 
 
 def add_unshared_patterns(root: Path, domain: str) -> bool:
-    """Add patterns for Obsidian's workspace and plugin data to the `.museignore` in `root`.
+    """Add patterns for Obsidian's workspace and plugin data to the ignore file `.museignore`.
 
-    Return whether any were missing, going by the file's global list and its list for the Muse
-    `domain`. The patterns go first, so that the owner's override them, and the rest of the text is
-    kept.
+    Return whether any were missing from both its global list and its section `domain`. They go
+    first in the global list, so that the owner's patterns override them. Raise if they cannot be
+    inserted while keeping the rest of the text.
     """
     present = _ignore_patterns(root, domain)
     if not (missing := [pattern for pattern in UNSHARED_PATTERNS if pattern not in present]):
@@ -96,9 +99,10 @@ def _text(root: Path) -> str:
 
 
 def _ignore_patterns(root: Path, domain: str | None) -> list[str]:
-    """Return the global patterns of `.museignore` in `root`, then those for the Muse `domain`.
+    """Return the patterns in `.museignore`, the ignore file of the version control system Muse.
 
-    If `domain` is None, include every domain's patterns. Raise if the file is invalid.
+    The global patterns come first, then those of the file's section `domain`, or of all sections if
+    that is None. Raise if the file is invalid.
     """
     try:
         tables = tomllib.loads(_text(root))
@@ -123,7 +127,11 @@ def _is_ignored(path: str, patterns: Sequence[str]) -> bool:
 
 
 def _matches(path: PurePosixPath, pattern: str) -> bool:
-    """Return whether one pattern of `.museignore` matches `path`, by Muse's rules."""
+    """Return whether one glob `pattern` of the ignore file `.museignore` matches `path`.
+
+    A final `/` means a folder's contents, and a leading `/` anchors it at the root. A pattern with
+    no `/` is matched against the file name.
+    """
     if pattern.endswith("/"):
         return str(path).startswith(pattern) or _matches(path, pattern.rstrip("/") + "/*")
     if pattern.startswith("/"):

@@ -67,7 +67,10 @@ _STILL_ALIKE = 0.3
 def open_disputes(
     repository: GitRepository, solver: Solver, options: MergeOptions
 ) -> list["SyncDispute"]:
-    """Return the conflicts that syncs have recorded and nobody has resolved, the oldest first."""
+    """Return the unresolved conflicts between devices that `notetree sync` recorded, oldest first.
+
+    A conflict always counts while its conflict copy, a file with the other version, exists.
+    """
     recorded, settled = recorded_disputes(repository.root)
     if not recorded:
         return []
@@ -96,10 +99,10 @@ def open_disputes(
 
 
 class SyncDispute:
-    """One unresolved conflict that a sync recorded, matched to its files as they are now.
+    """One unresolved conflict between devices that `notetree sync` recorded, with its files now.
 
-    `copies` maps a file's recorded path to the current path of its conflict copy, if that still
-    exists.
+    `copies` maps a file's recorded path to the current path of its conflict copy (a second file
+    with the other version), if that still exists.
     """
 
     def __init__(
@@ -117,15 +120,18 @@ class SyncDispute:
 
     @cached_property
     def paths(self) -> list[str]:
-        """Return the current paths of a sync conflict's files, then of their conflict copies."""
+        """Return the current paths of the files that conflicted in a sync, then of their copies.
+
+        Such a copy holds the other version of a file that two devices changed.
+        """
         return [*filter(None, map(self._path_now, self._files)), *self.copies.values()]
 
     def is_open_without_a_copy(self) -> bool:
-        """Return whether a sync's conflict still needs a decision, though it has no conflict copy.
+        """Return whether a conflict from syncing devices is unresolved, though no copy shows that.
 
-        A conflict over a rename or a deletion is open until someone edits, moves or deletes the
-        file. A conflict whose other version is kept only in git's history is open as long as the
-        file exists.
+        Usually a copy of the file holds the other version. A conflict over a rename or a deletion
+        has none, and is open until someone edits, moves or deletes the file. A conflict whose other
+        version is kept only in git's history is open as long as the file exists.
         """
         for file in self._files:
             with suppress(InputError):
@@ -137,11 +143,11 @@ class SyncDispute:
         return False
 
     def case(self, *, is_note_ours: bool = False) -> Case | SolveOutcome:
-        """Return the files of a sync's conflict and how to merge them, as a `Case` for `solve`.
+        """Return a `Case`: the files of a conflict between synced devices, and how to merge them.
 
-        If it cannot be resolved, return an outcome that says why. In the case, "ours" is this
-        device's text, whether that is in the note or in its conflict copy. With `is_note_ours`, it
-        is always the note.
+        If the conflict cannot be resolved, return an outcome that says why. In the `Case`, "ours"
+        is this device's text, whether that is in the note or in its conflict copy (the extra file
+        with the other version). With `is_note_ours`, it is always the note.
         """
         own_side = None if is_note_ours else self._own_side()
         # If this device had neither version, `--ours` keeps the file rather than deleting it.
@@ -207,7 +213,10 @@ class SyncDispute:
         return None
 
     def _is_edited_here(self, path: str) -> bool:
-        """Return whether this device has changed `path` since the sync recorded the conflict."""
+        """Return whether this device has changed `path` since `notetree sync` recorded a conflict.
+
+        Uncommitted changes count, and so do later commits that carry this device's name.
+        """
         root, name = self._repository.root, f":(literal){path}"
         by_this_device = (
             "--fixed-strings",
@@ -220,12 +229,15 @@ class SyncDispute:
         )
 
     def _as_synced(self, file: ApartFile) -> Pair:
-        """Return the bytes of a conflicted file and of its copy, as the sync committed them."""
+        """Return the bytes of a conflicted file and its conflict copy, as `sync` left them.
+
+        Both are read from the sync's commit. One that is missing there gives b"".
+        """
         note, copy = (self._stored(self._record.commit, path) for path in (file.path, file.copy))
         return note or b"", copy or b""
 
     def _working_file(self, path: str) -> WorkingFile:
-        """Return the working tree's file at `path`, with the edits planned so far applied."""
+        """Return the working tree's file `path`, with the edits that this run has planned."""
         return WorkingFile(self._repository, path, self._solver.read(path))
 
     def _other_name(self, file: ApartFile) -> str | None:
@@ -235,11 +247,12 @@ class SyncDispute:
         return theirs if is_renamed_twice else None
 
     def _versions(self, file: ApartFile, note: WorkingFile, copy: bytes | None) -> VaultFile:
-        """Return the three versions to merge in order to resolve a sync's conflict in `file`.
+        """Return the base, ours and theirs with which to redo a merge that conflicted in a sync.
 
-        The base is that of the sync's merge, ours is `note`, and theirs is `copy`, the content of
-        the conflict copy. Edits made to either file since the sync are applied to both. If there is
-        no copy, theirs is rebuilt from the parents of that merge.
+        Ours is `note`, the conflicted `file` as it is now. Theirs is `copy`, the content of its
+        conflict copy, which holds the other device's version. Edits made to either since the sync
+        are applied to both. With no copy, theirs is rebuilt from the parents of the sync's merge. A
+        side that deleted the file stays absent.
         """
         commit, current = self._record.commit, note.content or b""
         sides = Sides(*map(self._stored, self._commits, file.paths))
@@ -309,12 +322,12 @@ class SyncDispute:
         return THEIRS if is_copy_of_device(first.copy or "", self._device) else None
 
     def _had_second_side(self, had: str) -> bool:
-        """Return whether the second parent's side of a sync's conflict is this device's text.
+        """Return whether a conflicted merge's second parent holds this device's text.
 
-        `had` is the newest commit on that side which this device had before it pulled the merge.
-        Return True if some conflicted file differs from the base in `had`. A file with a conflict
-        copy counts only if, in `had`, it also equals the second parent's version or has that
-        version's conflicting words.
+        `had` is the newest commit on that parent's side which this device had before it pulled the
+        merge. Return True if some conflicted file differs from the base in `had`. A file with a
+        conflict copy counts only if, in `had`, it also equals the second parent's version or has
+        that version's conflicting words.
         """
         version, (base, _, second) = self._repository.version, self._commits
         for file in self._record.files:
@@ -367,7 +380,10 @@ class SyncDispute:
 
     @cached_property
     def _snapshots(self) -> tuple[Snapshot, Snapshot]:
-        """Return the vault as the sync committed it and as it is now, without conflict copies."""
+        """Return (the vault when `notetree sync` committed a conflict, the vault on disk now).
+
+        Conflict copies, the extra files that hold another device's version, are left out of both.
+        """
         repository, everything = self._repository, FileFilter(())
         then = repository.snapshot(self._record.commit, everything)
         now = repository.working_snapshot(everything)
@@ -431,9 +447,9 @@ class SyncDispute:
 def _merge_of_names(note: WorkingFile, other: WorkingFile, options: MergeOptions) -> Merge:
     """Return a function that settles the name of a file which the two sides renamed differently.
 
-    It takes the user's choice of side. `note` is the file under the name that it has now, and
-    `other` has the name that the other side gave it. Raise `ConflictError` if a file has taken that
-    other name.
+    `note` is the file under its current name, and `other` is the place of the rival name. The
+    function takes the user's choice of side, and returns {chosen path: file}, or a conflict if
+    there is no choice yet. Raise `ConflictError` at once if a file already exists at `other`.
     """
     if other.data is not None:
         raise ConflictError(f"another file has taken its other name, {other.path}")

@@ -21,7 +21,7 @@ _OF_A_MOVE = (
 
 
 class ConflictQuestion(NamedTuple):
-    """One question that interactive `solve` asks: how to resolve one or more conflicts.
+    """One question that `notetree solve` asks the user: how to resolve one or more conflicts.
 
     One answer covers all of its conflicts. The flags say whether "keep both" and "edit" are
     offered.
@@ -73,18 +73,25 @@ def ask_for_choice(case: Case, unsettled: Mapping[str, MergedFile], ask: Ask) ->
 
 
 def can_keep_both(case: Case, outcome: FileOutcome) -> bool:
-    """Return whether "keep both sides" is valid for every conflict in a file's `outcome`."""
+    """Return whether "keep both sides" is valid for every conflict in a file's merge `outcome`.
+
+    It never is if `case`, the merge that is being resolved, forbids that answer.
+    """
     return case.can_keep_both and all(map(_can_hold_both, outcome.result.conflicts))
 
 
 def _can_hold_both(conflict: Conflict) -> bool:
-    """Return whether both sides of `conflict` can be kept, as with text but not a field's value."""
+    """Return whether "keep both sides" is a valid answer to `conflict`.
+
+    It is for text, and for a field that one side removed. It is not for two values of a field, nor
+    if the conflict is that the merge would break a rule of the file's format.
+    """
     is_text = conflict.field in (None, "", "text") or conflict.reason is Reason.REMOVED
     return is_text and conflict.reason is not Reason.BROKEN_RULE
 
 
 def _are_tied(conflicts: Sequence[Conflict]) -> bool:
-    """Return whether `conflicts` must all get the same answer, because they involve moved text.
+    """Return whether `conflicts` must all get the same answer, because one involves moved text.
 
     Different answers could lose that text, or keep it twice.
     """
@@ -93,7 +100,10 @@ def _are_tied(conflicts: Sequence[Conflict]) -> bool:
 
 
 def shown_conflicts(case: Case, path: str, merged: MergedFile) -> Iterator[ShownConflict]:
-    """Yield each conflict of the merged file `path` for display, with this device's text first."""
+    """Yield each conflict of the merged file `path` for display, with this device's text first.
+
+    `case` is the merge that is being resolved.
+    """
     (outcome, file), is_first = merged, case.options.device == OURS
     if outcome.problem:
         texts = None if outcome.result.conflicts or outcome.is_only_astray else _whole_texts(file)
