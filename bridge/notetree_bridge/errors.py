@@ -45,8 +45,8 @@ class ApiError(Exception):
 def as_api_error(error: NotetreeError) -> ApiError:
     """Convert one of notetree's errors to an `ApiError` with the fitting HTTP status.
 
-    An error that is the server's own, such as an unreadable file, gets a general message, since its
-    own might name files of the host.
+    An error caused by the request keeps its message. A fault of the server, such as an unreadable
+    file, gets a general message, since the original might name files of the host.
     """
     if isinstance(error, WriteError):
         return cannot_store(error.cause)

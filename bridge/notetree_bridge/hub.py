@@ -54,10 +54,10 @@ class Hub:
         own_adapter: LineageSettings | None = None,
         served: ServedVaults | None = None,
     ) -> None:
-        """Open the database, and the vaults in `roots` unless they are already open as `served`.
+        """Open the server's database, and the vaults in `roots` unless already open as `served`.
 
-        Under `serve --commit`, `own_adapter` has the URL and key of the in-process service that
-        commits approved proposals.
+        With `notetree serve --commit`, a service in this same process commits approved proposals.
+        `own_adapter` has its URL and API key, and is None otherwise.
         """
         self.settings, self._own_adapter = settings, own_adapter
         with ExitStack() as opened:
@@ -165,9 +165,9 @@ class Hub:
     ) -> Proposal:
         """Approve a proposal, write its changes to the vault, and return the updated proposal.
 
-        `verdict` has the reviewer's choices, such as which changes to approve. With `waits`, this
-        waits a bounded time for the id of the approval's commit. Nothing that git or Muse does can
-        prolong that wait, or fail the approval.
+        `verdict` has the reviewer's choices, such as which changes to approve. If needed, a lookup
+        of the approval's commit id is started, and with `waits` it is awaited for a bounded time. A
+        slow or failed lookup cannot prolong that wait, or fail the approval.
         """
         proposal, started = await self._without_text(caller, proposal_id), time.monotonic()
         require_not_withheld(proposal)
@@ -233,7 +233,7 @@ class Hub:
 
         No lookup is made if the approver supplied the id, or if the known commit is on the current
         branch and has the approved change. Raise a 400 if the proposal is not approved, or a 409 if
-        lookups are turned off.
+        lookups are turned off and the approver supplied no id.
         """
         proposal = await self._without_text(caller, proposal_id)
         if proposal.status != ProposalStatus.APPROVED:

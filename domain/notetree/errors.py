@@ -142,7 +142,7 @@ class WriteError(NotetreeError):
 
 
 class RepositoryError(NotetreeError):
-    """Raised when git or Muse fails, or when the data that they have stored is damaged."""
+    """Raised when version control (git or Muse) fails, or when its stored data is damaged."""
 
     code: ErrorCode = "REPOSITORY_ERROR"
 

@@ -25,9 +25,10 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_repository(folder: Path) -> Iterator[Repository]:
-    """Open the Muse or git repository that contains `folder`, and close it when the block ends.
+    """Open the repository that contains `folder`, and close it when the `with` block ends.
 
-    Raise `NoRepositoryError` if there is neither.
+    It may be of git or of Muse, another version control system. Raise `NoRepositoryError` if there
+    is neither.
     """
     root = muse_root(folder)
     with closing(MuseRepository(root) if root else GitRepository(folder)) as repository:
@@ -82,10 +83,11 @@ def open_own_history() -> Iterator["States"]:
 
 
 def heads_of(vault: Path, git_head: str | None) -> dict[str, str]:
-    """Return the id of HEAD's commit in git and in Muse, under the keys "git" and "muse".
+    """Return the id of HEAD's commit under the key "git", and the same for Muse under "muse".
 
-    A key is missing if the vault has no such repository. Git's HEAD is passed in and Muse's is read
-    from its files, so no program is run.
+    Muse is another version control system. A key is missing if the vault has no such repository,
+    and an id is "" before the first commit. Git's HEAD is passed in and Muse's is read from its
+    files, so no program is run.
     """
     heads = {} if git_head is None else {"git": git_head}
     with suppress(NotetreeError, OSError):
@@ -102,10 +104,11 @@ def tidy_journal(journal: "Journal") -> None:
     """
 
     def has_commit(approval: "JournalEntry") -> bool:
-        """Return whether an approved proposal's journal entry is no longer needed for a commit.
+        """Return whether `approval`, the undo record of an approved proposal, may be deleted.
 
-        Return True if HEAD contains the approval's log file, if that file is gone, or if there is
-        no repository. The entry may then be deleted.
+        The record is needed until the change is committed. Each approval writes a log file into the
+        vault, so the answer is True if HEAD contains that file, if the file is gone, or if there is
+        no repository.
         """
         log = approval.root / (approval.log or "")
         try:
@@ -122,10 +125,10 @@ def tidy_journal(journal: "Journal") -> None:
 def muse_root(folder: Path) -> Path | None:
     """Return the root of the Muse repository to use for `folder`, or None to use git instead.
 
-    If both systems contain `folder`, the nearer root wins. If they share a root, Muse wins only if
-    it is set up with notetree's domain plugin. A Muse repository in a format too new for us loses
-    to a git repository that tracks its files. `MUSE_REPO_ROOT` forces Muse; failing that, `GIT_DIR`
-    forces git.
+    Muse is another version control system. If both contain `folder`:
+    - `MUSE_REPO_ROOT` forces Muse, and failing that `GIT_DIR` forces git.
+    - Otherwise the nearer root wins. At the same root, Muse wins only if it uses notetree's plugin.
+    - But a Muse repository in a format too new for us loses if git tracks its files.
     """
     root = find_root(folder)
     if root is None or os.environ.get("MUSE_REPO_ROOT"):

@@ -65,7 +65,7 @@ class AdapterBranch:
         return self.own.head
 
     def committed(self, path: str) -> bytes | None:
-        """Return the bytes of `path` in the branch's latest commit, or None if there is none."""
+        """Return the bytes of `path` in the branch's latest commit, or None if it is absent."""
         return self.history.content(self.head, path)
 
     def on_disk(self, path: str) -> bytes | None:
@@ -84,7 +84,8 @@ class AdapterBranch:
     def time_of(self, proposal_id: str) -> float | None:
         """Return when a proposal was approved, in Unix seconds, or None if that is not recorded.
 
-        The time comes from notetree's journal of writes, or else from the approval's log file.
+        The time comes from notetree's undo journal, or else from the log file that the approval
+        wrote into the vault.
         """
         if self.journaled.has(proposal_id):
             return self.journaled.time_of(proposal_id)
@@ -149,10 +150,11 @@ class AdapterBranch:
         return version_then is None
 
     def _is_for_earlier_approvals(self, commit: Commit, entry: JournalEntry) -> bool:
-        """Return whether notetree made `commit` for proposals approved before the approval `entry`.
+        """Return whether notetree made `commit` only for proposals approved before a given one.
 
-        Also return True if `commit` holds a person's edits that notetree committed first because
-        `entry` builds on them.
+        `entry` is the record of that given approval. Before notetree commits an approval, it may
+        commit a person's edits that the approval builds on. Such a commit gives True if it was made
+        for `entry` or for an earlier approval.
         """
         bases = commit.values_of(Trailer.BASE_OF)
         times = [*map(self.time_of, commit.proposal_ids + bases)]

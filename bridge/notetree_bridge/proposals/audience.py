@@ -29,7 +29,7 @@ _SEARCHED_LINES = 3
 
 
 def require_not_withheld(proposal: Proposal) -> None:
-    """Raise a 403 if the text of `proposal` was withheld from the caller for whom it was loaded."""
+    """Raise a 403 if `proposal` was loaded without its text because the caller may not see that."""
     if proposal.withheld:
         raise forbidden(
             "a note of this proposal is closed or gone, so it is only for admins and its proposer"
@@ -53,7 +53,10 @@ class Audience:
         removed = cache(lambda vault_id: self._histories[vault_id].ever_removed())
 
         def may_see(proposal: Proposal) -> bool:
-            """Return whether the caller may see the text of `proposal`. An error counts as no."""
+            """Return whether the caller may see the text of `proposal`. An error counts as no.
+
+            Admins and its author always may. Others may only while they can still read its notes.
+            """
             if (
                 caller.may(Action.ADMINISTER)
                 or proposal.proposed_by == caller.sub
@@ -76,14 +79,12 @@ class Audience:
     ) -> bool:
         """Return whether callers may still read all the text that the proposal `listed` holds.
 
-        The server hides some folders of a vault, and `closed` has the notes in them. Return False
-        if a file that the proposal changes:
-        - is gone, or was moved to a hidden folder
+        The server hides some folders, and `closed` has the notes in them. `ever_removed` returns
+        the paths that any commit has removed. A path inside a hidden folder raises. The answer is
+        False mainly if a file that the proposal changes:
+        - is gone, was moved to a hidden folder, or was replaced by another note of the same name
         - seems to have lost text to a hidden note
         - is an attachment whose bytes have changed since
-
-        A path inside a hidden folder raises. `ever_removed` returns the paths that any commit has
-        removed.
         """
         # A proposal from a list comes without its edits.
         proposal = listed if listed.texts and listed.texts.edits else self._store.get(listed.id)
@@ -123,9 +124,10 @@ class Audience:
     def _as_decided(self, proposal: Proposal) -> Iterator[FileEdit]:
         """Yield the proposal's file edits, updated to show where each file was last known to be.
 
-        Only the edits that an approval wrote are updated. Their `old_path` and `base` then hold the
-        path and the content after the approval, and a deleted file has no path. A note that the
-        approval merged into another note is left out.
+        An edit is unchanged unless the proposal was approved and that edit was written. For a
+        written edit, `old_path` and `base` become the file's path and content after the approval,
+        with no path for a deleted file. A note that the approval merged into another note is left
+        out.
         """
         edits = edits_of(proposal)
         if proposal.status != ProposalStatus.APPROVED:
@@ -146,14 +148,14 @@ class Audience:
 
 
 def _content_now(later: LaterChanges, edit: FileEdit, *, is_pending: bool) -> bytes | None:
-    """Return the current bytes of the file that a proposal edits, following any rename.
+    """Return the current bytes of the file that a proposal's `edit` changes, following any rename.
 
-    The file was at `edit.old_path`, and `later` knows what has changed since. Return None if it is
-    gone, or was moved to a folder that the server hides.
+    `later` knows what has changed in the vault since. Return None if the file is gone, or was moved
+    to a folder that the server hides.
 
-    For an open proposal (`is_pending`), renames are also looked for in the commits. That is too
-    slow for a list of decided proposals. For a decided one, use notetree's own record of renames,
-    or else a note that has all the old lines.
+    Renames are looked up in notetree's own record. For an open proposal (`is_pending`) the commits
+    are searched too. That is too slow for a list of decided proposals, so for those the fallback is
+    any note that has all the old lines.
     """
     path, then, vault = edit.old_path or "", edit.base or b"", later.index.vault
     name, now = later.journal.last_name(path), vault.for_path(path).read_for_writing(path)[1]

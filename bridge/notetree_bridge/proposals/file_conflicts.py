@@ -26,7 +26,8 @@ _GONE = "the note was deleted or renamed since the proposal"
 def file_obstacles(edits: Sequence[FileEdit], current: Contents) -> dict[int, Obstacle]:
     """Return {index: reason to refuse} for the `edits` whose file is gone or new name is taken.
 
-    `current` has the vault's files as they are now. An emptied note counts as gone. If a file
+    `current` has the vault's files as they are now. An emptied note counts as gone. A new note is
+    not refused for a taken name, as the two may be merged, but a new attachment is. If a file
     cannot be renamed, any edit that wants its old name is refused too.
     """
     found: dict[int, Obstacle] = {}
@@ -89,8 +90,9 @@ def answered_edit(
     """Return the edit to write for a proposed `edit` whose note is gone, or None to skip it.
 
     `obstacle` is that conflict, and `answers` may hold the reviewer's decision on it: to recreate
-    the note, with the proposed text or their own. The default is to skip. `current` has the vault's
-    files as they are now.
+    the note, with the proposed text or their own. The edit is skipped by default, if their own text
+    is empty, or if the obstacle allows no choice, as when the edit's new path is taken. `current`
+    has the vault's files as they are now.
     """
     (answer,) = answers.get(obstacle, [Take.OURS])
     old, path, data = edit.old_path, edit.path, edit.proposed

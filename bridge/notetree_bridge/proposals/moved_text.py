@@ -172,7 +172,10 @@ def missed_removals(edits: Sequence[FileEdit], results: Sequence[FileEdit]) -> I
 
 
 def _gains(edits: Iterable[FileEdit]) -> Counter[str]:
-    """Count for each line how often `edits` add it, minus how often they remove it."""
+    """Count for each line of a note how often `edits` add it, minus how often they remove it.
+
+    Edits of files that are not notes are skipped, and so are lines without words.
+    """
     gains = Counter[str]()
     for edit in edits:
         if is_note_path(edit.name):
@@ -186,8 +189,9 @@ def _written_for(
 ) -> Mapping[MovedLine, set[str]]:
     """Map each line that was moved out of a note to the lines that a reviewer writes in its place.
 
-    A person moved the lines to other notes after `edit` was proposed, which caused conflicts. The
-    reviewer's `answers` to those conflicts may put a line back into its old note, perhaps reworded.
+    After `edit` was proposed, a person moved some of its note's lines to other notes, which caused
+    conflicts. The reviewer's `answers` resolve those. An answer writes such a line back if it takes
+    the proposal's side, or is the reviewer's own text with a similar line.
     """
     written = defaultdict[MovedLine, set[str]](set)
     for obstacle in answers:
@@ -231,9 +235,10 @@ def _is_heading(line: str) -> bool:
 
 
 def _paired(old: Collection[str], new: Collection[str], min_likeness: float) -> dict[str, str]:
-    """Map each line of `old` to an equal line of `new`, or else to the most similar one.
+    """Map each line of `old` to an equal line of `new`, or else to the most similar one still free.
 
-    A line with no match of at least `min_likeness` (0 to 1) is left out.
+    No line of `new` is used twice. A line with no match of at least `min_likeness` (0 to 1) is left
+    out.
     """
     equal = {*old} & {*new}
     olds, news = (sorted({*lines} - equal) for lines in (old, new))

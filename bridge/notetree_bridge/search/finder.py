@@ -111,7 +111,7 @@ class ParsedNote:
 
     @cached_property
     def _ids(self) -> dict[Section, str]:
-        """The `section_id` of each section, as Knowtation's API gives it."""
+        """The id by which the HTTP API names each section of the note: its `section_id`."""
         return section_ids(self.note)
 
 
@@ -163,8 +163,9 @@ class Finder:
     def folders(self, below: str, cursor: str, limit: int) -> Report:
         """Return a page of all the vault's folders, or of the direct subfolders of `below`.
 
-        In the full list the inbox comes first, as on a Knowtation Hub, since a proposal without a
-        path goes there.
+        The full list starts with the inbox folder, if the server may show it, since a proposal
+        without a path goes there. Knowtation, the notes server whose API this one copies, does the
+        same.
         """
         self._index.catch_up()
         found = queries.find_folders(self._index)
@@ -177,7 +178,10 @@ class Finder:
         return {"folders": page} | rest
 
     def facets(self) -> Report:
-        """Return the values that notes can be filtered by, such as tags, projects and folders."""
+        """Return the values that notes can be filtered by, such as tags, projects and folders.
+
+        Long lists are cut short, and the key `omitted` says by how many values.
+        """
         plurals = {"entity": "entities", "category": "categories"}
         with self._index.complete(needs_links=False):
             values = {
@@ -277,10 +281,11 @@ class Finder:
         return whole
 
     def _hits(self, wanted: SearchQuery, attempts: dict[str, list[str]]) -> Hits:
-        """Try each kind of match in `attempts` in turn, and return the first hits found.
+        """Search the index for `wanted` in each way in `attempts`, and return the first hits found.
 
-        The exception is a query worded as a question, whose few "all_terms" hits may be chance. If
-        they lack the note that ranks best for "any_term", the "any_term" hits are returned instead.
+        `attempts` maps a kind of match, such as "all_terms", to its search terms. There is one
+        exception: for a query worded as a question, a few "all_terms" hits may be chance. If they
+        lack the note that ranks best for "any_term", the "any_term" hits are returned instead.
         """
 
         def find(match: str, order: str = wanted.order or "") -> Hits:
@@ -337,7 +342,8 @@ class Finder:
     def _omitted(self, later: int = 0) -> Report:
         """Return how many notes a search reply leaves out, as in `{"later": 12, "unreadable": 1}`.
 
-        `later` is the number of results on later pages. A count of zero is left out.
+        `later` is the number of results on later pages, and "unreadable" counts all unreadable
+        files in the index, matching or not. A count of zero is left out.
         """
         counts = {"later": later, "unreadable": self._index.count("unreadable")}
         return {why: count for why, count in counts.items() if count}
@@ -346,7 +352,8 @@ class Finder:
 def _attempts(wanted: SearchQuery) -> dict[str, list[str]]:
     """Return the kinds of match to try for a search, strictest first, each with its search terms.
 
-    The kinds are `phrase`, `all_terms` and `any_term`.
+    The kinds are `phrase`, `all_terms` and `any_term`. If `wanted` asks for `phrase` or `any_term`,
+    only that is tried, and asking for `all_terms` skips `phrase`. A one-word query gets one kind.
     """
     query, match = wanted.query, wanted.match
     phrase, terms = terms_of(query, as_phrase=True), terms_of(query, as_phrase=False)
@@ -373,9 +380,10 @@ def _parsed(data: bytes | None, path: str) -> ParsedNote | None:
 
 
 def _row(note: Note, fields: str) -> Report:
-    """Return a note's entry in a list of notes, in a Knowtation Hub's format.
+    """Return the JSON entry of `note` for an API reply that lists notes.
 
-    `fields` selects only the path (`path`), frontmatter and body (`full`), or else the metadata.
+    It always has the path, and nothing else if `fields` is "path". With "full" it has the
+    frontmatter and body, and otherwise metadata such as the title, tags and date.
     """
     if fields == "path":
         return {"path": note.path}
@@ -398,10 +406,11 @@ def _row(note: Note, fields: str) -> Report:
 
 
 def _values_with_symbols(note: Note, key: str) -> list[str]:
-    """Return the normalised values of the frontmatter field `key`, if Knowtation would garble any.
+    """Return the normalised values of the frontmatter field `key`, if any has an unusual character.
 
-    Otherwise return []. Knowtation drops symbols and non-ASCII letters: it turns the tag `C++` into
-    `c`, by which the note could not be found.
+    Return [] if all consist of `a-z`, digits, `/` and `-`. Knowtation, the notes server whose API
+    this one copies, drops other characters: it turns the tag `C++` into `c`, by which the note
+    could not be found.
     """
     keys = [*map(facet_key, set_members(note.frontmatter.values.get(key, NULL)) or ())]
     return keys if re.search("[^a-z0-9/-]", "".join(keys)) else []
@@ -412,8 +421,9 @@ def _hit(
 ) -> Report:
     """Return the JSON search result for the section at index `position` in the note `opened`.
 
-    It has the section's location, a citation made by `cite` and, unless only paths are `wanted`, a
-    snippet around the search `terms`.
+    It has the section's location, the note's project and tags, and a citation made by `cite`.
+    Unless `wanted.fields` is "path", it has a snippet around the search `terms`. With "full", it
+    also has the whole note.
     """
     note, section = opened.note, opened.sections[position]
     row = _row(note, "path+metadata")

@@ -221,21 +221,20 @@ class VaultIndex:
         return [path for path, state in rows if state != "unread" or not self._is_text(path)]
 
     def named(self, keys: Collection[str]) -> dict[str, str]:
-        """Return the files that a link to one of the names in `keys` could resolve to.
+        """Return {path: kind} for the files that a link to one of the names in `keys` could mean.
 
-        The dict maps each path to its kind: `note`, `log`, `symlink` or `other`. In a Logseq vault,
-        where a link can use a page's title or alias, every file that is not fully indexed is
-        included.
+        The kind is `note`, `log`, `symlink` or `other`. In a Logseq vault a link can also use a
+        page's title or alias, so every file that is not yet fully indexed is included too.
         """
         with self._lock:
             unread = self._without_links() if self.dialect.has_pages else {}
             return self._with_key("name", keys) | unread
 
     def linking(self, keys: Collection[str]) -> dict[str, str]:
-        """Return the files that may link to a name in `keys`, as a dict from path to kind of file.
+        """Return {path: kind, such as `note`} for the files that may link to a name in `keys`.
 
-        `keys` are names of link targets, as `link_keys` or `folder_keys` give them. Files whose
-        links are not indexed are included too, unless `keys` is empty.
+        `keys` are normalised names of files or folders. Files whose links are unknown, being
+        unreadable or not yet indexed, are included too, unless `keys` is empty.
         """
         with self._lock:
             unknown = self._without_links() | self._in_state("unreadable")
@@ -244,10 +243,11 @@ class VaultIndex:
     def at_or_below(self, place: str, but: Collection[str]) -> dict[str, str]:
         """Return just enough files to show whether the path `place` and its parent folders exist.
 
-        For `place` and each parent, the result has every file with that path in any letter case,
-        one file inside a folder of that exact name, and one inside a folder of that name in any
-        case. A file in `but` is never chosen to represent a folder. The dict maps each path to its
-        kind, such as `note`.
+        The dict maps paths to kinds, such as `note`. For `place` and each parent, it has:
+        - every file with that path, ignoring letter case
+        - one file inside the folder of that exact name, and one ignoring letter case
+
+        A file in `but` is never chosen to represent a folder.
         """
         found, query = dict[str, str](), "SELECT path, kind FROM files WHERE "
         with self._lock:
@@ -296,7 +296,7 @@ class VaultIndex:
         return dict(self.rows(f"SELECT path, kind FROM files WHERE {_LACKS_LINKS}"))
 
     def _in_state(self, state: str) -> dict[str, str]:
-        """Return {path: file type} for the files whose indexing `state` is, say, `unreadable`."""
+        """Return {path: file type} for the files in the indexing `state`, such as `unread`."""
         return dict(self.rows("SELECT path, kind FROM files WHERE state = ?", state))
 
     def _current_watcher(self) -> Watcher:

@@ -181,10 +181,11 @@ def _findings(
 
 
 def _muse_findings(root: Path, wanted: set[str]) -> list[Located]:
-    """Return the faults in Muse's setup for the vault at `root`, each with its file's path.
+    """Return (path, finding) for each fault in how Muse, a version control system, is set up.
 
-    One is a repository that Muse treats as source code, whose merge can lose edits. The others
-    concern how Muse tracks the `wanted` paths.
+    `root` is the vault. Most faults concern how Muse tracks the `wanted` paths. If the whole vault
+    (".") is wanted, it is also a fault if Muse would merge notes as source code, which can lose
+    edits.
     """
     found: list[Located] = []
     if "." in wanted and (warning := domain_warning(root)):
@@ -237,9 +238,9 @@ def _fix(
 def _by_vault(paths: list[Path], staged: bool) -> dict[Path, set[str]]:
     """Group `paths` by vault: map each vault's root to the paths in it, relative to that root.
 
-    For a path in no marked vault, the root is the working directory if the path is a file below it,
-    and otherwise the path's own folder. A missing path raises `NotFoundError`, unless `staged` is
-    set and its parent folder exists.
+    If no vault is found around a path, the root is the working directory for a file below it, and
+    otherwise the path's own folder. A missing path raises `NotFoundError`, unless `staged` is set
+    and its parent folder exists.
     """
     vaults: dict[Path, set[str]] = {}
     for given in paths:

@@ -75,10 +75,11 @@ def _command(
 
 
 def _build_contract(builder: str, path: str, vault: Path | None, revision: str | None) -> BaseModel:
-    """Read the file at `path`, and return one of Knowtation's views of it, such as its outline.
+    """Read the file at `path`, and return a view of it for JSON output, such as its outline.
 
-    `builder` names the function in `notetree.contracts` that makes the view. With `revision`, the
-    file is read as it was at that commit or time.
+    `builder` names the function in `notetree.contracts` that makes the view. A `vault` of None
+    means the configured vault, or else the working directory. With `revision`, the file is read as
+    it was at that commit or time.
     """
     root = vault or load_settings().vault_path or Path()
     scope = FileFilter(ignored := load_settings(root).closed_folders)
@@ -110,7 +111,7 @@ def _outline_lines(wire: Wire) -> Iterator[str]:
 
 
 def _tree_lines(wire: Wire) -> Iterator[str]:
-    """Yield the lines that draw the JSON of a document tree as a tree of headings."""
+    """Yield a line such as `├─ Heading` for each heading in `wire`, a note's tree as JSON."""
 
     def below(node: Wire, guide: str) -> Iterator[str]:
         """Yield a line for each descendant of `node`, drawn as a tree and prefixed with `guide`."""
@@ -123,7 +124,10 @@ def _tree_lines(wire: Wire) -> Iterator[str]:
 
 
 def _section_lines(wire: Wire) -> Iterator[str]:
-    """Yield a line for each section in the JSON of `get-section-source`: its path and id."""
+    """Yield a line with the heading path and id of each section in `wire`, a note's JSON listing.
+
+    A section without text is marked "(no body)".
+    """
     for section in wire["sections"]:
         empty = "" if section["body_available"] else "  (no body)"
         yield f"  {' > '.join(section['heading_path'])}  [{section['section_id']}]{empty}"

@@ -42,9 +42,11 @@ class MetadataFacets(WireModel):
 
 
 def metadata_facets(path: str, markdown: str) -> MetadataFacets:
-    """Return Knowtation's metadata facets of a note: its project, tags, dates, entities and folder.
+    """Return the values by which the note at `path`, with the text `markdown`, can be filtered.
 
-    These are the fields by which notes are filtered. No other field of the frontmatter is included.
+    They are its project, tags, dates, entities, causal chain id, episode id and folder, as the
+    notes server Knowtation gives them. Without a `project` field, a path such as
+    `projects/NAME/a.md` gives the project.
     """
     cleaned = vault_path(path)
     fields, _ = split_note(markdown)
@@ -70,7 +72,7 @@ def metadata_facets(path: str, markdown: str) -> MetadataFacets:
 
 
 class _Caps:
-    """Turns frontmatter values into slugs and dates, within the size limits of Knowtation's API.
+    """Turns frontmatter values into slugs and dates, cut to the size limits of an API reply.
 
     `truncated` becomes True once a value or a list has had to be shortened.
     """
@@ -78,11 +80,18 @@ class _Caps:
     truncated = False
 
     def slug(self, value: Value) -> str | None:
-        """Return `value` as a slug within the length limit, or None if nothing is left of it."""
+        """Return the frontmatter `value` as a slug, cut to the length limit, or None if empty.
+
+        A slug has only a-z, digits and hyphens: `My Plan (v2)!` gives `my-plan-v2`.
+        """
         return self._cut(javascript.slug(javascript.to_string(value))).rstrip("-") or None
 
     def slugs(self, value: Value) -> list[str]:
-        """Return the slugs of the first 100 members of a list, or of a comma-separated string."""
+        """Return slugs, such as `my-plan`, of the members of a list or a comma-separated string.
+
+        Only the first 100 members are used, and `truncated` is set if there are more. Empty slugs
+        are left out.
+        """
         if not isinstance(value, list):
             value = [Scalar("str", part) for part in javascript.to_string(value).split(",")]
         self.truncated |= len(value) > MAX_MEMBERS

@@ -102,7 +102,7 @@ class NoteLines:
         """Return the lines `numbers` in ascending order, with heading levels and labels changed.
 
         `levels` maps sections to new levels, and `labels` maps footnote and link labels to new
-        ones.
+        ones. Raise InputError for a level above six.
         """
         texts = {line.number: line for line in self.numbered(relabelled(self.scan, labels))}
         for section, level in levels.items():
@@ -118,9 +118,10 @@ class NoteLines:
 
 
 def renamed_heading(source: NoteLines, section: Section, heading: str) -> list[SourceLine]:
-    """Return the lines of `source` with the heading text of `section` replaced by `heading`.
+    """Return the lines of the note `source` with the heading of `section` changed to `heading`.
 
-    The heading keeps its level, and any `{#id}` or `^id`.
+    The heading keeps its level, and any `{#id}` or `^id`. Raise InputError if the old heading is
+    empty or cannot be located, or if the new text would add or remove a section.
     """
     start = source.starts[section]
     if start not in source.scan.heading_spans or not section.heading:
@@ -142,8 +143,9 @@ def moved_section(
 ) -> tuple[list[SourceLine], list[SourceLine]]:
     """Move `section` to the end of `target`, and return the new lines of `source` and of `target`.
 
-    Each note gets the footnotes and link definitions that it needs, relabelled if they collide.
-    Raise InputError if the move would change how any text is parsed.
+    Its heading gets fewer `#` if it would otherwise nest under the last section there. Each note
+    gets the footnotes and link definitions that it needs, relabelled if they collide. Raise
+    InputError if the move would change how any text is parsed.
     """
     extent = source.extent(section)
     edges = (source, extent.start), (source, extent.stop), (target, target.numbers.stop)
@@ -280,8 +282,8 @@ def _require_not_swallowed(
     """Raise InputError if restoring the section `was` would also delete another section's text.
 
     `was` is in the `old` version of the note, and will replace the lines numbered `dropped` in
-    `current`. An unclosed code fence can make a later section a part of those lines. `matching`
-    pairs the sections of the two versions.
+    `current`. The check is whether those lines contain the heading of another old section as mere
+    text, as after an unclosed code fence. `matching` pairs the sections of the two versions.
     """
     others = set(old.starts) - set(walk(was)) - matching.new_of.keys()
     texts = {
@@ -368,10 +370,10 @@ def _with_gaps(source: NoteLines, numbers: set[int], labels: Mapping[str, str]) 
 def spaced(
     parts: list[list[SourceLine]], newline: str, *, is_tight: bool = False
 ) -> list[SourceLine]:
-    """Concatenate the lists of lines in `parts`, with a blank line between each two.
+    """Concatenate the non-empty lists of lines in `parts`, with a blank line between each two.
 
-    No blank line is added if `is_tight`, or after a line that is blank already. `newline` is the
-    line ending to use.
+    No blank line is added if `is_tight`, or after a line that is blank already. `newline` ends the
+    blank lines, and any unfinished line that another list follows.
     """
     lines: list[SourceLine] = []
     for part in filter(None, parts):

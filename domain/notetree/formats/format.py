@@ -105,9 +105,10 @@ class Scan(NamedTuple):
 
 
 class LintContext(NamedTuple):
-    """The vault's settings that scanning a file needs: its link dialect and its lints for graphs.
+    """The vault's settings that linting a file needs.
 
-    A dialect is one tool's rules for reading links. The links in a scan depend only on the dialect.
+    `dialect` has one tool's rules for reading links, and alone decides which links are found.
+    `check_vocabulary` checks a project graph against the vault's allowed types and rules.
     """
 
     dialect: "Dialect"

@@ -116,9 +116,9 @@ def fits(file: File) -> bool:
 
 
 def policy_of(item: Node) -> ByKey:
-    """Return the table that says how each field of `item` is merged, in a graph's JSON file.
+    """Return the table that says how to merge each field of `item`, a node of a project graph.
 
-    `item` is a node of the graph, or the root, which holds the file's top-level fields.
+    The root node, which holds the JSON file's top-level fields, has a table of its own.
     """
     return _RECORD if item.level else _FILE
 
@@ -126,10 +126,11 @@ def policy_of(item: Node) -> ByKey:
 def read(
     document: Record, is_visible: Callable[[Record], bool] = lambda node: not node.get("removedAt")
 ) -> Node:
-    """Convert a graph's JSON to a tree of the nodes that pass `is_visible`.
+    """Convert the JSON of an Umtri project graph to a tree of the nodes that pass `is_visible`.
 
-    The root represents the file. Siblings are sorted by id, since the file's order means nothing. A
-    node whose parent is missing goes to the top level, and so does one node of each cycle.
+    The descendants of a node that fails are left out too. The root represents the file. Siblings
+    are sorted by id, since the file's order means nothing. A node whose parent is missing goes to
+    the top level, and so does one node of each cycle.
     """
     nodes = nodes_of(document)
     loose = {violation.id for violation in detached(nodes)}
@@ -139,7 +140,10 @@ def read(
             below[None if name in loose else parent_of(nodes[name])].append(name)
 
     def item(name: str, depth: int) -> Node:
-        """Build the `Node` for the graph node with the id `name`, with its visible descendants."""
+        """Build the `Node` for the project graph's node with the id `name`, and its descendants.
+
+        Descendants that the caller's filter hides are left out. Raise if `depth` is too great.
+        """
         check_tree_depth(depth)
         return _item(name, nodes[name], [item(child, depth + 1) for child in below.get(name, ())])
 
@@ -149,10 +153,10 @@ def read(
 
 
 def read_in_full(document: Record) -> Node:
-    """Convert a graph's JSON to a tree for merging, which includes the nodes marked as removed.
+    """Convert the JSON of an Umtri project graph to a tree for merging, with its removed nodes.
 
-    Removed nodes are needed because a side can edit or restore them. Raise `InputError` for a
-    partial export, a missing parent or a cycle.
+    Nodes marked as removed are needed because a side can edit or restore them. Raise `InputError`
+    for a partial export, a missing parent or a cycle.
     """
     if view := describe_partial_export(document):
         raise InputError(f"the graph is {view}; merge only unsliced exports with view=full")
@@ -164,11 +168,18 @@ def read_in_full(document: Record) -> Node:
 
 
 def read_at(document: Record, moment: datetime) -> Node:
-    """Convert a graph's JSON to a tree of the nodes that, by timestamp, existed at `moment`."""
+    """Convert a project graph's JSON to a tree of the nodes that existed at `moment`.
+
+    Each node's own timestamps of creation and removal decide that.
+    """
     then = moment.timestamp()
 
     def is_visible(node: Record) -> bool:
-        """Return whether `node` had been created, and not yet removed, at the requested moment."""
+        """Return whether `node` had been created, and not yet removed, at the requested moment.
+
+        A missing or invalid time of creation counts as long ago, and so does an invalid
+        `removedAt`.
+        """
         start = instant(str(node.get("sproutedAt") or node.get("createdAt")))
         end = instant(str(node.get("removedAt")))
         is_gone = end <= then if end else bool(node.get("removedAt"))
@@ -178,10 +189,10 @@ def read_at(document: Record, moment: datetime) -> Node:
 
 
 def show(item: Node, _: HeadingPath) -> NodeView:
-    """Return the heading and the fields that a diff compares for `item`, a node in a graph file.
+    """Return the heading and fields that a diff compares for `item`, a node of a project graph.
 
-    The root stands for the file's top-level fields. Nested records are flattened into names such as
-    `metadata.tags` and `bugs.<id>`, and empty values are left out.
+    The root stands for the JSON file's top-level fields. Nested records are flattened into names
+    such as `metadata.tags` and `bugs.<id>`. The id and empty values are left out.
     """
     fields = significant(item.fields if item.level else _live(item.fields), policy_of(item))
     for name in ("id", "label", "description" if item.body else ""):
@@ -199,7 +210,11 @@ def show(item: Node, _: HeadingPath) -> NodeView:
 
 
 def _live(fields: Record) -> Record:
-    """Return a graph's top-level `fields` without the records that have `removedAt`."""
+    """Return a project graph's top-level `fields` without the records marked as removed.
+
+    The mark is a `removedAt`. It is looked for on `project`, and in lists such as `edges` and
+    `bugs`.
+    """
 
     def is_live(record: Any) -> bool:
         """Return whether `record` is not marked as removed by a `removedAt`."""
@@ -213,7 +228,10 @@ def _live(fields: Record) -> Record:
 
 
 def _item(name: str, node: Record, children: list[Node]) -> Node:
-    """Build the `Node` for the graph node with the id `name`. Its label is the heading."""
+    """Build the `Node` for `node`, the JSON of a project graph's node with the id `name`.
+
+    Its label becomes the heading, and its description the body.
+    """
     fields = {key: value for key, value in node.items() if key != "parent"}
     body = text if isinstance(text := node.get("description"), str) else ""
     traits = Traits(identity=Identity(name, Trust.SOLE), names_parent=True)
@@ -223,11 +241,11 @@ def _item(name: str, node: Record, children: list[Node]) -> Node:
 
 
 def write(merged: MergedItems) -> Record:
-    """Convert a merged graph tree to JSON, listing any conflicts under the key `_conflict`.
+    """Convert the merged tree of an Umtri project graph to JSON, with conflicts under `_conflict`.
 
-    This also adds conflicts to `merged`: for each record that one side removed and the other
-    changed, and for each rule of the graph format (Umtri) that the result breaks though neither
-    side did.
+    This first adds two kinds of conflict to `merged`:
+    - One side removed a node or another record that the other side changed.
+    - The result breaks a rule of the format, such as having no cycles, that neither side broke.
     """
     root, sides = merged.root, Sides(*(nodes_of(tree.root.raw) for tree in merged.trees))
     items, nodes = {}, {}
@@ -263,7 +281,7 @@ def write(merged: MergedItems) -> Record:
 def _removal_clashes(
     merged: MergedItems, sides: Sides[dict[str, Record]], nodes: dict[str, Record]
 ) -> Iterator[tuple[str, Clash]]:
-    """Yield (node id, conflict) for each node that one side edited and the other side removed.
+    """Yield (id, conflict) for each project graph node that one side edited and the other removed.
 
     Adding or restoring a node counts as an edit, and removing an ancestor counts as a removal.
     `sides` and the merged `nodes` map ids to JSON records.
@@ -284,10 +302,11 @@ def _removal_clashes(
 
 
 def _settle_removed_records(merged: MergedItems, document: Record) -> None:
-    """Add a conflict to `merged` for each graph record that one side edited and the other removed.
+    """Add a conflict to `merged` for each record that one side edited and the other removed.
 
-    This covers bugs, edges and all other records but nodes. If a person has chosen a side, the
-    choice is applied to the merged JSON `document` instead.
+    The records are a project graph's bugs, edges and so on, but not its nodes. If the merge's
+    options say which side to take, no conflict is added: the record is restored in the merged JSON
+    `document` if the editing side is taken.
     """
     base, *sides = (_records(tree.root.raw) for tree in merged.trees)
     result = _records(document)
@@ -308,7 +327,10 @@ def _settle_removed_records(merged: MergedItems, document: Record) -> None:
 
 
 def _records(document: Record) -> dict[str, Record]:
-    """Return a graph's records other than nodes, keyed as "project" or like "bugs.<id>"."""
+    """Return the records of a project graph's JSON `document`, other than its nodes.
+
+    The keys are "project", or a list's name and an id, as in "bugs.<id>" and "edges.<id>".
+    """
     found = {
         f"{kind}.{name}": record for kind in LISTS for name, record in by_id(document, kind).items()
     }
@@ -317,14 +339,15 @@ def _records(document: Record) -> dict[str, Record]:
 
 
 def _is_own_change(record: Record, base: Record | None, others: Record | None) -> bool:
-    """Return whether one side edited a graph node, so that removing the node would lose work.
+    """Return whether one side edited a project graph's node, so that removing it would lose work.
 
-    `record` is the node on that side, and `others` is the node on the other side. The answer is
-    True if the node is new or restored, or differs from both `base` and `others`.
+    `record` is the node's JSON on that side, and `others` is its JSON on the other side of the
+    merge. The answer is True if the node is new or restored, or differs from both `base` and
+    `others`.
     """
 
     def content(node: Record) -> Record:
-        """Return the fields of a graph's `node` that a person edits, in a form fit for comparing.
+        """Return the fields that a person edits in `node`, a project graph's record, for comparing.
 
         Tags are sorted, and empty values are left out.
         """
@@ -339,7 +362,11 @@ def _is_own_change(record: Record, base: Record | None, others: Record | None) -
 
 
 def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
-    """Yield a conflict for each graph rule that the merged `document` breaks but no side did."""
+    """Yield a conflict for each rule of a project graph that only the merged `document` breaks.
+
+    For example, it has a cycle that neither side had. It is also a conflict if one side added or
+    moved a node in a project phase that the other side closed.
+    """
     base, ours, theirs = documents = [tree.root.raw for tree in merged.trees]
     found = dict.fromkeys(violations(document))
     if found:
@@ -355,10 +382,10 @@ def _new_violations(merged: MergedItems, document: Record) -> Iterator[Clash]:
 
 
 def _notice(item: Node, clash: Clash) -> Record:
-    """Return the JSON record that describes the merge conflict `clash` at the graph node `item`.
+    """Return the JSON record that describes the merge conflict `clash` in a project graph.
 
-    It has the node's id, the field, the reason and both sides' values, and goes into the merged
-    file's `_conflict` list.
+    It has the id of the node `item` (None for the root), the field, the reason and both sides'
+    values, and goes into the merged file's `_conflict` list.
     """
     _, ours, theirs = map(display_text, clash.versions)
     return {
@@ -371,7 +398,11 @@ def _notice(item: Node, clash: Clash) -> Record:
 
 
 def check(root: Node, _path: str, context: LintContext) -> Iterator[Finding]:
-    """Yield a graph's lint findings: leftover conflicts, broken rules and vocabulary hints."""
+    """Yield the lint findings of the Umtri project graph whose parsed JSON file is `root`.
+
+    They include leftover merge conflicts, faults such as a missing parent, and departures from the
+    vault's list of allowed types and rules.
+    """
     document = root.raw
     nodes, is_part = nodes_of(document), describe_partial_export(document) is not None
     paths = heading_paths(root)

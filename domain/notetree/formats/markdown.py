@@ -67,7 +67,10 @@ class MarkdownFormat:
         return []
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
-        """Return the note's text with its links replaced as `retarget` says."""
+        """Return the note's text with each link replaced by `retarget(link)`, unless that is None.
+
+        `dialect` has the rules by which links are read, such as Obsidian's.
+        """
         # Imported only now, as the merge driver has no use for it.
         from notetree.markdown.retargeting import retargeted
 
@@ -113,7 +116,8 @@ def _merge_as_markdown(texts: Sides[str], path: str, options: MergeOptions) -> M
 def whole_file_conflict(texts: Sides[str], options: MergeOptions, reason: Reason) -> MergeResult:
     """Return a merge result that is a single conflict, for `reason`, between the whole `texts`.
 
-    A person then picks one side's entire file, and so cannot get a broken mix of the two.
+    A person then picks one side's entire file, and so cannot get a broken mix of the two. If
+    `options.take` is set, the conflict is resolved that way at once.
     """
     from notetree.merge.note import MergeDraft, mark
 

@@ -47,27 +47,27 @@ _LAST_BREAK = re.compile(r"<br ?/?>(?=</p>)")
 
 
 def is_positional(uid: str) -> bool:
-    """Return whether `uid` is an MNote id such as `node_1_2`, which only encodes a position.
+    """Return whether a mind map node's `uid` is like `node_1_2`, which only encodes a position.
 
-    When MNote regenerates a map, such an id may be given to a different node.
+    When the editor MNote regenerates a mind map, such an id may be given to a different node.
     """
     return bool(_POSITIONAL_ID.fullmatch(uid))
 
 
 def position_uid(place: tuple[int, ...]) -> str:
-    """Return MNote's id for the node at `place`: "node_1_2" for (1, 2), and "root" for ().
+    """Return the id that the mind map editor MNote gives to the node at `place`.
 
-    `place` has the node's position among its siblings, counted from 1, at each level below the
-    root.
+    That is "node_1_2" for (1, 2), and "root" for (). `place` has the node's position among its
+    siblings, counted from 1, at each level below the root.
     """
     return "_".join(map(str, ("node", *place))) if place else "root"
 
 
 def _has_uids_in_place(item: Node, place: tuple[int, ...] = ()) -> bool:
-    """Return whether each descendant of `item` has a uid that spells its position in the tree.
+    """Return whether each mind map node below `item` has a uid that spells its position.
 
-    MNote gives the second child of the first child the uid `node_1_2`. `place` is the position of
-    `item` itself.
+    The editor MNote gives the second child of the first child the uid `node_1_2`. `place` is the
+    position of `item` itself, such as (1,). Summaries (brackets over siblings) are ignored.
     """
     return all(
         child.fields.get("uid") == position_uid((*place, number))
@@ -80,7 +80,7 @@ def _has_uids_in_place(item: Node, place: tuple[int, ...] = ()) -> bool:
 def container_for(path: str) -> str | None:
     """Return the JSON key under which a mind map named `path` should have its root node.
 
-    That is "data" for MNote's `.mindmap.json`, "root" for `.smm` and other `.json`, and else None.
+    That is "data" for `*.mindmap.json`, "root" for `*.smm` and any other `*.json`, and else None.
     """
     if path.lower().endswith(".mindmap.json"):
         return "data"
@@ -152,7 +152,7 @@ def data_of(item: Node) -> dict[str, Any]:
 
 
 def image_store(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return the `imgMap` (image key to image data) in a root node's `fields`, or else {}."""
+    """Return the `imgMap` (image key to image data) in the `fields` of a mind map's root, or {}."""
     return store if isinstance(store := fields.get("imgMap"), dict) else {}
 
 
@@ -190,9 +190,9 @@ def _item(
 ) -> Node:
     """Build a childless `Node` from the JSON properties `data` of a mind map's node or summary.
 
-    A summary is a bracket with a label over some siblings, and `span` has their positions. `kind`
-    says which of the two this is, and `raw` is its original JSON. Related properties are grouped
-    into one field, and an image's key is replaced by its data from `store`.
+    `kind` says which of the two it is, and `raw` is its original JSON. A summary is a labelled
+    bracket over the siblings at the positions `span`. Related properties are grouped into one
+    field. `store` maps image keys to the image data that replaces them.
     """
     fields = {
         f" {key}" if key[:1] == " " else key: value
@@ -285,12 +285,12 @@ class NodeText(NamedTuple):
     normal: str
 
     def __str__(self) -> str:
-        """Return the label as plain text if it has no formatting, and else as normalized HTML."""
+        """Return a mind map node's label: plain text if unformatted, else normalized HTML."""
         return self.plain if self.normal == html.escape(self.plain, quote=False) else self.normal
 
 
 def node_text(text: str, is_rich: bool) -> NodeText:
-    """Convert a node's label, which is HTML if `is_rich`, to plain text and normalized HTML."""
+    """Convert a mind map node's label, HTML if `is_rich`, to plain text and normalized HTML."""
     text = nfc(text)
     if is_rich and ("<" in text or "&" in text):
         reader = _Reader()
@@ -370,10 +370,10 @@ class _Reader(HTMLParser):
 
 
 def _formula_source(attributes: dict[str, str | None]) -> str:
-    """Return the LaTeX source of a formula's `<span>`, given its attributes.
+    """Return the LaTeX source of a formula's `<span>` in a mind map, given the span's attributes.
 
-    Return "" for any other span. The editor escapes the source once more than an attribute needs,
-    and that is undone here.
+    Return "" for any other span. The mind map editor HTML-escapes the source twice, and the extra
+    escaping is undone here.
     """
     is_formula = "ql-formula" in (attributes.get("class") or "").split()
     source = attributes.get("data-value") if is_formula else ""

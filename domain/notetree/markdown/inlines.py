@@ -138,7 +138,10 @@ class Inlines:
                 self._read_bare_urls(start, end)
 
     def read_html(self, html: str) -> None:
-        """Record the links and media in raw `html`. A `<figcaption>` captions the last image."""
+        """Record the links and media in raw `html`.
+
+        A `<figcaption>` captions the latest recorded item, if that is an image or other media.
+        """
         for tag, attributes, caption in re.findall(_HTML, html):
             if tag:
                 found = {
@@ -181,8 +184,9 @@ class Inlines:
         self.collecting += 1
 
     def _close_link(self, start: int, end: int) -> None:
-        """Finish the innermost open link or image by setting its label.
+        """Finish the innermost open link or image, which spans the bytes from `start` to `end`.
 
+        The text collected in it becomes its label, except for a bare URL or a wikilink without `|`.
         If the line below an image is in italics, that line becomes the image's caption.
         """
         mention, first_piece = self._open.pop()

@@ -193,9 +193,9 @@ class _Reader:
                 self._kind, self._depth, self._outer_depth = BlockKind.DEFINITION, 0, 0
 
     def _cut(self, end: int) -> None:
-        """End the current block at the offset `end`, and append it to the current section.
+        """End the current Markdown block at the offset `end`, and append it to the current section.
 
-        Nothing happens if the block would be empty, or if `end` is inside an MDX script.
+        Nothing happens if the block would be empty, or if `end` is inside a script of an MDX note.
         """
         if end > self._start:
             kind = self._kind
@@ -323,7 +323,7 @@ def facets_of(frontmatter: Frontmatter, path: str) -> tuple[Facet, ...]:
 def title_of(note: Note, *, by_heading: bool = True) -> str:
     """Return a note's title: its `title` field, else its first level 1 heading, else its file name.
 
-    The name loses its extension. With `by_heading=False`, headings are not considered.
+    The name loses its extension. With `by_heading=False`, a heading is never the title.
     """
     title = note.frontmatter.values.get("title")
     if isinstance(title, Scalar) and title.text:

@@ -137,7 +137,10 @@ def _has_value(longer: Value, shorter: Value, key: str, rules: Rules) -> bool:
 
 
 def _has_blocks_of(longer: Note, shorter: Note) -> bool:
-    """Return whether `longer` has each block of `shorter`, in order and under the same parent."""
+    """Return whether `longer` has each block of `shorter`, in order and under the same parent.
+
+    Top-level blocks of `shorter` may also be under the only `# Title` of `longer`.
+    """
     long, short = Tree(tree_of(longer.root)), Tree(tree_of(shorter.root))
     # Blocks at the top still match if the longer note only put a title above them.
     titles = [node for node in long.root.children if node.level == 1]
@@ -176,7 +179,7 @@ def _is_same(first: TextNode, second: TextNode) -> bool:
 
 
 def _cells(node: TextNode) -> list[str]:
-    """Return the cells of a table's row or header, without their padding."""
+    """Return the stripped cell texts of `node`, a row or the header of a Markdown table."""
     line = node.text.partition("\n")[0].strip(" \t>").removeprefix("|").removesuffix("|")
     return [cell.strip() for cell in cells(line)]
 
@@ -186,8 +189,8 @@ def _one_after_the_other(
 ) -> MergeResult | None:
     """Merge two notes into one: the merged frontmatter, the body of ours, then the body of theirs.
 
-    `options` must say to keep both sides of a conflict. Return None if a conflict is left, or if a
-    frontmatter value would be dropped.
+    `texts` are the notes' raw texts. The caller's `options` must say to keep both sides of a
+    conflict. Return None if a conflict is left, or if a frontmatter value would be dropped.
     """
     fields = merge_frontmatter(Sides(*(note.frontmatter for note in notes)), options.field_rules)
     if fields.superseded:

@@ -165,11 +165,11 @@ def _apply(slots: _Slots, merger: NodeMerger) -> Iterator[TextDecision]:
 
 
 def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[TextDecision]:
-    """Yield a conflict between our and their text of some nodes, then any text that ends both.
+    """Yield two items: a conflict between our and their text of some nodes, and the text after it.
 
-    Each of `slots` holds the base, our and their version of one node. Nodes from the base with
-    which both sides end are kept out of the conflict, and yielded as the second item, which may be
-    empty. If the rest is equal too, it is yielded as plain text instead of a conflict.
+    Each of `slots` holds the base, our and their version of one node. If both sides end with the
+    same nodes from the base, those form the second item, which is otherwise empty. If the sides
+    agree before that too, the first item is plain text instead of a conflict.
     """
     _, ours, theirs = _runs(slots)
     old = {node for slot in slots if slot.is_old for node in slot.nodes}
@@ -191,9 +191,9 @@ def _decide_dispute(slots: _Slots, reason: Reason) -> Iterator[TextDecision]:
 def _separate_parts(slots: _Slots, merger: NodeMerger) -> list[_Slots]:
     """Split adjacent changed nodes into subtrees that can each merge or conflict on their own.
 
-    If one side deleted two items and the other side edited one of them, only that item then
-    conflicts. Each of `slots` holds the base, our and their version of one node. Return `[slots]`,
-    unsplit, if the changes may depend on each other, as in code.
+    Each of `slots` holds the base, our and their version of one node. Say one side deleted two list
+    items and the other side edited one of them: after the split, only the edited item conflicts.
+    Return `[slots]`, unsplit, if the changes may depend on each other, as in code.
     """
     contested = (slot for slot in slots if slot.dispute or _loses_an_edit(slot))
     deleters = {side for slot in contested for side in SIDES if not slot.nodes[side]}
@@ -237,10 +237,10 @@ def _changes_interfere(slots: _Slots, merger: NodeMerger) -> bool:
 def _additions_interfere(slots: _Slots, merger: NodeMerger) -> bool:
     """Return whether a node that one side added cannot safely be merged with the other's changes.
 
-    Each of `slots` holds the base, our and their version of one node. The answer is True if:
+    Each of `slots` holds the base, our and their version of one node. The main cases are:
      - the added node may be a rewrite of text that both sides removed,
      - it repeats or clashes with what the other side added, or
-     - the other side removed its neighbours.
+     - it is prose, and the other side removed its neighbours.
     """
     return (
         _is_rewritten_twice(slots, merger)
@@ -292,9 +292,10 @@ def _is_indented(slot: Slot[TextNode]) -> bool:
 def _is_rewritten_twice(slots: _Slots, merger: NodeMerger) -> bool:
     """Return whether both sides removed the same old text, and an addition may be a rewrite of it.
 
-    The rewrite then clashes with the other side's deletion, or with its different rewrite. A
-    replacement that both sides wrote alike does not count. Each of `slots` holds the base, our and
-    their version of one node.
+    Such a rewrite clashes with what the other side did. Each of `slots` holds the base, our and
+    their version of one node. If each side added something of its own, the answer is True. If only
+    one did, its addition must resemble the old text or depend on its neighbours, as code does, and
+    the sides must share no addition.
     """
     gone = [
         n
@@ -318,11 +319,12 @@ def _is_rewritten_twice(slots: _Slots, merger: NodeMerger) -> bool:
 
 
 def _replaces_an_edit(slots: _Slots) -> bool:
-    """Return whether one side replaced a block with unrelated text, while the other side edited it.
+    """Return whether one side deleted or wholly replaced a block that the other side edited.
 
     The two changes must then not be merged as texts, or a checkbox's tick would land on a different
-    task. It is also True if one side removed a block that the other side indented or outdented.
-    Each of `slots` holds the base, our and their version of one block.
+    task. An edit that only removes words does not count. A replacement that resembles the block
+    counts only if the other side indented or outdented the block. Each of `slots` holds the base,
+    our and their version of one block.
     """
     for side, other in SIDE_AND_OTHER:
         edited = [
@@ -354,8 +356,8 @@ def _is_only_shortened(slot: Slot[TextNode], side: int) -> bool:
 def _survive_in(old: Run, new: Run, share: float) -> Iterator[bool]:
     """Yield, for each node in `old`, whether enough of its text is found in the nodes `new`.
 
-    Enough is an overlap of words and word pairs of at least `share`. A node without words gives
-    True.
+    Texts are compared as sets of words and word pairs. At least the fraction `share` of the smaller
+    set must be in the other set. An old node without words gives True.
     """
     anywhere = frozenset().union(*(shingles(gist(node.body or node.heading)) for node in new))
     for node in old:
@@ -388,10 +390,10 @@ def _is_cut_differently(slots: _Slots) -> bool:
 
 
 def _absorbed(slot: Slot[TextNode], text: str, side: int) -> bool:
-    """Return whether both sides added the same block, and `side`'s version also contains `text`.
+    """Return whether both sides added one block, but `side` wrote `text` into it more often.
 
-    `slot` holds each side's version of the block. `text` counts only if it occurs more often there
-    than in the other side's version.
+    `slot` holds each side's version of the block. True suggests that `side` has `text` inside this
+    block, where the other side has it as a block of its own.
     """
     longer, shorter = slot.nodes[side], slot.nodes[other_side(side)]
     if not (text and slot.is_shared_addition and longer and shorter):
@@ -451,7 +453,11 @@ def _is_fenced_in(slots: _Slots, side: int, other: int) -> bool:
 
 
 def _is_moved_and_edited(slot: Slot[TextNode]) -> bool:
-    """Return whether one side moved or retitled a section, and the other side edited its body."""
+    """Return whether one side moved or retitled a section, and the other side edited its body.
+
+    `slot` holds the section's base, our and their version. Any change of the heading line, even of
+    its level, counts as retitling.
+    """
     base = slot.nodes[BASE]
     for side, other in SIDE_AND_OTHER:
         moved, edited = slot.nodes[side], slot.nodes[other]

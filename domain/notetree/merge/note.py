@@ -101,8 +101,9 @@ def merge_markdown(base: str, ours: str, theirs: str, options: MergeOptions) -> 
 def _rival_resolutions(texts: Sides[str]) -> list[Piece] | None:
     """Merge `texts` by lines if the base has conflict markers that the sides resolved differently.
 
-    Return the merged texts and conflicts in order, or None in any other situation. In this example
-    each side has deleted what the other kept, so a merge by blocks would lose both words:
+    Return the merged texts and conflicts in order. Return None unless each side removed markers and
+    the merge by lines conflicts. In this example each side has deleted what the other kept, so a
+    merge by blocks would lose both words:
 
       base: <<< Tuesday === Friday >>>      ours: Tuesday      theirs: Friday
     """
@@ -125,10 +126,12 @@ def merge_parsed_notes(
 ) -> MergeDraft:
     """Merge three versions of a note both by blocks and by lines, and return the better result.
 
-    Each result is checked for lost or doubled text. If neither passes, the changed text becomes one
-    conflict. `rules` say how particular fields are merged. `doubled_labels` are footnote or link
-    labels that both sides defined, which become conflicts. If `notes` have placeholder lines for
-    long unchanged stretches, the function `unfolded` puts the real text back.
+    Each result is checked for lost or doubled text. If neither is safe, the changed text becomes
+    one conflict.
+
+    `rules` say how particular fields are merged. `doubled_labels` are footnote or link labels that
+    both sides defined, which become conflicts. `unfolded` puts the real text back if `notes` have
+    placeholder lines for long unchanged passages.
     """
     untouched = untouched_sections(note.root for note in notes)
     trees = Sides(*(tree_of(note.root, untouched) for note in notes))

@@ -29,8 +29,9 @@ _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff
 def with_fields(source: str, fields: Mapping[str, object]) -> str:
     """Return the YAML mapping `source` with `fields` set, keeping all other text as it is.
 
-    `fields` holds JSON values, and None removes a key. Raise InputError if the YAML is invalid, or
-    if the result would not read back as intended.
+    `fields` holds JSON values, and None removes a key. A `source` written as `{…}` is rewritten on
+    one line. Raise InputError if the YAML is invalid, or if the result would not read back as
+    intended.
     """
     try:
         values = read_mapping(with_lf(source))[1]
@@ -88,7 +89,9 @@ def _spliced(source: str, old: dict[str, Value], new: dict[str, object]) -> str:
 def _rewritten(entry: Entry, old: Value, new: object) -> str:
     """Return the YAML text of `entry` with its value changed from `old` to `new`.
 
-    The entry keeps its style, and its unchanged members keep their text.
+    A list or mapping with one member per line keeps that style, and its unchanged members keep
+    their text. Any other changed value is written on one line. So is one that becomes empty,
+    changes its type, or inherits keys through `<<`.
     """
     if is_same(old, new):
         return entry.text
@@ -158,7 +161,8 @@ def is_same(value: Value, wanted: object) -> bool:
 def origins(old: list[Value], new: list[object]) -> list[int | None]:
     """Return for each member of the list `new` the index of its version in `old`, or None.
 
-    That is an equal member, or else the mapping with which it shares the most fields.
+    That is an equal member. A mapping with no equal gets the old mapping with which it shares the
+    most fields, if any. No index is used twice.
     """
     free: dict[str, list[int]] = defaultdict(list)
     for position in reversed(range(len(old))):

@@ -155,7 +155,8 @@ class Splicer:
         """Return the merged text of a YAML or TOML list or mapping with one member per line.
 
         `entries` are its three versions, and `model` is the one whose layout is used. `members`
-        holds the versions of each member, and `parts` says how to merge each.
+        holds the versions of each member, and `parts` says how to merge each. The text comes as a
+        list of (base, ours, theirs) strings, which differ where there is a conflict.
         """
         drafts = [self._entry(versions, parts.policy(name)) for name, versions in members.items()]
         aboves = self._aboves(members.values(), drafts)
@@ -329,7 +330,8 @@ def _part(entries: _Entries, get_text: Callable[[Entry], str]) -> Sides[str]:
     """Merge one bit of text, such as a comment, from the three versions of a YAML or TOML entry.
 
     `get_text` extracts it from each of `entries`. Return the merged text three times, or the three
-    versions if they conflict. A difference in white space is no conflict.
+    versions if they conflict. A side that lacks the entry counts as unchanged, and a difference in
+    white space is no conflict.
     """
     bare = (text for entry in entries if entry and "#" not in (text := get_text(entry)))
     base = get_text(entries.base) if entries.base else next(bare, "")
@@ -363,7 +365,8 @@ def _listed(text: str, rows: list[tuple[str, str, str]], model: Entry) -> str:
 def _emptied(head: str, value: Value) -> str:
     """Return the YAML line `head`, such as `tags:`, with `[]` or `{}` for an emptied `value`.
 
-    Without the brackets, a block that has lost all its members would read as null.
+    Without the brackets, a block that has lost all its members would read as null. A `head` that is
+    not a bare key or dash, such as TOML's `[table]`, is returned unchanged.
     """
     found = re.fullmatch(r"([^#\[]*?[:-])[ \t]*?((?: +#.*)?)\n?", head)
     if not found:

@@ -79,7 +79,7 @@ def match_across_trees(old: Sequence[N], new: Sequence[N], common: Container[N])
 
 
 class _HeadingMatcher(Matcher[N]):
-    """Matches two trees whose nodes have headings: a note's sections, or the nodes of a map."""
+    """Pairs the nodes of two versions of a tree, such as a note's sections or a mind map."""
 
     def __init__(self, old: N, new: N) -> None:
         super().__init__(old, new)
@@ -163,8 +163,8 @@ class _HeadingMatcher(Matcher[N]):
         def key(node: N) -> Hashable:
             """Return the value that an old and a new node must share to be matched by id.
 
-            That is the id. If the id is only a hint, the heading is included too, unless the
-            enclosing `hints` is set.
+            That is normally the id alone. An id that only encodes a position, such as `node_1_2`,
+            is combined with the heading if the enclosing function's `hints` is False.
             """
             is_enough = hints or node.traits.trust is not Trust.HINT
             return node.traits.identity, is_enough or node.heading
@@ -204,13 +204,13 @@ class _HeadingMatcher(Matcher[N]):
                 self._pair(before, after)
 
     def _match_renumbered(self, old: list[N], new: list[N]) -> None:
-        """Match sections of `old` and `new` that kept their title but got another number.
-
-        This applies only if the old or the new number belongs to another section in the other
-        version. Here "1. Beans" is matched with "2. Beans", unless the body of "1. Kale" is more
-        like its own:
+        """Pair sections of `old` and `new` that kept their title when the numbering shifted.
 
           ## 1. Beans      ->      ## 1. Kale / ## 2. Beans
+
+        Here the two "Beans" are paired, unless "1. Kale" looks more like the old section, by its
+        body or by extending its heading. A changed number counts as a shift only if another section
+        has the old number now, or had the new number before.
         """
         of_body = self._shingles.of_body
         old_numbers, by_number = set(map(_numbers, old)), {_numbers(node): node for node in new}
@@ -270,10 +270,11 @@ class _HeadingMatcher(Matcher[N]):
         self._pair_unique(old, new, lambda node: node.heading)
 
     def _match_equal_anywhere(self, old: list[N], new: list[N]) -> None:
-        """Match nodes with equal content, wherever they are in the two trees.
+        """Pair `old` and `new` nodes that have equal content, wherever they are in their trees.
 
         Equal subtrees go first, then an equal heading and body, then an equal body that is long
-        enough to be distinctive.
+        enough to be distinctive. The content must be unique, except that repeated subtrees with a
+        body are paired in order if both lists have equally many.
         """
         self._pair_unique(old, new, self._subtree.__getitem__)
         self._match_children()
@@ -306,7 +307,11 @@ class _HeadingMatcher(Matcher[N]):
                     self._pair(before, after)
 
     def _match_similar_anywhere(self, old: list[N], new: list[N]) -> None:
-        """Match nodes whose bodies are similar, anywhere in the two trees, best pairs first."""
+        """Pair `old` and `new` nodes whose bodies are similar, anywhere in their trees, best first.
+
+        If the headings differ, the bodies must be more alike and not too short, and the text must
+        not merely have moved to another existing section.
+        """
         of_body, matching = self._shingles.of_body, self._matching
         is_moved_text = _moved_text_test(old, new)
 
@@ -332,9 +337,11 @@ class _HeadingMatcher(Matcher[N]):
     def _match_by_position(
         self, old: Sequence[N], new: Sequence[N], fits: Callable[[N, N], bool]
     ) -> None:
-        """Match the leftover nodes that lie between the same two matched neighbours.
+        """Pair the leftover `old` and `new` nodes that lie between the same two paired neighbours.
 
-        Nodes with equal headings are matched first. Any other pair must pass the test `fits`.
+        Nodes with equal headings are paired first. Any other pair must pass the test `fits`. If
+        equally many old and new nodes remain, they are paired in order, and otherwise their bodies
+        must be equal too.
         """
         for olds, news in self._gaps(old, new):
             self._pair_in_order(olds, news, lambda node: node.heading)
@@ -349,10 +356,11 @@ class _HeadingMatcher(Matcher[N]):
                 self._pair(before, after)
 
     def _match_by_longer_heading(self, old: list[N], new: list[N]) -> None:
-        """Match sections whose heading only gained or lost text at its end: "Trip", "Trip plans".
+        """Pair old and new sections whose heading only gained or lost text at its end.
 
-        The two bodies must be equal, or one of the sections must be empty. No other heading in
-        `old` or `new` may start with the same word.
+        An example is "Trip" and "Trip plans". The two bodies must be equal, or one section must be
+        empty. No other heading in `old` or `new` may start with the same word. Nodes of a mind map
+        or project graph are skipped.
         """
         old, new = ([n for n in nodes if not n.traits.names_parent] for nodes in (old, new))
         for olds, news in grouped_by(old, new, _first_word):
@@ -400,8 +408,8 @@ class _HeadingMatcher(Matcher[N]):
     def _may_pair(self, before: N, after: N) -> bool:
         """Return whether `before` and `after` may be two versions of one node.
 
-        They must be of one kind. In a mind map or graph, their ids and displayed text must also not
-        show them to be different nodes.
+        They must be of one kind. In a mind map or project graph, their ids and displayed text must
+        also not show them to be different nodes.
         """
         return super()._may_pair(before, after) and self._identities.allow(before, after)
 
@@ -409,11 +417,13 @@ class _HeadingMatcher(Matcher[N]):
 def _moved_text_test(old: list[N], new: list[N]) -> Callable[[N, N], bool]:
     """Return a function `(before, after)` that tells moved text from a renamed section.
 
-    `before` is one of the `old` sections and `after` one of the `new`, with like text. The function
-    returns True, for moved text, if the heading of `before` still exists, and the heading of
-    `after` is another old heading made longer or shorter. Here the text moved from Notes to Travel:
+    `before` is an `old` section, and `after` a `new` one with similar text. Here the text moved
+    from Notes to Travel, and Notes was not renamed (`/` is a line break):
 
       ## Travel / ## Notes / text      ->      ## Travel in May / text / ## Notes
+
+    The function returns True, for moved text, if the heading of `before` still exists, and the
+    heading of `after` is a vanished old heading made longer or shorter.
     """
     headings = {node.heading for node in new}
     gone = {_first_word(node): node for node in old if node.heading not in headings}
@@ -422,7 +432,8 @@ def _moved_text_test(old: list[N], new: list[N]) -> Callable[[N, N], bool]:
         """Return whether the text of the old section `before` moved to another section, `after`.
 
         False means that `after` may be `before` renamed. The text moved if the heading of `before`
-        still exists, and the heading of `after` is another old heading made longer or shorter.
+        still exists, and the heading of `after` is a vanished old heading made longer or shorter.
+        For the nodes of a mind map or project graph, the answer is always False.
         """
         renamed = None if before.traits.names_parent else gone.get(_first_word(after))
         return before.heading in headings and renamed is not None and _is_extended(renamed, after)

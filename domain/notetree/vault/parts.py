@@ -83,9 +83,9 @@ class ChangeParts:
         return self._found.files[path]
 
     def _all_names(self, paths: Iterable[str]) -> list[str]:
-        """Return the paths of the changed files `paths`, with both names of each renamed file.
+        """Return the old and the new path of each file in `paths`, which are files of a diff.
 
-        No path is listed twice.
+        No path is listed twice, so only a renamed file gives two.
         """
         return [*dict.fromkeys(name for path in paths for name in self.names(path) if name)]
 
@@ -152,9 +152,9 @@ class ChangeParts:
     ) -> set[Part]:
         """Return `parts`, selectable changes in a diff, plus all that they need, even indirectly.
 
-        The parts in `given` are left out, and so is what only they need. With `undoing`, the
-        dependencies are reversed: the result is what must be undone with `parts`. Removing all of a
-        note's content brings in the removal of its file.
+        With `undoing`, return instead all that must be undone together with `parts`. The parts in
+        `given` are left out, and so is what only they need. If the diff deletes a note (or, with
+        `undoing`, adds it), selecting all its content also selects the file itself.
         """
         to_make, to_undo = self._needs
         needs = to_undo if undoing else to_make
@@ -362,8 +362,9 @@ class ChangeParts:
         A part is one selectable change in a diff, and `blocks` has the blocks that result from this
         selection. `wording` has a person's own text for some parts.
 
-        If only some of the file's parts are applied, it gets the line ends and encoding of the
-        version `start`, OLD or NEW. But if changing those is itself a part, that part decides.
+        A partly changed file gets the line ends and encoding of the version `start`, OLD or NEW.
+        But if the diff changes that format, the file gets the new format only if that change is in
+        `made`.
         """
         names = self.names(path)
         sides = {part in made for part in self.of_file[path] if part.kind is not PartKind.NAME}

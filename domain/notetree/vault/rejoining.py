@@ -26,10 +26,11 @@ Pair = tuple[bytes, bytes]
 
 
 def with_later_edits(path: str, then: Pair, now: Pair, options: MergeOptions) -> Pair:
-    """Return a file and its conflict copy, each with the other's later edits merged in.
+    """Return (a file, its conflict copy), each with the other's later edits merged in.
 
-    `then` holds the two when the copy was made, and `now` holds them today. Where they conflict,
-    each keeps its own text. Files that cannot be merged are returned as they are now.
+    A conflict copy is a second file that holds the other side of a conflict. `then` has the bytes
+    of the two when the copy was made, and `now` their bytes today. Where edits conflict, each file
+    keeps its own text. If the files cannot be merged, return `now`.
     """
     if is_document_path(path):
         with suppress(InputError):
@@ -64,10 +65,11 @@ def has_words_of_copy(then: Pair, version: bytes) -> bool:
 
 
 def has_taken_from_copy(then: Pair, version: bytes) -> bool:
-    """Return whether `version` of a note has adopted anything from the note's conflict copy.
+    """Return whether a later `version` of a note has adopted anything from its conflict copy.
 
-    It has if it equals the copy, gained a word that only the copy had, or lost a word that only the
-    note had. `then` holds the note and the copy as they were.
+    That copy is a second file with the other side of a conflict, and `then` is (the note, the copy)
+    when it was made. The answer is True if `version` equals the copy, gained a word that the copy
+    had more often than the note, or lost a word that the copy had less often.
     """
     note, copy, found = map(_word_counts, (*then, version))
     gained, dropped = (copy - note) & (found - note), (note - copy) & (note - found)
@@ -87,11 +89,12 @@ def with_differences_marked(note: bytes, copy: bytes) -> bytes:
 
 
 def merge_disputed(file: VaultFile, options: MergeOptions) -> FileOutcome:
-    """Merge a `file` whose sides are known to conflict, and combine none of their differences.
+    """Merge a `file` whose sides are known to conflict, so that a person still has to choose.
 
-    In a note, each place where ours and theirs differ becomes a conflict, even if it would merge
-    cleanly. Any other file conflicts as a whole, unless its usual merge conflicts. `options` may
-    name a side that wins.
+    A note gets the conflicts of its usual merge if nothing else differs between ours and theirs.
+    Otherwise each place where they differ becomes a conflict. Any other file conflicts as a whole,
+    unless its usual merge conflicts. So does a file that one side deleted. Equal sides give no
+    conflict, and `options` may name a side that wins.
     """
     _, ours, theirs = file.versions
     if ours == theirs:

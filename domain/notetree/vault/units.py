@@ -53,10 +53,9 @@ class Unit(NamedTuple):
 
     @property
     def key(self) -> tuple[str, str]:
-        """Return (label, words), by which this sentence or cell is compared with others anywhere.
+        """Return (label, words), a key that is equal for the same sentence or cell in any note.
 
-        The label is what the text is the value of, such as `Mood:` or a table's column. It is "" if
-        there is none.
+        The label says what the text answers, such as `Mood:` or a table's row and column, or is "".
         """
         return self.fragment.slot, self.fragment.words
 
@@ -75,9 +74,9 @@ class TextEdit(NamedTuple):
 
 
 def units_of(text: str) -> list[Unit]:
-    """Return the sentences, cells, checkboxes and other units of the note `text`, in order.
+    """Return the sentences, cells, checkboxes and the like in a note's body, in order.
 
-    `text` must have LF line endings and no BOM.
+    `text` is the whole note, and must have LF line endings and no BOM.
     """
     note = parse_note(text)
     units, offset = list[Unit](), len(note.frontmatter.text)
@@ -88,7 +87,10 @@ def units_of(text: str) -> list[Unit]:
 
 
 def block_sentences(block: TextNode) -> list[str]:
-    """Return the sentences or lines of code in `block`, without layout, checkbox or block id."""
+    """Return the sentences or lines of code in `block`, without layout, checkbox or block id.
+
+    A table row gives the sentences of its cells. Any text with no letter or digit is left out.
+    """
     found = [fragment for fragment in _fragments_of(block) if not fragment.is_mark]
     if block.is_row:
         found = [sentence for cell in found for sentence in _sentences(cell.words, 0)]
@@ -119,9 +121,10 @@ def removal_edits(
 ) -> Iterator[TextEdit]:
     """Yield the text edits that remove some sentences, cells or checkboxes (`gone`) from a note.
 
-    `units` are all such pieces of the note. `values` maps a label, such as `Mood:`, to text that
-    replaces the piece with that label, which is then not removed. A block with nothing left is
-    removed whole.
+    `units` are all of the note's sentences, cells and checkboxes. If `values` has text for a unit's
+    label, such as `Mood:`, the unit is replaced by that text instead. A block with nothing left is
+    removed whole, except the header of a table that still has rows. The children of a removed list
+    item are outdented.
     """
     staying = {unit.block for unit in units if unit not in gone or unit.fragment.slot in values}
     for block, run in groupby(units, key=lambda unit: unit.block):
@@ -155,9 +158,10 @@ def _within_block(
 ) -> Iterator[TextEdit]:
     """Yield the text edits that remove some sentences, cells or the like (`gone`) from a block.
 
-    `units` are all such pieces of the block, and the offsets are within it. A sentence is removed
-    with the white space on one side. `values` maps a label, such as `Mood:`, to text that replaces
-    the piece with that label instead.
+    `units` are all the block's sentences, cells and so on, and offsets are within the block. A
+    sentence is removed with the white space on one side, but a cell is blanked and a checkbox is
+    unticked. If `values` has text for a unit's label, such as `Mood:`, that text replaces the unit
+    instead.
     """
     flowing = [unit for unit in units if unit.fragment.emptied is None]
     places = {unit: k for k, unit in enumerate(flowing)}
@@ -182,8 +186,8 @@ def _fragments_of(block: TextNode) -> tuple[Fragment, ...]:
 def _fragments(text: str, kind: BlockKind, columns: tuple[str, ...] | None) -> tuple[Fragment, ...]:
     """Split the `text` of a block into cells, lines of code or sentences, according to its `kind`.
 
-    `columns` has the table's column names for a row, and is None otherwise. A heading is one
-    fragment.
+    `columns` has the table's column names for a row, and is None otherwise. Any other block, such
+    as a heading or a table's header, gives at most one fragment.
     """
     if columns is not None:
         return tuple(_cells(text, columns))
@@ -197,7 +201,7 @@ def _fragments(text: str, kind: BlockKind, columns: tuple[str, ...] | None) -> t
 
 
 def _lines(code: str) -> Iterator[Fragment]:
-    """Yield a fragment for each non-blank line of `code`.
+    """Yield a `Fragment` (words and offsets) for each non-blank line of the code block `code`.
 
     The fences are left out, unless the block has nothing else.
     """
@@ -251,9 +255,10 @@ def _prose(text: str) -> Iterator[Fragment]:
 
 
 def _sentences(text: str, start: int) -> Iterator[Fragment]:
-    """Yield a fragment for each sentence in `text` after the offset `start`.
+    """Yield a `Fragment` (words and offsets) for each sentence in `text` after the offset `start`.
 
-    A sentence that consists only of tags gives a fragment for each tag.
+    A sentence that consists only of tags gives one for each tag. A leading marker, such as a
+    bullet, is skipped unless it contains a `[`.
     """
     root = sentence_tree(text[start:], wrapped=is_wrapped(text))
     for node in list(walk(root))[1:]:

@@ -46,11 +46,12 @@ def if_found(find: Callable[[], T]) -> T | None:
 
 
 def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
-    """Return the typed note `name`, changed to match only exact paths if it is a deleted note's.
+    """Return the typed note `name`, restricted to exact paths if it names a deleted note.
 
-    A name that is no existing path is normally looked up like a wikilink, so the deleted `Plan.md`
-    would find the unrelated `Other/Plan.md`. Unless that would happen, `name` is returned
-    unchanged. `commit` is a further commit in which to look for the deleted note.
+    A name that is no existing path is looked up like a wikilink, so the deleted `Plan.md` would
+    find the unrelated `Other/Plan.md`. The name is restricted only if that would happen, and is
+    otherwise returned unchanged. `commit` is a further commit in which to look for the deleted
+    note.
     """
     named = if_found(lambda: find_note(states, WORKING, name))
     has_suffix = is_note_path(name.typed.partition("#")[0])
@@ -62,11 +63,11 @@ def pin_to_path(states: States, name: Name, commit: str | None = None) -> Name:
 def is_namesake_of_deleted(
     states: States, name: Name, named: Named, commit: str | None = None, *, has_suffix: bool
 ) -> bool:
-    """Return whether looking up the typed `name` found the wrong note, as the meant one is deleted.
+    """Return whether the typed `name` led to the wrong note, `named`, as the one meant is deleted.
 
-    For example, `Plan.md` was deleted, and the lookup as a wikilink found `Other/Plan.md`, which is
-    `named`. The two count as different notes if some commit has both. HEAD and `commit` are
-    searched, or all history if the name was typed with its suffix (`has_suffix`).
+    For example, `Plan.md` was deleted, and resolving `Plan` as a wikilink found `Other/Plan.md`.
+    The answer is True if some commit has both files, as they are then different notes. HEAD and
+    `commit` are searched, or all history if the name was typed with its extension (`has_suffix`).
     """
     typed = name.typed.partition("#")[0]
     paths = [normpath(join(folder, typed)) for folder in (name.folder, "")]
@@ -129,7 +130,8 @@ def last_seen(states: States, start: str, name: Name) -> tuple[Commit | None, Ta
     """Search back from `start` for the last note or section that had `name`.
 
     Return the commit in which the name disappeared (None for the working tree), and the note or
-    section just before that. Return None if nothing had the name.
+    section just before that. Only the latest note of that name is searched for a section. Return
+    None if nothing is found.
     """
     if named := if_found(lambda: find_note(states, start, name)):
         return _last_section(states, start, named)
@@ -165,10 +167,11 @@ def find_removals(
 
     `pick` gets a parent commit's files and the paths deleted since, and returns a result, or None
     to skip them. Yield (the deleting commit or None if uncommitted, its revision, the parent, that
-    result), newest first.
+    result).
 
-    A merge that deleted the files relative to only some parents is skipped at first, as the real
-    deletion is probably on a branch. At the end, all matches are yielded again, with such merges.
+    There are two rounds, each newest first. The first skips a merge that deleted the files relative
+    to only some parents, as the real deletion is probably on a branch. The second yields every
+    match, so it repeats those of the first.
     """
     deferred = []
     for commit, state, parents in states.history(start):

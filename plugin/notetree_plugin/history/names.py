@@ -59,10 +59,10 @@ class Name(NamedTuple):
     def among(self, paths: Collection[str]) -> Named | None:
         """Return (file, heading) for the one of `paths` that a typed `NOTE#HEADING` means, or None.
 
-        The name is tried as a path from the current folder, then from the vault's root. If a link
-        dialect is set, it is then tried as a wikilink, which never matches inside a dot-folder such
-        as `.trash`. A note's extension is optional. Raise `AmbiguousError` if several files match
-        equally well.
+        The name is tried as a path from the current folder, then from the vault's root. Unless only
+        paths are allowed (`self.dialect` is None), it is then tried as a wikilink, which never
+        matches inside a dot-folder such as `.trash`. A note's extension is optional. Raise
+        `AmbiguousError` if several files match equally well.
         """
         for name, heading in self._readings():
             bases = dict.fromkeys(normpath(join(start, name)) for start in (self.folder, ""))
@@ -109,8 +109,8 @@ class Name(NamedTuple):
     def _readings(self) -> Iterator[tuple[str, str]]:
         """Yield each split of a typed `NOTE#HEADING` into (file name, heading).
 
-        A file's name may contain `#` too, so `a#b` gives ("a#b", "") and then ("a", "b"). If a link
-        dialect is set, a `[[wikilink|label]]` first loses its brackets and label.
+        A file's name may contain `#` too, so `a#b` gives ("a#b", "") and then ("a", "b"). If the
+        name may be a wikilink (`self.dialect` is set), `[[a#b|label]]` is read as `a#b`.
         """
         link = re.fullmatch(r"\[\[([^|]+?)(?:\|.*)?\]\]", self.typed) if self.dialect else None
         typed = link[1] if link else self.typed

@@ -33,9 +33,10 @@ _NOT_COMMITTED = "it is new, and not committed"
 
 @dataclass
 class Restoration:
-    """A planned restore of whole files, with remarks to show the user.
+    """A plan to restore whole files from a commit, with remarks to show the user.
 
-    Each dict is keyed by a file's path.
+    `change` has the writes. The remarks are keyed by path: why a file is skipped, where a moved
+    copy of it remains, and whether it was executable.
     """
 
     change: VaultChange = field(default_factory=VaultChange)
@@ -149,7 +150,8 @@ class _Plan:
         """Plan to remove `path`, a file that the commit being restored does not have.
 
         If it was renamed since, it gets its old name back where possible. Otherwise it is deleted.
-        Return None if that was planned, or the reason why the file must stay.
+        Return None if that was planned. Else return why the file must stay: for example, it is not
+        committed, is a symlink, or was moved in from outside the restored folder.
         """
         was = self._earlier_names.get(path)
         if self._is_linked(path):
@@ -174,8 +176,9 @@ class _Plan:
     def obstacle(self, source: str, path: str) -> str | None:
         """Return why an old commit's file `source` cannot be restored to `path`, or else None.
 
-        The reason is that `source` was a symlink, or that a symlink, file or folder on disk is in
-        the way.
+        It cannot if `source` was a symlink, if `path` is or lies behind a symlink, if a file has
+        the name of one of its folders, or if `path` is a folder with files. Files that the restore
+        will delete anyway do not count.
         """
         if self.then.versions[source].endswith(LINK):
             return "it was a symlink"
@@ -194,8 +197,8 @@ class _Plan:
     def reason_to_keep(self, path: str) -> str | None:
         """Return why restoring a folder must leave the file at `path` alone, or else None.
 
-        An untracked file, or a rule file such as `.gitignore`, is replaced only if the user names
-        that file.
+        That applies to a file on disk that is untracked, or that says which files are ignored,
+        encrypted or hidden, as `.gitignore` does. The user must name such a file to restore it.
         """
         if not (is_file(self._file(path)) and self._stays(path)):
             return None
@@ -206,16 +209,17 @@ class _Plan:
     def reason_not_to_replace(self, path: str) -> str | None:
         """Return why restoring a folder must not overwrite the file at `path`, or else None.
 
-        The file is kept if it is untracked, is not in HEAD, or is a rule file such as `.gitignore`.
+        A file on disk is kept if it is not committed in HEAD, or if it says which files are
+        ignored, encrypted or hidden, as `.gitignore` does.
         """
         is_new = path in self.now.versions and path not in self._committed
         return self.reason_to_keep(path) or (_NOT_COMMITTED if is_new else None)
 
     def record_moves(self, returning: Collection[str]) -> None:
-        """Record each file that a restore will duplicate, because it was renamed and stays so.
+        """Record the files that will exist twice after a restore: under an old and a newer name.
 
-        `returning` has the old paths that the restore writes again. `result.moved_to` maps each of
-        them to the newer path where the file also remains.
+        `returning` has the old paths that the restore writes again. If such a file was renamed
+        since, and the renamed file stays, `result.moved_to` maps the old path to the newer one.
         """
         if not returning:
             return
@@ -289,6 +293,9 @@ class _Plan:
         return is_free and not (self._files_above(goal) or self._is_linked(goal))
 
     def _is_same(self, path: str, other: str) -> bool:
-        """Return whether two paths are one file, as `a.md` and `A.md` are on some disks."""
+        """Return whether two paths that match, ignoring letter case, are one existing file on disk.
+
+        `a.md` and `A.md` are on some disks.
+        """
         file = self._file(path)
         return folded(path) == folded(other) and is_file(file) and file.samefile(self._file(other))

@@ -66,9 +66,9 @@ def log_folder(
 ) -> Iterator[list[LogEntry]]:
     """Yield, for each commit that changed notes in `folder`, a list with a log entry per note.
 
-    The walk goes back from `start`, a commit or the working tree, and stops short of the commit
-    `until`. `folder` ends in a slash. A merge commit is listed only for the notes that differ from
-    every parent.
+    A note that moved into or out of `folder` counts too. `folder` ends in a slash. The walk goes
+    back from `start`, a commit or the working tree, and stops short of the commit `until`. A merge
+    commit is listed only for the notes that differ from every parent.
     """
     for commit, state, parents in states.history(start, until):
         sides = [states.surroundings(parent, state)() for parent in parents]
@@ -193,9 +193,9 @@ class _Walk:
         self._live.discard(place)
 
     def __iter__(self) -> Iterator[tuple[SectionRef, LogEntry]]:
-        """Go back through the commits, and yield a log entry for each change of a followed section.
+        """Go back through the commits, and yield each change of the requested sections.
 
-        Each comes as (the section's location where the walk began, entry), newest first.
+        Each comes as (the section's location where the walk began, log entry), newest first.
         """
         for commit, state, parents in self._states.history(self._start, self._until):
             if state in self.pending:
@@ -206,11 +206,11 @@ class _Walk:
     def _visit(
         self, commit: Commit | None, state: str, parents: Sequence[str | None]
     ) -> Iterator[tuple[SectionRef, LogEntry]]:
-        """Yield a log entry for each of the followed sections that `commit` changed.
+        """Yield a log entry for each of the requested sections that `commit` changed.
 
         Each comes as (the section's location where the walk began, entry). `state` is the commit's
-        id, or stands for the working tree if `commit` is None. Each section is also located in the
-        `parents`, and queued to be looked at there.
+        id, or stands for the working tree if `commit` is None. Each section is also queued to be
+        looked at in the `parents`. If a merge kept one parent's version, only that parent is used.
         """
         edges = [_Edge(self._states, parent, state, self._with_text) for parent in parents]
         for initial, place in self.pending.pop(state):
@@ -238,9 +238,9 @@ class _Walk:
     ) -> LogEntry | None:
         """Return the log entry for what `commit` did to the section at `place`, or None if nothing.
 
-        `traces` has the section's differences from each parent. For a merge, a change counts only
-        if it shows against every parent. `warning` says why the history cannot be followed further,
-        if so.
+        A `commit` of None is the working tree. `traces` has the section's differences from each
+        parent. For a merge, a change counts only if it shows against every parent that has the
+        section. A `warning` says why older history cannot be followed, and goes into the entry.
         """
         if len(traces) == 1 and traces[0] == Trace(place):
             return None

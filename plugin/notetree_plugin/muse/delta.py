@@ -33,9 +33,10 @@ _PATH_KEYS = ("path", "old_path", "moved_from_note", "moved_to_note")
 
 
 class _Line(NamedTuple):
-    """One change in a file, described in a line of `text`, for reporting in a diff to Muse.
+    """One change in a file, described in a line of `text`.
 
-    `where` is a dotted heading path or a field's name, or "" for the file as a whole.
+    `where` is a dotted heading path or a field's name, or "" for the file as a whole. `effect`
+    decides the commit's semantic version bump.
     """
 
     text: str
@@ -45,16 +46,19 @@ class _Line(NamedTuple):
 
 
 def delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
-    """Convert `diff`, from the manifest `old` to `new`, to a Muse delta: an operation per file."""
+    """Convert `diff` to the form that the version control system Muse uses: an operation per file.
+
+    `old` and `new` map paths to blob ids, before and after.
+    """
     operations = [_file_operation(note, old, new) for note in diff.notes]
     return {"domain": DOMAIN, "ops": operations, "summary": vault_summary(diff)}
 
 
 def stored_delta(diff: VaultDiff, old: Manifest, new: Manifest) -> dict[str, Any]:
-    """Convert `diff` to a delta, the list of changes that Muse stores with a commit.
+    """Convert `diff` to the list of changes that the version control system Muse keeps in a commit.
 
-    `old` and `new` map paths to blob ids, before and after. Each file's operation gets a `record`,
-    which has its changes as structured JSON for programs to read.
+    `old` and `new` map paths to blob ids, before and after. The result has an operation for each
+    file, whose `record` has that file's changes as structured JSON for programs to read.
     """
     # Imported only now, because pydantic starts slowly.
     from notetree.render.diff_json import typed_note_report
@@ -79,11 +83,11 @@ def compare(store: Store, old: Manifest, new: Manifest) -> VaultDiff:
 
 
 def add_delta(store: Store, commit: str) -> None:
-    """Store in a Muse `commit` the list of changes and the version bump that `muse commit` adds.
+    """Add a list of changes and a semantic version bump to `commit`, as `muse commit` would.
 
-    The changes are against the first parent. Nothing is stored for a root commit, if a version
-    cannot be read, or if the repository is set up for another Muse plugin. This does not need Muse,
-    and does not change the commit's id.
+    Muse is a version control system. The changes are against the first parent. Nothing is stored
+    for a root commit, if a version cannot be read, or if the repository does not use notetree's
+    plugin. This does not run Muse, and does not change the commit's id.
     """
     parent = store.commit(commit).get("parent_commit_id")
     if not parent or store.domain() != DOMAIN:
@@ -99,10 +103,11 @@ def add_delta(store: Store, commit: str) -> None:
 
 
 def _version_bump(files: list[Operation]) -> dict[str, Any]:
-    """Return a commit's `sem_ver_bump` and `breaking_changes`, as Muse derives them.
+    """Return a commit's `sem_ver_bump` and `breaking_changes`, as Muse (version control) would.
 
     `files` has one operation for each changed file. The bump is major if anything was deleted or
-    marked as breaking, else minor if anything was inserted, else patch, or none without changes.
+    marked as breaking, else minor if anything was inserted, else patch, or none without changes. A
+    change is ignored if the last name in its address starts with `_`.
     """
     leaves = (leaf for file in files for leaf in file.get("child_ops", [file]))
     counted = [leaf for leaf in leaves if not _is_skipped(leaf["address"])]
@@ -121,9 +126,10 @@ def _version_bump(files: list[Operation]) -> dict[str, Any]:
 
 
 def _is_skipped(address: str) -> bool:
-    """Return whether Muse ignores a change at `address` when it derives a commit's version bump.
+    """Return whether the last name in `address`, after any `::` or `.`, starts with `_`.
 
-    It does if the last name in the address, after any `::` or `.`, starts with `_`.
+    The address is like `a.md::Heading._sub`. Muse, a version control system, ignores a change there
+    when it derives a commit's semantic version bump.
     """
     return address.split("::")[-1].split(".")[-1].startswith("_")
 
@@ -153,10 +159,11 @@ def whole_files(old: Manifest, new: Manifest, renames: Mapping[str, str]) -> Vau
 
 
 def _file_operation(note: NoteDiff, old: Manifest, new: Manifest) -> Operation:
-    """Convert one file's diff to a Muse operation.
+    """Convert one file's diff to an operation, as the version control system Muse records it.
 
-    That is an insert or a delete, a patch with one child operation for each change, or a replace if
-    no changes are known.
+    An added file gives an insert, and a removed file a delete. Any other gives a patch with a child
+    operation for each change, or a replace if no changes are known. `old` and `new` map paths to
+    blob ids.
     """
     ids = old.get(note.old_path or note.path, ""), new.get(note.path, "")
     if note.status in (Status.ADDED, Status.REMOVED):
@@ -184,8 +191,8 @@ def _file_operation(note: NoteDiff, old: Manifest, new: Manifest) -> Operation:
 def _cut(text: str) -> str:
     """Shorten `text` to about 200 characters by replacing its middle with an ellipsis.
 
-    Headings are stored in Muse's commit records, and a long paragraph above `---` can become a
-    heading by accident.
+    Shorter text is unchanged. The limit is needed because headings are stored in commit records,
+    and a long paragraph above `---` can become a heading by accident.
     """
     half = _MAX_LINE // 2
     return text if len(text) <= _MAX_LINE else f"{text[:half]}…{text[-half:]}"
@@ -194,7 +201,8 @@ def _cut(text: str) -> str:
 def _fit_to_push(value: Any) -> Any:
     """Return the JSON `value` with long strings shortened and control characters escaped.
 
-    This prepares it for storing in a Muse commit. The values of keys that hold paths are unchanged.
+    This prepares it for storing in a commit's record. The values of keys that hold paths are
+    unchanged.
     """
     if isinstance(value, dict):
         return {k: v if k in _PATH_KEYS else _fit_to_push(v) for k, v in value.items()}
@@ -204,20 +212,21 @@ def _fit_to_push(value: Any) -> Any:
 
 
 def _address(path: str, where: str) -> str:
-    """Return Muse's address, `path::where`, for the section or field `where` of a file.
+    """Return `path::where`, by which Muse (a version control system) names a section or field.
 
-    A dot is appended if the last dotted name in `where` starts with `_`, since Muse would otherwise
-    ignore it for the version bump.
+    A long `where` is cut short. A dot is appended if the last dotted name starts with `_`, since
+    Muse would otherwise ignore the change when it derives a commit's semantic version bump.
     """
     address = f"{path}::{_cut(printable(where))}"
     return f"{address}." if _is_skipped(address) else address
 
 
 def _lines(note: NoteDiff) -> Iterator[_Line]:
-    """Yield a one-line description, with its place and effect, of each change in the diff `note`.
+    """Yield a one-line description of each change in the diff `note`, with its place and effect.
 
-    A rename of the note gets a line too, as does each section that moved to another note. These two
-    kinds have the effect "breaking".
+    The effect, such as "insert" or "breaking", decides the commit's semantic version bump. A rename
+    of the note gets a line too, as does each section that moved to another note. These two kinds
+    are "breaking".
     """
     if note.old_path:
         yield _Line(printable(f"renamed from {note.old_path}"), "", "breaking")
@@ -230,10 +239,10 @@ def _lines(note: NoteDiff) -> Iterator[_Line]:
 
 
 def _line(change: Change) -> _Line:
-    """Describe one `change` of a section or a field for Muse: its text, its place and its effect.
+    """Return a one-line description of `change`, with the section or field and the effect.
 
-    Adding a section is an "insert", removing one a "delete", and renaming one is "breaking". Any
-    other change is "compatible".
+    The effect decides a commit's semantic version bump. Adding a section is an "insert", removing
+    one a "delete", and renaming one is "breaking". Any other change is "compatible".
     """
     text, where = sentence(change), change.field or ".".join(change.heading_path)
     if change.kind is ChangeKind.SECTION_ADDED:
@@ -246,10 +255,12 @@ def _line(change: Change) -> _Line:
 
 
 def _operation(line: _Line, address: str, ids: tuple[str, str]) -> Operation:
-    """Convert `line`, a described change, to Muse's insert, delete or replace operation.
+    """Convert `line`, a described change, to an insert, delete or replace operation in JSON.
 
-    `address` names the file, section or field. `ids` are the old and new content ids of the whole
-    file, since the hash of a short section could reveal its text.
+    The format is that of Muse, a version control system. `address` names the file, section or
+    field. For a compatible change whose text Muse would mistake for a breaking one, `._` is
+    appended so that Muse ignores it. `ids` are the old and new content ids of the whole file, since
+    the hash of a short section could reveal its text.
     """
     old_id, new_id = ids
     if line.effect in ("insert", "delete"):

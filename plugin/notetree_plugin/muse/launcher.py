@@ -48,10 +48,10 @@ _GUARDS: dict[str, type[GuardedRun]] = {
 
 
 def launch(arguments: list[str], warn: Callable[[str], None], writing: OpenWriter) -> int:
-    """Run Muse's command line `arguments` with our plugin and guards, and return Muse's exit code.
+    """Run a command of the version control system Muse with our plugin, and return its exit code.
 
-    Raise `NotetreeError` if a guard refuses the command. `warn` prints a warning, and `writing`
-    locks the vault.
+    `arguments` is the command line. Raise `NotetreeError` to refuse a command that could lose work
+    or publish private files. `warn` prints a warning, and `writing` locks the vault.
     """
     command, rest = "".join(arguments[:1]), arguments[1:]
     wants_help, starts_anew = bool({"-h", "--help"} & set(arguments)), command in ("init", "clone")
@@ -83,10 +83,10 @@ def launch(arguments: list[str], warn: Callable[[str], None], writing: OpenWrite
 
 
 def open_store() -> Store | None:
-    """Return the store of the Muse repository around the working directory, or None.
+    """Open the repository of Muse (a version control system) around the working directory.
 
-    Call this before loading Muse, so that a repository of a newer Muse is reported as such, and not
-    with advice to install Muse 0.1.5.
+    Return None if there is none. Call this before importing Muse, so that a repository of a newer
+    Muse is reported as such, and not with advice to install Muse 0.1.5.
     """
     root = find_root(Path.cwd())
     return Store(root) if root else None
@@ -95,10 +95,11 @@ def open_store() -> Store | None:
 def _run_in(
     store: Store, muse: Muse, arguments: list[str], warn: Callable[[str], None], writing: OpenWriter
 ) -> int:
-    """Run Muse's command line `arguments` in the repository `store`, and return the exit code.
+    """Run a command of the version control system Muse in `store`, and return the exit code.
 
-    A command that could lose work is refused, or has its file writes checked and journaled.
-    `writing` locks the vault for that, and `warn` prints a warning.
+    `arguments` is the command line. A command that could lose work is refused, or has its file
+    writes checked and recorded for undo. `writing` locks the vault for that, and `warn` prints a
+    warning.
     """
     command, rest = "".join(arguments[:1]), arguments[1:]
     guard = _GUARDS.get(command)
@@ -143,19 +144,19 @@ def _refuse_drop_after_crash(store: Store, writing: OpenWriter) -> None:
 
 
 def _is_repository(folder: Path) -> bool:
-    """Return whether `folder` is the root of a Muse repository.
+    """Return whether `folder` is the root of a repository of Muse, a version control system.
 
-    Raise if that is of Muse 0.2 or later.
+    Raise if the repository has the unsupported format of Muse 0.2 or later.
     """
     refuse_later_format(folder)
     return (folder / ".muse" / "repo.json").exists()
 
 
 def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
-    """Run `muse init` in the working directory, and return (exit code, that directory).
+    """Create a repository of Muse, a version control system, in the working directory.
 
-    The repository gets notetree's plugin as its Muse "domain". Unless it is bare, Obsidian's
-    workspace and plugin data are added to its `.museignore`.
+    Return (the exit code of `muse init`, that directory). The repository is set to use notetree's
+    plugin. Unless it is bare, Obsidian's workspace and plugin data are added to its `.museignore`.
     """
     code, root = muse.run(["init", "--domain", DOMAIN, *options]), Path.cwd()
     if not code and not (store := Store(root)).is_bare():
@@ -164,9 +165,10 @@ def _init(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
 
 
 def _init_again(store: Store, options: list[str], warn: Callable[[str], None]) -> int:
-    """Handle `init` in an existing repository: add missing `.museignore` patterns, and return 0.
+    """Handle `init` in an existing repository of Muse, a version control system, and return 0.
 
-    Raise `UsageError` if `options` were given, or there is nothing to add.
+    It only adds missing patterns for Obsidian's workspace and plugin data to `.museignore`. Raise
+    `UsageError` if `options` were given, the repository is bare, or there is nothing to add.
     """
     if options or store.is_bare() or not add_unshared_patterns(store.root, store.domain()):
         raise UsageError(
@@ -182,16 +184,17 @@ def _init_again(store: Store, options: list[str], warn: Callable[[str], None]) -
 
 
 def _clone(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
-    """Run `muse clone`, and return (exit code, the new repository's folder or None).
+    """Clone a repository of Muse, a version control system, passing `options` to `muse clone`.
 
-    Cloning into a folder that is not empty is refused.
+    Return (exit code, the new folder or None if cloning never began). Cloning into a folder that is
+    not empty is refused.
     """
     targets: list[Path] = []
 
     def start(target: Path, *_: str) -> None:
-        """Record the folder `target` that Muse is about to clone into.
+        """Record the folder `target` that a repository is about to be cloned into.
 
-        Raise `ConflictError` if it is not empty.
+        Raise `ConflictError` if it is not empty, since the clone would delete its contents.
         """
         if any(target.iterdir()):
             raise ConflictError(
@@ -204,7 +207,10 @@ def _clone(muse: Muse, options: list[str]) -> tuple[int, Path | None]:
 
 
 def _warn_of_domain(root: Path | None, warn: Callable[[str], None]) -> None:
-    """Call `warn` if Muse would merge the notes in `root` as source code, which can lose edits."""
+    """Call `warn` if Muse, a version control system, would merge the notes in `root` as code.
+
+    Merging notes as source code can lose edits. Do nothing if `root` is None.
+    """
     if root and (finding := domain_warning(root)):
         warn(finding.message)
 
@@ -216,19 +222,21 @@ def _remote_folder(url: str) -> Path | None:
 
 
 def _refuse_later_remote(url: str) -> None:
-    """Raise if `url` is a local repository of Muse 0.2 or later.
+    """Raise if `url` is a local repository in the unsupported format of Muse 0.2 or later.
 
-    Muse reads and writes a `file://` remote directly, without checking its format.
+    Muse, a version control system, reads and writes a `file://` remote directly, without checking
+    its format.
     """
     if folder := _remote_folder(url):
         refuse_later_format(folder, "the remote")
 
 
 def _check_push(*arguments: Any, sends_unshared: bool) -> None:
-    """Raise `ConflictError` for a harmful push, given the `arguments` of Muse's push function.
+    """Raise `ConflictError` if a push by Muse, a version control system, would do harm.
 
-    That is a push to a checked-out branch or, unless `sends_unshared`, a push of Obsidian's
-    workspace or plugin data.
+    `arguments` are those of Muse's own push function. A push to a branch that a local remote has
+    checked out is refused. So is a push of Obsidian's workspace or plugin data, unless
+    `sends_unshared`.
     """
     _transport, url, _token, root, tip, known, branch, _force = arguments
     _refuse_push_under_files(url, branch)
@@ -237,9 +245,10 @@ def _check_push(*arguments: Any, sends_unshared: bool) -> None:
 
 
 def _refuse_push_under_files(url: str, branch: str) -> None:
-    """Raise `ConflictError` if `url` is a local repository that has `branch` checked out.
+    """Raise `ConflictError` if `url` is a local repository with the files of `branch` checked out.
 
-    Muse would move the branch but leave the files, so the next commit there would undo the push.
+    Muse, the version control system, would move the branch but leave the files, so the next commit
+    there would undo the push.
     """
     folder = _remote_folder(url)
     has_files = folder and any(folder.glob("[!.]*"))
@@ -251,10 +260,10 @@ def _refuse_push_under_files(url: str, branch: str) -> None:
 
 
 def _refuse_unfinished(store: Store, arguments: list[str]) -> None:
-    """Raise `ConflictError` if a merge or rebase is unfinished, so that a Muse command must wait.
+    """Raise `ConflictError` to refuse a command while a merge or rebase is unfinished.
 
-    `arguments` is that command. `rebase --abort` is always allowed, and `gc` is also refused while
-    stashes exist.
+    `arguments` is a command of Muse, a version control system. `rebase --abort` is always allowed,
+    and `gc` is also refused while stashes exist.
     """
     if arguments == ["rebase", "--abort"]:
         return

@@ -42,8 +42,8 @@ def load_merge_options(
     """Return the `MergeOptions` of the vault `root`: its merge rules and daily-note templates.
 
     `is_changed` says whether a side of the merge changed a path, since a changed template is not
-    used. A caller whose merge repairs links must also limit which files may be linked to, by
-    setting the result's `may_link` to `LinkGuard.may_link`.
+    used. The options allow links to any file. If the merge repairs links, the caller must restrict
+    that by setting `may_link` to `LinkGuard.may_link`.
     """
     settings = load_merge_settings(root)
     options = MergeOptions(
@@ -69,7 +69,10 @@ def _template_for(
 
 
 def _lookup(rules: dict[str, FileRule]) -> Callable[[str], FileRule | None]:
-    """Return a function that gives the rule of the last pattern matching a path, or None."""
+    """Return a function that gives a path's merge rule, or None if no pattern matches the path.
+
+    The keys of `rules` are gitignore-style patterns, and the last one that matches wins.
+    """
     # Imported only now, as most vaults have no such rules.
     from pathspec import PathSpec
 

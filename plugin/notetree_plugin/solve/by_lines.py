@@ -17,8 +17,9 @@ def merged_by_lines(
 ) -> bytes | None:
     """Merge a text file line by line as git would, and return the bytes.
 
-    Return None if it conflicts, would break valid JSON, or must never be merged by lines. `favour`
-    is how git is to resolve conflicts: `ours`, `theirs`, `union`, or None for not at all.
+    Return None if it conflicts, is binary or unreadable, is missing on a side, would break valid
+    JSON, or must never be merged by lines (like a plugin's code). `favour` is how git is to resolve
+    conflicts: `ours`, `theirs`, `union`, or None for not at all.
     """
     is_whole = is_plugin_code(file.path) or is_obsidian_data_file(file.path)
     if is_whole or options.rule_for(file.path) is FileRule.CONFLICT or not all(file.versions[1:]):

@@ -52,10 +52,11 @@ class CommittedMarkers(NamedTuple):
     disk: WorkingFile
 
     def case(self) -> Case | SolveOutcome:
-        """Return a `Case`, a merge for `notetree solve` to run, for a file committed with markers.
+        """Return a job for `notetree solve`: to merge again a file committed with conflict markers.
 
-        It redoes the merge that left the conflict markers, and stages nothing in git. If the file
-        was edited so that its sides cannot be told apart, return an unsolved outcome that says so.
+        The job keeps edits made since that commit, and stages nothing in git. If the file was
+        edited so that ours and theirs cannot be told apart, return an unsolved outcome that says so
+        instead.
         """
         _, files, file, disk = self
         if self._is_untouched():
@@ -143,10 +144,11 @@ def committed_markers(
     commit: str | None = None,
     side_of: Callable[[str], int] | None = None,
 ) -> Iterator[CommittedMarkers]:
-    """Yield each file that has conflict markers which a merge committed.
+    """Yield each file that still has conflict markers which a merge commit put there.
 
-    The working tree is searched, or `commit` if that is given. `side_of` returns the parent of a
-    merge that is to count as ours. By default that is the parent with this device's work.
+    The working tree is searched, or `commit` if given. Files other than notes and similar documents
+    are searched only if a recent merge wrote them. `side_of` takes a merge's id and returns the
+    parent that is to count as ours. By default that is the parent with this device's work.
     """
     root, tip = repository.root, commit or "HEAD"
     recent = _written_by_recent_merges(root, tip)
@@ -169,7 +171,10 @@ def committed_markers(
 
 
 def _notes_with_markers(root: Path, commit: str | None) -> list[str]:
-    """Return the paths of notes that contain `<<<<<<<`, in `commit` or else the working tree."""
+    """Return the paths of tracked documents with `<<<<<<<`, in `commit` or else the working tree.
+
+    Documents are notes and the other files that notetree parses, such as canvases.
+    """
     notes = (f":(icase)*{suffix}" for suffix in DOCUMENT_SUFFIXES)
     search = ("grep", "-lzF", "--no-color", "--no-recurse-submodules", "<" * 7)
     found = records(try_git(root, *search, *filter(None, [commit]), "--", *notes).stdout)
@@ -177,7 +182,10 @@ def _notes_with_markers(root: Path, commit: str | None) -> list[str]:
 
 
 def _written_by_recent_merges(root: Path, tip: str) -> list[tuple[str, str]]:
-    """Return (merge, path) for each file in which a recent merge differs from both parents."""
+    """Return (merge id, path) for each file in which a recent merge differs from both parents.
+
+    Only the latest merges in the history of the commit `tip` are read.
+    """
     recent = try_git(
         root, "rev-list", "--merges", f"--max-count={_RECENT_MERGES}", tip, "--"
     ).stdout

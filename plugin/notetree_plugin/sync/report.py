@@ -21,7 +21,7 @@ from notetree_plugin.sync.rules import SideRules
 
 
 class NewCommit(NamedTuple):
-    """A commit that a sync has built but not yet checked out, with what to tell the user."""
+    """A commit built by `notetree sync` but not yet checked out, with what to tell the user."""
 
     id: str
     # The lines to print: one for each conflict, and for each setting that was decided.
@@ -34,19 +34,20 @@ class NewCommit(NamedTuple):
 
 
 def apart_file(file: VaultFile, copy: str | None, side: int) -> ApartFile:
-    """Return the record of a conflicted `file` for the `Dispute` trailer of a sync's commit.
+    """Return the record by which a commit message's `Dispute` trailer lists a conflicted `file`.
 
-    `copy` is the path of its conflict copy, if any, and `side` is the side that stays in the file.
+    `side` is the side whose version stays in the file. `copy` is the path of a second file that
+    holds the other side's version, if any.
     """
     names = () if {*file.paths} == {file.path} else file.paths
     return ApartFile(file.path, copy, names, side=side)
 
 
 class Report:
-    """Collects the decisions of a sync's merge, and then creates the commit that lists them.
+    """Collects what `notetree sync` decided in a merge, and then creates the commit that lists it.
 
     The commit's message quotes no note. The lines printed for the user may end up in a log, so they
-    quote no file that is encrypted or closed to the server's callers.
+    quote no file that is encrypted, or that notetree's server hides from its callers.
     """
 
     def __init__(self, clone: Clone, repository: GitRepository, rules: SideRules) -> None:
@@ -56,10 +57,11 @@ class Report:
         self._for_user = NewCommit("", [], {}, {}, has_open_disputes=False)
 
     def add_dispute(self, files: Sequence[tuple[Disputed, ApartFile]]) -> None:
-        """Add conflicted `files` that must be resolved together to a sync's message and output.
+        """Report conflicted `files` that must be resolved together, for `notetree sync`.
 
-        Each gets a line that says which version was kept, and the commit gets one `Dispute` trailer
-        for them all. Each item is (a file's merge result, its record for that trailer).
+        Each file gets a line, in the commit message and the output, that says which version was
+        kept. The commit also gets one `Dispute` trailer that lists the files, except hidden ones.
+        Each item is (a file's merge result, its record for that trailer).
         """
         for (file, outcome, other, side), record in files:
             _, ours, theirs = file.paths
@@ -80,11 +82,11 @@ class Report:
             self._trailers.append(dispute_trailer(recorded))
 
     def add_merged(self, file: VaultFile, outcome: FileOutcome) -> None:
-        """Add a line about a cleanly merged `file` to a sync's commit message and printed output.
+        """Report a cleanly merged `file` in the commit message and output of `notetree sync`.
 
-        If `outcome` discarded one side's value or version, the line says whose was kept, and the
-        discarded file is saved for the undo journal. For a per-device file, such as Obsidian's
-        workspace, the discarded file is saved but no line is added.
+        If `outcome` discarded one side's value or version, the added line says whose was kept, and
+        the discarded file is remembered so that it can be recovered. But no line is added if the
+        discarded file is per-device, such as Obsidian's workspace.
         """
         path, line = file.path, "merged"
         if outcome.left_out:
@@ -103,27 +105,28 @@ class Report:
         )
 
     def add_warning(self, path: str, warning: str) -> None:
-        """Add a `warning` about `path` to a sync's commit message and to its printed output.
+        """Add a `warning` about `path` to the commit message and the output of `notetree sync`.
 
-        The warning must not quote a note's text.
+        The caller must not quote a note's text in it.
         """
         self.lines.append(f"{path}: {warning}")
         self._for_user.lines.append(f"{path}: {warning}")
 
     def committed(self, subject: str, tree: str, parents: Sequence[str]) -> NewCommit:
-        """Create the commit of a sync's merged `tree`, and return it with what to tell the user.
+        """Create the git commit of `tree`, which `notetree sync` merged, without moving any branch.
 
-        Below `subject`, its message lists what the merge did with each file. No branch is moved.
+        Below `subject`, the message lists what the merge did with each file. Return the commit's id
+        together with what to tell the user.
         """
         message = commit_message(self._clone, subject, self.lines, self._trailers)
         commit = commit_tree(self._clone, tree, parents, message)
         return self._for_user._replace(id=commit, has_open_disputes=bool(self._trailers))
 
     def _set_aside(self, file: VaultFile, outcome: FileOutcome, side: int) -> None:
-        """Keep `side`'s version of `file`, which a sync's merge discarded, for the undo journal.
+        """Remember `side`'s version of `file`, which a merge discarded, for later recovery.
 
-        A summary of the merge's `outcome` is kept with it. Do nothing if that side has a symlink or
-        no file.
+        It is kept in memory for the undo journal, with a summary of the merge's `outcome`. Do
+        nothing if that side has a symlink or no file.
         """
         if (version := file.versions[side]) and not version.endswith(LINK):
             self._for_user.set_aside[file.path] = self._filters.checked_out(file.path, version)
