@@ -172,7 +172,10 @@ def run(arguments: list[str]) -> int:
 
 
 def _only_reads(command: str, arguments: list[str]) -> bool:
-    """Return whether this command line reads the current vault without writing to it."""
+    """Return whether this command line reads the current vault without writing to it.
+
+    True for a reading command without `--fix` or `--help`, and for a dry run of `mv` or `check`.
+    """
     given = set(arguments)
     if command in ("mv", "check") and given & {"--dry-run", "-n"}:
         return True

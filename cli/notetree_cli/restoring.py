@@ -63,8 +63,9 @@ def plan_restore(states: States, commit: str, name: Name, *, searches_earlier: b
 def _named_folder(states: States, commit: str, name: Name) -> str | None:
     """Return the folder that `name` refers to, on disk or in `commit`, or None if there is none.
 
-    A file with exactly that path wins over a folder. Raise `AmbiguousError` if `name` matches both
-    a folder and, as a wikilink would, a file elsewhere.
+    If `name` is spelled as a folder, as in `Trip/`, files are ignored. Otherwise, return None if a
+    file has that path, and raise `AmbiguousError` if `name` matches both a folder and, as a
+    wikilink would, a file elsewhere.
     """
     sides = [states.snapshot(state).versions for state in (WORKING, commit)]
     folder = name.folder_among([*sides[0], *sides[1]])

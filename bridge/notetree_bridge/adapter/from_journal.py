@@ -46,10 +46,11 @@ class Plan(NamedTuple):
 
 
 def plan_from_journal(branch: AdapterBranch, entry: JournalEntry) -> Plan:
-    """Return what to commit on `branch` for an approved proposal, whose journal record is `entry`.
+    """Return what to commit on `branch` for an approved proposal, whose writes `entry` records.
 
     Unrelated uncommitted edits are left out, and those that the change needs are listed to be
-    committed first. Raise an `ApiError` with the reason if it cannot be committed.
+    committed first. A file whose change is already committed is left out too. Raise an `ApiError`
+    with the reason if the proposal cannot be committed.
     """
     sources = {source for source, _ in entry.change.flows()}
     changes: dict[str, FileChange] = {}
@@ -124,7 +125,11 @@ class _File:
         return merged, False
 
     def _on_disk(self) -> bytes | None:
-        """Return the file's bytes on disk, under its new name if it was renamed, or None."""
+        """Return the file's bytes on disk, under its new name if it was renamed.
+
+        Return None if it is gone, or if the new name has another git filter, such as one that
+        encrypts.
+        """
         branch, root = self._branch, self._branch.repository.root
         if (data := branch.on_disk(self._path)) is not None or self._last_change().after is None:
             return data
@@ -142,7 +147,7 @@ class _File:
         return branch.on_disk(name) if name else None
 
     def _last_change(self) -> FileChange:
-        """Return this file's bytes before and after the newest approval that changed it."""
+        """Return this file's bytes before and after the last approved proposal that changed it."""
         return (self._journaled.last(self._path) or self._entry).change.files[self._path]
 
     def _has_change(self, version: bytes | None) -> bool:

@@ -18,7 +18,8 @@ async def candidates_for(client: HubClient, session: Session, given: str) -> lis
     """Return the paths of up to ten notes that an agent may have meant by the name `given`.
 
     Those are the notes with that name, alias or title, or else the notes that mention it. `given`
-    may be `Roof`, `[[Roof#Tiles|label]]` or `wrong folder/roof.md`.
+    may be `Roof`, `[[Roof#Tiles|label]]` or `wrong folder/roof.md`. The list is empty if the server
+    offers no search.
     """
     target = given if is_note_path(given) else _link_target(given)
     if not (name := file_key(target)) or Feature.SEARCH not in session.features:
@@ -45,7 +46,7 @@ async def candidates_for(client: HubClient, session: Session, given: str) -> lis
 
 
 async def attachments_named(client: HubClient, session: Session, given: str) -> list[str]:
-    """Return the paths of attachments named `given`, such as `roof.png` or `![[roof.png|300]]`."""
+    """Return the paths of up to ten attachments named `given`, as `roof.png` or `![[roof.png]]`."""
     name = file_key(_link_target(given))
     paths = await _files_named(client, session, name) if is_linked_file(name) else []
     return [*dict.fromkeys(filter(is_linked_file, paths))][:_MOST]
@@ -57,7 +58,10 @@ def _link_target(link: str) -> str:
 
 
 async def _files_named(client: HubClient, session: Session, name: str) -> list[str]:
-    """Ask the server for the paths of all files that the wikilink `[[name]]` could resolve to."""
+    """Ask the server for the paths of all files that the wikilink `[[name]]` could resolve to.
+
+    Return [] if `name` has a character that a link cannot spell, such as `#` or `|`.
+    """
     # A link cannot spell these signs, though a file's name can have them.
     if re.search(r"[][#|^]", name):
         return []

@@ -79,7 +79,10 @@ class Directory:
             )
 
     def caller(self, token: str) -> Caller:
-        """Verify `token` and return its `Caller`. Raise a 401 if it is invalid or revoked."""
+        """Verify `token` and return its `Caller`: the account, with its role and vaults.
+
+        Raise a 401 if the token is invalid or revoked, or a 403 if the account is refused.
+        """
         return self.admitted(verify(self.keys, token))
 
     def admitted(self, claims: Claims) -> Caller:

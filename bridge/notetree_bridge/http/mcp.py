@@ -84,7 +84,10 @@ class _AllowedHosts:
         self._takes_any_host = self._is_public and not listed
 
     def check(self, request: Request) -> None:
-        """Raise a 421 if the request's Host is not allowed, or a 403 if its Origin is not."""
+        """Raise a 421 if the request's Host is not allowed, or a 403 if its Origin is not.
+
+        A server that listens publicly also allows the IP address by which it was called.
+        """
         host = _host_in(request.headers.get("host", ""))
         # Behind NAT we cannot know our IP address, so accept the one that was called. Unlike a
         # name, an address cannot be rebound to another machine.

@@ -17,7 +17,10 @@ _MIB = 1024 * 1024
 
 @dataclass(frozen=True, slots=True)
 class LineageSettings:
-    """How to call Muse: URL, API key, timeout, and the proxy's size limit and allowed paths."""
+    """How to call Muse, the server that gives commit ids: its URL, API key and timeout.
+
+    It also has the size limit and the allowed paths for requests that are proxied to that server.
+    """
 
     base_url: str
     api_key: str = field(default="", repr=False)
@@ -27,9 +30,10 @@ class LineageSettings:
 
     @classmethod
     def from_env(cls, env: Mapping[str, str] | None = None, url: str = "") -> Self | None:
-        """Read the settings from the `MUSE_*` variables. Return None without a valid URL.
+        """Read how to reach the server that gives commit ids from the `MUSE_*` variables in `env`.
 
-        `url` is used only if `MUSE_URL` is not set.
+        `env` defaults to the process's environment. `url` is used only if `MUSE_URL` is not set.
+        Return None without a valid URL.
         """
         env = os.environ if env is None else env
         if not (given := trim(env.get("MUSE_URL", "")) or trim(url)):

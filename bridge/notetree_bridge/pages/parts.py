@@ -160,7 +160,8 @@ class Controls:
         """Build the checkbox with which a reviewer selects `part` of a proposal for approval.
 
         `part` is a changed file, field, section, heading or block. The box also says whether it
-        depends on another change, and whether a ticked change depends on it.
+        depends on another change, and whether it is unticked although a ticked change depends on
+        it.
         """
         choices, key, members = self._choices, self._keys[part], {*self._parts_of(part)}
         if part.kind is PartKind.FILE:

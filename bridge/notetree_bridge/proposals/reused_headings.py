@@ -54,9 +54,9 @@ def reused_heading_obstacles(
 def _moved_headings(proposal: Proposal, edits: Sequence[FileEdit]) -> dict[str, set[str]]:
     """Map each note's path to the normalised headings that the proposal moves or renames.
 
-    `edits` record the sections that each move operation changed, even if it only repaired a link
-    there. So a heading counts only if one move changed it in two notes, or if the move names it as
-    its source or target.
+    A change of only letter case or punctuation is no rename. `edits` record the sections that each
+    move operation changed, even if it only repaired a link there. So a heading counts only if one
+    move changed it in two notes, or if the move names it as its source or target.
     """
     goals = {
         str(number): (str(operation["from"]).strip(), str(operation["to"]).strip())
@@ -89,7 +89,10 @@ def _only_respells(source: str, goal: str) -> bool:
 
 
 def _sections(data: bytes | None) -> list[Section]:
-    """Return all sections of the note `data` that have a heading, in order."""
+    """Return the sections of the note `data` that have a heading, in order.
+
+    The list is empty if `data` is None or is not text.
+    """
     return [section for section in parse_note(decoded_or_none(data) or "").walk() if section.level]
 
 

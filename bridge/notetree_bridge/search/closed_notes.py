@@ -27,7 +27,10 @@ _STILL_FROM_TEMPLATE = 0.25
 
 
 def share_kept(old: bytes | None, new: bytes | None) -> float:
-    """Return the fraction of the text `old` that is still in `new`, counted in word pairs."""
+    """Return the fraction of the pairs of adjacent words in `old` that are also in `new`.
+
+    None counts as an empty text. If `old` has no pairs, return 1.
+    """
     return _share(_word_pairs(old), _word_pairs(new))
 
 

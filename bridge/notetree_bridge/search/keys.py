@@ -18,7 +18,7 @@ def checksum_of(data: bytes) -> int:
 
 
 def link_keys(links: Iterable[WrittenLink]) -> set[str]:
-    """Return the keys under which the index lists a note that contains these links.
+    """Return the keys under which the search index lists a note that contains these links.
 
     A link's key is the name of its target. A link to a heading or a block has a second key, which
     ends in `#`: `[[Plan#Costs]]` gives `plan` and `plan#`.

@@ -113,7 +113,10 @@ def written_by(database: Database, proposal_id: str) -> list[dict[str, str]]:
 
 
 def _cursor_of(event: Event) -> str:
-    """Return the cursor for the events after `event`. Clients keep it, so its form is fixed."""
+    """Return the paging cursor that asks for the events after `event`: its number and a checksum.
+
+    Clients keep cursors, so the form is fixed.
+    """
     identity = f"{event.seq} {event.type} {event.proposal_id} {event.at_ms}"
     checksum = int.from_bytes(hashlib.sha256(identity.encode()).digest()) % 10**_CHECKSUM_DIGITS
     return f"1{event.seq:0{_NUMBER_DIGITS}}{checksum:0{_CHECKSUM_DIGITS}}"

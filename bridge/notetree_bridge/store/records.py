@@ -28,10 +28,10 @@ class BaseKind(StrEnum):
 
 
 class Lineage(StrEnum):
-    """The status of a proposal's `external_ref`, which names the commit that holds its approval.
+    """The status of a proposal's `external_ref`: the id of the commit that holds its approval.
 
-    OFF: no lookup is made. CLIENT: a client supplied the ref. PENDING: a lookup is queued.
-    RESOLVED: a lookup gave the ref. NONE: the lookups have ended without one.
+    OFF: no lookup is made. CLIENT: a client supplied the id. PENDING: a lookup is queued. RESOLVED:
+    a lookup gave the id. NONE: the lookups have ended without one.
     """
 
     OFF = "off"

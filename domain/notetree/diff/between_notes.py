@@ -108,8 +108,8 @@ class _Moves:
     def _reworded_pairs(self, taken: set[TextNode]) -> Iterator[_BlockPair]:
         """Yield (old block, new block) for blocks that moved to another note and were reworded.
 
-        A block is skipped if it is in `taken`, is short, has a duplicate, or has an equally good
-        match in its own note.
+        A block is skipped if, for example, it is in `taken`, is short, has a duplicate, has an
+        equally good match in its own note, or shares only a template's words with the other.
         """
         matching = self._matching
         olds, news = ([n for n in side if n not in taken] for side in (self._left, self._entered))

@@ -37,11 +37,11 @@ _NO_FIELDS = "---\n---\n"
 
 
 def revised(text: str, body: str | None, fields: Mapping[str, object]) -> str:
-    """Return the note `text` with its body replaced by `body`, and with `fields` set.
+    """Return the note `text` with its body replaced by `body`, and with frontmatter `fields` set.
 
     If `body` is None the old body stays. Keys not in `fields` stay, and a value of None removes a
-    key. The note keeps its line ends. If `body` starts with frontmatter, it is taken as a whole
-    file, and that frontmatter replaces the old.
+    key. The note keeps its line ends. If `body` starts with frontmatter, that replaces the old
+    frontmatter, unless the old body also started with a `---` block.
     """
     bom = BOM if text.startswith(BOM) else ""
     frontmatter, old_body = split_frontmatter(text[len(bom) :])
@@ -86,7 +86,7 @@ def _with_ending(body: str, old: str, newline: str) -> str:
     """Return a note's new `body`, which a client trimmed, with the `old` body's final white space.
 
     Spaces at the end of the last line come back only if that line is unchanged. If the old body was
-    blank, a new one ends in `newline`.
+    blank, a new one ends in `newline`. An emptied body stays empty.
     """
     trimmed = old.rstrip(WHITESPACE)
     ending = old[len(trimmed) :]
@@ -140,9 +140,10 @@ class SplitBody(NamedTuple):
 
 
 def find_section(path: str, body: str, section_id: str) -> SplitBody:
-    """Split a note's `body` around the section with Knowtation's id `section_id`, or "preamble".
+    """Split a note's `body` around the section that has the id `section_id` in the notes API.
 
-    Raise NotFoundError for an unknown id, and InputError for a heading that starts no section.
+    The id "preamble" means the text above the first heading. Raise NotFoundError for an unknown id,
+    and InputError for a heading that starts no section, as inside a quote.
     """
     sections = _sections(body)
     if section_id == PREAMBLE:
@@ -166,9 +167,10 @@ def find_section(path: str, body: str, section_id: str) -> SplitBody:
 
 
 def section_ids(note: Note) -> dict[Section, str]:
-    """Map each section of `note` to its id in Knowtation's API, which `find_section` accepts.
+    """Map each section of `note` to the id by which clients of the notes API name it.
 
-    Sections beyond that API's limits have no id, and are left out.
+    `find_section` accepts these ids. The text above the first heading is "preamble". Sections
+    beyond the API's limits have no id, and are left out.
     """
     body, sections = note.root.text, [*note.walk()]
     ids = {note.root: PREAMBLE}
@@ -181,9 +183,10 @@ def section_ids(note: Note) -> dict[Section, str]:
 
 
 def _positions(body: str, sections: list[Section]) -> list[int | None]:
-    """Return, for each heading that Knowtation finds in `body`, its index in `sections`.
+    """Return, for each heading that the notes API lists for `body`, its index in `sections`.
 
-    The index is None for a heading that starts no section for us, such as one inside a quote.
+    `sections` are those that notetree parsed from `body`. The index is None for a heading that
+    starts none of them, such as one inside a quote.
     """
     sizes = (len(to_bytes(section.heading_source + section.body)) for section in sections)
     starts = [*accumulate(sizes, initial=0)][:-1]
@@ -202,7 +205,8 @@ def with_section(excerpt: SplitBody, text: str) -> str:
 
     `excerpt` is the body split around that section. If `text` does not start with a heading of the
     section's level, the old heading is kept above it. An empty `text` deletes the section. Raise
-    InputError if other sections would change, or `text` would be read as frontmatter.
+    InputError if other sections would change, or if `text` would be read as frontmatter or has the
+    section's heading at a wrong level.
     """
     before, old, after, section = excerpt
     first, *headed = _sections(text := trimmed(text))

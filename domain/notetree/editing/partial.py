@@ -140,12 +140,13 @@ class PartialBody:
     def _walk(self, node: Section, level: int, depth: int) -> Iterator[tuple[Section, int, int]]:
         """Yield (section, heading level, depth) for `node` and each section to be written below it.
 
-        This is the outline of a note with only some of its changes applied. `level` and `depth` are
-        those of `node`. A subsection keeps its old level, with two exceptions in which it gets its
-        new one:
+        This is the outline of a note with only some of a diff's changes applied. `level` and
+        `depth` are those of `node`. A subsection has its level from before the diff, but gets the
+        one from after the diff in two cases:
 
-        - It was added, moved or changed in level, and that change is applied.
-        - It has no such change, and is under its new parent, which has its own new level.
+        - The diff adds, moves or re-levels it, and that change is applied.
+        - The diff does none of these, and it is under the parent that it has after the diff, which
+          is at its own level from after the diff.
         """
         yield node, level, depth
         plan = self._plan

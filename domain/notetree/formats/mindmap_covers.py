@@ -218,9 +218,9 @@ class Frames:
     def _is_undone(self, name: str, side: int) -> bool:
         """Return whether the merge broke up a mind map frame to which `side` had added nodes.
 
-        A frame is a box around sibling nodes, and `name` is its id. It is broken up if that side's
-        members no longer share one frame. A shared frame with another id must have exactly those
-        nodes.
+        A frame is a box around sibling nodes, and `name` is its id. It is broken up if the nodes
+        that `side` had in it no longer share one frame. It is also broken up if they now share a
+        frame with another id that has further nodes.
         """
         nodes = self._kept(name, side)
         if set(nodes) <= set(self._kept(name, BASE)):
@@ -233,8 +233,8 @@ class Frames:
     def _kept(self, name: str, side: int) -> list[Node]:
         """Return the merged mind map's nodes that one version had in a frame (a box around nodes).
 
-        `name` is the frame's id, and `side` selects the version. Nodes that the merge deleted are
-        left out.
+        `name` is the frame's id, and `side` selects the base, ours or theirs. Nodes that the merge
+        deleted are left out.
         """
         nodes = (self._merged.merged_of[node] for node in self._groups[side].get(name, ()))
         return [node for node in nodes if node in self._result.position]
@@ -253,8 +253,9 @@ class Frames:
     def _enclosed(self, name: str, side: int) -> list[Node]:
         """Return the mind map nodes that one frame (a box) is drawn around.
 
-        Those are its members, and any siblings between its first and last member. `name` is the
-        frame's id. `side` selects the base, our or their map, or with -1 the merged one.
+        Those are its members, and any siblings between its first and last member, except summary
+        brackets. `name` is the frame's id. `side` selects the base, our or their mind map, or with
+        -1 the merged one.
         """
         position, enclosed = self._trees[side].position.__getitem__, []
         for parent, nodes in self._pieces(name, side).items():

@@ -30,7 +30,10 @@ _TAGS_MEMBER = re.compile(rb"(?=[^,\s])(?:\[\[[^\[\]]*+\]\]|[^,])++")
 
 
 def link_calls(source: bytes, start: int, end: int) -> Iterator[tuple[Span, str]]:
-    """Yield the byte span and text of the name in each `link("name")` in `source[start:end]`."""
+    """Yield the byte span and text of the name in each `link("name")` in `source[start:end]`.
+
+    A name that starts or ends with a space is skipped: it is code, as in `"link(" + path + ")"`.
+    """
     for found in _LINK_CALL.finditer(source, start, end):
         group = found.lastindex or 0
         # In `"link(" + path + ")"` what stands between the quotes is code.

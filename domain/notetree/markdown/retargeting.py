@@ -158,8 +158,9 @@ def anchor_forms(
 ) -> Iterator[str]:
     """Yield candidate anchors with which `link`, which pointed to `was`, can point to `now`.
 
-    `anchors` are all headings and ids of the note that has `now`. The style that `link` used, slug
-    or heading text, comes first. Nothing is yielded if a site's slug cannot be predicted.
+    `anchors` are all headings and ids of the note that has `now`. For an id, only that id is
+    yielded. For a heading, the style that `link` used, slug or text, comes first. Nothing is
+    yielded if the slug that a site generator gives the heading cannot be predicted.
     """
     if not now.level:
         yield now.name
@@ -184,7 +185,10 @@ def anchor_forms(
 
 
 def _linkable(heading: str) -> str:
-    """Return `heading` with spaces in place of the characters that a wikilink cannot contain."""
+    """Return `heading` with spaces in place of the characters that a wikilink cannot contain.
+
+    Runs of white space become one space, and the ends are trimmed: `A: b` gives `A b`.
+    """
     return " ".join(re.sub(r"[#|^:\[\]\\]|%%", " ", heading).split())
 
 

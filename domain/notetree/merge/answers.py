@@ -93,7 +93,7 @@ def with_answers(
 def _fitted(text: str, conflict: Conflict) -> str:
     """Return the replacement `text` with at least the newlines that `conflict` had around it.
 
-    A blank `text` gives the empty string.
+    The result has LF line ends, and ends in one. A blank `text` gives the empty string.
     """
     if not text.strip():
         return ""
@@ -114,7 +114,7 @@ def _unable_to_hold_both(pieces: Sequence[Piece], both: str) -> dict[int, Confli
 
     Those are conflicts in the frontmatter, and conflicts whose two sides together would break JSON
     or YAML in a fence, leave a fence open, or define a label or block id twice. `both` is the whole
-    note with both sides of every conflict kept.
+    note with both sides of every conflict kept. Return {} if one side deleted the note.
     """
     texts = {side: join_pieces(pieces, side) for side in SIDES}
     if not all(texts.values()):
@@ -201,9 +201,10 @@ def _both_texts(pieces: Sequence[Piece]) -> list[str]:
 
 
 def _both_whole(piece: Piece) -> str:
-    """Return the text of `piece`. For a conflict, that is our side followed by theirs.
+    """Return the text of `piece`, a stretch of a merged note, keeping both sides of a conflict.
 
-    A blank line goes between the sides where their blocks would otherwise run together.
+    Our side comes first. A blank line goes between the sides if their blocks would otherwise run
+    together, or if they contain blank lines themselves.
     """
     if not isinstance(piece, Conflict):
         return join_pieces([piece])

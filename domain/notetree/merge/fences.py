@@ -44,7 +44,8 @@ class DataFence(NamedTuple):
 def data_fences(note: str) -> Iterator[DataFence]:
     """Yield the code fences of `note` that hold JSON, YAML or an Obsidian Bases query.
 
-    Lines must end in LF.
+    A fence that names no language counts as JSON if it starts with `{` or `[`. Lines must end in
+    LF.
     """
     opening = None
     for found in re.finditer(_FENCE, note):

@@ -91,7 +91,7 @@ class Relabelled(NamedTuple):
 
 
 def with_own_labels(texts: Sides[str]) -> Relabelled:
-    """Rename their footnote and link labels that clash with ours, before a merge.
+    """Before a merge, rename the footnote and link labels in theirs that clash with labels in ours.
 
     A label such as `[^1]` clashes if both sides added it with different definitions, unless both
     cite it in the same places. Return the three texts, and one set with the old and new names of
@@ -155,7 +155,8 @@ def may_cite_wrongly(texts: Sides[str], pieces: list[Piece]) -> bool:
 def _cites_anew(label: str, base: _Version, side: _Version) -> bool:
     """Return whether `side` cites the footnote or link `label` in a place where `base` did not.
 
-    Rewording the sentence before an old citation does not count.
+    It does if it has more citations, or has moved one to words that `base` already had. Rewording
+    the sentence before an old citation does not count.
     """
     before, after = base.citations[label], side.citations[label]
     return after.total() > before.total() or any(lead in base.wording for lead in after - before)
@@ -173,7 +174,11 @@ def _is_miscited(label: str, result: _Version, sides: list[_Version]) -> bool:
 
 
 def _renumbered(labels: set[str], base: _Version, side: _Version) -> set[str]:
-    """Return the members of `labels` whose footnote has another label in `side` than in `base`."""
+    """Return the members of `labels` whose footnote seems to have another label in `side`.
+
+    That is so if the text of its definition in `base`, or the words before one of its citations,
+    now belong to another label. Named links, such as `[latest]`, never count.
+    """
     gained = {clue for key in side.sources for clue in side.clues_to(key) - base.clues_to(key)}
     return {
         label
@@ -222,7 +227,7 @@ def _old_and_changed_labels(texts: Sides[str]) -> Sides[set[str]]:
     """
 
     def definitions(text: str) -> set[tuple[str, str]]:
-        """Return (label, content) for each footnote or link definition in `text`."""
+        """Return (label, content) for each footnote or link definition in `text`, even in code."""
         if "]:" not in text:
             return set()
         _, *parts = re.split(_DEFINITION, text)
@@ -265,7 +270,7 @@ def with_cited_definitions(pieces: list[Piece]) -> list[Piece]:
 
 
 def defined_labels(text: str) -> list[str]:
-    """Return the labels of the footnotes and links that a text defines."""
+    """Return the labels of the footnotes and links that `text` defines outside code, in order."""
     # `outside_code` does not classify the first line, so one is put before it.
     text = f"\n{text}\n"
     labels = {found.start(): label_of(found[1]) for found in re.finditer(_DEFINITION, text)}

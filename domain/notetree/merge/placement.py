@@ -232,7 +232,8 @@ class _ParentCheck:
     def _is_new_title(self, slot: _Slot) -> bool:
         """Return whether `slot` is a level 1 heading that one side added above the whole note.
 
-        In a merge, it is no conflict that the other side's content ends up under such a title.
+        `slot` is a node of the merged note. It is no conflict that the other side's content ends up
+        under such a title.
         """
         side = OURS if slot.nodes[OURS] else THEIRS
         is_over_all = self._sides[side].new.root.children == [slot.nodes[side]]

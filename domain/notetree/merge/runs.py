@@ -71,8 +71,8 @@ class _Run(NamedTuple):
     def _extends_block_above(self) -> bool:
         """Return whether the blocks that one side inserted here continue the block just above them.
 
-        They do if that side also edited the block above, and either added text at its end or cut
-        the first inserted line out of it.
+        They do if that side also edited the block above in one of two ways: it added text at the
+        end, or it took a line out and made that the first inserted line.
         """
         above = self.nodes[0].previous
         was = above and self.side.old_of.get(above)
@@ -115,8 +115,9 @@ def order_runs(slots: list[_Slot], sides: Mapping[int, Matching[TextNode]]) -> I
     """Reorder a merge's nodes (`slots`) so that the blocks each side inserted stay together.
 
     This matters where both sides inserted at one position. `sides` has each side's matching with
-    the base. Yield the inserted nodes for which no order is right, and which must therefore
-    conflict. `slots` is changed in place, as the generator is consumed.
+    the base. Yield the inserted nodes that must conflict, because no order is right or because a
+    new heading would cut them off from their list. `slots` is changed in place, as the generator is
+    consumed.
     """
     sizes, seen = _subtree_sizes(slots), set[_Slot]()
     for start in range(len(slots)):
@@ -173,6 +174,6 @@ def _subtree_sizes(slots: list[_Slot]) -> dict[_Slot, int]:
 
 
 def _indent(node: TextNode) -> int:
-    """Return the width of the spaces, tabs and quote signs that a block starts with."""
+    """Return the width of the spaces, tabs and `>` signs that a block starts with."""
     line = node.text.expandtabs(4)
     return len(line) - len(line.lstrip(" >"))

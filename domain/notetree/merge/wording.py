@@ -72,8 +72,8 @@ class Wording:
 def differ_only_in_layout(base: str, side: str, *, verbatim: bool) -> bool:
     """Return whether two texts differ at most in wrapping, spacing or the number of a list item.
 
-    In `verbatim` text such as code, only trailing space and blank lines may differ. A new indent
-    there is an edit.
+    Adding or removing a hard line break is an edit. In `verbatim` text such as code, only trailing
+    space and blank lines may differ, so a new indent there is an edit too.
     """
     if base == side:
         return True
@@ -164,7 +164,8 @@ def _merged_gaps(base: Wording, layout: Wording, edited: Wording, pairs: list[Pa
     """Return the white space before each token of `edited`, and at its end, after a merge.
 
     One side changed only the white space of `base`, giving `layout`, and the other changed words,
-    giving `edited`. `pairs` are the indexes of equal tokens in `base` and `edited`.
+    giving `edited`. The result combines both sides' changes to white space. `pairs` are the indexes
+    of equal tokens in `base` and `edited`.
     """
     # Line breaks from both sides would leave a paragraph ragged, so one side gives them all.
     editor_wraps = any({breaks(base.gaps[i]), breaks(edited.gaps[j])} == {0, 1} for i, j in pairs)
@@ -183,9 +184,9 @@ def _merged_gap(base: str, layout: str, edited: str, editor_wraps: bool) -> str:
     """Merge three versions of the white space between two words.
 
     `layout` is from the side that changed only layout, and `edited` from the side that changed
-    words. If both changed this gap, `edited` wins, unless both have equally many line breaks in it.
-    With `editor_wraps`, the side that changed words also rewrapped, so it always decides between a
-    space and a line break.
+    words. If both changed this gap, `edited` wins, unless both have line breaks in it, and equally
+    many. With `editor_wraps`, the side that changed words also rewrapped, so it always decides
+    between a space and a line break.
     """
     if editor_wraps and {breaks(layout), breaks(edited)} == {0, 1}:
         return edited
@@ -261,8 +262,9 @@ def _label_and_target(*links: str) -> str | None:
 def _is_relinked(old: list[str], new: list[str]) -> bool:
     """Return whether replacing the tokens `old` with `new` changes nothing but links.
 
-    That is so if the displayed words stay the same, as from `Bob` to `[[Bob]]`, or if one
-    `[[wikilink]]` without a label replaces another, as after a rename.
+    That is so if a link is involved and the displayed words stay the same, as from `Bob` to
+    `[[Bob]]`. It is also so if one `[[wikilink]]` without a label replaces another, as after a
+    rename. New inline code or math always gives False.
     """
     was, now = "".join(old), "".join(new)
     if any(re.fullmatch(_CODE_OR_MATH, token) and token not in old for token in new):
@@ -309,7 +311,9 @@ def finishes_another_row(base: list[str], finisher: list[str], editor: list[str]
     """Return whether one side ticked a cell of a table row while the other reworded another cell.
 
     The arguments are the row's cells in the base, the ticking side and the rewording side. The tick
-    may then be for a task that has changed. Filling in an empty cell is not a rewording.
+    may then be for a task that has changed. A tick that `editor` has too does not count. A
+    rewording does not count if the cell was empty or a placeholder, or if `finisher` reworded it
+    too.
     """
     is_ticked = is_reworded = False
     for was, by_finisher, by_editor in zip(base, finisher, editor, strict=True):

@@ -47,7 +47,10 @@ def marked_words(old: str | None, new: str | None, *, exact: bool = False) -> li
 
 
 def is_data_change(segments: list[Segment]) -> bool:
-    """Return whether the only change in a word diff is to encoded data, such as a base64 image."""
+    """Return whether the only change in a word diff is to encoded data, such as a base64 image.
+
+    `segments` must already have such data shortened to an `⟨encoded…⟩` placeholder.
+    """
     changed = {segment for segment in segments if segment.operation != "equal"}
     return changed == {("insert", CHANGED)} and any("⟨encoded" in text for _, text in segments)
 
@@ -70,7 +73,7 @@ def block_excerpt(change: Change, marked: list[list[Segment]]) -> list[Line | No
     context = {number for block in change.blocks for number in block.context}
 
     def unchanged(start: int, end: int) -> Iterator[_Line]:
-        """Yield the new text's lines from the index `start` up to `end`, marked as unchanged."""
+        """Yield, marked as unchanged, the lines `[start:end]` of a section's text after a diff."""
         for number, text in enumerate(texts[start:end], start):
             yield _Line([Span("equal", text)] if text else [], is_context=number in context)
 
@@ -110,10 +113,10 @@ def acts_phrase(block: BlockChange, home: HeadingPath) -> str:
 
 
 def _other_end(note: str | None, section: HeadingPath, home: HeadingPath) -> str:
-    """Return a short name, such as `a.md > Food`, for where a block moved from or to.
+    """Return a short name, such as `a.md > Food`, for the `section` that a block moved from or to.
 
-    `note` is None for a move within the note. Then, if `section` has the same heading as `home`,
-    the section being shown, its parent's heading is added.
+    `note` is that section's note, or None for a move within one note. `home` is the section being
+    shown. If both are in one note and have the same heading, the parent's heading is put in front.
     """
     names = section[-2:] if section[-1:] == home[-1:] and not note else section[-1:]
     name = " > ".join(filter(None, names))
@@ -163,7 +166,7 @@ def _lines(segments: Iterable[Segment]) -> list[_Line]:
 
 
 def _append(line: _Line, operation: Operation, text: str) -> None:
-    """Add `text`, unless empty, to `line`, and flag the line if `text` is inserted or deleted."""
+    """Add `text`, unless empty, to a diff's `line`, and flag the line if `text` is not "equal"."""
     if text:
         line.spans.append(Span(operation, text))
         line.is_changed |= operation != "equal"

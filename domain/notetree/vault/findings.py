@@ -23,7 +23,8 @@ def added_findings(old: Sequence[Located], new: Sequence[Located]) -> list[Locat
 
     The `old` ones must be given under the paths that their files have now. Each old finding cancels
     one equal new finding: in the same section if possible, else in the same file, else, for a link,
-    in any file.
+    in any file. Failing that, it cancels a link that misses the same heading or block id in another
+    note, as after a rename.
     """
     for key in (_section_key, _file_key, _any_file_key, _anchor_key):
         old, new = unpaired(old, new, key), unpaired(new, old, key)
@@ -154,7 +155,8 @@ def with_newly_dead_links(
     """Return the findings `found`, plus an error for each link that a change has broken.
 
     Such a link is in one of the files `paths`, and worked in `old` but not in `new`. Its error
-    replaces any hint about the link. `old_paths` maps a renamed file's path to its old one.
+    replaces any hint about the link, and is not added if `found` has one already. `old_paths` maps
+    a renamed file's path to its old one.
     """
 
     def spot(path: str, finding: Finding) -> Hashable:

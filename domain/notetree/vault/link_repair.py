@@ -149,8 +149,8 @@ class LinkRepair:
         def retarget(link: WrittenLink) -> WrittenLink | None:
             """Return `link` rewritten to reach its target after a merge, or None to leave it.
 
-            Only links that the side being repaired added are rewritten. One that cannot be
-            repaired, and must be reported as a conflict, is recorded in the dict `astray`.
+            The merge repairs the new links of one side at a time, and other links are left. A link
+            that cannot be repaired, and must be a conflict, is recorded in the dict `astray`.
             """
             if not (origin := origins.get(link.destination)):
                 return None
@@ -177,9 +177,9 @@ class LinkRepair:
     def _rebased(self, link: WrittenLink, origin: str, path: str) -> WrittenLink | None:
         """Return `link`, which was written in the note `origin`, rewritten to work from `path`.
 
-        This is only for a link whose target cannot be checked, such as a folder. Return None for
-        any other link. Also return None unless the merge has a record of moves that were made by
-        command.
+        Return None unless both of these hold:
+        - The link's target cannot be checked, as with a folder.
+        - The merge has a record of moves made by commands such as `notetree mv`.
         """
         index = self._indexes[self._side]
         if self._redirects and index.is_unknowable(link, origin):
@@ -248,9 +248,10 @@ class LinkRepair:
         return None
 
     def _added_links(self, path: str) -> dict[str, str]:
-        """Return the links that the side being repaired added to its file `path` since the base.
+        """Return the links that a merge's side, whose links are being repaired, added to `path`.
 
-        The result maps each link's destination, as written, to `path`.
+        The result maps each link's destination, as written, to `path`. It is empty if the base or
+        the opposite side has the very same file content.
         """
         file = self._files[self._side][path]
         if file.versions.count(file.versions[self._side]) > 1:
@@ -261,9 +262,10 @@ class LinkRepair:
         return dict.fromkeys(has - had, path)
 
     def _working_links_of_other(self, path: str) -> set[str]:
-        """Return the destinations, as written, of a file's unbroken links on the other side.
+        """Return the destinations, as written, of the unbroken links in one side's copy of a file.
 
-        `path` is the file's path on the side of the merge whose links are being repaired.
+        A merge is repairing the links of one side, on which the file is at `path`. The links
+        returned are those of the opposite side. There are none if that side lacks the file.
         """
         if not (name := self._files[self._side][path].paths[self._other]):
             return set()
@@ -279,9 +281,9 @@ class LinkRepair:
         return None if index.lost(link, path) else index.before(link, path)
 
     def _follow(self, was: Destination, link: WrittenLink) -> Destination | None:
-        """Return where `was`, the target that the author of `link` saw, is after the merge.
+        """Return where `was`, the target of `link` on the side that added it, is after a merge.
 
-        Return None if it is gone, or cannot be found.
+        The target is a file, heading or block id. Return None if it is gone, or cannot be found.
         """
         file = self._files[self._side][was.path]
         base, now = file.paths.base, file.path
@@ -299,11 +301,14 @@ class LinkRepair:
     def _is_respelled_anchor(
         self, named: Destination, was: Destination, found: Destination | None
     ) -> bool:
-        """Return whether a link's target is the same after a merge, with only a new anchor.
+        """Return whether a link's target seems the same after a merge, with only a new anchor.
 
-        The link led to the heading or id `was`, and now leads to `named`. These are the same place
-        if, for example, `## Run` gained `<a id="run">` above it, or `## IO mode` became `## I/O
-        mode`. `found` is where the text of `was` is now, if that is known.
+        The link led to the heading or id `was`, and now leads to `named`. `found` is where the text
+        of `was` is now, or None if that is unknown.
+        - If it is known, one of the two must be an id, and `found` must be near `named`, as when
+          `## Run` gained `<a id="run">` above it.
+        - If not, it is enough that one is an id, or that the heading `named` is new to the note, as
+          when `## IO mode` became `## I/O mode`.
         """
         if not (named.anchor and was.anchor):
             return False
@@ -321,7 +326,7 @@ class LinkRepair:
 
         The candidates are the sections with the same heading in the notes that such commands
         touched, and `found`, the section now in its old place. The one with the most similar text
-        wins. Return None if no such move is on record, or there is no clear winner.
+        wins. Return None if no such move is on record, none is similar enough, or two are tied.
         """
         moved, name = self._moved_headings, _name(was)
         if not (self._redirects and name in moved.get(was.path, ())):
@@ -391,7 +396,10 @@ class LinkRepair:
         return pairs
 
     def _section_text(self, side: int, place: Destination) -> str:
-        """Return the heading and body of the section at `place` on `side`, or "" if none."""
+        """Return the heading and body of the section at `place` on one `side` of a merge, or "".
+
+        Subsections are left out.
+        """
         for section, line in section_lines(self._note(side, place.path)).items():
             if section.level and place.anchor and line == place.anchor.line:
                 return f"{section.heading}\n{section.body}"
@@ -406,7 +414,11 @@ class LinkRepair:
         return parse_note(text if text and is_note_path(path) else "", path)
 
     def _merged_path(self, others_path: str) -> str:
-        """Return the path in the merged vault of the other side's file `others_path`."""
+        """Return the path that the file `others_path` has after a merge, which may have renamed it.
+
+        `others_path` is its path on the side opposite to the one whose links are being repaired. An
+        unknown path is returned unchanged.
+        """
         file = self._files[self._other].get(others_path)
         return file.path if file else others_path
 

@@ -65,10 +65,11 @@ class Part(NamedTuple):
 
 
 class NoteParts:
-    """Splits one note's change into parts: the field, heading and block changes to choose from.
+    """Splits one note's diff into parts: single changes to a field, a heading or a block.
 
     A user can accept or leave out each part. The note's renaming, creation or deletion is not among
-    them. Dicts that are keyed by section use its new version, or its old one if it was removed.
+    them. Dicts that are keyed by section use its version after the diff, or the one before if it
+    was removed.
     """
 
     def __init__(self, diff: NoteDiff, found: Correspondence, comparison: BlockComparison) -> None:
@@ -97,9 +98,10 @@ class NoteParts:
         self.parts = [*self.header, *(part for own in self.sections.values() for part in own)]
 
     def _add_section(self, position: int, entry: OutlineEntry) -> None:
-        """Record the separately selectable changes of one section: its heading's, and each block's.
+        """Record the edits in one section of a diff that a user can accept or leave out one by one.
 
-        `entry` is the section in the diff's outline, and `position` is its index there.
+        There is one for each changed block, and one for the heading if that changed. `entry` is the
+        section in the diff's outline, and `position` is its index there.
         """
         node, changes = entry.node, self._comparison.changes.get(entry.node, [])
         before, after = self.versions_of(node)
@@ -122,27 +124,28 @@ class NoteParts:
             self.blocks[part] = change
 
     def key_of(self, section: Section) -> Section:
-        """Return the new version of `section`, or `section` itself if it has none.
+        """Given a `section` of a note before or after a diff, return its version after the diff.
 
-        The dicts `sections` and `headings` use this as their key.
+        A section that the diff removes is returned as it is. The dicts `sections` and `headings`
+        use the result as their key.
         """
         return self.matching.new_of.get(section, section)
 
     def versions_of(self, node: Section) -> tuple[Section | None, Section | None]:
-        """Return the old and the new version of the section `node`, each None if the note lacks it.
+        """Return the section `node` as it is (before, after) a diff, with None where absent.
 
-        `node` is the new version, or the old one if the section was removed.
+        `node` is the version after the diff, or the one before if the section was removed.
         """
         if node in self.matching.new.position:
             return self.matching.old_of.get(node), node
         return node, None
 
     def is_migrant(self, section: Section) -> bool:
-        """Return whether `section` moved here from another note, or from here to another note."""
+        """Return whether, in a diff, `section` moved between this note and another, either way."""
         return section in self._migrants
 
     def is_paired(self, section: Section) -> bool:
-        """Return whether `section` is in both the old and the new version of the note."""
+        """Return whether `section` is in both versions of a note that a diff compares."""
         return section in self.matching.new_of or section in self.matching.old_of
 
     def entry_of(self, part: Part) -> OutlineEntry:
@@ -152,14 +155,17 @@ class NoteParts:
 
     @cached_property
     def placed(self) -> set[Section]:
-        """Return the sections that are new to the note, moved within it, or changed level."""
+        """Return the sections that a diff adds to the note, moves in it, or changes in level."""
         changed = (e.node for e in self.diff.outline for c in e.changes if c.kind in _PLACING)
         added = (node for node in self.matching.new.nodes if node not in self.matching.old_of)
         return {*changed, *added} - {self.matching.new.root}
 
     @cached_property
     def owners(self) -> dict[TextNode, Part]:
-        """Map each changed block, old or new, to the selectable change that affects it."""
+        """Map each changed block of a note, before or after a diff, to the edit that changes it.
+
+        A `Part` is one edit that a user can accept or leave out.
+        """
         owners: dict[TextNode, Part] = {}
         for part, change in self.blocks.items():
             if change.moved_to is None:
@@ -223,7 +229,10 @@ class NoteParts:
                 yield start + excerpt.offset + span.stop, None
 
     def _has_stayed(self, block: TextNode) -> bool:
-        """Return whether `block`, old or new, kept its place: it was not moved or removed."""
+        """Return whether `block` kept its place between the two versions of a note in a diff.
+
+        It did not if it was added, moved or removed. `block` may be from either version.
+        """
         before = self._comparison.matching.old_of.get(block, block)
         return self._comparison.stayed(before) is not None
 
@@ -273,7 +282,10 @@ class NoteParts:
 
     @cached_property
     def _positions_above(self) -> list[int]:
-        """Return, for each entry of the diff's outline, the position of its parent entry."""
+        """Return, for each section in the diff's outline, the index of its parent section there.
+
+        A section with no parent gets 0.
+        """
         latest, above = dict[int, int](), []
         for position, entry in enumerate(self.diff.outline):
             latest[entry.depth] = position

@@ -52,7 +52,7 @@ def driver_command(program: str) -> str:
     """Return the shell command for git's `merge.notetree.driver` setting, which runs `program`.
 
     If `program` fails or declines, the command runs `git merge-file`. Otherwise git would keep only
-    our side, with no markers.
+    our side, with no markers. With `NOTETREE=0` in the environment, it skips `program`.
     """
     return (
         'if test "$NOTETREE" != 0; then '
@@ -159,7 +159,10 @@ def _patterns_of(glob: str) -> list[str]:
 
 
 def _has_our_format(root: Path, path: str) -> bool:
-    """Return whether the file at `path` is, by its content, in a format that notetree merges."""
+    """Return whether the file at `path` is, by its content, in a format that notetree merges.
+
+    A file that cannot be read or parsed still counts, unless it is judged to be an attachment.
+    """
     try:
         identify(path, decode_note(read_note_bytes(root / path)))
     except InputError as error:

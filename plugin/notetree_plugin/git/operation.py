@@ -83,9 +83,11 @@ def autostash(root: Path) -> str | None:
 
 
 def pending_autostash(root: Path) -> list[str]:
-    """Return the paths that git's autostash will change when the current merge or rebase ends.
+    """Return the paths that git's autostash may change when the current merge or rebase ends.
 
-    Applying the stash fails if those files are edited first. With no autostash, the list is empty.
+    Applying the stash fails if those files are edited first. If a stashed file is no longer in
+    HEAD, it may have been renamed, so all files added since the stash are included too. With no
+    autostash, the list is empty.
     """
     if not (stash := autostash(root)):
         return []
@@ -165,8 +167,9 @@ def commit_label(root: Path, commit: str) -> str:
 def _labelled(root: Path, options: MergeOptions, device: int, other: str | None) -> MergeOptions:
     """Return `options` with conflict marker labels set, and `device` as this device's side.
 
-    This device's side is labelled with its branch. The other side's label describes the commit
-    `other`, or in a rebase the commit that is being rebased onto.
+    `device` is ours or theirs, and is labelled with the current branch. The opposite side's label
+    describes the commit `other`, or in a rebase the commit that is being rebased onto. The marker
+    style is set from git's `merge.conflictStyle`.
     """
     branch = current_branch(root)
     if folder := _rebase_folder(root):

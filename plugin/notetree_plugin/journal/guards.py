@@ -23,7 +23,10 @@ PATIENCE = 1
 
 
 def require_inside(root: Path, change: VaultChange) -> None:
-    """Raise `InvalidPathError` if a path of `change` leaves the vault or follows a symlink."""
+    """Raise `InvalidPathError` if a path of `change` leaves the vault or follows a symlink.
+
+    On Windows, a name that Windows cannot have is refused too.
+    """
     is_link = cache(lambda path: os.path.islink(root / path))  # noqa: PTH114 - never raises
     for path in (*change.files, *change.renames, *change.renames.values()):
         pure = PurePosixPath(path)
@@ -76,9 +79,9 @@ def require_like_filters(
 def require_name_stays_closed(root: Path, change: VaultChange, file: str) -> None:
     """Raise `ConflictError` if a link repair in `change` would reveal a hidden `file` to agents.
 
-    It would if `file` is closed to agents and the repaired note is not, as the link shows the
-    file's name or heading. Only the user's `ignore` setting counts: `templates`, though closed by
-    default, is no secret.
+    It would if `file` is hidden from AI agents and the repaired note is not, as the link shows the
+    file's name or heading. Only files hidden by the user's `ignore` setting count: `templates`,
+    though hidden by default, is no secret.
     """
     if not (repaired := _repaired(change, file)):
         return
@@ -138,7 +141,8 @@ def require_heading_stays_encrypted(root: Path, change: VaultChange, file: str) 
 def _repaired(change: VaultChange, file: str) -> list[str]:
     """Return the paths in which `change` repairs links, when it moves text into `file`.
 
-    These are all the files that it writes, except `file` and the sources of the moved text.
+    These are all the files that it writes, except `file`, the sources of the moved text, and files
+    that it deletes or empties.
     """
     ends = {file}
     if file in change.files:
@@ -199,9 +203,10 @@ class LinkGuard:
 def _filters(root: Path, paths: list[str], patience: float = PATIENCE) -> dict[str, str]:
     """Map each of `paths` that has a git filter, such as git-crypt, to the filter's name.
 
-    Return {} outside a git repository. If a usual attribute file names a filter and git fails to
-    answer, raise `ConflictError`. If no such file names one, git gets only `patience` seconds, and
-    a failure gives {}.
+    Return {} outside a git repository. If git fails to answer, the result depends on whether a file
+    such as `.gitattributes` may name a filter:
+    - If so, raise `ConflictError`.
+    - If not, return {}. In this case git is given only `patience` seconds.
     """
     if (top := working_tree_top(root)) is None:
         return {}

@@ -50,9 +50,10 @@ def merge_later_edits(root: Path, files: Files) -> Files:
 
 
 class Steps:
-    """Applies or reverts the file writes and renames of one journal entry, in a crash-safe order.
+    """Applies or reverts the file writes and renames of one change, in a crash-safe order.
 
-    Which steps have been applied is read from scratch files on disk, so another process can resume.
+    Which of them have been applied is read from temporary files on disk, so another process can
+    resume.
     """
 
     def __init__(self, entry: JournalEntry, journal: Journal) -> None:
@@ -104,7 +105,10 @@ class Steps:
         )
 
     def _scratch(self, path: str, name: object) -> Path:
-        """Return the path of the temporary file `name` for a step on the vault's file `path`."""
+        """Return the path of the temporary file `name`, for writing or renaming the file `path`.
+
+        It is in a temporary folder beside `path`, or higher up if a folder above `path` changes.
+        """
         # The scratch folder must lie above any parent that the change moves, or turns from a folder
         # into a file or back.
         parents = PurePosixPath(path).parents
@@ -125,9 +129,10 @@ class Steps:
         return False
 
     def require_reachable(self) -> None:
-        """Raise `WriteError` if a path of the change cannot be examined, as for lack of rights.
+        """Raise `WriteError` if a file that is to be written or renamed cannot be examined.
 
-        Such a change could not be reverted either, so this is called before it is recorded.
+        The rights may be lacking, for example. Such a change could not be reverted either, so this
+        is called before it is recorded.
         """
         for path, step in self._all_steps():
             with _writing(path):
@@ -140,7 +145,10 @@ class Steps:
         return not is_renamed or any(map(self._is_pending, self._files))
 
     def is_reverted(self) -> bool:
-        """Return whether someone has undone an applied write or rename, as `git reset` does."""
+        """Return whether someone has undone any file write or rename that this change already made.
+
+        `git reset` does that, for example.
+        """
         is_back = any(step.was_tried() and not step.is_made() for step in self._renames.values())
         return is_back or any(map(self._is_reverted, self._files))
 
@@ -210,11 +218,14 @@ class Steps:
             return not self._is_in_effect(path) and step.present() != step.after
 
     def _is_in_effect(self, path: str) -> bool:
-        """Return whether the write of `path` was applied, and nobody has reverted it since."""
+        """Return whether the planned write of the file `path` was made, and not reverted since."""
         return self.replacements[path].is_made() and not self._is_reverted(path)
 
     def _is_reverted(self, path: str) -> bool:
-        """Return whether the write of `path` was applied, but the file is back as it was."""
+        """Return whether the file `path` was written as planned, but has its old content again.
+
+        This is always False for a file that the change created, or removed to make way for another.
+        """
         step = self.replacements[path]
         # On a disk that ignores case, a removed name may lead to the file that has taken its place.
         if path in self._in_the_way or step.before in (None, step.after):
@@ -283,12 +294,11 @@ class Steps:
     def _lacks_text(self, path: str, *, was_made: bool, is_source: bool, after_crash: bool) -> bool:
         """Return whether undoing a change failed to restore lines that it removed from `path`.
 
-        The answer is False unless one of these holds:
-        - The file is missing, and its write was applied (`was_made`) or text was moved out of it
-          (`is_source`).
-        - It is `after_crash`, and the file is such a source or still has the changed content.
-          Someone may have removed moved text that they found in two places, or deleted the
-          temporary files.
+        `was_made` says that the file was written, and `is_source` that text was moved out of it.
+        The lines are looked for in only two cases, and otherwise the answer is False:
+        - The file is missing, and `was_made` or `is_source` is set.
+        - `after_crash` is set, and the file is a source or still has the changed content. Someone
+          may have removed moved text that they found twice, or deleted the temporary files.
         """
         file, present = self._files[path], self.replacements[path].present()
         is_gone = present is None and (was_made or is_source)
@@ -371,7 +381,7 @@ class Steps:
                     remove_file(extra)
 
     def _replace_once(self, path: str, file: Path, change: FileChange) -> bool:
-        """Try once to write `change` to `file`, outside the journal. Return whether it worked.
+        """Try once to write `change` to `file`, with no undo record. Return whether it worked.
 
         It fails if `file` does not hold the change's old content. This is for restoring or rescuing
         content of the vault's file `path`, whose temporary folder it uses.

@@ -22,10 +22,11 @@ from notetree_plugin.settings.templates import read_template
 
 
 class MergedTree(NamedTuple):
-    """The result of merging three Muse manifests.
+    """The result of a three-way merge of file trees.
 
-    Every blob in `manifest` has been stored, even if it has conflict markers. `vault` has each
-    file's outcome. `applied` maps each path that `.museattributes` decided to the strategy used.
+    `manifest` has each path's blob id, and every blob has been stored, even if it has conflict
+    markers. `vault` has each file's outcome. `applied` maps each path that a rule in
+    `.museattributes` decided to that rule's merge strategy.
     """
 
     manifest: Manifest
@@ -79,10 +80,10 @@ def merge_manifests(
     options: MergeOptions,
     answers: Mapping[str, Sequence[Answer]] | None = None,
 ) -> MergedTree:
-    """Merge the base, our and their manifest, and store the merged blobs.
+    """Merge three file trees (base, ours and theirs, as blob ids by path), and store the new blobs.
 
-    The working tree is not touched. `strategies` gives the rules of `.museattributes`, and
-    `answers` a person's choices for conflicts, by path.
+    The working tree is not touched. `strategies` gives the per-path merge rules of
+    `.museattributes`, and `answers` a person's choices for conflicts, by path.
     """
     snapshots = Sides[Snapshot](*(StoredSnapshot(m, store.read_file, None) for m in manifests))
     merger = StrategyMerger(strategies)

@@ -32,10 +32,13 @@ class StashConflictError(ConflictError):
 
 
 class StashPush(GuardedRun):
-    """Runs `muse stash` with a check against losing work, and records the stash's base commit."""
+    """Stashes the working tree's edits in Muse, a git-like tool, by running `muse stash`.
+
+    It adds a check against losing work, and records the commit that the stash is made on.
+    """
 
     def replace(self, target: Manifest) -> None:
-        """Reset the working tree to `target`, after Muse has saved its edits in a new stash.
+        """Reset the working tree to the files `target`, after its edits were saved in a new stash.
 
         First record the commit that the stash was made on.
         """
@@ -50,10 +53,13 @@ class StashPush(GuardedRun):
 
 
 class StashPop(GuardedRun):
-    """Runs `muse stash pop` as a three-way merge into HEAD, instead of overwriting the tree."""
+    """Pops a stash of Muse, a git-like tool, by a three-way merge into HEAD.
+
+    `muse stash pop` by itself would overwrite the working tree.
+    """
 
     def perform(self) -> int:
-        """Pop the newest stash, and return Muse's exit code.
+        """Pop the newest stash of Muse, a git-like tool, and return that command's exit code.
 
         If the merge has conflicts, keep the stash and raise `StashConflictError`.
         """
@@ -79,10 +85,10 @@ class StashPop(GuardedRun):
         return code
 
     def replace(self, target: Manifest) -> None:
-        """Merge the stashed files `target` into the working tree. If clean, drop the stash.
+        """Merge the stashed files `target` into the working tree, and drop the stash if clean.
 
-        The strategies in `.museattributes` are ignored, as choosing a side could lose text that is
-        only in the stash.
+        The per-path merge strategies in `.museattributes` are ignored, as choosing a side could
+        lose text that is only in the stash.
         """
         store = self.store
         sides = Sides(store.manifest(self._base), self.head, target)
@@ -101,7 +107,7 @@ class StashPop(GuardedRun):
 
 
 def stashes(store: Store) -> list[dict[str, Any]]:
-    """Return the records of Muse's stashes, newest first."""
+    """Return the JSON records of the repository's stashes, newest first."""
     found = store.read_json(STASHES, "stash") if (store.folder / STASHES).exists() else []
     return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
 
@@ -112,7 +118,7 @@ def _time(entry: dict[str, Any]) -> str:
 
 
 def _bases(store: Store) -> dict[str, str | None]:
-    """Map each Muse stash's timestamp to the commit that it was made on, as notetree recorded it.
+    """Map each stash's timestamp to the commit that it was made on, as notetree recorded it.
 
     A stash that is missing here is merged against an empty base, as if both sides had added its
     files.

@@ -27,9 +27,9 @@ _COMMIT_FORMAT = 5
 
 
 def find_root(folder: Path) -> Path | None:
-    """Return the root of the Muse repository that contains `folder`, or None if there is none.
+    """Return the root of the repository of Muse, a git-like tool, that contains `folder`, or None.
 
-    As in Muse, `$MUSE_REPO_ROOT` overrides the search upwards from `folder`.
+    If `$MUSE_REPO_ROOT` is set, only that folder is tried, as in Muse itself.
     """
     named = os.environ.get("MUSE_REPO_ROOT")
     folder = Path(named or folder).resolve()
@@ -43,25 +43,25 @@ def find_root(folder: Path) -> Path | None:
 
 
 def object_id(data: bytes) -> str:
-    """Return the id under which Muse stores the content `data`, which is its SHA-256 in hex."""
+    """Return the blob id of the content `data`, which is its SHA-256 in hex."""
     return hashlib.sha256(data).hexdigest()
 
 
 def authorship(commit: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the fields of a Muse commit that say who wrote it: author, agent, model, toolchain."""
+    """Return the fields of `commit` that say who wrote it: author, agent, model, toolchain."""
     return {key: commit.get(key, "") for key in ("author", "agent_id", "model_id", "toolchain_id")}
 
 
 def damaged(what: str, how: str = "corrupt") -> NotetreeError:
-    """Return a `RepositoryError` saying that `what`, in Muse's store, is corrupt or missing."""
+    """Return a `RepositoryError` saying that the stored item `what` is corrupt or missing."""
     return RepositoryError(f"Muse's {what} is {how}; run muse verify, and restore it from a copy")
 
 
 class Store:
-    """Reads and writes the commits, snapshots, blobs and refs in a repository's `.muse/` folder.
+    """Reads and writes a repository of Muse, a git-like version control system, in `.muse/`.
 
-    The constructor refuses a repository of Muse 0.2 or later, and all access goes through this
-    class.
+    All access to its commits, snapshots, blobs and refs goes through this class. The constructor
+    refuses a repository of Muse 0.2 or later.
     """
 
     def __init__(self, root: Path) -> None:
@@ -69,7 +69,7 @@ class Store:
         self.root, self.folder = root, root / ".muse"
 
     def domain(self) -> str:
-        """Return the name of the Muse plugin that merges this repository, such as "knowtation"."""
+        """Return the name of the plugin that merges this repository, such as `knowtation`."""
         return str(self._record("repo.json", "file repo.json").get("domain"))
 
     def is_bare(self) -> bool:
@@ -129,7 +129,7 @@ class Store:
         return self.snapshot(self.commit(commit)["snapshot_id"]) if commit else {}
 
     def snapshot(self, snapshot: str) -> Manifest:
-        """Read the Muse snapshot whose id is `snapshot`, and return its map of path to blob id.
+        """Read the stored file tree whose id is `snapshot`, and return its map of path to blob id.
 
         Raise if the content does not hash to that id.
         """
@@ -140,16 +140,16 @@ class Store:
         return manifest
 
     def blob_path(self, blob: str) -> Path:
-        """Return the path of the file in which Muse stores the blob with the id `blob`.
+        """Return the path of the file in which the repository stores the blob with the id `blob`.
 
-        It may not exist.
+        The file may not exist. Raise `RepositoryError` if the id is malformed.
         """
         return Path(f"{self.folder}/objects/{_checked(blob, 'list of files')[:2]}/{blob[2:]}")
 
     def read_file(self, blob: str, path: str) -> bytes:
-        """Return the content of the blob `blob`.
+        """Return the content of the blob with the id `blob`.
 
-        `path` is unused, as Muse has no filters like git's.
+        `path` is unused, as this kind of repository has no content filters like git's.
         """
         return self.read_blob(blob)
 
@@ -174,10 +174,11 @@ class Store:
     def write_commit(
         self, manifest: Manifest, parents: Sequence[str], message: str, details: Mapping[str, Any]
     ) -> str:
-        """Commit `manifest`, whose blobs are stored, to the current branch, and return the id.
+        """Commit the files in `manifest` to the current branch, and return the commit's id.
 
-        `details` are extra fields for the commit's record. Raise `ConflictError` if the branch is
-        no longer at the first of `parents`.
+        `manifest` has the ids of stored blobs, by path. `details` are extra fields for the commit's
+        record. Raise `ConflictError` if the branch is no longer at the first of `parents`, and
+        `RepositoryError` if HEAD is detached.
         """
         if (branch := self.branch()) is None:
             raise RepositoryError("HEAD is on no branch; check one out first")
@@ -217,10 +218,10 @@ class Store:
         return commit
 
     def amend(self, commit: str, details: Mapping[str, Any]) -> None:
-        """Overwrite the fields `details` in the stored record of `commit`.
+        """Overwrite the fields `details` in the stored JSON record of `commit`.
 
         Use this only for fields that do not go into the commit's id, such as the author or the
-        delta.
+        description of its changes.
         """
         self.write_json(self.folder / f"commits/{commit}.json", {**self.commit(commit), **details})
 
@@ -280,10 +281,10 @@ def _checked(value: object, what: str) -> str:
 
 
 def _snapshot_id(manifest: Mapping[str, object]) -> str:
-    """Return Muse's id for the snapshot `manifest`: a hash of its sorted paths and blob ids."""
+    """Return the id of the file tree `manifest`: a hash of its sorted paths and blob ids."""
     return _joined_id(sorted(f"{path}\0{blob}" for path, blob in manifest.items()))
 
 
 def _joined_id(parts: list[str]) -> str:
-    """Return the SHA-256 of `parts` joined by NUL bytes, as in Muse's commit and snapshot ids."""
+    """Return the hex SHA-256 of `parts` joined by NUL bytes, as used for commit ids."""
     return object_id("\0".join(parts).encode(errors="surrogatepass"))

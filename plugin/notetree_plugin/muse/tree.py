@@ -45,7 +45,7 @@ def sparing_device_files(store: Store, edits: Edits) -> Edits:
 def checked_change(
     store: Store, head: Manifest, edits: Edits, action: str, force: bool, advice: str = ""
 ) -> VaultChange:
-    """Return the file writes for a Muse checkout, after checking that they destroy no work.
+    """Return the file writes for a checkout, after checking that they destroy no work.
 
     `edits` has each path's new blob id, or None to delete it. Raise `ConflictError` if that would
     overwrite or delete content that the commit `head` lacks. `force` allows this for edited files
@@ -94,7 +94,7 @@ def read_blob(store: Store, path: str, blob: str) -> bytes:
 
 
 def write_tree(writer: Writer, entry: JournalEntry) -> None:
-    """Write the change of the journal's `entry`, and remove the folders that it leaves empty."""
+    """Write the file changes recorded in `entry`, and remove folders that this leaves empty."""
     writer.write(entry)
     removed = (path for path, file in entry.change.files.items() if file.after is None)
     remove_if_empty(writer.root, folders_above(removed))
@@ -130,7 +130,7 @@ def _at_risk(
 
     `edits` has the blob id to write at each path, or None to delete it. `head` has the committed
     ids, and `on_disk` the current bytes. Symlinks count too, as do files in the way of a new file
-    or folder, even if Muse ignores them.
+    or folder, even ignored ones.
     """
     for path, blob in edits.items():
         file = root / path
@@ -149,8 +149,8 @@ def _at_risk(
 def _file(root: Path, path: str) -> Path:
     """Return `root / path`, or raise `InvalidPathError` if writing there would be unsafe.
 
-    A manifest may come from anyone, so a path must not leave the vault, enter `.git` or `.muse`, or
-    go through a symlink.
+    A commit's list of files may come from anyone, so a path must not leave the vault, enter `.git`
+    or `.muse`, or lie in a symlinked folder.
     """
     parts = path.lower().split("/")
     # Below the root, a file called `.git` is a submodule's, and Muse tracks it.

@@ -25,14 +25,17 @@ SKIPPED_FOLDERS = {
 
 
 class DiskSnapshot(StoredSnapshot):
-    """The files of a Muse manifest, read from the working tree if Muse has not stored them yet."""
+    """A set of files with known blob ids, each read from disk if its blob is not stored yet."""
 
     def __init__(self, store: Store, manifest: Mapping[str, str], scope: FileFilter | None) -> None:
         super().__init__(manifest, store.read_file, scope)
         self._store = store
 
     def read(self, path: str) -> bytes:
-        """Return the content of `path` from Muse's store, or from the disk if it is not stored."""
+        """Return the bytes that the working file `path` had when this snapshot was taken.
+
+        They come from the repository's stored blobs, or from the disk if they are not stored.
+        """
         file, version = self._store.root / self.stored_names[path], self.versions[path]
         if version.startswith("unreadable"):
             return read_note_bytes(file)
@@ -43,9 +46,10 @@ class DiskSnapshot(StoredSnapshot):
 
 
 def working_manifest(store: Store, scope: FileFilter) -> Manifest:
-    """Return the blob id, by path, of each file on disk in `scope` that Muse would track.
+    """Return the blob id, by path, of each file on disk in `scope` that a commit would include.
 
-    Muse has no index, so a dot-file counts as tracked only if HEAD has it.
+    This is for Muse, a git-like tool with no index, so a dot-file counts only if HEAD has it.
+    Ignored files and symlinks are left out.
     """
     is_tracked, cached = tracking_rule(store), _cached_hashes(store)
 
@@ -66,7 +70,7 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
         return scope.holds_untracked(path) or (scope.holds(path) and path in committed())
 
     def enters(folder: str) -> bool:
-        """Return whether to search `folder` for files: it is in the vault, and Muse tracks it."""
+        """Return whether to search `folder` for files: it is in the vault and not a skipped one."""
         return holds(folder) and folder.split("/")[-2] not in SKIPPED_FOLDERS
 
     manifest = {}
@@ -83,7 +87,7 @@ def working_manifest(store: Store, scope: FileFilter) -> Manifest:
 
 
 def tracking_rule(store: Store) -> Callable[[str], bool]:
-    """Return a function that says whether Muse would track a path.
+    """Return a function that says whether Muse, a git-like tool, would track a path.
 
     Muse does not if the path is ignored, or is in a folder that it always skips.
     """
@@ -92,7 +96,7 @@ def tracking_rule(store: Store) -> Callable[[str], bool]:
 
 
 def _cached_hashes(store: Store) -> dict[str, Any]:
-    """Return Muse's cache of file hashes: each path's `mtime`, `size` and `object_hash`.
+    """Return the repository's cache of file hashes: each path's `mtime`, `size` and `object_hash`.
 
     It saves hashing every attachment. The result is empty if the cache is missing or unusable.
     """

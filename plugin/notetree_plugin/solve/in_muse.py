@@ -67,9 +67,10 @@ _IN_JSON = rf'"{CONFLICT_KEY}"|(?:"|\\n)<{{7,}} '
 
 
 class StoppedMerge:
-    """A Muse merge or cherry-pick that stopped on conflicts, to be solved, finished or aborted.
+    """A merge or cherry-pick that stopped on conflicts in Muse, a git-like version control system.
 
-    The constructor raises `NotFoundError` if none is in progress.
+    It can be resolved, finished or aborted. The constructor raises `NotFoundError` if none is in
+    progress.
     """
 
     def __init__(self, store: Store, host: Host, writer: Writer) -> None:
@@ -90,11 +91,11 @@ class StoppedMerge:
         self._merged = cache(self._merge)
 
     def solve(self, solver: Solver, within: Collection[str] = ()) -> list[SolveOutcome]:
-        """Write an unfinished Muse merge's files, and let `solver` try to settle its conflicts.
+        """Write the files of a stopped merge, and let `solver` try to settle its conflicts.
 
-        Return an outcome for each file, solved or not. Only conflicts in the files and folders
-        `within` are tried, or all if it is empty. Calling this again does not overwrite edits made
-        in between.
+        Return an outcome for each conflicted file, solved or not. Only conflicts in the files and
+        folders `within` are tried, or all if it is empty. A name in `within` with no conflict is an
+        error. Calling this again does not overwrite edits made in between.
         """
         self._require_same_head()
         is_first = not self._plan.get("written")
@@ -129,10 +130,11 @@ class StoppedMerge:
         ]
 
     def _states(self, left: Mapping[str, SolveOutcome]) -> list[SolveOutcome]:
-        """Return an outcome for each file that conflicted in this Muse merge: open or resolved.
+        """Return an outcome for each file that conflicted in this stopped merge: open or resolved.
 
-        A file is resolved if no conflict is left in it and it has changed since the merge wrote it.
-        `left` has ready-made outcomes, by path, to use for files that are still open.
+        A file is resolved if no conflict is left in it, and it has changed since the merge wrote it
+        or its "(other version)" copy is gone. `left` has ready-made outcomes, by path, to use for
+        files that are still open.
         """
         open_paths, edits = self._unresolved(), self._plan["edits"]
         head = self._store.manifest(self._commits.ours)
@@ -152,7 +154,8 @@ class StoppedMerge:
     def finish(self, message: str | None, author: str | None) -> str:
         """Commit the working tree as the result of the merge or cherry-pick. Return the new id.
 
-        Raise `ConflictError` if the merged files are not written yet, or if conflicts remain.
+        Raise `ConflictError` if HEAD has moved, the merged files are not written yet, or conflicts
+        remain. Without a `message`, a merge gets a default, and a cherry-pick keeps its own.
         """
         self._require_same_head()
         if not self._plan.get("written"):
@@ -179,9 +182,10 @@ class StoppedMerge:
         return commit
 
     def abort(self) -> list[str]:
-        """Abort the merge, and restore the files that `solve` wrote to their state in HEAD.
+        """Abort the merge, and restore the files that it wrote to their state in HEAD.
 
-        Return the paths that had been edited since. The journal keeps their content.
+        Return those of their paths that had been edited since. The undo journal keeps their
+        content. If HEAD has moved since the merge began, no file is restored.
         """
         store, head = self._store, self._store.manifest(self._store.head())
         has_moved = (store.head() or "") != self._commits.ours
@@ -211,7 +215,7 @@ class StoppedMerge:
     def _merge(
         self, take: Take | None, answers: Mapping[str, Sequence[Answer]] | None = None
     ) -> MergedTree:
-        """Redo an unfinished Muse merge in memory, from its base, our and their commits.
+        """Redo a merge that stopped on conflicts, from its three commits, writing no working file.
 
         `take` is the side to keep in every conflict, if any. `answers` has, by path, the user's
         answer to each conflict of that file.
@@ -223,14 +227,18 @@ class StoppedMerge:
         )
 
     def _state_change(self, state: bytes | None) -> dict[str, FileChange]:
-        """Return the change that writes `state` to Muse's merge state file. None deletes it."""
+        """Return the change that writes `state` to the file that records a stopped merge.
+
+        None deletes that file.
+        """
         return {f".muse/{MERGE_STATE}": FileChange(self._stored_state, state)}
 
     def _plan_tree(self, solver: Solver) -> dict[str, str]:
-        """Redo an unfinished Muse merge, and queue its files, with conflicts, for `solver`.
+        """Redo a merge that stopped on conflicts, and queue its files for `solver` to write.
 
-        Return a message, by path, for each file that Muse had in conflict, or of which the merge
-        discarded one side's version.
+        Conflicted files are queued too. Return a message, by path, for each file that the stopped
+        merge had in conflict, or of which the new merge discarded one side's version. Raise
+        `ConflictError` if uncommitted work would be overwritten.
         """
         store, merged = self._store, self._merged(None)
         head = store.manifest(self._commits.ours)
@@ -254,11 +262,11 @@ class StoppedMerge:
         return dict.fromkeys(sorted(self._state.get("conflict_paths", ())), "merged") | lines
 
     def _case(self, solver: Solver, path: str) -> Case | None:
-        """Return a `Case`: the files and merge function for resolving the Muse conflict at `path`.
+        """Return the files and merge function to resolve a stopped merge's conflict at `path`.
 
-        It includes files that must be settled together with `path`, as when text moved between
-        them. If a person has edited any of the files since the merge, the case covers only the
-        conflict markers in `path`. Return None if `path` is then no note with usable markers.
+        The files include any that must be settled together with `path`, as when text moved between
+        them. If a person has edited one of them since the merge, only the conflict markers in
+        `path` are covered. In that event, return None unless `path` is a note with usable markers.
         """
         store, plan, options = self._store, self._plan, self._options()
         written = store.manifest(self._commits.ours) | plan["edits"]
@@ -292,7 +300,7 @@ class StoppedMerge:
         return Case([disks[path]], options, by_markers, self._concluded) if by_markers else None
 
     def _concluded(self, outcomes: list[SolveOutcome], _choice: Choice) -> list[SolveOutcome]:
-        """Mark each solved file of `outcomes` as done in the saved plan of a stopped Muse merge.
+        """Mark each solved file of `outcomes` as done in the saved plan of a stopped merge.
 
         Return all the outcomes. A solved file's message is emptied unless the file had a conflict,
         or the merge discarded a version of it. `_choice` is unused.
@@ -309,9 +317,10 @@ class StoppedMerge:
         return concluded
 
     def _stored_tree(self) -> Manifest:
-        """Store the working tree's files in Muse, and return their blob ids by path.
+        """Store the working tree's files as blobs in the repository, and return their ids by path.
 
-        Files that were untracked before the merge are left out.
+        Files that were untracked before the merge are left out. So are ignored files, unless the
+        merge brought them.
         """
         store, files = self._store, self._host.walk(self._store.root)
         # A file that came with the merge belongs to it, even if our rules ignore it.
@@ -327,7 +336,11 @@ class StoppedMerge:
         }
 
     def _unresolved(self) -> list[str]:
-        """Return the paths that still have conflict markers, or an "(other version)" file."""
+        """Return the paths that are still in conflict in a merge that stopped.
+
+        A path is if it has conflict markers that neither side had before the merge, or if the
+        "(other version)" copy that the merge made of it still exists.
+        """
         store, plan, sides = self._store, self._plan, [*map(self._store.manifest, self._commits)]
         found = {path for spare, path in plan["set_aside"].items() if (store.root / spare).exists()}
 
@@ -361,12 +374,12 @@ class StoppedMerge:
 
 
 def _id_of(data: bytes | None) -> str | None:
-    """Return Muse's blob id for `data`, or None for None."""
+    """Return the blob id (content hash) of `data`, or None for None."""
     return None if data is None else object_id(data)
 
 
 def _marker_counts(file: Path) -> Counter[str]:
-    """Count the conflict markers and JSON conflict entries in `file`, by their text.
+    """Count the conflict markers in `file` by their text, and the conflict entries if it is JSON.
 
     Every `=======` line and JSON entry counts, but any other marker line counts once, however often
     it is repeated. A file that cannot be read as text has none.

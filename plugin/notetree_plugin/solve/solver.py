@@ -44,7 +44,7 @@ class Solver:
 
     @property
     def planned(self) -> VaultChange:
-        """Return the change to the vault's files that has been planned and not yet written."""
+        """Return the file changes that are planned for resolving conflicts, and not yet written."""
         return VaultChange(
             {path: file for path, file in self._files.items() if file.before != file.after}
         )
@@ -69,7 +69,8 @@ class Solver:
 
         If conflicts remain and no side was chosen in advance, the user is asked, where that is
         possible. If some remain even then, the files stay as they are, unless `case` says to write
-        conflict markers. Nothing is written until `write` is called.
+        conflict markers. If the only conflicts are links that now lead to the wrong text, the merge
+        is planned without asking. Nothing is written until `write` is called.
         """
         choice = Choice(self.take)
         merged = case.merge(choice)
@@ -113,10 +114,10 @@ class Solver:
         return added
 
     def write(self, option: str = "") -> None:
-        """Write the conflict resolutions that `notetree solve` has planned, as one journal entry.
+        """Write all the planned conflict resolutions to disk, as one change that can be undone.
 
-        Folders that this empties are deleted. `option` is a command-line option, such as
-        `--copies`, to show in the journal.
+        Git's index is updated too, and folders that this empties are deleted. `option` is a
+        command-line option, such as `--copies`, to show in the undo history.
         """
         outcomes, files, change = self._outcomes, self._files, self.planned
         self._outcomes, self._files = [], {}

@@ -96,7 +96,7 @@ def fast_forward(
 
 
 def _write(root: Path, writer: Writer, files: Mapping[str, FileChange], index: IndexChange) -> None:
-    """Write a sync's incoming `files` and its change to git's `index`, in a crash-safe way.
+    """Write the `files` pulled from a remote, and the change to git's `index`, in a crash-safe way.
 
     Any `.gitattributes` is written first, so that no decrypted note is on disk before the attribute
     that encrypts it. Raise `OvertakenError` if a file was edited meanwhile, or git fails.
@@ -161,18 +161,18 @@ def _keep_ignored(root: Path, rules: Path, new: Tree, tell: Callable[[str], None
 
 
 def _for_the_writer(root: Path, paths: set[str], old: Tree, new: Tree) -> set[str]:
-    """Return those of the changed `paths` that notetree itself writes in a sync's checkout.
+    """Return those of the changed `paths` that notetree itself writes when it checks out a pull.
 
-    The checkout goes from the tree `old` to `new`. The rest is left to git: symlinks, submodules,
-    changes of mode, names that differ only in case, and added or deleted attachments, which may be
-    huge.
+    The checkout goes from the tree `old` to `new`. The rest is left to git: mainly symlinks,
+    submodules, changes of mode, names that differ only in case, and added or deleted attachments,
+    which may be huge.
     """
 
     def is_for_git(path: str) -> bool:
-        """Return whether a sync should let git check out `path`, and not write the file itself.
+        """Return whether, in checking out pulled commits, git and not notetree should write `path`.
 
         That is so for symlinks, submodules, changes of mode, a modified file that is missing on
-        disk, and most added or deleted attachments.
+        disk, added or deleted executables, and most added or deleted attachments.
         """
         modes = {tree[path].mode for tree in (old, new) if path in tree}
         if path in old and path in new:
@@ -206,7 +206,11 @@ def _checked_out(
 
 
 def _is_committed(root: Path, path: str, data: bytes | None, entry: IndexEntry | None) -> bool:
-    """Return whether a file's bytes `data` match its `entry` in HEAD. None means no file."""
+    """Return whether `data`, the bytes of the file `path`, match its `entry` in HEAD.
+
+    Git's filters and line-end conversion are allowed for. None means no file, and matches only
+    None.
+    """
     if data is None or entry is None:
         return entry is None and data is None
     if blob_id(data, entry.version) == entry.version:
@@ -264,9 +268,9 @@ def _in_the_way(root: Path, path: str) -> Iterator[str]:
 
 
 def _record_arrivals(clone: Clone, notes: Tree) -> None:
-    """Save a list of the new `notes` that a sync is about to write, in case it is interrupted.
+    """Save a list of the newly pulled `notes` that are about to be written, in case of a crash.
 
-    A person may rename one of these notes before the next sync. The note is then in neither HEAD
+    A person may rename one of these notes before the next pull. The note is then in neither HEAD
     nor the merge's base, so without this list the next merge would keep it under both names.
     """
     if notes:
@@ -289,7 +293,7 @@ def unfinished_arrivals(clone: Clone, *trees: Tree) -> dict[str, IndexEntry]:
 
 
 def _recorded_arrivals(clone: Clone) -> dict[str, IndexEntry]:
-    """Return, by path, the new notes that an interrupted sync had listed as about to be written.
+    """Return, by path, the new notes that an interrupted pull had listed as about to be written.
 
     The result is empty if there is no such list, or it cannot be read.
     """
