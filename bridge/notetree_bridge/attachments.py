@@ -90,7 +90,7 @@ def suffix_of(path: str) -> str:
 
 
 def raster_type(data: bytes) -> str | None:
-    """Return the media type of a raster image such as PNG by its first bytes, else None."""
+    """Return the media type of a PNG, JPEG, GIF, WebP, AVIF or BMP by its first bytes, or None."""
     return next((kind for kind, start in RASTER.items() if re.match(start, data)), None)
 
 
@@ -162,7 +162,8 @@ def _not_found() -> ApiError:
 def _paths(index: VaultIndex) -> list[str]:
     """Return the sorted paths of the vault's attachments, after updating the index.
 
-    Those in symlinked folders, or in folders that the server hides from callers, are left out.
+    Only the file types that the API serves are listed. Files in `config/`, in symlinked folders, or
+    in folders that the server hides from callers are left out.
     """
     index.catch_up()
     rows = index.rows("SELECT path FROM files WHERE kind = 'other' ORDER BY path")

@@ -88,7 +88,10 @@ class DiffTree:
         return self._tree(drawn, _COLOURS[note.status])
 
     def _tree(self, note: NoteRows, colour: str) -> Iterator[Text]:
-        """Yield a note's title line, then its rows with the tree's branches drawn before them."""
+        """Yield the lines that show one note's diff as a tree, starting with its path and summary.
+
+        The changed sections and fields follow as branches. `colour` is that of the summary.
+        """
         summary = printable(note.summary), colour
         yield from self._wrapped(
             Text.assemble((printable(note.path), "bold"), "  ", summary), "", "  "
@@ -170,7 +173,10 @@ def wrapped(console: Console, text: Text, first: str, rest: str) -> Iterator[Tex
 
 
 def _title(row: Row) -> Text:
-    """Return a row's title line: the sign for its kind of change, its title and its summary."""
+    """Return the coloured title line for `row`, which is a section or field in a printed diff.
+
+    It has a sign such as `+` for the kind of change, the row's title, and a summary of the change.
+    """
     colour = _COLOURS[row.mark]
     return Text.assemble(
         (SIGNS[row.mark], colour),

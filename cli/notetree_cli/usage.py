@@ -32,7 +32,10 @@ def chosen_take(ours: bool, theirs: bool, both: bool) -> "Take | None":
 
 
 def seconds_in(duration: str) -> int:
-    """Return the seconds in a duration such as `45m`, `12h` or `30d`. A bare number counts days."""
+    """Return the seconds in a duration such as `45m`, `12h` or `30d`, or raise `UsageError`.
+
+    A bare number counts days.
+    """
     if parts := re.fullmatch(r"([0-9]{1,6})([smhd]?)", duration):
         return int(parts[1]) * _UNITS[parts[2]]
     raise UsageError(f"'{duration}' is no duration such as 45m, 12h or 30d")

@@ -133,7 +133,8 @@ class RemoteTools:
 def _reading(tools: reading.ReadingTools, is_notetree: bool) -> list[_Offer]:
     """Return the MCP tools that read notes, each with the server feature and the rights it needs.
 
-    `is_notetree` is False for a Knowtation Hub, whose search has no `cursor` for further pages.
+    `is_notetree` is False if the server is Knowtation's instead of ours. The tools then list no
+    `cursor` argument, as that server's search has no further pages.
     """
     finding = Feature.FINDING
     # A Knowtation Hub's search has no further pages.

@@ -191,11 +191,11 @@ def why_stale(operations: Sequence[Reply]) -> str:
 
 
 def resubmittable_operations(record: Reply) -> list[Reply]:
-    """Return a stored proposal's edits in the form that the MCP tool `propose_changes` takes.
+    """Return the edits of the stored proposal `record` as input for the MCP tool `propose_changes`.
 
-    A proposal of a plain body or frontmatter becomes one `write`. An operation's `version` says
-    whether the agent read all of the note, which `record` does not store. So it is marked as a
-    partial read, unless the operation required a whole one.
+    A proposal of a plain body or frontmatter becomes one `write`. Each operation's `base_state_id`
+    becomes a `version` token, which also says whether the agent read the whole note. `record` does
+    not store that, so the token claims a whole read only if the operation requires one.
     """
     operations: list[Reply] = record.get("operations") or []
     plain = {key: record[key] for key in ("body", "frontmatter") if record.get(key)}
@@ -209,7 +209,10 @@ def resubmittable_operations(record: Reply) -> list[Reply]:
 
 
 def _is_rename(operation: Reply) -> bool:
-    """Return whether `operation` moves a whole file or folder, without merging it into another."""
+    """Return whether an agent's edit `operation` moves a whole file or folder to a new path.
+
+    Moving a section, or merging a note into another, gives False.
+    """
     is_move = operation["op"] == "move" and not operation.get("merge")
     return is_move and split_heading(operation["from"])[1] is None
 

@@ -90,9 +90,10 @@ class AccountFile(Generic[Value]):
         return self._refusal(self._places[key], problem)
 
     def _add(self, entries: object, within: KeyPath) -> None:
-        """Validate the accounts in the JSON object `entries`, and add them to `self.entries`.
+        """Validate the accounts in an access file's JSON object `entries`, and store their rights.
 
-        `within` is the path of keys that leads to the object. Raise a 403 at the first mistake.
+        `within` is the path of keys that leads to the object. A wrapper key such as `roles` is
+        looked into, and a key that only holds metadata gets None. Raise a 403 at the first mistake.
         """
         form = f"the file must be like {self._format.example}"
         if not isinstance(entries, dict):
@@ -134,7 +135,10 @@ class AccountFile(Generic[Value]):
         return members
 
     def _refusal(self, place: KeyPath, problem: str) -> Exception:
-        """Return a 403 error that reports `problem` at the line of the nested key `place`."""
+        """Return a 403 error that reports `problem`, with the access file's name and a line.
+
+        `place` is the path of keys to the faulty JSON value, whose line number is given.
+        """
         return forbidden(f"{self._format.name}, line {line_of(self._path, place)}: {problem}")
 
     def _unusable(self, problem: str) -> Exception:

@@ -135,7 +135,8 @@ class Choices:
     def _names_of(self, part: Part) -> set[object]:
         """Return the names of the place that `part`, one change in a proposal, applies to.
 
-        That is a frontmatter field's key, or a section's old and new heading paths.
+        That is a frontmatter field's key, or a section's old and new heading paths. A change to the
+        whole file gives `{None}`.
         """
         if not part.section:
             return {part.key}
@@ -338,7 +339,8 @@ class Choices:
     def whereabouts(self, part: Part) -> dict[str, object]:
         """Return JSON that says where `part`, one change in a proposal, is.
 
-        It has `path`, and either `field` (a frontmatter key) or `heading_path`.
+        It has `path`, and either `field` (a frontmatter key) or `heading_path`, which is empty for
+        a change to the whole file.
         """
         path, inside = self.place_of(part) or (part.path, ())
         named = {"field": inside} if isinstance(inside, str) else {"heading_path": [*inside]}
@@ -385,10 +387,11 @@ class Choices:
         raise bad_request(f"the proposal does not change the field '{key}'")
 
     def find_sections(self, name: str | list[str] | NoteSection) -> Sequence[Part | PlaceInNote]:
-        """Return, in a list, the proposal's changed section with the id or heading path `name`.
+        """Return, in a list, the proposal's changed section that a reviewer means by `name`.
 
-        If no changed section matches, return (note path, heading path) for each match that has a
-        conflict. Raise a 400 if nothing matches, or if several changed sections do.
+        `name` is an id, a heading path, or a note with a heading path. If the heading path matches
+        no changed section, return (note path, heading path) for each match that has a conflict.
+        Raise a 400 if nothing matches, or if several changed sections do.
         """
         if isinstance(name, str):
             return [self.find_part(name, "changed section")]

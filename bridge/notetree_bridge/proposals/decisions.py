@@ -49,9 +49,9 @@ class DecidedChange:
         )
 
     def entry(self) -> JournalEntry:
-        """Return an approved proposal's file changes as a new entry for the vault's journal.
+        """Return an approved proposal's file changes as a new entry for the vault's undo journal.
 
-        The journal records each change before it is written, so that it can be undone after a
+        That journal records each change before it is written, so that it can be undone after a
         crash. Nothing is saved here.
         """
         decision, names = self.decision, self._on_disk
@@ -82,11 +82,11 @@ class DecidedChange:
         )
 
     def resumed(self, entry: JournalEntry, journal: Journal) -> JournalEntry:
-        """Return the journal entry with which to continue an approval that a crash interrupted.
+        """Return the record of file changes with which to continue an approval after a crash.
 
-        `entry` is the newly planned record of the approval's file changes. If the interrupted
-        attempt left no entry in `journal`, return `entry`. Otherwise return the old entry with its
-        file changes replaced by the new ones, and save it if it is unfinished.
+        `entry` is the newly planned record, and `journal` is the vault's log of writes. If the
+        interrupted attempt left no record there, return `entry`. Otherwise return that old record
+        with the file changes of `entry`, and save it if it is unfinished.
         """
         recent = takewhile(lambda other: other.at > entry.at - _SKEW_SECONDS, journal.entries())
         found = next(
@@ -129,8 +129,10 @@ class DecidedChange:
     def _merged(self, path: str, file: FileChange, data: bytes | None) -> FileChange:
         """Return an approval's planned change `file`, merged with an edit that a person just saved.
 
-        `data` is what `path` holds now, or None if it is gone. Raise a 409 on a conflict, if a
-        rename is affected, or if the reviewer approved only the exact version that they saw.
+        `data` is what `path` holds now, or None if it is gone. Raise a 409 if any of these holds:
+        - The merge conflicts, or another file has taken the name.
+        - The approval renames the file.
+        - The reviewer approved only the exact version that they saw.
         """
         decision = self.decision
         if decision.is_pinned:

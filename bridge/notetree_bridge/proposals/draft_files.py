@@ -24,7 +24,8 @@ MOST_BYTES = 64 * 1024 * 1024
 def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None]:
     """Return the normalised path, the file on disk and the bytes (None if missing) for `given`.
 
-    Raise if a proposal may not name that path, as for an approval log or a file in a closed folder.
+    Raise if a proposal may not touch that path: for example in a folder that is hidden from agents,
+    or in `approvals/`, where only the server writes.
     """
     path = nfc(vault_path(given))
     file, data = vault.read_for_writing(path)
@@ -38,8 +39,8 @@ def open_for_proposal(vault: Vault, given: str) -> tuple[str, Path, bytes | None
 def open_for_change_set(vault: Vault, path: str) -> bytes | None:
     """Return the bytes of a file that a proposal's operations name, or None if it does not exist.
 
-    `path` is already normalised. Raise if operations may not touch it, as for an approval log, a
-    settings file, a file in a folder closed to agents, or a path through a symlink.
+    `path` is already normalised. Raise if operations may not touch it: for example in `approvals/`
+    or `config/`, in a folder that is hidden from agents, or through a symlink.
     """
     _, real, data = open_for_proposal(vault.for_path(path), path)
     if is_settings_path(path):

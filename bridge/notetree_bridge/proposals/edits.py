@@ -46,9 +46,10 @@ class Obstacle(NamedTuple):
 
     @property
     def is_unmergeable(self) -> bool:
-        """Return whether this obstacle leaves no way to merge a proposal's edit of the file.
+        """Return whether this reason against approving a proposal leaves no way to merge the file.
 
-        That is so if the note is gone or the new name is taken, and not for a conflict in the text.
+        That is so if, for example, the note is gone or its new name is taken. A conflict in the
+        text gives False.
         """
         return self.must_be_skipped or (self.is_whole_file and not self.conflicts[0].ours)
 
@@ -108,10 +109,11 @@ class MergedProposal:
         return f"kn1_{digest_of(self.current)}"
 
     def is_state(self, named: str, proposal: Proposal) -> bool:
-        """Return whether the files that a proposal changes are still as a client saw them.
+        """Return whether the files that `proposal` changes are still as a client saw them.
 
-        `named` is the client's state id, a hash of those files. For a plain single-note proposal,
-        it is the hash that Knowtation's clients compute for the note.
+        `named` is the hash of those files that the client sent. For a proposal sent as one note's
+        body and frontmatter, it is that note's hash, as our server or the Knowtation server
+        computes it.
         """
         if is_plain(proposal) and self.current.keys() == {proposal.path}:
             return matches_state_id(named, decoded_or_none(self.current[proposal.path]))
@@ -227,10 +229,10 @@ def paths_to_check(
 
 
 def name_clash(index: VaultIndex, edits: Sequence[FileEdit]) -> Obstacle | None:
-    """Return an obstacle if a path that `edits` add clashes with an existing file, or else None.
+    """Return a reason against approval if a path that `edits` add clashes with a file, else None.
 
-    `a.md` clashes with `A.md`. But `inbox/a.md` does not clash with the folder `Inbox/`, since no
-    file would be lost.
+    `a.md` clashes with `A.md`. A file at exactly the new path is no clash, as the merge handles
+    that. Nor does `inbox/a.md` clash with the folder `Inbox/`, since no file would be lost.
     """
     if any(edit.path not in (None, edit.old_path) for edit in edits):
         index.catch_up()

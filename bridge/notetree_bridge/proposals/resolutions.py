@@ -111,7 +111,10 @@ class Conflicts:
 
     @cached_property
     def keys(self) -> dict[OpenConflict, str]:
-        """Map each conflict to a hash that stays the same when other parts of its note change."""
+        """Map each of a proposal's conflicts to a hash that survives edits elsewhere in its note.
+
+        The hash is made from the path and the two sides' texts. Identical conflicts are numbered.
+        """
         keys, seen = {}, Counter[object]()
         for item in self.listed:
             seen[name := (item.path, item.conflict.ours, item.conflict.theirs)] += 1
@@ -138,8 +141,8 @@ class Conflicts:
         """Return the other files that are skipped if a reviewer skips the file of conflict `item`.
 
         A proposal's move is applied to all of its files or to none, so these are the files that
-        share a move with that file. The list is empty unless the conflict is that the file is gone,
-        or that its new name is taken.
+        share a move with that file. Files that only have links repaired are not listed. The list is
+        empty unless the file cannot be merged at all, as when it is gone or its new name is taken.
         """
         edits = self._merged.edits
         file_edits = (edit for edit in edits if item.path in (edit.old_path, edit.path))
@@ -260,7 +263,8 @@ class Conflicts:
     def _check_fields(self, edits: Sequence[FileEdit]) -> None:
         """Raise a 400 if resolving conflicts made frontmatter invalid, or repeated a key in it.
 
-        `edits` are the resolved files. A note whose frontmatter was already faulty is not checked.
+        `edits` are a proposal's files after resolving. Only notes that had a conflict are checked,
+        and not if their current or proposed frontmatter was already faulty.
         """
         _, proposed = before_and_after(self._merged.edits)
         disputed = {item.path for item in self.listed}
@@ -309,13 +313,13 @@ def _is_left_out(answer: Answer) -> bool:
 def _combined(
     rest: Sequence[FileEdit], chosen: Sequence[FileEdit], whole: Sequence[FileEdit]
 ) -> Iterator[FileEdit]:
-    """Yield a proposal's file edits with both a reviewer's selection and their resolutions.
+    """Yield a proposal's file edits, combining a reviewer's selection and conflict resolutions.
 
     Each file is three-way merged from the lists below. Raise a 400 if that merge conflicts.
 
-        rest    (the base) all the proposal's changes that do not conflict
+        rest    (the base) all the proposal's changes that do not conflict with the vault
         chosen  only those changes of `rest` that the reviewer selected
-        whole   all of `rest`, plus the resolved conflicts
+        whole   all of `rest`, plus the conflicts as the reviewer resolved them
     """
     # A new file may take the name that another one leaves.
     sides = [

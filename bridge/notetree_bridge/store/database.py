@@ -102,7 +102,10 @@ class Database:
                     yield
 
     def scrub(self) -> None:
-        """Erase deleted rows from the database's files too, so that purged text is really gone."""
+        """Erase deleted rows from the database's files too, so that purged text is really gone.
+
+        Raise `ConflictError` if SQLite is too busy for that.
+        """
         with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             if not self.is_sqlite:
                 connection.exec_driver_sql("VACUUM FULL texts, edits, decisions, writes, batches")
@@ -178,7 +181,8 @@ class Database:
 def database_url(settings: ServerSettings, must_exist: bool) -> sa.URL:
     """Return the URL from NOTETREE_DATABASE_URL, or else of the SQLite file in the data folder.
 
-    A missing file is created, unless `must_exist`, which raises instead.
+    That file is created if it is missing, unless `must_exist`, which raises instead. Raise too if
+    the given URL names neither PostgreSQL nor an SQLite file.
     """
     if not (given := settings.notetree_database_url.get_secret_value()):
         if (

@@ -18,7 +18,11 @@ from notetree_bridge.store.schema import outbox, owed_logs, proposals
 
 
 class Backlog(NamedTuple):
-    """Statistics on the approvals that still lack their ref (commit id) or their approval log."""
+    """Statistics on approved proposals for which the server has follow-up work left.
+
+    That work is looking up the id of the commit that holds the change, and writing the note that
+    logs the approval.
+    """
 
     pending: int
     # For each error code, how many of the pending lookups last failed with it.
@@ -63,10 +67,10 @@ class Outbox:
             connection.execute(outbox.update().values(due_ms=now_ms()))
 
     def requeue(self, proposal: Proposal, lease_ms: int) -> PendingLookup:
-        """Queue a lookup of the approved `proposal`'s commit id, replacing any queued one.
+        """Queue a job that looks up which commit holds the approved `proposal`, and return the job.
 
-        Return the lookup, which no other worker will take for `lease_ms` milliseconds. If the
-        proposal has a commit id already, it keeps that until an answer comes.
+        It replaces any queued one, and no other worker will take it for `lease_ms` milliseconds. If
+        the proposal has a commit id already, it keeps that until an answer comes.
         """
         assert proposal.lineage != Lineage.CLIENT, "a client's ref is never replaced"
         now = now_ms()
@@ -82,11 +86,11 @@ class Outbox:
         return lookup
 
     def record(self, lookup: PendingLookup, answer: Lookup, retry_in_ms: int | None) -> None:
-        """Store the `answer` to a `lookup` of an approved proposal's commit id on that proposal.
+        """Store the `answer` to `lookup`, a queued job to find an approved proposal's commit id.
 
-        The lookup is scheduled again in `retry_in_ms`, or leaves the queue if that is None. An
-        event is recorded if the commit id changed. Do nothing if the lookup was finished or
-        replaced meanwhile.
+        The answer is stored on the proposal. The job is scheduled again in `retry_in_ms`, or leaves
+        the queue if that is None. An event is recorded if the commit id changed. Do nothing if the
+        job was finished or replaced meanwhile.
         """
         is_this_lookup = (outbox.c.proposal_id == lookup.proposal_id) & (
             outbox.c.created_ms == lookup.created_ms

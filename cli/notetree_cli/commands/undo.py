@@ -77,7 +77,10 @@ def undo(
 
 
 def _undo(journal: Journal, number: int | None) -> None:
-    """Undo the journal entry `number`, or the last one if that is None, and print what changed."""
+    """Undo the change `number` in the undo history, or else the last one, and print what changed.
+
+    If the last entry is an interrupted undo and `number` is None, that undo is only recovered.
+    """
     # Pick the entry before crash recovery, which may remove it. Otherwise an older one is undone.
     entry = find_entry(journal, number)
     is_retry = number is None and entry.command == "undo" and entry.number in journal.unfinished()
@@ -112,7 +115,10 @@ def _broken_links(root: Path, change: VaultChange) -> list[str]:
 
 
 def _print_list(journal: Journal, limit: int) -> None:
-    """Print the journal's newest `limit` entries, each with the first few files that it changed."""
+    """Print the newest `limit` entries of the undo history, each with its first few changed files.
+
+    An approved proposal's entry also shows the first few lines of text that it removed.
+    """
     entries, unfinished, is_empty = journal.entries(), journal.unfinished(), True
     for entry in islice(entries, limit):
         is_empty = False
@@ -130,7 +136,7 @@ def _print_list(journal: Journal, limit: int) -> None:
 
 
 def _print_whole(entry: JournalEntry, color: Colour) -> None:
-    """Print one journal entry in full: its heading, all of its files, and its diff."""
+    """Print one entry of the undo history in full: its title, all of its files, and its diff."""
     typer.echo(_heading(entry))
     for line in _file_lines(entry):
         typer.echo(printable(f"    {line}"))
@@ -148,18 +154,18 @@ def _print_whole(entry: JournalEntry, color: Colour) -> None:
 
 
 def _heading(entry: JournalEntry) -> str:
-    """Return the line that heads a journal entry: its number, time, author and command."""
+    """Return the title line of an undo history's entry: its number, time, author and command."""
     when = datetime.fromtimestamp(entry.at)
     return printable(f"{entry.number}  {when:%Y-%m-%d %H:%M}  {entry.who}  {_title(entry)}")
 
 
 def _title(entry: JournalEntry) -> str:
-    """Return a journal entry's command and subject, such as `mv a.md → b.md`."""
+    """Return the command and subject of an entry in the undo history, such as `mv a.md → b.md`."""
     return f"{entry.command} {entry.subject}".strip()
 
 
 def _file_lines(entry: JournalEntry) -> Iterator[str]:
-    """Yield a line for each thing that a journal entry did to files, conflicts or git's index."""
+    """Yield a line for each thing an undoable command did to files, conflicts or git's index."""
     yield from change_lines(entry.change)
     for path in entry.set_aside:
         remark = entry.remarks.get(path)
@@ -200,9 +206,10 @@ def _versions(entry: JournalEntry) -> dict[str, bytes]:
 
 
 def _version(entry: JournalEntry, typed: str | None) -> bytes:
-    """Return the old contents that a journal entry keeps of the file `typed`, for `undo --show`.
+    """Return the old contents of the file `typed` that an entry of the undo history keeps.
 
-    `typed` may be None if the entry keeps only one file.
+    `typed` is the path that the user gave to `undo --show`, and may be None if the entry keeps only
+    one file. Raise if the entry keeps no such file.
     """
     versions = _versions(entry)
     if typed is None and len(versions) == 1:

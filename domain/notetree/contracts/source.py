@@ -30,7 +30,10 @@ _HUB_FRONTMATTER = re.compile(r"---\r?\n(.*?)\r?\n---\r?\n", re.DOTALL)
 
 @dataclass(slots=True)
 class Heading:
-    """A heading as the Knowtation app reads it: its level, its plain text, and if it has a body."""
+    """A Markdown heading: its level, offset and plain text, and whether it has content below it.
+
+    It is read in the same way as by Knowtation, the notes server whose API ours follows.
+    """
 
     level: int
     # The heading's offset in the body, in bytes.
@@ -40,7 +43,10 @@ class Heading:
 
 
 def split_note(markdown: str) -> tuple[Mapping[str, Value], str]:
-    """Return a note's frontmatter fields and its body. Invalid YAML gives no fields."""
+    """Return a note's frontmatter fields and its body, or raise if the note is too large.
+
+    Invalid YAML gives no fields.
+    """
     check_note_size(len(to_bytes(markdown)))
     frontmatter, body = split_frontmatter(markdown.removeprefix(BOM))
     return frontmatter.values, body
@@ -49,7 +55,7 @@ def split_note(markdown: str) -> tuple[Mapping[str, Value], str]:
 def read_headings(body: str) -> list[Heading]:
     """Return every heading in a note's `body`, including those inside quotes and lists.
 
-    Raise `LimitError` if the body is longer than the contracts allow.
+    Raise `LimitError` if the body is longer than `MAX_BODY_LENGTH` characters.
     """
     body = body.rstrip(javascript.WHITESPACE)
     if javascript.length(body) > MAX_BODY_LENGTH:
@@ -95,10 +101,11 @@ def read_headings(body: str) -> list[Heading]:
 
 
 def _set_apart(name: str, text: str, in_image: bool) -> str:
-    """Return the text that an inline element, such as code, adds to a heading's plain text.
+    """Return the `text` of an inline element, such as code, with a space added on each side.
 
-    That is `text` with a space on each side, as in the Knowtation app. In an image's alt text
-    (`in_image`) it is just `text`, or one space if the element's type `name` is a soft line break.
+    This builds a heading's plain text as the Knowtation notes server does. Inside an image's alt
+    text (`in_image`), no spaces are added, and an element whose `name` is "SoftBreak" gives one
+    space.
     """
     if in_image:
         return " " if name == "SoftBreak" else text
@@ -106,7 +113,11 @@ def _set_apart(name: str, text: str, in_image: bool) -> str:
 
 
 def _entity_text(text: str) -> str:
-    """Return a numeric entity's decoded `text`, or U+FFFD if it is a control or a noncharacter."""
+    """Return `text`, decoded from an entity such as `&#1;`, or U+FFFD if it is not allowed.
+
+    Unicode noncharacters are not allowed, nor are control characters other than tab, line feed,
+    form feed and carriage return.
+    """
     code = ord(text) if len(text) == 1 else 0x20
     is_control = (code < 0x20 and text not in "\t\n\f\r") or 0x7F <= code <= 0x9F
     is_noncharacter = 0xFDD0 <= code <= 0xFDEF or code & 0xFFFE == 0xFFFE
@@ -114,22 +125,25 @@ def _entity_text(text: str) -> str:
 
 
 class NoteState(NamedTuple):
-    """A note's frontmatter, as JSON values, and its body: what Knowtation's state id hashes."""
+    """A note's frontmatter, as JSON values, and its body. Their hash identifies its version."""
 
     frontmatter: object
     body: str
 
     @property
     def id(self) -> str:
-        """Return Knowtation's state id, `kn1_…`: a hash of this frontmatter and body."""
+        """Return a hash of this frontmatter and body, `kn1_…`, which identifies a note's version.
+
+        It is computed as in Knowtation, the notes server whose API ours follows.
+        """
         return _id(f"{javascript.canonical_json(self.frontmatter)}\0{self.body}")
 
 
 def note_state(text: str) -> NoteState:
     """Return the frontmatter and the body of a note's `text`, as our server sends them to clients.
 
-    Knowtation's Hub splits a few unusual files differently: it finds no frontmatter after a BOM,
-    for example.
+    The body loses its trailing white space. Knowtation's server, whose API ours follows, splits a
+    few unusual files differently: it finds no frontmatter after a BOM, for example.
     """
     frontmatter, body = split_frontmatter(text.removeprefix(BOM))
     return NoteState(
@@ -138,9 +152,10 @@ def note_state(text: str) -> NoteState:
 
 
 def state_id(text: str | None) -> str:
-    """Return the hash of a note's frontmatter and body, as clients of Knowtation's Hub compute it.
+    """Return the hash by which clients of Knowtation, a notes server, identify a note's version.
 
-    `text` is the whole note, or None for a note that does not exist.
+    It covers the parsed frontmatter, and the body without trailing white space. `text` is the whole
+    note, or None for a note that does not exist.
     """
     if text is None:
         return _id("\0")
@@ -154,19 +169,20 @@ def state_id(text: str | None) -> str:
 
 
 def served_id(text: str | None) -> str:
-    """Return the hash of a note's `text` that a client computes from what our server sends.
+    """Return the version hash that a client computes for the note `text` as our server sends it.
 
-    It differs from `state_id` only for unusual files, such as one with a BOM. `text` is None for a
-    note that does not exist.
+    It covers the frontmatter and the body. It differs from `state_id`, the hash of the Knowtation
+    server, only for unusual files, such as one with a BOM. `text` is None for a note that does not
+    exist.
     """
     return state_id(None) if text is None else note_state(text).id
 
 
 def matches_state_id(candidate: str, text: str | None) -> bool:
-    """Return whether `candidate` is the state id (Knowtation's content hash) of the note `text`.
+    """Return whether `candidate` is the state id (a hash of the content) of the note `text`.
 
-    Both the id that our server gives and the id that Knowtation's Hub gives are accepted. `text` is
-    None if the note does not exist.
+    Our server and Knowtation, another notes server, hash a few unusual notes differently, and
+    either hash is accepted. `text` is None if the note does not exist.
     """
     return candidate == served_id(text) or candidate == state_id(text)
 

@@ -35,7 +35,7 @@ class Arrangement(Generic[N]):
             raise InputError(INSEPARABLE)
 
     def below(self, top: N) -> Iterator[tuple[N, int]]:
-        """Yield (node, depth) for each descendant of `top`, in the tree with some changes applied.
+        """Yield (node, depth) for each descendant of `top`, once a diff's chosen changes are made.
 
         The nodes come in the order of the text, and the children of `top` have depth 1.
         """
@@ -46,10 +46,10 @@ class Arrangement(Generic[N]):
             pending += ((child, depth + 1) for child in reversed(self.children[node]))
 
     def _parent(self, node: N) -> N:
-        """Return the parent that `node` has when only the chosen changes are applied to a tree.
+        """Return the parent that `node` has once only the chosen changes of a diff are applied.
 
-        That is its new parent or its old one. Raise InputError if that parent is not in the
-        resulting tree.
+        That is its parent in either the diff's new tree or its old tree. Raise InputError if that
+        parent is not in the resulting tree.
         """
         new, old = self.matching.new.parent.get(node), self._old_parent(node)
         if node in self.placed:
@@ -63,23 +63,24 @@ class Arrangement(Generic[N]):
         return parent
 
     def _old_parent(self, node: N) -> N | None:
-        """Return the parent that `node` had in the old tree, or None if it had none or is new.
+        """Return the parent that `node` had in a diff's old tree, or None if it had none or is new.
 
-        The parent is returned as its node in the new tree, if it is still there.
+        If that parent is also in the diff's new tree, its node in the new tree is returned.
         """
         parent = self.matching.old.parent.get(self.old[node]) if node in self.old else None
         return parent and self.matching.new_of.get(parent, parent)
 
     def _arrives(self, node: N) -> bool:
-        """Return whether the changes applied to a tree add `node`, move it or change its parent."""
+        """Return whether applying a diff's chosen changes adds, moves or reparents `node`."""
         is_put = node in self.placed and node in self.made
         return is_put or self.parent[node] is not self._old_parent(node)
 
     def _order_children(self) -> None:
-        """Fill `self.children` with each node's children, in a tree with some changes applied.
+        """Fill `self.children` with each node's ordered children, for a partly applied diff.
 
-        Unmoved nodes keep their order. An added or moved node goes before its next unmoved sibling
-        in the new tree:
+        Only some of the changes from the diff's old tree to its new tree are applied. Unmoved nodes
+        keep their order. An added or moved node goes before its next unmoved sibling in the new
+        tree, or else last:
 
             old: a b d      new: a c d      adding c, and not removing b: a b c d
         """

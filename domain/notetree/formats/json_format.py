@@ -45,10 +45,10 @@ CONFLICT_KEY = "_conflict"
 
 
 class NodeView(NamedTuple):
-    """What a diff compares of one node of a canvas, map or graph: its fields, links and media.
+    """What a diff compares of one node of a JSON tree, such as a canvas or a mind map.
 
-    `heading_source` is the node's label written as a Markdown heading. The body is taken from the
-    node itself.
+    That is its fields, links, media and connectors. `heading_source` is the node's title written as
+    a Markdown heading. The body is taken from the node itself.
     """
 
     fields: dict[str, Any]
@@ -116,7 +116,10 @@ class JsonFormat:
         return self._as_note(self.to_tree(self._document(file)), file)
 
     def read_at(self, file: File, moment: datetime) -> Note | None:
-        """Parse `file` as it was at `moment`. Return None if the format has no timestamps."""
+        """Parse the JSON `file` as it was at `moment`, going by the timestamps inside it.
+
+        Return None if the format has no timestamps.
+        """
         if self.to_tree_at is None:
             return None
         return self._as_note(self.to_tree_at(self._document(file), moment), file)
@@ -165,7 +168,10 @@ class JsonFormat:
         return links._replace(findings=[*findings, *links.findings])
 
     def scan_change(self, old: File, new: File) -> Iterable[Finding]:
-        """Return the format's warnings, if it has any, about the change from `old` to `new`."""
+        """Return this JSON format's warnings about the change of a file from `old` to `new`.
+
+        An example is a reopened bug in a project graph. A format without such checks gives none.
+        """
         return self.check_change(old.json, new.json) if self.check_change else ()
 
     def retargeted(self, file: File, dialect: "Dialect", retarget: "Retarget") -> str:
@@ -188,15 +194,16 @@ class JsonFormat:
         return file.json if file.text.strip() else {}
 
     def _roots(self, files: Sides[File]) -> Sides[Node]:
-        """Parse the three versions of a file into trees for merging.
+        """Parse the three versions of a JSON file into trees for merging.
 
-        A blank base gives an empty tree.
+        A blank base, as when both sides added the file, gives the tree of an empty document.
         """
 
         def root(file: File, version: str) -> Node:
-            """Parse `file` into a tree for merging.
+            """Parse the JSON `file` into a tree for merging.
 
-            An error's message names the `version`, as "the base".
+            `version` is a phrase such as "the base", which is added to the message of any parse
+            error.
             """
             with _naming(version):
                 return self.to_full_tree(self._document(file))

@@ -33,7 +33,8 @@ from notetree.tree.node import Node, walk
 def write(merged: MergedItems) -> Any:
     """Convert a merged mind map tree to JSON, showing each conflict as an extra child node.
 
-    Conflicts that are only found here, as over summaries and frames, are added to `merged`.
+    If the merge left several roots, the others become children of the first. Conflicts that are
+    only found here, such as that one, are added to `merged`.
     """
     # A map has one root. If the sides left several, the others go under the first.
     root, *strays = sorted(merged.root.children, key=lambda item: not item.traits.is_singular)
@@ -64,7 +65,8 @@ def _once_for_each_frame(clashes: list[tuple[Node, Clash]]) -> list[tuple[Node, 
 class _Writer:
     """Converts the nodes of a merged mind map to JSON.
 
-    Its constructor first repairs the merged tree: duplicate uids, the image store, and frames.
+    Its constructor first repairs the merged tree: duplicate node ids, the map's table of embedded
+    images, and the frames drawn around nodes.
     """
 
     def __init__(self, merged: MergedItems) -> None:
@@ -163,11 +165,11 @@ class _Writer:
         return in_order_of(data_of(item), data)
 
     def _target(self, ref: Ref) -> str:
-        """Return the node id to write as the end, `ref`, of a line between two mind map nodes.
+        """Return the id to write for `ref`, the mind map node to which a connector points.
 
-        That is the target's uid, or its old-style `id` if the map's lines use that. If the target
-        was deleted and another node now has its positional id, "-deleted" is appended, so that the
-        line does not point to the wrong node.
+        That is the node's `uid`, or its old-style `id` if the map's connectors use that. An id may
+        be made from a node's position. If the node was deleted and another now has that id,
+        "-deleted" is appended, so that the connector does not point to the wrong node.
         """
         uid = (ref.item and _uid(ref.item)) or ref.key
         old_id = ref.item and ref.item.fields.get("id")
@@ -193,7 +195,10 @@ class _Writer:
                 taken.add(item.fields["uid"])
 
     def _store_images(self) -> None:
-        """Add each image that a merged mind map refers to by key to its root's `imgMap`."""
+        """Add the images that a merged mind map uses to `imgMap`, a table in its root node.
+
+        This covers only the embedded images that nodes refer to by a key into that table.
+        """
         images = (item.fields[IMAGE] for item in self._items if IMAGE in item.fields)
         if used := {
             image.written["image"]: image.meaning["image"]
@@ -206,8 +211,9 @@ class _Writer:
 def _written(fields: dict[str, Any], target: Callable[[Ref], str]) -> dict[str, Any]:
     """Return a mind map node's `fields` in a form in which two versions can be compared.
 
-    The node's lines to other nodes become a list of (target's id, properties), where `target` gives
-    the id. The field for JSON keys outside the node's `data` is set to None, so it never differs.
+    The connectors drawn from it to other nodes become a list of (target's id, properties), where
+    `target` gives the id. The field for JSON keys outside the node's `data` is set to None, so it
+    never differs.
     """
     lines = {target(ref): line for ref, line in fields.get(LINES, {}).items()}
     return fields | {BESIDE: None, LINES: list(lines.items())}
@@ -231,10 +237,10 @@ def _uid(item: Node) -> str:
 
 
 def line_arrays(by_uid: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """Return the `associativeLine…` JSON keys that store a mind map node's lines to other nodes.
+    """Return the `associativeLine…` JSON keys that store the connectors from a mind map node.
 
-    `by_uid` has each line's properties, by the uid of its target. A key whose value would be empty
-    is left out.
+    `by_uid` has each connector's properties, by the id of the node that it points to. A key whose
+    value would be empty is left out.
     """
     found: dict[str, Any] = {TARGETS: list(by_uid)}
     for key in ALIGNED:

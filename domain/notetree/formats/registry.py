@@ -78,9 +78,10 @@ DOCUMENT_SUFFIXES = (*_OWN, *_SHARED)
 
 
 def format_by_name(path: str) -> Registration | None:
-    """Return the registry's entry for the format that `path` alone implies, or None.
+    """Return the registry's entry for the file format that `path` alone implies, or None.
 
     The result is None for an unknown suffix, and for a plain `.json`, where the content decides.
+    But a `.json` in Obsidian's settings folder gives the settings format.
     """
     if ".obsidian" in path and re.fullmatch(rf"(?s){OBSIDIAN_FOLDER}.*\.json", path):
         return SETTINGS
@@ -182,9 +183,10 @@ def has_misleading_suffix(path: str | None, *texts: str) -> bool:
 
 
 def read_document(text: str, path: str | None = None) -> Note:
-    """Parse `text`, in whichever format it is, into a `Note`.
+    """Parse `text` into a `Note`, in the format that `path` or else the content implies.
 
-    The nodes of a mind map or a graph become the note's sections. Blank text gives an empty note.
+    The nodes of a JSON document, such as a mind map, become the note's sections. Blank text gives
+    an empty note.
     """
     if not text.strip():
         return MARKDOWN.load().read(File(text, path or ""))
@@ -209,9 +211,10 @@ def reader_for(path: str, *texts: str) -> Callable[[str, str], Note]:
 
 
 def read_document_at(text: str, path: str, moment: datetime) -> Note | None:
-    """Parse a file as it was at `moment`, going by the timestamps inside the file.
+    """Parse the file `path` as it was at `moment`, going by the timestamps inside its `text`.
 
-    Return None if its format has no timestamps. Only graphs have them.
+    Return None if its format has no timestamps. Only the JSON project graphs of the app Umtri have
+    them.
     """
     found, (file,) = identify(path, text)
     return found.read_at(file, moment)
@@ -325,9 +328,10 @@ def side_left_out(path: str, result: MergeResult, options: MergeOptions) -> int 
 def _whole_version(
     files: Sides[bytes], side: int, options: MergeOptions
 ) -> tuple[bytes, MergeResult]:
-    """Merge by taking the whole file of `side`, and return its bytes with the merge's result.
+    """Merge by taking one side's whole file, and return its bytes with the merge's result.
 
-    If only one side changed the file, or both made the same change, that version is taken instead.
+    `side` is `OURS` or `THEIRS`. If only one side changed the file, or both made the same change,
+    that version is taken instead.
     """
     if is_trivial_merge(*files):
         return changed(*files), MergeResult(changed(*files).decode(errors="replace"))
@@ -374,10 +378,10 @@ def scan_bytes(data: bytes, path: str, context: LintContext) -> Scan | None:
 
 
 def scan_change(old: Note, new: Note) -> Iterable[Finding]:
-    """Return the format's warnings about the change from `old` to `new`, such as a reopened bug.
+    """Return format-specific warnings about the change of a file from `old` to `new`.
 
-    Both versions have been parsed already, so neither is malformed. There are no warnings for
-    Markdown, or if the format changed.
+    An example is a bug that was reopened in a JSON project graph. Both versions have been parsed
+    already, so neither is malformed. There are no warnings for Markdown, or if the format changed.
     """
     if not (old.source and new.source):
         return ()

@@ -118,7 +118,10 @@ def file_named(link: Link | WrittenLink) -> str:
 
 
 def anchor_named(link: WrittenLink) -> str:
-    """Return the heading or id after the `#` of `link`. A Markdown link's is URL-decoded."""
+    """Return the heading or id after the `#` of `link`.
+
+    For a Markdown link it is URL-decoded, and loses any `:~:text=` fragment.
+    """
     # What follows `:~:` is text for a browser to highlight.
     return link.anchor if is_wiki(link) else nfc(unquote(link.anchor.partition(":~:")[0]))
 
@@ -210,7 +213,10 @@ class FileIndex:
         self._nearest: dict[str, dict[str, str]] = {}
 
     def resolve(self, link: WrittenLink, note_path: str) -> str | None:
-        """Return the path that `link` in `note_path` points to, or None if no file matches."""
+        """Return the path that `link` in `note_path` points to, or None if no file matches.
+
+        A link that names no file, such as `#heading`, gives `note_path`.
+        """
         if not link.target:
             return note_path
         if link.role == LinkRole.CARD and not self._dialect.has_several_vaults:
@@ -223,8 +229,9 @@ class FileIndex:
     def exactly(self, link: WrittenLink, note_path: str) -> str | None:
         """Return the path of the file that a browser would reach by `link` in `note_path`, or None.
 
-        The link is read from the note's folder, or from the site's root if it starts with `/`.
-        Letter case must match, but a note's extension may be left out, as on many sites.
+        The link is read from the note's folder, or from the website's root if it starts with `/`. A
+        file outside the site's folder gives None. Letter case must match, but a note's extension
+        may usually be left out, as on many sites.
         """
         name, dialect = nfc(file_named(link)), self._dialect.at(note_path)
         site = dialect.other_site
@@ -269,11 +276,13 @@ class FileIndex:
         return any(folder[:-1] in self._paths for folder in folder_prefixes(path))
 
     def _at_address(self, name: str, path: str, note_path: str, site: Site | None) -> str | None:
-        """Return the path of the note that a link without a file extension points to.
+        """Return the path of the note that a link without a file extension points to, or None.
 
         `name` is the link's target as written in `note_path`, and `path` is that target from the
-        vault's root. `site` is the generated website that the note is in, if any. Return None if no
-        note matches, or if on that site the link may lead elsewhere.
+        vault's root. Normally the note is `path` plus an extension. But `site`, the generated
+        website that the linking note is in, may have other URLs:
+        - If it ignores folders, `name` must be the bare name of exactly one of its pages.
+        - If it has a folder per page, return None if the link may lead elsewhere there.
         """
         found = self._by_stem.get(path)
         if site and site.tool.layout is UrlLayout.FLAT:
@@ -289,9 +298,9 @@ class FileIndex:
     def _resolve(self, link: WrittenLink, note_path: str) -> str | None:
         """Return the file that `link` in `note_path` points to, or None.
 
-        A wikilink, or any link in a note editor's vault, is tried as a Logseq page name, then as a
-        path in any letter case, and then as the end of a path. Any other link is resolved as a
-        browser would.
+        A wikilink, or any link in the vault of an editor such as Obsidian, is tried as a path
+        ignoring letter case, and then as the end of a path. In a Logseq vault it is first tried as
+        a page name. Any other link is resolved as a browser would.
         """
         folder = note_path[: note_path.rfind("/") + 1]
         dialect, name = self._dialect.at(note_path), file_named(link)
@@ -314,10 +323,10 @@ class FileIndex:
         return None
 
     def _spellings(self, name: str) -> list[str]:
-        """Return the file names that a link to `name` may mean: `a` gives `a.md`, …, and then `a`.
+        """Return the file names that a link to `name` may mean, in the order in which to try them.
 
-        Each note extension is tried. A `name` that has an extension already, such as `a.png`, is
-        first.
+        `a` gives `a.md` and the like for other note extensions, and then `a`. A `name` that has an
+        extension already, such as `a.png`, comes first instead of last.
         """
         suffixes = _MARKDOWN_SUFFIXES if self._dialect.is_editor else NOTE_SUFFIXES
         notes = [name + suffix for suffix in suffixes]
@@ -330,9 +339,9 @@ class FileIndex:
     def _nearest_match(self, ending: str, folder: str) -> str:
         """Return the file that a link in `folder` means, of those whose paths end in `ending`.
 
-        The shortest path below `folder` wins. If there is none, and the root may hold several
-        vaults, each folder above is tried in the same way, nearest first. Failing that, the
-        shortest of all wins.
+        The shortest such path below `folder` wins. If there is none, the shortest anywhere wins.
+        But in a repository that may hold several vaults, the folders above `folder` are searched
+        before that, nearest first.
         """
         if len(paths := self._by_ending[ending]) == 1:
             return paths[0]
@@ -392,14 +401,18 @@ class FileIndex:
 
     @cached_property
     def _by_folded(self) -> dict[str, str]:
-        """Map each file's path in lower case to its real path, ordered from shortest to longest."""
+        """Map each file's path in lower case to its real path, ordered from shortest to longest.
+
+        Of paths that differ only in letter case, just one is kept.
+        """
         return {_folded(path): path for path in sorted(sorted(self._paths), key=len)}
 
     @cached_property
     def _by_ending(self) -> dict[str, Sequence[str]]:
         """Map each lower-case path suffix, such as `b/c.md` for `a/b/c.md`, to the paths with it.
 
-        The paths are sorted shortest first. A whole path is not a suffix of itself.
+        A suffix starts after a slash, so a whole path is not one. The paths are sorted shortest
+        first.
         """
         endings: dict[str, list[str]] = defaultdict(list)
         for ending, path in self._by_folded.items():
@@ -477,9 +490,10 @@ class AnchorIndex:
         return Fit.LETTERS if _letters(name) in self._heading_letters else Fit.NONE
 
     def _heading(self, name: str) -> Anchor | None:
-        """Return the heading that a wikilink's anchor `name` points to, or None.
+        """Return the first heading that a wikilink's anchor `name` points to, or None.
 
-        `Trip#Route` means the first `Route` that follows `Trip` and has a deeper level.
+        `Trip#Route` means the first `Route` that follows `Trip` and has a deeper level. Failing
+        that, it is looked up as the text of a single heading.
         """
         found = None
         for key in map(heading_key, filter(None, name.split("#"))):
@@ -500,7 +514,7 @@ class AnchorIndex:
 
     @cached_property
     def _undecorated(self) -> set[str]:
-        """Return the slugs of all headings, made without their `{.class}`, tags and `:emoji:`."""
+        """Return the URL slugs of the note's headings, ignoring `{.class}`, tags and `:emoji:`."""
         return {undecorated_slug(anchor.name) for anchor in self._anchors if anchor.level}
 
     @cached_property

@@ -81,7 +81,8 @@ class BlockMerger:
     def merge_node(self, base: TextNode | None, ours: TextNode, theirs: TextNode) -> list[Piece]:
         """Three-way merge one block or heading, and return the merged text and any conflicts.
 
-        The metadata lines above it are merged too. `base` is None if both sides added the node.
+        The metadata lines above it, such as `key:: value`, are merged too. `base` is None if both
+        sides added the node.
         """
         above = Sides(base.above if base else "", ours.above, theirs.above)
         lead = _merge_attributes(above) if any(above) else []
@@ -334,9 +335,9 @@ def _strands_lines(versions: Sides[BlockParts]) -> bool:
 
 
 def _differ_in_words(texts: Sides[str]) -> bool:
-    """Return whether our and their text differ, ignoring hashtags, spacing and metadata lines.
+    """Return whether our and their text differ, ignoring hashtags, spaces and metadata lines.
 
-    Metadata lines are those such as `key:: value` and `^block-id`.
+    Metadata lines are those such as `key:: value` and `^block-id`. A moved line break does count.
     """
     ours, theirs = (
         [
@@ -429,7 +430,10 @@ def _merge_inside_block(
 
 
 def _decided_for(side: int, decisions: list[TextDecision]) -> Iterator[TextDecision]:
-    """Yield a merge's `decisions` (its texts and conflicts), with each conflict won by `side`."""
+    """Yield a merge's `decisions` (its texts and conflicts), with each conflict won by `side`.
+
+    `side` is `OURS` or `THEIRS`.
+    """
     for decision in decisions:
         if is_clean(decision.pieces):
             yield decision
@@ -477,9 +481,9 @@ def _merge_attributes(texts: Sides[str]) -> list[Piece]:
 def _merge_rows(texts: Sides[str], *, may_fill: bool) -> list[Piece]:
     """Three-way merge a table row, or a header with its dashes, cell by cell.
 
-    Return the merged text or a conflict. It is a conflict if the versions have different numbers of
-    cells. `may_fill` matters for a row with no base. If it is true, one side's text may fill the
-    other side's empty cell. If it is false, rows that differ in more than layout conflict.
+    Return the merged text or a conflict. It conflicts if, for example, a cell does, or the versions
+    have different numbers of cells. `may_fill` lets one side's text fill the other's empty cell in
+    a row that both added. Without it, any two rows that differ in more than layout conflict.
     """
     rows = [cells(text) for text in texts]
     rows[0] = rows[0] if texts.base else [""] * len(rows[1])
@@ -500,7 +504,8 @@ def _merge_rows(texts: Sides[str], *, may_fill: bool) -> list[Piece]:
 def _merge_cell(texts: Sides[str]) -> str | None:
     """Merge three versions of a table cell, or return None if they conflict.
 
-    The content is merged first, and then padded to the width that the sides gave the column.
+    The content is merged first, and then padded to the width that the sides gave the column. In the
+    line of dashes below a header, only the colons that set the alignment can conflict.
     """
     if is_trivial_merge(*texts):
         return changed(*texts)

@@ -96,7 +96,10 @@ class Inventory:
         return bool(repeated and repeated.intersection(*(side._keys[0] for side in sides)))
 
     def tasks(self, *, finished: bool) -> set[tuple[str, ...]]:
-        """Return the words of each finished task if `finished` is true, or else each open task."""
+        """Return the note's finished checkbox tasks if `finished` is true, or else its open ones.
+
+        Each task is given as a tuple of its words.
+        """
         return {
             tuple(task_words(split_block(node.text)))
             for node in walk(self.root)

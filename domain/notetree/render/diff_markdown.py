@@ -51,7 +51,7 @@ def _comment(summary: str, sentences: list[str], notes: Iterable[NoteRows], brie
     """Build a pull request comment from a `summary`, warning `sentences` and each note's changes.
 
     With `brief`, the changed text is omitted. To fit GitHub's size limit, a note is shown without
-    its text, or else only counted.
+    its text, or else only counted. Warnings beyond a fixed number are only counted too.
     """
     warnings = [f"- {code_span(sentence)}" for sentence in sentences[:_MOST_WARNINGS]]
     if more := len(sentences) - len(warnings):
@@ -121,7 +121,10 @@ def _lines(note: NoteRows, brief: bool) -> Iterator[str]:
 
 
 def _words(line: Line) -> str:
-    """Return `line` as plain text, with changes marked as `[-deleted-]` and `{+inserted+}`."""
+    """Return `line` as plain text, with changes marked as `[-deleted-]` and `{+inserted+}`.
+
+    Any remark about the line is put in parentheses.
+    """
     forms = WORD_MARKS | {"remark": "  ({})"}
     return "".join(forms.get(style, "{}").format(printable(text)) for style, text in line)
 

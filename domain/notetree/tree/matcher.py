@@ -48,9 +48,10 @@ class ShingleCache(Generic[N]):
         return self._of_body[node]
 
     def with_children(self, node: N) -> Shingles:
-        """Return the words and word pairs of the node's body and of its direct children.
+        """Return the words and word pairs of `node`'s body and its children's headings and bodies.
 
-        The children are included because many parents have no text of their own.
+        Only direct children count. They are included because many parents have no text of their
+        own.
         """
         if node not in self._with_children:
             parts = (self.of_body(child) | shingles(child.heading) for child in node.children)
@@ -118,9 +119,10 @@ class Matcher(Generic[N]):
             self._pair(old[i], new[j])
 
     def _gaps(self, old: Sequence[N], new: Sequence[N]) -> Iterator[tuple[list[N], list[N]]]:
-        """Yield (old nodes, new nodes) for each gap between the same two matched neighbours.
+        """Yield the unmatched (old nodes, new nodes) that lie at the same place in both lists.
 
-        Only unmatched nodes are listed, and a gap is skipped unless both lists have some.
+        The lists are cut at the matched nodes that kept their order, like the hunks of a diff. A
+        stretch is skipped unless it has unmatched nodes in both lists.
         """
         if not all(self._unmatched(old, new)):
             return

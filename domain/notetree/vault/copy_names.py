@@ -64,10 +64,10 @@ class Copy(NamedTuple):
 
 
 def copy_name(path: str, device: str, when: datetime, number: int = 1) -> str:
-    """Return the path that `sync` gives to a conflict copy of `path`.
+    """Return the path for a conflict copy of `path`, which holds the version of `device`.
 
     An example is `Plan (conflicted copy laptop 2031-04-07 0936).md`. A `number` above 1 is added,
-    to distinguish copies from the same minute.
+    to distinguish copies from the same minute. A name that would be too long has its stem cut.
     """
     stem, suffix = _split(path)
     counter = f" {number}" if number > 1 else ""
@@ -83,9 +83,10 @@ def _split(path: str) -> list[str]:
 def possible_originals(copy: str, paths: Mapping[str, list[str]]) -> dict[str, int]:
     """Return the files that `copy` may be a copy of, judged by name, the longest name first.
 
-    These are the files in its folder whose stem is the start of its stem. Each maps to how strongly
-    the rest of the name suggests a copy, from 0 to 2. `Plan-B (1).md` gives `{"Plan-B.md": 2,
-    "Plan.md": 1}`, if both exist. `paths` lists the vault's files under their `caseless` form.
+    Such a file has the same folder and extension, and its stem is the stem of `copy` up to a space
+    or punctuation mark. Each maps to how strongly the rest of the name suggests a copy, from 0 to
+    2. `Plan-B (1).md` gives `{"Plan-B.md": 2, "Plan.md": 1}`, if both exist. `paths` lists the
+    vault's files under their case-folded paths.
     """
     stem, suffix = _split(nfc(copy))
     ends = (end.start() for end in re.compile(r"[\W_]").finditer(stem, stem.rfind("/") + 2))
@@ -115,9 +116,9 @@ def _signs_in(added: str) -> int:
 
 
 def is_copy_of_device(path: str, device: str) -> bool:
-    """Return whether `path` is named like a conflict copy that `sync` made for `device`.
+    """Return whether `path` is named like a conflict copy of the computer or phone `device`.
 
-    Such a copy holds that device's version.
+    `notetree sync` makes such a copy to hold that device's version of a conflicted file.
     """
     return re.search(re.escape(_opening(device)) + r"\d{4}-", path) is not None
 
@@ -132,9 +133,10 @@ def _opening(device: str) -> str:
 
 
 def likely_tool(path: str) -> str:
-    """Return the name of the sync tool whose conflict copies are named like `path`.
+    """Guess which sync tool made the conflict copy `path`: `Plan 2.md` gives "iCloud".
 
-    `Plan 2.md` gives "iCloud". Call this only for a copy whose `is_sure` is False.
+    Call this only for names that merely suggest a copy, which are those of iCloud, OneDrive and
+    Maestral. Any other name raises.
     """
     return next(tool for tool, sign in _DOUBTFUL.items() if re.search(sign + _BEFORE_SUFFIX, path))
 

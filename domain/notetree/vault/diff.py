@@ -89,7 +89,8 @@ def diff_files(
 ) -> list[NoteDiff]:
     """Return the diff of each changed file, and add the files' changed sections to `changed`.
 
-    `found` pairs the old and new versions of the files, and `track` shows progress.
+    A file is left out if only its bytes changed, as for a mind map that was merely panned. `found`
+    pairs the old and new versions of the files, and `track` shows progress.
     """
     paths = track(sorted(found.files), "Comparing notes")
     diffs = (_diff_file(path, found, changed) for path in paths)
@@ -120,18 +121,19 @@ def _diff_file(path: str, found: Correspondence, changed: ChangedSections) -> No
 def _is_idle(diff: NoteDiff) -> bool:
     """Return whether a file's bytes changed but no section or field did, so a diff can omit it.
 
-    An example is a mind map that was only panned. A file with no outline gives False.
+    An example is a mind map that was only panned. Return False for a file that was added, deleted
+    or renamed, or that has no sections to compare, such as an image.
     """
     is_touched = diff.header or any(entry.changes or entry.moved_to for entry in diff.outline)
     return bool(diff.outline) and diff.status is Status.MODIFIED and not is_touched
 
 
 def _as_whole_note(diff: NoteDiff, kind: ChangeKind) -> NoteDiff:
-    """Return the `diff` of an added or deleted note, with its preamble's change set to `kind`.
+    """Return the `diff` of an added or deleted note, with its preamble's edit relabelled as `kind`.
 
     The preamble is the text above the first heading, and `kind` is "section added" or "section
     removed". The note was compared with an empty one, so its preamble would otherwise show as
-    edited.
+    edited. A preamble that came from another file keeps its label.
     """
     preamble, *rest = diff.outline
     edits = [change for change in preamble.changes if change.kind is ChangeKind.SECTION_EDITED]
@@ -227,9 +229,10 @@ class _LinkCheck:
         }
 
     def _broken(self, links: Iterable[WrittenLink], was: str, now: str) -> Iterator[DiffWarning]:
-        """Yield a warning for each of `links` that worked before the change, and is broken now.
+        """Yield a warning for each of `links` that worked before the diffed change, but not after.
 
-        `was` and `now` are the old and the new path of the file that contains the links.
+        `was` and `now` are the old and the new path of the file that contains the links. A repeated
+        link gives one warning. Links that are never reported, such as those in comments, give none.
         """
         distinct = {link.destination: link for link in links if link.role != LinkRole.SILENT}
         for link in distinct.values():
@@ -242,11 +245,11 @@ class _LinkCheck:
                 yield DiffWarning(WarningCode.BROKEN_LINK, now, message, target)
 
     def _reached(self, link: WrittenLink, was: str, now: str) -> str | None:
-        """Return the file that `link` led to on a diff's old side, or None if it was broken.
+        """Return the file that `link` led to in a diff's old version, or None if it was broken.
 
-        `was` and `now` are the old and the new path of the note that contains the link. If the link
-        still finds a file, it also counts as broken before if the heading or id that it names was
-        already missing.
+        `was` and `now` are the old and the new path of the note that contains the link. A link that
+        has been updated to a file's new name gives that file's old path. If the link finds a file
+        in the new version, the heading or id that it names must also have existed in the old one.
         """
         file, new_file = self._old.files.resolve(link, was), self._new.files.resolve(link, now)
         if file is None and new_file is not None and new_file in self._files:
@@ -261,7 +264,10 @@ class _LinkCheck:
         return file if had and not self._new.anchor_in(new_file, link, loosely=True) else None
 
     def _added(self) -> Iterator[DiffWarning]:
-        """Yield a warning for each link that the change added, and that leads nowhere."""
+        """Yield a warning for each link that the diffed change added, and that leads nowhere.
+
+        A link that may lead to a file outside version control gets no warning.
+        """
         old, new = list[Located](), list[Located]()
         for path, (was, now) in self._files.items():
             old += [(path, finding) for _, finding in _dead_links(self._old, was)]
@@ -293,9 +299,10 @@ class _LinkCheck:
 
 
 def _dead_links(index: LinkIndex, path: str | None) -> list[tuple[WrittenLink | None, Finding]]:
-    """Return the links in the file `path` that `check` reports as broken, each with its finding.
+    """Return the links in the file `path` that `notetree check` calls broken, with their findings.
 
-    The link is None for a reference to an undefined label. The list is empty if `path` is None.
+    The link is None for a `[text][label]` whose label is undefined. The list is empty if `path` is
+    None.
     """
     if not (path and (scan := index.scan(path))):
         return []

@@ -223,8 +223,8 @@ def _without_agreed_conflicts(
 def _merged_path(paths: Sides[str | None], options: MergeOptions) -> str | None:
     """Return the path that a file has after the merge, given its three `paths`.
 
-    If both sides renamed it, the side that `options` prefer wins. A deleted file keeps a path that
-    it had, so that it can have an outcome.
+    If both sides renamed it, the side that `options` prefer wins. A deleted file still gets a path
+    that it had, under which its deletion is recorded.
     """
     name = changed(*paths) if is_trivial_merge(*paths) else paths[options.preferred]
     return name or paths.ours or paths.theirs or paths.base
@@ -256,9 +256,10 @@ def _merge_files(
 
 
 def _merge_file(file: VaultFile, options: MergeOptions, merge_one: FileMerger) -> FileOutcome:
-    """Return the outcome of one file, including any conflict over its name.
+    """Three-way merge one file of a vault, and return the outcome with any conflict over its name.
 
-    `merge_one` is called only if both sides changed the content, and differently.
+    `merge_one` merges the content, and is called only if the sides changed it differently. A file
+    that one side renamed and the other deleted is treated as one conflict over the whole file.
     """
     versions = file.versions
     if file.is_renamed_and_deleted:
@@ -386,8 +387,8 @@ def _repair_links(
 def astray_summary(lines: Iterable[int]) -> str:
     """Return the message that, after a merge, a link on one of `lines` leads somewhere else.
 
-    `lines` are line numbers, and are empty for a canvas. The message names no heading, since the
-    note may be encrypted.
+    `lines` holds line numbers. If it is empty, as for a canvas, no line is named. The message names
+    no heading, since the note may be encrypted.
     """
     numbers = " or ".join(map(str, lines))
     where = f" on line {numbers}" if numbers else ""
@@ -397,8 +398,9 @@ def astray_summary(lines: Iterable[int]) -> str:
 def _are_unmarked(merged: VaultMerge, path: str, target: str) -> bool:
     """Return whether the merged notes at both ends of a link are free of conflict markers.
 
-    The link is in `path` and leads to `target`. Notes that were merged together with `target` count
-    too. With markers in any of them, it is unknown where the link will lead.
+    The link is in `path` and leads to `target`. Notes merged together with `target`, as when text
+    moved between them, are checked too. With markers in any, it is unknown where the link will
+    lead.
     """
     ends = merged.groups.get(target, {target}) | {path}
     return all(merged.outcomes[end].result.clean for end in ends & merged.outcomes.keys())
@@ -418,9 +420,9 @@ def _added_lines(links: list[WrittenLink], text: str, file: VaultFile) -> list[i
 
 
 def _with_resolution(outcome: FileOutcome, rule: Rule) -> FileOutcome:
-    """Return a file's merge `outcome` with a record that the merge applied `rule`.
+    """Return a file's merge `outcome`, noting that the automatic merge rule `rule` was applied.
 
-    The same record is never listed twice.
+    The note goes into its `resolutions`, unless it is there already.
     """
     steps = dict.fromkeys((*outcome.result.resolutions, Resolution(rule)))
     return outcome._replace(result=replace(outcome.result, resolutions=tuple(steps)))

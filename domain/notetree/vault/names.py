@@ -79,8 +79,8 @@ def require_no_clash(taken: Iterable[str], wanted: Iterable[str], leaving: Colle
     """Raise `ConflictError` if a `wanted` path is an existing file or folder, or lies below a file.
 
     `taken` lists the existing files, and `leaving` those that the same change moves or deletes.
-    Case and Unicode form are ignored, as most disks cannot hold two names that differ only in
-    those.
+    Wanted paths may not clash with each other either. Names that differ only in letter case or
+    Unicode form clash, even those of parent folders, as most disks cannot hold both.
     """
     files = {*taken}.difference(leaving)
     places = with_folders(files)

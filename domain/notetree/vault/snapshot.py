@@ -19,7 +19,10 @@ class Snapshot(Protocol):
         """Return a map from each file's path to a token for its content, such as a hash."""
 
     def is_note(self, path: str) -> bool:
-        """Return whether `path` is a regular file that is named like a note, a map or a graph."""
+        """Return whether `path` is a regular file named like a note or another supported document.
+
+        Such documents include mind maps and project graphs in JSON.
+        """
 
     def read(self, path: str) -> bytes:
         """Return the bytes of the file `path`. Raise `NotetreeError` if it cannot be read."""
@@ -59,7 +62,10 @@ def differing_paths(old: Snapshot, new: Snapshot) -> list[str]:
 
 
 def text_at(snapshot: Snapshot, path: str) -> str | None:
-    """Return the text of the file `path`, or None unless it is a readable note, map or graph."""
+    """Return the text of the note or other supported document, such as a mind map, at `path`.
+
+    Return None if the file is missing, is of another kind, or cannot be read as text.
+    """
     try:
         return decode_note(snapshot.read(path)) if snapshot.is_note(path) else None
     except InputError:

@@ -129,7 +129,8 @@ class Vault:
     def is_present(self) -> bool:
         """Return whether the vault's folder is still available, and has not been unmounted.
 
-        A lost mount leaves no folder, or a different folder that is empty.
+        Any folder that is not empty passes. An empty one passes only if it is the very folder that
+        was opened, and had at most one entry when it was opened.
         """
         if self.count_entries(up_to=1):
             return True

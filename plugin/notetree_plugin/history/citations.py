@@ -54,14 +54,20 @@ class CitationStatus(WireModel):
 
 
 def cite(states: States, target: Target) -> Citation:
-    """Return a citation of `target`, a note or section in a commit, dated by its last change."""
+    """Return a `Citation`, a lasting reference to the committed note or section `target`.
+
+    It is dated by the last commit that changed the target, which is found in the history `states`.
+    """
     last = next(log(states, target.state, target.place)).commit
     assert last, "only commits are cited"
     return citation_of(target, last.authored)
 
 
 def citation_of(target: Target, changed: datetime) -> Citation:
-    """Return a citation of the note or section `target`, last changed at the time `changed`."""
+    """Return a `Citation`, a reference to the note or section `target` as of its commit.
+
+    `changed` is the time of the target's last change.
+    """
     return Citation(
         kind="section" if target.section.level else "note",
         id=target.address,
@@ -73,7 +79,10 @@ def citation_of(target: Target, changed: datetime) -> Citation:
 
 
 def read_citation(value: object) -> Citation:
-    """Convert parsed JSON to a `Citation`, or raise `InputError` for the first invalid key."""
+    """Convert parsed JSON to a `Citation`, a reference to a note or section as of one commit.
+
+    Raise `InputError`, naming the first invalid key, if `value` is not one.
+    """
     try:
         return Citation.model_validate(value)
     except ValidationError as error:
@@ -112,7 +121,8 @@ def resolve_citation(states: States, citation: Citation, now: str) -> CitationSt
 def is_edited_on_disk(states: States, target: Target) -> bool:
     """Return whether the committed note or section `target` is edited, gone or unreadable on disk.
 
-    Renames and moves are followed through the vault's `states`, and are not edits.
+    Renames, moves and mere reformatting are not edits. `states` reads the commits and the working
+    tree.
     """
     try:
         on_disk = follow(states, target, WORKING)

@@ -19,7 +19,10 @@ from notetree_plugin.repository import Trailer
 
 
 def log_report(target: Target, entries: Iterator[LogEntry], limit: int | None) -> dict[str, Any]:
-    """Return the JSON of `log` for one note or section, with at most `limit` of its `entries`."""
+    """Return the JSON that `notetree log` prints for the note or section `target`.
+
+    It has at most `limit` of the history's `entries`, or all if that is None.
+    """
     commits = ([entry] for entry in entries)
     return commits_report(target.note.path, target.section.heading_path, commits, limit)
 
@@ -41,7 +44,10 @@ def commits_report(
 
 
 def blame_report(target: Target, entries: Mapping[Section, LogEntry]) -> dict[str, Any]:
-    """Return the JSON of `blame`. `entries` maps each section of `target` to its last change."""
+    """Return the JSON that `notetree blame` prints for the note or section `target`.
+
+    `entries` maps each of its sections to the last commit that changed that section.
+    """
     sections = [
         {"heading_path": list(section.heading_path), "last_change": _entry(entry)}
         for section, entry in entries.items()

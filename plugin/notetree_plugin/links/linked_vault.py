@@ -66,7 +66,10 @@ def link_context(
 
 
 def links_broken_by(change: VaultChange, files: Snapshot, scanner: Scanner) -> list["DiffWarning"]:
-    """Return a warning for each link in `files` that applying `change` would break."""
+    """Return a warning for each link that applying `change` to the vault `files` would break.
+
+    A broken link that `change` adds gets a warning too.
+    """
     # Imported only now, as a check has no use for the diff.
     from notetree.vault.diff import diff_vault
 
@@ -119,7 +122,10 @@ class LinkedVault:
         return self._read_disk()
 
     def _read_disk(self) -> Snapshot:
-        """Return a new snapshot of the vault's files on disk."""
+        """Return a new snapshot of the vault's files on disk.
+
+        Dot-files and `node_modules` are left out.
+        """
         return FolderSnapshot(self.root, FileFilter(OWNER_IGNORE), version_of=self._version)
 
     @cached_property
@@ -128,7 +134,10 @@ class LinkedVault:
         return _Joined(self.disk, self._absent) if self._absent else self.disk
 
     def with_unversioned(self, stored: Snapshot) -> Snapshot:
-        """Return `stored`, a snapshot of a commit or the index, plus the ignored files on disk."""
+        """Return `stored`, a snapshot of a commit or the index, plus the unversioned files on disk.
+
+        Those are the files that the repository ignores, or that are in a submodule.
+        """
         return _Joined(stored, Subset(self.current, self.unversioned))
 
     def without_untracked(self, keep: Collection[str]) -> Snapshot:
@@ -153,14 +162,18 @@ class LinkedVault:
         return FolderSnapshot(self.root, _ObsidianFilter(OWNER_IGNORE), version_of=str)
 
     def has_changed(self) -> bool:
-        """Return whether a file was added or deleted, or a note edited, since the first read."""
+        """Return whether the vault's files on disk have changed since they were first read.
+
+        Any added or deleted file counts. An edit counts only in a file that can hold links, such as
+        a note or canvas.
+        """
         return self._read_disk().versions != self.disk.versions
 
     def require_unchanged(self, change: VaultChange) -> None:
         """Raise `ConflictError` if a file in `change` was edited while the change was planned.
 
-        Each file's `before` is compared with the first read of the disk. The error is also raised
-        for a file that is not checked out.
+        Each file's `before` is compared with the snapshot taken when the disk was first read. The
+        error is also raised for a file that is not checked out. New files are not checked.
         """
         for path, file in change.files.items():
             if file.before is None:

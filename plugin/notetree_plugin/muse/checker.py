@@ -15,7 +15,7 @@ from notetree_plugin.muse.repository import MuseRepository
 
 
 class Checker:
-    """The object that Muse calls for `muse check`.
+    """The plugin object that the version control system Muse calls for `muse check`.
 
     It runs the lints of `notetree check` on a commit.
     """
@@ -24,10 +24,10 @@ class Checker:
         self._muse = muse
 
     def check(self, repo_root: Path, commit_id: str, *, rules_file: Path | None = None) -> object:
-        """Lint all files in a commit, and return the findings as Muse's report object.
+        """Lint all files in a commit of Muse, a version control system, and return Muse's report.
 
-        `commit_id` is whatever the user typed, so it may be any revision. A `rules_file` is
-        refused.
+        `commit_id` is whatever the user typed, so it may be any revision. Giving a `rules_file`
+        raises `UsageError`.
         """
         if rules_file:
             raise UsageError(
@@ -47,9 +47,10 @@ class Checker:
 
 
 def _violation(path: str, finding: Finding) -> dict[str, str]:
-    """Convert a lint finding in `path` to a violation for Muse's report.
+    """Convert a lint finding in `path` to the dict that the version control system Muse reports.
 
-    It has no text of the note's body.
+    It has the rule's name, a severity, an address and a description, but no text of the note's
+    body.
     """
     target = f" ({finding.target})" if finding.target else ""
     section = "::" + ".".join(finding.heading_path) if finding.heading_path else ""

@@ -93,7 +93,11 @@ def written_entries(file: SettingsFile) -> list[IgnoreEntry]:
 
 
 def faults_in(file: SettingsFile) -> Iterator[IgnoreFault]:
-    """Yield a fault for each misspelt `ignore` key in a settings file, and each malformed entry."""
+    """Yield a fault for each misspelt `ignore` key in a settings file, and each non-text entry.
+
+    `ignore` lists the paths to hide from agents. Whether its patterns match anything is not
+    checked.
+    """
     place, value = file.find("ignore")
     yield from stray_keys(file, [place[0]], "at the top of the file")
     is_list = isinstance(value, list)
@@ -232,7 +236,10 @@ class IgnoreList:
 
     @cached_property
     def _paths(self) -> list[str]:
-        """Return the vault's files and folders, except dot-folders and `node_modules`."""
+        """Return the paths of the vault's files and folders, except dot-folders and `node_modules`.
+
+        Those at the top level start with `./`.
+        """
         paths = []
         for parent, folders, files in os.walk(self._vault):
             folders[:] = (name for name in folders if name[0] != "." and name not in OWNER_IGNORE)
@@ -242,9 +249,9 @@ class IgnoreList:
 
 
 def _has_hash_name(file: SettingsFile) -> bool:
-    """Return whether `file` has a value like `- #Private` or `key: #Private`.
+    """Return whether the YAML `file` has a value like `- #Private` or `key: #Private`.
 
-    YAML reads such a name as a comment.
+    YAML reads such a name as a comment. The raw text is searched, so a real comment can match too.
     """
     return bool(re.search(r"[-:][ \t]+#[^\s#]", decode_note(read_note_bytes(file.path))))
 

@@ -34,7 +34,7 @@ class Choice(NamedTuple):
 
 
 class MergedFile(NamedTuple):
-    """The result of merging one file, together with the three versions that it was merged from."""
+    """The result of merging one file, and the three versions that it was merged from, if known."""
 
     outcome: FileOutcome
     # None if the result does not come from three versions, as when markers were read back.
@@ -192,11 +192,11 @@ def orphaned_copy_outcome(copy: str, original: str) -> SolveOutcome:
 
 
 def misdirected_link_outcome(path: str, problem: str) -> SolveOutcome:
-    """Return the "not resolved" result for the file `path`, whose link a merge has misdirected.
+    """Return the "not resolved" result of `notetree solve` for a file with a wrong link.
 
-    The link now leads to other text than its author meant. The result's message starts with
-    `problem`. There are no two sides to choose from, so the only command that it suggests is to
-    keep the file as it is.
+    After a merge, a link in the file `path` leads to other text than its author meant. The result's
+    message starts with `problem`. There are no two sides to choose from, so the only command that
+    it suggests is to keep the file as it is.
     """
     remedy = f"or keep it as it is: {SOLVE} --ours"
     return SolveOutcome(path, False, f"{problem}; {ASTRAY_ADVICE}", (remedy,))

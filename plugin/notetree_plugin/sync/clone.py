@@ -42,7 +42,7 @@ class GitStatus(NamedTuple):
 
 
 class Clone:
-    """The git repository around `folder`, as `sync` uses it.
+    """The git repository around `folder`, with helpers for committing, pulling and pushing a vault.
 
     The vault may be a subfolder of the repository, and only the vault's files are ever committed.
     """
@@ -69,7 +69,10 @@ class Clone:
         return device_name(self.config.get("notetree.device"))
 
     def is_hidden(self, path: str) -> bool:
-        """Return whether `path` is a dot-file, or lies in a dot-folder inside the vault."""
+        """Return whether the repository's file `path` is a dot-file, or lies in a dot-folder.
+
+        For a path in the vault, the vault's own folder and those above it do not count.
+        """
         inner = self.vault.relative_to(self.root).as_posix()
         return "/." in f"/{path.removeprefix(f'{inner}/')}"
 

@@ -33,7 +33,7 @@ _ATTEMPTS = 10
 
 
 class Sync:
-    """One run of `notetree sync` for the vault around `folder`.
+    """One run of `notetree sync`, which commits, pulls and pushes the vault around `folder`.
 
     `tell` is called with a line for the user about each thing that is done.
     """
@@ -47,7 +47,7 @@ class Sync:
         self._newcomer_file = self._searched_file.with_name("newcomer")
 
     def run(self) -> str:
-        """Sync the vault with its upstream branch, and return its name, such as `origin/main`.
+        """Commit, pull and push the vault, and return the upstream's name, such as `origin/main`.
 
         If a file, the branch or the upstream changes meanwhile, start over, for up to ten attempts.
         """
@@ -104,10 +104,10 @@ class Sync:
         self._branch.pull(upstream.name, None, theirs)
 
     def _commit(self, status: GitStatus, theirs: str | None) -> str:
-        """Commit the vault's changes for a sync, if there are any, and return HEAD.
+        """Commit the vault's changes for `notetree sync`, if there are any, and return HEAD.
 
-        A commit is also made just to tell other devices of newly resolved conflicts. `theirs` is
-        the upstream's commit, if that is known.
+        A commit is also made if the repository has none yet, or just to tell other devices of newly
+        resolved conflicts. `theirs` is the upstream's commit, if that is known.
         """
         if status.head and self._newcomer_file.exists():
             if status.changes:
@@ -163,7 +163,7 @@ class Sync:
         return any(map(is_dispute_key, keys))
 
     def _searched(self) -> str | None:
-        """Return the last commit that was searched for conflict markers, or None if unknown."""
+        """Return the last commit that `notetree sync` searched for conflict markers, or None."""
         with suppress(OSError, ValueError):
             return self._searched_file.read_text("ascii")
         return None

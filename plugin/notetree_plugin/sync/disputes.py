@@ -81,9 +81,10 @@ def bases_for_differing_resolutions(
     base, ours, theirs = trees
 
     def entries_of(path: str) -> list[IndexEntry]:
-        """Return our and their entry for the base's file `path`, following renames.
+        """Return the git tree entries that ours and theirs have for the merge base's file `path`.
 
-        A side that deleted the file adds no entry.
+        Renames are followed. A side that deleted the file adds no entry, and a path that is not in
+        the base gives none.
         """
         names = ((side, last_name(side, path)) for side in SIDES if path in base)
         return [trees[side][name] for side, name in names if name]

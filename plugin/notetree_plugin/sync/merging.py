@@ -82,10 +82,11 @@ class Merger:
         self._other_bases = clone.store_all(rivals, scratch) if rivals else {}
 
     def merge(self, upstream: str) -> NewCommit:
-        """Merge the two commits, and return the new merge commit, which no branch points to yet.
+        """Merge our and their commit, and return the merge commit, which no branch points to yet.
 
-        The result has no conflict markers: the other side of each conflict goes into a conflict
-        copy. `upstream` is the remote branch's name, for the message.
+        The result has no conflict markers: the other version of a conflicted file goes into a copy
+        beside it. `upstream` is the remote branch's name, for the message. Raise `ConflictError` if
+        merging is unsafe, as when it could publish an encrypted or ignored file.
         """
         self._require_same_filters()
         self._require_still_shared()
@@ -106,8 +107,9 @@ class Merger:
         """Return a sync's merged files, plus a copy with the other version of each conflicted file.
 
         The result is two dicts by path: each file's content, and the input file that it came from.
-        The conflicts are added to `report`. Raise `ConflictError` for a conflict in the settings
-        that close folders to agents.
+        Some files get no copy, such as submodules and dot-files. The conflicts are added to
+        `report`. Raise `ConflictError` for a conflict in the settings that hide folders from
+        agents.
         """
         names = CopyNames(self._clone, self._rules, merged.files)
         contents, sources = dict(merged.files), dict(merged.sources)
@@ -172,9 +174,9 @@ class Merger:
         )
 
     def _last_name(self, side: int, path: str) -> str | None:
-        """Return the path that the merge base's file `path` has on `side`, following its renames.
+        """Return the path that the merge base's file `path` has after one side's renames.
 
-        Return None if that side deleted the file.
+        `side` says which side, ours or theirs. Return None if that side deleted the file.
         """
         return self._renames[side].last_name(path)
 
@@ -206,8 +208,9 @@ class Merger:
     def _merge_file(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
         """Merge a file that both sides of a sync changed, by its format or else by lines.
 
-        If a git attribute asks for another merge than `union`, the whole file is a conflict. If one
-        side deleted the file and now ignores it, it is left out of the result.
+        Lists of patterns, and files with git's `merge=union`, keep both sides' lines. If a git
+        attribute asks for any other special merge, the whole file is a conflict. If one side
+        deleted the file and now ignores it, it is left out of the result.
         """
         path = file.path
         for side in (OURS, THEIRS):
@@ -229,10 +232,10 @@ class Merger:
         return outcome if merged is None else FileOutcome(merged)
 
     def _require_still_shared(self) -> None:
-        """Raise `ConflictError` if a sync would push a file that another device now ignores.
+        """Raise `ConflictError` if this device would push a file that another device now ignores.
 
         That happens when this device committed the file while offline. Only the unpushed commits
-        that sync made are checked, not those made by hand.
+        that `notetree sync` made are checked, not those made by hand.
         """
         root, unpushed = self._root, f"{self._theirs}..{self._ours}"
         by_sync = ("rev-list", "--no-merges", f"--grep=^{Trailer.DEVICE}: ", unpushed)
