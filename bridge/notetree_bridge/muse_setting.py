@@ -31,11 +31,12 @@ _NAME, _COMMITS = "muse_url", "commits"
 
 
 class MuseSetting:
-    """Holds the Muse URL, at which a server looks up the commit of each approval.
+    """Holds the URL of the Muse version control server that gives approved proposals' commit ids.
 
-    `lineage` has the lookup settings in force, or None if lookups are off. If `own_adapter` is
-    given, as for `serve --commit`, it is used in place of any URL. If there is no database (`saved`
-    is None), the URL cannot be changed, and the server's libraries are not needed.
+    `lineage` has the settings in force for asking it, or None if that is off. `own_adapter` is a
+    built-in source of commit ids, as for `serve --commit`, which is used in place of any URL. If
+    there is no database (`saved` is None), the URL cannot be changed, and the server's libraries
+    are not needed.
     """
 
     def __init__(
@@ -48,9 +49,10 @@ class MuseSetting:
         self.lineage = own_adapter or LineageSettings.from_env(url=self._url)
 
     def reload(self) -> bool:
-        """Reload the Muse URL from the database and the settings file.
+        """Reload the Muse version control server's URL from the database and the settings file.
 
-        Return whether the URL in use changed.
+        Return whether the URL in use changed. It never does while `MUSE_URL` or `--commit`
+        overrides it.
         """
         if self._own_adapter:
             return False
@@ -62,10 +64,11 @@ class MuseSetting:
             return is_changed and not _is_in_env()
 
     def change(self, url: str, vaults: Iterable[Path]) -> None:
-        """Save an admin's new Muse URL and start using it. An empty `url` turns lookups off.
+        """Save and start using an admin's new `url` for the Muse version control server.
 
-        The settings file is updated too, if it exists and lies outside all `vaults`. Raise a 409 if
-        `MUSE_URL` or `--commit` would override the URL, and a 400 if it is invalid.
+        That server is asked for each approved proposal's commit id, and an empty `url` turns that
+        off. The settings file is updated too, if it exists and lies outside all `vaults`. Raise a
+        409 if `MUSE_URL` or `--commit` would override the URL, and a 400 if it is invalid.
         """
         assert self._saved, "only a server changes it"
         if self._own_adapter:
@@ -102,10 +105,9 @@ class MuseSetting:
         }
 
     def _chosen(self, saved: dict[str, str] | None) -> str:
-        """Choose between the Muse URL that an admin `saved` and the one in the settings file.
+        """Return the Muse server's URL: the one that an admin `saved`, or the settings file's.
 
-        Return the file's URL if none is saved, or if the file's was edited after the admin saved
-        theirs.
+        The file's wins if none is saved, or if it was edited after the admin saved theirs.
         """
         if saved is None:
             return self._file_url
@@ -115,7 +117,10 @@ class MuseSetting:
         return self._file_url if is_edited else saved["url"]
 
     def _read_file(self) -> None:
-        """Read the Muse URL from the settings file again, if that file has changed."""
+        """Read the Muse server's URL from the settings file again, if that file has changed.
+
+        If the file is unreadable, log a warning and keep the old URL.
+        """
         if (stamp := self._stamp()) != self._seen:
             self._seen = stamp
             try:
@@ -138,16 +143,19 @@ def save_commit_option(saved: "SavedSettings", is_given: bool) -> None:
 
 
 def has_commit_option(saved: "SavedSettings") -> bool:
-    """Return whether the `saved` settings say that the last server was started with `--commit`."""
+    """Return whether the `saved` settings say that the last server was started with `--commit`.
+
+    That option makes the server commit each approved proposal.
+    """
     return bool(saved.get(_COMMITS))
 
 
 def describe_bridge(lineage: LineageSettings | None) -> dict[str, Any]:
-    """Return the `muse_bridge` value of `GET /settings`, which describes the Muse connection.
+    """Return the `muse_bridge` value of `GET /settings`, which describes a link to a Muse server.
 
-    `lineage` has the settings of the Muse server that is asked for each approved proposal's commit,
-    or is None if there is no such server. The dict has an `enabled` flag, the URL's origin, and
-    where the URL was configured. It marks the URL as not editable.
+    That version control server is asked for each approved proposal's commit id. `lineage` has its
+    settings, or is None if there is no such server. The dict has an `enabled` flag, the URL's
+    origin, and where the URL was configured. It marks the URL as not editable.
     """
     source = "yaml" if lineage else "none"
     return {

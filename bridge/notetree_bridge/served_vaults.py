@@ -46,9 +46,9 @@ class ServedVaults:
             index.close()
 
     def notice_mount(self, vault_id: str) -> None:
-        """Load a vault's list of folders hidden from agents, if it was empty and now has files.
+        """Load which folders a vault hides from agents, if it started empty and now has files.
 
-        A vault that was empty at start-up may have been a volume that was not mounted yet.
+        The empty folder may have been a volume that was not mounted yet.
         """
         if vault_id in self._empty and (vault := self.vaults[vault_id]).count_entries(1):
             vault.scope = _closed_folders_filter(vault.root)

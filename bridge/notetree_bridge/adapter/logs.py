@@ -23,17 +23,17 @@ class LogFolder:
         self._known: dict[str, tuple[object, ApprovalLog | None]] = {}
 
     def of(self, proposal_id: str) -> ApprovalLog | None:
-        """Return the approval log of `proposal_id`, or None if there is none on disk."""
+        """Return the parsed log file of the approval of `proposal_id`, or None if it has none."""
         logs = (self._read(path) for path in self._paths() if is_log_of(path, proposal_id))
         return next((log for log in logs if log and log.proposal_id == proposal_id), None)
 
     def uncommitted(self, committed: Container[str]) -> list[ApprovalLog]:
-        """Return the approval logs on disk whose vault paths are not in `committed`."""
+        """Return the parsed logs of approved proposals, except those at paths in `committed`."""
         logs = (self._read(path) for path in self._paths() if path not in committed)
         return [*filter(None, logs)]
 
     def paths_in(self, log: ApprovalLog) -> dict[str, str]:
-        """Map each vault path that `log` lists to its path from the top of the repository.
+        """Map each vault path in an approved proposal's `log` to its path in the repository.
 
         Raise if a path is not valid for a note or attachment.
         """
@@ -41,7 +41,7 @@ class LogFolder:
         return {name: file.relative_to(self._top).as_posix() for name, file in files.items()}
 
     def _paths(self) -> list[str]:
-        """Return the vault path of every entry in `approvals/`."""
+        """Return the vault path of each entry in `approvals/`, where approvals are logged."""
         return [f"{FOLDER}/{name}" for name in list_folder(self._vault.root / FOLDER)]
 
     def _read(self, path: str) -> ApprovalLog | None:
@@ -58,7 +58,7 @@ class LogFolder:
         return None
 
     def _parse(self, path: str) -> ApprovalLog | None:
-        """Read and parse the approval log at `path`. Return None if the file is no valid log."""
+        """Parse the file `path` as an approved proposal's log. Return None if it is not one."""
         try:
             file, data = self._vault.read_for_writing(path)
         except ReadError:

@@ -24,7 +24,10 @@ Answer = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """A gateway caller's verified access to one vault, with the headers for the upstream store."""
+    """A caller's verified permission to use one vault through this server, acting as a proxy.
+
+    `headers` are sent with each request that is forwarded to the server which stores the vault.
+    """
 
     caller: Caller
     vault_id: str
@@ -151,8 +154,9 @@ def checked_url(url: str, what: str) -> str:
 def _folders(scope: object) -> tuple[str, ...] | None:
     """Return the folders that an account is limited to, or None if it may use the whole vault.
 
-    `scope` is from the answer of the role service at `BRIDGE_URL`. Each folder ends in a slash.
-    Projects in the scope grant nothing, since a path does not show a note's project.
+    `scope` is from the answer of the role service at `BRIDGE_URL`. Each folder ends in a slash. A
+    scope that is malformed or names only projects gives (), no access, since a path does not show a
+    note's project.
     """
     if not isinstance(scope, dict):
         return () if scope else None

@@ -37,7 +37,7 @@ _CONTRACTS = ("note-outline", "document-tree", "section-source", "metadata-facet
 
 
 def gateway_app(settings: ServerSettings, url: str) -> FastAPI:
-    """Return the app that checks callers and forwards their requests to the store at `url`."""
+    """Return the app that checks callers and forwards requests to the notes server at `url`."""
     gateway = _Gateway(settings, url)
     app = make_app("notetree gateway", gateway.running)
     routes: list[tuple[str, str, Callable[..., object]]] = [
@@ -58,7 +58,11 @@ def gateway_app(settings: ServerSettings, url: str) -> FastAPI:
 
 
 class _Gateway:
-    """The gateway's route handlers, with their shared clients for the upstream store and Muse."""
+    """The route handlers of a proxy that checks callers' access and forwards their requests.
+
+    They share HTTP clients for the server that stores the notes, and for the Muse version control
+    server.
+    """
 
     def __init__(self, settings: ServerSettings, url: str) -> None:
         self._outbound, self._limits = Outbound(), Limits(settings)
@@ -92,9 +96,7 @@ class _Gateway:
         return await self._forward(request, access, _route_name(request), paths=paths)
 
     async def read_note(self, request: Request, path: str) -> Response:
-        """Check that the caller may read the note `path`, and forward the request to the notes
-        server.
-        """
+        """Check the caller's access, and forward a request for a note to the notes server."""
         access = await self._admit(request, Action.READ)
         route = f"notes/{quote(vault_path(path), safe='', errors='replace')}"
         return await self._forward(request, access, route, paths=[path])
@@ -123,9 +125,9 @@ class _Gateway:
     async def approve(self, request: Request, proposal_id: str) -> Response:
         """Check the caller's access, and forward the approval of a proposal to the notes server.
 
-        If the request has no `external_ref` (the id of the approval's commit), Muse is asked for
-        one first, as it cannot be added later. A request to approve only some changes, to reword
-        any, or to resolve conflicts gets a 501.
+        If the request has no `external_ref` (the id of the approval's commit), the Muse version
+        control server is asked for one first, as it cannot be added later. A request to approve
+        only some changes, to reword any, or to resolve conflicts gets a 501.
         """
         access = await self._admit(request, Action.APPROVE)
         route, body = await self._checked_route(access, proposal_id), await self._body(request)
@@ -168,14 +170,18 @@ class _Gateway:
         return Json(caller.identity() | about)
 
     async def set_muse_url(self) -> Response:
-        """Answer 501, since a gateway stores no settings. Set `MUSE_URL` instead."""
+        """Refuse with a 501 to change the URL of the Muse version control server.
+
+        A gateway stores no settings, so the environment variable `MUSE_URL` must be set instead.
+        """
         raise ApiError(501, "NOT_IMPLEMENTED", "a gateway keeps no settings; set MUSE_URL")
 
     async def muse_proxy(self, request: Request, path: str = "") -> Response:
-        """Fetch `path` from Muse for an admin.
+        """Fetch `path` from the configured Muse version control server, for an admin.
 
-        The role in the token does not count here. `HUB_ADMIN_USER_IDS` or the role service must
-        name the caller as an admin.
+        `HUB_ADMIN_USER_IDS` or the role service must name the caller as an admin: the role in the
+        token does not count. A token that is limited to some vaults is refused. Answer 404 if no
+        Muse server is configured.
         """
         if self._lineage.settings is None:
             raise not_found()
@@ -224,8 +230,8 @@ class _Gateway:
     async def _body(self, request: Request) -> dict[str, object]:
         """Return the request's JSON body to forward, with any `If-Match` header as `base_state_id`.
 
-        An invalid `external_ref` is dropped, because the server behind the gateway would truncate
-        it instead of rejecting it.
+        The field `external_ref`, a commit id from another system, is dropped if invalid, because
+        the server behind the gateway would truncate it instead of rejecting it.
         """
         body = await self._limits.json(request)
         if state := state_in(request.headers.get("if-match")):
@@ -241,10 +247,10 @@ class _Gateway:
         body: dict[str, object] | None = None,
         paths: Sequence[object] = (),
     ) -> Response:
-        """Forward the request to `route` of the upstream store, and return the store's reply.
+        """Forward the request to `route` of the server that stores the notes, and return its reply.
 
-        `paths` are the notes that the request concerns, and the caller must have access to them.
-        Without any, the caller needs the whole vault.
+        `body` is sent as JSON. `paths` are the notes that the request concerns, and the caller must
+        have access to them. Without any, the caller needs access to the whole vault.
         """
         access.require_paths(paths)
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}

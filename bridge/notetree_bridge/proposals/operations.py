@@ -223,10 +223,10 @@ def _original_path(path: str, renames: Sequence[tuple[str, str]]) -> str:
 
 
 def _replaced(text: str, old: str, new: str) -> str:
-    """Return `text` with `old` replaced by `new`. Raise unless `old` occurs exactly once.
+    """Return the note `text` with `old` replaced by `new`. Raise unless `old` occurs exactly once.
 
     `old` is found even with other line endings or in another Unicode form. The note keeps its line
-    endings, and the frontmatter fields that say where it came from.
+    endings, and the frontmatter fields that say who proposed and approved it.
     """
     if len(line_endings(text)) == 1 or old not in text:
         old, new = (with_lf(spelling).replace("\n", usual_ending(text)) for spelling in (old, new))
@@ -241,7 +241,11 @@ def _replaced(text: str, old: str, new: str) -> str:
 
 
 def _with_members(text: str, key: str, added: list[str], removed: list[str]) -> str:
-    """Return the note `text` with names added to and removed from the frontmatter list `key`."""
+    """Return the note `text` with names added to and removed from the frontmatter list `key`.
+
+    `key` matches ignoring letter case, and a name that is already there is not added again. Raise
+    `InputError` if the field is not a list of names.
+    """
     values = split_frontmatter(text.removeprefix(BOM))[0].values
     # `Tags` is the field `tags`, so it must not get a second one.
     if key not in values:

@@ -89,10 +89,11 @@ def draft_revert(
 
 
 def _approved_change(approved: Proposal, vault: Vault, entry: JournalEntry | None) -> Files:
-    """Return each file's bytes before and after an approval, by path.
+    """Return, by path, each file's bytes before and after the proposal `approved` was applied.
 
-    They come from its journal `entry`, else its commit, else the proposal. Raise a 409 if none of
-    the three has the exact change.
+    They come from `entry`, the undo journal's record of that write. Without one they come from the
+    git commit, or else from the proposal's own texts. Raise a 409 if none of the three has the
+    exact change.
     """
     if entry:
         return {nfc(path): change for path, change in entry.change.files.items()}
@@ -109,9 +110,9 @@ def _approved_change(approved: Proposal, vault: Vault, entry: JournalEntry | Non
 
 
 def _committed_change(approved: Proposal, vault: Vault) -> Files | None:
-    """Return each file's bytes before and after the commit of an approval, by path.
+    """Return each file's bytes before and after the commit of the proposal `approved`, by path.
 
-    Return None unless there is a commit that has exactly the approved change, no more and no less.
+    Return None unless there is a commit that has exactly the approved change, all inside `vault`.
     """
     with suppress(NoRepositoryError, InputError), open_repository(vault.root) as repository:
         commit = next(repository.commits(commit_of_approval(repository, approved.id)))
@@ -175,7 +176,7 @@ def _inverse(approved: Proposal, files: Files) -> Iterator[FileEdit]:
 def _renamed_since(approved: Proposal, edits: list[FileEdit], index: VaultIndex) -> dict[str, str]:
     """Map each path in `edits` that was renamed after the proposal `approved` to its current path.
 
-    Only renames that the journal recorded count, and only if a file still has the new path.
+    Only renames that notetree itself recorded count, and only if a file still has the new path.
     """
     later = index.renames.since(approved.updated_ms / 1000)
     names = {edit.old_path: later.last_name(edit.old_path) for edit in edits if edit.old_path}
@@ -185,10 +186,11 @@ def _renamed_since(approved: Proposal, edits: list[FileEdit], index: VaultIndex)
 
 
 def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | None) -> FileEdit:
-    """Return the edit that reverts an approved file (`path`, `after`) to (`old_path`, `before`).
+    """Return the edit that undoes what an approved proposal did to one file.
 
-    None means no file. The frontmatter fields that say who proposed and approved the note keep
-    their values from `after`, since approving the revert sets them again.
+    The file is now at `path` with the bytes `after`, and goes back to `old_path` with the bytes
+    `before`. None means no file. The frontmatter fields that say who proposed and approved the note
+    keep their values from `after`, since approving the revert sets them again.
     """
     is_stamped = before is not None and is_note_path(old_path) and not runs_code(old_path)
     if is_stamped and before is not None and after is not None:
@@ -200,11 +202,11 @@ def _edit_back(path: str, after: bytes | None, old_path: str, before: bytes | No
 
 
 def _as_one_move(edits: list[FileEdit]) -> list[FileEdit]:
-    """Return a revert's `edits`, with those that only repair links sorted last.
+    """Return the `edits` that revert a proposal, tied together if they make up a move.
 
     If they move any text or file, or repair a link, all are marked as belonging to one move
     operation. That stops a reviewer from approving half of the move, and makes the approval repair
-    links that were added since.
+    links that were added since. In either case, edits that only repair links are sorted last.
     """
     edits.sort(key=lambda edit: edit.is_repair)
     is_renamed = any(edit.old_path and edit.path and edit.old_path != edit.path for edit in edits)

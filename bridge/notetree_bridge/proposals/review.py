@@ -103,11 +103,11 @@ class Review:
 
     @property
     def unknown_bases(self) -> list[str]:
-        """Return the paths of notes whose body the proposal replaces without saying which version.
+        """Return the paths of notes whose body the proposal replaces without naming their version.
 
-        That is, the operation lacks the `base_state_id` of the note as it was. The proposer may
-        have read an older version. The diff would then show a person's later edit being undone, as
-        if the proposer had intended that.
+        That is, the operation's `base_state_id` is missing, or is not that of the note as it was.
+        The proposer may have read an older version. The diff would then show a person's later edit
+        being undone, as if the proposer had intended that.
         """
         bases, found = before_and_after(edits_of(self.proposal))[0], []
         for operation in operations_of(self.proposal):
@@ -155,7 +155,7 @@ class QueueBadges:
         """Return the warning badge to show for `proposal` in the review queue, or None.
 
         It is "stale" if the proposal was made from an unknown version of a note, and "conflict" if
-        its notes have changed so that it no longer merges.
+        its notes have changed so that it no longer merges. Some errors in reading them give None.
         """
         if proposal.base == BaseKind.STALE:
             return "stale"
@@ -180,8 +180,8 @@ class QueueBadges:
         """Run a trial merge of a proposal with its vault, and return (is_blocked, is_in_place).
 
         `is_blocked` means that it cannot be approved as it is, and `is_in_place` that no note or
-        text that it changes has been renamed or moved. `_state` and `_vault` only serve as keys for
-        the cache around this method.
+        text that it changes has been renamed or moved. Both are False if the proposal or its texts
+        are not stored. `_state` and `_vault` only serve as keys for the cache around this method.
         """
         proposal = self._store.get(proposal_id)
         if not (proposal and proposal.texts):

@@ -87,12 +87,18 @@ class SectionSource(WireModel):
 
 
 def note_outline(path: str, markdown: str) -> NoteOutline:
-    """Return Knowtation's outline of a note: its title, and its headings as a flat list."""
+    """Return the title of the note `markdown` at `path`, and its first 500 headings as a flat list.
+
+    The result has the format of the Knowtation app's API.
+    """
     return _read(path, markdown)[0]
 
 
 def document_tree(path: str, markdown: str) -> DocumentTree:
-    """Return Knowtation's document tree of a note: its title, and its headings nested by level."""
+    """Return the title of the note `markdown` at `path`, and its headings nested by level.
+
+    The result has the format of the Knowtation app's API.
+    """
     return _nest(note_outline(path, markdown))
 
 
@@ -122,9 +128,10 @@ def document_tree_from_outline(outline: NoteOutline | Mapping[str, Any]) -> Docu
 
 
 def section_source(path: str, markdown: str) -> SectionSource:
-    """Return Knowtation's list of a note's sections: the ids, headings and children of each.
+    """List the sections of the note `markdown` at `path`, with their ids, headings and children.
 
-    It says whether a section has a body, but holds no body text.
+    The list is in the format of the Knowtation app's API, and is cut at 500. It says whether a
+    section has a body, but holds no body text.
     """
     outline, headings = _read(path, markdown)
     prefix = javascript.slug(outline.path) or "note"
@@ -155,9 +162,9 @@ def section_source(path: str, markdown: str) -> SectionSource:
 
 
 def outline_of_tree(tree: Note) -> NoteOutline:
-    """Return Knowtation's outline of a mind map or a graph, with each node as a heading.
+    """Return a flat outline of the mind map or JSON project graph `tree`, each node as a heading.
 
-    The contract has six levels, so deeper nodes get level 6.
+    The outline's format has six levels, so deeper nodes get level 6.
     """
     nodes = [(min(len(node.heading_path), 6), node.heading) for node in tree.walk() if node.level]
     return _outline(_reported_path(tree.path), {}, nodes)
@@ -189,7 +196,7 @@ def _outline(
 
 
 def _reported_path(path: str) -> str:
-    """Validate `path`, and return it as Knowtation's outlines show it: trimmed, single slashes.
+    """Validate a note's `path`, and return it as an outline shows it: trimmed, with single slashes.
 
     Backslashes become slashes, and `.` segments are kept.
     """
@@ -198,7 +205,10 @@ def _reported_path(path: str) -> str:
 
 
 def _title(fields: Mapping[str, Value], path: str) -> str | None:
-    """Return the `title` field, else the file's name with spaces for `-` and `_`, else None."""
+    """Return a note's title: its frontmatter's `title`, or else one made from its `path`.
+
+    `a/my-note.md` gives "my note". Return None if both are blank.
+    """
     stem = re.sub(r"(?i)\.(?:md|markdown|mdx|qmd|rmd)\Z", "", path.rpartition("/")[2])
     written = javascript.trim(javascript.to_string(fields.get("title", NULL)))
     return written or javascript.trim(re.sub("[-_]+", " ", stem)) or None

@@ -56,7 +56,7 @@ class WordIndex:
         return sorted(votes, key=lambda position: (-votes[position], position))[:_NEAREST]
 
     def of_same_template(self, old: Words, new: Words) -> Iterator[Words]:
-        """Yield the other indexed texts that contain all words which `old` and `new` share.
+        """Yield other indexed texts that contain all words which the texts `old` and `new` share.
 
         Any result shows that the shared words come from a template, and not that `old` became
         `new`:
@@ -64,8 +64,8 @@ class WordIndex:
             old: Paragraph 12 is about hens.      new: Paragraph 31 is about bees.
             other: Paragraph 7 is about ducks.
 
-        Texts that contain all of `old`, or are much longer, are skipped. If `new` contains all of
-        `old`, nothing is yielded.
+        Texts that contain all of `old`, or are much longer, are skipped. Nothing is yielded if
+        `new` contains all of `old`, or none of it.
         """
         shared = old & new
         if not shared or shared == old:
@@ -79,12 +79,15 @@ class WordIndex:
 
 
 def names_other_things(old: str, new: str) -> bool:
-    """Return whether each of two texts has a number, a name or a wikilink that the other lacks."""
+    """Return whether each text has a number, proper name or wikilink that the other lacks."""
     return bool(names_missing_from(old, new) and names_missing_from(new, old))
 
 
 def names_missing_from(text: str, other: str) -> set[str]:
-    """Return the words from names, numbers and wikilinks that `text` has and `other` lacks."""
+    """Return the words of proper names, numbers and wikilinks in `text` that `other` lacks.
+
+    They are compared and returned in lower case.
+    """
     names, other_names = (
         normalized_words(" ".join(re.findall(SPECIFIC, source))) for source in (text, other)
     )

@@ -46,7 +46,7 @@ def list_markers(text: str) -> list[str]:
 
 
 def _numbered(root: TextNode) -> Iterator[tuple[int, TextNode]]:
-    """Yield each numbered item with its position in its list, from 1."""
+    """Yield (position in its list from 1, item) for each numbered list item below `root`."""
     for parent in walk(root):
         for is_numbered, items in groupby(parent.children, lambda node: _marker(node).isdigit()):
             if is_numbered:

@@ -206,7 +206,8 @@ def is_image(text: str) -> bool:
 def gist(text: str) -> str:
     """Return a block's `text` without hashtags, dates and `[key:: value]` fields, for comparing.
 
-    Unrelated neighbours often share those. They are kept if the block has no other words.
+    Unrelated neighbours often share those. They are kept if the block has no other words. Each URL
+    is squeezed into one word.
     """
     if "://" in text:
         # URLs share many words, so each URL is collapsed to a single word.
@@ -216,7 +217,10 @@ def gist(text: str) -> str:
 
 
 def is_finished(state: str) -> bool:
-    """Return whether a task's checkbox or keyword, such as `[x]` or `DONE`, marks it as closed."""
+    """Return whether `state`, a task's checkbox or keyword, marks the task as no longer to do.
+
+    Any text that is not a known open state, such as `[ ]` or `TODO`, counts as finished.
+    """
     return state.strip() not in _OPEN_STATES
 
 
@@ -226,7 +230,10 @@ def is_tick(cell: str) -> bool:
 
 
 def is_recurring(task: str) -> bool:
-    """Return whether `task` repeats, so that the Tasks plugin adds an open copy when it is done."""
+    """Return whether `task` has `🔁` or `repeat::`, by which Obsidian's Tasks plugin repeats it.
+
+    The plugin adds an open copy of such a task when it is done.
+    """
     return "🔁" in task or "repeat::" in task
 
 
@@ -243,7 +250,8 @@ def without_task_marks(words: str) -> str:
 def prompt_of(text: str) -> tuple[str, str]:
     """Split a labelled line such as `**Weather:** rain` into `("weather", "rain")`.
 
-    For text without such a label, return "" and the stripped text.
+    A label is short, starts with a letter, and has white space or nothing after its colon. For text
+    without one, return "" and the stripped text.
     """
     found = re.match(r"[ \t>*_]*([^\W\d][^:\n]{0,30}?)[*_]*:[*_]*(?:\s|\Z)", text)
     return (found[1].casefold(), text[found.end() :].strip()) if found else ("", text.strip())

@@ -128,10 +128,11 @@ class _Siblings:
         return found
 
     def _at_one_place(self, left: _Added, right: _Added) -> Iterator[NodePair]:
-        """Yield (ours, theirs) for each node that both sides added at one place, to keep once.
+        """Yield (ours, theirs) for each node that both sides added and a merge keeps once.
 
-        `left` are our insertions there, and `right` theirs. Nodes that can be kept neither once nor
-        side by side are recorded as a conflict.
+        `left` are the nodes that we inserted at one position, and `right` those that they inserted
+        there. Nodes that can neither be merged into one nor kept side by side are recorded as a
+        conflict.
         """
         copies = self._copies(left, right)
         is_one_within_other = len(copies) == min(len(left), len(right))
@@ -184,9 +185,9 @@ class _Siblings:
         paired = set(copies)
 
         def is_wrapper(i: int, j: int) -> bool:
-            """Return whether a node that both sides added is mere wrapping, which each may need.
+            """Return whether a merge keeps both copies of a node, as each wraps other text.
 
-            `left[i]` is our copy and `right[j]` is theirs. Wrapping is short markup such as
+            `left[i]` is our added copy and `right[j]` is theirs. A wrapper is short markup such as
             `<details>`, or a recurring node whose whole text the base already has. Markup does not
             count if it is an entry of its own, or if both its neighbours were also added by both
             sides.
@@ -209,14 +210,14 @@ class _Siblings:
     def _would_break_runs(self, pairs: list[NodePair], runs: _Added, is_within: bool) -> bool:
         """Return whether merging what both sides inserted at one place would garble their text.
 
-        `pairs` are the equal nodes, of which the merge would keep one each. Items, rows and
-        sections from two sides can be mixed. Paragraphs cannot, and nor can lines and headings that
-        recur among the siblings. Keeping "Rain." once would mix two accounts here:
+        `runs` are all nodes inserted there, and `pairs` are the equal ones, which the merge would
+        keep once. Items, rows and sections from two sides can be mixed, unless a paired one recurs
+        among the siblings. Paragraphs cannot. Keeping "Rain." once would mix two accounts here:
 
           ours: Rain. / Dug the bed.      theirs: Rain. / Read a book.
 
-        `runs` are all nodes that the sides inserted at this place. `is_within` is true if every
-        node of one side is in a pair.
+        `is_within` means that every node of one side is paired, and then only recurring nodes can
+        garble. Return False if there are no pairs, or the note has no base.
         """
         pairs = [pair for pair in pairs if not field_names(pair[0])]
         if not (self._has_base and pairs):
@@ -289,9 +290,9 @@ class _Siblings:
 
     @cached_property
     def _boilerplate(self) -> Shingles:
-        """Return the words and word pairs that recur among the siblings that the base already had.
+        """Return the words and word pairs that recur among the last few siblings that the base had.
 
-        They come from a template, so they do not show that two new siblings are copies.
+        Such words come from a template, so they do not show that two new siblings are copies.
         """
         older = [n for n in self._parents[0].children if not self._pairing.is_new(n)][-_SIBLINGS:]
         texts = ("\n".join(gist(n.body or n.heading) for n in walk(top)) for top in older)
@@ -313,7 +314,8 @@ class _Siblings:
             """Rate how surely our added node `left[i]` and their `right[j]` are the same.
 
             Equal text scores 3 or more, a shared link, id or label 2 or more, and similar wording 1
-            or more. 0 means that they must not be paired.
+            or more. 0 forbids pairing them, as for two `## Meeting` sections about different
+            things.
             """
             our_node, their_node = left[i], right[j]
             if our_node.traits.kind != their_node.traits.kind:
@@ -338,9 +340,11 @@ class _Siblings:
         return best_pairs(named[0], named[1], score)
 
     def _are_two_records(self, our_node: TextNode, their_node: TextNode) -> bool:
-        """Return whether two new nodes have the same recurring heading, but different content.
+        """Return whether a node that we added and one that they added are separate records.
 
-        Two `## Meeting` sections about different things are separate records, and both are kept.
+        The two have the same heading. They are separate if other siblings have that heading too,
+        and both have children, whose text is unlike. So two `## Meeting` sections about different
+        things are both kept.
         """
         if not (self._repeats(our_node) and our_node.children and their_node.children):
             return False
@@ -376,8 +380,10 @@ class _Siblings:
     ) -> bool:
         """Return whether a node that we added and one that they added are versions of one text.
 
-        They are if one starts with all the words of the other, or if their wording is very similar.
-        `ours` and `theirs` are their words and word pairs, without those that come from a template.
+        Mainly, one must start with all the words of the other, or their wording must be very
+        similar. Signs of different subjects rule it out, such as table rows with different first
+        cells. `ours` and `theirs` are the nodes' words and word pairs, without those that come from
+        a template.
         """
         # With no base, a leading wikilink may come from the template, and a rename may have changed
         # it on one device.
@@ -411,13 +417,13 @@ class _Siblings:
         return likeness(ours, theirs) >= _SHORT_COPY or (is_typo and not has_link)
 
     def _pair_placeholders(self, pairs: list[Pair], left: _Added, right: _Added) -> Iterator[Pair]:
-        """Pair each template placeholder with the text that the other side has in its position.
+        """Pair each placeholder that one side added with the other side's text in its place.
 
           ours: 1. Paint the fence      theirs: 1. ______
 
         Yield (index in our additions `left`, index in their additions `right`), for the nodes that
         are not in `pairs` yet. In a note with no base, a paragraph is also paired with its
-        rewording.
+        rewording. Nothing is yielded for sections, or under a parent that the base already had.
         """
         # Under a parent from the base, a new `- TBD` was typed on purpose, not left by a template.
         if left[0].is_section or (self._has_base and not self._pairing.is_new(self._parents[0])):

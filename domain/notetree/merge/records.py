@@ -55,7 +55,7 @@ class _Entry:
 
 @dataclass(frozen=True, slots=True)
 class MergedItems:
-    """The result of merging three trees of a mind map, a canvas or a graph.
+    """The result of merging three versions of a mind map, a canvas or a JSON project graph.
 
     `root` is always a valid tree, even with conflicts, and holds all nodes that either side added
     or changed. `clashes` lists the conflicts and `rules` the automatic decisions, each with its
@@ -103,7 +103,7 @@ def steps_of(values: ValueMerge, options: MergeOptions) -> list[AppliedRule]:
 def merge_items(
     roots: Sides[Node], policy_of: Callable[[Node], ByKey], options: MergeOptions
 ) -> MergedItems:
-    """Merge three versions of a mind map, a canvas or a graph, given as trees of nodes with fields.
+    """Merge three versions of a mind map, canvas or JSON project graph, given as trees of nodes.
 
     `policy_of` says how to merge the fields of a node. Where only one version can be kept, ours is,
     so the caller must pass the preferred side as ours.
@@ -123,7 +123,7 @@ def _with_texts(clash: Clash, versions: Sides[Node | None]) -> Clash:
 
 
 class _Merge:
-    """One three-way merge of a mind map, canvas or graph in progress. `run` returns the result."""
+    """One three-way merge of a mind map, canvas or JSON project graph. `run` returns the result."""
 
     def __init__(
         self, roots: Sides[Node], policy_of: Callable[[Node], ByKey], options: MergeOptions
@@ -146,7 +146,7 @@ class _Merge:
         }
 
     def run(self) -> MergedItems:
-        """Merge three versions of a mind map or graph, and return the tree with its conflicts.
+        """Merge three versions of a mind map or JSON graph, and return the tree and conflicts.
 
         If the options say which side to take, conflicts are resolved that way where possible.
         """
@@ -194,7 +194,7 @@ class _Merge:
         self._entry |= dict.fromkeys(filter(None, versions), entry)
 
     def _place(self) -> list[_Entry]:
-        """Return the nodes of a merged mind map or graph in order, and set the parent of each.
+        """Return the nodes of a merged mind map or JSON graph in order, and set their parents.
 
         If the sides disagree on a node's position, it keeps ours and a conflict is recorded on it.
         """
@@ -233,10 +233,10 @@ class _Merge:
             entry.clashes.append(Clash(WHOLE_NODE, DISPUTE_REASONS[dispute], places))
 
     def _merge_fields(self, entry: _Entry) -> None:
-        """Merge one mind map or graph node's fields into `entry.merged`, recording conflicts.
+        """Merge the fields of one node of a mind map or JSON project graph into `entry.merged`.
 
-        A node that one side deleted is marked to be dropped. It is kept, as a conflict, if the
-        other side changed it or if it already has a conflict.
+        Conflicts are recorded in `entry`. A node that one side deleted is marked to be dropped. It
+        is kept, as a conflict, if the other side changed it or if it already has a conflict.
         """
         policy = self._policy_of(entry.merged)
         base, ours, theirs = (
@@ -266,10 +266,10 @@ class _Merge:
         self._rules += [(entry.merged, step) for step in steps_of(values, self._options)]
 
     def _dispute_lookalikes(self) -> None:
-        """Mark as a conflict each new mind map or graph node that may really be a renamed old node.
+        """Mark as a conflict each new mind map or JSON graph node that may be an old one renamed.
 
-        This applies only if the other side deleted that old node or drew a new line to it, so that
-        a wrong guess would matter. Here Lodging may be the deleted Hotel:
+        This applies only if the other side of the merge deleted that old node or drew a new line to
+        it, so that a wrong guess would matter. Here Lodging may be the deleted Hotel:
 
           base: Hotel      ours: Flights, Lodging      theirs: (deleted)      -> conflict
         """
@@ -290,7 +290,7 @@ class _Merge:
                     new.clashes.append(Clash(WHOLE_NODE, Reason.DELETED_AND_CHANGED, versions))
 
     def _take_deletions(self, order: list[_Entry]) -> None:
-        """Apply the user's choice to conflicted mind map or graph nodes that only one side has.
+        """Apply the user's choice to conflicted nodes, as of a mind map, that one side lacks.
 
         The chosen side is always passed in as ours. Such a node is kept if ours has it, or if the
         user chose to keep both sides. Its descendants that only one side has are decided in the

@@ -63,9 +63,9 @@ class Renumbering:
 
 
 def _numbered(nodes: list[TextNode]) -> dict[TextNode, _Content]:
-    """Map each numbered section in `nodes` to its heading without the number, and its texts.
+    """Map each numbered section in `nodes` to (heading without the number, its descendants' texts).
 
-    A section counts if its heading has a digit and it is not empty.
+    A section counts if its heading has a digit, as "Step 1" does, and it is not empty.
     """
     return {
         section: _Content(series_of(section.heading), tuple(n.heading for n in walk(section))[1:])
@@ -80,6 +80,9 @@ def _is_same_but_for_digits(was: TextNode, now: TextNode) -> bool:
 
 
 def _lost_words(was: TextNode, now: TextNode) -> bool:
-    """Return whether the section `was`, with its descendants, has a word that `now` lacks."""
+    """Return whether the section `was` has a word in its body that its new version `now` lacks.
+
+    The bodies of subsections count too, but headings do not.
+    """
     before, after = ({w for node in walk(top) for w in words(node.body)} for top in (was, now))
     return not before <= after

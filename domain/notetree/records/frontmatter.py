@@ -78,8 +78,8 @@ def body_of(text: str) -> str:
 def split_frontmatter(text: str, *, toml: bool = False) -> tuple[Frontmatter, str]:
     """Split a note's `text`, which must have no BOM, into its parsed frontmatter and its body.
 
-    A TOML block between `+++` counts as frontmatter only with `toml`, since Knowtation takes it for
-    body text.
+    A TOML block between `+++` counts as frontmatter only with `toml`, since the Knowtation app,
+    whose API notetree follows, takes it for body text.
     """
     opening, source, closing = _fenced(text, toml)
     if not opening:
@@ -96,7 +96,7 @@ def split_frontmatter(text: str, *, toml: bool = False) -> tuple[Frontmatter, st
 
 
 def comments_of(frontmatter: Frontmatter) -> list[str]:
-    """Return the text of each `#` comment in `frontmatter`."""
+    """Return the text of each `#` comment in the YAML or TOML `frontmatter`."""
     if "#" not in (source := with_lf(frontmatter.source)):
         return []
     if frontmatter.is_toml:
@@ -160,9 +160,10 @@ def _yaml_spans(frontmatter: Frontmatter) -> ValueSpan:
 
 
 def own_lines(field: str) -> tuple[str, str]:
-    """Split the text of a `field` into its own lines, and the comments and blank lines after them.
+    """Split a frontmatter `field` into its own lines, and the comments and blank lines after them.
 
-    Those trailing lines are taken to belong to the next field.
+    Those trailing lines are taken to belong to the next field. An indented comment stays with this
+    one.
     """
     lines = split_lines(field)
     end = len(lines)

@@ -98,9 +98,11 @@ def _surviving(base: Node | None, ours: Node | None, theirs: Node | None) -> Nod
 def _goes_by_position(lists: Sides[list[Value]]) -> bool:
     """Return whether only position identifies a list's members, making a merge unsafe.
 
-    That is so if a side changed one of several equal members. It is also so for a tuple of numbers,
-    such as a size: `[3, 4]` changed to `[4, 5]` is two edits, and not a move of the 4. Return False
-    unless the two sides changed the list differently.
+    `lists` are the base, our and their version. Return False unless the sides changed it
+    differently. Otherwise there are two cases:
+    - A side changed or removed one of several equal members.
+    - The list seems to be a tuple of numbers, such as a size: `[3, 4]` changed to `[4, 5]` is two
+      edits, and not a move of the 4.
     """
     base, ours, theirs = lists
     if is_trivial_merge(*lists):
@@ -235,10 +237,11 @@ class _Evidence:
         self._counts = [Counter(f for m in members for f in _fields(m)) for members in lists]
 
     def is_doubtful(self, versions: Sides[Value | None]) -> bool:
-        """Return whether the three matched `versions` of a list member may be different records.
+        """Return whether the three `versions` of a list member may be unrelated records.
 
-        If so, the two sides' edits must not be combined field by field. The answer is False unless
-        both sides have a mapping, and changed or added it differently.
+        If so, the merge must not combine the two sides' edits field by field. It can be True only
+        if both sides have a mapping, and changed or added it differently. An example is a side that
+        turns `{name: Bob}` into `{name: Cy}`.
         """
         base, ours, theirs = versions
         if not (isinstance(ours, dict) and isinstance(theirs, dict)) or is_trivial_merge(*versions):

@@ -173,9 +173,9 @@ class AppliedRule(NamedTuple):
 
 
 def significant(value: Any, policy: Policy) -> Any:
-    """Return `value` without the parts that `policy` says are not a person's content.
+    """Return `value` without the fields that its merge `policy` says are not a person's content.
 
-    Those are parts such as timestamps and positions. Return None if the whole value is one.
+    Examples are timestamps and positions. Return None if the whole value is such a field.
     """
     if policy in (Simple.QUIET, Simple.HIGHEST, Simple.PREFERRED):
         return None

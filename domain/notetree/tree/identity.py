@@ -37,7 +37,7 @@ class _Numbering(Enum):
 
 
 class IdentityRules(Generic[N]):
-    """Decides from ids and labels whether two nodes of a mind map or graph may be the same node.
+    """Decides from ids and titles whether an old and a new node, as of a mind map, may be the same.
 
     `matching` is the matching in progress between the old and the new tree. `subtree` maps each
     node to a number that is the same for equal subtrees.
@@ -60,8 +60,9 @@ class IdentityRules(Generic[N]):
     def allow(self, before: N, after: N) -> bool:
         """Return whether the old node `before` and the new `after` may be two versions of one node.
 
-        In a mind map or graph, their ids and titles must not show them to be different nodes. For
-        Markdown sections the answer is always True.
+        In a mind map or a JSON project graph, their ids and titles must not show them to be
+        different nodes. For Markdown sections, and for two centres of a mind map, the answer is
+        always True.
         """
         was, now = before.traits, after.traits
         if not was.names_parent or (was.is_singular and now.is_singular):
@@ -106,11 +107,11 @@ class IdentityRules(Generic[N]):
         return self._grown[key]
 
     def lookalikes(self) -> list[tuple[list[N], list[N]]]:
-        """Return groups of (unmatched old mind map nodes, unmatched new ones they may have become).
+        """Group the unmatched nodes of a mind map's old and new version that may be the same node.
 
-        Return [] unless the map's ids were generated from the nodes' positions. If the ids stayed
-        on their nodes, the nodes are grouped by id. Otherwise they are grouped by their title's
-        first word, and also by position.
+        Each group is (old nodes, new nodes). Return [] unless the map's ids were generated from the
+        nodes' positions. If the ids stayed on their nodes, the nodes are grouped by id. Otherwise
+        they are grouped by their title's first word, and also by position.
         """
         if not self._by_positional_id[0]:
             return []
@@ -144,7 +145,7 @@ class IdentityRules(Generic[N]):
         return places
 
     def _may_match_by_label(self, before: N, after: N) -> bool:
-        """Return whether an old and a new mind map or graph node with equal titles may be one node.
+        """Return whether an old and a new node of one title, as in a mind map, may be the same.
 
         This is asked when no id proves it. The first rule that applies decides:
         - Yes, if they share content that no other node has.
@@ -299,7 +300,7 @@ class IdentityRules(Generic[N]):
         )
 
     def _shared_content(self, before: N, after: N) -> int:
-        """Score how much distinctive content an old and a new mind map or graph node share.
+        """Score how much distinctive content an old and a new node, as of a mind map, share.
 
         Each child's title that both have adds 1, and a similar body adds 2. A title or body counts
         only if no other node of its tree has it.
@@ -314,8 +315,7 @@ class IdentityRules(Generic[N]):
         return all(counts[label] == 1 for counts in self._counts)
 
     def _is_unique(self, feature: object) -> bool:
-        """Return whether `feature` occurs at most once in the old tree, and at most once in the
-        new.
+        """Return whether `feature` occurs at most once in each of the two trees being compared.
 
         A feature is a node's title, a number that equal subtrees share, or a node's body in a
         1-tuple.
@@ -369,9 +369,10 @@ class IdentityRules(Generic[N]):
 
     @cached_property
     def _shares_ids(self) -> bool:
-        """Return whether two versions of a mind map or graph have any usable node id in common.
+        """Return whether the two trees being compared, such as mind maps, share any usable node id.
 
-        No id is shared if two people each opened a map without ids, and their editors made some up.
+        No id is shared if two people each opened a mind map without ids, and their editors made
+        some up.
         """
         old, new = (
             {node.traits.identity for node in tree.nodes if self.has_id(node)}
@@ -392,11 +393,12 @@ class IdentityRules(Generic[N]):
 
     @cached_property
     def _numbering(self) -> _Numbering:
-        """Return whether a mind map's node ids were KEPT or RENEWED in its new version, or UNSURE.
+        """Return whether an edit KEPT or RENEWED a mind map's node ids, or UNSURE.
 
         This is about ids that a tool generated from the nodes' positions. An editor never creates
         such an id, and leaves an id on its node when the node moves. So new ids, or titles that are
-        now under other ids, suggest that the tool wrote the new version from scratch.
+        now under other ids, suggest that the tool wrote the new version from scratch. Return KEPT
+        if either version has no such ids.
         """
         old, new = self._by_positional_id
         if not (old and new):
@@ -418,8 +420,7 @@ class IdentityRules(Generic[N]):
         return _Numbering.KEPT
 
     def _is_other_branch(self, before: N, after: N) -> bool:
-        """Return whether an old and a new mind map node are unrelated, though they have the same
-        id.
+        """Return whether an old and a new mind map node are unrelated despite equal ids.
 
         Ids that come from position can be reused. The nodes are unrelated if `before` has children,
         neither's title has all the words of the other's, and they share no content that is unique

@@ -41,7 +41,7 @@ class Identity(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A labelled connection from a node of a mind map or a graph to the node whose id is `key`."""
+    """A labelled connection from one node, as of a mind map, to the node whose id is `key`."""
 
     key: str
     # The target's index in the order of `walk`. None if no node has that id.
@@ -88,7 +88,7 @@ class NodeLike(Protocol):
 
     @property
     def heading(self) -> str:
-        """Return the text that names the node: a section's heading or a map node's label.
+        """Return the text that names the node: a section's heading or a mind map node's title.
 
         For a block, that is the block's words without white space.
         """
@@ -177,8 +177,8 @@ class Matching(Generic[N]):
 class Node:
     """A mutable tree node that is compared and hashed by identity.
 
-    `raw` is the file format's own record of the node. In a map or a graph, `fields` holds all the
-    values that a person can change.
+    `raw` is the file format's own record of the node. In a mind map or a JSON project graph,
+    `fields` holds all the values that a person can change.
     """
 
     heading: str

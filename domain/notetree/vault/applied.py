@@ -31,8 +31,9 @@ _SENTENCE_END = re.compile(r"(?<=[.!?]) +|(?<=[。！？])")
 def has_change(version: bytes | None, path: str, change: FileChange) -> bool:
     """Return whether the content `version` of the file `path` already contains `change`.
 
-    Other edits do not matter. Return False if the frontmatter records an older approval time than
-    the change writes. `version` is None if the file does not exist.
+    Other edits do not matter. `version` is None if the file does not exist. An approved proposal
+    writes its time into the note's frontmatter. Return False if `change` has such a time, and that
+    of `version` is older or missing.
     """
     if equals_as_text(version, change.after):
         return True
@@ -62,7 +63,10 @@ def was_discarded(version: bytes | None, path: str, change: FileChange) -> bool:
 
 
 def changed_sentences(change: FileChange) -> tuple[set[str], set[str]]:
-    """Return two sets: the sentences that `change` removes, and the sentences that it adds."""
+    """Return two sets: the sentences that `change` removes, and the sentences that it adds.
+
+    A sentence counts if it occurs less or more often afterwards, so one that only moved does not.
+    """
     before, after = (Counter(file_sentences(data)) for data in (change.before, change.after))
     return {*(before - after)}, {*(after - before)}
 
@@ -83,9 +87,10 @@ def change_checksum(changes: Iterable[FileChange]) -> str:
 
 
 def file_sentences(data: bytes | None) -> list[str]:
-    """Return the sentences of a file, without the provenance fields that an approval writes.
+    """Return the sentences of a file, without the frontmatter fields that record its approval.
 
-    A binary file gives one "sentence", its hash. None, a missing file, gives an empty list.
+    Those fields say who proposed and approved an edit, and when. A line end also ends a sentence. A
+    binary file gives one "sentence", its hash. None, a missing file, gives an empty list.
     """
     try:
         lines = _unstamped_lines(data or b"")
@@ -108,9 +113,10 @@ def equals_as_text(one: bytes | None, other: bytes | None) -> bool:
 
 
 def differs_beyond_stamps(one: bytes | None, other: bytes | None) -> bool:
-    """Return whether two files differ in more than line endings and provenance fields.
+    """Return whether two files differ in more than line endings and the record of an approval.
 
-    Provenance fields are the frontmatter fields that an approval writes.
+    That record is the frontmatter fields that say who proposed and approved an edit, and when. None
+    is a missing file.
     """
     if one is not None and other is not None:
         with suppress(InputError):
@@ -151,11 +157,14 @@ def _stamps(note: bytes) -> dict[str, object]:
 
 
 def _has_text(version: bytes | None, path: str, change: FileChange) -> bool:
-    """Return whether `version` contains the edits of `change`, ignoring provenance fields.
+    """Return whether `version`, the content of the file `path`, contains the edits of `change`.
 
     It does if it has each added sentence and no removed one, or if merging the change into it
     alters nothing. Both tests are needed: a merge fails on an edit right beside the change, but
     only a merge looks inside a line, such as a list of tags.
+
+    The fields that say who approved the note, and when, are ignored. A change of layout alone is
+    compared by line. A missing file (None) contains only a deletion.
     """
     if version is None or change.after is None:
         return version == change.after
@@ -183,7 +192,10 @@ def _keeps_all_edits(old: list[str], version: list[str], new: list[str]) -> bool
 
 
 def _unstamped_lines(data: bytes) -> list[str]:
-    """Return a file's lines, without those of the provenance fields that an approval writes."""
+    """Return a file's lines, without the fields that say who proposed and approved it, and when.
+
+    Frontmatter that is then empty is dropped too.
+    """
     lines = with_lf(decode_note(data).removeprefix(BOM)).split("\n")
     kept = [line for line in lines if not line.startswith(PROVENANCE_KEYS)]
     # An approval adds frontmatter to a note that has none, so an empty frontmatter is dropped too.

@@ -91,9 +91,10 @@ class VaultChange:
             yield from ((source, path) for source in file.sources)
 
     def whole_moves(self) -> Iterator[tuple[str, str]]:
-        """Yield (from, to) for each whole file that goes to another path.
+        """Yield (old path, new path) for each file whose whole content this change moves.
 
-        That is a rename, or a file whose content replaces what another path held.
+        That covers renames, and files that are moved over another file. A file that stays and only
+        gives some text to another is left out.
         """
         yield from self.renames.items()
         for path, file in self.files.items():
@@ -143,8 +144,8 @@ class VaultChange:
 def lines_of(data: bytes | None) -> Counter[str]:
     """Count each non-blank line of a file, stripped of markup such as bullets and `#`.
 
-    A binary file counts as one line, its hash. The provenance fields that an approval writes are
-    left out, as every approved note has the same ones.
+    A binary file counts as one line, its hash. The frontmatter fields that say who proposed and
+    approved a note are left out, as every approved note has the same ones.
     """
     try:
         lines = (line.strip(_MARKUP) for line in decode_note(data or b"").splitlines())

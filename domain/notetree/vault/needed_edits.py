@@ -113,8 +113,7 @@ class _PartialEdit:
                     self._dropped.add(i)
 
     def _is_unsound(self, run: Hunk, wrong_sentences: Counter[str]) -> bool:
-        """Return whether applying only the selected edits of the diff hunk `run` would damage a
-        note.
+        """Return whether applying only some edits of the diff hunk `run` would damage a note.
 
         It would if an old heading stayed beside a new one, or if the hunk contains one of
         `wrong_sentences`. Those are the sentences that the edits selected so far would lose or

@@ -200,7 +200,7 @@ class TouchedText:
         *,
         is_data: bool = False,
     ) -> None:
-        """Record each field that differs between `old` and `new`, for the search for lost text.
+        """Record the fields of `section` that differ from `old` to `new`, to find lost text.
 
         The two versions are appended to `self.old` and `self.new`. Automatic fields, such as
         timestamps, are skipped. `is_data` marks the fields of a mind map or a canvas, where only
@@ -237,8 +237,9 @@ class TouchedText:
 def _written(key: str, value: Value, is_data: bool) -> Iterator[str]:
     """Yield the texts in the `value` of the field `key`, at any depth, except booleans and nulls.
 
-    `is_data` marks a field of a mind map or canvas. There, single ASCII words such as ids are
-    skipped, except URLs and the values of keys that people fill in, such as `label`.
+    Blank texts are skipped. `is_data` marks a field of a mind map or canvas. There, single ASCII
+    words such as ids are skipped too, except URLs and the values of keys that people fill in, such
+    as `label`.
     """
     if isinstance(value, dict):
         for name, member in value.items():

@@ -75,8 +75,8 @@ def _is_attachment(states: States, state: str, named: Named) -> bool:
 def log_attachment(states: States, start: str, path: str, until: str = "") -> Iterator[LogEntry]:
     """Yield an entry for each commit that created, changed, renamed or removed the file `path`.
 
-    The file is not a note. History is walked back from `start`, and stops before the commit
-    `until`, if given.
+    The file is an attachment, such as an image. `states` reads the history, which is walked back
+    from `start` and stops before the commit `until`, if given.
     """
     for commit, state, name, origins in _trail(states, start, path, until):
         if origins is None:
@@ -94,9 +94,10 @@ def log_attachment(states: States, start: str, path: str, until: str = "") -> It
 
 
 def path_at(states: States, now: Attachment, commit: str) -> str | None:
-    """Return the path that the attachment `now` had in the earlier `commit`.
+    """Return the path that the attachment `now` had in the earlier `commit`, or None if absent.
 
-    Return None if it was not there.
+    If `commit` has any file at the current path, that path is returned. Otherwise renames are
+    followed back.
     """
     if states.version(commit, now.path):
         return now.path

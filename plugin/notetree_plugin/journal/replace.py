@@ -47,10 +47,10 @@ def scratch_folder(beside: Path, token: str) -> Path:
 
 
 class Replacement(NamedTuple):
-    """The step of a journaled change that writes, creates or deletes one file.
+    """One step of a crash-safe change to a vault, which writes, creates or deletes one file.
 
-    `after` is first written to the temporary file `scratch`, which is then swapped with `file` if
-    that still holds `before`. None means no file. The methods raise `OSError`.
+    The bytes `after` are first written to the temporary file `scratch`, which is then swapped with
+    `file` if that still holds `before`. None means no file. The methods raise `OSError`.
     """
 
     file: Path
@@ -90,8 +90,8 @@ class Replacement(NamedTuple):
     def make(self) -> bool:
         """Replace a file with its new content, or delete it, and return whether that worked.
 
-        The new content must be in a temporary file already. If there is none, the file is deleted.
-        It fails if the file no longer holds the expected old content.
+        The new content, `after`, must be in a temporary file already. If `after` is None, the file
+        is deleted. This fails if the file no longer holds the expected old content.
         """
         return self._exchange(self.before, self.after) and self.is_made()
 
@@ -177,7 +177,7 @@ class Replacement(NamedTuple):
 
 
 class Rename(NamedTuple):
-    """The step of a journaled change that renames the file `old` to `file`.
+    """One step of a crash-safe change to a vault, which renames the file `old` to `file`.
 
     Its methods raise `OSError`.
     """
@@ -255,7 +255,10 @@ class Rename(NamedTuple):
         return [(old, new) for old, new in pairs if old.name != new.name]
 
     def _is_one_file(self) -> bool:
-        """Return whether both paths of the rename name one file, as on a disk that ignores case."""
+        """Return whether a rename's two paths differ in spelling, but name one existing file.
+
+        That happens on a disk that ignores letter case or Unicode form.
+        """
         pairs = self._respelled()
         is_there = bool(pairs) and self._exists(self.old) and self._exists(self.file)
         return is_there and not any(_is_listed(old) and _is_listed(new) for old, new in pairs)
@@ -425,10 +428,11 @@ def _place_if_free(scratch: Path, path: Path) -> bool:
 
 
 def settle_swap(scratch: Path, path: Path, rescue: Rescue) -> None:
-    """Complete or roll back any unfinished non-atomic swap of `scratch` and `path`.
+    """Clean up after a crash during the replacement of the file `path` by the new file `scratch`.
 
-    The swap is completed if the new file is in place. Otherwise the old file is put back, or passed
-    to `rescue` if another file has taken its name.
+    The old file was set aside under a temporary name. If the new file is already in place, the old
+    one ends up at `scratch`. Otherwise the old file is put back at `path`, or its bytes are passed
+    to `rescue` if another file has taken that name.
     """
     if is_file(scratch) and is_file(path) and scratch.samefile(path):
         _remove(scratch)

@@ -20,9 +20,10 @@ _RECENT = 100
 
 
 def find_entry(journal: Journal, number: int | None) -> JournalEntry:
-    """Return the journal entry `number` for `undo` to revert, or raise `NotFoundError`.
+    """Return the recorded change `number` for `notetree undo` to revert, or raise `NotFoundError`.
 
-    With no `number`, return the newest entry of `mv`, `restore`, `check --fix`, `solve` or `undo`.
+    `journal` records notetree's writes to the vault. With no `number`, return the newest change by
+    one of the commands `mv`, `restore`, `check --fix`, `solve` and `undo`.
     """
     if number is None:
         undoable = (entry for entry in journal.entries() if entry.command in _BY_DEFAULT)
@@ -40,10 +41,11 @@ def find_entry(journal: Journal, number: int | None) -> JournalEntry:
 
 
 def undoing(entry: JournalEntry) -> JournalEntry:
-    """Return a new, unwritten journal entry that undoes `entry` in the vault as it is now.
+    """Plan the undo of the recorded change `entry` in the vault as it is now, without writing it.
 
-    Its change is empty if `entry` is undone already. Raise `ConflictError` if later edits conflict
-    with the undo, and `UsageError` for an approval or an entry that changed nothing.
+    Return a new entry, whose change is empty if `entry` is undone already. Raise `ConflictError` if
+    later edits conflict with the undo, or `entry` belongs to a merge that has ended. Raise
+    `UsageError` if `entry` is an approved proposal, or changed nothing.
     """
     root, number, inverse = entry.root, entry.number, entry.change.inverse()
     show = f"notetree undo --show {number}"
@@ -92,7 +94,10 @@ def paths_put_back(root: Path) -> set[str]:
 
 
 def _is_merge_over(entry: JournalEntry) -> bool:
-    """Return whether `entry` was made during a git or Muse merge that has since ended."""
+    """Return whether the recorded change `entry` was made during a merge that has since ended.
+
+    The merge is one by git, or by Muse, another version control system.
+    """
     if entry.index:
         return not entry.index.is_current(entry.root)
     return any(
@@ -101,11 +106,11 @@ def _is_merge_over(entry: JournalEntry) -> bool:
 
 
 def _still_to_rename(entry: JournalEntry, inverse: VaultChange) -> dict[str, str]:
-    """Map current path to old path for each file that undoing `entry` must still rename back.
+    """Map current path to old path for each file that an undo must still rename back.
 
-    `inverse` is the change that undoes the journal `entry`. Files that were already renamed back by
-    hand are left out. Raise `ConflictError` if a file is gone, or another file has taken its old
-    name.
+    `entry` records the change to undo, and `inverse` is its reverse. Files that were already
+    renamed back by hand are left out. Raise `ConflictError` if a file is gone, or another file has
+    taken its old name.
     """
     renames = {}
     for now, was in inverse.renames.items():

@@ -290,9 +290,9 @@ def _header(checksum: int) -> bytes:
 
 @cache
 def _program_id() -> int:
-    """Return a checksum of the sizes and modification times of the domain package's source files.
+    """Return a checksum of the sizes and modification times of the `notetree` package's sources.
 
-    Other code may scan notes differently, so a new installation discards the old cache.
+    Other code may scan notes differently, so a new installation discards the old cache of links.
     """
     sources = sorted(Path(notetree.__file__).parent.rglob("*.py"))
     stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, sources)]

@@ -51,7 +51,7 @@ class Level(StrEnum):
 
 
 class CheckRules:
-    """A vault's lint settings: each rule's severity, and the rules for graph files.
+    """A vault's lint settings: each rule's severity, and the rules for JSON project graphs.
 
     `vocabulary` is a file of graph rules to use instead of the vault's own, and `skip` lists rules
     to turn off.
@@ -78,7 +78,10 @@ class CheckRules:
 
     @cached_property
     def codes(self) -> set[str]:
-        """Return the codes of all lint rules, including those configured for nesting in graphs."""
+        """Return the codes of all lint rules, both the built-in and the configured ones.
+
+        The configured rules say which types of node may be nested in a JSON project graph.
+        """
         nestings = (rule.rule for rule in self._vocabulary.parents)
         of_muse = CODE_DOMAIN, UNSHARED_FILE, UNTRACKED_NOTE
         return {
@@ -106,9 +109,9 @@ class CheckRules:
         ]
 
     def check_graph(self, root: Node) -> Iterator[Finding]:
-        """Lint the parsed graph file `root` by the configured rules, such as for nesting nodes.
+        """Lint the parsed JSON project graph `root`, and yield a finding for each broken rule.
 
-        Yield a finding for each rule that is broken.
+        The rules are configurable, and say such things as which types of node may be nested.
         """
         # Imported only now, as it needs pydantic, which starts slowly.
         from notetree.formats.graph_vocabulary import check_vocabulary
@@ -117,12 +120,12 @@ class CheckRules:
 
     @cached_property
     def _vocabulary(self) -> "Vocabulary":
-        """Return the rules for linting graph files, such as allowed nestings. Load them once."""
+        """Return the cached rules for linting JSON project graphs, such as allowed nestings."""
         return load_vocabulary(self._root, self._file)
 
 
 def load_vocabulary(root: Path, file: Path | None = None) -> "Vocabulary":
-    """Load the rules for linting graph files, such as which types of node may be nested.
+    """Load the rules for linting JSON project graphs, such as which types of node may be nested.
 
     The built-in rules are overridden by the YAML `file`, or else by `config/umtri.yaml` in the
     vault `root` if that exists.
@@ -234,9 +237,10 @@ class VaultChecker:
         return found + list(self._copies(set(paths)))
 
     def bad_names(self, paths: list[str]) -> list[Located]:
-        """Return findings for the `paths` whose names clash, or are invalid on some system.
+        """Return (path, finding) for each of `paths` whose name may fail on another device.
 
-        Files that git ignores are skipped, as they never reach another device.
+        Such a name is invalid on some system, or clashes with another, as by letter case. Files
+        that git ignores are skipped, as they never reach another device.
         """
         places = ignored_places(self._vault.root) if self._vault.git else ()
         is_ignored = lies_within([nfc(place).removesuffix("/") for place in places])
@@ -272,7 +276,11 @@ class VaultChecker:
         return sorted(dict.fromkeys(added), key=lambda pair: (pair[0], pair[1].line or 0))
 
     def _findings(self, path: str) -> list[Finding]:
-        """Return all findings for the file at `path`, broken links included, sorted by line."""
+        """Return the lint findings for the file at `path`, broken links included, sorted by line.
+
+        An Obsidian settings file is checked only for conflict markers, and an attachment not at
+        all.
+        """
         if path in self._app_files.versions:
             return self._markers(path)
         scan = self.index.scan(path) if holds_links(path) else self._scan_data(path)
@@ -287,9 +295,9 @@ class VaultChecker:
         return found and sorted(dict.fromkeys(found), key=lambda finding: finding.line or 0)
 
     def _scan_data(self, path: str) -> Scan | None:
-        """Lint a file that has no links to the vault, such as a mind map.
+        """Lint the file `path`, such as a mind map, alone, and return a scan with its findings.
 
-        Return None for an attachment.
+        A file that cannot be read gives a finding that says so. Return None for an attachment.
         """
         context = LintContext(self.index.dialect, self._rules.check_graph)
         try:
@@ -312,7 +320,7 @@ class VaultChecker:
         return [conflict_finding(line=number) for number in openings]
 
     def _copies(self, checked: set[str]) -> Iterator[Located]:
-        """Yield (path, finding) for each file in `checked` that may be a sync conflict copy.
+        """Yield (path, finding) for each file in `checked` that may be a sync tool's conflict copy.
 
         An ambiguous name such as `Plan 2.md` counts only if its text is similar to that of
         `Plan.md`.

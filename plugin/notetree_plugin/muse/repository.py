@@ -22,7 +22,10 @@ from notetree_plugin.repository import Agent, Commit, not_ready_error
 
 
 class MuseRepository:
-    """A `Repository` that reads and commits to Muse's store directly, without Muse."""
+    """A `Repository` for Muse, a version control system like git, that uses Muse's files directly.
+
+    It reads and commits without running Muse.
+    """
 
     kind = "muse"
 
@@ -80,7 +83,7 @@ class MuseRepository:
         return StoredSnapshot(self._manifest(commit), self.read_file, scope)
 
     def working_snapshot(self, scope: FileFilter) -> StoredSnapshot:
-        """Return the files on disk that are in `scope` and that Muse would track."""
+        """Return the files on disk in `scope` that the Muse version control system would track."""
         return DiskSnapshot(self._store, working_manifest(self._store, scope), scope)
 
     def version(self, commit: str, path: str) -> str | None:
@@ -97,11 +100,14 @@ class MuseRepository:
         return self._store.read_blob(version)
 
     def read_file(self, version: str, path: str) -> bytes:
-        """Return the content of the blob with the id `version`. Muse ignores `path`."""
+        """Return the content of the blob with the id `version`.
+
+        Unlike in git, no filter for `path` is applied.
+        """
         return self._store.read_file(version, path)
 
     def as_checked_out(self, path: str, content: bytes) -> bytes:
-        """Return `content` unchanged, as Muse converts nothing on checkout."""
+        """Return `content` unchanged, as Muse, unlike git, converts no file on checkout."""
         return content
 
     def checked_out(self, commit: str, paths: Collection[str]) -> dict[str, bytes]:
@@ -120,7 +126,7 @@ class MuseRepository:
         return False
 
     def content_id(self, data: bytes) -> str:
-        """Return the blob id that Muse would give the content `data`."""
+        """Return the blob id that the Muse version control system would give the content `data`."""
         return object_id(data)
 
     def private_folder(self) -> Path:
@@ -139,7 +145,7 @@ class MuseRepository:
         return [*filter(None, map(self._store.ref, sorted(names)))]
 
     def ignored(self, paths: Collection[str]) -> set[str]:
-        """Return those of `paths` that Muse would leave out of a commit."""
+        """Return the `paths` that the Muse version control system would not commit."""
         return set(filterfalse(tracking_rule(self._store), paths))
 
     def commit_files(

@@ -17,12 +17,15 @@ _ADVICE_TO_COMMIT = re.compile(r'(?:\nFix |  \(use ).*"muse commit')
 
 
 def is_stopped(store: Store) -> bool:
-    """Return whether a Muse merge has stopped on conflicts, and is not yet finished or aborted."""
+    """Return whether a merge in `store`, a Muse repository, has stopped on conflicts.
+
+    Muse is another version control system.
+    """
     return (store.folder / MERGE_STATE).exists()
 
 
 def refuse_during_rebase(store: Store) -> None:
-    """Raise `ConflictError` if a Muse rebase is in progress.
+    """Raise `ConflictError` if a rebase by the Muse version control system is in progress.
 
     That happens only if Muse was run without notetree, or was killed.
     """
@@ -34,9 +37,10 @@ def refuse_during_rebase(store: Store) -> None:
 
 
 def without_advice_to_commit(store: Store) -> AbstractContextManager[object]:
-    """Return a context manager that hides Muse's advice to end a merge with `muse commit`.
+    """Return a context manager that keeps the advice to run `muse commit` off stdout.
 
-    That advice is wrong: the command cannot finish a stopped merge.
+    Muse, another version control system, prints that advice when a merge stops on a conflict. It is
+    wrong: the command cannot finish such a merge.
     """
     return redirect_stdout(_WithoutAdvice(sys.stdout, store))
 
@@ -51,7 +55,7 @@ class _WithoutAdvice:
         self._stream, self._store = stream, store
 
     def write(self, text: str) -> int:
-        """Write `text` to the stream, unless it advises committing during a stopped merge."""
+        """Write `text` to the stream, unless it advises committing during a conflicted merge."""
         is_wrong = _ADVICE_TO_COMMIT.match(text) and is_stopped(self._store)
         return len(text) if is_wrong else self._stream.write(text)
 

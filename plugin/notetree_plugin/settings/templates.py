@@ -33,7 +33,9 @@ class PeriodSettings(NamedTuple):
 def daily_settings(vault: Path) -> PeriodSettings:
     """Return the folder, template and name format of Obsidian's daily notes in `vault`.
 
-    Raise `InputError` if the vault has no `.obsidian` folder, or those settings are not valid JSON.
+    The Periodic Notes plugin's settings win over those of Daily Notes, unless it is switched off.
+    Raise `InputError` if the vault has no `.obsidian` folder, or either plugin's settings are not
+    valid JSON.
     """
     if not (vault / ".obsidian").is_dir():
         raise InputError("the vault has no .obsidian folder to say where daily notes go")
@@ -84,7 +86,11 @@ def read_template(root: Path, is_changed: Callable[[str], bool], path: str, peri
 
 
 def _settings(vault: Path, period: Period) -> Iterator[PeriodSettings]:
-    """Yield each Obsidian plugin's settings for notes of `period`, Periodic Notes' first."""
+    """Yield Obsidian's folder, template and name format for notes of `period`, such as a day.
+
+    The settings of the Periodic Notes plugin come first, if it has that period enabled. Then come
+    those of Daily Notes for a day, or of Calendar for a week.
+    """
     periodic = _read_json(vault, _PERIODIC)
     # Version 1 of that plugin has several sets of settings, and earlier versions have one.
     sets = periodic.get("calendarSets")

@@ -120,10 +120,10 @@ class WorkingFile(DiskFile):
     def is_one_of(
         self, results: list[Content | None], inputs: Iterable[VaultFile], labels: Iterable[str]
     ) -> bool:
-        """Return whether the file is unedited: it equals one of the automatic merge `results`.
+        """Return whether this file is unedited: it equals one of the automatic merge `results`.
 
         The style of the conflict markers may differ. `inputs` are the files that were merged, and
-        `labels` are the marker labels to expect.
+        `labels` are the marker labels to expect. None in `results` stands for a deleted file.
         """
         if any(map(self.holds, results)):
             return True

@@ -32,9 +32,10 @@ class FinishedRemerger(Remerger):
     def groups(self, *, can_choose: bool) -> Iterator[Group]:
         """Return each set of paths that a finished git merge got wrong by going file by file.
 
-        Sets that the user has already settled are left out. A conflict over a file's name is
-        usually left to git, unless the user `can_choose` a side. If nothing is left to check,
-        record that, so that this merge is not examined again.
+        A set may also be one deleted file that the merge brought back. Sets that the user has
+        already settled, or that `notetree sync` recorded as a conflict, are left out. A conflict
+        over a file's name is usually left to git, unless the user `can_choose` a side. If nothing
+        is left to check, record that, so that this merge is not examined again.
         """
         revived = (frozenset([path]) for path in self._revived)
         # A conflict that a sync has recorded is resolved through its conflict copies instead.
@@ -92,9 +93,11 @@ class FinishedRemerger(Remerger):
 
     @cached_property
     def _revived(self) -> list[str]:
-        """Return the paths that one side deleted and the other left unchanged, but the merge kept.
+        """Return the paths that git's merge kept, though one side deleted them and none edited.
 
-        The git in obsidian-git's phone app deletes no file in a merge that has a conflict.
+        The git in obsidian-git's phone app deletes no file in a merge that has a conflict. Return
+        [] for a stash, and for a merge whose files equal one parent's, since that was meant. Some
+        files are exempt, such as per-device settings.
         """
         merged, (base, *sides) = self._merged(None), self._trees
         if self._operation.is_stash or not self._operation.written:
@@ -115,11 +118,11 @@ class FinishedRemerger(Remerger):
     def _concluded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        """Return the `outcomes` of merging the paths `group` again, with records and warnings.
+        """Return the `outcomes` of merging the paths `group` again, with any warnings added.
 
-        If the files alone would not show the user's `choice`, it is to be recorded in the journal.
-        An unsolved outcome gets a warning if git mistook another note for a rename of its note, and
-        put an edit there.
+        If the files alone would not show the user's `choice`, it is to be recorded in the undo
+        journal. An unsolved outcome gets a warning if git mistook another note for a rename of its
+        note, and put an edit there.
         """
         strayed = {
             file.paths.base: f"; git put that change into {file.path}, which may be another note"

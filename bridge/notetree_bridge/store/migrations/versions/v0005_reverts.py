@@ -17,9 +17,10 @@ def upgrade() -> None:
 
 
 def _kept(value: object) -> object:
-    """Return the JSON `value` of an unwritten approval log, without its hashes of replaced text.
+    """Return the JSON `value` without the keys that hold hashes of a note's text, at any depth.
 
-    A reader could use those hashes to confirm a guess at the text.
+    `value` is the log of an approved proposal, still waiting to be written to the vault. A reader
+    could use the hashes to confirm a guess at the text.
     """
     if isinstance(value, dict):
         dropped = ("replaced_sha256", "added", "removed")
