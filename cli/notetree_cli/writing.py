@@ -45,7 +45,10 @@ def change_lines(change: VaultChange) -> Iterator[str]:
 
 
 def _hints(journal: Journal, entries: Iterable[JournalEntry]) -> Iterator[str]:
-    """Yield the lines that say how to undo each journal entry, or see text that it left out."""
+    """Yield the lines that tell the user how to undo each of the logged writes `entries`.
+
+    If a write discarded a version of a file, a further line says how to see that version.
+    """
     is_here = Path.cwd().is_relative_to(journal.top)
     undo = (
         "notetree undo"

@@ -243,8 +243,8 @@ def merged_order(names: Sides[Sequence[K]]) -> list[K]:
 def _with_additions(order: list[K], sides: Sequence[Sequence[K]]) -> list[K]:
     """Return `order` with the names inserted that it lacks and that the lists `sides` have.
 
-    A new name goes after the name that precedes it on its side. If several sides add names at one
-    place, those of the earlier side come first.
+    A new name goes after the name that precedes it on its side. With several sides, names added at
+    the end of a side go at the very end. Names of an earlier side come first at any one place.
     """
     placed = set(order)
     following: dict[K | None, list[K]] = defaultdict(list)

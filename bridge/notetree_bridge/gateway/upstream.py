@@ -12,9 +12,9 @@ _SECONDS, _MAX_BYTES = 60, 64 * 1024 * 1024
 
 
 class Upstream:
-    """The client for the remote store behind a gateway.
+    """The HTTP client with which our gateway passes requests on to a remote note server.
 
-    The store trusts the account named in our headers, so only verified callers may reach it.
+    That server trusts the account named in our headers, so only verified callers may reach it.
     """
 
     def __init__(self, url: str, outbound: Outbound) -> None:

@@ -67,9 +67,10 @@ class Limits:
         return bytes(data)
 
     async def json(self, request: Request, *, is_optional: bool = False) -> dict[str, Any]:
-        """Read the request's body as a JSON object, or raise a 400. An empty body gives `{}`.
+        """Read the request's body as a JSON object. Raise a 400 if it is invalid, a 413 if too big.
 
-        With `is_optional`, so does any body that does not start with `{`.
+        An empty body gives `{}`. With `is_optional`, a body that does not start with `{` also gives
+        `{}`.
         """
         if not (body := (await self.body(request)).strip()) or (is_optional and body[:1] != b"{"):
             return {}

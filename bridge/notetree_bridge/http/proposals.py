@@ -242,10 +242,10 @@ def _created(visit: Visit, proposal: Proposal) -> dict[str, Any]:
 
 
 def _record(visit: Visit, proposal: Proposal, with_text: bool = True) -> dict[str, Any]:
-    """Return a proposal's JSON record, with its text only if the caller may read notes.
+    """Return a proposal's JSON record, with its text if `with_text` and the caller may read notes.
 
-    That holds even for the caller's own proposal, since another token of the same account may have
-    copied a note into it.
+    That right is needed even for the caller's own proposal, since another token of the same account
+    may have copied a note into it.
     """
     may_read = visit.caller.may(Action.READ)
     return record_of(proposal, with_text=with_text and may_read, may_read=may_read)

@@ -25,13 +25,13 @@ class ProposalForm:
     The form's field `extent` says which button was pressed:
 
         all      approve everything
-        chosen   approve the ticked parts
+        chosen   approve the ticked changes
         rest     approve all but the unresolved conflicts
         preview  only show what would be written
         none     the Enter key, on a page with conflicts
 
-    A "!" after it means that the reviewer has confirmed. The hash of an accepted preview may
-    follow.
+    A "!" after that value means that the reviewer has confirmed. The hash of an accepted preview
+    may follow.
     """
 
     def __init__(self, form: Mapping[str, Sequence[str]]) -> None:
@@ -61,10 +61,12 @@ class ProposalForm:
     def question(self) -> Literal["enter", "ticked", "unticked"] | None:
         """Return which confirmation the reviewer must give before this approval, or None.
 
-        "enter"     They submitted a page with conflicts by pressing Enter.
-        "ticked"    They ticked some changes, but pressed the button that approves all.
-        "unticked"  They resolved a conflict and pressed the button that approves the ticked
-                    changes, but ticked none.
+        - "enter": they submitted a page with conflicts by pressing Enter.
+        - "ticked": they ticked some changes, but pressed a button that ignores the ticks.
+        - "unticked": they resolved a conflict and pressed the button that approves the ticked
+          changes, but ticked none.
+
+        "ticked" and "unticked" become None once the reviewer has confirmed.
         """
         if self.extent == "none":
             return "enter"

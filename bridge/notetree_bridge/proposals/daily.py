@@ -125,9 +125,9 @@ def _is_named_in_english(
 ) -> bool:
     """Return whether a daily note of the past year has English month or day names in its path.
 
-    No setting gives the language, so this is the only evidence. `tokens` are those of the daily
-    notes' date format, such as `MMMM`. If that format has no words for days, the notes of earlier
-    months whose names other languages share do not count.
+    No setting gives the language, so this is the only evidence. `tokens` are the parts of the daily
+    notes' date format, such as `MMMM`. If only months are spelled out, an earlier month whose name
+    other languages share is no evidence.
     """
     has_only_months = tokens.isdisjoint(["dddd", "ddd", "Do"])
     days = (now - timedelta(days) for days in range(367))

@@ -32,7 +32,10 @@ _PAGE = 500
 
 
 class Lookups:
-    """Runs the queued requests for approved proposals' commit ids, and stores the answers."""
+    """Asks a history server which commit has each approved proposal, and stores the answers.
+
+    The requests come from a queue, and are retried if they fail.
+    """
 
     def __init__(self, outbox: Outbox, client: LineageClient) -> None:
         self._outbox, self._client = outbox, client
@@ -42,10 +45,10 @@ class Lookups:
         self.outcomes = Counter(resolved=0, none=0, failed=0)
 
     def start(self, lookup: PendingLookup) -> asyncio.Task[Lookup | None]:
-        """Start asking for an approved proposal's commit id in the background, and return the task.
+        """Start a background task that asks a server which commit has an approved proposal.
 
-        If `lookup` is already running, return its task. The task continues after the HTTP request
-        that started it has been answered.
+        `lookup` is the queued request. Return the new task, or the one that is already running for
+        it. The task continues after the HTTP request that started it has been answered.
         """
         if (key := (lookup.proposal_id, lookup.created_ms)) not in self._running:
             self._running[key] = task = asyncio.create_task(self._attempt(lookup))
@@ -53,7 +56,7 @@ class Lookups:
         return self._running[key]
 
     async def ask_again(self, proposal: Proposal) -> Lookup | None:
-        """Ask again, now, for the id of the approved `proposal`'s commit, and store the answer.
+        """Ask the history server again which commit has the approved `proposal`; store the answer.
 
         Return the answer, or None if this feature is off or the attempt raised. A failure queues
         retries, with one exception: if retries had stopped because a person undid the approved
@@ -67,7 +70,7 @@ class Lookups:
         return await self._attempt(lookup)
 
     async def start_due(self) -> None:
-        """Start each queued request for an approved proposal's commit id that is due for a retry.
+        """Start each due request in the queue, to ask which commit has an approved proposal.
 
         Only a few run at once, to spare a server that is back after an outage. On the first call,
         or after a change of the settings, every queued request is due at once.
@@ -83,23 +86,23 @@ class Lookups:
             await asyncio.wait([self.start(lookup) for lookup in due], timeout=POLL_SECONDS)
 
     async def aclose(self) -> None:
-        """Cancel the running requests for approved proposals' commit ids, and await their end."""
+        """Cancel and await the running requests that ask which commit has an approved proposal."""
         for task in (tasks := list(self._running.values())):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _lease_ms(self) -> int:
-        """Return for how many ms a started request for an approval's commit id is reserved.
+        """Return the timeout in ms for asking a server which commit has a proposal, plus 2000.
 
-        No other worker retries it until then. This is the request's timeout plus two seconds.
+        Once a worker has started such a request, no other worker retries it for this long.
         """
         return 2000 + (settings.timeout_ms if (settings := self._client.settings) else 0)
 
     async def _attempt(self, lookup: PendingLookup) -> Lookup | None:
-        """Ask once for the id of an approved proposal's commit, and store and return the answer.
+        """Ask the history server once which commit has an approved proposal, and store the answer.
 
-        Return None if this feature is off or an exception occurred. The request then stays queued,
-        and is retried later.
+        `lookup` is the queued request. Return the answer, or None if this feature is off or an
+        exception occurred. After None, the request stays queued and is retried later.
         """
         try:
             found = await self._client.lookup(lookup.proposal_id, lookup.vault_id)
@@ -135,10 +138,11 @@ class Retried(NamedTuple):
 
 
 async def retry(store: ProposalStore, settings: LineageSettings) -> AsyncIterator[Retried]:
-    """Ask again for the commit id of each approved proposal whose id is missing or invalid.
+    """Ask the server in `settings` again which commit has each approved proposal in `store`.
 
-    Yield (the proposal before asking, the proposal afterwards), oldest first within a vault. Once
-    the server in `settings` cannot be reached, the remaining requests are only queued.
+    Only proposals whose recorded commit id is missing or invalid are asked about. Yield (the
+    proposal before asking, the proposal afterwards), oldest first within a vault. Once the server
+    cannot be reached, the remaining requests are only queued.
     """
     outbox, is_reachable = Outbox(store.database), True
     async with LineageClient(settings) as client:
@@ -154,7 +158,10 @@ async def retry(store: ProposalStore, settings: LineageSettings) -> AsyncIterato
 
 
 def _approvals(store: ProposalStore, vault_id: str) -> Iterator[Proposal]:
-    """Yield a vault's approved proposals, except those whose approver supplied the commit id."""
+    """Yield the approved proposals of the vault `vault_id` whose commit is for us to look up.
+
+    That leaves out each proposal whose approver sent a commit id along with the approval.
+    """
     wanted, cursor = Filter(vault_id=vault_id, status=ProposalStatus.APPROVED), "0"
     while cursor:
         page = store.page(wanted, int(cursor), 0, _PAGE)
@@ -180,9 +187,9 @@ def _needing_lookup(root: Path, approvals: list[Proposal]) -> list[Proposal]:
 def ids_with_valid_commit(root: Path, approvals: list[Proposal]) -> set[str]:
     """Return the ids of the approved proposals whose recorded commit is on the current branch.
 
-    The commit id must come from a lookup, not from the approver. The commit must also contain the
-    approved change, if the vault's journal still has that to compare. If the repository of the
-    vault at `root` cannot be read, the set is empty.
+    A commit id that the approver sent, rather than one that we looked up, does not count. The
+    commit must also contain the approved change, if the vault's undo journal still has that to
+    compare. If the repository of the vault at `root` cannot be read, the set is empty.
     """
     held: set[str] = set()
     with suppress(RepositoryError, InputError, OSError), open_vault_history(root, ()) as states:

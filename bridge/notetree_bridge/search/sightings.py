@@ -41,10 +41,10 @@ class Sightings:
             self.version = object()
 
     def since(self, at_ms: int) -> dict[str, ListedFile | None] | None:
-        """Return each path that changed after `at_ms`, with its size and checksum at that time.
+        """Map each path seen to change after `at_ms` to its size and checksum at that time.
 
-        The value is None for a path that had no file then. Return None in place of the dict if the
-        log does not reach back to `at_ms`.
+        The value is None for a path that had no file at that time. Return None in place of the dict
+        if changes are not remembered as far back as `at_ms`.
         """
         if at_ms < (self._seen[0][0] if len(self._seen) == _KEPT else self._began_ms):
             return None

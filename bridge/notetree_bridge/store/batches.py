@@ -48,7 +48,10 @@ class Batches:
         return batch_id
 
     def get(self, account: str, batch_id: str) -> BatchResult | None:
-        """Return a stored result, or None if it is unknown, expired, or is another account's."""
+        """Return the stored result of the bulk approval or discard `batch_id`.
+
+        Return None if it is unknown, is over a day old, or does not belong to `account`.
+        """
         query = batches.select().where(
             batches.c.id == batch_id,
             batches.c.account == account,

@@ -50,9 +50,10 @@ def mindmap(
 
 
 def _outline(text: str, name: str) -> object:
-    """Return the outline, as nested `text` and `children`, of the file called `name`.
+    """Return the outline, as nested `text` and `children`, of `text`, the content of file `name`.
 
-    `text` may be a note, another known document, or an outline in JSON.
+    A note gives its headings, and a document such as a mind map gives its nodes. Any other JSON is
+    taken to be an outline already, either bare or under the key `outline`.
     """
     if not is_document_path(name):
         name += ".json" if text.removeprefix(BOM).lstrip().startswith("{") else ".md"

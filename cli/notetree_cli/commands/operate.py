@@ -206,9 +206,10 @@ def purge(
 
 
 def _purge_proposals(path: str | None, before_ms: int | None, data: Path | None) -> list[Journal]:
-    """Erase the text of approved and discarded proposals, and return the served vaults' journals.
+    """Erase the text of approved and discarded proposals, and print how many there were.
 
-    `path` limits the purge to a note or folder, and `before_ms` to what was closed by that time.
+    Return the undo journal of each served vault. `path` limits the purge to a note or folder, and
+    `before_ms` to proposals decided by that time. `data` is the server's data folder.
     """
     with requiring_extra("server"):
         from notetree_bridge.store.proposals import ProposalStore

@@ -122,7 +122,7 @@ def adapter(
 
 
 def _announce(roots: Mapping[str, Path], url: str) -> None:
-    """Print the server's URL, and log the folders that it hides in each of the vaults `roots`.
+    """Print the server's URL, and log which folders of the vaults `roots` are hidden from agents.
 
     The URL comes first, because scripts read the port from the first line.
     """

@@ -105,8 +105,9 @@ class _Texts:
     def changed_sections(self) -> list[SectionVersions]:
         """Return the old and new version of each edited, added or removed section of this note.
 
-        They are in the new note's order, and the removed sections come last. A mind map's node with
-        text is left out, since that text has no blocks to compare.
+        They are in the new note's order, and the removed sections come last. Two kinds are left
+        out: a section that moved to another note, and a mind map's node with text, which has no
+        blocks to compare.
         """
         matching = self._matching
         arrived, departed = self._migrations.arrived, self._migrations.departed_to
@@ -151,9 +152,10 @@ class Outliner:
         self._next = dict(pairwise(matching.old.nodes)) | dict(pairwise(matching.new.nodes))
 
     def entries(self, section: Section, depth: int) -> Iterator[OutlineEntry]:
-        """Yield the outline entry of the new `section` at `depth`, and then of its subsections.
+        """Yield a diff's outline entries for `section`, at `depth`, and for its subsections.
 
-        Subsections that were removed, or moved to another note, are listed where they used to be.
+        `section` is from the newer of the two compared versions. Subsections that were removed, or
+        moved to another note, are listed where they used to be.
         """
         before = self._matching.old_of.get(section)
         moved_to = self._migrations.departed_to.get(before) if before else None
@@ -180,7 +182,8 @@ class Outliner:
         """Yield a diff's outline entries for a `section` that left its note, and its subsections.
 
         `depth` is its nesting level in the outline. `carried_to` is the note to which its parent
-        moved, if any. A section that went along with its parent gets no entry.
+        moved, if any. A section that moved there along with its parent gets no entry. A subsection
+        that stays in the note gets none either.
         """
         moved_to = self._migrations.departed_to.get(section)
         if moved_to is None:
@@ -202,6 +205,7 @@ class Outliner:
         """Yield how the section `after` differs from its old version, or that it was added.
 
         That covers its heading, place, level, text, links and fields, but not its subsections.
+        Yield nothing if the old version moved to another note.
         """
         matching, arrived = self._matching, self._migrations.arrived
         parent = matching.new.parent.get(after)
@@ -255,11 +259,11 @@ class Outliner:
                 yield replace(found, heading_path=after.heading_path)
 
     def _line_fields(self, before: Section, after: Section) -> list[list[Field]]:
-        """Return a mind map node's links to other nodes as `[old fields, new fields]` to diff.
+        """Return a mind map node's connectors to other nodes as `[old fields, new fields]` to diff.
 
         `before` and `after` are the node's two versions. Each list holds one field named "lines",
-        or is empty if that version has no links. Both versions call a target by the same name, so
-        renaming or deleting the target is not reported as a change of the link.
+        or is empty if that version has no connectors. A target gets the same name in both lists, so
+        renaming or deleting it is not reported as a change of the connector.
         """
         old, new, new_of = self._matching.old, self._matching.new, self._matching.new_of
         was, now = (
@@ -282,7 +286,7 @@ class Outliner:
 
     @cached_property
     def _names(self) -> dict[Section, str]:
-        """Map each new section, and each removed section, to a unique name to show for it.
+        """Map each section of a diffed note, including removed ones, to a unique name to show.
 
         The name is the heading. If that is repeated it is the heading path, numbered if necessary.
         """
@@ -383,8 +387,8 @@ class Outliner:
     def _respaced(self, before: Section, after: Section) -> bool:
         """Return whether the blank lines around a section's otherwise equal body changed.
 
-        They count only if the same section follows in both versions, since a new neighbour would
-        explain them.
+        `before` and `after` are its two versions. Return False unless the same section follows it
+        in both, since a new neighbour would explain the change. So the last section gives False.
         """
         following = self._next.get(before)
         if following is None or self._matching.new_of.get(following) is not self._next.get(after):
@@ -484,7 +488,10 @@ def diff_notes(
 
 
 def _format_changes(old: Note, new: Note) -> Iterator[str]:
-    """Yield a phrase for each change of the file's format: BOM or encoding, and line endings."""
+    """Yield "byte order mark or encoding" and "line endings", each if the two notes differ in it.
+
+    Line endings differ only if both notes have some, and one uses a kind that the other lacks.
+    """
     if old.bom != new.bom:
         yield "byte order mark or encoding"
     old_endings, new_endings = line_endings(old.text), line_endings(new.text)

@@ -57,9 +57,10 @@ an object can do. Any other type counts as structure.
 
 
 class Nesting(WireModel):
-    """A lint rule that forbids one kind of `child` node under one kind of `parent` node in a graph.
+    """A lint rule that forbids one kind of `child` node under one kind of `parent` node.
 
-    Each kind is a node type, a role, or `any`. `rule` is the code of the finding.
+    It applies to project graphs, which are JSON trees of a project's components. Each kind is a
+    node type, a role (a class of types), or `any`. `rule` is the code of the finding.
     """
 
     rule: str
@@ -69,7 +70,10 @@ class Nesting(WireModel):
 
 
 class Vocabulary(WireModel):
-    """The node types, nesting rules and word lists in `umtri.yaml`, by which graphs are linted."""
+    """The lint rules for project graphs, which are JSON trees of a project's components.
+
+    They are the node types, nesting rules and word lists in `umtri.yaml`.
+    """
 
     # The role of each node type. A type that is not listed counts as structure.
     types: dict[str, NodeRole]
@@ -90,7 +94,7 @@ class Vocabulary(WireModel):
 def describe_vocabulary(words: Vocabulary) -> str:
     """Return a Markdown guide to the node types and the nesting and naming rules in `words`.
 
-    It is for an agent that edits a project graph.
+    It is for an agent that edits a project graph: a JSON tree of a project's components.
     """
 
     def listed(names: Iterable[str]) -> str:
@@ -98,7 +102,7 @@ def describe_vocabulary(words: Vocabulary) -> str:
         return ", ".join(f"`{name}`" for name in names) or "(none)"
 
     def kind(name: str) -> str:
-        """Return the phrase "any `NAME`" for a graph node type or role, or just "any" for "any"."""
+        """Return the phrase "any `NAME`" for the node type `name`, or just "any" for "any"."""
         return "any" if name == "any" else f"any `{name}`"
 
     types = "\n".join(f"- `{name}`: {role}" for name, role in words.types.items())
@@ -111,7 +115,10 @@ def describe_vocabulary(words: Vocabulary) -> str:
 
 
 def check_vocabulary(vocabulary: Vocabulary, root: Node) -> Iterator[Finding]:
-    """Yield a finding for each rule of `vocabulary` that a node of the graph `root` breaks."""
+    """Yield a finding for each lint rule of `vocabulary` that a node below `root` breaks.
+
+    `root` is a parsed project graph: a JSON tree of a project's components.
+    """
     paths = heading_paths(root)
     rules = _Rules(vocabulary, list(paths))
     for parent in paths:
@@ -121,7 +128,7 @@ def check_vocabulary(vocabulary: Vocabulary, root: Node) -> Iterator[Finding]:
 
 
 class _Rules:
-    """Checks a project graph's nodes against a vocabulary: its rules for types, nesting and names.
+    """Lints a project graph (a JSON tree of a project's components) for types, nesting and names.
 
     `items` are all of the graph's nodes, parents first.
     """
@@ -138,9 +145,10 @@ class _Rules:
                 self._nodes_with_content.add(item)
 
     def problems(self, item: Node, parent: Node) -> Iterator[tuple[str, Severity, str]]:
-        """Yield (code, severity, message) for each rule that the graph node `item` breaks.
+        """Yield (code, severity, message) for each lint rule that the node `item` breaks.
 
-        The rules cover which types may be under its `parent`, its name, and its children.
+        The node is a component in a project's outline. The rules cover which types may be under its
+        `parent`, its name, its description and its children.
         """
         for rule in self._words.parents:
             if parent.level and self._is(parent, rule.parent) and self._is(item, rule.child):
@@ -159,9 +167,10 @@ class _Rules:
         yield from ((code, Severity.INFO, message) for code, message in hints)
 
     def _label_hints(self, item: Node) -> Iterator[tuple[str, str]]:
-        """Yield (code, message) for each piece of advice on a graph node's name or description.
+        """Yield (code, message) for each hint on the name or description of the node `item`.
 
-        For example, a name should not be jargon, a file's path or a record of work done.
+        The node is a component in a project's outline. For example, its name should not be jargon,
+        a file's path or a record of work done.
         """
         words, label = self._words, item.heading
         if jargon := [token for token in _tokens(label.lower()) if token in words.jargon]:
@@ -197,11 +206,12 @@ class _Rules:
             )
 
     def _shape_hints(self, item: Node) -> Iterator[tuple[str, str]]:
-        """Yield (code, message) for each hint on how to improve the project graph's node `item`.
+        """Yield (code, message) for each hint on improving `item`, a node in a project's outline.
 
         A node whose role is to hold other nodes gets a hint if it is empty, has many similar leaves
         that need grouping, or has an only child that repeats it. Any other node gets one if it
-        lacks `metadata.implements`, which says where it is built.
+        lacks `metadata.implements`, which says where it is built. A node marked as a placeholder
+        may be empty or lack that key.
         """
         if self._role(item) != "structure":
             # An empty list or object counts as given, as Umtri tests this in JavaScript.
@@ -232,14 +242,15 @@ class _Rules:
             yield "redundant-child", "its only child repeats it, so one leaf would do"
 
     def _role(self, item: Node) -> str:
-        """Return the role of a graph node's type: "structure", "object" or "action".
+        """Return the class of the node `item`'s type: "structure", "object" or "action".
 
-        An unknown type gives "structure".
+        The lint rules for a project's outline give each type such a role. An unknown type gives
+        "structure".
         """
         return self._words.types.get(_type(item), "structure")
 
     def _is(self, item: Node, name: str) -> bool:
-        """Return whether `name` is "any", the type of the graph node `item`, or that type's role.
+        """Return whether `name` is "any", the `type` of the node `item`, or that type's role.
 
         A role is a class of types: "structure", "object" or "action".
         """
@@ -247,21 +258,22 @@ class _Rules:
 
 
 def _type(item: Node) -> str:
-    """Return the `type` in a graph node's JSON, such as "leaf"."""
+    """Return the `type` in the JSON of the node `item`, such as "leaf"."""
     return str(item.raw.get("type"))
 
 
 def _metadata(item: Node, key: str) -> Any:
-    """Return `metadata[key]` of a graph node, or None if it is missing.
+    """Return `metadata[key]` from the JSON of the node `item`, or None if it is missing.
 
-    If the node has no `metadata`, as in a summary export, the key is read from the node itself.
+    If the node has no `metadata`, as in a summary export of an Umtri project graph, the key is read
+    from the node itself.
     """
     metadata = item.raw.get("metadata")
     return metadata.get(key) if isinstance(metadata, dict) else item.raw.get(key)
 
 
 def _is_placeholder(item: Node) -> bool:
-    """Return whether a graph node has `metadata.placeholder` set to true."""
+    """Return whether the JSON of the node `item` has `metadata.placeholder` set to true."""
     return _metadata(item, "placeholder") is True
 
 
@@ -271,9 +283,10 @@ def _tokens(label: str) -> list[str]:
 
 
 def _stem(label: str, words: Vocabulary) -> str:
-    """Return `label` in lower case, without separators or a file's folder and extension.
+    """Return `label` in lower case and without separators, for comparing names.
 
-    For example, "src/User_List.tsx" and "User list" both give "userlist".
+    If it ends in a file extension that `words` lists, its folder and extension are dropped too. So
+    "src/User_List.tsx" and "User list" both give "userlist".
     """
     name, _, extension = label.lower().rpartition("/")[2].rpartition(".")
     return "".join(_tokens(name if name and extension in words.file_extensions else label.lower()))

@@ -117,9 +117,10 @@ def policy_of(item: Node) -> ByKey:
 
 
 def show(item: Node, heading_path: HeadingPath) -> NodeView:
-    """Return the fields, links, images and connectors that a diff compares for a mind map node.
+    """Return the text, fields, links, images and connectors of a mind map node, for a diff.
 
-    View state, such as whether the node is expanded, is left out.
+    View state, such as whether the node is expanded, is left out. `heading_path` is recorded as the
+    place of each link.
     """
     fields = significant(item.fields, policy_of(item))
     if item.traits.kind == FILE:

@@ -70,8 +70,8 @@ def given_outline(outline: object, title: object = None, sources: object = None)
 def map_text(outline: object, path: str = "") -> str:
     """Return the JSON text of a new mind map with the nodes of `outline`.
 
-    If `path` ends in `.smm` or a plain `.json`, it is the editor's export format. Otherwise it is
-    MNote's.
+    If `path` ends in `.smm` or a plain `.json`, the root node is under the key `root`, as the mind
+    map editor exports it. Otherwise it is under `data`, as the app MNote stores it.
     """
     root = _node(outline, (), position_uid)
     state = {"scale": 1, "sx": 0, "sy": 0, "x": 0, "y": 0}
@@ -110,8 +110,8 @@ def _node(outline: object, place: _Place, uid_at: Callable[[_Place], str]) -> di
 class MapEditor:
     """Adds, changes, moves and deletes the nodes of a mind map's JSON. `text()` returns the result.
 
-    Summaries and frames, which are drawn over runs of siblings, are adjusted to cover the same
-    nodes.
+    A summary (a labelled bracket) or a frame (a box) around several siblings is adjusted to cover
+    the same nodes after an edit.
     """
 
     def __init__(self, text: str, new_uid: Callable[[], str]) -> None:
@@ -123,10 +123,10 @@ class MapEditor:
         self._index(self._root)
 
     def text(self) -> str:
-        """Return the JSON text of the edited map, in which everything unedited keeps its bytes.
+        """Return the edited mind map's JSON, in which everything unedited keeps its bytes.
 
         Connectors to deleted nodes, and images that only those nodes used, are removed. Raise
-        `NotetreeError` if the map now exceeds a limit, such as the maximum depth.
+        `NotetreeError` if the mind map now exceeds a limit, such as the maximum depth.
         """
         for node in walk(self._root):
             lines = node.fields.get(LINES, {})
@@ -174,8 +174,8 @@ class MapEditor:
     def move(self, address: Address, parent: Address, index: int | None) -> None:
         """Move the mind map node at `address` under the node at `parent`.
 
-        `index` is its position after the move; None is last. Raise `InputError` if it would go
-        under itself.
+        `index` is its position after the move; None is last. Raise `InputError` if the move is
+        impossible, as when the node would go under itself.
         """
         node, owner = self._find_branch(address), self._find_branch(parent)
         if owner in walk(node):
@@ -240,10 +240,11 @@ class MapEditor:
             owner.raw["children"] = [child.raw for child in _branches(owner)]
 
     def _insert(self, node: Node, owner: Node, index: int | None) -> None:
-        """Attach `node` under `owner` at `index`, or last if None, in the tree and the JSON.
+        """Attach the mind map `node` under `owner` at `index`, or last if None, in tree and JSON.
 
         The node joins a frame (a box around siblings) that it lands inside, and leaves a frame that
-        it moves away from.
+        it moves away from. Raise `InputError` if `index` is too large, or if joining a frame would
+        lose a frame that only this node has.
         """
         siblings = _branches(owner)
         if (index := len(siblings) if index is None else index) > len(siblings):
@@ -269,13 +270,15 @@ class MapEditor:
 
     @contextmanager
     def _keeping_ranges(self, *owners: Node, moved: Node | None = None) -> Iterator[None]:
-        """Keep mind map summaries on the same nodes while the `with` block edits the children.
+        """Keep a mind map's summaries on the same nodes while the `with` block edits `owners`.
 
-        A summary is a label on a range of the children of one of `owners`, stored as indexes. These
-        are recomputed afterwards, since the map's editor never shifts a range, and deletes a
-        summary whose range does not fit. The node `moved` stays covered only if it is the sole
-        covered node, or is still beside the others. Raise `InputError` if a summary would cover
-        nothing, or the same nodes as another.
+        A summary is a label on a range of one owner's children, stored as indexes. The indexes are
+        recomputed after the block, since the mind map editor never shifts them, and deletes a
+        summary whose range does not fit.
+
+        The node `moved` stays in a range only if it is alone in it, or is still beside the other
+        nodes in it. Raise `InputError` if a summary would cover nothing, or the same nodes as
+        another.
         """
         covers = []
         for owner in owners:
@@ -302,7 +305,10 @@ class MapEditor:
 
 
 def _branches(owner: Node) -> list[Node]:
-    """Return the ordinary children of the mind map node `owner`, without its summaries."""
+    """Return the ordinary children of the mind map node `owner`.
+
+    Its summaries, which are labels on brackets around several children, are left out.
+    """
     return [child for child in owner.children if child.traits.kind != SUMMARY]
 
 

@@ -69,9 +69,10 @@ class Addresses:
     def find(self, heading: str, *, needs_signs: bool = False) -> Section:
         """Return the section that `heading` names. Raise if no section, or more than one, matches.
 
-        An exact match wins, then a match that ignores case, punctuation or emoji. As a last resort,
-        symbols that `heading` leaves out are ignored: `C tips` finds `C# tips`, but `C#` never
-        finds `C`. `needs_signs` turns that last resort off.
+        An exact match wins, then a numbered one (`Log[2]` is the second `Log`), then one that
+        ignores letter case, punctuation or emoji. As a last resort, symbols that `heading` leaves
+        out are ignored: `C tips` finds `C# tips`, but `C#` never finds `C`. `needs_signs` turns
+        that last resort off.
         """
         name = nfc(" ".join(heading.split()))
         found = self._exact.get(name) or self._numbered(name) or self._folded.get(name.casefold())
@@ -111,7 +112,10 @@ class Addresses:
         return [*dict.fromkeys(section for sections in matches for section in sections)]
 
     def _numbered(self, name: str) -> list[Section]:
-        """Return the section that a name such as `Log[2]` selects, in a list, or else []."""
+        """For a `name` such as `Log[2]`, return a list of just the second section headed `Log`.
+
+        Return [] if there is no such section, or `name` has no number in brackets.
+        """
         parts = re.fullmatch(r"(.*)\[0*([1-9][0-9]{0,8})\]", name)
         if parts is None:
             return []

@@ -28,7 +28,8 @@ class Key(NamedTuple):
     def is_note_wide(self) -> bool:
         """Return whether this text that identifies an item must be unique in its whole note.
 
-        That is so for an id such as `D-2`, unless it has one of the forms that may repeat.
+        That is so only for an id such as `D-12` or `ADR-3`. Ids like `#12`, `007` and `Q3` may
+        repeat.
         """
         return self.kind == "id" and not re.fullmatch(_MAY_REPEAT, self.value)
 
@@ -68,9 +69,9 @@ def opening_keys(text: str) -> Keys:
     """Return the dates, links, ids and labels that start a list item, and so could identify it.
 
     `text` is the item's line without its bullet or checkbox. Each `Key` is a kind, such as "link",
-    and a text. A link or label that follows a date is prefixed with that date, since it only
-    distinguishes the entries of one day. Once something other than a date has been read, only ids
-    are added.
+    and a text. Any dates come first, then at most one link, code span, version or label, and after
+    that only ids. A link or label that follows a date is prefixed with that date, since it only
+    distinguishes the entries of one day.
     """
     keys: list[Key] = []
     day, position = "", 0
@@ -97,10 +98,10 @@ def opening_keys(text: str) -> Keys:
 
 
 def heading_keys(text: str) -> Keys:
-    """Return the ids, dates, links or number at the start of a heading that could identify it.
+    """Return the ids, dates, links, label or number that start a heading and could identify it.
 
     Each is a `Key`: a kind and a text. Unlike a list item's number, a heading's counts, so `3.
-    Soil` gives `Key("number", "3")`.
+    Soil` gives `Key("number", "3")`. A label with nothing after it, as in `Fixed:`, gives no key.
     """
     keys = opening_keys(text)
     if all(key.kind in ("label", "number") for key in keys) and (numbered := _NUMBERED.match(text)):
@@ -167,8 +168,8 @@ def open_differently(one: Keys, other: Keys) -> bool:
 def _references(found: re.Match[str]) -> Iterator[Key]:
     """Yield the keys (texts that identify an item or row) in the regex match `found`.
 
-    The match is a link, a code span or a version number. A link gives its text, its target and any
-    id at the start of its text.
+    The match is a link, a code span or a version number. A link gives its text and its target. If
+    its text starts with a serial number such as `D-2`, that is a key too, of the kind "number".
     """
     for group in ("page", "shown"):
         if found[group]:

@@ -37,7 +37,8 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedField
 
     `rules` says how to merge particular keys, and other keys get the default rules. Frontmatter
     that cannot be split into fields is merged by lines. The result is a conflict if merging the
-    fields would break the YAML or lose a comment.
+    fields would break the YAML or lose a comment. It is also a conflict if one side edited the
+    frontmatter while the other removed it, or switched between YAML and TOML.
     """
     texts = Sides(*(version.text for version in versions))
     if is_trivial_merge(*texts):
@@ -72,7 +73,8 @@ def merge_frontmatter(versions: Sides[Frontmatter], rules: Rules) -> MergedField
 def has_misplaced_value(versions: Sides[Frontmatter], merged: Frontmatter, rules: Rules) -> bool:
     """Return whether the frontmatter `merged` is a wrong merge of `versions`.
 
-    It is wrong if it no longer parses, has a value where no side put it, or lacks a value.
+    It is wrong if it no longer parses, has a value where no side put it, or lacks a value. It is
+    also wrong if the sides conflict on a field and nothing in `rules` settles that.
     """
     texts = Sides(*(version.text for version in versions))
     if is_trivial_merge(*texts) and merged.text == changed(*texts):
@@ -85,8 +87,8 @@ def has_misplaced_value(versions: Sides[Frontmatter], merged: Frontmatter, rules
 def _policy(versions: Sides[Frontmatter], rules: Rules) -> Policy:
     """Return the policy for merging the frontmatter `versions`: each key by its rule in `rules`.
 
-    There is one exception. If both sides changed the note's "edited at" time, then all the fields
-    that an approval writes come from the side with the later time.
+    There is one exception. If both sides changed the note's "edited at" time, all the fields that
+    record who last edited it and when come from the side with the later time.
     """
     named: dict[str, Policy] = {
         field.key: ByRule(rules, field.key) for version in versions for field in version.fields
@@ -120,9 +122,9 @@ def _pieces(field: SplicedField) -> Iterator[Piece]:
 def _is_sound(versions: Sides[Frontmatter], merged: Frontmatter) -> bool:
     """Return whether the frontmatter `merged` has no YAML fault that the merge itself introduced.
 
-    A fault is a parse error or a repeated `&anchor`, and is excused if ours or theirs in `versions`
-    has it too. Fields that are each right can be wrong together, since an alias needs exactly one
-    anchor.
+    A fault is a parse error, or a repeated `&anchor` in text that has a `*alias`. It is excused if
+    ours or theirs in `versions` has it too. Fields that are each right can be wrong together, since
+    an alias needs exactly one anchor.
     """
     if merged.error and not (versions.ours.error or versions.theirs.error):
         return False

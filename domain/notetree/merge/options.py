@@ -52,7 +52,7 @@ class Period(StrEnum):
 
 
 def is_per_device(path: str) -> bool:
-    """Return whether the file at `path` belongs to one device, like Obsidian's workspace."""
+    """Return whether `path` belongs to one device, like Obsidian's workspace or `.DS_Store`."""
     name = path.rpartition("/")[2]
     return name in SYSTEM_FILES or (
         name in LAYOUT_FILES and re.fullmatch(OBSIDIAN_FOLDER, path[: -len(name)]) is not None

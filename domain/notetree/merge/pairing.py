@@ -135,9 +135,10 @@ class Pairing:
     def _note_wide_names(self, node: TextNode, key_counts: Counter[Key]) -> Iterator[Hashable]:
         """Yield each label, id or text of the added `node` that a note should have only once.
 
-        That is the label of a footnote or link definition, an id such as `D-2`, or a text that the
-        base lacks and that is too long to repeat by chance. `key_counts` counts the ids on the
-        node's side of the merge, and an id that already repeats there is skipped.
+        That is the label of a footnote or link definition, an id such as `D-2`, or a block's text
+        that the base lacks and that is too long to repeat by chance. If the base is empty, one word
+        is long enough. `key_counts` counts the ids on the node's side of the merge, and an id that
+        already repeats there is skipped.
         """
         if node.kind in DEFINITIONS:
             yield "definition", label_of(node.text)
@@ -153,10 +154,11 @@ class Pairing:
     def _is_part_of_two_records(self, pair: NodePair) -> bool:
         """Return whether a block that both sides added, in different places, may be kept twice.
 
-        `pair` is our copy and theirs. If each is inside a new section or list item, both may stay
-        if the block is short or a mere label, or if those two parents start with different links or
-        ids. Otherwise only verbatim text such as code may stay twice, and only if the base is not
-        empty.
+        `pair` is our copy and theirs. There are two cases:
+        - Each copy is inside a new section or list item. The block may stay twice if it is short or
+          a mere label, or if those two parents start with different links or ids.
+        - A copy has no such new parent. Only verbatim text such as code may stay twice, and only if
+          the base is not empty.
         """
         tops = [self._top_of(side, node) for side, node in zip(self.sides, pair, strict=True)]
         node = pair[0]

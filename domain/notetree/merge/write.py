@@ -68,8 +68,7 @@ class _Fitter:
             last[slot.parent] = slot
 
     def run(self) -> None:
-        """Adjust each merged node's heading level, or indent and bullet, to its place in the
-        result.
+        """Adjust each merged node's heading level, or indent and bullet, to its new position.
 
         The text of the node's base, our and their version is rewritten in place.
         """
@@ -94,9 +93,10 @@ class _Fitter:
                     self._lists.pop(slot.parent, None)
 
     def _level(self, slot: _Slot) -> int:
-        """Return the merged heading level of a section, or 0 if the sides' levels conflict.
+        """Return the merged heading level of the section `slot`, or 0 if the levels conflict.
 
-        If the other side changed the level of the section's parent, the section shifts with it:
+        If one side placed the section and the other changed its parent's level, the section shifts
+        with the parent:
 
           base: # B      ours: ## B      theirs: # B       ->  ## B
                                                  ## New        ### New
@@ -137,7 +137,7 @@ class _Fitter:
 
         One side may have added the item `slot` while the other changed the list's indent or
         bullets. With the old bullet the item would start a second list, and with the old indent a
-        nested list.
+        nested list. A numbered item that only the merge makes first in its list gets the number 1.
         """
         (indent, marker), side = margin, self._deciding_side(slot)
         items, following = self._lists[slot.parent], self._next_sibling.get(slot)
@@ -178,8 +178,8 @@ class _Fitter:
     def _marker(self, slot: _Slot) -> str:
         """Return the merged bullet or number of a list item, or "" for any other block.
 
-        Return "" too if the sides conflict: one chose a number and the other a new bullet, or they
-        gave the list different first numbers.
+        `slot` has the block's base, our and their version. Return "" too if the sides conflict: one
+        chose a number and the other a new bullet, or they gave the list different first numbers.
         """
         base, ours, theirs = (
             self._original_margin(node).marker if node else None for node in slot.nodes
@@ -203,7 +203,10 @@ class _Fitter:
 
 
 def _shifted(indent: str, was: _Margin, now: _Margin) -> str:
-    """Return a child's `indent` after its parent's indent and bullet went from `was` to `now`."""
+    """Return a child's `indent` after its parent's indent and bullet went from `was` to `now`.
+
+    An `indent` that does not start with the parent's old indent is returned unchanged.
+    """
     if not indent.startswith(was.indent):
         return indent
     relative = indent[len(was.indent) :]
@@ -259,9 +262,10 @@ def continues_list(node: TextNode) -> bool:
 
 
 def _is_next_in_list(previous: TextNode, node: TextNode) -> bool:
-    """Return whether `node`, written right after `previous`, would continue the same list.
+    """Return whether `node`, written right after `previous`, would continue a list.
 
-    Consecutive footnotes or link definitions count as a list too.
+    `node` must be a list item, a footnote or a link definition. `previous` must be of the same sort
+    and at the same level, or else be nested deeper.
     """
     is_alike = previous.kind is node.kind or (previous.is_item and node.is_item)
     return (node.is_item or node.kind in DEFINITIONS) and (

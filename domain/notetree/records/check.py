@@ -29,7 +29,8 @@ def is_misplaced(
 
     It is invalid if, at any depth, it has a value where neither side put it or lacks one that a
     side set. It is also invalid if the sides conflict and no rule settles that. None stands for an
-    absent value. `key` selects the field's rule in `rules`.
+    absent value. `key` selects the field's rule in `rules`. For the fields that record who last
+    edited the note and when, either side's value is valid.
     """
     base, ours, theirs = versions
     if key in PROVENANCE_KEYS:

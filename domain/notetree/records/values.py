@@ -47,7 +47,7 @@ class ValueSpan:
 
     @property
     def value(self) -> Value:
-        """Return the whole value at this span, including all nested members."""
+        """Return the scalar, list or dict that this stretch of source text holds, at full depth."""
         if isinstance(self.empty, dict):
             return {member.key: member.value for member in self.members}
         return self.empty if isinstance(self.empty, Scalar) else [m.value for m in self.members]

@@ -186,8 +186,9 @@ def change_report(change: Change) -> dict[str, Any]:
 def typed_note_report(note: NoteDiff) -> dict[str, Any]:
     """Return one note's diff as a JSON object without text, with `type` and `origin` keys added.
 
-    The note and each of its changes get those keys. `type` is "facet" (a field or tag), "link",
-    "label" (a link's text) or else "node". `origin` is "authored", or "inferred" by notetree.
+    A change's `type` is "facet" (a field or tag), "link", "label" (a link's text) or else "node".
+    Its `origin` is "authored", or "inferred" by notetree. The note itself always gets "node" and
+    "authored".
     """
     report = _note(note, with_text=False).model_dump(mode="json", exclude_none=True)
     for change, reported in zip(note.changes, report["changes"], strict=True):

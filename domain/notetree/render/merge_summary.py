@@ -144,7 +144,8 @@ def _sides(conflict: Conflict) -> tuple[str, str] | None:
 def _is_deletion(conflict: Conflict) -> bool:
     """Return whether an empty side of `conflict` means that this side deleted the text.
 
-    Otherwise that side may have moved the text, or never had it.
+    Otherwise that side may have moved the text, or never had it. This goes by the conflict's reason
+    and base, and does not check that a side is empty.
     """
     was_there = conflict.reason is Reason.BOTH_CHANGED and bool(conflict.base.strip())
     return was_there or conflict.reason in _DELETIONS

@@ -99,7 +99,7 @@ def note_rows(note: NoteDiff) -> list[Row]:
 
 
 def note_summary(note: NoteDiff) -> str:
-    """Return a note's status in words, such as "modified" or "renamed from a.md".
+    """Return a file's status in words: "modified", "renamed from a.md", "attachment added" etc.
 
     Any sections that still hold conflict markers are named too.
     """
@@ -150,7 +150,10 @@ def warning_sentence(warning: DiffWarning) -> str:
 
 
 def _noun(note: NoteDiff) -> str:
-    """Return a file's type: "note", "attachment", "canvas", "base" or "map or graph"."""
+    """Return a file's type: "note", "attachment", "canvas", "base" or "map or graph".
+
+    "base" is an Obsidian `.base` file. The last is a mind map or a project graph in JSON.
+    """
     if note.is_attachment:
         return "attachment"
     suffix = note.path.lower().rpartition(".")[2]
@@ -370,7 +373,11 @@ def _sentence(change: Change) -> str:
 
 
 def _link_name(change: Change) -> str:
-    """Return words that name the link or media in `change`, such as "the link to Trip"."""
+    """Return words that name the link in `change`, such as "the link to Trip".
+
+    Embedded media is named by its target alone. With no target, the words are "an outside link" or
+    "outside media".
+    """
     if change.kind.subject == "media":
         return change.target or "outside media"
     return f"the link to {change.target}" if change.target else "an outside link"

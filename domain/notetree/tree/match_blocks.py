@@ -195,16 +195,18 @@ class _BlockMatcher(Matcher[N]):
                 self._pair_edited(olds[0], news[0])
 
     def _match_by_position(self, old: list[N], new: list[N]) -> None:
-        """Match the leftover blocks between the same two matched neighbours as edits of each other.
+        """Match similar leftover blocks of `old` and `new` as edits of each other.
 
-        The shared position lets less similar text count. The pairs keep their order.
+        Both lists lie between the same two matched neighbours, which lets less similar text count.
+        A lone code block or table is matched whatever its text. The pairs keep their order.
         """
         of_body, with_children = self._shingles.of_body, self._shingles.with_children
 
         def score(i: int, j: int) -> float:
             """Rate the block `new[j]` as an edit of the block `old[i]`, by similarity.
 
-            0 forbids the pair. Less similarity is needed if the blocks have the same position.
+            0 forbids the pair. Less similarity is needed if the blocks have the same position, and
+            none for a code block or table that is the only candidate.
             """
             before, after = old[i], new[j]
             alike = max(
@@ -247,9 +249,10 @@ class _BlockMatcher(Matcher[N]):
     def _may_be_edit(self, before: N, after: N) -> bool:
         """Return whether the block `after` may be matched with `before`, as an edit of it.
 
-        Besides the usual test for a pair, the paragraph must not have been split or joined, since
-        the other side's edit could then belong in either half. A split or join shows when many of
-        the words that one version lacks are in unmatched blocks next to that version.
+        They must be of the same kind, and not sections. The paragraph must also not have been split
+        or joined, since a merge could not tell in which half a concurrent edit belongs. A split or
+        join shows when many of the words that one version lacks are in unmatched blocks next to
+        that version.
         """
         matching, of_body = self._matching, self._shingles.of_body
         for tree, node, partner, paired in (

@@ -123,8 +123,9 @@ class MentionSearch:
     def _paths_to_find(self) -> Iterator[_OldPath]:
         """Yield the paths that a move makes outdated, so that other files can be searched for them.
 
-        They are those of the moved folders if there are any, and else of the renamed or deleted
-        files. Shorter forms that a site may use are included.
+        They are the old paths of the moved folders if there are any. Otherwise they are those of
+        the renamed or deleted files, mostly without their extensions. Shorter forms that a website
+        may use are included, such as the folder of an `index.md`.
         """
         for was, now in self._moved_folders.items():
             yield from _spellings(was, ("",), basename(was) != basename(now))
@@ -145,7 +146,10 @@ class MentionSearch:
                 yield from _spellings(dirname(was), ("",), counts_in_prose=False)
 
     def _without_links(self, path: str, text: str) -> str:
-        """Return `text` with the destination of each working link replaced by a NUL."""
+        """Return `text`, the content of `path`, with a NUL for each working link's destination.
+
+        The `|` of `[[Note|label]]` becomes a space, so that the label is read as prose.
+        """
         lines, unplaced = text.split("\n"), []
         links = self._new.links(path) if path in self._new.paths else ()
         for link in sorted(links, key=lambda link: -len(link.destination)):
@@ -164,8 +168,8 @@ class MentionSearch:
         """Yield each place in `text` that may refer to a file or heading that was moved or renamed.
 
         A result is (offset, how likely it is to be a real reference). `text` is the normalised
-        content of the file `path`. If that text has itself changed folder, its relative paths count
-        too.
+        content of the file `path`. If the file, or text in it, came from another folder, relative
+        paths that the move may have broken are yielded too.
         """
         here = self._plain(path)
         yield from self._of_names(here, text)
@@ -185,10 +189,11 @@ class MentionSearch:
                     yield from self._of_relative_paths(was, now, text)
 
     def _of_names(self, here: str, text: str) -> Iterator[tuple[int, Rank]]:
-        """Yield each place where `text` has the old name of a moved or removed file or folder.
+        """Yield each place where `text` may use the old name of a moved or removed file or folder.
 
         A result is (offset, how likely it is to be a real reference). `here` is the path of the
-        file that `text` is from.
+        file that `text` is from. Unlikely places are skipped, such as `Book` in `Book Template` if
+        a file has that longer name.
         """
         for old in self._old_paths:
             name = basename(old.path)

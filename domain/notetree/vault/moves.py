@@ -64,9 +64,10 @@ def merge_moves(
 ) -> Iterator[dict[str, FileOutcome]]:
     """Merge together the notes between which a side moved text, so that edits follow that text.
 
-    Yield the outcomes of each group of such notes, by path. A move counts only if the other side
-    touched its text, or one of its notes is in `conflicted`, the paths that have conflicts when
-    merged alone. `files` are the changed notes.
+    `files` are the changed notes. Yield the outcomes of each group of such notes, by path. A move
+    is followed mainly if the other side touched its text, or one of its notes is in `conflicted`,
+    the paths that have conflicts when merged alone. Text that may just come from a template is not
+    followed.
     """
     if len(files) < 2:
         return
@@ -125,8 +126,8 @@ def merge_moves(
 def _as_one_conflict(note: _Note) -> MergeDraft:
     """Return a merge of `note` in which everything that differs between the sides is one conflict.
 
-    This is for notes between which text moved. Choosing one side in all of them then gives exactly
-    that side's notes, so no text is doubled.
+    If the sides are equal, there is no conflict. This is for notes between which text moved.
+    Choosing one side in all of those notes gives exactly that side's notes, so no text is doubled.
     """
     texts = Sides(*(version.text for version in note.versions))
     is_same = texts.ours == texts.theirs
@@ -229,9 +230,10 @@ class _Forests:
                     yield _Move(side, was, self._home[was], self._home[now])
 
     def may_be_contested(self) -> bool:
-        """Return whether one side may have moved some text to another note, in a way that matters.
+        """Return whether a side may have moved to another note text that the other side changed.
 
-        Such a move matters if the other side edited, moved or deleted the same text.
+        This is a rough test. Any text that one side edited, deleted or took out of its note counts
+        as possibly moved. The other side must have edited, moved or deleted the same text.
         """
         return any(
             self._has_left(side, node) and self.is_contested(side, node)
@@ -270,14 +272,18 @@ class _Forests:
 
     @cached_property
     def _moved(self) -> set[TextNode]:
-        """Return the nodes that either side moved out of their order in the base."""
+        """Return the sections and blocks that either side of a vault's merge moved or reordered.
+
+        Descendants that only went along with a moved node are not included.
+        """
         return {node for matching in self._matchings.values() for node in moved_nodes(matching)}
 
     def is_unproven(self, move: _Move, successors: Successors) -> bool:
         """Return whether an apparent `move` of text out of a deleted note may be a chance likeness.
 
-        The two texts may only share a template. Return True unless `successors` confirms that the
-        old text became the text in the other note. Return False if the source note still exists.
+        Return False if the source note still exists. Otherwise return True unless `successors`,
+        which traces where a deleted note's text went, confirms the move. The two texts may only
+        share a template.
         """
         source, target = (self._notes[k].file.paths for k in (move.source, move.target))
         if source[move.side]:

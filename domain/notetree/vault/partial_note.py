@@ -85,7 +85,7 @@ class PartialNote:
         """Count the delimiters in `text`, such as `%%` or `<div>`, that lack their other half.
 
         A closing delimiter such as `-->` counts only if its opener, `<!--`, is somewhere in the
-        note's new version.
+        note as it would be with all proposed changes applied.
         """
         whole = self._note.versions[NEW].text.lower()
         found = unmatched_signs(text).items()
@@ -131,8 +131,8 @@ class PartialNote:
     def _own_field(self, part: Part, current: Frontmatter) -> Frontmatter:
         """Parse the text that a reviewer typed to replace `part`, a change to a frontmatter field.
 
-        It is read as YAML or TOML, like the frontmatter `current`. Raise `InputError` if it holds
-        anything but that one field.
+        It is read as YAML or TOML, like the frontmatter `current`. Blank text gives no fields.
+        Raise `InputError` if it holds anything but that one field.
         """
         source = with_final_newline(self._wording[part].strip("\r\n"), "\n")
         own, rest = split_frontmatter(f"{current.opening}{source}{current.closing}", toml=True)

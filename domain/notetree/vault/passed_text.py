@@ -89,8 +89,9 @@ def _by_statements(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     """For each sentence or block that a diff moves, yield the edits that remove it and add it.
 
     `texts` maps each edit that a user can select, such as a changed paragraph, to its old and new
-    blocks. Two things do not count as moved: a sentence that several edits remove and several add,
-    which is boilerplate, and a short value that is merely updated, as after `Status:`.
+    blocks. Two things do not count as moved:
+    - a sentence within a longer block that several edits remove and several add (boilerplate)
+    - a short value that is merely updated, as after `Status:`
     """
     balance = _Balance(texts, statements)
     updated = {
@@ -118,7 +119,8 @@ def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     """Yield (edit that removes a stretch of words, edit that adds it) for the edits in a diff.
 
     `texts` maps each edit that a user can select, such as a changed paragraph, to its old and new
-    blocks. The stretch may be slightly reworded, and need not be a sentence.
+    blocks. The stretch may be slightly reworded, and need not be a sentence. Words that several
+    edits remove or add, and overlaps short enough to be chance, do not count.
     """
     runs = _Balance(texts, _runs)
     pairs = ((losers, gainers) for _, losers, gainers in runs.passed())
@@ -134,10 +136,11 @@ def _by_runs(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
 
 
 def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
-    """Yield each pair of edits in a diff where one removes a word or two that the other adds.
+    """Yield each pair of edits in a diff between which a word or two moved.
 
-    `texts` maps each edit that a user can select, such as a changed paragraph, to its old and new
-    blocks. Words that may be equal by chance, or that fit several other edits, give no pair.
+    One of the pair only removes those words, or only adds them. `texts` maps each edit that a user
+    can select, such as a changed paragraph, to its old and new blocks. Words that may be equal by
+    chance, or that fit several other edits, give no pair.
 
         Buy milk, eggs and bread.  ->  - milk / - eggs / - bread        in one section
         phone: 5551234             ->  tel: 5551234                     anywhere
@@ -149,10 +152,11 @@ def _by_few_words(texts: Mapping[Part, PartTexts]) -> Iterator[Sequence[Part]]:
     whole = {part for part, own in texts.items() if not all(own.sides)}
 
     def may_have_passed(part: Part, other: Part) -> bool:
-        """Return whether the few words that two edits in a diff share may have moved between them.
+        """Return whether the few words shared by the edits `part` and `other` may have moved.
 
-        The answer is False where the words may well be equal by chance, as with one word added to a
-        block, or with two short headings.
+        True if `part` adds or removes whole blocks in the same section as `other`. Otherwise
+        `other` must only add, or only remove, a few words, and a match by chance must be unlikely.
+        Chance is likely with one word added to a block, or with two headings.
         """
         if part in whole and part.section and part.section == other.section:
             return True

@@ -24,7 +24,7 @@ _HUB_LEAD_SECONDS = 1
 
 
 class ApprovalLog(NamedTuple):
-    """The contents of an approval's log file: the proposal, when and by whom, and its files."""
+    """The parsed log file that records a proposal's approval: when, by whom, and which files."""
 
     # The path of the log file, relative to the repository's root.
     path: str
@@ -38,12 +38,12 @@ class ApprovalLog(NamedTuple):
     hashes: Mapping[str, str]
 
     def from_top(self, path: str) -> str:
-        """Convert `path`, relative to this log's vault, to a path from the repository's root."""
+        """Convert `path`, relative to the vault that holds this log file, to a repository path."""
         vault = vault_of(self.path)
         return path if vault == "." else f"{vault}/{path}"
 
     def is_approved_file(self, path: str, data: bytes | None) -> bool:
-        """Return whether `data` is the content of `path` as approved, by the hash in this log.
+        """Return whether `data` has the hash that this record of an approved proposal gives `path`.
 
         None means a missing file. Content with LF also matches if it was approved with CRLF.
         """
@@ -52,9 +52,10 @@ class ApprovalLog(NamedTuple):
         return self.hashes[path] in map(file_hash, forms)
 
     def is_stamp_in(self, data: bytes | None) -> bool:
-        """Return whether the note `data` was stamped by this log's approval, or a later one.
+        """Return whether the note `data` has the time of this log's approval, or a later time.
 
-        Approving a proposal stamps each changed note's frontmatter with the time. Return False if
+        Approving a proposal writes the time into each changed note's frontmatter. If the log comes
+        from another server and has no hashes, a slightly earlier time passes too. Return False if
         there is no note (`data` is None). If this log has no time, any note that exists passes.
         """
         if data is None or self.approved_at is None:
@@ -82,7 +83,10 @@ def log_name(day: str, proposal_id: str) -> str:
 
 
 def is_log_of(path: str, proposal_id: str) -> bool:
-    """Return whether `path` is named like the approval log of `proposal_id`, in any vault."""
+    """Return whether `path` is named like the file that records the approval of `proposal_id`.
+
+    The file may be in any vault of the repository.
+    """
     return path.endswith(f"-{_in_name(proposal_id)}.md") and bool(
         (named := LOG_PATH.fullmatch(path)) and named["id"] == _in_name(proposal_id)
     )
@@ -98,9 +102,9 @@ def vault_of(log_path: str) -> str:
 
 
 def read_log(path: str, data: bytes) -> ApprovalLog | None:
-    """Parse `data`, the content of the file at `path`, as an approval log.
+    """Parse `data`, the content of the file `path`, as the record of a proposal's approval.
 
-    Return None if it is not one.
+    Return None if its frontmatter lacks `kind: approval_log`.
     """
     values = _frontmatter(data)
     if (fields := _scalars(values)).get("kind") != "approval_log":

@@ -57,15 +57,16 @@ class ApprovalHistory:
 
     @cached_property
     def journaled(self) -> JournaledApprovals:
-        """Return the approvals recorded in the journal, which is read on first use."""
+        """Return the approvals of proposals that the undo journal records, brought up to date."""
         self._journaled.refresh()
         return self._journaled
 
     def search(self, head: str | None, proposal_id: str) -> tuple[str | None, ApprovalLog | None]:
-        """Find a proposal's approval in the history of `head`, and return (commit, log).
+        """Find where the approved proposal `proposal_id` was committed in the history of `head`.
 
-        The commit is the oldest with both the approval's log file and its change, or None if no
-        commit has both. The log is None if no commit has that either.
+        Return (commit id, the log file that records the approval). The commit is the oldest that
+        has both that log and the approved change, preferring one whose trailer names the proposal.
+        Either member is None if not found, and both are if `head` is None.
         """
         return self._first_among(self._logs_until(head) if head else (), proposal_id)
 
@@ -135,7 +136,7 @@ class ApprovalHistory:
     def content(self, commit: str | None, path: str) -> bytes | None:
         """Return the bytes of `path` in `commit`, decoded by any git filter.
 
-        Return None if there is no such file.
+        Return None if there is no such file, or `commit` is None.
         """
         version = self.version(commit, path)
         return self.repository.read_file(version, path) if version else None
@@ -149,9 +150,10 @@ class ApprovalHistory:
         """Return whether `commit` contains an approved proposal's change to the file `name`.
 
         `log` is the approval's record. The answer is True if the file has the hash recorded there.
-        If it was edited since, the approval's time in its frontmatter is accepted as proof instead.
-        For that, the commit that added the time must also have changed the note's text, and must
-        not name only other proposals.
+        A note that was edited since also passes, if all of these hold:
+        - Its frontmatter has the time of this approval, or a later time.
+        - The commit that added that time also changed the note's text.
+        - That commit's trailers name this proposal, or no proposal.
         """
         if commit is None:
             return False
@@ -214,7 +216,7 @@ class ApprovalHistory:
     def _has_file_change(self, commit: Commit, entry: JournalEntry, path: str) -> bool:
         """Return whether `commit` contains the change that an approved proposal made to `path`.
 
-        `entry` is the journal's record of that approval. If `commit` renames the file, it is
+        `entry` is the undo journal's record of that approval. If `commit` renames the file, it is
         checked under its new name. A file that `commit` lacks also passes if the approval only
         repaired its links, as it may be untracked.
         """
@@ -235,11 +237,11 @@ class ApprovalHistory:
     def renamed_among(
         self, entry: JournalEntry, path: str, files: Mapping[str, str], read: ReadFile | None = None
     ) -> str | None:
-        """Return the path in `files` to which the approved file `path` was renamed, or None.
+        """Return the new name of `path`, a file that an approved proposal wrote, or None.
 
-        `files` maps new paths to content ids, which are read with `read` or else from the
-        repository. Each is compared with the content that the approval `entry` wrote, and then with
-        what the latest approval of `path` wrote.
+        `files` maps the candidate names to content ids, which are read with `read` or else from the
+        repository. A candidate must resemble the content that `entry`, the record of that approval,
+        wrote to `path`. Failing that, it may resemble what the latest approval wrote there.
         """
         candidates = {
             name: version for name, version in files.items() if not LOG_PATH.fullmatch(name)
@@ -275,7 +277,10 @@ class ApprovalHistory:
         return differs_beyond_stamps(self.content(parent, path), self.content(commit.id, path))
 
     def _changed_files(self, commit: Commit) -> list[str]:
-        """Return the sorted paths that `commit` adds, changes or deletes, except approval logs."""
+        """Return the sorted paths that `commit` adds, changes or deletes.
+
+        The log files that record approved proposals are left out.
+        """
         old, new = self._differences(commit)
         return sorted(path for path in {*old, *new} if not LOG_PATH.fullmatch(path))
 
@@ -299,7 +304,10 @@ class ApprovalHistory:
         return entry.change.files if entry else [log.from_top(name) for name in log.hashes]
 
     def _commits_with(self, start: str, path: str) -> Iterator[Commit]:
-        """Yield `start` and its ancestors, newest first, as far back as they have `path`."""
+        """Yield the commit `start` and its ancestors, newest first, while they have `path`.
+
+        Each line of ancestry ends at the first commit that lacks the file, which is not yielded.
+        """
         if not self.repository.version(start, path):
             return
         pending = {start}
@@ -314,9 +322,9 @@ class ApprovalHistory:
                 return
 
     def _log_in(self, commit: str, path: str) -> ApprovalLog | None:
-        """Return the parsed approval log at `path` in `commit`.
+        """Parse the file `path` in `commit` as the log that records a proposal's approval.
 
-        Return None if it is missing or is not a log.
+        Return None if it is missing or is not such a log.
         """
         return read_log(path, self.content(commit, path) or b"")
 
@@ -340,10 +348,10 @@ class ApprovalHistory:
         return None, found
 
     def _logs_until(self, head: str) -> Iterator[tuple[str, str]]:
-        """Yield (commit, path) for everywhere an approval log could be in the history of `head`.
+        """Yield (commit, path) for each file up to `head` that may record a proposal's approval.
 
-        First come all files of `head`, and then the logs that were deleted, as by a revert or a
-        clean-up.
+        First come all of the vault's files in `head`, unfiltered. Then come the approval records
+        that were deleted, as by a revert or a clean-up, each with the last commit that had it.
         """
         files = self.repository.snapshot(head, FileFilter((), self._vault or "."))
         yield from ((head, path) for path in files.stored_names.values())

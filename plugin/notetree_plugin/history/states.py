@@ -59,8 +59,9 @@ class States:
     def for_name(self, name: Name) -> "States":
         """Return a reader of the vault's history that can see the file called `name`.
 
-        Normally that is this reader, for which a move into a dot-folder such as `.trash` is a
-        deletion. If `name` is a dot-file or in a dot-folder, it is a reader that sees those too.
+        If `name` is a dot-file or in a dot-folder such as `.trash`, return a reader that includes
+        such files. Otherwise return `self`, to which a move into a dot-folder looks like a
+        deletion.
         """
         return self.with_dot_files() if name.spells_dot_path else self
 
@@ -86,9 +87,9 @@ class States:
     def _attributed(self, commit: Commit | None) -> Commit | None:
         """Return `commit` with the authorship that the log should show.
 
-        A commit that was made for an agent's approved proposal and then amended is no longer just
-        the agent's work, so it loses its `agent` and is marked `is_amended`. Any other commit is
-        returned unchanged.
+        A commit that was made for an agent's approved proposal may have had its files amended
+        since. It is then no longer just the agent's work, so it loses its `agent` and is marked
+        `is_amended`. Any other commit is returned unchanged.
         """
         if not (commit and commit.values_of(Trailer.CHANGE)) or commit.is_cut_off:
             return commit
@@ -159,7 +160,7 @@ class States:
     def readable_note(self, state: str | None, path: str) -> Note | None:
         """Return the parsed note at `path` in `state`, which is a commit's id or the working tree.
 
-        Return None if it is missing or cannot be parsed.
+        Return None if the note is missing or cannot be parsed. A `state` of None has no files.
         """
         try:
             return self.note(state, path) if self.version(state, path) else None

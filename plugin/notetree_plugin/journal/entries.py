@@ -121,7 +121,10 @@ class JournalEntry:
 
     @property
     def paths(self) -> set[str]:
-        """Return every path that this entry writes, renames or keeps a discarded version of."""
+        """Return each path that this logged write changes, renames or saves a discarded copy of.
+
+        A rename gives both its old and its new path.
+        """
         renames = self.change.renames
         return {*self.change.files, *renames, *renames.values(), *self.set_aside}
 
@@ -138,7 +141,10 @@ class Journal:
         self.folder, self.top, self._base = place_of_journal(self.root, data)
 
     def add(self, entry: JournalEntry, progress: Progress = Progress.OPEN) -> JournalEntry:
-        """Write `entry` durably to the journal as unfinished, and return it with its new number."""
+        """Write `entry` durably to the undo journal, and return it with its new number.
+
+        It is stored as unfinished. `progress` says how far its file changes have been applied.
+        """
         data = _packed(entry, self._base)
         try:
             number, file = self._create_next(progress)
@@ -158,7 +164,10 @@ class Journal:
         return replace(entry, number=number)
 
     def add_finished(self, entry: JournalEntry) -> JournalEntry:
-        """Store an entry that has nothing to apply, without a lock. Return it with its number."""
+        """Add `entry`, which changes no file, to the undo journal, and return it with its number.
+
+        It is marked as finished at once, and needs no lock.
+        """
         entry = self.add(entry, Progress.MADE)
         # If this fails, the next writer does it.
         with suppress(OSError):
@@ -198,7 +207,7 @@ class Journal:
             raise write_error("the journal", error) from None
 
     def save(self, entry: JournalEntry) -> None:
-        """Atomically overwrite the stored form of an unfinished entry with `entry`."""
+        """Atomically overwrite the undo journal's stored copy of the unfinished `entry`."""
         try:
             write_atomically(self._file(entry.number), _packed(entry, self._base))
         except WriteError as error:
@@ -206,28 +215,29 @@ class Journal:
         sync_folder(self.folder / UNFINISHED)
 
     def get(self, number: int) -> JournalEntry | None:
-        """Return entry `number`, or None if it is missing, damaged or about an unrelated vault.
+        """Return the undo journal's entry `number`, or None if it is missing or damaged.
 
-        The vaults of one repository see each other's entries.
+        Also return None if it is about an unrelated vault. The vaults of one repository see each
+        other's entries.
         """
         entry = self._read(number)
         is_ours = entry and (self._base == self.top or self.root.is_relative_to(entry.root))
         return entry if is_ours else None
 
     def entries(self) -> Iterator[JournalEntry]:
-        """Yield the readable journal entries of this vault, the newest first.
+        """Yield the readable entries of this vault's undo journal, the newest first.
 
         In a repository, the entries of its other vaults are included.
         """
         return filter(None, map(self.get, sorted(self.numbers(), reverse=True)))
 
     def numbers(self) -> set[int]:
-        """Return the numbers of all entries, finished or not."""
+        """Return the numbers of all entries in the undo journal, finished or not."""
         # In this order, an entry that is finished meanwhile is not missed.
         return {*self.unfinished(), *self._finished()}
 
     def unfinished(self) -> dict[int, Progress]:
-        """Map the number of each unfinished entry to its `Progress`, the newest entry first."""
+        """Map each unfinished undo journal entry's number to its stage, newest first."""
         names = (name.partition(".") for name in list_folder(self.folder / UNFINISHED))
         found = {int(n): Progress(how) for n, _, how in names if n.isdigit() and how in [*Progress]}
         return dict(sorted(found.items(), reverse=True))
@@ -253,11 +263,11 @@ class Journal:
             remove_file(self._file(number))
 
     def tidy(self, has_commit: Callable[[JournalEntry], bool]) -> None:
-        """If a clean-up is due, delete expired journal entries, and more if the journal is too big.
+        """Delete the undo journal's expired entries, and more if it is too big, when that is due.
 
-        One is due daily, or sooner after much was written. The entry for an approved proposal
-        expires only once `has_commit` returns True for it, but can still be deleted to meet the
-        size limit. This needs no lock.
+        A clean-up is due daily, or sooner after much was written. The entry for an approved
+        proposal expires only once `has_commit` returns True for it, but can still be deleted to
+        meet the size limit. This needs no lock.
         """
         marker, now = self.folder / "tidied", time.time()
         with suppress(OSError):
@@ -318,7 +328,10 @@ class Journal:
         return entry is None or entry.command != APPROVAL or has_commit(entry)
 
     def _remove_leftovers(self) -> None:
-        """Delete the entry files that a crash left half written. Their changes were never begun."""
+        """Delete the undo journal's files that a crash left half written.
+
+        Their changes were never begun. A recent file is kept, as it may still be being written.
+        """
         for file in (self.folder / UNFINISHED).glob("*"):
             if time.time() - file.stat().st_mtime > _SLOWEST_WRITE_SECONDS:
                 try:
@@ -332,9 +345,10 @@ class Journal:
                     file.unlink()
 
     def _create_next(self, progress: Progress) -> tuple[int, Path]:
-        """Create the empty file of the next journal entry, and return (its number, the file).
+        """Create an empty file for the undo journal's next entry, and return (number, file).
 
-        The file is named for the stage `progress`. Two processes never get the same number.
+        The file's name shows `progress`: how far the entry's change has been applied. Two processes
+        never get the same number.
         """
         if not (self.folder / UNFINISHED).is_dir():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -364,7 +378,7 @@ class Journal:
                 file.unlink()
 
     def _finished(self) -> list[int]:
-        """Return the numbers of the finished entries, the oldest first."""
+        """Return the numbers of the undo journal's finished entries, the oldest first."""
         return sorted(int(name) for name in list_folder(self.folder) if name.isdecimal())
 
     def _path_for(self, number: int, progress: Progress | None) -> Path:
@@ -375,7 +389,7 @@ class Journal:
         return self.folder / (f"{UNFINISHED}/{number}.{progress}" if progress else str(number))
 
     def _file(self, number: int) -> Path:
-        """Return the current path of the file of entry `number`, whether it is finished or not."""
+        """Return the current path of the file that stores entry `number` of the undo journal."""
         return self._path_for(number, self.unfinished().get(number))
 
     def _read(self, number: int) -> JournalEntry | None:

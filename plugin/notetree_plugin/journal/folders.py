@@ -59,9 +59,9 @@ def can_move_back(root: Path, old: str, new: str, files: Iterable[str]) -> bool:
 def require_still_hidden(root: Path, renames: Mapping[str, str], whole: str | None = None) -> None:
     """Raise `ConflictError` if a rename would take a file out of a rule that hides it.
 
-    Such rules are git's and Muse's ignore rules, and the setting that hides files from agents.
-    `renames` maps old paths to new paths. `whole` is a folder that moves with all its files, and so
-    takes its own `.gitignore` along.
+    Such rules are the ignore rules of git and of Muse (another version control system), and the
+    setting that hides files from agents. `renames` maps old paths to new paths. `whole` is a folder
+    that moves with all its files, and so takes its own `.gitignore` along.
     """
     if found := next(_exposed(root, renames, whole), None):
         path, rule = found
@@ -74,10 +74,11 @@ def require_still_hidden(root: Path, renames: Mapping[str, str], whole: str | No
 def _exposed(
     root: Path, renames: Mapping[str, str], whole: str | None
 ) -> Iterator[tuple[str, str]]:
-    """Yield each file that git, Muse or the settings hide now, but would not hide after `renames`.
+    """Yield each file that an ignore rule hides now, but would not hide after `renames`.
 
-    Each item is the old path and a phrase such as "ignored by git". `whole` is a folder that moves
-    with its own `.gitignore`.
+    The rules are those of git, of Muse (another version control system), and of the `ignore`
+    setting that hides files from agents. Each item is the old path and a phrase such as "ignored by
+    git". `whole` is a folder that moves with its own `.gitignore`, if any.
     """
     inside = root / whole if whole else None
     if top := working_tree_top(root):

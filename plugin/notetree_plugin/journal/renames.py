@@ -44,7 +44,7 @@ class JournaledRenames:
         return RecordedChanges(sorted(found, key=lambda pair: pair[0][:2]))
 
     def _after(self, journal: Journal, at: float) -> Iterator[_Summary]:
-        """Yield a summary of each write logged in `journal` after the time `at`, newest first.
+        """Yield a summary of each write in the undo log `journal` after time `at`, newest first.
 
         A summary has the files that the write renamed, and the text that it moved.
         """
@@ -105,7 +105,7 @@ def _summary(entry: JournalEntry, root: Path) -> _Summary:
     """Return the renames and moves of text in a journal `entry`, with paths relative to `root`."""
 
     def from_root(path: str) -> str:
-        """Convert a path of the journal entry to a path relative to the vault's root, in NFC."""
+        """Return `path`, as a logged write names it, relative to the vault's root and in NFC."""
         return nfc(relative_path(entry.root / path, root))
 
     renames = {from_root(was): from_root(now) for was, now in entry.change.whole_moves()}

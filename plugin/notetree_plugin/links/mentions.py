@@ -93,9 +93,9 @@ def _report(vault: LinkedVault, found: dict[str, dict[int, Rank]]) -> Iterator[s
 def _searched_files(vault: LinkedVault) -> Iterator[str]:
     """Yield the paths, relative to the vault, of the files to search for mentions of a moved file.
 
-    Hidden and ignored files are included, and so are the files of a repository around the vault.
-    Outside the vault only folders with a tracked file are entered, as the repository may be a home
-    folder.
+    Hidden and ignored files are included, apart from the likes of `.git` and cache folders. So are
+    the files of a git repository around the vault. Outside the vault only folders with a tracked
+    file are entered, as the repository may be a home folder.
     """
     names = []
     if vault.git and vault.folder != ".":

@@ -37,10 +37,10 @@ _CALLERS = ("muse.cli.commands.", "muse.core.rebase")
 
 
 class StandIns(Protocol):
-    """The methods that replace Muse's functions for writing files and finding a merge base."""
+    """Our replacements for how Muse version control writes files and finds a merge base."""
 
     def replace(self, target: Manifest) -> None:
-        """Update the working tree to have the files of the manifest `target`."""
+        """Update the working tree to have the files in `target`, which maps paths to blob ids."""
 
     def switch(self, snapshot: str) -> None:
         """Check out the snapshot with the id `snapshot` into the working tree."""
@@ -50,20 +50,25 @@ class StandIns(Protocol):
 
 
 class Host(Protocol):
-    """The functions of Muse that our plugin calls. Tests supply a fake."""
+    """The functions that our plugin calls in Muse, a version control system.
+
+    Tests supply a fake.
+    """
 
     def walk(self, root: Path) -> Manifest:
-        """Return each file in `root` that Muse would commit, mapped to its blob id."""
+        """Map each file in `root` that Muse version control would commit to its blob id."""
 
     def strategies(self, root: Path) -> Strategies:
-        """Return a lookup of the `.museattributes` merge strategy for a path and a dimension.
+        """Return a function that gives the merge strategy for a path and a dimension.
 
-        A dimension is one aspect of a file, such as its frontmatter.
+        A dimension is one aspect of a file, such as its frontmatter. The strategies come from
+        `.museattributes` in `root`, which is like `.gitattributes` for the Muse version control
+        system.
         """
 
 
 class Muse:
-    """The installed Muse package: runs its commands in this process, and patches its functions.
+    """Runs the commands of Muse, a version control system, in this process, and patches it.
 
     Creating an instance raises `NotetreeError` if Muse is missing, or is not the tested version.
     """
@@ -90,31 +95,33 @@ class Muse:
             raise _unfit(str(error)) from None
 
     def walk(self, root: Path) -> Manifest:
-        """Return each file in `root` that Muse would commit, mapped to its blob id."""
+        """Map each file in `root` that Muse version control would commit to its blob id."""
         with _settings(".museignore"):
             return dict(self._walk(root))
 
     def strategies(self, root: Path) -> Strategies:
-        """Return a lookup of the `.museattributes` merge strategy for a path and a dimension.
+        """Return a function that gives the merge strategy for a path and a dimension.
 
-        A dimension is one aspect of a file, such as its frontmatter.
+        A dimension is one aspect of a file, such as its frontmatter. The strategies come from
+        `.museattributes` in `root`, which is like `.gitattributes` for the Muse version control
+        system.
         """
         with _settings(".museattributes"):
             return partial(self._strategy, self._load_rules(root))
 
     def check_report(self, commit: str, violations: list[dict[str, str]], rules: int) -> object:
-        """Return Muse's report object for `muse check` of `commit`, listing `violations`.
+        """Return the report that lists `violations` for the command `muse check` of `commit`.
 
-        `rules` is the number of rules that were checked.
+        Muse is a version control system. `rules` is the number of rules that were checked.
         """
         return self._report(commit, DOMAIN, violations, rules)
 
     def register(self, plugin: object) -> None:
-        """Make `plugin` the implementation of the `knowtation` domain in Muse's registry."""
+        """Make `plugin` the handler for vaults in Muse, a version control system."""
         self._registry[DOMAIN] = plugin
 
     def run(self, arguments: list[str]) -> int:
-        """Run Muse's command line with `arguments` in this process, and return its exit code.
+        """Run the `muse` version control command with `arguments` in-process; return its exit code.
 
         A crash inside Muse is raised as `RepositoryError`.
         """
@@ -129,10 +136,10 @@ class Muse:
         return 0
 
     def before(self, seam: str, watch: Callable[..., None]) -> AbstractContextManager[None]:
-        """Return a context manager in which `watch` runs before each call of a Muse function.
+        """Return a context manager in which `watch` runs before each call of a patched function.
 
-        `seam` is the function's key in `_SEAMS`. `watch` gets the same arguments, and can raise to
-        stop the call.
+        The function belongs to Muse, a version control system, and `seam` is our name for it.
+        `watch` gets the same arguments, and can raise to stop the call.
         """
         function = self._seams[seam]
 
@@ -145,18 +152,20 @@ class Muse:
         return _replacing({function: watched}, (*_CALLERS, function.__module__))
 
     def checking_with(self, checker: object) -> AbstractContextManager[None]:
-        """Return a context manager in which `muse check` uses `checker` for our domain.
+        """Return a context manager in which the command `muse check` uses `checker` for vaults.
 
-        Muse has no way for a plugin to register a checker, so its lookup is patched.
+        Muse, a version control system, has no way for a plugin to register a checker, so its lookup
+        is patched.
         """
         find = self._seams["find_checker"]
         return _replacing({find: lambda domain: checker if domain == DOMAIN else find(domain)})
 
     def standing_in(self, ours: StandIns) -> AbstractContextManager[None]:
-        """Return a context manager in which `ours` writes files and finds merge bases for Muse.
+        """Return a context manager in which the methods of `ours` replace some functions of Muse.
 
-        Muse's own functions for that are replaced. In addition, an unreadable commit or snapshot
-        raises an error, where Muse would treat it as an empty tree.
+        Muse is a version control system, and those functions write files and find merge bases. In
+        addition, an unreadable commit or snapshot raises an error, where Muse would treat it as an
+        empty tree.
         """
         seams = self._seams
 
@@ -164,7 +173,7 @@ class Muse:
             """Wrap Muse's reading function `name` so that it raises instead of returning None."""
 
             def read(root: Path, record: str) -> object:
-                """Read the commit or snapshot `record` with Muse.
+                """Read the commit or snapshot with id `record` from the repository at `root`.
 
                 Raise `RepositoryError` if it is missing or corrupt.
                 """
@@ -214,7 +223,10 @@ def _part(module: str, name: str) -> Any:
 
 
 def _unfit(reason: str) -> NotetreeError:
-    """Return the error that says why the installed `muse` is unusable, and what to install."""
+    """Return the error for an unusable installation of Muse, a version control system.
+
+    Its message gives `reason`, and says which version to install.
+    """
     return NotetreeError(
         f"the installed package 'muse' does not fit ({reason}); "
         f"install Muse {_TESTED_VERSION} from {_SOURCE}, on Python 3.14",
@@ -224,7 +236,10 @@ def _unfit(reason: str) -> NotetreeError:
 
 @contextmanager
 def _settings(name: str) -> Iterator[None]:
-    """Turn a `ValueError` in the `with` block into a `SettingsError` about Muse's file `name`."""
+    """Turn a `ValueError` in the `with` block into a `SettingsError` about the file `name`.
+
+    That is a settings file of Muse, a version control system, such as `.museignore`.
+    """
     try:
         yield
     except ValueError as error:

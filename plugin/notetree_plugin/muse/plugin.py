@@ -28,7 +28,7 @@ State = Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class MergeReport:
-    """The result of a merge as Muse expects it: the merged files and the conflicted paths."""
+    """A merge's files and conflicted paths, as the Muse version control system expects them."""
 
     merged: State
     conflicts: list[str]
@@ -46,7 +46,7 @@ class MergeReport:
 
 @dataclass(frozen=True, slots=True)
 class DriftReport:
-    """How the working tree differs from a commit, as `muse status` expects it."""
+    """How the working tree differs from a commit, for Muse version control's `status`."""
 
     has_drift: bool
     summary: str
@@ -54,7 +54,7 @@ class DriftReport:
 
 
 class KnowtationPlugin:
-    """Muse's plugin for the `knowtation` domain, which diffs and merges notes by their structure.
+    """Our plugin for Muse, a version control system, which diffs and merges notes by structure.
 
     `device` is the side of a merge, `OURS` or `THEIRS`, that has this machine's edits. `warn` is
     called with a message for each file of which a merge left out one side's version.
@@ -66,18 +66,19 @@ class KnowtationPlugin:
         self._host, self._device, self._warn = host, device, warn
 
     def snapshot(self, live_state: Path | State) -> State:
-        """Return Muse's snapshot (a dict with a manifest) of the working tree `live_state`.
+        """Return a snapshot of the working tree at `live_state`, for Muse version control.
 
-        If `live_state` is a snapshot already, return it unchanged. The manifest has every file that
-        Muse's own walker lists, since Muse deletes those that a snapshot lacks.
+        A snapshot is a dict that holds the blob id of each path. If `live_state` is a snapshot
+        already, return it unchanged. It has every file that Muse itself lists, since Muse deletes
+        the files that a snapshot lacks.
         """
         return _state(self._host.walk(live_state)) if isinstance(live_state, Path) else live_state
 
     def diff(self, base: State, target: State, *, repo_root: Path | None = None) -> dict[str, Any]:
-        """Return the changes from `base` to `target` as a Muse delta, a dict of operations.
+        """Return the changes from the snapshot `base` to `target`, as a dict that lists operations.
 
-        With `repo_root`, notes are compared section by section. Without it, only whole files are
-        listed.
+        The format is that of Muse, a version control system. With `repo_root`, notes are compared
+        section by section. Without it, only whole files are listed.
         """
         old, new = base["files"], target["files"]
         if repo_root is None:
@@ -120,8 +121,8 @@ class KnowtationPlugin:
     def apply(self, delta: Mapping[str, Any], live_state: Path | State) -> Path | State:
         """Return the snapshot `live_state` with the file operations of `delta` applied.
 
-        If `live_state` is the working tree's path, it is returned unchanged, as Muse writes those
-        files itself.
+        If `live_state` is the working tree's path, it is returned unchanged: the caller, the Muse
+        version control system, writes those files itself.
         """
         if isinstance(live_state, Path):
             return live_state
@@ -136,17 +137,17 @@ class KnowtationPlugin:
         return _state(files)
 
     def schema(self) -> dict[str, Any]:
-        """Return the description of this domain's data and merge dimensions that Muse asks for."""
+        """Return the description of a vault's data and how it merges, for Muse version control."""
         return schema()
 
 
 def _state(manifest: Manifest) -> State:
-    """Wrap `manifest`, a map from paths to blob ids, in the dict that Muse uses for a snapshot."""
+    """Wrap `manifest` (blob ids by path) as a snapshot for the Muse version control system."""
     return {"files": manifest, "domain": DOMAIN}
 
 
 def _snapshots(root: Path, old: Manifest, new: Manifest) -> tuple[DiskSnapshot, DiskSnapshot]:
-    """Return readable snapshots of the files in two Muse manifests (maps of path to blob id).
+    """Return readable snapshots of the files in `old` and `new`, which map paths to blob ids.
 
     Contents are read from the object store of the repository at `root`, or else its working tree.
     """

@@ -80,10 +80,11 @@ def _files_in(root: Path) -> list[str]:
 
 
 def _copies_within(solver: Solver, within: Collection[str]) -> Iterator[Copy | SolveOutcome]:
-    """Yield each sync conflict copy to merge, and an outcome for each doubtful one skipped.
+    """Yield each conflict copy, left by a sync tool, to merge, and an outcome for each one skipped.
 
     If `within` names any paths, a copy counts only if it or its original is at or below such a
-    path. A file whose name leaves doubt, such as `Plan 2.md`, is merged only if `within` names it.
+    path. A file whose name leaves doubt, such as `Plan 2.md`, is merged only if `within` names it
+    and its original is certain.
     """
     files, names = _files_in(solver.root), {*map(nfc, within)}
     copies, scopes, by_name = [*find_copies(files)], {*map(Path, names)}, defaultdict(list)
@@ -138,9 +139,9 @@ def _signs(solver: Solver, copy: str, original: str) -> int | None:
 
 
 def _possible_copy_outcome(path: str, what: str) -> SolveOutcome:
-    """Return an outcome that changes nothing, and tells the user that `path` may be a copy.
+    """Return an outcome that only tells the user that `path` may be a sync tool's conflict copy.
 
-    `what` is a phrase such as "a copy of Plan.md".
+    It is not a failure. `what` is a phrase such as "a copy of Plan.md".
     """
     message = f"may be {what}, or a note of its own"
     return SolveOutcome(path, True, message, (f"if it is a copy: {_COMMAND}",))
@@ -197,7 +198,8 @@ def _clear_original(solver: Solver, path: str, originals: dict[str, int]) -> str
 
     `originals` maps each candidate to a score for how much the name `path` looks like a copy of it.
     Similar text adds to the score, since a name can mislead: `Plan-B.md` need not be a copy of
-    `Plan.md`. The first must reach a threshold and beat all the others.
+    `Plan.md`. The first must reach a threshold and beat all the others. It must also be as private
+    as `path`: encrypted, ignored and hidden alike.
     """
     signs = []
     for name, in_name in originals.items():
@@ -322,11 +324,12 @@ def _solve_sync_dispute(solver: Solver, copy: Copy, dispute: SyncDispute) -> lis
 def _solve_copy(
     solver: Solver, copy: Copy, repository: Repository | None, options: MergeOptions, command: str
 ) -> list[SolveOutcome]:
-    """Plan to merge a sync's conflict `copy` into its original and delete it. Return the outcomes.
+    """Plan to merge a sync tool's conflict `copy` into its original and delete it.
 
-    The original may have several copies, so this builds on what `solver` has planned already. A
-    base is guessed from the original's history in `repository`. `command` is what to suggest to the
-    user if conflicts remain.
+    Return the outcomes to report. A copy that does not merge is left alone. The original may have
+    several copies, so this builds on the writes that `solver` has planned already. A base is
+    guessed from the original's history in `repository`. `command` is what to suggest to the user if
+    conflicts remain.
     """
     name = copy.original
     try:
