@@ -124,7 +124,8 @@ def _path_of(link: re.Match[str]) -> str:
 def _as_number(text: str) -> Iterator[str]:
     """Yield a canonical spelling of `text` if it is a number, so that `4.50` equals `4.5`.
 
-    The spelling starts with a NUL, so no string value, such as `"1.10"`, can be equal to it.
+    That is a NUL and a reduced fraction, here `9/2`. Thanks to the NUL, no string value, such as
+    `"1.10"`, can be equal to it.
     """
     if _NUMBER.fullmatch(text):
         with suppress(ValueError):
@@ -134,7 +135,8 @@ def _as_number(text: str) -> Iterator[str]:
 def _key(name: str, value: str) -> str:
     """Return the search index's key for a frontmatter field: `name:value`, normalised.
 
-    If that is long or unprintable, return its hash instead.
+    Letter case is folded, for example, and a tag loses its `#`. If the key is long or unprintable,
+    return its hash instead.
     """
     name = _folded(name)
     key = f"{name}:{_folded(value.strip().removeprefix('#') if name == 'tags' else value)}"

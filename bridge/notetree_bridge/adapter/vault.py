@@ -99,10 +99,12 @@ class VersionedVault:
             yield
 
     def _find_or_commit(self, states: States, proposal_id: str) -> str:
-        """Return the id of the commit that holds a proposal's approval, making it if needed.
+        """Return the id of the commit that holds an approved proposal's changes, making it if
+        needed.
 
         First search this branch, then commit if that is allowed, and last search the other
-        branches. Raise if all three fail.
+        branches. Raise if all three fail, or at once if we may commit but the repository is not
+        ready for it.
         """
         repository = states.repository
         head, is_ready = repository.find_commit("HEAD"), repository.is_ready_to_commit()

@@ -76,9 +76,9 @@ HOSTED_SCOPES = {
 
 
 def role_of(claim: object) -> Role | None:
-    """Return the `Role` that `claim` names, or None if it names none.
+    """Return the `Role` that a token's `claim` names, or None. `member` also means editor.
 
-    `member`, the hosted Knowtation Hub's word, means editor.
+    That word is used by tokens from Knowtation's hosted notes service.
     """
     if claim == "member":
         return Role.EDITOR
@@ -103,8 +103,8 @@ class Caller:
     def may(self, action: Action) -> bool:
         """Return whether the caller's role and scopes both allow `action`.
 
-        No scope allows approving or administering, so a token with scopes can do neither. Anyone
-        may ask who they are, except with a token that only reads metrics.
+        A token that is limited to scopes can never approve or administer, as no scope covers those.
+        Anyone may ask who they are, except with a token that only reads metrics.
         """
         if action is Action.IDENTIFY:
             # The answer names the vaults and the Muse server, which a scraper need not know.

@@ -47,7 +47,10 @@ class Claims:
 
 
 def mint(secret: str, sub: str, role: str, scopes: Sequence[str], seconds: int) -> str:
-    """Return a new token for the account `sub`, signed with `secret`, that expires in `seconds`."""
+    """Return a new token for the account `sub`, signed with `secret`, that expires in `seconds`.
+
+    It has the `role`, and is limited to `scopes` unless that is empty.
+    """
     now = time.time()
     claims = {"sub": sub, "name": sub, "role": role, "iat": int(now), "exp": int(now) + seconds}
     # Whole seconds cannot tell a token minted just after a revocation from one just before.
@@ -93,7 +96,10 @@ def bearer_token(header: str | None) -> str:
 
 
 def verify(keys: tuple[str, ...], token: str) -> Claims:
-    """Return a token's claims, or raise a 401 unless it is valid and signed by one of `keys`."""
+    """Return a token's claims, or raise a 401 unless it is valid and signed by one of `keys`.
+
+    To be valid, it must be unexpired and name a well-formed account id.
+    """
     key, claims = _decoded(keys, token)
     sub = claims.get("sub")
     if not isinstance(sub, str) or not is_account(sub):
@@ -163,8 +169,8 @@ def _decoded(keys: tuple[str, ...], token: str) -> tuple[str, dict[str, Any]]:
 def _role(claims: dict[str, Any]) -> Role:
     """Return the role that a token's claims name, or viewer if they name no known role.
 
-    A token with no role but with scopes of the hosted Knowtation Hub counts as an editor's: such
-    tokens are for programs that act for a member.
+    A token with no role claim is an editor's if it has a scope that Knowtation's hosted notes
+    service issues. Such tokens are for programs that act for a member.
     """
     if "role" not in claims and not HOSTED_SCOPES.keys().isdisjoint(_scope_names(claims)):
         return Role.EDITOR
@@ -172,7 +178,10 @@ def _role(claims: dict[str, Any]) -> Role:
 
 
 def _scopes(claims: dict[str, Any]) -> frozenset[str] | None:
-    """Return a token's scopes under notetree's names, or None if it is not limited by scopes."""
+    """Return a token's scopes under notetree's names, or None if it is not limited by scopes.
+
+    An agent's or MCP token is always limited: with no scope claim, it gets the empty set.
+    """
     if not {"scope", "scopes"} & claims.keys() and claims.get("type") not in (_MCP, _AGENT):
         return None
     names = _scope_names(claims)
@@ -185,6 +194,9 @@ def _scope_names(claims: dict[str, Any]) -> frozenset[str]:
 
 
 def _vaults(claims: dict[str, Any]) -> frozenset[str] | None:
-    """Return the ids of the vaults that a token is limited to, or None if it has no such limit."""
+    """Return the ids of the vaults that a token is limited to, or None if it has no such limit.
+
+    An agent's token is always limited: without a `vault_ids` claim, it gets the empty set.
+    """
     is_bound = "vault_ids" in claims or claims.get("type") == _AGENT
     return names_in(claims.get("vault_ids")) if is_bound else None

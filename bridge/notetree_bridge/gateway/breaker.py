@@ -22,7 +22,11 @@ class Breaker:
         self._probing: asyncio.Task[None] | None = None
 
     async def ref(self, proposal_id: str, vault_id: str) -> str:
-        """Return a proposal's ref (its commit id) from Muse, or "" if Muse has none or is down."""
+        """Return a proposal's commit id from the Muse version control server, or "" if it gives
+        none.
+
+        After an outage, this returns "" without asking, until a background probe gets an answer.
+        """
         if self._is_open():
             warn("the lookup is skipped until Muse answers again", proposal_id=proposal_id)
             return ""
@@ -38,11 +42,14 @@ class Breaker:
                 await self._probing
 
     def _is_open(self) -> bool:
-        """Return whether lookups are skipped, because Muse failed and has not answered since."""
+        """Return whether lookups are skipped, as the server failed and has not answered since."""
         return self._probing is not None and not self._probing.done()
 
     async def _probe(self, vault_id: str) -> None:
-        """Send test lookups to Muse, with growing pauses, and return once it answers."""
+        """Send test lookups to a server that is down, with growing pauses, until it answers again.
+
+        A 5xx reply does not count as an answer.
+        """
         pause = _FIRST_PAUSE
         while True:
             await asyncio.sleep(pause)
@@ -52,7 +59,7 @@ class Breaker:
 
 
 def _is_outage(found: Lookup) -> bool:
-    """Return whether a lookup shows that Muse is down: it gave no answer, or a 5xx.
+    """Return whether the lookup `found` shows that the server is down: no answer, or a 5xx.
 
     A 404 for one proposal is no outage.
     """

@@ -150,7 +150,11 @@ async def resolve_citation(request: Request, visit: Reader) -> Response:
     history, citation = visit.history, await visit.limits.json(request)
 
     def resolve() -> Response:
-        """Check the citation against the vault's history. This runs in a worker thread."""
+        """Return a JSON response that says what has become of the note text that a request cites.
+
+        The vault's history shows if it is current, changed, moved or removed. This runs in a
+        thread.
+        """
         with _states(visit) as states:
             return Json(history.resolve_without_leaking(states, citation))
 

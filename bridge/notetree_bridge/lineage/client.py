@@ -24,11 +24,11 @@ _FORBIDDEN = re.compile("[\0-\x1f\x7f\ud800-\udfff]")
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
-    """The result of asking the Muse server for a ref that names an approved proposal's commit.
+    """The result of asking a Muse version control server for an approved proposal's commit id.
 
-    `outcome` is "resolved" with a `ref`, "none" if Muse answered without one, "failed" if a retry
-    may help, and "off" if no Muse is configured. `reason` is for people and `code` for programs.
-    Neither quotes anything that Muse sent.
+    `outcome` is "resolved" with that id in `ref`, "none" if Muse answered without one, "failed" if
+    a retry may help, and "off" if no Muse is configured. `reason` is for people and `code` for
+    programs. Neither quotes anything that Muse sent.
     """
 
     outcome: Literal["off", "resolved", "none", "failed"]
@@ -40,7 +40,7 @@ class Lookup:
 
 @dataclass(frozen=True, slots=True)
 class ProxyReply:
-    """The status, content type and body of Muse's reply to a proxied request."""
+    """The status, content type and body of the upstream server's reply to a proxied request."""
 
     status: int
     content_type: str
@@ -56,9 +56,10 @@ class ProxyError(Exception):
 
 
 class LineageClient:
-    """An async HTTP client that asks Muse for the commit of an approval, and proxies GETs to it.
+    """An async HTTP client for a server of Muse, a version control system.
 
-    It makes no calls while `settings` is None. The settings can be given later.
+    It asks for the commit id of an approved proposal, and proxies GETs. It makes no calls while
+    `settings` is None. The settings can be given later.
     """
 
     def __init__(self, settings: LineageSettings | None) -> None:
@@ -72,9 +73,10 @@ class LineageClient:
         await self._outbound.aclose()
 
     async def lookup(self, proposal_id: str, vault_id: str = "default") -> Lookup:
-        """Ask Muse for the ref that names the commit of an approved proposal.
+        """Ask the Muse version control server for the id of an approved proposal's commit.
 
-        This never raises: a failure is logged, and reported in the result.
+        This never raises: a failure is logged, and reported in the result. If no server is
+        configured, the result's outcome is "off".
         """
         if (settings := self.settings) is None:
             return Lookup("off")
@@ -96,9 +98,11 @@ class LineageClient:
         return found
 
     async def proxy(self, path: str) -> ProxyReply:
-        """GET `path` from Muse and return the reply. Any 2xx status becomes 200.
+        """GET `path` from the Muse version control server, and return the reply.
 
-        Raise `ProxyError` if no Muse is configured, the path is not allowed, or the call fails.
+        Any 2xx status becomes 200, and our API key is normally redacted from the reply. Raise
+        `ProxyError` if no server is configured, the path is not allowed, or no usable reply comes.
+        An error status is returned, not raised.
         """
         if (settings := self.settings) is None:
             raise ProxyError(404, "NOT_FOUND", "Not found")
@@ -135,10 +139,10 @@ class LineageClient:
 
 
 def _parse_reply(reply: HttpReply, settings: LineageSettings) -> Lookup:
-    """Read the ref of an approved proposal's commit from Muse's HTTP `reply`, as a `Lookup`.
+    """Read an approved proposal's commit id from a version control server's JSON `reply`.
 
-    Its outcome is "failed" for an error status or invalid JSON, and "none" if there is no valid
-    ref. A ref that contains the API key is invalid.
+    The result's outcome is "resolved" with that id, "failed" for an error status or invalid JSON,
+    or "none" if there is no valid id. An id that would reveal the API key in `settings` is invalid.
     """
     status = reply.status
     try:
@@ -157,7 +161,7 @@ def _parse_reply(reply: HttpReply, settings: LineageSettings) -> Lookup:
 
 
 def _after_error(error: CallError) -> Lookup:
-    """Return the result of asking Muse for a commit id, when the HTTP call raised `error`.
+    """Return the result of asking a server for a commit id, when the HTTP call raised `error`.
 
     The outcome is "failed", which allows a retry. But for a 2xx JSON reply that was too large it is
     "none", since a retry would not help.
@@ -171,7 +175,7 @@ def _after_error(error: CallError) -> Lookup:
 
 
 def _failed(status: int, reason: str, code: str) -> Lookup:
-    """Return the "failed" result of asking Muse for a ref, when its reply's body is unreadable.
+    """Return a "failed" result for a commit id lookup whose HTTP reply has an unreadable body.
 
     If the HTTP `status` is not 2xx, it is reported in place of `reason` and `code`.
     """

@@ -12,9 +12,10 @@ _ESCAPE = re.compile("%([0-9a-fA-F]{2})")
 
 
 def proxy_target(path: str, prefixes: Iterable[str]) -> str | None:
-    """Return `path` and its query normalised to ASCII, or None if it may not be proxied to Muse.
+    """Return the URL `path` and its query normalised to ASCII, or None if it may not be proxied.
 
-    It must be below one of `prefixes`, and have no `..`, backslash or control character.
+    It must start with `/` and be below one of `prefixes`. It must not be too long, or have `..`, a
+    backslash, a control character or a stray `%`. A `#fragment` is dropped.
     """
     path = trim(path)
     if (

@@ -90,9 +90,9 @@ class Appender:
     def text_after(self, append: AppendOperation, file: DraftFile) -> str:
         """Return the text of `file` with `append` applied. A new daily note uses its template.
 
-        If the caller lacks permission to read notes, an error could reveal the note's text. So for
-        that caller a failed append returns the note's original text, and the reviewer sees the
-        error later.
+        Raise for a note whose code runs in a build, such as MDX. If the caller may not read notes,
+        an error could reveal the note's text. So for that caller, an append that fails because of
+        that text returns the original text, and the reviewer sees the error later.
         """
         if runs_code(file.path):
             raise invalid_path(RUNS_CODE)
@@ -333,7 +333,10 @@ def _duplicate_line_obstacles(
 
 
 def _line_counts(texts: Iterable[bytes | None]) -> Counter[str]:
-    """Count the non-blank lines of `texts` by their words, ignoring layout and link targets."""
+    """Count how often each non-blank line occurs in `texts`, ignoring layout and link targets.
+
+    A line's key is its bare words, or the stripped line if it has no words.
+    """
     lines = (line for data in texts for line in _as_text(data).splitlines() if line.strip())
     return Counter(bare_words(line) or line.strip() for line in lines)
 
@@ -406,8 +409,9 @@ def _headings_unchanged(
 ) -> bool:
     """Return whether `appends` would go to the same sections of a note `now` as in its `base`.
 
-    Each append names its section by a heading. A heading that `base` lacks may be anywhere now. A
-    numbered one, such as `Day[2]`, gives False, as it may now mean another section.
+    Each append names its section by a heading. A heading that `base` lacks may be anywhere now. One
+    that picks among equal headings in `base`, such as `Day[2]`, gives False, as it may now mean
+    another section.
     """
     old, new = _parsed(base), _parsed(now)
     for heading in {append.heading for append in appends}:

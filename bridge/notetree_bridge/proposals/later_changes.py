@@ -58,7 +58,10 @@ class LaterChanges:
 
     @cached_property
     def journal(self) -> RecordedChanges:
-        """Return the journal's record of what commands and approvals changed since the proposal."""
+        """Return the file changes, such as renames, that notetree has logged since the proposal.
+
+        The log (the journal) has what its own commands and approvals did, but no edits by hand.
+        """
         return self.index.renames.since(self._at_ms / 1000)
 
     def read(self, path: str) -> bytes | None:
@@ -83,10 +86,10 @@ class LaterChanges:
         return False
 
     def notes_with(self, lines: Iterable[str], except_path: str) -> list[str]:
-        """Search the index for the notes that contain the most of `lines`, and return their paths.
+        """Search the index for notes with phrases from `lines`, and return the best few paths.
 
-        `except_path` is left out, and nothing is searched if no other note has changed since the
-        proposal. Raise a 503 while the index is being built.
+        `except_path` is left out. Return [] at once if the index knows that no other note has
+        changed since the proposal. Raise a 503 while the index is being built.
         """
         if self._sightings is not None and all(
             path == except_path or is_log_path(path) for path in self._sightings
@@ -130,7 +133,8 @@ class LaterChanges:
         """Return whether the note at `path` has surely appeared only since the proposal was made.
 
         It may have been created, or be one of the proposal's own notes under a new name. Return
-        False if it existed then, or could be some other note that was renamed by hand.
+        False if it existed then, if it could be some other note that was renamed by hand, or if the
+        search index has not been watching the vault since then.
         """
         if self._sightings is None or not self.maybe_new_among([path]):
             return False
@@ -208,14 +212,18 @@ class LaterChanges:
         return self._ask_history(ask)
 
     def committed_then(self, path: str) -> bytes | None:
-        """Return the bytes that HEAD had at `path` when the proposal was made, or None.
+        """Return the bytes that HEAD had at `path` when the proposal was made.
 
-        This works even in a folder that the server hides from its callers.
+        Return None if it had no such file, or the history cannot be read. This works even in a
+        folder that the server hides from its callers.
         """
         return self._in_first_commit([path]).get(path)
 
     def was_removed(self, path: str) -> bool:
-        """Return whether any commit since the proposal removed `path`, even if it is back now."""
+        """Return whether any commit since the proposal removed `path`, even if it is back now.
+
+        Return False if the history cannot be read.
+        """
 
         def ask(states: States, first: str, head: str) -> bool:
             """Return whether a commit after `first`, up to `head`, removed the file asked about."""
@@ -244,7 +252,8 @@ class LaterChanges:
     def _in_first_commit(self, paths: Iterable[str]) -> dict[str, bytes | None]:
         """Return a dict of bytes by path, from the commit that was HEAD when the proposal was made.
 
-        It has `paths`, and all paths from earlier calls. It is empty if the history cannot be read.
+        It has `paths`, and all paths from earlier calls, with None for a file that the commit
+        lacks. If the history cannot be read, `paths` are not added.
         """
 
         def ask(states: States, first: str, _head: str) -> dict[str, bytes | None]:
@@ -299,7 +308,7 @@ def _is_similar(path: str, first: bytes, second: bytes) -> bool:
 
 
 def _phrases(lines: Iterable[str]) -> list[str]:
-    """Return full-text queries for three-word phrases, sampled evenly from `lines`.
+    """Return full-text queries for phrases of up to three words, sampled evenly from `lines`.
 
     A small edit of the lines spoils only a few of the phrases.
     """

@@ -179,8 +179,8 @@ def _merge_deleted_notes(
     """Merge a proposal that edits notes which have since been split up or joined to others.
 
     The edits of those deleted notes are applied to `destinations`, the notes that now have their
-    text. Return the merge of the whole proposal, or None unless every such edit merges cleanly into
-    those notes.
+    text. Return the merge of the whole proposal. Return None if such an edit does not merge cleanly
+    into those notes, or renames or deletes its own note.
     """
     gone = [edit for edit in edits if edit.moved_lines and current[edit.old_path or ""] is None]
     if any(edit.path != edit.old_path for edit in gone):
@@ -260,10 +260,11 @@ def merge_edits(
     }
 
     def is_kept(edit: FileEdit) -> bool:
-        """Return whether to keep a proposal's `edit`, given that some moves will not be made.
+        """Return whether to keep a proposal's `edit`, when some of its file or text moves are
+        dropped.
 
-        An edit that belongs to such a move is dropped. An edit that only repairs links is also
-        dropped if resolving a conflict removed the move's target.
+        An edit that belongs to a dropped move is not kept. Neither is a link repair for a move
+        whose target was removed by resolving a conflict.
         """
         dropped = unmade_moves | moves_without_target if edit.is_repair else unmade_moves
         return dropped.isdisjoint(edit.moves)
@@ -293,9 +294,9 @@ def merge_edits(
 def _nearby_files(index: VaultIndex, edits: Sequence[FileEdit], *states: Contents) -> Nearby:
     """Return the other files that are needed to resolve and repair links when `edits` are merged.
 
-    Each of `states` is one version of the edited notes, as bytes by path. The result has the files
-    that these notes link to. If anything moves, it also has the files that link to these notes or
-    into a moved folder.
+    Each of `states` is one version of the edited notes, as bytes by path. The result has the paths
+    of the files that these notes link to. If anything moves, it also has those of the files that
+    link to these notes or into a moved folder.
     """
     near = Neighbourhood(index)
     files, linking = near.around(*states, has_backlinks=_moves_something(edits))
@@ -317,8 +318,8 @@ def _moves_something(edits: Iterable[FileEdit]) -> bool:
 def _may_need_repairs(edits: Sequence[FileEdit], present: Contents) -> bool:
     """Return whether merging `edits` with the `present` files could break a link.
 
-    It could if a file or text moves. It also could if the edits add a link to a heading or block,
-    and one of the edited notes has changed since the proposal.
+    It could if a file or text moves. It also could if the edits add a link to a heading or block
+    while one of the edited notes has changed since the proposal.
     """
     if _moves_something(edits):
         return True
@@ -473,10 +474,11 @@ def _still_merges(repair: FileEdit, current: Contents, options: MergeOptions) ->
 
 
 def moves_tied_to(left_out: Iterable[FileEdit], edits: Sequence[FileEdit]) -> set[str]:
-    """Return the numbers of the move operations that must be dropped with the `left_out` edits.
+    """Return the numbers of a proposal's moves that must be dropped with the `left_out` edits.
 
     A move is made in all of its files or in none, and a file's edit is dropped whole. So the result
-    also has each move that shares a file with a dropped move, and so on.
+    also has each move that shares one of `edits` with a dropped move, and so on. Sharing an edit
+    that only repairs links does not count.
     """
     moves = {move for edit in left_out for move in edit.moves}
     moves_by_edit = [edit.moves.keys() for edit in edits if not edit.is_repair]

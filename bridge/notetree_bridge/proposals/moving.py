@@ -65,7 +65,9 @@ class Mover:
     def add(self, move: MoveOperation, number: int, check: Callable[[DraftFile], None]) -> None:
         """Queue the move of a file, section or heading. The move of a folder is applied at once.
 
-        `number` is the operation's position, from 1. `check` is called with the file to be moved.
+        The moves queued so far are applied first if this one moves a folder or shares a file with
+        them. `number` is the operation's position in the proposal, from 1. `check` is called with
+        the file to be moved. Raise if that file is missing.
         """
         given, heading = split_heading(move.source)
         if given.endswith("/"):
@@ -100,9 +102,9 @@ class Mover:
     ) -> Callable[[Snapshot], TextMove] | None:
         """Return a function that plans one move of text, or None if the move only renames a file.
 
-        With `merges`, all of `source` is merged into `target`. With `new_heading`, `heading` is
-        renamed. With only `heading`, that section moves to `target`. Raise for any other
-        combination.
+        With `merges`, all of `source` is merged into `target`. With `heading` and `new_heading`,
+        the heading is renamed, and `target` must be `source`. With only `heading`, that section
+        moves to `target`. With none of the three, return None. Raise for any other combination.
         """
         scanner, path, to = self._near.scanner, source.path, target.path
         if merges and (heading, new_heading) != (None, None):
@@ -124,9 +126,10 @@ class Mover:
     def _move_folder(self, move: MoveOperation, number: int) -> None:
         """Move a folder's notes and attachments in a proposal's in-memory files, and repair links.
 
-        If the destination folder exists, the folder goes inside it. Files that a proposal may not
-        touch, such as those hidden from agents, silently stay behind. `number` is the position of
-        `move` among the proposal's operations.
+        If the destination folder exists, the folder goes inside it. Raise if there is nothing to
+        move, or something would be overwritten. Files that a proposal may not touch, such as those
+        hidden from agents, silently stay behind. `number` is the position of `move` among the
+        proposal's operations.
         """
         old, new = (nfc(vault_path(given)) for given in (move.source, move.to))
         if move.merge or move.base_state_id:
@@ -303,7 +306,8 @@ class Mover:
 def _target_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
     """Return the path to which `move` takes the file `source`, and the new heading or None.
 
-    Raise if a note would stop being a note, or an attachment would change its extension.
+    A target `#New` means the same note, and `folder/` keeps the file's name. Raise if a note would
+    stop being a note, or an attachment would change its extension.
     """
     given, heading = (source, move.to[1:]) if move.to.startswith("#") else split_heading(move.to)
     if given.endswith("/") and not move.merge and split_heading(move.source)[1] is None:
@@ -318,7 +322,8 @@ def _target_of(source: str, move: MoveOperation) -> tuple[str, str | None]:
 def split_heading(name: str) -> tuple[str, str | None]:
     """Split `A.md#Heading` into the path and the heading, which is None if there is none.
 
-    The path itself may contain a `#`.
+    The split is at the first `#` that directly follows a note's extension. So `C#.md` and `A#B`
+    have no heading.
     """
     found = _SECTION.fullmatch(name)
     return (found[1], found[2]) if found else (name, None)

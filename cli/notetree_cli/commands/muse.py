@@ -25,7 +25,7 @@ def muse() -> None:
 
 
 def run_muse(arguments: list[str]) -> int:
-    """Run Muse with `arguments` and return its exit code.
+    """Run the Muse version control system with `arguments`, and return its exit code.
 
     For `merge` and `cherry-pick`, notetree handles `--continue` and `--abort` itself.
     """

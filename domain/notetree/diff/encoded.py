@@ -15,9 +15,9 @@ CHANGED = ", changed"
 
 
 def without_encoded_data(old: str, new: str) -> tuple[str, str]:
-    """Return the texts `old` and `new` with base64 and data URIs replaced by "⟨encoded data⟩".
+    """Return the texts `old` and `new` with each long run of base64 replaced by "⟨encoded data⟩".
 
-    In `new`, the placeholder also says if the data changed.
+    So is a long data URI's payload. In `new`, the placeholder also says if the data changed.
     """
     was, now = ([found[0] for found in _encoded_data(text)] for text in (old, new))
     if len(was) == len(now):
@@ -44,10 +44,11 @@ def _described(text: str, changed: list[bool]) -> str:
 
 
 def _encoded_data(text: str) -> Iterator[re.Match[str]]:
-    """Yield the regex match of each run of base64, and of each unreadable data URI, in `text`.
+    """Yield the regex match of each long run of base64, and of each long data URI, in `text`.
 
-    Base64 mixes cases and digits, and about one character in 64 is a slash. A list of hashes, a
-    long number or a path is not like that, and is skipped.
+    A `data:text/` URI is skipped unless it is in base64, since people can read it. Base64 mixes
+    cases and digits, and about one character in 64 is a slash. A list of hashes, a long number or a
+    path is not like that, and is skipped too.
     """
     for found in _ENCODED.finditer(text):
         is_mixed = all(re.search(signs, found[0]) for signs in ("[a-z]", "[A-Z]", r"\d"))

@@ -29,7 +29,8 @@ def frontmatter_changes(old: Frontmatter, new: Frontmatter) -> Iterator[Change]:
 def field_changes(old: Sequence[Field], new: Sequence[Field]) -> Iterator[Change]:
     """Yield a change for each field that was added, removed or given another value.
 
-    A field that is a set, such as `tags`, gives one change for each member instead.
+    A field that is a set, such as `tags`, normally gives one change for each changed member
+    instead.
     """
     # Invalid YAML can double a key.
     by_key: dict[str, tuple[list[Field], list[Field]]] = defaultdict(lambda: ([], []))

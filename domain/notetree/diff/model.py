@@ -234,7 +234,7 @@ class DiffWarning:
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    """A piece of text that the old vault had and that is nowhere in the new vault.
+    """A piece of text that a vault had before a change, and that is nowhere in it afterwards.
 
     Only `text` reveals the note's content. The other attributes hold names and structure.
     """

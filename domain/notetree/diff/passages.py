@@ -127,9 +127,10 @@ def plain_words(text: str) -> list[str]:
 
 
 def is_stop_word(stem: str) -> bool:
-    """Return whether the word `stem` says little: it is a common English word, or is very short.
+    """Return whether `stem` is a common English word, or a word of at most three letters.
 
-    Shortness does not count in scripts without spaces, where each character is a word.
+    Such a word says little. Shortness does not count in scripts such as Thai or Chinese, where each
+    character is taken for a word.
     """
     return stem in _COMMON or (len(stem) <= 3 and stem.isalpha() and stem < "\u0e00")
 
@@ -165,7 +166,7 @@ def block_passage(path: str, section: Section, node: TextNode) -> Passage:
 
 
 def row_cells(row: TextNode) -> list[str]:
-    """Return the text of each of a row's cells."""
+    """Return the stripped text of each cell in a Markdown table's `row`."""
     return [cell.strip() for cell in cells(row.text.strip(" \t\n>").removeprefix("|"))]
 
 

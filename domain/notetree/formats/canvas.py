@@ -208,10 +208,9 @@ def _keep_edge(
 ) -> bool:
     """Return whether to keep `edge` in a merged canvas, restoring to `cards` any card it needs.
 
-    `sides` has each version's cards by id. Suppose that one side deleted a card, and the other
-    added or changed an edge to it. The card is then restored, and a conflict is added to `merged`.
-    If the user has chosen a side, that side decides instead. Any other edge to a missing card is
-    dropped.
+    `sides` has each version's cards by id. If one side deleted a card and the other added or
+    changed an edge to it, the card is restored and a conflict is added to `merged`. If the user has
+    chosen a side, that side decides instead. Any other edge to a missing card is dropped.
     """
     for name in (str(edge.get(end)) for end in _ENDS):
         if name in cards:
@@ -257,7 +256,10 @@ def _notice(item: Node, clash: Clash, cards: Record) -> Record:
 
 
 def check(root: Node, _path: str, _: LintContext) -> Iterator[Finding]:
-    """Yield a finding for each conflict card left in a canvas, and each dangling edge."""
+    """Yield a lint finding for each conflict notice in a canvas, and each edge to a missing card.
+
+    A conflict notice is a card that a merge added to report a conflict.
+    """
     names = {card.heading for card in root.children}
     yield from (
         conflict_finding((card.heading,)) for card in root.children if CONFLICT_KEY in card.raw

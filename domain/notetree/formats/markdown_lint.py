@@ -44,7 +44,8 @@ def scan_note(text: str, dialect: Dialect) -> Scan:
 def _frontmatter(frontmatter: Frontmatter) -> Iterator[Finding]:
     """Yield a finding if the frontmatter has a duplicate key or does not parse.
 
-    Scripts and placeholders of templates, such as `<% … %>`, are tolerated.
+    Scripts and placeholders of templates, such as `<% … %>`, are tolerated. If a line starts with
+    `<%*` or `{%`, nothing is checked at all.
     """
     # A template's script may choose between lines, so a duplicate key need not be a mistake.
     if re.search(r"(?m)^[ \t]*+(?:<%[-_]?\*|\{%)", frontmatter.source):
@@ -102,7 +103,10 @@ def _ids_and_labels(scan: NoteScan) -> Iterator[Finding]:
 
 
 def _doubled_labels(note: Note, scan: NoteScan) -> Iterator[Finding]:
-    """Yield a finding for each footnote or link label that the note defines a second time."""
+    """Yield a finding for each footnote or link label that the note defines a second time.
+
+    Definitions in a template's script, and comments written as `[//]: # (text)`, are exempt.
+    """
     labels: set[str] = set()
     for section, block, line in _blocks(note):
         is_definition = block.kind in (BlockKind.DEFINITION, BlockKind.FOOTNOTE)
@@ -123,9 +127,10 @@ def _doubled_labels(note: Note, scan: NoteScan) -> Iterator[Finding]:
 
 
 def conflict_findings_in(body: str, heading_path: HeadingPath) -> Iterator[Finding]:
-    """Yield a finding for each conflict marked in `body`, the text of a canvas, map or graph node.
+    """Yield a finding for each merge conflict whose markers are in the Markdown text `body`.
 
-    The findings are located at `heading_path`, with no line number.
+    That is the text of one node in a JSON file, such as a canvas's card. So the findings are
+    located at `heading_path`, with no line number.
     """
     if not _may_have_markers(body):
         return

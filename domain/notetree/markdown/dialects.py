@@ -145,7 +145,10 @@ class Slugs:
 
 
 def has_one_slug(heading: str) -> bool:
-    """Return whether `heading` is so plain that all site generators give it the same anchor."""
+    """Return whether `heading` is so plain that all site generators give it the same anchor.
+
+    Roughly, it must be unaccented words joined by single spaces or hyphens, with no digit first.
+    """
     words = unicodedata.normalize("NFKD", heading.replace("`", "").rstrip("?!.:"))
     return re.fullmatch(r"(?!\d)[^\W_]+(?:[ -][^\W_]+)*", words) is not None
 

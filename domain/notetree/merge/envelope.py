@@ -26,10 +26,10 @@ def without_envelope(text: str) -> str:
 
 
 def with_envelope(merged: str, texts: Sides[str], *, ends_in_marker: bool) -> str:
-    """Give the text `merged` the BOM, line endings, final newline and Unicode form of `texts`.
+    """Return `merged` with the BOM, line endings, final newline and Unicode form it should have.
 
-    Each of these is merged three ways. If `ends_in_marker`, the last line is a conflict marker, and
-    keeps its newline.
+    Each of these is merged three ways from the input `texts`. If `ends_in_marker`, the last line is
+    a conflict marker, and keeps its newline. An empty `merged` stays empty.
     """
     if not merged:
         return merged
@@ -72,10 +72,10 @@ def _with_unicode_forms(merged: str, texts: Sides[str]) -> str:
         return _chosen(side.get(found[0]) for side in words) or found[0]
 
     def chunk(found: re.Match[str]) -> str:
-        """Return the merged text `found`, its accents composed or decomposed as in the inputs.
+        """Return the matched text with its accents composed or decomposed as in the merge's inputs.
 
-        `found` has no spaces. It is looked up in the three merged versions, as a whole or else word
-        by word.
+        The match is a run of non-space characters. It is looked up in base, ours and theirs, as a
+        whole or else word by word.
         """
         return _chosen(side.get(found[0]) for side in words) or re.sub(_WORD, word, found[0])
 

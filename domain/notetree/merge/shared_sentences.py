@@ -88,7 +88,8 @@ def _running_text(text: str) -> Iterator[range]:
 def _joined(ours: str, theirs: str) -> str | None:
     """Combine two versions of a block so that the lines and sentences that they share appear once.
 
-    Return None if that is not safe. The caller then keeps both versions whole.
+    Return None if that is not safe, as when they share nothing, start with different bullets, or
+    have a table row. The caller then keeps both versions whole.
     """
     ending, ours, theirs = usual_ending(ours), with_lf(ours), with_lf(theirs)
     both = f"{ours}\n{theirs}"
@@ -134,9 +135,11 @@ def _aligned(ours: Sequence[str], theirs: Sequence[str]) -> Iterator[tuple[slice
 
 
 def _by_sentences(ours: str, theirs: str, *, must_share: bool) -> str | None:
-    """Combine two versions of a block's text so that each shared sentence appears once, ours first.
+    """Combine two versions of a block's text so that each shared sentence appears once.
 
-    Return None if that is not safe, or if `must_share` is set and they share no complete sentence.
+    Where they differ, our sentences go first. Return None if that is not safe, as when their
+    bullets differ or a bracket would be left open. With `must_share`, return None too if they share
+    no complete sentence.
     """
     parts, other_parts = split_block(ours), split_block(theirs)
     if not (ours and theirs) or parts._replace(words="") != other_parts._replace(words=""):
@@ -179,7 +182,7 @@ def _sentences(text: str) -> list[_Sentence]:
 
 
 def _is_balanced(sentences: Sequence[_Sentence]) -> bool:
-    """Return whether `sentences` close all the emphasis, quotes and brackets that they open."""
+    """Return whether the brackets, quotes and emphasis marks in `sentences` pair up, by count."""
     text = " ".join(sentence.text for sentence in sentences)
     is_closed = all(text.count(pair[0]) == text.count(pair[1]) for pair in _BRACKETS)
     return is_closed and not any(text.count(sign) % 2 for sign in _PAIRED_SIGNS)

@@ -277,7 +277,7 @@ def _shifted(entry: Entry, by: int, starts_line: bool = True) -> Entry:
     """
 
     def shift(text: str, first_too: bool) -> str:
-        """Indent each line of `text` by `by` more spaces, or fewer if that is negative.
+        """Indent each non-empty line of `text` by `by` more spaces, or fewer if that is negative.
 
         The first line is skipped unless `first_too`.
         """

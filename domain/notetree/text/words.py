@@ -138,7 +138,10 @@ def is_respelled(first: str, second: str, *, alike: float = 0.8) -> bool:
 
 
 def series_of(heading: str) -> str:
-    """Return `heading` without its ordinal numbers, so that "Step 1" and "Step 2" become equal."""
+    """Return `heading` without its short numbers, so that "Step 1" and "Step 2" become equal.
+
+    Numbers of four or more digits stay. So do those next to a hyphen, as in a date.
+    """
     return re.sub(_ORDINAL, "", heading)
 
 

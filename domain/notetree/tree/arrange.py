@@ -235,10 +235,10 @@ class _Arrangement(Generic[N]):
         return None if node.traits.trust is Trust.HINT else node.traits.identity
 
     def _place_of(self, node: N, side: int) -> Hashable:
-        """Return a key for comparing added nodes: the parent, kind and text of `node` on `side`.
+        """Return a key for comparing added nodes: mainly the parent, kind and text of `node`.
 
-        If ours and theirs each added a node with this key, they count as having added the same
-        node. Return None if only the node's id can identify it.
+        `side` is the side that added it. If ours and theirs each added a node with this key, they
+        count as having added the same node. Return None if only the node's id can identify it.
         """
         kind, trust, fingerprint = node.traits.kind, node.traits.trust, node.traits.fingerprint
         # The two nodes have different reliable ids, and an editor's default label is common. So the
@@ -290,11 +290,11 @@ class _Arrangement(Generic[N]):
         return tops
 
     def _members_by_top(self, side: int) -> dict[Slot[N] | None, list[Slot[N]]]:
-        """Group the nodes of a merged tree by their nearest ancestor that is placed as a unit.
+        """Group the nodes of a merged tree by the root of the subtree that they are positioned in.
 
-        Such an ancestor is, for example, a moved node, or else the root. Each list has only the
-        nodes that `side` has, in that side's order. A moved node is left out unless `side` moved
-        it.
+        That root is the nearest ancestor that is placed separately, such as a moved node, or else
+        the tree's root. Each list has only the nodes that `side` has, in that side's order. A moved
+        node is left out unless `side` moved it.
         """
         members: dict[Slot[N] | None, list[Slot[N]]] = defaultdict(list)
         for node in self._trees[side].nodes[1:]:
@@ -307,7 +307,8 @@ class _Arrangement(Generic[N]):
         """Return the nodes that a merge cannot put where one side put them, each with the reason.
 
         The possible reasons are that the other side deleted the node or its new parent, that it
-        moved the node elsewhere, or that the two sides' moves form a cycle.
+        moved the node elsewhere, or that the two sides' moves form a cycle. Nodes that are already
+        known to be in conflict are left out.
         """
         found: dict[N, Dispute] = {}
         deleted = {side: self._deleted_whole(side) for side in SIDES}
@@ -337,9 +338,10 @@ class _Arrangement(Generic[N]):
         return found
 
     def _deleted_whole(self, side: int) -> set[Slot[N]]:
-        """Return the slots of the base nodes that `side` deleted with all their descendants.
+        """Return the base nodes that `side` deleted together with all their descendants.
 
-        A section that lost only its heading is not among them.
+        Each is given as its `Slot`, which holds a node's three versions in a merge. A section that
+        lost only its heading is not among them.
         """
         deleted: set[Slot[N]] = set()
         for node in reversed(self._trees[BASE].nodes):

@@ -46,7 +46,8 @@ class Disputed(NamedTuple):
 class ApartMerge(NamedTuple):
     """The result of a vault merge in which a conflicted file gets no conflict markers.
 
-    The file keeps this device's side, and the other side is kept as a separate version.
+    The file normally keeps this device's side, and the other device's is kept as a separate
+    version.
     """
 
     # The content of each path: everything that merged, with this device's side of each conflict.
@@ -86,10 +87,10 @@ def merge_apart(
     kept_whole: set[str] = set()
 
     def merge_once(file: VaultFile, options: MergeOptions) -> FileOutcome:
-        """Merge `file` with `merge_one`, and cache the outcome.
+        """Merge the three versions of `file` with `merge_one`, and cache the outcome.
 
-        If the note has conflicts, and just one side still holds markers from an earlier merge, each
-        side's version is kept whole.
+        If it has conflicts, and just one side still holds markers from an earlier merge, the whole
+        file becomes one conflict. Otherwise those markers would be split between two versions.
         """
         if file.paths not in settled:
             outcome = merge_one(file, options)
@@ -130,10 +131,10 @@ def kept_apart(
 ) -> ApartMerge:
     """Return the files to write for `merged`, and the second version of each conflicted file.
 
-    `own` maps each path to its merged content with every conflict settled for this device. `other`
-    is the same, settled for the other device. A file normally gets its content from `own`. But a
-    file that one side deleted and the other edited is kept, so the files that exchanged text with
-    it may get theirs from `other`.
+    `own` maps each path to its merged content with every conflict settled for this device, and
+    `other` for the other device. A file normally gets its content from `own`. But a file that one
+    side deleted and the other edited is always kept. If only `other` has it, conflicted files from
+    which text moved into it get their content from `other` too.
     """
     rivals = {path: own[spare] for spare, path in merged.spares.items()}
     # If one side deleted a file and the other edited it, the edited file is kept.
@@ -178,16 +179,18 @@ def _marked_sides(file: VaultFile) -> int:
 def _without_markers(data: bytes) -> bytes:
     """Return a note's `data` without its conflict markers, keeping both sides of each conflict.
 
-    This is for the second version of a note, so that old markers remain only in the note itself.
+    It is used for the copy that holds a sync conflict's other side, so that old markers remain only
+    in the note itself.
     """
     result = settle_markers(decode_note(data), MergeOptions(take=Take.BOTH))
     return encoded(result.text, encoding_of(data)) if result else data
 
 
 def _contested_names(paths: Iterable[Paths]) -> set[str]:
-    """Return the paths that two different files would have after a merge, as through a rename.
+    """Return each path that two different files would share after a merge, as through a rename.
 
-    `paths` has each file's path in the base, ours and theirs.
+    `paths` has each file's path in the base, ours and theirs. If the sides disagree on a file's
+    path, ours counts, unless ours deleted the file.
     """
     names = Counter[str | None]()
     for sides in paths:

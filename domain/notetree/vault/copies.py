@@ -58,8 +58,9 @@ _SAME_NOTE = 1 / 3
 def signs_of_copy(original: bytes, copy: bytes, path: str) -> int | None:
     """Return a score, 0 to 2, for how likely the file `copy` is to be a version of `original`.
 
-    An equal title gives one point, and similar text another. Return None if both have titles and
-    these differ, which speaks against a copy whatever else they share. `path` gives the file type.
+    An equal title gives one point, and similar content another. Identical files get 2, or 0 if
+    blank. Return None if both are notes with titles that differ, which speaks against a copy
+    whatever else they share. `path` gives the file type.
     """
     if original == copy:
         return 2 if original.strip() else 0
@@ -85,10 +86,10 @@ def merge_copy(
 ) -> tuple[bytes, MergeResult]:
     """Merge a sync tool's conflict `copy`, as theirs, into the file `original`, as ours.
 
-    Return the merged bytes and the merge's result. No text of either is dropped without a choice.
-    `earlier` holds the file's committed versions, newest first. Text that was deleted from the file
-    since one of those, and that the copy would restore, is a conflict. Taking theirs or both
-    restores it.
+    Return the merged bytes and the merge's result. No text of either is dropped unless `options`
+    choose a side. `earlier` holds the file's committed versions, newest first. In a note or canvas,
+    for example, text that was deleted since one of those, and that the copy would restore, is a
+    conflict. Taking theirs or both restores it.
     """
     options, files = options._replace(always_joins=True), Sides(b"", original, copy)
     if options.ruled_side(path) is not None:
@@ -155,8 +156,8 @@ def _merge_note(
     """Merge a conflict copy (theirs) into a Markdown note (ours). Return the bytes and the result.
 
     First they are merged with an empty base. Unless that is clean, a base guessed from the note's
-    `earlier` versions is tried too, and the merge that loses or doubles less text wins. Deleted
-    text that the copy would restore is a conflict.
+    `earlier` versions is tried too, and the merge that loses or doubles less text wins. Text that
+    was deleted since an `earlier` version, and that the copy would restore, is a conflict.
     """
     texts, unchosen = Sides(*map(decode_note, files)), options._replace(take=None)
     versions = [*dict.fromkeys(map(without_envelope, earlier))]
@@ -220,10 +221,11 @@ class _History:
             yield join_pieces(with_answers(pieces, takes, Sides("", text, ""), MergeOptions()))
 
     def with_removal_conflicts(self, pieces: list[Piece]) -> list[Piece]:
-        """Return the merge of a note and its conflict copy, with restored text made a conflict.
+        """Return the merge of a note and its conflict copy, with a conflict for each undone
+        deletion.
 
-        `pieces` are that merge's text and conflicts. Text is restored if the copy brings it back
-        after it was deleted from the note.
+        `pieces` are that merge's text and conflicts. A deletion is undone if the copy brings back
+        text or a field that was deleted from the note.
         """
         text = join_pieces(pieces)
         units = units_of(text)
@@ -252,10 +254,10 @@ class _History:
     def doubles_a_line(self, merged: str) -> bool:
         """Return whether `merged`, a note merged with its conflict copy, wrongly repeats a line.
 
-        The base is the note's earlier version that is most like the copy, and only its lines are
-        checked. A line is wrongly repeated if `merged` has it more often than the note, than the
-        copy, and than the base with both files' changes. This happens when one marker of a code
-        fence was deleted, so that the same lines are code in one file and prose in the other.
+        The base is the note's earlier version that is most like the copy. A line of the base is
+        wrongly repeated if its count in `merged` exceeds each of `note`, `copy` and `note + copy -
+        base`, its counts in those texts. This happens when one marker of a code fence was deleted,
+        so that the same lines are code in one file and prose in the other.
         """
         old = self.nearest[1] if self.nearest else ""
         texts = old, self.text, self._copy_text, merged
@@ -283,11 +285,10 @@ class _History:
         return len(lost), len(doubled), len(lacking_from(ours, new)), len(others)
 
     def _reworded(self) -> Iterator[tuple[str, str]]:
-        """Yield a key for each sentence in a conflict copy that rewords a deleted sentence.
+        """Yield the `Unit.key` of each sentence in a conflict copy that rewords a deleted sentence.
 
-        Such a sentence is new in the copy. It resembles a sentence of the note's earlier version,
-        which neither the note nor the copy still has. The key is the `Unit.key` by which sentences
-        are compared.
+        Such a sentence is new in the copy, and resembles one that the note's earlier version had
+        but neither the note nor the copy still has. Sentences are compared by these keys.
         """
         units = self.nearest[2] if self.nearest else []
         gone = set(lacking_from(self.note, units)).intersection(lacking_from(self.copy, units))

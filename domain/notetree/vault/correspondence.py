@@ -27,7 +27,7 @@ Reader = Callable[[str, str], Note]
 
 
 class PathPair(NamedTuple):
-    """The old and the new path of one file. A path is None if that state lacks the file."""
+    """A file's path before and after a change. A path is None if the file did not exist then."""
 
     old: str | None
     new: str | None
@@ -107,7 +107,8 @@ def _unstamped(note: Note) -> str:
 def are_differently_dated(one: str, other: str) -> bool:
     """Return whether the file names of both paths hold dates or weeks, and these differ.
 
-    Daily notes share a template, so they look alike although they are different notes.
+    Only forms like `2024-03-05`, `20240305` and `2024-W10` count. Daily notes share a template, so
+    they look alike although they are different notes.
     """
     days = [
         re.findall(r"\d{4}-?(?:\d\d-?\d\d|W\d\d)", file_key(path).upper()) for path in (one, other)
@@ -150,7 +151,8 @@ def correspond(
 ) -> Correspondence:
     """Read the `changed` paths of two snapshots, and match their files and sections.
 
-    Renamed files, and sections that moved between notes, are detected. `track` shows the progress.
+    Renamed files, and sections that moved between notes, are detected. `track` shows the progress,
+    and `read` parses a note.
     """
     notes = _read(old, new, track(changed, "Reading notes"), read)
     files = {v.new or v.old or "": v for v in pair_files(changed, old, new, notes.old, notes.new)}
@@ -186,7 +188,10 @@ def find_renames(old: Snapshot, new: Snapshot) -> dict[str, str]:
 def _read(
     old: Snapshot, new: Snapshot, paths: Iterable[str], read: Reader = read_document
 ) -> Readings:
-    """Parse the notes at `paths` in both snapshots, with a warning for each that cannot be read."""
+    """Parse the notes at `paths` in both snapshots, with a warning for each that cannot be read.
+
+    `read` parses a (text, path). Attachments, and paths that a snapshot lacks, are skipped.
+    """
     found = Readings({}, {}, {})
     for path in paths:
         for snapshot, notes in ((old, found.old), (new, found.new)):
@@ -215,7 +220,8 @@ def find_migrations(
 ) -> Migrations:
     """Find the sections that moved between notes, among those that `matchings` left unmatched.
 
-    Both arguments are keyed by note. `files` gives each note's old and new path.
+    Any section of an added or deleted note may have moved too. Both arguments are keyed by note:
+    `matchings` pairs its old and new sections, and `files` gives its old and new path.
     """
     left: dict[Section, Arrival] = {}
     entered: dict[Section, str] = {}

@@ -195,10 +195,10 @@ class _Report:
     def _is_whole(self, passage: Passage) -> bool:
         """Return whether to report the block `passage` as lost whole, not sentence by sentence.
 
-        Return False if a real share of it moved elsewhere. Otherwise one of these is enough:
-        - The block has no new version.
-        - All its words are lost.
-        - New text replaced its lost sentences, and only a template's stock wording remains.
+        Return False if a sizeable share of it moved elsewhere. Otherwise one of these is enough:
+         - The edit deleted the block, and did not just change it.
+         - All its words are lost.
+         - New text replaced its lost sentences, and only wording that the note repeats remains.
         """
         if self._is_partly_moved(passage):
             return False
@@ -215,9 +215,9 @@ class _Report:
     def _is_all_lost(self, passages: list[Passage], sections: list[Section]) -> bool:
         """Return whether to report the deleted `sections` as one loss, not sentence by sentence.
 
-        `passages` are their headings, blocks and fields. No real share of any block may have moved
-        elsewhere, and nearly all the blocks' words must be gone. Headings and fields are judged
-        only if there are no blocks.
+        `passages` are their headings, blocks and fields. Nearly all the blocks' words must be gone
+        from the vault, and no section, block or sizeable share of a block may survive elsewhere.
+        Headings and fields are judged only if there are no blocks.
         """
         if any(section in self._found.migrations.departed_to for section in sections):
             return False
@@ -228,9 +228,10 @@ class _Report:
         return not any(map(self._is_partly_moved, body)) and self._lost_share(body) >= _NEARLY_ALL
 
     def _is_partly_moved(self, passage: Passage) -> bool:
-        """Return whether a real share of the old block `passage` reappears in text that was added.
+        """Return whether a sizeable share of the old block `passage` reappears in added text.
 
-        That is over half of its words, or enough to be recognised. Boilerplate does not count.
+        That is over half of its words, or at least `SHORTEST_RUN` words. Sentences that its old
+        note had more than once do not count.
         """
         found = (piece for piece in passage.pieces if piece in self._search.moved)
         moved = sum(len(piece.words) for piece in found if not self._search.is_stock(piece))
@@ -238,7 +239,10 @@ class _Report:
         return moved >= SHORTEST_RUN or 2 * moved > total
 
     def _lost_share(self, passages: Iterable[Passage]) -> float:
-        """Return the fraction of the words in `passages` that are lost, from 0 to 1."""
+        """Return the fraction of the words in `passages` that a change removed from the vault.
+
+        A word counts if its sentence or line was found nowhere in the changed vault.
+        """
         total = lost = 0
         for passage in passages:
             total += sum(len(piece.words) for piece in passage.pieces if piece.stems)

@@ -102,7 +102,10 @@ def _findings(index: LinkIndex, path: str | None, listed_as: str) -> list[Locate
 
 
 def _deleted_note(note: NoteDiff, losses: list[Loss]) -> DiffWarning:
-    """Return the single warning for a deleted `note` whose text is lost, wholly or in part."""
+    """Return the single warning for a deleted `note` whose text is lost, wholly or in part.
+
+    If some of its sections moved to other notes, it says so. Otherwise it sums up the `losses`.
+    """
     if any(entry.moved_to for entry in note.outline) and note.changes:
         message = "only a part of this note is moved, and the rest would be deleted"
         return DiffWarning(WarningCode.DELETED_SECTION, note.path, message)
@@ -149,7 +152,9 @@ def _doubled_headings(
 ) -> Iterator[DiffWarning]:
     """Yield a warning for each heading that a change repeats under one parent in the note `path`.
 
-    `was` is the note's old path, if any. The children of a doubled heading get no further warning.
+    `old` and `new` index the vault before and after, and `was` is the note's old path, if any.
+    Nothing is yielded unless the note's total of repeated headings rises. The children of a doubled
+    heading get no further warning.
     """
     before, after = (
         Counter(scan.heading_paths if name and (scan := index.scan(name)) else ())

@@ -116,7 +116,7 @@ class PieceSearch:
         """Return whether a sentence or line that an edit removed reappears in the text it added.
 
         The words of `piece` must match exactly. A short piece may match by chance. So its match in
-        another note counts only if both notes have lost all their old occurrences of those words.
+        another note counts only if neither note still has one of its earlier copies of those words.
         """
         if not (arrivals := self._arrivals.get(piece.words)):
             return False
@@ -193,7 +193,10 @@ class PieceSearch:
         return {_words_and_signs(block.text) for block in parent.blocks if not block.outer_depth}
 
     def _cut_old_note(self, path: str) -> list[PassagePiece]:
-        """Return all the sentences, lines and cells in the old version of the note `path`."""
+        """Return all the sentences, lines and cells that the note `path` had before a change.
+
+        Its headings and frontmatter are left out.
+        """
         root = self._found.pairs[path][0].root
         blocks = (node for node in walk(tree_of(root)) if not node.is_section)
         return [piece for node in blocks for piece in block_passage(path, root, node).pieces]
@@ -219,8 +222,8 @@ def _without_links(piece: PassagePiece) -> tuple[Section, Run]:
 def runs_in_notes(runs: Iterable[Run], files: Snapshot, paths: Iterable[str]) -> set[Run]:
     """Return the word sequences among `runs` that occur in a note at `paths`.
 
-    Markup and case are ignored. Each run must have at least `SHORTEST_RUN` words. No more notes are
-    read once all runs are found.
+    Markup and letter case are ignored. Each run must have at least `SHORTEST_RUN` words. No more
+    notes are read once all runs are found.
     """
     wanted = set(runs)
     lengths: dict[Run, set[int]] = defaultdict(set)

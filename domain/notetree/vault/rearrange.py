@@ -89,8 +89,8 @@ def move_files(
 ) -> VaultChange:
     """Return the change that makes the `renames` and repairs links. The new names must be free.
 
-    If a folder moves, give `place`, so that links to the folder and its subfolders are repaired
-    too.
+    If a folder moves, give `place`, a function from an old path to its new one. Links to the folder
+    and its subfolders are then repaired too.
     """
     return _Move(files, scanner, renames, {}, place=place).change()
 
@@ -127,7 +127,8 @@ def rename_heading(
 def move_section(files: Snapshot, scanner: Scanner, path: str, heading: str, to: str) -> TextMove:
     """Return the plan that moves the section `heading` of the note `path` to the end of `to`.
 
-    The note `to` is created if need be. `move_text` adds the link repairs.
+    The plan creates the note `to` if need be, but repairs no links: `move_text` does that. Raise
+    `UsageError` if `to` is `path`.
     """
     if to == path:
         raise UsageError("the section is in that note already")
@@ -190,7 +191,7 @@ def _require_distinct_ids(files: Snapshot, scanner: Scanner, change: VaultChange
 
 
 def _ids_in(files: Snapshot, scanner: Scanner, path: str) -> list[str]:
-    """Return the block ids and explicit ids in the note `path`, in lower case."""
+    """Return the ids such as `^id` and `{#id}` in the note `path`, in lower case."""
     if not (scan := scanner.scan(files, path)):
         return []
     return [anchor.name.lower() for anchor in scan.anchors if not anchor.level]
@@ -363,10 +364,9 @@ class _Move:
     def _aim(self, index: LinkIndex, link: WrittenLink, path: str, was: PriorLink) -> Aim:
         """Return (where `link` in the file `path` should lead after a move, where it led before).
 
-        The second member guides how the link is rewritten, and is normally just `was`. The
-        exception is a link to a whole note that is being appended to another note. That link goes
-        to the heading above the appended text, and `was` is altered as if it had always named that
-        heading.
+        The second member is normally just `was`. But if the link names a whole note that is being
+        appended to another, it should lead to the heading above the appended text. `was` is then
+        altered as if it had named that heading too, to guide the rewriting.
         """
         to, line = self._merged.get(was.destination.path, ("", 0))
         if link.anchor or not line:
@@ -390,9 +390,9 @@ class _Move:
     def _rebased(self, path: str, link: WrittenLink) -> WrittenLink:
         """Return a `link` that leads to no known file, with its path adjusted for a move.
 
-        `path` is the note that holds the link after the move. Such a link may name a folder, a
-        generated page or a file in a folder that is hidden from agents. A link that is simply
-        broken is returned unchanged.
+        `path` is the note that holds the link after the move. Only a link whose target cannot be
+        checked is adjusted, such as one to a folder, a generated page or a file that is hidden from
+        agents. A link that is simply broken is returned unchanged.
         """
         origin, dialect = self._origin(path, link), self._old.dialect
         # Without `./` or `../`, an editor looks a path up in the whole vault, not from this note.
@@ -446,7 +446,7 @@ def rebased_link(
     """Return `link`, moved from the note `origin` to `path`, rewritten to reach the same place.
 
     This is for a link to a folder, or to anything else that is not a file of the vault. `place`
-    gives the new path of a folder that has moved.
+    gives the new path of a folder that has moved. A link by name, such as `[[Plan]]`, is unchanged.
     """
     name, was = file_named(link), place_reached(link, origin, dialect)
     goal = place(was) if place else was

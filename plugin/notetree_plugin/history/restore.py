@@ -30,8 +30,8 @@ def find_versions(
 ) -> tuple[Target, Target | None]:
     """Find the note or section `name` to restore: (its version in `commit`, its version on disk).
 
-    The second is None if it is not on disk, or if a whole note is to be overwritten at the same
-    path. If `name` is neither on disk nor in `commit`, `looks_further` takes the first from the
+    The disk version is None if there is none, or if a whole note is to be overwritten at the same
+    path. With `looks_further`, a `name` that is neither on disk nor in `commit` is taken from the
     last earlier commit that had it. Raise `NotFoundError` if no old version is found.
     """
     name = pin_to_path(states, name, commit)
@@ -72,7 +72,8 @@ def _matched(states: States, now: Target, commit: str) -> Target | None:
 def restore(states: States, then: Target, now: Target | None) -> VaultChange:
     """Return the change that replaces the note or section `now` with its earlier version `then`.
 
-    If `now` is None, `then` is put back where it used to be. Nothing is written here.
+    If `now` is None, `then` is put back where it used to be. Nothing is written here. Raise
+    `InputError` unless both are whole files, or both are sections of Markdown notes.
     """
     if not then.section.level and not (now and now.section.level):
         path = now.note.path if now else then.note.path

@@ -55,10 +55,10 @@ class GuardedRun:
         self._has_written = False
 
     def run(self) -> int:
-        """Run the Muse command, store a diff with each commit it made, and return its exit code.
+        """Run a command of the Muse version control system, and return its exit code.
 
-        If it raises before the working tree was written, Muse's refs, logs and stashes are
-        restored.
+        A diff is stored with each commit that it made. If it raises before the working tree was
+        written, Muse's refs, logs and stashes are restored.
         """
         made: list[str] = []
         try:
@@ -74,7 +74,7 @@ class GuardedRun:
         return code
 
     def perform(self) -> int:
-        """Run the Muse command, and return its exit code.
+        """Run a command of the Muse version control system, and return its exit code.
 
         Meanwhile this object's methods replace Muse's functions for writing the working tree and
         finding a merge base.
@@ -85,9 +85,9 @@ class GuardedRun:
     def replace(self, target: Manifest) -> None:
         """Update the working tree to `target`, a map from paths to blob ids.
 
-        Muse calls this instead of its own `apply_manifest`. Uncommitted edits to files that the
-        command does not change are kept. But `--force` overwrites them, and a reset without
-        `--force` is refused if there are any.
+        The Muse version control system calls this instead of its own `apply_manifest`. Uncommitted
+        edits to files that the command does not change are kept. But `--force` overwrites them, and
+        a reset without `--force` is refused if there are any.
         """
         edits = edits_between(self.muse.walk(self.store.root), target)
         if not (self.force or self.arguments[0] == "reset"):
@@ -96,7 +96,7 @@ class GuardedRun:
         self.write(sparing_device_files(self.store, edits))
 
     def switch(self, snapshot: str) -> None:
-        """Check out the snapshot with the id `snapshot`.
+        """Check out the tree of files with the id `snapshot`, for the Muse version control system.
 
         Muse calls this instead of its own checkout. Only the files that differ from HEAD are
         written, and with `--force` also those edited on disk.
@@ -110,8 +110,8 @@ class GuardedRun:
     def merge_base(self, one: str, other: str) -> str | None:
         """Return the newest common ancestor of two commits, or None.
 
-        Muse calls this instead of its own search. Muse's own search can pick too old a commit,
-        which brings deleted notes back.
+        The Muse version control system calls this instead of its own search, which can pick too old
+        a commit and so bring deleted notes back.
         """
         for commit in (one, other):
             self.store.manifest(commit)
@@ -120,11 +120,11 @@ class GuardedRun:
     def write(
         self, edits: Edits, safe: Manifest | None = None, set_aside: Mapping[str, bytes] = {}
     ) -> None:
-        """Apply a Muse command's `edits` to the working tree, unless work would be lost.
+        """Apply a version control command's `edits` to the working tree, unless work would be lost.
 
         In that case raise `ConflictError`, except with `--force`. `safe` maps paths to the blob ids
-        that may be overwritten, by default HEAD's. The write is recorded in the journal, which also
-        keeps `set_aside`: contents, by path, that the user may want back.
+        that may be overwritten, by default HEAD's. The write is logged for crash recovery. That log
+        also keeps `set_aside`: contents, by path, that the user may want back.
         """
         store, command, safe = self.store, self.arguments[0], safe or self.head
         change = checked_change(store, safe, edits, command, self.force)
@@ -146,7 +146,10 @@ class GuardedRun:
         self._has_written = True
 
     def restore_records(self) -> None:
-        """Put back Muse's HEAD, branch, logs, stashes and merge state as before the run."""
+        """Put back the repository's HEAD, branch, logs, stashes and merge state after a command.
+
+        They are restored from copies made before the command ran. The working tree is not touched.
+        """
         for path, content in self._saved.items():
             if content is None:
                 path.unlink(missing_ok=True)
@@ -175,9 +178,10 @@ class CherryPick(GuardedRun):
     """Runs `muse cherry-pick` with a check against losing work, and keeps the commit's author."""
 
     def perform(self) -> int:
-        """Run the cherry-pick, keep the original commit's author, and return the exit code.
+        """Run `cherry-pick` in the Muse version control system, and return the exit code.
 
-        Muse forgets the author. That is not part of a commit's id, so it can be added afterwards.
+        Muse forgets the original commit's author, so it is added afterwards, which does not change
+        the new commit's id. That is done only if the arguments name exactly one commit by its id.
         """
         code, store = super().perform(), self.store
         names = (name for name in self.arguments[1:] if re.fullmatch("[0-9a-f]+", name))
@@ -188,10 +192,13 @@ class CherryPick(GuardedRun):
 
 
 class Checkout(GuardedRun):
-    """Runs `muse checkout` with a check against losing work, and makes it leave a detached HEAD."""
+    """Runs `checkout` in the Muse version control system, with a check against losing work.
+
+    It can also go from a detached HEAD back to a branch, which Muse itself cannot.
+    """
 
     def perform(self) -> int:
-        """Run `muse checkout` and return its exit code.
+        """Run `checkout` in the Muse version control system, and return its exit code.
 
         If HEAD is detached, switch to the branch without calling Muse, which cannot do that.
         """
@@ -261,10 +268,11 @@ class Rebase(GuardedRun):
         self._last_step = target
 
     def merge_base(self, one: str, other: str) -> str | None:
-        """Return the merge base of two commits.
+        """Return the merge base of two commits, or None if they have none.
 
-        Raise `ConflictError` if it is not a first-parent ancestor of `one`. Muse replays first
-        parents until it meets the base, so it would then replay the whole history.
+        Raise `ConflictError` if it is not a first-parent ancestor of `one`. A rebase in the Muse
+        version control system replays first parents until it meets the base, so it would then
+        replay the whole history.
         """
         base, commit = super().merge_base(one, other), one
         while base and commit != base:

@@ -18,12 +18,15 @@ _BLOCKS = {
 
 
 def _set_of(element: str) -> dict[str, Any]:
-    """Return Muse's schema for an unordered set of items of the type `element`."""
+    """Return the dict that declares an unordered set of `element` items to Muse version control."""
     return {"kind": "set", "element_type": element, "identity": "by_content"}
 
 
 def _map_of(key: str, value: dict[str, Any]) -> dict[str, Any]:
-    """Return Muse's schema for a map from the type `key` to values of the schema `value`."""
+    """Return the dict that declares a key-value map to the Muse version control system.
+
+    `key` is the type of the keys, and `value` is the schema of the values.
+    """
     return {"kind": "map", "key_type": key, "value_schema": value, "identity": "by_key"}
 
 
@@ -39,7 +42,10 @@ _DIMENSIONS = (
 
 
 def schema() -> dict[str, Any]:
-    """Return the schema that Muse asks of a domain: its name, version and mergeable aspects."""
+    """Return the dict that describes notetree, as a plugin, to the Muse version control system.
+
+    It has the plugin's name, its version, and the aspects of a note that can be merged.
+    """
     return {
         "domain": DOMAIN,
         "description": _DESCRIPTION,
@@ -54,9 +60,10 @@ def schema() -> dict[str, Any]:
 
 
 def publish_defaults() -> list[str]:
-    """Return the default arguments for `muse domains publish`.
+    """Return the default arguments for `muse domains publish`: name, version, capabilities.
 
-    The user's arguments follow, and override them.
+    That command publishes notetree as a plugin (a "domain") of the Muse version control system. The
+    user's arguments follow, and override them.
     """
     capabilities = {
         "dimensions": [{"name": name, "description": text} for name, text, *_ in _DIMENSIONS],

@@ -28,8 +28,9 @@ _NOTE_DIMENSIONS = ("sections", "frontmatter", *_EMBEDDED)
 
 
 class StrategyMerger:
-    """A callable that merges one file according to the strategies in `.museattributes`.
+    """A callable that merges one file by the strategy, such as `ours`, that is set for its path.
 
+    Strategies are set in `.museattributes`, the Muse version control system's `.gitattributes`.
     `applied` maps each path that a strategy decided to that strategy.
     """
 
@@ -38,14 +39,19 @@ class StrategyMerger:
         self.applied: dict[str, str] = {}
 
     def has_rule(self, path: str) -> bool:
-        """Return whether `.museattributes` gives the note `path` any strategy but `auto`."""
+        """Return whether the note `path` is set to a merge strategy other than `auto`.
+
+        Strategies are set in `.museattributes`, the Muse version control system's `.gitattributes`.
+        """
         return any(self._strategy(path, dimension) != "auto" for dimension in _NOTE_DIMENSIONS)
 
     def __call__(self, file: VaultFile, options: MergeOptions) -> FileOutcome:
-        """Merge `file` by its strategies in `.museattributes`, such as `ours` or `union`.
+        """Merge `file` by the strategies, such as `ours` or `union`, that `.museattributes` gives
+        it.
 
-        Under the strategy `manual`, even a clean merge is reported as a conflict, unless `options`
-        says how to resolve conflicts.
+        That is the Muse version control system's `.gitattributes`. Under the strategy `manual`,
+        even a clean merge is reported as a conflict, unless `options` says how to resolve
+        conflicts.
         """
         is_document = _is_document(file)
         dimensions = _NOTE_DIMENSIONS if is_document else ("attachments",)
@@ -117,7 +123,11 @@ class StrategyMerger:
 
 
 def _is_document(file: VaultFile) -> bool:
-    """Return whether `file` is a note, canvas, base, mind map or graph, not an attachment."""
+    """Return whether `file` is a note or a structured document, not an attachment.
+
+    Such documents are Obsidian canvases and `.base` files, and mind maps and project graphs in
+    JSON.
+    """
     try:
         if file.is_note and not is_note_path(file.path):
             read_document(decode_note(max(file.read(), key=len)), file.path)

@@ -20,14 +20,18 @@ _LAST_SUPPORTED = (0, 1)
 
 
 def is_later_format(root: Path) -> bool:
-    """Return whether `root` is a repository of Muse 0.2 or later, which we do not support."""
+    """Return whether `root` is a repository of Muse, a version control system, in 0.2 or later.
+
+    notetree supports only Muse 0.1.
+    """
     return any(_signs(root))
 
 
 def refuse_later_format(root: Path, name: str = "this repository") -> None:
-    """Raise `UnsupportedRepositoryError` if `root` is of Muse 0.2 or later.
+    """Raise `UnsupportedRepositoryError` if `root` is a repository of Muse 0.2 or later.
 
-    The message calls it `name`.
+    Muse is a version control system, of which only 0.1 is supported. The message calls the
+    repository `name`.
     """
     if sign := next(_signs(root), None):
         raise UnsupportedRepositoryError(

@@ -35,7 +35,11 @@ _WRONG_PLACES = (".notetree.yaml", ".notetree.yml", "config/local.yml", "local.y
 
 
 class LocalSettings(NamedTuple):
-    """The settings in `config/local.yaml`: the vault's path, its closed folders, and Muse's URL."""
+    """The settings in `config/local.yaml`.
+
+    They are the vault's path, the folders hidden from agents, and the URL of the Muse version
+    control server.
+    """
 
     vault_path: Path | None
     ignore: IgnoreList
@@ -69,8 +73,9 @@ def settings_path(root: Path = Path()) -> Path:
 def load_settings(root: Path | None = None) -> LocalSettings:
     """Load and validate `config/local.yaml`, raising `SettingsError` for a bad key or value.
 
-    If the vault's `root` is given, its other settings files are checked for a misplaced `ignore`
-    too. Without it they are not, as the working directory may not be a vault.
+    `$KNOWTATION_CONFIG` may name another file, and `$KNOWTATION_VAULT_PATH` overrides its vault
+    path. If the vault's `root` is given, its other settings files are checked for a misplaced
+    `ignore` too. Without it they are not, as the working directory may not be a vault.
     """
     file = _read_main(root or Path())
     listed, faults = _read_ignore(root or Path(), file, _WRONG_PLACES if root else ())
@@ -139,7 +144,10 @@ def closed_in(root: Path, path: str) -> list[Path]:
 
 
 def data_folder() -> Path:
-    """Return the folder for data outside any repository: `$NOTETREE_DATA_DIR` or the user's."""
+    """Return the folder for notetree's data outside any repository.
+
+    That is `$NOTETREE_DATA_DIR` if set, or else the system's usual per-user data folder for it.
+    """
     # Imported only now, as few commands need it.
     from platformdirs import user_data_path
 
@@ -194,7 +202,8 @@ def _read_ignore(
 def _defaults(file: SettingsFile) -> tuple[str, ...]:
     """Return the folders hidden from agents by default, or () if the settings replace them.
 
-    As in Knowtation, they are replaced if `file` gives a value to `ignore`, spelled in lower case.
+    The settings `file` replaces them if its key `ignore`, in lower case, is neither null nor "".
+    The Knowtation notes app, which reads the same file, does likewise.
     """
     return KNOWTATION_IGNORE if file.values.get("ignore", NULL) in (NULL, Scalar("str", "")) else ()
 

@@ -67,7 +67,10 @@ class RecordedDispute(NamedTuple):
 
 
 def device_name(configured: str | None) -> str:
-    """Return this device's name: `configured`, from git's `notetree.device`, or the host name."""
+    """Return this device's name: `configured`, or else the host name up to its first dot.
+
+    `configured` is the value of git's setting `notetree.device`. A blank name becomes "device".
+    """
     return printable(configured or platform.node().partition(".")[0]).strip() or "device"
 
 
@@ -89,10 +92,10 @@ def dispute_trailer(files: Sequence[ApartFile]) -> str:
 
 
 def recorded_disputes(root: Path, commits: str = "HEAD") -> tuple[list[RecordedDispute], set[str]]:
-    """Read sync's conflict records from the messages of the revision range `commits`.
+    """Read the conflicts that `notetree sync` recorded in the messages of the range `commits`.
 
-    Return all the recorded conflicts, newest first, and the keys of the conflicts that those
-    commits mark as resolved. Malformed records are skipped.
+    Return all the recorded conflicts, newest first, and the ids of the conflicts that those commits
+    mark as resolved. Malformed records are skipped.
     """
     patterns = (f"--grep=^{key}: " for key in (Trailer.DISPUTE, Trailer.SETTLED))
     listing = try_git(

@@ -54,7 +54,7 @@ _KEEP = "mend it by hand, or keep it as it is here: notetree solve --ours"
 
 
 class Remerger(ABC):
-    """Redoes one git merge across the whole vault, and builds a `Case` for each group of notes.
+    """Redoes one git merge across the whole vault, and builds a job for each group of notes.
 
     Notes form a group if git could not merge them one at a time, as when text moved between them.
     If `commit` is given, the current files are read from that commit instead of from the disk.
@@ -102,9 +102,10 @@ class Remerger(ABC):
         }
 
     def _newly_unmerged(self) -> dict[str, str]:
-        """Return blob ids, by path, of the notes that are in conflict but in none of the commits.
+        """Return blob ids, by path, of conflicted notes that no commit of a stash pop contains.
 
-        They were untracked during a stash pop, and an earlier `solve` marked them as conflicted.
+        They were untracked, and an earlier run of `notetree solve` marked them as conflicted in
+        git's index. For any operation but a stash pop, the result is empty.
         """
         return {
             path: stages.theirs.version
@@ -114,7 +115,10 @@ class Remerger(ABC):
         }
 
     def _read(self, version: str, path: str) -> bytes:
-        """Return the content of the blob `version` at `path`, or of an untracked note on disk."""
+        """Return the content of git's blob `version`, which is a version of the file `path`.
+
+        If `path` is an untracked note that git has not stored, it is read from disk instead.
+        """
         if path in self._unstored:
             return self._repository.filters.content_of(path, read_note_bytes(self._root / path))
         is_unchanged = all(tree.get(path) == version for tree in self._trees)
@@ -182,7 +186,9 @@ class Remerger(ABC):
     def tied_files(self, *, can_choose: bool) -> Iterator[Group]:
         """Yield each group of paths that git could not merge correctly one file at a time.
 
-        A conflict over a file's name is usually left to git, unless the user `can_choose` a side.
+        A conflict over a file's name is usually left to git, unless the user `can_choose` a side. A
+        group whose files have different git filters is skipped. The untracked notes of each yielded
+        group are first written to git's object store.
         """
         merged = self._merged(None)
         for file in self._false_renames:
@@ -203,9 +209,9 @@ class Remerger(ABC):
     def case_for(self, group: Group) -> Case | list[SolveOutcome]:
         """Return the job (`Case`) of redoing git's merge for the paths in `group`, together.
 
-        If a person has edited or resolved them since, return instead a list of outcomes that say
-        why they are left alone. The list is empty if there is nothing to report, as when the files
-        are right already, or are to be resolved one by one.
+        If a person has edited or resolved those files after git's merge, return instead a list of
+        outcomes that say why they are left alone. The list is empty if there is nothing to report,
+        as when the files are right already, or are to be resolved one by one.
         """
         is_clean = self._is_clean(group, None)
         # A choice of side is only for what is in conflict.
@@ -232,10 +238,12 @@ class Remerger(ABC):
             return {path: MergedFile(merged.outcomes[path], merged.sources[path]) for path in paths}
 
         def conclude(outcomes: list[SolveOutcome], choice: Choice) -> list[SolveOutcome]:
-            """Return the `outcomes` of a redone merge, with records for git's index or the journal.
+            """Return the `outcomes` of a redone merge, with updates for git's index or notetree's
+            log.
 
             An outcome is dropped if it changes no file and its path was not in conflict. `choice`
-            is how the user decided the conflicts.
+            is how the user decided the conflicts, which may be logged so that they are not asked
+            again.
             """
             disputed = {
                 p for p in group if p in self._unmerged or not self._outcome(p, None).is_clean
@@ -253,7 +261,8 @@ class Remerger(ABC):
     ) -> list[SolveOutcome]:
         """Return the `outcomes` of merging the paths `group` again, with bookkeeping added.
 
-        That is any update of git's index, and any record in the journal of the user's `choice`.
+        That is any update of git's index, and any record of the user's `choice` of how to resolve
+        conflicts, kept so that they are not asked again.
         """
 
     @abstractmethod
@@ -309,6 +318,7 @@ class Remerger(ABC):
 
         Such notes are not merged again. One is reported only if it still has lines or links that
         merging the whole vault would fix. With `--ours`, it is instead recorded as kept as it is.
+        Return [] if any is still in conflict in git, or the user has already accepted them.
         """
         group = frozenset(disks)
         why = f"{' or '.join(disks)} was edited or settled since the merge"
@@ -393,15 +403,15 @@ class Remerger(ABC):
     def _is_accepted(self, group: Group) -> bool:
         """Return whether the user has already settled the merge of the files in `group`.
 
-        The journal records such a choice, like keeping the files as they are, so that `solve` does
-        not ask again.
+        Such a choice, like keeping the files as they are, is looked up in notetree's journal on
+        disk. It is kept there so that `notetree solve` does not ask again.
         """
         return self._journal_key(group) in Journal(self._root).settled()
 
     def _journal_key(self, group: Group) -> str:
         """Return a hash of the paths in `group` and of their base, our and their versions.
 
-        The journal stores it to remember that the user has settled the merge of these files.
+        notetree logs it to remember that the user has settled the merge of these files.
         """
         inputs = [(file.path, *file.versions) for file in self._sources(group)]
         return hashlib.sha256(repr(inputs).encode(errors="replace")).hexdigest()[:16]
@@ -409,11 +419,11 @@ class Remerger(ABC):
     def _with_choice_recorded(
         self, group: Group, outcomes: list[SolveOutcome], choice: Choice
     ) -> list[SolveOutcome]:
-        """Return `outcomes`, marked if need be to record in the journal that `group` is settled.
+        """Return the merge `outcomes`, marked if need be so that `group` gets logged as settled.
 
-        `group` is a set of paths that are merged together. The mark is added if all are solved and
-        the notes alone would not show the user's `choice`, as after keeping both sides. Without it,
-        the next `solve` would ask again.
+        `group` is a set of paths that are merged together. The mark is added if the user made a
+        `choice`, all files are solved, and the notes alone would not show that choice, as after
+        keeping both sides. Without it, the next `notetree solve` would ask again.
         """
         is_unseen = choice.take is Take.BOTH or not any(outcome.files for outcome in outcomes)
         is_unseen |= any(map(self._has_unnoticed_names, self._sources(group)))
@@ -450,8 +460,8 @@ class StoppedRemerger(Remerger):
         """Return the `outcomes` of merging the paths `group` again, with updates for git's index.
 
         A solved file is to be staged, unless it is untracked, and an unsolved file is to be marked
-        as unmerged. If the files alone would not show the user's `choice`, it is also to be
-        recorded in the journal.
+        as unmerged. If the files alone would not show the user's `choice` of how to resolve
+        conflicts, it is to be logged, so that they are not asked again.
         """
 
         def with_rows(outcome: SolveOutcome) -> SolveOutcome:

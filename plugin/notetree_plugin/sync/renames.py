@@ -43,7 +43,8 @@ class Renames:
     def last_name(self, path: str) -> str | None:
         """Return the path that the merge base's file `path` has on one side, after any renames.
 
-        Return None if that side deleted it. A conflict copy that is gone always counts as deleted.
+        Return None if that side deleted it. If that side still has any file at `path`, return
+        `path`. A conflict copy that is gone always counts as deleted.
         """
         if path in self._tree:
             return path
@@ -55,9 +56,11 @@ class Renames:
 
     @cached_property
     def _overall(self) -> Successors:
-        """Return a rename detector that compares the base directly with this side's last commit.
+        """Return a rename detector that compares a merge's base directly with one side's last
+        commit.
 
-        It finds a file that one commit deleted and another added under a new name.
+        By skipping the commits between, it finds a file that one commit deleted and another added
+        under a new name.
         """
         old, new = (
             self._snapshot({path: entry.version for path, entry in tree.items() if entry.is_file})
@@ -105,7 +108,11 @@ class Renames:
 
     @cached_property
     def _steps_by_path(self) -> tuple[_StepsByPath, _StepsByPath, _StepsByPath]:
-        """Return three dicts from a path to the commits that added, deleted and changed it."""
+        """Return three dicts from a path to the commits that added, deleted and changed it.
+
+        They cover the non-merge commits of one side of a merge. Each commit is given with its
+        parent.
+        """
         listing = ("rev-list", "--parents", "--min-parents=1", "--max-parents=1", self._commits)
         added, removed, changed = (defaultdict[str, list[_Step]](list) for _ in range(3))
         for row in git(self._repository.root, *listing, "--").decode().splitlines():
