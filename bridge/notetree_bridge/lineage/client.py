@@ -189,10 +189,10 @@ def _is_success(status: int) -> bool:
 
 
 def _without_key(data: bytes, settings: LineageSettings) -> bytes:
-    """Return `data` with the API key replaced by `[redacted]`, also in JSON or URL encoding.
+    """Return `data` with the API key replaced by `[redacted]`, also if JSON- or URL-encoded.
 
-    An error page may quote the request's headers. A short key could occur by chance, so it is
-    replaced only where it follows `Bearer `.
+    An error page may quote the request's headers. A short key could match ordinary text, so it is
+    replaced only as `Bearer KEY`.
     """
     if not settings.api_key:
         return data

@@ -112,11 +112,12 @@ class ProposalPage:
                 self._resolutions[path].append(resolution)
 
     def _mark_parts(self, choices: Choices, taken: Mapping[str, bool]) -> None:
-        """Record a badge, such as "left out", for each change of a partly approved proposal.
+        """Record in `self.taken` a badge for each change of a partly approved proposal.
 
-        `choices` has its selectable changes, and `taken` says, by each one's hash, whether it was
-        approved. A section of which only some blocks were approved also gets those listed in
-        `self.divided`.
+        A badge is "taken", "left out" or "taken in part". `choices` has the changes that the
+        reviewer could tick, and `taken` says, by each one's hash, whether it was approved. For a
+        section that was taken in part, `self.divided` lists each changed block and whether it was
+        approved.
         """
         for part, key in (item for item in choices.keys.items() if item[1] in taken):
             address = part.path, part.key

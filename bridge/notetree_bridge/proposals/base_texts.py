@@ -264,21 +264,22 @@ class ProposalBases:
 
     @property
     def base_kind(self) -> BaseKind:
-        """Return what is known of the note versions that a new proposal's author worked from.
+        """Return whether the server can confirm the note versions that a proposal's author read.
 
-        That is ASSUMED if the author named no version, NAMED if each named one is current or was
-        found, and else STALE.
+        ASSUMED means that they named no version. NAMED means that each named version is current, or
+        that its earlier text was recovered. STALE means that one is neither, or that
+        `check_frontmatter` could not rule out that the proposal undoes a person's YAML edit.
         """
         if not self._matches:
             return BaseKind.ASSUMED
         return BaseKind.NAMED if all(self._matches) else BaseKind.STALE
 
     def earliest(self, edits: Iterable[FileEdit], renames: JournaledRenames) -> EarlierText | None:
-        """Return the oldest of the outdated note versions that a new proposal is based on, or None.
+        """Return the oldest note version that the proposer worked from and that has changed since.
 
-        Its time dates the proposal: on approval, all `renames` since that time are followed. That
-        would lead to the wrong note if the path of another note in `edits` was renamed since then,
-        so in that case return None too.
+        Return None if there is none, or if another note in `edits` was renamed after that version's
+        time. Approval redirects edits along all `renames` since then, so it would send that note's
+        edit to the wrong file.
         """
         if not self._found:
             return None

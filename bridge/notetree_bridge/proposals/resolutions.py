@@ -83,9 +83,11 @@ class OpenConflict:
 
 
 class Conflicts:
-    """Lists the conflicts of a merged proposal, and applies a reviewer's resolutions to them.
+    """Lists the conflicts between a proposal and the current notes, and applies a reviewer's
+    answers.
 
-    `state_id` is the hash of the notes' current version, and is part of each conflict's id.
+    `merged` is the result of a trial merge of the two. `state_id` is the hash of the notes' current
+    version, and is part of each conflict's id.
     """
 
     def __init__(self, index: VaultIndex, merged: MergedProposal, state_id: str) -> None:

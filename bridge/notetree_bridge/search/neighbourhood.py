@@ -162,10 +162,11 @@ class Neighbourhood:
         return self._index.named(keys)
 
     def linking(self, keys: set[str], but: Collection[str] = ()) -> dict[str, str]:
-        """Return the files that have a link to a name in `keys`, as a dict from path to kind.
+        """Return {path: kind of file, such as `note`} for the files that link to a name in `keys`.
 
-        Files in `but` are left out. The index's candidates are read to confirm the link. A file
-        that is locked now may have such a link, so it is included.
+        `keys` are normalised names of files or folders. Files in `but` are left out. Each file that
+        the search index suggests is read to confirm the link. One that is busy and cannot be read
+        just now is included unconfirmed.
         """
         kinds = {path: kind for path, kind in self._index.linking(keys).items() if path not in but}
         found = self.scanner.links_to(

@@ -105,13 +105,15 @@ class Ranges:
 
     @cached_property
     def _places(self) -> dict[Node, int]:
-        """Map each child of a merged mind map node to its position among its siblings."""
+        """Map each of `_children`, the merged children of one mind map node, to its index."""
         return {child: position for position, child in enumerate(self._children)}
 
     def _cover(self, item: Node, tree: Tree[Node]) -> _Cover:
-        """Return the nodes that the summary `item` covers in `tree`, one version of a mind map.
+        """Return what the summary `item` covers in `tree`, one version of a mind map.
 
-        A summary is a labelled bracket over adjacent nodes.
+        A summary is a labelled bracket over adjacent nodes. The result has the covered nodes as
+        their counterparts in the merged map, the positions of all their siblings, and the range as
+        written.
         """
         merged_of, owner = self._merged.merged_of, tree.parent[item]
         if owner not in self._children_of:

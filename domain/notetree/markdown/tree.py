@@ -207,7 +207,10 @@ def have_same_columns(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
 
 
 def is_label(node: TextNode) -> bool:
-    """Return whether a block is a one-line lead-in: all bold, or ending in a colon."""
+    """Return whether a block only introduces what follows it.
+
+    That is so if it is a single line that ends in a colon or is all bold.
+    """
     return re.fullmatch(r".*:[*_]*|\*\*[^*\n]+\*\*", node.body.strip()) is not None
 
 

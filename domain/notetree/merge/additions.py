@@ -154,11 +154,11 @@ class _Siblings:
                 self._pairing.dispute(pair, Dispute.ADDED_TOGETHER)
 
     def _at_two_places(self, left: _Added, right: _Added) -> Iterator[NodePair]:
-        """Yield (ours, theirs) for each section that both sides added and the merge keeps once.
+        """Yield (ours, theirs) for each section that both sides added at different positions.
 
-        `left` and `right` are the nodes that we and they added under one parent, at different
-        positions. The section must be wholly new, with the same heading on both sides. Other near
-        copies are not yielded, but may be recorded as a conflict.
+        `left` and `right` are our and their added nodes under one parent. A yielded pair is kept
+        once: both sections must be wholly new, share a heading that no sibling repeats, and have
+        contents that may be combined. Other similar pairs may be recorded as a conflict.
         """
         pairing = self._pairing
         for i, j in self._copies(left, right):

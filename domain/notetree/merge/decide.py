@@ -57,10 +57,10 @@ class NodeMerger(Protocol):
         """
 
     def stands_alone(self, node: TextNode) -> bool:
-        """Return whether `node` makes sense next to any node that the other side inserted.
+        """Return whether `node` is independent of its neighbours.
 
-        A list item does, and a line of code does not. Two sides' insertions at one position are
-        both kept only if all their nodes do.
+        If it is, both sides' insertions at its position are kept, and otherwise they conflict. Any
+        block is independent, a sentence only if it has a line to itself, and a line of code never.
         """
 
 

@@ -95,10 +95,10 @@ class Lookalikes:
             last = last.children[-1]
 
         def nearest(places: range) -> int:
-            """Find the first node at `places` that a side kept, and return its index there.
+            """Return the index, in this side's nodes, of the first base node in `places` that it
+            kept.
 
-            `places` are indexes into the base's nodes. If the side kept none of those nodes, return
-            the index just past its last node.
+            Return the side's number of nodes if it kept none.
             """
             kept = (new_of[old.nodes[k]] for k in places if old.nodes[k] in new_of)
             return next((new.position[node] for node in kept), len(new.nodes))

@@ -53,9 +53,10 @@ class Pairing:
 
     @cached_property
     def old_texts(self) -> set[str]:
-        """Return the set of the texts of all headings and blocks in the merge's base.
+        """Return the texts by which the headings and blocks of the merge's base are matched.
 
-        White space is removed from a block's text.
+        A block's has no list marker, task state, annotation lines or white space: `- [x] Buy milk`
+        gives `Buymilk`.
         """
         return {node.heading for node in self.sides[0].old.nodes}
 

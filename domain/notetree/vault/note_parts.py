@@ -124,10 +124,10 @@ class NoteParts:
             self.blocks[part] = change
 
     def key_of(self, section: Section) -> Section:
-        """Given a `section` of a note before or after a diff, return its version after the diff.
+        """Return the section that `section` became on the new side of the diff.
 
-        A section that the diff removes is returned as it is. The dicts `sections` and `headings`
-        use the result as their key.
+        Return `section` itself if it was removed, or is already from the new side. The dicts
+        `sections` and `headings` use this as their key.
         """
         return self.matching.new_of.get(section, section)
 

@@ -55,10 +55,11 @@ def is_edited_in_dispute(path: str, then: Pair, note: bytes, options: MergeOptio
 
 
 def has_words_of_copy(then: Pair, version: bytes) -> bool:
-    """Return whether a note's `version` has all the words that only its conflict copy had.
+    """Return whether a note's `version` has every word that its conflict copy had in excess.
 
     A conflict copy is a second file that holds the other side of a conflict. `then` is (the note,
-    the copy) as they were. Return False if the copy had no words of its own.
+    the copy) as they were. Each word that the copy had more often than the note must occur in
+    `version` at least as often as in the copy. Return False if there is no such word.
     """
     note, copy, found = map(_word_counts, (*then, version))
     return bool(copy - note) and all(found[word] >= copy[word] for word in copy - note)

@@ -72,7 +72,8 @@ class Search:
     def in_folder(self, start: str, folder: str, until: str = "") -> Iterator[list[LogEntry]]:
         """Yield a list for each commit that added or removed the searched text within `folder`.
 
-        The list has a log entry for each affected note. The search goes back from the revision
+        The list has a log entry for each affected note. If the text moved into or out of the
+        folder, the note at the other end is listed too. The search goes back from the revision
         `start`, and stops at `until` if that is given.
         """
 

@@ -200,9 +200,10 @@ class States:
         return self.repository.working_snapshot(self._scope)
 
     def note(self, state: str | None, path: str) -> Note:
-        """Return the parsed note at `path` in `state`, which is a commit's id or the working tree.
+        """Return the parsed note at `path` in `state`: a commit's id, or `WORKING` for the disk.
 
-        The file must exist. Raise `InputError` if it is unreadable.
+        The file must exist there, so `state` cannot be None, the empty vault. Raise `InputError` if
+        it is unreadable.
         """
         if state == WORKING:
             return read_document(decode_note(self._working.read(path)), path)

@@ -131,9 +131,10 @@ def _may_be_named_by_a_glob(solver: Solver, copy: str, original: str, names: set
 
 
 def _signs(solver: Solver, copy: str, original: str) -> int | None:
-    """Score from 0 to 2 how much the text of the file `copy` looks like a copy of `original`.
+    """Score from 0 to 2 how much the file `copy` looks like a copy of `original`.
 
-    An equal title and similar text give one point each. Return None if the titles differ.
+    A shared title and similar text give one point each. Identical files get 2, or 0 if they are
+    blank. Return None if both have a title and the titles differ.
     """
     return signs_of_copy(solver.read(original) or b"", solver.read(copy) or b"", original)
 

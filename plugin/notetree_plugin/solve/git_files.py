@@ -251,7 +251,11 @@ def read_for_merge(
 
 
 def asks_for_another_merge(merge_attribute: str | None) -> bool:
-    """Return whether a git `merge` attribute asks for neither notetree's nor git's text merge."""
+    """Return whether a git `merge` attribute asks for neither notetree's nor git's text merge.
+
+    `binary`, `union` and `-merge` do. A missing attribute does not, and nor does `lfs`, which has
+    no driver.
+    """
     return has_own_rule(merge_attribute) and merge_attribute not in ("set", "text")
 
 

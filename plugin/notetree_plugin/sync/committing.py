@@ -120,8 +120,10 @@ def _stage(clone: Clone, changes: Mapping[str, str], env: Mapping[str, str]) -> 
 def _left_out(clone: Clone, status: GitStatus, theirs: str | None, scratch: Path) -> set[str]:
     """Return the changed paths that a sync must not commit, although `git status` lists them.
 
-    There are two kinds: paths that `.git/info/exclude` names but a `!` in `.gitignore` includes
-    again, and paths that the upstream's commit `theirs` has stopped sharing.
+    - Untracked paths that a line starting with `/` in `.git/info/exclude` ignores, but that a `!`
+      in `.gitignore` includes again.
+    - Paths that the upstream's commit `theirs` ignores and does not track, but that the merge base
+      tracked or did not ignore.
 
     `scratch` is a temporary folder.
     """
