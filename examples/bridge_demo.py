@@ -82,13 +82,13 @@ def main() -> None:
 
         for proposal in [
             propose(client, "three parts", "four parts"),
-            propose(client, "every morning", "every evening"),
+            propose(client, "every evening", "at dusk"),
         ]:
             call(client, "POST", f"/proposals/{proposal}/approve")
             print(shown(record := await_ref(client, proposal)))
         print(
             "Both are in the note:",
-            all(new in Path("Home.md").read_text() for new in ("four parts", "every evening")),
+            all(new in Path("Home.md").read_text() for new in ("four parts", "at dusk")),
         )
 
         print("\nWhat the last commit changed, read through the server's proxy:")

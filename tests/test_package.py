@@ -144,6 +144,22 @@ def test_help_lists_an_owners_commands_first(notetree):
     assert operator[:3] == ["serve", "mcp", "token"]
 
 
+def test_only_the_servers_need_an_extra(here):
+    write(here, {"a.md": "One.\n", "b.md": "Two.\n"})
+    extras = "alembic fastapi limits mcp prometheus_client psutil pydantic_settings jwt sqlalchemy"
+    script = f"""
+import importlib, pkgutil, sys
+sys.modules.update(dict.fromkeys("{extras} starlette uvicorn watchfiles".split()))
+import notetree_bridge.lineage
+from notetree_cli import app, commands
+for module in pkgutil.iter_modules(commands.__path__):
+    importlib.import_module(f"{{commands.__name__}}.{{module.name}}")
+sys.exit(app.run(["diff", "a.md", "b.md", "--html", "diff.html"]))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert "Two" in (here / "diff.html").read_text(encoding="utf-8")
+
+
 def test_version_and_completion(notetree):
     assert notetree("--version").out == f"notetree {package.__version__}\n"
     assert "--install-completion" in notetree("--help").out

@@ -1,6 +1,5 @@
 """List and read a vault's attachments, with records in Knowtation's JSON format."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
@@ -10,58 +9,17 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from notetree.errors import InvalidPathError, LimitError, TooLargeError
-from notetree.limits import MAX_NOTE_BYTES
 from notetree.paths import vault_path
 from notetree.text.words import nfc
 from notetree.vault.link_index import link_key
 from notetree_bridge.clock import iso
 from notetree_bridge.errors import ApiError, Text, not_found
+from notetree_bridge.media_types import TOO_LARGE, TYPES, suffix_of
 from notetree_bridge.search.finder import NumberCursor, page_of
 from notetree_bridge.search.index import VaultIndex
 from notetree_bridge.search.neighbourhood import Neighbourhood, is_settings_path
 from notetree_plugin.disk.vault import Vault
 
-MAX_BYTES = MAX_NOTE_BYTES
-TOO_LARGE = "the attachment is larger than the limit of 10 MB"
-_OFFICE = "application/vnd.openxmlformats-officedocument"
-# The media type of each file extension. `mimetypes` differs between systems and Python versions.
-TYPES = {
-    **{kind: f"image/{kind}" for kind in ("avif", "bmp", "gif", "heic", "jpeg", "png", "tiff")},
-    "jpg": "image/jpeg",
-    "svg": "image/svg+xml",
-    "tif": "image/tiff",
-    "webp": "image/webp",
-    "mkv": "video/x-matroska",
-    "mov": "video/quicktime",
-    "mp4": "video/mp4",
-    "ogv": "video/ogg",
-    "webm": "video/webm",
-    "3gp": "video/3gpp",
-    "flac": "audio/flac",
-    "m4a": "audio/mp4",
-    "mp3": "audio/mpeg",
-    "ogg": "audio/ogg",
-    "opus": "audio/ogg",
-    "wav": "audio/wav",
-    "pdf": "application/pdf",
-    "epub": "application/epub+zip",
-    "doc": "application/msword",
-    "docx": f"{_OFFICE}.wordprocessingml.document",
-    "xls": "application/vnd.ms-excel",
-    "xlsx": f"{_OFFICE}.spreadsheetml.sheet",
-    "ppt": "application/vnd.ms-powerpoint",
-    "pptx": f"{_OFFICE}.presentationml.presentation",
-    "zip": "application/zip",
-}
-# Patterns for the first bytes of the image formats that all browsers show and that hold no script.
-RASTER = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-    "image/avif": rb"(?s)....ftypavi[fs]",
-    "image/bmp": rb"(?s)BM....\0\0\0\0",
-}
 _PAGE, _MOST_LINKED = 100, 64
 
 Record = dict[str, Any]
@@ -82,16 +40,6 @@ class AttachmentQuery(BaseModel):
     limit: int = Field(default=0, ge=0, le=500, description="0 means 100.")
     cursor: NumberCursor = ""
     vault_id: str = ""
-
-
-def suffix_of(path: str) -> str:
-    """Return a path's extension in lower case, without the dot."""
-    return splitext(path)[1][1:].lower()
-
-
-def raster_type(data: bytes) -> str | None:
-    """Return the media type of a PNG, JPEG, GIF, WebP, AVIF or BMP by its first bytes, or None."""
-    return next((kind for kind, start in RASTER.items() if re.match(start, data)), None)
 
 
 def attachment_id(path: str) -> str:

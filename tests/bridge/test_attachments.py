@@ -10,7 +10,8 @@ import pytest
 from browser import PHONE, fits_the_screen, sign_in
 from farm import diff_of, move
 from notetree.markdown.inlines import ATTACHMENT
-from notetree_bridge.attachments import MAX_BYTES, TYPES, attachment_id
+from notetree_bridge.attachments import attachment_id
+from notetree_bridge.media_types import MAX_BYTES, TYPES
 from servers import bearer, eventually, session, signed_in
 from support import files_in, write
 

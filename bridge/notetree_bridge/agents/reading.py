@@ -31,8 +31,8 @@ from notetree_bridge.agents.tools import (
     only,
 )
 from notetree_bridge.agents.versions import covers, state_of, version_of
-from notetree_bridge.attachments import raster_type
 from notetree_bridge.auth.rights import Action
+from notetree_bridge.media_types import raster_type
 from notetree_bridge.proposals.wire import DAILY
 from notetree_bridge.search.finder import DEFAULT_BUDGET, LEAST_BUDGET
 from notetree_bridge.search.queries import FacetFilters

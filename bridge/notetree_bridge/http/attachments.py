@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Response
 from notetree_bridge import attachments
 from notetree_bridge.http.base import Json
 from notetree_bridge.http.callers import Downloader, Reader
+from notetree_bridge.media_types import TYPES, suffix_of
 
 router = APIRouter(prefix="/api/v1", tags=["attachments"])
 
@@ -39,6 +40,6 @@ def read_attachment(visit: Downloader, attachment_id: str) -> Response:
     name = quote(basename(path), safe="")
     return Response(
         attachments.read_attachment(visit.vault, path),
-        media_type=attachments.TYPES[attachments.suffix_of(path)],
+        media_type=TYPES[suffix_of(path)],
         headers={"Content-Disposition": f"attachment; filename*=UTF-8''{name}"},
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from notetree.text.lines import counted
-from notetree_bridge.attachments import MAX_BYTES, RASTER, TYPES, raster_type, suffix_of
+from notetree_bridge.media_types import MAX_BYTES, RASTER, TYPES, raster_type, suffix_of
 from notetree_bridge.store.records import FileEdit
 
 # The most bytes of images that one page embeds.

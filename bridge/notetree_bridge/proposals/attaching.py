@@ -10,7 +10,8 @@ from notetree.errors import ConflictError, InputError, LimitError, TooLargeError
 from notetree.paths import invalid_path, vault_path
 from notetree.vault.link_index import name_keys
 from notetree.vault.names import caseless
-from notetree_bridge.attachments import MAX_BYTES, TOO_LARGE, TYPES, links_to, suffix_of
+from notetree_bridge.attachments import links_to
+from notetree_bridge.media_types import MAX_BYTES, TOO_LARGE, TYPES, suffix_of
 from notetree_bridge.proposals.draft_files import DraftFiles
 from notetree_bridge.proposals.wire import AttachOperation
 from notetree_bridge.search.index import VaultIndex
