@@ -8,8 +8,6 @@ RULE_FILES = (*LISTS_OF_PATTERNS, ".museignore", ".notetree.yaml", CLOSING_SETTI
 # A plugin's settings, where it keeps its API keys; then backups and a sync tool's copies.
 _PLUGIN_DATA = ("**/.obsidian*/plugins/*/data.json*", "**/.obsidian*/plugins/*/data[ .]*.json")
 _KEY_FILES = (".env", ".env.*", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx")
-# A sync adds no file with such a name until its owner says so.
-SECRET_PATTERNS = (*_PLUGIN_DATA, *_KEY_FILES, ".env~", "*.env", "id_rsa", "id_ecdsa", "id_ed25519")
 # Obsidian's files that should stay on one device, and out of every repository. Each pattern means
 # the same in `.gitignore` and in `.museignore`, for a vault at any depth.
 UNSHARED_PATTERNS = (
@@ -21,6 +19,9 @@ UNSHARED_PATTERNS = (
 )
 # Secrets, and the operating system's own files. Muse ignores these by default.
 BUILT_IN_PATTERNS = (*_KEY_FILES, ".DS_Store", "Thumbs.db")
+_MORE_KEY_FILES = (".env~", "*.env", "id_rsa", "id_ecdsa", "id_ed25519")
+# A sync adds no file with such a name until its owner says so.
+SECRET_PATTERNS = (*UNSHARED_PATTERNS, *_KEY_FILES, *_MORE_KEY_FILES)
 
 
 def is_named(path: str, *names: str) -> bool:

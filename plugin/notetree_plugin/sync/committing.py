@@ -164,8 +164,8 @@ def _require_no_new_keys(
     moved = {entry.version for path, entry in committed.items() if "D" in changes.get(path, "")}
     if new := [path for path, blob in hash_files(root, suspects).items() if blob not in moved]:
         raise ConflictError(
-            f"nothing was synced, as {', '.join(new)} may hold keys; to keep such a file on this "
-            f"device, list it in {root / '.gitignore'}; to share it, run: "
+            f"nothing was synced, as {', '.join(new)} may hold keys or private data; to keep such "
+            f"a file on this device, list it in {root / '.gitignore'}; to share it, run: "
             + shlex.join(["git", "-C", str(root), "add", new[0]])
         )
 

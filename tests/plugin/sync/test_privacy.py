@@ -133,7 +133,9 @@ def test_a_vault_with_a_history_gets_no_gitignore(clones):
     assert [*laptop.files] == ["Plan.md", "Start.md"]
 
 
-@pytest.mark.parametrize("path", [".env", ".obsidian/plugins/my ai/data.json"])
+@pytest.mark.parametrize(
+    "path", [".env", ".obsidian/plugins/my ai/data.json", ".obsidian/workspace.json"]
+)
 @pytest.mark.parametrize("rules", [{}, {".gitignore": "*\n!*/\n!*.md\n!*.json\n!.*\n"}])
 def test_a_new_file_that_may_hold_keys_waits_for_the_owners_word(clones, rules, path):
     (laptop,) = clones.start(rules, ())
